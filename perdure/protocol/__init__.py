@@ -1,0 +1,1 @@
+"""Types that cross a wire, and the pure functions over them."""

@@ -1,0 +1,45 @@
+"""Citations attached to content."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import NonNegativeInt, model_validator
+
+from perdure.protocol.values import SPARSE, JsonObject, Text, Wire
+
+
+class TextSpan(Wire):
+    """The characters from `start_index` up to, but not including, `end_index`."""
+
+    type: Literal["text_span"] = "text_span"
+    start_index: NonNegativeInt
+    end_index: NonNegativeInt
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.start_index > self.end_index:
+            raise ValueError("start_index is after end_index")
+        return self
+
+
+class Annotation(Wire):
+    """A citation. Its regions point into the annotated `content`, or into the cited `source`."""
+
+    type: str = "citation"
+    title: Text | None = None
+    url: Text | None = None
+    file_id: Text | None = None
+    tool_name: Text | None = None
+    snippet: Text | None = None
+    annotated_regions: Annotated[list[TextSpan], SPARSE] = []
+    annotated_regions_coordinate_space: Literal["content", "source"] = "content"
+    additional_properties: Annotated[JsonObject, SPARSE] = {}
+
+    def shifted(self, by: int) -> Self:
+        """This annotation once `by` characters stand in front of its content."""
+        if self.annotated_regions_coordinate_space == "source":
+            return self
+        regions = [
+            TextSpan(start_index=span.start_index + by, end_index=span.end_index + by)
+            for span in self.annotated_regions
+        ]
+        return self.model_copy(update={"annotated_regions": regions})

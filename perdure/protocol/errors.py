@@ -1,0 +1,56 @@
+"""Perdure's exceptions.
+
+PerdureError         anything that has a `kind`
+├── RunError         a run ended without a response
+├── ModelError       one attempt at a model call failed (perdure.providers.errors)
+└── StoreError       the store is unreachable or is the wrong one (perdure.store.errors)
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import ValidationError
+
+from perdure.protocol.values import clean_text, shorten
+
+MAX_MESSAGE_LENGTH = 2000
+
+
+class PerdureError(Exception):
+    """An error with a `kind`, such as `invalid_input`, for programs to branch on."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        self.kind = kind
+        self.message = shorten(clean_text(message), MAX_MESSAGE_LENGTH)
+        super().__init__(kind, self.message)
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
+
+
+class RunError(PerdureError):
+    """A run failed, or was `cancelled`, `terminated` or `timed_out`."""
+
+
+def explain(error: Exception) -> str:
+    """Say what was wrong with a value, naming fields but not echoing their contents."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    problems = []
+    for problem in sorted(error.errors(), key=lambda p: p["type"] != "extra_forbidden")[:5]:
+        field = ".".join(str(part) for part in problem["loc"])
+        if problem["type"] == "extra_forbidden":
+            problems.append(f"unknown field {field!r}")
+        else:
+            reason = problem["msg"].removeprefix("Value error, ")
+            problems.append(f"{field}: {reason}" if field else reason)
+    return "; ".join(problems)
+
+
+@contextmanager
+def invalid_input(subject: str) -> Iterator[None]:
+    """Report a ValueError in the block as the caller's mistake."""
+    try:
+        yield
+    except ValueError as error:
+        raise PerdureError("invalid_input", f"{subject}: {explain(error)}") from None

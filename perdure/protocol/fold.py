@@ -1,0 +1,174 @@
+"""Folding updates into a response. The worker, the client and the tests all use this one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from perdure.protocol.content import (
+    Content,
+    FunctionCallContent,
+    Streamed,
+    TextContent,
+    TextReasoningContent,
+    UsageContent,
+)
+from perdure.protocol.messages import Message, Role
+from perdure.protocol.properties import merge_properties
+from perdure.protocol.response import AgentResponse
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.usage import Usage
+
+_GROWING_FIELDS = ("text", "arguments")
+
+
+class _Item:
+    """One content item in the making. Fragments are joined once, so folding takes linear time."""
+
+    def __init__(self, first: Content) -> None:
+        self.fields: dict[str, Any] = dict(first)
+        self.first = first
+        self.growing = next((name for name in _GROWING_FIELDS if name in self.fields), "")
+        self.pieces: list[Any] = [self.fields.get(self.growing, "")]
+        self.length = len(self.pieces[0])
+
+    def continues_with(self, fragment: Content) -> bool:
+        if not isinstance(fragment, TextContent | TextReasoningContent):
+            return False
+        if fragment.type != self.first.type:
+            return False
+        if fragment.id and self.fields["id"]:
+            return bool(fragment.id == self.fields["id"])
+        if isinstance(fragment, TextContent) and isinstance(self.first, TextContent):
+            return fragment.is_refusal == self.first.is_refusal
+        return True
+
+    def add(self, fragment: Streamed) -> None:
+        if fragment.merge_mode == "replace":
+            self.pieces, self.length = [], 0
+            self.fields["annotations"] = []
+        piece = getattr(fragment, self.growing, "")
+        for name, value in fragment.__dict__.items():
+            if not value or name == self.growing:
+                continue
+            if name == "annotations":
+                # Regions count from the start of their fragment, or of the item if it has no text.
+                shift = self.length if piece else 0
+                value = [*self.fields[name], *(note.shifted(shift) for note in value)]
+            elif name == "additional_properties":
+                value = merge_properties(value, self.fields[name])
+            self.fields[name] = value
+        self.pieces.append(piece)
+        self.length += len(piece)
+
+    def content(self) -> Content:
+        if not isinstance(self.first, Streamed):
+            return self.first
+        fields = {**self.fields, "merge_mode": None}
+        if self.growing:
+            fields[self.growing] = _join([piece for piece in self.pieces if piece != ""])
+        return self.first.model_copy(update=fields)
+
+
+def _join(pieces: list[Any]) -> Any:
+    if pieces and all(isinstance(piece, dict) for piece in pieces):
+        return {key: value for piece in pieces for key, value in piece.items()}
+    return "".join(pieces)
+
+
+@dataclass
+class _Draft:
+    role: Role
+    message_id: str | None
+    author_name: str | None
+    input_id: str | None
+    properties: dict[str, Any] = field(default_factory=dict)
+    items: list[_Item] = field(default_factory=list)
+    calls: dict[tuple[str, str], _Item] = field(default_factory=dict)
+
+    def continues_with(self, update: AgentResponseUpdate) -> bool:
+        names = {self.author_name, update.author_name} - {None}
+        return (update.role or self.role) == self.role and len(names) < 2
+
+    def clear(self) -> None:
+        self.properties, self.items, self.calls = {}, [], {}
+
+    def add(self, content: Content) -> None:
+        if isinstance(content, FunctionCallContent):
+            key = (content.type, content.call_id)
+            if key in self.calls:
+                return self.calls[key].add(content)
+            self.calls[key] = _Item(content)
+            return self.items.append(self.calls[key])
+        if isinstance(content, Streamed) and self.items and self.items[-1].continues_with(content):
+            return self.items[-1].add(content)
+        return self.items.append(_Item(content))
+
+    def message(self) -> Message:
+        return Message(
+            self.role,
+            [item.content() for item in self.items],
+            message_id=self.message_id,
+            author_name=self.author_name,
+            input_id=self.input_id,
+            additional_properties=self.properties,
+        )
+
+
+class Fold:
+    """Collects updates. Messages keep the order in which their ids first appeared."""
+
+    def __init__(self, updates: Iterable[AgentResponseUpdate] = ()) -> None:
+        self._start()
+        for update in updates:
+            self.add(update)
+
+    def _start(self) -> None:
+        self._drafts: list[_Draft] = []
+        self._by_id: dict[str, _Draft] = {}
+        self._usage = Usage()
+        self._finish_reason: str | None = None
+        self._value: Any = None
+
+    def add(self, update: AgentResponseUpdate) -> None:
+        if update.event:
+            if update.event.type == "start":
+                self._start()
+            return
+        if update.finish_reason:
+            self._finish_reason, self._value = update.finish_reason, update.value
+        draft = self._draft_for(update)
+        if update.merge_mode == "replace":
+            draft.clear()
+        if update.additional_properties:
+            draft.properties = merge_properties(draft.properties, update.additional_properties)
+        for content in update.contents:
+            if not isinstance(content, UsageContent):
+                draft.add(content)
+            elif content.merge_mode == "replace":
+                self._usage = content.usage_details
+            else:
+                self._usage += content.usage_details
+
+    def response(self) -> AgentResponse:
+        """The response so far. Input and emptied messages are no part of it."""
+        return AgentResponse(
+            messages=[d.message() for d in self._drafts if d.items and not d.input_id],
+            usage=self._usage,
+            finish_reason=self._finish_reason,
+            value=self._value,
+        )
+
+    def _draft_for(self, update: AgentResponseUpdate) -> _Draft:
+        draft = self._by_id.get(update.message_id or "")
+        if draft is None and self._drafts:
+            last = self._drafts[-1]
+            if not (update.message_id and last.message_id) and last.continues_with(update):
+                draft = last
+        if draft is None:
+            draft = _Draft(update.role or "assistant", None, None, update.input_id)
+            self._drafts.append(draft)
+        draft.author_name = update.author_name or draft.author_name
+        if update.message_id:
+            draft.message_id = update.message_id
+            self._by_id[update.message_id] = draft
+        return draft

@@ -1,0 +1,63 @@
+"""Messages."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from perdure.protocol.content import AnyContent, Content, FunctionCallContent, TextContent
+from perdure.protocol.values import SPARSE, JsonObject, Text, Wire
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+def text_of(contents: Iterable[Content]) -> str:
+    return "".join(content.text for content in contents if isinstance(content, TextContent))
+
+
+class Message(Wire):
+    """One message. `input_id` is set on those that a caller sent, to the id of that delivery."""
+
+    role: Role
+    contents: list[AnyContent]
+    message_id: Text | None = None
+    author_name: Text | None = None
+    input_id: Text | None = None
+    additional_properties: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
+
+    def __init__(
+        self,
+        role: Role | None = None,
+        contents: str | Content | Sequence[str | Content] | None = None,
+        **fields: Any,
+    ) -> None:
+        given = {"role": role, "contents": contents}
+        super().__init__(**{k: v for k, v in given.items() if v is not None}, **fields)
+
+    if not TYPE_CHECKING:
+        # Otherwise pydantic validates through __init__, and drops `extra="forbid"` on the way.
+        __init__.__pydantic_base_init__ = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_shorthands(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        if "content" in data and "contents" not in data:
+            data = {("contents" if key == "content" else key): item for key, item in data.items()}
+        contents = data.get("contents")
+        if isinstance(contents, str | dict | Content):
+            contents = [contents]
+        if not isinstance(contents, list | tuple):
+            return data
+        parts = [TextContent(text=part) if isinstance(part, str) else part for part in contents]
+        return {**data, "contents": parts}
+
+    @property
+    def text(self) -> str:
+        return text_of(self.contents)
+
+    @property
+    def calls(self) -> list[FunctionCallContent]:
+        """The tool calls that need a result from us."""
+        return [c for c in self.contents if isinstance(c, FunctionCallContent) and not c.hosted]

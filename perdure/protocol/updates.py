@@ -1,0 +1,56 @@
+"""What subscribers receive."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from perdure.protocol.content import AnyContent, MergeMode
+from perdure.protocol.messages import Message, Role, text_of
+from perdure.protocol.values import SPARSE, Json, JsonObject, Text, Wire
+
+
+class RunEvent(Wire):
+    """Something that happened to a run and is part of no message.
+
+    `start`: the run's stream begins; forget what came before.
+    `retry`: a model call failed with the error `kind`, and is tried again in `delay` seconds.
+    `notice`: the run goes on, but somebody should know, as when a signal was malformed.
+    `end`: the run is over. `kind` is `completed`, or the kind of its error.
+
+    Later releases may add types.
+    """
+
+    type: str
+    message: Text = ""
+    kind: str | None = None
+    attempt: int | None = None
+    delay: float | None = None
+
+
+class AgentResponseUpdate(Wire):
+    """A piece of a response. With `merge_mode="replace"` it takes the place of its message."""
+
+    offset: int | None = None
+    message_id: Text | None = None
+    role: Role | None = None
+    contents: list[AnyContent] = Field(default_factory=list)
+    merge_mode: MergeMode = "append"
+    author_name: Text | None = None
+    input_id: Text | None = None
+    finish_reason: str | None = None
+    value: Json = None
+    event: RunEvent | None = None
+    additional_properties: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
+
+    @classmethod
+    def of(cls, message: Message) -> "AgentResponseUpdate":
+        """A whole message as one update."""
+        return cls(**dict(message))
+
+    @property
+    def text(self) -> str:
+        return text_of(self.contents)
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON data, always with the keys that a fold needs."""
+        return {"offset": None, "message_id": None, "role": None, **super().to_dict()}

@@ -1,0 +1,84 @@
+"""Plain values that are safe to encode, and the base of every wire type."""
+
+import base64
+import operator
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field
+from pydantic_core import to_jsonable_python
+
+MAX_DEPTH = 100
+
+
+def clean_text(text: str) -> str:
+    """Replace lone surrogates, which UTF-8 can't encode."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def data_uri(data: bytes, media_type: str = "application/octet-stream") -> str:
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+
+
+def plain(value: object, depth: int = 0) -> Any:
+    """Turn a value into JSON data. Bytes become data URIs."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
+    match value:
+        case None | bool() | int() | float():
+            return value
+        case str():
+            return clean_text(value)
+        case bytes() | bytearray():
+            return data_uri(bytes(value))
+        case Mapping():
+            return {str(plain(key)): plain(item, depth + 1) for key, item in value.items()}
+        case list() | tuple() | set() | frozenset():
+            return [plain(item, depth + 1) for item in value]
+        case Wire():
+            return value.to_dict()
+        case BaseModel():
+            return plain(value.model_dump(by_alias=True), depth + 1)
+    return to_jsonable_python(value, bytes_mode="base64")
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def preview(text: str, length: int = 200) -> str:
+    """One printable line of a text, for the Temporal UI and for logs."""
+    line = " ".join(text[: length * 4].split())
+    return shorten("".join(c if c.isprintable() else "\ufffd" for c in line), length)
+
+
+def _clean_if_text(value: object) -> object:
+    return clean_text(value) if isinstance(value, str) else value
+
+
+def _to_plain(value: object) -> Any:
+    return plain(value)
+
+
+Text = Annotated[str, BeforeValidator(_clean_if_text)]
+Json = Annotated[Any, BeforeValidator(_to_plain)]
+JsonObject = Annotated[dict[str, Any], BeforeValidator(_to_plain)]
+
+SPARSE = Field(exclude_if=operator.not_)
+"""Marks a field that is left out of JSON while it is empty or false."""
+
+
+class Wire(BaseModel):
+    """A type that is sent or stored as JSON.
+
+    Unknown fields are ignored, so that what another release wrote still loads. A caller's request
+    goes through `perdure.protocol.requests.parse`, which refuses them.
+    """
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def to_json(self) -> bytes:
+        return self.__pydantic_serializer__.to_json(self, exclude_none=True)

@@ -1,0 +1,1 @@
+"""Model APIs behind one protocol. Importing this package loads no provider SDK."""

@@ -1,0 +1,51 @@
+"""What a model must do."""
+
+from collections.abc import AsyncGenerator, Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar, runtime_checkable
+
+from perdure.protocol.messages import Message
+from perdure.protocol.updates import AgentResponseUpdate
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """A function tool as the model sees it."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    """One model call. A mapping among `tools` is a provider's own tool, in its own format."""
+
+    messages: Sequence[Message]
+    instructions: str | None = None
+    tools: Sequence[ToolSpec | Mapping[str, Any]] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+    cache: dict[Hashable, list[Any]] = field(default_factory=dict, repr=False)
+
+    def converted(self, form: Hashable, convert: Callable[[Message], T]) -> list[T]:
+        """Each message in a provider's `form`. A conversation's steps share the work."""
+        done = self.cache.setdefault(form, [])
+        done.extend([convert(message) for message in self.messages[len(done) :]])
+        return done[: len(self.messages)]
+
+
+@runtime_checkable
+class Model(Protocol):
+    @property
+    def name(self) -> str:
+        """`provider:model`, as in `openai:gpt-5.4`."""
+
+    def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
+        """Make one attempt, and yield the fragments of one assistant message.
+
+        Their fold is the message that is stored and sent back in later requests. The last update
+        has a `finish_reason`: `stop`, `tool_calls`, `length` or `content_filter`. A failure is a
+        `ModelError`. Closing the generator closes the connection.
+        """
