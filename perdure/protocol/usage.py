@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Annotated
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from perdure.protocol.values import SPARSE, Wire
 
@@ -15,7 +15,7 @@ class Usage(Wire):
     """
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, int]
+    __pydantic_extra__: dict[str, int] = Field(init=False)
 
     input_token_count: int = 0
     output_token_count: int = 0
@@ -25,4 +25,4 @@ class Usage(Wire):
     reasoning_output_token_count: Annotated[int, SPARSE] = 0
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(**Counter(self.to_dict()) + Counter(other.to_dict()))
+        return Usage.model_validate(Counter(self.to_dict()) + Counter(other.to_dict()))
