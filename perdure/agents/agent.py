@@ -1,0 +1,110 @@
+"""An agent: a model with instructions and tools, under a name that callers start it by."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, cast
+
+from pydantic import TypeAdapter
+
+from perdure.agents.retry import Retry, check_retry
+from perdure.agents.tool import Tool
+from perdure.protocol.errors import explain
+from perdure.protocol.options import AnyOptions, merge_retry
+from perdure.protocol.requests import Limits
+from perdure.providers.model import Model
+from perdure.providers.registry import check_model_name
+
+ToolLike: TypeAlias = Callable[..., object] | Mapping[str, Any]
+
+_OPTIONS = TypeAdapter(AnyOptions)
+
+
+class Agent:
+    """What a worker serves. A mistake in it is reported here, not in the middle of a run.
+
+    Args:
+        name: What callers start it by.
+        model: `provider:model`, as in `openai:gpt-5.4`, or a `Model`.
+        instructions: The system prompt.
+        description: What the agent is for.
+        tools: Tools, plain functions, or a provider's own tools as mappings in its format.
+        default_options: Options that a run can override, such as `temperature`.
+        retry: When and how often a failed model call is tried again.
+        limits: Bounds on each run, such as `max_steps`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        model: str | Model,
+        instructions: str | None = None,
+        description: str | None = None,
+        tools: ToolLike | Iterable[ToolLike] = (),
+        default_options: Mapping[str, Any] | None = None,
+        retry: Retry | None = None,
+        limits: Limits | Mapping[str, Any] | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name or name != name.strip() or not name.isprintable():
+            raise ValueError(f"an agent's name is printable text, no space around it: not {name!r}")
+        self.name = name
+        try:
+            self.model = _check_model(model)
+            self.instructions = _check_text("instructions", instructions)
+            self.description = _check_text("description", description)
+            self.tools = _check_tools(tools)
+            self.default_options = _check_options(default_options or {})
+            in_options = self.default_options.pop("retry", None) or {}
+            self.retry = cast(Retry, merge_retry(in_options, check_retry(retry)))
+            self.limits = _check_limits(limits or {})
+        except TypeError as error:
+            raise TypeError(f"agent {name!r}: {error}") from error.__cause__
+        except ValueError as error:
+            raise ValueError(f"agent {name!r}: {error}") from None
+
+    def __repr__(self) -> str:
+        return f"Agent({self.name!r})"
+
+
+def _check_model(model: str | Model) -> str | Model:
+    if isinstance(model, str):
+        check_model_name(model)
+    elif not isinstance(model, Model):
+        raise TypeError(
+            f"model must be a name such as 'openai:gpt-5.4' or a Model, not {type(model).__name__}"
+        )
+    return model
+
+
+def _check_text(field: str, text: str | None) -> str | None:
+    if not isinstance(text, str | None):
+        raise TypeError(f"{field} must be a string, not {type(text).__name__}")
+    return text
+
+
+def _check_tools(
+    tools: ToolLike | Iterable[ToolLike],
+) -> tuple[Tool[..., Any] | Mapping[str, Any], ...]:
+    listed = [tools] if isinstance(tools, Mapping) or not isinstance(tools, Iterable) else tools
+    checked = tuple(item if isinstance(item, Tool | Mapping) else Tool(item) for item in listed)
+    for name, count in Counter(item.name for item in checked if isinstance(item, Tool)).items():
+        if count > 1:
+            raise ValueError(f"{count} tools are named {name!r}: rename with `tool(name=...)`")
+    return checked
+
+
+def _check_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        checked = dict(_OPTIONS.validate_python(options))
+    except ValueError as error:
+        raise ValueError(f"default_options: {explain(error)}") from None
+    if checked.get("model"):
+        raise ValueError("default_options: name the model with `model=` instead")
+    return checked
+
+
+def _check_limits(limits: Limits | Mapping[str, Any]) -> Limits:
+    try:
+        return Limits.model_validate(limits, extra="forbid")
+    except ValueError as error:
+        raise ValueError(f"limits: {explain(error)}") from None
