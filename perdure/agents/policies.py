@@ -133,11 +133,12 @@ def all_of(*policies: Policy | PolicyJson) -> Policy:
 
 
 _NAMED = {make.__name__: make for make in (never, network_error, retry_after, provider_suggested)}
+_FACTORIES: list[object] = [*_NAMED.values(), http_status, any_of, all_of]
 
 
 def as_policy(policy: Policy | PolicyJson) -> Policy:
     """Accept a policy as Python or in its JSON form."""
-    if policy in (*_NAMED.values(), http_status, any_of, all_of):
+    if any(policy is make for make in _FACTORIES):
         raise ValueError("a built-in retry policy must be called, as in `retry.network_error()`")
     if callable(policy):
         return policy

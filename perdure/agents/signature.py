@@ -59,7 +59,7 @@ class Signature:
 
     def arrange(
         self, values: Mapping[str, object], context: ToolContext
-    ) -> tuple[list[object], dict[str, object]]:
+    ) -> tuple[list[Any], dict[str, Any]]:
         """The positional and keyword arguments of a call."""
         keywords = {name: values.get(name, context) for name in self._parameters}
         positional = [
