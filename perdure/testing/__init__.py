@@ -1,0 +1,7 @@
+"""Test agents against a scripted model that speaks real providers' wire formats."""
+
+from perdure.testing.provider import ScriptedProvider
+from perdure.testing.request import Request
+from perdure.testing.script import Fault, Raw, Reply, ToolCall
+
+__all__ = ["Fault", "Raw", "Reply", "Request", "ScriptedProvider", "ToolCall"]

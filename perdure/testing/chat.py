@@ -1,0 +1,175 @@
+"""The Chat Completions wire format."""
+
+import time
+from collections.abc import Iterator
+from itertools import takewhile
+
+from perdure.protocol.usage import Usage
+from perdure.testing.openai_rules import check_function_name, check_parts, require
+from perdure.testing.request import INSTRUCTION_ROLES, Json, Request, RequestMessage, text_of
+from perdure.testing.script import Fault, Reply, ToolCall, new_id, words
+from perdure.testing.wire import Rejected, Wire, sse
+
+PARTS_BY_ROLE = {
+    "system": {"text"},
+    "developer": {"text"},
+    "user": {"text", "image_url", "input_audio", "file"},
+    "assistant": {"text", "refusal"},
+    "tool": {"text"},
+}
+
+
+class ChatRequest(Request):
+    api = "chat"
+
+    def _preamble(self) -> list[Json]:
+        return list(takewhile(lambda m: m["role"] in INSTRUCTION_ROLES, self.body["messages"]))
+
+    def _parse_messages(self) -> list[RequestMessage]:
+        return [
+            RequestMessage(
+                message["role"],
+                text_of(message.get("content")),
+                [
+                    ToolCall(call["function"]["name"], call["function"]["arguments"], call["id"])
+                    for call in message.get("tool_calls") or ()
+                ],
+                message.get("tool_call_id"),
+            )
+            for message in self.body["messages"][len(self._preamble()) :]
+        ]
+
+    @property
+    def instructions(self) -> str | None:
+        return "\n".join(text_of(message["content"]) for message in self._preamble()) or None
+
+    @property
+    def tools(self) -> list[str]:
+        tools = self.body.get("tools") or ()
+        return [tool.get(tool["type"], {}).get("name", tool["type"]) for tool in tools]
+
+
+class ChatWire(Wire):
+    request_type = ChatRequest
+
+    def __init__(self, request: Request, reply: Reply, input_tokens: int) -> None:
+        super().__init__(request, reply, input_tokens)
+        if reply.items:
+            raise ValueError("Reply.items needs the Responses API, but Chat Completions was called")
+        self._head = {
+            "id": new_id("chatcmpl-"),
+            "object": "chat.completion.chunk",
+            "created": int(time.time()),
+            "model": request.model,
+        }
+
+    @staticmethod
+    def check(body: Json) -> None:
+        require(body, "", "model", "messages")
+        for name in ("messages", "tools"):
+            if body.get(name) == []:
+                raise Rejected(f"Invalid '{name}': empty array.", "empty_array")
+        if body.get("stream_options") and not body.get("stream"):
+            raise Rejected("'stream_options' is only allowed when 'stream' is enabled.")
+        for name in ("tool_choice", "parallel_tool_calls"):
+            if body.get(name) is not None and not body.get("tools"):
+                raise Rejected(f"'{name}' is only allowed when 'tools' are specified.")
+        for index, tool in enumerate(body.get("tools") or ()):
+            if tool["type"] == "function":
+                require(tool, f"tools[{index}].", "function")
+                check_function_name(tool["function"], f"tools[{index}].function.")
+        for index, message in enumerate(body["messages"]):
+            _check_message(message, f"messages[{index}].")
+        _check_pairs(body["messages"])
+
+    def whole(self) -> Json:
+        message: Json = {
+            "role": "assistant",
+            "content": self.text or (None if self.calls or self.reply.refusal else ""),
+            "refusal": self.reply.refusal,
+        }
+        if self.reply.reasoning:
+            message["reasoning_content"] = self.reply.reasoning
+        if self.calls:
+            message["tool_calls"] = [_call(call, call.arguments_json) for call in self.calls]
+        choice = {"index": 0, "message": message, "finish_reason": self.finish_reason}
+        return self._head | {
+            "object": "chat.completion",
+            "choices": [choice],
+            "usage": self.usage(),
+        }
+
+    def opening(self) -> Iterator[bytes]:
+        yield self._chunk({"role": "assistant", "content": "", "refusal": None})
+        for word in words(self.reply.reasoning or ""):
+            yield self._chunk({"reasoning_content": word})
+
+    def delta(self, chunk: str) -> bytes:
+        return self._chunk({"content": chunk})
+
+    def rest(self) -> Iterator[bytes]:
+        for word in words(self.reply.refusal or ""):
+            yield self._chunk({"refusal": word})
+        for index, call in enumerate(self.calls):
+            yield self._chunk({"tool_calls": [{"index": index, **_call(call, "")}]})
+            for word in words(call.arguments_json):
+                piece = {"index": index, "function": {"arguments": word}}
+                yield self._chunk({"tool_calls": [piece]})
+
+    def ending(self) -> Iterator[bytes]:
+        yield self._chunk({}, self.finish_reason)
+        if (self.request.body.get("stream_options") or {}).get("include_usage"):
+            yield sse(self._head | {"choices": [], "usage": self.usage()})
+        yield b"data: [DONE]\n\n"
+
+    def failure(self, fault: Fault) -> Iterator[bytes]:
+        yield sse(fault.body or self.error_body(fault))
+
+    def format_usage(self, usage: Usage) -> Json:
+        return {
+            "prompt_tokens": usage.input_token_count,
+            "completion_tokens": usage.output_token_count,
+            "total_tokens": usage.input_token_count + usage.output_token_count,
+            "prompt_tokens_details": {"cached_tokens": usage.cache_read_input_token_count},
+            "completion_tokens_details": {"reasoning_tokens": usage.reasoning_output_token_count},
+        }
+
+    def _chunk(self, delta: Json, finish_reason: str | None = None) -> bytes:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        return sse(self._head | {"choices": [choice]})
+
+
+def _call(call: ToolCall, arguments: str) -> Json:
+    function = {"name": call.name, "arguments": arguments}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _check_message(message: Json, where: str) -> None:
+    if message["role"] not in PARTS_BY_ROLE:
+        raise Rejected(f"Invalid value: '{message['role']}' at '{where}role'.", "invalid_value")
+    check_parts(message.get("content"), f"{where}content", PARTS_BY_ROLE[message["role"]])
+    if message.get("tool_calls") == []:
+        raise Rejected(f"Invalid '{where}tool_calls': empty array.", "empty_array")
+    if not message.get("tool_calls") and not message.get("refusal"):
+        require(message, where, "content")
+
+
+def _check_pairs(messages: list[Json]) -> None:
+    waiting: set[str] = set()
+    for message in messages:
+        if message["role"] == "tool":
+            if message["tool_call_id"] not in waiting:
+                raise Rejected(
+                    "A message with role 'tool' must answer a preceding message with "
+                    f"'tool_calls', but {message['tool_call_id']} does not."
+                )
+            waiting.remove(message["tool_call_id"])
+        elif waiting:
+            break
+        else:
+            waiting = {call["id"] for call in message.get("tool_calls") or ()}
+    if waiting:
+        raise Rejected(
+            "An assistant message with 'tool_calls' must be followed by a tool message for each "
+            f"call. These have none: {', '.join(sorted(waiting))}"
+        )

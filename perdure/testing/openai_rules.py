@@ -1,0 +1,32 @@
+"""Rules that both of OpenAI's APIs apply to a request."""
+
+import re
+
+from perdure.testing.request import Json
+from perdure.testing.wire import Rejected
+
+
+def require(value: Json, where: str, *names: str) -> None:
+    for name in names:
+        if value.get(name) is None:
+            raise Rejected(
+                f"Missing required parameter: '{where}{name}'.", "missing_required_parameter"
+            )
+
+
+def check_function_name(function: Json, where: str) -> None:
+    require(function, where, "name")
+    if not re.fullmatch(r"[a-zA-Z0-9_-]+", function["name"]):
+        raise Rejected(
+            f"Invalid '{where}name': use only letters, digits, '_' and '-'.", "invalid_value"
+        )
+
+
+def check_parts(content: str | list[Json] | None, where: str, allowed: set[str]) -> None:
+    for index, part in enumerate(content if isinstance(content, list) else ()):
+        if part["type"] not in allowed:
+            raise Rejected(
+                f"Invalid value: '{part['type']}' at '{where}[{index}]'. "
+                f"Supported values are: {sorted(allowed)}.",
+                "invalid_value",
+            )

@@ -1,0 +1,191 @@
+"""A model provider on loopback that answers from a script."""
+
+import asyncio
+import inspect
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import Self
+
+from perdure.testing.chat import ChatWire
+from perdure.testing.connection import HttpRequest, HttpResponse, read_request
+from perdure.testing.playback import play_fault, play_raw, play_stream, play_whole
+from perdure.testing.request import Request
+from perdure.testing.responses import ResponsesWire
+from perdure.testing.script import Fault, Raw, Reply
+from perdure.testing.wire import Rejected, Wire, tokens
+
+Answer = str | Reply | Fault | Raw
+Script = Sequence[Answer] | Callable[[Request], Answer | Awaitable[Answer]]
+
+ROUTES: dict[tuple[str, str], type[Wire]] = {
+    ("POST", "/v1/responses"): ResponsesWire,
+    ("POST", "/v1/chat/completions"): ChatWire,
+}
+
+
+class ScriptedProvider:
+    """An HTTP server that speaks real providers' wire formats, for use with `async with`.
+
+    Args:
+        script: Replies to use in order, or a function, sync or async, from a request to its reply.
+            If the function raises, the client gets a 400, and `wait_for` and leaving the
+            `async with` raise the error.
+        context_window: Refuse requests of more tokens than this. A token is four bytes of JSON.
+        record: Whether to keep `requests`. Refused ones are kept too, but use up no reply.
+    """
+
+    def __init__(
+        self, script: Script = (), *, context_window: int | None = None, record: bool = True
+    ) -> None:
+        self.script = script
+        self.context_window = context_window
+        self.requests: list[Request] = []
+        self._record = record
+        self._connections: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
+        self._changed = asyncio.Event()
+        self._script_error: Exception | None = None
+
+    async def __aenter__(self) -> Self:
+        self._server = await asyncio.start_server(
+            self._accept, "127.0.0.1", 0, backlog=4096, limit=2**20
+        )
+        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}/v1"
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._server.close()
+        for writer in self._connections:
+            writer.transport.abort()
+        await asyncio.gather(*self._connections.values())
+        if self._script_error:
+            raise self._script_error
+
+    @property
+    def script(self) -> Script:
+        """Assigning a list starts at its first reply."""
+        return self._script
+
+    @script.setter
+    def script(self, script: Script) -> None:
+        if isinstance(script, Answer):
+            raise TypeError("A script is a list of replies or a function. Put this one in a list.")
+        self._script = script
+        self._used = 0
+
+    @property
+    def env(self) -> dict[str, str]:
+        """Environment variables that point the providers' SDKs here."""
+        return {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": "scripted-provider-key"}
+
+    async def wait_for(self, predicate: Callable[[], object]) -> None:
+        """Wait until `predicate()` holds. It is checked at each request, chunk and hang-up."""
+        while not predicate():
+            if self._script_error:
+                raise self._script_error
+            await self._changed.wait()
+
+    def _notify(self) -> None:
+        self._changed.set()
+        self._changed.clear()
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if self._server.is_serving():
+            self._connections[writer] = asyncio.create_task(self._serve(reader, writer))
+        else:
+            writer.close()
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        # Reading goes on during a reply, so that a hang-up is noticed while nothing is written.
+        answering: asyncio.Task[None] | None = None
+        try:
+            with suppress(EOFError, ConnectionError, ValueError, asyncio.LimitOverrunError):
+                while True:
+                    http = await read_request(reader)
+                    if answering:
+                        await answering
+                    response = HttpResponse(writer, self._notify)
+                    answering = asyncio.create_task(self._answer(http, response))
+                    del http  # An idle connection would otherwise hold on to its last body.
+            if answering:
+                answering.cancel()
+                await asyncio.wait([answering])
+        finally:
+            writer.close()
+            del self._connections[writer]
+            self._notify()
+
+    async def _answer(self, http: HttpRequest, response: HttpResponse) -> None:
+        wire = ROUTES.get((http.method, http.path))
+        if wire is None:
+            unknown = Fault(404, "unknown_url", f"Unknown request URL: {http.method} {http.path}")
+            play_fault(unknown, ResponsesWire, response)
+            return
+        request = None
+        try:
+            request = self._receive(wire, http)
+            input_tokens = tokens(len(http.body))
+            self._check(wire, request, input_tokens)
+            await _play(await self._next(request), wire, request, input_tokens, response)
+        except Rejected as rejected:
+            play_fault(rejected.fault, wire, response)
+        except Exception as error:
+            if not (response.started and isinstance(error, ConnectionError)):
+                self._script_error = self._script_error or error
+                if response.started:
+                    response.cut()
+                else:
+                    play_fault(Fault(400, message=f"The script raised {error!r}"), wire, response)
+        finally:
+            if request and not response.ended and self._server.is_serving():
+                request.disconnected = True
+            self._notify()
+
+    def _receive(self, wire: type[Wire], http: HttpRequest) -> Request:
+        try:
+            request = wire.request_type(json.loads(http.body), http.headers)
+        except ValueError as error:
+            raise Rejected(f"The body is not valid JSON: {error}", "invalid_json") from None
+        if self._record:
+            self.requests.append(request)
+        self._notify()
+        return request
+
+    def _check(self, wire: type[Wire], request: Request, input_tokens: int) -> None:
+        try:
+            wire.check(request.body)
+        except (KeyError, TypeError, AttributeError) as error:
+            raise Rejected(f"A parameter is missing or of the wrong type: {error!r}") from None
+        if self.context_window is not None and input_tokens > self.context_window:
+            raise Rejected(
+                f"This model's maximum context length is {self.context_window} tokens, "
+                f"but the input has {input_tokens}.",
+                "context_length_exceeded",
+            )
+
+    async def _next(self, request: Request) -> Answer:
+        if callable(self._script):
+            answer = self._script(request)
+            return await answer if inspect.isawaitable(answer) else answer
+        if self._used >= len(self._script):
+            raise Rejected(
+                f"The script has run out: it has {len(self._script)} replies, all used.",
+                "script_exhausted",
+            )
+        self._used += 1
+        return self._script[self._used - 1]
+
+
+async def _play(
+    answer: Answer, wire: type[Wire], request: Request, input_tokens: int, response: HttpResponse
+) -> None:
+    match Reply(answer) if isinstance(answer, str) else answer:
+        case Reply() as reply:
+            play = play_stream if request.body.get("stream") else play_whole
+            await play(wire(request, reply, input_tokens), response)
+        case Fault() as fault:
+            play_fault(fault, wire, response)
+        case Raw() as raw:
+            await play_raw(raw, response)
+        case _:
+            raise TypeError(f"A reply is a str, Reply, Fault or Raw, not {answer!r}")
