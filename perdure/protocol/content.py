@@ -121,11 +121,11 @@ CONTENT_TYPES = frozenset(kind.model_fields["type"].default for kind in get_args
 
 def _family(value: Any) -> str:
     kind = value.get("type") if isinstance(value, dict) else getattr(value, "type", None)
-    return "known" if isinstance(kind, str) and kind in CONTENT_TYPES else "unknown"
+    return "<known>" if isinstance(kind, str) and kind in CONTENT_TYPES else "<unknown>"
 
 
 AnyContent = Annotated[
-    Annotated[KnownContent, Field(discriminator="type"), Tag("known")]
-    | Annotated[UnknownContent, Tag("unknown")],
+    Annotated[KnownContent, Field(discriminator="type"), Tag("<known>")]
+    | Annotated[UnknownContent, Tag("<unknown>")],
     Discriminator(_family),
 ]

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from pydantic import ValidationError
 
-from perdure.protocol.values import clean_text, shorten
+from perdure.protocol.values import Wire, clean_text, shorten
 
 MAX_MESSAGE_LENGTH = 2000
 
@@ -28,6 +28,19 @@ class PerdureError(Exception):
         return f"{self.kind}: {self.message}"
 
 
+class Failure(Wire):
+    """An error as data."""
+
+    kind: str
+    message: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        if not isinstance(error, PerdureError):
+            error = PerdureError("internal", f"{type(error).__name__}: {error}")
+        return cls(kind=error.kind, message=error.message)
+
+
 class RunError(PerdureError):
     """A run failed, or was `cancelled`, `terminated` or `timed_out`."""
 
@@ -38,7 +51,8 @@ def explain(error: Exception) -> str:
         return str(error)
     problems = []
     for problem in sorted(error.errors(), key=lambda p: p["type"] != "extra_forbidden")[:5]:
-        field = ".".join(str(part) for part in problem["loc"])
+        # The tags of our unions are in angle brackets, and mean nothing to a caller.
+        field = ".".join(str(part) for part in problem["loc"] if not str(part).startswith("<"))
         if problem["type"] == "extra_forbidden":
             problems.append(f"unknown field {field!r}")
         else:

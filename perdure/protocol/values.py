@@ -54,6 +54,11 @@ def preview(text: str, length: int = 200) -> str:
     return shorten("".join(c if c.isprintable() else "\ufffd" for c in line), length)
 
 
+def code_span(text: str, length: int = 200) -> str:
+    """A preview that stays text where the Temporal UI renders Markdown."""
+    return "`" + (preview(text, length).replace("`", "'") or " ") + "`"
+
+
 def _clean_if_text(value: object) -> object:
     return clean_text(value) if isinstance(value, str) else value
 

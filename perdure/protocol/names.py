@@ -1,0 +1,21 @@
+"""Names in Temporal. Callers and recorded histories depend on each of them."""
+
+TASK_QUEUE = "perdure"
+
+RUN_WORKFLOW = "AgentRun"
+READER_WORKFLOW = "AgentRunReader"
+
+CALL_MODEL = "perdure.call_model"
+CALL_TOOL = "perdure.call_tool"
+CLOSE_RUN = "perdure.close_run"
+STASH_INPUT = "perdure.stash_input"
+READ_PAGE = "perdure.read_page"
+
+
+def reader_queue(task_queue: str) -> str:
+    """Where subscribers without a store are served, so that they take no slot from a run."""
+    return f"{task_queue}-readers"
+
+
+def conversation_key(namespace: str, workflow_id: str) -> str:
+    return f"{namespace}/{workflow_id}"

@@ -1,0 +1,30 @@
+"""Wire types as Temporal payloads.
+
+They are the default converter's plain JSON, written here so that a payload's size is known and
+no converter that a user has configured can change it.
+"""
+
+from typing import Any, TypeVar
+
+from pydantic_core import to_json
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
+
+from perdure.protocol.values import Wire
+
+W = TypeVar("W", bound=Wire)
+
+MAX_PAYLOAD_BYTES = 2_000_000
+"""The most that a caller may send at once. Temporal stops at 2 MiB, and we need room to wrap it."""
+
+INLINE_BYTES = 256_000
+"""Input beyond this goes to the store, and travels on as a reference."""
+
+
+def pack(value: Wire | dict[str, Any]) -> RawValue:
+    data = value.to_json() if isinstance(value, Wire) else to_json(value, inf_nan_mode="null")
+    return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=data))
+
+
+def unpack(raw: RawValue, kind: type[W]) -> W:
+    return kind.model_validate_json(raw.payload.data)

@@ -1,0 +1,187 @@
+"""What callers send."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    StrictBool,
+    Tag,
+    TypeAdapter,
+    model_validator,
+)
+
+from perdure.protocol.content import (
+    CONTENT_TYPES,
+    Content,
+    FunctionResultContent,
+    UnknownContent,
+)
+from perdure.protocol.errors import invalid_input
+from perdure.protocol.messages import Message
+from perdure.protocol.options import AnyOptions
+from perdure.protocol.values import SPARSE, Json, JsonObject, Text, Wire, plain
+
+Mode = Literal["steer", "queue", "interrupt"]
+InputItem = str | Content | Message | Mapping[str, Any]
+Input = InputItem | Sequence[InputItem] | None
+
+MAX_SETTINGS_BYTES = 1_000_000
+DEFAULT_MAX_STEPS = 10_000
+
+Name = Annotated[Text, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
+_options = TypeAdapter(AnyOptions)
+
+
+class Stored(Wire):
+    """Stands for `count` injections that were put in the store under the key `stored`."""
+
+    stored: Name
+    count: int = 1
+
+
+def _is_stored(value: object) -> bool:
+    return isinstance(value, Stored) or (isinstance(value, dict) and "stored" in value)
+
+
+def _as_message(item: object) -> object:
+    is_content = isinstance(item, dict) and "type" in item and "role" not in item
+    return {"role": "user", "contents": [item]} if is_content or isinstance(item, str) else item
+
+
+def _as_messages(value: object) -> object:
+    if _is_stored(value):
+        return value
+    items = [] if value is None else value if isinstance(value, list) else [value]
+    return [_as_message(item) for item in items]
+
+
+Messages = Annotated[
+    Annotated[list[Message], Tag("<messages>")] | Annotated[Stored, Tag("<stored>")],
+    Discriminator(lambda value: "<stored>" if _is_stored(value) else "<messages>"),
+    BeforeValidator(_as_messages),
+]
+
+
+class Request(Wire):
+    def checked(self) -> Self:
+        """Apply the rules for new requests, which what is read back from history is spared."""
+        return self
+
+
+class Injection(Request):
+    """Messages for a run. Those with an `id` that was delivered before are dropped."""
+
+    input: Messages
+    id: Name | None = None
+    mode: Mode = "steer"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_bare_input(cls, data: Any) -> Any:
+        bare = isinstance(data, str | list) or (isinstance(data, dict) and "role" in data)
+        return {"input": data} if bare else data
+
+    @property
+    def count(self) -> int:
+        return self.input.count if isinstance(self.input, Stored) else 1
+
+    def checked(self) -> Self:
+        if not self.input:
+            raise ValueError("input is empty")
+        _check_messages(self.input)
+        return self
+
+
+class Limits(Wire):
+    """When a run must stop. A step is a model call."""
+
+    max_steps: Annotated[int, Field(gt=0)] | None = None
+
+    def under(self, other: "Limits") -> "Limits":
+        """These limits, except where `other` sets its own."""
+        return self.model_copy(update=other.to_dict())
+
+
+class RunRequest(Request):
+    agent: Name
+    input: Annotated[Messages, SPARSE] = Field(default_factory=list)
+    session: Annotated[StrictBool, SPARSE] = False
+    instructions: Text | None = None
+    tools: Annotated[list[Text | JsonObject], SPARSE] = Field(default_factory=list)
+    options: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
+    context: Json = None
+    limits: Limits | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_shorthands(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            raise ValueError('expected an object such as {"agent": "support", "input": "Hello"}')
+        if isinstance(data.get("tools"), str | dict):
+            data = {**data, "tools": [data["tools"]]}
+        return {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
+
+    @property
+    def settings(self) -> "RunRequest":
+        """The request without its input."""
+        return self.model_copy(update={"input": []})
+
+    def checked(self) -> Self:
+        _check_messages(self.input)
+        if (size := len(self.settings.to_json())) > MAX_SETTINGS_BYTES:
+            raise ValueError(
+                f"instructions, tools, options and context take {size:,} bytes; "
+                f"the limit is {MAX_SETTINGS_BYTES:,}"
+            )
+        return self.model_copy(update={"options": check_options(self.options)})
+
+
+class Receipt(Wire):
+    """A run has accepted the input `id`, and `queued` inputs now wait for the model."""
+
+    id: str
+    queued: int
+
+
+R = TypeVar("R", bound=Request)
+
+
+def parse(kind: type[R], value: object) -> R:
+    """Read a caller's request. Any mistake is an `invalid_input` error that names it."""
+    with invalid_input("request" if kind is RunRequest else kind.__name__.lower()):
+        return kind.model_validate(plain(value), extra="forbid").checked()
+
+
+def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    with invalid_input("options"):
+        return dict(_options.validate_python(options))
+
+
+def _check_messages(messages: list[Message] | Stored) -> None:
+    """Refuse input that would leave a conversation invalid for good."""
+    if isinstance(messages, Stored):
+        return
+    unanswered: set[str] = set()
+    for message in messages:
+        if not message.contents:
+            raise ValueError(f"a {message.role} message has no contents")
+        if unanswered and message.role != "tool":
+            break
+        for content in message.contents:
+            if isinstance(content, UnknownContent):
+                known = ", ".join(sorted(CONTENT_TYPES))
+                raise ValueError(f"unknown content type {content.type!r}; the types are {known}")
+            if isinstance(content, FunctionResultContent) != (message.role == "tool"):
+                raise ValueError("function results go in tool messages, and nothing else does")
+            if isinstance(content, FunctionResultContent):
+                if content.call_id not in unanswered:
+                    raise ValueError(f"the result for {content.call_id!r} follows no such call")
+                unanswered.remove(content.call_id)
+        if message.calls and message.role != "assistant":
+            raise ValueError("only an assistant message can hold a function call")
+        unanswered |= {call.call_id for call in message.calls}
+    if unanswered:
+        raise ValueError(f"the call {min(unanswered)!r} is not followed by its result")

@@ -1,0 +1,118 @@
+"""An activity's hold on a conversation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from perdure.protocol.messages import Message
+from perdure.protocol.requests import RunRequest
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.values import Wire
+from perdure.store import steps
+from perdure.store.bodies import Bodies
+from perdure.store.database import Database
+from perdure.store.deltas import DeltaStream, DeltaWriter
+from perdure.store.errors import Fenced
+from perdure.store.transcripts import Transcript, Transcripts
+
+
+class Entry(NamedTuple):
+    """A message on its way into the transcript, as a message of `run`."""
+
+    id: str
+    run: str
+    message: Message
+
+
+class StepResult(NamedTuple):
+    """What another step left: no `json` if it began and never ended."""
+
+    json: bytes | None
+    in_stream: bool
+
+
+@dataclass
+class Attempt:
+    """Every write raises Fenced once a later attempt, turn or run has begun.
+
+    `number` counts the attempts at this step, `result` is what an earlier one committed, and
+    `draft` is a message that was streamed and never finished.
+    """
+
+    writer: steps.Writer
+    number: int
+    result: bytes | None
+    request: RunRequest
+    transcript: Transcript
+    draft: str | None
+    _first_offset: int
+    _database: Database
+    _bodies: Bodies
+    _transcripts: Transcripts
+    _deltas: DeltaWriter
+    _stream: DeltaStream
+
+    def __post_init__(self) -> None:
+        self._stream.written.set()
+
+    def publish(self, update: AgentResponseUpdate) -> None:
+        """Add a delta to the log, without waiting for it."""
+        self._deltas.add(self._stream, update.to_json())
+
+    async def commit(
+        self,
+        entries: Sequence[Entry] = (),
+        updates: Sequence[AgentResponseUpdate] = (),
+        *,
+        draft: str | None = None,
+        result: Wire | None = None,
+    ) -> None:
+        """Write all of these or none, after the deltas. Of a step's results the first one wins."""
+        await self._stream.written.wait()
+        if self._stream.error:
+            raise self._stream.error
+        encode, transcript = self._bodies.encode, self.transcript
+        head, texts = transcript.head, [entry.message.to_json() for entry in entries]
+        numbered = enumerate(zip(entries, texts, strict=True), len(transcript.messages) + 1)
+        result_json = result.to_json() if result else None
+        changes = steps.Changes(
+            [
+                steps.NewMessage(entry.id, depth, entry.run, await encode(json), entry.message.input_id)
+                for depth, (entry, json) in numbered
+            ],
+            [await encode(update.to_json()) for update in updates],
+            draft,
+            await encode(result_json) if result_json else None,
+        )
+        write = partial(steps.commit, writer=self.writer, token=self._stream.token, changes=changes)
+        earlier = await self._database.write(write, durable=result is not None)
+        self.result = await self._bodies.decode(earlier) if earlier else result_json
+        self.draft = draft
+        if entries:
+            if transcript.head != head:
+                raise Fenced
+            for entry, json in zip(entries, texts, strict=True):
+                transcript.append(entry.id, entry.run, entry.message, len(json))
+            self._transcripts.keep(self.writer.conversation, transcript)
+
+    async def delivered(self, input_ids: Sequence[str]) -> set[str]:
+        """Those of the ids that the conversation has received before."""
+        if not input_ids:
+            return set()
+        conversation = self.writer.conversation
+        return await self._database.read(
+            lambda tx: steps.select_delivered(tx, conversation, input_ids)
+        )
+
+    async def results(self, names: Sequence[str]) -> dict[str, StepResult]:
+        """What the steps of these names left, if they began."""
+        conversation = self.writer.conversation
+        rows = await self._database.read(lambda tx: steps.select_results(tx, conversation, names))
+        return {
+            name: StepResult(
+                await self._bodies.decode(body) if body else None,
+                in_stream=body is not None and (offset or 0) >= self._first_offset,
+            )
+            for name, body, offset in rows
+        }

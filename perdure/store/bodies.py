@@ -1,0 +1,90 @@
+"""JSON as it is stored.
+
+Each long string is cut out, stored once under its hash, and leaves that hash between NUL bytes,
+which JSON never holds. So a file costs its size once, however many messages and updates show it.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from temporalio.api.common.v1 import Payload
+from temporalio.converter import PayloadCodec
+
+from perdure.protocol.errors import PerdureError
+from perdure.store.database import Database, Transaction, insert
+
+LONG_STRING_BYTES = 16_384
+_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+_ENCODED = b"\x01"
+
+
+@dataclass(frozen=True)
+class Body:
+    data: bytes
+    blobs: dict[str, bytes] = field(default_factory=dict)
+
+
+class Bodies:
+    """Encodes and decodes bodies, through the Temporal client's payload codec if it has one."""
+
+    def __init__(self, database: Database, codec: PayloadCodec | None) -> None:
+        self._database = database
+        self._codec = codec
+
+    def hash(self, data: bytes) -> str:
+        # The mark keeps a store that has gained a codec from reusing a blob in the clear.
+        return hashlib.sha256(data).hexdigest() + ("e" if self._codec else "")
+
+    async def encode(self, json: bytes) -> Body:
+        blobs: dict[str, bytes] = {}
+
+        def cut(match: re.Match[bytes]) -> bytes:
+            if len(string := match[0]) < LONG_STRING_BYTES:
+                return string
+            blobs[key := self.hash(string)] = string
+            return b"\0%s\0" % key.encode()
+
+        if len(json) > LONG_STRING_BYTES:
+            json = _STRING.sub(cut, json)
+        return Body(await self._seal(json), {k: await self._seal(v) for k, v in blobs.items()})
+
+    async def decode(self, data: bytes) -> bytes:
+        pieces = (await self._unseal(data)).split(b"\0")
+        for position in range(1, len(pieces), 2):
+            key = pieces[position].decode()
+            rows = await self._database.read(lambda tx, key=key: _select_blob(tx, key))  # type: ignore[misc]
+            if not rows:
+                raise PerdureError("not_found", "this conversation has been deleted from the store")
+            pieces[position] = await self._unseal(rows[0][0])
+        return b"".join(pieces)
+
+    async def _seal(self, data: bytes) -> bytes:
+        if self._codec is None:
+            return data
+        payloads = await self._codec.encode(
+            [Payload(metadata={"encoding": b"binary/plain"}, data=data)]
+        )
+        return _ENCODED + payloads[0].SerializeToString()
+
+    async def _unseal(self, data: bytes) -> bytes:
+        if not data.startswith(_ENCODED):
+            return data
+        if self._codec is None:
+            raise PerdureError(
+                "codec_missing",
+                "the store was written through a payload codec; connect with the same codec",
+            )
+        payloads = await self._codec.decode([Payload.FromString(data[1:])])
+        return payloads[0].data
+
+
+def _select_blob(tx: Transaction, key: str) -> list[tuple[bytes]]:
+    return tx.execute("SELECT body FROM blobs WHERE hash = ?", key)
+
+
+def save_blobs(tx: Transaction, conversation: str, bodies: Iterable[Body]) -> None:
+    blobs = sorted({key: blob for body in bodies for key, blob in body.blobs.items()}.items())
+    insert(tx, "blob_uses", [(conversation, key) for key, _ in blobs], "ON CONFLICT DO NOTHING")
+    insert(tx, "blobs", blobs, "ON CONFLICT DO NOTHING")

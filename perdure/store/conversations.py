@@ -1,0 +1,78 @@
+"""A conversation's row: who may write, and where its transcript and its log end."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+from perdure.store.bodies import Body, save_blobs
+from perdure.store.database import Transaction, insert
+
+
+@dataclass
+class Conversation:
+    id: str
+    run: str
+    execution: str
+    since: float
+    turn: int
+    token: int
+    head: str | None
+    draft: str | None
+    last_offset: int
+
+    @classmethod
+    def lock(cls, tx: Transaction, key: str) -> "Conversation":
+        select = f"SELECT {', '.join(_COLUMNS)} FROM conversations WHERE id = ? {tx.for_update}"
+        if not (rows := tx.execute(select, key)):
+            tx.execute("INSERT INTO conversations (id) VALUES (?) ON CONFLICT DO NOTHING", key)
+            rows = tx.execute(select, key)
+        return cls(*rows[0])
+
+    def save(self, tx: Transaction) -> None:
+        assignments = ", ".join(f"{column} = ?" for column in _COLUMNS[1:])
+        tx.execute(
+            f"UPDATE conversations SET {assignments}, touched_at = ? WHERE id = ?",
+            *(getattr(self, column) for column in _COLUMNS[1:]),
+            time.time(),
+            self.id,
+        )
+
+    def publish(self, tx: Transaction, updates: Sequence[Body]) -> None:
+        if not updates:
+            return
+        numbered = enumerate(updates, self.last_offset + 1)
+        insert(tx, "updates", [(self.id, offset, self.run, body.data) for offset, body in numbered])
+        save_blobs(tx, self.id, updates)
+        self.last_offset += len(updates)
+        tx.announce([self.id])
+
+
+_COLUMNS = [column.name for column in fields(Conversation)]
+
+
+class MessageRow(NamedTuple):
+    id: str
+    parent: str | None
+    depth: int
+    run: str
+    body: bytes
+
+
+def select_chain(
+    tx: Transaction, conversation: str, head: str | None, stop: str | None = None
+) -> list[MessageRow]:
+    """The messages up to `head`, oldest first, from the one after `stop` if that is among them."""
+    rows = tx.execute(
+        """
+        WITH RECURSIVE chain AS (
+            SELECT id, parent, depth, run, body FROM messages WHERE conversation = ? AND id = ?
+            UNION ALL
+            SELECT m.id, m.parent, m.depth, m.run, m.body FROM chain
+            JOIN messages m ON m.conversation = ? AND m.id = chain.parent AND m.id <> ?
+        )
+        SELECT * FROM chain
+        """,
+        *(conversation, head, conversation, stop or ""),
+    )
+    return sorted(map(MessageRow._make, rows), key=lambda row: row.depth)

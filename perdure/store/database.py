@@ -1,0 +1,56 @@
+"""What the store needs from a database. All SQL is written once, in terms of this."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Protocol, TypeVar
+
+T = TypeVar("T")
+
+
+class Transaction(Protocol):
+    for_update: str
+    """The clause that locks the rows of a SELECT, where the database needs one."""
+
+    def execute(self, sql: str, *parameters: Any) -> list[Any]:
+        """Run one statement with `?` placeholders, and return its rows."""
+
+    def lock_schema(self) -> None:
+        """Keep other processes from migrating until this transaction ends."""
+
+    def announce(self, conversations: Collection[str]) -> None:
+        """Wake these conversations' readers, in every process, once this transaction commits."""
+
+
+class Database(Protocol):
+    """Work is a plain function, which runs off the event loop.
+
+    A database that can't be reached raises StoreError.
+    """
+
+    location: str
+    """For messages: a URL without a password."""
+
+    async def read(self, work: Callable[[Transaction], T]) -> T:
+        """Run `work`. Each statement sees all that was committed before it."""
+
+    async def write(self, work: Callable[[Transaction], T], *, durable: bool = True) -> T:
+        """Run `work` in a transaction.
+
+        Unless it is `durable`, a power cut may undo it up to the next durable commit.
+        """
+
+    async def changed(self, conversations: Collection[str]) -> None:
+        """Return once one of these logs may have grown since the previous call returned."""
+
+    async def close(self) -> None: ...
+
+
+def marks(values: Collection[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def insert(tx: Transaction, into: str, rows: Sequence[Sequence[Any]], suffix: str = "") -> None:
+    """Insert rows with few statements, since each one makes the thread wait for the GIL."""
+    for start in range(0, len(rows), 1000):
+        batch = rows[start : start + 1000]
+        values = ", ".join([f"({marks(batch[0])})"] * len(batch))
+        tx.execute(f"INSERT INTO {into} VALUES {values} {suffix}", *(v for r in batch for v in r))

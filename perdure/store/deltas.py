@@ -1,0 +1,92 @@
+"""Writing the token deltas of all of a worker's runs in groups."""
+
+import asyncio
+from dataclasses import dataclass, field
+from functools import partial
+
+from perdure.store.bodies import Bodies, Body, save_blobs
+from perdure.store.database import Database, Transaction, insert, marks
+from perdure.store.errors import Fenced
+
+MAX_STREAMS_PER_GROUP = 1000
+
+
+@dataclass(eq=False)
+class DeltaStream:
+    """One attempt's deltas. After an `error` none is written, so the log never has a gap."""
+
+    conversation: str
+    token: int
+    waiting: list[bytes] = field(default_factory=list)
+    written: asyncio.Event = field(default_factory=asyncio.Event)
+    error: Exception | None = None
+
+
+class DeltaWriter:
+    """Starts a write at once. What arrives in the meantime makes up the next one."""
+
+    def __init__(self, database: Database, bodies: Bodies) -> None:
+        self._database = database
+        self._bodies = bodies
+        self._due: dict[DeltaStream, None] = {}
+        self._task: asyncio.Task[None] | None = None
+
+    def add(self, stream: DeltaStream, json: bytes) -> None:
+        if stream.error:
+            raise stream.error
+        stream.waiting.append(json)
+        stream.written.clear()
+        self._due[stream] = None
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._write_all())
+
+    async def _write_all(self) -> None:
+        while self._due:
+            streams = list(self._due)[:MAX_STREAMS_PER_GROUP]
+            taken = {stream: stream.waiting for stream in streams if not stream.error}
+            for stream in streams:
+                stream.waiting = []
+                del self._due[stream]
+            try:
+                encode = self._bodies.encode
+                group = {s: [await encode(json) for json in jsons] for s, jsons in taken.items()}
+                write = partial(_append, group=group)
+                for stream in await self._database.write(write, durable=False) if group else ():
+                    stream.error = Fenced()
+            except Exception as error:
+                for stream in streams:
+                    stream.error = error
+            for stream in streams:
+                if stream not in self._due:
+                    stream.written.set()
+
+
+def _append(tx: Transaction, group: dict[DeltaStream, list[Body]]) -> list[DeltaStream]:
+    """Write the group, and return the streams that have been fenced out."""
+    keys = {stream.conversation for stream in group}
+    # Locking in sorted order keeps workers from deadlocking.
+    locked = tx.execute(
+        "SELECT id, token, run, last_offset FROM conversations "
+        f"WHERE id IN ({marks(keys)}) ORDER BY id {tx.for_update}",
+        *keys,
+    )
+    current = {(key, token): (run, last_offset) for key, token, run, last_offset in locked}
+    rows, ends, fenced = [], {}, []
+    for stream, bodies in group.items():
+        if (key := stream.conversation, stream.token) not in current:
+            fenced.append(stream)
+            continue
+        run, last = current[key, stream.token]
+        rows += [(key, offset, run, body.data) for offset, body in enumerate(bodies, last + 1)]
+        ends[key] = last + len(bodies)
+        save_blobs(tx, key, bodies)
+    if ends:
+        insert(tx, "updates", rows)
+        tx.execute(
+            f"WITH ends (id, last_offset) AS (VALUES {', '.join(['(?, ?)'] * len(ends))}) "
+            "UPDATE conversations SET last_offset = ends.last_offset "
+            "FROM ends WHERE conversations.id = ends.id",
+            *(value for end in ends.items() for value in end),
+        )
+        tx.announce(ends)
+    return fenced

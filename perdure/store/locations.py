@@ -1,0 +1,34 @@
+"""Where the store is."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from perdure.protocol.errors import PerdureError
+from perdure.store.database import Database
+from perdure.store.sqlite import SqliteDatabase
+
+_SQLITE = "sqlite:///"
+
+
+def store_url(url: str | None = None) -> str:
+    """The given URL, else PERDURE_STORE, else a file in the user's data folder."""
+    url = url or os.environ.get("PERDURE_STORE", "").strip()
+    return url or f"{_SQLITE}{user_data_path('perdure') / 'store.db'}"
+
+
+def sqlite_path(url: str) -> Path | None:
+    if not url.startswith(_SQLITE):
+        return None
+    return Path(url.removeprefix(_SQLITE)).expanduser().absolute()
+
+
+def open_database(url: str) -> Database:
+    if (path := sqlite_path(url)) and path.name != ":memory:":
+        return SqliteDatabase(path)
+    # The URL isn't repeated, since it may hold a password.
+    raise PerdureError(
+        "invalid_input",
+        "the store must be sqlite:///relative/file.db or sqlite:////absolute/file.db",
+    )

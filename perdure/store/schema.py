@@ -1,0 +1,32 @@
+"""Numbered migrations, and the identity of a store."""
+
+import re
+import uuid
+from importlib.resources import files
+
+from perdure.store.database import Transaction
+from perdure.store.errors import StoreError
+
+MIGRATIONS = sorted((files(__package__) / "migrations").iterdir(), key=lambda file: file.name)
+
+
+def migrate(tx: Transaction, location: str) -> str:
+    """Bring the schema up to date, and return the store's identity."""
+    tx.lock_schema()
+    tx.execute("CREATE TABLE IF NOT EXISTS store (identity TEXT NOT NULL, version BIGINT NOT NULL)")
+    if not (rows := tx.execute("SELECT identity, version FROM store")):
+        rows = [(uuid.uuid4().hex[:12], 0)]
+        tx.execute("INSERT INTO store VALUES (?, ?)", *rows[0])
+    [(identity, version)] = rows
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            "store_mismatch",
+            f"{location} has format version {version}, and this release of Perdure knows only "
+            f"up to {len(MIGRATIONS)}; upgrade Perdure",
+        )
+    for number, file in enumerate(MIGRATIONS[version:], version + 1):
+        for statement in re.sub("--.*", "", file.read_text("utf-8")).split(";"):
+            if statement.strip():
+                tx.execute(statement)
+        tx.execute("UPDATE store SET version = ?", number)
+    return str(identity)

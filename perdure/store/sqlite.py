@@ -1,0 +1,118 @@
+"""SQLite, for the processes of one host."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from perdure.store.database import Transaction
+from perdure.store.errors import StoreError
+
+T = TypeVar("T")
+
+BUSY_SECONDS = 5.0
+# SQLite can't notify another process, so readers poll: fast after a change, then ever slower.
+FASTEST_POLL, SLOWEST_POLL = 0.002, 0.05
+
+
+class _Connection:
+    """A connection with a thread of its own."""
+
+    for_update = ""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="perdure-sqlite")
+        self._connection: sqlite3.Connection | None = None
+
+    def execute(self, sql: str, *parameters: Any) -> list[Any]:
+        self._connection = self._connection or self._connect()
+        return self._connection.execute(sql, parameters).fetchall()
+
+    def lock_schema(self) -> None:
+        """A write transaction already excludes all others."""
+
+    def announce(self, conversations: Collection[str]) -> None:
+        """Readers notice any commit."""
+
+    async def run(self, work: Callable[["_Connection"], T]) -> T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work, self)
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise StoreError("store_unavailable", f"{self._path}: {error}") from error
+
+    async def close(self) -> None:
+        await self.run(lambda _: self._connection and self._connection.close())
+        self._thread.shutdown(wait=False)
+
+    def _connect(self) -> sqlite3.Connection:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        if not self._path.exists():
+            self._path.touch(mode=0o600)
+        connection = sqlite3.connect(self._path, timeout=BUSY_SECONDS, isolation_level=None)
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                connection.execute("PRAGMA journal_mode = WAL")
+                return connection
+            except sqlite3.OperationalError:
+                # Processes that create the file together get no busy timeout on this statement.
+                if time.monotonic() > deadline:
+                    connection.close()
+                    raise
+                time.sleep(0.01)
+
+
+class SqliteDatabase:
+    def __init__(self, path: Path) -> None:
+        self.location = f"sqlite:///{path}"
+        self._writer, self._reader, self._watcher = (_Connection(path) for _ in range(3))
+        self._durable: bool | None = None
+        self._version: int | None = None
+        self._changed_at = time.monotonic()
+
+    async def read(self, work: Callable[[Transaction], T]) -> T:
+        return await self._reader.run(work)
+
+    async def write(self, work: Callable[[Transaction], T], *, durable: bool = True) -> T:
+        def transact(connection: _Connection) -> T:
+            if durable != self._durable:
+                connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                self._durable = durable
+            # A read lock can't wait for its upgrade, so the write lock is taken first.
+            connection.execute("BEGIN IMMEDIATE")
+            try:
+                result = work(connection)
+                connection.execute("COMMIT")
+            except BaseException:
+                with suppress(sqlite3.Error):
+                    connection.execute("ROLLBACK")
+                raise
+            return result
+
+        return await self._writer.run(transact)
+
+    async def changed(self, conversations: Collection[str]) -> None:
+        while (version := await self._watcher.run(self._poll)) == self._version:
+            pass
+        self._version, self._changed_at = version, time.monotonic()
+
+    async def close(self) -> None:
+        for connection in (self._watcher, self._reader, self._writer):
+            await connection.close()
+
+    def _poll(self, connection: _Connection) -> int:
+        """Return the data's version once it has changed, or after a short while."""
+        deadline = time.monotonic() + SLOWEST_POLL
+        while True:
+            [(version,)] = connection.execute("PRAGMA data_version")
+            now = time.monotonic()
+            if version != self._version or now > deadline:
+                return int(version)
+            time.sleep(min(max((now - self._changed_at) / 100, FASTEST_POLL), SLOWEST_POLL))

@@ -1,0 +1,130 @@
+"""The store, as workers and clients use it."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from temporalio.converter import PayloadCodec
+
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.messages import Message
+from perdure.protocol.requests import Injection, RunRequest, Stored
+from perdure.protocol.steps import Batch
+from perdure.protocol.updates import AgentResponseUpdate, RunEvent
+from perdure.store import schema, steps
+from perdure.store.attempts import Attempt
+from perdure.store.bodies import Bodies, save_blobs
+from perdure.store.database import Database
+from perdure.store.deltas import DeltaStream, DeltaWriter
+from perdure.store.locations import open_database
+from perdure.store.tails import Tails, UpdateRow
+from perdure.store.transcripts import Transcripts
+
+_START = AgentResponseUpdate(event=RunEvent(type="start")).to_json()
+
+
+class Store:
+    def __init__(self, database: Database, identity: str, codec: PayloadCodec | None) -> None:
+        self.database = database
+        self.identity = identity
+        self._bodies = Bodies(database, codec)
+        self._deltas = DeltaWriter(database, self._bodies)
+        self._tails = Tails(database)
+        self.transcripts = Transcripts(database, self._bodies)
+
+    @classmethod
+    async def open(cls, url: str, codec: PayloadCodec | None = None) -> "Store":
+        database = open_database(url)
+        try:
+            identity = await database.write(lambda tx: schema.migrate(tx, database.location))
+        except BaseException:
+            await database.close()
+            raise
+        return cls(database, identity, codec)
+
+    async def close(self) -> None:
+        self._tails.close()
+        await self.database.close()
+
+    async def begin(
+        self,
+        writer: steps.Writer,
+        request: RunRequest | None = None,
+        *,
+        resume_with: Sequence[AgentResponseUpdate] = (),
+        durable: bool = False,
+    ) -> Attempt:
+        """Begin an attempt at a step. A run's first step brings its `request`.
+
+        If the workflow was reset, its stream starts over: its messages, then `resume_with`.
+        """
+        encode = self._bodies.encode
+        opening = steps.Opening(
+            request=await encode(request.to_json()) if request else None,
+            session=bool(request and request.session),
+            before=[await encode(_START)],
+            after=[await encode(update.to_json()) for update in resume_with],
+        )
+        work = partial(steps.begin, writer=writer, opening=opening)
+        begun = await self.database.write(work, durable=durable)
+        return Attempt(
+            writer,
+            begun.attempts,
+            await self._bodies.decode(begun.result) if begun.result else None,
+            request or RunRequest.model_validate_json(await self._bodies.decode(begun.request)),
+            await self.transcripts.load(writer.conversation, begun.head),
+            begun.draft,
+            begun.first_offset,
+            self.database,
+            self._bodies,
+            self.transcripts,
+            self._deltas,
+            DeltaStream(writer.conversation, begun.token),
+        )
+
+    async def upload(self, conversation: str, injections: list[Injection]) -> Stored:
+        """Keep input that is too large to travel through Temporal."""
+        json = Batch(injections=injections).to_json()
+        key, body = self._bodies.hash(json), await self._bodies.encode(json)
+        upload = replace(body, blobs={**body.blobs, key: body.data})
+        await self.database.write(lambda tx: save_blobs(tx, conversation, [upload]))
+        return Stored(stored=key, count=sum(injection.count for injection in injections))
+
+    async def download(self, conversation: str, stored: Stored) -> list[Injection]:
+        rows = await self.database.read(
+            lambda tx: tx.execute(
+                "SELECT body FROM blobs JOIN blob_uses USING (hash) "
+                "WHERE conversation = ? AND hash = ?",
+                *(conversation, stored.stored),
+            )
+        )
+        if not rows:
+            raise PerdureError(
+                "invalid_input",
+                f"the input was uploaded to a store other than {self.database.location}; "
+                "give the client and the worker the same PERDURE_STORE",
+            )
+        return Batch.model_validate_json(await self._bodies.decode(rows[0][0])).injections
+
+    async def has_run(self, conversation: str, run: str) -> bool:
+        select = "SELECT 1 FROM runs WHERE conversation = ? AND run = ?"
+        return bool(await self.database.read(lambda tx: tx.execute(select, conversation, run)))
+
+    async def transcript(self, conversation: str) -> list[Message]:
+        select = "SELECT head FROM conversations WHERE id = ?"
+        rows = await self.database.read(lambda tx: tx.execute(select, conversation))
+        transcript = await self.transcripts.load(conversation, rows[0][0] if rows else None)
+        return list(transcript.messages)
+
+    def follow(
+        self, conversation: str, run: str, after: int, until: asyncio.Future[Any]
+    ) -> AsyncGenerator[list[UpdateRow], None]:
+        """A run's log, in batches. It ends when `until` is done and all has been read."""
+        return self._tails.follow(conversation, run, after, until)
+
+    async def update(self, row: UpdateRow) -> AgentResponseUpdate:
+        update = AgentResponseUpdate.model_validate_json(await self._bodies.decode(row.body))
+        update.offset = row.offset
+        return update

@@ -1,0 +1,73 @@
+"""Transcripts in memory, so that a step loads only what is new."""
+
+from collections import OrderedDict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from perdure.protocol.messages import Message
+from perdure.store.bodies import Bodies
+from perdure.store.conversations import select_chain
+from perdure.store.database import Database
+
+CACHE_BYTES = 64_000_000
+"""Measured as JSON. With the objects and the provider's format, memory is a few times this."""
+MESSAGE_OVERHEAD_BYTES = 500
+
+
+@dataclass(eq=False)
+class Transcript:
+    """The messages up to `head`, and the run that wrote each. It only ever grows."""
+
+    head: str | None = None
+    messages: list[Message] = field(default_factory=list)
+    runs: list[str] = field(default_factory=list)
+    size: int = 0
+    converted: dict[Hashable, list[Any]] = field(default_factory=dict)
+
+    def append(self, head: str, run: str, message: Message, size: int) -> None:
+        self.head = head
+        self.messages.append(message)
+        self.runs.append(run)
+        self.size += size + MESSAGE_OVERHEAD_BYTES
+
+    def of_run(self, run: str) -> list[Message]:
+        start = len(self.runs)
+        while start and self.runs[start - 1] == run:
+            start -= 1
+        return self.messages[start:]
+
+
+class Transcripts:
+    """The latest transcript of each conversation. The least recently used goes first."""
+
+    def __init__(self, database: Database, bodies: Bodies, limit: int = CACHE_BYTES) -> None:
+        self._database = database
+        self._bodies = bodies
+        self._limit = limit
+        self._cached: OrderedDict[str, tuple[Transcript, int]] = OrderedDict()
+        self._size = 0
+
+    async def load(self, conversation: str, head: str | None) -> Transcript:
+        transcript = self._cached.get(conversation, (Transcript(), 0))[0]
+        if head is None:
+            transcript = Transcript()
+        while (known := transcript.head) != head:
+            rows = await self._database.read(lambda tx: select_chain(tx, conversation, head, known))
+            texts = [await self._bodies.decode(row.body) for row in rows]
+            if transcript.head != known:
+                continue
+            if not rows:
+                raise LookupError(f"the store has no message {head}")
+            if rows[0].parent != known:
+                transcript = Transcript()
+            for row, json in zip(rows, texts, strict=True):
+                transcript.append(row.id, row.run, Message.model_validate_json(json), len(json))
+        self.keep(conversation, transcript)
+        return transcript
+
+    def keep(self, conversation: str, transcript: Transcript) -> None:
+        self._size += transcript.size - self._cached.pop(conversation, (None, 0))[1]
+        self._cached[conversation] = (transcript, transcript.size)
+        while self._size > self._limit and len(self._cached) > 1:
+            self._size -= self._cached.popitem(last=False)[1][1]
