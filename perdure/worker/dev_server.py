@@ -28,9 +28,7 @@ HOW_TO_INSTALL = (
 # Only throttles are lifted. Size limits stay as they are in production.
 DYNAMIC_CONFIG = {
     "history.transferProcessorMaxPollRPS": "1000",
-    "history.timerProcessorMaxPollRPS": "1000",
-    "history.visibilityProcessorMaxPollRPS": "1000",
-    "history.workflowIdReuseMinimalInterval": '"0s"',
+    "history.workflowIdReuseMinimalInterval": '"0s"',  # Else each continue-as-new takes 1 s.
     "system.enableActivityEagerExecution": "true",
 }
 
@@ -110,7 +108,8 @@ async def dev_server(
             dev_server_log_level="never",
             dev_server_startup_timeout=STARTUP_TIMEOUT,
             dev_server_extra_args=[
-                f"--dynamic-config-value={key}={value}" for key, value in DYNAMIC_CONFIG.items()
+                "--output=none",
+                *(f"--dynamic-config-value={key}={value}" for key, value in DYNAMIC_CONFIG.items()),
             ],
         )
     except RuntimeError as error:
