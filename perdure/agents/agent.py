@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from perdure.agents.retry import Retry, check_retry
 from perdure.agents.tool import Tool
-from perdure.protocol.errors import explain
+from perdure.protocol.errors import PerdureError, explain
 from perdure.protocol.options import AnyOptions, merge_retry
 from perdure.protocol.requests import Limits
 from perdure.providers.model import Model
@@ -68,7 +68,10 @@ class Agent:
 
 def _check_model(model: str | Model) -> str | Model:
     if isinstance(model, str):
-        check_model_name(model)
+        try:
+            check_model_name(model)
+        except PerdureError as error:
+            raise ValueError(error.message) from None
     elif not isinstance(model, Model):
         raise TypeError(
             f"model must be a name such as 'openai:gpt-5.4' or a Model, not {type(model).__name__}"
