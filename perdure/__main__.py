@@ -1,0 +1,3 @@
+from perdure.cli import app
+
+app(prog_name="perdure")

@@ -1,0 +1,42 @@
+"""What the commands share: their options, and how they run and fail."""
+
+import asyncio
+import functools
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, ParamSpec
+
+import typer
+
+from perdure.cli.terminal import note
+
+P = ParamSpec("P")
+
+INTERRUPTED = 130
+
+Address = Annotated[
+    str | None,
+    typer.Option(help="Temporal's host:port.", show_default="TEMPORAL_ADDRESS or localhost:7233"),
+]
+TaskQueue = Annotated[
+    str | None, typer.Option(help="The task queue.", show_default="PERDURE_TASK_QUEUE or perdure")
+]
+
+
+def command(function: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
+    """Run an async command, and turn an error that isn't a bug into one line and exit code 1."""
+
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        from temporalio.service import RPCError
+
+        from perdure.protocol.errors import PerdureError
+
+        try:
+            asyncio.run(function(*args, **kwargs))
+        except KeyboardInterrupt:
+            raise typer.Exit(INTERRUPTED) from None
+        except (PerdureError, RPCError) as error:
+            note(f"error: {' '.join(str(error).split())}", "bold red")
+            raise typer.Exit(1) from None
+
+    return run

@@ -1,0 +1,77 @@
+"""Waiting on a run from the command line."""
+
+import asyncio
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.service import RPCError
+
+from perdure import Client, Run
+from perdure.cli.render import RunView
+from perdure.cli.terminal import note, say_json
+
+PATIENCE = 2.0
+"""Seconds before a missing worker is mentioned. One that is just starting gets that long."""
+
+
+async def follow(
+    client: Client, run: Run, *, as_json: bool, address: str | None, after: int = 0
+) -> None:
+    """Print a run's updates until it ends. Ctrl-C leaves the run going."""
+    try:
+        async with minding_workers(client, run), run.stream(after=after) as updates:
+            with RunView() as view:
+                async for update in updates:
+                    if as_json:
+                        say_json(update.to_dict())
+                        after = update.offset or after
+                    else:
+                        view.show(update)
+    except asyncio.CancelledError:
+        target = [run.id, *(["--address", address] if address else [])]
+        resume = ["--json", "--after", str(after)] if as_json else []
+        note(
+            f"\nDetached. The run goes on.\n"
+            f"  Come back:  perdure watch {shlex.join([*target, *resume])}\n"
+            f"  Stop it:    perdure cancel {shlex.join(target)}",
+            "none",
+        )
+        raise
+
+
+@asynccontextmanager
+async def minding_workers(client: Client, run: Run) -> AsyncIterator[None]:
+    """If the block takes a while and no worker serves the run, say that this is why."""
+
+    async def mind() -> None:
+        await asyncio.sleep(PATIENCE)
+        await warn_if_unserved(client, run)
+
+    minding = asyncio.create_task(mind())
+    try:
+        yield
+    finally:
+        minding.cancel()
+
+
+async def warn_if_unserved(client: Client, run: Run) -> None:
+    temporal = client.temporal
+    with suppress(RPCError):  # A caller may be allowed to start runs but not to inspect queues.
+        queue = (await temporal.get_workflow_handle(run.id).describe()).task_queue
+        description = await temporal.workflow_service.describe_task_queue(
+            DescribeTaskQueueRequest(
+                namespace=temporal.namespace,
+                task_queue=TaskQueue(name=queue),
+                task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+            )
+        )
+        if not description.pollers:
+            note(
+                f"warning: no worker is polling the task queue {queue!r}, so the run waits. "
+                "Start one with `perdure worker FILE`.",
+                "yellow",
+            )

@@ -1,0 +1,116 @@
+"""Shows a run to a person: what the agent says on stdout, and what it does on stderr."""
+
+from collections import deque
+from typing import Self
+
+from rich.live import Live
+from rich.text import Text
+
+from perdure.cli.terminal import inert, note, say, stderr, stdout
+from perdure.protocol.content import FunctionCallContent, FunctionResultContent
+from perdure.protocol.fold import Fold
+from perdure.protocol.messages import Message
+from perdure.protocol.updates import AgentResponseUpdate, RunEvent
+from perdure.protocol.values import preview
+
+DRAFT_PIECES = 4000
+"""How many of the latest fragments a terminal keeps on show. More than fit on a screen."""
+
+
+class RunView:
+    """Prints a message only once it is final, since printed text can't be taken back.
+
+    Until then a terminal shows it as a draft, which is erased if the message is withdrawn.
+    """
+
+    def __init__(self) -> None:
+        self._message_id: str | None = None
+        self._fold = Fold()
+        self._draft: deque[str] = deque(maxlen=DRAFT_PIECES)
+        self._tool_names: dict[str, str] = {}
+        self._live: Live | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._take()
+
+    def show(self, update: AgentResponseUpdate) -> None:
+        if update.event:
+            self._show_event(update.event)
+        elif update.input_id:
+            note(f"> {update.role}: {preview(update.text)}", "bold cyan")
+        elif results := [c for c in update.contents if isinstance(c, FunctionResultContent)]:
+            for result in results:
+                name = self._tool_names.pop(result.call_id, "tool")
+                failed = result.exception is not None
+                line = f"← {name}{' failed' if failed else ''}: {preview(result.result)}"
+                note(line, "red" if failed else "green")
+        else:
+            self._extend(update)
+
+    def _show_event(self, event: RunEvent) -> None:
+        match event.type:
+            case "retry":
+                wait = f" in {event.delay:.1f} s" if event.delay else ""
+                cause = preview(f"{event.kind}: {event.message}")
+                note(f"↻ attempt {event.attempt} failed, retrying{wait} ({cause})", "yellow")
+            case "notice":
+                note(f"! {preview(event.message, 1000)}", "yellow")
+            case "end" if event.kind == "completed":
+                self._print()
+            case "start" | "end":
+                self._withdraw()
+
+    def _extend(self, update: AgentResponseUpdate) -> None:
+        if update.message_id != self._message_id:
+            if not (update.contents or update.finish_reason):
+                return
+            self._print()
+            self._message_id = update.message_id
+        elif update.merge_mode == "replace":
+            self._take() if update.contents else self._withdraw()
+        self._fold.add(update)
+        if update.finish_reason:
+            self._print()
+            if update.finish_reason not in ("stop", "tool_calls"):
+                note(f"! the model stopped early: {update.finish_reason}", "yellow")
+        elif update.text and stdout.is_terminal and stderr.is_terminal:
+            self._draft.append(update.text)
+            if self._live is None:
+                self._live = Live(
+                    console=stderr,
+                    get_renderable=self._render_draft,
+                    refresh_per_second=15,
+                    transient=True,
+                    redirect_stdout=False,
+                )
+                self._live.start()
+
+    def _render_draft(self) -> Text:
+        rows = max(stderr.height - 2, 1)
+        tail = "".join(self._draft.copy())[-rows * stderr.width :]
+        return Text("\n").join(Text(inert(tail)).wrap(stderr, stderr.width)[-rows:])
+
+    def _take(self) -> list[Message]:
+        """Remove the unfinished message from the view, and return it."""
+        if self._live:
+            self._live.stop()
+            self._live = None
+        self._draft.clear()
+        fold, self._fold = self._fold, Fold()
+        return fold.response().messages
+
+    def _withdraw(self) -> None:
+        if text := "".join(message.text for message in self._take()):
+            note(f"✗ withdrew an unfinished message of {len(text)} characters", "yellow")
+
+    def _print(self) -> None:
+        for message in self._take():
+            if message.text:
+                say(message.text.removesuffix("\n"))
+            for call in message.contents:
+                if isinstance(call, FunctionCallContent):
+                    self._tool_names[call.call_id] = call.name
+                    note(f"→ {preview(f'{call.name} {call.arguments_json}')}", "blue")

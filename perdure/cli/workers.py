@@ -1,0 +1,108 @@
+"""Commands that serve agents."""
+
+import asyncio
+import shlex
+import signal
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import platformdirs
+import typer
+
+import perdure
+from perdure.cli.command import Address, TaskQueue, command
+from perdure.cli.terminal import say
+
+if TYPE_CHECKING:
+    from temporalio.worker import Worker
+
+TEMPORAL_PORT = 7233
+UI_PORT = 8233
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Level(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+    error = "error"
+
+
+Sources = Annotated[
+    list[str],
+    typer.Argument(metavar="FILE_OR_MODULE...", help="Where the agents are, such as agents.py."),
+]
+JsonLogs = Annotated[bool, typer.Option("--json", help="Log one JSON object per line.")]
+LogLevel = Annotated[Level, typer.Option(case_sensitive=False, help="The least that is logged.")]
+
+
+@command
+async def worker(
+    sources: Sources,
+    address: Address = None,
+    task_queue: TaskQueue = None,
+    as_json: JsonLogs = False,
+    log_level: LogLevel = Level.info,
+) -> None:
+    """Serve every Agent in these files or modules."""
+    from perdure.cli.loading import load_agents
+    from perdure.worker import create_worker
+    from perdure.worker.logging import configure_logging
+
+    configure_logging(json=as_json, level=log_level.value)
+    agents = load_agents(sources)
+    async with await perdure.connect(address=address, task_queue=task_queue) as client:
+        serving = create_worker(client.temporal, agents, task_queue=client.task_queue)
+        await _serve(serving, [agent.name for agent in agents])
+
+
+@command
+async def dev(
+    sources: Sources,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="Temporal's port.")] = TEMPORAL_PORT,
+    ui_port: Annotated[int, typer.Option(min=1, max=65535, help="Its UI's port.")] = UI_PORT,
+    task_queue: TaskQueue = None,
+    as_json: JsonLogs = False,
+    log_level: LogLevel = Level.info,
+) -> None:
+    """Serve agents with an embedded Temporal server and its UI. Runs survive a restart."""
+    from perdure.cli.loading import load_agents
+    from perdure.worker import create_worker
+    from perdure.worker.dev_server import dev_server
+    from perdure.worker.logging import configure_logging
+
+    configure_logging(json=as_json, level=log_level.value)
+    agents = load_agents(sources)
+    database = platformdirs.user_data_path("perdure") / "temporal.db"
+    async with dev_server(port=port, ui=True, ui_port=ui_port, database=database) as server:
+        serving = create_worker(server.client, agents, task_queue=task_queue)
+        example = ["perdure", "run", agents[0].name, "Hello"]
+        if port != TEMPORAL_PORT:
+            example += ["--address", server.address]
+        if task_queue:
+            example += ["--task-queue", task_queue]
+        say(
+            f"Temporal     {server.address}\n"
+            f"Temporal UI  {server.ui_url}\n"
+            f"State        {database.parent}\n"
+            f"Try          {shlex.join(example)}"
+        )
+        await _serve(serving, [agent.name for agent in agents])
+
+
+async def _serve(worker: "Worker", names: list[str]) -> None:
+    """Serve until a signal comes, and then drain. A second signal ends the process at once."""
+    import structlog
+
+    log = structlog.get_logger()
+    loop = asyncio.get_running_loop()
+    stop = asyncio.Event()
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    async with worker:
+        log.info("serving", agents=names, task_queue=worker.task_queue)
+        await stop.wait()
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        log.info("finishing the calls under way; press Ctrl-C to stop at once")
+    log.info("stopped")

@@ -1,0 +1,89 @@
+import json
+
+from perdure.cli.render import RunView
+from perdure.cli.reports import transcript_lines
+from perdure.cli.terminal import say_json
+from perdure.protocol.content import FunctionCallContent, FunctionResultContent, TextContent
+from perdure.protocol.messages import Message
+from perdure.protocol.updates import AgentResponseUpdate, RunEvent
+
+HOSTILE = "\x1b]0;title\x07\x9b2J\r[bold]x[/bold] [/nope] :smile:"
+SHOWN = r"\x1b]0;title\x07\x9b2J\r[bold]x[/bold] [/nope] :smile:"
+
+
+def said(text="", id="m1", role="assistant", **fields):
+    contents = [TextContent(text=text)] if text else []
+    return AgentResponseUpdate(message_id=id, role=role, **{"contents": contents, **fields})
+
+
+def event(type, **fields):
+    return AgentResponseUpdate(event=RunEvent(type=type, **fields))
+
+
+def view(capsys, *updates):
+    with RunView() as shown:
+        for update in updates:
+            shown.show(update)
+    return capsys.readouterr()
+
+
+def test_a_pipe_never_gets_withdrawn_text(capsys):
+    out, err = view(
+        capsys,
+        said("First try"),
+        event("retry", kind="network", message="cut", attempt=1, delay=0.5),
+        said(merge_mode="replace"),
+        said("Second\t"),
+        said("try", finish_reason="stop"),
+        event("end", kind="completed"),
+    )
+    assert out == "Second\ttry\n"
+    assert "attempt 1 failed, retrying in 0.5 s (network: cut)" in err
+    assert "withdrew an unfinished message of 9 characters" in err
+
+
+def test_a_run_that_is_cut_short_leaves_only_its_finished_messages(capsys):
+    out, _ = view(
+        capsys, said("Done.", finish_reason="stop"), said("Half", "m2"), event("end", kind="failed")
+    )
+    assert out == "Done.\n"
+
+
+def test_calls_are_shown_whole_and_results_by_name(capsys):
+    out, err = view(
+        capsys,
+        said("Hurry", "u1", "user", input_id="i1"),
+        said(contents=[FunctionCallContent(call_id="c", name="find", arguments='{"id"')]),
+        said(contents=[FunctionCallContent(call_id="c", arguments=": 7}")]),
+        said(finish_reason="tool_calls"),
+        said(
+            "",
+            "t",
+            "tool",
+            contents=[FunctionResultContent(call_id="c", result="no", exception="E")],
+        ),
+    )
+    assert (out, err) == ("", '> user: Hurry\n→ find {"id": 7}\n← find failed: no\n')
+
+
+def test_control_sequences_and_markup_stay_text(capsys):
+    out, err = view(
+        capsys,
+        said(HOSTILE, "u1", "user", input_id="i1"),
+        event("notice", message=HOSTILE),
+        *map(said, HOSTILE),
+        said(finish_reason="stop"),
+    )
+    assert out == SHOWN + "\n"
+    assert err.count("[bold]x[/bold] [/nope] :smile:") == 2
+    assert err.replace("\n", "").isprintable()
+
+    say_json(HOSTILE)
+    line = capsys.readouterr().out.rstrip("\n")
+    assert line.isprintable()
+    assert json.loads(line) == HOSTILE
+
+
+def test_text_cannot_pass_for_another_message_in_a_transcript():
+    lines = transcript_lines([Message("user", "hi\nassistant:\nyes")])
+    assert "\n".join(lines) == "user:\n  hi\n  assistant:\n  yes"
