@@ -1,0 +1,38 @@
+"""Run LLM agents as durable Temporal jobs."""
+
+from perdure import retry
+from perdure.agents.agent import Agent
+from perdure.agents.context import ToolContext
+from perdure.agents.tool import Tool, tool
+from perdure.client.agent import AgentHandle
+from perdure.client.client import Client, connect
+from perdure.client.run import Run
+from perdure.client.stream import ResponseStream
+from perdure.protocol.content import Content
+from perdure.protocol.errors import PerdureError, RunError
+from perdure.protocol.messages import Message
+from perdure.protocol.response import AgentResponse
+from perdure.protocol.status import RunStatus
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.usage import Usage
+
+__all__ = [
+    "Agent",
+    "AgentHandle",
+    "AgentResponse",
+    "AgentResponseUpdate",
+    "Client",
+    "Content",
+    "Message",
+    "PerdureError",
+    "ResponseStream",
+    "Run",
+    "RunError",
+    "RunStatus",
+    "Tool",
+    "ToolContext",
+    "Usage",
+    "connect",
+    "retry",
+    "tool",
+]

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from perdure.protocol.values import SPARSE, JsonObject, Text, Wire
 
@@ -30,9 +30,9 @@ class Annotation(Wire):
     file_id: Text | None = None
     tool_name: Text | None = None
     snippet: Text | None = None
-    annotated_regions: Annotated[list[TextSpan], SPARSE] = []
+    annotated_regions: Annotated[list[TextSpan], SPARSE] = Field(default_factory=list)
     annotated_regions_coordinate_space: Literal["content", "source"] = "content"
-    additional_properties: Annotated[JsonObject, SPARSE] = {}
+    additional_properties: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
 
     def shifted(self, by: int) -> Self:
         """This annotation once `by` characters stand in front of its content."""

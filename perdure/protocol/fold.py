@@ -126,7 +126,7 @@ class Fold:
         self._drafts: list[_Draft] = []
         self._by_id: dict[str, _Draft] = {}
         self._usage = Usage()
-        self._finish_reason: str | None = None
+        self.finish_reason: str | None = None
         self._value: Any = None
 
     def add(self, update: AgentResponseUpdate) -> None:
@@ -135,7 +135,7 @@ class Fold:
                 self._start()
             return
         if update.finish_reason:
-            self._finish_reason, self._value = update.finish_reason, update.value
+            self.finish_reason, self._value = update.finish_reason, update.value
         draft = self._draft_for(update)
         if update.merge_mode == "replace":
             draft.clear()
@@ -154,7 +154,7 @@ class Fold:
         return AgentResponse(
             messages=[d.message() for d in self._drafts if d.items and not d.input_id],
             usage=self._usage,
-            finish_reason=self._finish_reason,
+            finish_reason=self.finish_reason,
             value=self._value,
         )
 

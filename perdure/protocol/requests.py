@@ -22,7 +22,7 @@ from perdure.protocol.content import (
 from perdure.protocol.errors import invalid_input
 from perdure.protocol.messages import Message
 from perdure.protocol.options import AnyOptions
-from perdure.protocol.values import SPARSE, Json, JsonObject, Text, Wire, plain
+from perdure.protocol.values import SPARSE, JsonObject, Text, Wire, plain
 
 Mode = Literal["steer", "queue", "interrupt"]
 InputItem = str | Content | Message | Mapping[str, Any]
@@ -112,7 +112,7 @@ class RunRequest(Request):
     instructions: Text | None = None
     tools: Annotated[list[Text | JsonObject], SPARSE] = Field(default_factory=list)
     options: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
-    context: Json = None
+    context: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
     limits: Limits | None = None
 
     @model_validator(mode="before")
@@ -152,6 +152,9 @@ R = TypeVar("R", bound=Request)
 def parse(kind: type[R], value: object) -> R:
     """Read a caller's request. Any mistake is an `invalid_input` error that names it."""
     with invalid_input("request" if kind is RunRequest else kind.__name__.lower()):
+        given = value.get("input") if isinstance(value, Mapping) else value
+        if any(isinstance(item, bytes) for item in (given if isinstance(given, list) else [given])):
+            raise ValueError("bytes are ambiguous; send text, or data content with a media type")
         return kind.model_validate(plain(value), extra="forbid").checked()
 
 

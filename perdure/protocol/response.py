@@ -1,12 +1,13 @@
 """What a run returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from perdure.protocol.content import TextContent
 from perdure.protocol.messages import Message
+from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Usage
 from perdure.protocol.values import SPARSE, JsonObject, Wire
 
@@ -29,6 +30,13 @@ class AgentResponse(Wire):
     finish_reason: str | None = None
     head: str | None = None
     additional_properties: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
+
+    @classmethod
+    def from_updates(cls, updates: Iterable[AgentResponseUpdate]) -> "AgentResponse":
+        """Fold a run's updates. The result equals the run's response, apart from `head`."""
+        from perdure.protocol.fold import Fold  # which builds this class
+
+        return Fold(updates).response()
 
     @property
     def text(self) -> str:

@@ -1,6 +1,7 @@
 """A response as a workflow result, which has to fit in a payload."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Any
 
 from pydantic_core import to_json
@@ -25,8 +26,4 @@ def to_result(response: AgentResponse) -> dict[str, Any]:
 
 
 def _fits(pieces: Iterable[bytes]) -> bool:
-    size = 0
-    for piece in pieces:
-        if (size := size + len(piece)) > FIELD_BYTES:
-            return False
-    return True
+    return all(size <= FIELD_BYTES for size in accumulate(map(len, pieces)))

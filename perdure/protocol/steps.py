@@ -82,3 +82,4 @@ class ToolOutcome(Wire):
 
 class Batch(Wire):
     injections: list[Injection]
+    store: str | None = None

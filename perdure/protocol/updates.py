@@ -43,9 +43,9 @@ class AgentResponseUpdate(Wire):
     additional_properties: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
 
     @classmethod
-    def of(cls, message: Message) -> "AgentResponseUpdate":
+    def of(cls, message: Message, merge_mode: MergeMode = "append") -> "AgentResponseUpdate":
         """A whole message as one update."""
-        return cls(**dict(message))
+        return cls(**dict(message), merge_mode=merge_mode)
 
     @property
     def text(self) -> str:

@@ -1,9 +1,12 @@
 """An activity's hold on a conversation."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
+
+import structlog
 
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import RunRequest
@@ -13,8 +16,10 @@ from perdure.store import steps
 from perdure.store.bodies import Bodies
 from perdure.store.database import Database
 from perdure.store.deltas import DeltaStream, DeltaWriter
-from perdure.store.errors import Fenced
+from perdure.store.errors import Fenced, StoreError
 from perdure.store.transcripts import Transcript, Transcripts
+
+log = structlog.get_logger("perdure")
 
 
 class Entry(NamedTuple):
@@ -37,11 +42,13 @@ class Attempt:
     """Every write raises Fenced once a later attempt, turn or run has begun.
 
     `number` counts the attempts at this step, `result` is what an earlier one committed, and
-    `draft` is a message that was streamed and never finished.
+    `draft` is a message that was streamed and never finished. A step is `repeated` if it had a
+    result before the workflow was reset.
     """
 
     writer: steps.Writer
     number: int
+    repeated: bool
     result: bytes | None
     request: RunRequest
     transcript: Transcript
@@ -78,7 +85,9 @@ class Attempt:
         result_json = result.to_json() if result else None
         changes = steps.Changes(
             [
-                steps.NewMessage(entry.id, depth, entry.run, await encode(json), entry.message.input_id)
+                steps.NewMessage(
+                    entry.id, depth, entry.run, await encode(json), entry.message.input_id
+                )
                 for depth, (entry, json) in numbered
             ],
             [await encode(update.to_json()) for update in updates],
@@ -95,6 +104,15 @@ class Attempt:
             for entry, json in zip(entries, texts, strict=True):
                 transcript.append(entry.id, entry.run, entry.message, len(json))
             self._transcripts.keep(self.writer.conversation, transcript)
+
+    async def commit_patiently(self, updates: Sequence[AgentResponseUpdate], result: Wire) -> None:
+        """Commit a result that can't be had again, waiting for the store if it is away."""
+        while True:
+            try:
+                return await self.commit(updates=updates, result=result)
+            except StoreError as error:
+                log.warning("holding a result until the store is back", error=error.message)
+                await asyncio.sleep(1)
 
     async def delivered(self, input_ids: Sequence[str]) -> set[str]:
         """Those of the ids that the conversation has received before."""

@@ -48,8 +48,12 @@ class _Connection:
             raise StoreError("store_unavailable", f"{self._path}: {error}") from error
 
     async def close(self) -> None:
-        await self.run(lambda _: self._connection and self._connection.close())
+        await self.run(_Connection._disconnect)
         self._thread.shutdown(wait=False)
+
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._connection.close()
 
     def _connect(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)

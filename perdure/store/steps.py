@@ -1,7 +1,7 @@
 """The transactions of a step: begin an attempt, and commit under its token."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from perdure.protocol.errors import PerdureError
@@ -44,11 +44,10 @@ class Opening:
 
 
 class Begun(NamedTuple):
-    token: int
+    conversation: Conversation
     attempts: int
+    repeated: bool
     result: bytes | None
-    head: str | None
-    draft: str | None
     request: bytes
     first_offset: int
 
@@ -64,7 +63,7 @@ class NewMessage(NamedTuple):
 @dataclass(frozen=True)
 class Changes:
     messages: Sequence[NewMessage] = ()
-    updates: Sequence[Body] = field(default_factory=tuple)
+    updates: Sequence[Body] = ()
     draft: str | None = None
     result: Body | None = None
 
@@ -80,7 +79,7 @@ def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
         conversation.token += 1
     conversation.save(tx)
     # After a reset the same step comes from another execution, and starts afresh.
-    [(attempts, result)] = tx.execute(
+    [(attempts, result, result_offset)] = tx.execute(
         """
         INSERT INTO steps (conversation, name, execution, attempts) VALUES (?, ?, ?, 1)
         ON CONFLICT (conversation, name) DO UPDATE SET
@@ -88,7 +87,7 @@ def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
                 THEN steps.attempts + 1 ELSE 1 END,
             result = CASE WHEN steps.execution = excluded.execution THEN steps.result END,
             execution = excluded.execution
-        RETURNING attempts, result
+        RETURNING attempts, result, result_offset
         """,
         *(conversation.id, writer.key, writer.execution),
     )
@@ -96,8 +95,8 @@ def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
         "SELECT request, first_offset FROM runs WHERE conversation = ? AND run = ?",
         *(conversation.id, writer.run),
     )
-    head, draft = conversation.head, conversation.draft
-    return Begun(conversation.token, attempts, result, head, draft, request, first_offset)
+    repeated = result is None and result_offset is not None
+    return Begun(conversation, attempts, repeated, result, request, first_offset)
 
 
 def _take_over(
@@ -151,7 +150,8 @@ def commit(tx: Transaction, writer: Writer, token: int, changes: Changes) -> byt
     if changes.result:
         where = "WHERE conversation = ? AND name = ?"
         if not tx.execute(
-            f"UPDATE steps SET result = ?, result_offset = ? {where} AND result IS NULL RETURNING 1",
+            f"UPDATE steps SET result = ?, result_offset = ? {where} "
+            "AND result IS NULL RETURNING 1",
             *(changes.result.data, conversation.last_offset, conversation.id, writer.key),
         ):
             rows = tx.execute(f"SELECT result FROM steps {where}", conversation.id, writer.key)

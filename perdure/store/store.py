@@ -72,16 +72,17 @@ class Store:
         return Attempt(
             writer,
             begun.attempts,
+            begun.repeated,
             await self._bodies.decode(begun.result) if begun.result else None,
             request or RunRequest.model_validate_json(await self._bodies.decode(begun.request)),
-            await self.transcripts.load(writer.conversation, begun.head),
-            begun.draft,
+            await self.transcripts.load(writer.conversation, begun.conversation.head),
+            begun.conversation.draft,
             begun.first_offset,
             self.database,
             self._bodies,
             self.transcripts,
             self._deltas,
-            DeltaStream(writer.conversation, begun.token),
+            DeltaStream(writer.conversation, begun.conversation.token),
         )
 
     async def upload(self, conversation: str, injections: list[Injection]) -> Stored:

@@ -1,7 +1,8 @@
 """Test agents against a scripted model that speaks real providers' wire formats."""
 
+from perdure.testing.environment import Environment, environment
 from perdure.testing.provider import ScriptedProvider
 from perdure.testing.request import Request
 from perdure.testing.script import Fault, Raw, Reply, ToolCall
 
-__all__ = ["Fault", "Raw", "Reply", "Request", "ScriptedProvider", "ToolCall"]
+__all__ = ["Environment", "Fault", "Raw", "Reply", "Request", "ScriptedProvider", "ToolCall", "environment"]

@@ -1,0 +1,1 @@
+"""Deterministic control. Nothing here does I/O or runs a user's code."""

@@ -1,0 +1,25 @@
+"""The activity that ends a run when a model call can't."""
+
+from perdure.activities.runtime import Runtime
+from perdure.activities.turns import catch_up, response_of, running_total
+from perdure.protocol.result import to_result
+from perdure.protocol.steps import ClosingTurn, Outcome
+from perdure.protocol.updates import AgentResponseUpdate
+
+
+async def close_run(runtime: Runtime, turn: ClosingTurn) -> Outcome:
+    attempt = await runtime.begin(turn, turn.request)
+    if attempt.result:
+        return Outcome.model_validate_json(attempt.result)
+    additions = await catch_up(runtime, attempt, turn, strict=False)
+    head = additions.entries[-1].id if additions.entries else attempt.transcript.head
+    outcome = Outcome(head=head, store=runtime.store.identity)
+    if turn.error is None:
+        messages = attempt.transcript.of_run(turn.run)
+        outcome.result = to_result(response_of(messages, turn.usage, turn.finish_reason, head))
+        # After a reset, the stream has started over without these.
+        additions.updates.append(
+            AgentResponseUpdate(contents=[running_total(turn.usage)], finish_reason=turn.finish_reason)
+        )
+    await attempt.commit(additions.entries, additions.updates, result=outcome)
+    return outcome

@@ -1,0 +1,92 @@
+"""The activity that calls a tool."""
+
+import asyncio
+import itertools
+from typing import Any
+
+import structlog
+from temporalio import activity
+
+from perdure.activities import results
+from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime, conversation
+from perdure.activities.setup import Setup
+from perdure.agents.context import ToolContext
+from perdure.agents.tool import Tool
+from perdure.protocol.content import FunctionCallContent, FunctionResultContent
+from perdure.protocol.errors import PerdureError, explain
+from perdure.protocol.messages import Message
+from perdure.protocol.payloads import INLINE_BYTES, pack
+from perdure.protocol.requests import Injection, parse
+from perdure.protocol.steps import ToolOutcome, ToolStep
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.values import preview
+from perdure.store.attempts import Attempt
+
+log = structlog.get_logger("perdure")
+
+
+async def call_tool(runtime: Runtime, step: ToolStep) -> ToolOutcome:
+    transcript = await runtime.store_of(step.store).transcripts.load(conversation(), step.head)
+    asking, index = transcript.messages[-1], step.call.index
+    name, call = results.result_id(asking, index), asking.calls[index]
+    attempt = await runtime.begin(step, name=name, resume_with=results.placeholders(asking))
+    if not attempt.result:
+        message = results.result_message(asking, index, await _run(runtime, attempt, call))
+        update = AgentResponseUpdate.of(message, "replace" if attempt.repeated else "append")
+        await attempt.commit_patiently([update], message)
+    return _outcome(call, Message.model_validate_json(attempt.result or b""))
+
+
+def _outcome(call: FunctionCallContent, message: Message) -> ToolOutcome:
+    content = message.contents[-1]
+    assert isinstance(content, FunctionResultContent)
+    log.info("tool finished", tool=preview(call.name), is_error=bool(content.exception))
+    return ToolOutcome(result=preview(content.result), is_error=bool(content.exception))
+
+
+async def _run(
+    runtime: Runtime, attempt: Attempt, call: FunctionCallContent
+) -> FunctionResultContent:
+    """Whatever goes wrong with a tool is something to tell the model."""
+    tools = {t.name: t for t in Setup.of(runtime, attempt.request).tools if isinstance(t, Tool)}
+    tool = tools.get(call.name)
+    if attempt.number > (MAX_LOST_ATTEMPTS if tool and tool.retry_safe else 1):
+        return results.failed(call, results.OUTCOME_UNKNOWN)
+    if tool is None:
+        known = ", ".join(tools) or "none"
+        return results.failed(call, f"There is no tool {call.name!r}. The tools are: {known}.")
+    try:
+        bound = tool.bind(call.parse_arguments())
+    except Exception as error:
+        return results.failed(call, f"Invalid arguments for {tool.name}: {explain(error)}")
+
+    # As a task of its own, a tool that ignores cancellation can't hold the step up.
+    task: asyncio.Future[Any] = asyncio.ensure_future(bound(_context(runtime, attempt, call)))
+    try:
+        await asyncio.wait([task], timeout=tool.timeout)
+    finally:
+        timed_out = task.cancel()
+    if timed_out:
+        reason = f"{tool.name} timed out after {tool.timeout:g} s, and may have had its effect."
+        return results.failed(call, reason)
+    try:
+        return results.succeeded(call, task.result())
+    except Exception as error:
+        log.warning("tool raised", tool=tool.name, exc_info=True)
+        reason = error.message if isinstance(error, PerdureError) else str(error)
+        return results.failed(call, f"{type(error).__name__}: {reason}")
+
+
+def _context(runtime: Runtime, attempt: Attempt, call: FunctionCallContent) -> ToolContext:
+    run_id, key, numbers = activity.info().workflow_id or "", attempt.writer.key, itertools.count(1)
+
+    async def inject(input: object, mode: str) -> None:
+        # The id makes the message of a tool that runs again a resend.
+        injection = parse(Injection, {"input": input, "mode": mode, "id": f"{key}-{next(numbers)}"})
+        if len(injection.to_json()) > INLINE_BYTES:
+            injection.input = await runtime.store.upload(attempt.writer.conversation, [injection])
+        await handle.signal("inject", pack(injection))
+
+    handle = activity.client().get_workflow_handle(run_id, run_id=activity.info().workflow_run_id)
+    loop = asyncio.get_running_loop()
+    return ToolContext(run_id, call.call_id, attempt.request.context, key, inject, loop)

@@ -1,0 +1,78 @@
+"""The client."""
+
+import os
+from typing import Any, Literal, Self
+
+from temporalio.client import Client as TemporalClient
+from temporalio.envconfig import ClientConfig
+
+from perdure.client.agent import AgentHandle
+from perdure.client.connection import Connection
+from perdure.client.run import Run
+from perdure.protocol import names
+from perdure.protocol.errors import PerdureError
+from perdure.store.locations import store_url
+
+DEFAULT_ADDRESS = "127.0.0.1:7233"
+
+
+class Client:
+    """Starts and follows runs.
+
+    Args:
+        temporal: A connected Temporal client.
+        task_queue: Where the workers listen. PERDURE_TASK_QUEUE by default, or else `perdure`.
+        store: The URL of the workers' store, found as they find it by default. Streams come from
+            it where it has the run, and otherwise, or with False, through Temporal.
+    """
+
+    def __init__(
+        self,
+        temporal: TemporalClient,
+        *,
+        task_queue: str | None = None,
+        store: str | Literal[False] | None = None,
+    ) -> None:
+        self.temporal = temporal
+        self.task_queue = task_queue or os.environ.get("PERDURE_TASK_QUEUE") or names.TASK_QUEUE
+        self._connection = Connection(temporal, None if store is False else store_url(store))
+
+    def agent(self, name: str) -> AgentHandle:
+        return AgentHandle(self._connection, self.task_queue, name)
+
+    def get_run(self, id: str) -> Run:
+        """The latest run with this id, as of its first use."""
+        return Run(self._connection, id)
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+
+async def connect(
+    address: str | None = None,
+    *,
+    task_queue: str | None = None,
+    store: str | Literal[False] | None = None,
+    **temporal_options: Any,
+) -> Client:
+    """Connect by Temporal's environment configuration, such as TEMPORAL_ADDRESS.
+
+    Other keywords, such as `data_converter`, go to Temporal's `Client.connect`.
+    """
+    config: dict[str, Any] = {**ClientConfig.load_client_connect_config(), **temporal_options}
+    config["target_host"] = address = address or config.get("target_host") or DEFAULT_ADDRESS
+    try:
+        temporal = await TemporalClient.connect(**config)
+    except RuntimeError as error:
+        raise PerdureError(
+            "unavailable",
+            f"can't reach Temporal at {address}; start one with `perdure dev`, "
+            f"or set TEMPORAL_ADDRESS ({error})",
+        ) from None
+    return Client(temporal, task_queue=task_queue, store=store)

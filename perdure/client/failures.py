@@ -1,0 +1,65 @@
+"""Temporal's errors as Perdure's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from temporalio import exceptions
+from temporalio.client import (
+    WorkflowFailureError,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.protocol.errors import PerdureError, RunError
+
+_PASSING = (
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.RESOURCE_EXHAUSTED,
+    RPCStatusCode.UNKNOWN,
+)
+
+
+@contextmanager
+def translated(run_id: str) -> Iterator[None]:
+    try:
+        yield
+    except WorkflowFailureError as error:
+        raise _run_error(error.cause) from None
+    except WorkflowUpdateFailedError as error:
+        refusal = _run_error(error.cause)
+        raise PerdureError(refusal.kind, refusal.message) from None
+    except exceptions.WorkflowAlreadyStartedError:
+        raise PerdureError("already_running", f"the run {run_id!r} is still going") from None
+    except WorkflowUpdateRPCTimeoutOrCancelledError as error:
+        raise _unanswered(run_id, error) from error
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND and "already completed" in error.message:
+            raise PerdureError("run_ended", f"the run {run_id!r} has ended") from None
+        if error.status == RPCStatusCode.NOT_FOUND:
+            raise PerdureError("not_found", f"no run {run_id!r}: {error.message}") from None
+        if error.status in _PASSING or "no poller" in error.message:
+            raise _unanswered(run_id, error) from error
+        invalid = error.status == RPCStatusCode.INVALID_ARGUMENT
+        raise PerdureError("invalid_input" if invalid else "temporal", error.message) from error
+
+
+def _unanswered(run_id: str, error: Exception) -> PerdureError:
+    return PerdureError(
+        "unavailable", f"no answer about {run_id!r}; are Temporal and a worker running? ({error})"
+    )
+
+
+def _run_error(cause: BaseException) -> RunError:
+    match cause:
+        case exceptions.ApplicationError():
+            return RunError(cause.type or "internal", cause.message)
+        case exceptions.CancelledError():
+            return RunError("cancelled", "the run was cancelled")
+        case exceptions.TerminatedError():
+            return RunError("terminated", f"the run was terminated: {cause.message}")
+        case exceptions.TimeoutError():
+            return RunError("timed_out", "the run reached its Temporal timeout")
+    return RunError("internal", str(cause))

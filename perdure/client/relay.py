@@ -1,0 +1,117 @@
+"""Reading a run through Temporal alone."""
+
+import asyncio
+import json
+import uuid
+from collections.abc import AsyncGenerator
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import Client as TemporalClient
+from temporalio.client import WithStartWorkflowOperation
+from temporalio.common import RawValue, WorkflowIDConflictPolicy
+
+from perdure.client.connection import RECONNECT_SECONDS, Ending, RunAddress
+from perdure.client.failures import translated
+from perdure.protocol import names
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.messages import Message
+from perdure.protocol.pages import Page, PageRequest
+from perdure.protocol.payloads import pack, unpack
+from perdure.protocol.updates import AgentResponseUpdate
+
+PATIENCE_SECONDS = 30.0
+"""How long to wait for a worker when there is nothing else to wait for."""
+
+
+class Relay:
+    """One subscription's `AgentRunReader` workflow."""
+
+    def __init__(self, temporal: TemporalClient, address: RunAddress) -> None:
+        self._temporal = temporal
+        self._address = address
+        self._id = f"perdure-reader-{uuid.uuid4()}"
+
+    async def store_identity(self, ending: Ending | None) -> str:
+        request = self._request(after=2**61, wait=False)
+        return (await self._page(request, ending)).store
+
+    async def updates(
+        self, after: int, ending: Ending
+    ) -> AsyncGenerator[AgentResponseUpdate, None]:
+        while True:
+            over = ending.done()
+            items = await self._items(self._request(after=after, wait=not over), ending)
+            for item in items:
+                after = item["offset"]
+                yield AgentResponseUpdate.model_validate(item)
+            if over and not items:
+                return
+
+    async def transcript(self) -> list[Message]:
+        messages: list[Message] = []
+        while items := await self._items(self._request(of="transcript", after=len(messages)), None):
+            messages += map(Message.model_validate, items)
+        return messages
+
+    def _request(self, **fields: Any) -> PageRequest:
+        return PageRequest(id=self._address.id, run=self._address.run, **fields)
+
+    async def _items(self, request: PageRequest, ending: Ending | None) -> list[dict[str, Any]]:
+        fragments: list[str] = []
+        while (page := await self._page(request, ending)).fragment is not None:
+            fragments.append(page.fragment)
+            request.skip += len(page.fragment)
+            if not page.more:
+                return [json.loads("".join(fragments))]
+        return page.items
+
+    async def _page(self, request: PageRequest, ending: Ending | None) -> Page:
+        """While the run goes on, wait for a worker as long as it does."""
+        reading = asyncio.create_task(self._read(request))
+        try:
+            if ending and not ending.done():
+                waits: list[asyncio.Future[Any]] = [reading, ending]
+                await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+                if request.wait and not reading.done() and not request.skip:
+                    return Page(store="")
+            return await asyncio.wait_for(reading, PATIENCE_SECONDS)
+        except TimeoutError:
+            raise PerdureError(
+                "unavailable",
+                f"reading {request.id!r} needs its store, or a worker on task queue "
+                f"{self._address.task_queue!r}",
+            ) from None
+        finally:
+            reading.cancel()
+
+    async def _read(self, request: PageRequest) -> Page:
+        task = asyncio.current_task()
+        while True:
+            start: WithStartWorkflowOperation[Any, Any] = WithStartWorkflowOperation(
+                names.READER_WORKFLOW,
+                id=self._id,
+                task_queue=names.reader_queue(self._address.task_queue),
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                execution_timeout=timedelta(days=1),
+            )
+            try:
+                with translated(self._address.id):
+                    raw = await self._temporal.execute_update_with_start_workflow(
+                        "read", pack(request), start_workflow_operation=start, result_type=RawValue
+                    )
+                return unpack(raw, Page)
+            except PerdureError as error:
+                # The SDK reports a cancelled update call as an error of its own.
+                if task and task.cancelling():
+                    raise asyncio.CancelledError from None
+                if error.kind not in _READER_GONE:
+                    raise
+            finally:
+                # Unless its failure is collected, asyncio logs it.
+                if start._workflow_handle.done():
+                    start._workflow_handle.exception()
+            await asyncio.sleep(RECONNECT_SECONDS)
+
+
+_READER_GONE = ("unavailable", "not_found", "run_ended", "AcceptedUpdateCompletedWorkflow")

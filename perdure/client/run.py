@@ -1,0 +1,146 @@
+"""A handle on one run."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
+from temporalio.client import WorkflowExecutionStatus as Status
+from temporalio.common import RawValue
+
+from perdure.client.connection import Connection, RunAddress
+from perdure.client.failures import translated
+from perdure.client.relay import Relay
+from perdure.client.stream import ResponseStream
+from perdure.client.subscription import subscribe
+from perdure.protocol import names
+from perdure.protocol.errors import Failure, PerdureError, RunError
+from perdure.protocol.fold import Fold
+from perdure.protocol.messages import Message
+from perdure.protocol.payloads import pack, unpack
+from perdure.protocol.requests import Injection, Input, Mode, Receipt, parse
+from perdure.protocol.response import AgentResponse
+from perdure.protocol.status import RunStatus
+from perdure.protocol.updates import AgentResponseUpdate
+
+ANSWER_TIMEOUT = timedelta(seconds=20)
+"""For calls that only a worker can answer."""
+_ENDED_FROM_OUTSIDE = {Status.TERMINATED: "terminated", Status.TIMED_OUT: "timed_out"}
+
+
+class Run:
+    """A run, across its rollovers.
+
+    `id` is its workflow id. `joined` is true if `start` found the session busy, and added its
+    input to the run that was going. That run keeps its own instructions, tools and options.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        id: str,
+        address: RunAddress | None = None,
+        *,
+        joined: bool = False,
+    ) -> None:
+        self.id = id
+        self.joined = joined
+        self._connection = connection
+        self._address = address
+
+    def __repr__(self) -> str:
+        return f"Run({self.id!r})"
+
+    async def result(self) -> AgentResponse:
+        """Wait for the response. Raises RunError if the run ends without one."""
+        with self._connection.ending(await self._locate()) as ending:
+            end = await asyncio.shield(ending)
+        if isinstance(end, RunError):
+            raise RunError(end.kind, end.message)
+        if not end.get("truncated"):
+            return AgentResponse.model_validate(end)
+        fold = Fold()
+        async for update in self._updates(0):
+            fold.add(update)
+        return fold.response().model_copy(update={"head": end.get("head")})
+
+    def stream(self, after: int = 0) -> ResponseStream:
+        """The run's updates from its start, or those past the offset `after`."""
+        return ResponseStream(self._updates(after), self.result)
+
+    async def inject(self, input: Input, *, mode: Mode = "steer", id: str | None = None) -> None:
+        """Send input by signal, which needs no worker to be up. An `id` makes a resend harmless."""
+        injection = await self._injection(input, mode, id)
+        with translated(self.id):
+            await (await self._handle()).signal("inject", injection)
+
+    async def send(self, input: Input, *, mode: Mode = "steer", id: str | None = None) -> Receipt:
+        """As `inject`, but wait until the run has accepted the input."""
+        injection = await self._injection(input, mode, id)
+        with translated(self.id):
+            raw = await (await self._handle()).execute_update(
+                "send", injection, result_type=RawValue, rpc_timeout=ANSWER_TIMEOUT
+            )
+        return unpack(raw, Receipt)
+
+    async def cancel(self) -> None:
+        """Ask the run to stop. Input that it has accepted still reaches the transcript."""
+        first = (await self._locate()).run
+        handle = self._connection.temporal.get_workflow_handle(
+            self.id, first_execution_run_id=first
+        )
+        with translated(self.id):
+            await handle.cancel()
+
+    async def status(self) -> RunStatus:
+        description = await self._describe()
+        handle = self._connection.temporal.get_workflow_handle(self.id, run_id=description.run_id)
+        with translated(self.id):
+            raw = await handle.query("status", result_type=RawValue, rpc_timeout=ANSWER_TIMEOUT)
+        status = unpack(raw, RunStatus)
+        if kind := _ENDED_FROM_OUTSIDE.get(description.status or Status.RUNNING):
+            error = Failure(kind=kind, message=f"Temporal ended the run: {kind}")
+            return status.model_copy(update={"state": kind, "waiting_for": None, "error": error})
+        return status
+
+    async def transcript(self) -> list[Message]:
+        """The conversation under this id as it stands, with input and a session's earlier runs."""
+        address, conversation = await self._locate(), self._connection.conversation(self.id)
+        store = await self._connection.store()
+        if store and await store.has_run(conversation, address.run):
+            return await store.transcript(conversation)
+        return await Relay(self._connection.temporal, address).transcript()
+
+    async def _updates(self, after: int) -> AsyncGenerator[AgentResponseUpdate, None]:
+        async with aclosing(subscribe(self._connection, await self._locate(), after)) as updates:
+            async for update in updates:
+                yield update
+
+    async def _injection(self, input: Input, mode: Mode, id: str | None) -> RawValue:
+        injection = parse(Injection, {"input": input, "mode": mode, "id": id})
+        await self._connection.lighten(self.id, injection)
+        return pack(injection)
+
+    async def _handle(self) -> WorkflowHandle[Any, Any]:
+        """Messages go to whichever run has the id now."""
+        await self._locate()
+        return self._connection.temporal.get_workflow_handle(self.id)
+
+    async def _locate(self) -> RunAddress:
+        if self._address is None:
+            self._address = address_of(await self._describe())
+        return self._address
+
+    async def _describe(self) -> WorkflowExecutionDescription:
+        with translated(self.id):
+            latest = await self._connection.temporal.get_workflow_handle(self.id).describe()
+        if latest.workflow_type != names.RUN_WORKFLOW:
+            raise PerdureError("not_found", f"the workflow {self.id!r} is not a Perdure run")
+        return latest
+
+
+def address_of(description: WorkflowExecutionDescription) -> RunAddress:
+    first = description.raw_description.workflow_execution_info.first_run_id
+    return RunAddress(description.id, first, description.run_id, description.task_queue)

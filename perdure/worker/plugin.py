@@ -1,0 +1,85 @@
+"""Perdure as part of any Temporal worker."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from datetime import timedelta
+
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import Worker, WorkerConfig
+
+from perdure.activities.closing import close_run
+from perdure.activities.defining import define
+from perdure.activities.model import call_model
+from perdure.activities.reading import read_page
+from perdure.activities.runtime import Runtime
+from perdure.activities.stashing import stash_input
+from perdure.activities.tools import call_tool
+from perdure.agents.agent import Agent
+from perdure.agents.retry import Retry, check_retry
+from perdure.protocol import names
+from perdure.protocol.pages import PageRequest
+from perdure.protocol.steps import Batch, ClosingTurn, ModelTurn, ToolStep
+from perdure.store.locations import store_url
+from perdure.store.store import Store
+from perdure.workflows.reader import AgentRunReader
+from perdure.workflows.run import AgentRun
+
+HEARTBEAT_THROTTLE = timedelta(seconds=1)
+MAX_READERS = 1000
+
+
+class PerdurePlugin(SimplePlugin):
+    """Makes a worker serve agents: `Worker(client, task_queue=…, plugins=[PerdurePlugin(agents)])`.
+
+    Args:
+        agents: What callers can start.
+        store: The store's URL. PERDURE_STORE by default, or else a file in the user's data folder.
+        retry: Retry settings that agents and runs can override.
+    """
+
+    def __init__(
+        self, agents: Iterable[Agent], *, store: str | None = None, retry: Retry | None = None
+    ) -> None:
+        self._store_url = store_url(store)
+        self._runtime = runtime = Runtime(agents, check_retry(retry))
+        self._opening = asyncio.Lock()
+        self._workers = 0
+        activities = [
+            define(names.CALL_MODEL, ModelTurn, call_model, runtime),
+            define(names.CALL_TOOL, ToolStep, call_tool, runtime),
+            define(names.CLOSE_RUN, ClosingTurn, close_run, runtime),
+            define(names.STASH_INPUT, Batch, stash_input, runtime),
+        ]
+        super().__init__("perdure", workflows=[AgentRun], activities=activities)
+
+    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        throttle = config.get("max_heartbeat_throttle_interval") or HEARTBEAT_THROTTLE
+        config["max_heartbeat_throttle_interval"] = min(throttle, HEARTBEAT_THROTTLE)
+        return super().configure_worker(config)
+
+    async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        async with self._opening:
+            if not self._workers:
+                codec = worker.client.data_converter.payload_codec
+                self._runtime.store = await Store.open(self._store_url, codec)
+            self._workers += 1
+        try:
+            async with self._readers(worker):
+                await next(worker)
+        finally:
+            self._workers -= 1
+            if not self._workers:
+                await self._runtime.store.close()
+
+    def _readers(self, worker: Worker) -> Worker:
+        # Without the client's plugins, of which this may be one.
+        config = worker.client.config(active_config=True)
+        config["plugins"] = []
+        return Worker(
+            type(worker.client)(**config),
+            task_queue=names.reader_queue(worker.task_queue),
+            workflows=[AgentRunReader],
+            activities=[define(names.READ_PAGE, PageRequest, read_page, self._runtime)],
+            max_concurrent_activities=MAX_READERS,
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        )

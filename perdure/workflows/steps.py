@@ -1,0 +1,75 @@
+"""Running the activities of a run."""
+
+from datetime import timedelta
+from typing import TypeVar
+
+from temporalio import workflow
+from temporalio.common import RawValue, RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError
+
+from perdure.protocol import names
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.payloads import pack, unpack
+from perdure.protocol.requests import Injection, Stored
+from perdure.protocol.steps import STORE_FAILURES, Batch
+from perdure.protocol.values import Wire, code_span
+from perdure.workflows.inbox import overflow
+
+W = TypeVar("W", bound=Wire)
+
+HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+# Activities keep their own deadlines, which come from settings that only the worker knows.
+NO_DEADLINE = timedelta(days=366)
+
+
+class Steps:
+    """Temporal repeats an activity whose worker was lost. All else comes back to the workflow."""
+
+    def __init__(self) -> None:
+        self.obstacle: str | None = None
+
+    async def run(self, name: str, argument: Wire, returns: type[W], summary: str) -> W:
+        try:
+            return await self._execute(name, argument, returns, summary, STORE_FAILURES)
+        except PerdureError as error:
+            if error.kind not in STORE_FAILURES:
+                raise
+            # `status` has the reason now, so Temporal can do the waiting, which adds no history.
+            self.obstacle = str(error)
+        try:
+            return await self._execute(name, argument, returns, summary, ())
+        finally:
+            self.obstacle = None
+
+    async def stash(self, lane: list[Injection], store: str | None) -> None:
+        """Move input to the store until the lane is small enough to travel."""
+        while batch := overflow(lane):
+            argument = Batch(injections=batch, store=store)
+            stored = await self.run(names.STASH_INPUT, argument, Stored, "stash large input")
+            lane[: len(batch)] = [Injection(input=stored)]
+
+    async def _execute(
+        self, name: str, argument: Wire, returns: type[W], summary: str, final: tuple[str, ...]
+    ) -> W:
+        try:
+            raw = await workflow.execute_activity(
+                name,
+                pack(argument),
+                result_type=RawValue,
+                summary=code_span(summary, 120),
+                start_to_close_timeout=NO_DEADLINE,
+                heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                retry_policy=RetryPolicy(
+                    initial_interval=timedelta(seconds=0.25),
+                    maximum_interval=timedelta(seconds=5),
+                    non_retryable_error_types=final,
+                ),
+            )
+        except ActivityError as error:
+            if not isinstance(cause := error.cause, ApplicationError):
+                raise
+            if not cause.details:
+                raise PerdureError(cause.type or "internal", cause.message) from None
+            # A failed model call is a failure in the Temporal UI, and carries its outcome.
+            return returns.model_validate(cause.details[0])
+        return unpack(raw, returns)

@@ -1,0 +1,96 @@
+"""Finished work is not redone, and the stream stays true, when a worker dies."""
+
+import asyncio
+import signal
+
+from perdure.testing import Reply, ToolCall
+from support import assert_folds_to, collect, events, eventually, kill, read_until
+
+TOOLS = """
+    import asyncio, pathlib
+
+    async def note(name, context, *, hang):
+        with open("calls.txt", "a") as file:
+            print(name, context.idempotency_key, file=file)
+        if hang and not pathlib.Path("second").exists():
+            await asyncio.Event().wait()
+        return name + " done"
+
+    @tool
+    async def quick(context: ToolContext) -> str:
+        return await note("quick", context, hang=False)
+
+    @tool
+    async def unsafe(context: ToolContext) -> str:
+        return await note("unsafe", context, hang=True)
+
+    @tool(retry_safe=True)
+    async def safe(context: ToolContext) -> str:
+        return await note("safe", context, hang=True)
+
+    agent = Agent("agent", model="openai:scripted", tools=[quick, unsafe, safe])
+"""
+
+
+async def test_a_worker_killed_in_mid_stream(rig):
+    rig.provider.script = [Reply("Hel lo", fault="stall"), "Hello again."]
+    worker = await rig.spawn()
+    run = await rig.client.agent("agent").start("Hi")
+    remote = asyncio.create_task(collect(rig.remote.get_run(run.id).stream()))
+    stream = run.stream()
+    updates = await read_until(stream, lambda update: update.text == "Hel ")
+    await kill(worker)
+    await rig.serve(rig.provider.script)
+    updates += await collect(stream)
+
+    response = await run.result()
+    assert response.text == "Hello again."
+    assert [event.kind for event in events(updates, "retry")] == ["worker_lost"]
+    assert_folds_to(updates, response)
+    assert await remote == updates
+
+
+async def test_only_a_safe_tool_runs_again(rig):
+    calls = [ToolCall("safe"), ToolCall("unsafe"), ToolCall("quick")]
+    rig.provider.script = [Reply(calls=calls), "Done."]
+    log = rig.folder / "calls.txt"
+    log.touch()
+    worker = await rig.spawn(TOOLS)
+    run = await rig.client.agent("agent").start("Go")
+    await read_until(run.stream(), lambda update: update.role == "tool" and update.contents)
+    await eventually(lambda: len(log.read_text().splitlines()) == 3)
+    await kill(worker)
+    (rig.folder / "second").touch()
+    await rig.spawn(TOOLS)
+
+    response = await run.result()
+    lines = sorted(log.read_text().splitlines())
+    assert [line.split()[0] for line in lines] == ["quick", "safe", "safe", "unsafe"]
+    assert len(set(lines)) == 3
+    safe, unsafe, quick = rig.provider.requests[-1].tool_results
+    assert (safe, quick) == ("safe done", "quick done")
+    assert "Outcome unknown" in unsafe
+    assert len(rig.provider.requests) == 2
+    assert_folds_to(await collect(run.stream()), response)
+
+
+async def test_a_worker_that_was_presumed_dead_cannot_write(rig):
+    stale, fresh = asyncio.Event(), asyncio.Event()
+    rig.provider.script = [Reply("Stale words", hold=stale), Reply("Fresh words", hold=fresh)]
+    worker = await rig.spawn()
+    run = await rig.client.agent("agent").start("Hi")
+    stream = run.stream()
+    updates = await read_until(stream, lambda update: update.text == "Stale ")
+    worker.send_signal(signal.SIGSTOP)
+    second = await rig.spawn()
+    updates += await read_until(stream, lambda update: update.text == "Fresh ")
+    stale.set()
+    worker.send_signal(signal.SIGCONT)
+    worker.terminate()
+    await worker.wait()
+    fresh.set()
+    updates += await collect(stream)
+
+    assert second.returncode is None
+    assert (await run.result()).text == "Fresh words"
+    assert_folds_to(updates, await run.result())
