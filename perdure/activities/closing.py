@@ -19,7 +19,9 @@ async def close_run(runtime: Runtime, turn: ClosingTurn) -> Outcome:
         outcome.result = to_result(response_of(messages, turn.usage, turn.finish_reason, head))
         # After a reset, the stream has started over without these.
         additions.updates.append(
-            AgentResponseUpdate(contents=[running_total(turn.usage)], finish_reason=turn.finish_reason)
+            AgentResponseUpdate(
+                contents=[running_total(turn.usage)], finish_reason=turn.finish_reason
+            )
         )
     await attempt.commit(additions.entries, additions.updates, result=outcome)
     return outcome

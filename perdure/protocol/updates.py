@@ -39,6 +39,7 @@ class AgentResponseUpdate(Wire):
     input_id: Text | None = None
     finish_reason: str | None = None
     value: Json = None
+    continuation_token: str | None = None
     event: RunEvent | None = None
     additional_properties: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
 

@@ -14,6 +14,7 @@ class ModelError(PerdureError):
     `invalid_input` or `provider`. `suggested` is the provider's advice on whether to retry, and
     `retry_after` its delay in seconds. `replay_safety` is `unsafe` if the request may have had an
     effect at the provider, and `stateful` if it continued a conversation that the provider keeps.
+    It is `resumable` if a background response goes on, and the next attempt should return to it.
     """
 
     def __init__(
@@ -27,6 +28,7 @@ class ModelError(PerdureError):
         retry_after: float | None = None,
         replay_safety: ReplaySafety = "unknown",
         stateful: bool = False,
+        resumable: bool = False,
     ) -> None:
         super().__init__(kind, message)
         self.status = status
@@ -35,3 +37,4 @@ class ModelError(PerdureError):
         self.retry_after = retry_after
         self.replay_safety = replay_safety
         self.stateful = stateful
+        self.resumable = resumable

@@ -148,6 +148,16 @@ def header_secrets(headers: Mapping[str, object]) -> list[str]:
     return [s for value in private if isinstance(value, str) for s in (value, *value.split()[-1:])]
 
 
+def tool_secrets(tools: Iterable[object]) -> list[str]:
+    """The credentials in hosted tools, such as a remote MCP server's."""
+    found = []
+    for tool in tools:
+        if isinstance(tool, Mapping):
+            tokens = {key: tool.get(key) for key in ("authorization", "authorization_token")}
+            found += header_secrets({**(tool.get("headers") or {}), **tokens})
+    return found
+
+
 def retry_delay(headers: Mapping[str, str], in_body: str, now: float) -> float | None:
     """The first usable hint of how many seconds to wait."""
     after = headers.get("retry-after", "")

@@ -21,12 +21,18 @@ class ToolSpec:
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """One model call. A mapping among `tools` is a provider's own tool, in its own format."""
+    """One model call. A mapping among `tools` is a provider's own tool, in its own format.
+
+    `output_schema` is the JSON schema that the answer must fit. With a `continuation_token`, the
+    model must deliver that earlier response from its beginning, and not make another.
+    """
 
     messages: Sequence[Message]
     instructions: str | None = None
     tools: Sequence[ToolSpec | Mapping[str, Any]] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
+    output_schema: Mapping[str, Any] | None = None
+    continuation_token: str | None = None
     cache: dict[Hashable, list[Any]] = field(default_factory=dict, repr=False)
 
     def converted(self, form: Hashable, convert: Callable[[Message], T]) -> list[T]:
@@ -49,3 +55,15 @@ class Model(Protocol):
         has a `finish_reason`: `stop`, `tool_calls`, `length` or `content_filter`. A failure is a
         `ModelError`. Closing the generator closes the connection.
         """
+
+
+@runtime_checkable
+class BackgroundModel(Model, Protocol):
+    """A model whose responses can outlive a connection.
+
+    The first update of such a response has only a `continuation_token`, which is saved before the
+    next is read.
+    """
+
+    async def cancel(self, continuation_token: str) -> None:
+        """Stop the response, unless it has ended. A failure is a `ModelError`."""

@@ -5,4 +5,13 @@ from perdure.testing.provider import ScriptedProvider
 from perdure.testing.request import Request
 from perdure.testing.script import Fault, Raw, Reply, ToolCall
 
-__all__ = ["Environment", "Fault", "Raw", "Reply", "Request", "ScriptedProvider", "ToolCall", "environment"]
+__all__ = [
+    "Environment",
+    "Fault",
+    "Raw",
+    "Reply",
+    "Request",
+    "ScriptedProvider",
+    "ToolCall",
+    "environment",
+]

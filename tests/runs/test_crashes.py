@@ -33,14 +33,14 @@ TOOLS = """
 
 
 async def test_a_worker_killed_in_mid_stream(rig):
-    rig.provider.script = [Reply("Hel lo", fault="stall"), "Hello again."]
+    rig.provider.script = [Reply("Hel lo", fault="stall")]
     worker = await rig.spawn()
     run = await rig.client.agent("agent").start("Hi")
     remote = asyncio.create_task(collect(rig.remote.get_run(run.id).stream()))
     stream = run.stream()
     updates = await read_until(stream, lambda update: update.text == "Hel ")
     await kill(worker)
-    await rig.serve(rig.provider.script)
+    await rig.serve(["Hello again."])
     updates += await collect(stream)
 
     response = await run.result()

@@ -9,7 +9,7 @@ import httpx2
 import openai
 
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.providers.failures import Attempt, header_secrets
+from perdure.providers.failures import Attempt, header_secrets, tool_secrets
 from perdure.providers.model import ModelRequest
 from perdure.providers.openai import chat_request, responses_request
 from perdure.providers.openai.chat_stream import ChatParser
@@ -60,7 +60,9 @@ class _OpenAIModel(ABC):
             stateful=self._is_stateful(request),
             side_effects=responses_request.has_side_effects(request),
             secrets=lambda: (
-                secrets_of(client) + [s for r in sent for s in header_secrets(r.headers)]
+                secrets_of(client)
+                + tool_secrets(request.tools)
+                + [s for r in sent for s in header_secrets(r.headers)]
             ),
         )
         try:
