@@ -1,7 +1,7 @@
 """Options of a run. A provider takes those that it knows and leaves the others out."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
@@ -10,6 +10,18 @@ from perdure.protocol.properties import merge_properties
 from perdure.protocol.retry import RetryJson
 
 Timeout = Annotated[float, Field(gt=0, le=7 * 86_400)]
+Penalty = Annotated[float, Field(ge=-2, le=2)]
+Verbosity = Literal["low", "medium", "high"]
+
+_closed = with_config(ConfigDict(extra="forbid"))
+
+
+@_closed
+class RequiredTool(TypedDict):
+    """The function that the model must call."""
+
+    mode: Literal["required"]
+    required_function_name: str
 
 
 class Options(TypedDict, total=False):
@@ -19,6 +31,20 @@ class Options(TypedDict, total=False):
     temperature: Annotated[float, Field(ge=0, le=2)] | None
     top_p: Annotated[float, Field(ge=0, le=1)] | None
     max_tokens: Annotated[int, Field(gt=0)] | None
+    stop: str | list[str] | None
+    seed: int | None
+    frequency_penalty: Penalty | None
+    presence_penalty: Penalty | None
+    logit_bias: dict[str, Annotated[int, Field(ge=-100, le=100)]] | None
+    """Biases by token id. A run's are merged with the agent's."""
+    tool_choice: Literal["auto", "none", "required"] | RequiredTool | None
+    """A demand for a call doesn't apply to the answer to that call's result."""
+    parallel_tool_calls: bool | None
+    response_format: Any
+    """A pydantic class or a JSON schema that the answer must fit."""
+    metadata: dict[str, str] | None
+    """Labels for the provider's records. A run's are merged with the agent's."""
+    user: str | None
     retry: RetryJson | None
     timeout: Timeout | None
     """Seconds for one attempt at a model call."""
@@ -26,15 +52,53 @@ class Options(TypedDict, total=False):
     """Seconds that a provider may send no bytes."""
 
 
-@with_config(ConfigDict(extra="forbid"))
-class AnyOptions(Options, total=False):
+@_closed
+class OpenAIReasoning(TypedDict):
+    effort: NotRequired[str]
+    """Such as `low` or `high`. The levels differ by model."""
+    summary: NotRequired[Literal["auto", "concise", "detailed"]]
+
+
+class _OpenAIOptions(Options, total=False):
+    reasoning: OpenAIReasoning | None
+    verbosity: Verbosity | None
+    store: bool | None
+    """Whether the provider keeps the response."""
+    service_tier: str | None
+    safety_identifier: str | None
+
+
+class OpenAIResponsesOptions(_OpenAIOptions, total=False):
+    """Options for `openai:` models."""
+
+    background: bool | None
+    """Generate without a connection, so that a retry resumes. The provider stores the response."""
+    include: list[str] | None
+    truncation: Literal["auto", "disabled"] | None
+    max_tool_calls: Annotated[int, Field(gt=0)] | None
+    """The most calls to hosted tools in one response."""
+
+
+class OpenAIChatOptions(_OpenAIOptions, total=False):
+    """Options for `openai-chat:` models. Of `reasoning`, this API has only `effort`."""
+
+    prediction: dict[str, Any] | None
+    web_search_options: dict[str, Any] | None
+
+
+@_closed
+class AnyOptions(OpenAIResponsesOptions, OpenAIChatOptions, total=False):
     """Every option that some provider knows."""
 
 
 def merge_options(defaults: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """`over` wins unless it is None. Only `metadata`, `logit_bias` and `retry` merge by key."""
     merged = {**defaults, **{key: value for key, value in over.items() if value is not None}}
-    if defaults.get("retry") and over.get("retry"):
-        merged["retry"] = merge_retry(defaults["retry"], over["retry"])
+    for key in ("metadata", "logit_bias"):
+        if defaults.get(key):
+            merged[key] = {**defaults[key], **merged[key]}
+    if defaults.get("retry"):
+        merged["retry"] = merge_retry(defaults["retry"], merged["retry"])
     return merged
 
 
