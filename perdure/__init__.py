@@ -8,9 +8,11 @@ from perdure.client.agent import AgentHandle
 from perdure.client.client import Client, connect
 from perdure.client.run import Run
 from perdure.client.stream import ResponseStream
+from perdure.protocol.annotations import Annotation
 from perdure.protocol.content import Content
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.messages import Message
+from perdure.protocol.properties import get_namespaced_value, with_namespaced_value
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.status import RunStatus
 from perdure.protocol.updates import AgentResponseUpdate
@@ -21,6 +23,7 @@ __all__ = [
     "AgentHandle",
     "AgentResponse",
     "AgentResponseUpdate",
+    "Annotation",
     "Client",
     "Content",
     "Message",
@@ -33,6 +36,8 @@ __all__ = [
     "ToolContext",
     "Usage",
     "connect",
+    "get_namespaced_value",
     "retry",
     "tool",
+    "with_namespaced_value",
 ]

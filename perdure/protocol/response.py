@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from perdure.protocol.content import TextContent
+from perdure.protocol.content import FunctionApprovalResponseContent, TextContent, UserInputRequest
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Usage
@@ -48,6 +48,17 @@ class AgentResponse(Wire):
         """The text of the assistant's final message."""
         said = assistant_messages(self.messages)
         return answer_of(said[-1]) if said else ""
+
+    @property
+    def user_input_requests(self) -> list[UserInputRequest]:
+        """The requests for approval or consent that no later content answers."""
+        waiting: dict[object, UserInputRequest] = {}
+        for content in (part for message in self.messages for part in message.contents):
+            if isinstance(content, UserInputRequest):
+                waiting[content.id or id(content)] = content
+            elif isinstance(content, FunctionApprovalResponseContent):
+                waiting.pop(content.id, None)
+        return list(waiting.values())
 
     def to_dict(self) -> dict[str, Any]:
         return {"text": self.text, "answer": self.answer, **super().to_dict()}

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from perdure.protocol.content import AnyContent, MergeMode
+from perdure.protocol.content import AnyContent, MergeMode, UserInputRequest
 from perdure.protocol.messages import Message, Role, text_of
 from perdure.protocol.values import SPARSE, Json, JsonObject, Text, Wire
 
@@ -51,6 +51,11 @@ class AgentResponseUpdate(Wire):
     @property
     def text(self) -> str:
         return text_of(self.contents)
+
+    @property
+    def user_input_requests(self) -> list[UserInputRequest]:
+        """What this update asks of a person."""
+        return [content for content in self.contents if isinstance(content, UserInputRequest)]
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON data, always with the keys that a fold needs."""
