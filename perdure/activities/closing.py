@@ -1,7 +1,9 @@
 """The activity that ends a run when a model call can't."""
 
+from perdure.activities.answers import response_of
+from perdure.activities.background import Continuation
 from perdure.activities.runtime import Runtime
-from perdure.activities.turns import catch_up, response_of, running_total
+from perdure.activities.turns import catch_up, running_total
 from perdure.protocol.result import to_result
 from perdure.protocol.steps import ClosingTurn, Outcome
 from perdure.protocol.updates import AgentResponseUpdate
@@ -11,16 +13,21 @@ async def close_run(runtime: Runtime, turn: ClosingTurn) -> Outcome:
     attempt = await runtime.begin(turn, turn.request)
     if attempt.result:
         return Outcome.model_validate_json(attempt.result)
+    if background := Continuation.left_in(attempt):
+        await background.cancel(runtime, attempt)
     additions = await catch_up(runtime, attempt, turn, strict=False)
     head = additions.entries[-1].id if additions.entries else attempt.transcript.head
     outcome = Outcome(head=head, store=runtime.store.identity)
     if turn.error is None:
         messages = attempt.transcript.of_run(turn.run)
-        outcome.result = to_result(response_of(messages, turn.usage, turn.finish_reason, head))
+        response = response_of(messages, turn.usage, turn.finish_reason, head)
+        outcome.result = to_result(response)
         # After a reset, the stream has started over without these.
         additions.updates.append(
             AgentResponseUpdate(
-                contents=[running_total(turn.usage)], finish_reason=turn.finish_reason
+                contents=[running_total(turn.usage)],
+                finish_reason=turn.finish_reason,
+                value=response.value,
             )
         )
     await attempt.commit(additions.entries, additions.updates, result=outcome)

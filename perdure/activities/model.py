@@ -2,25 +2,26 @@
 
 import asyncio
 from contextlib import aclosing
+from typing import Any
 
 import structlog
 
-from perdure.activities import results
-from perdure.activities.plans import plan_calls
+from perdure.activities import answers
+from perdure.activities.background import Continuation
+from perdure.activities.drafts import Draft
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
 from perdure.activities.setup import Setup
-from perdure.activities.turns import catch_up, new_id, response_of, running_total, withdrawal
+from perdure.activities.turns import Additions, catch_up, running_total
 from perdure.agents.retry import decide
-from perdure.protocol.content import TextContent, UsageContent
 from perdure.protocol.errors import Failure, PerdureError
-from perdure.protocol.fold import Fold
-from perdure.protocol.messages import Message
+from perdure.protocol.response import answer_of
 from perdure.protocol.result import to_result
 from perdure.protocol.steps import ModelTurn, Outcome
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import preview
 from perdure.providers.errors import ModelError
 from perdure.store.attempts import Attempt, Entry
+from perdure.store.errors import Fenced
 
 log = structlog.get_logger("perdure")
 
@@ -48,9 +49,9 @@ class _ModelCall:
     def __init__(self, runtime: Runtime, attempt: Attempt, turn: ModelTurn) -> None:
         self._runtime, self._attempt, self._turn = runtime, attempt, turn
         self._setup = Setup.of(runtime, attempt.request)
-        self._id = new_id()
-        self._fold = Fold()
-        self._published = False
+        self._model = self._setup.model
+        self._draft = Draft(attempt, self._setup.agent)
+        self._background = Continuation.left_in(attempt)
 
     @property
     def has_question(self) -> bool:
@@ -62,67 +63,87 @@ class _ModelCall:
         additions = await catch_up(self._runtime, self._attempt, self._turn, strict=True)
         if self._attempt.number > 1:
             reason = "the previous attempt lost its worker or its store"
-            event = RunEvent(type="retry", kind="worker_lost", message=reason, delay=0)
-            additions.updates.append(AgentResponseUpdate(event=event))
-        await self._attempt.commit(additions.entries, additions.updates, draft=self._id)
+            additions.announce(RunEvent(type="retry", kind="worker_lost", message=reason, delay=0))
+        if left := self._background:
+            outdated = additions.entries or (left.run, left.model) != (
+                self._turn.run,
+                self._model.name,
+            )
+            if outdated:
+                await left.cancel(self._runtime, self._attempt)
+                self._background = None
+        await self._attempt.commit(
+            additions.entries,
+            additions.updates,
+            draft=self._draft.id,
+            continuation=self._background,
+        )
 
     async def stream(self) -> None:
-        request = self._setup.model_request(self._attempt.transcript)
+        token = self._background.token if self._background else None
+        request = self._setup.model_request(self._attempt.transcript, token)
         deadline = asyncio.timeout(self._setup.timeout)
         try:
-            async with deadline, aclosing(self._setup.model.stream(request)) as updates:
+            async with deadline, aclosing(self._model.stream(request)) as updates:
                 async for update in updates:
-                    self._forward(update)
+                    if update.continuation_token:
+                        await self._remember(update.continuation_token)
+                    self._draft.add(update)
         except TimeoutError:
             if not deadline.expired():
                 raise
             message = f"the model took longer than the timeout of {self._setup.timeout:g} s"
-            raise ModelError("timeout", message) from None
-        if not self._fold.finish_reason:
+            raise ModelError("timeout", message, resumable=True) from None
+        if not self._draft.is_finished:
             raise ModelError("network", "the model's stream ended before its answer did")
 
-    def _forward(self, update: AgentResponseUpdate) -> None:
-        update = update.model_copy(update={"message_id": self._id, "role": "assistant"})
-        self._fold.add(update)
-        # Subscribers hear of usage and of the finish only when the answer is committed.
-        update.contents = [c for c in update.contents if not isinstance(c, UsageContent)]
-        update.finish_reason = None
-        if update.contents or update.additional_properties or update.merge_mode == "replace":
-            self._attempt.publish(update)
-            self._published = True
+    async def _remember(self, token: str) -> None:
+        self._background = Continuation(run=self._turn.run, model=self._model.name, token=token)
+        try:
+            await self._attempt.commit(draft=self._draft.id, continuation=self._background)
+        except Fenced:
+            if not Continuation.left_in(self._attempt):
+                await self._background.cancel(self._runtime, self._attempt)
+            raise
 
     async def finish(self) -> Outcome:
-        if not self._fold.response().messages:
-            self._forward(AgentResponseUpdate(contents=[TextContent(text="")]))
-        answer, run = self._fold.response(), self._turn.run
-        [message], reason = answer.messages, answer.finish_reason
-        usage = self._turn.usage + answer.usage
-        entries = [Entry(self._id, run, message)]
-        updates = [self._update(contents=[running_total(usage)], finish_reason=reason)]
+        turn, draft, output = self._turn, self._draft, self._setup.output
+        answer, problem = draft.response(), None
+        reason = answer.finish_reason
+        if output and answers.is_final_text(answer.messages[0], reason):
+            problem = output.problem_with(answer_of(answer.messages[0]))
+            if not problem:
+                draft.add(draft.update(additional_properties=answers.STRUCTURED))
+                answer = draft.response()
+        [message] = answer.messages
+        answer.value = answers.value_of(message)
+        await draft.release(answer)
+
+        usage = turn.usage + answer.usage
+        ending = draft.update(
+            contents=[running_total(usage)], finish_reason=reason, value=answer.value
+        )
+        additions = Additions([Entry(draft.id, turn.run, message)], [ending])
         outcome = self._outcome(
             usage=answer.usage, finish_reason=reason, text=preview(message.text)
         )
-
-        if reason in ("length", "content_filter"):
-            for index, call in enumerate(message.calls):
-                cut = results.failed(call, f"The call was cut off ({reason}), and was not run.")
-                entries.append(Entry(new_id(), run, results.result_message(message, index, cut)))
-                updates.append(AgentResponseUpdate.of(entries[-1].message))
-        else:
-            outcome.calls = plan_calls(message)
-            updates += results.placeholders(message)
-        outcome.head = entries[-1].id
-        if self._turn.want_result and not outcome.calls:
-            messages = [*self._messages, *(entry.message for entry in entries)]
-            outcome.result = to_result(response_of(messages, usage, reason, outcome.head))
-        await self._attempt.commit(entries, updates, result=outcome)
+        answers.follow_calls(message, turn, outcome, additions)
+        if problem:
+            answers.ask_for_repair(problem, turn, outcome, additions)
+        outcome.head = additions.entries[-1].id
+        if turn.want_result and outcome.is_answer:
+            messages = self._attempt.transcript.of_run(turn.run)
+            messages += [entry.message for entry in additions.entries]
+            outcome.result = to_result(answers.response_of(messages, usage, reason, outcome.head))
+        await self._attempt.commit(additions.entries, additions.updates, result=outcome)
         log.info("model answered", calls=len(outcome.calls), tokens=answer.usage.total_token_count)
         return outcome
 
     async def fail(self, error: ModelError) -> Outcome:
         decision = await decide(error, self._turn.attempt, self._setup.options["retry"])
-        outcome = self._outcome(failure=Failure.of(error))
-        updates = [withdrawal(self._id)] if self._published else []
+        background = self._background if error.resumable else None
+        outcome = self._outcome(failure=Failure.of(error), again="resume" if background else None)
+        updates = self._draft.withdrawal()
         if decision.retry:
             outcome.retry_in = decision.delay or 0
             event = RunEvent(
@@ -133,7 +154,7 @@ class _ModelCall:
                 delay=outcome.retry_in,
             )
             updates.append(AgentResponseUpdate(event=event))
-        await self._attempt.commit(updates=updates, result=outcome)
+        await self._attempt.commit(updates=updates, continuation=background, result=outcome)
         log.warning("model failed", kind=error.kind, error=error.message, retry_in=outcome.retry_in)
         return outcome
 
@@ -142,15 +163,10 @@ class _ModelCall:
         await self._attempt.commit(result=outcome)
         return outcome
 
-    @property
-    def _messages(self) -> list[Message]:
-        return self._attempt.transcript.of_run(self._turn.run)
-
-    def _update(self, **fields: object) -> AgentResponseUpdate:
-        stamp = {"message_id": self._id, "role": "assistant"}
-        return AgentResponseUpdate.model_validate({**stamp, **fields})
-
-    def _outcome(self, **fields: object) -> Outcome:
-        limits = self._setup.limits if self._turn.request else None
-        place = {"head": self._attempt.transcript.head, "store": self._runtime.store.identity}
-        return Outcome.model_validate({**place, "limits": limits, **fields})
+    def _outcome(self, **fields: Any) -> Outcome:
+        return Outcome(
+            head=self._attempt.transcript.head,
+            store=self._runtime.store.identity,
+            limits=self._setup.limits if self._turn.request else None,
+            **fields,
+        )

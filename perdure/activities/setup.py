@@ -6,8 +6,9 @@ from typing import Any
 
 from perdure.activities.runtime import Runtime
 from perdure.agents.agent import Agent
+from perdure.agents.output import OutputFormat
 from perdure.agents.tool import Tool
-from perdure.protocol.errors import PerdureError
+from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.options import merge_options, merge_retry
 from perdure.protocol.requests import Limits, RunRequest
 from perdure.providers.model import Model, ModelRequest
@@ -22,16 +23,25 @@ class Setup:
     agent: Agent
     request: RunRequest
     options: dict[str, Any]
+    output: OutputFormat | None
 
     @classmethod
     def of(cls, runtime: Runtime, request: RunRequest) -> "Setup":
         agent = runtime.agent(request.agent)
         defaults = {**agent.default_options, "retry": merge_retry(runtime.retry, agent.retry)}
-        return cls(agent, request, merge_options(defaults, request.options))
+        output = agent.output
+        if response_format := request.options.get("response_format"):
+            with invalid_input("options"):
+                output = OutputFormat.of(response_format)
+        return cls(agent, request, merge_options(defaults, request.options), output)
 
     @property
     def model(self) -> Model:
         return resolve_model(self.options.get("model") or self.agent.model)
+
+    def model_named(self, name: str) -> Model:
+        own = resolve_model(self.agent.model)
+        return own if own.name == name else resolve_model(name)
 
     @property
     def timeout(self) -> float:
@@ -43,18 +53,26 @@ class Setup:
 
     @property
     def tools(self) -> list[Tool[..., Any] | Mapping[str, Any]]:
-        own = {tool.name for tool in self.agent.tools if isinstance(tool, Tool)}
-        for name in self.request.tools:
-            if isinstance(name, str) and name not in own:
-                raise PerdureError("invalid_input", f"{self.agent.name} has no tool {name!r}")
-        return [*self.agent.tools, *(t for t in self.request.tools if not isinstance(t, str))]
+        agent, tools = self.agent, list(self.agent.tools)
+        for wanted in self.request.tools:
+            tool = agent.offered.get(wanted) if isinstance(wanted, str) else wanted
+            if tool is None:
+                offered = ", ".join(agent.offered) or "none"
+                raise PerdureError(
+                    "invalid_input", f"{agent.name} offers no tool {wanted!r}; it offers: {offered}"
+                )
+            if tool not in tools:
+                tools.append(tool)
+        return tools
 
-    def model_request(self, transcript: Transcript) -> ModelRequest:
+    def model_request(self, transcript: Transcript, continuation_token: str | None) -> ModelRequest:
         instructions = "\n".join(filter(None, [self.agent.instructions, self.request.instructions]))
         return ModelRequest(
             messages=list(transcript.messages),
             instructions=instructions or None,
             tools=[tool.spec if isinstance(tool, Tool) else tool for tool in self.tools],
             options=self.options,
+            output_schema=self.output.schema if self.output else None,
+            continuation_token=continuation_token,
             cache=transcript.converted,
         )

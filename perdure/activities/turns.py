@@ -10,7 +10,6 @@ from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Injection, Stored
-from perdure.protocol.response import AgentResponse
 from perdure.protocol.steps import Turn
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Usage
@@ -41,8 +40,8 @@ class Additions:
         if publish:
             self.updates.append(AgentResponseUpdate.of(message))
 
-    def notice(self, message: str) -> None:
-        self.updates.append(AgentResponseUpdate(event=RunEvent(type="notice", message=message)))
+    def announce(self, *events: RunEvent) -> None:
+        self.updates += [AgentResponseUpdate(event=event) for event in events]
 
 
 async def catch_up(runtime: Runtime, attempt: Attempt, turn: Turn, *, strict: bool) -> Additions:
@@ -55,7 +54,7 @@ async def catch_up(runtime: Runtime, attempt: Attempt, turn: Turn, *, strict: bo
     if attempt.draft:
         additions.updates.append(withdrawal(attempt.draft))
     await _settle_calls(attempt, turn.run, additions)
-    additions.updates += [AgentResponseUpdate(event=event) for event in turn.events]
+    additions.announce(*turn.events)
 
     inputs: list[tuple[str, list[Message]]] = []
     for injection in turn.inputs:
@@ -64,7 +63,7 @@ async def catch_up(runtime: Runtime, attempt: Attempt, turn: Turn, *, strict: bo
         except PerdureError as error:
             if strict or error.kind != "invalid_input":
                 raise
-            additions.notice(error.message)
+            additions.announce(RunEvent(type="notice", message=error.message))
     seen = await attempt.delivered([input_id for input_id, _ in inputs])
     for input_id, messages in inputs:
         for message in () if input_id in seen else messages:
@@ -107,10 +106,3 @@ async def _unpack(
         else:
             found.append((outer.id or new_id(), outer.input))
     return found
-
-
-def response_of(
-    messages: Sequence[Message], usage: Usage, finish_reason: str | None, head: str | None
-) -> AgentResponse:
-    produced = [message for message in messages if not message.input_id]
-    return AgentResponse(messages=produced, usage=usage, finish_reason=finish_reason, head=head)

@@ -6,11 +6,15 @@ from typing import Any, TypeAlias, cast
 
 from pydantic import TypeAdapter
 
+from perdure.agents.gates import Gate, check_gates
+from perdure.agents.output import OutputFormat
 from perdure.agents.retry import Retry, check_retry
 from perdure.agents.tool import Tool
 from perdure.protocol.errors import PerdureError, explain
 from perdure.protocol.options import AnyOptions, merge_retry
 from perdure.protocol.requests import Limits
+from perdure.protocol.response import AgentResponse
+from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.model import Model
 from perdure.providers.registry import check_model_name
 
@@ -28,9 +32,13 @@ class Agent:
         instructions: The system prompt.
         description: What the agent is for.
         tools: Tools, plain functions, or a provider's own tools as mappings in its format.
+        optional_tools: Tools that a run has only if it asks for them by name.
         default_options: Options that a run can override, such as `temperature`.
         retry: When and how often a failed model call is tried again.
         limits: Bounds on each run, such as `max_steps`.
+        update_gates: Functions that see each update of a model's message, and raise to block it.
+        result_gates: The same for each whole message, as a response. With either kind of gate, a
+            message is held back until it has passed, and a blocked one fails the run.
     """
 
     def __init__(
@@ -41,9 +49,12 @@ class Agent:
         instructions: str | None = None,
         description: str | None = None,
         tools: ToolLike | Iterable[ToolLike] = (),
+        optional_tools: Iterable[Callable[..., object]] = (),
         default_options: Mapping[str, Any] | None = None,
         retry: Retry | None = None,
         limits: Limits | Mapping[str, Any] | None = None,
+        update_gates: Iterable[Gate[AgentResponseUpdate]] = (),
+        result_gates: Iterable[Gate[AgentResponse]] = (),
     ) -> None:
         if not isinstance(name, str) or not name or name != name.strip() or not name.isprintable():
             raise ValueError(f"an agent's name is printable text, no space around it: not {name!r}")
@@ -53,7 +64,12 @@ class Agent:
             self.instructions = _check_text("instructions", instructions)
             self.description = _check_text("description", description)
             self.tools = _check_tools(tools)
+            every = _check_tools([*self.tools, *_check_tools(optional_tools)])
+            self.offered = {item.name: item for item in every if isinstance(item, Tool)}
             self.default_options = _check_options(default_options or {})
+            self.output = OutputFormat.of(self.default_options.get("response_format"))
+            self.update_gates = check_gates(update_gates)
+            self.result_gates = check_gates(result_gates)
             in_options = self.default_options.pop("retry", None) or {}
             self.retry = cast(Retry, merge_retry(in_options, check_retry(retry)))
             self.limits = _check_limits(limits or {})
@@ -89,7 +105,8 @@ def _check_tools(
     tools: ToolLike | Iterable[ToolLike],
 ) -> tuple[Tool[..., Any] | Mapping[str, Any], ...]:
     listed = [tools] if isinstance(tools, Mapping) or not isinstance(tools, Iterable) else tools
-    checked = tuple(item if isinstance(item, Tool | Mapping) else Tool(item) for item in listed)
+    distinct = {id(item): item for item in listed}.values()
+    checked = tuple(item if isinstance(item, Tool | Mapping) else Tool(item) for item in distinct)
     for name, count in Counter(item.name for item in checked if isinstance(item, Tool)).items():
         if count > 1:
             raise ValueError(f"{count} tools are named {name!r}: rename with `tool(name=...)`")

@@ -13,6 +13,7 @@ from perdure.client.run import Run, address_of
 from perdure.client.stream import ResponseStream
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.output import output_class
 from perdure.protocol.payloads import pack
 from perdure.protocol.requests import Injection, Input, RunRequest, parse
 from perdure.protocol.response import AgentResponse
@@ -86,6 +87,10 @@ class AgentHandle:
         session = settings.pop("session", None)
         run_id = _workflow_id(self.name, settings.pop("id", None), session)
         fields = {**settings, "agent": self.name, "input": input, "session": bool(session)}
+        options = settings.get("options")
+        response_format = options.get("response_format") if isinstance(options, Mapping) else None
+        if options and (model := output_class(response_format)):
+            fields["options"] = {**options, "response_format": model.model_json_schema()}
         request = parse(RunRequest, fields)
         await self._connection.lighten(run_id, request)
         # Temporal drops the start argument of a caller who joins, so a session's turn is a signal.
@@ -109,7 +114,13 @@ class AgentHandle:
             if not started.started:
                 going = self._connection.temporal.get_workflow_handle(run_id, run_id=started.run_id)
                 address = address_of(await going.describe())
-        run = Run(self._connection, run_id, address, joined=not started.started)
+        run = Run(
+            self._connection,
+            run_id,
+            address,
+            joined=not started.started,
+            response_format=response_format,
+        )
         return run, (turn.id if signal else None) or address.run
 
 

@@ -131,6 +131,8 @@ class RunRequest(Request):
 
     def checked(self) -> Self:
         _check_messages(self.input)
+        for tool in self.tools:
+            _check_provider_tool(tool)
         if (size := len(self.settings.to_json())) > MAX_SETTINGS_BYTES:
             raise ValueError(
                 f"instructions, tools, options and context take {size:,} bytes; "
@@ -161,6 +163,21 @@ def parse(kind: type[R], value: object) -> R:
 def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
     with invalid_input("options"):
         return dict(_options.validate_python(options))
+
+
+def _check_provider_tool(tool: str | dict[str, Any]) -> None:
+    if isinstance(tool, str):
+        return
+    if tool.get("type") in (None, "function"):
+        raise ValueError(
+            'a tool is a name, or one of the provider\'s own such as {"type": "web_search"}; '
+            "functions are declared on the worker"
+        )
+    if secret := tool.keys() & {"headers", "authorization", "authorization_token"}:
+        raise ValueError(
+            f"{min(secret)!r} would put a credential in Temporal's history; "
+            "declare this tool on the agent"
+        )
 
 
 def _check_messages(messages: list[Message] | Stored) -> None:

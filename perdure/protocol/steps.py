@@ -1,6 +1,6 @@
 """What the run workflow and its activities tell each other. These are recorded in histories."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -39,6 +39,7 @@ class Turn(Step):
 
 class ModelTurn(Turn):
     attempt: int = 1
+    repairs: Annotated[int, SPARSE] = 0
     want_result: Annotated[bool, SPARSE] = False
 
 
@@ -59,7 +60,11 @@ class ToolStep(Step):
 
 
 class Outcome(Wire):
-    """How a turn ended. A `failure` with a `retry_in` is worth another attempt after that long."""
+    """How a turn ended. A `failure` with a `retry_in` is worth another attempt after that long.
+
+    The model is needed `again` to `repair` its answer, or to `resume` a response that is still
+    open, in front of which no input can be put.
+    """
 
     head: str | None = None
     store: str | None = None
@@ -71,6 +76,11 @@ class Outcome(Wire):
     result: dict[str, Any] | None = None
     failure: Failure | None = None
     retry_in: float | None = None
+    again: Literal["repair", "resume"] | None = None
+
+    @property
+    def is_answer(self) -> bool:
+        return not (self.calls or self.again or self.failure)
 
 
 class ToolOutcome(Wire):

@@ -52,6 +52,7 @@ class Attempt:
     result: bytes | None
     request: RunRequest
     transcript: Transcript
+    continuation: str | None
     draft: str | None
     _first_offset: int
     _database: Database
@@ -73,6 +74,7 @@ class Attempt:
         updates: Sequence[AgentResponseUpdate] = (),
         *,
         draft: str | None = None,
+        continuation: Wire | None = None,
         result: Wire | None = None,
     ) -> None:
         """Write all of these or none, after the deltas. Of a step's results the first one wins."""
@@ -92,12 +94,12 @@ class Attempt:
             ],
             [await encode(update.to_json()) for update in updates],
             draft,
+            continuation.to_json().decode() if continuation else None,
             await encode(result_json) if result_json else None,
         )
         write = partial(steps.commit, writer=self.writer, token=self._stream.token, changes=changes)
-        earlier = await self._database.write(write, durable=result is not None)
+        earlier = await self._database.write(write, durable=bool(result or continuation))
         self.result = await self._bodies.decode(earlier) if earlier else result_json
-        self.draft = draft
         if entries:
             if transcript.head != head:
                 raise Fenced

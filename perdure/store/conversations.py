@@ -19,6 +19,7 @@ class Conversation:
     token: int
     head: str | None
     draft: str | None
+    continuation: str | None
     last_offset: int
 
     @classmethod

@@ -65,6 +65,7 @@ class Changes:
     messages: Sequence[NewMessage] = ()
     updates: Sequence[Body] = ()
     draft: str | None = None
+    continuation: str | None = None
     result: Body | None = None
 
 
@@ -159,7 +160,7 @@ def commit(tx: Transaction, writer: Writer, token: int, changes: Changes) -> byt
         save_blobs(tx, conversation.id, [changes.result])
     if not writer.name:
         _extend_transcript(tx, conversation, changes.messages)
-        conversation.draft = changes.draft
+        conversation.draft, conversation.continuation = changes.draft, changes.continuation
     conversation.publish(tx, changes.updates)
     conversation.save(tx)
     return None

@@ -76,6 +76,7 @@ class Store:
             await self._bodies.decode(begun.result) if begun.result else None,
             request or RunRequest.model_validate_json(await self._bodies.decode(begun.request)),
             await self.transcripts.load(writer.conversation, begun.conversation.head),
+            begun.conversation.continuation,
             begun.conversation.draft,
             begun.first_offset,
             self.database,

@@ -64,7 +64,12 @@ class Loop:
         state.begin_attempt()
         await self.steps.stash(state.inbox.taken, state.store)
         # A result grows with the run, so only the first answer brings one along.
-        turn = ModelTurn(**state.next_turn(), attempt=state.attempt, want_result=not state.answers)
+        turn = ModelTurn(
+            **state.next_turn(),
+            attempt=state.attempt,
+            repairs=state.repairs,
+            want_result=not state.answers,
+        )
         summary = f"{state.agent}: step {state.step}"
         call = asyncio.create_task(self.steps.run(names.CALL_MODEL, turn, Outcome, summary))
         try:

@@ -43,6 +43,8 @@ class RunState(Wire):
 
     calls: list[PlannedCall] = Field(default_factory=list)
     retry: RetryWait | None = None
+    repairs: int = 0
+    holding_input: bool = False
     answers: int = 0
     answered: bool = False
     finish_reason: str | None = None
@@ -54,6 +56,7 @@ class RunState(Wire):
 
     def accept(self, injection: Injection) -> str:
         self.received += 1
+        self.holding_input &= injection.mode != "interrupt"
         input_id = injection.id or f"{self.run}-{self.received}"
         self.inbox.add(injection.model_copy(update={"id": input_id}))
         return input_id
@@ -76,7 +79,8 @@ class RunState(Wire):
                 raise PerdureError("limit_exceeded", f"reached max_steps of {max_steps}")
             self.step += 1
         nothing_to_answer = self.turn == 0 and not self.inbox.taken and not self.inbox.steer
-        self.inbox.take(queued=self.answered or nothing_to_answer)
+        if not self.holding_input:
+            self.inbox.take(queued=self.answered or nothing_to_answer)
         self.answered = False
 
     def position(self) -> dict[str, Any]:
@@ -102,11 +106,13 @@ class RunState(Wire):
         """Take in how a model call ended."""
         self.delivered(outcome)
         self.usage += outcome.usage or Usage()
+        self.holding_input = outcome.again == "resume"
         if outcome.failure:
             return self._back_off(outcome.failure, outcome.retry_in, now)
         self.attempt = 1
         self.calls = outcome.calls
-        self.answered = not outcome.calls
+        self.answered = outcome.is_answer
+        self.repairs = 0 if self.answered else self.repairs + (outcome.again == "repair")
         self.answers += self.answered
         self.finish_reason = outcome.finish_reason or self.finish_reason
         return None

@@ -10,6 +10,8 @@ CREATE TABLE conversations (
     head TEXT,
     -- The message that is being streamed, and is in the log but not in the transcript.
     draft TEXT,
+    -- The background response that the provider is working on.
+    continuation TEXT,
     last_offset BIGINT NOT NULL DEFAULT 0,
     touched_at DOUBLE PRECISION NOT NULL DEFAULT 0
 );

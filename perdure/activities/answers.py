@@ -1,0 +1,69 @@
+"""What a model's finished message leads to: tool calls, another try, or the run's answer."""
+
+from typing import Any
+
+from pydantic_core import from_json
+
+from perdure.activities import results
+from perdure.activities.plans import plan_calls
+from perdure.activities.turns import Additions, new_id
+from perdure.protocol.content import TextContent
+from perdure.protocol.errors import Failure
+from perdure.protocol.messages import Message
+from perdure.protocol.properties import get_namespaced_value
+from perdure.protocol.response import AgentResponse, answer_of, assistant_messages
+from perdure.protocol.steps import ModelTurn, Outcome
+from perdure.protocol.usage import Usage
+
+MAX_REPAIRS = 2
+STRUCTURED = {"core": {"model_output_kind": "json"}}
+"""The properties of a message whose text fits the run's `response_format`."""
+
+_CUT_OFF = ("length", "content_filter")
+
+
+def is_final_text(message: Message, finish_reason: str | None) -> bool:
+    refused = any(isinstance(c, TextContent) and c.is_refusal for c in message.contents)
+    return not refused and (not message.calls or finish_reason in _CUT_OFF)
+
+
+def follow_calls(message: Message, turn: ModelTurn, outcome: Outcome, additions: Additions) -> None:
+    if outcome.finish_reason not in _CUT_OFF:
+        outcome.calls = plan_calls(message)
+        additions.updates += results.placeholders(message)
+        return
+    reason = f"The call was cut off ({outcome.finish_reason}), and was not run."
+    for index, call in enumerate(message.calls):
+        additions.add(
+            turn.run, results.result_message(message, index, results.failed(call, reason))
+        )
+
+
+def ask_for_repair(problem: str, turn: ModelTurn, outcome: Outcome, additions: Additions) -> None:
+    if turn.repairs >= MAX_REPAIRS:
+        message = f"the answer didn't fit response_format after {MAX_REPAIRS} repairs: {problem}"
+        outcome.failure = Failure(kind="invalid_output", message=message)
+        return
+    text = f"That answer doesn't fit the required JSON schema: {problem}\nReply with only the JSON."
+    feedback = Message("user", text, message_id=new_id(), input_id=f"repair-{new_id()}")
+    additions.add(turn.run, feedback)
+    outcome.again = "repair"
+
+
+def value_of(message: Message) -> Any:
+    kind = get_namespaced_value(message.additional_properties, "core", "model_output_kind")
+    return from_json(answer_of(message)) if kind == "json" else None
+
+
+def response_of(
+    messages: list[Message], usage: Usage, finish_reason: str | None, head: str | None
+) -> AgentResponse:
+    produced = [message for message in messages if not message.input_id]
+    said = assistant_messages(produced)
+    return AgentResponse(
+        messages=produced,
+        value=value_of(said[-1]) if said else None,
+        usage=usage,
+        finish_reason=finish_reason,
+        head=head,
+    )

@@ -1,0 +1,65 @@
+"""The message that a model is writing."""
+
+from typing import Any
+
+from perdure.activities.turns import new_id, withdrawal
+from perdure.agents.agent import Agent
+from perdure.agents.gates import pass_gates
+from perdure.protocol.content import TextContent, UsageContent
+from perdure.protocol.fold import Fold
+from perdure.protocol.response import AgentResponse
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.store.attempts import Attempt
+
+
+class Draft:
+    """Folds a model's updates and publishes them: at once, or else when the gates have passed."""
+
+    def __init__(self, attempt: Attempt, agent: Agent) -> None:
+        self.id = new_id()
+        self._attempt = attempt
+        self._agent = agent
+        self._fold = Fold()
+        self._held: list[AgentResponseUpdate] = []
+        self._published = False
+
+    @property
+    def is_finished(self) -> bool:
+        return self._fold.finish_reason is not None
+
+    def update(self, **fields: Any) -> AgentResponseUpdate:
+        return AgentResponseUpdate(message_id=self.id, role="assistant", **fields)
+
+    def add(self, update: AgentResponseUpdate) -> None:
+        update = update.model_copy(update={"message_id": self.id, "role": "assistant"})
+        self._fold.add(update)
+        # Subscribers hear of usage and of the finish only when the answer is committed.
+        update.contents = [c for c in update.contents if not isinstance(c, UsageContent)]
+        update.finish_reason = update.continuation_token = None
+        if not (update.contents or update.additional_properties or update.merge_mode == "replace"):
+            return
+        if self._agent.update_gates or self._agent.result_gates:
+            self._held.append(update)
+        else:
+            self._publish(update)
+
+    def response(self) -> AgentResponse:
+        """With exactly one message, even if the model said nothing."""
+        if not (response := self._fold.response()).messages:
+            self.add(AgentResponseUpdate(contents=[TextContent(text="")]))
+            return self._fold.response()
+        return response
+
+    async def release(self, response: AgentResponse) -> None:
+        for update in self._held:
+            await pass_gates(self._agent.update_gates, update)
+        await pass_gates(self._agent.result_gates, response)
+        for update in self._held:
+            self._publish(update)
+
+    def withdrawal(self) -> list[AgentResponseUpdate]:
+        return [withdrawal(self.id)] if self._published else []
+
+    def _publish(self, update: AgentResponseUpdate) -> None:
+        self._attempt.publish(update)
+        self._published = True
