@@ -17,7 +17,7 @@ DEFAULT_IDLE_TIMEOUT = 300.0
 _DRAIN_SECONDS = 0.5
 _OPENING_BYTES = 65_536
 # What reading an event of the wrong shape raises. Checking each shape first would cost every token.
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
 class Parser(Protocol):
@@ -26,8 +26,8 @@ class Parser(Protocol):
     done: bool
     """Whether the terminal event has come."""
 
-    def feed(self, data: str) -> Sequence[AnyContent]:
-        """The fragments in one event. Raises StreamError if the event is an error."""
+    def feed(self, data: str) -> Sequence[AnyContent] | AgentResponseUpdate:
+        """The fragments in one event, or a whole update. Raises StreamError for an error."""
 
     def finish(self) -> AgentResponseUpdate | None:
         """The last update, or None if the answer isn't complete."""
@@ -48,14 +48,17 @@ async def read_updates(
             if chunk and len(opening) < _OPENING_BYTES:
                 opening += chunk[:_OPENING_BYTES]
             for data in splitter.close() if chunk is None else splitter.feed(chunk):
-                if contents := parser.feed(data):
-                    yield AgentResponseUpdate(role="assistant", contents=list(contents))
+                parsed = parser.feed(data)
+                if isinstance(parsed, AgentResponseUpdate):
+                    yield parsed
+                elif parsed:
+                    yield AgentResponseUpdate(role="assistant", contents=list(parsed))
                 if parser.done:
                     break
         last = parser.finish()
     except StreamError as error:
         raise attempt.refused(error.body) from None
-    except _MALFORMED as error:
+    except MALFORMED as error:
         if not ended:
             raise attempt.broke("network", f"an event was garbled ({explain(error)})") from None
         last = None
@@ -68,7 +71,7 @@ async def read_updates(
 def _unfinished(opening: bytes, attempt: Attempt) -> ModelError:
     if not opening.lstrip().startswith((b"{", b"[", b"<")):
         return attempt.broke("network", "the stream ended before the answer was complete")
-    with suppress(*_MALFORMED):
+    with suppress(*MALFORMED):
         body = json.loads(opening)
         first = body[0] if isinstance(body, list) else body
         if first.get("error") or "error" in (first.get("type"), first.get("object")):

@@ -1,5 +1,6 @@
 """Test agents against a scripted model that speaks real providers' wire formats."""
 
+from perdure.testing.background import Generation
 from perdure.testing.environment import Environment, environment
 from perdure.testing.provider import ScriptedProvider
 from perdure.testing.request import Request
@@ -8,6 +9,7 @@ from perdure.testing.script import Fault, Raw, Reply, ToolCall
 __all__ = [
     "Environment",
     "Fault",
+    "Generation",
     "Raw",
     "Reply",
     "Request",

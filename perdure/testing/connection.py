@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from http.client import responses as reasons
+from urllib.parse import parse_qsl
 
 
 @dataclass(frozen=True)
 class HttpRequest:
     method: str
     path: str
+    query: dict[str, str]
     headers: dict[str, str]
     body: bytes
 
@@ -30,7 +32,8 @@ async def read_request(reader: asyncio.StreamReader) -> HttpRequest:
         body = b"".join(chunks)
     else:
         body = await reader.readexactly(int(headers.get("content-length", 0)))
-    return HttpRequest(method, target.partition("?")[0], headers, body)
+    path, _, query = target.partition("?")
+    return HttpRequest(method, path, dict(parse_qsl(query)), headers, body)
 
 
 class HttpResponse:

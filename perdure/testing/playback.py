@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from perdure.testing.connection import HttpResponse
-from perdure.testing.script import Fault, Raw
+from perdure.testing.script import Fault, Raw, StreamFault
 from perdure.testing.wire import Wire, sse
 
 PING_INTERVAL = 0.05
@@ -47,6 +47,12 @@ async def play_stream(wire: Wire, response: HttpResponse) -> None:
             response.end_stream(wire.ending())
         case Fault() as fault:
             response.end_stream(wire.failure(fault))
+        case stream_fault:
+            await play_stream_fault(stream_fault, response)
+
+
+async def play_stream_fault(fault: StreamFault, response: HttpResponse) -> None:
+    match fault:
         case "truncate":
             response.end_stream()
         case "cut":

@@ -3,10 +3,12 @@
 import asyncio
 import inspect
 import json
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Self
 
+from perdure.testing.background import Generation
 from perdure.testing.chat import ChatWire
 from perdure.testing.connection import HttpRequest, HttpResponse, read_request
 from perdure.testing.playback import play_fault, play_raw, play_stream, play_whole
@@ -22,6 +24,7 @@ ROUTES: dict[tuple[str, str], type[Wire]] = {
     ("POST", "/v1/responses"): ResponsesWire,
     ("POST", "/v1/chat/completions"): ChatWire,
 }
+BACKGROUND_ROUTE = re.compile(r"GET /v1/responses/([^/]+)|POST /v1/responses/([^/]+)/cancel")
 
 
 class ScriptedProvider:
@@ -33,6 +36,9 @@ class ScriptedProvider:
             `async with` raise the error.
         context_window: Refuse requests of more tokens than this. A token is four bytes of JSON.
         record: Whether to keep `requests`. Refused ones are kept too, but use up no reply.
+
+    Attributes:
+        generations: The background responses, oldest first. Remove one to make it vanish.
     """
 
     def __init__(
@@ -41,8 +47,10 @@ class ScriptedProvider:
         self.script = script
         self.context_window = context_window
         self.requests: list[Request] = []
+        self.generations: list[Generation] = []
         self._record = record
         self._connections: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
+        self._generating: list[Generation] = []
         self._changed = asyncio.Event()
         self._script_error: Exception | None = None
 
@@ -58,6 +66,7 @@ class ScriptedProvider:
         for writer in self._connections:
             writer.transport.abort()
         await asyncio.gather(*self._connections.values())
+        await asyncio.gather(*(generation.close() for generation in self._generating))
         if self._script_error:
             raise self._script_error
 
@@ -116,6 +125,9 @@ class ScriptedProvider:
             self._notify()
 
     async def _answer(self, http: HttpRequest, response: HttpResponse) -> None:
+        if route := BACKGROUND_ROUTE.fullmatch(f"{http.method} {http.path}"):
+            await self._answer_about(route[1] or route[2], http, response)
+            return
         wire = ROUTES.get((http.method, http.path))
         if wire is None:
             unknown = Fault(404, "unknown_url", f"Unknown request URL: {http.method} {http.path}")
@@ -126,7 +138,15 @@ class ScriptedProvider:
             request = self._receive(wire, http)
             input_tokens = tokens(len(http.body))
             self._check(wire, request, input_tokens)
-            await _play(await self._next(request), wire, request, input_tokens, response)
+            answer = await self._next(request)
+            answer = Reply(answer) if isinstance(answer, str) else answer
+            if isinstance(answer, Reply) and request.body.get("background"):
+                generation = Generation(ResponsesWire(request, answer, input_tokens), self._notify)
+                self.generations.append(generation)
+                self._generating.append(generation)
+                await generation.play_creation(response)
+            else:
+                await _play(answer, wire, request, input_tokens, response)
         except Rejected as rejected:
             play_fault(rejected.fault, wire, response)
         except Exception as error:
@@ -140,6 +160,21 @@ class ScriptedProvider:
             if request and not response.ended and self._server.is_serving():
                 request.disconnected = True
             self._notify()
+
+    async def _answer_about(self, id: str, http: HttpRequest, response: HttpResponse) -> None:
+        generation = next((each for each in self.generations if each.id == id), None)
+        try:
+            if generation is None:
+                raise Rejected(f"Response with id '{id}' not found.", status=404)
+            if generation.outage:
+                play_fault(generation.outage, ResponsesWire, response)
+            elif http.method == "POST":
+                generation.play_cancel(response)
+            else:
+                with suppress(ConnectionError):
+                    await generation.play_retrieval(http.query, response)
+        except Rejected as rejected:
+            play_fault(rejected.fault, ResponsesWire, response)
 
     def _receive(self, wire: type[Wire], http: HttpRequest) -> Request:
         try:
@@ -179,7 +214,7 @@ class ScriptedProvider:
 async def _play(
     answer: Answer, wire: type[Wire], request: Request, input_tokens: int, response: HttpResponse
 ) -> None:
-    match Reply(answer) if isinstance(answer, str) else answer:
+    match answer:
         case Reply() as reply:
             play = play_stream if request.body.get("stream") else play_whole
             await play(wire(request, reply, input_tokens), response)

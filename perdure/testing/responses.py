@@ -20,7 +20,7 @@ class ResponsesWire(Wire):
 
     def __init__(self, request: Request, reply: Reply, input_tokens: int) -> None:
         super().__init__(request, reply, input_tokens)
-        self._id = new_id("resp_")
+        self.id = new_id("resp_")
         self._created_at = int(time.time())
         self._sequence = itertools.count()
         self._status = "completed" if self.finish_reason in ("stop", "tool_calls") else "incomplete"
@@ -30,15 +30,15 @@ class ResponsesWire(Wire):
         self._pending = self._output_events()
 
     def whole(self) -> Json:
-        response = self._response(self._status) | {"output": self._output, "usage": self.usage()}
+        response = self.envelope(self._status) | {"output": self._output, "usage": self.usage()}
         if self._status == "incomplete":
             reason = INCOMPLETE_REASONS.get(self.finish_reason, self.finish_reason)
             response["incomplete_details"] = {"reason": reason}
         return response
 
     def opening(self) -> Iterator[bytes]:
-        yield self._event("created", response=self._response("in_progress"))
-        yield self._event("in_progress", response=self._response("in_progress"))
+        yield self._event("created", response=self.envelope("in_progress"))
+        yield self._event("in_progress", response=self.envelope("in_progress"))
         yield from itertools.takewhile(bool, self._pending)
 
     def delta(self, chunk: str) -> bytes:
@@ -61,11 +61,18 @@ class ResponsesWire(Wire):
         if fault.body:
             yield sse(fault.body)
             return
-        error = self.error_body(fault)["error"]
-        error["code"] = error["code"] or error["type"]
+        error = self._error(fault)
         yield sse({"type": "error", "sequence_number": next(self._sequence), "error": error})
+        yield self._event("failed", response=self.failed(fault))
+
+    def failed(self, fault: Fault) -> Json:
+        error = self._error(fault)
         reason = {"code": error["code"], "message": error["message"]}
-        yield self._event("failed", response=self._response("failed") | {"error": reason})
+        return self.envelope("failed") | {"error": reason}
+
+    def _error(self, fault: Fault) -> Json:
+        error: Json = self.error_body(fault)["error"]
+        return error | {"code": error["code"] or error["type"]}
 
     def format_usage(self, usage: Usage) -> Json:
         return {
@@ -79,10 +86,10 @@ class ResponsesWire(Wire):
             "total_tokens": usage.input_token_count + usage.output_token_count,
         }
 
-    def _response(self, status: str) -> Json:
+    def envelope(self, status: str) -> Json:
         body = self.request.body
         return {
-            "id": self._id,
+            "id": self.id,
             "object": "response",
             "created_at": self._created_at,
             "status": status,

@@ -10,13 +10,8 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.messages import Message
 from perdure.providers.model import ModelRequest, ToolSpec
-from perdure.providers.openai import wire
+from perdure.providers.openai import options, wire
 from perdure.providers.openai.wire import Object
-
-_OPTIONS = {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_tokens"}
-# OpenAI's reasoning models refuse the old name, and many other servers ignore the new one.
-_OPENAI_OPTIONS = {**_OPTIONS, "max_tokens": "max_completion_tokens"}
-_OPENAI_HOSTS = (".openai.com", ".openai.azure.com")
 
 
 def encode(model: str, request: ModelRequest, origin: str, host: str) -> bytes:
@@ -24,7 +19,7 @@ def encode(model: str, request: ModelRequest, origin: str, host: str) -> bytes:
         "model": model,
         "stream": True,
         "stream_options": {"include_usage": True},
-        **wire.pick(request.options, _OPENAI_OPTIONS if host.endswith(_OPENAI_HOSTS) else _OPTIONS),
+        **options.for_chat(request, host),
     }
     if request.tools:
         fields["tools"] = [_tool(tool) for tool in request.tools]

@@ -9,16 +9,16 @@ import httpx2
 import openai
 
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.providers.failures import Attempt, header_secrets, tool_secrets
 from perdure.providers.model import ModelRequest
-from perdure.providers.openai import chat_request, responses_request
+from perdure.providers.openai import background, chat_request, responses_request
 from perdure.providers.openai.chat_stream import ChatParser
-from perdure.providers.openai.clients import secrets_of, shared_client
+from perdure.providers.openai.clients import shared_client
+from perdure.providers.openai.exchange import Exchange
 from perdure.providers.openai.responses_stream import ResponsesParser
 from perdure.providers.openai.wire import origin_of
-from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT, Parser, read_updates
+from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT, Parser
 
-_CONNECT_TIMEOUT = 10.0
+_CANCEL_TIMEOUT = 10.0
 
 
 class _OpenAIModel(ABC):
@@ -50,55 +50,27 @@ class _OpenAIModel(ABC):
         return f"{type(self).__name__}({self._model!r})"
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
-        client = self._client or shared_client(self._base_url, self._api_key)
-        body, parser = self._prepare(request, client.base_url)
-        idle_timeout = request.options.get("idle_timeout") or DEFAULT_IDLE_TIMEOUT
-        # Auth hooks and custom HTTP clients add headers that only the request shows.
-        sent: list[httpx2.Request] = []
-        attempt = Attempt(
+        client = self._connect()
+        exchange = Exchange(
+            client,
             self.name,
+            request.options.get("idle_timeout") or DEFAULT_IDLE_TIMEOUT,
+            request.tools,
             stateful=self._is_stateful(request),
             side_effects=responses_request.has_side_effects(request),
-            secrets=lambda: (
-                secrets_of(client)
-                + tool_secrets(request.tools)
-                + [s for r in sent for s in header_secrets(r.headers)]
-            ),
         )
-        try:
-            response = await self._post(client, body, idle_timeout)
-        except openai.APIStatusError as error:
-            sent.append(error.request)
-            raise attempt.refused(error.body, error.status_code, error.response.headers) from None
-        except openai.APIConnectionError as error:
-            sent.append(error.request)
-            raise attempt.disconnected(error.__cause__ or error, idle_timeout) from None
-        except httpx2.RequestError as error:  # The SDK lets it through from an error's body.
-            raise attempt.disconnected(error, idle_timeout) from None
-        except openai.OpenAIError as error:
-            raise attempt.broke("auth", str(error), sent=False) from None
-        sent.append(response.request)
-        updates = read_updates(response.aiter_bytes(), parser, attempt, idle_timeout)
-        async with aclosing(response), aclosing(updates):
+        body, parser = self._prepare(request, client.base_url)
+        async with aclosing(self._deliver(request, exchange, body, parser)) as updates:
             async for update in updates:
                 yield update
 
-    async def _post(
-        self, client: openai.AsyncOpenAI, body: bytes, idle_timeout: float
-    ) -> httpx2.Response:
-        """Bytes in and bytes out: the SDK's typed requests and events would double the CPU."""
-        return await client.post(
-            self._path,
-            cast_to=httpx2.Response,
-            content=body,
-            stream=True,
-            stream_cls=openai.AsyncStream[object],
-            options={
-                "max_retries": 0,
-                "timeout": httpx2.Timeout(idle_timeout, connect=_CONNECT_TIMEOUT),
-                "security": {"bearer_auth": True},
-            },
-        )  # type: ignore[return-value]
+    def _connect(self) -> openai.AsyncOpenAI:
+        return self._client or shared_client(self._base_url, self._api_key)
+
+    def _deliver(
+        self, request: ModelRequest, exchange: Exchange, body: bytes, parser: Parser
+    ) -> AsyncGenerator[AgentResponseUpdate, None]:
+        return exchange.stream("post", self._path, parser, body=body)
 
     def _is_stateful(self, request: ModelRequest) -> bool:
         return False
@@ -109,7 +81,7 @@ class _OpenAIModel(ABC):
 
 
 class OpenAIResponsesModel(_OpenAIModel):
-    """A model behind the Responses API. The provider is asked to store nothing.
+    """A model behind the Responses API, which stores nothing without `store` or `background`.
 
     `base_url` and `api_key` default to `OPENAI_BASE_URL` and `OPENAI_API_KEY`. Pass a `client`
     for anything else, such as headers or a proxy.
@@ -117,6 +89,20 @@ class OpenAIResponsesModel(_OpenAIModel):
 
     _prefix = "openai"
     _path = "/responses"
+
+    async def cancel(self, continuation_token: str) -> None:
+        """Stop a background response, unless it has ended."""
+        exchange = Exchange(self._connect(), self.name, _CANCEL_TIMEOUT)
+        await background.cancel(exchange, continuation_token)
+
+    def _deliver(
+        self, request: ModelRequest, exchange: Exchange, body: bytes, parser: Parser
+    ) -> AsyncGenerator[AgentResponseUpdate, None]:
+        token, options = request.continuation_token, request.options
+        if not (token or options.get("background")):
+            return super()._deliver(request, exchange, body, parser)
+        response = background.BackgroundResponse(exchange, parser, token, options.get("include"))
+        return response.deliver(body)
 
     def _is_stateful(self, request: ModelRequest) -> bool:
         return bool(request.options.get("previous_response_id"))

@@ -12,16 +12,9 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.messages import Message, text_of
 from perdure.providers.model import ModelRequest, ToolSpec
-from perdure.providers.openai import wire
+from perdure.providers.openai import options, wire
 from perdure.providers.openai.wire import Object
 
-_OPTIONS = {
-    "temperature": "temperature",
-    "top_p": "top_p",
-    "max_tokens": "max_output_tokens",
-    "store": "store",
-    "previous_response_id": "previous_response_id",
-}
 # Tools that run on the worker, only read, or change nothing outside the response.
 _HARMLESS_TOOLS = (
     "function",
@@ -36,12 +29,7 @@ _HARMLESS_TOOLS = (
 
 
 def encode(model: str, request: ModelRequest, origin: str) -> bytes:
-    fields = {
-        "model": model,
-        "stream": True,
-        "store": False,
-        **wire.pick(request.options, _OPTIONS),
-    }
+    fields = {"model": model, "stream": True, **options.for_responses(request)}
     if request.instructions:
         fields["instructions"] = request.instructions
     if request.tools:
