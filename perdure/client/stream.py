@@ -1,39 +1,196 @@
 """ResponseStream."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from typing import Self
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Self, TypeAlias
 
+from perdure.client.hooks import Gate, Hooks, Phase, Transform, resolved
+from perdure.protocol.content import UsageContent
+from perdure.protocol.errors import PerdureError
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
 
+Updates: TypeAlias = Iterable[AgentResponseUpdate]
+ResultToUpdates: TypeAlias = Callable[[AgentResponse], Updates | Awaitable[Updates]]
+
 
 class ResponseStream:
-    """A run's updates. Nothing happens until the first read, and closing doesn't stop the run."""
+    """A run's updates, to be read once. Nothing happens until the first read.
+
+    Gates and transforms, sync or async, run in this process and affect only this stream. A gate
+    blocks by raising. A transform returns a new value, or None to keep the one that it was given.
+    Once a hook or the run has failed, every read raises that error.
+    """
 
     def __init__(
         self,
         updates: AsyncGenerator[AgentResponseUpdate, None],
         response: Callable[[], Awaitable[AgentResponse]],
     ) -> None:
-        self._updates = updates
+        self._source = updates
         self._response = response
+        self._update_hooks = Hooks(AgentResponseUpdate)
+        self._result_hooks = Hooks(AgentResponse)
+        self._buffered = False
+        self._result_to_updates: ResultToUpdates | None = None
+        self._delivery = self._deliver()
+        self._finishing = asyncio.Lock()
+        self._started = self._exhausted = self._closed = False
+        self._final: AgentResponse | None = None
+        self._error: Exception | None = None
+
+    def with_update_gate(
+        self, gate: Gate[AgentResponseUpdate], *, phase: Phase = "after_transform"
+    ) -> Self:
+        """Check each update before it is delivered."""
+        self._require_unread("a gate")
+        self._update_hooks.add_gate(gate, phase)
+        return self
+
+    def with_result_gate(
+        self, gate: Gate[AgentResponse], *, phase: Phase = "after_transform"
+    ) -> Self:
+        """Check the response. Unless they are buffered, the updates are out by then."""
+        self._require_unread("a gate")
+        self._result_hooks.add_gate(gate, phase)
+        return self
+
+    def with_update_transform(self, transform: Transform[AgentResponseUpdate]) -> Self:
+        """Change the updates that are delivered. The final response stays as it is."""
+        self._allow_transform()
+        self._update_hooks.transforms.append(transform)
+        return self
+
+    def with_result_transform(self, transform: Transform[AgentResponse]) -> Self:
+        """Change the final response."""
+        self._allow_transform()
+        self._result_hooks.transforms.append(transform)
+        return self
+
+    def buffer_updates(self, *, result_to_updates: ResultToUpdates | None = None) -> Self:
+        """Deliver nothing until the run has completed and every gate has passed.
+
+        If a result transform returns a response, `result_to_updates` makes its updates.
+        """
+        self._require_unread("buffering")
+        self._buffered, self._result_to_updates = True, result_to_updates
+        return self
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> AgentResponseUpdate:
-        return await anext(self._updates)
+        self._started = True
+        if self._error:
+            raise self._error
+        update = await anext(self._delivery, None)
+        if update is not None:
+            return update
+        if not self._exhausted and not self._closed:
+            raise PerdureError(
+                "stream_closed",
+                "a read was cancelled, which ends a stream; resume with `run.stream(after=offset)`",
+            )
+        raise StopAsyncIteration
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *exception: object) -> None:
-        await self.close()
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        try:
+            await self.close()
+        except Exception:
+            if error is None:  # Otherwise it would hide the error in flight.
+                raise
 
     async def close(self) -> None:
-        await self._updates.aclose()
+        """Release the subscription. The run goes on."""
+        await self._delivery.aclose()
+        self._closed = True
+        await self._source.aclose()
 
     async def get_final_response(self) -> AgentResponse:
-        async for _ in self:
-            pass
-        return await self._response()
+        """Read what is left, and return the run's whole response, also after `close`."""
+        async with self._finishing:
+            async for _ in self:
+                pass
+            if self._update_hooks.gated and not self._exhausted:
+                raise PerdureError(
+                    "stream_closed",
+                    "the stream was closed before its update gates had seen the whole response; "
+                    "read it to its end, or check the response with a result gate instead",
+                )
+            if self._final is None:
+                try:
+                    self._final, _ = await self._result_hooks.apply(await self._response())
+                except Exception as error:
+                    self._error = error
+                    raise
+            return self._final
+
+    async def _deliver(self) -> AsyncGenerator[AgentResponseUpdate, None]:
+        held = []
+        try:
+            async for raw in self._source:
+                update, _ = await self._update_hooks.apply(raw)
+                if self._buffered:
+                    held.append(update)
+                else:
+                    yield update
+            held = await self._conclude(held)
+        except BaseException as error:
+            if isinstance(error, Exception):
+                self._error = error
+            if not isinstance(error, GeneratorExit):
+                with suppress(Exception):
+                    await self._source.aclose()
+            raise
+        self._exhausted = True
+        for update in held:
+            yield update
+
+    async def _conclude(self, held: list[AgentResponseUpdate]) -> list[AgentResponseUpdate]:
+        """Run the result's hooks, and return what a buffered stream may then release."""
+        if not (self._result_hooks.gated or self._result_hooks.transforms):
+            return without_withdrawn(held)
+        final, replaced = await self._result_hooks.apply(await self._response())
+        released = await self._rebuild(final) if replaced and self._buffered else None
+        self._final = final
+        return without_withdrawn(held) if released is None else released
+
+    async def _rebuild(self, final: AgentResponse) -> list[AgentResponseUpdate]:
+        if self._result_to_updates is None:
+            raise RuntimeError(
+                "a result transform replaced the response, so the buffered updates are stale: "
+                "pass `buffer_updates(result_to_updates=...)`"
+            )
+        updates = list(await resolved(self._result_to_updates(final)))
+        for update in updates:
+            await self._update_hooks.check(update, "after_transform")
+        return updates
+
+    def _require_unread(self, what: str) -> None:
+        if self._started:
+            raise RuntimeError(f"add {what} before the stream's first read")
+
+    def _allow_transform(self) -> None:
+        guarded = self._buffered or self._update_hooks.gated or self._result_hooks.gated
+        if guarded or self._final is not None:
+            self._require_unread("a transform")
+
+
+def without_withdrawn(updates: Sequence[AgentResponseUpdate]) -> list[AgentResponseUpdate]:
+    """Empty the updates that a later one replaces. What they fold to stays the same."""
+    kept: list[AgentResponseUpdate] = []
+    replaced: set[str] = set()
+    for update in reversed(updates):
+        if update.message_id in replaced:
+            usage = [content for content in update.contents if isinstance(content, UsageContent)]
+            update = update.model_copy(update={"contents": usage, "additional_properties": {}})
+        elif update.message_id and update.merge_mode == "replace":
+            replaced.add(update.message_id)
+        kept.append(update)
+        if update.event and update.event.type == "start":
+            break
+    return kept[::-1]

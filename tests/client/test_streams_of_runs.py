@@ -1,0 +1,49 @@
+import asyncio
+
+import pytest
+from support import assert_folds_to, collect, eventually, read_until
+
+from perdure import RunError
+from perdure.testing import Fault, Reply
+
+
+async def test_closing_releases_the_subscription_and_the_run_goes_on(rig):
+    hold = asyncio.Event()
+    agent = await rig.serve([Reply("one two", hold=hold)])
+    async with agent.run("Hi", stream=True) as stream:
+        await read_until(stream, lambda update: update.text)
+        assert rig.client._connection._endings
+    await eventually(lambda: not rig.client._connection._endings)
+    hold.set()
+    assert (await stream.get_final_response()).text == "one two"
+    assert len(rig.provider.requests) == 1
+
+
+async def test_a_resumed_stream_gives_the_whole_response(rig):
+    run = await (await rig.serve(["one two"])).start("Hi")
+    updates = await collect(run.stream())
+    resumed = run.stream(after=updates[-2].offset)
+    assert [update.text async for update in resumed] == [""]
+    assert (await resumed.get_final_response()).text == "one two"
+
+
+async def test_a_buffered_stream_releases_no_withdrawn_text(rig):
+    hold = asyncio.Event()
+    agent = await rig.serve([Reply("wrong start", hold=hold, fault="cut"), "right answer"])
+    run = await agent.start("Hi")
+    async with run.stream() as live:
+        await read_until(live, lambda update: "wrong" in update.text)
+    hold.set()
+    stream = run.stream().buffer_updates()
+    updates = await collect(stream)
+    assert "".join(update.text for update in updates) == "right answer"
+    assert_folds_to(updates, await stream.get_final_response())
+
+
+async def test_a_failed_run_gives_its_error_and_no_partial_text(rig):
+    agent = await rig.serve([Reply("half an", fault="cut"), Fault(401)])
+    stream = agent.run("Hi", stream=True)
+    for _ in range(2):
+        with pytest.raises(RunError) as failure:
+            await stream.get_final_response()
+        assert failure.value.kind == "auth"
