@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from perdure.protocol.content import (
+    CodeInterpreterToolCallContent,
+    CodeInterpreterToolResultContent,
     Content,
     FunctionCallContent,
     Streamed,
@@ -18,14 +21,17 @@ from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Usage
 
-_GROWING_FIELDS = ("text", "arguments")
+_GROWING_FIELDS = ("text", "arguments", "inputs", "outputs")
+_JoinedByCallId = (
+    FunctionCallContent | CodeInterpreterToolCallContent | CodeInterpreterToolResultContent
+)
 
 
 class _Item:
     """One content item in the making. Fragments are joined once, so folding takes linear time."""
 
     def __init__(self, first: Content) -> None:
-        self.fields: dict[str, Any] = dict(first)
+        self.fields: dict[str, Any] = {**first.__dict__, "annotations": [*first.annotations]}
         self.first = first
         self.growing = next((name for name in _GROWING_FIELDS if name in self.fields), "")
         self.pieces: list[Any] = [self.fields.get(self.growing, "")]
@@ -36,10 +42,14 @@ class _Item:
             return False
         if fragment.type != self.first.type:
             return False
-        if fragment.id and self.fields["id"]:
-            return bool(fragment.id == self.fields["id"])
+        if fragment.id and self.fields["id"] and fragment.id != self.fields["id"]:
+            return False
         if isinstance(fragment, TextContent) and isinstance(self.first, TextContent):
-            return fragment.is_refusal == self.first.is_refusal
+            same_id = bool(fragment.id and self.fields["id"])
+            # A refusal's later fragments need not repeat the mark if they name the item.
+            return fragment.is_refusal == self.first.is_refusal or (
+                same_id and self.first.is_refusal
+            )
         return True
 
     def add(self, fragment: Streamed) -> None:
@@ -53,25 +63,37 @@ class _Item:
             if name == "annotations":
                 # Regions count from the start of their fragment, or of the item if it has no text.
                 shift = self.length if piece else 0
-                value = [*self.fields[name], *(note.shifted(shift) for note in value)]
+                self.fields[name].extend(note.shifted(shift) for note in value)
             elif name == "additional_properties":
-                value = merge_properties(value, self.fields[name])
-            self.fields[name] = value
+                self.fields[name] = merge_properties(value, self.fields[name])
+            else:
+                self.fields[name] = value
         self.pieces.append(piece)
         self.length += len(piece)
 
     def content(self) -> Content:
         if not isinstance(self.first, Streamed):
             return self.first
-        fields = {**self.fields, "merge_mode": None}
+        fields = {**self.fields, "annotations": [*self.fields["annotations"]], "merge_mode": None}
         if self.growing:
-            fields[self.growing] = _join([piece for piece in self.pieces if piece != ""])
+            fields[self.growing] = _join(
+                [piece for piece in self.pieces if piece] or self.pieces[:1]
+            )
         return self.first.model_copy(update=fields)
 
 
 def _join(pieces: list[Any]) -> Any:
-    if pieces and all(isinstance(piece, dict) for piece in pieces):
+    if len(pieces) == 1:
+        return pieces[0]
+    if isinstance(pieces[0], list):
+        nested = _Draft("assistant", None, None, None)
+        for content in chain.from_iterable(pieces):
+            nested.add(content)
+        return [item.content() for item in nested.items]
+    if all(isinstance(piece, dict) for piece in pieces):
         return {key: value for piece in pieces for key, value in piece.items()}
+    if any(isinstance(piece, dict) for piece in pieces):
+        raise TypeError("one call's arguments came both as text and as a mapping; send one kind")
     return "".join(pieces)
 
 
@@ -84,24 +106,31 @@ class _Draft:
     properties: dict[str, Any] = field(default_factory=dict)
     items: list[_Item] = field(default_factory=list)
     calls: dict[tuple[str, str], _Item] = field(default_factory=dict)
+    last_text: _Item | None = None
 
     def continues_with(self, update: AgentResponseUpdate) -> bool:
         names = {self.author_name, update.author_name} - {None}
         return (update.role or self.role) == self.role and len(names) < 2
 
     def clear(self) -> None:
-        self.properties, self.items, self.calls = {}, [], {}
+        self.properties, self.items, self.calls, self.last_text = {}, [], {}, None
 
     def add(self, content: Content) -> None:
-        if isinstance(content, FunctionCallContent):
+        if isinstance(content, _JoinedByCallId):
             key = (content.type, content.call_id)
             if key in self.calls:
                 return self.calls[key].add(content)
             self.calls[key] = _Item(content)
             return self.items.append(self.calls[key])
-        if isinstance(content, Streamed) and self.items and self.items[-1].continues_with(content):
-            return self.items[-1].add(content)
-        return self.items.append(_Item(content))
+        previous = self.items[-1] if self.items else None
+        if isinstance(content, TextContent) and content.annotations and not content.text:
+            previous = self.last_text  # Citations can come after a call that followed their text.
+        if isinstance(content, Streamed) and previous and previous.continues_with(content):
+            return previous.add(content)
+        self.items.append(_Item(content))
+        if isinstance(content, TextContent):
+            self.last_text = self.items[-1]
+        return None
 
     def message(self) -> Message:
         return Message(

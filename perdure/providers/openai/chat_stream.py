@@ -14,6 +14,7 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.failures import StreamError
 from perdure.providers.fragments import CallIds, Growing, arguments_text, refusal
 from perdure.providers.openai import wire
+from perdure.providers.openai.citations import citation
 from perdure.providers.openai.wire import Object
 
 _EARLY_STOPS = {
@@ -108,6 +109,8 @@ class ChatParser:
         for key in (reasoning, "content", "refusal"):
             if (piece := delta.get(key)) and (text := self._texts[key].add(_flattened(piece))):
                 contents.append(_text(key, text))
+        if notes := delta.get("annotations"):
+            contents.append(TextContent(text="", annotations=[citation(note) for note in notes]))
         contents += [self._call_delta(call) for call in delta.get("tool_calls") or ()]
         return contents
 

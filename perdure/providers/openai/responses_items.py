@@ -5,12 +5,13 @@ from perdure.protocol.content import (
     FunctionCallContent,
     TextContent,
     TextReasoningContent,
-    UnknownContent,
 )
 from perdure.protocol.properties import merge_properties
 from perdure.protocol.values import plain
 from perdure.providers.fragments import CallIds, Growing, arguments_text, refusal
 from perdure.providers.openai import wire
+from perdure.providers.openai.citations import citations_of
+from perdure.providers.openai.responses_hosted import contents_of
 from perdure.providers.openai.wire import Object
 
 
@@ -19,7 +20,7 @@ def _kept(raw: Object, *modelled: str) -> Object:
 
 
 class Item:
-    """An item of a type that we don't model. It is kept whole, to be sent back as it came."""
+    """An item that is passed on once it is complete, as those of hosted tools are."""
 
     def __init__(self, raw: Object) -> None:
         self.raw = raw
@@ -31,8 +32,7 @@ class Item:
         return []
 
     def close(self, raw: Object) -> list[AnyContent]:
-        # The prefix keeps OpenAI's item types apart from our content types.
-        return [UnknownContent(type=f"openai.{self.type}", additional_properties=_kept(raw))]
+        return contents_of(raw)
 
     def abandon(self) -> list[AnyContent]:
         """The response has ended without this item's final form."""
@@ -59,9 +59,17 @@ class MessageItem(Item):
         text = self._text.rest("".join(part.get("text") or "" for part in parts))
         refused = self._refusal.rest("".join(part.get("refusal") or "" for part in parts))
         contents: list[AnyContent] = [TextContent(text=text or "", id=self.id)]
-        if refused or self._refusal.pieces:
-            contents = [*(contents if text else ()), refusal(refused or "")]
+        if citations := citations_of(parts):
+            # In a fragment without text, regions count from the start of the whole item.
+            contents.append(TextContent(text="", id=self.id, annotations=citations))
         late = {**_phase(raw), **_kept(raw, "content")}
+        if refused or self._refusal.pieces:
+            contents = [*(contents if text or citations else ()), refusal(refused or "")]
+        elif citations or len(parts) > 1:
+            late[wire.NAMESPACE]["parts"] = [
+                {**wire.without(part, "text"), "length": len(part.get("text") or "")}
+                for part in parts
+            ]
         last = contents[-1]
         last.additional_properties = merge_properties(last.additional_properties, plain(late))
         return contents

@@ -9,7 +9,15 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from perdure.protocol.content import Content, FunctionCallContent, UnknownContent, UsageContent
+from perdure.protocol.content import (
+    Content,
+    FunctionApprovalResponseContent,
+    FunctionCallContent,
+    FunctionResultContent,
+    TextContent,
+    UsageContent,
+    UserInputRequest,
+)
 from perdure.protocol.messages import Message
 from perdure.protocol.properties import get_namespaced_value
 from perdure.protocol.usage import Usage
@@ -18,6 +26,9 @@ from perdure.providers.errors import ModelError
 
 NAMESPACE = "openai"
 Object = dict[str, Any]
+
+# What passes between a run and the people who watch it. The model sees only the outcome.
+Aside = UserInputRequest | FunctionApprovalResponseContent
 
 
 def origin_of(api: str, *address: object) -> str:
@@ -69,9 +80,15 @@ def replayable_arguments(call: FunctionCallContent) -> str:
 def check_sendable(message: Message) -> None:
     """Leaving out part of what the model was given would pass off a blind answer as a good one."""
     for content in message.contents:
-        if isinstance(content, UnknownContent) and message.role != "assistant":
+        sendable = isinstance(content, TextContent | FunctionResultContent | Aside)
+        if not sendable and message.role != "assistant":
             reason = f"content of type {content.type!r} in a {message.role} message can't be sent"
             raise ModelError("invalid_input", reason)
+
+
+def is_aside(message: Message) -> bool:
+    """Whether a message holds only requests for approval or consent, and decisions on them."""
+    return bool(message.contents) and all(isinstance(c, Aside) for c in message.contents)
 
 
 def usage_of(raw: Object | None, given: str, made: str) -> list[UsageContent]:

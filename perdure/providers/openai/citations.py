@@ -1,0 +1,36 @@
+"""OpenAI's annotations as citations."""
+
+from collections.abc import Iterable
+
+from perdure.protocol.annotations import Annotation, TextSpan
+from perdure.providers.openai import wire
+from perdure.providers.openai.wire import Object
+
+
+def citation(raw: Object) -> Annotation:
+    """Chat Completions nests the fields under the type's name, and Responses doesn't."""
+    fields: Object = raw.get("url_citation") or raw
+    # A file citation marks a point in the text.
+    point = fields.get("index", -1)
+    start, end = fields.get("start_index", point), fields.get("end_index", point)
+    usable = type(start) is int and type(end) is int and 0 <= start <= end
+    modelled = ("title", "filename", "url", "file_id", "start_index", "end_index", "index")
+    return Annotation(
+        title=fields.get("title") or fields.get("filename"),
+        url=fields.get("url"),
+        file_id=fields.get("file_id"),
+        annotated_regions=[TextSpan(start_index=start, end_index=end)] if usable else [],
+        additional_properties={
+            wire.NAMESPACE: {"type": raw.get("type"), **wire.without(fields, *modelled)}
+        },
+    )
+
+
+def citations_of(parts: Iterable[Object]) -> list[Annotation]:
+    """The citations in a message's parts, counted from the start of their joined text."""
+    citations: list[Annotation] = []
+    offset = 0
+    for part in parts:
+        citations += [citation(raw).shifted(offset) for raw in part.get("annotations") or ()]
+        offset += len(part.get("text") or "")
+    return citations
