@@ -19,7 +19,7 @@ from perdure.protocol.result import to_result
 from perdure.protocol.steps import ModelTurn, Outcome
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import preview
-from perdure.providers.errors import ModelError
+from perdure.providers.errors import ModelError, ReplaySafety
 from perdure.store.attempts import Attempt, Entry
 from perdure.store.errors import Fenced
 
@@ -93,7 +93,8 @@ class _ModelCall:
             if not deadline.expired():
                 raise
             message = f"the model took longer than the timeout of {self._setup.timeout:g} s"
-            raise ModelError("timeout", message, resumable=True) from None
+            safety: ReplaySafety = "safe" if self._background else "unknown"
+            raise ModelError("timeout", message, resumable=True, replay_safety=safety) from None
         if not self._draft.is_finished:
             raise ModelError("network", "the model's stream ended before its answer did")
 

@@ -1,13 +1,14 @@
 """Gates that an agent declares. They run on the worker, before anybody sees the output."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from perdure.protocol.errors import PerdureError
 
 T = TypeVar("T")
-Gate = Callable[[T], Awaitable[None] | None]
+Gate = Callable[[T], object]
+"""Sync or async. It returns None, or raises to block."""
 
 
 def check_gates(gates: Gate[T] | Iterable[Gate[T]]) -> tuple[Gate[T], ...]:
@@ -22,7 +23,7 @@ async def pass_gates(gates: Iterable[Gate[T]], value: T) -> None:
     for gate in gates:
         name = getattr(gate, "__name__", type(gate).__name__)
         try:
-            verdict = gate(value)
+            verdict: object = gate(value)
             if inspect.isawaitable(verdict):
                 verdict = await verdict
         except Exception as error:

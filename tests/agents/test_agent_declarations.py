@@ -32,7 +32,7 @@ def test_retry_settings_are_gathered_in_one_place():
         ({"model": "opnai:gpt-5.4"}, "agent 'a'.*opnai"),
         ({"model": object()}, "or a Model"),
         ({"instructions": ("oops",)}, "instructions must be a string"),
-        ({"tools": [lookup, lookup]}, "2 tools are named 'lookup'"),
+        ({"tools": [lookup, tool(name="lookup")(lambda: None)]}, "2 tools are named 'lookup'"),
         ({"tools": ["lookup"]}, "made from a function"),
         ({"default_options": {"temprature": 1}}, "default_options: unknown field 'temprature'"),
         ({"default_options": {"model": MODEL}}, "with `model=`"),

@@ -33,7 +33,8 @@ async def test_the_runs_settings_go_over_the_agents(rig):
     )
 
     first, second, third = rig.provider.requests
-    assert (first.body["input"], first.body["tools"]) == ([], [{"type": "web_search"}])
+    assert first.body["input"] == [{"role": "system", "content": "Be brief."}]
+    assert first.body["tools"] == [{"type": "web_search"}]
     assert [message.text for message in second.messages] == ["One", "Two", "Three"]
     assert (second.instructions, second.tools) == ("Be brief.\nIn French.", ["clock"])
     assert [second.body[key] for key in ("temperature", "top_p", "model")] == [0.9, 0.5, "other"]

@@ -30,10 +30,14 @@ _HARMLESS_TOOLS = (
 
 def encode(model: str, request: ModelRequest, origin: str) -> bytes:
     fields = {"model": model, "stream": True, **options.for_responses(request)}
-    if request.instructions:
-        fields["instructions"] = request.instructions
     if request.tools:
         fields["tools"] = [_tool(tool) for tool in request.tools]
+    if request.instructions and not request.messages:
+        # The API refuses an empty input.
+        alone = wire.elements([{"role": "system", "content": request.instructions}])
+        return wire.join_body(fields, "input", [alone])
+    if request.instructions:
+        fields["instructions"] = request.instructions
     items = request.converted(origin, lambda message: wire.elements(_items(message, origin)))
     return wire.join_body(fields, "input", items)
 
