@@ -11,15 +11,16 @@ def citation(raw: Object) -> Annotation:
     """Chat Completions nests the fields under the type's name, and Responses doesn't."""
     fields: Object = raw.get("url_citation") or raw
     # A file citation marks a point in the text.
-    point = fields.get("index", -1)
-    start, end = fields.get("start_index", point), fields.get("end_index", point)
-    usable = type(start) is int and type(end) is int and 0 <= start <= end
+    start, end = (fields.get(key, fields.get("index")) for key in ("start_index", "end_index"))
+    regions = []
+    if type(start) is int and type(end) is int and 0 <= start <= end:
+        regions = [TextSpan(start_index=start, end_index=end)]
     modelled = ("title", "filename", "url", "file_id", "start_index", "end_index", "index")
     return Annotation(
         title=fields.get("title") or fields.get("filename"),
         url=fields.get("url"),
         file_id=fields.get("file_id"),
-        annotated_regions=[TextSpan(start_index=start, end_index=end)] if usable else [],
+        annotated_regions=regions,
         additional_properties={
             wire.NAMESPACE: {"type": raw.get("type"), **wire.without(fields, *modelled)}
         },
