@@ -1,4 +1,4 @@
-"""The `perdure` command. Each command imports what it needs, so a quick one starts quickly."""
+"""The `perdure` command. Only the commands that serve agents import the worker."""
 
 import typer
 

@@ -6,8 +6,10 @@ from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, ParamSpec
 
 import typer
+from temporalio.service import RPCError
 
 from perdure.cli.terminal import note
+from perdure.protocol.errors import PerdureError
 
 P = ParamSpec("P")
 
@@ -27,10 +29,6 @@ def command(function: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, Non
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
-        from temporalio.service import RPCError
-
-        from perdure.protocol.errors import PerdureError
-
         try:
             asyncio.run(function(*args, **kwargs))
         except KeyboardInterrupt:

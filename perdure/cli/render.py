@@ -53,9 +53,10 @@ class RunView:
     def _show_event(self, event: RunEvent) -> None:
         match event.type:
             case "retry":
+                failed = f"attempt {event.attempt} failed, " if event.attempt else ""
                 wait = f" in {event.delay:.1f} s" if event.delay else ""
                 cause = preview(f"{event.kind}: {event.message}")
-                note(f"↻ attempt {event.attempt} failed, retrying{wait} ({cause})", "yellow")
+                note(f"↻ {failed}retrying{wait} ({cause})", "yellow")
             case "notice":
                 note(f"! {preview(event.message, 1000)}", "yellow")
             case "end" if event.kind == "completed":

@@ -9,6 +9,8 @@ import typer
 
 import perdure
 from perdure.cli.command import Address, TaskQueue, command
+from perdure.cli.following import follow, minding_workers, warn_if_unserved
+from perdure.cli.reports import status_lines, transcript_lines
 from perdure.cli.terminal import note, say, say_json
 
 
@@ -64,8 +66,6 @@ async def run(
     task_queue: TaskQueue = None,
 ) -> None:
     """Start a run and watch it. What the agent says goes to stdout, and the rest to stderr."""
-    from perdure.cli.following import follow, warn_if_unserved
-
     if model:
         options = {**(options or {}), "model": model}
     async with await perdure.connect(address=address, task_queue=task_queue) as client:
@@ -97,8 +97,6 @@ async def watch(
     address: Address = None,
 ) -> None:
     """Show a run from its start, and follow it to its end."""
-    from perdure.cli.following import follow
-
     async with await perdure.connect(address=address) as client:
         await follow(client, client.get_run(id), as_json=as_json, address=address, after=after)
 
@@ -121,8 +119,6 @@ async def send(
     address: Address = None,
 ) -> None:
     """Send a message to a run that is under way."""
-    from perdure.cli.following import minding_workers
-
     async with await perdure.connect(address=address) as client:
         target = client.get_run(id)
         async with minding_workers(client, target):
@@ -136,8 +132,6 @@ async def send(
 @command
 async def cancel(id: RunId, address: Address = None) -> None:
     """Ask a run to stop. Its conversation stays valid."""
-    from perdure.cli.following import warn_if_unserved
-
     async with await perdure.connect(address=address) as client:
         target = client.get_run(id)
         await target.cancel()
@@ -148,9 +142,6 @@ async def cancel(id: RunId, address: Address = None) -> None:
 @command
 async def status(id: RunId, as_json: AsJson = False, address: Address = None) -> None:
     """Show a run's state, its usage and what it waits for."""
-    from perdure.cli.following import minding_workers
-    from perdure.cli.reports import status_lines
-
     async with await perdure.connect(address=address) as client:
         target = client.get_run(id)
         async with minding_workers(client, target):
@@ -164,9 +155,6 @@ async def status(id: RunId, as_json: AsJson = False, address: Address = None) ->
 @command
 async def transcript(id: RunId, as_json: AsJson = False, address: Address = None) -> None:
     """Print the whole conversation of a run or a session."""
-    from perdure.cli.following import minding_workers
-    from perdure.cli.reports import transcript_lines
-
     async with await perdure.connect(address=address) as client:
         target = client.get_run(id)
         async with minding_workers(client, target):

@@ -4,17 +4,17 @@ import asyncio
 import shlex
 import signal
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import platformdirs
+import structlog
 import typer
+from temporalio.worker import Worker
 
 import perdure
 from perdure.cli.command import Address, TaskQueue, command
+from perdure.cli.loading import load_agents
 from perdure.cli.terminal import say
-
-if TYPE_CHECKING:
-    from temporalio.worker import Worker
 
 TEMPORAL_PORT = 7233
 UI_PORT = 8233
@@ -45,7 +45,6 @@ async def worker(
     log_level: LogLevel = Level.info,
 ) -> None:
     """Serve every Agent in these files or modules."""
-    from perdure.cli.loading import load_agents
     from perdure.worker import create_worker
     from perdure.worker.logging import configure_logging
 
@@ -66,7 +65,6 @@ async def dev(
     log_level: LogLevel = Level.info,
 ) -> None:
     """Serve agents with an embedded Temporal server and its UI. Runs survive a restart."""
-    from perdure.cli.loading import load_agents
     from perdure.worker import create_worker
     from perdure.worker.dev_server import dev_server
     from perdure.worker.logging import configure_logging
@@ -90,19 +88,26 @@ async def dev(
         await _serve(serving, [agent.name for agent in agents])
 
 
-async def _serve(worker: "Worker", names: list[str]) -> None:
+async def _serve(worker: Worker, names: list[str]) -> None:
     """Serve until a signal comes, and then drain. A second signal ends the process at once."""
-    import structlog
-
     log = structlog.get_logger()
     loop = asyncio.get_running_loop()
     stop = asyncio.Event()
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-    async with worker:
-        log.info("serving", agents=names, task_queue=worker.task_queue)
+
+    async def drain_when_asked() -> None:
         await stop.wait()
         for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
         log.info("finishing the calls under way; press Ctrl-C to stop at once")
+        await worker.shutdown()
+
+    log.info("serving", agents=names, task_queue=worker.task_queue)
+    draining = asyncio.create_task(drain_when_asked())
+    try:
+        # Not `async with`, which hangs if the worker fails to start, as when its store won't open.
+        await worker.run()
+    finally:
+        draining.cancel()
     log.info("stopped")

@@ -12,11 +12,14 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class ToolSpec:
-    """A function tool as the model sees it."""
+    """A function tool as the model sees it. Only the Responses API has the last three fields."""
 
     name: str
     description: str
     parameters: Mapping[str, Any]
+    namespace: str | None = None
+    defer_loading: bool = False
+    allowed_callers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,9 @@ class Model(Protocol):
         """Make one attempt, and yield the fragments of one assistant message.
 
         Their fold is the message that is stored and sent back in later requests. The last update
-        has a `finish_reason`: `stop`, `tool_calls`, `length` or `content_filter`. A failure is a
-        `ModelError`. Closing the generator closes the connection.
+        has a `finish_reason`: `stop`, `tool_calls`, `length`, `content_filter`, or `pause` if the
+        model must be called again to finish its turn. A failure is a `ModelError`. Closing the
+        generator closes the connection.
         """
 
 

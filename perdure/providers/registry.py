@@ -10,6 +10,7 @@ from perdure.providers.model import Model
 _ADAPTERS = {
     "openai": "perdure.providers.openai:OpenAIResponsesModel",
     "openai-chat": "perdure.providers.openai:OpenAIChatModel",
+    "anthropic": "perdure.providers.anthropic:AnthropicModel",
 }
 
 

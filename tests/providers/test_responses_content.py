@@ -1,9 +1,12 @@
 """Hosted tools and citations: the content that they become, and the way back."""
 
+import json
+
 import pytest
 
 from perdure import Content, Message
-from perdure.providers.openai.responses_replay import approvals, kept_item
+from perdure.providers.model import ModelRequest
+from perdure.providers.openai import chat_request, responses_request
 from perdure.testing import Raw
 
 PIXELS = "aW1hZ2U="
@@ -103,6 +106,11 @@ def answer(item, *events):
     return Raw([*events, {"type": "response.completed", "response": {"output": [item]}}])
 
 
+def sent(message):
+    origin = message.additional_properties.get("openai", {}).get("origin", "")
+    return json.loads(responses_request.encode("m", ModelRequest([message]), origin))["input"]
+
+
 def regions(content):
     spans = (span for note in content.annotations for span in note.annotated_regions)
     return [(span.start_index, span.end_index) for span in spans]
@@ -116,19 +124,20 @@ async def test_an_item_becomes_content_and_loses_nothing(responses, item, expect
     assert bare == Message("assistant", expected).contents
     assert (message.calls, response.finish_reason) == ([], "stop")
     assert message.to_json().count(PIXELS.encode()) <= 1
-    assert kept_item(message.contents[-1]) == item
+    assert sent(message) == [item]
 
 
 @pytest.mark.parametrize("streamed", ["", "😀 Pa", "😀 Paris."])
 async def test_citations_point_into_the_joined_text(responses, streamed):
     delta = {"type": "response.output_text.delta", "item_id": "msg", "delta": streamed}
-    (content,) = (await responses.ask(answer(CITING, delta))).messages[0].contents
+    (message,) = (await responses.ask(answer(CITING, delta))).messages
+    (content,) = message.contents
     assert (content.text, regions(content)) == ("😀 Paris.", [(2, 2), (2, 7)])
     assert [(n.title, n.file_id, n.url) for n in content.annotations] == [
         ("a.pdf", "f", None),
         ("Example", None, LINK["url"]),
     ]
-    assert kept_item(content, content.text) == CITING
+    assert sent(message) == [CITING]
 
 
 async def test_chat_citations(chat):
@@ -149,8 +158,9 @@ def decision(hosted):
 
 
 def test_only_decisions_on_hosted_calls_are_for_the_provider():
-    assert approvals(decision(hosted=False)) == []
-    assert approvals(decision(hosted=True)) == [
+    chat = chat_request.encode("m", ModelRequest([decision(hosted=False)]), "", "")
+    assert sent(decision(hosted=False)) == json.loads(chat)["messages"] == []
+    assert sent(decision(hosted=True)) == [
         {
             "type": "mcp_approval_response",
             "approval_request_id": "m",

@@ -14,6 +14,7 @@ from perdure.cli.terminal import note
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.fold import Fold
 from perdure.providers.registry import check_model_name
+from perdure.store.store import Store
 from perdure.testing import ScriptedProvider
 from perdure.worker.dev_server import dev_server
 
@@ -39,6 +40,8 @@ async def show(model: str | None) -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="perdure-demo-")))
         server = await stack.enter_async_context(dev_server())
         store = f"sqlite:///{folder / 'store.db'}"
+        # A client that finds no store reads through the worker, which is about to be killed.
+        await (await Store.open(store, None)).close()
         settings = {
             "TEMPORAL_ADDRESS": server.address,
             "PERDURE_TASK_QUEUE": TASK_QUEUE,

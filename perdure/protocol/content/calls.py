@@ -23,6 +23,7 @@ class FunctionCallContent(Streamed):
     name: Text = ""
     arguments: Arguments = ""
     hosted: Annotated[bool, SPARSE] = False
+    namespace: Text | None = None
     server_name: Text | None = None
     status: Text | None = None
 

@@ -44,7 +44,7 @@ def _messages(message: Message, origin: str) -> list[Object]:
         for content in message.contents
         if isinstance(content, FunctionResultContent)
     ]
-    if message.text or not messages:
+    if message.text or not (messages or wire.is_aside(message)):
         role = "system" if message.role == "system" else "user"
         messages.append({"role": role, "content": message.text})
     return messages

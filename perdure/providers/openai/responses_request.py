@@ -13,6 +13,7 @@ from perdure.protocol.content import (
 from perdure.protocol.messages import Message, text_of
 from perdure.providers.model import ModelRequest, ToolSpec
 from perdure.providers.openai import options, wire
+from perdure.providers.openai.responses_replay import approvals, kept_item
 from perdure.providers.openai.wire import Object
 
 # Tools that run on the worker, only read, or change nothing outside the response.
@@ -69,7 +70,8 @@ def _items(message: Message, origin: str) -> list[Object]:
         for content in message.contents
         if isinstance(content, FunctionResultContent)
     ]
-    if message.text or not items:
+    items += approvals(message)
+    if message.text or not (items or wire.is_aside(message)):
         role = "system" if message.role == "system" else "user"
         items.append({"role": role, "content": message.text})
     return items
@@ -98,7 +100,7 @@ def _by_item(contents: Sequence[Content]) -> list[list[Content]]:
 
 def _item(parts: list[Content], own: bool) -> Object | None:
     content = parts[-1]
-    raw: Object | None = wire.private(content, "item") if own else None
+    raw = kept_item(content, text_of(parts)) if own else None
     match content:
         case TextContent():
             return _text(text_of(parts), content.is_refusal, raw)
@@ -120,7 +122,7 @@ def _text(text: str, refused: bool, raw: Object | None) -> Object | None:
         return {"role": "assistant", "content": text} if text else None
     part: Object = {"type": "output_text", "text": text, "annotations": []}
     content = [{"type": "refusal", "refusal": text} if refused else part]
-    return {**raw, "role": "assistant", "content": content}
+    return {"content": content, **raw, "role": "assistant"}
 
 
 def _is_bare_reasoning(item: Object) -> bool:
