@@ -50,6 +50,8 @@ class Options(TypedDict, total=False):
     """Seconds for one attempt at a model call."""
     idle_timeout: Timeout | None
     """Seconds that a provider may send no bytes."""
+    provider_options: dict[str, dict[str, Any]] | None
+    """Fields to lay over the request body, by provider: `{"anthropic": {"top_k": 5}}`."""
 
 
 @_closed
@@ -66,6 +68,11 @@ class _OpenAIOptions(Options, total=False):
     """Whether the provider keeps the response."""
     service_tier: str | None
     safety_identifier: str | None
+    prompt_cache_key: str | None
+    prompt_cache_retention: Literal["in-memory", "in_memory", "24h"] | None
+    """An explicit None is sent as null, and overrides the agent's."""
+    prompt_cache_options: dict[str, Any] | None
+    """A run's are merged with the agent's."""
 
 
 class OpenAIResponsesOptions(_OpenAIOptions, total=False):
@@ -86,17 +93,34 @@ class OpenAIChatOptions(_OpenAIOptions, total=False):
     web_search_options: dict[str, Any] | None
 
 
+class AnthropicOptions(Options, total=False):
+    """Options for `anthropic:` models. This API has no sampling options, such as `temperature`."""
+
+    thinking: dict[str, Any] | None
+    """In the API's own form, such as `{"type": "adaptive"}`."""
+    effort: str | None
+    """Such as `low` or `high`. The levels differ by model."""
+    cache: Literal["5m", "1h", False] | None
+    """How long the provider caches the prompt. The default is five minutes."""
+    betas: list[str] | None
+
+
 @_closed
-class AnyOptions(OpenAIResponsesOptions, OpenAIChatOptions, total=False):
+class AnyOptions(OpenAIResponsesOptions, OpenAIChatOptions, AnthropicOptions, total=False):
     """Every option that some provider knows."""
 
 
 def merge_options(defaults: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """`over` wins unless it is None. Only `metadata`, `logit_bias` and `retry` merge by key."""
+    """`over` wins unless it is None. Only the options named here merge by key."""
     merged = {**defaults, **{key: value for key, value in over.items() if value is not None}}
-    for key in ("metadata", "logit_bias"):
+    if "prompt_cache_retention" in over:  # Null is one of its values.
+        merged["prompt_cache_retention"] = over["prompt_cache_retention"]
+    for key in ("metadata", "logit_bias", "prompt_cache_options"):
         if defaults.get(key):
             merged[key] = {**defaults[key], **merged[key]}
+    if base := defaults.get("provider_options"):
+        laid = {name: base.get(name, {}) | own for name, own in merged["provider_options"].items()}
+        merged["provider_options"] = base | laid
     if defaults.get("retry"):
         merged["retry"] = merge_retry(defaults["retry"], merged["retry"])
     return merged
