@@ -1,0 +1,61 @@
+"""Refusing, before any request is sent, what a model can't do."""
+
+from collections.abc import Iterator
+
+from perdure.protocol.content import FunctionCallContent
+from perdure.providers.errors import ModelError
+from perdure.providers.model import ModelRequest, ToolSpec
+
+PROGRAM = "programmatic_tool_calling"
+"""The type of the hosted tool that runs programs, and the name of its calls."""
+
+_RESPONSES_TOOLS = ("namespace", "tool_search", PROGRAM)
+_OPENAI_SCREEN = ("environment", "display_width", "display_height")
+_ANTHROPIC_SCREEN = ("display_width_px", "display_height_px")
+
+
+def refuse_responses_only(request: ModelRequest, model_name: str) -> None:
+    """For every model that isn't behind OpenAI's Responses API."""
+    refuse_incomplete_computer(request, model_name, _OPENAI_SCREEN)
+    if feature := next(_responses_features(request), None):
+        raise ModelError(
+            "invalid_input",
+            f"{model_name} can't take {feature}: only the Responses API can; use an openai: model",
+        )
+
+
+def refuse_incomplete_computer(
+    request: ModelRequest, model_name: str, plain_needs: tuple[str, ...] = ()
+) -> None:
+    """`plain_needs` is for the type `computer`, whose screen only Responses can do without."""
+    for tool in request.tools:
+        if isinstance(tool, ToolSpec):
+            continue
+        kind = str(tool.get("type"))
+        needs = {"computer": plain_needs, "computer_use_preview": _OPENAI_SCREEN}.get(
+            kind, _ANTHROPIC_SCREEN if kind.startswith("computer_20") else ()
+        )
+        if missing := [field for field in needs if not tool.get(field)]:
+            raise ModelError(
+                "invalid_input",
+                f"{model_name} can't take a computer tool without {', '.join(missing)}",
+            )
+
+
+def _responses_features(request: ModelRequest) -> Iterator[str]:
+    for tool in request.tools:
+        if not isinstance(tool, ToolSpec):
+            if tool.get("type") in _RESPONSES_TOOLS:
+                yield f"the {tool['type']} tool"
+        elif tool.namespace:
+            yield f"the namespace of the tool {tool.name!r}"
+        elif tool.defer_loading:
+            yield f"defer_loading on the tool {tool.name!r}"
+        elif set(tool.allowed_callers) - {"direct"}:
+            yield f"allowed_callers on the tool {tool.name!r}"
+    if any(request.converted("has a program", lambda m: any(map(is_program, m.contents)))):
+        yield "a conversation with programmatic tool calling in it"
+
+
+def is_program(content: object) -> bool:
+    return isinstance(content, FunctionCallContent) and content.hosted and content.name == PROGRAM
