@@ -1,0 +1,187 @@
+"""The commands as a user runs them: real processes against a real server."""
+
+import asyncio
+import json
+import os
+import re
+import signal
+import socket
+import sys
+import uuid
+from asyncio.subprocess import DEVNULL, PIPE
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from perdure.testing import Reply, ScriptedProvider, ToolCall
+
+AGENTS = """
+from perdure import Agent
+
+def double(number: int) -> int:
+    return number * 2
+
+helper = Agent("helper", model="openai:scripted", tools=[double])
+"""
+
+
+class Shell:
+    def __init__(self, folder, env):
+        self.folder, self.env, self.processes = folder, env, []
+
+    async def start(self, *arguments):
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "perdure", *arguments),
+            cwd=self.folder,
+            env=self.env,
+            stdin=DEVNULL,
+            stdout=PIPE,
+            stderr=PIPE,
+            start_new_session=True,
+        )
+        self.processes.append(process)
+        return process
+
+    async def run(self, *arguments, code=0):
+        return await finish(await self.start(*arguments), code)
+
+
+async def finish(process, code=0):
+    out, err = (output.decode() for output in await process.communicate())
+    assert process.returncode == code, err
+    assert "Traceback" not in err
+    return out, err
+
+
+async def read_until(stream, text):
+    return (await stream.readuntil(text.encode())).decode()
+
+
+@pytest.fixture
+async def scripted():
+    async with ScriptedProvider() as provider:
+        yield provider
+
+
+@pytest.fixture
+async def shell(tmp_path, temporal, scripted):
+    (tmp_path / "agents.py").write_text(AGENTS)
+    settings = {
+        "TEMPORAL_ADDRESS": temporal.address,
+        "PERDURE_TASK_QUEUE": uuid.uuid4().hex,
+        "PERDURE_STORE": f"sqlite:///{tmp_path}/store.db",
+        "XDG_DATA_HOME": str(tmp_path / "data"),
+    }
+    shell = Shell(tmp_path, {**os.environ, **scripted.env, **settings})
+    yield shell
+    for process in shell.processes:
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.communicate()
+
+
+async def test_a_run_from_start_to_transcript(shell, scripted):
+    hold = asyncio.Event()
+    scripted.script = [
+        Reply("Lost words", fault="cut"),
+        Reply("Let me see.", [ToolCall("double", {"number": 21})], hold=hold),
+        "It is 42.",
+    ]
+    id = uuid.uuid4().hex
+    running = await shell.start("run", "helper", "Double 21", "--id", id)
+    await read_until(running.stderr, "no worker is polling")
+    running.send_signal(signal.SIGINT)
+    assert f"perdure watch {id}" in (await finish(running, 130))[1]
+
+    worker = await shell.start("worker", "agents.py")
+    watching = await shell.start("watch", id)
+    await scripted.wait_for(lambda: len(scripted.requests) == 2)
+    assert "accepted" in (await shell.run("send", id, "Be brief"))[0]
+    hold.set()
+    out, err = await finish(watching)
+    assert out == "Let me see.\nIt is 42.\n"
+    assert re.search(r"retrying in .*network.*→ double .*← double: 42.*> user: Be brief", err, re.S)
+
+    assert json.loads((await shell.run("status", id, "--json"))[0])["state"] == "completed"
+    assert (await shell.run("transcript", id))[0].endswith("assistant:\n  It is 42.\n")
+    lines = (await shell.run("watch", id, "--json", "--after", "2"))[0].splitlines()
+    updates = [json.loads(line) for line in lines]
+    assert updates[0]["offset"] > 2
+    assert updates[-1]["event"]["kind"] == "completed"
+
+    _, err = await shell.run("run", "hleper", "Hi", code=1)
+    assert err.splitlines()[-1].startswith("error: unknown_agent")
+    worker.terminate()
+    await finish(worker)
+
+
+async def test_cancel_ends_a_watcher_with_an_error(shell, scripted):
+    scripted.script = [Reply("Never finished", fault="stall")]
+    await shell.start("worker", "agents.py")
+    running = await shell.start("run", "helper", "Hi")
+    id = (await read_until(running.stderr, "\n")).split()[-1]
+    await scripted.wait_for(lambda: scripted.requests)
+    await shell.run("cancel", id)
+    out, err = await finish(running, 1)
+    assert out == ""
+    assert "error: cancelled" in err
+
+
+async def test_an_unknown_run_is_one_line_and_loads_no_provider(shell):
+    shell.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    _, err = await shell.run("status", "no-such-run", code=1)
+    [line] = [line for line in err.splitlines() if not line.startswith("import time:")]
+    assert "no-such-run" in line
+    assert "temporalio" in err
+    assert "openai" not in err
+
+
+async def test_a_worker_whose_store_will_not_open_exits(shell):
+    shell.env["PERDURE_STORE"] = f"sqlite:///{shell.folder}/agents.py/store.db"
+    _, err = await shell.run("worker", "agents.py", code=1)
+    assert "agents.py/store.db" in err.splitlines()[-1]
+
+
+async def test_dev_finishes_its_call_on_ctrl_c_and_keeps_its_runs(shell, scripted):
+    hold = asyncio.Event()
+    scripted.script = [Reply("Still here.", hold=hold)]
+    with (
+        socket.create_server(("127.0.0.1", 0)) as one,
+        socket.create_server(("127.0.0.1", 0)) as two,
+    ):
+        port, ui_port = (str(probe.getsockname()[1]) for probe in (one, two))
+    shell.env["TEMPORAL_ADDRESS"] = f"127.0.0.1:{port}"
+    arguments = ("dev", "agents.py", "--port", port, "--ui-port", ui_port)
+
+    dev = await shell.start(*arguments)
+    [url] = re.findall(r"http://\S+", await read_until(dev.stdout, "Try"))
+    async with httpx.AsyncClient(trust_env=False, timeout=60) as browser:
+        assert (await browser.get(url)).is_success
+    id = (await shell.run("run", "helper", "Hi", "--detach"))[0].strip()
+    await scripted.wait_for(lambda: scripted.requests)
+    os.killpg(dev.pid, signal.SIGINT)
+    await read_until(dev.stderr, "finishing the calls")
+    hold.set()
+    await finish(dev)
+
+    dev = await shell.start(*arguments)
+    await read_until(dev.stdout, "Try")
+    assert (await shell.run("watch", id))[0] == "Still here.\n"
+    assert len(scripted.requests) == 1
+
+
+async def test_the_demo_survives_and_leaves_nothing_behind(shell):
+    scratch = shell.folder / "scratch"
+    scratch.mkdir()
+    shell.env["TMPDIR"] = str(scratch)
+    demo = await shell.start("demo")
+    out, err = await finish(demo)
+    story = r"scripted.*retrying.*rate_limit.*order 8.*kill -9.*withdrew.*equals its result"
+    assert re.search(story, err, re.S)
+    assert out.count("Order 7, the kettle") == 1
+    assert not list(scratch.glob("perdure-*"))
+    for pid in re.findall(r"pid (\d+)", err):
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(pid), 0)
