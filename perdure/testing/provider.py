@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Self
 
+from perdure.testing.anthropic import AnthropicWire
 from perdure.testing.background import Generation
 from perdure.testing.chat import ChatWire
 from perdure.testing.connection import HttpRequest, HttpResponse, read_request
@@ -23,6 +24,7 @@ Script = Sequence[Answer] | Callable[[Request], Answer | Awaitable[Answer]]
 ROUTES: dict[tuple[str, str], type[Wire]] = {
     ("POST", "/v1/responses"): ResponsesWire,
     ("POST", "/v1/chat/completions"): ChatWire,
+    ("POST", "/v1/messages"): AnthropicWire,
 }
 BACKGROUND_ROUTE = re.compile(r"GET /v1/responses/([^/]+)|POST /v1/responses/([^/]+)/cancel")
 
@@ -85,7 +87,12 @@ class ScriptedProvider:
     @property
     def env(self) -> dict[str, str]:
         """Environment variables that point the providers' SDKs here."""
-        return {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": "scripted-provider-key"}
+        return {
+            "OPENAI_BASE_URL": self.url,
+            "OPENAI_API_KEY": "scripted-provider-key",
+            "ANTHROPIC_BASE_URL": self.url.removesuffix("/v1"),
+            "ANTHROPIC_API_KEY": "scripted-provider-key",
+        }
 
     async def wait_for(self, predicate: Callable[[], object]) -> None:
         """Wait until `predicate()` holds. It is checked at each request, chunk and hang-up."""

@@ -52,14 +52,14 @@ class Reply:
 
     Attributes:
         text: A string is streamed word by word, a list chunk by chunk.
-        finish_reason: `stop`, `tool_calls`, `length` or `content_filter`.
+        finish_reason: `stop`, `tool_calls`, `length`, `content_filter` or, for Anthropic, `pause`.
         usage: A mapping is sent as it is. By default, a token is four characters.
         delay: Seconds between chunks of text.
         hold: Awaited after the first chunk of text, or before the end if there is none.
         fault: After the text, `cut` drops the connection, `stall` goes silent, `pings` sends
             comments for ever and a `Fault` is sent as an error event. `truncate` sends all but
             the terminal event and ends cleanly.
-        items: Raw Responses output items, sent after the reasoning and before the text.
+        items: Raw Responses items or Anthropic blocks, sent between the reasoning and the text.
     """
 
     text: str | Sequence[str] = ""

@@ -1,11 +1,40 @@
+from dataclasses import dataclass
+from pkgutil import resolve_name
+
 import pytest
 
 from perdure.protocol.fold import Fold
 from perdure.protocol.messages import Message
 from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest
-from perdure.providers.openai import OpenAIChatModel, OpenAIResponsesModel
 from perdure.testing import ScriptedProvider
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """`factory` names a callable like `Model(name, base_url=..., api_key=...)`.
+
+    `api` is the wire format that it speaks. A `native` one also takes its SDK's client and
+    variables, and reads the stream itself.
+    """
+
+    factory: str
+    api: str
+    native: bool = True
+
+    @property
+    def provider(self):
+        return "anthropic" if self.api == "anthropic" else "openai"
+
+    def __call__(self, *args, **settings):
+        return resolve_name(self.factory)(*args, **settings)
+
+
+# The conformance suite runs over each of these.
+ADAPTERS = {
+    "responses": Adapter("perdure.models:OpenAIResponsesModel", "responses"),
+    "chat": Adapter("perdure.models:OpenAIChatModel", "chat"),
+}
 
 
 class Talk:
@@ -54,16 +83,21 @@ async def server():
         yield scripted
 
 
-@pytest.fixture(params=[OpenAIResponsesModel, OpenAIChatModel], ids=["responses", "chat"])
+@pytest.fixture(params=ADAPTERS)
 def talk(request, server):
-    return Talk(request.param, server)
+    return Talk(ADAPTERS[request.param], server)
+
+
+@pytest.fixture(params=["responses", "chat"])
+def openai_talk(request, server):
+    return Talk(ADAPTERS[request.param], server)
 
 
 @pytest.fixture
 def responses(server):
-    return Talk(OpenAIResponsesModel, server)
+    return Talk(ADAPTERS["responses"], server)
 
 
 @pytest.fixture
 def chat(server):
-    return Talk(OpenAIChatModel, server)
+    return Talk(ADAPTERS["chat"], server)

@@ -1,0 +1,144 @@
+"""The requests that Anthropic's Messages API refuses."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from perdure.testing.request import Json
+from perdure.testing.wire import Rejected
+
+_FIELDS = {
+    *("model", "messages", "max_tokens", "stream", "system", "stop_sequences", "metadata"),
+    *("tools", "tool_choice", "thinking", "output_config", "cache_control", "container"),
+    *("service_tier", "speed", "inference_geo", "diagnostics", "mcp_servers", "context_management"),
+}
+_BLOCK_FIELDS = {
+    "text": {"text", "citations"},
+    "image": {"source", "transformations"},
+    "document": {"source", "title", "context", "citations"},
+    "tool_use": {"id", "name", "input", "caller", "toolset_name"},
+    "tool_result": {"tool_use_id", "content", "is_error", "status", "toolset_name"},
+}
+_BASE64_TYPES = {
+    "image": ("image/jpeg", "image/png", "image/gif", "image/webp"),
+    "document": ("application/pdf",),
+}
+_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
+
+
+def blocks_of(content: str | list[Json] | None) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+
+
+def turns_of(body: Json) -> list[tuple[str, list[Json]]]:
+    """The API joins neighbouring messages of one role."""
+    return [
+        (role, [block for message in messages for block in blocks_of(message["content"])])
+        for role, messages in groupby(body["messages"], lambda message: message["role"])
+    ]
+
+
+def signature(thinking: str, body: Json) -> str:
+    """That of a Fable model also covers the system prompt and the tools."""
+    signed: list[object] = [thinking]
+    if "fable" in body["model"]:
+        signed += [[block["text"] for block in blocks_of(body.get("system"))], body.get("tools")]
+    return f"signed-{hashlib.sha256(json.dumps(signed).encode()).hexdigest()[:24]}"
+
+
+def check(body: Json) -> None:
+    _only(body, _FIELDS)
+    for name in ("model", "max_tokens", "messages"):
+        _need(body.get(name) not in (None, []), f"{name}: Field required")
+    budget = body.get("thinking", {}).get("budget_tokens", 0)
+    _need(budget < body["max_tokens"], "`max_tokens` must be greater than `thinking.budget_tokens`")
+    _need(body.get("tools") or "tool_choice" not in body, "tool_choice needs tools")
+    for tool in body.get("tools", ()):
+        if tool.get("type", "custom") == "custom":
+            _need(_NAME.fullmatch(tool["name"]), f"tools: name should match '{_NAME.pattern}'")
+            _need(tool["input_schema"]["type"] == "object", "input_schema.type: should be 'object'")
+    for message in body["messages"]:
+        _need(message["role"] in ("user", "assistant", "system"), "messages: Unexpected role")
+        _need(message["content"], "messages: all messages must have non-empty content")
+        _only(message, {"role", "content"})
+    turns = turns_of(body)
+    blocks = list(_nested([block for _, content in turns for block in content]))
+    for block in [*blocks_of(body.get("system")), *blocks]:
+        _check_block(block, body)
+    _check_pairs(turns)
+    _check_breakpoints([*body.get("tools", ()), *blocks_of(body.get("system")), *blocks, body])
+    cited = {bool(b.get("citations", {}).get("enabled")) for b in blocks if b["type"] == "document"}
+    _need(len(cited) < 2, "Citations must be either enabled or disabled on all `document` blocks.")
+    if body.get("output_config", {}).get("format"):
+        _need(True not in cited, "Citations cannot be enabled when output format is set.")
+
+
+def _need(condition: object, message: str) -> None:
+    if not condition:
+        raise Rejected(message)
+
+
+def _only(fields: Json, known: set[str]) -> None:
+    extra = ", ".join(sorted(fields.keys() - known))
+    _need(not extra, f"{extra}: Extra inputs are not permitted")
+
+
+def _nested(blocks: list[Json]) -> Iterator[Json]:
+    for block in blocks:
+        if block["type"] == "tool_result" and block.get("content"):
+            yield from blocks_of(block["content"])
+        yield block
+
+
+def _check_block(block: Json, body: Json) -> None:
+    kind = block["type"]
+    if kind in _BLOCK_FIELDS:
+        _only(block, {"type", "cache_control", *_BLOCK_FIELDS[kind]})
+    match kind:
+        case "text":
+            _need(block["text"].strip(), "text content blocks must contain non-whitespace text")
+            for citation in block.get("citations") or ():
+                _only(citation, citation.keys() - {"file_id"})
+        case "thinking":
+            _only(block, {"type", "thinking", "signature"})
+            valid = block["signature"] == signature(block["thinking"], body)
+            _need(valid, "messages: Invalid `signature` in `thinking` block")
+        case "tool_use":
+            _need(_NAME.fullmatch(block["id"]), f"tool_use.id: should match '{_NAME.pattern}'")
+            _need(isinstance(block["input"], dict), "tool_use.input: should be a valid dictionary")
+        case "tool_result" if block.get("is_error"):
+            _need(block.get("content"), "tool_result: content cannot be empty if is_error is true")
+        case "image" | "document" if block["source"]["type"] == "base64":
+            valid = block["source"]["media_type"] in _BASE64_TYPES[kind]
+            _need(valid, f"{kind}.source.media_type: should be one of {_BASE64_TYPES[kind]}")
+
+
+def _check_pairs(turns: list[tuple[str, list[Json]]]) -> None:
+    waiting: list[str] = []
+    seen: set[str] = set()
+    running: set[str] = set()
+    for role, blocks in [*turns, ("user", [])]:
+        results = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
+        leading = [block.get("tool_use_id", "") for block in blocks[: len(waiting)]]
+        _need(
+            sorted(results) == sorted(leading) == sorted(waiting),
+            f"`tool_use` ids {waiting} need `tool_result` blocks immediately after, not {results}",
+        )
+        if role == "user" and len(blocks) > len(results):
+            _need(not running, f"`server_tool_use` {running} was found without a result block")
+        running |= {block["id"] for block in blocks if block["type"] == "server_tool_use"}
+        running -= {block.get("tool_use_id") for block in blocks}
+        waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
+        for id in waiting:
+            _need(id not in seen, "`tool_use` ids must be unique")
+            seen.add(id)
+        if role == "assistant":
+            _need(blocks[-1]["type"] != "thinking", "The final block cannot be `thinking`.")
+
+
+def _check_breakpoints(holders: list[Json]) -> None:
+    ttls = [h["cache_control"].get("ttl", "5m") for h in holders if h.get("cache_control")]
+    _need(len(ttls) <= 4, "A maximum of 4 blocks with cache_control may be provided.")
+    _need(ttls == sorted(ttls), "a ttl='1h' cache_control block must not come after a ttl='5m' one")
