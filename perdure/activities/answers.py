@@ -16,6 +16,7 @@ from perdure.protocol.steps import ModelTurn, Outcome
 from perdure.protocol.usage import Usage
 
 MAX_REPAIRS = 2
+MAX_PAUSES = 20
 STRUCTURED = {"core": {"model_output_kind": "json"}}
 """The properties of a message whose text fits the run's `response_format`."""
 
@@ -24,10 +25,19 @@ _CUT_OFF = ("length", "content_filter")
 
 def is_final_text(message: Message, finish_reason: str | None) -> bool:
     refused = any(isinstance(c, TextContent) and c.is_refusal for c in message.contents)
-    return not refused and (not message.calls or finish_reason in _CUT_OFF)
+    return (
+        not refused
+        and finish_reason != "pause"
+        and (not message.calls or finish_reason in _CUT_OFF)
+    )
 
 
 def follow_calls(message: Message, turn: ModelTurn, outcome: Outcome, additions: Additions) -> None:
+    if outcome.finish_reason == "pause" and not message.calls:
+        outcome.again = "resume"
+        if turn.pauses >= MAX_PAUSES:
+            reason = f"the model paused its turn {MAX_PAUSES} times in a row"
+            outcome.failure = Failure(kind="provider", message=reason)
     if outcome.finish_reason not in _CUT_OFF:
         outcome.calls = plan_calls(message)
         additions.updates += results.placeholders(message)

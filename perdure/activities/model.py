@@ -12,7 +12,7 @@ from perdure.activities.drafts import Draft
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
 from perdure.activities.setup import Setup
 from perdure.activities.turns import Additions, catch_up, running_total
-from perdure.agents.retry import decide
+from perdure.agents.retry import decide, may_replay
 from perdure.protocol.errors import Failure, PerdureError
 from perdure.protocol.response import answer_of
 from perdure.protocol.result import to_result
@@ -49,7 +49,9 @@ class _ModelCall:
     def __init__(self, runtime: Runtime, attempt: Attempt, turn: ModelTurn) -> None:
         self._runtime, self._attempt, self._turn = runtime, attempt, turn
         self._setup = Setup.of(runtime, attempt.request)
-        self._model = self._setup.model
+        # A deploy may have shortened the list.
+        models = self._setup.models
+        self._model, *self._fallbacks = models[turn.fallbacks :] or models[-1:]
         self._draft = Draft(attempt, self._setup.agent)
         self._background = Continuation.left_in(attempt)
 
@@ -154,6 +156,11 @@ class _ModelCall:
                 attempt=self._turn.attempt,
                 delay=outcome.retry_in,
             )
+            updates.append(AgentResponseUpdate(event=event))
+        elif self._fallbacks and may_replay(error):
+            outcome.retry_in, outcome.again = 0, "fallback"
+            message = f"{self._fallbacks[0].name} takes over, after {error.message}"
+            event = RunEvent(type="fallback", kind=error.kind, message=message)
             updates.append(AgentResponseUpdate(event=event))
         await self._attempt.commit(updates=updates, continuation=background, result=outcome)
         log.warning("model failed", kind=error.kind, error=error.message, retry_in=outcome.retry_in)

@@ -1,14 +1,13 @@
 """Tool results as messages."""
 
-import json
-
-from perdure.protocol.content import FunctionCallContent, FunctionResultContent
+from perdure.protocol.content import Content, FunctionCallContent, FunctionResultContent
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.files import check_file
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import plain, shorten
 
-MAX_RESULT_LENGTH = 64_000_000
+MAX_RESULT_BYTES = 64_000_000
 MAX_ERROR_LENGTH = 10_000
 
 NOT_RUN = "The tool was not run."
@@ -35,14 +34,15 @@ def result_message(asking: Message, index: int, content: FunctionResultContent) 
 
 
 def succeeded(call: FunctionCallContent, value: object) -> FunctionResultContent:
-    data = plain(value)
-    text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
-    if len(text) > MAX_RESULT_LENGTH:
-        raise PerdureError(
-            "too_large",
-            f"{call.name} returned {len(text):,} characters; the limit is {MAX_RESULT_LENGTH:,}",
-        )
-    return FunctionResultContent(call_id=call.call_id, result=text)
+    # Bytes have no media type, so no provider would take them as a file.
+    value = plain(value) if isinstance(value, bytes | bytearray) else value
+    content = Content.from_function_result(call.call_id, value)
+    if content.items:
+        content = FunctionResultContent.model_validate(check_file(content.to_dict()))
+    if (size := len(content.to_json())) > MAX_RESULT_BYTES:
+        limit = f"the limit is {MAX_RESULT_BYTES:,}"
+        raise PerdureError("too_large", f"{call.name} returned {size:,} bytes; {limit}")
+    return content
 
 
 def failed(call: FunctionCallContent, reason: str) -> FunctionResultContent:

@@ -31,7 +31,8 @@ class Runtime:
             if self._agents.setdefault(agent.name, agent) is not agent:
                 raise ValueError(f"two agents are named {agent.name!r}")
             # Importing an SDK blocks for a second or two, which must not happen between heartbeats.
-            resolve_model(agent.model)
+            for model in agent.models:
+                resolve_model(model)
 
     def agent(self, name: str) -> Agent:
         if name not in self._agents:

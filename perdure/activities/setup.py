@@ -36,12 +36,16 @@ class Setup:
         return cls(agent, request, merge_options(defaults, request.options), output)
 
     @property
-    def model(self) -> Model:
-        return resolve_model(self.options.get("model") or self.agent.model)
+    def models(self) -> list[Model]:
+        """The run's model and its fallbacks. A model that the caller names has none."""
+        if name := self.options.get("model"):
+            return [self.model_named(name)]
+        return [resolve_model(model) for model in self.agent.models]
 
     def model_named(self, name: str) -> Model:
-        own = resolve_model(self.agent.model)
-        return own if own.name == name else resolve_model(name)
+        """The agent's own model of that name, which may have its own address, or else a new one."""
+        own = (model for model in map(resolve_model, self.agent.models) if model.name == name)
+        return next(own, None) or resolve_model(name)
 
     @property
     def timeout(self) -> float:

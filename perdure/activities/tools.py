@@ -11,7 +11,7 @@ from perdure.activities import results
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime, conversation
 from perdure.activities.setup import Setup
 from perdure.agents.context import ToolContext
-from perdure.agents.tool import Tool
+from perdure.agents.tool import Tool, full_name
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
 from perdure.protocol.errors import PerdureError, explain
 from perdure.protocol.messages import Message
@@ -48,8 +48,10 @@ async def _run(
     runtime: Runtime, attempt: Attempt, call: FunctionCallContent
 ) -> FunctionResultContent:
     """Whatever goes wrong with a tool is something to tell the model."""
-    tools = {t.name: t for t in Setup.of(runtime, attempt.request).tools if isinstance(t, Tool)}
-    tool = tools.get(call.name)
+    tools = {
+        t.full_name: t for t in Setup.of(runtime, attempt.request).tools if isinstance(t, Tool)
+    }
+    tool = tools.get(full_name(call.namespace, call.name))
     if attempt.number > (MAX_LOST_ATTEMPTS if tool and tool.retry_safe else 1):
         return results.failed(call, results.OUTCOME_UNKNOWN)
     if tool is None:

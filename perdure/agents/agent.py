@@ -1,7 +1,7 @@
 """An agent: a model with instructions and tools, under a name that callers start it by."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, cast
 
 from pydantic import TypeAdapter
@@ -28,7 +28,8 @@ class Agent:
 
     Args:
         name: What callers start it by.
-        model: `provider:model`, as in `openai:gpt-5.4`, or a `Model`.
+        model: `provider:model`, as in `openai:gpt-5.4`, or a `Model`. With a list, each takes
+            over for the rest of a run when the one before it has failed for good.
         instructions: The system prompt.
         description: What the agent is for.
         tools: Tools, plain functions, or a provider's own tools as mappings in its format.
@@ -45,7 +46,7 @@ class Agent:
         self,
         name: str,
         *,
-        model: str | Model,
+        model: str | Model | Sequence[str | Model],
         instructions: str | None = None,
         description: str | None = None,
         tools: ToolLike | Iterable[ToolLike] = (),
@@ -60,12 +61,13 @@ class Agent:
             raise ValueError(f"an agent's name is printable text, no space around it: not {name!r}")
         self.name = name
         try:
-            self.model = _check_model(model)
+            listed = model if isinstance(model, list | tuple) and model else [model]
+            self.models = tuple(map(_check_model, listed))
             self.instructions = _check_text("instructions", instructions)
             self.description = _check_text("description", description)
             self.tools = _check_tools(tools)
             every = _check_tools([*self.tools, *_check_tools(optional_tools)])
-            self.offered = {item.name: item for item in every if isinstance(item, Tool)}
+            self.offered = {item.full_name: item for item in every if isinstance(item, Tool)}
             self.default_options = _check_options(default_options or {})
             self.output = OutputFormat.of(self.default_options.get("response_format"))
             self.update_gates = check_gates(update_gates)
@@ -82,7 +84,7 @@ class Agent:
         return f"Agent({self.name!r})"
 
 
-def _check_model(model: str | Model) -> str | Model:
+def _check_model(model: object) -> str | Model:
     if isinstance(model, str):
         try:
             check_model_name(model)
@@ -107,7 +109,8 @@ def _check_tools(
     listed = [tools] if isinstance(tools, Mapping) or not isinstance(tools, Iterable) else tools
     distinct = {id(item): item for item in listed}.values()
     checked = tuple(item if isinstance(item, Tool | Mapping) else Tool(item) for item in distinct)
-    for name, count in Counter(item.name for item in checked if isinstance(item, Tool)).items():
+    names = Counter(item.full_name for item in checked if isinstance(item, Tool))
+    for name, count in names.items():
         if count > 1:
             raise ValueError(f"{count} tools are named {name!r}: rename with `tool(name=...)`")
     return checked

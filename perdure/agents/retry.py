@@ -79,7 +79,7 @@ async def decide(error: ModelError, attempt: int, settings: Mapping[str, Any]) -
         return RetryDecision(False, reason=f"the retry policy raised {bug!r}")
     if not answer.retry:
         return RetryDecision(False, reason=answer.reason or "the retry policy doesn't cover it")
-    if not _may_replay(error, answer):
+    if not may_replay(error, approved=answer.approve_unsafe_replay):
         return RetryDecision(False, reason="the request may have had an effect at the provider")
 
     delays = (answer.delay, requested_delay(error), _backoff(attempt, settings["backoff"]))
@@ -87,9 +87,9 @@ async def decide(error: ModelError, attempt: int, settings: Mapping[str, Any]) -
     return RetryDecision(True, next(d for d in delays if d is not None), answer.reason or cause)
 
 
-def _may_replay(error: ModelError, answer: RetryDecision) -> bool:
+def may_replay(error: ModelError, *, approved: bool = False) -> bool:
     if error.replay_safety == "unsafe":
-        return answer.approve_unsafe_replay
+        return approved
     return error.replay_safety == "safe" or not error.stateful
 
 

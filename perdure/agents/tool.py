@@ -3,9 +3,20 @@
 import functools
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, overload
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    get_args,
+    overload,
+)
 
 from perdure.agents.calling import call_guarded
 from perdure.agents.context import ToolContext
@@ -14,6 +25,7 @@ from perdure.providers.model import ToolSpec
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Caller = Literal["direct", "programmatic"]
 
 DEFAULT_TIMEOUT = 600.0
 MAX_TIMEOUT = timedelta(days=365).total_seconds()
@@ -31,6 +43,9 @@ class Tool(Generic[P, R]):
         description: str | None = None,
         timeout: float | timedelta = DEFAULT_TIMEOUT,
         retry_safe: bool = False,
+        namespace: str | None = None,
+        defer_loading: bool = False,
+        allowed_callers: Sequence[Caller] = (),
     ) -> None:
         if not callable(function) or inspect.isclass(function):
             raise TypeError(
@@ -40,10 +55,13 @@ class Tool(Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self.name = _check_name(_own_name(function) if name is None else name)
+        self.full_name = full_name(namespace and _check_name(namespace), self.name)
         self.retry_safe = retry_safe
         try:
             if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
                 raise TypeError("it yields, but a tool returns one result")
+            if not set(allowed_callers) <= set(get_args(Caller)):
+                raise ValueError(f"allowed_callers is a list of {' and '.join(get_args(Caller))}")
             self.timeout = _check_timeout(timeout)
             self._signature = Signature(function)
         except TypeError as error:
@@ -52,7 +70,14 @@ class Tool(Generic[P, R]):
             raise ValueError(f"tool {self.name!r}: {error}") from None
         if description is None:
             description = self._signature.description
-        self.spec = ToolSpec(self.name, description, self._signature.schema)
+        self.spec = ToolSpec(
+            self.name,
+            description,
+            self._signature.schema,
+            namespace,
+            defer_loading,
+            tuple(allowed_callers),
+        )
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(*args, **kwargs)
@@ -77,6 +102,9 @@ class _Settings(TypedDict, total=False):
     description: str | None
     timeout: float | timedelta
     retry_safe: bool
+    namespace: str | None
+    defer_loading: bool
+    allowed_callers: Sequence[Caller]
 
 
 class _Decorator(Protocol):
@@ -96,8 +124,15 @@ def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[_Sett
         timeout: How long a call may take, in seconds or as a timedelta. Ten minutes by default.
         retry_safe: Whether it may run again if a worker is lost during a call. Otherwise the
             model is told that the outcome is unknown.
+        namespace: The group that it is listed in. This and the next two need the Responses API.
+        defer_loading: Whether the model sees it only once tool search has found it.
+        allowed_callers: `direct`, and `programmatic` if the model's programs may call it.
     """
     return functools.partial(Tool, **settings) if function is None else Tool(function, **settings)
+
+
+def full_name(namespace: str | None, name: str) -> str:
+    return f"{namespace}.{name}" if namespace else name
 
 
 def _own_name(function: object) -> str:

@@ -57,7 +57,7 @@ class RunView:
                 wait = f" in {event.delay:.1f} s" if event.delay else ""
                 cause = preview(f"{event.kind}: {event.message}")
                 note(f"↻ {failed}retrying{wait} ({cause})", "yellow")
-            case "notice":
+            case "notice" | "fallback":
                 note(f"! {preview(event.message, 1000)}", "yellow")
             case "end" if event.kind == "completed":
                 self._print()

@@ -3,6 +3,7 @@
 import json
 import sys
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +13,7 @@ from perdure.cli.command import Address, TaskQueue, command
 from perdure.cli.following import follow, minding_workers, warn_if_unserved
 from perdure.cli.reports import status_lines, transcript_lines
 from perdure.cli.terminal import note, say, say_json
+from perdure.protocol.errors import invalid_input
 
 
 class Mode(StrEnum):
@@ -41,6 +43,23 @@ def _text_or_stdin(text: str | None) -> str | None:
         raise typer.BadParameter(f"standard input is not UTF-8 ({error})") from None
 
 
+def _input(text: str | None, files: list[str] | None) -> perdure.Message | str | None:
+    if not files:
+        return text
+    return perdure.Message("user", [*map(_attachment, files), *([text] if text else [])])
+
+
+def _attachment(source: str) -> perdure.Content:
+    with invalid_input(source):
+        try:
+            return perdure.Content.from_file(source if "://" in source else Path(source))
+        except OSError as error:
+            raise ValueError(error.strerror) from None
+
+
+Files = Annotated[
+    list[str] | None, typer.Option(metavar="PATH_OR_URL", help="A file to attach. Repeatable.")
+]
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The id of a run or a session.")]
 INPUT = typer.Argument(callback=_text_or_stdin, help="What to say. `-` reads standard input.")
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -51,6 +70,7 @@ AsJsonLines = Annotated[bool, typer.Option("--json", help="Print one update per 
 async def run(
     agent: Annotated[str, typer.Argument(help="The agent's name.")],
     text: Annotated[str | None, INPUT] = None,
+    file: Files = None,
     id: Annotated[str | None, typer.Option(help="An id for the run.")] = None,
     session: Annotated[
         str | None, typer.Option(help="A conversation to start or continue.")
@@ -70,7 +90,7 @@ async def run(
         options = {**(options or {}), "model": model}
     async with await perdure.connect(address=address, task_queue=task_queue) as client:
         started = await client.agent(agent).start(
-            text,
+            _input(text, file),
             id=id,
             session=session,
             instructions=instructions,

@@ -17,7 +17,7 @@ from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES
 from perdure.protocol.requests import Injection, RunRequest, Stored
 from perdure.store.errors import StoreError
-from perdure.store.locations import sqlite_path
+from perdure.store.locations import default_url, sqlite_path
 from perdure.store.store import Store
 
 RECONNECT_SECONDS = 1.0
@@ -48,13 +48,13 @@ class Connection:
     def conversation(self, run_id: str) -> str:
         return names.conversation_key(self.temporal.namespace, run_id)
 
-    async def store(self) -> Store | None:
-        """The store, if there is one within reach. Only a worker creates a SQLite file."""
+    async def store(self, *, create: bool = False) -> Store | None:
+        """The store, if there is one within reach."""
         async with self._opening:
             if self._store is None and (url := self._store_url):
                 path = sqlite_path(url)
                 try:
-                    if path is None or path.exists():
+                    if create or path is None or path.exists():
                         codec = self.temporal.data_converter.payload_codec
                         self._store = await Store.open(url, codec)
                 except StoreError:
@@ -71,7 +71,8 @@ class Connection:
         size = len(request.to_json())
         if size <= MAX_PAYLOAD_BYTES - INLINE_BYTES or isinstance(request.input, Stored):
             return
-        if store := await self.store():
+        # A store that was named is the workers', even if none of them has opened it yet.
+        if store := await self.store(create=self._store_url != default_url()):
             upload = [Injection(input=request.input)]
             request.input = await store.upload(self.conversation(run_id), upload)
         elif size > MAX_PAYLOAD_BYTES:

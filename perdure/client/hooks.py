@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import Generic, Literal, TypeAlias, TypeVar
+from typing import Generic, Literal, TypeAlias, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -48,7 +48,8 @@ class Hooks(Generic[T]):
 
     async def check(self, value: T, phase: Phase) -> None:
         for gate in self._gates[phase]:
-            if (returned := await resolved(gate(value))) is not None:
+            returned: object = await resolved(cast(Callable[[T], object], gate)(value))
+            if returned is not None:
                 raise TypeError(
                     f"a gate raises to block and returns None to pass, "
                     f"but this one returned a {type(returned).__name__}"

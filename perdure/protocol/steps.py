@@ -40,6 +40,8 @@ class Turn(Step):
 class ModelTurn(Turn):
     attempt: int = 1
     repairs: Annotated[int, SPARSE] = 0
+    pauses: Annotated[int, SPARSE] = 0
+    fallbacks: Annotated[int, SPARSE] = 0
     want_result: Annotated[bool, SPARSE] = False
 
 
@@ -63,7 +65,7 @@ class Outcome(Wire):
     """How a turn ended. A `failure` with a `retry_in` is worth another attempt after that long.
 
     The model is needed `again` to `repair` its answer, or to `resume` a response that is still
-    open, in front of which no input can be put.
+    open, in front of which no input can be put. With `fallback` the next model is.
     """
 
     head: str | None = None
@@ -76,7 +78,7 @@ class Outcome(Wire):
     result: dict[str, Any] | None = None
     failure: Failure | None = None
     retry_in: float | None = None
-    again: Literal["repair", "resume"] | None = None
+    again: Literal["repair", "resume", "fallback"] | None = None
 
     @property
     def is_answer(self) -> bool:

@@ -14,6 +14,7 @@ class RunEvent(Wire):
 
     `start`: the run's stream begins; forget what came before.
     `retry`: a model call failed with the error `kind`, and is tried again in `delay` seconds.
+    `fallback`: a model has failed for good, and the agent's next one takes over.
     `notice`: the run goes on, but somebody should know, as when a signal was malformed.
     `end`: the run is over. `kind` is `completed`, or the kind of its error.
 

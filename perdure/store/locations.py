@@ -14,8 +14,11 @@ _SQLITE = "sqlite:///"
 
 def store_url(url: str | None = None) -> str:
     """The given URL, else PERDURE_STORE, else a file in the user's data folder."""
-    url = url or os.environ.get("PERDURE_STORE", "").strip()
-    return url or f"{_SQLITE}{user_data_path('perdure') / 'store.db'}"
+    return url or os.environ.get("PERDURE_STORE", "").strip() or default_url()
+
+
+def default_url() -> str:
+    return f"{_SQLITE}{user_data_path('perdure') / 'store.db'}"
 
 
 def sqlite_path(url: str) -> Path | None:

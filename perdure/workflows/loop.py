@@ -68,6 +68,8 @@ class Loop:
             **state.next_turn(),
             attempt=state.attempt,
             repairs=state.repairs,
+            pauses=state.pauses,
+            fallbacks=state.fallbacks,
             want_result=not state.answers,
         )
         summary = f"{state.agent}: step {state.step}"
@@ -77,7 +79,7 @@ class Loop:
         finally:
             finished = not await stop(call)
         if not finished:
-            state.attempt = 1
+            state.in_step = False
             return None
         outcome = call.result()
         state.record(outcome, workflow.now())

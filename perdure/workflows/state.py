@@ -44,6 +44,9 @@ class RunState(Wire):
     calls: list[PlannedCall] = Field(default_factory=list)
     retry: RetryWait | None = None
     repairs: int = 0
+    pauses: int = 0
+    fallbacks: int = 0
+    in_step: bool = False
     holding_input: bool = False
     answers: int = 0
     answered: bool = False
@@ -73,11 +76,11 @@ class RunState(Wire):
 
     def begin_attempt(self) -> None:
         """Count a model call, and choose the input that it delivers."""
-        if self.attempt == 1:
+        if not self.in_step:
             max_steps = self.limits.max_steps or DEFAULT_MAX_STEPS
             if self.step >= max_steps:
                 raise PerdureError("limit_exceeded", f"reached max_steps of {max_steps}")
-            self.step += 1
+            self.step, self.attempt, self.in_step = self.step + 1, 1, True
         nothing_to_answer = self.turn == 0 and not self.inbox.taken and not self.inbox.steer
         if not self.holding_input:
             self.inbox.take(queued=self.answered or nothing_to_answer)
@@ -107,9 +110,13 @@ class RunState(Wire):
         self.delivered(outcome)
         self.usage += outcome.usage or Usage()
         self.holding_input = outcome.again == "resume"
+        if outcome.again == "fallback":
+            self.fallbacks, self.attempt = self.fallbacks + 1, 1
+            return None
         if outcome.failure:
             return self._back_off(outcome.failure, outcome.retry_in, now)
-        self.attempt = 1
+        self.in_step = False
+        self.pauses = self.pauses + 1 if self.holding_input else 0
         self.calls = outcome.calls
         self.answered = outcome.is_answer
         self.repairs = 0 if self.answered else self.repairs + (outcome.again == "repair")

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import base64
 import json
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 # The classes inherit these factories, so they are looked up when one is called.
 from perdure.protocol import content
+from perdure.protocol.files import file_fields
 from perdure.protocol.usage import Usage
 from perdure.protocol.values import data_uri, plain
 
@@ -97,6 +101,21 @@ class Factories:
                 content.DataContent, uri=uri, media_type=media_type or "", name=name, **extras
             )
         return _make(content.UriContent, uri=uri, media_type=media_type, name=name, **extras)
+
+    @staticmethod
+    def from_file(
+        source: str | os.PathLike[str],
+        media_type: str | None = None,
+        *,
+        name: str | None = None,
+        **extras: Unpack[Extras],
+    ) -> content.UriContent | content.DataContent:
+        """A `Path` to read now, a base64 data URL, raw base64, or an HTTP(S) URL to pass on."""
+        if not isinstance(source, str):
+            name = name or Path(source).name
+            source = base64.b64encode(Path(source).read_bytes()).decode()
+        file = file_fields(source, name, media_type)
+        return Factories.from_uri(file["uri"], file["media_type"], name=name, **extras)
 
     @staticmethod
     def from_usage(
