@@ -43,7 +43,10 @@ async def read_updates(
             try:
                 chunk = await anext(chunks, None)
             except Exception as error:
-                raise attempt.disconnected(error, idle_timeout) from None
+                # Anthropic's SDK wraps the HTTP library's error, which says what happened.
+                wrapped = type(error).__name__ in ("APIConnectionError", "APITimeoutError")
+                cause = error.__cause__ if wrapped else None
+                raise attempt.disconnected(cause or error, idle_timeout) from None
             ended = chunk is None
             if chunk and len(opening) < _OPENING_BYTES:
                 opening += chunk[:_OPENING_BYTES]
