@@ -34,6 +34,7 @@ class Adapter:
 ADAPTERS = {
     "responses": Adapter("perdure.models:OpenAIResponsesModel", "responses"),
     "chat": Adapter("perdure.models:OpenAIChatModel", "chat"),
+    "anthropic": Adapter("perdure.models:AnthropicModel", "anthropic"),
 }
 
 
@@ -84,12 +85,13 @@ async def server():
 
 
 @pytest.fixture(params=ADAPTERS)
-def talk(request, server):
+def any_talk(request, server):
     return Talk(ADAPTERS[request.param], server)
 
 
 @pytest.fixture(params=["responses", "chat"])
-def openai_talk(request, server):
+def talk(request, server):
+    """Each of OpenAI's two APIs."""
     return Talk(ADAPTERS[request.param], server)
 
 
@@ -101,3 +103,8 @@ def responses(server):
 @pytest.fixture
 def chat(server):
     return Talk(ADAPTERS["chat"], server)
+
+
+@pytest.fixture
+def claude(server):
+    return Talk(ADAPTERS["anthropic"], server)

@@ -4,10 +4,13 @@ import asyncio
 import json
 import socket
 import traceback
+from dataclasses import replace
 
+import anthropic
 import openai
 import pytest
 
+from perdure.protocol.content import Content
 from perdure.protocol.messages import Message
 from perdure.protocol.usage import Usage
 from perdure.providers.model import ModelRequest, ToolSpec
@@ -15,6 +18,15 @@ from perdure.testing import Fault, Raw, Reply, ScriptedProvider, ToolCall
 
 LOOKUP = ToolSpec("lookup", "Look up.", {"type": "object", "properties": {}})
 HI = [Message("user", "Hi")]
+CALL = Message("assistant", Content.from_function_call("c", "lookup"))
+PDF = Content.from_data(b"%PDF-1.7 canary", "application/pdf", name="a.pdf")
+PNG = Content.from_data(b"\x89PNG canary", "image/png")
+LINK = Content.from_uri("https://files.invalid/a.png", "image/png")
+
+
+@pytest.fixture
+def talk(any_talk):
+    return any_talk
 
 
 async def test_text_streams_and_usage_comes_once(talk):
@@ -33,9 +45,10 @@ async def test_text_streams_and_usage_comes_once(talk):
 
 
 async def test_request_has_instructions_tools_and_only_the_providers_options(talk):
-    options = {"temperature": 0, "top_p": None, "model": "x:y", "retry": {}, "timeout": 1e-9}
+    options = {"max_tokens": 77, "top_p": None, "model": "x:y", "retry": {}, "timeout": 1e-9}
     await talk.ask("Ok", instructions="Be brief \ud83d", tools=[LOOKUP], options=options)
-    assert (talk.sent["model"], talk.sent["temperature"]) == ("m", 0)
+    assert talk.sent["model"] == "m"
+    assert [value for name, value in talk.sent.items() if name.startswith("max_")] == [77]
     assert not {"top_p", "retry", "timeout"} & talk.sent.keys()
     assert "Be brief \ufffd" in str(talk.sent)
     assert "Look up." in str(talk.sent["tools"])
@@ -106,8 +119,7 @@ async def test_a_cached_message_is_not_encoded_again(talk):
     cache = {}
     await talk.ask("Ok", Message("user", "first"), cache=cache)
     await talk.ask("Ok", Message("user", "edited"), Message("user", "second"), cache=cache)
-    sent = talk.sent.get("input") or talk.sent["messages"]
-    assert [item["content"] for item in sent] == ["Hi", "first", "second"]
+    assert talk.server.requests[-1].user_texts == ["Hi", "first", "second"]
 
 
 @pytest.mark.parametrize(
@@ -156,7 +168,10 @@ async def test_a_refused_connection_is_safe_to_replay(talk):
 @pytest.mark.parametrize("in_stream", [False, True])
 async def test_errors_show_no_secret(talk, in_stream):
     headers = {"X-Gateway": "Token gateway-canary"}
-    client = openai.AsyncOpenAI(base_url=talk.server.url, api_key=talk.key, default_headers=headers)
+    provider = talk.adapter.provider
+    sdk = {"openai": openai.AsyncOpenAI, "anthropic": anthropic.AsyncAnthropic}[provider]
+    url = talk.server.env[f"{provider.upper()}_BASE_URL"]
+    client = sdk(base_url=url, api_key=talk.key, default_headers=headers)
     talk.model = talk.adapter("m", client=client)
     fault = Fault(500, talk.key, f"Bad key {talk.key} or gateway-canary")
     error = await talk.fail(Reply("a", fault=fault) if in_stream else fault)
@@ -167,10 +182,11 @@ async def test_errors_show_no_secret(talk, in_stream):
 
 async def test_settings_come_from_the_environment(talk, monkeypatch):
     talk.model = talk.adapter("m")
-    monkeypatch.setenv("OPENAI_BASE_URL", talk.server.url)
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    prefix = talk.adapter.provider.upper()
+    monkeypatch.setenv(f"{prefix}_BASE_URL", talk.server.url)
+    monkeypatch.delenv(f"{prefix}_API_KEY", raising=False)
     assert (await talk.ask("No key needed")).text == "No key needed"
-    monkeypatch.setenv("OPENAI_API_KEY", "pasted-key\n")
+    monkeypatch.setenv(f"{prefix}_API_KEY", "pasted-key\n")
     await talk.ask("Ok")
     assert talk.server.requests[-1].headers["authorization"] == "Bearer pasted-key"
 
@@ -203,3 +219,77 @@ async def test_many_streams_are_open_at_once(talk):
     await talk.server.wait_for(lambda: len(talk.server.requests) == 120)
     hold.set()
     assert set(await texts) == {"a b"}
+
+
+@pytest.mark.parametrize("file", [PDF, PNG, LINK], ids=["pdf", "image", "link"])
+@pytest.mark.parametrize("returned", [False, True], ids=["input", "tool result"])
+async def test_a_file_reaches_the_model_once(talk, file, returned):
+    result = Message("tool", Content.from_function_result("c", ["See this", file]))
+    await talk.ask("Ok", *([CALL, result] if returned else [Message("user", ["See this", file])]))
+    sent = json.dumps(talk.sent)
+    assert (sent.count(file.uri.rpartition(",")[2]), sent.count("See this")) == (1, 1)
+
+
+async def test_provider_data_reaches_only_the_provider_it_names(talk):
+    data = {
+        "openai": {"prompt_cache_breakpoint": {"mode": "explicit"}},
+        "anthropic": {"cache_control": {"type": "ephemeral", "ttl": "1h"}},
+    }
+    options = {"provider_options": {name: {"service_tier": f"tier-{name}"} for name in data}}
+    text = Content.from_text("Long", additional_properties=data)
+    await talk.ask("Ok", Message("user", text), options=options)
+    sent = json.dumps(talk.sent)
+    for name, mark in {"openai": '"explicit"', "anthropic": '"1h"'}.items():
+        assert (mark in sent) == (f"tier-{name}" in sent) == (name == talk.adapter.provider)
+
+
+@pytest.mark.parametrize("field", ["model", "tools", "base_url", "api_key"])
+async def test_provider_options_cannot_redirect_a_request(talk, field):
+    options = {"provider_options": {talk.adapter.provider: {field: "x"}}}
+    error = await talk.fail("Ok", options=options)
+    assert (error.kind, talk.server.requests) == ("invalid_input", [])
+
+
+async def test_prompt_cache_retention_reaches_only_openai(talk):
+    await talk.ask("Ok", options={"prompt_cache_retention": "in-memory"})
+    if talk.adapter.provider == "openai":
+        assert talk.sent["prompt_cache_retention"] == "in_memory"
+    else:
+        assert "memory" not in json.dumps(talk.sent)
+
+
+async def test_a_conversation_changes_provider_and_comes_back(talk, chat, claude):
+    other = chat if talk.adapter.provider == "anthropic" else claude
+    history = []
+    for speaker, name in [(talk, "mine"), (other, "theirs")]:
+        call = ToolCall("lookup", {"by": name}, id=f"functions.{name}:0")
+        response = await speaker.ask(Reply(name, [call], reasoning=f"thought-{name}"), *history)
+        history += [
+            *response.messages,
+            Message("tool", Content.from_function_result(call.id, name)),
+        ]
+    assert "thought-mine" not in json.dumps(other.sent)
+    await talk.ask("Done", *history)
+    assert talk.server.requests[-1].tool_results == ["mine", "theirs"]
+    assert "thought-mine" in json.dumps(talk.sent)
+    assert "thought-theirs" not in json.dumps(talk.sent)
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        replace(LOOKUP, namespace="crm"),
+        replace(LOOKUP, defer_loading=True),
+        replace(LOOKUP, allowed_callers=("programmatic",)),
+        {"type": "tool_search"},
+        {"type": "programmatic_tool_calling"},
+        {"type": "computer"},
+    ],
+)
+async def test_responses_only_features_are_refused_elsewhere(talk, tool):
+    if talk.adapter.api == "responses" and talk.adapter.native:
+        tools = [tool, {"type": "tool_search"}, {"type": "programmatic_tool_calling"}]
+        assert (await talk.ask("Ok", tools=tools)).text == "Ok"
+    else:
+        error = await talk.fail("Ok", tools=[tool])
+        assert (error.kind, talk.server.requests) == ("invalid_input", [])
