@@ -30,3 +30,6 @@ def check_parts(content: str | list[Json] | None, where: str, allowed: set[str])
                 f"Supported values are: {sorted(allowed)}.",
                 "invalid_value",
             )
+        file = part.get("file", part)
+        if "file_data" in file:
+            require(file, f"{where}[{index}].", "filename")

@@ -34,15 +34,13 @@ class ResponsesRequest(Request):
 
     @property
     def tools(self) -> list[str]:
-        return [tool.get("name", tool["type"]) for tool in self.body.get("tools") or ()]
+        return [prefix + tool.get("name", tool["type"]) for prefix, tool in _tools(self.body)]
 
 
 def check(body: Json) -> None:
     require(body, "", "model")
     items = _items(body)
-    for index, tool in enumerate(body.get("tools") or ()):
-        if tool["type"] == "function":
-            check_function_name(tool, f"tools[{index}].")
+    _check_tools([tool for _, tool in _tools(body)])
     for index, item in enumerate(items):
         _check_item(item, f"input[{index}].")
         if _kind(item) == "reasoning":
@@ -54,6 +52,27 @@ def check(body: Json) -> None:
         if not items and not body.get("prompt"):
             raise Rejected("Missing required parameter: 'input'.", "missing_required_parameter")
         _check_pairs(items)
+
+
+def _tools(body: Json) -> list[tuple[str, Json]]:
+    """Each tool, after the prefix of its namespace."""
+    found: list[tuple[str, Json]] = []
+    for index, tool in enumerate(body.get("tools") or ()):
+        if tool["type"] == "namespace":
+            require(tool, f"tools[{index}].", "name", "description", "tools")
+            found += [(f"{tool['name']}.", member) for member in tool["tools"]]
+        else:
+            found.append(("", tool))
+    return found
+
+
+def _check_tools(tools: list[Json]) -> None:
+    kinds = {tool["type"] for tool in tools}
+    for index, tool in enumerate(tools):
+        if tool["type"] == "function":
+            check_function_name(tool, f"tools[{index}].")
+        if tool.get("defer_loading") and "tool_search" not in kinds:
+            raise Rejected("Deferred tools require the 'tool_search' tool.", "invalid_value")
 
 
 def _items(body: Json) -> list[Json]:
@@ -86,6 +105,8 @@ def _check_item(item: Json, where: str) -> None:
             check_parts(item["output"], f"{where}output", INPUT_PARTS)
         case "reasoning":
             require(item, where, "summary")
+        case "program":
+            require(item, where, "id", "call_id", "code", "fingerprint")
 
 
 def _check_reasoning(item: Json, following: Json | None, *, stored: bool) -> None:
@@ -114,19 +135,22 @@ def _check_unique(ids: list[str]) -> None:
 
 
 def _check_pairs(items: list[Json]) -> None:
-    called: set[str] = set()
+    callers: dict[str, Json | None] = {}
     waiting: set[str] = set()
     for item in items:
         if _kind(item) == "function_call":
-            called.add(item["call_id"])
+            callers[item["call_id"]] = item.get("caller")
             waiting.add(item["call_id"])
         elif _kind(item) == "function_call_output":
-            if item["call_id"] not in called:
+            if item["call_id"] not in callers:
                 raise Rejected(
                     f"No tool call found for function call output with call_id {item['call_id']}."
                 )
             if item["call_id"] not in waiting:
                 raise Rejected(f"Duplicate tool output for function call {item['call_id']}.")
+            caller = callers[item["call_id"]]
+            if caller and caller["type"] == "program" and item.get("caller") != caller:
+                raise Rejected(f"The output of {item['call_id']} must have its call's 'caller'.")
             waiting.remove(item["call_id"])
     if waiting:
         raise Rejected(f"No tool output found for function call {min(waiting)}.")

@@ -9,8 +9,9 @@ import httpx2
 import openai
 
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers.capabilities import refuse_incomplete_computer, refuse_responses_only
 from perdure.providers.model import ModelRequest
-from perdure.providers.openai import background, chat_request, responses_request
+from perdure.providers.openai import background, chat_request, responses_request, responses_tools
 from perdure.providers.openai.chat_stream import ChatParser
 from perdure.providers.openai.clients import shared_client
 from perdure.providers.openai.exchange import Exchange
@@ -57,7 +58,7 @@ class _OpenAIModel(ABC):
             request.options.get("idle_timeout") or DEFAULT_IDLE_TIMEOUT,
             request.tools,
             stateful=self._is_stateful(request),
-            side_effects=responses_request.has_side_effects(request),
+            side_effects=responses_tools.has_side_effects(request),
         )
         body, parser = self._prepare(request, client.base_url)
         async with aclosing(self._deliver(request, exchange, body, parser)) as updates:
@@ -108,7 +109,8 @@ class OpenAIResponsesModel(_OpenAIModel):
         return bool(request.options.get("previous_response_id"))
 
     def _prepare(self, request: ModelRequest, url: httpx2.URL) -> tuple[bytes, Parser]:
-        origin = origin_of("responses", url.host, url.port, url.path)
+        refuse_incomplete_computer(request, self.name)
+        origin = origin_of("responses", url.host, url.port, url.path, self._model)
         return responses_request.encode(self._model, request, origin), ResponsesParser(origin)
 
 
@@ -123,5 +125,6 @@ class OpenAIChatModel(_OpenAIModel):
     _path = "/chat/completions"
 
     def _prepare(self, request: ModelRequest, url: httpx2.URL) -> tuple[bytes, Parser]:
-        origin = origin_of("chat", url.host, url.port, url.path)
+        refuse_responses_only(request, self.name)
+        origin = origin_of("chat", url.host, url.port, url.path, self._model)
         return chat_request.encode(self._model, request, origin, url.host), ChatParser(origin)

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from perdure.protocol.content import AnyContent, Content, UnknownContent
 from perdure.protocol.values import plain
+from perdure.providers.capabilities import PROGRAM
 from perdure.providers.openai import wire
 from perdure.providers.openai.wire import Object
 
@@ -17,12 +18,24 @@ _MEDIA_TYPES = {"svg": "image/svg+xml"}
 
 def contents_of(raw: Object) -> list[AnyContent]:
     """An item of a type or a shape that we don't know is kept whole."""
+    raw = _without_credentials(raw)
     # The prefix keeps OpenAI's item types apart from our content types.
     contents: list[AnyContent] = [UnknownContent(type=f"openai.{raw['type']}")]
     with suppress(ValueError, TypeError, LookupError, AttributeError):
         contents, raw = _READERS[raw["type"]](raw), _without_images(raw)
     contents[-1].additional_properties = {wire.NAMESPACE: {"item": plain(raw)}}
     return contents
+
+
+def _without_credentials(raw: Object) -> Object:
+    """Tool search echoes the tools that it finds, a remote MCP server's headers included."""
+    if not isinstance(raw.get("tools"), list):
+        return raw
+    tools = [
+        wire.without(tool, "headers", "authorization") if isinstance(tool, dict) else tool
+        for tool in raw["tools"]
+    ]
+    return {**raw, "tools": tools}
 
 
 def _without_images(raw: Object) -> Object:
@@ -34,10 +47,19 @@ def _without_images(raw: Object) -> Object:
 
 
 def _search(raw: Object) -> list[AnyContent]:
-    arguments = raw.get("action") or wire.pick(raw, {"queries": "queries"})
+    arguments = raw.get("action") or raw.get("arguments") or wire.pick(raw, {"queries": "queries"})
     name, status = raw["type"].removesuffix("_call"), raw.get("status")
     call = Content.from_function_call(raw["id"], name, arguments, hosted=True, status=status)
     return [call]
+
+
+def _program(raw: Object) -> list[AnyContent]:
+    return [Content.from_function_call(raw["call_id"], PROGRAM, {"code": raw["code"]}, hosted=True)]
+
+
+def _program_output(raw: Object) -> list[AnyContent]:
+    exception = "the program didn't finish" if raw.get("status") == "incomplete" else None
+    return [Content.from_function_result(raw["call_id"], raw["result"], exception=exception)]
 
 
 def _code(raw: Object) -> list[AnyContent]:
@@ -117,6 +139,9 @@ def _shell_output(raw: Object) -> list[AnyContent]:
 _READERS: dict[str, Callable[[Object], list[AnyContent]]] = {
     "web_search_call": _search,
     "file_search_call": _search,
+    "tool_search_call": _search,
+    "program": _program,
+    "program_output": _program_output,
     "code_interpreter_call": _code,
     "image_generation_call": _image,
     "mcp_call": _mcp,

@@ -117,7 +117,8 @@ class CallItem(Item):
         self._arguments = Growing()
 
     def start(self) -> list[AnyContent]:
-        return [FunctionCallContent(call_id=self._call_id, name=self.raw.get("name") or "")]
+        name, namespace = self.raw.get("name") or "", self.raw.get("namespace")
+        return [FunctionCallContent(call_id=self._call_id, name=name, namespace=namespace)]
 
     def delta(self, event: Object) -> list[AnyContent]:
         text = self._arguments.add(event["delta"])
@@ -129,6 +130,7 @@ class CallItem(Item):
         content = FunctionCallContent(
             call_id=self._call_id,
             name=raw.get("name") or "",
+            namespace=raw.get("namespace"),
             arguments=whole if rest is None else rest,
             merge_mode="replace" if rest is None else None,
             additional_properties=_kept(raw, "call_id", "name", "arguments"),

@@ -18,6 +18,7 @@ def kept_item(content: Content, text: str = "") -> Object | None:
     raw: Object | None = wire.private(content, "item")
     if not raw:
         return None
+    raw = wire.without(raw, "created_by")  # The API sends it, but does not take it.
     match content:
         case ImageGenerationToolResultContent(outputs=[DataContent(uri=uri), *_]):
             return {**raw, "result": uri.partition(",")[2]}

@@ -1,7 +1,6 @@
 """The body of a Responses request."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from perdure.protocol.content import (
     Content,
@@ -11,74 +10,55 @@ from perdure.protocol.content import (
     TextReasoningContent,
 )
 from perdure.protocol.messages import Message, text_of
-from perdure.providers.model import ModelRequest, ToolSpec
-from perdure.providers.openai import options, wire
+from perdure.providers.model import ModelRequest
+from perdure.providers.openai import history, options, parts, responses_tools, wire
+from perdure.providers.openai.history import Turn
 from perdure.providers.openai.responses_replay import approvals, kept_item
 from perdure.providers.openai.wire import Object
-
-# Tools that run on the worker, only read, or change nothing outside the response.
-_HARMLESS_TOOLS = (
-    "function",
-    "custom",
-    "namespace",
-    "tool_search",
-    "web_search",
-    "file_search",
-    "image_generation",
-    "code_interpreter",
-)
 
 
 def encode(model: str, request: ModelRequest, origin: str) -> bytes:
     fields = {"model": model, "stream": True, **options.for_responses(request)}
     if request.tools:
-        fields["tools"] = [_tool(tool) for tool in request.tools]
+        fields["tools"] = responses_tools.encode(request.tools)
     if request.instructions and not request.messages:
         # The API refuses an empty input.
         alone = wire.elements([{"role": "system", "content": request.instructions}])
         return wire.join_body(fields, "input", [alone])
     if request.instructions:
         fields["instructions"] = request.instructions
-    items = request.converted(origin, lambda message: wire.elements(_items(message, origin)))
+    items = history.converted(request, origin, _encoded)
     return wire.join_body(fields, "input", items)
 
 
-def has_side_effects(request: ModelRequest) -> bool:
-    """Whether the provider may change something in the world while it answers."""
-    hosted = (tool for tool in request.tools if not isinstance(tool, ToolSpec))
-    return any(not str(tool.get("type")).startswith(_HARMLESS_TOOLS) for tool in hosted)
+def _encoded(message: Message, turn: Turn) -> bytes:
+    if message.role == "assistant":
+        return wire.elements(_assistant(message, turn))
+    items = [_result(c, turn) for c in message.contents if isinstance(c, FunctionResultContent)]
+    if turn.own:
+        items += approvals(message)
+    if (contents := parts.said_in(message)) or not message.contents:
+        role = "system" if message.role == "system" else "user"
+        content = parts.encode(contents, parts.for_responses)
+        items.append({**wire.provider_data(message), "role": role, "content": content})
+    return wire.elements(items)
 
 
-def _tool(tool: ToolSpec | Mapping[str, Any]) -> Mapping[str, Any]:
-    if not isinstance(tool, ToolSpec):
-        return tool
+def _result(result: FunctionResultContent, turn: Turn) -> Object:
     return {
-        "type": "function",
-        "name": tool.name,
-        "description": tool.description,
-        "parameters": tool.parameters,
-        "strict": False,  # Left out, it would make optional parameters required.
+        **wire.provider_data(result),
+        # A program that waits for a result gets it only if the result names the program.
+        **wire.pick(turn.kept.get(result.call_id, {}), {"caller": "caller"}),
+        "type": "function_call_output",
+        "call_id": turn.call_id(result.call_id),
+        "output": parts.encode(parts.returned_in(result), parts.for_responses, "\n"),
     }
 
 
-def _items(message: Message, origin: str) -> list[Object]:
-    wire.check_sendable(message)
-    if message.role == "assistant":
-        return _turn(message, own=wire.private(message, "origin") == origin)
-    items = [
-        {"type": "function_call_output", "call_id": content.call_id, "output": content.result}
-        for content in message.contents
-        if isinstance(content, FunctionResultContent)
-    ]
-    items += approvals(message)
-    if message.text or not (items or wire.is_aside(message)):
-        role = "system" if message.role == "system" else "user"
-        items.append({"role": role, "content": message.text})
-    return items
-
-
-def _turn(message: Message, own: bool) -> list[Object]:
-    items = [item for parts in _by_item(message.contents) if (item := _item(parts, own))]
+def _assistant(message: Message, turn: Turn) -> list[Object]:
+    data = wire.provider_data(message)
+    items = [item for pieces in _by_item(message.contents) if (item := _item(pieces, turn))]
+    items = [{**data, **item} if item.get("role") == "assistant" else item for item in items]
     # The API refuses reasoning that nothing follows, as after a length stop.
     while items and items[-1].get("type") == "reasoning":
         items.pop()
@@ -98,31 +78,33 @@ def _by_item(contents: Sequence[Content]) -> list[list[Content]]:
     return list(groups.values())
 
 
-def _item(parts: list[Content], own: bool) -> Object | None:
-    content = parts[-1]
-    raw = kept_item(content, text_of(parts)) if own else None
+def _item(pieces: list[Content], turn: Turn) -> Object | None:
+    content = pieces[-1]
+    raw = kept_item(content, text_of(pieces)) if turn.own else None
     match content:
         case TextContent():
-            return _text(text_of(parts), content.is_refusal, raw)
+            return _text(text_of(pieces), content, raw)
         case TextReasoningContent() if raw and content.protected_data:
             return {**raw, "encrypted_content": content.protected_data}
         case FunctionCallContent(hosted=False):
             return {
                 **(raw or {}),
+                **wire.provider_data(content),
+                **({"namespace": content.namespace} if content.namespace else {}),
                 "type": "function_call",
-                "call_id": content.call_id,
-                "name": content.name,
-                "arguments": wire.replayable_arguments(content),
+                "call_id": turn.call_id(content.call_id),
+                **history.function_of(content),
             }
     return raw
 
 
-def _text(text: str, refused: bool, raw: Object | None) -> Object | None:
+def _text(text: str, content: TextContent, raw: Object | None) -> Object | None:
+    data = wire.provider_data(content)
+    part = {**data, "type": "output_text", "text": text, "annotations": []}
     if not raw:
-        return {"role": "assistant", "content": text} if text else None
-    part: Object = {"type": "output_text", "text": text, "annotations": []}
-    content = [{"type": "refusal", "refusal": text} if refused else part]
-    return {"content": content, **raw, "role": "assistant"}
+        return {"role": "assistant", "content": [part] if data else text} if text else None
+    said = {"type": "refusal", "refusal": text} if content.is_refusal else part
+    return {"content": [said], **raw, "role": "assistant"}
 
 
 def _is_bare_reasoning(item: Object) -> bool:

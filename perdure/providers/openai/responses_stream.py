@@ -18,6 +18,8 @@ _ITEM_OF_DELTA = {
     "response.reasoning_summary_text.delta": "reasoning",
     "response.function_call_arguments.delta": "function_call",
 }
+# A response that ends with one of these has yet to say what the model makes of it.
+_UNANSWERED = ("program", "program_output", "tool_search_output")
 
 
 class ResponsesParser:
@@ -57,7 +59,7 @@ class ResponsesParser:
     def finish(self) -> AgentResponseUpdate | None:
         if not self.done:
             return None
-        reason = "tool_calls" if self._ids else "stop"
+        reason = "tool_calls" if self._ids else "pause" if self._is_paused() else "stop"
         if self._response["status"] == "incomplete":
             why = (self._response.get("incomplete_details") or {}).get("reason")
             reason = "content_filter" if why == "content_filter" else "length"
@@ -67,6 +69,12 @@ class ResponsesParser:
             finish_reason=reason,
             additional_properties={wire.NAMESPACE: {"origin": self._origin}},
         )
+
+    def _is_paused(self) -> bool:
+        for item in reversed(self._items):
+            if item.type != "reasoning" and item.raw.get("phase") != "commentary":
+                return item.type in _UNANSWERED
+        return False
 
     def _find(self, item_type: str, item_id: object, index: object) -> Item | None:
         """By id or else by position: some proxies give every event an id of its own."""
