@@ -1,14 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+AISDK := .venv-aisdk
 
-.PHONY: demo test lint
+.PHONY: demo test-live test test-aisdk lint
 
 demo: .venv/core-installed
 	$(BIN)/perdure demo
 
 test: .venv/dev-installed
 	$(BIN)/pytest -n 3
+
+# The AI SDK needs Python 3.12, so it has an environment of its own.
+test-aisdk: $(AISDK)/installed
+	$(AISDK)/bin/pytest -n 3 tests/providers -k aisdk
+	$(AISDK)/bin/mypy --cache-dir $(AISDK)/mypy-cache --package perdure.providers.aisdk
+
+test-live: .venv/dev-installed
+	$(BIN)/pytest -rs tests/live
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check
@@ -30,3 +39,11 @@ $(BIN)/pip:
 		echo "Name a newer one, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; \
 		exit 1; } >&2
 	$(PYTHON) -m venv .venv
+
+$(AISDK)/installed: pyproject.toml | $(AISDK)/bin/python
+	$(AISDK)/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[dev,aisdk]'
+	@touch $@
+
+$(AISDK)/bin/python:
+	if command -v python3.12; then python3.12 -m venv $(AISDK); \
+	else micromamba create --yes --quiet --prefix $(CURDIR)/$(AISDK) --channel conda-forge python=3.12 pip; fi
