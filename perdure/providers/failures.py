@@ -21,13 +21,19 @@ _QUOTA_CODES = {
     "enforced_spend_limit_reached",
     "contract_spend_limit_reached",
 }
-_OVERFLOW_CODES = {"context_length_exceeded", "exceed_context_size_error"}
+_OVERFLOW_CODES = {
+    "context_length_exceeded",
+    "exceed_context_size_error",
+    "context_window_exceeded",
+}
 _OVERFLOW_WORDS = re.compile(
     r"maximum (context|prompt|model) length|prompt is too long|input is too long"
     r"|(exceed|longer than|greater than|larger than|overflow).{0,60}"
     r"context (length|window|size|limit)"
     r"|context (length|window|size).{0,30}exceed|input token count.{0,30}exceeds"
-    r"|input length.{0,30}exceeds",
+    r"|input length.{0,30}exceeds|exceeded model token limit|too many (input|prompt) tokens"
+    r"|prompt token count.{0,30}exceeds|tokens \+ .{0,20}max_new_tokens.{0,5} must be"
+    r"|reduce the length of the messages",
     re.IGNORECASE,
 )
 _STATUS_OF_CODE = {

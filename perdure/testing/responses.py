@@ -98,6 +98,7 @@ class ResponsesWire(Wire):
             "error": None,
             "incomplete_details": None,
             "usage": None,
+            "max_output_tokens": body.get("max_output_tokens"),
             "parallel_tool_calls": body.get("parallel_tool_calls") is not False,
             "tool_choice": body.get("tool_choice") or "auto",
             "tools": body.get("tools") or [],

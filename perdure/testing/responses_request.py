@@ -34,7 +34,7 @@ class ResponsesRequest(Request):
 
     @property
     def tools(self) -> list[str]:
-        return [prefix + tool.get("name", tool["type"]) for prefix, tool in _tools(self.body)]
+        return [f"{group}{tool.get('name', tool['type'])}" for group, tool in _tools(self.body)]
 
 
 def check(body: Json) -> None:

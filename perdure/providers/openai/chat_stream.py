@@ -1,153 +1,160 @@
 """Chat Completions chunks, as OpenAI sends them and as compatible servers bend them."""
 
-import json
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from typing import Any
 
-from perdure.protocol.content import (
-    AnyContent,
-    FunctionCallContent,
-    TextContent,
-    TextReasoningContent,
-)
+from perdure.protocol.content import AnyContent, TextContent, TextReasoningContent
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.failures import StreamError
-from perdure.providers.fragments import CallIds, Growing, arguments_text, refusal
+from perdure.providers.fragments import Growing, refusal
 from perdure.providers.openai import wire
+from perdure.providers.openai.chat_calls import Calls
 from perdure.providers.openai.citations import citation
+from perdure.providers.openai.framing import EMPTY_ANSWER, events_in
 from perdure.providers.openai.wire import Object
 
 _EARLY_STOPS = {
-    "length": "length",
-    "max_tokens": "length",
-    "model_length": "length",
-    "content_filter": "content_filter",
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), "length"),
+    **dict.fromkeys(("token_limit", "time_limit", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(("content_filter", "content_filtered", "safety"), "content_filter"),
+    **dict.fromkeys(("recitation", "sensitive", "prohibited_content"), "content_filter"),
+    **dict.fromkeys(("blocklist", "spii", "guardrail_intervened"), "content_filter"),
 }
-_FAILED_STOPS = ("error", "abort", "network_error", "insufficient_system_resource")
-_EMPTY = "the answer was empty, which some servers do when the prompt doesn't fit the model"
-
-
-@dataclass
-class _Call:
-    call_id: str
-    given_id: object
-    index: object
-    name: str = ""
-    arguments: Growing = field(default_factory=Growing)
-    raw: Object = field(default_factory=dict)
-
-    def is_followed_by(self, name: str, arguments: str) -> bool:
-        """Whether a delta that no id or index sets apart is another call all the same."""
-        pieces = self.arguments.pieces
-        if not (name and pieces and pieces[-1].endswith("}") and arguments[:1] in ("", "{")):
-            return False
-        if name == self.name and not arguments:
-            return False
-        try:
-            json.loads("".join(pieces))
-        except ValueError:
-            return False
-        return True
+_FAILED_STOPS = (
+    *("error", "abort", "cancelled", "network_error"),
+    *("insufficient_system_resource", "malformed_function_call"),
+)
+_REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
+_SIGNATURE_KEYS = ("extra_content", "reasoning_opaque")
+_NO_CALL = "the model stopped to call a tool, but the server sent no call"
 
 
 class ChatParser:
     def __init__(self, origin: str) -> None:
         self.done = False
-        self._private = {"origin": origin}
+        self._private: Object = {"origin": origin}
         self._texts: defaultdict[str, Growing] = defaultdict(Growing)
-        self._ids = CallIds()
-        self._calls: list[_Call] = []
-        self._by_id: dict[object, _Call] = {}
-        self._by_index: dict[object, _Call] = {}
-        self._reason = ""
-        self._usage: Object | None = None
+        self._calls = Calls()
+        self._details: list[tuple[Object, defaultdict[str, list[str]]]] = []
+        self._signatures: Object = {}
+        self._reason, self._began = "", False
+        self._usage: Object = {}
 
     def feed(self, data: str) -> list[AnyContent]:
-        if data.startswith("[DONE]"):
-            self.done = True
-            return []
-        chunk = json.loads(data)
-        if isinstance(chunk, list) or chunk.get("error") or chunk.get("object") == "error":
-            raise StreamError(chunk)
-        self._usage = chunk.get("usage") or self._usage
-        if not chunk.get("choices"):
-            if chunk.get("type") == "error":
-                raise StreamError(chunk)
-            return []
-        choice = chunk["choices"][0]
-        self._reason = choice.get("finish_reason") or self._reason
-        if choice.get("error") or self._reason in _FAILED_STOPS:
-            raise StreamError(choice.get("error") or f"the answer stopped with {self._reason!r}")
-        return self._delta(choice.get("delta") or {})
+        contents: list[AnyContent] = []
+        for chunk in events_in(data):
+            if chunk is None:
+                self.done = True
+                break
+            self._count(chunk)
+            for choice in chunk.get("choices") or ():
+                contents += self._choice(choice)
+        return contents
 
     def finish(self) -> AgentResponseUpdate | None:
         if not (self.done or self._reason):
             return None
-        if not (self._reason or self._texts or self._calls):
-            raise StreamError({"message": _EMPTY, "code": "empty_answer"})
-        contents = [_text(key, held) for key, text in self._texts.items() if (held := text.flush())]
-        contents += [
-            FunctionCallContent(
-                call_id=call.call_id, additional_properties={wire.NAMESPACE: {"item": call.raw}}
-            )
-            for call in self._calls
-            if call.raw
-        ]
+        if not (self._texts or self._calls):
+            if not self._reason or (self._reason == "stop" and not self._began):
+                raise StreamError(EMPTY_ANSWER)
+            if self._reason in ("tool_calls", "function_call"):
+                raise StreamError(_NO_CALL)
+        early = _EARLY_STOPS.get(self._reason)
+        held = [_text(key, rest) for key, text in self._texts.items() if (rest := text.flush())]
+        if self._details:
+            self._signatures["reasoning_details"] = [
+                fields | {key: "".join(pieces) for key, pieces in texts.items()}
+                for fields, texts in self._details
+            ]
+        if self._signatures:
+            self._private["item"] = self._signatures
+        usage = wire.usage_of(self._usage)
         return AgentResponseUpdate(
             role="assistant",
-            contents=[*contents, *wire.usage_of(self._usage, "prompt", "completion")],
-            finish_reason=_EARLY_STOPS.get(self._reason, "tool_calls" if self._calls else "stop"),
+            contents=[*held, *self._calls.finish(cut_off=bool(early)), *usage],
+            finish_reason=early or ("tool_calls" if self._calls else "stop"),
             additional_properties={wire.NAMESPACE: self._private},
         )
 
+    def _count(self, holder: Object) -> None:
+        """Counts are totals so far, which may come in parts, or be followed by zeros."""
+        usage = holder.get("usage") or (holder.get("x_groq") or {}).get("usage")
+        if isinstance(usage, dict):
+            self._usage |= {key: count for key, count in usage.items() if count}
+
+    def _choice(self, choice: Object) -> list[AnyContent]:
+        self._count(choice)
+        reason = str(choice.get("finish_reason") or "").lower()
+        if choice.get("error") or reason in _FAILED_STOPS:
+            raise StreamError(choice.get("error") or f"the answer stopped with {reason!r}")
+        if reason not in ("", "null", "none") and self._reason not in _EARLY_STOPS:
+            self._reason = reason
+        self._began = self._began or bool(choice.get("delta") or choice.get("message"))
+        contents = self._delta(choice.get("delta") or {"content": choice.get("text")})
+        if reason and choice.get("message"):
+            contents += self._rest_of(choice["message"])
+        return contents
+
+    def _rest_of(self, message: Object) -> list[AnyContent]:
+        """A whole message, in place of deltas or after them."""
+        if not (self._texts or self._calls):
+            return self._delta(message)
+        whole = "".join(text for key, text in _texts(message) if key == "content")
+        calls = {} if self._calls else {"tool_calls": message.get("tool_calls")}
+        return self._delta({"content": self._texts["content"].rest(whole), **calls})
+
     def _delta(self, delta: Object) -> list[AnyContent]:
         contents = []
-        # Servers that are moving from one name for reasoning to the other send both.
-        reasoning = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
-        if delta.get(reasoning):
-            self._private.setdefault("reasoning_key", reasoning)
-        for key in (reasoning, "content", "refusal"):
-            if (piece := delta.get(key)) and (text := self._texts[key].add(_flattened(piece))):
+        for key, piece in _texts(delta):
+            if key in _REASONING_KEYS:
+                self._private.setdefault("reasoning_key", key)
+            if text := self._texts[key].add(piece):
                 contents.append(_text(key, text))
         if notes := delta.get("annotations"):
             contents.append(TextContent(text="", annotations=[citation(note) for note in notes]))
-        contents += [self._call_delta(call) for call in delta.get("tool_calls") or ()]
+        for detail in _listed(delta.get("reasoning_details")):
+            self._detail(detail)
+        self._signatures |= {key: delta[key] for key in _SIGNATURE_KEYS if delta.get(key)}
+        for call in _listed(delta.get("tool_calls") or delta.get("function_call")):
+            contents += self._calls.add(call)
         return contents
 
-    def _call_delta(self, delta: Object) -> FunctionCallContent:
-        function = delta.get("function") or {}
-        name, arguments = function.get("name") or "", arguments_text(function.get("arguments"))
-        given_id, index = delta.get("id"), delta.get("index")
-        call = self._open_call(given_id, index, name)
-        if call is None or call.is_followed_by(name, arguments):
-            call = _Call(self._ids.claim(given_id), given_id, index)
-            self._calls.append(call)
-        self._by_id[given_id] = self._by_index[index] = call
-        if name != call.name:
-            call.name += name
-        extras = wire.without(delta, "id", "index", "type", "function")
-        call.raw.update({key: value for key, value in extras.items() if value is not None})
-        return FunctionCallContent(
-            call_id=call.call_id,
-            name=call.name if name else "",
-            arguments=call.arguments.add(arguments),
-        )
-
-    def _open_call(self, given_id: object, index: object, name: str) -> _Call | None:
-        """The call that a delta continues: by id, else by index, else the last."""
-        at_index = self._by_index.get(index) if index is not None else None
-        if given_id:
-            if at_index and at_index.given_id == given_id:
-                return at_index
-            call = self._by_id.get(given_id)
-            return None if call and name and call.index != index else call
-        if index is not None and (at_index or name):
-            return at_index
-        return self._calls[-1] if self._calls else None
+    def _detail(self, piece: Object) -> None:
+        """OpenRouter streams signed reasoning in pieces, and wants each block back whole."""
+        last = self._details[-1][0] if self._details else None
+        same = last is not None and all(last.get(k) == piece.get(k) for k in ("type", "index"))
+        if not same or "data" in piece:
+            self._details.append(({}, defaultdict(list)))
+        fields, texts = self._details[-1]
+        for key, value in piece.items():
+            if key in ("text", "summary") and isinstance(value, str):
+                texts[key].append(value)
+            elif value not in (None, ""):
+                fields[key] = value
 
 
-def _flattened(content: str | list[Object]) -> str:
-    return content if isinstance(content, str) else "".join(p.get("text") or "" for p in content)
+def _texts(delta: Object) -> Iterator[tuple[str, str]]:
+    # Servers that are moving from one name for reasoning to another send both.
+    for key in _REASONING_KEYS:
+        if (reasoning := delta.get(key)) and isinstance(reasoning, str):
+            yield key, reasoning
+            break
+    for part in _listed(delta.get("content")):
+        if thought := isinstance(part, dict) and part.get("thinking"):
+            yield "thinking part", "".join(map(_text_of, _listed(thought)))
+        elif text := _text_of(part):
+            yield "content", text
+    if delta.get("refusal"):
+        yield "refusal", delta["refusal"]
+
+
+def _listed(value: Any) -> list[Any]:
+    return [item for item in (value if isinstance(value, list) else [value]) if item]
+
+
+def _text_of(part: str | Object) -> str:
+    return part if isinstance(part, str) else part.get("text") or ""
 
 
 def _text(key: str, text: str) -> AnyContent:

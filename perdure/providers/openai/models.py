@@ -111,7 +111,8 @@ class OpenAIResponsesModel(_OpenAIModel):
     def _prepare(self, request: ModelRequest, url: httpx2.URL) -> tuple[bytes, Parser]:
         refuse_incomplete_computer(request, self.name)
         origin = origin_of("responses", url.host, url.port, url.path, self._model)
-        return responses_request.encode(self._model, request, origin), ResponsesParser(origin)
+        parser = ResponsesParser(origin, request.options.get("max_tokens"))
+        return responses_request.encode(self._model, request, origin), parser
 
 
 class OpenAIChatModel(_OpenAIModel):

@@ -1,13 +1,14 @@
 """Responses events, routed to the output item that each belongs to."""
 
-import json
 from collections import defaultdict, deque
+from itertools import takewhile
 
-from perdure.protocol.content import AnyContent
+from perdure.protocol.content import AnyContent, UsageContent
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.failures import StreamError
 from perdure.providers.fragments import CallIds
 from perdure.providers.openai import wire
+from perdure.providers.openai.framing import EMPTY_ANSWER, events_in
 from perdure.providers.openai.responses_items import CallItem, Item, MessageItem, ReasoningItem
 from perdure.providers.openai.wire import Object
 
@@ -23,20 +24,23 @@ _UNANSWERED = ("program", "program_output", "tool_search_output")
 
 
 class ResponsesParser:
-    def __init__(self, origin: str) -> None:
+    def __init__(self, origin: str, max_tokens: int | None = None) -> None:
         self.done = False
-        self._origin = origin
+        self._origin, self._max_tokens = origin, max_tokens
         self._ids = CallIds()
         self._items: list[Item] = []
         self._known: dict[tuple[str, object], Item] = {}
         self._response: Object = {}
 
     def feed(self, data: str) -> list[AnyContent]:
-        if data.startswith("[DONE]"):
-            return []
-        event = json.loads(data)
-        kind, index = event.get("type"), event.get("output_index")
+        events = takewhile(lambda _: not self.done, filter(None, events_in(data)))
+        return [content for event in events for content in self._event(event)]
+
+    def _event(self, event: Object) -> list[AnyContent]:
+        kind, index = event.get("type", ""), event.get("output_index")
         if item_type := _ITEM_OF_DELTA.get(kind):
+            if not event.get("delta"):
+                return []
             item_id = event.get("item_id")
             item = self._find(item_type, item_id, index)
             return (item or self._open({"type": item_type, "id": item_id}, index)).delta(event)
@@ -52,23 +56,32 @@ class ResponsesParser:
                 return self._close(item, raw)
             case "response.completed" | "response.incomplete" | "response.failed":
                 return self._end({"status": kind.removeprefix("response."), **event["response"]})
-        if kind == "error" or event.get("error"):
-            raise StreamError(event)
         return []
 
     def finish(self) -> AgentResponseUpdate | None:
         if not self.done:
             return None
+        usage = wire.usage_of(self._response.get("usage"))
         reason = "tool_calls" if self._ids else "pause" if self._is_paused() else "stop"
         if self._response["status"] == "incomplete":
             why = (self._response.get("incomplete_details") or {}).get("reason")
             reason = "content_filter" if why == "content_filter" else "length"
+        elif reason == "stop" and self._is_at_limit(usage):
+            reason = "length"
+        elif not (self._items or any(u.usage_details.output_token_count for u in usage)):
+            raise StreamError(EMPTY_ANSWER)
         return AgentResponseUpdate(
             role="assistant",
-            contents=[*wire.usage_of(self._response.get("usage"), "input", "output")],
+            contents=[*usage],
             finish_reason=reason,
             additional_properties={wire.NAMESPACE: {"origin": self._origin}},
         )
+
+    def _is_at_limit(self, usage: list[UsageContent]) -> bool:
+        """Servers that don't echo the limit, like `transformers serve`, never report it."""
+        if not self._max_tokens or self._response.get("max_output_tokens"):
+            return False
+        return any(used.usage_details.output_token_count == self._max_tokens for used in usage)
 
     def _is_paused(self) -> bool:
         for item in reversed(self._items):

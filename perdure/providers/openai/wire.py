@@ -37,23 +37,29 @@ def provider_data(holder: Message | Content) -> Object:
     return without(data, *_BOOKKEEPING) if isinstance(data, Mapping) else {}
 
 
-def usage_of(raw: Object | None, given: str, made: str) -> list[UsageContent]:
-    """`given` and `made` are the API's words for input and output."""
+def usage_of(raw: Object | None) -> list[UsageContent]:
+    """Compatible servers mix the two APIs' words for input and output."""
     if not raw:
         return []
-    read, written = _count(raw, f"{given}_tokens"), _count(raw, f"{made}_tokens")
-    inputs, outputs = raw.get(f"{given}_tokens_details"), raw.get(f"{made}_tokens_details")
+    read = _count(raw, "input_tokens") or _count(raw, "prompt_tokens")
+    written = _count(raw, "output_tokens") or _count(raw, "completion_tokens")
+    inputs = raw.get("input_tokens_details") or raw.get("prompt_tokens_details") or raw
+    outputs = raw.get("output_tokens_details") or raw.get("completion_tokens_details") or raw
+    cached = _count(inputs, "cached_tokens") or _count(raw, "prompt_cache_hit_tokens")
     usage = Usage(
         input_token_count=read,
         output_token_count=written,
-        total_token_count=_count(raw, "total_tokens") or read + written,
-        cache_read_input_token_count=_count(inputs, "cached_tokens"),
+        total_token_count=max(_count(raw, "total_tokens"), read + written),
+        cache_read_input_token_count=cached,
         cache_creation_input_token_count=_count(inputs, "cache_write_tokens"),
         reasoning_output_token_count=_count(outputs, "reasoning_tokens"),
     )
     return [UsageContent(usage_details=usage)]
 
 
-def _count(counts: object, key: str) -> int:
-    count = counts.get(key) if isinstance(counts, dict) else None
-    return int(count) if isinstance(count, int | float) else 0
+def _count(counts: Any, key: str) -> int:
+    """A count that makes no sense is no reason to lose the answer."""
+    try:
+        return max(0, int(counts.get(key) or 0))
+    except (AttributeError, TypeError, ValueError, OverflowError):
+        return 0
