@@ -45,5 +45,5 @@ $(AISDK)/installed: pyproject.toml | $(AISDK)/bin/python
 	@touch $@
 
 $(AISDK)/bin/python:
-	if command -v python3.12; then python3.12 -m venv $(AISDK); \
+	if python3.12 -c '' 2>/dev/null; then python3.12 -m venv $(AISDK); \
 	else micromamba create --yes --quiet --prefix $(CURDIR)/$(AISDK) --channel conda-forge python=3.12 pip; fi

@@ -35,6 +35,10 @@ ADAPTERS = {
     "responses": Adapter("perdure.models:OpenAIResponsesModel", "responses"),
     "chat": Adapter("perdure.models:OpenAIChatModel", "chat"),
     "anthropic": Adapter("perdure.models:AnthropicModel", "anthropic"),
+    # Skipped where the AI SDK isn't installed.
+    "aisdk-responses": Adapter("aisdk_models:responses", "responses", native=False),
+    "aisdk-chat": Adapter("aisdk_models:chat", "chat", native=False),
+    "aisdk-anthropic": Adapter("aisdk_models:anthropic", "anthropic", native=False),
 }
 
 

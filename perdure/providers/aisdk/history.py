@@ -1,0 +1,221 @@
+"""A conversation as the AI SDK's messages."""
+
+import json
+import re
+from collections import Counter
+from itertools import chain
+from typing import Any
+
+from ai.types import messages as sdk
+
+from perdure.protocol.content import (
+    Content,
+    DataContent,
+    FunctionApprovalResponseContent,
+    FunctionCallContent,
+    FunctionResultContent,
+    HostedFileContent,
+    TextContent,
+    TextReasoningContent,
+    UriContent,
+    UserInputRequest,
+)
+from perdure.protocol.files import MEDIA_TYPES
+from perdure.protocol.messages import Message
+from perdure.protocol.properties import get_namespaced_value, merge_properties
+from perdure.protocol.values import clean_text
+from perdure.providers.aisdk.labels import label
+from perdure.providers.aisdk.target import NAMESPACE, Target
+from perdure.providers.errors import ModelError
+from perdure.providers.model import ModelRequest
+from perdure.providers.openai.history import Turn, function_of
+from perdure.providers.openai.parts import returned_in
+
+# Any other link the SDK would download, or send as if it were the file's text.
+_LINKS = {"chat": ("image/",), "responses": ("image/", "application/pdf")}
+_Aside = UserInputRequest | FunctionApprovalResponseContent
+
+
+def history(request: ModelRequest, target: Target) -> list[sdk.Message]:
+    messages: list[sdk.Message] = []
+    if request.instructions:
+        text = sdk.TextPart(text=clean_text(request.instructions))
+        messages.append(sdk.Message(role="system", parts=[text]))
+    calls = _Calls(target)
+    waiting: list[sdk.Message] = []
+    for group in request.converted(target.origin, lambda message: _convert(message, target)):
+        if group and group[0].role == "tool":
+            # Nothing may come between the results of one turn.
+            messages.append(calls.link(group[0]))
+            waiting += group[1:]
+        elif group:
+            messages += [*waiting, *map(calls.link, group)]
+            waiting = []
+    return messages + waiting
+
+
+class _Calls:
+    """The SDK wants a tool's name on its result, and refuses an id that two turns have used."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._uses: Counter[str] = Counter()
+        self._names: dict[str, str] = {}
+
+    def link(self, message: sdk.Message) -> sdk.Message:
+        return message.model_copy(update={"parts": [self._part(part) for part in message.parts]})
+
+    def _part(self, part: sdk.Part) -> sdk.Part:
+        if not isinstance(part, sdk.ToolCallPart | sdk.ToolResultPart):
+            return part
+        given = part.tool_call_id
+        if self._target.api == "anthropic":  # Another provider's id may break this API's rule.
+            given = re.sub(r"[^\w-]", "_", given, flags=re.ASCII)
+        elif self._target.vendor == "openai":
+            given = Turn(own=False, kept={}).call_id(given)
+        if isinstance(part, sdk.ToolCallPart):
+            self._uses[given] += 1
+            self._names[given] = part.tool_name
+        call_id = given if self._uses[given] < 2 else f"{given[:30]}_again{self._uses[given]}"
+        name = self._names.get(given, "")
+        return part.model_copy(update={"tool_call_id": call_id, "tool_name": name})
+
+
+def _convert(message: Message, target: Target) -> list[sdk.Message]:
+    data = _provider_data(message, target)
+    if message.role == "assistant":
+        said = _assistant(message, target)
+        return [sdk.Message(role="assistant", parts=said, provider_metadata=data)] if said else []
+    results: list[sdk.Part] = []
+    parts: list[sdk.Part] = []
+    for content in message.contents:
+        if isinstance(content, FunctionResultContent):
+            result, attached = _result(content, target)
+            results.append(result)
+            parts += attached
+        elif not isinstance(content, _Aside):
+            parts.append(_input(content, target))
+    if message.role == "system" and any(isinstance(part, sdk.FilePart) for part in parts):
+        raise ModelError("invalid_input", "a system message can't hold a file")
+    role: sdk.MessageRole = "system" if message.role == "system" else "user"
+    if role == "user" and target.api != "custom":
+        parts = _with_labels(parts, data, target)
+    both = [
+        sdk.Message(role="tool", parts=results, provider_metadata=data),
+        sdk.Message(role=role, parts=parts, provider_metadata=data),
+    ]
+    return [converted for converted in both if converted.parts]
+
+
+def _with_labels(
+    parts: list[sdk.Part], of_message: dict[str, Any] | None, target: Target
+) -> list[sdk.Part]:
+    """A message's own data goes on its last part."""
+    data = [getattr(part, "provider_metadata", None) or {} for part in parts]
+    if of_message and parts:
+        data[-1] = merge_properties(of_message, data[-1])
+    if not any(data):
+        return parts
+    labels = (sdk.TextPart(text=label(own, target)) for own in data)
+    return list(chain.from_iterable(zip(parts, labels, strict=True)))
+
+
+def _assistant(message: Message, target: Target) -> list[sdk.Part]:
+    own = _kept(message, "origin") == target.origin
+    parts: list[sdk.Part] = []
+    for content in message.contents:
+        metadata = _kept(content, "metadata") if own else None
+        match content:
+            case TextContent() if content.text:
+                data = _provider_data(content, target)
+                parts.append(sdk.TextPart(text=content.text, provider_metadata=data))
+            case TextReasoningContent() if own:
+                seal = json.loads(content.protected_data or "null")
+                parts.append(sdk.ReasoningPart(text=content.text, provider_metadata=seal))
+            case FunctionCallContent() if own or not content.hosted:
+                kind = sdk.BuiltinToolCallPart if content.hosted else sdk.ToolCallPart
+                function = function_of(content)
+                call = kind(
+                    tool_call_id=content.call_id,
+                    tool_name=content.name if content.hosted else function["name"],
+                    tool_args=function["arguments"],
+                    provider_metadata=metadata,
+                )
+                parts.append(call)
+            # In the Responses API, a call's item holds its result.
+            case FunctionResultContent() if own and target.api != "responses":
+                result = sdk.BuiltinToolReturnPart(
+                    tool_call_id=content.call_id,
+                    tool_name=_kept(content, "name"),
+                    result=json.loads(content.result),
+                    is_error=content.exception is not None,
+                    provider_metadata=metadata,
+                )
+                parts.append(result)
+    while parts and isinstance(parts[-1], sdk.ReasoningPart):  # It was cut short.
+        parts.pop()
+    return parts
+
+
+def _result(
+    content: FunctionResultContent, target: Target
+) -> tuple[sdk.ToolResultPart, list[sdk.Part]]:
+    """The result, and the files that this API takes only in a user message."""
+    items = [_input(item, target) for item in returned_in(content)]
+    files = [item for item in items if isinstance(item, sdk.FilePart)]
+    links = any(isinstance(item, UriContent) for item in content.items)
+    result: object = "\n".join(item.text for item in items if isinstance(item, sdk.TextPart))
+    attached: list[sdk.Part] = []
+    if files and (target.api == "chat" or (target.api == "responses" and links)):
+        result = result or "The files follow."
+        attached = [sdk.TextPart(text=f"Files from the tool call {content.call_id}:"), *files]
+    elif files:
+        result = sdk.ContentOutput(value=items)
+    failed = content.exception is not None
+    part = sdk.ToolResultPart(
+        tool_call_id=content.call_id,
+        tool_name="",
+        result=result,
+        result_kind="error" if failed else sdk.ToolResultPart.kind_for(result),
+        provider_metadata=_provider_data(content, target),
+    )
+    return part, attached
+
+
+def _input(content: Content, target: Target) -> sdk.TextPart | sdk.FilePart:
+    data = _provider_data(content, target)
+    if isinstance(content, TextContent):
+        return sdk.TextPart(text=content.text, provider_metadata=data)
+    if isinstance(content, HostedFileContent):
+        raise ModelError("invalid_input", "the AI SDK takes no file id; send the data or a URL")
+    if not isinstance(content, DataContent | UriContent):
+        raise ModelError("invalid_input", f"content of type {content.type!r} can't be sent")
+    media_type, source = content.media_type or "application/octet-stream", content.uri
+    if isinstance(content, DataContent):
+        source = source.partition(",")[2]  # The SDK would give Anthropic a data URL as a link.
+        media_type = _spelling(media_type, target)
+    elif not media_type.startswith(_LINKS.get(target.api, "")):
+        reason = f"{target.provider} can't take {media_type} by URL; send the file's data"
+        raise ModelError("invalid_input", reason)
+    # OpenAI wants a name with a file's data.
+    suffix = next((suffix for suffix, known in MEDIA_TYPES.items() if known == media_type), "")
+    name = content.name or f"file{suffix}"
+    return sdk.FilePart(data=source, media_type=media_type, filename=name, provider_metadata=data)
+
+
+def _spelling(media_type: str, target: Target) -> str:
+    """The name under which the SDK accepts a type for this API."""
+    if target.api in ("gateway", "custom"):
+        return media_type
+    if media_type.startswith("text/") or media_type == "application/json":
+        return "text/plain"
+    return "audio/mp3" if media_type == "audio/mpeg" else media_type
+
+
+def _provider_data(holder: Message | Content, target: Target) -> dict[str, Any] | None:
+    names, data = (target.provider, target.vendor), holder.additional_properties
+    return {name: data[name] for name in names if isinstance(data.get(name), dict)} or None
+
+
+def _kept(holder: Message | Content, key: str) -> Any:
+    return get_namespaced_value(holder.additional_properties, NAMESPACE, key)

@@ -1,0 +1,148 @@
+"""One attempt through a model of the AI SDK."""
+
+import asyncio
+import copy
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+import ai
+import httpx2
+
+from perdure.protocol.errors import explain
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers.aisdk import params as parameters
+from perdure.providers.aisdk.answer import Answer
+from perdure.providers.aisdk.history import history
+from perdure.providers.aisdk.mending import Mender
+from perdure.providers.aisdk.tap import Tap
+from perdure.providers.aisdk.target import Target, has_own_client
+from perdure.providers.capabilities import refuse_responses_only
+from perdure.providers.clients import NO_KEY
+from perdure.providers.errors import ModelError
+from perdure.providers.failures import Attempt, header_secrets, tool_secrets
+from perdure.providers.model import ModelRequest
+from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
+
+
+class AiSdkModel:
+    def __init__(self, model: ai.Model, params: ai.InferenceRequestParams | None) -> None:
+        # Only types are named: a provider or a mapping passed by mistake may hold a key.
+        if not isinstance(model, ai.Model):
+            raise TypeError(f"aisdk() takes a model from ai.get_model(), not {_kind(model)}")
+        if not isinstance(params, ai.InferenceRequestParams | None):
+            raise TypeError(f"params must be ai.InferenceRequestParams, not {_kind(params)}")
+        self._model, self._params = model, params or ai.InferenceRequestParams()
+        self.name = f"{model.provider.name}:{model.id}"
+
+    def __repr__(self) -> str:
+        return f"aisdk({self.name!r})"
+
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
+        refuse_responses_only(request, f"aisdk({self.name})")
+        target = Target.of(self._model)
+        tools = parameters.tools(request, target)
+        hosted = [tool.tool_config for tool in tools if tool.tool_config]
+        idle_timeout = request.options.get("idle_timeout") or DEFAULT_IDLE_TIMEOUT
+
+        def secrets() -> list[str]:
+            provider = self._model.provider
+            headers = [provider.headers, self._params.extra_headers or {}, tap.sent or {}]
+            return [
+                (provider.api_key or "").strip(),
+                *(secret for group in headers for secret in header_secrets(group)),
+                *tool_secrets(config.args for config in hosted),
+                *parameters.credentials(self._params),
+            ]
+
+        side_effects = any("mcp" in str(config.id) for config in hosted)
+        attempt = Attempt(self.name, side_effects=side_effects, secrets=secrets)
+        mender, answer = Mender(target.api), Answer(target)
+        tap = Tap(mender, attempt, idle_timeout)
+        # The tap times the bytes. Without it only events show that the provider is alive.
+        patience = idle_timeout if target.api == "custom" else None
+        try:
+            events = self._provider(tap, target).stream(
+                self._model,
+                history(request, target),
+                tools=tools or None,
+                output_type=parameters.output_type(request, target),
+                params=parameters.params(self._params, request, target),
+            )
+            async with tap, aclosing(events):
+                while True:
+                    async with asyncio.timeout(patience):
+                        event = await anext(events, None)
+                    if event is None:
+                        break
+                    if contents := [c for e in (*mender.rescued(), event) for c in answer.add(e)]:
+                        yield AgentResponseUpdate(role="assistant", contents=contents)
+        except Exception as error:
+            began = answer.began or tap.sent is not None
+            raise tap.failure or self._classify(error, attempt, idle_timeout, began) from None
+        yield answer.finish(attempt)
+
+    def _provider(self, tap: Tap, target: Target) -> ai.Provider[Any]:
+        """A copy that sends through the tap and never retries. The user's stays as it is."""
+        provider = self._model.provider
+        # A server without TLS is usually a local one, which needs no key.
+        if provider.base_url.startswith("https:") and not provider.is_configured():
+            names = " and ".join(filter(None, (provider.api_key_env, *provider.config_envs)))
+            raise ModelError("auth", f"{self.name} has no credentials: set {names} on the worker")
+        try:
+            client = provider.client
+        except RuntimeError:
+            if target.api == "custom":  # It need not have a client.
+                return provider
+            raise
+        if target.api == "gateway":
+            client = copy.copy(client)
+            client._http = tap.around(client._http)
+        elif target.api != "custom":
+            settings = {} if has_own_client(provider) else _settings(provider, target)
+            http = tap.around(client._client)
+            client = client.with_options(max_retries=0, http_client=http, **settings)
+        elif hasattr(client, "with_options"):
+            client = client.with_options(max_retries=0)
+        provider = provider.model_copy()
+        provider._set_client(client)
+        return provider
+
+    def _classify(
+        self, error: Exception, attempt: Attempt, idle_timeout: float, began: bool
+    ) -> ModelError:
+        """What the tap didn't see: a request that was never sent, or a custom provider's error."""
+        if isinstance(error, ModelError):
+            return error
+        if isinstance(error, TimeoutError | ai.errors.ProviderTimeoutError):
+            return attempt.broke("timeout", f"nothing came for {idle_timeout:g} s (idle_timeout)")
+        if isinstance(error, httpx2.RequestError | OSError | ai.errors.ProviderConnectionError):
+            return attempt.disconnected(error.__cause__ or error, idle_timeout)
+        if isinstance(error, ai.errors.ProviderAPIError):
+            return _reported(error, attempt)
+        if began:
+            return attempt.broke("provider", f"the AI SDK failed ({explain(error)})")
+        return attempt.broke("invalid_input", explain(error), sent=False)
+
+
+def _settings(provider: ai.Provider[Any], target: Target) -> dict[str, str]:
+    url = provider.base_url.strip().rstrip("/")
+    if target.api == "anthropic":  # Its SDK adds the version again.
+        url = url.removesuffix("/v1")
+    return {"base_url": url, "api_key": provider.api_key or NO_KEY}
+
+
+def _reported(error: ai.errors.ProviderAPIError, attempt: Attempt) -> ModelError:
+    if isinstance(error, ai.errors.ProviderIncompleteResponseError):
+        return attempt.broke("network", error.message)
+    body = error.body or {"message": error.message, "code": error.code, "type": error.type}
+    context = error.http_context
+    headers = context.response.headers if context and context.response else None
+    failure = attempt.refused(body, context.status_code if context else None, headers)
+    if failure.suggested is not False and (context or error.is_retryable):
+        failure.suggested = error.is_retryable
+    return failure
+
+
+def _kind(value: object) -> str:
+    return type(value).__name__

@@ -1,0 +1,80 @@
+"""The HTTP exchange of one attempt, seen from below the AI SDK.
+
+The SDK's errors lose codes and headers, it takes a cut stream for a whole one, and it leaves a
+connection open when its reader stops. Here these are handled as for every other model.
+"""
+
+import json
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, aclosing, suppress
+
+import httpx2
+
+from perdure.providers.aisdk.labels import apply_labels
+from perdure.providers.aisdk.mending import Mender
+from perdure.providers.errors import ModelError
+from perdure.providers.failures import Attempt
+from perdure.providers.streaming import read_updates
+
+_CONNECT_TIMEOUT = 10.0
+
+
+class Tap(httpx2.AsyncBaseTransport):
+    """`failure` is kept because the SDKs above wrap what a transport raises."""
+
+    def __init__(self, mender: Mender, attempt: Attempt, idle_timeout: float) -> None:
+        self._mender, self._attempt, self._idle_timeout = mender, attempt, idle_timeout
+        self._open = AsyncExitStack()
+        self.sent: httpx2.Headers | None = None
+        self.failure: ModelError | None = None
+
+    def around(self, http: httpx2.AsyncClient) -> httpx2.AsyncClient:
+        """A client that sends through `http`, with its connections, proxies and hooks."""
+        self._http = http
+        return httpx2.AsyncClient(
+            transport=self, headers=http.headers, params=http.params, trust_env=False
+        )
+
+    async def aclose(self) -> None:
+        await self._open.aclose()
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        timeout = httpx2.Timeout(self._idle_timeout, connect=_CONNECT_TIMEOUT)
+        # A pasted key may end in a newline.
+        headers = {k: v.strip() for k, v in request.headers.items() if k != "content-length"}
+        request = httpx2.Request(
+            request.method,
+            request.url,
+            headers=headers,
+            content=apply_labels(await request.aread()),
+            extensions={"timeout": timeout.as_dict()},
+        )
+        self.sent = request.headers
+        try:
+            response = await self._http.send(request, stream=True)
+            self._open.push_async_callback(response.aclose)
+            if response.is_success:
+                body = await self._open.enter_async_context(aclosing(self._events(response)))
+                return httpx2.Response(
+                    200, headers={"content-type": "text/event-stream"}, content=body
+                )
+            await response.aread()
+        except httpx2.RequestError as error:
+            self.failure = self._attempt.disconnected(error, self._idle_timeout)
+        else:
+            report: object = response.text
+            with suppress(ValueError, RecursionError):
+                report = json.loads(response.text)
+            self.failure = self._attempt.refused(report, response.status_code, response.headers)
+        raise self.failure
+
+    async def _events(self, response: httpx2.Response) -> AsyncGenerator[bytes, None]:
+        mender = self._mender
+        steps = read_updates(response.aiter_bytes(), mender, self._attempt, self._idle_timeout)
+        try:
+            async with aclosing(steps):
+                async for _ in steps:
+                    yield mender.take()
+        except ModelError as error:
+            self.failure = error
+            raise

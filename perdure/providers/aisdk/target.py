@@ -1,0 +1,48 @@
+"""Where a model of the AI SDK sends its requests."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+import ai
+
+from perdure.providers.bodies import origin_of
+
+NAMESPACE = "aisdk"
+Api = Literal["responses", "chat", "anthropic", "gateway", "custom"]
+
+_APIS: dict[str, Api] = {
+    "openai_responses": "responses",
+    "openai_chat_completions": "chat",
+    "anthropic_messages": "anthropic",
+    "gateway_v3": "gateway",
+    "gateway_v4": "gateway",
+}
+
+
+def has_own_client(provider: ai.Provider[Any]) -> bool:
+    """Whether the address and key are those of a client that the user made."""
+    return getattr(provider, "_has_user_sdk_client", False)
+
+
+@dataclass(frozen=True)
+class Target:
+    """`vendor` is the provider behind a gateway. Reasoning goes back only to its `origin`."""
+
+    api: Api
+    provider: str
+    vendor: str
+    host: str
+    origin: str
+
+    @classmethod
+    def of(cls, model: ai.Model) -> "Target":
+        provider = model.provider
+        try:
+            api = _APIS.get((model.protocol or provider.protocol).protocol_class_id, "custom")
+        except RuntimeError:  # A provider that streams by itself has no protocol.
+            api = "custom"
+        vendor = model.id.partition("/")[0] if api == "gateway" else provider.name
+        url = str(provider.client.base_url) if has_own_client(provider) else provider.base_url
+        origin = origin_of(f"{NAMESPACE}-{api}", provider.name, model.id, url)
+        return cls(api, provider.name, vendor, urlsplit(url).hostname or "", origin)
