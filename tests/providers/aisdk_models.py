@@ -8,9 +8,14 @@ from perdure.models import aisdk
 
 ai = pytest.importorskip("ai", reason="the AI SDK needs Python 3.12: run `make test-aisdk`")
 
+# Like a worker's, these live on. A collected SDK client closes its idle connections twice, and the
+# second time stops the loop from reading whichever new sockets have got their descriptors.
+_PROVIDERS = []
+
 
 def wrap(provider, name, base_url=None, api_key=None, params=None, **settings):
     provider = ai.get_provider(provider, base_url=base_url, api_key=api_key, **settings)
+    _PROVIDERS.append(provider)
     return aisdk(ai.Model(id=name, provider=provider), params)
 
 

@@ -203,3 +203,13 @@ async def test_a_missing_key_is_named(talk, monkeypatch):
     error = await talk.fail("Ok")
     assert error.kind == "auth"
     assert "OPENAI_API_KEY" in error.message
+
+
+@over("aisdk-anthropic")
+async def test_a_paused_turn_goes_on_with_its_hosted_call(talk):
+    use = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"q": "a"}}
+    tools = [{"type": "web_search_20250305", "name": "web_search"}]
+    response = await talk.ask(Reply(items=[use], finish_reason="pause"), tools=tools)
+    assert (response.finish_reason, talk.sent["tools"]) == ("pause", tools)
+    await talk.ask("Found", *response.messages, tools=tools)
+    assert talk.sent["messages"][-1]["content"] == [use]
