@@ -83,7 +83,7 @@ class _ModelCall:
 
     async def stream(self) -> None:
         token = self._background.token if self._background else None
-        request = self._setup.model_request(self._attempt.transcript, token)
+        request = self._setup.model_request(self._attempt.transcript, self._turn.run, token)
         deadline = asyncio.timeout(self._setup.timeout)
         try:
             async with deadline, aclosing(self._model.stream(request)) as updates:

@@ -2,7 +2,7 @@
 
 from perdure.protocol.content import Content, FunctionCallContent, FunctionResultContent
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.files import check_file
+from perdure.protocol.files import check_files
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import plain, shorten
@@ -38,7 +38,7 @@ def succeeded(call: FunctionCallContent, value: object) -> FunctionResultContent
     value = plain(value) if isinstance(value, bytes | bytearray) else value
     content = Content.from_function_result(call.call_id, value)
     if content.items:
-        content = FunctionResultContent.model_validate(check_file(content.to_dict()))
+        content = FunctionResultContent.model_validate(check_files(content.to_dict(), "result"))
     if (size := len(content.to_json())) > MAX_RESULT_BYTES:
         limit = f"the limit is {MAX_RESULT_BYTES:,}"
         raise PerdureError("too_large", f"{call.name} returned {size:,} bytes; {limit}")

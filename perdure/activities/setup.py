@@ -69,7 +69,9 @@ class Setup:
                 tools.append(tool)
         return tools
 
-    def model_request(self, transcript: Transcript, continuation_token: str | None) -> ModelRequest:
+    def model_request(
+        self, transcript: Transcript, run: str, continuation_token: str | None
+    ) -> ModelRequest:
         instructions = "\n".join(filter(None, [self.agent.instructions, self.request.instructions]))
         return ModelRequest(
             messages=list(transcript.messages),
@@ -78,5 +80,6 @@ class Setup:
             options=self.options,
             output_schema=self.output.schema if self.output else None,
             continuation_token=continuation_token,
+            inherited=transcript.inherited(run),
             cache=transcript.converted,
         )

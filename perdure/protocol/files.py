@@ -25,18 +25,20 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/]*+")
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+*-]+")
 
 
-def check_file(content: Any) -> Any:
-    """Content as JSON, with a file in its one true form: base64 data, or a link with a type."""
+def check_files(content: Any, path: str) -> Any:
+    """Content as JSON, with each file in its one true form: base64 data, or a link with a type."""
+    if isinstance(content, list):
+        return [check_files(item, f"{path}.{index}") for index, item in enumerate(content)]
     if not isinstance(content, dict):
         return content
-    if content.get("type") == "function_result" and isinstance(content.get("items"), list):
-        return {**content, "items": [check_file(item) for item in content["items"]]}
+    if content.get("type") == "function_result" and "items" in content:
+        return {**content, "items": check_files(content["items"], f"{path}.items")}
     if content.get("type") not in ("data", "uri") or not isinstance(content.get("uri"), str):
         return content
-    return {
-        **content,
-        **file_fields(content["uri"], content.get("name"), content.get("media_type")),
-    }
+    try:
+        return content | file_fields(content["uri"], content.get("name"), content.get("media_type"))
+    except ValueError as error:
+        raise ValueError(f"at {path}: {error}") from None
 
 
 def file_fields(source: str, name: object, media_type: object) -> dict[str, str]:

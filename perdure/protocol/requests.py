@@ -20,7 +20,7 @@ from perdure.protocol.content import (
     UnknownContent,
 )
 from perdure.protocol.errors import invalid_input
-from perdure.protocol.files import check_file
+from perdure.protocol.files import check_files
 from perdure.protocol.messages import Message
 from perdure.protocol.options import AnyOptions
 from perdure.protocol.values import SPARSE, JsonObject, Text, Wire, plain
@@ -47,26 +47,22 @@ def _is_stored(value: object) -> bool:
     return isinstance(value, Stored) or (isinstance(value, dict) and "stored" in value)
 
 
-def _as_message(item: object) -> object:
+def _as_message(item: object, index: int) -> object:
     is_content = isinstance(item, dict) and "type" in item and "role" not in item
     message = {"role": "user", "contents": [item]} if is_content or isinstance(item, str) else item
     if not isinstance(message, dict):
         return message
     return {
-        key: _with_checked_files(value) if key in ("content", "contents") else value
+        key: check_files(value, f"input.{index}.{key}") if key in ("content", "contents") else value
         for key, value in message.items()
     }
-
-
-def _with_checked_files(contents: object) -> object:
-    return list(map(check_file, contents)) if isinstance(contents, list) else check_file(contents)
 
 
 def _as_messages(value: object) -> object:
     if _is_stored(value):
         return value
     items = [] if value is None else value if isinstance(value, list) else [value]
-    return [_as_message(item) for item in items]
+    return [_as_message(item, index) for index, item in enumerate(items)]
 
 
 Messages = Annotated[

@@ -4,8 +4,10 @@ from collections.abc import AsyncGenerator, Callable, Hashable, Mapping, Sequenc
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
+from perdure.protocol.content import DataContent, HostedFileContent, TextContent, UriContent
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers.errors import ModelError
 
 T = TypeVar("T")
 
@@ -27,7 +29,8 @@ class ModelRequest:
     """One model call. A mapping among `tools` is a provider's own tool, in its own format.
 
     `output_schema` is the JSON schema that the answer must fit. With a `continuation_token`, the
-    model must deliver that earlier response from its beginning, and not make another.
+    model must deliver that earlier response from its beginning, and not make another. The first
+    `inherited` messages come from earlier runs.
     """
 
     messages: Sequence[Message]
@@ -36,13 +39,28 @@ class ModelRequest:
     options: Mapping[str, Any] = field(default_factory=dict)
     output_schema: Mapping[str, Any] | None = None
     continuation_token: str | None = None
+    inherited: int = 0
     cache: dict[Hashable, list[Any]] = field(default_factory=dict, repr=False)
 
     def converted(self, form: Hashable, convert: Callable[[Message], T]) -> list[T]:
         """Each message in a provider's `form`. A conversation's steps share the work."""
         done = self.cache.setdefault(form, [])
-        done.extend([convert(message) for message in self.messages[len(done) :]])
+        for message in self.messages[len(done) :]:
+            try:
+                done.append(convert(message))
+            except ModelError:
+                # One file that a model refuses must not end a session for good.
+                if len(done) >= self.inherited:
+                    raise
+                done.append(convert(_without_files(message)))
         return done[: len(self.messages)]
+
+
+def _without_files(message: Message) -> Message:
+    note = TextContent(text="(A file that this model can't read was left out.)")
+    files = DataContent | UriContent | HostedFileContent
+    contents = [note if isinstance(content, files) else content for content in message.contents]
+    return message.model_copy(update={"contents": contents})
 
 
 @runtime_checkable

@@ -36,6 +36,9 @@ class EventSplitter:
             if line.startswith((b"data:", BOM_UTF8 + b"data:")):
                 self._data.append(line.partition(b":")[2].removeprefix(b" "))
                 self._size += len(line)
+            elif line.startswith(b"error:"):  # As llama.cpp's server sends it.
+                self._data.append(b'{"error":%s}' % line.partition(b":")[2])
+                self._size += len(line)
             elif not line and self._data:
                 if data := b"\n".join(self._data):
                     events.append(data.decode(errors="replace"))

@@ -1,5 +1,6 @@
 """Transcripts in memory, so that a step loads only what is new."""
 
+from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -31,11 +32,12 @@ class Transcript:
         self.runs.append(run)
         self.size += size + MESSAGE_OVERHEAD_BYTES
 
+    def inherited(self, run: str) -> int:
+        """How many messages come before those of `run`, if that is the latest."""
+        return bisect_left(self.runs, True, key=run.__eq__)
+
     def of_run(self, run: str) -> list[Message]:
-        start = len(self.runs)
-        while start and self.runs[start - 1] == run:
-            start -= 1
-        return self.messages[start:]
+        return self.messages[self.inherited(run) :]
 
 
 class Transcripts:

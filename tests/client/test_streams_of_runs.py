@@ -1,10 +1,10 @@
 import asyncio
 
 import pytest
-from support import assert_folds_to, collect, eventually, read_until
 
 from perdure import RunError
 from perdure.testing import Fault, Reply
+from support import assert_folds_to, collect, eventually, read_until
 
 
 async def test_closing_releases_the_subscription_and_the_run_goes_on(rig):

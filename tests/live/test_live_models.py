@@ -3,9 +3,9 @@
 import os
 
 import pytest
-from support import agent, assert_folds_to, collect, events, read_until
 
 from perdure import Content, Message, RunError, tool
+from support import agent, assert_folds_to, collect, events, read_until
 
 STORY = "Write a very long story about a lighthouse."
 # The default leaves a reasoning model room to think. A model on a CPU needs less.

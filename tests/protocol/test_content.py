@@ -141,7 +141,7 @@ def test_mistakes_are_refused(build, cause):
         ),
         (
             {"type": "function_result", "call_id": "c", "items": [{"type": "data", "uri": "x"}]},
-            " input.0.contents.0.items.0: uri must be a data URI",
+            " input.0.contents.0.items.0: the file is neither",
         ),
     ],
 )

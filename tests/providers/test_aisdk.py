@@ -7,11 +7,11 @@ import openai
 import pytest
 from aisdk_models import ai
 from pydantic import BaseModel
-from support import agent, assert_folds_to, collect, events
 
 from perdure import Content, Message
 from perdure.models import ToolSpec, aisdk
 from perdure.testing import Fault, Reply, ToolCall
+from support import agent, assert_folds_to, collect, events
 
 LOOKUP = ToolSpec("lookup", "Look up.", {"type": "object", "properties": {}})
 PDF = Content.from_file("JVBERi0=", name="a.pdf")

@@ -1,10 +1,10 @@
 """Failures at OpenAI's APIs that show only in a whole run."""
 
 import pytest
-from support import agent, collect, events
 
 from perdure import RunError, tool
 from perdure.testing import Raw, Reply, ToolCall
+from support import agent, collect, events
 
 both = pytest.mark.parametrize("model", ["openai:scripted", "openai-chat:scripted"])
 ONCE = {"retry": {"max_retries": 0}}

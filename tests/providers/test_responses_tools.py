@@ -1,7 +1,6 @@
 """Namespaces, deferred tools and programmatic tool calling."""
 
 import pytest
-from support import agent, assert_folds_to, collect
 
 from perdure import tool
 from perdure.protocol.content import Content
@@ -9,6 +8,7 @@ from perdure.protocol.messages import Message
 from perdure.providers.capabilities import PROGRAM
 from perdure.providers.model import ToolSpec
 from perdure.testing import Reply
+from support import agent, assert_folds_to, collect
 
 CALLER = {"type": "program", "caller_id": "p"}
 SEARCH = {"type": "tool_search_call", "id": "ts_1", "arguments": {"paths": ["crm"]}}

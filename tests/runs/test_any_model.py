@@ -4,11 +4,11 @@ import sys
 from asyncio.subprocess import PIPE, create_subprocess_exec
 
 import pytest
-from support import MODEL, agent, assert_folds_to, collect, events
 
 from perdure import Content, RunError
 from perdure.models import transform_output_text
 from perdure.testing import Fault, Reply, ToolCall
+from support import MODEL, agent, assert_folds_to, collect, events
 
 
 async def test_the_next_model_takes_over_when_retries_are_spent(rig):
@@ -71,3 +71,11 @@ async def test_a_large_pdf_from_the_client_and_the_command_line_is_stored_once(r
     store = await rig.client._connection.store()
     select = "SELECT length(body) FROM blobs WHERE length(body) > 1000000"
     assert len(await store.database.read(lambda tx: tx.execute(select))) == 1
+
+
+async def test_a_refused_file_fails_its_run_and_not_the_session(rig):
+    handle = await rig.serve(["Hello"])
+    with pytest.raises(RunError, match="video/mp4"):
+        await handle.run([Content.from_data(b"film", "video/mp4")], session=rig.task_queue)
+    assert (await handle.run("Hi", session=rig.task_queue)).text == "Hello"
+    assert "left out" in rig.provider.requests[0].user_texts[0]

@@ -3,9 +3,9 @@
 import asyncio
 
 import pytest
-from support import assert_folds_to, collect, events, eventually, kill, read_until
 
 from perdure.testing import Fault, Reply
+from support import assert_folds_to, collect, events, eventually, kill, read_until
 
 TEXT = "one two three"
 

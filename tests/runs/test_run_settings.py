@@ -2,10 +2,10 @@
 
 import pytest
 from pydantic import BaseModel, field_validator
-from support import agent, assert_folds_to, collect
 
 from perdure import Message, PerdureError, RunError
 from perdure.testing import Fault, Reply, ToolCall
+from support import agent, assert_folds_to, collect
 
 
 class City(BaseModel):
