@@ -38,6 +38,14 @@ async def status_when(run, condition):
     return await eventually(check)
 
 
+async def waiting(run):
+    return await status_when(run, lambda status: status.state == "waiting")
+
+
+async def paused(run):
+    return await status_when(run, lambda status: status.state == "paused")
+
+
 async def collect(stream):
     """All of a stream's updates, however its run ends."""
     updates = []

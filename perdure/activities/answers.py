@@ -6,6 +6,7 @@ from pydantic_core import from_json
 
 from perdure.activities import results
 from perdure.activities.plans import plan_calls
+from perdure.activities.setup import Setup
 from perdure.activities.turns import Additions, new_id
 from perdure.protocol.content import TextContent
 from perdure.protocol.errors import Failure
@@ -28,25 +29,26 @@ def is_final_text(message: Message, finish_reason: str | None) -> bool:
     return (
         not refused
         and finish_reason != "pause"
-        and (not message.calls or finish_reason in _CUT_OFF)
+        and (not results.open_items(message) or finish_reason in _CUT_OFF)
     )
 
 
-def follow_calls(message: Message, turn: ModelTurn, outcome: Outcome, additions: Additions) -> None:
-    if outcome.finish_reason == "pause" and not message.calls:
+async def follow_calls(
+    message: Message, setup: Setup, turn: ModelTurn, outcome: Outcome, additions: Additions
+) -> None:
+    count = len(results.open_items(message))
+    if outcome.finish_reason in _CUT_OFF:
+        reason = f"The call was cut off ({outcome.finish_reason}), and was not run."
+        for index in range(count):
+            additions.add(turn.run, results.unanswered(message, index, reason))
+    elif count:
+        outcome.calls = await plan_calls(message, await setup.functions())
+        additions.updates += results.placeholders(message, outcome.calls)
+    elif outcome.finish_reason == "pause":
         outcome.again = "resume"
         if turn.pauses >= MAX_PAUSES:
             reason = f"the model paused its turn {MAX_PAUSES} times in a row"
             outcome.failure = Failure(kind="provider", message=reason)
-    if outcome.finish_reason not in _CUT_OFF:
-        outcome.calls = plan_calls(message)
-        additions.updates += results.placeholders(message)
-        return
-    reason = f"The call was cut off ({outcome.finish_reason}), and was not run."
-    for index, call in enumerate(message.calls):
-        additions.add(
-            turn.run, results.result_message(message, index, results.failed(call, reason))
-        )
 
 
 def ask_for_repair(problem: str, turn: ModelTurn, outcome: Outcome, additions: Additions) -> None:

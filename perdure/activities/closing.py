@@ -3,14 +3,23 @@
 from perdure.activities.answers import response_of
 from perdure.activities.background import Continuation
 from perdure.activities.runtime import Runtime
+from perdure.activities.setup import policy_of
 from perdure.activities.turns import catch_up, running_total
+from perdure.protocol.errors import PerdureError
 from perdure.protocol.result import to_result
 from perdure.protocol.steps import ClosingTurn, Outcome
 from perdure.protocol.updates import AgentResponseUpdate
 
 
 async def close_run(runtime: Runtime, turn: ClosingTurn) -> Outcome:
-    attempt = await runtime.begin(turn, turn.request)
+    try:
+        attempt = await runtime.begin(turn)
+    except PerdureError as error:
+        if not (turn.request and error.message.startswith("fork_from")):
+            raise
+        # The run's input needs a place all the same.
+        turn.request.fork_from = None
+        attempt = await runtime.begin(turn)
     if attempt.result:
         return Outcome.model_validate_json(attempt.result)
     if background := Continuation.left_in(attempt):
@@ -18,6 +27,7 @@ async def close_run(runtime: Runtime, turn: ClosingTurn) -> Outcome:
     additions = await catch_up(runtime, attempt, turn, strict=False)
     head = additions.entries[-1].id if additions.entries else attempt.transcript.head
     outcome = Outcome(head=head, store=runtime.store.identity)
+    outcome.policy = policy_of(runtime, turn.request) if turn.request else None
     if turn.error is None:
         messages = attempt.transcript.of_run(turn.run)
         response = response_of(messages, turn.usage, turn.finish_reason, head)

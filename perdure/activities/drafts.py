@@ -23,10 +23,6 @@ class Draft:
         self._held: list[AgentResponseUpdate] = []
         self._published = False
 
-    @property
-    def is_finished(self) -> bool:
-        return self._fold.finish_reason is not None
-
     def update(self, **fields: Any) -> AgentResponseUpdate:
         return AgentResponseUpdate(message_id=self.id, role="assistant", **fields)
 

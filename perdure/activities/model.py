@@ -1,25 +1,26 @@
 """The activity that calls the model."""
 
-import asyncio
-from contextlib import aclosing
 from typing import Any
 
 import structlog
 
-from perdure.activities import answers
+from perdure.activities import answers, compaction
 from perdure.activities.background import Continuation
 from perdure.activities.drafts import Draft
+from perdure.activities.generation import Generation
+from perdure.activities.recovery import recover
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
-from perdure.activities.setup import Setup
+from perdure.activities.setup import Setup, policy_of
 from perdure.activities.turns import Additions, catch_up, running_total
-from perdure.agents.retry import decide, may_replay
+from perdure.agents.gates import pass_gates
+from perdure.agents.prices import context_window
 from perdure.protocol.errors import Failure, PerdureError
-from perdure.protocol.response import answer_of
+from perdure.protocol.response import AgentResponse, answer_of
 from perdure.protocol.result import to_result
 from perdure.protocol.steps import ModelTurn, Outcome
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import preview
-from perdure.providers.errors import ModelError, ReplaySafety
+from perdure.providers.errors import ModelError
 from perdure.store.attempts import Attempt, Entry
 from perdure.store.errors import Fenced
 
@@ -27,7 +28,7 @@ log = structlog.get_logger("perdure")
 
 
 async def call_model(runtime: Runtime, turn: ModelTurn) -> Outcome:
-    attempt = await runtime.begin(turn, turn.request)
+    attempt = await runtime.begin(turn)
     if attempt.result:
         return Outcome.model_validate_json(attempt.result)
     if attempt.number > MAX_LOST_ATTEMPTS:
@@ -36,29 +37,32 @@ async def call_model(runtime: Runtime, turn: ModelTurn) -> Outcome:
         )
     call = _ModelCall(runtime, attempt, turn)
     await call.open()
-    if turn.inputs and not call.has_question:
+    if not call.has_question and turn.inputs:
         return await call.skip()
+    if not call.has_question and turn.request and turn.request.fork_from:
+        reason = "the conversation ends with an answer there; add input, or take an earlier step"
+        raise PerdureError("invalid_input", f"fork_from: {reason}")
     try:
-        await call.stream()
+        return await (call.compact() if turn.compact else call.answer())
     except ModelError as error:
         return await call.fail(error)
-    return await call.finish()
 
 
 class _ModelCall:
     def __init__(self, runtime: Runtime, attempt: Attempt, turn: ModelTurn) -> None:
         self._runtime, self._attempt, self._turn = runtime, attempt, turn
-        self._setup = Setup.of(runtime, attempt.request)
+        self._setup = Setup.of(runtime, attempt.request, turn.options)
         # A deploy may have shortened the list.
         models = self._setup.models
         self._model, *self._fallbacks = models[turn.fallbacks :] or models[-1:]
+        self._generation = Generation(self._setup, turn, self._model)
         self._draft = Draft(attempt, self._setup.agent)
         self._background = Continuation.left_in(attempt)
 
     @property
     def has_question(self) -> bool:
         """False if all input was a resend of what has been answered."""
-        messages = self._attempt.transcript.messages
+        messages = self._attempt.transcript.window
         return bool(messages) and (messages[-1].role != "assistant" or bool(messages[-1].input_id))
 
     async def open(self) -> None:
@@ -67,11 +71,8 @@ class _ModelCall:
             reason = "the previous attempt lost its worker or its store"
             additions.announce(RunEvent(type="retry", kind="worker_lost", message=reason, delay=0))
         if left := self._background:
-            outdated = additions.entries or (left.run, left.model) != (
-                self._turn.run,
-                self._model.name,
-            )
-            if outdated:
+            is_ours = left.run == self._turn.run and left.model == self._model.name
+            if additions.entries or not is_ours:
                 await left.cancel(self._runtime, self._attempt)
                 self._background = None
         await self._attempt.commit(
@@ -81,100 +82,116 @@ class _ModelCall:
             continuation=self._background,
         )
 
-    async def stream(self) -> None:
+    async def answer(self) -> Outcome:
         token = self._background.token if self._background else None
-        request = self._setup.model_request(self._attempt.transcript, self._turn.run, token)
-        deadline = asyncio.timeout(self._setup.timeout)
-        try:
-            async with deadline, aclosing(self._model.stream(request)) as updates:
-                async for update in updates:
-                    if update.continuation_token:
-                        await self._remember(update.continuation_token)
-                    self._draft.add(update)
-        except TimeoutError:
-            if not deadline.expired():
-                raise
-            message = f"the model took longer than the timeout of {self._setup.timeout:g} s"
-            safety: ReplaySafety = "safe" if self._background else "unknown"
-            raise ModelError("timeout", message, resumable=True, replay_safety=safety) from None
-        if not self._draft.is_finished:
-            raise ModelError("network", "the model's stream ended before its answer did")
+        async with self._generation.within_limits():
+            request = await self._setup.model_request(
+                self._attempt.transcript, self._turn.run, token
+            )
+            await self._generation.stream(request, self._take)
+        answer, problem = self._checked_answer()
+        self._generation.count(answer.usage)
+        await self._draft.release(answer)
+        return await self._finish(answer, problem)
 
-    async def _remember(self, token: str) -> None:
-        self._background = Continuation(run=self._turn.run, model=self._model.name, token=token)
-        try:
-            await self._attempt.commit(draft=self._draft.id, continuation=self._background)
-        except Fenced:
-            if not Continuation.left_in(self._attempt):
-                await self._background.cancel(self._runtime, self._attempt)
-            raise
-
-    async def finish(self) -> Outcome:
-        turn, draft, output = self._turn, self._draft, self._setup.output
-        answer, problem = draft.response(), None
-        reason = answer.finish_reason
-        if output and answers.is_final_text(answer.messages[0], reason):
-            problem = output.problem_with(answer_of(answer.messages[0]))
-            if not problem:
-                draft.add(draft.update(additional_properties=answers.STRUCTURED))
-                answer = draft.response()
-        [message] = answer.messages
-        answer.value = answers.value_of(message)
-        await draft.release(answer)
-
-        usage = turn.usage + answer.usage
-        ending = draft.update(
-            contents=[running_total(usage)], finish_reason=reason, value=answer.value
-        )
-        additions = Additions([Entry(draft.id, turn.run, message)], [ending])
-        outcome = self._outcome(
-            usage=answer.usage, finish_reason=reason, text=preview(message.text)
-        )
-        answers.follow_calls(message, turn, outcome, additions)
-        if problem:
-            answers.ask_for_repair(problem, turn, outcome, additions)
-        outcome.head = additions.entries[-1].id
-        if turn.want_result and outcome.is_answer:
-            messages = self._attempt.transcript.of_run(turn.run)
-            messages += [entry.message for entry in additions.entries]
-            outcome.result = to_result(answers.response_of(messages, usage, reason, outcome.head))
-        await self._attempt.commit(additions.entries, additions.updates, result=outcome)
-        log.info("model answered", calls=len(outcome.calls), tokens=answer.usage.total_token_count)
-        return outcome
+    async def compact(self) -> Outcome:
+        additions = Additions()
+        if parts := self._split():
+            async with self._generation.within_limits():
+                summary = await compaction.summarise(parts, self._generation.summarise)
+            # Subscribers and transcripts get to see a summary too.
+            said = summary.model_copy(update={"role": "assistant", "input_id": None})
+            await pass_gates(self._setup.agent.update_gates, AgentResponseUpdate.of(said))
+            await pass_gates(self._setup.agent.result_gates, AgentResponse(messages=[said]))
+            additions.add(self._turn.run, summary, publish=False)
+            news = f"summarised {len(parts.older)} older messages"
+            additions.announce(RunEvent(type="compaction", message=news))
+        return await self._commit(additions, self._outcome(again="answer"))
 
     async def fail(self, error: ModelError) -> Outcome:
-        decision = await decide(error, self._turn.attempt, self._setup.options["retry"])
-        background = self._background if error.resumable else None
+        turn, background = self._turn, self._background if error.resumable else None
         outcome = self._outcome(failure=Failure.of(error), again="resume" if background else None)
-        updates = self._draft.withdrawal()
-        if decision.retry:
-            outcome.retry_in = decision.delay or 0
-            event = RunEvent(
-                type="retry",
-                kind=error.kind,
-                message=error.message,
-                attempt=self._turn.attempt,
-                delay=outcome.retry_in,
-            )
-            updates.append(AgentResponseUpdate(event=event))
-        elif self._fallbacks and may_replay(error):
-            outcome.retry_in, outcome.again = 0, "fallback"
-            message = f"{self._fallbacks[0].name} takes over, after {error.message}"
-            event = RunEvent(type="fallback", kind=error.kind, message=message)
-            updates.append(AgentResponseUpdate(event=event))
+        outcome.crowded = error.kind == "context_overflow" and self._may_compact()
+        event = await recover(outcome, error, turn, self._setup.options["retry"], self._fallbacks)
+        updates = self._draft.withdrawal() + ([AgentResponseUpdate(event=event)] if event else [])
         await self._attempt.commit(updates=updates, continuation=background, result=outcome)
         log.warning("model failed", kind=error.kind, error=error.message, retry_in=outcome.retry_in)
         return outcome
 
     async def skip(self) -> Outcome:
-        outcome = self._outcome()
-        await self._attempt.commit(result=outcome)
+        return await self._commit(Additions(), self._outcome())
+
+    async def _take(self, update: AgentResponseUpdate) -> None:
+        if token := update.continuation_token:
+            self._background = Continuation(run=self._turn.run, model=self._model.name, token=token)
+            try:
+                await self._attempt.commit(draft=self._draft.id, continuation=self._background)
+            except Fenced:
+                if not Continuation.left_in(self._attempt):
+                    await self._background.cancel(self._runtime, self._attempt)
+                raise
+        self._draft.add(update)
+
+    def _checked_answer(self) -> tuple[AgentResponse, str | None]:
+        """The answer, and what keeps it from fitting `response_format`."""
+        draft, output = self._draft, self._setup.output
+        answer, problem = draft.response(), None
+        if output and answers.is_final_text(answer.messages[0], answer.finish_reason):
+            problem = output.problem_with(answer_of(answer.messages[0]))
+            if not problem:
+                draft.add(draft.update(additional_properties=answers.STRUCTURED))
+                answer = draft.response()
+        answer.value = answers.value_of(answer.messages[0])
+        return answer, problem
+
+    async def _finish(self, answer: AgentResponse, problem: str | None) -> Outcome:
+        turn, [message], reason = self._turn, answer.messages, answer.finish_reason
+        usage = turn.usage + answer.usage
+        ending = self._draft.update(
+            contents=[running_total(usage)], finish_reason=reason, value=answer.value
+        )
+        additions = Additions([Entry(self._draft.id, turn.run, message)], [ending])
+        outcome = self._outcome(finish_reason=reason, text=preview(message.text))
+        outcome.crowded = self._is_crowded(answer.usage.total_token_count)
+        await answers.follow_calls(message, self._setup, turn, outcome, additions)
+        if problem:
+            answers.ask_for_repair(problem, turn, outcome, additions)
+        if turn.want_result and outcome.is_answer:
+            messages = self._attempt.transcript.of_run(turn.run)
+            messages += [entry.message for entry in additions.entries]
+            head = additions.entries[-1].id
+            outcome.result = to_result(answers.response_of(messages, usage, reason, head))
+        await self._commit(additions, outcome)
+        log.info("model answered", calls=len(outcome.calls), tokens=answer.usage.total_token_count)
+        return outcome
+
+    def _is_crowded(self, tokens: int) -> bool:
+        agent = self._setup.agent
+        size = agent.context_window or context_window(self._model.name)
+        return bool(agent.compaction and size and tokens >= size * compaction.CROWDED)
+
+    def _may_compact(self) -> bool:
+        turn = self._turn
+        is_allowed = self._setup.agent.compaction and turn.compactions < compaction.MAX_IN_A_ROW
+        return is_allowed and not turn.compact and self._split() is not None
+
+    def _split(self) -> compaction.Split | None:
+        transcript, turn = self._attempt.transcript, self._turn
+        inherited = transcript.inherited(turn.run)
+        return compaction.split(transcript.window, inherited, drastic=turn.compactions > 0)
+
+    async def _commit(self, additions: Additions, outcome: Outcome) -> Outcome:
+        outcome.head = additions.entries[-1].id if additions.entries else outcome.head
+        await self._attempt.commit(additions.entries, additions.updates, result=outcome)
         return outcome
 
     def _outcome(self, **fields: Any) -> Outcome:
+        request = self._turn.request
         return Outcome(
             head=self._attempt.transcript.head,
             store=self._runtime.store.identity,
-            limits=self._setup.limits if self._turn.request else None,
+            policy=policy_of(self._runtime, request) if request else None,
+            usage=self._generation.usage,
+            cost=self._generation.cost,
             **fields,
         )

@@ -1,19 +1,48 @@
-"""Telling the workflow how to run a message's tool calls."""
+"""Telling the workflow how to run what a model's message leaves open."""
 
 import json
+from collections.abc import Mapping
+from typing import Any
 
-from perdure.protocol.content import FunctionCallContent
+from perdure.activities import results
+from perdure.agents.delegates import AgentTool
+from perdure.agents.tool import Tool, full_name
+from perdure.protocol.approvals import PendingApproval, fit
+from perdure.protocol.content import FunctionCallContent, OAuthConsentRequestContent
 from perdure.protocol.messages import Message
 from perdure.protocol.steps import PlannedCall
-from perdure.protocol.values import preview
+from perdure.protocol.values import preview, shorten
 
 MAX_CALLS = 500
 """Per message. The model is told that those beyond were not run."""
 
 
-def plan_calls(message: Message) -> list[PlannedCall]:
-    calls = enumerate(message.calls[:MAX_CALLS])
-    return [PlannedCall(index=index, summary=summarise(call)) for index, call in calls]
+async def plan_calls(message: Message, tools: Mapping[str, Tool[..., Any]]) -> list[PlannedCall]:
+    plans = []
+    for index, item in enumerate(results.open_items(message)[:MAX_CALLS]):
+        call = results.call_of(item, index)
+        plan = PlannedCall(index=index, summary=summarise(call), hosted=item is not call)
+        tool = None if plan.hosted else tools.get(full_name(call.namespace, call.name))
+        if plan.hosted or (tool and await tool.needs_approval(call)):
+            plan.approval = _approval(call)
+            plan.expires_in = tool.approval_timeout if tool else None
+        if plan.approval and isinstance(item, OAuthConsentRequestContent):
+            plan.approval.consent_link = shorten(item.consent_link, 8000)
+        plan.is_agent = isinstance(tool, AgentTool)
+        plans.append(plan)
+    fitted = iter(fit([plan.approval for plan in plans if plan.approval]))
+    for plan in plans:
+        plan.approval = plan.approval and next(fitted)
+    return plans
+
+
+def _approval(call: FunctionCallContent) -> PendingApproval:
+    approval = PendingApproval(call_id=call.call_id, name=full_name(call.namespace, call.name))
+    try:
+        approval.arguments = call.parse_arguments()
+    except ValueError:
+        approval.truncated = True
+    return approval
 
 
 def summarise(call: FunctionCallContent) -> str:

@@ -1,9 +1,21 @@
-"""Tool results as messages."""
+"""Tool results, and the decisions that led to them, as messages."""
 
-from perdure.protocol.content import Content, FunctionCallContent, FunctionResultContent
+from collections.abc import Sequence
+
+from perdure.protocol.content import (
+    Content,
+    FunctionApprovalRequestContent,
+    FunctionApprovalResponseContent,
+    FunctionCallContent,
+    FunctionResultContent,
+    OAuthConsentRequestContent,
+    UserInputRequest,
+)
+from perdure.protocol.controls import Decision
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.files import check_files
 from perdure.protocol.messages import Message
+from perdure.protocol.steps import PlannedCall
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import plain, shorten
 
@@ -16,21 +28,70 @@ OUTCOME_UNKNOWN = (
     "effect. Check before you call it again."
 )
 
+OpenItem = FunctionCallContent | UserInputRequest
+
+
+def open_items(message: Message) -> list[OpenItem]:
+    """The calls that need a result, then the provider's requests that need a decision."""
+    if message.role != "assistant" or message.input_id:
+        return []
+    return [*message.calls, *(c for c in message.contents if isinstance(c, UserInputRequest))]
+
+
+def call_of(item: OpenItem, index: int) -> FunctionCallContent:
+    """The call that an item is about, under the id by which it is decided."""
+    match item:
+        case FunctionApprovalRequestContent():
+            return item.function_call.model_copy(update={"call_id": item.id})
+        case OAuthConsentRequestContent():
+            return FunctionCallContent(call_id=item.id or f"consent-{index}", name="oauth_consent")
+    return item
+
 
 def result_id(asking: Message, index: int) -> str:
     """Names a call's step in the store, and its result in the stream."""
     return f"{asking.message_id}-{index}"
 
 
-def placeholders(asking: Message) -> list[AgentResponseUpdate]:
-    """Empty updates that put parallel results in call order, in whatever order they finish."""
-    count = len(asking.calls)
-    ids = [result_id(asking, index) for index in range(count)] if count > 1 else []
-    return [AgentResponseUpdate(role="tool", message_id=message_id) for message_id in ids]
+def placeholders(asking: Message, plans: Sequence[PlannedCall] = ()) -> list[AgentResponseUpdate]:
+    """Updates that put results in call order, however they finish, and that ask for approvals."""
+    items = open_items(asking)
+    asked = {plan.index for plan in plans if plan.approval and not plan.hosted}
+    return [
+        AgentResponseUpdate(
+            role="user" if isinstance(item, OAuthConsentRequestContent) else "tool",
+            message_id=result_id(asking, index),
+            contents=[_request(call_of(item, index))] if index in asked else [],
+        )
+        for index, item in enumerate(items)
+        if len(items) > 1 or asked
+    ]
 
 
-def result_message(asking: Message, index: int, content: FunctionResultContent) -> Message:
-    return Message("tool", [content], message_id=result_id(asking, index))
+def result_message(
+    asking: Message, index: int, result: FunctionResultContent, decision: Decision | None = None
+) -> Message:
+    call = asking.calls[index]
+    record = [_request(call), _response(call, decision)] if decision else []
+    return Message("tool", [*record, result], message_id=result_id(asking, index))
+
+
+def decision_message(asking: Message, index: int, decision: Decision) -> Message:
+    """The answer to a provider's own request."""
+    item, message_id = open_items(asking)[index], result_id(asking, index)
+    response = _response(call_of(item, index), decision)
+    if not isinstance(item, OAuthConsentRequestContent):
+        return Message("tool", [response], message_id=message_id)
+    # No API has an item for this, so the model is told in words.
+    text = "I have granted access." if decision.approved else "I have not granted access."
+    return Message("user", [response, text], message_id=message_id)
+
+
+def unanswered(asking: Message, index: int, reason: str) -> Message:
+    """What closes an item that has no result and won't get one."""
+    if index < len(calls := asking.calls):
+        return result_message(asking, index, failed(calls[index], reason))
+    return decision_message(asking, index, Decision(call_id="-", approved=False, reason=NOT_RUN))
 
 
 def succeeded(call: FunctionCallContent, value: object) -> FunctionResultContent:
@@ -48,3 +109,35 @@ def succeeded(call: FunctionCallContent, value: object) -> FunctionResultContent
 def failed(call: FunctionCallContent, reason: str) -> FunctionResultContent:
     reason = shorten(reason, MAX_ERROR_LENGTH)
     return FunctionResultContent(call_id=call.call_id, result=f"Error: {reason}", exception=reason)
+
+
+def denied(call: FunctionCallContent, decision: Decision) -> FunctionResultContent:
+    reason = f": {decision.reason}" if decision.reason else "."
+    return failed(call, f"The call was denied, and was not run{reason}")
+
+
+def as_decided(call: FunctionCallContent, decision: Decision | None) -> FunctionCallContent:
+    if decision is None or decision.arguments is None:
+        return call
+    return call.model_copy(update={"arguments": decision.arguments})
+
+
+def with_edit(result: FunctionResultContent, call: FunctionCallContent) -> FunctionResultContent:
+    """Tell the model that this is not the result of the call that it made."""
+    note = f"The call was approved and run with other arguments: {call.arguments_json}"
+    items = [Content.from_text(note), *result.items] if result.items else []
+    return result.model_copy(update={"result": f"{note}\n{result.result}", "items": items})
+
+
+def _request(call: FunctionCallContent) -> FunctionApprovalRequestContent:
+    return FunctionApprovalRequestContent(id=call.call_id, function_call=call)
+
+
+def _response(call: FunctionCallContent, decision: Decision) -> FunctionApprovalResponseContent:
+    return FunctionApprovalResponseContent(
+        id=call.call_id,
+        function_call=as_decided(call, decision),
+        approved=decision.approved,
+        reason=decision.reason,
+        by=decision.by,
+    )

@@ -6,14 +6,16 @@ from typing import Any
 from temporalio import activity
 
 from perdure.agents.agent import Agent
+from perdure.agents.delegates import AgentTool
+from perdure.agents.prices import context_window
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.requests import RunRequest
 from perdure.protocol.steps import Step
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.registry import resolve_model
 from perdure.store.attempts import Attempt
 from perdure.store.errors import StoreError
+from perdure.store.forks import find_source
 from perdure.store.steps import Writer
 from perdure.store.store import Store
 
@@ -26,13 +28,30 @@ class Runtime:
 
     def __init__(self, agents: Iterable[Agent], retry: Mapping[str, Any]) -> None:
         self.retry = retry
+        self.notifies = False
+        self.searchable = False
+        """Whether Temporal knows our search attributes. Otherwise setting them would hang a run."""
         self._agents: dict[str, Agent] = {}
         for agent in agents:
-            if self._agents.setdefault(agent.name, agent) is not agent:
-                raise ValueError(f"two agents are named {agent.name!r}")
-            # Importing an SDK blocks for a second or two, which must not happen between heartbeats.
-            for model in agent.models:
-                resolve_model(model)
+            self._serve(agent)
+
+    def _serve(self, agent: Agent) -> None:
+        if self._agents.get(agent.name) is agent:
+            return
+        if self._agents.setdefault(agent.name, agent) is not agent:
+            raise ValueError(f"two agents are named {agent.name!r}")
+        # Loading an SDK or the prices blocks for a second, which must not delay a heartbeat.
+        for model in agent.models:
+            context_window(resolve_model(model).name)
+        for tool in agent.offered.values():
+            if isinstance(tool, AgentTool):
+                self._serve(tool.agent)
+
+    async def close(self) -> None:
+        for agent in self._agents.values():
+            for toolset in agent.toolsets:
+                await toolset.close()
+        await self.store.close()
 
     def agent(self, name: str) -> Agent:
         if name not in self._agents:
@@ -54,27 +73,31 @@ class Runtime:
     async def begin(
         self,
         step: Step,
-        request: RunRequest | None = None,
         *,
         name: str | None = None,
         resume_with: Sequence[AgentResponseUpdate] = (),
     ) -> Attempt:
-        info = activity.info()
+        info, store, request = activity.info(), self.store_of(step.store), step.request
         writer = Writer(
             conversation(),
             step.run,
             info.workflow_run_id or "",
             info.scheduled_time.timestamp(),
             step.turn,
+            step.step,
             step.head,
             name,
         )
+        source, point = None, request.fork_from if request else None
+        if point and not await store.has_run(writer.conversation, step.run):
+            source = await find_source(store.database, store.transcripts, info.namespace, point)
         # A named step's claim must outlast a power cut, or its tool could run twice.
-        return await self.store_of(step.store).begin(
-            writer, request, resume_with=resume_with, durable=name is not None
+        return await store.begin(
+            writer, request, source=source, resume_with=resume_with, durable=name is not None
         )
 
 
-def conversation() -> str:
+def conversation(workflow_id: str | None = None) -> str:
+    """That of this activity's run, or of another in its namespace."""
     info = activity.info()
-    return names.conversation_key(info.namespace, info.workflow_id or "")
+    return names.conversation_key(info.namespace, workflow_id or info.workflow_id or "")

@@ -1,6 +1,7 @@
 """An agent as one run uses it: the agent's settings under the caller's."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +10,10 @@ from perdure.agents.agent import Agent
 from perdure.agents.output import OutputFormat
 from perdure.agents.tool import Tool
 from perdure.protocol.errors import PerdureError, invalid_input
+from perdure.protocol.limits import Limits
 from perdure.protocol.options import merge_options, merge_retry
-from perdure.protocol.requests import Limits, RunRequest
+from perdure.protocol.requests import RunRequest
+from perdure.protocol.steps import Policy
 from perdure.providers.model import Model, ModelRequest
 from perdure.providers.registry import resolve_model
 from perdure.store.transcripts import Transcript
@@ -26,14 +29,15 @@ class Setup:
     output: OutputFormat | None
 
     @classmethod
-    def of(cls, runtime: Runtime, request: RunRequest) -> "Setup":
-        agent = runtime.agent(request.agent)
+    def of(cls, runtime: Runtime, request: RunRequest, over: Mapping[str, Any] = {}) -> "Setup":
+        """`over` are options that have come since the request."""
+        agent, options = runtime.agent(request.agent), merge_options(request.options, over)
         defaults = {**agent.default_options, "retry": merge_retry(runtime.retry, agent.retry)}
         output = agent.output
-        if response_format := request.options.get("response_format"):
+        if response_format := options.get("response_format"):
             with invalid_input("options"):
                 output = OutputFormat.of(response_format)
-        return cls(agent, request, merge_options(defaults, request.options), output)
+        return cls(agent, request, merge_options(defaults, options), output)
 
     @property
     def models(self) -> list[Model]:
@@ -53,10 +57,9 @@ class Setup:
 
     @property
     def limits(self) -> Limits:
-        return self.agent.limits.under(self.request.limits or Limits())
+        return self.agent.limits.under(self.request.limits)
 
-    @property
-    def tools(self) -> list[Tool[..., Any] | Mapping[str, Any]]:
+    async def tools(self) -> list[Tool[..., Any] | Mapping[str, Any]]:
         agent, tools = self.agent, list(self.agent.tools)
         for wanted in self.request.tools:
             tool = agent.offered.get(wanted) if isinstance(wanted, str) else wanted
@@ -67,19 +70,36 @@ class Setup:
                 )
             if tool not in tools:
                 tools.append(tool)
+        for toolset in agent.toolsets:
+            taken = {tool.full_name for tool in tools if isinstance(tool, Tool)}
+            for found in await toolset.tools():
+                if found.full_name in taken:
+                    raise PerdureError("invalid_input", f"two tools are named {found.full_name!r}")
+                tools.append(found)
         return tools
 
-    def model_request(
+    async def functions(self) -> dict[str, Tool[..., Any]]:
+        return {tool.full_name: tool for tool in await self.tools() if isinstance(tool, Tool)}
+
+    async def model_request(
         self, transcript: Transcript, run: str, continuation_token: str | None
     ) -> ModelRequest:
         instructions = "\n".join(filter(None, [self.agent.instructions, self.request.instructions]))
         return ModelRequest(
-            messages=list(transcript.messages),
+            messages=list(transcript.window),
             instructions=instructions or None,
-            tools=[tool.spec if isinstance(tool, Tool) else tool for tool in self.tools],
+            tools=[tool.spec if isinstance(tool, Tool) else tool for tool in await self.tools()],
             options=self.options,
             output_schema=self.output.schema if self.output else None,
             continuation_token=continuation_token,
             inherited=transcript.inherited(run),
             cache=transcript.converted,
         )
+
+
+def policy_of(runtime: Runtime, request: RunRequest) -> Policy:
+    policy = Policy(notifies=runtime.notifies, searchable=runtime.searchable)
+    with suppress(PerdureError):  # The end of a run of an unknown agent is news too.
+        agent = runtime.agent(request.agent)
+        policy.limits, policy.parks = agent.limits, agent.on_failure == "pause"
+    return policy

@@ -7,12 +7,14 @@ from typing import Any
 import structlog
 from temporalio import activity
 
-from perdure.activities import results
+from perdure.activities import delegating, results
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime, conversation
 from perdure.activities.setup import Setup
 from perdure.agents.context import ToolContext
+from perdure.agents.delegates import Delegate
 from perdure.agents.tool import Tool, full_name
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
+from perdure.protocol.delegation import Delegation
 from perdure.protocol.errors import PerdureError, explain
 from perdure.protocol.messages import Message
 from perdure.protocol.payloads import INLINE_BYTES, pack
@@ -27,36 +29,69 @@ log = structlog.get_logger("perdure")
 
 async def call_tool(runtime: Runtime, step: ToolStep) -> ToolOutcome:
     transcript = await runtime.store_of(step.store).transcripts.load(conversation(), step.head)
-    asking, index = transcript.messages[-1], step.call.index
-    name, call = results.result_id(asking, index), asking.calls[index]
+    asking = transcript.messages[-1]
+    name = results.result_id(asking, step.index)
     attempt = await runtime.begin(step, name=name, resume_with=results.placeholders(asking))
     if not attempt.result:
-        message = results.result_message(asking, index, await _run(runtime, attempt, call))
-        update = AgentResponseUpdate.of(message, "replace" if attempt.repeated else "append")
+        message = await _answer(runtime, attempt, step, asking)
+        if isinstance(message, Delegation):
+            return ToolOutcome(delegation=message)
+        replaces = attempt.repeated or step.decision
+        update = AgentResponseUpdate.of(message, "replace" if replaces else "append")
         await attempt.commit_patiently([update], message)
-    return _outcome(call, Message.model_validate_json(attempt.result or b""))
-
-
-def _outcome(call: FunctionCallContent, message: Message) -> ToolOutcome:
-    content = message.contents[-1]
-    assert isinstance(content, FunctionResultContent)
-    log.info("tool finished", tool=preview(call.name), is_error=bool(content.exception))
+    content = Message.model_validate_json(attempt.result or b"").contents[-1]
+    if not isinstance(content, FunctionResultContent):
+        return ToolOutcome()
+    log.info("tool finished", tool=step.call.partition("(")[0], is_error=bool(content.exception))
     return ToolOutcome(result=preview(content.result), is_error=bool(content.exception))
 
 
-async def _run(
-    runtime: Runtime, attempt: Attempt, call: FunctionCallContent
-) -> FunctionResultContent:
+async def _answer(
+    runtime: Runtime, attempt: Attempt, step: ToolStep, asking: Message
+) -> Message | Delegation:
+    decision, calls = step.decision, asking.calls
+    if decision and step.index >= len(calls):
+        return results.decision_message(asking, step.index, decision)
+    call = results.as_decided(calls[step.index], decision)
+    if decision and not decision.approved:
+        return results.result_message(asking, step.index, results.denied(call, decision), decision)
+    result = (
+        await delegating.result_of(runtime, call, step.returned)
+        if step.returned
+        else await _try(runtime, attempt, call, approved=decision is not None)
+    )
+    if isinstance(result, Delegation):
+        return result
+    if call is not calls[step.index]:
+        result = results.with_edit(result, call)
+    return results.result_message(asking, step.index, result, decision)
+
+
+async def _try(
+    runtime: Runtime, attempt: Attempt, call: FunctionCallContent, *, approved: bool
+) -> FunctionResultContent | Delegation:
     """Whatever goes wrong with a tool is something to tell the model."""
-    tools = {
-        t.full_name: t for t in Setup.of(runtime, attempt.request).tools if isinstance(t, Tool)
-    }
+    try:
+        tools = await Setup.of(runtime, attempt.request).functions()
+    except PerdureError as error:
+        untried = f"{results.NOT_RUN} {error.message}"
+        return results.failed(call, untried if attempt.number == 1 else results.OUTCOME_UNKNOWN)
     tool = tools.get(full_name(call.namespace, call.name))
-    if attempt.number > (MAX_LOST_ATTEMPTS if tool and tool.retry_safe else 1):
+    is_harmless = tool and (tool.retry_safe or isinstance(tool, Delegate))
+    if attempt.number > (MAX_LOST_ATTEMPTS if is_harmless else 1):
         return results.failed(call, results.OUTCOME_UNKNOWN)
     if tool is None:
         known = ", ".join(tools) or "none"
         return results.failed(call, f"There is no tool {call.name!r}. The tools are: {known}.")
+    # A deploy may have come between the plan and the call.
+    if not approved and await tool.needs_approval(call):
+        return results.failed(call, f"{tool.name} needs approval now, and was not run. Call again.")
+    return await _run(runtime, attempt, tool, call)
+
+
+async def _run(
+    runtime: Runtime, attempt: Attempt, tool: Tool[..., Any], call: FunctionCallContent
+) -> FunctionResultContent | Delegation:
     try:
         bound = tool.bind(call.parse_arguments())
     except Exception as error:
@@ -71,6 +106,8 @@ async def _run(
     if timed_out:
         reason = f"{tool.name} timed out after {tool.timeout:g} s, and may have had its effect."
         return results.failed(call, reason)
+    if isinstance(tool, Delegate) and not task.exception():
+        return await delegating.prepare(runtime, attempt, call, task.result())
     try:
         return results.succeeded(call, task.result())
     except Exception as error:

@@ -36,7 +36,9 @@ class Additions:
     updates: list[AgentResponseUpdate] = field(default_factory=list)
 
     def add(self, run: str, message: Message, *, publish: bool = True) -> None:
-        self.entries.append(Entry(new_id(), run, message))
+        # Input can be forked from by its message id. A result's would come again after a reset.
+        entry_id = message.message_id if message.input_id else None
+        self.entries.append(Entry(entry_id or new_id(), run, message))
         if publish:
             self.updates.append(AgentResponseUpdate.of(message))
 
@@ -76,17 +78,17 @@ async def catch_up(runtime: Runtime, attempt: Attempt, turn: Turn, *, strict: bo
 async def _settle_calls(attempt: Attempt, run: str, additions: Additions) -> None:
     """Give each open call its result, in call order, or else the reason why it has none."""
     transcript = attempt.transcript
-    if not transcript.messages or not (calls := transcript.messages[-1].calls):
+    if not transcript.messages or not (calls := results.open_items(transcript.messages[-1])):
         return
     asking, owner = transcript.messages[-1], transcript.runs[-1]
     left = await attempt.results([results.result_id(asking, i) for i in range(len(calls))])
-    for index, call in enumerate(calls):
+    for index in range(len(calls)):
         step = left.get(results.result_id(asking, index))
         if step and step.json:
             message = Message.model_validate_json(step.json)
         else:
             reason = results.OUTCOME_UNKNOWN if step else results.NOT_RUN
-            message = results.result_message(asking, index, results.failed(call, reason))
+            message = results.unanswered(asking, index, reason)
         additions.add(owner, message, publish=False)
         # An earlier run's calls are closed for the model's sake, and aren't part of this response.
         if owner == run and not (step and step.in_stream):

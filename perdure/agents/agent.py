@@ -2,25 +2,33 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, Literal, TypeAlias, TypeVar, Unpack, cast
 
-from pydantic import TypeAdapter
+from pydantic import PositiveInt, TypeAdapter
 
+from perdure.agents.delegates import AgentTool
 from perdure.agents.gates import Gate, check_gates
 from perdure.agents.output import OutputFormat
+from perdure.agents.prices import Price, Prices
 from perdure.agents.retry import Retry, check_retry
-from perdure.agents.tool import Tool
+from perdure.agents.tool import Settings, Tool
+from perdure.agents.toolset import Toolset
 from perdure.protocol.errors import PerdureError, explain
+from perdure.protocol.limits import Limits
 from perdure.protocol.options import AnyOptions, merge_retry
-from perdure.protocol.requests import Limits
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.model import Model
 from perdure.providers.registry import check_model_name
 
-ToolLike: TypeAlias = Callable[..., object] | Mapping[str, Any]
+ToolLike: TypeAlias = "Callable[..., object] | Agent | Toolset | Mapping[str, Any]"
+OnFailure: TypeAlias = Literal["fail", "pause"]
+T = TypeVar("T")
 
 _OPTIONS = TypeAdapter(AnyOptions)
+_PRICES = TypeAdapter(dict[str, Price])
+_ON_FAILURE: TypeAdapter[OnFailure] = TypeAdapter(OnFailure)
+_WINDOW: TypeAdapter[int | None] = TypeAdapter(PositiveInt | None)
 
 
 class Agent:
@@ -32,11 +40,15 @@ class Agent:
             over for the rest of a run when the one before it has failed for good.
         instructions: The system prompt.
         description: What the agent is for.
-        tools: Tools, plain functions, or a provider's own tools as mappings in its format.
+        tools: Tools, plain functions, agents, MCP servers, or a provider's own tools as mappings.
         optional_tools: Tools that a run has only if it asks for them by name.
         default_options: Options that a run can override, such as `temperature`.
         retry: When and how often a failed model call is tried again.
         limits: Bounds on each run, such as `max_steps`.
+        on_failure: With `pause`, a failed model call or a reached limit parks the run.
+        prices: By model name, for those that genai-prices doesn't know or has wrong.
+        compaction: Whether older turns are summarised when the context is full.
+        context_window: In tokens, if genai-prices doesn't know it, or to compact sooner.
         update_gates: Functions that see each update of a model's message, and raise to block it.
         result_gates: The same for each whole message, as a response. With either kind of gate, a
             message is held back until it has passed, and a blocked one fails the run.
@@ -49,11 +61,15 @@ class Agent:
         model: str | Model | Sequence[str | Model],
         instructions: str | None = None,
         description: str | None = None,
-        tools: ToolLike | Iterable[ToolLike] = (),
+        tools: "ToolLike | Iterable[ToolLike]" = (),
         optional_tools: Iterable[Callable[..., object]] = (),
         default_options: Mapping[str, Any] | None = None,
         retry: Retry | None = None,
         limits: Limits | Mapping[str, Any] | None = None,
+        on_failure: OnFailure = "fail",
+        prices: Mapping[str, Price] | None = None,
+        compaction: bool = True,
+        context_window: int | None = None,
         update_gates: Iterable[Gate[AgentResponseUpdate]] = (),
         result_gates: Iterable[Gate[AgentResponse]] = (),
     ) -> None:
@@ -65,8 +81,10 @@ class Agent:
             self.models = tuple(map(_check_model, listed))
             self.instructions = _check_text("instructions", instructions)
             self.description = _check_text("description", description)
-            self.tools = _check_tools(tools)
-            every = _check_tools([*self.tools, *_check_tools(optional_tools)])
+            given = _listed(tools)
+            self.toolsets = [item for item in given if isinstance(item, Toolset)]
+            self.tools = _check_tools(item for item in given if not isinstance(item, Toolset))
+            every = _check_tools([*self.tools, *_listed(optional_tools)])
             self.offered = {item.full_name: item for item in every if isinstance(item, Tool)}
             self.default_options = _check_options(default_options or {})
             self.output = OutputFormat.of(self.default_options.get("response_format"))
@@ -75,10 +93,18 @@ class Agent:
             in_options = self.default_options.pop("retry", None) or {}
             self.retry = cast(Retry, merge_retry(in_options, check_retry(retry)))
             self.limits = _check_limits(limits or {})
+            self.on_failure = _check("on_failure", _ON_FAILURE, on_failure)
+            self.prices = Prices(_check("prices", _PRICES, prices or {}))
+            self.compaction = compaction
+            self.context_window = _check("context_window", _WINDOW, context_window)
         except TypeError as error:
             raise TypeError(f"agent {name!r}: {error}") from error.__cause__
         except ValueError as error:
             raise ValueError(f"agent {name!r}: {error}") from None
+
+    def as_tool(self, **settings: Unpack[Settings]) -> Tool[..., Any]:
+        """A tool that runs this agent as a child workflow. It has no timeout unless given one."""
+        return AgentTool(self, **settings)
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
@@ -103,12 +129,13 @@ def _check_text(field: str, text: str | None) -> str | None:
     return text
 
 
-def _check_tools(
-    tools: ToolLike | Iterable[ToolLike],
-) -> tuple[Tool[..., Any] | Mapping[str, Any], ...]:
-    listed = [tools] if isinstance(tools, Mapping) or not isinstance(tools, Iterable) else tools
+def _listed(tools: "ToolLike | Iterable[ToolLike]") -> list[Any]:
+    return [tools] if isinstance(tools, Mapping) or not isinstance(tools, Iterable) else [*tools]
+
+
+def _check_tools(listed: Iterable[Any]) -> tuple[Tool[..., Any] | Mapping[str, Any], ...]:
     distinct = {id(item): item for item in listed}.values()
-    checked = tuple(item if isinstance(item, Tool | Mapping) else Tool(item) for item in distinct)
+    checked = tuple(map(_as_tool, distinct))
     names = Counter(item.full_name for item in checked if isinstance(item, Tool))
     for name, count in names.items():
         if count > 1:
@@ -116,11 +143,21 @@ def _check_tools(
     return checked
 
 
-def _check_options(options: Mapping[str, Any]) -> dict[str, Any]:
+def _as_tool(item: Any) -> Tool[..., Any] | Mapping[str, Any]:
+    if isinstance(item, Agent):
+        return item.as_tool()
+    return item if isinstance(item, Tool | Mapping) else Tool(item)
+
+
+def _check(field: str, adapter: TypeAdapter[T], value: object) -> T:
     try:
-        checked = dict(_OPTIONS.validate_python(options))
+        return adapter.validate_python(value)
     except ValueError as error:
-        raise ValueError(f"default_options: {explain(error)}") from None
+        raise ValueError(f"{field}: {explain(error)}") from None
+
+
+def _check_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    checked = dict(_check("default_options", _OPTIONS, options))
     if checked.get("model"):
         raise ValueError("default_options: name the model with `model=` instead")
     return checked

@@ -18,9 +18,12 @@ from typing import (
     overload,
 )
 
+from perdure.agents.approval import Approval, ApprovalRule
 from perdure.agents.calling import call_guarded
 from perdure.agents.context import ToolContext
+from perdure.agents.schemas import SchemaSignature
 from perdure.agents.signature import Signature
+from perdure.protocol.content import FunctionCallContent
 from perdure.providers.model import ToolSpec
 
 P = ParamSpec("P")
@@ -43,10 +46,14 @@ class Tool(Generic[P, R]):
         description: str | None = None,
         timeout: float | timedelta = DEFAULT_TIMEOUT,
         retry_safe: bool = False,
+        approval: Approval = False,
+        approval_timeout: float | timedelta | None = None,
         namespace: str | None = None,
         defer_loading: bool = False,
         allowed_callers: Sequence[Caller] = (),
+        parameters: Mapping[str, Any] | None = None,
     ) -> None:
+        """See `tool`. With a JSON schema as `parameters`, the function takes one mapping."""
         if not callable(function) or inspect.isclass(function):
             raise TypeError(
                 f"a tool is made from a function, not a {type(function).__name__}: "
@@ -63,7 +70,13 @@ class Tool(Generic[P, R]):
             if not set(allowed_callers) <= set(get_args(Caller)):
                 raise ValueError(f"allowed_callers is a list of {' and '.join(get_args(Caller))}")
             self.timeout = _check_timeout(timeout)
-            self._signature = Signature(function)
+            self._signature = (
+                Signature(function) if parameters is None else SchemaSignature(parameters)
+            )
+            self._approval = ApprovalRule(approval, self._signature.schema["properties"])
+            self.approval_timeout = (
+                None if approval_timeout is None else _check_timeout(approval_timeout)
+            )
         except TypeError as error:
             raise TypeError(f"tool {self.name!r}: {error}") from error.__cause__
         except ValueError as error:
@@ -85,6 +98,16 @@ class Tool(Generic[P, R]):
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
 
+    async def needs_approval(self, call: FunctionCallContent) -> bool:
+        """Nobody is asked about a call whose arguments the tool would refuse."""
+        if self._approval.is_off:
+            return False
+        try:
+            values = self._signature.validate(call.parse_arguments())
+        except Exception:
+            return False
+        return await self._approval.applies_to(values)
+
     def bind(self, arguments: Mapping[str, Any]) -> Callable[[ToolContext], Awaitable[object]]:
         """Check a model's arguments and return the call. A ValueError names what is wrong."""
         values = self._signature.validate(arguments)
@@ -97,11 +120,13 @@ class Tool(Generic[P, R]):
         return run
 
 
-class _Settings(TypedDict, total=False):
+class Settings(TypedDict, total=False):
     name: str | None
     description: str | None
     timeout: float | timedelta
     retry_safe: bool
+    approval: Approval
+    approval_timeout: float | timedelta | None
     namespace: str | None
     defer_loading: bool
     allowed_callers: Sequence[Caller]
@@ -112,10 +137,10 @@ class _Decorator(Protocol):
 
 
 @overload
-def tool(function: Callable[P, R], /, **settings: Unpack[_Settings]) -> Tool[P, R]: ...
+def tool(function: Callable[P, R], /, **settings: Unpack[Settings]) -> Tool[P, R]: ...
 @overload
-def tool(**settings: Unpack[_Settings]) -> _Decorator: ...
-def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[_Settings]) -> object:
+def tool(**settings: Unpack[Settings]) -> _Decorator: ...
+def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[Settings]) -> object:
     """Make a tool of a sync or async function. Its type hints and docstring give the schema.
 
     Args:
@@ -124,6 +149,9 @@ def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[_Sett
         timeout: How long a call may take, in seconds or as a timedelta. Ten minutes by default.
         retry_safe: Whether it may run again if a worker is lost during a call. Otherwise the
             model is told that the outcome is unknown.
+        approval: Whether a call waits for a person: True, or a predicate that takes some of the
+            arguments by name, or all as one mapping. It may be asked more than once.
+        approval_timeout: How long it waits before it counts as denied. For ever by default.
         namespace: The group that it is listed in. This and the next two need the Responses API.
         defer_loading: Whether the model sees it only once tool search has found it.
         allowed_callers: `direct`, and `programmatic` if the model's programs may call it.

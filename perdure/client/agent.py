@@ -32,6 +32,8 @@ class RunSettings(TypedDict, total=False):
     context: Mapping[str, Any] | None
     """For tools to read. The model doesn't see it."""
     limits: Mapping[str, Any] | None
+    fork_from: str | Mapping[str, Any] | None
+    """A response's `head`, or `{"id": run id, "step": number}`, to go on from."""
 
 
 class AgentHandle:

@@ -1,7 +1,7 @@
 """A handle on one run."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from datetime import timedelta
 from typing import Any
@@ -18,6 +18,7 @@ from perdure.client.relay import Relay
 from perdure.client.stream import ResponseStream
 from perdure.client.subscription import subscribe
 from perdure.protocol import names
+from perdure.protocol.controls import Decision, Pause, Resume
 from perdure.protocol.errors import Failure, PerdureError, RunError, explain
 from perdure.protocol.fold import Fold
 from perdure.protocol.messages import Message
@@ -91,18 +92,39 @@ class Run:
 
     async def inject(self, input: Input, *, mode: Mode = "steer", id: str | None = None) -> None:
         """Send input by signal, which needs no worker to be up. An `id` makes a resend harmless."""
-        injection = await self._injection(input, mode, id)
-        with translated(self.id):
-            await (await self._handle()).signal("inject", injection)
+        await self._signal("inject", await self._injection(input, mode, id))
 
     async def send(self, input: Input, *, mode: Mode = "steer", id: str | None = None) -> Receipt:
         """As `inject`, but wait until the run has accepted the input."""
-        injection = await self._injection(input, mode, id)
-        with translated(self.id):
-            raw = await (await self._handle()).execute_update(
-                "send", injection, result_type=RawValue, rpc_timeout=ANSWER_TIMEOUT
-            )
-        return unpack(raw, Receipt)
+        return unpack(await self._update("send", await self._injection(input, mode, id)), Receipt)
+
+    async def approve(
+        self,
+        call_id: str,
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> None:
+        """Let a call run, perhaps with other `arguments`. Raises unless the call is waiting."""
+        await self._decide(
+            call_id=call_id, approved=True, arguments=arguments, by=by, reason=reason
+        )
+
+    async def deny(self, call_id: str, *, by: str | None = None, reason: str | None = None) -> None:
+        """Refuse a call. The model is told the `reason`."""
+        await self._decide(call_id=call_id, approved=False, by=by, reason=reason)
+
+    async def pause(self) -> None:
+        """Park the run, and its sub-agents, once the calls under way have finished."""
+        await self._signal("pause", pack(Pause()))
+
+    async def resume(
+        self, *, options: Mapping[str, Any] | None = None, limits: Mapping[str, Any] | None = None
+    ) -> None:
+        """Continue a paused run, perhaps with another `model` in `options`, or higher limits."""
+        changes = parse(Resume, {"options": options or {}, "limits": limits})
+        await self._signal("resume", pack(changes))
 
     async def cancel(self) -> None:
         """Ask the run to stop. Input that it has accepted still reaches the transcript."""
@@ -141,6 +163,20 @@ class Run:
         injection = parse(Injection, {"input": input, "mode": mode, "id": id})
         await self._connection.lighten(self.id, injection)
         return pack(injection)
+
+    async def _decide(self, **fields: object) -> None:
+        await self._update("decide", pack(parse(Decision, fields)))
+
+    async def _signal(self, name: str, argument: RawValue) -> None:
+        with translated(self.id):
+            await (await self._handle()).signal(name, argument)
+
+    async def _update(self, name: str, argument: RawValue) -> RawValue:
+        with translated(self.id):
+            raw: RawValue = await (await self._handle()).execute_update(
+                name, argument, result_type=RawValue, rpc_timeout=ANSWER_TIMEOUT
+            )
+        return raw
 
     async def _handle(self) -> WorkflowHandle[Any, Any]:
         """Messages go to whichever run has the id now."""

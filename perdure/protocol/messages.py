@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from perdure.protocol.content import AnyContent, Content, FunctionCallContent, TextContent
+from perdure.protocol.properties import get_namespaced_value
 from perdure.protocol.values import SPARSE, JsonObject, Text, Wire
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -56,6 +57,11 @@ class Message(Wire):
     @property
     def text(self) -> str:
         return text_of(self.contents)
+
+    @property
+    def is_summary(self) -> bool:
+        """Whether compaction wrote it, to stand for older messages."""
+        return get_namespaced_value(self.additional_properties, "core", "summary") is not None
 
     @property
     def calls(self) -> list[FunctionCallContent]:

@@ -4,10 +4,18 @@ TASK_QUEUE = "perdure"
 
 RUN_WORKFLOW = "AgentRun"
 READER_WORKFLOW = "AgentRunReader"
+NOTIFICATION_WORKFLOW = "AgentRunNotification"
+
+ORDERS_SIGNAL = "perdure.orders"
+REPORT_SIGNAL = "perdure.report"
+
+AGENT_ATTRIBUTE = "PerdureAgent"
+STATE_ATTRIBUTE = "PerdureState"
 
 CALL_MODEL = "perdure.call_model"
 CALL_TOOL = "perdure.call_tool"
 CLOSE_RUN = "perdure.close_run"
+PUBLISH_EVENTS = "perdure.publish_events"
 STASH_INPUT = "perdure.stash_input"
 READ_PAGE = "perdure.read_page"
 

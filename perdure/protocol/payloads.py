@@ -4,7 +4,7 @@ They are the default converter's plain JSON, written here so that a payload's si
 no converter that a user has configured can change it.
 """
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic_core import to_json
 from temporalio.api.common.v1 import Payload
@@ -21,7 +21,7 @@ INLINE_BYTES = 256_000
 """Input beyond this goes to the store, and travels on as a reference."""
 
 
-def pack(value: Wire | dict[str, Any]) -> RawValue:
+def pack(value: object) -> RawValue:
     data = value.to_json() if isinstance(value, Wire) else to_json(value, inf_nan_mode="null")
     return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=data))
 

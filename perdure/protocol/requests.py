@@ -21,6 +21,7 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.errors import invalid_input
 from perdure.protocol.files import check_files
+from perdure.protocol.limits import Limits
 from perdure.protocol.messages import Message
 from perdure.protocol.options import AnyOptions
 from perdure.protocol.values import SPARSE, JsonObject, Text, Wire, plain
@@ -30,7 +31,6 @@ InputItem = str | Content | Message | Mapping[str, Any]
 Input = InputItem | Sequence[InputItem] | None
 
 MAX_SETTINGS_BYTES = 1_000_000
-DEFAULT_MAX_STEPS = 10_000
 
 Name = Annotated[Text, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 _options = TypeAdapter(AnyOptions)
@@ -102,14 +102,17 @@ class Injection(Request):
         return self
 
 
-class Limits(Wire):
-    """When a run must stop. A step is a model call."""
+class ForkPoint(Wire):
+    """The conversation of the run `id`, as it stood after `step`, or else as it stands."""
 
-    max_steps: Annotated[int, Field(gt=0)] | None = None
+    id: Annotated[Text, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
+    step: Annotated[int, Field(ge=0, lt=2**62)] | None = None
 
-    def under(self, other: "Limits") -> "Limits":
-        """These limits, except where `other` sets its own."""
-        return self.model_copy(update=other.to_dict())
+
+ForkFrom = Annotated[
+    Annotated[Name, Tag("<head>")] | Annotated[ForkPoint, Tag("<point>")],
+    Discriminator(lambda value: "<head>" if isinstance(value, str) else "<point>"),
+]
 
 
 class RunRequest(Request):
@@ -121,6 +124,7 @@ class RunRequest(Request):
     options: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
     context: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
     limits: Limits | None = None
+    fork_from: ForkFrom | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -25,5 +25,11 @@ def to_result(response: AgentResponse) -> dict[str, Any]:
     return {**result, "truncated": truncated} if truncated else result
 
 
+def without_content(result: dict[str, Any]) -> dict[str, Any]:
+    """A sub-agent's result goes into its caller's history, which reads the answer in the store."""
+    brief = {"messages": [], "text": "", "answer": result["answer"][:2000], "value": None}
+    return {**result, **brief, "truncated": list(brief)}
+
+
 def _fits(pieces: Iterable[bytes]) -> bool:
     return all(size <= FIELD_BYTES for size in accumulate(map(len, pieces)))

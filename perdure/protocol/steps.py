@@ -4,8 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from perdure.protocol.approvals import PendingApproval
+from perdure.protocol.controls import Decision
+from perdure.protocol.delegation import Delegation, Returned
 from perdure.protocol.errors import Failure
-from perdure.protocol.requests import Injection, Limits, RunRequest
+from perdure.protocol.limits import Limits
+from perdure.protocol.requests import Injection, RunRequest
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.usage import Usage
 from perdure.protocol.values import SPARSE, Wire
@@ -13,12 +17,16 @@ from perdure.protocol.values import SPARSE, Wire
 STORE_FAILURES = ("store_unavailable", "store_mismatch")
 """Kinds of error that a run waits out, because no step can succeed until they are mended."""
 
+Flag = Annotated[bool, SPARSE]
+Count = Annotated[int, SPARSE]
+
 
 class Step(Wire):
     """Where in a run an activity stands.
 
     `run` is the first Temporal run id, which rollovers keep. A turn is an activity that extends
-    the transcript, and `turn` is the number of this one, or else of the next.
+    the transcript, and `turn` is the number of this one, or else of the next. `request` is sent
+    until the store is known to hold it.
     """
 
     run: str
@@ -26,23 +34,37 @@ class Step(Wire):
     turn: int
     head: str | None = None
     store: str | None = None
+    request: RunRequest | None = None
+
+
+class Announcement(Step):
+    """Events for the stream. `number` counts those that came before."""
+
+    events: list[RunEvent]
+    number: int
 
 
 class Turn(Step):
-    """`request` is sent until the store is known to hold it. `usage` is the run's so far."""
+    """`usage` is the run's so far."""
 
-    request: RunRequest | None = None
     inputs: Annotated[list[Injection], SPARSE] = Field(default_factory=list)
     events: Annotated[list[RunEvent], SPARSE] = Field(default_factory=list)
     usage: Usage = Field(default_factory=Usage)
 
 
 class ModelTurn(Turn):
+    """`options` are those that `resume` brought. With `compact` it only summarises."""
+
     attempt: int = 1
-    repairs: Annotated[int, SPARSE] = 0
-    pauses: Annotated[int, SPARSE] = 0
-    fallbacks: Annotated[int, SPARSE] = 0
-    want_result: Annotated[bool, SPARSE] = False
+    repairs: Count = 0
+    pauses: Count = 0
+    fallbacks: Count = 0
+    compactions: Count = 0
+    compact: Flag = False
+    want_result: Flag = False
+    needs_price: Flag = False
+    seconds_left: float | None = None
+    options: Annotated[dict[str, Any], SPARSE] = Field(default_factory=dict)
 
 
 class ClosingTurn(Turn):
@@ -51,34 +73,58 @@ class ClosingTurn(Turn):
 
 
 class PlannedCall(Wire):
-    """The tool call at `index` in the model's message."""
+    """The item at `index` among those that the model's message leaves open.
+
+    Its `approval` lapses after `expires_in` seconds. One that is `hosted` only needs the decision.
+    """
 
     index: int
     summary: str
+    approval: PendingApproval | None = None
+    expires_in: float | None = None
+    hosted: Flag = False
+    is_agent: Flag = False
 
 
 class ToolStep(Step):
-    call: PlannedCall
+    """A call comes a second time, with what was `returned`, if it delegated its work."""
+
+    index: int
+    call: str
+    decision: Decision | None = None
+    returned: Returned | None = None
+
+
+class Policy(Wire):
+    """What a run needs to know of its agent and its worker. The first turn brings it."""
+
+    limits: Limits = Field(default_factory=Limits)
+    parks: Flag = False
+    notifies: Flag = False
+    searchable: Flag = False
 
 
 class Outcome(Wire):
     """How a turn ended. A `failure` with a `retry_in` is worth another attempt after that long.
 
-    The model is needed `again` to `repair` its answer, or to `resume` a response that is still
-    open, in front of which no input can be put. With `fallback` the next model is.
+    The model is needed `again` to `repair` its answer, to `resume` a response that is still open,
+    in front of which no input can be put, or to `answer` now that the conversation is compacted.
+    With `fallback` the next model is. A `crowded` conversation must be compacted first.
     """
 
     head: str | None = None
     store: str | None = None
-    limits: Limits | None = None
+    policy: Policy | None = None
     usage: Usage | None = None
+    cost: float | None = None
     finish_reason: str | None = None
     text: Annotated[str, SPARSE] = ""
     calls: Annotated[list[PlannedCall], SPARSE] = Field(default_factory=list)
     result: dict[str, Any] | None = None
     failure: Failure | None = None
     retry_in: float | None = None
-    again: Literal["repair", "resume", "fallback"] | None = None
+    again: Literal["repair", "resume", "answer", "fallback"] | None = None
+    crowded: Flag = False
 
     @property
     def is_answer(self) -> bool:
@@ -86,10 +132,11 @@ class Outcome(Wire):
 
 
 class ToolOutcome(Wire):
-    """A preview, for the Temporal UI. The result itself is in the store."""
+    """A preview, for the Temporal UI, of the result in the store. Or else work to be done."""
 
-    result: str
-    is_error: Annotated[bool, SPARSE] = False
+    result: str | None = None
+    is_error: Flag = False
+    delegation: Delegation | None = None
 
 
 class Batch(Wire):

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from perdure.protocol.approvals import PendingApproval
 from perdure.protocol.content import AnyContent, MergeMode, UserInputRequest
 from perdure.protocol.messages import Message, Role, text_of
 from perdure.protocol.values import SPARSE, Json, JsonObject, Text, Wire
@@ -15,6 +16,10 @@ class RunEvent(Wire):
     `start`: the run's stream begins; forget what came before.
     `retry`: a model call failed with the error `kind`, and is tried again in `delay` seconds.
     `fallback`: a model has failed for good, and the agent's next one takes over.
+    `compaction`: older turns were summarised, to make room in the model's context.
+    `paused`, `resumed`: the run was parked, by an operator or an error of this `kind`, or goes on.
+    `progress`: the sub-agent `run_id` reports where it stands.
+    `approval`: the sub-agent `run_id` needs a decision on `approval`.
     `notice`: the run goes on, but somebody should know, as when a signal was malformed.
     `end`: the run is over. `kind` is `completed`, or the kind of its error.
 
@@ -26,6 +31,8 @@ class RunEvent(Wire):
     kind: str | None = None
     attempt: int | None = None
     delay: float | None = None
+    run_id: str | None = None
+    approval: PendingApproval | None = None
 
 
 class AgentResponseUpdate(Wire):

@@ -1,4 +1,4 @@
-"""Refusing, before any request is sent, what a model can't do."""
+"""What a request's tools ask of a model, and refusing what it can't do before anything is sent."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,18 @@ PROGRAM = "programmatic_tool_calling"
 _RESPONSES_TOOLS = ("namespace", "tool_search", PROGRAM)
 _OPENAI_SCREEN = ("environment", "display_width", "display_height")
 _ANTHROPIC_SCREEN = ("display_width_px", "display_height_px")
+# Tools that run on the worker, only read, or change nothing outside the response.
+_HARMLESS = (
+    *("function", "custom", "namespace", "tool_search", PROGRAM),
+    *("web_search", "file_search", "image_generation", "code_interpreter"),
+    *("web_fetch", "code_execution"),
+)
+
+
+def has_side_effects(request: ModelRequest) -> bool:
+    """Whether the provider may change something in the world while it answers."""
+    hosted = (tool for tool in request.tools if not isinstance(tool, ToolSpec))
+    return any(not str(tool.get("type")).startswith(_HARMLESS) for tool in hosted)
 
 
 def refuse_responses_only(request: ModelRequest, model_name: str) -> None:

@@ -104,7 +104,7 @@ class Attempt:
             if transcript.head != head:
                 raise Fenced
             for entry, json in zip(entries, texts, strict=True):
-                transcript.append(entry.id, entry.run, entry.message, len(json))
+                transcript.append(entry.id, entry.run, self.writer.step, entry.message, len(json))
             self._transcripts.keep(self.writer.conversation, transcript)
 
     async def commit_patiently(self, updates: Sequence[AgentResponseUpdate], result: Wire) -> None:

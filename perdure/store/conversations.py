@@ -57,6 +57,7 @@ class MessageRow(NamedTuple):
     parent: str | None
     depth: int
     run: str
+    step: int
     body: bytes
 
 
@@ -67,9 +68,10 @@ def select_chain(
     rows = tx.execute(
         """
         WITH RECURSIVE chain AS (
-            SELECT id, parent, depth, run, body FROM messages WHERE conversation = ? AND id = ?
+            SELECT id, parent, depth, run, step, body FROM messages
+            WHERE conversation = ? AND id = ?
             UNION ALL
-            SELECT m.id, m.parent, m.depth, m.run, m.body FROM chain
+            SELECT m.id, m.parent, m.depth, m.run, m.step, m.body FROM chain
             JOIN messages m ON m.conversation = ? AND m.id = chain.parent AND m.id <> ?
         )
         SELECT * FROM chain

@@ -9,6 +9,7 @@ from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import Conversation, select_chain
 from perdure.store.database import Transaction, insert, marks
 from perdure.store.errors import Fenced
+from perdure.store.forks import Source, copy_chain
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Writer:
     execution: str
     scheduled_at: float
     turn: int
+    step: int
     head: str | None = None
     name: str | None = None
 
@@ -39,6 +41,7 @@ class Opening:
 
     request: Body | None
     session: bool
+    source: Source | None
     before: Sequence[Body]
     after: Sequence[Body]
 
@@ -137,6 +140,9 @@ def _register_run(tx: Transaction, conversation: Conversation, opening: Opening)
     if opening.request is None:
         raise PerdureError("not_found", "this run's conversation has been deleted from the store")
     base = conversation.head if opening.session else None
+    if opening.source:
+        copy_chain(tx, opening.source, conversation.id)
+        base = opening.source.head
     save_blobs(tx, conversation.id, [opening.request])
     row = (conversation.id, conversation.run, base, first_offset, opening.request.data)
     insert(tx, "runs", [row])
@@ -159,7 +165,7 @@ def commit(tx: Transaction, writer: Writer, token: int, changes: Changes) -> byt
             return bytes(rows[0][0])
         save_blobs(tx, conversation.id, [changes.result])
     if not writer.name:
-        _extend_transcript(tx, conversation, changes.messages)
+        _extend_transcript(tx, conversation, writer.step, changes.messages)
         conversation.draft, conversation.continuation = changes.draft, changes.continuation
     conversation.publish(tx, changes.updates)
     conversation.save(tx)
@@ -167,11 +173,12 @@ def commit(tx: Transaction, writer: Writer, token: int, changes: Changes) -> byt
 
 
 def _extend_transcript(
-    tx: Transaction, conversation: Conversation, messages: Sequence[NewMessage]
+    tx: Transaction, conversation: Conversation, step: int, messages: Sequence[NewMessage]
 ) -> None:
     rows = []
     for new in messages:
-        rows.append((conversation.id, new.id, conversation.head, new.depth, new.run, new.body.data))
+        place = (conversation.id, new.id, conversation.head, new.depth)
+        rows.append((*place, new.run, step, new.body.data))
         conversation.head = new.id
     insert(tx, "messages", rows)
     save_blobs(tx, conversation.id, [new.body for new in messages])

@@ -18,6 +18,7 @@ from perdure.store.attempts import Attempt
 from perdure.store.bodies import Bodies, save_blobs
 from perdure.store.database import Database
 from perdure.store.deltas import DeltaStream, DeltaWriter
+from perdure.store.forks import Source
 from perdure.store.locations import open_database
 from perdure.store.tails import Tails, UpdateRow
 from perdure.store.transcripts import Transcripts
@@ -53,10 +54,11 @@ class Store:
         writer: steps.Writer,
         request: RunRequest | None = None,
         *,
+        source: Source | None = None,
         resume_with: Sequence[AgentResponseUpdate] = (),
         durable: bool = False,
     ) -> Attempt:
-        """Begin an attempt at a step. A run's first step brings its `request`.
+        """Begin an attempt at a step. A run's first step brings its `request` and `source`.
 
         If the workflow was reset, its stream starts over: its messages, then `resume_with`.
         """
@@ -64,6 +66,7 @@ class Store:
         opening = steps.Opening(
             request=await encode(request.to_json()) if request else None,
             session=bool(request and request.session),
+            source=source,
             before=[await encode(_START)],
             after=[await encode(update.to_json()) for update in resume_with],
         )

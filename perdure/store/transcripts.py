@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from perdure.protocol.messages import Message
+from perdure.protocol.summaries import compacted
 from perdure.store.bodies import Bodies
 from perdure.store.conversations import select_chain
 from perdure.store.database import Database
@@ -18,26 +19,44 @@ MESSAGE_OVERHEAD_BYTES = 500
 
 @dataclass(eq=False)
 class Transcript:
-    """The messages up to `head`, and the run that wrote each. It only ever grows."""
+    """A chain of messages, with the id, the run and the step of each. It only ever grows.
 
-    head: str | None = None
+    `window` is what the model sees of it, and `converted` holds that in providers' formats.
+    """
+
+    ids: list[str] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
     runs: list[str] = field(default_factory=list)
+    steps: list[int] = field(default_factory=list)
     size: int = 0
+    window: list[Message] = field(default_factory=list)
     converted: dict[Hashable, list[Any]] = field(default_factory=dict)
 
-    def append(self, head: str, run: str, message: Message, size: int) -> None:
-        self.head = head
+    @property
+    def head(self) -> str | None:
+        return self.ids[-1] if self.ids else None
+
+    def append(self, id: str, run: str, step: int, message: Message, size: int) -> None:
+        self.ids.append(id)
         self.messages.append(message)
         self.runs.append(run)
+        self.steps.append(step)
         self.size += size + MESSAGE_OVERHEAD_BYTES
+        # Only compaction gives a message this input id, whatever properties a caller's has.
+        if message.input_id == f"summary-{id}":
+            self.window, self.converted = compacted(self.window, message), {}
+        else:
+            self.window.append(message)
 
     def inherited(self, run: str) -> int:
-        """How many messages come before those of `run`, if that is the latest."""
-        return bisect_left(self.runs, True, key=run.__eq__)
+        """How many messages of the window come from before `run`, which must be the latest."""
+        return max(len(self.window) - len(self.runs) + self._start_of(run), 0)
 
     def of_run(self, run: str) -> list[Message]:
-        return self.messages[self.inherited(run) :]
+        return self.messages[self._start_of(run) :]
+
+    def _start_of(self, run: str) -> int:
+        return bisect_left(self.runs, True, key=run.__eq__)
 
 
 class Transcripts:
@@ -64,7 +83,8 @@ class Transcripts:
             if rows[0].parent != known:
                 transcript = Transcript()
             for row, json in zip(rows, texts, strict=True):
-                transcript.append(row.id, row.run, Message.model_validate_json(json), len(json))
+                message = Message.model_validate_json(json)
+                transcript.append(row.id, row.run, row.step, message, len(json))
         self.keep(conversation, transcript)
         return transcript
 

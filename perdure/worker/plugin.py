@@ -7,6 +7,7 @@ from datetime import timedelta
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkerConfig
 
+from perdure.activities.announcing import publish_events
 from perdure.activities.closing import close_run
 from perdure.activities.defining import define
 from perdure.activities.model import call_model
@@ -18,7 +19,7 @@ from perdure.agents.agent import Agent
 from perdure.agents.retry import Retry, check_retry
 from perdure.protocol import names
 from perdure.protocol.pages import PageRequest
-from perdure.protocol.steps import Batch, ClosingTurn, ModelTurn, ToolStep
+from perdure.protocol.steps import Announcement, Batch, ClosingTurn, ModelTurn, ToolStep
 from perdure.store.locations import store_url
 from perdure.store.store import Store
 from perdure.workflows.reader import AgentRunReader
@@ -48,6 +49,7 @@ class PerdurePlugin(SimplePlugin):
             define(names.CALL_MODEL, ModelTurn, call_model, runtime),
             define(names.CALL_TOOL, ToolStep, call_tool, runtime),
             define(names.CLOSE_RUN, ClosingTurn, close_run, runtime),
+            define(names.PUBLISH_EVENTS, Announcement, publish_events, runtime),
             define(names.STASH_INPUT, Batch, stash_input, runtime),
         ]
         super().__init__("perdure", workflows=[AgentRun], activities=activities)
@@ -69,7 +71,7 @@ class PerdurePlugin(SimplePlugin):
         finally:
             self._workers -= 1
             if not self._workers:
-                await self._runtime.store.close()
+                await self._runtime.close()
 
     def _readers(self, worker: Worker) -> Worker:
         # Without the client's plugins, of which this may be one.

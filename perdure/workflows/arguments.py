@@ -20,7 +20,7 @@ def read_argument(kind: type[R], arguments: Sequence[RawValue]) -> R:
         value = workflow.payload_converter().from_payload(arguments[0].payload) if arguments else {}
     except Exception as error:
         raise PerdureError("invalid_input", f"the argument is not JSON: {error}") from None
-    request = parse(kind, value)
+    request = parse(kind, {} if value is None else value)
     if (size := len(request.to_json())) > MAX_PAYLOAD_BYTES:
         raise PerdureError(
             "invalid_input",

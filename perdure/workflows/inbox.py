@@ -13,6 +13,8 @@ class Inbox(Wire):
     taken: list[Injection] = Field(default_factory=list)
     steer: list[Injection] = Field(default_factory=list)
     queue: list[Injection] = Field(default_factory=list)
+    interrupts: int = 0
+    """How many of those in `steer` came to interrupt."""
 
     @property
     def lanes(self) -> tuple[list[Injection], ...]:
@@ -28,11 +30,13 @@ class Inbox(Wire):
 
     def add(self, injection: Injection) -> None:
         (self.queue if injection.mode == "queue" else self.steer).append(injection)
+        self.interrupts += injection.mode == "interrupt"
 
     def take(self, *, queued: bool) -> None:
         for lane in (self.steer, self.queue) if queued else (self.steer,):
             self.taken += lane
             lane.clear()
+        self.interrupts = 0
 
 
 def overflow(lane: list[Injection]) -> list[Injection]:

@@ -1,139 +1,142 @@
 """The run loop."""
 
 import asyncio
+from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from temporalio import workflow
 
 from perdure.protocol import names
-from perdure.protocol.errors import Failure
+from perdure.protocol.errors import Failure, PerdureError
 from perdure.protocol.payloads import pack
-from perdure.protocol.steps import (
-    ClosingTurn,
-    ModelTurn,
-    Outcome,
-    PlannedCall,
-    ToolOutcome,
-    ToolStep,
-)
-from perdure.protocol.values import code_span
+from perdure.protocol.steps import Announcement, ClosingTurn, Outcome
+from perdure.workflows import budget
+from perdure.workflows.calls import Calls
 from perdure.workflows.inbox import overflow
+from perdure.workflows.observers import Observers
 from perdure.workflows.state import RetryWait, RunState
 from perdure.workflows.steps import Steps
-
-ROLLOVER_EVENTS = 1500
-ROLLOVER_BYTES = 8_000_000
-MAX_PARALLEL_TOOLS = 64
+from perdure.workflows.waiting import check_cancelled, history_is_long, stop, until
 
 
 class Loop:
-    def __init__(self, state: RunState) -> None:
-        self.state = state
-        self.steps = Steps()
-        self.interrupted = False
+    def __init__(self, state: RunState, steps: Steps, observers: Observers) -> None:
+        self.state, self.steps, self.observers = state, steps, observers
+        self.is_calling_model = False
 
     async def run(self) -> dict[str, Any]:
         state, result = self.state, None
         # No await stands between the last look at the inbox and the return, so no signal is lost.
-        while state.has_work or state.events or result is None:
-            if workflow.cancellation_reason() is not None:
-                raise asyncio.CancelledError
+        while state.has_work or state.events or result is None or not self._may_close():
+            check_cancelled()
             if history_is_long():
                 await self._roll_over()
             elif state.calls:
                 await self._call_tools()
+            elif not state.has_work and (state.events or result is None):
+                result = await self._close(None)
+            elif not state.has_work:
+                await self._prepare_to_close()
+            elif state.parked:
+                await self._wait(lambda: not state.parked or history_is_long())
             elif state.retry:
                 await self._wait_to_retry(state.retry)
-            elif state.has_work:
-                result = await self._call_model()
             else:
-                result = await self._close(None)
+                result = await self._call_model()
         return result
 
     async def abandon(self, failure: Failure) -> None:
         """Leave the conversation valid, with all accepted input in it."""
-        while True:
+        self.state.calls, closed = [], False
+        while not (closed and self.state.inbox.is_empty):
             self.state.inbox.take(queued=True)
             await self._close(failure)
-            if self.state.inbox.is_empty:
-                return
+            await self._prepare_to_close()
+            closed = True
 
     async def _call_model(self) -> dict[str, Any] | None:
         state = self.state
-        self.interrupted = False
+        budget.check_time(state, workflow.now())
+        if not (state.parked or state.attempts.in_step):
+            budget.check_limits(state, workflow.now())
+        if state.parked:
+            return None
         state.begin_attempt()
         await self.steps.stash(state.inbox.taken, state.store)
-        # A result grows with the run, so only the first answer brings one along.
-        turn = ModelTurn(
-            **state.next_turn(),
-            attempt=state.attempt,
-            repairs=state.repairs,
-            pauses=state.pauses,
-            fallbacks=state.fallbacks,
-            want_result=not state.answers,
-        )
-        summary = f"{state.agent}: step {state.step}"
+        turn = state.model_turn(workflow.now())
+        summary = f"{state.agent}: {'compact before ' if turn.compact else ''}step {state.step}"
         call = asyncio.create_task(self.steps.run(names.CALL_MODEL, turn, Outcome, summary))
+        self.is_calling_model = True
         try:
-            await workflow.wait_condition(lambda: call.done() or self.interrupted)
+            await workflow.wait_condition(lambda: call.done() or state.inbox.interrupts > 0)
         finally:
             finished = not await stop(call)
+            self.is_calling_model = False
         if not finished:
-            state.in_step = False
+            state.attempts.in_step = False
+            state.mark_published(len(turn.events))
             return None
-        outcome = call.result()
-        state.record(outcome, workflow.now())
+        try:
+            outcome = call.result()
+        except PerdureError as error:
+            state.give_up(workflow.now(), Failure.of(error))
+            return None
+        state.record(turn, outcome, workflow.now())
         return outcome.result
 
     async def _call_tools(self) -> None:
-        slots = asyncio.Semaphore(MAX_PARALLEL_TOOLS)
-
-        async def call_tool(call: PlannedCall) -> None:
-            async with slots:
-                step = ToolStep(**self.state.position(), call=call)
-                await self.steps.run(names.CALL_TOOL, step, ToolOutcome, call.summary)
-
-        tasks = [asyncio.create_task(call_tool(call)) for call in self.state.calls]
-        try:
-            await asyncio.gather(*tasks)
-        finally:
-            for task in tasks:
-                await stop(task)
-        self.state.calls = []
+        async with Calls(self.state, self.steps) as calls:
+            await self._wait(lambda: calls.is_over or (calls.is_idle and history_is_long()))
 
     async def _wait_to_retry(self, retry: RetryWait) -> None:
-        if (delay := retry.until - workflow.now()).total_seconds() > 0:
-            await workflow.sleep(delay, summary=code_span(retry.reason, 120))
-        self.state.retry = None
+        state = self.state
+        await self._wait(lambda: not state.retry or history_is_long(), retry.until, retry.reason)
+        if workflow.now() >= retry.until:
+            state.retry = None
+
+    async def _wait(
+        self, is_over: Callable[[], bool], end: datetime | None = None, reason: str = ""
+    ) -> None:
+        """Meanwhile, publish events and mind the time limit."""
+        state = self.state
+        while not (is_over() or (end and workflow.now() >= end)):
+            check_cancelled()
+            budget.check_time(state, workflow.now())
+            if events := list(state.events):
+                news = Announcement(**state.position(), events=events, number=state.published)
+                await self.steps.run(names.PUBLISH_EVENTS, news, Outcome, f"tell: {events[0].type}")
+                state.mark_published(len(events))
+                continue
+            deadline = state.deadline
+            time = min(filter(None, (end, deadline)), default=None)
+            await until(
+                lambda: is_over() or state.events or state.deadline != deadline,  # noqa: B023
+                time,
+                reason if time == end else "max_seconds",
+            )
 
     async def _close(self, error: Failure | None) -> dict[str, Any] | None:
         state = self.state
         await self.steps.stash(state.inbox.taken, state.store)
         turn = ClosingTurn(**state.next_turn(), error=error, finish_reason=state.finish_reason)
         outcome = await self.steps.run(names.CLOSE_RUN, turn, Outcome, "close the run")
-        state.delivered(outcome)
+        state.delivered(turn, outcome)
         return outcome.result
 
+    def _may_close(self) -> bool:
+        return self.observers.is_flushed and workflow.all_handlers_finished()
+
+    async def _prepare_to_close(self) -> None:
+        await self.observers.flush()
+        await until(workflow.all_handlers_finished, None, "")
+
     async def _roll_over(self) -> None:
-        for lane in self.state.inbox.lanes:
-            if overflow(lane):
-                await self.steps.stash(lane, self.state.store)
-                return
-        workflow.continue_as_new(pack({"carried": self.state.to_dict()}))
-
-
-def history_is_long() -> bool:
-    info = workflow.info()
-    return (
-        info.is_continue_as_new_suggested()
-        or info.get_current_history_length() > ROLLOVER_EVENTS
-        or info.get_current_history_size() > ROLLOVER_BYTES
-    )
-
-
-async def stop(task: asyncio.Task[Any]) -> bool:
-    """Cancel a task unless it is done, and say whether it had to be."""
-    if not task.cancel():
-        return False
-    await asyncio.gather(task, return_exceptions=True)
-    return True
+        if lane := next(filter(overflow, self.state.inbox.lanes), None):
+            await self.steps.stash(lane, self.state.store)
+        elif not self._may_close():
+            await self._prepare_to_close()
+        else:
+            # The next execution has no summary, but it keeps the memo.
+            workflow.upsert_memo({"agent": self.state.agent})
+            workflow.continue_as_new(pack({"carried": self.state.to_dict()}))

@@ -17,8 +17,8 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.payloads import pack
 from perdure.workflows.arguments import read_argument
-from perdure.workflows.loop import history_is_long
 from perdure.workflows.steps import HEARTBEAT_TIMEOUT
+from perdure.workflows.waiting import history_is_long
 
 IDLE = timedelta(seconds=30)
 

@@ -5,16 +5,23 @@ from typing import Any
 
 from pydantic import Field
 
+from perdure.protocol.controls import Resume
+from perdure.protocol.delegation import Orders
 from perdure.protocol.errors import Failure, PerdureError
-from perdure.protocol.requests import DEFAULT_MAX_STEPS, Injection, Limits, RunRequest
-from perdure.protocol.steps import Outcome, PlannedCall
+from perdure.protocol.limits import Limits, Spent
+from perdure.protocol.options import merge_options
+from perdure.protocol.requests import Injection, RunRequest
+from perdure.protocol.steps import ModelTurn, Outcome, Policy, Turn
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.usage import Usage
 from perdure.protocol.values import Wire, shorten
 from perdure.workflows.inbox import Inbox
+from perdure.workflows.open_calls import OpenCall
 
 MAX_NOTICES = 10
 MAX_UNPUBLISHED_EVENTS = 100
+BEYOND_REPAIR = ("blocked", "invalid_output")
+"""Errors that lie in an answer, not in the circumstances, so that a pause wouldn't help."""
 
 
 class RetryWait(Wire):
@@ -22,31 +29,58 @@ class RetryWait(Wire):
     reason: str
 
 
+class Parked(Wire):
+    since: datetime
+    failure: Failure | None = None
+
+
+class Attempts(Wire):
+    """What is counted on the way to the model's next message."""
+
+    in_step: bool = False
+    number: int = 1
+    repairs: int = 0
+    pauses: int = 0
+    fallbacks: int = 0
+    compactions: int = 0
+    crowded: bool = False
+
+
 class RunState(Wire):
     run: str
+    started: datetime
+    """Moved on by each pause, so that paused time doesn't count."""
     agent: str = ""
     request: RunRequest | None = None
     """Held until the store has it."""
+    policy: Policy = Field(default_factory=Policy)
     limits: Limits = Field(default_factory=Limits)
+    orders: Orders | None = None
+    """Only a sub-agent has them."""
+    options: dict[str, Any] = Field(default_factory=dict)
+    options_untried: bool = False
     store: str | None = None
     head: str | None = None
 
     turn: int = 0
     step: int = 0
-    attempt: int = 1
-    usage: Usage = Field(default_factory=Usage)
+    attempts: Attempts = Field(default_factory=Attempts)
+    spent: Spent = Field(default_factory=Spent)
+    """Without that of the sub-agents that are still running."""
 
     inbox: Inbox = Field(default_factory=Inbox)
     received: int = 0
     events: list[RunEvent] = Field(default_factory=list)
+    published: int = 0
     notices: list[str] = Field(default_factory=list)
+    notified: list[str] = Field(default_factory=list)
+    reports: int = 0
 
-    calls: list[PlannedCall] = Field(default_factory=list)
+    calls: list[OpenCall] = Field(default_factory=list)
     retry: RetryWait | None = None
-    repairs: int = 0
-    pauses: int = 0
-    fallbacks: int = 0
-    in_step: bool = False
+    parked: Parked | None = None
+    switches: int = 0
+    """Counts pauses and resumptions, each of which sub-agents must hear of."""
     holding_input: bool = False
     answers: int = 0
     answered: bool = False
@@ -54,6 +88,7 @@ class RunState(Wire):
 
     def open(self, request: RunRequest) -> None:
         self.agent, self.request = request.agent, request.settings
+        self.limits = request.limits or self.limits
         if request.input:
             self.inbox.taken.append(Injection(input=request.input, id=self.run))
 
@@ -64,69 +99,143 @@ class RunState(Wire):
         self.inbox.add(injection.model_copy(update={"id": input_id}))
         return input_id
 
+    def announce(self, event: RunEvent) -> None:
+        if len(self.events) < MAX_UNPUBLISHED_EVENTS:
+            self.events.append(event)
+
     def notice(self, message: str) -> None:
         message = shorten(message, 500)
         self.notices = [*self.notices, message][-MAX_NOTICES:]
-        if len(self.events) < MAX_UNPUBLISHED_EVENTS:
-            self.events.append(RunEvent(type="notice", message=message))
+        self.announce(RunEvent(type="notice", message=message))
+
+    def mark_published(self, count: int) -> None:
+        self.events, self.published = self.events[count:], self.published + count
 
     @property
     def has_work(self) -> bool:
         return not (self.answered and self.inbox.is_empty)
 
+    @property
+    def parks(self) -> bool:
+        return self.policy.parks or bool(self.orders and self.orders.parks)
+
+    @property
+    def deadline(self) -> datetime | None:
+        seconds = self.limits.max_seconds
+        return self.started + timedelta(seconds=seconds) if seconds and not self.parked else None
+
+    def park(self, now: datetime, failure: Failure | None = None) -> None:
+        if failure or not self.parked:
+            self.parked = Parked(since=self.parked.since if self.parked else now, failure=failure)
+            self.switches += 1
+            kind, message = (failure.kind, failure.message) if failure else (None, "")
+            self.announce(RunEvent(type="paused", kind=kind, message=message))
+
+    def resume(self, now: datetime, changes: Resume) -> None:
+        self.limits = self.limits.under(changes.limits)
+        self.options = merge_options(self.options, changes.options)
+        self.options_untried |= bool(changes.options)
+        self.switches, self.retry = self.switches + 1, None
+        if self.parked and self.parked.failure:
+            self.attempts = Attempts(in_step=self.attempts.in_step)
+        if self.parked:
+            self.started, self.parked = self.started + (now - self.parked.since), None
+            self.announce(RunEvent(type="resumed"))
+
+    def stop(self, now: datetime, failure: Failure, *, parks: bool) -> None:
+        """Park the run, or else fail it."""
+        if not parks or failure.kind in BEYOND_REPAIR:
+            raise PerdureError(failure.kind, failure.message)
+        self.park(now, failure)
+
+    def position(self) -> dict[str, Any]:
+        """The fields of the next `Step`."""
+        place = {"run": self.run, "step": self.step, "turn": self.turn + 1}
+        return {**place, "head": self.head, "store": self.store, "request": self.request}
+
+    def next_turn(self) -> dict[str, Any]:
+        """The fields of a new `Turn`."""
+        news = {"inputs": list(self.inbox.taken), "events": list(self.events)}
+        fields = {**self.position(), **news, "usage": self.spent.usage}
+        self.turn += 1
+        return fields
+
+    def delivered(self, turn: Turn, outcome: Outcome) -> None:
+        """A turn has put what it was given in the store."""
+        self.head, self.store, self.request = outcome.head, outcome.store, None
+        if outcome.policy:
+            self.policy, self.limits = outcome.policy, outcome.policy.limits.under(self.limits)
+        self.inbox.taken.clear()
+        self.mark_published(len(turn.events))
+
     def begin_attempt(self) -> None:
         """Count a model call, and choose the input that it delivers."""
-        if not self.in_step:
-            max_steps = self.limits.max_steps or DEFAULT_MAX_STEPS
-            if self.step >= max_steps:
-                raise PerdureError("limit_exceeded", f"reached max_steps of {max_steps}")
-            self.step, self.attempt, self.in_step = self.step + 1, 1, True
+        if not self.attempts.in_step:
+            self.step, self.spent.steps = self.step + 1, self.spent.steps + 1
+            self.attempts.in_step, self.attempts.number = True, 1
         nothing_to_answer = self.turn == 0 and not self.inbox.taken and not self.inbox.steer
         if not self.holding_input:
             self.inbox.take(queued=self.answered or nothing_to_answer)
         self.answered = False
 
-    def position(self) -> dict[str, Any]:
-        """The fields of the next `Step`."""
-        place = {"run": self.run, "step": self.step, "turn": self.turn + 1}
-        return {**place, "head": self.head, "store": self.store}
+    def model_turn(self, now: datetime) -> ModelTurn:
+        attempts, shared = self.attempts, self.orders.budget if self.orders else {}
+        return ModelTurn(
+            **self.next_turn(),
+            attempt=attempts.number,
+            repairs=attempts.repairs,
+            pauses=attempts.pauses,
+            fallbacks=attempts.fallbacks,
+            compactions=attempts.compactions,
+            compact=attempts.crowded and not self.holding_input,
+            # A result grows with the run, so only the first answer brings one along.
+            want_result=not self.answers,
+            needs_price=bool(self.limits.max_cost) or "max_cost" in shared,
+            seconds_left=(self.deadline - now).total_seconds() if self.deadline else None,
+            options=self.options,
+        )
 
-    def next_turn(self) -> dict[str, Any]:
-        """The fields of a new `Turn`."""
-        news = {"inputs": list(self.inbox.taken), "events": self.events, "request": self.request}
-        fields = {**self.position(), **news, "usage": self.usage}
-        self.turn, self.events = self.turn + 1, []
-        return fields
-
-    def delivered(self, outcome: Outcome) -> None:
-        """A turn has put what it was given in the store."""
-        self.head, self.store = outcome.head, outcome.store
-        self.limits = outcome.limits or self.limits
-        self.request = None
-        self.inbox.taken.clear()
-
-    def record(self, outcome: Outcome, now: datetime) -> None:
+    def record(self, turn: ModelTurn, outcome: Outcome, now: datetime) -> None:
         """Take in how a model call ended."""
-        self.delivered(outcome)
-        self.usage += outcome.usage or Usage()
+        self.delivered(turn, outcome)
+        self.spent += Spent(usage=outcome.usage or Usage(), cost=outcome.cost or 0)
         self.holding_input = outcome.again == "resume"
-        if outcome.again == "fallback":
-            self.fallbacks, self.attempt = self.fallbacks + 1, 1
-            return None
+        attempts = self.attempts
         if outcome.failure:
-            return self._back_off(outcome.failure, outcome.retry_in, now)
-        self.in_step = False
-        self.pauses = self.pauses + 1 if self.holding_input else 0
-        self.calls = outcome.calls
-        self.answered = outcome.is_answer
-        self.repairs = 0 if self.answered else self.repairs + (outcome.again == "repair")
-        self.answers += self.answered
-        self.finish_reason = outcome.finish_reason or self.finish_reason
-        return None
+            self._recover(outcome, outcome.failure, now)
+        elif outcome.again == "answer":
+            attempts.crowded, attempts.number = False, 1
+            attempts.compactions += 1
+        else:
+            self.calls = [OpenCall.of(plan, now) for plan in outcome.calls]
+            self.answered = outcome.is_answer
+            self.answers += self.answered
+            self.finish_reason = outcome.finish_reason or self.finish_reason
+            self.options_untried &= turn.options != self.options
+            self.attempts = Attempts(
+                repairs=0 if self.answered else attempts.repairs + (outcome.again == "repair"),
+                pauses=attempts.pauses + 1 if self.holding_input else 0,
+                fallbacks=attempts.fallbacks,
+                crowded=outcome.crowded,
+            )
 
-    def _back_off(self, failure: Failure, delay: float | None, now: datetime) -> None:
-        if delay is None:
-            raise PerdureError(failure.kind, failure.message)
-        self.attempt += 1
-        reason = f"attempt {self.attempt} after {failure.kind}: {shorten(failure.message, 200)}"
-        self.retry = RetryWait(until=now + timedelta(seconds=delay), reason=reason)
+    def give_up(self, now: datetime, failure: Failure) -> None:
+        """A model call has failed for good. A mistake in `resume` doesn't cost a run its life."""
+        parks = self.parks or self.options_untried
+        if failure.kind == "limit_exceeded":
+            parks = self.policy.parks
+        self.stop(now, failure, parks=parks and self.store is not None)
+
+    def _recover(self, outcome: Outcome, failure: Failure, now: datetime) -> None:
+        attempts = self.attempts
+        if outcome.crowded:
+            attempts.crowded, attempts.number = True, 1
+        elif outcome.again == "fallback":
+            attempts.fallbacks, attempts.number = attempts.fallbacks + 1, 1
+        elif outcome.retry_in is None:
+            self.give_up(now, failure)
+        else:
+            attempts.number += 1
+            cause = f"{failure.kind}: {shorten(failure.message, 200)}"
+            until = now + timedelta(seconds=outcome.retry_in)
+            self.retry = RetryWait(until=until, reason=f"attempt {attempts.number} after {cause}")

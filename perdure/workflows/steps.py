@@ -20,6 +20,8 @@ W = TypeVar("W", bound=Wire)
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 # Activities keep their own deadlines, which come from settings that only the worker knows.
 NO_DEADLINE = timedelta(days=366)
+TASK_BYTES = 2_500_000
+"""Temporal takes at most 4 MB from one workflow task, however many commands it has."""
 
 
 class Steps:
@@ -27,6 +29,7 @@ class Steps:
 
     def __init__(self) -> None:
         self.obstacle: str | None = None
+        self._sent = (0, 0)
 
     async def run(self, name: str, argument: Wire, returns: type[W], summary: str) -> W:
         try:
@@ -48,13 +51,25 @@ class Steps:
             stored = await self.run(names.STASH_INPUT, argument, Stored, "stash large input")
             lane[: len(batch)] = [Injection(input=stored)]
 
+    async def make_room(self, size: int) -> None:
+        """Wait for a workflow task that can carry this many bytes more."""
+        while True:
+            task = workflow.info().get_current_history_length()
+            sent = self._sent[1] if self._sent[0] == task else 0
+            if not sent or sent + size <= TASK_BYTES:
+                self._sent = (task, sent + size)
+                return
+            await workflow.sleep(0.01, summary="make room for a large payload")
+
     async def _execute(
         self, name: str, argument: Wire, returns: type[W], summary: str, final: tuple[str, ...]
     ) -> W:
+        payload = pack(argument)
+        await self.make_room(len(payload.payload.data))
         try:
             raw = await workflow.execute_activity(
                 name,
-                pack(argument),
+                payload,
                 result_type=RawValue,
                 summary=code_span(summary, 120),
                 start_to_close_timeout=NO_DEADLINE,

@@ -9,9 +9,13 @@ import httpx2
 import openai
 
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.providers.capabilities import refuse_incomplete_computer, refuse_responses_only
+from perdure.providers.capabilities import (
+    has_side_effects,
+    refuse_incomplete_computer,
+    refuse_responses_only,
+)
 from perdure.providers.model import ModelRequest
-from perdure.providers.openai import background, chat_request, responses_request, responses_tools
+from perdure.providers.openai import background, chat_request, responses_request
 from perdure.providers.openai.chat_stream import ChatParser
 from perdure.providers.openai.clients import shared_client
 from perdure.providers.openai.exchange import Exchange
@@ -58,7 +62,7 @@ class _OpenAIModel(ABC):
             request.options.get("idle_timeout") or DEFAULT_IDLE_TIMEOUT,
             request.tools,
             stateful=self._is_stateful(request),
-            side_effects=responses_tools.has_side_effects(request),
+            side_effects=has_side_effects(request),
         )
         body, parser = self._prepare(request, client.base_url)
         async with aclosing(self._deliver(request, exchange, body, parser)) as updates:

@@ -5,20 +5,8 @@ from typing import Any
 
 from perdure.providers.capabilities import PROGRAM
 from perdure.providers.errors import ModelError
-from perdure.providers.model import ModelRequest, ToolSpec
+from perdure.providers.model import ToolSpec
 from perdure.providers.openai.wire import Object
-
-# Tools that run on the worker, only read, or change nothing outside the response.
-_HARMLESS = (
-    *("function", "custom", "namespace", "tool_search", PROGRAM),
-    *("web_search", "file_search", "image_generation", "code_interpreter"),
-)
-
-
-def has_side_effects(request: ModelRequest) -> bool:
-    """Whether the provider may change something in the world while it answers."""
-    hosted = (tool for tool in request.tools if not isinstance(tool, ToolSpec))
-    return any(not str(tool.get("type")).startswith(_HARMLESS) for tool in hosted)
 
 
 def encode(tools: Sequence[ToolSpec | Mapping[str, Any]]) -> list[Object]:

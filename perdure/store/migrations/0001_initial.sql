@@ -31,9 +31,12 @@ CREATE TABLE messages (
     parent TEXT,
     depth BIGINT NOT NULL,
     run TEXT NOT NULL,
+    step BIGINT NOT NULL,
     body BYTEA NOT NULL,
     PRIMARY KEY (conversation, id)
 );
+
+CREATE INDEX messages_by_id ON messages (id);
 
 -- The ids of the inputs that were delivered.
 CREATE TABLE inputs (

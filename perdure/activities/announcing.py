@@ -1,0 +1,13 @@
+"""The activity that tells subscribers what happens while a run waits."""
+
+from perdure.activities.runtime import Runtime
+from perdure.protocol.steps import Announcement, Outcome
+from perdure.protocol.updates import AgentResponseUpdate
+
+
+async def publish_events(runtime: Runtime, news: Announcement) -> Outcome:
+    attempt = await runtime.begin(news, name=f"events-{news.number}")
+    if not attempt.result:
+        updates = [AgentResponseUpdate(event=event) for event in news.events]
+        await attempt.commit(updates=updates, result=Outcome())
+    return Outcome()

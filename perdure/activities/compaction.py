@@ -1,0 +1,95 @@
+"""Summarising older turns, so that a conversation fits the model's context again."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from perdure.activities.turns import new_id
+from perdure.protocol.content import (
+    Content,
+    FunctionCallContent,
+    FunctionResultContent,
+    TextContent,
+)
+from perdure.protocol.messages import Message
+from perdure.protocol.summaries import summary_message
+from perdure.providers.errors import ModelError
+
+CROWDED = 0.8
+"""The part of the context window at which a run compacts without waiting for an overflow."""
+MAX_IN_A_ROW = 3
+RECENT = 0.25
+"""The part of the conversation that is kept as it is."""
+MAX_MESSAGE_LENGTH = 200_000
+MIN_PIECE_LENGTH = 500
+
+INSTRUCTIONS = (
+    "Summarise an agent's conversation, so that the agent can go on from your summary alone. "
+    "Keep the task and its constraints, decisions, findings with their exact names and numbers, "
+    "what has been done, and what remains. If there is an earlier summary, merge it in. "
+    "Be brief, and reply with only the summary."
+)
+
+
+@dataclass(frozen=True)
+class Split:
+    """Of a window, those at `pinned` stay, as do those from `recent` on."""
+
+    pinned: list[int]
+    recent: int
+    older: list[str]
+
+
+def split(window: Sequence[Message], inherited: int, *, drastic: bool) -> Split | None:
+    """None if nothing can be summarised. The run's input never is before the model has seen it."""
+    sizes = [len(message.to_json()) for message in window]
+    said = [i for i, m in enumerate(window) if i < inherited or m.role in ("assistant", "tool")]
+    if not said:
+        return None
+    room, recent, kept = 0 if drastic else sum(sizes) * RECENT, said[-1] + 1, 0
+    for index in reversed(range(said[0] + 1, recent)):
+        if (kept := kept + sizes[index]) > room:
+            break
+        # A model's turn stays whole, with its results and what follows them.
+        if window[index].role == "assistant":
+            recent = index
+    asked = [i for i in range(recent) if window[i].role == "user" and not window[i].is_summary]
+    task = [index for index in asked[:1] if sizes[index] <= room / 2]
+    pinned = sorted([*task, *(i for i in range(recent) if window[i].role == "system")])
+    older = [_render(message) for message in window[:recent] if message.role != "system"]
+    return Split(pinned, recent, older)
+
+
+async def summarise(parts: Split, ask: Callable[[str], Awaitable[str]]) -> Message:
+    """Read piece by piece. The window's size isn't known, so a piece that overflows is halved."""
+    text, summary, start = "\n\n".join(parts.older), "", 0
+    length = len(text)
+    while start < len(text):
+        piece = text[start : start + length]
+        earlier = f"<earlier_summary>\n{summary}\n</earlier_summary>\n" if summary else ""
+        try:
+            summary = await ask(f"{earlier}<conversation>\n{piece}\n</conversation>")
+            start += len(piece)
+        except ModelError as error:
+            if error.kind != "context_overflow" or len(piece) <= MIN_PIECE_LENGTH:
+                raise
+            length = len(piece) // 2
+    return summary_message(new_id(), summary, parts.pinned, parts.recent)
+
+
+def _render(message: Message) -> str:
+    text = "\n".join(filter(None, map(_describe, message.contents)))
+    if len(text) > MAX_MESSAGE_LENGTH:
+        half = MAX_MESSAGE_LENGTH // 2
+        text = f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
+    return f"[{message.role}] {text}"
+
+
+def _describe(content: Content) -> str:
+    match content:
+        case TextContent():
+            return content.text
+        case FunctionCallContent():
+            return f"calls {content.name} {content.arguments_json}"
+        case FunctionResultContent():
+            return content.result
+    return "" if content.type == "text_reasoning" else f"({content.type})"

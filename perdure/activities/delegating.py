@@ -1,0 +1,41 @@
+"""The two ends of work that a tool hands to the workflow."""
+
+from temporalio import activity
+
+from perdure.activities import results
+from perdure.activities.runtime import Runtime, conversation
+from perdure.protocol.content import FunctionCallContent, FunctionResultContent
+from perdure.protocol.delegation import MAX_DELEGATED_BYTES, Delegation, Returned
+from perdure.protocol.requests import Injection
+from perdure.protocol.response import AgentResponse
+from perdure.store.attempts import Attempt
+
+INLINE_TASK_BYTES = 8000
+
+
+async def prepare(
+    runtime: Runtime, attempt: Attempt, call: FunctionCallContent, work: Delegation
+) -> Delegation | FunctionResultContent:
+    if work.kind in ("workflow", "agent"):
+        parent = (activity.info().workflow_id or "")[-200:]
+        work.workflow_id = f"{parent}.{call.name}-{attempt.writer.key[-14:]}"
+    if request := work.request:
+        if len(request.to_json()) > INLINE_TASK_BYTES:
+            task = [Injection(input=request.input)]
+            request.input = await runtime.store.upload(conversation(work.workflow_id), task)
+        request.context = attempt.request.context
+    if (size := len(work.to_json())) > MAX_DELEGATED_BYTES:
+        limit = f"the limit is {MAX_DELEGATED_BYTES:,}"
+        return results.failed(call, f"The arguments take {size:,} bytes; {limit}.")
+    return work
+
+
+async def result_of(
+    runtime: Runtime, call: FunctionCallContent, returned: Returned
+) -> FunctionResultContent:
+    if returned.error:
+        return results.failed(call, returned.error)
+    if returned.run_id:
+        messages = await runtime.store.transcript(conversation(returned.run_id))
+        return results.succeeded(call, AgentResponse(messages=messages).answer)
+    return results.succeeded(call, returned.value)

@@ -1,0 +1,127 @@
+"""Tools whose work Temporal does: activities, workflows, other agents, and waiting."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
+
+from pydantic import BaseModel, Field
+from temporalio import activity, workflow
+
+from perdure.agents.tool import Settings, Tool
+from perdure.protocol.delegation import Delegation
+from perdure.protocol.limits import MAX_SECONDS
+from perdure.protocol.messages import Message
+from perdure.protocol.requests import RunRequest
+from perdure.protocol.values import plain
+
+if TYPE_CHECKING:
+    from perdure.agents.agent import Agent
+
+Parameters = Mapping[str, Any] | type[BaseModel]
+
+
+class Delegate(Tool[..., Any]):
+    """Its function only says what is to be done, so calling it twice does no harm."""
+
+
+class AgentTool(Delegate):
+    def __init__(self, agent: "Agent", **settings: Unpack[Settings]) -> None:
+        async def ask(
+            input: Annotated[
+                str, Field(min_length=1), "The task, with all that it takes to do it."
+            ],
+        ) -> Delegation:
+            request = RunRequest(agent=agent.name, input=[Message("user", input)])
+            return Delegation(kind="agent", name=agent.name, request=request, seconds=seconds)
+
+        description = agent.description or f"Hand a task to the agent {agent.name}."
+        defaults: Settings = {"name": agent.name, "description": description}
+        super().__init__(ask, **(defaults | settings))
+        self.agent, seconds = agent, self.timeout if "timeout" in settings else None
+
+
+def activity_tool(
+    activity_or_name: Callable[..., object] | str,
+    /,
+    *,
+    task_queue: str | None = None,
+    parameters: Parameters | None = None,
+    **settings: Unpack[Settings],
+) -> Tool[..., Any]:
+    """Make a tool of a Temporal activity, which a worker in any language serves.
+
+    Args:
+        activity_or_name: An `@activity.defn` function, whose signature gives the schema, or the
+            name of an activity that takes one JSON object.
+        task_queue: Where it is served. The run's own by default.
+        parameters: With a name, the object's JSON schema or pydantic class. Without this, the
+            activity gets no argument.
+        settings: As for `tool`. A `retry_safe` activity is tried up to five times.
+    """
+    if isinstance(activity_or_name, str):
+        return _delegate("activity", activity_or_name, None, task_queue, parameters, settings)
+    name = activity._Definition.must_from_callable(activity_or_name).name or ""
+    return _delegate("activity", name, activity_or_name, task_queue, parameters, settings)
+
+
+def workflow_tool(
+    workflow_or_name: type | str,
+    /,
+    *,
+    task_queue: str | None = None,
+    parameters: Parameters | None = None,
+    **settings: Unpack[Settings],
+) -> Tool[..., Any]:
+    """As `activity_tool`, for a `@workflow.defn` class or a name. It runs once, as a child."""
+    if isinstance(workflow_or_name, str):
+        return _delegate("workflow", workflow_or_name, None, task_queue, parameters, settings)
+    definition = workflow._Definition.must_from_class(workflow_or_name)
+    run = definition.run_fn.__get__(workflow_or_name)
+    if not run.__doc__:
+        settings.setdefault("description", inspect.getdoc(workflow_or_name))
+    return _delegate("workflow", definition.name or "", run, task_queue, parameters, settings)
+
+
+def _delegate(
+    kind: Literal["activity", "workflow"],
+    name: str,
+    function: Callable[..., object] | None,
+    task_queue: str | None,
+    parameters: Parameters | None,
+    settings: Settings,
+) -> Delegate:
+    async def describe(*positional: object, **keywords: object) -> Delegation:
+        if function:
+            positional = inspect.signature(function).bind(*positional, **keywords).args
+        return Delegation(
+            kind=kind,
+            name=name,
+            arguments=plain(positional) if function or parameters is not None else [],
+            task_queue=task_queue,
+            seconds=tool.timeout,
+            retry_safe=tool.retry_safe,
+        )
+
+    schema: Mapping[str, Any] | None = None
+    if function and parameters is not None:
+        raise TypeError(f"{name} has a signature: pass `parameters` only with a name")
+    if function:
+        functools.update_wrapper(describe, function, updated=())
+        describe.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    elif isinstance(parameters, type):
+        schema = parameters.model_json_schema()
+    else:
+        schema = parameters or {}
+    defaults: Settings = {"name": name}
+    tool = Delegate(describe, parameters=schema, **(defaults | settings))
+    return tool
+
+
+async def _wait(seconds: Annotated[float, Field(ge=0, le=MAX_SECONDS)]) -> Delegation:
+    """Wait for some seconds, be it minutes or weeks. Use this to check on something later."""
+    return Delegation(kind="wait", seconds=seconds)
+
+
+wait: Tool[..., Any] = Delegate(_wait, name="wait")
+"""Lets the model sleep on a Temporal timer, which holds no worker and survives restarts."""

@@ -1,0 +1,120 @@
+"""Seeing a message's tool calls through: approval, the tool, and work that it delegates."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+
+from temporalio import workflow
+
+from perdure.protocol import names
+from perdure.protocol.controls import Decision
+from perdure.protocol.delegation import Delegation, Returned
+from perdure.protocol.steps import ToolOutcome, ToolStep
+from perdure.workflows.delegation import delegate
+from perdure.workflows.open_calls import OpenCall
+from perdure.workflows.state import RunState
+from perdure.workflows.steps import Steps
+from perdure.workflows.waiting import until
+
+MAX_PARALLEL_TOOLS = 64
+
+
+class Calls:
+    """Runs the open calls side by side, for the length of an `async with`.
+
+    A call that only waits has all that it needs in the state, so it can be stopped for a rollover.
+    """
+
+    def __init__(self, state: RunState, steps: Steps) -> None:
+        self._state, self._steps = state, steps
+        self._slots = asyncio.Semaphore(MAX_PARALLEL_TOOLS)
+        self._tasks: list[asyncio.Task[None]] = []
+        self._working = 0
+        self._stopping = asyncio.Event()
+        self._error: Exception | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return not self._state.calls or self._error is not None
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._working
+
+    async def __aenter__(self) -> "Calls":
+        self._tasks = [asyncio.create_task(self._run(call)) for call in self._state.calls]
+        return self
+
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        # The SDK turns a task's cancellation into a failure of what it awaits, hence the event.
+        self._stopping.set()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        if self._error and not kind:
+            raise self._error
+
+    async def _run(self, call: OpenCall) -> None:
+        try:
+            await self._await_decision(call)
+            if not call.wake_at:
+                await self._start(call)
+            if call.wake_at and not self._stopping.is_set():
+                await self._sleep(call)
+        except Exception as error:
+            self._error = error
+
+    async def _await_decision(self, call: OpenCall) -> None:
+        if call.approval:
+            reason = f"approval of {call.summary}"
+            await until(lambda: call.decision, call.approval.expires_at, reason)
+            call.decision = call.decision or Decision(
+                call_id=call.approval.call_id, approved=False, reason="nobody approved it in time"
+            )
+
+    async def _start(self, call: OpenCall) -> None:
+        async with self._work():
+            match await self._step(call):
+                case Delegation(kind="wait", seconds=seconds):
+                    call.wake_at = workflow.now() + timedelta(seconds=seconds or 0)
+                case Delegation() as delegation if not self._stopping.is_set():
+                    await self._steps.make_room(len(delegation.to_json()))
+                    returned = await delegate(self._state, call, delegation, self._stopping)
+                    await self._step(call, returned)
+
+    async def _sleep(self, call: OpenCall) -> None:
+        def is_interrupted() -> bool:
+            return self._state.inbox.interrupts > 0
+
+        await until(is_interrupted, call.wake_at, call.summary)
+        news = "A message ended the wait early." if is_interrupted() else "The wait is over."
+        async with self._work():
+            now = f"It is now {workflow.now():%Y-%m-%d %H:%M:%S} UTC."
+            await self._step(call, Returned(value=f"{news} {now}"))
+
+    async def _step(self, call: OpenCall, returned: Returned | None = None) -> Delegation | None:
+        if self._stopping.is_set():
+            raise asyncio.CancelledError
+        step = ToolStep(
+            **self._state.position(),
+            index=call.index,
+            call=call.summary,
+            decision=call.decision,
+            returned=returned,
+        )
+        summary = f"result of {call.summary}" if returned else call.summary
+        outcome = await self._steps.run(names.CALL_TOOL, step, ToolOutcome, summary)
+        if not outcome.delegation:
+            self._state.calls = [other for other in self._state.calls if other is not call]
+        return outcome.delegation
+
+    @asynccontextmanager
+    async def _work(self) -> AsyncIterator[None]:
+        async with self._slots:
+            await until(lambda: not self._state.parked, None, "")
+            self._working += 1
+            try:
+                yield
+            finally:
+                self._working -= 1

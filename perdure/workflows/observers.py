@@ -1,0 +1,126 @@
+"""Telling those who watch a run: the Temporal UI, list queries, a webhook, a calling run."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import SearchAttributeKey
+from temporalio.exceptions import FailureError
+
+from perdure.protocol import names
+from perdure.protocol.approvals import fit
+from perdure.protocol.delegation import Report
+from perdure.protocol.notifications import Notification
+from perdure.protocol.payloads import pack
+from perdure.protocol.status import RunStatus
+from perdure.workflows.budget import total_spent
+from perdure.workflows.state import RunState
+from perdure.workflows.status import Phase, details_of, status_of
+
+REPORT_ARGUMENT_BYTES = 32_000
+REPORT_GROWTH = 1.2
+"""Progress is reported ever more rarely, because a caller can't roll over while it waits."""
+
+_AGENT = SearchAttributeKey.for_keyword(names.AGENT_ATTRIBUTE)
+_STATE = SearchAttributeKey.for_keyword(names.STATE_ATTRIBUTE)
+_HELD = ("waiting", "paused", "sleeping")
+
+
+class Observers:
+    """Nothing here can hold a run up for longer than Temporal takes to record a command."""
+
+    def __init__(self, state: RunState, phase: Callable[[], Phase]) -> None:
+        self._state, self._phase = state, phase
+        self._seen: object = None
+        self._indexed: str | None = None
+        self._watched = False
+        self._reported: tuple[object, int] = (None, 0)
+        self._flushed: object = None
+        self._sending: list[asyncio.Task[None]] = []
+
+    async def follow(self) -> None:
+        while True:
+            await workflow.wait_condition(lambda: self._fingerprint() != self._seen)
+            self.update()
+
+    def update(self, *, final: bool = False) -> None:
+        state, self._seen = self._state, self._fingerprint()
+        status = status_of(state, self._phase())
+        workflow.set_current_details(details_of(status))
+        if state.policy.searchable and status.state != self._indexed:
+            values = [_AGENT.value_set(state.agent), _STATE.value_set(status.state)]
+            workflow.upsert_search_attributes(values)
+            self._indexed = status.state
+        if state.orders:
+            self._report(status, final)
+        elif state.policy.notifies:
+            self._notify(status)
+
+    @property
+    def is_flushed(self) -> bool:
+        """Whether the execution may close, as far as observers go."""
+        state = self._state
+        is_current = not (state.orders or state.policy.notifies) or self._flushed == state.turn
+        return is_current and all(task.done() for task in self._sending)
+
+    async def flush(self) -> None:
+        if not self.is_flushed:
+            self.update(final=True)
+            await workflow.wait_condition(lambda: all(task.done() for task in self._sending))
+            self._flushed = self._state.turn
+
+    def _fingerprint(self) -> object:
+        state = self._state
+        return self._phase(), state.step, state.store, state.published, len(state.events)
+
+    def _report(self, status: RunStatus, final: bool) -> None:
+        state, info, spent = self._state, workflow.info(), total_spent(self._state)
+        waits = [approval.call_id for approval in status.pending_approvals]
+        held = (status.waiting_for, waits, state.switches) if status.state in _HELD else None
+        last_held, last_steps = self._reported
+        is_due = final or held != last_held or spent.steps > last_steps * REPORT_GROWTH
+        if not (info.parent and is_due):
+            return
+        self._reported, state.reports = (held, spent.steps), state.reports + 1
+        approvals = fit(status.pending_approvals, REPORT_ARGUMENT_BYTES)
+        brief = status.model_copy(update={"pending_approvals": approvals, "notices": []})
+        report = Report(id=info.workflow_id, number=state.reports, status=brief, spent=spent)
+        parent = workflow.get_external_workflow_handle(info.parent.workflow_id)
+        self._send(parent.signal(names.REPORT_SIGNAL, pack(report)))
+
+    def _notify(self, status: RunStatus) -> None:
+        state = self._state
+        if not self._watched:
+            self._watched = True
+            self._start("run.ended", None, workflow.ParentClosePolicy.REQUEST_CANCEL)
+        waits = [f"{state.turn}/{approval.call_id}" for approval in status.pending_approvals]
+        pauses = [f"{state.switches}/paused"] if status.state == "paused" else []
+        for kind, reasons in (("run.waiting", waits), ("run.paused", pauses)):
+            if set(reasons) - set(state.notified):
+                self._start(kind, status, workflow.ParentClosePolicy.ABANDON)
+        state.notified = waits + pauses
+
+    def _start(self, kind: Any, status: RunStatus | None, then: workflow.ParentClosePolicy) -> None:
+        info, agent = workflow.info(), self._state.agent
+        notification = Notification(
+            type=kind, id=info.workflow_id, execution=info.run_id, agent=agent, status=status
+        )
+        start = workflow.start_child_workflow(
+            names.NOTIFICATION_WORKFLOW,
+            pack(notification),
+            id=f"perdure-notification-{workflow.uuid4()}",
+            parent_close_policy=then,
+            cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+            static_summary=f"webhook: {kind}",
+        )
+        self._send(start)
+
+    def _send(self, sending: Awaitable[object]) -> None:
+        async def send() -> None:
+            with suppress(FailureError):  # A calling run may have ended.
+                await sending
+
+        self._sending = [task for task in self._sending if not task.done()]
+        self._sending.append(asyncio.create_task(send()))

@@ -1,0 +1,95 @@
+"""The tool calls that have no result yet, and the decisions on them."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from pydantic import Field
+
+from perdure.protocol.approvals import PendingApproval
+from perdure.protocol.controls import Decision
+from perdure.protocol.delegation import Report
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.steps import PlannedCall
+from perdure.protocol.values import Wire, preview
+
+MAX_HELD_DECISION_BYTES = 500_000
+
+
+class SubAgent(Wire):
+    """A call that runs as the run `id`. `decisions` are on their way to it."""
+
+    id: str
+    report: Report | None = None
+    decided: list[str] = Field(default_factory=list)
+    decisions: list[Decision] = Field(default_factory=list)
+
+
+class OpenCall(PlannedCall):
+    decision: Decision | None = None
+    wake_at: datetime | None = None
+    delegated_to: str | None = None
+    sub_agent: SubAgent | None = None
+
+    @classmethod
+    def of(cls, plan: PlannedCall, now: datetime) -> "OpenCall":
+        call = cls(**dict(plan))
+        if call.approval and call.expires_in:
+            call.approval.expires_at = now + timedelta(seconds=call.expires_in)
+        return call
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.approval is not None and self.decision is None
+
+    @property
+    def pending(self) -> list[PendingApproval]:
+        """Its own approval, or those of its sub-agent, with a prefix to keep ids apart."""
+        if self.approval and self.is_undecided:
+            return [self.approval]
+        if not (self.sub_agent and (report := self.sub_agent.report)):
+            return []
+        return [
+            approval.model_copy(update={"call_id": self._prefix + approval.call_id})
+            for approval in report.status.pending_approvals
+            if approval.call_id not in self.sub_agent.decided
+        ]
+
+    def take(self, decision: Decision) -> None:
+        if self.is_undecided or not self.sub_agent:
+            self.decision = decision
+            return
+        call_id = decision.call_id.removeprefix(self._prefix)
+        self.sub_agent.decided.append(call_id)
+        self.sub_agent.decisions.append(decision.model_copy(update={"call_id": call_id}))
+
+    @property
+    def _prefix(self) -> str:
+        return f"{self.index}."
+
+
+def pending_approvals(calls: Sequence[OpenCall]) -> list[PendingApproval]:
+    return [approval for call in calls for approval in call.pending]
+
+
+def awaiting(calls: Sequence[OpenCall], call_id: str) -> OpenCall | None:
+    return next((c for c in calls if any(a.call_id == call_id for a in c.pending)), None)
+
+
+def check_decision(calls: Sequence[OpenCall], decision: Decision) -> OpenCall:
+    """The call that `decision` is for, if it can take it."""
+    if (call := awaiting(calls, decision.call_id)) is None:
+        waiting = ", ".join(approval.call_id for approval in pending_approvals(calls)) or "none"
+        raise PerdureError(
+            "invalid_input",
+            f"the call {preview(decision.call_id)!r} doesn't wait for a decision; "
+            f"those that do: {preview(waiting, 1000)}",
+        )
+    if decision.arguments is not None:
+        if call.hosted:
+            raise PerdureError(
+                "invalid_input", "the arguments of a provider's call can't be edited"
+            )
+        held = sum(len(other.decision.to_json()) for other in calls if other.decision)
+        if held > MAX_HELD_DECISION_BYTES:
+            raise PerdureError("too_large", "too many edited calls have yet to finish; try later")
+    return call

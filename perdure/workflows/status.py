@@ -1,0 +1,99 @@
+"""A run's state as callers and operators see it."""
+
+from dataclasses import dataclass
+
+from perdure.protocol.approvals import fit
+from perdure.protocol.errors import Failure
+from perdure.protocol.status import RunStatus, SubAgentStatus
+from perdure.protocol.values import code_span, shorten
+from perdure.workflows.budget import total_spent
+from perdure.workflows.open_calls import OpenCall, pending_approvals
+from perdure.workflows.state import RunState
+
+MAX_APPROVALS = 500
+MAX_DETAIL_LINES = 10
+
+
+@dataclass(frozen=True)
+class Phase:
+    """`reason` is what the run waits for."""
+
+    name: str
+    reason: str | None = None
+    error: Failure | None = None
+
+
+def phase_of(state: RunState, obstacle: str | None) -> Phase:
+    if obstacle:
+        return Phase("retrying", obstacle)
+    if state.parked:
+        failure = state.parked.failure
+        cause = f"{failure.kind}: {shorten(failure.message, 200)}" if failure else "a pause"
+        return Phase("paused", f"resume, after {cause}", failure)
+    if state.retry:
+        return Phase("retrying", state.retry.reason)
+    phases = [_phase_of_call(call) for call in state.calls]
+    for name in ("waiting", "paused", "retrying", "running", "sleeping"):
+        if found := [phase for phase in phases if phase.name == name]:
+            more = f" and {len(found) - 1} more" if len(found) > 1 else ""
+            return Phase(name, f"{found[0].reason}{more}", found[0].error)
+    return Phase("running")
+
+
+def _phase_of_call(call: OpenCall) -> Phase:
+    if call.is_undecided:
+        return Phase("waiting", f"approval of {call.summary}")
+    if call.wake_at:
+        return Phase("sleeping", f"{call.summary}, until {call.wake_at:%Y-%m-%d %H:%M:%S} UTC")
+    if call.sub_agent and call.sub_agent.report:
+        status = call.sub_agent.report.status
+        is_held = call.pending or status.state in ("paused", "retrying", "sleeping")
+        if is_held:
+            name = "waiting" if call.pending else status.state
+            return Phase(name, shorten(f"{status.agent}: {status.waiting_for}", 400), status.error)
+    place = f", as {call.delegated_to}" if call.delegated_to else ""
+    return Phase("running", f"{call.summary}{place}")
+
+
+def status_of(state: RunState, phase: Phase) -> RunStatus:
+    spent, agents = total_spent(state), (call.sub_agent for call in state.calls)
+    reports = [agent.report for agent in agents if agent and agent.report]
+    return RunStatus(
+        state=phase.name,
+        agent=state.agent or None,
+        step=state.step,
+        usage=spent.usage,
+        cost=round(spent.cost, 8) or None,
+        waiting_for=phase.reason,
+        pending_approvals=fit(pending_approvals(state.calls)[:MAX_APPROVALS]),
+        queued=state.inbox.waiting,
+        sub_agents=[
+            SubAgentStatus(id=r.id, agent=r.status.agent, state=r.status.state, step=r.status.step)
+            for r in reports
+        ],
+        notices=state.notices,
+        error=phase.error,
+    )
+
+
+def details_of(status: RunStatus) -> str:
+    """Markdown for the Temporal UI. All that users and models wrote is in code spans."""
+    usage, cost = status.usage, f", ${status.cost:.4f}" if status.cost else ""
+    lines = [
+        f"**{status.state.capitalize()}**: {code_span(status.agent or '')} at step {status.step}",
+        f"Used {usage.input_token_count:,} tokens in, {usage.output_token_count:,} out{cost}",
+    ]
+    if status.waiting_for:
+        lines.append(f"Waits for {code_span(status.waiting_for, 400)}")
+    elif status.error:
+        lines.append(f"Error: {code_span(f'{status.error.kind}: {status.error.message}', 400)}")
+    lines += [
+        f"Approve or deny {code_span(approval.name)}, call id {code_span(approval.call_id)}"
+        for approval in status.pending_approvals[:MAX_DETAIL_LINES]
+    ]
+    lines += [
+        f"Sub-agent {code_span(agent.id)}: {agent.state} at step {agent.step}"
+        for agent in status.sub_agents[:MAX_DETAIL_LINES]
+    ]
+    lines += [f"Notice: {code_span(notice, 400)}" for notice in status.notices[-1:]]
+    return "\n\n".join(lines)

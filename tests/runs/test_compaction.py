@@ -1,0 +1,80 @@
+import itertools
+import json
+
+import pytest
+
+from perdure import RunError, tool
+from perdure.testing import Fault, Reply, ToolCall
+from support import agent, assert_folds_to, collect, events
+
+WINDOW = 20_000
+OVERFLOW = Fault(400, "context_length_exceeded")
+
+
+@tool
+async def page(number: int, size: int = 300) -> str:
+    return f"{number:04} " * (size // 5)
+
+
+class SmallModel:
+    """Refuses a request of more than WINDOW characters."""
+
+    def __init__(self, rig, steps, size=300):
+        self.rig, self.steps, self.size = rig, steps, size
+        self.numbers, self.overflows, self.summarised = itertools.count(), 0, ""
+
+    def __call__(self, request):
+        self.rig.provider.requests[:-1] = []
+        if len(json.dumps(request.body)) > WINDOW:
+            self.overflows += 1
+            return OVERFLOW
+        if not request.tools:
+            self.summarised += request.user_texts[0]
+            return "I have read some pages."
+        if (number := next(self.numbers)) == self.steps:
+            return "Done."
+        return Reply(
+            calls=[ToolCall("page", {"number": number, "size": self.size})], reasoning="Hm"
+        )
+
+
+@pytest.mark.timeout(900)
+async def test_2000_steps_fit_a_small_context_window(rig):
+    model = SmallModel(rig, 2000)
+    run = await (await rig.serve(model, agent(page))).start("Read it all")
+    assert (await run.result()).answer == "Done."
+    assert model.overflows > 20
+    task, summary = rig.provider.requests[-1].user_texts
+    assert task == "Read it all" and summary.endswith("I have read some pages.")
+    results = [m.contents[0].result[:4] for m in await run.transcript() if m.role == "tool"]
+    assert results == [f"{number:04}" for number in range(2000)]
+
+
+async def test_a_known_window_is_never_overflowed(rig):
+    model = SmallModel(rig, 40, size=1000)
+    run = await (await rig.serve(model, agent(page, context_window=2500))).start("Read it all")
+    updates, response = await collect(run.stream()), await run.result()
+    assert events(updates, "compaction") and not model.overflows
+    seen = model.summarised + str(rig.provider.requests[-1].tool_results)
+    assert all(f"{number:04} " in seen for number in range(40))
+    assert_folds_to(updates, response)
+
+
+async def test_a_result_larger_than_the_window_is_summarised_in_pieces(rig):
+    model = SmallModel(rig, 1, size=100_000)
+    assert (await (await rig.serve(model, agent(page))).run("Read it")).answer == "Done."
+    assert model.summarised.count("0000") > 19_900
+
+
+async def test_input_larger_than_the_window_fails_its_run_and_not_the_session(rig):
+    handle = await rig.serve(SmallModel(rig, 0), agent(page))
+    with pytest.raises(RunError, match="context_overflow"):
+        await handle.run("word " * WINDOW, session=rig.task_queue)
+    assert (await handle.run("Sorry", session=rig.task_queue)).answer == "Done."
+    assert rig.provider.requests[-1].user_texts[-1] == "Sorry"
+
+
+async def test_compaction_can_be_switched_off(rig):
+    handle = await rig.serve(SmallModel(rig, 1, 30_000), agent(page, compaction=False))
+    with pytest.raises(RunError, match="context_overflow"):
+        await handle.run("Read it")
