@@ -17,6 +17,7 @@ from perdure.protocol.response import AgentResponse
 from perdure.protocol.status import RunStatus
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Usage
+from perdure.workflows.embedding import run_agent
 
 __all__ = [
     "Agent",
@@ -38,6 +39,7 @@ __all__ = [
     "connect",
     "get_namespaced_value",
     "retry",
+    "run_agent",
     "tool",
     "with_namespaced_value",
 ]

@@ -1,9 +1,9 @@
 """Starting runs of one agent."""
 
 import uuid
-from collections.abc import AsyncGenerator, Coroutine, Mapping, Sequence
+from collections.abc import AsyncGenerator, Coroutine
 from contextlib import aclosing
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Any, Literal, Unpack, overload
 
 from temporalio.common import WorkflowIDConflictPolicy
 
@@ -12,28 +12,12 @@ from perdure.client.failures import translated
 from perdure.client.run import Run, address_of
 from perdure.client.stream import ResponseStream
 from perdure.protocol import names
-from perdure.protocol.errors import PerdureError
-from perdure.protocol.output import output_class
 from perdure.protocol.payloads import pack
-from perdure.protocol.requests import Injection, Input, RunRequest, parse
+from perdure.protocol.requests import Injection, Input
 from perdure.protocol.response import AgentResponse
+from perdure.protocol.settings import RunSettings, request_of
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import code_span
-
-
-class RunSettings(TypedDict, total=False):
-    id: str | None
-    """The workflow id. A new one by default."""
-    session: str | None
-    """Continue the conversation of this name, which is then the workflow id too."""
-    instructions: str | None
-    tools: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
-    options: Mapping[str, Any] | None
-    context: Mapping[str, Any] | None
-    """For tools to read. The model doesn't see it."""
-    limits: Mapping[str, Any] | None
-    fork_from: str | Mapping[str, Any] | None
-    """A response's `head`, or `{"id": run id, "step": number}`, to go on from."""
 
 
 class AgentHandle:
@@ -63,7 +47,7 @@ class AgentHandle:
         started: list[tuple[Run, str]] = []
 
         async def start() -> tuple[Run, str]:
-            started.extend([] if started else [await self._start(input, dict(settings))])
+            started.extend([] if started else [await self._start(input, settings)])
             return started[0]
 
         async def result() -> AgentResponse:
@@ -81,19 +65,13 @@ class AgentHandle:
 
     async def start(self, input: Input = None, **settings: Unpack[RunSettings]) -> Run:
         """Start a run, or join the one that `session` has going, and return at once."""
-        run, _ = await self._start(input, dict(settings))
+        run, _ = await self._start(input, settings)
         return run
 
-    async def _start(self, input: Input, settings: dict[str, Any]) -> tuple[Run, str]:
+    async def _start(self, input: Input, settings: RunSettings) -> tuple[Run, str]:
         """Return the run, and the id under which it delivers `input`."""
-        session = settings.pop("session", None)
-        run_id = _workflow_id(self.name, settings.pop("id", None), session)
-        fields = {**settings, "agent": self.name, "input": input, "session": bool(session)}
-        options = settings.get("options")
-        response_format = options.get("response_format") if isinstance(options, Mapping) else None
-        if options and (model := output_class(response_format)):
-            fields["options"] = {**options, "response_format": model.model_json_schema()}
-        request = parse(RunRequest, fields)
+        run_id, request = request_of(self.name, input, settings)
+        run_id, session = run_id or f"{self.name}-{uuid.uuid4().hex[:12]}", request.session
         await self._connection.lighten(run_id, request)
         # Temporal drops the start argument of a caller who joins, so a session's turn is a signal.
         turn = Injection(input=request.input, id=str(uuid.uuid4()))
@@ -121,15 +99,6 @@ class AgentHandle:
             run_id,
             address,
             joined=not started.started,
-            response_format=response_format,
+            options=settings.get("options"),
         )
         return run, (turn.id if signal else None) or address.run
-
-
-def _workflow_id(agent: str, id: object, session: object) -> str:
-    for name, value in (("id", id), ("session", session)):
-        if value is not None and not (isinstance(value, str) and value and value.isprintable()):
-            raise PerdureError("invalid_input", f"{name} must be printable text, not {value!r}")
-    if id and session and id != session:
-        raise PerdureError("invalid_input", "a session's name is its id: pass only `session`")
-    return str(session or id or f"{agent}-{uuid.uuid4().hex[:12]}")

@@ -6,8 +6,7 @@ from contextlib import aclosing
 from datetime import timedelta
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import to_json
+from pydantic import BaseModel
 from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.common import RawValue
@@ -19,13 +18,13 @@ from perdure.client.stream import ResponseStream
 from perdure.client.subscription import subscribe
 from perdure.protocol import names
 from perdure.protocol.controls import Decision, Pause, Resume
-from perdure.protocol.errors import Failure, PerdureError, RunError, explain
+from perdure.protocol.errors import Failure, PerdureError, RunError
 from perdure.protocol.fold import Fold
 from perdure.protocol.messages import Message
-from perdure.protocol.output import output_class
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.requests import Injection, Input, Mode, Receipt, parse
 from perdure.protocol.response import AgentResponse
+from perdure.protocol.settings import typed_value
 from perdure.protocol.status import RunStatus
 from perdure.protocol.updates import AgentResponseUpdate
 
@@ -48,13 +47,13 @@ class Run:
         address: RunAddress | None = None,
         *,
         joined: bool = False,
-        response_format: object = None,
+        options: Mapping[str, Any] | None = None,
     ) -> None:
         self.id = id
         self.joined = joined
         self._connection = connection
         self._address = address
-        self._response_format = response_format
+        self._options = options
 
     def __repr__(self) -> str:
         return f"Run({self.id!r})"
@@ -64,15 +63,8 @@ class Run:
 
         Its `value` is an instance of `response_format`, or of the class that `start` was given.
         """
-        response = await self._response()
-        model = output_class(response_format or self._response_format)
-        if model and response.value is not None:
-            try:
-                response.value = model.model_validate_json(to_json(response.value))
-            except ValidationError as error:
-                problem = f"the answer is not a valid {model.__name__}: {explain(error)}"
-                raise RunError("invalid_output", problem) from None
-        return response
+        options = {"response_format": response_format} if response_format else self._options
+        return typed_value(await self._response(), options)
 
     async def _response(self) -> AgentResponse:
         with self._connection.ending(await self._locate()) as ending:

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
 from datetime import timedelta
 
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkerConfig
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from perdure.activities.announcing import publish_events
 from perdure.activities.closing import close_run
@@ -57,6 +59,10 @@ class PerdurePlugin(SimplePlugin):
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         throttle = config.get("max_heartbeat_throttle_interval") or HEARTBEAT_THROTTLE
         config["max_heartbeat_throttle_interval"] = min(throttle, HEARTBEAT_THROTTLE)
+        # For users' workflows that call `run_agent`.
+        if isinstance(runner := config.get("workflow_runner"), SandboxedWorkflowRunner):
+            restrictions = runner.restrictions.with_passthrough_modules("perdure")
+            config["workflow_runner"] = replace(runner, restrictions=restrictions)
         return super().configure_worker(config)
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
