@@ -24,6 +24,7 @@ from perdure.protocol.pages import PageRequest
 from perdure.protocol.steps import Announcement, Batch, ClosingTurn, ModelTurn, ToolStep
 from perdure.store.locations import store_url
 from perdure.store.store import Store
+from perdure.worker.search_attributes import indexing
 from perdure.workflows.reader import AgentRunReader
 from perdure.workflows.run import AgentRun
 
@@ -72,7 +73,7 @@ class PerdurePlugin(SimplePlugin):
                 self._runtime.store = await Store.open(self._store_url, codec)
             self._workers += 1
         try:
-            async with self._readers(worker):
+            async with indexing(worker.client, self._runtime), self._readers(worker):
                 await next(worker)
         finally:
             self._workers -= 1

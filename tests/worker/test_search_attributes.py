@@ -1,0 +1,94 @@
+import uuid
+
+import pytest
+from google.protobuf.duration_pb2 import Duration
+from structlog.testing import capture_logs
+from temporalio.api.enums.v1 import EventType, IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure import tool
+from perdure.testing import Reply, ToolCall
+from perdure.worker.dev_server import DevServer
+from support import agent, eventually, waiting
+
+
+@pytest.fixture
+async def temporal(temporal):
+    """A namespace that no worker has seen."""
+    name = f"namespace-{uuid.uuid4()}"
+    request = RegisterNamespaceRequest(
+        namespace=name, workflow_execution_retention_period=Duration(seconds=86400)
+    )
+    await temporal.client.workflow_service.register_namespace(request)
+    return DevServer(await Client.connect(temporal.address, namespace=name), temporal.address, None)
+
+
+@pytest.fixture
+def administer(rig, monkeypatch):
+    """Refuses the worker as Temporal Cloud does, and returns what its administrator can do."""
+    add = rig.temporal.operator_service.add_search_attributes
+
+    async def refuse(*arguments, **options):
+        raise RPCError("Request unauthorized.", RPCStatusCode.PERMISSION_DENIED, b"")
+
+    monkeypatch.setattr(rig.temporal.operator_service, "add_search_attributes", refuse)
+    keyword = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
+    request = AddSearchAttributesRequest(
+        namespace=rig.temporal.namespace,
+        search_attributes={"PerdureAgent": keyword, "PerdureState": keyword},
+    )
+    return lambda: add(request)
+
+
+@tool(approval=True)
+def refund() -> str:
+    """Refund."""
+    return "done"
+
+
+async def listed(rig, query):
+    return [found.id async for found in rig.temporal.list_workflows(query)]
+
+
+async def is_indexed(run, rig):
+    await run.result()
+    described = await rig.temporal.get_workflow_handle(run.id).describe()
+    return "PerdureState" in described.search_attributes
+
+
+async def test_the_first_run_is_in_the_approval_inbox(rig):
+    support = await rig.serve([Reply(tool_calls=[ToolCall("refund")]), "Done."], agent(refund))
+    run = await support.start("Go")
+    status = await waiting(run)
+
+    inbox = "PerdureAgent = 'agent' AND PerdureState = 'waiting'"
+    assert await eventually(lambda: listed(rig, inbox)) == [run.id]
+    await run.approve(status.pending_approvals[0].call_id)
+    assert await eventually(lambda: listed(rig, "PerdureState = 'completed'")) == [run.id]
+    [history] = await rig.histories(run.id)
+    assert EventType.EVENT_TYPE_WORKFLOW_TASK_FAILED not in {e.event_type for e in history.events}
+
+
+async def test_a_refused_worker_serves_and_indexes_once_an_administrator_acts(rig, administer):
+    async def next_is_indexed():
+        return await is_indexed(await support.start("Go"), rig)
+
+    with capture_logs() as logs:
+        support = await rig.serve(lambda request: "Hi.")
+        assert not await next_is_indexed()
+        await administer()
+        await eventually(next_is_indexed)
+
+    assert [line["reason"] for line in logs if "reason" in line] == ["Request unauthorized."]
+
+
+async def test_attributes_that_an_administrator_added_are_used(rig, administer):
+    await administer()
+    with capture_logs() as logs:
+        support = await rig.serve(["Hi."])
+        assert await is_indexed(await support.start("Go"), rig)
+
+    assert not [line for line in logs if "reason" in line]
