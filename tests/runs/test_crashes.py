@@ -4,7 +4,8 @@ import asyncio
 import signal
 
 from perdure.testing import Reply, ToolCall
-from support import assert_folds_to, collect, events, eventually, kill, read_until
+from servers import RestartableTemporal
+from support import Rig, assert_folds_to, collect, events, eventually, kill, read_until, waiting
 
 TOOLS = """
     import asyncio, pathlib
@@ -29,6 +30,16 @@ TOOLS = """
         return await note("safe", context, hang=True)
 
     agent = Agent("agent", model="openai:scripted", tools=[quick, unsafe, safe])
+"""
+
+REFUND = """
+    @tool(approval=True)
+    def refund(order: int) -> str:
+        with open("calls.txt", "a") as file:
+            print(order, file=file)
+        return "refunded"
+
+    agent = Agent("agent", model="openai:scripted", tools=[refund])
 """
 
 
@@ -94,3 +105,33 @@ async def test_a_worker_that_was_presumed_dead_cannot_write(rig):
     assert second.returncode is None
     assert (await run.result()).text == "Fresh words"
     assert_folds_to(updates, await run.result())
+
+
+async def test_an_approval_survives_killing_the_worker_and_temporal(store_url, tmp_path):
+    async with (
+        RestartableTemporal(tmp_path) as server,
+        Rig(server, "queue", store_url, tmp_path) as rig,
+    ):
+        calls = [ToolCall("refund", {"order": order}, id=f"c{order}") for order in (1, 2)]
+        rig.provider.script = [Reply(calls=calls), "Done."]
+        worker = await rig.spawn(REFUND)
+        run = await rig.client.agent("agent").start("Refund both")
+        live = asyncio.create_task(collect(run.stream()))
+        _, undecided = (await waiting(run)).pending_approvals
+
+        # One call goes into the crash with a decision that no worker has seen, and one with none.
+        await kill(worker)
+        decision = {"call_id": "c1", "approved": True}
+        await rig.temporal.get_workflow_handle(run.id).signal("approve", decision)
+        await server.kill()
+        assert not (tmp_path / "calls.txt").exists()
+        await server.start()
+        await rig.spawn(REFUND)
+
+        await read_until(run.stream(), lambda update: "refunded" in str(update.contents))
+        assert (await waiting(run)).pending_approvals == [undecided]
+        await run.approve("c2")
+        response = await run.result()
+        assert (tmp_path / "calls.txt").read_text().split() == ["1", "2"]
+        assert (response.answer, len(rig.provider.requests)) == ("Done.", 2)
+        assert_folds_to(await live, response)
