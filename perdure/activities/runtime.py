@@ -5,6 +5,7 @@ from typing import Any
 
 from temporalio import activity
 
+from perdure.activities.telemetry import Hook, Telemetry
 from perdure.agents.agent import Agent
 from perdure.agents.delegates import AgentTool
 from perdure.agents.prices import context_window
@@ -26,8 +27,10 @@ class Runtime:
     store: Store
     """Set while the worker runs."""
 
-    def __init__(self, agents: Iterable[Agent], retry: Mapping[str, Any]) -> None:
-        self.retry = retry
+    def __init__(
+        self, agents: Iterable[Agent], retry: Mapping[str, Any], hooks: Sequence[Hook] = ()
+    ) -> None:
+        self.retry, self.telemetry = retry, Telemetry(hooks)
         self.notifies = False
         self.searchable = False
         """Whether Temporal knows our search attributes. Otherwise setting them would hang a run."""
@@ -42,7 +45,8 @@ class Runtime:
             raise ValueError(f"two agents are named {agent.name!r}")
         # Loading an SDK or the prices blocks for a second, which must not delay a heartbeat.
         for model in agent.models:
-            context_window(resolve_model(model).name)
+            context_window(name := resolve_model(model).name)
+            self.telemetry.serving(name)
         for tool in agent.offered.values():
             if isinstance(tool, AgentTool):
                 self._serve(tool.agent)
@@ -83,6 +87,7 @@ class Runtime:
             step.run,
             info.workflow_run_id or "",
             info.scheduled_time.timestamp(),
+            info.started_time.timestamp(),
             step.turn,
             step.step,
             step.head,

@@ -18,13 +18,15 @@ class Writer:
 
     A turn extends the transcript, and supersedes all that came before it. Any other step has a
     `name`, and may write until the turn `turn` begins. `head` is what the workflow knows. The
-    store's own head can be further on, and counts unless the workflow was reset.
+    store's own head can be further on, and counts unless the workflow was reset. The times are by
+    Temporal's clock.
     """
 
     conversation: str
     run: str
     execution: str
     scheduled_at: float
+    started_at: float
     turn: int
     step: int
     head: str | None = None
@@ -83,18 +85,25 @@ def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
         conversation.token += 1
     conversation.save(tx)
     # After a reset the same step comes from another execution, and starts afresh.
-    [(attempts, result, result_offset)] = tx.execute(
+    # A frozen worker wakes up with attempts that Temporal has long since given to others.
+    claimed = tx.execute(
         """
-        INSERT INTO steps (conversation, name, execution, attempts) VALUES (?, ?, ?, 1)
+        INSERT INTO steps (conversation, name, execution, started_at, attempts)
+        VALUES (?, ?, ?, ?, 1)
         ON CONFLICT (conversation, name) DO UPDATE SET
             attempts = CASE WHEN steps.execution = excluded.execution
                 THEN steps.attempts + 1 ELSE 1 END,
             result = CASE WHEN steps.execution = excluded.execution THEN steps.result END,
-            execution = excluded.execution
+            execution = excluded.execution,
+            started_at = excluded.started_at
+        WHERE steps.started_at <= excluded.started_at
         RETURNING attempts, result, result_offset
         """,
-        *(conversation.id, writer.key, writer.execution),
+        *(conversation.id, writer.key, writer.execution, writer.started_at),
     )
+    if not claimed:
+        raise Fenced
+    [(attempts, result, result_offset)] = claimed
     [(request, first_offset)] = tx.execute(
         "SELECT request, first_offset FROM runs WHERE conversation = ? AND run = ?",
         *(conversation.id, writer.run),

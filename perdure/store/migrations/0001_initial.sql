@@ -52,6 +52,7 @@ CREATE TABLE steps (
     conversation TEXT NOT NULL,
     name TEXT NOT NULL,
     execution TEXT NOT NULL,
+    started_at DOUBLE PRECISION NOT NULL,
     attempts BIGINT NOT NULL,
     result BYTEA,
     result_offset BIGINT,
