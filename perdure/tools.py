@@ -1,5 +1,6 @@
 """Tools whose work is done somewhere else."""
 
 from perdure.agents.delegates import activity_tool, wait, workflow_tool
+from perdure.agents.mcp.server import MCPServer
 
-__all__ = ["activity_tool", "wait", "workflow_tool"]
+__all__ = ["MCPServer", "activity_tool", "wait", "workflow_tool"]

@@ -1,14 +1,15 @@
 """An agent as one run uses it: the agent's settings under the caller's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from perdure.activities.runtime import Runtime
 from perdure.agents.agent import Agent
 from perdure.agents.output import OutputFormat
 from perdure.agents.tool import Tool
+from perdure.agents.toolset import Toolset
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.limits import Limits
 from perdure.protocol.options import merge_options, merge_retry
@@ -27,6 +28,8 @@ class Setup:
     request: RunRequest
     options: dict[str, Any]
     output: OutputFormat | None
+    _found: dict[Toolset, Sequence[Tool[..., Any]]] = field(default_factory=dict, init=False)
+    """Each toolset is asked once, so one that fails later can't cost an answer that is paid for."""
 
     @classmethod
     def of(cls, runtime: Runtime, request: RunRequest, over: Mapping[str, Any] = {}) -> "Setup":
@@ -70,11 +73,14 @@ class Setup:
                 )
             if tool not in tools:
                 tools.append(tool)
-        for toolset in agent.toolsets:
+        for toolset in dict.fromkeys(agent.toolsets):
             taken = {tool.full_name for tool in tools if isinstance(tool, Tool)}
-            for found in await toolset.tools():
+            if toolset not in self._found:
+                self._found[toolset] = await toolset.tools()
+            for found in self._found[toolset]:
                 if found.full_name in taken:
-                    raise PerdureError("invalid_input", f"two tools are named {found.full_name!r}")
+                    reason = f"two tools are named {found.full_name!r}: give {toolset} a prefix"
+                    raise PerdureError("invalid_input", reason)
                 tools.append(found)
         return tools
 

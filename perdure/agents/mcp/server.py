@@ -1,0 +1,143 @@
+"""An MCP server as a set of tools."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import timedelta
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import structlog
+
+from perdure.agents.approval import Approval
+from perdure.agents.mcp.target import Command, Target
+from perdure.agents.tool import DEFAULT_TIMEOUT, Tool, _check_timeout
+from perdure.agents.toolset import Toolset
+from perdure.providers.errors import ModelError
+
+if TYPE_CHECKING:
+    from mcp import types
+
+    from perdure.agents.mcp.session import Session
+
+log = structlog.get_logger("perdure")
+
+
+class MCPServer(Toolset):
+    """The tools of an MCP server, for `Agent(tools=[...])`. Each worker connects on first use.
+
+    Args:
+        server: The URL of a streamable HTTP server, or the command of a stdio server as a list.
+        tools: The tools to offer. All by default. Settings name a tool as the server does.
+        prefix: Goes before each name that the model sees, to tell servers apart.
+        approval: True for all tools, the names of some, or a predicate for each name.
+        retry_safe: True for all tools, or the names of those that may run again if the worker or
+            the connection is lost during a call.
+        timeout: How long a call may take.
+        connect_timeout: How long it may take to connect and to list the tools.
+        headers: Sent with each HTTP request.
+        env: For the command, which inherits only basics such as PATH and HOME.
+    """
+
+    def __init__(
+        self,
+        server: str | Command,
+        *,
+        tools: Collection[str] | None = None,
+        prefix: str = "",
+        approval: bool | Collection[str] | Mapping[str, Approval] = False,
+        retry_safe: bool | Collection[str] = False,
+        timeout: float | timedelta = DEFAULT_TIMEOUT,
+        connect_timeout: float | timedelta = 30,
+        headers: Mapping[str, str] | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        if not find_spec("mcp"):
+            raise ImportError("MCPServer needs the mcp package: pip install 'perdure[mcp]'")
+        # Here and not on first use, where the import would stall every run of the worker.
+        from perdure.agents.mcp.session import Session
+
+        self._target, self._prefix = Target(server, headers or {}, env or {}), prefix
+        self._wanted = _ByName("tools", True if tools is None else tools)
+        self._approval = _ByName("approval", approval)
+        self._retry_safe = _ByName("retry_safe", retry_safe)
+        self._timeout, seconds = _check_timeout(timeout), _check_timeout(connect_timeout)
+        self._new_session = partial(Session, self._target, seconds)
+        self._session = self._new_session()
+        self._listed: list[types.Tool] | None = None
+        self._tools: list[Tool[..., Any]] = []
+
+    def __repr__(self) -> str:
+        return f"<{self._target.label}>"
+
+    async def tools(self) -> Sequence[Tool[..., Any]]:
+        session = self._session
+        if (listed := await session.tools()) is not self._listed:
+            self._tools, self._listed = self._offer(session, listed), listed
+        return self._tools
+
+    async def close(self) -> None:
+        session, self._session = self._session, self._new_session()
+        await session.close()
+
+    def _offer(self, session: "Session", listed: "list[types.Tool]") -> list[Tool[..., Any]]:
+        label, found = self._target.label, {tool.name: tool for tool in listed}
+        # A misspelt name in `approval` would let the real tool run unasked.
+        for setting in (self._wanted, self._approval, self._retry_safe):
+            if missing := setting.named.keys() - found.keys():
+                reason = f"{label} has no tool {min(missing)!r}; it has: {', '.join(found)}"
+                raise ModelError("invalid_input", f"{setting.name}: {reason}")
+        tools = []
+        for own, name in valid_names(filter(self._wanted.of, found), self._prefix).items():
+            try:
+                tools.append(self._tool(session, found[own], name))
+            except (TypeError, ValueError) as error:
+                if own in self._wanted.named or own in self._approval.named:
+                    raise ModelError("invalid_input", f"{label}: {error}") from None
+                log.warning("mcp tool left out", server=label, reason=str(error))
+        return tools
+
+    def _tool(self, session: "Session", listed: "types.Tool", name: str) -> Tool[..., Any]:
+        retry_safe = bool(self._retry_safe.of(listed.name))
+
+        async def call(arguments: Mapping[str, Any]) -> object:
+            return await session.call(listed.name, arguments, again=retry_safe)
+
+        return Tool(
+            call,
+            name=name,
+            description=listed.description or listed.title or "",
+            parameters=listed.input_schema,
+            timeout=self._timeout,
+            retry_safe=retry_safe,
+            approval=self._approval.of(listed.name),
+        )
+
+
+class _ByName:
+    """A setting that is on or off for all tools, or is given for some."""
+
+    def __init__(self, name: str, value: bool | Collection[str] | Mapping[str, Approval]) -> None:
+        self.name, self._for_all = name, value is True
+        self.named: Mapping[str, Approval] = {}
+        if isinstance(value, Mapping):
+            self.named = dict(value)
+        elif isinstance(value, Iterable):
+            self.named = dict.fromkeys([value] if isinstance(value, str) else value, True)
+        elif not isinstance(value, bool):
+            raise TypeError(f"{name} takes True, tool names, or a mapping by tool name")
+
+    def of(self, tool: str) -> Approval:
+        return self.named.get(tool, self._for_all)
+
+
+def valid_names(names: Iterable[str], prefix: str) -> dict[str, str]:
+    """What providers accept for each name. Every worker arrives at the same, in any order."""
+    valid = {name: re.sub(r"[^A-Za-z0-9_-]", "_", prefix + name) for name in names}
+    uses = Counter(valid.values())
+    for name, new in valid.items():
+        if not 0 < len(new) <= 64 or (uses[new] > 1 and new != prefix + name):
+            valid[name] = f"{new[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return valid

@@ -1,0 +1,112 @@
+"""Listing and calling an MCP server's tools, over as many connections as it takes."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from mcp import Client, types
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+
+from perdure.agents.mcp.connection import Connection
+from perdure.agents.mcp.results import contents_of, text_of
+from perdure.agents.mcp.target import Target
+from perdure.protocol.content import Content
+from perdure.providers.errors import ModelError
+
+MAX_TOOLS = 2000
+LIST_SECONDS = 300.0
+"""How long a list of tools is good for."""
+
+
+class ToolError(Exception):
+    """The model reads this name, and the message."""
+
+
+class Session:
+    def __init__(self, target: Target, connect_timeout: float) -> None:
+        self._target, self._timeout = target, connect_timeout
+        self._connections: list[Connection] = []
+        self._listing = asyncio.Lock()
+        self._tools: list[types.Tool] = []
+        self._listed_until = 0.0
+
+    async def tools(self) -> list[types.Tool]:
+        """The same list object for as long as it is cached."""
+        if not self._is_listed():
+            connection = self._connect()
+            try:
+                async with asyncio.timeout(self._timeout), self._listing:
+                    if not self._is_listed():
+                        self._tools = await self._list(await connection.client())
+                        self._listed_until = time.monotonic() + LIST_SECONDS
+            except ModelError:
+                raise
+            except Exception as error:
+                if isinstance(error, SessionNotFoundError):
+                    connection.end()
+                raise connection.failure(error) from None
+        return self._tools
+
+    async def call(self, name: str, arguments: Mapping[str, Any], *, again: bool) -> list[Content]:
+        """With `again`, a call that loses its connection is sent once more."""
+        try:
+            result = self._read(await self._send(name, dict(arguments), again=again))
+        except ModelError as error:
+            raise ToolError(error.message) from None
+        if isinstance(result, str):
+            raise ToolError(result or f"{name} failed")
+        return result
+
+    async def close(self) -> None:
+        for connection in self._connections:
+            connection.end()
+        await asyncio.gather(*(connection.task for connection in self._connections))
+
+    async def _send(
+        self, name: str, arguments: dict[str, Any], *, again: bool, is_first: bool = True
+    ) -> types.CallToolResult:
+        connection = self._connect()
+        client = await connection.client()
+        try:
+            return await client.call_tool(name, arguments)
+        except Exception as error:
+            # A server that has restarted refuses the old session, so the call has not run.
+            is_refused = isinstance(error, SessionNotFoundError)
+            is_lost = isinstance(error, ConnectionClosedError)
+            failure = connection.failure(error).message
+        if is_refused or (is_lost and self._target.command):
+            connection.end()
+        if is_lost:
+            # The next step then waits for the server, so the model doesn't spend steps on it.
+            self._listed_until = 0.0
+        if is_first and (is_refused or (is_lost and again)):
+            return await self._send(name, arguments, again=again, is_first=False)
+        raise ToolError(f"{failure}. The call may have had its effect." if is_lost else failure)
+
+    def _read(self, result: types.CallToolResult) -> list[Content] | str:
+        """An error is returned, because a traceback can show the locals of a frame that raises."""
+        return self._target.redact(text_of(result)) if result.is_error else contents_of(result)
+
+    def _is_listed(self) -> bool:
+        return time.monotonic() < self._listed_until and not self._connections[-1].is_over
+
+    def _connect(self) -> Connection:
+        if not self._connections or self._connections[-1].is_over:
+            closing = [old for old in self._connections if not old.task.done()]
+            self._connections = [*closing, Connection(self._target, self._timeout)]
+            self._listed_until = 0.0
+        return self._connections[-1]
+
+    async def _list(self, client: Client) -> list[types.Tool]:
+        tools: list[types.Tool] = []
+        cursor = None
+        for _ in range(MAX_TOOLS):
+            page = await client.list_tools(cursor=cursor)
+            tools += page.tools
+            if len(tools) > MAX_TOOLS:
+                break
+            if not (cursor := page.next_cursor):
+                return tools
+        reason = f"{self._target.label} lists more than {MAX_TOOLS:,} tools or pages"
+        raise ModelError("invalid_input", reason)
