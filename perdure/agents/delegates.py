@@ -3,13 +3,16 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from types import MethodType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from pydantic import BaseModel, Field
+from pydantic_core import to_json
 from temporalio import activity, workflow
 
 from perdure.agents.tool import Settings, Tool
 from perdure.protocol.delegation import Delegation
+from perdure.protocol.errors import invalid_input
 from perdure.protocol.limits import MAX_SECONDS
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import RunRequest
@@ -57,12 +60,16 @@ def activity_tool(
         task_queue: Where it is served. The run's own by default.
         parameters: With a name, the object's JSON schema or pydantic class. Without this, the
             activity gets no argument.
-        settings: As for `tool`. A `retry_safe` activity is tried up to five times.
+        settings: As for `tool`. A `retry_safe` activity is tried up to five times. `timeout`
+            bounds each attempt, and each wait for a worker.
     """
     if isinstance(activity_or_name, str):
         return _delegate("activity", activity_or_name, None, task_queue, parameters, settings)
-    name = activity._Definition.must_from_callable(activity_or_name).name or ""
-    return _delegate("activity", name, activity_or_name, task_queue, parameters, settings)
+    function = activity_or_name
+    name = activity._Definition.must_from_callable(function).name or ""
+    if "self" in inspect.signature(function).parameters:
+        function = MethodType(function, object())  # Only its signature is used.
+    return _delegate("activity", name, function, task_queue, parameters, settings)
 
 
 def workflow_tool(
@@ -77,7 +84,7 @@ def workflow_tool(
     if isinstance(workflow_or_name, str):
         return _delegate("workflow", workflow_or_name, None, task_queue, parameters, settings)
     definition = workflow._Definition.must_from_class(workflow_or_name)
-    run = definition.run_fn.__get__(workflow_or_name)
+    run = MethodType(definition.run_fn, workflow_or_name)
     if not run.__doc__:
         settings.setdefault("description", inspect.getdoc(workflow_or_name))
     return _delegate("workflow", definition.name or "", run, task_queue, parameters, settings)
@@ -92,6 +99,9 @@ def _delegate(
     settings: Settings,
 ) -> Delegate:
     async def describe(*positional: object, **keywords: object) -> Delegation:
+        if isinstance(parameters, type):
+            with invalid_input(f"Invalid arguments for {tool.name}"):
+                parameters.model_validate_json(to_json(positional[0]))
         if function:
             positional = inspect.signature(function).bind(*positional, **keywords).args
         return Delegation(
@@ -104,15 +114,19 @@ def _delegate(
         )
 
     schema: Mapping[str, Any] | None = None
+    if not name:
+        raise ValueError(f"the {kind}'s name is empty")
     if function and parameters is not None:
         raise TypeError(f"{name} has a signature: pass `parameters` only with a name")
     if function:
         functools.update_wrapper(describe, function, updated=())
         describe.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
-    elif isinstance(parameters, type):
+    elif isinstance(parameters, type) and issubclass(parameters, BaseModel):
         schema = parameters.model_json_schema()
-    else:
+    elif isinstance(parameters, Mapping | None):
         schema = parameters or {}
+    else:
+        raise TypeError(f"{name}: `parameters` is a JSON schema or a pydantic class")
     defaults: Settings = {"name": name}
     tool = Delegate(describe, parameters=schema, **(defaults | settings))
     return tool

@@ -24,6 +24,8 @@ from perdure.workflows.budget import orders_for_sub_agent
 from perdure.workflows.open_calls import OpenCall, SubAgent
 from perdure.workflows.state import RunState
 
+_WRAPPERS = (exceptions.ActivityError, exceptions.ChildWorkflowError)
+
 
 async def delegate(
     state: RunState, call: OpenCall, work: Delegation, stopping: asyncio.Event
@@ -37,7 +39,7 @@ async def delegate(
             return _read(await _run_activity(call, work))
         return _read(await (await _start_child(call, work, work.name, work.arguments)))
     except exceptions.FailureError as error:
-        return Returned(error=shorten(_explain(error.cause or error, work), 10_000))
+        return Returned(error=shorten(_explain(error.cause or error, work, queue), 10_000))
 
 
 async def _run_activity(call: OpenCall, work: Delegation) -> RawValue:
@@ -47,7 +49,9 @@ async def _run_activity(call: OpenCall, work: Delegation) -> RawValue:
         result_type=RawValue,
         task_queue=work.task_queue,
         summary=code_span(call.summary, 120),
-        schedule_to_close_timeout=timedelta(seconds=work.seconds or 0),
+        # Not one timeout for it all, which an attempt whose worker was lost would use up.
+        schedule_to_start_timeout=timedelta(seconds=work.seconds or 0),
+        start_to_close_timeout=timedelta(seconds=work.seconds or 0),
         retry_policy=RetryPolicy(maximum_attempts=5 if work.retry_safe else 1),
     )
     return result
@@ -122,20 +126,30 @@ def take_report(state: RunState, report: Report) -> None:
 
 
 def _read(raw: RawValue | None) -> Returned:
-    if raw is None or raw.payload.metadata.get("encoding") == b"binary/null":
+    encoding = raw.payload.metadata.get("encoding", b"") if raw else b""
+    if raw is None or encoding == b"binary/null":
         return Returned()
-    if (size := len(raw.payload.data)) > MAX_DELEGATED_BYTES:
-        return Returned(error=f"It returned {size:,} bytes; the limit is {MAX_DELEGATED_BYTES:,}.")
+    if not encoding.startswith(b"json/"):
+        return Returned(error=f"It ran, but its result is not JSON: {encoding!r}")
     try:
-        return Returned(value=plain(from_json(raw.payload.data, allow_inf_nan=False)))
+        value = plain(from_json(raw.payload.data))
     except ValueError as error:
         return Returned(error=f"It ran, but its result is not JSON: {error}")
+    # As it will travel on, which can be several times the size at which it came.
+    if (size := len(pack(value).payload.data)) > MAX_DELEGATED_BYTES:
+        return Returned(error=f"It returned {size:,} bytes; the limit is {MAX_DELEGATED_BYTES:,}.")
+    return Returned(value=value)
 
 
-def _explain(error: BaseException, work: Delegation) -> str:
+def _explain(error: BaseException, work: Delegation, queue: str) -> str:
     match error:
-        case exceptions.ApplicationError():
-            return f"{error.type or 'Error'}: {error.message}"
-        case exceptions.TimeoutError():
-            return f"{work.name} timed out, and may have had its effect: {error.message}"
+        case exceptions.TimeoutError(type=exceptions.TimeoutType.SCHEDULE_TO_START):
+            return f"No worker on the task queue {queue} took {work.name} in {work.seconds:g} s."
+        case exceptions.TimeoutError() if work.seconds:
+            return f"{work.name} timed out after {work.seconds:g} s, and may have had its effect."
+    # A workflow that fails because its activity did has the reason one level down.
+    while isinstance(error, _WRAPPERS) and error.cause:
+        error = error.cause
+    if isinstance(error, exceptions.ApplicationError):
+        return f"{error.type or 'Error'}: {error.message}"
     return f"{work.name} did not finish: {error}"

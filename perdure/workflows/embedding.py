@@ -16,6 +16,9 @@ from perdure.protocol.response import AgentResponse
 from perdure.protocol.settings import RunSettings, request_of, typed_value
 from perdure.protocol.values import code_span
 
+MAX_NAME_BYTES = 1000
+"""Temporal's limit. A longer name would fail the caller's workflow task for ever."""
+
 
 async def run_agent(
     agent: str,
@@ -33,12 +36,20 @@ async def run_agent(
         run_id, request = request_of(agent, input, settings)
         if len(request.to_json()) > MAX_PAYLOAD_BYTES:
             raise PerdureError("invalid_input", f"the request is over {MAX_PAYLOAD_BYTES:,} bytes")
+        run_id = run_id or f"{request.agent[:200]}-{workflow.uuid4().hex[:12]}"
+        for name, value in (("id", run_id), ("task_queue", task_queue)):
+            if not (isinstance(value, str) and 0 < len(value.encode()) <= MAX_NAME_BYTES):
+                raise PerdureError(
+                    "invalid_input", f"{name} is text of 1 to {MAX_NAME_BYTES} bytes"
+                )
         raw = await workflow.execute_child_workflow(
             names.RUN_WORKFLOW,
             pack(request),
-            id=run_id or f"{agent}-{workflow.uuid4().hex[:12]}",
+            id=run_id,
             task_queue=task_queue,
             result_type=RawValue,
+            # Waiting would swallow the caller's cancel whenever the run ends just then.
+            cancellation_type=workflow.ChildWorkflowCancellationType.TRY_CANCEL,
             parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
             static_summary=code_span(agent),
         )
