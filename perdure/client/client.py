@@ -8,6 +8,7 @@ from temporalio.envconfig import ClientConfig
 
 from perdure.client.agent import AgentHandle
 from perdure.client.connection import Connection
+from perdure.client.listing import RunInfo, list_runs
 from perdure.client.run import Run
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
@@ -43,6 +44,15 @@ class Client:
     def get_run(self, id: str) -> Run:
         """The latest run with this id, as of its first use."""
         return Run(self._connection, id)
+
+    async def list_runs(
+        self, *, state: str | None = None, agent: str | None = None, limit: int = 50
+    ) -> list[RunInfo]:
+        """The namespace's runs, one for each id: open ones first, and the newest first.
+
+        Temporal's index can be a moment behind the runs.
+        """
+        return await list_runs(self.temporal, state, agent, limit)
 
     async def close(self) -> None:
         await self._connection.close()

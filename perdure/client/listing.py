@@ -1,0 +1,164 @@
+"""Finding runs by agent and state."""
+
+import asyncio
+import re
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from temporalio.client import Client as TemporalClient
+from temporalio.client import WorkflowExecution
+from temporalio.client import WorkflowExecutionStatus as Status
+from temporalio.common import RawValue, SearchAttributeKey
+from temporalio.exceptions import TemporalError
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.client.failures import translated
+from perdure.protocol import names
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.payloads import unpack
+from perdure.protocol.status import RunStatus
+from perdure.protocol.values import Wire, preview
+
+OPEN_STATES = ("running", "retrying", "waiting", "sleeping", "paused")
+_ENDINGS = {
+    Status.COMPLETED: "completed",
+    Status.FAILED: "failed",
+    Status.CANCELED: "cancelled",
+    Status.TERMINATED: "terminated",
+    Status.TIMED_OUT: "timed_out",
+}
+STATES = (*OPEN_STATES, *_ENDINGS.values())
+
+PAGE_SIZE = 50
+ANSWER_TIMEOUT = timedelta(seconds=10)
+
+_AGENT = SearchAttributeKey.for_keyword(names.AGENT_ATTRIBUTE)
+_STATE = SearchAttributeKey.for_keyword(names.STATE_ATTRIBUTE)
+
+
+class RunInfo(Wire):
+    """A run in a list.
+
+    `state` is as in RunStatus, or `unknown` if only a worker could tell and none answered.
+    `started` is the time of its start, or of its latest rollover. `parent` is the run or workflow
+    that started it.
+    """
+
+    id: str
+    agent: str | None = None
+    state: str
+    started: datetime
+    ended: datetime | None = None
+    parent: str | None = None
+
+
+class _Start(Wire):
+    """As much of a run's start argument as names its agent, at whichever depth."""
+
+    agent: str | None = None
+    carried: "_Start | None" = None
+    assigned: "_Start | None" = None
+    request: "_Start | None" = None
+
+    @property
+    def name(self) -> str | None:
+        inner = self.carried or self.assigned or self.request
+        return self.agent or (inner.name if inner else None)
+
+
+async def list_runs(
+    temporal: TemporalClient, state: str | None, agent: str | None, limit: int
+) -> list[RunInfo]:
+    if state is not None and state not in STATES:
+        known = ", ".join(STATES)
+        raise PerdureError("invalid_input", f"there is no state {preview(state)!r}; use {known}")
+    if limit < 1:
+        raise PerdureError("invalid_input", "limit must be at least 1")
+    with translated("*"):
+        try:
+            return await _Search(temporal, state, agent, indexed=True).run(limit)
+        except RPCError as error:
+            if error.status != RPCStatusCode.INVALID_ARGUMENT:
+                raise
+        return await _Search(temporal, state, agent, indexed=False).run(limit)
+
+
+class _Search:
+    """Temporal narrows the runs down as far as it can, and each is then checked here."""
+
+    def __init__(
+        self, temporal: TemporalClient, state: str | None, agent: str | None, *, indexed: bool
+    ) -> None:
+        self._temporal, self._state, self._agent, self._indexed = temporal, state, agent, indexed
+        self._unserved: set[str] = set()
+
+    async def run(self, limit: int) -> list[RunInfo]:
+        found: dict[str, RunInfo] = {}
+        pages = self._temporal.list_workflows(self._query(), page_size=PAGE_SIZE)
+        while True:
+            await pages.fetch_next_page()
+            for run in await asyncio.gather(*map(self._info, pages.current_page or ())):
+                if self._matches(run):
+                    found.setdefault(run.id, run)
+            if len(found) >= limit or not pages.next_page_token:
+                return list(found.values())[:limit]
+
+    def _query(self) -> str:
+        endings = {name: status for status, name in _ENDINGS.items()}
+        status = "!= 'ContinuedAsNew'"
+        if self._state:
+            # An attribute keeps its last value when a run is terminated.
+            spelt = endings.get(self._state, Status.RUNNING).name.title().replace("_", "")
+            status = f"= '{spelt}'"
+        terms = [f"WorkflowType = '{names.RUN_WORKFLOW}'", f"ExecutionStatus {status}"]
+        if self._indexed:
+            state = self._state if self._state in OPEN_STATES else None
+            # Temporal's databases differ in escaping, so a name that needs it stays out.
+            agent = self._agent if re.fullmatch(r"[\w. -]+", self._agent or "", re.A) else None
+            for key, value in ((_STATE.name, state), (_AGENT.name, agent)):
+                # A run has no attributes until its first model call is over. With nothing to match
+                # this is always true, but still fails where they aren't registered.
+                match = f"= '{value}'" if value else "IS NOT NULL"
+                terms.append(f"({key} {match} OR {key} IS NULL)")
+        return " AND ".join(terms)
+
+    def _matches(self, run: RunInfo) -> bool:
+        might_be = run.state == "unknown" and self._state in OPEN_STATES
+        return self._agent in (None, run.agent) and (might_be or self._state in (None, run.state))
+
+    async def _info(self, execution: WorkflowExecution) -> RunInfo:
+        attributes = execution.typed_search_attributes
+        agent = attributes.get(_AGENT)
+        state = _ENDINGS.get(execution.status or Status.RUNNING) or attributes.get(_STATE)
+        if not state and (status := await self._status(execution)):
+            agent, state = status.agent, status.state
+        return RunInfo(
+            id=execution.id,
+            agent=agent or await self._agent_at_start(execution),
+            state=state or ("running" if self._indexed else "unknown"),
+            started=execution.start_time,
+            ended=execution.close_time,
+            parent=execution.parent_id,
+        )
+
+    async def _status(self, execution: WorkflowExecution) -> RunStatus | None:
+        if execution.task_queue in self._unserved:
+            return None
+        handle = self._temporal.get_workflow_handle(execution.id)
+        try:
+            raw = await handle.query("status", result_type=RawValue, rpc_timeout=ANSWER_TIMEOUT)
+        except TemporalError as error:
+            if isinstance(error, RPCError) and error.status != RPCStatusCode.NOT_FOUND:
+                self._unserved.add(execution.task_queue)  # Or each page would wait as long.
+            return None
+        return unpack(raw, RunStatus)
+
+    async def _agent_at_start(self, execution: WorkflowExecution) -> str | None:
+        """Unlike a query, this needs no worker."""
+        handle = self._temporal.get_workflow_handle(execution.id, run_id=execution.run_id)
+        with suppress(RPCError, ValueError, KeyError):  # It may be deleted, malformed or encrypted.
+            first = await anext(handle.fetch_history_events(page_size=1))
+            payloads = first.workflow_execution_started_event_attributes.input.payloads
+            for start in await self._temporal.data_converter.decode(payloads[:1], [RawValue]):
+                return _Start.model_validate_json(start.payload.data).name
+        return None
