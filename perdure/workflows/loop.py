@@ -16,6 +16,7 @@ from perdure.workflows.calls import Calls
 from perdure.workflows.inbox import overflow
 from perdure.workflows.observers import Observers
 from perdure.workflows.state import RetryWait, RunState
+from perdure.workflows.status import summary_of
 from perdure.workflows.steps import Steps
 from perdure.workflows.waiting import check_cancelled, history_is_long, stop, until
 
@@ -105,7 +106,7 @@ class Loop:
             budget.check_time(state, workflow.now())
             if events := list(state.events):
                 news = Announcement(**state.position(), events=events, number=state.published)
-                await self.steps.run(names.PUBLISH_EVENTS, news, Outcome, f"tell: {events[0].type}")
+                await self.steps.run(names.PUBLISH_EVENTS, news, Outcome, summary_of(events[-1]))
                 state.mark_published(len(events))
                 continue
             deadline = state.deadline

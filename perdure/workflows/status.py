@@ -1,10 +1,16 @@
 """A run's state as callers and operators see it."""
 
+import json
+import shlex
 from dataclasses import dataclass
+from datetime import datetime
 
-from perdure.protocol.approvals import fit
+from temporalio import workflow
+
+from perdure.protocol.approvals import PendingApproval, fit
 from perdure.protocol.errors import Failure
 from perdure.protocol.status import RunStatus, SubAgentStatus
+from perdure.protocol.updates import RunEvent
 from perdure.protocol.values import code_span, shorten
 from perdure.workflows.budget import total_spent
 from perdure.workflows.open_calls import OpenCall, pending_approvals
@@ -31,7 +37,7 @@ def phase_of(state: RunState, obstacle: str | None) -> Phase:
         cause = f"{failure.kind}: {shorten(failure.message, 200)}" if failure else "a pause"
         return Phase("paused", f"resume, after {cause}", failure)
     if state.retry:
-        return Phase("retrying", state.retry.reason)
+        return Phase("retrying", f"{state.retry.reason} (due {_time(state.retry.until)})")
     phases = [_phase_of_call(call) for call in state.calls]
     for name in ("waiting", "paused", "retrying", "running", "sleeping"):
         if found := [phase for phase in phases if phase.name == name]:
@@ -44,7 +50,7 @@ def _phase_of_call(call: OpenCall) -> Phase:
     if call.is_undecided:
         return Phase("waiting", f"approval of {call.summary}")
     if call.wake_at:
-        return Phase("sleeping", f"{call.summary}, until {call.wake_at:%Y-%m-%d %H:%M:%S} UTC")
+        return Phase("sleeping", f"{call.summary}, until {_time(call.wake_at)}")
     if call.sub_agent and call.sub_agent.report:
         status = call.sub_agent.report.status
         is_held = call.pending or status.state in ("paused", "retrying", "sleeping")
@@ -76,6 +82,12 @@ def status_of(state: RunState, phase: Phase) -> RunStatus:
     )
 
 
+def summary_of(event: RunEvent) -> str:
+    """Such as `paused: quota: …`, for the UI's timeline."""
+    subject = event.approval.name if event.approval else event.message
+    return ": ".join(filter(None, (event.type, event.kind, subject)))
+
+
 def details_of(status: RunStatus) -> str:
     """Markdown for the Temporal UI. All that users and models wrote is in code spans."""
     usage, cost = status.usage, f", ${status.cost:.4f}" if status.cost else ""
@@ -87,13 +99,40 @@ def details_of(status: RunStatus) -> str:
         lines.append(f"Waits for {code_span(status.waiting_for, 400)}")
     elif status.error:
         lines.append(f"Error: {code_span(f'{status.error.kind}: {status.error.message}', 400)}")
-    lines += [
-        f"Approve or deny {code_span(approval.name)}, call id {code_span(approval.call_id)}"
-        for approval in status.pending_approvals[:MAX_DETAIL_LINES]
-    ]
+    elif status.state == "running":
+        lines.append("Waits for the model")
+    if status.state == "paused":
+        lines += _command("Resume with", "resume")
+    for approval in status.pending_approvals[:MAX_DETAIL_LINES]:
+        lines += _approval_lines(approval)
     lines += [
         f"Sub-agent {code_span(agent.id)}: {agent.state} at step {agent.step}"
         for agent in status.sub_agents[:MAX_DETAIL_LINES]
     ]
+    if max(len(status.pending_approvals), len(status.sub_agents)) > MAX_DETAIL_LINES:
+        lines += _command("See the rest with", "status")
     lines += [f"Notice: {code_span(notice, 400)}" for notice in status.notices[-1:]]
     return "\n\n".join(lines)
+
+
+def _approval_lines(approval: PendingApproval) -> list[str]:
+    arguments = "…" if approval.truncated else json.dumps(approval.arguments, ensure_ascii=False)
+    subject = code_span(approval.consent_link or f"{approval.name} {arguments}", 1000)
+    expiry = f", until {_time(approval.expires_at)}" if approval.expires_at else ""
+    return [
+        f"Call {code_span(approval.call_id)}{expiry}: {subject}",
+        *_command("Approve with", "approve", approval.call_id),
+    ]
+
+
+def _command(label: str, verb: str, *arguments: str) -> list[str]:
+    """No line if the command wouldn't survive as it is: once altered, it isn't safe to paste."""
+    values = [workflow.info().workflow_id, *arguments]
+    command = shlex.join(["perdure", verb, *values])
+    is_exact = code_span(command, 400) == f"`{command}`"
+    has_flag = any(value.startswith("-") for value in values)
+    return [f"{label} `{command}`"] if is_exact and not has_flag else []
+
+
+def _time(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S} UTC"

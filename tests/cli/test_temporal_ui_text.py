@@ -1,0 +1,83 @@
+"""The summaries and details that the Temporal UI shows, read through the API that it uses."""
+
+import json
+
+import pytest
+from markdown_it import MarkdownIt
+from temporalio.api.sdk.v1 import WorkflowMetadata
+
+from perdure import RunError, tool
+from perdure.testing import Fault, Reply, ToolCall
+from support import agent, paused, status_when, waiting
+
+HOSTILE = "` <img src=x> [a](/b) **c** ``\n\n# d " + "🔥" * 150
+
+
+@tool(approval=True)
+async def refund(order: int | str) -> str:
+    return "refunded"
+
+
+async def details(rig, run):
+    handle = rig.temporal.get_workflow_handle(run.id)
+    metadata = await handle.query("__temporal_workflow_metadata", result_type=WorkflowMetadata)
+    return metadata.current_details
+
+
+async def summaries(rig, run):
+    [history] = await rig.histories(run.id)
+    payloads = (event.user_metadata.summary.data for event in history.events)
+    return [json.loads(data) for data in payloads if data]
+
+
+async def test_each_wait_says_what_it_is_for(rig):
+    script = [
+        Reply(calls=[ToolCall("refund", {"order": 7}, id="c1")]),
+        Fault(429, message="Slow down", headers={"retry-after": "50"}),
+        Fault(429, "insufficient_quota", "Top up"),
+    ]
+    run = await (await rig.serve(script, agent(refund, on_failure="pause"))).start("Go")
+    await waiting(run)
+    shown = await details(rig, run)
+    assert shown.startswith("**Waiting**: `agent` at step 1")
+    assert '`refund {"order": 7}`' in shown
+    assert f"`perdure approve {run.id} c1`" in shown
+
+    await run.approve("c1")
+    await status_when(run, lambda status: status.state == "retrying")
+    shown = await details(rig, run)
+    assert "attempt 2 after rate_limit" in shown and "Slow down (due 20" in shown
+
+    await run.resume()
+    await paused(run)
+    shown = await details(rig, run)
+    assert "Top up" in shown and f"`perdure resume {run.id}`" in shown
+    timeline = await summaries(rig, run)
+    assert timeline[:4] == ["`agent`", "`agent: step 1`", "`refund(order=7)`", "`agent: step 2`"]
+    assert timeline[4].startswith("`attempt 2 after rate_limit")
+    assert timeline[-1].startswith("`paused: quota")
+
+
+async def test_markup_in_arguments_names_and_errors_stays_text(rig):
+    script = [
+        Reply(calls=[ToolCall("refund", {"order": HOSTILE}, id="`; echo <img src=x>")]),
+        Fault(400, message=HOSTILE),
+    ]
+    run = await (await rig.serve(script, agent(refund))).start("Go")
+    [approval] = (await waiting(run)).pending_approvals
+    pages = [await details(rig, run)]
+    assert "perdure approve" not in pages[0]
+    await run.approve(approval.call_id)
+    for failing in (run, await rig.client.agent(HOSTILE.replace("\n", "")).start("Go")):
+        with pytest.raises(RunError):
+            await failing.result()
+        pages.append(await details(rig, failing))
+        assert all("<img" in page for page in pages[:2])
+        pages += await summaries(rig, failing)
+
+    for page in pages:
+        blocks = MarkdownIt().parse(page)
+        assert {block.type for block in blocks} == {"paragraph_open", "inline", "paragraph_close"}
+        pieces = [piece for block in blocks for piece in block.children or ()]
+        assert {p.type for p in pieces} <= {"text", "code_inline", "strong_open", "strong_close"}
+        assert not [p for p in pieces if p.type != "code_inline" and set(p.content) & set("<[#*")]
