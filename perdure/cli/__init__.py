@@ -2,7 +2,7 @@
 
 import typer
 
-from perdure.cli import demo, runs, workers
+from perdure.cli import demo, inspecting, runs, steering, workers
 
 app = typer.Typer(
     help="Run LLM agents as durable Temporal jobs.",
@@ -13,5 +13,15 @@ app = typer.Typer(
 
 for command in (demo.demo, workers.dev, workers.worker):
     app.command(rich_help_panel="Serve agents")(command)
-for action in (runs.run, runs.watch, runs.send, runs.cancel, runs.status, runs.transcript):
+for action in (
+    runs.run,
+    steering.send,
+    steering.approve,
+    steering.pause,
+    steering.resume,
+    steering.cancel,
+):
     app.command(rich_help_panel="Act on runs")(action)
+app.command("list", rich_help_panel="Look at runs")(inspecting.list_runs)
+for report in (runs.watch, inspecting.status, inspecting.transcript):
+    app.command(rich_help_panel="Look at runs")(report)

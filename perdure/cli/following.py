@@ -1,7 +1,6 @@
 """Waiting on a run from the command line."""
 
 import asyncio
-import shlex
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -10,8 +9,10 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.service import RPCError
 
-from perdure import Client, Run
+from perdure import Client, PerdureError, Run
+from perdure.cli.hints import Hints
 from perdure.cli.render import RunView
+from perdure.cli.reports import spending
 from perdure.cli.terminal import note, say_json
 
 PATIENCE = 2.0
@@ -22,9 +23,10 @@ async def follow(
     client: Client, run: Run, *, as_json: bool, address: str | None, after: int = 0
 ) -> None:
     """Print a run's updates until it ends. Ctrl-C leaves the run going."""
+    hints = Hints(run.id, address)
     try:
         async with minding_workers(client, run), run.stream(after=after) as updates:
-            with RunView() as view:
+            with RunView(hints) as view:
                 async for update in updates:
                     if as_json:
                         say_json(update.to_dict())
@@ -32,15 +34,18 @@ async def follow(
                     else:
                         view.show(update)
     except asyncio.CancelledError:
-        target = [run.id, *(["--address", address] if address else [])]
         resume = ["--json", "--after", str(after)] if as_json else []
         note(
             f"\nDetached. The run goes on.\n"
-            f"  Come back:  perdure watch {shlex.join([*target, *resume])}\n"
-            f"  Stop it:    perdure cancel {shlex.join(target)}",
+            f"  Come back:  {hints.command('watch', options=resume)}\n"
+            f"  Stop it:    {hints.command('cancel')}",
             "none",
         )
         raise
+    if not as_json:
+        # A worker that has gone since the run ended is no reason to wait or to fail.
+        with suppress(PerdureError, TimeoutError):
+            note(spending(await asyncio.wait_for(run.status(), PATIENCE)))
 
 
 @asynccontextmanager

@@ -6,8 +6,18 @@ from typing import Self
 from rich.live import Live
 from rich.text import Text
 
+from perdure.cli.hints import Hints
+from perdure.cli.reports import decision_text
 from perdure.cli.terminal import inert, note, say, stderr, stdout
-from perdure.protocol.content import FunctionCallContent, FunctionResultContent
+from perdure.protocol.approvals import PendingApproval
+from perdure.protocol.content import (
+    Content,
+    FunctionApprovalRequestContent,
+    FunctionApprovalResponseContent,
+    FunctionCallContent,
+    FunctionResultContent,
+    OAuthConsentRequestContent,
+)
 from perdure.protocol.fold import Fold
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
@@ -23,7 +33,8 @@ class RunView:
     Until then a terminal shows it as a draft, which is erased if the message is withdrawn.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, hints: Hints) -> None:
+        self._hints = hints
         self._message_id: str | None = None
         self._fold = Fold()
         self._draft: deque[str] = deque(maxlen=DRAFT_PIECES)
@@ -41,14 +52,41 @@ class RunView:
             self._show_event(update.event)
         elif update.input_id:
             note(f"> {update.role}: {preview(update.text)}", "bold cyan")
-        elif results := [c for c in update.contents if isinstance(c, FunctionResultContent)]:
-            for result in results:
-                name = self._tool_names.pop(result.call_id, "tool")
-                failed = result.exception is not None
-                line = f"← {name}{' failed' if failed else ''}: {preview(result.result)}"
-                note(line, "red" if failed else "green")
+        elif update.role in ("tool", "user"):
+            # A decision comes with its request again, which needs no second showing.
+            is_decided = any(
+                isinstance(c, FunctionApprovalResponseContent) for c in update.contents
+            )
+            for content in update.contents:
+                if not (is_decided and isinstance(content, FunctionApprovalRequestContent)):
+                    self._show_content(content)
         else:
             self._extend(update)
+
+    def _show_content(self, content: Content) -> None:
+        match content:
+            case FunctionCallContent():
+                self._tool_names[content.call_id] = content.name
+                note(f"→ {preview(f'{content.name} {content.arguments_json}')}", "blue")
+            case FunctionResultContent():
+                name = self._tool_names.pop(content.call_id, "tool")
+                failed = content.exception is not None
+                line = f"← {name}{' failed' if failed else ''}: {preview(content.result)}"
+                note(line, "red" if failed else "green")
+            case FunctionApprovalRequestContent(function_call=call):
+                approval = PendingApproval(call_id=content.id, name=call.name)
+                try:
+                    approval.arguments = call.parse_arguments()
+                except ValueError:
+                    approval.truncated = True
+                self._ask(approval)
+            case OAuthConsentRequestContent(consent_link=link):
+                self._ask(PendingApproval(call_id=content.id or "", name="", consent_link=link))
+            case FunctionApprovalResponseContent():
+                note(decision_text(content), "green" if content.approved else "red")
+
+    def _ask(self, approval: PendingApproval) -> None:
+        note(self._hints.approval(approval), "bold magenta")
 
     def _show_event(self, event: RunEvent) -> None:
         match event.type:
@@ -59,6 +97,19 @@ class RunView:
                 note(f"↻ {failed}retrying{wait} ({cause})", "yellow")
             case "notice" | "fallback":
                 note(f"! {preview(event.message, 1000)}", "yellow")
+            case "paused":
+                cause = (
+                    f" ({preview(f'{event.kind}: {event.message}', 1000)})" if event.kind else ""
+                )
+                note(f"‖ paused{cause}\n{self._hints.resume(event.kind)}", "bold yellow")
+            case "resumed":
+                note("▶ resumed", "yellow")
+            case "compaction":
+                note(f"≡ {preview(event.message)}")
+            case "progress":
+                note(f"↳ {preview(event.message, 500)} (run {preview(event.run_id or '', 1000)})")
+            case "approval" if event.approval:
+                self._ask(event.approval)
             case "end" if event.kind == "completed":
                 self._print()
             case "start" | "end":
@@ -111,7 +162,5 @@ class RunView:
         for message in self._take():
             if message.text:
                 say(message.text.removesuffix("\n"))
-            for call in message.contents:
-                if isinstance(call, FunctionCallContent):
-                    self._tool_names[call.call_id] = call.name
-                    note(f"→ {preview(f'{call.name} {call.arguments_json}')}", "blue")
+            for content in message.contents:
+                self._show_content(content)

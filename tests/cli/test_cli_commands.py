@@ -1,9 +1,11 @@
 """The commands as a user runs them: real processes against a real server."""
 
 import asyncio
+import getpass
 import json
 import os
 import re
+import shlex
 import signal
 import socket
 import sys
@@ -14,15 +16,21 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from perdure.testing import Reply, ScriptedProvider, ToolCall
+from perdure.testing import Fault, Reply, ScriptedProvider, ToolCall
 
 AGENTS = """
-from perdure import Agent
+from perdure import Agent, tool
 
 def double(number: int) -> int:
     return number * 2
 
 helper = Agent("helper", model="openai:scripted", tools=[double])
+
+@tool(approval=True)
+def pay(amount: int) -> str:
+    return f"paid {amount}"
+
+clerk = Agent("clerk", model="openai:scripted", tools=[pay], on_failure="pause")
 """
 
 
@@ -115,6 +123,36 @@ async def test_a_run_from_start_to_transcript(shell, scripted):
     assert err.splitlines()[-1].startswith("error: unknown_agent")
     worker.terminate()
     await finish(worker)
+
+
+async def test_an_operator_decides_resumes_and_forks(shell, scripted):
+    calls = [ToolCall("pay", {"amount": 5}, id="one"), ToolCall("pay", {"amount": 9}, id="two")]
+    scripted.script = [Reply(calls=calls), Fault(429, "insufficient_quota"), "Paid.", "Forked."]
+    id = uuid.uuid4().hex
+    await shell.start("worker", "agents.py")
+    running = await shell.start("run", "clerk", "Pay", "--id", id)
+    asked = await read_until(running.stderr, "two --deny\n")
+    assert 'needs approval: pay {"amount": 9}' in asked
+
+    assert "2 calls wait" in (await shell.run("approve", id, code=1))[1]
+    await shell.run(*shlex.split(asked.splitlines()[-1])[2:], "--reason", "too much", "--by", "ops")
+    assert re.search(f"waiting +clerk .* {id}", (await shell.run("list", "--state", "Waiting"))[0])
+    await shell.run("pause", id)
+    await read_until(running.stderr, f"perdure resume {id}")
+    out, _ = await shell.run("approve", id, "--arguments", '{"amount": 4}')
+    assert out == f'Approved pay {{"amount": 4}}, as {getpass.getuser()}.\n'
+    await shell.run("resume", id)
+    assert "approved by" in await read_until(running.stderr, "paused (quota")
+    assert f"perdure resume {id}" in (await shell.run("status", id))[0]
+    await shell.run("resume", id, "--model", "openai:other")
+    out, err = await finish(running)
+    assert (out, scripted.requests[-1].model) == ("Paid.\n", "other")
+    assert re.search(r"resumed.*tokens in", err, re.S)
+
+    assert (await shell.run("run", "clerk", "Again", "--fork-from", id))[0] == "Forked.\n"
+    assert scripted.requests[-1].user_texts == ["Pay", "Again"]
+    out, _ = await shell.run("transcript", id)
+    assert re.search(r"approved by .*paid 4.*denied by ops \(too much\)", out, re.S)
 
 
 async def test_cancel_ends_a_watcher_with_an_error(shell, scripted):

@@ -1,9 +1,20 @@
 import json
+import shlex
 
+import pytest
+
+from perdure.cli.hints import Hints
 from perdure.cli.render import RunView
 from perdure.cli.reports import transcript_lines
 from perdure.cli.terminal import say_json
-from perdure.protocol.content import FunctionCallContent, FunctionResultContent, TextContent
+from perdure.protocol.approvals import PendingApproval
+from perdure.protocol.content import (
+    FunctionApprovalRequestContent,
+    FunctionCallContent,
+    FunctionResultContent,
+    OAuthConsentRequestContent,
+    TextContent,
+)
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 
@@ -21,7 +32,7 @@ def event(type, **fields):
 
 
 def view(capsys, *updates):
-    with RunView() as shown:
+    with RunView(Hints("r 1")) as shown:
         for update in updates:
             shown.show(update)
     return capsys.readouterr()
@@ -87,3 +98,59 @@ def test_control_sequences_and_markup_stay_text(capsys):
 def test_text_cannot_pass_for_another_message_in_a_transcript():
     lines = transcript_lines([Message("user", "hi\nassistant:\nyes")])
     assert "\n".join(lines) == "user:\n  hi\n  assistant:\n  yes"
+
+
+@pytest.mark.parametrize(
+    ("update", "shown"),
+    [
+        (
+            event("paused", kind="quota", message="spent"),
+            "(quota: spent)\n  Resume:   perdure resume 'r 1'",
+        ),
+        (event("paused", kind="limit_exceeded"), "# with higher --limits"),
+        (event("resumed"), "resumed"),
+        (event("compaction", message="summarised 9 older messages"), "summarised 9"),
+        (
+            event("progress", message="helper is running", run_id="r.h"),
+            "helper is running (run r.h)",
+        ),
+        (
+            event("approval", approval=PendingApproval(call_id="0.c", name="pay")),
+            "approve 'r 1' 0.c\n",
+        ),
+        (
+            said(
+                finish_reason="stop",
+                contents=[
+                    FunctionApprovalRequestContent(
+                        id="mcp1", function_call=FunctionCallContent(call_id="c", name="pay")
+                    )
+                ],
+            ),
+            "approve 'r 1' mcp1 --deny",
+        ),
+        (
+            said(
+                finish_reason="stop",
+                contents=[OAuthConsentRequestContent(consent_link="https://example.com/a")],
+            ),
+            "consent at https://example.com/a\n  Approve:  perdure approve 'r 1'\n",
+        ),
+    ],
+)
+def test_what_holds_a_run_up_is_shown_with_its_remedy(capsys, update, shown):
+    out, err = view(capsys, update)
+    assert out == ""
+    assert shown in err
+
+
+@pytest.mark.parametrize(
+    ("call_id", "words"),
+    [
+        ("a'; echo $(id) `id`", ["r", "a'; echo $(id) `id`", "--address", "h:1", "--deny"]),
+        ("--by=boss", ["--address", "h:1", "--deny", "--", "r", "--by=boss"]),
+    ],
+)
+def test_a_call_id_stays_one_argument_of_a_command(call_id, words):
+    command = Hints("r", "h:1").command("approve", call_id, options=["--deny"])
+    assert shlex.split(command) == ["perdure", "approve", *words]

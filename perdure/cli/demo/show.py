@@ -9,6 +9,7 @@ from pathlib import Path
 from perdure import Client, Run
 from perdure.cli.demo.script import demo_script
 from perdure.cli.demo.workers import WorkerProcess
+from perdure.cli.hints import Hints
 from perdure.cli.render import RunView
 from perdure.cli.terminal import note
 from perdure.protocol.errors import PerdureError
@@ -73,7 +74,7 @@ async def _disturb(
     fold = Fold()
     streamed = 0
     async with run.stream() as updates:
-        with RunView() as view:
+        with RunView(Hints(run.id)) as view:
             async for update in updates:
                 view.show(update)
                 fold.add(update)
