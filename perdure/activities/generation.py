@@ -6,6 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 
 from perdure.activities import compaction
 from perdure.activities.setup import Setup
+from perdure.activities.telemetry import Telemetry
 from perdure.protocol.fold import Fold
 from perdure.protocol.messages import Message
 from perdure.protocol.steps import ModelTurn
@@ -19,11 +20,12 @@ _FOR_SUMMARIES = ("idle_timeout", "store", "user", "safety_identifier", "metadat
 
 
 class Generation:
-    def __init__(self, setup: Setup, turn: ModelTurn, model: Model) -> None:
+    def __init__(self, setup: Setup, turn: ModelTurn, model: Model, telemetry: Telemetry) -> None:
         self.model, self.usage = model, Usage()
         self._safety: ReplaySafety = "unknown"
         self.cost: float | None = None
-        self._setup = setup
+        self._setup, self._telemetry = setup, telemetry
+        self._deadline: asyncio.Timeout | None = None
         # The workflow learns the agent's limits only from the first turn.
         limits = setup.limits if turn.request else None
         self._needs_price = turn.needs_price or bool(limits and limits.max_cost)
@@ -37,7 +39,7 @@ class Generation:
         if self._needs_price and not self._setup.agent.prices.knows(name):
             advice = "state it with Agent(prices=...)"
             raise ModelError("invalid_input", f"max_cost needs the price of {name}; {advice}")
-        deadline = asyncio.timeout(timeout if left is None else min(timeout, left))
+        self._deadline = deadline = asyncio.timeout(timeout if left is None else min(timeout, left))
         try:
             async with deadline:
                 yield
@@ -59,14 +61,18 @@ class Generation:
         is_finished = False
         if request.continuation_token or has_side_effects(request):
             self._safety = "safe" if request.continuation_token else "unsafe"
-        async with aclosing(self.model.stream(request)) as updates:
-            async for update in updates:
-                is_finished = is_finished or update.finish_reason is not None
-                if update.continuation_token:
-                    self._safety = "safe"
-                await take(update)
-        if not is_finished:
-            raise ModelError("network", "the model's stream ended before its answer did")
+        agent = self._setup.agent.name
+        with self._telemetry.model_call(agent, self.model.name, request, self._deadline) as seen:
+            async with aclosing(self.model.stream(request)) as updates:
+                async for update in updates:
+                    is_finished = is_finished or update.finish_reason is not None
+                    if update.continuation_token:
+                        self._safety = "safe"
+                    if seen:
+                        seen.add(update)
+                    await take(update)
+            if not is_finished:
+                raise ModelError("network", "the model's stream ended before its answer did")
 
     def count(self, usage: Usage) -> None:
         self.usage += usage

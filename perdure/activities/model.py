@@ -55,7 +55,7 @@ class _ModelCall:
         # A deploy may have shortened the list.
         models = self._setup.models
         self._model, *self._fallbacks = models[turn.fallbacks :] or models[-1:]
-        self._generation = Generation(self._setup, turn, self._model)
+        self._generation = Generation(self._setup, turn, self._model, runtime.telemetry)
         self._draft = Draft(attempt, self._setup.agent)
         self._background = Continuation.left_in(attempt)
 
@@ -70,6 +70,7 @@ class _ModelCall:
         if self._attempt.number > 1:
             reason = "the previous attempt lost its worker or its store"
             additions.announce(RunEvent(type="retry", kind="worker_lost", message=reason, delay=0))
+            self._runtime.telemetry.retry(self._setup.agent.name, self._model.name, "worker_lost")
         if left := self._background:
             is_ours = left.run == self._turn.run and left.model == self._model.name
             if additions.entries or not is_ours:
@@ -115,6 +116,8 @@ class _ModelCall:
         event = await recover(outcome, error, turn, self._setup.options["retry"], self._fallbacks)
         updates = self._draft.withdrawal() + ([AgentResponseUpdate(event=event)] if event else [])
         await self._attempt.commit(updates=updates, continuation=background, result=outcome)
+        if outcome.retry_in is not None:
+            self._runtime.telemetry.retry(self._setup.agent.name, self._model.name, error.kind)
         log.warning("model failed", kind=error.kind, error=error.message, retry_in=outcome.retry_in)
         return outcome
 

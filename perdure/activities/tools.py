@@ -86,7 +86,9 @@ async def _try(
     # A deploy may have come between the plan and the call.
     if not approved and await tool.needs_approval(call):
         return results.failed(call, f"{tool.name} needs approval now, and was not run. Call again.")
-    return await _run(runtime, attempt, tool, call)
+    with runtime.telemetry.tool_call(attempt.request.agent, tool.name, call) as seen:
+        seen.finish(result := await _run(runtime, attempt, tool, call))
+    return result
 
 
 async def _run(

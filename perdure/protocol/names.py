@@ -18,11 +18,17 @@ CLOSE_RUN = "perdure.close_run"
 PUBLISH_EVENTS = "perdure.publish_events"
 STASH_INPUT = "perdure.stash_input"
 READ_PAGE = "perdure.read_page"
+READ_ENDING = "perdure.read_ending"
+SEND_WEBHOOK = "perdure.send_webhook"
 
 
 def reader_queue(task_queue: str) -> str:
     """Where subscribers without a store are served, so that they take no slot from a run."""
     return f"{task_queue}-readers"
+
+
+def webhook_queue(task_queue: str) -> str:
+    return f"{task_queue}-webhooks"
 
 
 def conversation_key(namespace: str, workflow_id: str) -> str:

@@ -1,6 +1,9 @@
 """What a run hands to the workflow that calls the webhook."""
 
+from datetime import datetime
 from typing import Literal
+
+from pydantic_core import to_json
 
 from perdure.protocol.status import RunStatus
 from perdure.protocol.values import Wire
@@ -18,3 +21,25 @@ class Notification(Wire):
     execution: str
     agent: str
     status: RunStatus | None = None
+
+
+class Delivery(Wire):
+    """One message to the webhook. It is fixed before the first attempt, so each sends the same."""
+
+    id: str
+    body: str
+
+    @classmethod
+    def of(cls, news: Notification, status: RunStatus, time: datetime, id: str) -> "Delivery":
+        data = {"id": news.id, "agent": news.agent, **status.to_dict()}
+        if news.type == "run.ended":
+            data = {key: data[key] for key in ("id", "agent", "state", "error") if key in data}
+        body = {"type": news.type, "timestamp": time, "data": data}
+        return cls(id=id, body=to_json(body, inf_nan_mode="null").decode())
+
+
+class Ending(Wire):
+    """How and when a run ended. It has no status if the run goes on, as after a rollover."""
+
+    status: RunStatus | None = None
+    time: datetime | None = None

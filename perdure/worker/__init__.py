@@ -2,5 +2,6 @@
 
 from perdure.worker.plugin import PerdurePlugin
 from perdure.worker.standalone import create_worker
+from perdure.worker.webhook import Webhook
 
-__all__ = ["PerdurePlugin", "create_worker"]
+__all__ = ["PerdurePlugin", "Webhook", "create_worker"]

@@ -1,10 +1,12 @@
 """Perdure as part of any Temporal worker."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from datetime import timedelta
 
+from temporalio.client import Client
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkerConfig
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
@@ -16,6 +18,7 @@ from perdure.activities.model import call_model
 from perdure.activities.reading import read_page
 from perdure.activities.runtime import Runtime
 from perdure.activities.stashing import stash_input
+from perdure.activities.telemetry import Hook
 from perdure.activities.tools import call_tool
 from perdure.agents.agent import Agent
 from perdure.agents.retry import Retry, check_retry
@@ -24,7 +27,10 @@ from perdure.protocol.pages import PageRequest
 from perdure.protocol.steps import Announcement, Batch, ClosingTurn, ModelTurn, ToolStep
 from perdure.store.locations import store_url
 from perdure.store.store import Store
+from perdure.worker.notifier import notifier
 from perdure.worker.search_attributes import indexing
+from perdure.worker.webhook import Webhook
+from perdure.workflows.notification import AgentRunNotification
 from perdure.workflows.reader import AgentRunReader
 from perdure.workflows.run import AgentRun
 
@@ -39,13 +45,22 @@ class PerdurePlugin(SimplePlugin):
         agents: What callers can start.
         store: The store's URL. PERDURE_STORE by default, or else a file in the user's data folder.
         retry: Retry settings that agents and runs can override.
+        webhook: Hears when a run needs approval, pauses or ends.
+        telemetry: Hooks from `perdure.telemetry`.
     """
 
     def __init__(
-        self, agents: Iterable[Agent], *, store: str | None = None, retry: Retry | None = None
+        self,
+        agents: Iterable[Agent],
+        *,
+        store: str | None = None,
+        retry: Retry | None = None,
+        webhook: Webhook | None = None,
+        telemetry: Sequence[Hook] = (),
     ) -> None:
         self._store_url = store_url(store)
-        self._runtime = runtime = Runtime(agents, check_retry(retry))
+        self._runtime = runtime = Runtime(agents, check_retry(retry), telemetry)
+        self._webhook, runtime.notifies = webhook, webhook is not None
         self._opening = asyncio.Lock()
         self._workers = 0
         activities = [
@@ -55,7 +70,9 @@ class PerdurePlugin(SimplePlugin):
             define(names.PUBLISH_EVENTS, Announcement, publish_events, runtime),
             define(names.STASH_INPUT, Batch, stash_input, runtime),
         ]
-        super().__init__("perdure", workflows=[AgentRun], activities=activities)
+        # Runs that began under a webhook send notifications even after it has been removed.
+        workflows = [AgentRun, AgentRunNotification]
+        super().__init__("perdure", workflows=workflows, activities=activities)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         throttle = config.get("max_heartbeat_throttle_interval") or HEARTBEAT_THROTTLE
@@ -73,22 +90,31 @@ class PerdurePlugin(SimplePlugin):
                 self._runtime.store = await Store.open(self._store_url, codec)
             self._workers += 1
         try:
-            async with indexing(worker.client, self._runtime), self._readers(worker):
+            async with AsyncExitStack() as stack:
+                client, queue = _without_plugins(worker.client), worker.task_queue
+                await stack.enter_async_context(indexing(worker.client, self._runtime))
+                await stack.enter_async_context(self._readers(client, queue))
+                if self._webhook:
+                    await stack.enter_async_context(notifier(client, queue, self._webhook))
                 await next(worker)
         finally:
             self._workers -= 1
             if not self._workers:
                 await self._runtime.close()
 
-    def _readers(self, worker: Worker) -> Worker:
-        # Without the client's plugins, of which this may be one.
-        config = worker.client.config(active_config=True)
-        config["plugins"] = []
+    def _readers(self, client: Client, task_queue: str) -> Worker:
         return Worker(
-            type(worker.client)(**config),
-            task_queue=names.reader_queue(worker.task_queue),
+            client,
+            task_queue=names.reader_queue(task_queue),
             workflows=[AgentRunReader],
             activities=[define(names.READ_PAGE, PageRequest, read_page, self._runtime)],
             max_concurrent_activities=MAX_READERS,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         )
+
+
+def _without_plugins(client: Client) -> Client:
+    """For the workers that this plugin starts, since it may be one of the client's plugins."""
+    config = client.config(active_config=True)
+    config["plugins"] = []
+    return type(client)(**config)

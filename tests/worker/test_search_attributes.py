@@ -60,7 +60,7 @@ async def is_indexed(run, rig):
 
 
 async def test_the_first_run_is_in_the_approval_inbox(rig):
-    support = await rig.serve([Reply(tool_calls=[ToolCall("refund")]), "Done."], agent(refund))
+    support = await rig.serve([Reply(calls=[ToolCall("refund")]), "Done."], agent(refund))
     run = await support.start("Go")
     status = await waiting(run)
 

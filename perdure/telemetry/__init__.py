@@ -1,0 +1,1 @@
+"""Hooks for a worker's `telemetry`, one library to a file. They need `perdure[telemetry]`."""

@@ -1,0 +1,139 @@
+"""OpenTelemetry spans of model and tool calls, by the GenAI semantic conventions."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider
+from temporalio import activity
+
+from perdure.activities.telemetry import Hook, ModelCall, ToolCall
+from perdure.protocol.content import (
+    FunctionCallContent,
+    FunctionResultContent,
+    TextContent,
+    TextReasoningContent,
+)
+from perdure.protocol.messages import Message
+from perdure.protocol.values import shorten
+
+MAX_MESSAGES = 20
+MAX_TEXT_LENGTH = 8000
+"""With whole transcripts in them, a run's spans would grow with the square of its length."""
+
+_OPTIONS = ("temperature", "top_p", "max_tokens", "seed", "frequency_penalty", "presence_penalty")
+
+
+class Tracing(Hook):
+    """Makes `chat` and `execute_tool` spans, below those of Temporal's `TracingInterceptor`.
+
+    Args:
+        provider: The global one by default.
+        content: Whether spans hold instructions, messages, and tools' arguments and results.
+    """
+
+    def __init__(self, provider: TracerProvider | None = None, *, content: bool = False) -> None:
+        self._tracer, self._content = trace.get_tracer("perdure", None, provider), content
+
+    @contextmanager
+    def model_call(self, call: ModelCall) -> Iterator[None]:
+        (provider, _, model), request = call.model.partition(":"), call.request
+        attributes = {
+            "provider.name": "openai" if provider == "openai-chat" else provider,
+            "request.model": model or provider,
+            **{f"request.{name}": request.options.get(name) for name in _OPTIONS},
+        }
+        with self._span("chat", model or provider, SpanKind.CLIENT, call, attributes) as span:
+            yield
+            response = call.fold.response()
+            usage, reason = response.usage, response.finish_reason
+            counts = {
+                "usage.input_tokens": usage.input_token_count,
+                "usage.output_tokens": usage.output_token_count,
+                "usage.cache_read.input_tokens": usage.cache_read_input_token_count,
+                "usage.cache_creation.input_tokens": usage.cache_creation_input_token_count,
+                "usage.reasoning.output_tokens": usage.reasoning_output_token_count,
+            }
+            _set(span, {name: count or None for name, count in counts.items()})
+            _set(span, {"response.finish_reasons": [reason] if reason else None})
+            _set(span, {"response.time_to_first_chunk": call.seconds_to_first_token})
+            if self._content and span.is_recording():
+                ending = {"finish_reason": reason or "error"}
+                said = {
+                    "system_instructions": request.instructions and [_text(request.instructions)],
+                    "input.messages": [_message(m) for m in request.messages[-MAX_MESSAGES:]],
+                    "output.messages": [_message(m) | ending for m in response.messages],
+                }
+                _set(span, {k: json.dumps(v, ensure_ascii=False) for k, v in said.items() if v})
+
+    @contextmanager
+    def tool_call(self, call: ToolCall) -> Iterator[None]:
+        attributes = {
+            "tool.name": call.tool,
+            "tool.type": "function",
+            "tool.call.id": call.content.call_id,
+        }
+        with self._span("execute_tool", call.tool, SpanKind.INTERNAL, call, attributes) as span:
+            yield
+            if self._content:
+                _set(span, {"tool.call.arguments": _cut(call.content.arguments)})
+                _set(span, {"tool.call.result": _cut(call.result.result) if call.result else None})
+
+    @contextmanager
+    def _span(
+        self,
+        operation: str,
+        subject: str,
+        kind: SpanKind,
+        call: ModelCall | ToolCall,
+        attributes: Mapping[str, Any],
+    ) -> Iterator[Span]:
+        shared = {
+            "operation.name": operation,
+            "agent.name": call.agent,
+            "conversation.id": activity.info().workflow_id,
+        }
+        with self._tracer.start_as_current_span(
+            f"{operation} {subject}", kind=kind, attributes=_named({**shared, **attributes})
+        ) as span:
+            yield span
+            if call.error:
+                span.set_attribute("error.type", call.error)
+                span.set_status(StatusCode.ERROR)
+
+
+def _named(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"gen_ai.{name}": value for name, value in attributes.items() if value is not None}
+
+
+def _set(span: Span, attributes: Mapping[str, Any]) -> None:
+    span.set_attributes(_named(attributes))
+
+
+def _cut(value: str | Mapping[str, Any]) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return shorten(text, MAX_TEXT_LENGTH)
+
+
+def _text(text: str, kind: str = "text") -> dict[str, Any]:
+    return {"type": kind, "content": _cut(text)}
+
+
+def _message(message: Message) -> dict[str, Any]:
+    parts = []
+    for content in message.contents:
+        match content:
+            case TextContent():
+                parts.append(_text(content.text))
+            case TextReasoningContent():
+                parts.append(_text(content.text, "reasoning"))
+            case FunctionCallContent(call_id=id, name=name):
+                arguments = _cut(content.arguments)
+                parts.append({"type": "tool_call", "id": id, "name": name, "arguments": arguments})
+            case FunctionResultContent(call_id=id, result=result):
+                parts.append({"type": "tool_call_response", "id": id, "response": _cut(result)})
+            case _:
+                parts.append({"type": content.type})
+    return {"role": message.role, "parts": parts}

@@ -1,0 +1,100 @@
+"""The worker that calls the webhook. It has its own slots, so a slow receiver delays no run."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from datetime import timedelta
+
+import httpx
+import structlog
+from temporalio import activity
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import Worker
+
+from perdure.client.failures import translated
+from perdure.protocol import names
+from perdure.protocol.errors import Failure, RunError
+from perdure.protocol.notifications import Delivery, Ending, Notification
+from perdure.protocol.payloads import pack, unpack
+from perdure.protocol.status import RunStatus
+from perdure.worker.webhook import Webhook
+
+TIMEOUT_SECONDS = 15
+MAX_DELIVERIES = 100
+DRAIN = timedelta(seconds=1)
+
+_GOING_ON = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+_STOPPED = ("cancelled", "terminated", "timed_out")
+
+log = structlog.get_logger("perdure")
+
+# httpx logs the URL of each request.
+_is_sending = ContextVar("is_sending", default=False)
+logging.getLogger("httpx").addFilter(lambda _: not _is_sending.get())
+
+
+@asynccontextmanager
+async def notifier(client: Client, task_queue: str, webhook: Webhook) -> AsyncIterator[None]:
+    @activity.defn(name=names.SEND_WEBHOOK)
+    async def send(raw: RawValue) -> None:
+        delivery = unpack(raw, Delivery)
+        await _post(http, webhook.request(delivery.id, delivery.body.encode()))
+
+    async with (
+        httpx.AsyncClient(timeout=None, follow_redirects=False) as http,
+        Worker(
+            client,
+            task_queue=names.webhook_queue(task_queue),
+            activities=[send, _read_ending],
+            max_concurrent_activities=MAX_DELIVERIES,
+            graceful_shutdown_timeout=DRAIN,
+        ),
+    ):
+        yield
+
+
+async def _post(http: httpx.AsyncClient, request: httpx.Request) -> None:
+    _is_sending.set(True)
+    status = None
+    try:
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            # The body is never read: it could be endless, or echo the URL.
+            response = await http.send(request, stream=True)
+            await response.aclose()
+        if response.is_success:
+            return
+        status = response.status_code
+        problem = f"the webhook answered {status}"
+    except TimeoutError:
+        problem = f"the webhook did not answer in {TIMEOUT_SECONDS} s"
+    except Exception as error:  # Its message could quote the URL.
+        problem = f"the webhook could not be reached ({type(error).__name__})"
+    info = activity.info()
+    log.warning("webhook failed", error=problem, webhook_id=info.workflow_id, attempt=info.attempt)
+    raise ApplicationError(problem, type="webhook", non_retryable=status == httpx.codes.GONE)
+
+
+@activity.defn(name=names.READ_ENDING)
+async def _read_ending(raw: RawValue) -> RawValue:
+    news = unpack(raw, Notification)
+    execution = news.execution
+    while execution:  # After a reset, the new execution is the one that counts.
+        handle = activity.client().get_workflow_handle(
+            news.id, run_id=execution, result_type=RawValue
+        )
+        described = await handle.describe()
+        execution = described.raw_description.workflow_extended_info.reset_run_id
+    if described.status in _GOING_ON:
+        return pack(Ending())
+    status = RunStatus(state="completed")
+    try:
+        with translated(news.id):
+            await handle.result(follow_runs=False)
+    except RunError as error:
+        state = error.kind if error.kind in _STOPPED else "failed"
+        status = RunStatus(state=state, error=Failure.of(error))
+    return pack(Ending(status=status, time=described.close_time))

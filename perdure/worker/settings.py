@@ -1,0 +1,56 @@
+"""What the environment says of a worker that serves agents and nothing else."""
+
+from typing import Annotated
+
+from pydantic import Field, NonNegativeFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+from temporalio.client import Client
+from temporalio.worker import Interceptor
+
+from perdure.activities.telemetry import Hook
+from perdure.protocol import names
+from perdure.protocol.errors import PerdureError
+from perdure.worker.webhook import Webhook
+
+
+class WorkerSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="PERDURE_", env_ignore_empty=True)
+
+    task_queue: str = names.TASK_QUEUE
+    max_activities: PositiveInt = 1000
+    """Model calls and tool calls at once."""
+    drain_seconds: NonNegativeFloat = 30
+    """How long they get to finish when the worker is asked to stop."""
+    webhook_url: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
+    metrics_port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    metrics_host: str = "127.0.0.1"
+    tracing: bool = False
+    trace_content: bool = False
+
+    def webhook(self) -> Webhook | None:
+        url, secret = self.webhook_url, self.webhook_secret
+        if url and not secret:
+            raise PerdureError("invalid_input", "PERDURE_WEBHOOK_URL needs PERDURE_WEBHOOK_SECRET")
+        return (
+            Webhook(url.get_secret_value(), secret.get_secret_value()) if url and secret else None
+        )
+
+    def start_telemetry(self, client: Client) -> tuple[list[Hook], list[Interceptor]]:
+        hooks: list[Hook] = []
+        interceptors: list[Interceptor] = []
+        try:
+            if self.metrics_port:
+                from perdure.telemetry.prometheus import serve_metrics
+
+                hooks.append(serve_metrics(self.metrics_host, self.metrics_port))
+            if self.tracing:
+                from perdure.telemetry.opentelemetry import Tracing
+                from perdure.telemetry.otlp import export_spans
+
+                interceptors = export_spans(client)
+                hooks.append(Tracing(content=self.trace_content))
+        except ModuleNotFoundError as error:
+            advice = "pip install 'perdure[telemetry]'"
+            raise PerdureError("invalid_input", f"telemetry needs {error.name}: {advice}") from None
+        return hooks, interceptors

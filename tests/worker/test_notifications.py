@@ -1,0 +1,212 @@
+import base64
+import logging
+from contextlib import suppress
+
+import pytest
+import standardwebhooks
+from receiver import receiving
+from structlog.testing import capture_logs
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from temporalio.client import WorkflowFailureError
+
+from perdure import PerdureError, RunError, tool
+from perdure.testing import Fault, Reply, ToolCall
+from perdure.worker import Webhook, create_worker, notifier
+from support import agent, eventually, paused, waiting
+
+KEY = base64.b64encode(b"0123456789abcdef0123456789abcdef").decode()
+SECRET, PATH = f"whsec_{KEY}", "/hook/token-in-the-url"
+ASK = Reply(calls=[ToolCall("refund", {"order": "é7"})])
+
+
+@tool(approval=True)
+async def refund(order: str) -> str:
+    return "refunded"
+
+
+@pytest.fixture
+async def receiver():
+    async with receiving() as receiver:
+        receiver.webhook = Webhook(receiver.url + PATH, SECRET)
+        yield receiver
+
+
+def heard(receiver):
+    verify = standardwebhooks.Webhook(SECRET).verify
+    news = [verify(body, headers) for _, headers, body in receiver.posts]
+    return sorted(news, key=lambda one: one["timestamp"])
+
+
+async def settled(rig, run_id):
+    """Wait until the run and all that it started have ended, and return their histories."""
+    with suppress(WorkflowFailureError):
+        await rig.temporal.get_workflow_handle(run_id).result()
+    found = await rig.histories(run_id)
+    for event in [event for history in found for event in history.events]:
+        started = event.child_workflow_execution_started_event_attributes
+        if child := started.workflow_execution.workflow_id:
+            found += await settled(rig, child)
+    return found
+
+
+async def test_a_wait_and_the_end_are_told(rig, receiver):
+    support = await rig.serve([ASK, "Done."], agent(refund), webhook=receiver.webhook)
+    run = await support.start("Go")
+    [asked] = await eventually(lambda: heard(receiver))
+    [approval] = asked["data"]["pending_approvals"]
+    assert (asked["type"], approval["arguments"]) == ("run.waiting", {"order": "é7"})
+
+    await rig.client.get_run(asked["data"]["id"]).approve(approval["call_id"])
+    await settled(rig, run.id)
+    _, ended = heard(receiver)
+    assert ended["type"] == "run.ended"
+    assert ended["data"] == {"id": run.id, "agent": "agent", "state": "completed"}
+
+
+async def test_each_pause_is_told_with_its_reason(rig, receiver):
+    script = [Fault(429, "insufficient_quota"), Fault(401), "Done."]
+    support = await rig.serve(script, agent(on_failure="pause"), webhook=receiver.webhook)
+    run = await support.start("Go")
+    for count in (1, 2):
+        await eventually(lambda: len(receiver.posts) == count)  # noqa: B023
+        await paused(run)
+        await run.resume()
+    await settled(rig, run.id)
+
+    told = [(one["type"], one["data"].get("error", {}).get("kind")) for one in heard(receiver)]
+    assert told == [("run.paused", "quota"), ("run.paused", "auth"), ("run.ended", None)]
+
+
+@pytest.mark.parametrize(("name", "kind"), [("agent", "auth"), ("nobody", "unknown_agent")])
+async def test_a_failure_is_told(rig, receiver, name, kind):
+    await rig.serve([Fault(401)], webhook=receiver.webhook)
+    run = await rig.client.agent(name).start("Go")
+    with pytest.raises(RunError) as raised:
+        await run.result()
+    await settled(rig, run.id)
+
+    [ended] = heard(receiver)
+    assert ended["data"]["state"] == "failed"
+    assert ended["data"]["error"] == {"kind": kind, "message": raised.value.message}
+
+
+@pytest.mark.parametrize(("how", "state"), [("terminate", "terminated"), ("cancel", "cancelled")])
+async def test_a_stopped_run_is_told(rig, receiver, how, state):
+    run = await (await rig.serve([ASK], agent(refund), webhook=receiver.webhook)).start("Go")
+    await eventually(lambda: receiver.posts)
+    await getattr(rig.temporal.get_workflow_handle(run.id), how)()
+    await settled(rig, run.id)
+
+    _, ended = heard(receiver)
+    assert (ended["data"]["state"], ended["data"]["error"]["kind"]) == (state, state)
+
+
+async def test_a_rollover_tells_nothing_and_repeats_nothing(rig, receiver, monkeypatch):
+    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_EVENTS", 40)
+    support = await rig.serve([ASK, "Done."], agent(refund), webhook=receiver.webhook)
+    run = await support.start("Go")
+    status = await waiting(run)
+    while len(await rig.histories(run.id)) < 3:
+        await run.inject("Hello?", id="once")
+    await run.approve(status.pending_approvals[0].call_id)
+    await settled(rig, run.id)
+
+    assert [one["data"]["state"] for one in heard(receiver)] == ["waiting", "completed"]
+
+
+async def test_a_reset_is_not_an_end(rig, receiver):
+    support = await rig.serve([ASK, "Done."], agent(refund), webhook=receiver.webhook)
+    run = await support.start("Go")
+    await eventually(lambda: receiver.posts)
+    status = await waiting(run)
+    [history] = await rig.histories(run.id)
+    *_, last = (e for e in history.events if e.HasField("workflow_task_completed_event_attributes"))
+    request = ResetWorkflowExecutionRequest(
+        namespace=rig.temporal.namespace,
+        workflow_execution=WorkflowExecution(workflow_id=run.id),
+        workflow_task_finish_event_id=last.event_id,
+        request_id=run.id,
+    )
+    await rig.temporal.workflow_service.reset_workflow_execution(request)
+    await rig.client.get_run(run.id).approve(status.pending_approvals[0].call_id)
+    await settled(rig, run.id)
+
+    ends = [one["data"]["state"] for one in heard(receiver) if one["type"] == "run.ended"]
+    assert ends == ["completed"]
+
+
+async def test_a_sub_agents_approval_is_told_once_by_its_parent(rig, receiver):
+    helper = agent(refund, name="helper")
+    script = [Reply(calls=[ToolCall("helper", {"input": "Go"})]), ASK, "Helped.", "Done."]
+    lead = await rig.serve(script, agent(helper.as_tool()), webhook=receiver.webhook)
+    run = await lead.start("Go")
+    await run.approve((await waiting(run)).pending_approvals[0].call_id)
+    await settled(rig, run.id)
+
+    told = [(one["type"], one["data"]["id"]) for one in heard(receiver)]
+    assert told == [("run.waiting", run.id), ("run.ended", run.id)]
+
+
+@pytest.mark.parametrize(
+    "answers", [[500, 204], [307, 200], ["hang", 200], [410], ["endless"]], ids=str
+)
+async def test_delivery_is_retried_until_it_is_settled(rig, receiver, answers, monkeypatch, caplog):
+    if "hang" in answers:
+        monkeypatch.setattr(notifier, "TIMEOUT_SECONDS", 2)
+    caplog.set_level(logging.INFO)
+    receiver.answers = list(answers)
+    with capture_logs() as logs:
+        run = await (await rig.serve(["Hi."], webhook=receiver.webhook)).start("Go")
+        histories = await settled(rig, run.id)
+
+    assert (await run.result()).text == "Hi."
+    assert len(heard(receiver)) == len(answers)
+    [(path, _, _)] = {(path, headers["webhook-id"], body) for path, headers, body in receiver.posts}
+    assert path == PATH
+    events = b"".join(e.SerializeToString() for history in histories for e in history.events)
+    for secret in (PATH, KEY, receiver.url):
+        assert secret not in f"{events}{logs}{caplog.text}"
+
+
+async def test_a_hanging_receiver_takes_no_slot_from_runs(rig, receiver, monkeypatch):
+    monkeypatch.setenv("PERDURE_MAX_ACTIVITIES", "1")
+    monkeypatch.setenv("PERDURE_WEBHOOK_URL", f" {receiver.url}{PATH}\n")
+    monkeypatch.setenv("PERDURE_WEBHOOK_SECRET", f"{KEY.rstrip('=')}\r\n")
+    monkeypatch.setattr(notifier, "TIMEOUT_SECONDS", 3600)
+    receiver.answers, rig.provider.script = ["hang"] * 3, ["Hi."] * 3
+    async with create_worker(rig.temporal, [agent()], task_queue=rig.task_queue, store=rig.store):
+        for count in (1, 2, 3):
+            assert (await rig.client.agent("agent").run("Go")).text == "Hi."
+            await eventually(lambda: len(heard(receiver)) == count)  # noqa: B023
+
+
+async def test_another_worker_delivers_what_one_could_not(rig, receiver):
+    async with receiving() as gone:
+        dead = Webhook(gone.url + PATH, SECRET)
+    rig.provider.script = ["Hi."]
+    with capture_logs() as logs:
+        async with rig.worker(webhook=dead):
+            run = await rig.client.agent("agent").start("Go")
+            await eventually(lambda: "could not be reached (ConnectError)" in str(logs))
+    await rig.serve([], webhook=receiver.webhook)
+    await settled(rig, run.id)
+
+    assert [one["data"]["state"] for one in heard(receiver)] == ["completed"]
+
+
+@pytest.mark.parametrize(
+    ("url", "secret", "problem"),
+    [
+        ("localhost/private", SECRET, "URL"),
+        ("ftp://localhost/private", SECRET, "URL"),
+        ("http://localhost:port/private", SECRET, "URL"),
+        ("http://localhost:99999/private", SECRET, "URL"),
+        ("http://localhost/private", "private", "secret"),
+        ("http://localhost/private", "a private phrase that is long, and not base64", "secret"),
+    ],
+)
+def test_a_bad_setting_is_named_but_not_quoted(url, secret, problem):
+    with pytest.raises(PerdureError, match=f"the webhook's {problem} must be") as raised:
+        Webhook(url, secret)
+    assert "private" not in str(raised.value)
