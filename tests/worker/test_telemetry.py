@@ -1,0 +1,170 @@
+import json
+import socket
+import subprocess
+import sys
+
+import httpx
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from prometheus_client import CollectorRegistry
+from receiver import receiving
+from temporalio.client import Client as TemporalClient
+from temporalio.contrib.opentelemetry import TracingInterceptor
+
+from perdure import Client, PerdureError, RunError, Usage, tool
+from perdure.telemetry.opentelemetry import Tracing
+from perdure.telemetry.prometheus import Metrics
+from perdure.testing import Fault, Reply, ToolCall
+from perdure.worker import create_worker
+from support import MODEL, agent, eventually
+
+USAGE = Usage(input_token_count=9, output_token_count=2, total_token_count=11)
+SCRIPT = [
+    Fault(429),
+    Reply(calls=[ToolCall("lookup", {"order": "private order"}, "call_1")], usage=USAGE),
+    Reply("private answer", usage=USAGE),
+]
+
+
+@tool
+async def lookup(order: str) -> str:
+    raise ValueError(f"no {order}")
+
+
+@pytest.fixture
+def provider():
+    provider = TracerProvider()
+    provider.exporter = InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(provider.exporter))
+    return provider
+
+
+def ours(provider):
+    return [
+        s for s in provider.exporter.get_finished_spans() if "gen_ai.agent.name" in s.attributes
+    ]
+
+
+async def trace_callers(rig, provider):
+    tracer = provider.get_tracer("caller")
+    rig.temporal = await TemporalClient.connect(
+        rig.server.address, interceptors=[TracingInterceptor(tracer)]
+    )
+    return tracer, Client(rig.temporal, task_queue=rig.task_queue, store=False).agent("agent")
+
+
+async def test_spans_join_the_callers_trace_and_hold_no_content(rig, provider):
+    tracer, support = await trace_callers(rig, provider)
+    served = agent(lookup, instructions="private rules")
+    await rig.serve(list(SCRIPT), served, telemetry=[Tracing(provider)])
+    with tracer.start_as_current_span("request") as request:
+        run = await support.start("private question")
+    await run.result()
+
+    refused, asked, called, answered = spans = ours(provider)
+    assert {span.context.trace_id for span in spans} == {request.context.trace_id}
+    assert [span.attributes.get("error.type") for span in spans] == [
+        "rate_limit",
+        None,
+        "tool_error",
+        None,
+    ]
+    assert (refused.status.is_ok, asked.status.is_ok) == (False, True)
+    assert (called.name, answered.name) == ("execute_tool lookup", "chat scripted")
+    assert called.attributes["gen_ai.tool.call.id"] == "call_1"
+    attributes = dict(asked.attributes)
+    assert attributes.pop("gen_ai.response.time_to_first_chunk") > 0
+    assert attributes == {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.agent.name": "agent",
+        "gen_ai.conversation.id": run.id,
+        "gen_ai.provider.name": "openai",
+        "gen_ai.request.model": "scripted",
+        "gen_ai.usage.input_tokens": 9,
+        "gen_ai.usage.output_tokens": 2,
+        "gen_ai.response.finish_reasons": ("tool_calls",),
+    }
+    assert "private" not in "".join(s.to_json() for s in provider.exporter.get_finished_spans())
+
+
+async def test_content_is_recorded_when_asked_for(rig, provider):
+    hooks = [Tracing(provider, content=True)]
+    await (await rig.serve(list(SCRIPT), agent(lookup), telemetry=hooks)).run("Where?")
+
+    *_, called, answered = (span.attributes for span in ours(provider))
+    assert json.loads(called["gen_ai.tool.call.arguments"]) == {"order": "private order"}
+    assert "no private order" in called["gen_ai.tool.call.result"]
+    kinds = [m["parts"][0]["type"] for m in json.loads(answered["gen_ai.input.messages"])]
+    assert kinds == ["text", "tool_call", "tool_call_response"]
+    [output] = json.loads(answered["gen_ai.output.messages"])
+    assert output["parts"] == [{"type": "text", "content": "private answer"}]
+
+
+async def test_a_model_that_is_too_slow_is_a_timeout(rig, provider):
+    support = await rig.serve([Reply("Hi", fault="stall")], telemetry=[Tracing(provider)])
+    with pytest.raises(RunError):
+        await support.run("Go", options={"timeout": 0.2, "retry": {"max_retries": 0}})
+    assert [span.attributes["error.type"] for span in ours(provider)] == ["timeout"]
+
+
+async def test_tokens_retries_and_first_tokens_are_counted(rig):
+    registry = CollectorRegistry()
+    await (await rig.serve(list(SCRIPT), agent(lookup), telemetry=[Metrics(registry)])).run("Go")
+
+    for name, labels, value in [
+        ("tokens_total", {"model": MODEL, "type": "input"}, 18),
+        ("tokens_total", {"model": MODEL, "type": "output"}, 4),
+        ("retries_total", {"model": MODEL, "kind": "rate_limit"}, 1),
+        ("model_calls_total", {"model": MODEL, "outcome": "ok"}, 2),
+        ("time_to_first_token_seconds_count", {"model": MODEL}, 2),
+        ("tool_calls_total", {"tool": "lookup", "outcome": "tool_error"}, 1),
+    ]:
+        assert registry.get_sample_value(f"perdure_{name}", {"agent": "agent", **labels}) == value
+
+
+async def test_callers_cannot_add_labels_without_end(rig, monkeypatch):
+    monkeypatch.setattr("perdure.telemetry.prometheus.MAX_UNDECLARED_MODELS", 1)
+    registry = CollectorRegistry()
+    support = await rig.serve(lambda request: "Hi.", telemetry=[Metrics(registry)])
+    for model in ("openai:a", "openai:b", "openai:c", MODEL):
+        await support.run("Go", options={"model": model})
+
+    samples = [sample for metric in registry.collect() for sample in metric.samples]
+    assert {sample.labels["model"] for sample in samples} == {"openai:a", "other", MODEL}
+
+
+async def test_variables_are_all_that_the_worker_command_needs(rig, provider, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+        monkeypatch.setenv("PERDURE_METRICS_PORT", str(port))
+        with pytest.raises(PerdureError, match="set another PERDURE_METRICS_PORT"):
+            create_worker(rig.temporal, [agent()], store=rig.store)
+
+    def exported():
+        requests = [ExportTraceServiceRequest.FromString(body) for *_, body in collector.posts]
+        scopes = [s for one in requests for r in one.resource_spans for s in r.scope_spans]
+        return [span for scope in scopes for span in scope.spans if span.name == "chat scripted"]
+
+    rig.provider.script = [Reply("Hi.", usage=USAGE)]
+    tracer, support = await trace_callers(rig, provider)
+    async with receiving() as collector, httpx.AsyncClient(trust_env=False) as http:
+        monkeypatch.setenv("PERDURE_TRACING", "1")
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
+        monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "50")
+        await rig.spawn()
+        with tracer.start_as_current_span("request") as request:
+            await support.run("Go")
+        [span] = await eventually(exported)
+        page = (await http.get(f"http://127.0.0.1:{port}/metrics")).text
+
+    assert int.from_bytes(span.trace_id) == request.context.trace_id
+    assert f'perdure_tokens_total{{agent="agent",model="{MODEL}",type="input"}} 9.0' in page
+
+
+def test_a_worker_loads_no_telemetry_unless_asked():
+    program = "import sys, perdure.worker; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"perdure.telemetry", "prometheus_client", "opentelemetry.sdk"} & set(loaded)
