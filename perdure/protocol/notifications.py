@@ -39,7 +39,7 @@ class Delivery(Wire):
 
 
 class Ending(Wire):
-    """How and when a run ended. It has no status if the run goes on, as after a rollover."""
+    """What became of an execution. After a rollover there is nothing to deliver."""
 
-    status: RunStatus | None = None
-    time: datetime | None = None
+    is_running: bool = False
+    delivery: Delivery | None = None

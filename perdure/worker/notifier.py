@@ -27,7 +27,6 @@ TIMEOUT_SECONDS = 15
 MAX_DELIVERIES = 100
 DRAIN = timedelta(seconds=1)
 
-_GOING_ON = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 _STOPPED = ("cancelled", "terminated", "timed_out")
 
 log = structlog.get_logger("perdure")
@@ -74,7 +73,7 @@ async def _post(http: httpx.AsyncClient, request: httpx.Request) -> None:
     except Exception as error:  # Its message could quote the URL.
         problem = f"the webhook could not be reached ({type(error).__name__})"
     info = activity.info()
-    log.warning("webhook failed", error=problem, webhook_id=info.workflow_id, attempt=info.attempt)
+    log.warning("webhook failed", error=problem, workflow=info.workflow_id, attempt=info.attempt)
     raise ApplicationError(problem, type="webhook", non_retryable=status == httpx.codes.GONE)
 
 
@@ -88,8 +87,8 @@ async def _read_ending(raw: RawValue) -> RawValue:
         )
         described = await handle.describe()
         execution = described.raw_description.workflow_extended_info.reset_run_id
-    if described.status in _GOING_ON:
-        return pack(Ending())
+    if not described.close_time or described.status == WorkflowExecutionStatus.CONTINUED_AS_NEW:
+        return pack(Ending(is_running=not described.close_time))
     status = RunStatus(state="completed")
     try:
         with translated(news.id):
@@ -97,4 +96,6 @@ async def _read_ending(raw: RawValue) -> RawValue:
     except RunError as error:
         state = error.kind if error.kind in _STOPPED else "failed"
         status = RunStatus(state=state, error=Failure.of(error))
-    return pack(Ending(status=status, time=described.close_time))
+    # A reset can leave two workflows watching one execution, which then send the same message.
+    id = f"perdure-ended-{described.run_id}"
+    return pack(Ending(delivery=Delivery.of(news, status, described.close_time, id)))

@@ -14,7 +14,10 @@ from perdure.protocol import names
 from perdure.protocol.notifications import Delivery, Ending, Notification
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.values import Wire
+from perdure.workflows.waiting import history_is_long
 
+LOOK_AGAIN = timedelta(hours=1)
+"""Temporal does not cancel the children of a run that it has reset."""
 GIVE_UP_AFTER = timedelta(days=3)
 BACKOFF = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_interval=timedelta(hours=1))
 
@@ -24,14 +27,30 @@ class AgentRunNotification:
     @workflow.run
     async def run(self, start: RawValue) -> None:
         news, info = unpack(start, Notification), workflow.info()
-        status, time = news.status, info.workflow_start_time
-        if news.type == "run.ended":
-            with suppress(asyncio.CancelledError):
-                await workflow.wait_condition(lambda: False)
-            ending = unpack(await _execute(names.READ_ENDING, news), Ending)
-            status, time = ending.status, ending.time or time
-        if status:
-            await _execute(names.SEND_WEBHOOK, Delivery.of(news, status, time, info.workflow_id))
+        if news.status:
+            delivery = Delivery.of(news, news.status, info.workflow_start_time, info.workflow_id)
+            await _execute(names.SEND_WEBHOOK, delivery)
+        elif end := await _await_end(news):
+            await _execute(names.SEND_WEBHOOK, end)
+
+
+async def _await_end(news: Notification) -> Delivery | None:
+    while True:
+        with suppress(asyncio.CancelledError, TimeoutError):
+            await workflow.wait_condition(_is_cancelled, timeout=LOOK_AGAIN)
+        is_last_look = _is_cancelled()
+        look = asyncio.create_task(_execute(names.READ_ENDING, news))
+        with suppress(asyncio.CancelledError):  # The run may close during the look.
+            await asyncio.shield(look)
+        ending = unpack(await look, Ending)
+        if is_last_look or not ending.is_running:
+            return ending.delivery
+        if history_is_long() and not _is_cancelled():
+            workflow.continue_as_new(pack(news))
+
+
+def _is_cancelled() -> bool:
+    return workflow.cancellation_reason() is not None
 
 
 async def _execute(activity: str, argument: Wire) -> RawValue:

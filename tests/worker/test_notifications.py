@@ -1,11 +1,13 @@
 import base64
 import logging
 from contextlib import suppress
+from datetime import timedelta
 
 import pytest
 import standardwebhooks
 from receiver import receiving
 from structlog.testing import capture_logs
+from temporalio import workflow
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import WorkflowFailureError
@@ -115,7 +117,8 @@ async def test_a_rollover_tells_nothing_and_repeats_nothing(rig, receiver, monke
     assert [one["data"]["state"] for one in heard(receiver)] == ["waiting", "completed"]
 
 
-async def test_a_reset_is_not_an_end(rig, receiver):
+async def test_a_reset_is_not_an_end(rig, receiver, monkeypatch):
+    monkeypatch.setattr("perdure.workflows.notification.LOOK_AGAIN", timedelta(seconds=0.2))
     support = await rig.serve([ASK, "Done."], agent(refund), webhook=receiver.webhook)
     run = await support.start("Go")
     await eventually(lambda: receiver.posts)
@@ -134,6 +137,28 @@ async def test_a_reset_is_not_an_end(rig, receiver):
 
     ends = [one["data"]["state"] for one in heard(receiver) if one["type"] == "run.ended"]
     assert ends == ["completed"]
+
+
+async def test_the_end_is_told_after_a_wait_that_outlasts_the_watchers_history(
+    rig, receiver, monkeypatch
+):
+    monkeypatch.setattr("perdure.workflows.notification.LOOK_AGAIN", timedelta(seconds=0.01))
+    monkeypatch.setattr("perdure.workflows.notification.history_is_long", is_second_look)
+    run = await (await rig.serve([ASK], agent(refund), webhook=receiver.webhook)).start("Go")
+    query = f"TaskQueue = '{rig.task_queue}' AND ExecutionStatus = 'ContinuedAsNew'"
+
+    async def has_rolled_over():
+        return (await rig.temporal.count_workflows(query)).count
+
+    await eventually(has_rolled_over)
+    await rig.temporal.get_workflow_handle(run.id).terminate()
+    await settled(rig, run.id)
+
+    assert [one["data"]["state"] for one in heard(receiver)] == ["waiting", "terminated"]
+
+
+def is_second_look():
+    return workflow.info().get_current_history_length() > 5
 
 
 async def test_a_sub_agents_approval_is_told_once_by_its_parent(rig, receiver):
