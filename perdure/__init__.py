@@ -6,6 +6,7 @@ from perdure.agents.context import ToolContext
 from perdure.agents.tool import Tool, tool
 from perdure.client.agent import AgentHandle
 from perdure.client.client import Client, connect
+from perdure.client.listing import RunInfo
 from perdure.client.run import Run
 from perdure.client.stream import ResponseStream
 from perdure.protocol.annotations import Annotation
@@ -32,6 +33,7 @@ __all__ = [
     "ResponseStream",
     "Run",
     "RunError",
+    "RunInfo",
     "RunStatus",
     "Tool",
     "ToolContext",

@@ -62,7 +62,7 @@ class Setup:
     def limits(self) -> Limits:
         return self.agent.limits.under(self.request.limits)
 
-    async def tools(self) -> list[Tool[..., Any] | Mapping[str, Any]]:
+    def _declared_tools(self) -> list[Tool[..., Any] | Mapping[str, Any]]:
         agent, tools = self.agent, list(self.agent.tools)
         for wanted in self.request.tools:
             tool = agent.offered.get(wanted) if isinstance(wanted, str) else wanted
@@ -73,7 +73,11 @@ class Setup:
                 )
             if tool not in tools:
                 tools.append(tool)
-        for toolset in dict.fromkeys(agent.toolsets):
+        return tools
+
+    async def tools(self) -> list[Tool[..., Any] | Mapping[str, Any]]:
+        tools = self._declared_tools()
+        for toolset in dict.fromkeys(self.agent.toolsets):
             taken = {tool.full_name for tool in tools if isinstance(tool, Tool)}
             if toolset not in self._found:
                 self._found[toolset] = await toolset.tools()
@@ -84,8 +88,10 @@ class Setup:
                 tools.append(found)
         return tools
 
-    async def functions(self) -> dict[str, Tool[..., Any]]:
-        return {tool.full_name: tool for tool in await self.tools() if isinstance(tool, Tool)}
+    async def functions(self, wanted: str | None = None) -> dict[str, Tool[..., Any]]:
+        """No server is asked for its tools if the `wanted` one is declared."""
+        tools = self._declared_tools() if wanted in self.agent.offered else await self.tools()
+        return {tool.full_name: tool for tool in tools if isinstance(tool, Tool)}
 
     async def model_request(
         self, transcript: Transcript, run: str, continuation_token: str | None

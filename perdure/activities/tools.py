@@ -71,12 +71,13 @@ async def _try(
     runtime: Runtime, attempt: Attempt, call: FunctionCallContent, *, approved: bool
 ) -> FunctionResultContent | Delegation:
     """Whatever goes wrong with a tool is something to tell the model."""
+    name = full_name(call.namespace, call.name)
     try:
-        tools = await Setup.of(runtime, attempt.request).functions()
+        tools = await Setup.of(runtime, attempt.request).functions(name)
     except PerdureError as error:
         untried = f"{results.NOT_RUN} {error.message}"
         return results.failed(call, untried if attempt.number == 1 else results.OUTCOME_UNKNOWN)
-    tool = tools.get(full_name(call.namespace, call.name))
+    tool = tools.get(name)
     is_harmless = tool and (tool.retry_safe or isinstance(tool, Delegate))
     if attempt.number > (MAX_LOST_ATTEMPTS if is_harmless else 1):
         return results.failed(call, results.OUTCOME_UNKNOWN)

@@ -34,7 +34,7 @@ class Signature:
         fields: dict[str, Any] = {
             field: (hints[name], _default(self._parameters[name])) for field, name in names.items()
         }
-        config = ConfigDict(extra="forbid", alias_generator=names.__getitem__)
+        config = ConfigDict(extra="forbid", alias_generator=lambda field: names.get(field, field))
         try:
             self._model = create_model("Arguments", __config__=config, **fields)
             self.schema = self._model.model_json_schema(schema_generator=_Untitled)

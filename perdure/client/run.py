@@ -135,7 +135,8 @@ class Run:
         status = unpack(raw, RunStatus)
         if kind := _ENDED_FROM_OUTSIDE.get(description.status or Status.RUNNING):
             error = Failure(kind=kind, message=f"Temporal ended the run: {kind}")
-            return status.model_copy(update={"state": kind, "waiting_for": None, "error": error})
+            over: dict[str, Any] = {"waiting_for": None, "pending_approvals": []}
+            return status.model_copy(update={"state": kind, "error": error, **over})
         return status
 
     async def transcript(self) -> list[Message]:

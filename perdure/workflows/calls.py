@@ -18,6 +18,8 @@ from perdure.workflows.steps import Steps
 from perdure.workflows.waiting import until
 
 MAX_PARALLEL_TOOLS = 64
+NO_EXPIRY = timedelta(days=50 * 365)
+"""A timer is what puts a wait, with its reason, on the timeline of the Temporal UI."""
 
 
 class Calls:
@@ -47,6 +49,8 @@ class Calls:
         return self
 
     async def __aexit__(self, kind: object, *_: object) -> None:
+        if kind is GeneratorExit:  # The worker has gone, and this is garbage collection.
+            return
         # The SDK turns a task's cancellation into a failure of what it awaits, hence the event.
         self._stopping.set()
         for task in self._tasks:
@@ -68,7 +72,8 @@ class Calls:
     async def _await_decision(self, call: OpenCall) -> None:
         if call.approval:
             reason = f"approval of {call.summary}"
-            await until(lambda: call.decision, call.approval.expires_at, reason)
+            end = call.approval.expires_at or workflow.now() + NO_EXPIRY
+            await until(lambda: call.decision, end, reason)
             call.decision = call.decision or Decision(
                 call_id=call.approval.call_id, approved=False, reason="nobody approved it in time"
             )

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from temporalio import workflow
+from temporalio.common import RawValue
 
 from perdure.protocol import names
 from perdure.protocol.errors import Failure, PerdureError
@@ -71,10 +72,12 @@ class Loop:
         self.is_calling_model = True
         try:
             await workflow.wait_condition(lambda: call.done() or state.inbox.interrupts > 0)
+        except asyncio.CancelledError:
+            await stop(call)
+            raise
         finally:
-            finished = not await stop(call)
             self.is_calling_model = False
-        if not finished:
+        if await stop(call):
             state.attempts.in_step = False
             state.mark_published(len(turn.events))
             return None
@@ -138,6 +141,7 @@ class Loop:
         elif not self._may_close():
             await self._prepare_to_close()
         else:
-            # The next execution has no summary, but it keeps the memo.
-            workflow.upsert_memo({"agent": self.state.agent})
-            workflow.continue_as_new(pack({"carried": self.state.to_dict()}))
+            # The next execution has no summary, so the memo says whose it is.
+            memo = {name: RawValue(value) for name, value in workflow.info().raw_memo.items()}
+            memo["agent"] = pack(self.state.agent)
+            workflow.continue_as_new(pack({"carried": self.state.to_dict()}), memo=memo)

@@ -164,7 +164,6 @@ async def test_arguments_and_results_travel(rig, there):
     assert described["by_name"] == described["nothing"] == ""
 
 
-@pytest.mark.xfail(raises=KeyError, strict=True, reason="Signature renames a dataclass's fields")
 def test_an_argument_can_be_a_standard_dataclass():
     @activity.defn
     async def weigh(box: dataclasses.make_dataclass("Box", [("kilos", int)])) -> None:

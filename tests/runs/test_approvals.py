@@ -114,6 +114,9 @@ async def test_a_waiting_run_rolls_over(rig, shop, ran, monkeypatch):
     for number in range(30):
         await run.send(f"note {number}")
     assert len(await rig.histories(run.id)) > 1
+    assert await (await rig.temporal.get_workflow_handle(run.id).describe()).memo() == {
+        "agent": "agent"
+    }
     await run.approve("a")
     assert_folds_to(await collect(run.stream()), await run.result())
     assert rig.provider.requests[1].user_texts[1:] == [f"note {n}" for n in range(30)]
