@@ -53,14 +53,15 @@ async def test_each_wait_says_what_it_is_for(rig):
     shown = await details(rig, run)
     assert "Top up" in shown and f"`perdure resume {run.id}`" in shown
     timeline = await summaries(rig, run)
-    assert list(dict.fromkeys(timeline))[:5] == [
+    timeline = list(dict.fromkeys(timeline))  # A cancelled timer repeats its summary.
+    assert timeline[:5] == [
         "`agent`",
         "`agent: step 1`",
         "`approval of refund(order=7)`",
         "`refund(order=7)`",
         "`agent: step 2`",
     ]
-    assert timeline[4].startswith("`attempt 2 after rate_limit")
+    assert timeline[5].startswith("`attempt 2 after rate_limit")
     assert timeline[-1].startswith("`paused: quota")
 
 
