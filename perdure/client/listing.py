@@ -134,7 +134,7 @@ class _Search:
             agent, state = status.agent, status.state
         return RunInfo(
             id=execution.id,
-            agent=agent or await self._agent_at_start(execution),
+            agent=agent or await agent_at_start(self._temporal, execution.id, execution.run_id),
             state=state or ("running" if self._indexed else "unknown"),
             started=execution.start_time,
             ended=execution.close_time,
@@ -153,12 +153,13 @@ class _Search:
             return None
         return unpack(raw, RunStatus)
 
-    async def _agent_at_start(self, execution: WorkflowExecution) -> str | None:
-        """Unlike a query, this needs no worker."""
-        handle = self._temporal.get_workflow_handle(execution.id, run_id=execution.run_id)
-        with suppress(RPCError, ValueError, KeyError):  # It may be deleted, malformed or encrypted.
-            first = await anext(handle.fetch_history_events(page_size=1))
-            payloads = first.workflow_execution_started_event_attributes.input.payloads
-            for start in await self._temporal.data_converter.decode(payloads[:1], [RawValue]):
-                return _Start.model_validate_json(start.payload.data).name
-        return None
+
+async def agent_at_start(temporal: TemporalClient, id: str, execution: str) -> str | None:
+    """Unlike a query, this needs no worker."""
+    handle = temporal.get_workflow_handle(id, run_id=execution)
+    with suppress(RPCError, ValueError, KeyError):  # It may be deleted, malformed or encrypted.
+        first = await anext(handle.fetch_history_events(page_size=1))
+        payloads = first.workflow_execution_started_event_attributes.input.payloads
+        for start in await temporal.data_converter.decode(payloads[:1], [RawValue]):
+            return _Start.model_validate_json(start.payload.data).name
+    return None

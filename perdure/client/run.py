@@ -13,6 +13,7 @@ from temporalio.common import RawValue
 
 from perdure.client.connection import Connection, RunAddress
 from perdure.client.failures import translated
+from perdure.client.listing import agent_at_start
 from perdure.client.relay import Relay
 from perdure.client.stream import ResponseStream
 from perdure.client.subscription import subscribe
@@ -146,6 +147,10 @@ class Run:
         if store and await store.has_run(conversation, address.run):
             return await store.transcript(conversation)
         return await Relay(self._connection.temporal, address).transcript()
+
+    async def _agent(self) -> str | None:
+        address = await self._locate()
+        return await agent_at_start(self._connection.temporal, self.id, address.execution)
 
     async def _updates(self, after: int) -> AsyncGenerator[AgentResponseUpdate, None]:
         async with aclosing(subscribe(self._connection, await self._locate(), after)) as updates:

@@ -1,0 +1,72 @@
+"""Who may reach the gateway at all, judged by the connection and the headers."""
+
+import hmac
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from typing import TypeAlias
+
+from starlette.requests import Request
+
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.values import preview
+
+Authorize: TypeAlias = Callable[[Request, str | None, str], bool | Awaitable[bool]]
+"""Takes the request, the agent and the run id. The agent is None if it can't be known."""
+
+
+@dataclass(frozen=True)
+class Access:
+    token: str | None = field(repr=False)
+    authorize: Authorize | None
+    origins: Collection[str]
+    hosts: Collection[str]
+
+    def admit(self, request: Request) -> None:
+        self._check_origin(request)
+        if self.token:
+            scheme, _, given = request.headers.get("authorization", "").partition(" ")
+            right = hmac.compare_digest(given.strip().encode("latin-1"), self.token.encode())
+            if scheme.lower() != "bearer" or not right:
+                raise PerdureError("unauthorized", "send the token as `Authorization: Bearer …`")
+            return
+        if not self.authorize and not _on_loopback(request.scope.get("client")):
+            raise PerdureError(
+                "forbidden", "without a token or an authorize hook, only this machine is served"
+            )
+        if not self.authorize or _on_loopback(request.scope.get("server")):
+            self._check_host(request)
+
+    def _check_origin(self, request: Request) -> None:
+        origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site")
+        if site:
+            own = site in ("same-origin", "none")
+        else:
+            own = origin is None or origin.partition("://")[2] == request.headers.get("host")
+        if not (own or origin in self.origins or "*" in self.origins):
+            raise PerdureError(
+                "forbidden",
+                f"pages from {preview(origin or 'other origins')} aren't allowed; "
+                "see allow_origins or --allow-origin",
+            )
+
+    def _check_host(self, request: Request) -> None:
+        """A page whose own name resolves to this machine passes for the same origin."""
+        host = request.headers.get("host", "").lower()
+        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        if not (is_loopback(name) or name in self.hosts):
+            raise PerdureError(
+                "forbidden",
+                f"the host {preview(name)!r} isn't allowed; see allow_hosts or --allow-host",
+            )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _on_loopback(address: tuple[str, int | None] | None) -> bool:
+    return address is not None and is_loopback(address[0])

@@ -1,0 +1,25 @@
+from contextlib import AsyncExitStack
+
+import httpx
+import pytest
+
+from perdure.gateway import create_app
+from perdure.gateway.server import serving
+
+
+@pytest.fixture
+async def gateway(rig):
+    """`await gateway(**settings)` serves the rig on loopback, and returns an HTTP client for it.
+
+    `await gateway(app)` serves any other ASGI app.
+    """
+    async with AsyncExitStack() as stack:
+
+        async def serve(app=None, **settings):
+            app = app or create_app(rig.client, **settings)
+            url = await stack.enter_async_context(serving(app))
+            limits = httpx.Limits(max_connections=None)
+            http = httpx.AsyncClient(base_url=url, timeout=50, limits=limits, trust_env=False)
+            return await stack.enter_async_context(http)
+
+        yield serve
