@@ -1,0 +1,113 @@
+"""One response's worth of UI message chunks: where it starts, and how it ends."""
+
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+
+import structlog
+
+from perdure.gateway.ui.reader import Pending, Reader, Updates
+from perdure.gateway.ui.tools import Chunk, decided
+from perdure.gateway.ui.translator import Retries, Translator
+from perdure.protocol.errors import PerdureError
+
+log = structlog.get_logger("perdure")
+
+_FINISH_REASONS: dict[str | None, str] = {
+    "stop": "stop",
+    "length": "length",
+    "content_filter": "content-filter",
+    "tool_calls": "tool-calls",
+}
+
+
+def ui_message_chunks(
+    stream: Updates,
+    *,
+    message_id: str | None = None,
+    retries: Retries = "hold",
+    answered: Mapping[str, bool] | None = None,
+    pending: Pending | None = None,
+) -> AsyncGenerator[Chunk, None]:
+    """A run as one assistant message. It ends with the run, or when the run asks for approval.
+
+    A request's `toolCallId` is the id to pass to `run.approve` or `run.deny`.
+
+    Args:
+        stream: The run's updates from its start. It is closed at the end; the run goes on.
+        message_id: The id of the UI message. Keep it the same in every response about a run.
+        retries: `hold` sends each step once it is final, and suits every client. `reset` sends
+            tokens as they come, and takes them back with `reset-step` (ai 7.0.70 and later).
+        answered: For the request that brings decisions: each `approval.id`, and whether it was
+            approved. Only what follows the response that asked for them is sent.
+        pending: For a replay: an async function that returns the call ids in the run's
+            `status().pending_approvals`. Requests that have been decided then don't end it.
+    """
+    return translate(Reader(stream), Translator(retries), message_id, answered, pending)
+
+
+async def translate(
+    reader: Reader,
+    translator: Translator,
+    message_id: str | None,
+    answered: Mapping[str, bool] | None,
+    pending: Pending | None,
+) -> AsyncGenerator[Chunk, None]:
+    async with (
+        aclosing(reader),
+        aclosing(_body(reader, translator, answered or {}, pending)) as body,
+    ):
+        yield {"type": "start", **({"messageId": message_id} if message_id else {})}
+        has_spoken = False
+        try:
+            async for chunk in body:
+                has_spoken = True
+                yield chunk
+        except Exception as error:
+            for chunk in [*(translator.withdraw() if has_spoken else ()), *_failure(error)]:
+                yield chunk
+
+
+async def _body(
+    reader: Reader, translator: Translator, answered: Mapping[str, bool], pending: Pending | None
+) -> AsyncGenerator[Chunk, None]:
+    unseen = set(answered)
+    async for update in reader:
+        for chunk in translator.add(update):
+            if not unseen:
+                yield chunk
+            elif chunk["type"] == "tool-approval-request":
+                # After a reset, the request comes only with its result.
+                unseen.discard(chunk["approvalId"])
+        if not (asked := translator.questions()):
+            continue
+        was_sent = bool(unseen)
+        unseen -= {request.id for request in asked}
+        for request in asked:
+            request.is_shown = bool(unseen) or request.id in answered
+            if request.call and request.id in answered:
+                yield decided(request.call_id, approved=answered[request.id])
+        asked = [request for request in asked if not request.is_shown]
+        if asked and pending:
+            waiting = await reader.still_waiting(pending)
+            asked = [request for request in asked if request.call_id in waiting]
+        if asked and (pending or not was_sent):
+            for request in () if was_sent else asked:
+                for chunk in request.show():
+                    yield chunk
+            yield {"type": "finish", "finishReason": "tool-calls"}
+            return
+    if unseen:
+        raise PerdureError("not_found", f"the run has not asked for the approval {min(unseen)!r}")
+    for chunk in translator.complete():
+        yield chunk
+    yield {"type": "finish", "finishReason": _FINISH_REASONS.get(translator.finish_reason, "other")}
+
+
+def _failure(error: Exception) -> list[Chunk]:
+    if not isinstance(error, PerdureError):
+        # It comes from the application's own code, such as a gate, and is not for a browser.
+        log.error("a UI stream failed", exc_info=error)
+        error = PerdureError("internal", "the stream failed; the server's log has the cause")
+    if error.kind == "cancelled":
+        return [{"type": "abort", "reason": error.message}]
+    return [{"type": "error", "errorText": str(error)}, {"type": "finish", "finishReason": "error"}]

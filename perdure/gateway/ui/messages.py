@@ -1,0 +1,93 @@
+"""A stored transcript as UI messages."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any
+
+from perdure.gateway.ui.tools import Chunk
+from perdure.gateway.ui.translator import Translator
+from perdure.protocol import content as c
+from perdure.protocol.messages import Message
+from perdure.protocol.updates import AgentResponseUpdate
+
+
+def ui_messages(transcript: Iterable[Message]) -> list[dict[str, Any]]:
+    """The conversation as `useChat` holds it, without summaries and repair prompts.
+
+    All that was produced between two inputs is one assistant message, with the parts that its
+    stream builds. A UI message's id is the `message_id` of the first message in it.
+    """
+    found = []
+    shown = (message for message in transcript if not _is_internal(message))
+    for is_input, group in groupby(shown, _is_input):
+        if is_input:
+            found += [_ui_message(m, m.role, list(_input_parts(m))) for m in group]
+        else:
+            produced = list(group)
+            found.append(_ui_message(produced[0], "assistant", _answer_parts(produced)))
+    return [message for message in found if message["parts"]]
+
+
+def _is_internal(message: Message) -> bool:
+    return message.is_summary or (message.input_id or "").startswith("repair-")
+
+
+def _is_input(message: Message) -> bool:
+    if message.role in ("assistant", "tool"):
+        return bool(message.input_id) and message.role == "assistant"
+    return not any(isinstance(item, c.FunctionApprovalResponseContent) for item in message.contents)
+
+
+def _ui_message(first: Message, role: str, parts: list[Chunk]) -> dict[str, Any]:
+    return {"id": first.message_id, "role": role, "parts": parts}
+
+
+def _input_parts(message: Message) -> Iterator[Chunk]:
+    for item in message.contents:
+        if isinstance(item, c.TextContent):
+            yield {"type": "text", "text": item.text}
+        elif isinstance(item, c.DataContent | c.UriContent):
+            media_type = item.media_type or "application/octet-stream"
+            name = {"filename": item.name} if item.name else {}
+            yield {"type": "file", "url": item.uri, "mediaType": media_type, **name}
+
+
+def _answer_parts(messages: list[Message]) -> list[Chunk]:
+    translator = Translator("hold")
+    parts: list[Chunk] = []
+    calls: dict[str, Chunk] = {}
+    for message in messages:
+        update = AgentResponseUpdate.of(message)
+        update.finish_reason = "stop" if message.role == "assistant" else None
+        for chunk in translator.add(update):
+            _apply(chunk, parts, calls)
+        for item in message.contents:
+            if isinstance(item, c.FunctionApprovalResponseContent) and item.id in calls:
+                reason = {"reason": item.reason} if item.reason else {}
+                calls[item.id].get("approval", {}).update(approved=item.approved, **reason)
+    return parts
+
+
+def _apply(chunk: Chunk, parts: list[Chunk], calls: dict[str, Chunk]) -> None:
+    """Do what the client does with a chunk of a final step."""
+    kind = chunk["type"]
+    fields = {name: value for name, value in chunk.items() if name not in ("type", "dynamic")}
+    match kind:
+        case "start-step":
+            parts.append({"type": "step-start"})
+        case "text-start":
+            del fields["id"]
+            parts.append({"type": "text", **fields, "state": "done"})
+        case "reasoning-start":
+            parts.append({"type": "reasoning", **fields, "state": "done"})
+        case "text-delta" | "reasoning-delta":
+            parts[-1]["text"] = chunk["delta"]
+        case "tool-input-start":
+            calls[chunk["toolCallId"]] = {"type": "dynamic-tool"}
+            parts.append(calls[chunk["toolCallId"]])
+        case "tool-approval-request":
+            calls[chunk["toolCallId"]]["approval"] = {"id": chunk["approvalId"]}
+        case _ if kind.startswith("tool-"):
+            calls[chunk["toolCallId"]].update(fields, state=kind.removeprefix("tool-"))
+        case _ if kind not in ("text-end", "reasoning-end", "finish-step"):
+            parts.append(chunk)

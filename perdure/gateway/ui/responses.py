@@ -1,0 +1,114 @@
+"""Starlette responses. FastAPI takes them too."""
+
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+
+import anyio
+from pydantic_core import to_json
+from sse_starlette import EventSourceResponse
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Message, Receive, Scope, Send
+
+from perdure.gateway.ui.chunks import translate
+from perdure.gateway.ui.reader import Pending, Reader, Updates
+from perdure.gateway.ui.tools import Chunk
+from perdure.gateway.ui.translator import Retries, Translator
+
+KEEP_ALIVE_SECONDS = 15
+
+_HEADERS = {"cache-control": "no-cache", "x-accel-buffering": "no"}
+_DONE = b"data: [DONE]\n\n"
+_STOPPING = {"type": "error", "errorText": "unavailable: the server is stopping; the run goes on"}
+
+
+def ui_message_stream_response(
+    stream: Updates,
+    *,
+    message_id: str | None = None,
+    retries: Retries = "hold",
+    answered: Mapping[str, bool] | None = None,
+    pending: Pending | None = None,
+    status: int = 200,
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    """`ui_message_chunks` as server-sent events, with keep-alives. Your `headers` win."""
+    reader = Reader(stream)
+    chunks = translate(reader, Translator(retries), message_id, answered, pending)
+    response = _UIResponse(reader, chunks, status)
+    response.headers.update({**_HEADERS, "x-vercel-ai-ui-message-stream": "v1", **(headers or {})})
+    return response
+
+
+def text_stream_response(
+    stream: Updates, *, status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    """The run's text, each step once it is final. It waits through approvals.
+
+    Plain text has no way to report an error, so a run that doesn't complete breaks the connection.
+    """
+    response = _TextResponse(Reader(stream), status)
+    response.headers.update({**_HEADERS, **(headers or {})})
+    return response
+
+
+class _UIResponse(EventSourceResponse):
+    def __init__(self, reader: Reader, chunks: AsyncGenerator[Chunk, None], status: int) -> None:
+        super().__init__(_events(chunks), status, ping=KEEP_ALIVE_SECONDS, sep="\n")
+        self._reader = reader
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_open = False
+
+        async def send_honestly(message: Message) -> None:
+            """A shutdown ends the body cleanly, which a client takes for a whole answer."""
+            nonlocal is_open
+            if message.get("body", b"").startswith(b"data:"):
+                is_open = message["body"] != _DONE
+            elif is_open and message.get("more_body") is False:
+                message = {**message, "body": _event(_STOPPING)}
+            await send(message)
+
+        try:
+            await super().__call__(scope, receive, send_honestly)
+        finally:
+            await _close(self._reader)
+
+
+class _TextResponse(StreamingResponse):
+    def __init__(self, reader: Reader, status: int) -> None:
+        super().__init__(_text(reader), status, media_type="text/plain")
+        self._reader = reader
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            # From ASGI 2.4 on, Starlette notices a disconnect only when it has something to send.
+            await super().__call__({**scope, "asgi": {"spec_version": "2.3"}}, receive, send)
+        finally:
+            await _close(self._reader)
+
+
+async def _close(reader: Reader) -> None:
+    with anyio.CancelScope(shield=True):
+        await reader.aclose()
+
+
+async def _events(chunks: AsyncGenerator[Chunk, None]) -> AsyncGenerator[bytes, None]:
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            yield _event(chunk)
+    yield _DONE
+
+
+def _event(chunk: Chunk) -> bytes:
+    return b"data: %b\n\n" % to_json(chunk, inf_nan_mode="null")
+
+
+async def _text(reader: Reader) -> AsyncGenerator[str, None]:
+    translator = Translator("hold")
+    async for update in reader:
+        for chunk in translator.add(update):
+            if chunk["type"] == "text-delta":
+                yield chunk["delta"]
+    for chunk in translator.complete():
+        if chunk["type"] == "text-delta":
+            yield chunk["delta"]

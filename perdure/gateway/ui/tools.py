@@ -1,0 +1,115 @@
+"""Every kind of call and result, ours or a provider's, as the AI SDK's one kind of tool part."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from pydantic_core import from_json, to_json
+
+from perdure.protocol import content as c
+from perdure.protocol.messages import Message, text_of
+
+Chunk: TypeAlias = dict[str, Any]
+
+# The browser knows none of these tools, and must not run them.
+_FLAGS = {"dynamic": True, "providerExecuted": True}
+_FORBIDDEN_KEY = re.compile(rb'"(__proto__|constructor)":')
+
+
+class Call(NamedTuple):
+    id: str
+    name: str
+    arguments: str | dict[str, Any]
+
+    def start(self) -> Chunk:
+        return {"type": "tool-input-start", "toolCallId": self.id, "toolName": self.name, **_FLAGS}
+
+    def available(self) -> Chunk:
+        given = self.arguments
+        value = _data(given.strip() or "{}") if isinstance(given, str) else _readable(given)
+        return {**self.start(), "type": "tool-input-available", "input": value}
+
+
+def call_of(content: c.Content, index: int = 0) -> Call | None:
+    """`index` is the content's place among what its message leaves open."""
+    match content:
+        case c.FunctionCallContent():
+            return Call(content.call_id, content.name, content.arguments)
+        case c.FunctionApprovalRequestContent(function_call=call):
+            return Call(content.id, call.name, call.arguments)
+        case c.OAuthConsentRequestContent(consent_link=link):
+            return Call(content.id or f"consent-{index}", "oauth_consent", {"consent_link": link})
+        case c.McpServerToolCallContent():
+            return Call(content.call_id, content.tool_name, content.arguments)
+        case c.CodeInterpreterToolCallContent():
+            return Call(content.call_id, "code_interpreter", {"code": text_of(content.inputs)})
+        case c.ShellToolCallContent():
+            return Call(content.call_id, "shell", {"commands": content.commands})
+        case c.ImageGenerationToolCallContent():
+            return Call(content.image_id, "image_generation", {})
+    return None
+
+
+def outcomes(message: Message) -> dict[str, Chunk]:
+    """How calls ended, by their ids. A later content knows better, except than a denial."""
+    found: dict[str, Chunk] = {}
+    for chunk in filter(None, map(_outcome, message.contents)):
+        if found.get(call_id := chunk["toolCallId"]) != decided(call_id, approved=False):
+            found[call_id] = chunk
+    return found
+
+
+def decided(call_id: str, *, approved: bool) -> Chunk:
+    """The end of a request whose call, if it is made, shows somewhere else."""
+    if approved:
+        return _output(call_id, {"approved": True})
+    return {"type": "tool-output-denied", "toolCallId": call_id}
+
+
+def _outcome(content: c.Content) -> Chunk | None:
+    match content:
+        case c.FunctionApprovalResponseContent():
+            return decided(content.id, approved=content.approved)
+        case c.FunctionResultContent():
+            value = _listed(content.items) if content.items else _data(content.result)
+            return _output(content.call_id, value, content.exception)
+        case c.McpServerToolResultContent():
+            return _output(content.call_id, _readable(content.output), content.exception)
+        case c.CodeInterpreterToolResultContent() | c.ShellToolResultContent():
+            return _output(content.call_id, _listed(content.outputs))
+        case c.ImageGenerationToolResultContent():
+            errors = (item.message for item in content.outputs if isinstance(item, c.ErrorContent))
+            return _output(content.image_id, {"status": "completed"}, next(errors, None))
+        # OpenAI's searches have a status, and no result.
+        case c.FunctionCallContent(
+            hosted=True, status="completed" | "failed" | "incomplete" as end
+        ):
+            return _output(content.call_id, {"status": end}, None if end == "completed" else end)
+    return None
+
+
+def _output(call_id: str, value: object, error: str | None = None) -> Chunk:
+    if error is not None:
+        return {"type": "tool-output-error", "toolCallId": call_id, "errorText": error}
+    return {"type": "tool-output-available", "toolCallId": call_id, "output": value}
+
+
+def _listed(contents: Sequence[c.Content]) -> object:
+    """Without `additional_properties`, which hold what is meant for the provider alone."""
+    items = [content.to_dict() for content in contents]
+    return _readable([{k: v for k, v in i.items() if k != "additional_properties"} for i in items])
+
+
+def _data(text: str) -> object:
+    """A JSON object or array as data, and any other text as it is."""
+    try:
+        value = from_json(text, allow_inf_nan=False)
+    except ValueError:
+        return text
+    return _readable(value) if isinstance(value, dict | list) else text
+
+
+def _readable(value: object) -> object:
+    """The client's parser gives up the whole stream over certain keys, so those go as text."""
+    json = to_json(value)
+    return json.decode() if _FORBIDDEN_KEY.search(json) else value
