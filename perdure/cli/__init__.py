@@ -2,7 +2,7 @@
 
 import typer
 
-from perdure.cli import demo, inspecting, runs, steering, workers
+from perdure.cli import demo, inspecting, runs, serve, steering, workers
 
 app = typer.Typer(
     help="Run LLM agents as durable Temporal jobs.",
@@ -11,7 +11,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for command in (demo.demo, workers.dev, workers.worker):
+for command in (demo.demo, workers.dev, workers.worker, serve.serve):
     app.command(rich_help_panel="Serve agents")(command)
 for action in (
     runs.run,

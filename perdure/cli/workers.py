@@ -2,7 +2,7 @@
 
 import asyncio
 import shlex
-import signal
+from contextlib import AsyncExitStack
 from enum import StrEnum
 from typing import Annotated
 
@@ -12,13 +12,15 @@ import typer
 from temporalio.worker import Worker
 
 import perdure
+from perdure.cli import serve
 from perdure.cli.command import Address, TaskQueue, command
 from perdure.cli.loading import load_agents
+from perdure.cli.signals import stop_signal
 from perdure.cli.terminal import say
+from perdure.protocol.errors import PerdureError
 
 TEMPORAL_PORT = 7233
 UI_PORT = 8233
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Level(StrEnum):
@@ -60,11 +62,14 @@ async def dev(
     sources: Sources,
     port: Annotated[int, typer.Option(min=1, max=65535, help="Temporal's port.")] = TEMPORAL_PORT,
     ui_port: Annotated[int, typer.Option(min=1, max=65535, help="Its UI's port.")] = UI_PORT,
+    gateway_port: serve.Port = serve.PORT,
+    allow_origin: serve.Origins = None,
+    allow_override: serve.Overrides = None,
     task_queue: TaskQueue = None,
     as_json: JsonLogs = False,
     log_level: LogLevel = Level.info,
 ) -> None:
-    """Serve agents with an embedded Temporal server and its UI. Runs survive a restart."""
+    """Serve agents with an embedded Temporal server, its UI and the gateway. State is kept."""
     from perdure.worker import create_worker
     from perdure.worker.dev_server import dev_server
     from perdure.worker.logging import configure_logging
@@ -72,8 +77,20 @@ async def dev(
     configure_logging(json=as_json, level=log_level.value)
     agents = load_agents(sources)
     database = platformdirs.user_data_path("perdure") / "temporal.db"
-    async with dev_server(port=port, ui=True, ui_port=ui_port, database=database) as server:
+    async with (
+        dev_server(port=port, ui=True, ui_port=ui_port, database=database) as server,
+        perdure.Client(server.client, task_queue=task_queue) as client,
+        AsyncExitStack() as stack,
+    ):
         serving = create_worker(server.client, agents, task_queue=task_queue)
+        try:
+            gateway = await stack.enter_async_context(
+                serve.gateway(client, gateway_port, origins=allow_origin, overrides=allow_override)
+            )
+        except PerdureError as error:
+            if error.kind != "unavailable":
+                raise
+            gateway = f"off: {error.message}"
         example = ["perdure", "run", agents[0].name, "Hello"]
         if port != TEMPORAL_PORT:
             example += ["--address", server.address]
@@ -83,7 +100,8 @@ async def dev(
             f"Temporal     {server.address}\n"
             f"Temporal UI  {server.ui_url}\n"
             f"State        {database.parent}\n"
-            f"Try          {shlex.join(example)}"
+            f"Try          {shlex.join(example)}\n"
+            f"Gateway      {gateway}"
         )
         await _serve(serving, [agent.name for agent in agents])
 
@@ -91,15 +109,10 @@ async def dev(
 async def _serve(worker: Worker, names: list[str]) -> None:
     """Serve until a signal comes, and then drain. A second signal ends the process at once."""
     log = structlog.get_logger()
-    loop = asyncio.get_running_loop()
-    stop = asyncio.Event()
-    for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    stop = stop_signal()
 
     async def drain_when_asked() -> None:
         await stop.wait()
-        for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
         log.info("finishing the calls under way; press Ctrl-C to stop at once")
         await worker.shutdown()
 

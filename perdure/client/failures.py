@@ -22,6 +22,10 @@ _PASSING = (
 )
 
 
+class ForeignWorkflow(PerdureError):
+    """An id belongs to a workflow that is not a run."""
+
+
 @contextmanager
 def translated(run_id: str) -> Iterator[None]:
     try:

@@ -12,14 +12,14 @@ from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.common import RawValue
 
 from perdure.client.connection import Connection, RunAddress
-from perdure.client.failures import translated
+from perdure.client.failures import ForeignWorkflow, translated
 from perdure.client.listing import agent_at_start
 from perdure.client.relay import Relay
 from perdure.client.stream import ResponseStream
 from perdure.client.subscription import subscribe
 from perdure.protocol import names
 from perdure.protocol.controls import Decision, Pause, Resume
-from perdure.protocol.errors import Failure, PerdureError, RunError
+from perdure.protocol.errors import Failure, RunError
 from perdure.protocol.fold import Fold
 from perdure.protocol.messages import Message
 from perdure.protocol.payloads import pack, unpack
@@ -190,7 +190,7 @@ class Run:
         with translated(self.id):
             latest = await self._connection.temporal.get_workflow_handle(self.id).describe()
         if latest.workflow_type != names.RUN_WORKFLOW:
-            raise PerdureError("not_found", f"the workflow {self.id!r} is not a Perdure run")
+            raise ForeignWorkflow("not_found", f"the workflow {self.id!r} is not a Perdure run")
         return latest
 
 

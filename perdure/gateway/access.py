@@ -1,6 +1,7 @@
 """Who may reach the gateway at all, judged by the connection and the headers."""
 
 import hmac
+import os
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from ipaddress import ip_address
@@ -59,6 +60,10 @@ class Access:
                 "forbidden",
                 f"the host {preview(name)!r} isn't allowed; see allow_hosts or --allow-host",
             )
+
+
+def environment_token() -> str | None:
+    return os.environ.get("PERDURE_GATEWAY_TOKEN", "").strip() or None
 
 
 def is_loopback(host: str) -> bool:

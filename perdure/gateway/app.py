@@ -1,6 +1,6 @@
 """The ASGI app."""
 
-import os
+import re
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
@@ -12,11 +12,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from perdure.client.client import Client
-from perdure.gateway.access import Access, Authorize
+from perdure.gateway import runs, updates
+from perdure.gateway.access import Access, Authorize, environment_token
 from perdure.gateway.bodies import MAX_BODY_BYTES
-from perdure.gateway.call import Gateway
+from perdure.gateway.call import Call, Gateway
 from perdure.gateway.errors import error_response
+from perdure.gateway.openapi import document
 from perdure.gateway.overrides import OVERRIDES
+from perdure.gateway.routing import Endpoint, json_response
 from perdure.protocol.errors import PerdureError
 
 
@@ -31,11 +34,87 @@ def create_app(
     max_body_bytes: int = MAX_BODY_BYTES,
     keep_alive: float = 15,
 ) -> Starlette:
-    """The gateway, to serve or to mount."""
-    access = Access(token or os.environ.get("PERDURE_GATEWAY_TOKEN"), authorize, allow_origins, allow_hosts)
-    gateway = Gateway(client, access, allow_overrides, max_body_bytes, keep_alive)
-    from perdure.gateway.chat import routes
-    return Starlette(
-        routes=[endpoint.route(gateway) for endpoint in routes],
-        exception_handlers={PerdureError: lambda request, error: error_response(error)},
+    """The gateway, to serve or to mount. Without a token or a hook it serves only this machine.
+
+    Args:
+        client: By default, `perdure.connect()` at the first request.
+        token: The bearer token that callers must send. PERDURE_GATEWAY_TOKEN by default.
+        authorize: `(request, agent, run_id)`, sync or async. Only True lets the request through.
+        allow_origins: Other web origins that may call, such as `https://app.example.com`.
+        allow_hosts: Names besides loopback's to accept in `Host`, where that is checked.
+        allow_overrides: What callers may set besides input, such as `instructions`.
+        keep_alive: Seconds between the comments that keep a stream open.
+    """
+    if token is not None and not token.strip():
+        raise PerdureError("invalid_input", "the token is empty")
+    origins, overrides = {_origin(text) for text in _names(allow_origins)}, _names(allow_overrides)
+    if unknown := overrides.difference(OVERRIDES):
+        reason = f"there is no override {min(unknown)!r}; use {', '.join(OVERRIDES)}"
+        raise PerdureError("invalid_input", reason)
+    token = token.strip() if token else environment_token()
+    access = Access(token, authorize, origins, _names(allow_hosts))
+    gateway = Gateway(client, access, overrides, max_body_bytes, keep_alive)
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        yield
+        if gateway.client and gateway.client is not client:
+            await gateway.client.close()
+
+    cors = Middleware(
+        CORSMiddleware,
+        allow_origins=origins,
+        allow_methods=("GET", "POST"),
+        allow_headers=("*",),
+        allow_credentials="*" not in origins,
     )
+    app = Starlette(
+        routes=[endpoint.route(gateway) for endpoint in ENDPOINTS],
+        middleware=[cors] if origins else [],
+        exception_handlers=dict.fromkeys((PerdureError, HTTPException, Exception), _answer_error),
+        lifespan=lifespan,
+    )
+    app.router.redirect_slashes = False
+    return app
+
+
+async def health(call: Call) -> Response:
+    """Say that the gateway is up. It asks nothing of Temporal."""
+    return json_response({"status": "ok"})
+
+
+async def openapi(call: Call) -> Response:
+    """Describe the routes."""
+    return json_response(document(ENDPOINTS, call.request.scope.get("root_path") or "/"))
+
+
+ENDPOINTS = [
+    Endpoint("GET", "/health", health, responses={200: dict[str, str]}, public=True),
+    Endpoint("GET", "/openapi.json", openapi, responses={200: dict}, public=True),
+    *updates.routes,
+    *runs.routes,
+]
+
+
+async def _answer_error(request: Request, error: Exception) -> Response:
+    if isinstance(error, PerdureError):
+        return error_response(error)
+    if not isinstance(error, HTTPException):  # The server logs it; its text may hold secrets.
+        return error_response(PerdureError("internal", "the gateway failed; see its log"))
+    kinds = {401: "unauthorized", 404: "not_found", 405: "method_not_allowed"}
+    failure = {"kind": kinds.get(error.status_code, "forbidden"), "message": error.detail}
+    response = json_response(failure, error.status_code)
+    response.headers.update(error.headers or {})
+    return response
+
+
+def _names(given: Collection[str]) -> set[str]:
+    return {name.strip().lower() for name in ([given] if isinstance(given, str) else given)}
+
+
+def _origin(text: str) -> str:
+    """As browsers spell it."""
+    if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/*\s]+/?", text):
+        reason = f"{text!r} is not an origin such as https://app.example.com"
+        raise PerdureError("invalid_input", reason)
+    return text.removesuffix("/").removesuffix(":443" if text.startswith("https:") else ":80")

@@ -5,12 +5,15 @@ import uuid
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from pydantic import Field
 from starlette.requests import Request as HttpRequest
 
 from perdure.client.client import Client, connect
+from perdure.client.failures import ForeignWorkflow
 from perdure.client.hooks import resolved
+from perdure.client.provenance import run_holding, stored_agent
 from perdure.client.run import Run
 from perdure.gateway.access import Access
 from perdure.gateway.bodies import read_json
@@ -38,6 +41,7 @@ class Gateway:
     overrides: Collection[str]
     max_body_bytes: int
     keep_alive: float
+    starting: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     _connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def connected(self) -> Client:
@@ -80,18 +84,18 @@ class Call:
             raise PerdureError("invalid_input", reason)
         if agent is not None:
             await self.authorize(agent, run_id)
-        run = (await self.gateway.connected()).get_run(run_id)
+        client = await self.gateway.connected()
         try:
-            await run._locate()
-        except PerdureError as error:
-            if error.kind != "not_found":
-                raise
-            if agent is None:  # Or a stranger could tell which ids are in use.
-                await self.authorize(None, run_id)
-            return None
+            run = await _latest(client, run_id)
+        except ForeignWorkflow:
+            if agent is not None:
+                raise PerdureError("id_taken", f"another workflow has the id {run_id!r}") from None
+            run = None
         if self.gateway.access.authorize:
-            real = await run._agent()
-            if agent is None or real != agent:
+            real = await (run._agent() if run else stored_agent(client._connection, run_id))
+            # The hook is asked about missing runs too, or a stranger could tell which ids exist.
+            is_new = run is None and real is None
+            if agent is None or not (is_new or real == agent):
                 await self.authorize(real, run_id)
         return run
 
@@ -100,14 +104,29 @@ class Call:
         if request.session and not request.id:
             raise PerdureError("invalid_input", "a session needs an `id`, which names it")
         run_id = request.id or f"{request.agent}-{uuid.uuid4().hex}"
-        await self.find(run_id, request.agent)
-        client = await self.gateway.connected()
-        if isinstance(request.fork_from, ForkPoint):
-            await self.find(request.fork_from.id)
         settings: Mapping[str, Any] = {
             **request.settings.model_dump(exclude_none=True, exclude={"agent", "id", "session"}),
             "session" if request.session else "id": run_id,
             **trusted,
         }
         input: Any = request.input
-        return await client.agent(request.agent).start(input, **settings)
+        # Or a caller could join a run that began after the check.
+        async with self.gateway.starting.setdefault(run_id, asyncio.Lock()):
+            await self.find(run_id, request.agent)
+            client = await self.gateway.connected()
+            if (point := request.fork_from) and self.gateway.access.authorize:
+                if isinstance(point, str):
+                    point = ForkPoint(id=await run_holding(client._connection, point))
+                await self.find(point.id)
+            return await client.agent(request.agent).start(input, **settings)
+
+
+async def _latest(client: Client, run_id: str) -> Run | None:
+    run = client.get_run(run_id)
+    try:
+        await run._locate()
+    except PerdureError as error:
+        if error.kind != "not_found" or isinstance(error, ForeignWorkflow):
+            raise
+        return None
+    return run

@@ -10,19 +10,20 @@ _STATUSES = {
     "forbidden": 403,
     "not_found": 404,
     "method_not_allowed": 405,
-    "already_running": 409,
-    "run_ended": 409,
     "too_large": 413,
     "unsupported_media_type": 415,
     "internal": 500,
     "temporal": 502,
     "unavailable": 503,
-    "store": 503,
+    "store_unavailable": 503,
 }
 
 
 def error_response(error: PerdureError) -> JSONResponse:
-    """A run's own failure is a 424, whatever its kind: the request for it was in order."""
+    """Kinds that aren't listed, such as `run_ended`, are conflicts with the run's state.
+
+    A run's own failure is a 424, whatever its kind: the request for it was in order.
+    """
     status = 424 if isinstance(error, RunError) else _STATUSES.get(error.kind, 409)
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     return JSONResponse(Failure.of(error).to_dict(), status, headers)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
+from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Match, Route
@@ -44,6 +45,10 @@ class Endpoint:
             return await self.handler(Call(request, gateway))
 
         return _Route(self.path, respond, methods=[self.method], name=self.handler.__name__)
+
+
+def json_response(data: object, status: int = 200) -> Response:
+    return Response(to_json(data, inf_nan_mode="null"), status, media_type="application/json")
 
 
 class _Route(Route):

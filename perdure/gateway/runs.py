@@ -1,0 +1,140 @@
+"""The routes that start, steer and read runs."""
+
+import asyncio
+from typing import Annotated, Any
+
+from pydantic import Field
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+
+from perdure.gateway.call import Call, StartRequest
+from perdure.gateway.routing import Endpoint, json_response
+from perdure.protocol.approvals import DecisionReceipt
+from perdure.protocol.controls import Decision, Pause, Resume
+from perdure.protocol.errors import Failure, invalid_input
+from perdure.protocol.messages import Message
+from perdure.protocol.requests import Injection, Receipt, Request
+from perdure.protocol.response import AgentResponse
+from perdure.protocol.status import RunStatus
+from perdure.protocol.values import Wire
+
+
+class Started(Wire):
+    """`joined` is true if the session was busy, and its run has taken the input."""
+
+    id: str
+    joined: bool
+
+
+class Accepted(Wire):
+    """Temporal has the order, and the run's status will show its effect."""
+
+    id: str
+
+
+class Cancel(Request):
+    """It has no fields."""
+
+
+class _Patience(Wire):
+    wait: Annotated[float, Field(gt=0, le=3600)] = 60
+
+
+async def start(call: Call) -> Response:
+    """Start a run, or join the one that a session has going."""
+    run = await call.start(call.parse(StartRequest, await call.json()))
+    return json_response(Started(id=run.id, joined=run.joined), 200 if run.joined else 201)
+
+
+async def status(call: Call) -> Response:
+    """Say where a run stands."""
+    run = await call.run(call.request.path_params["id"])
+    return json_response((await run.status()).to_dict())
+
+
+async def result(call: Call) -> Response:
+    """Wait for a run's response, for at most `wait` seconds. A run that failed gives a 424."""
+    with invalid_input("query"):
+        wait = _Patience.model_validate(dict(call.request.query_params)).wait
+    run = await call.run(call.request.path_params["id"])
+    ending, leaving = asyncio.create_task(run.result()), asyncio.create_task(_gone(call.request))
+    try:
+        await asyncio.wait([ending, leaving], timeout=wait, return_when=asyncio.FIRST_COMPLETED)
+        if ending.done():
+            return json_response(ending.result().to_dict())
+    finally:
+        ending.cancel()
+        leaving.cancel()
+    return json_response(Failure(kind="still_running", message="the run goes on; ask again"), 202)
+
+
+async def transcript(call: Call) -> Response:
+    """Read the conversation, with input and a session's earlier runs."""
+    run = await call.run(call.request.path_params["id"])
+    return json_response([message.to_dict() for message in await run.transcript()])
+
+
+async def send(call: Call) -> Response:
+    """Give input to a run that is going."""
+    run = await call.run(call.request.path_params["id"])
+    injection = call.parse(Injection, await call.json())
+    input: Any = injection.input
+    return json_response(await run.send(input, mode=injection.mode, id=injection.id))
+
+
+async def approve(call: Call) -> Response:
+    """Approve or deny a call that waits for a decision."""
+    run = await call.run(call.request.path_params["id"])
+    decision = call.parse(Decision, await call.json())
+    await run._decide(**decision.to_dict())
+    return json_response(DecisionReceipt(call_id=decision.call_id, approved=decision.approved))
+
+
+async def cancel(call: Call) -> Response:
+    """Ask a run to stop."""
+    run = await call.run(call.request.path_params["id"])
+    call.parse(Cancel, await call.json())
+    await run.cancel()
+    return json_response(Accepted(id=run.id), 202)
+
+
+async def pause(call: Call) -> Response:
+    """Park a run once the calls under way have finished."""
+    run = await call.run(call.request.path_params["id"])
+    call.parse(Pause, await call.json())
+    await run.pause()
+    return json_response(Accepted(id=run.id), 202)
+
+
+async def resume(call: Call) -> Response:
+    """Continue a paused run."""
+    run = await call.run(call.request.path_params["id"])
+    await run.resume(**call.parse(Resume, await call.json()).to_dict())
+    return json_response(Accepted(id=run.id), 202)
+
+
+async def _gone(request: HttpRequest) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+_RUN = "/runs/{id:path}"
+
+routes = [
+    Endpoint("POST", "/runs", start, StartRequest, {201: Started, 200: Started}),
+    Endpoint("POST", f"{_RUN}/send", send, Injection, {200: Receipt}),
+    Endpoint("POST", f"{_RUN}/approve", approve, Decision, {200: DecisionReceipt}),
+    Endpoint("POST", f"{_RUN}/cancel", cancel, responses={202: Accepted}),
+    Endpoint("POST", f"{_RUN}/pause", pause, responses={202: Accepted}),
+    Endpoint("POST", f"{_RUN}/resume", resume, Resume, {202: Accepted}),
+    Endpoint(
+        "GET",
+        f"{_RUN}/result",
+        result,
+        responses={200: AgentResponse, 202: Failure},
+        query={"wait": float},
+    ),
+    Endpoint("GET", f"{_RUN}/transcript", transcript, responses={200: list[Message]}),
+    # Last, since it matches every path of a run.
+    Endpoint("GET", _RUN, status, responses={200: RunStatus}),
+]

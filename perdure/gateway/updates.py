@@ -1,0 +1,90 @@
+"""A run's updates as server-sent events."""
+
+import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+from pydantic_core import to_json
+from sse_starlette import EventSourceResponse
+from starlette.requests import Request
+from starlette.responses import Response
+
+from perdure.client.run import Run
+from perdure.gateway.call import Call
+from perdure.gateway.routing import EVENT_STREAM, Endpoint
+from perdure.protocol.errors import Failure, PerdureError, RunError
+from perdure.protocol.updates import AgentResponseUpdate
+
+
+async def updates(call: Call) -> Response:
+    """Stream a run's updates, from its start or past the offset in `Last-Event-ID` or `after`.
+
+    Each event's id is its offset. The last has an `event` of type `end`; past it comes a 204.
+    """
+    after = _offset(call.request)
+    run = await call.run(call.request.path_params["id"])
+    if after and await _has_seen_end(run, after):
+        return Response(status_code=204)  # The one answer that stops an EventSource quietly.
+    return EventSourceResponse(_events(run, after), ping=call.gateway.keep_alive, sep="\n")
+
+
+def _offset(request: Request) -> int:
+    # An EventSource reconnects to the same URL, so its header is the later word.
+    given = request.headers.get("last-event-id") or request.query_params.get("after") or "0"
+    if not re.fullmatch(r"[0-9]{1,18}", given.strip()):
+        raise PerdureError("invalid_input", "Last-Event-ID and `after` take an update's offset")
+    return int(given)
+
+
+async def _has_seen_end(run: Run, after: int) -> bool:
+    if (await run._describe()).close_time is None:
+        return False
+    async with aclosing(run._updates(after - 1)) as source:
+        return _is(await anext(source), "end")
+
+
+async def _events(run: Run, after: int) -> AsyncGenerator[bytes, None]:
+    try:
+        with suppress(RunError):  # The `end` event has told of it.
+            async with aclosing(run._updates(max(after - 1, 0))) as source:
+                async for update in source:
+                    if _is_news(update, after):
+                        yield b"id: %d\ndata: %b\n\n" % (
+                            update.offset or 0,
+                            _json(update.to_dict()),
+                        )
+    except PerdureError as error:
+        yield b"event: error\ndata: %b\n\n" % Failure.of(error).to_json()
+
+
+def _is_news(update: AgentResponseUpdate, after: int) -> bool:
+    """An `end` is in no log, so a session's next `start` has the same offset.
+
+    A reader at that offset may have seen either, and a second `start` does no harm.
+    """
+    return (
+        (update.offset or 0) > after or _is(update, "end") or (after > 1 and _is(update, "start"))
+    )
+
+
+def _is(update: AgentResponseUpdate, event: str) -> bool:
+    return update.event is not None and update.event.type == event
+
+
+def _json(data: object) -> bytes:
+    """Some readers end a line at these characters too."""
+    json = to_json(data, inf_nan_mode="null")
+    for mark in "\x85\u2028\u2029":
+        json = json.replace(mark.encode(), b"\\u%04x" % ord(mark))
+    return json
+
+
+routes = [
+    Endpoint(
+        "GET",
+        "/runs/{id:path}/updates",
+        updates,
+        responses={200: EVENT_STREAM, 204: None},
+        query={"after": int},
+    )
+]
