@@ -9,9 +9,12 @@ from temporalio.common import WorkflowIDConflictPolicy
 
 from perdure.client.connection import Connection, RunAddress
 from perdure.client.failures import translated
+from perdure.client.relay import Relay
 from perdure.client.run import Run, address_of
 from perdure.client.stream import ResponseStream
 from perdure.protocol import names
+from perdure.protocol.errors import PerdureError, invalid_input
+from perdure.protocol.messages import Message
 from perdure.protocol.payloads import pack
 from perdure.protocol.requests import Injection, Input
 from perdure.protocol.response import AgentResponse
@@ -63,18 +66,35 @@ class AgentHandle:
 
         return ResponseStream(updates(), result) if stream else result()
 
-    async def start(self, input: Input = None, **settings: Unpack[RunSettings]) -> Run:
-        """Start a run, or join the one that `session` has going, and return at once."""
-        run, _ = await self._start(input, settings)
+    async def start(
+        self, input: Input = None, *, input_id: str | None = None, **settings: Unpack[RunSettings]
+    ) -> Run:
+        """Start a run, or join the one that `session` has going, and return at once.
+
+        A session takes input of one `input_id` only once, which makes a resend harmless.
+        """
+        if input_id is not None and not settings.get("session"):
+            raise PerdureError("invalid_input", "input_id needs a session; otherwise pass `id`")
+        run, _ = await self._start(input, settings, input_id)
         return run
 
-    async def _start(self, input: Input, settings: RunSettings) -> tuple[Run, str]:
+    async def _stored(self, session: str) -> list[Message]:
+        """A session's transcript, which outlasts Temporal's memory of its runs."""
+        if store := await self._connection.store():
+            return await store.transcript(self._connection.conversation(session))
+        address = RunAddress(session, "", "", self._task_queue)
+        return await Relay(self._connection.temporal, address).transcript()
+
+    async def _start(
+        self, input: Input, settings: RunSettings, input_id: str | None = None
+    ) -> tuple[Run, str]:
         """Return the run, and the id under which it delivers `input`."""
         run_id, request = request_of(self.name, input, settings)
         run_id, session = run_id or f"{self.name}-{uuid.uuid4().hex[:12]}", request.session
         await self._connection.lighten(run_id, request)
         # Temporal drops the start argument of a caller who joins, so a session's turn is a signal.
-        turn = Injection(input=request.input, id=str(uuid.uuid4()))
+        with invalid_input("input_id"):
+            turn = Injection(input=request.input, id=input_id or str(uuid.uuid4()))
         signal = bool(session and request.input)
         conflict = WorkflowIDConflictPolicy
         with translated(run_id):

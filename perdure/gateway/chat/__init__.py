@@ -1,0 +1,5 @@
+"""The routes that the AI SDK's `useChat` talks to. A chat is a session."""
+
+from perdure.gateway.chat.handlers import routes
+
+__all__ = ["routes"]
