@@ -21,7 +21,8 @@ class Part:
 
 
 def parts_of(message: Message) -> list[Part]:
-    parts, index = [], len(message.calls)
+    parts: list[Part] = []
+    index = len(message.calls)
     for content in message.contents:
         parts += _parts(content, index)
         index += isinstance(content, c.UserInputRequest)

@@ -8,6 +8,7 @@ from pydantic_core import from_json, to_json
 
 from perdure.protocol import content as c
 from perdure.protocol.messages import Message, text_of
+from perdure.protocol.properties import get_namespaced_value
 
 Chunk: TypeAlias = dict[str, Any]
 
@@ -51,7 +52,7 @@ def call_of(content: c.Content, index: int = 0) -> Call | None:
 
 
 def outcomes(message: Message) -> dict[str, Chunk]:
-    """How calls ended, by their ids. A later content knows better, except than a denial."""
+    """How calls ended, by their ids. The last word on each counts, but a denial stands."""
     found: dict[str, Chunk] = {}
     for chunk in filter(None, map(_outcome, message.contents)):
         if found.get(call_id := chunk["toolCallId"]) != decided(call_id, approved=False):
@@ -85,6 +86,19 @@ def _outcome(content: c.Content) -> Chunk | None:
             hosted=True, status="completed" | "failed" | "incomplete" as end
         ):
             return _output(content.call_id, {"status": end}, None if end == "completed" else end)
+        case c.UnknownContent(type=kind) if re.fullmatch(r"anthropic\..*_tool_result", kind):
+            return _anthropic_outcome(content)
+    return None
+
+
+def _anthropic_outcome(content: c.Content) -> Chunk | None:
+    match get_namespaced_value(content.additional_properties, "anthropic", "block"):
+        case {"tool_use_id": str(call_id), "content": {"error_code": str(code)}}:
+            return _output(call_id, None, code)
+        case {"tool_use_id": str(call_id), "content": value, "is_error": True}:
+            return _output(call_id, None, to_json(value).decode())
+        case {"tool_use_id": str(call_id), "content": value}:
+            return _output(call_id, _readable(value))
     return None
 
 

@@ -1,8 +1,11 @@
 """From updates to UI message chunks, without I/O."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
+
+from pydantic_core import to_json
 
 from perdure.gateway.ui.approvals import Request, Requests
 from perdure.gateway.ui.step import Step, parts_of, sources
@@ -25,7 +28,12 @@ class _Draft:
     fold: Fold = field(default_factory=Fold)
 
     def message(self) -> Message:
-        return next(iter(self.fold.response().messages), Message("assistant", []))
+        """As it folds when sent whole, as after a reset, which can join texts that were apart."""
+        messages, before = self.fold.response().messages, None
+        while messages != before:
+            before = messages
+            messages = Fold(map(AgentResponseUpdate.of, before)).response().messages
+        return messages[0] if messages else Message("assistant", [])
 
 
 class Translator:
@@ -41,10 +49,10 @@ class Translator:
         self._is_live = retries == "reset"
         self._step = Step(0)
         self._draft: _Draft | None = None
-        self._final: list[Message] = []
+        self._final: list[bytes] = []  # Digests, so that a reader doesn't keep the whole run.
         self._places: dict[str | None, int] = {}
         self._reached = 0  # Short of `_final` while a run that was reset repeats its messages.
-        self._outcomes: dict[str, Chunk | None] = {}
+        self._outcomes: dict[str, bytes | None] = {}
         self._replies: set[str | None] = set()
         self._open_items = 0
         self._requests = Requests()
@@ -123,11 +131,11 @@ class Translator:
         if not draft or not (message := draft.message()).contents:
             return
         if self._is_repeating:
-            if not _look_alike(message, self._final[self._reached]):
+            if _look(message) != self._final[self._reached]:
                 raise _rewritten()
         else:
             yield from self._send(message, may_ask)
-            self._final.append(message)
+            self._final.append(_look(message))
         self._places[draft.id] = self._reached
         self._reached += 1
 
@@ -156,20 +164,25 @@ class Translator:
     def _settle(self, message: Message) -> Iterator[Chunk]:
         for call_id, chunk in outcomes(message).items():
             # The outcome of a call that the client hasn't seen, an earlier run's, is fatal to it.
-            if self._outcomes.get(call_id, chunk) != chunk:
-                self._outcomes[call_id] = chunk
+            if self._outcomes.get(call_id, digest := _digest(chunk)) != digest:
+                self._outcomes[call_id] = digest
                 yield from self._requests.settle(call_id)
-                yield dict(chunk)
+                yield chunk
 
     def _check_unchanged(self, update: AgentResponseUpdate) -> None:
-        sent = self._final[self._places[update.message_id]]
-        now = _Draft(sent.message_id, Fold([AgentResponseUpdate.of(sent), update]))
-        if not _look_alike(now.message(), sent):
+        unchanged = self._final[self._places[update.message_id]]
+        if update.merge_mode == "append":
+            unchanged = _look(Message("assistant", []))
+        if _look(_Draft(update.message_id, Fold([update])).message()) != unchanged:
             raise _rewritten()
 
 
-def _look_alike(one: Message, other: Message) -> bool:
-    return all(view(one) == view(other) for view in (parts_of, sources, outcomes))
+def _look(message: Message) -> bytes:
+    return _digest([parts_of(message), sources(message), outcomes(message)])
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.sha256(to_json(value)).digest()
 
 
 def _rewritten() -> PerdureError:
