@@ -1,15 +1,24 @@
 """The message that a model is writing."""
 
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 from perdure.activities.turns import new_id, withdrawal
 from perdure.agents.agent import Agent
 from perdure.agents.gates import pass_gates
-from perdure.protocol.content import TextContent, UsageContent
+from perdure.protocol.content import (
+    Content,
+    FunctionApprovalResponseContent,
+    FunctionCallContent,
+    TextContent,
+    UsageContent,
+)
 from perdure.protocol.fold import Fold
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.store.attempts import Attempt
+
+C = TypeVar("C", bound=Content)
 
 
 class Draft:
@@ -28,6 +37,7 @@ class Draft:
 
     def add(self, update: AgentResponseUpdate) -> None:
         update = update.model_copy(update={"message_id": self.id, "role": "assistant"})
+        update.contents = [self._with_fresh_id(content) for content in update.contents]
         self._fold.add(update)
         # Subscribers hear of usage and of the finish only when the answer is committed.
         update.contents = [c for c in update.contents if not isinstance(c, UsageContent)]
@@ -55,6 +65,18 @@ class Draft:
 
     def withdrawal(self) -> list[AgentResponseUpdate]:
         return [withdrawal(self.id)] if self._published else []
+
+    def _with_fresh_id(self, content: C) -> C:
+        """Some servers number each message's calls anew. An old decision must not fit a new one."""
+        if isinstance(content, FunctionCallContent) and content.call_id in self._replacements:
+            return content.model_copy(update={"call_id": self._replacements[content.call_id]})
+        return content
+
+    @cached_property
+    def _replacements(self) -> dict[str, str]:
+        contents = (c for message in self._attempt.transcript.window for c in message.contents)
+        decided = (c.id for c in contents if isinstance(c, FunctionApprovalResponseContent))
+        return {call_id: f"call_{new_id()}" for call_id in decided}
 
     def _publish(self, update: AgentResponseUpdate) -> None:
         self._attempt.publish(update)

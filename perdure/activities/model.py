@@ -66,7 +66,9 @@ class _ModelCall:
         return bool(messages) and (messages[-1].role != "assistant" or bool(messages[-1].input_id))
 
     async def open(self) -> None:
-        additions = await catch_up(self._runtime, self._attempt, self._turn, strict=True)
+        # Input that can't be found fails only a run that has nothing else to do.
+        is_opening = self._turn.request is not None
+        additions = await catch_up(self._runtime, self._attempt, self._turn, strict=is_opening)
         if self._attempt.number > 1:
             reason = "the previous attempt lost its worker or its store"
             additions.announce(RunEvent(type="retry", kind="worker_lost", message=reason, delay=0))

@@ -21,10 +21,10 @@ async def plan_calls(message: Message, tools: Mapping[str, Tool[..., Any]]) -> l
     plans = []
     for index, item in enumerate(results.open_items(message)[:MAX_CALLS]):
         call = results.call_of(item, index)
-        plan = PlannedCall(index=index, summary=summarise(call), hosted=item is not call)
-        tool = None if plan.hosted else tools.get(full_name(call.namespace, call.name))
-        if plan.hosted or (tool and await tool.needs_approval(call)):
-            plan.approval = _approval(call)
+        plan, hosted = PlannedCall(index=index, summary=summarise(call)), item is not call
+        tool = None if hosted else tools.get(full_name(call.namespace, call.name))
+        if hosted or (tool and await tool.needs_approval(call)):
+            plan.approval = _approval(call, hosted=hosted)
             plan.expires_in = tool.approval_timeout if tool else None
         if plan.approval and isinstance(item, OAuthConsentRequestContent):
             plan.approval.consent_link = shorten(item.consent_link, 8000)
@@ -36,8 +36,9 @@ async def plan_calls(message: Message, tools: Mapping[str, Tool[..., Any]]) -> l
     return plans
 
 
-def _approval(call: FunctionCallContent) -> PendingApproval:
-    approval = PendingApproval(call_id=call.call_id, name=full_name(call.namespace, call.name))
+def _approval(call: FunctionCallContent, *, hosted: bool) -> PendingApproval:
+    name = full_name(call.namespace, call.name)
+    approval = PendingApproval(call_id=call.call_id, name=name, hosted=hosted)
     try:
         approval.arguments = call.parse_arguments()
     except ValueError:

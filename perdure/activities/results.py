@@ -56,7 +56,7 @@ def result_id(asking: Message, index: int) -> str:
 def placeholders(asking: Message, plans: Sequence[PlannedCall] = ()) -> list[AgentResponseUpdate]:
     """Updates that put results in call order, however they finish, and that ask for approvals."""
     items = open_items(asking)
-    asked = {plan.index for plan in plans if plan.approval and not plan.hosted}
+    asked = {plan.index for plan in plans if plan.approval and not plan.approval.hosted}
     return [
         AgentResponseUpdate(
             role="user" if isinstance(item, OAuthConsentRequestContent) else "tool",

@@ -17,12 +17,14 @@ class PendingApproval(Wire):
     """A call that needs a decision, or a `consent_link` that its user must open first.
 
     Arguments too large for a payload are left out, and `truncated` says so. The stream has them.
+    Those of a `hosted` call, which the provider runs, can't be edited.
     """
 
     call_id: str
     name: str
     arguments: dict[str, Any] = Field(default_factory=dict)
     truncated: Annotated[bool, SPARSE] = False
+    hosted: Annotated[bool, SPARSE] = False
     consent_link: str | None = None
     expires_at: datetime | None = None
 

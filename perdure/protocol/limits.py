@@ -1,8 +1,7 @@
 """What a run may spend, and what it has spent."""
 
 import math
-from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -12,7 +11,7 @@ from perdure.protocol.values import Wire
 DEFAULT_MAX_STEPS = 10_000
 MAX_SECONDS = 100 * 365 * 86_400
 
-Budget = dict[str, float]
+Budget = dict[Literal["max_steps", "max_tokens", "max_cost"], float]
 """Amounts by the name of their limit. Unlike a limit, an amount can be zero."""
 
 
@@ -30,7 +29,8 @@ class Limits(Wire):
 
     @property
     def budget(self) -> Budget:
-        return self.model_dump(exclude_none=True, exclude={"max_seconds"})
+        amounts: dict[Any, float] = self.model_dump(exclude_none=True, exclude={"max_seconds"})
+        return amounts
 
 
 class Spent(Wire):
@@ -44,12 +44,12 @@ class Spent(Wire):
         steps, cost = self.steps + other.steps, self.cost + other.cost
         return Spent(steps=steps, usage=self.usage + other.usage, cost=cost)
 
-    def exhausts(self, budget: Mapping[str, float]) -> str | None:
+    def exhausts(self, budget: Budget) -> str | None:
         """The limit that is reached, such as `max_steps of 5`."""
         reached = (name for name, amount in budget.items() if self._against(name) >= amount)
         return next((f"{name} of {budget[name]:.10g}" for name in reached), None)
 
-    def share(self, budget: Mapping[str, float], parts: int) -> Budget:
+    def share(self, budget: Budget, parts: int) -> Budget:
         """One of equal parts of what is left."""
         left = {name: max(total - self._against(name), 0) / parts for name, total in budget.items()}
         return {name: a if name == "max_cost" else math.floor(a) for name, a in left.items()}

@@ -75,14 +75,13 @@ class ClosingTurn(Turn):
 class PlannedCall(Wire):
     """The item at `index` among those that the model's message leaves open.
 
-    Its `approval` lapses after `expires_in` seconds. One that is `hosted` only needs the decision.
+    Its `approval` lapses after `expires_in` seconds.
     """
 
     index: int
     summary: str
     approval: PendingApproval | None = None
     expires_in: float | None = None
-    hosted: Flag = False
     is_agent: Flag = False
 
 

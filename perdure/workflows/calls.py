@@ -51,7 +51,8 @@ class Calls:
     async def __aexit__(self, kind: object, *_: object) -> None:
         if kind is GeneratorExit:  # The worker has gone, and this is garbage collection.
             return
-        # The SDK turns a task's cancellation into a failure of what it awaits, hence the event.
+        # A task may take its cancellation for a failure of what it awaits, or miss it if that has
+        # just finished, hence the event.
         self._stopping.set()
         for task in self._tasks:
             task.cancel()
@@ -117,7 +118,7 @@ class Calls:
     @asynccontextmanager
     async def _work(self) -> AsyncIterator[None]:
         async with self._slots:
-            await until(lambda: not self._state.parked, None, "")
+            await until(lambda: not self._state.parked or self._stopping.is_set(), None, "")
             self._working += 1
             try:
                 yield

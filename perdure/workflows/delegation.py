@@ -10,6 +10,7 @@ from temporalio import exceptions, workflow
 from temporalio.common import RawValue, RetryPolicy
 
 from perdure.protocol import names
+from perdure.protocol.approvals import ARGUMENT_BYTES
 from perdure.protocol.delegation import (
     MAX_DELEGATED_BYTES,
     Assignment,
@@ -111,18 +112,32 @@ def take_report(state: RunState, report: Report) -> None:
             continue
         if agent.report and agent.report.number >= report.number:
             return
-        status, known = report.status, {approval.call_id for approval in call.pending}
+        status, known = report.status, {a.call_id for a in call.pending} & set(agent.announced)
         waiting = {approval.call_id for approval in status.pending_approvals}
         is_same_step = agent.report and agent.report.status.step == status.step
         agent.decided = [i for i in agent.decided if i in waiting] if is_same_step else []
         agent.report = report
+        agent.announced = [a.call_id for a in call.pending if a.call_id in known]
         reason = f", for {status.waiting_for}" if status.state != "running" else ""
         progress = f"{status.agent} is {status.state} at step {status.step}"
         message = progress + (reason if status.waiting_for else "")
         state.announce(RunEvent(type="progress", run_id=report.id, message=message))
-        for approval in call.pending:
-            if approval.call_id not in known:
-                state.announce(RunEvent(type="approval", run_id=report.id, approval=approval))
+
+
+def announce_approvals(state: RunState) -> None:
+    """Add as many of the sub-agents' new approvals to the events as one payload can take."""
+    room = ARGUMENT_BYTES
+    for call in state.calls:
+        if not (agent := call.sub_agent):
+            continue
+        known = set(agent.announced)
+        for approval in (a for a in call.pending if a.call_id not in known):
+            if room <= 0:
+                return
+            event = RunEvent(type="approval", run_id=agent.id, approval=approval)
+            state.events.append(event)
+            agent.announced.append(approval.call_id)
+            room -= len(event.to_json())
 
 
 def _read(raw: RawValue | None) -> Returned:

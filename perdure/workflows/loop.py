@@ -14,6 +14,7 @@ from perdure.protocol.payloads import pack
 from perdure.protocol.steps import Announcement, ClosingTurn, Outcome
 from perdure.workflows import budget
 from perdure.workflows.calls import Calls
+from perdure.workflows.delegation import announce_approvals
 from perdure.workflows.inbox import overflow
 from perdure.workflows.observers import Observers
 from perdure.workflows.state import RetryWait, RunState
@@ -107,6 +108,7 @@ class Loop:
         while not (is_over() or (end and workflow.now() >= end)):
             check_cancelled()
             budget.check_time(state, workflow.now())
+            announce_approvals(state)
             if events := list(state.events):
                 news = Announcement(**state.position(), events=events, number=state.published)
                 await self.steps.run(names.PUBLISH_EVENTS, news, Outcome, summary_of(events[-1]))

@@ -22,10 +22,13 @@ from perdure.workflows.status import Phase, details_of, status_of
 REPORT_ARGUMENT_BYTES = 32_000
 REPORT_GROWTH = 1.2
 """Progress is reported ever more rarely, because a caller can't roll over while it waits."""
+EAGER_REPORTS = 20
+"""After this many, a sleep or a retry is no longer worth a report of its own."""
 
 _AGENT = SearchAttributeKey.for_keyword(names.AGENT_ATTRIBUTE)
 _STATE = SearchAttributeKey.for_keyword(names.STATE_ATTRIBUTE)
-_HELD = ("waiting", "paused", "sleeping")
+_NEEDS_A_PERSON = ("waiting", "paused")
+_ON_A_TIMER = ("sleeping", "retrying")
 
 
 class Observers:
@@ -36,7 +39,7 @@ class Observers:
         self._seen: object = None
         self._indexed: str | None = None
         self._watched = False
-        self._reported: tuple[object, int] = (None, 0)
+        self._reported: tuple[object, str | None, int] = (None, None, 0)
         self._flushed: object = None
         self._sending: list[asyncio.Task[None]] = []
 
@@ -78,12 +81,19 @@ class Observers:
     def _report(self, status: RunStatus, final: bool) -> None:
         state, info, spent = self._state, workflow.info(), total_spent(self._state)
         waits = [approval.call_id for approval in status.pending_approvals]
-        held = (status.waiting_for, waits, state.switches) if status.state in _HELD else None
-        last_held, last_steps = self._reported
-        is_due = final or held != last_held or spent.steps > last_steps * REPORT_GROWTH
+        needs_person = status.state in _NEEDS_A_PERSON
+        held = (status.waiting_for, waits, state.switches) if needs_person else None
+        timer = status.waiting_for if status.state in _ON_A_TIMER else None
+        last_held, last_timer, last_steps = self._reported
+        is_due = (
+            final
+            or held != last_held
+            or (timer != last_timer and (last_timer or state.reports < EAGER_REPORTS))
+            or spent.steps > last_steps * REPORT_GROWTH
+        )
         if not (info.parent and is_due):
             return
-        self._reported, state.reports = (held, spent.steps), state.reports + 1
+        self._reported, state.reports = (held, timer, spent.steps), state.reports + 1
         approvals = fit(status.pending_approvals, REPORT_ARGUMENT_BYTES)
         brief = status.model_copy(update={"pending_approvals": approvals, "notices": []})
         report = Report(id=info.workflow_id, number=state.reports, status=brief, spent=spent)

@@ -9,23 +9,29 @@ from perdure.protocol.approvals import PendingApproval
 from perdure.protocol.controls import Decision
 from perdure.protocol.delegation import Report
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.steps import PlannedCall
+from perdure.protocol.steps import Count, PlannedCall
 from perdure.protocol.values import Wire, preview
 
 MAX_HELD_DECISION_BYTES = 500_000
 
 
 class SubAgent(Wire):
-    """A call that runs as the run `id`. `decisions` are on their way to it."""
+    """A call that runs as the run `id`. `decisions` are on their way to it.
+
+    Of the approvals in its report, the stream has the `announced`, and some may be `decided`.
+    """
 
     id: str
     report: Report | None = None
+    announced: list[str] = Field(default_factory=list)
     decided: list[str] = Field(default_factory=list)
     decisions: list[Decision] = Field(default_factory=list)
 
 
 class OpenCall(PlannedCall):
     decision: Decision | None = None
+    held_bytes: Count = 0
+    """The size of the decision, which a rollover has to carry."""
     wake_at: datetime | None = None
     delegated_to: str | None = None
     sub_agent: SubAgent | None = None
@@ -56,7 +62,7 @@ class OpenCall(PlannedCall):
 
     def take(self, decision: Decision) -> None:
         if self.is_undecided or not self.sub_agent:
-            self.decision = decision
+            self.decision, self.held_bytes = decision, len(decision.to_json())
             return
         call_id = decision.call_id.removeprefix(self._prefix)
         self.sub_agent.decided.append(call_id)
@@ -84,12 +90,10 @@ def check_decision(calls: Sequence[OpenCall], decision: Decision) -> OpenCall:
             f"the call {preview(decision.call_id)!r} doesn't wait for a decision; "
             f"those that do: {preview(waiting, 1000)}",
         )
-    if decision.arguments is not None:
-        if call.hosted:
-            raise PerdureError(
-                "invalid_input", "the arguments of a provider's call can't be edited"
-            )
-        held = sum(len(other.decision.to_json()) for other in calls if other.decision)
-        if held > MAX_HELD_DECISION_BYTES:
-            raise PerdureError("too_large", "too many edited calls have yet to finish; try later")
+    is_hosted = any(a.hosted for a in call.pending if a.call_id == decision.call_id)
+    if is_hosted and decision.arguments is not None:
+        raise PerdureError("invalid_input", "the arguments of a provider's call can't be edited")
+    has_bulk = decision.reason or decision.arguments
+    if has_bulk and sum(other.held_bytes for other in calls) > MAX_HELD_DECISION_BYTES:
+        raise PerdureError("too_large", "too many decided calls have yet to finish; try later")
     return call

@@ -44,6 +44,8 @@ class Attempts(Wire):
     fallbacks: int = 0
     compactions: int = 0
     crowded: bool = False
+    switches: int = 0
+    """The run's, when the latest attempt began."""
 
 
 class RunState(Wire):
@@ -94,7 +96,6 @@ class RunState(Wire):
 
     def accept(self, injection: Injection) -> str:
         self.received += 1
-        self.holding_input &= injection.mode != "interrupt"
         input_id = injection.id or f"{self.run}-{self.received}"
         self.inbox.add(injection.model_copy(update={"id": input_id}))
         return input_id
@@ -174,9 +175,10 @@ class RunState(Wire):
             self.step, self.spent.steps = self.step + 1, self.spent.steps + 1
             self.attempts.in_step, self.attempts.number = True, 1
         nothing_to_answer = self.turn == 0 and not self.inbox.taken and not self.inbox.steer
+        self.holding_input &= not self.inbox.interrupts
         if not self.holding_input:
             self.inbox.take(queued=self.answered or nothing_to_answer)
-        self.answered = False
+        self.answered, self.attempts.switches = False, self.switches
 
     def model_turn(self, now: datetime) -> ModelTurn:
         attempts, shared = self.attempts, self.orders.budget if self.orders else {}
@@ -228,6 +230,8 @@ class RunState(Wire):
 
     def _recover(self, outcome: Outcome, failure: Failure, now: datetime) -> None:
         attempts = self.attempts
+        if failure.kind == "limit_exceeded" and attempts.switches != self.switches:
+            return  # The call ran out of time by a deadline that may have moved since.
         if outcome.crowded:
             attempts.crowded, attempts.number = True, 1
         elif outcome.again == "fallback":
