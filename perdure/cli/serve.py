@@ -12,7 +12,7 @@ from perdure.cli.terminal import say
 from perdure.protocol.errors import PerdureError
 
 HOST = "127.0.0.1"
-PORT = 8787
+PORT = 8000
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The gateway's port; 0 for any.")]
 Origins = Annotated[

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from perdure.client.client import Client
-from perdure.gateway import runs, updates
+from perdure.gateway import chat, runs, updates
 from perdure.gateway.access import Access, Authorize, environment_token
 from perdure.gateway.bodies import MAX_BODY_BYTES
 from perdure.gateway.call import Call, Gateway
@@ -91,6 +91,7 @@ async def openapi(call: Call) -> Response:
 ENDPOINTS = [
     Endpoint("GET", "/health", health, responses={200: dict[str, str]}, public=True),
     Endpoint("GET", "/openapi.json", openapi, responses={200: dict}, public=True),
+    *chat.routes,
     *updates.routes,
     *runs.routes,
 ]

@@ -8,6 +8,8 @@ from importlib.metadata import version
 from typing import Any
 
 from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import TaggedUnionSchema
 
 from perdure.gateway.routing import Endpoint
 from perdure.protocol.content import AnyContent
@@ -21,6 +23,12 @@ Schema = dict[str, Any]
 _INPUT: Any = str | Message | AnyContent | list[str | Message | AnyContent] | Stored
 
 
+class _Generator(GenerateJsonSchema):
+    def tagged_union_schema(self, schema: TaggedUnionSchema) -> Schema:
+        """Not `oneOf`, because the choice for unknown types fits the known ones too."""
+        return {"anyOf": super().tagged_union_schema(schema)["oneOf"]}
+
+
 def document(endpoints: Sequence[Endpoint], root: str) -> Schema:
     kinds = [Failure, AgentResponseUpdate, _INPUT]
     for endpoint in endpoints:
@@ -29,6 +37,7 @@ def document(endpoints: Sequence[Endpoint], root: str) -> Schema:
     found, definitions = TypeAdapter.json_schemas(
         [(id(kind), "validation", TypeAdapter(kind)) for kind in kinds],
         ref_template="#/components/schemas/{model}",
+        schema_generator=_Generator,
     )
 
     def schema_of(kind: Any) -> Schema:
