@@ -1,9 +1,11 @@
+import os
 import uuid
 
 import pytest
 from hypothesis import settings
 
 from perdure.worker.dev_server import dev_server
+from postgres import Postgres
 from support import Rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -17,8 +19,22 @@ async def temporal():
 
 
 @pytest.fixture
-def store_url(tmp_path):
+def store_url(request, tmp_path):
+    """SQLite, unless the test or PERDURE_TEST_STORE asks for `postgres`."""
+    if getattr(request, "param", os.environ.get("PERDURE_TEST_STORE")) == "postgres":
+        return request.getfixturevalue("postgres_url")
     return f"sqlite:///{tmp_path}/store.db"
+
+
+@pytest.fixture(scope="session")
+async def postgres():
+    async with Postgres("fsync=off") as server:
+        yield server
+
+
+@pytest.fixture
+async def postgres_url(postgres):
+    return await postgres.new_database()
 
 
 @pytest.fixture

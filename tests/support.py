@@ -8,6 +8,7 @@ import uuid
 from contextlib import AsyncExitStack
 from datetime import timedelta
 
+import pytest
 from temporalio.worker import Worker
 
 from perdure import Agent, AgentResponse, Client, RunError
@@ -15,6 +16,7 @@ from perdure.testing import ScriptedProvider
 from perdure.worker import PerdurePlugin
 
 MODEL = "openai:scripted"
+on_both_stores = pytest.mark.parametrize("store_url", ["sqlite", "postgres"], indirect=True)
 
 
 def agent(*tools, name="agent", model=MODEL, **settings):

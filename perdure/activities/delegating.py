@@ -20,6 +20,7 @@ async def prepare(
         parent = (activity.info().workflow_id or "")[-200:]
         work.workflow_id = f"{parent}.{call.name}-{attempt.writer.key[-14:]}"
     if request := work.request:
+        await runtime.store.adopt(conversation(), conversation(work.workflow_id))
         if len(request.to_json()) > INLINE_TASK_BYTES:
             task = [Injection(input=request.input)]
             request.input = await runtime.store.upload(conversation(work.workflow_id), task)

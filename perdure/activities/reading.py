@@ -6,10 +6,8 @@ from contextlib import aclosing
 from typing import Any
 
 from pydantic_core import to_json
-from temporalio import activity
 
-from perdure.activities.runtime import Runtime
-from perdure.protocol import names
+from perdure.activities.runtime import Runtime, conversation
 from perdure.protocol.pages import Page, PageRequest
 from perdure.store.store import Store
 
@@ -30,20 +28,22 @@ async def read_page(runtime: Runtime, request: PageRequest) -> Page:
                 text, end = json.decode(), request.skip + FRAGMENT_LENGTH
                 page.fragment, page.more = text[request.skip : end], end < len(text)
             break
+    if not (page.items or request.wait):
+        page.missing = not await runtime.store.has_run(conversation(request.id), request.run)
     return page
 
 
 async def _items(store: Store, request: PageRequest) -> AsyncGenerator[dict[str, Any], None]:
-    conversation = names.conversation_key(activity.info().namespace, request.id)
+    key = conversation(request.id)
     if request.of == "transcript":
-        for message in (await store.transcript(conversation))[request.after :]:
+        for message in (await store.transcript(key))[request.after :]:
             yield message.to_dict()
         return
     until: asyncio.Future[None] = asyncio.ensure_future(asyncio.sleep(WAIT_SECONDS))
     if not request.wait:
         until.cancel()
     try:
-        async with aclosing(store.follow(conversation, request.run, request.after, until)) as log:
+        async with aclosing(store.follow(key, request.run, request.after, until)) as log:
             for row in await anext(log, []):
                 yield (await store.update(row)).to_dict()
     finally:

@@ -1,11 +1,13 @@
 """The client."""
 
 import os
+from datetime import timedelta
 from typing import Any, Literal, Self
 
 from temporalio.client import Client as TemporalClient
 from temporalio.envconfig import ClientConfig
 
+from perdure.client import retention
 from perdure.client.agent import AgentHandle
 from perdure.client.connection import Connection
 from perdure.client.listing import RunInfo, list_runs
@@ -53,6 +55,16 @@ class Client:
         Temporal's index can be a moment behind the runs.
         """
         return await list_runs(self.temporal, state, agent, limit)
+
+    async def delete(self, id: str) -> None:
+        """Remove a conversation that isn't running from the store, with its sub-agents' ones."""
+        await retention.delete(self._connection, id)
+
+    async def prune(
+        self, *, older_than: timedelta | None = None, updates_older_than: timedelta | None = None
+    ) -> retention.Pruned:
+        """Delete idle conversations, and the streams of runs that have ended, by their age."""
+        return await retention.prune(self._connection, older_than, updates_older_than)
 
     async def close(self) -> None:
         await self._connection.close()

@@ -36,6 +36,10 @@ class RunAddress:
     task_queue: str
 
 
+def gone(address: RunAddress) -> PerdureError:
+    return PerdureError("pruned", f"the updates of {address.id!r} have been pruned or deleted")
+
+
 class Connection:
     def __init__(self, temporal: TemporalClient, store_url: str | None) -> None:
         self.temporal = temporal
@@ -50,15 +54,20 @@ class Connection:
 
     async def store(self, *, create: bool = False) -> Store | None:
         """The store, if there is one within reach."""
+        try:
+            return await self.require_store(create=create)
+        except StoreError:
+            return None
+
+    async def require_store(self, *, create: bool = False) -> Store:
         async with self._opening:
-            if self._store is None and (url := self._store_url):
-                path = sqlite_path(url)
-                try:
-                    if create or path is None or path.exists():
-                        codec = self.temporal.data_converter.payload_codec
-                        self._store = await Store.open(url, codec)
-                except StoreError:
-                    return None
+            if self._store is None:
+                path = sqlite_path(url := self._store_url or "")
+                if not url or (path and not (create or path.exists())):
+                    where = f"there is no store at {path}" if path else "this client has no store"
+                    raise StoreError("store_unavailable", f"{where}; set PERDURE_STORE")
+                codec = self.temporal.data_converter.payload_codec
+                self._store = await Store.open(url, codec, upgrade=False)
         return self._store
 
     async def close(self) -> None:

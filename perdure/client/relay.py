@@ -11,7 +11,7 @@ from temporalio.client import Client as TemporalClient
 from temporalio.client import WithStartWorkflowOperation
 from temporalio.common import RawValue, WorkflowIDConflictPolicy
 
-from perdure.client.connection import RECONNECT_SECONDS, Ending, RunAddress
+from perdure.client.connection import RECONNECT_SECONDS, Ending, RunAddress, gone
 from perdure.client.failures import translated
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
@@ -64,6 +64,8 @@ class Relay:
             request.skip += len(page.fragment)
             if not page.more:
                 return [json.loads("".join(fragments))]
+        if page.missing:
+            raise gone(self._address)
         return page.items
 
     async def _page(self, request: PageRequest, ending: Ending | None) -> Page:

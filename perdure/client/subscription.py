@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from perdure.client.connection import RECONNECT_SECONDS, Connection, Ending, RunAddress
+from perdure.client.connection import RECONNECT_SECONDS, Connection, Ending, RunAddress, gone
 from perdure.client.relay import Relay
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
@@ -23,11 +23,13 @@ async def subscribe(
         try:
             async with aclosing(_updates(connection, address, after, ending)) as updates:
                 async for update in updates:
+                    if update.event and update.event.type == "pruned":
+                        raise gone(address)
                     after = update.offset or after
                     yield update
         except PerdureError as error:
             failed = ending.done() and isinstance(ending.result(), RunError)
-            if error.kind != "unavailable" or not failed:
+            if error.kind not in ("unavailable", "pruned") or not failed:
                 raise
         end = ending.result()
     # Only Temporal knows that a run is over, so this update is in no log.
@@ -54,6 +56,8 @@ async def _updates(
                         update = await store.update(row)
                         after = row.offset
                         yield update
+            if not await store.has_run(conversation, address.run):
+                raise gone(address)
             return
         except StoreError:
             if ending.done():

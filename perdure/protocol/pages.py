@@ -24,9 +24,13 @@ class PageRequest(Request):
 
 
 class Page(Wire):
-    """Whole `items`, or else a `fragment` of the JSON text of one, with `more` of it to come."""
+    """Whole `items`, or else a `fragment` of the JSON text of one, with `more` of it to come.
+
+    A page that didn't wait says whether the run is `missing` from the store.
+    """
 
     store: str
+    missing: bool = False
     items: list[dict[str, Any]] = Field(default_factory=list)
     fragment: str | None = None
     more: bool = False

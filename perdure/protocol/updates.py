@@ -21,6 +21,7 @@ class RunEvent(Wire):
     `progress`: the sub-agent `run_id` reports where it stands.
     `approval`: the sub-agent `run_id` needs a decision on `approval`.
     `notice`: the run goes on, but somebody should know, as when a signal was malformed.
+    `pruned`: the updates up to here are gone. The Python client raises an error instead.
     `end`: the run is over. `kind` is `completed`, or the kind of its error.
 
     Later releases may add types.

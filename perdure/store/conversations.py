@@ -30,6 +30,17 @@ class Conversation:
             rows = tx.execute(select, key)
         return cls(*rows[0])
 
+    @staticmethod
+    def is_locked(tx: Transaction, key: str) -> bool:
+        """Lock it, unless it has been deleted."""
+        return bool(tx.execute(f"SELECT 1 FROM conversations WHERE id = ? {tx.for_update}", key))
+
+    def open_draft(self, tx: Transaction, draft: str | None) -> None:
+        if draft and draft != self.draft:
+            newest = "ON CONFLICT (conversation, after_offset) DO UPDATE SET id = excluded.id"
+            insert(tx, "drafts", [(self.id, self.last_offset, draft, time.time())], newest)
+        self.draft = draft
+
     def save(self, tx: Transaction) -> None:
         assignments = ", ".join(f"{column} = ?" for column in _COLUMNS[1:])
         tx.execute(
@@ -43,7 +54,8 @@ class Conversation:
         if not updates:
             return
         numbered = enumerate(updates, self.last_offset + 1)
-        insert(tx, "updates", [(self.id, offset, self.run, body.data) for offset, body in numbered])
+        rows = [(self.id, offset, self.run, False, body.data) for offset, body in numbered]
+        insert(tx, "updates", rows)
         save_blobs(tx, self.id, updates)
         self.last_offset += len(updates)
         tx.announce([self.id])

@@ -77,7 +77,7 @@ def _append(tx: Transaction, group: dict[DeltaStream, list[Body]]) -> list[Delta
             fenced.append(stream)
             continue
         run, last = current[key, stream.token]
-        rows += [(key, offset, run, body.data) for offset, body in enumerate(bodies, last + 1)]
+        rows += [(key, at, run, True, body.data) for at, body in enumerate(bodies, last + 1)]
         ends[key] = last + len(bodies)
         save_blobs(tx, key, bodies)
     if ends:

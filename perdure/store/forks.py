@@ -5,7 +5,7 @@ from typing import NamedTuple
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.names import conversation_key
 from perdure.protocol.requests import ForkPoint
-from perdure.store.conversations import select_chain
+from perdure.store.conversations import Conversation, select_chain
 from perdure.store.database import Database, Transaction, insert
 from perdure.store.transcripts import Transcript, Transcripts
 
@@ -71,8 +71,8 @@ def copy_chain(tx: Transaction, source: Source, conversation: str) -> None:
     """A fork owns its messages, so its source can be deleted. Long strings are shared."""
     if source.conversation == conversation:
         return
-    rows = select_chain(tx, source.conversation, source.head)
-    if not rows:
+    is_there = Conversation.is_locked(tx, source.conversation)
+    if not (rows := is_there and select_chain(tx, source.conversation, source.head)):
         raise PerdureError("not_found", "fork_from: that conversation has just been deleted")
     insert(tx, "messages", [(conversation, *row) for row in rows], "ON CONFLICT DO NOTHING")
     tx.execute(

@@ -1,6 +1,7 @@
 """Where the store is."""
 
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -30,8 +31,15 @@ def sqlite_path(url: str) -> Path | None:
 def open_database(url: str) -> Database:
     if (path := sqlite_path(url)) and path.name != ":memory:":
         return SqliteDatabase(path)
+    if url.startswith(("postgresql://", "postgres://")):
+        if not find_spec("psycopg"):
+            raise PerdureError("invalid_input", "a PostgreSQL store needs `perdure[postgres]`")
+        from perdure.store.postgres import PostgresDatabase
+
+        return PostgresDatabase(url)
     # The URL isn't repeated, since it may hold a password.
     raise PerdureError(
         "invalid_input",
-        "the store must be sqlite:///relative/file.db or sqlite:////absolute/file.db",
+        "the store must be sqlite:///relative/file.db, sqlite:////absolute/file.db "
+        "or postgresql://user@host/database",
     )

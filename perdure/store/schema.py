@@ -10,7 +10,7 @@ from perdure.store.errors import StoreError
 MIGRATIONS = sorted((files(__package__) / "migrations").iterdir(), key=lambda file: file.name)
 
 
-def migrate(tx: Transaction, location: str) -> str:
+def migrate(tx: Transaction, location: str, upgrade: bool) -> str:
     """Bring the schema up to date, and return the store's identity."""
     tx.lock_schema()
     tx.execute("CREATE TABLE IF NOT EXISTS store (identity TEXT NOT NULL, version BIGINT NOT NULL)")
@@ -24,6 +24,9 @@ def migrate(tx: Transaction, location: str) -> str:
             f"{location} has format version {version}, and this release of Perdure knows only "
             f"up to {len(MIGRATIONS)}; upgrade Perdure",
         )
+    if 0 < version < len(MIGRATIONS) and not upgrade:
+        advice = "upgrade the workers first"
+        raise StoreError("store_mismatch", f"{location} has format version {version}; {advice}")
     for number, file in enumerate(MIGRATIONS[version:], version + 1):
         for statement in re.sub("--.*", "", file.read_text("utf-8")).split(";"):
             if statement.strip():

@@ -1,5 +1,6 @@
 """The transactions of a step: begin an attempt, and commit under its token."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -153,7 +154,7 @@ def _register_run(tx: Transaction, conversation: Conversation, opening: Opening)
         copy_chain(tx, opening.source, conversation.id)
         base = opening.source.head
     save_blobs(tx, conversation.id, [opening.request])
-    row = (conversation.id, conversation.run, base, first_offset, opening.request.data)
+    row = (conversation.id, conversation.run, base, first_offset, time.time(), opening.request.data)
     insert(tx, "runs", [row])
     return base
 
@@ -173,10 +174,11 @@ def commit(tx: Transaction, writer: Writer, token: int, changes: Changes) -> byt
             rows = tx.execute(f"SELECT result FROM steps {where}", conversation.id, writer.key)
             return bytes(rows[0][0])
         save_blobs(tx, conversation.id, [changes.result])
+    conversation.publish(tx, changes.updates)
     if not writer.name:
         _extend_transcript(tx, conversation, writer.step, changes.messages)
-        conversation.draft, conversation.continuation = changes.draft, changes.continuation
-    conversation.publish(tx, changes.updates)
+        conversation.open_draft(tx, changes.draft)
+        conversation.continuation = changes.continuation
     conversation.save(tx)
     return None
 

@@ -16,10 +16,12 @@ from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store import schema, steps
 from perdure.store.attempts import Attempt
 from perdure.store.bodies import Bodies, save_blobs
-from perdure.store.database import Database
+from perdure.store.conversations import Conversation
+from perdure.store.database import Database, Transaction
 from perdure.store.deltas import DeltaStream, DeltaWriter
 from perdure.store.forks import Source
 from perdure.store.locations import open_database
+from perdure.store.squashing import WHOLE_MESSAGE
 from perdure.store.tails import Tails, UpdateRow
 from perdure.store.transcripts import Transcripts
 
@@ -36,10 +38,15 @@ class Store:
         self.transcripts = Transcripts(database, self._bodies)
 
     @classmethod
-    async def open(cls, url: str, codec: PayloadCodec | None = None) -> "Store":
+    async def open(
+        cls, url: str, codec: PayloadCodec | None = None, *, upgrade: bool = True
+    ) -> "Store":
+        """Only a worker may `upgrade`: a newer client would lock the workers out."""
         database = open_database(url)
         try:
-            identity = await database.write(lambda tx: schema.migrate(tx, database.location))
+            identity = await database.write(
+                lambda tx: schema.migrate(tx, database.location, upgrade)
+            )
         except BaseException:
             await database.close()
             raise
@@ -94,7 +101,12 @@ class Store:
         json = Batch(injections=injections).to_json()
         key, body = self._bodies.hash(json), await self._bodies.encode(json)
         upload = replace(body, blobs={**body.blobs, key: body.data})
-        await self.database.write(lambda tx: save_blobs(tx, conversation, [upload]))
+
+        def save(tx: Transaction) -> None:
+            Conversation.lock(tx, conversation).save(tx)
+            save_blobs(tx, conversation, [upload])
+
+        await self.database.write(save)
         return Stored(stored=key, count=sum(injection.count for injection in injections))
 
     async def download(self, conversation: str, stored: Stored) -> list[Injection]:
@@ -113,6 +125,15 @@ class Store:
             )
         return Batch.model_validate_json(await self._bodies.decode(rows[0][0])).injections
 
+    async def adopt(self, owner: str, conversation: str) -> None:
+        """Note that a sub-agent's conversation is to be deleted with its caller's."""
+
+        def note(tx: Transaction) -> None:
+            Conversation.lock(tx, conversation).save(tx)
+            tx.execute("UPDATE conversations SET owner = ? WHERE id = ?", owner, conversation)
+
+        await self.database.write(note)
+
     async def has_run(self, conversation: str, run: str) -> bool:
         select = "SELECT 1 FROM runs WHERE conversation = ? AND run = ?"
         return bool(await self.database.read(lambda tx: tx.execute(select, conversation, run)))
@@ -130,6 +151,9 @@ class Store:
         return self._tails.follow(conversation, run, after, until)
 
     async def update(self, row: UpdateRow) -> AgentResponseUpdate:
-        update = AgentResponseUpdate.model_validate_json(await self._bodies.decode(row.body))
+        json = await self._bodies.decode(row.body.removeprefix(WHOLE_MESSAGE))
+        update = AgentResponseUpdate.model_validate_json(json)
+        if row.body.startswith(WHOLE_MESSAGE):
+            update.merge_mode = "replace"
         update.offset = row.offset
         return update

@@ -27,6 +27,7 @@ from perdure.protocol.pages import PageRequest
 from perdure.protocol.steps import Announcement, Batch, ClosingTurn, ModelTurn, ToolStep
 from perdure.store.locations import store_url
 from perdure.store.store import Store
+from perdure.worker.janitor import tidying
 from perdure.worker.notifier import notifier
 from perdure.worker.search_attributes import indexing
 from perdure.worker.webhook import Webhook
@@ -94,6 +95,7 @@ class PerdurePlugin(SimplePlugin):
                 client, queue = _without_plugins(worker.client), worker.task_queue
                 await stack.enter_async_context(indexing(worker.client, self._runtime))
                 await stack.enter_async_context(self._readers(client, queue))
+                await stack.enter_async_context(tidying(self._runtime.store.database))
                 if self._webhook:
                     await stack.enter_async_context(notifier(client, queue, self._webhook))
                 await next(worker)

@@ -13,14 +13,19 @@ CREATE TABLE conversations (
     -- The background response that the provider is working on.
     continuation TEXT,
     last_offset BIGINT NOT NULL DEFAULT 0,
-    touched_at DOUBLE PRECISION NOT NULL DEFAULT 0
+    touched_at DOUBLE PRECISION NOT NULL DEFAULT 0,
+    -- The conversation that called this one as a sub-agent.
+    owner TEXT
 );
+
+CREATE INDEX conversations_by_owner ON conversations (owner) WHERE owner IS NOT NULL;
 
 CREATE TABLE runs (
     conversation TEXT NOT NULL,
     run TEXT NOT NULL,
     base TEXT,
     first_offset BIGINT NOT NULL,
+    started_at DOUBLE PRECISION NOT NULL,
     request BYTEA NOT NULL,
     PRIMARY KEY (conversation, run)
 );
@@ -63,8 +68,18 @@ CREATE TABLE updates (
     conversation TEXT NOT NULL,
     log_offset BIGINT NOT NULL,
     run TEXT NOT NULL,
+    is_delta BOOLEAN NOT NULL,
     body BYTEA NOT NULL,
     PRIMARY KEY (conversation, log_offset)
+);
+
+-- The messages whose deltas are still in the log, from `after_offset` up to the next such message.
+CREATE TABLE drafts (
+    conversation TEXT NOT NULL,
+    after_offset BIGINT NOT NULL,
+    id TEXT NOT NULL,
+    started_at DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (conversation, after_offset)
 );
 
 -- Long strings and uploads, by hash.

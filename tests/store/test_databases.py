@@ -1,0 +1,125 @@
+import asyncio
+import threading
+
+import pytest
+
+from perdure import PerdureError, tool
+from perdure.store.conversations import Conversation
+from perdure.store.store import Store
+from perdure.testing import Reply, ToolCall
+from postgres import Postgres
+from support import Rig, agent, assert_folds_to, collect, on_both_stores, read_until, status_when
+
+on_postgres = pytest.mark.parametrize("store_url", ["postgres"], indirect=True)
+
+
+@on_both_stores
+async def test_workers_that_start_together_migrate_once(store_url):
+    stores = await asyncio.gather(*(Store.open(store_url) for _ in range(8)))
+    assert len({store.identity for store in stores}) == 1
+    await asyncio.gather(*(store.close() for store in stores))
+
+
+@on_both_stores
+async def test_a_newer_store_is_refused(store_url):
+    store = await Store.open(store_url)
+    await store.database.write(lambda tx: tx.execute("UPDATE store SET version = 99"))
+    await store.close()
+    with pytest.raises(PerdureError, match=r"format version 99.*upgrade Perdure"):
+        await Store.open(store_url)
+
+
+@on_both_stores
+async def test_any_text_is_kept(rig):
+    text = "nul \0, quote ', percent %s, mark ?, \u2028 and \U0001f600"
+    session = "50% ? 'x' " + "é" * 300
+    run = await (await rig.serve([text])).start(text, session=session + rig.task_queue)
+    assert_folds_to(await collect(run.stream()), await run.result())
+    assert [message.text for message in await run.transcript()] == [text, text]
+
+
+@pytest.mark.parametrize(
+    "url", ["postgresql://u:hunter2@127.0.0.1:1/db", "postgres://u:hunter2%z@"]
+)
+async def test_an_error_holds_no_password(url):
+    with pytest.raises(PerdureError) as caught:
+        await Store.open(url)
+    assert "hunter2" not in str(caught.value)
+
+
+@on_postgres
+async def test_a_missed_notification_only_delays(rig, monkeypatch):
+    monkeypatch.setattr("perdure.store.postgres._Session.announce", lambda *_: None)
+    holds = [asyncio.Event(), asyncio.Event()]
+    script = [Reply("One two", [ToolCall("x")], hold=holds[0]), Reply("Three four", hold=holds[1])]
+    run = await (await rig.serve(script)).start("Hi")
+    updates, stream = [], run.stream()
+    for hold, word in zip(holds, ("One ", "Three "), strict=True):
+        updates += await read_until(stream, lambda update, word=word: update.text == word)
+        hold.set()
+    assert_folds_to(updates + await collect(stream), await run.result())
+
+
+@on_postgres
+async def test_many_subscribers_share_one_listener(rig, postgres):
+    hold = asyncio.Event()
+    handle = await rig.serve(lambda request: Reply("One two", hold=hold))
+    streams = [(await handle.start("Hi")).stream() for _ in range(20)]
+    await asyncio.gather(*(read_until(s, lambda update: update.text == "One ") for s in streams))
+    select = "SELECT query FROM pg_stat_activity WHERE datname = current_database()"
+    queries = [query for (query,) in await postgres.execute(select, rig.store)]
+    assert queries.count("LISTEN perdure") == 1 and len(queries) <= 2 * 8 + 2
+    hold.set()
+    await asyncio.gather(*map(collect, streams))
+
+
+@on_postgres
+async def test_a_frozen_worker_loses_its_lock(store_url):
+    store, locked, thaw = await Store.open(store_url), threading.Event(), threading.Event()
+
+    def freeze(tx):
+        Conversation.lock(tx, "default/a")
+        locked.set()
+        thaw.wait()
+
+    frozen = asyncio.create_task(store.database.write(freeze))
+    await asyncio.to_thread(locked.wait)
+    await store.database.write(lambda tx: Conversation.lock(tx, "default/a"))
+    thaw.set()
+    with pytest.raises(PerdureError, match="store_unavailable"):
+        await frozen
+    await store.close()
+
+
+async def test_a_run_and_its_subscriber_outlast_a_crash_of_postgres(
+    temporal, tmp_path, monkeypatch
+):
+    ran, running, hold = [], asyncio.Event(), asyncio.Event()
+
+    @tool
+    async def pay() -> str:
+        ran.append(1)
+        running.set()
+        await hold.wait()
+        return "paid"
+
+    async with Postgres() as server, Rig(temporal, "crash", server.url(), tmp_path) as rig:
+        for name, value in rig.provider.env.items():
+            monkeypatch.setenv(name, value)
+        handle = await rig.serve(
+            lambda request: "Done" if request.messages[1:] else Reply(calls=[ToolCall("pay")]),
+            agent(pay),
+        )
+        run = await handle.start("Pay")
+        updates = asyncio.create_task(collect(run.stream()))
+        await running.wait()
+        await server.crash()
+        hold.set()
+        blocked = await handle.start([{"role": "user", "content": "Hi"}, "there"])
+        status = await status_when(blocked, lambda status: status.state == "retrying")
+        assert "store_unavailable" in status.waiting_for
+        await server.start()
+
+        assert (await blocked.result()).text == "Done"
+        assert_folds_to(await updates, response := await run.result())
+        assert (ran, response.messages[1].contents[0].result) == ([1], "paid")
