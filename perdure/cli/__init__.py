@@ -2,7 +2,7 @@
 
 import typer
 
-from perdure.cli import demo, inspecting, runs, serve, steering, workers
+from perdure.cli import data, demo, inspecting, runs, serve, steering, workers
 
 app = typer.Typer(
     help="Run LLM agents as durable Temporal jobs.",
@@ -25,3 +25,5 @@ for action in (
 app.command("list", rich_help_panel="Look at runs")(inspecting.list_runs)
 for report in (runs.watch, inspecting.status, inspecting.transcript):
     app.command(rich_help_panel="Look at runs")(report)
+for removal in (data.prune, data.delete):
+    app.command(rich_help_panel="Remove data")(removal)

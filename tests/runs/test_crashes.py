@@ -5,7 +5,19 @@ import signal
 
 from perdure.testing import Reply, ToolCall
 from servers import RestartableTemporal
-from support import Rig, assert_folds_to, collect, events, eventually, kill, read_until, waiting
+from support import (
+    Rig,
+    assert_folds_to,
+    collect,
+    events,
+    eventually,
+    kill,
+    on_both_stores,
+    read_until,
+    waiting,
+)
+
+pytestmark = on_both_stores
 
 TOOLS = """
     import asyncio, pathlib

@@ -5,7 +5,9 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from perdure import RunError, tool
 from perdure.testing import Reply, ToolCall
-from support import agent, assert_folds_to, collect
+from support import agent, assert_folds_to, collect, on_both_stores
+
+pytestmark = on_both_stores
 
 
 @pytest.fixture

@@ -3,7 +3,9 @@
 import structlog
 
 from perdure.testing import Fault, Reply
-from support import agent, collect
+from support import agent, collect, on_both_stores
+
+pytestmark = on_both_stores
 
 KEY, TOKEN = "sk-canary-key-0123456789", "canary-token-0123456789"
 

@@ -7,7 +7,9 @@ import pytest
 
 from perdure import PerdureError, RunError, ToolContext, tool
 from perdure.testing import Fault, Reply, ToolCall
-from support import agent, assert_folds_to, collect, events, read_until
+from support import agent, assert_folds_to, collect, events, on_both_stores, read_until
+
+pytestmark = on_both_stores
 
 
 async def said(run):

@@ -7,7 +7,9 @@ import pytest
 
 from perdure import Client, RunError, tool
 from perdure.testing import Fault, Reply, ToolCall
-from support import agent, assert_folds_to, collect, events, read_until, status_when
+from support import agent, assert_folds_to, collect, events, on_both_stores, read_until, status_when
+
+pytestmark = on_both_stores
 
 
 @pytest.mark.parametrize("reader", ["client", "remote"])

@@ -8,7 +8,9 @@ from temporalio.worker import Replayer
 from perdure import RunError, tool
 from perdure.testing import Reply, ToolCall
 from perdure.workflows.run import AgentRun
-from support import agent, assert_folds_to, collect, read_until
+from support import agent, assert_folds_to, collect, on_both_stores, read_until
+
+pytestmark = on_both_stores
 
 
 @pytest.mark.parametrize("ending", ["cancel", "terminate"])
