@@ -1,6 +1,7 @@
 """The message that a model is writing."""
 
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from perdure.activities.turns import new_id, withdrawal
@@ -8,7 +9,6 @@ from perdure.agents.agent import Agent
 from perdure.agents.gates import pass_gates
 from perdure.protocol.content import (
     Content,
-    FunctionApprovalResponseContent,
     FunctionCallContent,
     TextContent,
     UsageContent,
@@ -31,17 +31,20 @@ class Draft:
         self._fold = Fold()
         self._held: list[AgentResponseUpdate] = []
         self._published = False
+        self._decided = attempt.transcript.decided
+        self._fresh_ids: dict[str, str] = defaultdict(lambda: f"call_{new_id()}")
 
     def update(self, **fields: Any) -> AgentResponseUpdate:
         return AgentResponseUpdate(message_id=self.id, role="assistant", **fields)
 
     def add(self, update: AgentResponseUpdate) -> None:
-        update = update.model_copy(update={"message_id": self.id, "role": "assistant"})
-        update.contents = [self._with_fresh_id(content) for content in update.contents]
-        self._fold.add(update)
+        contents = [self._with_fresh_id(content) for content in update.contents]
+        ours = {"message_id": self.id, "role": "assistant", "contents": contents}
+        self._fold.add(update := update.model_copy(update=ours))
         # Subscribers hear of usage and of the finish only when the answer is committed.
-        update.contents = [c for c in update.contents if not isinstance(c, UsageContent)]
-        update.finish_reason = update.continuation_token = None
+        if update.finish_reason or update.continuation_token or _has_usage(contents):
+            update.contents = [c for c in contents if not isinstance(c, UsageContent)]
+            update.finish_reason = update.continuation_token = None
         if not (update.contents or update.additional_properties or update.merge_mode == "replace"):
             return
         if self._agent.update_gates or self._agent.result_gates:
@@ -68,16 +71,18 @@ class Draft:
 
     def _with_fresh_id(self, content: C) -> C:
         """Some servers number each message's calls anew. An old decision must not fit a new one."""
-        if isinstance(content, FunctionCallContent) and content.call_id in self._replacements:
-            return content.model_copy(update={"call_id": self._replacements[content.call_id]})
+        if (
+            self._decided
+            and isinstance(content, FunctionCallContent)
+            and content.call_id in self._decided
+        ):
+            return content.model_copy(update={"call_id": self._fresh_ids[content.call_id]})
         return content
-
-    @cached_property
-    def _replacements(self) -> dict[str, str]:
-        contents = (c for message in self._attempt.transcript.window for c in message.contents)
-        decided = (c.id for c in contents if isinstance(c, FunctionApprovalResponseContent))
-        return {call_id: f"call_{new_id()}" for call_id in decided}
 
     def _publish(self, update: AgentResponseUpdate) -> None:
         self._attempt.publish(update)
         self._published = True
+
+
+def _has_usage(contents: Sequence[Content]) -> bool:
+    return UsageContent in map(type, contents)

@@ -1,11 +1,13 @@
 """What subscribers receive."""
 
+from collections.abc import Iterable
+from itertools import groupby
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from perdure.protocol.approvals import PendingApproval
-from perdure.protocol.content import AnyContent, MergeMode, UserInputRequest
+from perdure.protocol.content import AnyContent, MergeMode, TextContent, UserInputRequest
 from perdure.protocol.messages import Message, Role, text_of
 from perdure.protocol.values import SPARSE, Json, JsonObject, Text, Wire
 
@@ -69,3 +71,24 @@ class AgentResponseUpdate(Wire):
     def to_dict(self) -> dict[str, Any]:
         """As JSON data, always with the keys that a fold needs."""
         return {"offset": None, "message_id": None, "role": None, **super().to_dict()}
+
+
+def join_texts(deltas: Iterable[AgentResponseUpdate]) -> list[AgentResponseUpdate]:
+    """One message's deltas, with neighbours joined where each only adds to the same text."""
+    joined = []
+    for text_id, group in groupby(deltas, _plain_text_id):
+        first, *rest = group
+        if text_id is not None and rest:
+            text = "".join(delta.text for delta in (first, *rest))
+            contents = [first.contents[0].model_copy(update={"text": text})]
+            first, rest = first.model_copy(update={"contents": contents}), []
+        joined += [first, *rest]
+    return joined
+
+
+def _plain_text_id(delta: AgentResponseUpdate) -> str | None:
+    if len(delta.contents) != 1 or type(text := delta.contents[0]) is not TextContent:
+        return None
+    marks = text.annotations or text.additional_properties or text.merge_mode
+    more = delta.additional_properties or delta.author_name or delta.merge_mode == "replace"
+    return None if marks or more else text.id or ""

@@ -66,7 +66,7 @@ class Attempt:
 
     def publish(self, update: AgentResponseUpdate) -> None:
         """Add a delta to the log, without waiting for it."""
-        self._deltas.add(self._stream, update.to_json())
+        self._deltas.add(self._stream, update)
 
     async def commit(
         self,

@@ -4,11 +4,15 @@ import asyncio
 from dataclasses import dataclass, field
 from functools import partial
 
+from perdure.protocol.updates import AgentResponseUpdate, join_texts
 from perdure.store.bodies import Bodies, Body, save_blobs
 from perdure.store.database import Database, Transaction, insert, marks
 from perdure.store.errors import Fenced
 
 MAX_STREAMS_PER_GROUP = 1000
+CROWD = 16
+"""With more streams than this, each costs a worker and its subscribers less in larger pieces."""
+REST_PER_STREAM, MAX_REST = 0.0003, 0.06
 
 
 @dataclass(eq=False)
@@ -17,7 +21,7 @@ class DeltaStream:
 
     conversation: str
     token: int
-    waiting: list[bytes] = field(default_factory=list)
+    waiting: list[AgentResponseUpdate] = field(default_factory=list)
     written: asyncio.Event = field(default_factory=asyncio.Event)
     error: Exception | None = None
 
@@ -31,10 +35,10 @@ class DeltaWriter:
         self._due: dict[DeltaStream, None] = {}
         self._task: asyncio.Task[None] | None = None
 
-    def add(self, stream: DeltaStream, json: bytes) -> None:
+    def add(self, stream: DeltaStream, update: AgentResponseUpdate) -> None:
         if stream.error:
             raise stream.error
-        stream.waiting.append(json)
+        stream.waiting.append(update)
         stream.written.clear()
         self._due[stream] = None
         if self._task is None or self._task.done():
@@ -47,9 +51,9 @@ class DeltaWriter:
             for stream in streams:
                 stream.waiting = []
                 del self._due[stream]
+            is_crowded = len(streams) > CROWD
             try:
-                encode = self._bodies.encode
-                group = {s: [await encode(json) for json in jsons] for s, jsons in taken.items()}
+                group = {s: await self._encode(deltas, is_crowded) for s, deltas in taken.items()}
                 write = partial(_append, group=group)
                 for stream in await self._database.write(write, durable=False) if group else ():
                     stream.error = Fenced()
@@ -59,6 +63,12 @@ class DeltaWriter:
             for stream in streams:
                 if stream not in self._due:
                     stream.written.set()
+            if is_crowded:
+                await asyncio.sleep(min(len(streams) * REST_PER_STREAM, MAX_REST))
+
+    async def _encode(self, deltas: list[AgentResponseUpdate], join: bool) -> list[Body]:
+        updates = join_texts(deltas) if join else deltas
+        return [await self._bodies.encode(update.to_json()) for update in updates]
 
 
 def _append(tx: Transaction, group: dict[DeltaStream, list[Body]]) -> list[DeltaStream]:

@@ -138,6 +138,15 @@ class Store:
         select = "SELECT 1 FROM runs WHERE conversation = ? AND run = ?"
         return bool(await self.database.read(lambda tx: tx.execute(select, conversation, run)))
 
+    async def latest_request(self, conversation: str) -> RunRequest | None:
+        select = (
+            "SELECT request FROM runs WHERE conversation = ? ORDER BY first_offset DESC LIMIT 1"
+        )
+        rows = await self.database.read(lambda tx: tx.execute(select, conversation))
+        return (
+            RunRequest.model_validate_json(await self._bodies.decode(rows[0][0])) if rows else None
+        )
+
     async def transcript(self, conversation: str) -> list[Message]:
         select = "SELECT head FROM conversations WHERE id = ?"
         rows = await self.database.read(lambda tx: tx.execute(select, conversation))

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+from perdure.protocol.content import FunctionApprovalResponseContent as Decided
 from perdure.protocol.messages import Message
 from perdure.protocol.summaries import compacted
 from perdure.store.bodies import Bodies
@@ -22,6 +23,7 @@ class Transcript:
     """A chain of messages, with the id, the run and the step of each. It only ever grows.
 
     `window` is what the model sees of it, and `converted` holds that in providers' formats.
+    `decided` has the ids of the calls that were approved or denied.
     """
 
     ids: list[str] = field(default_factory=list)
@@ -29,6 +31,7 @@ class Transcript:
     runs: list[str] = field(default_factory=list)
     steps: list[int] = field(default_factory=list)
     size: int = 0
+    decided: set[str] = field(default_factory=set)
     window: list[Message] = field(default_factory=list)
     converted: dict[Hashable, list[Any]] = field(default_factory=dict)
 
@@ -42,6 +45,7 @@ class Transcript:
         self.runs.append(run)
         self.steps.append(step)
         self.size += size + MESSAGE_OVERHEAD_BYTES
+        self.decided.update(c.id for c in message.contents if isinstance(c, Decided))
         # Only compaction gives a message this input id, whatever properties a caller's has.
         if message.input_id == f"summary-{id}":
             self.window, self.converted = compacted(self.window, message), {}

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perdure import AgentResponse, AgentResponseUpdate, Annotation, Content, Message
+from perdure.protocol.updates import join_texts
 
 text, call = Content.from_text, Content.from_function_call
 reasoning, code = Content.from_text_reasoning, Content.from_code_interpreter_tool_call
@@ -143,3 +144,17 @@ def test_any_chunking_and_retrying_folds_to_the_response(turns, random):
     response = fold(*(AgentResponseUpdate.model_validate_json(u.to_json()) for u in updates))
     assert response.messages == messages
     assert response.text == "".join(said for _, said, _ in turns)
+
+
+PIECES = [text("a"), text("b", id="1"), text("c", id="2"), text(""), REFUSAL, CALL, reasoning("r")]
+PIECES += [cited("de", 0, 1), marked("f", k=1), text("g", merge_mode="replace")]
+
+
+@given(st.lists(st.tuples(st.sampled_from(PIECES), st.sampled_from(["append"] * 5 + ["replace"]))))
+def test_joining_texts_changes_no_fold(pieces):
+    deltas = [update(piece, id="m", merge_mode=mode) for piece, mode in pieces]
+    assert fold(*join_texts(deltas)) == fold(*deltas)
+
+
+def test_neighbouring_texts_are_joined():
+    assert join_texts([update(text("a")), update(text("b"))]) == [update(text("ab"))]
