@@ -31,6 +31,7 @@ from perdure.protocol.updates import AgentResponseUpdate
 
 ANSWER_TIMEOUT = timedelta(seconds=20)
 """For calls that only a worker can answer."""
+FIRST_QUERY_SECONDS = 3
 _ENDED_FROM_OUTSIDE = {Status.TERMINATED: "terminated", Status.TIMED_OUT: "timed_out"}
 
 
@@ -129,6 +130,15 @@ class Run:
             await handle.cancel()
 
     async def status(self) -> RunStatus:
+        """Needs a worker. Raises `unavailable` if none answers."""
+        # A query that meets a rollover may never be answered, while the next is at once.
+        try:
+            async with asyncio.timeout(FIRST_QUERY_SECONDS):
+                return await self._status()
+        except TimeoutError:
+            return await self._status()
+
+    async def _status(self) -> RunStatus:
         description = await self._describe()
         handle = self._connection.temporal.get_workflow_handle(self.id, run_id=description.run_id)
         with translated(self.id):

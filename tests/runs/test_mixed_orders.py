@@ -15,13 +15,6 @@ from perdure.workflows.run import AgentRun
 from support import agent, assert_folds_to, collect, eventually
 
 
-async def status_of(run):
-    """Asks again rather than waiting out a query that is slow to be answered."""
-    while True:
-        with suppress(TimeoutError):
-            return await asyncio.wait_for(run.status(), 3)
-
-
 def is_queued(text):
     return text.startswith("queue")
 
@@ -50,7 +43,7 @@ async def test_the_promises_hold(rig, seed, monkeypatch):
         return Reply("Let me see", model.sample(calls, model.randint(1, 2)), delay=0.02)
 
     async def approve():
-        for approval in (await status_of(run)).pending_approvals:
+        for approval in (await run.status()).pending_approvals:
             approved.add(approval.arguments["number"])
             with suppress(PerdureError):
                 await run.approve(approval.call_id)
@@ -61,7 +54,7 @@ async def test_the_promises_hold(rig, seed, monkeypatch):
         await caller.choice([run.inject, run.send])(text, mode=mode)
 
     async def help_along():
-        if (await status_of(run)).state == "paused":
+        if (await run.status()).state == "paused":
             with suppress(PerdureError):
                 await run.resume()
         await approve()
@@ -74,7 +67,7 @@ async def test_the_promises_hold(rig, seed, monkeypatch):
     live = asyncio.create_task(collect(run.stream()))
     for _ in range(40):
         await caller.choice([approve, approve, say, say, run.pause, run.resume, run.resume])()
-        await status_of(run)
+        await run.status()
 
     if seed % 2:
         await run.cancel()
