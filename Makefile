@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 AISDK := .venv-aisdk
 
-.PHONY: demo test-live test test-aisdk lint
+.PHONY: demo test-live test test-aisdk lint record
 
 demo: .venv/core-installed
 	$(BIN)/perdure demo
@@ -18,6 +18,10 @@ test-aisdk: $(AISDK)/installed
 
 test-live: .venv/dev-installed
 	$(BIN)/pytest -rs tests/live
+
+# See docs/upgrading.md.
+record: .venv/dev-installed
+	PYTHONPATH=tests $(BIN)/python -m compatibility.record $(LABEL)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check

@@ -1,0 +1,133 @@
+"""The wire contract as JSON Schema."""
+
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import TaggedUnionSchema
+
+from perdure.protocol.approvals import DecisionReceipt, PendingApproval
+from perdure.protocol.content import AnyContent
+from perdure.protocol.controls import Decision, Resume
+from perdure.protocol.limits import Limits
+from perdure.protocol.messages import Message
+from perdure.protocol.options import AnyOptions
+from perdure.protocol.pages import Page, PageRequest
+from perdure.protocol.requests import ForkPoint, Injection, Receipt, RunRequest, Stored
+from perdure.protocol.response import AgentResponse
+from perdure.protocol.status import RunStatus, SubAgentStatus
+from perdure.protocol.updates import AgentResponseUpdate, RunEvent
+from perdure.protocol.values import Wire
+
+Schema = dict[str, Any]
+
+SENT: dict[str, type[Wire]] = {
+    "start": RunRequest,
+    "inject": Injection,
+    "approve": Decision,
+    "resume": Resume,
+    "read": PageRequest,
+}
+RETURNED: dict[str, type[Wire]] = {
+    "result": AgentResponse,
+    "status": RunStatus,
+    "update": AgentResponseUpdate,
+    "send_receipt": Receipt,
+    "decide_receipt": DecisionReceipt,
+    "page": Page,
+}
+_STRING, _NULL = {"type": "string"}, {"type": "null"}
+
+
+class _Generator(GenerateJsonSchema):
+    def tagged_union_schema(self, schema: TaggedUnionSchema) -> Schema:
+        choices = {str(tag): self.generate_inner(kind) for tag, kind in schema["choices"].items()}
+        if not (unknown := choices.pop("<unknown>", None)):
+            return _any_of(*choices.values())
+        # Otherwise broken content of a known type would pass as content of an unknown one.
+        other = {"type": {"not": {"enum": [tag.strip("<>") for tag in choices]}}}
+        return {
+            **_any_of(*choices.values(), {**unknown, "properties": other}),
+            "required": ["type"],
+        }
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def wire_schema() -> Schema:
+    """Each payload is a definition, such as `#/$defs/start`."""
+    payloads = SENT | RETURNED
+    kinds: dict[str, Any] = {**payloads, "options": AnyOptions, "content": AnyContent}
+    found, document = TypeAdapter.json_schemas(
+        [(name, "validation", TypeAdapter(kind)) for name, kind in kinds.items()],
+        schema_generator=_Generator,
+    )
+    types = document["$defs"] | {"Content": found["content", "validation"]}
+    for name in ("Message", "AgentResponseUpdate"):
+        types[name]["properties"]["contents"] = _list_of(_ref("Content"))
+    _describe_requests(types)
+    _describe_replies(types)
+    roots = {name: _ref(kind.__name__) for name, kind in payloads.items()}
+    roots["inject"] = _any_of(roots["inject"], _STRING, _ref("InputMessage"), _ref("InputList"))
+    roots["resume"] = _any_of(roots["resume"], _NULL)
+    return {
+        "$schema": _Generator.schema_dialect,
+        "title": "Perdure's wire contract",
+        "description": f"In $defs, callers send {', '.join(SENT)} and get {', '.join(RETURNED)}.",
+        "$defs": roots | dict(sorted(types.items())),
+    }
+
+
+def _describe_requests(types: Schema) -> None:
+    """Add what validators do, which fields don't show: shorthands, and refusing unknown fields."""
+    closed: list[type[Wire]] = [*SENT.values(), Limits, ForkPoint, Stored]
+    for kind in closed:
+        types[kind.__name__]["additionalProperties"] = False
+
+    parts = (_STRING, _ref("Content"))
+    contents = _any_of(*parts, _list_of(_any_of(*parts)))
+    types["InputMessage"] = {
+        "type": "object",
+        "properties": {
+            **types[Message.__name__]["properties"],
+            **dict.fromkeys(("contents", "content"), contents),
+        },
+        "required": ["role"],
+        "oneOf": [{"required": ["contents"]}, {"required": ["content"]}],
+        "additionalProperties": False,
+    }
+    items = (*parts, _ref("InputMessage"))
+    types["InputList"] = _list_of(_any_of(*items))
+    types["Input"] = _any_of(*items, _ref("InputList"), _ref("Stored"))
+
+    start = types["RunRequest"]["properties"]
+    start["input"], types["Injection"]["properties"]["input"] = _ref("Input"), _ref("Input")
+    start["options"] = types["Resume"]["properties"]["options"] = _ref("AnyOptions")
+    start["tools"] = _any_of(start["tools"], start["tools"]["items"])
+    for name in ("input", "session", "tools", "options", "context"):
+        start[name] = _any_of(start[name], _NULL)
+
+
+def _describe_replies(types: Schema) -> None:
+    """Require the fields that are always written, and add those that are computed."""
+    replies: list[type[Wire]] = [*RETURNED.values(), PendingApproval, SubAgentStatus, RunEvent]
+    for kind in replies:
+        fields = kind.model_fields.items()
+        always = [name for name, f in fields if f.default is not None and not f.exclude_if]
+        types[kind.__name__]["required"] = always
+    result = types["AgentResponse"]
+    result["properties"] |= {"text": _STRING, "answer": _STRING, "truncated": _list_of(_STRING)}
+    result["required"] += ["text", "answer"]
+
+
+def _ref(name: str) -> Schema:
+    return {"$ref": f"#/$defs/{name}"}
+
+
+def _any_of(*choices: Schema) -> Schema:
+    return {"anyOf": list(choices)}
+
+
+def _list_of(items: Schema) -> Schema:
+    return {"type": "array", "items": items}

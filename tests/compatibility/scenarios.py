@@ -1,0 +1,142 @@
+"""Runs whose histories are saved. Each names its workflow after its queue, or returns an id."""
+
+import asyncio
+
+from compatibility.histories import family
+from perdure import tool
+from perdure.testing import Fault, Reply, ToolCall
+from perdure.tools import wait as wait_tool
+from perdure.worker import Webhook
+from support import agent, collect, eventually, paused, status_when, waiting
+from worker.receiver import receiving
+
+SUGGEST_ROLLOVER_AT = 100
+"""Events. The recording server suggests it early, which keeps the histories small."""
+
+
+@tool(retry_safe=True)
+async def lookup(order: int = 7) -> str:
+    return f"Order {order} has shipped. " * 20
+
+
+@tool(approval=True)
+async def refund(order: int = 7) -> str:
+    return "Refunded"
+
+
+@tool
+async def broken() -> str:
+    raise RuntimeError("out of order")
+
+
+def calling(*names, **arguments):
+    return Reply(calls=[ToolCall(name, arguments) for name in names])
+
+
+async def start(rig, script, *tools, **settings):
+    return await (await rig.serve(script, agent(*tools, **settings))).start("Go", id=rig.task_queue)
+
+
+async def approve(run):
+    await run.approve((await waiting(run)).pending_approvals[0].call_id, by="support")
+
+
+async def tools(rig):
+    await start(rig, [calling("lookup", "broken", "unknown"), "Done."], lookup, broken)
+
+
+async def retry(rig):
+    await start(rig, [Fault(503), Reply("Half an", fault="cut"), "Done."])
+
+
+async def failure(rig):
+    await start(rig, [Fault(401)])
+
+
+async def steering(rig):
+    run = await start(rig, [Reply("Let me think", hold=asyncio.Event()), "Done.", "That too."])
+    await eventually(lambda: rig.provider.requests)
+    await rig.temporal.get_workflow_handle(run.id).signal("misspelt")
+    await run.send("Afterwards", mode="queue")
+    await run.inject("Stop", mode="interrupt")
+
+
+async def approval(rig):
+    run = await start(rig, [calling("refund", "refund"), "Done."], refund)
+    first, second = (await waiting(run)).pending_approvals
+    await run.approve(first.call_id, arguments={"order": 8})
+    denial = {"call_id": second.call_id, "approved": False}
+    await rig.temporal.get_workflow_handle(run.id).signal("approve", denial)
+
+
+async def pause(rig):
+    script = [Fault(429, "insufficient_quota"), calling("refund"), "Done."]
+    run = await start(rig, script, refund, on_failure="pause")
+    await paused(run)
+    await run.resume(options={"model": "openai-chat:other"}, limits={"max_seconds": 600})
+    [asked] = (await waiting(run)).pending_approvals
+    await run.pause()
+    await run.approve(asked.call_id)
+    await paused(run)
+    await run.resume()
+
+
+async def rollover(rig):
+    run = await start(rig, [calling("refund"), "Done."], refund)
+    await waiting(run)
+    for number in range(SUGGEST_ROLLOVER_AT // 3):
+        await run.send(f"Note {number}")
+    await approve(run)
+    await run.result()
+    assert len(await rig.histories(run.id)) > 1
+
+
+async def cancel(rig):
+    run = await start(rig, [Reply("Let me think", hold=asyncio.Event())])
+    await eventually(lambda: rig.provider.requests)
+    await run.inject("One more thing")
+    await run.cancel()
+
+
+async def sub_agent(rig):
+    script = [calling("helper", input="Refund it"), calling("refund"), "Refunded.", "Done."]
+    await approve(await start(rig, script, agent(refund, name="helper").as_tool()))
+
+
+async def wait(rig):
+    run = await start(rig, [calling("wait", seconds=0.1), calling("wait", seconds=9e3)], wait_tool)
+    await status_when(run, lambda status: (status.state, status.step) == ("sleeping", 2))
+    await run.cancel()
+
+
+async def compaction(rig):
+    turns = [*[calling("lookup")] * 3, Fault(400, "context_length_exceeded"), "Done."]
+    run = await start(rig, lambda request: turns.pop(0) if request.tools else "Summary.", lookup)
+    await run.result()
+    assert any(message.is_summary for message in await run.transcript())
+
+
+async def notifications(rig):
+    async with receiving() as receiver:
+        webhook = Webhook(receiver.url, "whsec_" + "A" * 32)
+        handle = await rig.serve([calling("refund"), "Done."], agent(refund), webhook=webhook)
+        await approve(await handle.start("Go", id=rig.task_queue))
+        await family(rig, rig.task_queue)
+        assert len(receiver.posts) == 2
+
+
+async def reader(rig):
+    await start(rig, ["Done."])
+    await collect(rig.remote.get_run(rig.task_queue).stream())
+    query = "WorkflowType = 'AgentRunReader'"
+
+    async def readers():
+        return [found.id async for found in rig.temporal.list_workflows(query)]
+
+    return (await eventually(readers))[0]
+
+
+SCENARIOS = (
+    *(tools, retry, failure, steering, approval, pause, rollover, cancel),
+    *(sub_agent, wait, compaction, notifications, reader),
+)
