@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, SecretStr
+from pydantic import Field, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from temporalio.client import Client
 from temporalio.worker import Interceptor
@@ -19,7 +19,9 @@ class WorkerSettings(BaseSettings):
     task_queue: str = names.TASK_QUEUE
     max_activities: PositiveInt = 1000
     """Model calls and tool calls at once."""
-    drain_seconds: NonNegativeFloat = 30
+    max_activities_per_second: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """How fast Temporal hands them out, to all the workers of the task queue together."""
+    drain_seconds: Annotated[float, Field(ge=0, le=7 * 86_400)] = 30
     """How long they get to finish when the worker is asked to stop."""
     webhook_url: SecretStr | None = None
     webhook_secret: SecretStr | None = None

@@ -39,6 +39,9 @@ def create_worker(
         plugins=[PerdurePlugin(agents, store=store, retry=retry, webhook=webhook, telemetry=hooks)],
         interceptors=interceptors,
         max_concurrent_activities=settings.max_activities,
+        max_task_queue_activities_per_second=settings.max_activities_per_second,
+        # An eager activity never enters the task queue, so the limit wouldn't count it.
+        disable_eager_activity_execution=settings.max_activities_per_second is not None,
         graceful_shutdown_timeout=timedelta(seconds=settings.drain_seconds),
         # How long a run's next workflow task is offered to a worker that may be dead.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
