@@ -9,6 +9,8 @@ from typing import Annotated
 import platformdirs
 import structlog
 import typer
+from temporalio.client import Client as TemporalClient
+from temporalio.converter import DataConverter
 from temporalio.worker import Worker
 
 import perdure
@@ -17,6 +19,7 @@ from perdure.cli.command import Address, TaskQueue, command
 from perdure.cli.loading import load_agents
 from perdure.cli.signals import stop_signal
 from perdure.cli.terminal import say
+from perdure.client.codec import with_codec
 from perdure.protocol.errors import PerdureError
 
 TEMPORAL_PORT = 7233
@@ -76,13 +79,17 @@ async def dev(
 
     configure_logging(json=as_json, level=log_level.value)
     agents = load_agents(sources)
+    converter = with_codec(DataConverter.default)
     database = platformdirs.user_data_path("perdure") / "temporal.db"
     async with (
         dev_server(port=port, ui=True, ui_port=ui_port, database=database) as server,
-        perdure.Client(server.client, task_queue=task_queue) as client,
+        perdure.Client(
+            TemporalClient(server.client.service_client, data_converter=converter),
+            task_queue=task_queue,
+        ) as client,
         AsyncExitStack() as stack,
     ):
-        serving = create_worker(server.client, agents, task_queue=task_queue)
+        serving = create_worker(client.temporal, agents, task_queue=task_queue)
         try:
             gateway = await stack.enter_async_context(
                 serve.gateway(client, gateway_port, origins=allow_origin, overrides=allow_override)

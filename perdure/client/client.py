@@ -5,10 +5,12 @@ from datetime import timedelta
 from typing import Any, Literal, Self
 
 from temporalio.client import Client as TemporalClient
+from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 
 from perdure.client import retention
 from perdure.client.agent import AgentHandle
+from perdure.client.codec import with_codec
 from perdure.client.connection import Connection
 from perdure.client.listing import RunInfo, list_runs
 from perdure.client.run import Run
@@ -85,16 +87,28 @@ async def connect(
 ) -> Client:
     """Connect by Temporal's environment configuration, such as TEMPORAL_ADDRESS.
 
-    Other keywords, such as `data_converter`, go to Temporal's `Client.connect`.
+    Other keywords, such as `data_converter`, go to Temporal's `Client.connect`. A converter without
+    a payload codec gets the one that PERDURE_CODEC names.
     """
-    config: dict[str, Any] = {**ClientConfig.load_client_connect_config(), **temporal_options}
+    try:
+        config: dict[str, Any] = {**ClientConfig.load_client_connect_config(), **temporal_options}
+    except (OSError, RuntimeError) as error:
+        raise PerdureError("invalid_input", f"TEMPORAL_ settings: {error}") from None
+    if key := config.get("api_key"):
+        config["api_key"] = key.strip()  # With a newline, Temporal's SDK silently sends no key.
+    config["data_converter"] = with_codec(config.get("data_converter", DataConverter.default))
     config["target_host"] = address = address or config.get("target_host") or DEFAULT_ADDRESS
     try:
         temporal = await TemporalClient.connect(**config)
+    except ValueError as error:
+        raise PerdureError("invalid_input", f"TEMPORAL_ settings: {error}") from None
     except RuntimeError as error:
+        advice = (
+            "check the address, the certificates and the API key"
+            if config.get("tls")
+            else "start one with `perdure dev`, or set TEMPORAL_ADDRESS"
+        )
         raise PerdureError(
-            "unavailable",
-            f"can't reach Temporal at {address}; start one with `perdure dev`, "
-            f"or set TEMPORAL_ADDRESS ({error})",
+            "unavailable", f"can't reach Temporal at {address}; {advice} ({error})"
         ) from None
     return Client(temporal, task_queue=task_queue, store=store)
