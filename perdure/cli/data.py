@@ -41,9 +41,10 @@ async def prune(
         raise typer.BadParameter("give --older-than, --updates-older-than or both")
     async with await perdure.connect(address=address) as client:
         pruned = await client.prune(older_than=older_than, updates_older_than=updates_older_than)
-    say(
-        f"Deleted {pruned.conversations:,} conversations, and {pruned.updates:,} updates of others."
-    )
+    if older_than is not None:
+        say(f"Conversations deleted: {pruned.conversations:,}")
+    if updates_older_than is not None:
+        say(f"Updates removed: {pruned.updates:,}")
 
 
 @command

@@ -40,17 +40,19 @@ async def prune(
     if not ages or min(ages) < 0:
         raise PerdureError("invalid_input", "give an age for conversations, updates or both")
     database, pruned, now = (await connection.require_store()).database, Pruned(), time.time()
-    delete_before = 0 if conversations is None else now - conversations.total_seconds()
-    cutoff = now - min(ages)
+    delete_before, trim_before = (
+        0 if age is None else now - age.total_seconds() for age in (conversations, updates)
+    )
+    cutoff = max(delete_before, trim_before)
     async for listed in removal.older(database, connection.conversation(""), cutoff):
         is_over = listed.touched_at < cutoff and not await _is_running(connection, listed)
         if is_over and listed.touched_at < delete_before:
             pruned.conversations += await database.write(
                 partial(removal.delete, conversation=listed)
             )
-        else:
+        elif updates is not None:
             pruned.updates += await database.write(
-                partial(removal.prune_updates, listed=listed, time=cutoff, is_over=is_over)
+                partial(removal.prune_updates, listed=listed, time=trim_before, is_over=is_over)
             )
     return pruned
 
