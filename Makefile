@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 AISDK := .venv-aisdk
 
-.PHONY: demo test-live test test-aisdk lint record
+.PHONY: bench demo test-live test test-aisdk lint record
 
 demo: .venv/core-installed
 	$(BIN)/perdure demo
@@ -22,6 +22,18 @@ test-live: .venv/dev-installed
 # See docs/upgrading.md.
 record: .venv/dev-installed
 	PYTHONPATH=tests $(BIN)/python -m compatibility.record $(LABEL)
+
+bench: .venv/bench-installed .venv-bench-openai-agents/installed .venv-bench-pydantic-ai/installed
+	$(BIN)/python -m benchmarks $(BENCH)
+
+.venv/bench-installed: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[bench]'
+	@touch $@
+
+.venv-bench-%/installed: benchmarks/peers/%.txt | $(BIN)/pip
+	$(BIN)/python -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check

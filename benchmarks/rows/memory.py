@@ -1,0 +1,39 @@
+"""The worker's resident memory while more and more runs wait for approval."""
+
+import asyncio
+import uuid
+
+from benchmarks.callers import Run
+from benchmarks.lab import Lab
+from benchmarks.processes import until
+from benchmarks.script import Job
+from benchmarks.systems import FLOOR
+from perdure.store.transcripts import CACHE_BYTES
+
+FIGURES = ("memory_200", "memory_1000", "memory_2000")
+DEADLINE = 120
+CACHED_WORKFLOWS = 1000
+"""The default of Temporal's SDK."""
+PROMPT_BYTES = CACHE_BYTES // CACHED_WORKFLOWS
+"""So that the run that fills the workflow cache fills Perdure's transcript cache too."""
+AT_ONCE = 50
+
+
+async def measure(lab: Lab, system: str) -> None:
+    job = Job(steps=1, tool="refund", gate=uuid.uuid4().hex)
+    padding = 0 if system == FLOOR else PROMPT_BYTES
+    runs: list[Run] = []
+    sizes = {}
+    async with lab.worker(system) as worker:
+        for level in (200,) if lab.quick else (200, CACHED_WORKFLOWS, 2000):
+            while len(runs) < level:
+                runs += await asyncio.gather(*(worker.start(job, padding) for _ in range(AT_ONCE)))
+                await until(runs[-1].is_waiting)
+            await until(worker.is_idle)
+            if system != FLOOR and await lab.gate(job.gate) != level:
+                raise RuntimeError("not every run made exactly one model call")
+            sizes[f"memory_{level}"] = worker.process.memory_info().rss / 1e6
+        for run in (runs[0], runs[len(runs) // 2], runs[-1]):
+            await run.approve()
+            job.check(await run.answer())
+    lab.results.record(system, **sizes)
