@@ -14,7 +14,7 @@ from temporalio.common import RawValue
 from perdure.client.failures import translated
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, RunError
-from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES
+from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES, json_of
 from perdure.protocol.requests import Injection, RunRequest, Stored
 from perdure.store.errors import StoreError
 from perdure.store.locations import default_url, sqlite_path
@@ -37,7 +37,7 @@ class RunAddress:
 
 
 def gone(address: RunAddress) -> PerdureError:
-    return PerdureError("pruned", f"the updates of {address.id!r} have been pruned or deleted")
+    return PerdureError("pruned", f"the data of {address.id!r} has been pruned or deleted")
 
 
 class Connection:
@@ -112,7 +112,7 @@ class Connection:
         while True:
             try:
                 with translated(address.id):
-                    return dict(from_json((await handle.result()).payload.data))
+                    return dict(from_json(json_of(await handle.result())))
             except RunError as error:
                 return error
             except PerdureError as error:

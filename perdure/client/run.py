@@ -11,7 +11,7 @@ from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.common import RawValue
 
-from perdure.client.connection import Connection, RunAddress
+from perdure.client.connection import Connection, RunAddress, gone
 from perdure.client.failures import ForeignWorkflow, translated
 from perdure.client.listing import agent_at_start
 from perdure.client.relay import Relay
@@ -156,7 +156,10 @@ class Run:
         store = await self._connection.store()
         if store and await store.has_run(conversation, address.run):
             return await store.transcript(conversation)
-        return await Relay(self._connection.temporal, address).transcript()
+        messages = await Relay(self._connection.temporal, address).transcript()
+        if not messages and (await self._describe()).status == Status.COMPLETED:
+            raise gone(address)
+        return messages
 
     async def _agent(self) -> str | None:
         address = await self._locate()

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
+from perdure.protocol.errors import PerdureError
 from perdure.protocol.values import Wire
 
 W = TypeVar("W", bound=Wire)
@@ -27,4 +28,10 @@ def pack(value: object) -> RawValue:
 
 
 def unpack(raw: RawValue, kind: type[W]) -> W:
-    return kind.model_validate_json(raw.payload.data)
+    return kind.model_validate_json(json_of(raw))
+
+
+def json_of(raw: RawValue) -> bytes:
+    if raw.payload.metadata.get("encoding") != b"json/plain":
+        raise PerdureError("codec_missing", "the run uses a payload codec; set PERDURE_CODEC to it")
+    return raw.payload.data

@@ -88,7 +88,9 @@ class Injection(Request):
     @model_validator(mode="before")
     @classmethod
     def _accept_bare_input(cls, data: Any) -> Any:
-        bare = isinstance(data, str | list) or (isinstance(data, dict) and "role" in data)
+        bare = isinstance(data, str | list) or (
+            isinstance(data, dict) and data.keys() & {"role", "type"}
+        )
         return {"input": data} if bare else data
 
     @property

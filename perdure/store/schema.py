@@ -2,16 +2,26 @@
 
 import re
 import uuid
+from contextlib import suppress
 from importlib.resources import files
 
-from perdure.store.database import Transaction
+from perdure.store.database import Database, Transaction
 from perdure.store.errors import StoreError
 
 MIGRATIONS = sorted((files(__package__) / "migrations").iterdir(), key=lambda file: file.name)
 
 
-def migrate(tx: Transaction, location: str, upgrade: bool) -> str:
+async def prepare(database: Database, *, upgrade: bool) -> str:
     """Bring the schema up to date, and return the store's identity."""
+    # Looking first takes no lock, and needs no right to write.
+    with suppress(StoreError):
+        select = "SELECT identity FROM store WHERE version = ?"
+        if rows := await database.read(lambda tx: tx.execute(select, len(MIGRATIONS))):
+            return str(rows[0][0])
+    return await database.write(lambda tx: _migrate(tx, database.location, upgrade))
+
+
+def _migrate(tx: Transaction, location: str, upgrade: bool) -> str:
     tx.lock_schema()
     tx.execute("CREATE TABLE IF NOT EXISTS store (identity TEXT NOT NULL, version BIGINT NOT NULL)")
     if not (rows := tx.execute("SELECT identity, version FROM store")):

@@ -44,9 +44,7 @@ class Store:
         """Only a worker may `upgrade`: a newer client would lock the workers out."""
         database = open_database(url)
         try:
-            identity = await database.write(
-                lambda tx: schema.migrate(tx, database.location, upgrade)
-            )
+            identity = await schema.prepare(database, upgrade=upgrade)
         except BaseException:
             await database.close()
             raise

@@ -175,7 +175,8 @@ async def test_commands_find_the_codec_in_their_folder(rig, monkeypatch):
     assert not readable(b"".join(event.SerializeToString() for event in history.events))
 
     monkeypatch.delenv("PERDURE_CODEC")
-    assert "codec_missing" in await command(rig, "transcript", id, code=1)
+    for reader in ("transcript", "status", "watch"):
+        assert "codec_missing" in await command(rig, reader, id, code=1)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from perdure import PerdureError, tool
+from perdure import Client, PerdureError, tool
 from perdure.store.conversations import Conversation
 from perdure.store.store import Store
 from perdure.testing import Reply, ToolCall
@@ -123,3 +123,13 @@ async def test_a_run_and_its_subscriber_outlast_a_crash_of_postgres(
         assert (await blocked.result()).text == "Done"
         assert_folds_to(await updates, response := await run.result())
         assert (ran, response.messages[1].contents[0].result) == ([1], "paid")
+
+
+@on_postgres
+async def test_a_subscriber_needs_only_to_read(rig, postgres):
+    run = await (await rig.serve(["Hello"])).start("Hi")
+    response = await run.result()
+    await postgres.execute("CREATE ROLE reader LOGIN IN ROLE pg_read_all_data")
+    async with Client(rig.temporal, store=rig.store.replace("perdure@", "reader@")) as client:
+        assert await client._connection.store()
+        assert_folds_to(await collect(client.get_run(run.id).stream()), response)

@@ -116,6 +116,8 @@ async def test_deleting_leaves_nothing_of_a_conversation_or_its_sub_agents(rig):
         "blob_uses",
     ]
     assert {table: await rows(rig, table) for table in tables} == dict.fromkeys(tables, 0)
+    with pytest.raises(PerdureError, match="pruned or deleted"):
+        await rig.client.get_run(rig.task_queue).transcript()
     with pytest.raises(PerdureError, match="has no conversation"):
         await rig.client.delete(rig.task_queue)
     await handle.run("Hello", session=rig.task_queue)
