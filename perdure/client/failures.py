@@ -1,5 +1,6 @@
 """Temporal's errors as Perdure's."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -38,6 +39,9 @@ def translated(run_id: str) -> Iterator[None]:
     except exceptions.WorkflowAlreadyStartedError:
         raise PerdureError("already_running", f"the run {run_id!r} is still going") from None
     except WorkflowUpdateRPCTimeoutOrCancelledError as error:
+        # The SDK reports a cancelled update call as an error of its own.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError from None
         raise _unanswered(run_id, error) from error
     except RPCError as error:
         if error.status == RPCStatusCode.NOT_FOUND and "already completed" in error.message:

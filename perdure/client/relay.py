@@ -88,7 +88,6 @@ class Relay:
             reading.cancel()
 
     async def _read(self, request: PageRequest) -> Page:
-        task = asyncio.current_task()
         while True:
             start: WithStartWorkflowOperation[Any, Any] = WithStartWorkflowOperation(
                 names.READER_WORKFLOW,
@@ -104,9 +103,6 @@ class Relay:
                     )
                 return unpack(raw, Page)
             except PerdureError as error:
-                # The SDK reports a cancelled update call as an error of its own.
-                if task and task.cancelling():
-                    raise asyncio.CancelledError from None
                 if error.kind not in _READER_GONE:
                     raise
             finally:
