@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 AISDK := .venv-aisdk
 
-.PHONY: bench demo test-live test test-aisdk lint record
+.PHONY: bench chaos demo test-live test test-aisdk lint record
 
 demo: .venv/core-installed
 	$(BIN)/perdure demo
@@ -15,6 +15,10 @@ test: .venv/dev-installed
 test-aisdk: $(AISDK)/installed
 	$(AISDK)/bin/pytest -n 3 tests/providers -k aisdk
 	$(AISDK)/bin/mypy --cache-dir $(AISDK)/mypy-cache --package perdure.providers.aisdk
+
+SEED ?= 1
+chaos: .venv/dev-installed
+	$(BIN)/python -m chaos --seed $(SEED)
 
 test-live: .venv/dev-installed
 	$(BIN)/pytest -rs tests/live

@@ -1,0 +1,52 @@
+"""How much happened, and whether the faults hit anything."""
+
+from collections import Counter
+
+from chaos.records import Record, Records
+
+
+def figures(records: Records) -> dict[str, Counter[str]]:
+    sends = Counter(s["text"] for s in records["senders"] if s["outcome"] == "accepted")
+    modes = {send["text"]: send["mode"] for send in records["senders"]}
+    decisions = {line["call"]: line["approved"] for line in records["decisions"]}
+    results = [
+        part["result"]
+        for line in records["results"]
+        for message in line["response"]["messages"]
+        for part in message["contents"]
+        if part["type"] == "function_result"
+    ]
+    hit: Counter[str] = Counter()
+    for fault in records["faults"]:
+        hit[fault["fault"]] += _in_flight(records, fault)
+    histories = records["histories"]
+    return {
+        "runs": Counter(
+            completed=len(records["results"]), rollovers=sum(h["rollovers"] for h in histories)
+        ),
+        "model calls": Counter(request["fault"] or "sound" for request in records["provider"]),
+        "tool runs": Counter(line["tool"] for line in records["tools"]),
+        "tool results": Counter(
+            all=len(results), unknown=sum("Outcome unknown" in result for result in results)
+        ),
+        "decisions": Counter("approved" if yes else "denied" for yes in decisions.values()),
+        "messages accepted": Counter(modes[text] for text in sends),
+        "sends": Counter(send["outcome"] for send in records["senders"])
+        + Counter(resent=sends.total() - len(sends)),
+        "subscribers": Counter(f"{s['when']} via {s['via']}" for s in records["subscribers"]),
+        "faults": Counter(fault["fault"] for fault in records["faults"]),
+        "calls in flight at a fault": hit,
+        "steps taken over, after": Counter(cause for h in histories for cause in h["repeats"]),
+        "stale attempts": Counter(fenced=sum(worker["fenced"] for worker in records["workers"])),
+    }
+
+
+def _in_flight(records: Records, fault: Record) -> int:
+    """The model and tool calls under way on the worker that was struck, or else on all."""
+    at, everyone = fault["at"], fault["target"] == fault["fault"]
+    calls = (call for party in ("provider", "tools") for call in records[party])
+    return sum(
+        call["at"] <= at < call["at"] + call["seconds"]
+        for call in calls
+        if everyone or call["worker"] == fault["target"]
+    )
