@@ -1,7 +1,7 @@
 """The HTTP requests of one attempt. Every failure is a ModelError without secrets."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from types import ModuleType
 from typing import Any, Literal
 
@@ -10,9 +10,9 @@ import httpx2
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.clients import secrets_of
 from perdure.providers.failures import Attempt, header_secrets, tool_secrets
-from perdure.providers.streaming import Parser, read_updates
+from perdure.providers.streaming import CONNECT_TIMEOUT, Parser, read_updates
 
-_CONNECT_TIMEOUT = 10.0
+Chunks = AsyncIterator[bytes]
 
 
 class SdkExchange:
@@ -56,8 +56,11 @@ class SdkExchange:
         query: Mapping[str, Any] | None = None,
     ) -> AsyncGenerator[AgentResponseUpdate, None]:
         response = await self._send(method, path, body, query, stream=True)
-        updates = read_updates(response.aiter_bytes(), parser, self.attempt, self._idle_timeout)
-        async with aclosing(response), aclosing(updates):
+        async with (
+            aclosing(response),
+            self._event_stream(response.aiter_bytes()) as chunks,
+            aclosing(read_updates(chunks, parser, self.attempt, self._idle_timeout)) as updates,
+        ):
             async for update in updates:
                 yield update
 
@@ -65,6 +68,9 @@ class SdkExchange:
         self, method: Literal["get", "post"], path: str, query: Mapping[str, Any] | None = None
     ) -> bytes:
         return (await self._send(method, path, None, query, stream=False)).content
+
+    def _event_stream(self, body: Chunks) -> AbstractAsyncContextManager[Chunks]:
+        return nullcontext(body)
 
     async def _send(
         self,
@@ -86,7 +92,7 @@ class SdkExchange:
                 stream_cls=self.sdk.AsyncStream[object],
                 options={
                     "max_retries": 0,
-                    "timeout": httpx2.Timeout(idle_timeout, connect=_CONNECT_TIMEOUT),
+                    "timeout": httpx2.Timeout(idle_timeout, connect=CONNECT_TIMEOUT),
                     "params": query or {},
                     **self.request_options,
                 },

@@ -13,6 +13,7 @@ from perdure.providers.errors import ModelError
 from perdure.providers.failures import Attempt, StreamError
 from perdure.providers.sse import EventSplitter
 
+CONNECT_TIMEOUT = 10.0
 DEFAULT_IDLE_TIMEOUT = 300.0
 _DRAIN_SECONDS = 0.5
 _OPENING_BYTES = 65_536

@@ -14,9 +14,7 @@ from perdure.providers.aisdk.labels import apply_labels
 from perdure.providers.aisdk.mending import Mender
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import Attempt
-from perdure.providers.streaming import read_updates
-
-_CONNECT_TIMEOUT = 10.0
+from perdure.providers.streaming import CONNECT_TIMEOUT, read_updates
 
 
 class Tap(httpx2.AsyncBaseTransport):
@@ -39,7 +37,7 @@ class Tap(httpx2.AsyncBaseTransport):
         await self._open.aclose()
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        timeout = httpx2.Timeout(self._idle_timeout, connect=_CONNECT_TIMEOUT)
+        timeout = httpx2.Timeout(self._idle_timeout, connect=CONNECT_TIMEOUT)
         # A pasted key may end in a newline.
         headers = {k: v.strip() for k, v in request.headers.items() if k != "content-length"}
         request = httpx2.Request(

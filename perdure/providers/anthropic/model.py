@@ -1,6 +1,5 @@
 """The model, and its way through the SDK."""
 
-import os
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -8,54 +7,34 @@ from contextlib import aclosing
 import anthropic
 
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers.anthropic.clients import shared_client
 from perdure.providers.anthropic.request import encode
 from perdure.providers.anthropic.stream import MessagesParser
 from perdure.providers.bodies import origin_of
 from perdure.providers.capabilities import refuse_responses_only
-from perdure.providers.clients import LIMITS, NO_KEY, SharedClients, missing_key
 from perdure.providers.errors import ModelError
 from perdure.providers.exchange import SdkExchange
 from perdure.providers.model import ModelRequest
+from perdure.providers.sdk_model import SdkModel
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
 
 _STALE_THINKING = re.compile(r"(signature|data).{0,40}thinking|thinking.{0,80}(signature|modified)")
 
 
-class AnthropicModel:
+class AnthropicModel(SdkModel[anthropic.AsyncAnthropic]):
     """A model behind Anthropic's Messages API.
 
     `base_url` and `api_key` default to `ANTHROPIC_BASE_URL` and `ANTHROPIC_API_KEY`. Pass a
     `client` for anything else, such as headers or a proxy.
     """
 
-    def __init__(
-        self,
-        model: str,
-        *,
-        base_url: str | None = None,
-        api_key: str | None = None,
-        client: anthropic.AsyncAnthropic | None = None,
-    ) -> None:
-        if client is not None and not isinstance(client, anthropic.AsyncAnthropic):
-            kind = type(client).__name__
-            raise TypeError(f"client must be an anthropic.AsyncAnthropic, not {kind}")
-        if client and (base_url or api_key):
-            raise ValueError("pass either client, or base_url and api_key: a client has its own")
-        self._model = model
-        self._base_url = base_url
-        self._api_key = api_key
-        self._client = client
-
-    @property
-    def name(self) -> str:
-        return f"anthropic:{self._model}"
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._model!r})"
+    _prefix = "anthropic"
+    _client_type = anthropic.AsyncAnthropic
+    _shared_client = shared_client
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
         refuse_responses_only(request, self.name)
-        client = self._client or _shared_client(self._base_url, self._api_key)
+        client = self._connect()
         idle_timeout = request.options.get("idle_timeout") or DEFAULT_IDLE_TIMEOUT
         exchange = _Exchange(client, self.name, idle_timeout, request.tools)
         exchange.request_options = {"headers": _beta_header(request, client)}
@@ -92,24 +71,3 @@ def _beta_header(request: ModelRequest, client: anthropic.AsyncAnthropic) -> dic
     if betas and (own := client.default_headers.get("anthropic-beta")):
         betas.insert(0, str(own))
     return {"anthropic-beta": ",".join(betas)} if betas else {}
-
-
-def _build(base_url: str, api_key: str) -> anthropic.AsyncAnthropic:
-    """Without a key, the SDK looks for its other credentials, such as a profile."""
-    # A profile may name a server, and the SDK would take a blank variable for an address.
-    default = "https://api.anthropic.com" if "ANTHROPIC_BASE_URL" in os.environ else None
-    client = anthropic.AsyncAnthropic(
-        # The SDK adds /v1, which people who come from OpenAI's have typed already.
-        base_url=base_url.rstrip("/").removesuffix("/v1") or default,
-        api_key=api_key or None,
-        max_retries=0,
-        http_client=anthropic.DefaultAsyncHttpxClient(limits=LIMITS),
-    )
-    if client.api_key or client.auth_token or client.credentials:
-        return client
-    if not base_url:
-        raise missing_key("ANTHROPIC")
-    return client.with_options(api_key=NO_KEY)
-
-
-_shared_client = SharedClients("ANTHROPIC", _build)

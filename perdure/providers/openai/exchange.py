@@ -1,16 +1,12 @@
 """The HTTP requests of one attempt, through OpenAI's SDK."""
 
-from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing
 from types import MappingProxyType
-from typing import Any, Literal
 
 import openai
 
-from perdure.protocol.updates import AgentResponseUpdate
-from perdure.providers.exchange import SdkExchange
+from perdure.providers.exchange import Chunks, SdkExchange
 from perdure.providers.openai.framing import as_event_stream
-from perdure.providers.streaming import Parser, read_updates
 
 
 class Exchange(SdkExchange):
@@ -18,19 +14,6 @@ class Exchange(SdkExchange):
     sdk_error = openai.OpenAIError
     request_options = MappingProxyType({"security": {"bearer_auth": True}})
 
-    async def stream(
-        self,
-        method: Literal["get", "post"],
-        path: str,
-        parser: Parser,
-        *,
-        body: bytes | None = None,
-        query: Mapping[str, Any] | None = None,
-    ) -> AsyncGenerator[AgentResponseUpdate, None]:
+    def _event_stream(self, body: Chunks) -> AbstractAsyncContextManager[Chunks]:
         """Compatible servers may answer without a stream."""
-        response = await self._send(method, path, body, query, stream=True)
-        chunks = as_event_stream(response.aiter_bytes())
-        updates = read_updates(chunks, parser, self.attempt, self._idle_timeout)
-        async with aclosing(response), aclosing(chunks), aclosing(updates):
-            async for update in updates:
-                yield update
+        return aclosing(as_event_stream(body))

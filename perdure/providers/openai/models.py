@@ -21,38 +21,16 @@ from perdure.providers.openai.clients import shared_client
 from perdure.providers.openai.exchange import Exchange
 from perdure.providers.openai.responses_stream import ResponsesParser
 from perdure.providers.openai.wire import origin_of
+from perdure.providers.sdk_model import SdkModel
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT, Parser
 
 _CANCEL_TIMEOUT = 10.0
 
 
-class _OpenAIModel(ABC):
-    _prefix: ClassVar[str]
+class _OpenAIModel(SdkModel[openai.AsyncOpenAI], ABC):
+    _client_type = openai.AsyncOpenAI
+    _shared_client = shared_client
     _path: ClassVar[str]
-
-    def __init__(
-        self,
-        model: str,
-        *,
-        base_url: str | None = None,
-        api_key: str | None = None,
-        client: openai.AsyncOpenAI | None = None,
-    ) -> None:
-        if client is not None and not isinstance(client, openai.AsyncOpenAI):
-            raise TypeError(f"client must be an openai.AsyncOpenAI, not {type(client).__name__}")
-        if client and (base_url or api_key):
-            raise ValueError("pass either client, or base_url and api_key: a client has its own")
-        self._model = model
-        self._base_url = base_url
-        self._api_key = api_key
-        self._client = client
-
-    @property
-    def name(self) -> str:
-        return f"{self._prefix}:{self._model}"
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._model!r})"
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
         client = self._connect()
@@ -68,9 +46,6 @@ class _OpenAIModel(ABC):
         async with aclosing(self._deliver(request, exchange, body, parser)) as updates:
             async for update in updates:
                 yield update
-
-    def _connect(self) -> openai.AsyncOpenAI:
-        return self._client or shared_client(self._base_url, self._api_key)
 
     def _deliver(
         self, request: ModelRequest, exchange: Exchange, body: bytes, parser: Parser

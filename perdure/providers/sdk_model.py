@@ -1,0 +1,41 @@
+"""What the models that go through a provider's own SDK have in common."""
+
+from typing import ClassVar, Generic, TypeVar
+
+from perdure.providers.clients import SharedClients
+
+SdkClient = TypeVar("SdkClient")
+
+
+class SdkModel(Generic[SdkClient]):
+    _prefix: ClassVar[str]
+    _client_type: type[SdkClient]
+    _shared_client: SharedClients[SdkClient]
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        client: SdkClient | None = None,
+    ) -> None:
+        if client is not None and not isinstance(client, kind := self._client_type):
+            wanted = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+            raise TypeError(f"client must be an {wanted}, not {type(client).__name__}")
+        if client and (base_url or api_key):
+            raise ValueError("pass either client, or base_url and api_key: a client has its own")
+        self._model = model
+        self._base_url = base_url
+        self._api_key = api_key
+        self._client = client
+
+    @property
+    def name(self) -> str:
+        return f"{self._prefix}:{self._model}"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._model!r})"
+
+    def _connect(self) -> SdkClient:
+        return self._client or self._shared_client(self._base_url, self._api_key)
