@@ -1,7 +1,7 @@
 """The activity that takes large input off the workflow's hands."""
 
 from perdure.activities.runtime import Runtime, conversation
-from perdure.protocol.requests import Stored
+from perdure.protocol.inputs import Stored
 from perdure.protocol.steps import Batch
 
 

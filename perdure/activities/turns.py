@@ -8,8 +8,9 @@ from perdure.activities import results
 from perdure.activities.runtime import Runtime
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
-from perdure.protocol.requests import Injection, Stored
+from perdure.protocol.requests import Injection
 from perdure.protocol.steps import Turn
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Usage

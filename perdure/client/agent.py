@@ -14,9 +14,10 @@ from perdure.client.run import Run, address_of
 from perdure.client.stream import ResponseStream
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
+from perdure.protocol.inputs import Input
 from perdure.protocol.messages import Message
 from perdure.protocol.payloads import pack
-from perdure.protocol.requests import Injection, Input
+from perdure.protocol.requests import Injection
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.settings import RunSettings, request_of
 from perdure.protocol.updates import AgentResponseUpdate

@@ -14,8 +14,9 @@ from temporalio.common import RawValue
 from perdure.client.failures import translated
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, RunError
+from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES, json_of
-from perdure.protocol.requests import Injection, RunRequest, Stored
+from perdure.protocol.requests import Injection, RunRequest
 from perdure.store.errors import StoreError
 from perdure.store.locations import default_url, sqlite_path
 from perdure.store.store import Store

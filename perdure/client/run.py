@@ -21,9 +21,10 @@ from perdure.protocol import names
 from perdure.protocol.controls import Decision, Pause, Resume
 from perdure.protocol.errors import Failure, RunError
 from perdure.protocol.fold import Fold
+from perdure.protocol.inputs import Input
 from perdure.protocol.messages import Message
 from perdure.protocol.payloads import pack, unpack
-from perdure.protocol.requests import Injection, Input, Mode, Receipt, parse
+from perdure.protocol.requests import Injection, Mode, Receipt, parse
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.settings import typed_value
 from perdure.protocol.status import RunStatus

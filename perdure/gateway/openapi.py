@@ -14,8 +14,8 @@ from pydantic_core.core_schema import TaggedUnionSchema
 from perdure.gateway.routing import Endpoint
 from perdure.protocol.content import AnyContent
 from perdure.protocol.errors import Failure
+from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
-from perdure.protocol.requests import Stored
 from perdure.protocol.updates import AgentResponseUpdate
 
 Schema = dict[str, Any]

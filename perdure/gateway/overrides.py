@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator
 
 from perdure.protocol.content import Content, DataContent, TextContent, UriContent
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
-from perdure.protocol.requests import Request, Stored
+from perdure.protocol.requests import Request
 
 _FIELDS = ("instructions", "tools", "options", "context", "limits", "fork_from")
 OVERRIDES = (*_FIELDS, "messages", "stored")

@@ -5,8 +5,8 @@ from typing import Annotated, Self
 from pydantic import Field, StrictBool
 
 from perdure.protocol.limits import Limits
-from perdure.protocol.requests import Name, Request, check_options
-from perdure.protocol.values import SPARSE, JsonObject, Text
+from perdure.protocol.requests import Request, check_options
+from perdure.protocol.values import SPARSE, JsonObject, Name, Text
 
 MAX_CONTROL_BYTES = 256_000
 

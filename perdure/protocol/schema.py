@@ -9,11 +9,12 @@ from pydantic_core.core_schema import TaggedUnionSchema
 from perdure.protocol.approvals import DecisionReceipt, PendingApproval
 from perdure.protocol.content import AnyContent
 from perdure.protocol.controls import Decision, Resume
+from perdure.protocol.inputs import Stored
 from perdure.protocol.limits import Limits
 from perdure.protocol.messages import Message
 from perdure.protocol.options import AnyOptions
 from perdure.protocol.pages import Page, PageRequest
-from perdure.protocol.requests import ForkPoint, Injection, Receipt, RunRequest, Stored
+from perdure.protocol.requests import ForkPoint, Injection, Receipt, RunRequest
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.status import RunStatus, SubAgentStatus
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent

@@ -7,8 +7,9 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from perdure.protocol.errors import PerdureError, RunError, explain
+from perdure.protocol.inputs import Input
 from perdure.protocol.output import output_class
-from perdure.protocol.requests import Input, RunRequest, parse
+from perdure.protocol.requests import RunRequest, parse
 from perdure.protocol.response import AgentResponse
 
 

@@ -68,6 +68,7 @@ def _to_plain(value: object) -> Any:
 
 
 Text = Annotated[str, BeforeValidator(_clean_if_text)]
+Name = Annotated[Text, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 Json = Annotated[Any, BeforeValidator(_to_plain)]
 JsonObject = Annotated[dict[str, Any], BeforeValidator(_to_plain)]
 

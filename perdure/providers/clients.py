@@ -3,12 +3,11 @@
 import asyncio
 import os
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import httpx2
 
 from perdure.providers.errors import ModelError
-from perdure.providers.failures import header_secrets
 
 C = TypeVar("C")
 LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=256, keepalive_expiry=30)
@@ -62,13 +61,3 @@ def _is_http(base_url: str) -> bool:
     except httpx2.InvalidURL:
         return False
     return url.scheme in ("http", "https") and bool(url.host)
-
-
-def secrets_of(client: Any) -> list[str]:
-    query = [*client.default_query.values(), *client.base_url.params.values()]
-    return [
-        client.api_key,
-        client.base_url.password,
-        *header_secrets({**client.auth_headers, **client.default_headers}),
-        *(value for value in query if isinstance(value, str)),
-    ]

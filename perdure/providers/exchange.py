@@ -8,8 +8,8 @@ from typing import Any, Literal
 import httpx2
 
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.providers.clients import secrets_of
-from perdure.providers.failures import Attempt, header_secrets, tool_secrets
+from perdure.providers.failures import Attempt
+from perdure.providers.redaction import client_secrets, header_secrets, tool_secrets
 from perdure.providers.streaming import CONNECT_TIMEOUT, Parser, read_updates
 
 Chunks = AsyncIterator[bytes]
@@ -39,7 +39,7 @@ class SdkExchange:
 
         def secrets() -> list[str]:
             return [
-                *secrets_of(client),
+                *client_secrets(client),
                 *tool_secrets(tools),
                 *(secret for headers in sent for secret in header_secrets(headers)),
             ]

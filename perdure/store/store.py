@@ -9,8 +9,9 @@ from typing import Any
 from temporalio.converter import PayloadCodec
 
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
-from perdure.protocol.requests import Injection, RunRequest, Stored
+from perdure.protocol.requests import Injection, RunRequest
 from perdure.protocol.steps import Batch
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store import schema, steps

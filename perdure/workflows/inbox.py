@@ -2,8 +2,9 @@
 
 from pydantic import Field
 
+from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import INLINE_BYTES
-from perdure.protocol.requests import Injection, Stored
+from perdure.protocol.requests import Injection
 from perdure.protocol.values import Wire
 
 

@@ -9,8 +9,9 @@ from temporalio.exceptions import ActivityError, ApplicationError
 
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import pack, unpack
-from perdure.protocol.requests import Injection, Stored
+from perdure.protocol.requests import Injection
 from perdure.protocol.steps import STORE_FAILURES, Batch
 from perdure.protocol.values import Wire, code_span
 from perdure.workflows.inbox import overflow

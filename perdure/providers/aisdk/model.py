@@ -20,8 +20,9 @@ from perdure.providers.aisdk.target import Target, has_own_client
 from perdure.providers.capabilities import refuse_responses_only
 from perdure.providers.clients import NO_KEY
 from perdure.providers.errors import ModelError
-from perdure.providers.failures import Attempt, header_secrets, tool_secrets
+from perdure.providers.failures import Attempt
 from perdure.providers.model import ModelRequest
+from perdure.providers.redaction import header_secrets, tool_secrets
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
 
 
