@@ -14,6 +14,7 @@ from perdure.protocol.messages import Message
 from perdure.protocol.properties import get_namespaced_value
 from perdure.protocol.response import AgentResponse, answer_of, assistant_messages
 from perdure.protocol.steps import ModelTurn, Outcome
+from perdure.protocol.updates import CUT_OFF
 from perdure.protocol.usage import Usage
 
 MAX_REPAIRS = 2
@@ -21,15 +22,13 @@ MAX_PAUSES = 20
 STRUCTURED = {"core": {"model_output_kind": "json"}}
 """The properties of a message whose text fits the run's `response_format`."""
 
-_CUT_OFF = ("length", "content_filter")
-
 
 def is_final_text(message: Message, finish_reason: str | None) -> bool:
     refused = any(isinstance(c, TextContent) and c.is_refusal for c in message.contents)
     return (
         not refused
         and finish_reason != "pause"
-        and (not results.open_items(message) or finish_reason in _CUT_OFF)
+        and (not results.open_items(message) or finish_reason in CUT_OFF)
     )
 
 
@@ -37,7 +36,7 @@ async def follow_calls(
     message: Message, setup: Setup, turn: ModelTurn, outcome: Outcome, additions: Additions
 ) -> None:
     count = len(results.open_items(message))
-    if outcome.finish_reason in _CUT_OFF:
+    if outcome.finish_reason in CUT_OFF:
         reason = f"The call was cut off ({outcome.finish_reason}), and was not run."
         for index in range(count):
             additions.add(turn.run, results.unanswered(message, index, reason))

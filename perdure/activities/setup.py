@@ -19,7 +19,7 @@ from perdure.providers.model import Model, ModelRequest
 from perdure.providers.registry import resolve_model
 from perdure.store.transcripts import Transcript
 
-DEFAULT_TIMEOUT = 3600.0
+DEFAULT_MODEL_TIMEOUT = 3600.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Setup:
 
     @property
     def timeout(self) -> float:
-        return float(self.options.get("timeout") or DEFAULT_TIMEOUT)
+        return float(self.options.get("timeout") or DEFAULT_MODEL_TIMEOUT)
 
     @property
     def limits(self) -> Limits:

@@ -11,7 +11,7 @@ from perdure.agents.gates import Gate, check_gates
 from perdure.agents.output import OutputFormat
 from perdure.agents.prices import Price, Prices
 from perdure.agents.retry import Retry, check_retry
-from perdure.agents.tool import Settings, Tool
+from perdure.agents.tool import Tool, ToolSettings
 from perdure.agents.toolset import Toolset
 from perdure.protocol.errors import PerdureError, explain
 from perdure.protocol.limits import Limits
@@ -102,7 +102,7 @@ class Agent:
         except ValueError as error:
             raise ValueError(f"agent {name!r}: {error}") from None
 
-    def as_tool(self, **settings: Unpack[Settings]) -> Tool[..., Any]:
+    def as_tool(self, **settings: Unpack[ToolSettings]) -> Tool[..., Any]:
         """A tool that runs this agent as a child workflow. It has no timeout unless given one."""
         return AgentTool(self, **settings)
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_json
 from temporalio import activity, workflow
 
-from perdure.agents.tool import Settings, Tool
+from perdure.agents.tool import Tool, ToolSettings
 from perdure.protocol.delegation import Delegation
 from perdure.protocol.errors import invalid_input
 from perdure.protocol.limits import MAX_SECONDS
@@ -29,7 +29,7 @@ class Delegate(Tool[..., Any]):
 
 
 class AgentTool(Delegate):
-    def __init__(self, agent: "Agent", **settings: Unpack[Settings]) -> None:
+    def __init__(self, agent: "Agent", **settings: Unpack[ToolSettings]) -> None:
         async def ask(
             input: Annotated[
                 str, Field(min_length=1), "The task, with all that it takes to do it."
@@ -39,7 +39,7 @@ class AgentTool(Delegate):
             return Delegation(kind="agent", name=agent.name, request=request, seconds=seconds)
 
         description = agent.description or f"Hand a task to the agent {agent.name}."
-        defaults: Settings = {"name": agent.name, "description": description}
+        defaults: ToolSettings = {"name": agent.name, "description": description}
         super().__init__(ask, **(defaults | settings))
         self.agent, seconds = agent, self.timeout if "timeout" in settings else None
 
@@ -50,7 +50,7 @@ def activity_tool(
     *,
     task_queue: str | None = None,
     parameters: Parameters | None = None,
-    **settings: Unpack[Settings],
+    **settings: Unpack[ToolSettings],
 ) -> Tool[..., Any]:
     """Make a tool of a Temporal activity, which a worker in any language serves.
 
@@ -78,7 +78,7 @@ def workflow_tool(
     *,
     task_queue: str | None = None,
     parameters: Parameters | None = None,
-    **settings: Unpack[Settings],
+    **settings: Unpack[ToolSettings],
 ) -> Tool[..., Any]:
     """As `activity_tool`, for a `@workflow.defn` class or a name. It runs once, as a child."""
     if isinstance(workflow_or_name, str):
@@ -96,7 +96,7 @@ def _delegate(
     function: Callable[..., object] | None,
     task_queue: str | None,
     parameters: Parameters | None,
-    settings: Settings,
+    settings: ToolSettings,
 ) -> Delegate:
     async def describe(*positional: object, **keywords: object) -> Delegation:
         if isinstance(parameters, type):
@@ -127,7 +127,7 @@ def _delegate(
         schema = parameters or {}
     else:
         raise TypeError(f"{name}: `parameters` is a JSON schema or a pydantic class")
-    defaults: Settings = {"name": name}
+    defaults: ToolSettings = {"name": name}
     tool = Delegate(describe, parameters=schema, **(defaults | settings))
     return tool
 

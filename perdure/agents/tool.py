@@ -69,13 +69,13 @@ class Tool(Generic[P, R]):
                 raise TypeError("it yields, but a tool returns one result")
             if not set(allowed_callers) <= set(get_args(Caller)):
                 raise ValueError(f"allowed_callers is a list of {' and '.join(get_args(Caller))}")
-            self.timeout = _check_timeout(timeout)
+            self.timeout = check_timeout(timeout)
             self._signature = (
                 Signature(function) if parameters is None else SchemaSignature(parameters)
             )
             self._approval = ApprovalRule(approval, self._signature.schema["properties"])
             self.approval_timeout = (
-                None if approval_timeout is None else _check_timeout(approval_timeout)
+                None if approval_timeout is None else check_timeout(approval_timeout)
             )
         except TypeError as error:
             raise TypeError(f"tool {self.name!r}: {error}") from error.__cause__
@@ -120,7 +120,7 @@ class Tool(Generic[P, R]):
         return run
 
 
-class Settings(TypedDict, total=False):
+class ToolSettings(TypedDict, total=False):
     name: str | None
     description: str | None
     timeout: float | timedelta
@@ -137,10 +137,10 @@ class _Decorator(Protocol):
 
 
 @overload
-def tool(function: Callable[P, R], /, **settings: Unpack[Settings]) -> Tool[P, R]: ...
+def tool(function: Callable[P, R], /, **settings: Unpack[ToolSettings]) -> Tool[P, R]: ...
 @overload
-def tool(**settings: Unpack[Settings]) -> _Decorator: ...
-def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[Settings]) -> object:
+def tool(**settings: Unpack[ToolSettings]) -> _Decorator: ...
+def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[ToolSettings]) -> object:
     """Make a tool of a sync or async function. Its type hints and docstring give the schema.
 
     Args:
@@ -178,7 +178,7 @@ def _check_name(name: str) -> str:
     return name
 
 
-def _check_timeout(timeout: float | timedelta) -> float:
+def check_timeout(timeout: float | timedelta) -> float:
     seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
     if not isinstance(seconds, int | float) or not 0 < seconds <= MAX_TIMEOUT:
         raise ValueError(

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecution
 from temporalio.client import WorkflowExecutionStatus as Status
-from temporalio.common import RawValue, SearchAttributeKey
+from temporalio.common import RawValue
 from temporalio.exceptions import TemporalError
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -31,9 +31,6 @@ STATES = (*OPEN_STATES, *_ENDINGS.values())
 
 PAGE_SIZE = 50
 ANSWER_TIMEOUT = timedelta(seconds=10)
-
-_AGENT = SearchAttributeKey.for_keyword(names.AGENT_ATTRIBUTE)
-_STATE = SearchAttributeKey.for_keyword(names.STATE_ATTRIBUTE)
 
 
 class RunInfo(Wire):
@@ -115,11 +112,11 @@ class _Search:
             state = self._state if self._state in OPEN_STATES else None
             # Temporal's databases differ in escaping, so a name that needs it stays out.
             agent = self._agent if re.fullmatch(r"[\w. -]+", self._agent or "", re.A) else None
-            for key, value in ((_STATE.name, state), (_AGENT.name, agent)):
+            for key, value in ((names.STATE_ATTRIBUTE, state), (names.AGENT_ATTRIBUTE, agent)):
                 # A run has no attributes until its first model call is over. With nothing to match
                 # this is always true, but still fails where they aren't registered.
                 match = f"= '{value}'" if value else "IS NOT NULL"
-                terms.append(f"({key} {match} OR {key} IS NULL)")
+                terms.append(f"({key.name} {match} OR {key.name} IS NULL)")
         return " AND ".join(terms)
 
     def _matches(self, run: RunInfo) -> bool:
@@ -128,8 +125,10 @@ class _Search:
 
     async def _info(self, execution: WorkflowExecution) -> RunInfo:
         attributes = execution.typed_search_attributes
-        agent = attributes.get(_AGENT)
-        state = _ENDINGS.get(execution.status or Status.RUNNING) or attributes.get(_STATE)
+        agent = attributes.get(names.AGENT_ATTRIBUTE)
+        state = _ENDINGS.get(execution.status or Status.RUNNING) or attributes.get(
+            names.STATE_ATTRIBUTE
+        )
         if not state and (status := await self._status(execution)):
             agent, state = status.agent, status.state
         return RunInfo(

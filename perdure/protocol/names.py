@@ -1,5 +1,7 @@
 """Names in Temporal. Callers and recorded histories depend on each of them."""
 
+from temporalio.common import SearchAttributeKey
+
 TASK_QUEUE = "perdure"
 
 RUN_WORKFLOW = "AgentRun"
@@ -9,8 +11,8 @@ NOTIFICATION_WORKFLOW = "AgentRunNotification"
 ORDERS_SIGNAL = "perdure.orders"
 REPORT_SIGNAL = "perdure.report"
 
-AGENT_ATTRIBUTE = "PerdureAgent"
-STATE_ATTRIBUTE = "PerdureState"
+AGENT_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureAgent")
+STATE_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureState")
 
 CALL_MODEL = "perdure.call_model"
 CALL_TOOL = "perdure.call_tool"

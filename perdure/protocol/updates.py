@@ -11,6 +11,9 @@ from perdure.protocol.content import AnyContent, MergeMode, TextContent, UserInp
 from perdure.protocol.messages import Message, Role, text_of
 from perdure.protocol.values import SPARSE, Json, JsonObject, Text, Wire
 
+CUT_OFF = ("length", "content_filter")
+"""The finish reasons of a message that the model didn't get to complete."""
+
 
 class RunEvent(Wire):
     """Something that happened to a run and is part of no message.

@@ -14,7 +14,7 @@ from temporalio.service import RPCError
 from perdure.activities.runtime import Runtime
 from perdure.protocol import names
 
-ATTRIBUTES = (names.AGENT_ATTRIBUTE, names.STATE_ATTRIBUTE)
+ATTRIBUTES = (names.AGENT_ATTRIBUTE.name, names.STATE_ATTRIBUTE.name)
 HEAD_START_SECONDS = 2
 """The longest that a starting worker waits for Temporal, so that its first run is indexed too."""
 MAX_PAUSE_SECONDS = 60

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 from temporalio import workflow
-from temporalio.common import SearchAttributeKey
 from temporalio.exceptions import FailureError
 
 from perdure.protocol import names
@@ -25,8 +24,6 @@ REPORT_GROWTH = 1.2
 EAGER_REPORTS = 20
 """After this many, a sleep or a retry is no longer worth a report of its own."""
 
-_AGENT = SearchAttributeKey.for_keyword(names.AGENT_ATTRIBUTE)
-_STATE = SearchAttributeKey.for_keyword(names.STATE_ATTRIBUTE)
 _NEEDS_A_PERSON = ("waiting", "paused")
 _ON_A_TIMER = ("sleeping", "retrying")
 
@@ -53,7 +50,10 @@ class Observers:
         status = status_of(state, self._phase())
         workflow.set_current_details(details_of(status))
         if state.policy.searchable and status.state != self._indexed:
-            values = [_AGENT.value_set(state.agent), _STATE.value_set(status.state)]
+            values = [
+                names.AGENT_ATTRIBUTE.value_set(state.agent),
+                names.STATE_ATTRIBUTE.value_set(status.state),
+            ]
             workflow.upsert_search_attributes(values)
             self._indexed = status.state
         if state.orders:

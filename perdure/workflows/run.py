@@ -52,6 +52,7 @@ class AgentRun:
 
     @workflow.run
     async def run(self, start: RawValue = _NO_ARGUMENT) -> RawValue:
+        # Kept, because an event loop holds its tasks only weakly.
         self._following = asyncio.create_task(self._observers.follow())
         if self._failure is None:
             try:

@@ -13,7 +13,7 @@ import structlog
 
 from perdure.agents.approval import Approval
 from perdure.agents.mcp.target import Command, Target
-from perdure.agents.tool import DEFAULT_TIMEOUT, Tool, _check_timeout
+from perdure.agents.tool import DEFAULT_TIMEOUT, Tool, check_timeout
 from perdure.agents.toolset import Toolset
 from perdure.providers.errors import ModelError
 
@@ -63,7 +63,7 @@ class MCPServer(Toolset):
         self._wanted = _ByName("tools", True if tools is None else tools)
         self._approval = _ByName("approval", approval)
         self._retry_safe = _ByName("retry_safe", retry_safe)
-        self._timeout, seconds = _check_timeout(timeout), _check_timeout(connect_timeout)
+        self._timeout, seconds = check_timeout(timeout), check_timeout(connect_timeout)
         self._new_session = partial(Session, self._target, seconds)
         self._session = self._new_session()
         self._listed: list[types.Tool] | None = None

@@ -14,11 +14,10 @@ from perdure.protocol import content as c
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.fold import Fold
 from perdure.protocol.messages import Message
-from perdure.protocol.updates import AgentResponseUpdate, RunEvent
+from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate, RunEvent
 
 Retries: TypeAlias = Literal["hold", "reset"]
 
-_CUT_OFF = ("length", "content_filter")
 _Approval = c.FunctionApprovalRequestContent | c.FunctionApprovalResponseContent
 
 
@@ -124,7 +123,7 @@ class Translator:
                 for content in contents:
                     yield from self._step.extend(content)
         if update.finish_reason:
-            yield from self._finish_step(may_ask=update.finish_reason not in _CUT_OFF)
+            yield from self._finish_step(may_ask=update.finish_reason not in CUT_OFF)
 
     def _finish_step(self, *, may_ask: bool = False) -> Iterator[Chunk]:
         draft, self._draft = self._draft, None

@@ -11,6 +11,7 @@ from perdure.protocol.content.base import (
     kinds_of,
 )
 from perdure.protocol.content.calls import (
+    Aside,
     FunctionApprovalRequestContent,
     FunctionApprovalResponseContent,
     FunctionCallContent,
@@ -44,6 +45,7 @@ from perdure.protocol.content.media import (
 __all__ = [
     "CONTENT_TYPES",
     "AnyContent",
+    "Aside",
     "CodeInterpreterToolCallContent",
     "CodeInterpreterToolResultContent",
     "Content",

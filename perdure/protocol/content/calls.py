@@ -85,3 +85,6 @@ class OAuthConsentRequestContent(Content):
 
 
 UserInputRequest = FunctionApprovalRequestContent | OAuthConsentRequestContent
+
+Aside = UserInputRequest | FunctionApprovalResponseContent
+"""What passes between a run and the people who watch it. The model sees only the outcome."""

@@ -9,16 +9,15 @@ from typing import Any
 from ai.types import messages as sdk
 
 from perdure.protocol.content import (
+    Aside,
     Content,
     DataContent,
-    FunctionApprovalResponseContent,
     FunctionCallContent,
     FunctionResultContent,
     HostedFileContent,
     TextContent,
     TextReasoningContent,
     UriContent,
-    UserInputRequest,
 )
 from perdure.protocol.files import MEDIA_TYPES
 from perdure.protocol.messages import Message
@@ -33,7 +32,6 @@ from perdure.providers.openai.parts import returned_in
 
 # Any other link the SDK would download, or send as if it were the file's text.
 _LINKS = {"chat": ("image/",), "responses": ("image/", "application/pdf")}
-_Aside = UserInputRequest | FunctionApprovalResponseContent
 
 
 def history(request: ModelRequest, target: Target) -> list[sdk.Message]:
@@ -93,7 +91,7 @@ def _convert(message: Message, target: Target) -> list[sdk.Message]:
             result, attached = _result(content, target)
             results.append(result)
             parts += attached
-        elif not isinstance(content, _Aside):
+        elif not isinstance(content, Aside):
             parts.append(_input(content, target))
     if message.role == "system" and any(isinstance(part, sdk.FilePart) for part in parts):
         raise ModelError("invalid_input", "a system message can't hold a file")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
 
 from perdure.protocol.content import (
+    Aside,
     Content,
     DataContent,
     ErrorContent,
@@ -28,7 +29,7 @@ _CHAT_AUDIO = {"mpeg": "mp3", "mp3": "mp3", "wav": "wav", "x-wav": "wav", "wave"
 
 def said_in(message: Message) -> list[Content]:
     """What a message says itself, apart from tools' results and approvals."""
-    return [c for c in message.contents if not isinstance(c, FunctionResultContent | wire.Aside)]
+    return [c for c in message.contents if not isinstance(c, FunctionResultContent | Aside)]
 
 
 def returned_in(result: FunctionResultContent) -> list[Content]:

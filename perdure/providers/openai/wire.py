@@ -10,9 +10,7 @@ from typing import Any
 
 from perdure.protocol.content import (
     Content,
-    FunctionApprovalResponseContent,
     UsageContent,
-    UserInputRequest,
 )
 from perdure.protocol.messages import Message
 from perdure.protocol.properties import get_namespaced_value
@@ -23,9 +21,6 @@ __all__ = ["Object", "elements", "join_body", "origin_of", "pick", "to_json", "w
 
 NAMESPACE = "openai"
 _BOOKKEEPING = ("origin", "item", "parts", "reasoning_key")
-
-# What passes between a run and the people who watch it. The model sees only the outcome.
-Aside = UserInputRequest | FunctionApprovalResponseContent
 
 
 def private(holder: Message | Content, key: str) -> Any:
