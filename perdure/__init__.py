@@ -7,16 +7,19 @@ from perdure.agents.tool import Tool, tool
 from perdure.client.agent import AgentHandle
 from perdure.client.client import Client, connect
 from perdure.client.listing import RunInfo
+from perdure.client.retention import Pruned
 from perdure.client.run import Run
 from perdure.client.stream import ResponseStream
 from perdure.protocol.annotations import Annotation
+from perdure.protocol.approvals import PendingApproval
 from perdure.protocol.content import Content
-from perdure.protocol.errors import PerdureError, RunError
+from perdure.protocol.errors import Failure, PerdureError, RunError
 from perdure.protocol.messages import Message
 from perdure.protocol.properties import get_namespaced_value, with_namespaced_value
+from perdure.protocol.requests import Receipt
 from perdure.protocol.response import AgentResponse
-from perdure.protocol.status import RunStatus
-from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.status import RunStatus, SubAgentStatus
+from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Usage
 from perdure.workflows.embedding import run_agent
 
@@ -28,13 +31,19 @@ __all__ = [
     "Annotation",
     "Client",
     "Content",
+    "Failure",
     "Message",
+    "PendingApproval",
     "PerdureError",
+    "Pruned",
+    "Receipt",
     "ResponseStream",
     "Run",
     "RunError",
+    "RunEvent",
     "RunInfo",
     "RunStatus",
+    "SubAgentStatus",
     "Tool",
     "ToolContext",
     "Usage",

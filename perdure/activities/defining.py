@@ -10,7 +10,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from perdure.activities.runtime import Runtime
-from perdure.protocol.errors import Failure, PerdureError
+from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.steps import Outcome
 from perdure.protocol.values import Wire
@@ -49,7 +49,7 @@ def define(
 
 
 def _to_temporal(error: Exception) -> ApplicationError:
-    failure = Failure.of(error)
+    failure = failure_of(error)
     if isinstance(error, PerdureError):
         log.warning("step failed", kind=failure.kind, error=failure.message)
     else:

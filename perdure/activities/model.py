@@ -14,7 +14,7 @@ from perdure.activities.setup import Setup, policy_of
 from perdure.activities.turns import Additions, catch_up, running_total
 from perdure.agents.gates import pass_gates
 from perdure.agents.prices import context_window
-from perdure.protocol.errors import Failure, PerdureError
+from perdure.protocol.errors import PerdureError, failure_of
 from perdure.protocol.response import AgentResponse, answer_of
 from perdure.protocol.result import to_result
 from perdure.protocol.steps import ModelTurn, Outcome
@@ -104,7 +104,7 @@ class _ModelCall:
                 summary = await compaction.summarise(parts, self._generation.summarise)
             # Subscribers and transcripts get to see a summary too.
             said = summary.model_copy(update={"role": "assistant", "input_id": None})
-            await pass_gates(self._setup.agent.update_gates, AgentResponseUpdate.of(said))
+            await pass_gates(self._setup.agent.update_gates, AgentResponseUpdate.from_message(said))
             await pass_gates(self._setup.agent.result_gates, AgentResponse(messages=[said]))
             additions.add(self._turn.run, summary, publish=False)
             news = f"summarised {len(parts.older)} older messages"
@@ -113,7 +113,7 @@ class _ModelCall:
 
     async def fail(self, error: ModelError) -> Outcome:
         turn, background = self._turn, self._background if error.resumable else None
-        outcome = self._outcome(failure=Failure.of(error), again="resume" if background else None)
+        outcome = self._outcome(failure=failure_of(error), again="resume" if background else None)
         outcome.crowded = error.kind == "context_overflow" and self._may_compact()
         event = await recover(outcome, error, turn, self._setup.options["retry"], self._fallbacks)
         updates = self._draft.withdrawal() + ([AgentResponseUpdate(event=event)] if event else [])

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import dataclass, field
 
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent, UsageContent
-from perdure.protocol.errors import Failure
+from perdure.protocol.errors import failure_of
 from perdure.protocol.fold import Fold
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.model import ModelRequest
@@ -110,7 +110,7 @@ def _entered(
         call.error = "timeout" if deadline and deadline.expired() else "cancelled"
         raise
     except Exception as error:
-        call.error = Failure.of(error).kind
+        call.error = failure_of(error).kind
         raise
     finally:
         stack.close()  # Hooks don't get the exception, whose message could quote content.

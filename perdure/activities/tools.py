@@ -37,7 +37,7 @@ async def call_tool(runtime: Runtime, step: ToolStep) -> ToolOutcome:
         if isinstance(message, Delegation):
             return ToolOutcome(delegation=message)
         replaces = attempt.repeated or step.decision
-        update = AgentResponseUpdate.of(message, "replace" if replaces else "append")
+        update = AgentResponseUpdate.from_message(message, "replace" if replaces else "append")
         await attempt.commit_patiently([update], message)
     content = Message.model_validate_json(attempt.result or b"").contents[-1]
     if not isinstance(content, FunctionResultContent):

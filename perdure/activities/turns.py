@@ -41,7 +41,7 @@ class Additions:
         entry_id = message.message_id if message.input_id else None
         self.entries.append(Entry(entry_id or new_id(), run, message))
         if publish:
-            self.updates.append(AgentResponseUpdate.of(message))
+            self.updates.append(AgentResponseUpdate.from_message(message))
 
     def announce(self, *events: RunEvent) -> None:
         self.updates += [AgentResponseUpdate(event=event) for event in events]
@@ -93,7 +93,7 @@ async def _settle_calls(attempt: Attempt, run: str, additions: Additions) -> Non
         additions.add(owner, message, publish=False)
         # An earlier run's calls are closed for the model's sake, and aren't part of this response.
         if owner == run and not (step and step.in_stream):
-            additions.updates.append(AgentResponseUpdate.of(message, "replace"))
+            additions.updates.append(AgentResponseUpdate.from_message(message, "replace"))
 
 
 async def _unpack(

@@ -34,6 +34,8 @@ _WINDOW: TypeAdapter[int | None] = TypeAdapter(PositiveInt | None)
 class Agent:
     """What a worker serves. A mistake in it is reported here, not in the middle of a run.
 
+    Public members: `name`, `description`, `instructions`, `as_tool`.
+
     Args:
         name: What callers start it by.
         model: `provider:model`, as in `openai:gpt-5.4`, or a `Model`. With a list, each takes

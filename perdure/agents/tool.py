@@ -36,7 +36,10 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 class Tool(Generic[P, R]):
-    """A function with what a model and a worker need to know about it. It stays callable."""
+    """A function with what a model and a worker need to know about it. It stays callable.
+
+    Public members: `name`, `spec`.
+    """
 
     def __init__(
         self,

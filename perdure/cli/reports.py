@@ -22,7 +22,7 @@ from perdure.protocol.values import preview
 
 def list_lines(runs: Iterable[RunInfo]) -> Iterator[str]:
     rows = [("STATE", "AGENT", "STARTED (UTC)", "ID")] + [
-        (run.state, preview(run.agent or "-", 40), f"{run.started:%Y-%m-%d %H:%M:%S}", run.id)
+        (run.state, preview(run.agent or "-", 40), f"{run.started_at:%Y-%m-%d %H:%M:%S}", run.id)
         for run in runs
     ]
     width = max(len(row[1]) for row in rows)

@@ -37,15 +37,15 @@ class RunInfo(Wire):
     """A run in a list.
 
     `state` is as in RunStatus, or `unknown` if only a worker could tell and none answered.
-    `started` is the time of its start, or of its latest rollover. `parent` is the run or workflow
-    that started it.
+    `started_at` is the time of its start, or of its latest rollover. `parent` is the run or
+    workflow that started it.
     """
 
     id: str
     agent: str | None = None
     state: str
-    started: datetime
-    ended: datetime | None = None
+    started_at: datetime
+    ended_at: datetime | None = None
     parent: str | None = None
 
 
@@ -135,8 +135,8 @@ class _Search:
             id=execution.id,
             agent=agent or await agent_at_start(self._temporal, execution.id, execution.run_id),
             state=state or ("running" if self._indexed else "unknown"),
-            started=execution.start_time,
-            ended=execution.close_time,
+            started_at=execution.start_time,
+            ended_at=execution.close_time,
             parent=execution.parent_id,
         )
 

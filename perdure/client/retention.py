@@ -15,6 +15,8 @@ from perdure.store import removal
 
 @dataclass
 class Pruned:
+    """How many of each `prune` deleted."""
+
     conversations: int = 0
     updates: int = 0
 

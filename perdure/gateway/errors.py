@@ -2,7 +2,7 @@
 
 from starlette.responses import JSONResponse
 
-from perdure.protocol.errors import Failure, PerdureError, RunError
+from perdure.protocol.errors import PerdureError, RunError, failure_of
 
 _STATUSES = {
     "invalid_input": 400,
@@ -26,4 +26,4 @@ def error_response(error: PerdureError) -> JSONResponse:
     """
     status = 424 if isinstance(error, RunError) else _STATUSES.get(error.kind, 409)
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return JSONResponse(Failure.of(error).to_dict(), status, headers)
+    return JSONResponse(failure_of(error).to_dict(), status, headers)

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from perdure.client.run import Run
 from perdure.gateway.call import Call
 from perdure.gateway.routing import EVENT_STREAM, Endpoint
-from perdure.protocol.errors import Failure, PerdureError, RunError
+from perdure.protocol.errors import PerdureError, RunError, failure_of
 from perdure.protocol.updates import AgentResponseUpdate
 
 
@@ -54,7 +54,7 @@ async def _events(run: Run, after: int) -> AsyncGenerator[bytes, None]:
                             _json(update.to_dict()),
                         )
     except PerdureError as error:
-        yield b"event: error\ndata: %b\n\n" % Failure.of(error).to_json()
+        yield b"event: error\ndata: %b\n\n" % failure_of(error).to_json()
 
 
 def _is_news(update: AgentResponseUpdate, after: int) -> bool:

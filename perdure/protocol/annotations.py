@@ -34,12 +34,13 @@ class Annotation(Wire):
     annotated_regions_coordinate_space: Literal["content", "source"] = "content"
     additional_properties: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
 
-    def shifted(self, by: int) -> Self:
-        """This annotation once `by` characters stand in front of its content."""
-        if self.annotated_regions_coordinate_space == "source":
-            return self
-        regions = [
-            TextSpan(start_index=span.start_index + by, end_index=span.end_index + by)
-            for span in self.annotated_regions
-        ]
-        return self.model_copy(update={"annotated_regions": regions})
+
+def shifted(annotation: Annotation, by: int) -> Annotation:
+    """The annotation once `by` characters stand in front of its content."""
+    if annotation.annotated_regions_coordinate_space == "source":
+        return annotation
+    regions = [
+        TextSpan(start_index=span.start_index + by, end_index=span.end_index + by)
+        for span in annotation.annotated_regions
+    ]
+    return annotation.model_copy(update={"annotated_regions": regions})

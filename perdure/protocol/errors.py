@@ -34,15 +34,15 @@ class Failure(Wire):
     kind: str
     message: str
 
-    @classmethod
-    def of(cls, error: BaseException) -> "Failure":
-        if not isinstance(error, PerdureError):
-            error = PerdureError("internal", f"{type(error).__name__}: {error}")
-        return cls(kind=error.kind, message=error.message)
-
 
 class RunError(PerdureError):
     """A run failed, or was `cancelled`, `terminated` or `timed_out`."""
+
+
+def failure_of(error: BaseException) -> Failure:
+    if not isinstance(error, PerdureError):
+        error = PerdureError("internal", f"{type(error).__name__}: {error}")
+    return Failure(kind=error.kind, message=error.message)
 
 
 def explain(error: Exception) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
+from perdure.protocol.annotations import shifted
 from perdure.protocol.content import (
     CodeInterpreterToolCallContent,
     CodeInterpreterToolResultContent,
@@ -63,7 +64,7 @@ class _Item:
             if name == "annotations":
                 # Regions count from the start of their fragment, or of the item if it has no text.
                 shift = self.length if piece else 0
-                self.fields[name].extend(note.shifted(shift) for note in value)
+                self.fields[name].extend(shifted(note, shift) for note in value)
             elif name == "additional_properties":
                 self.fields[name] = merge_properties(value, self.fields[name])
             else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
@@ -58,7 +58,7 @@ class AgentResponseUpdate(Wire):
     additional_properties: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
 
     @classmethod
-    def of(cls, message: Message, merge_mode: MergeMode = "append") -> "AgentResponseUpdate":
+    def from_message(cls, message: Message, merge_mode: MergeMode = "append") -> Self:
         """A whole message as one update."""
         return cls(**dict(message), merge_mode=merge_mode)
 

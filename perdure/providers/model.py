@@ -1,7 +1,7 @@
 """What a model must do."""
 
 from collections.abc import AsyncGenerator, Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from perdure.protocol.content import DataContent, HostedFileContent, TextContent, UriContent
@@ -29,8 +29,10 @@ class ModelRequest:
     """One model call. A mapping among `tools` is a provider's own tool, in its own format.
 
     `output_schema` is the JSON schema that the answer must fit. With a `continuation_token`, the
-    model must deliver that earlier response from its beginning, and not make another. The first
-    `inherited` messages come from earlier runs.
+    model must deliver that earlier response from its beginning, and not make another.
+
+    Public members: `messages`, `instructions`, `tools`, `options`, `output_schema`,
+    `continuation_token`, `converted`.
     """
 
     messages: Sequence[Message]
@@ -39,7 +41,9 @@ class ModelRequest:
     options: Mapping[str, Any] = field(default_factory=dict)
     output_schema: Mapping[str, Any] | None = None
     continuation_token: str | None = None
+    _: KW_ONLY
     inherited: int = 0
+    """How many of the first messages come from earlier runs."""
     cache: dict[Hashable, list[Any]] = field(default_factory=dict, repr=False)
 
     def converted(self, form: Hashable, convert: Callable[[Message], T]) -> list[T]:

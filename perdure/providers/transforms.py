@@ -41,7 +41,7 @@ class _Transformed:
                 yield update
         for message in fold.response().messages if fold.finish_reason else ():
             if (changed := await self._apply(message)) != message:
-                yield AgentResponseUpdate.of(changed, "replace")
+                yield AgentResponseUpdate.from_message(changed, "replace")
 
     async def cancel(self, continuation_token: str) -> None:
         if isinstance(self.model, BackgroundModel):

@@ -19,6 +19,8 @@ from perdure.protocol.content import (
 from perdure.protocol.messages import Message
 from perdure.protocol.values import shorten
 
+__all__ = ["Tracing"]
+
 MAX_MESSAGES = 20
 MAX_TEXT_LENGTH = 8000
 """With whole transcripts in them, a run's spans would grow with the square of its length."""
@@ -28,6 +30,8 @@ _OPTIONS = ("temperature", "top_p", "max_tokens", "seed", "frequency_penalty", "
 
 class Tracing(Hook):
     """Makes `chat` and `execute_tool` spans, below those of Temporal's `TracingInterceptor`.
+
+    Public members: none.
 
     Args:
         provider: The global one by default.

@@ -10,6 +10,8 @@ from perdure.activities.telemetry import Hook, ModelCall, ToolCall
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.values import preview
 
+__all__ = ["Metrics"]
+
 MAX_UNDECLARED_MODELS = 20
 """Callers can name any model, and each label is kept until the process ends."""
 
@@ -17,7 +19,10 @@ _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600)
 
 
 class Metrics(Hook):
-    """Counts in this registry. Make one for each registry, and share it among workers."""
+    """Counts in this registry. Make one for each registry, and share it among workers.
+
+    Public members: none.
+    """
 
     def __init__(self, registry: CollectorRegistry = REGISTRY) -> None:
         def counter(name: str, about: str, *labels: str) -> Counter:

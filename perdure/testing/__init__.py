@@ -3,7 +3,7 @@
 from perdure.testing.background import Generation
 from perdure.testing.environment import Environment, environment
 from perdure.testing.provider import ScriptedProvider
-from perdure.testing.request import Request
+from perdure.testing.request import Request, RequestMessage
 from perdure.testing.script import Fault, Raw, Reply, ToolCall
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Raw",
     "Reply",
     "Request",
+    "RequestMessage",
     "ScriptedProvider",
     "ToolCall",
     "environment",

@@ -88,16 +88,16 @@ class AnthropicWire(Wire):
         yield sse({"type": "ping"})
         for index, block in enumerate(self._leading):
             yield from _stream(index, *_in_pieces(block))
-        if self.reply.chunks:
+        if self.chunks:
             yield _event("start", len(self._leading), content_block={"type": "text", "text": ""})
 
     def delta(self, chunk: str) -> bytes:
         return _event("delta", len(self._leading), delta={"type": "text_delta", "text": chunk})
 
     def rest(self) -> Iterator[bytes]:
-        if self.reply.chunks:
+        if self.chunks:
             yield _event("stop", len(self._leading))
-        for index, call in enumerate(self.calls, len(self._leading) + bool(self.reply.chunks)):
+        for index, call in enumerate(self.calls, len(self._leading) + bool(self.chunks)):
             deltas = _deltas("input_json", "partial_json", call.arguments_json)
             yield from _stream(index, _use(call, {}), deltas)
 

@@ -15,6 +15,8 @@ from perdure.testing.wire import Rejected
 class Generation:
     """One background response of a `ScriptedProvider`.
 
+    Public members: `id`, `status`, `cursors`, `polls`, `expired`, `outage`, `drop`.
+
     Attributes:
         status: `in_progress`, `completed`, `incomplete`, `failed` or `cancelled`.
         cursors: The `starting_after` of each request to stream it again, or None if it had none.
@@ -44,10 +46,10 @@ class Generation:
 
     async def _generate(self) -> None:
         wire, reply = self._wire, self._wire.reply
-        self._add([*wire.opening(), *map(wire.delta, reply.chunks[:1])])
+        self._add([*wire.opening(), *map(wire.delta, wire.chunks[:1])])
         if reply.hold:
             await reply.hold.wait()
-        for chunk in reply.chunks[1:]:
+        for chunk in wire.chunks[1:]:
             await asyncio.sleep(reply.delay)
             self._add([wire.delta(chunk)])
         self._text_end = len(self._events)

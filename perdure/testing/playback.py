@@ -29,7 +29,7 @@ async def play_raw(raw: Raw, response: HttpResponse) -> None:
 
 
 async def play_stream(wire: Wire, response: HttpResponse) -> None:
-    reply, chunks = wire.reply, wire.reply.chunks
+    reply, chunks = wire.reply, wire.chunks
     response.start_stream()
     await response.send([*wire.opening(), *map(wire.delta, chunks[:1])])
     if reply.hold and chunks:
@@ -70,7 +70,7 @@ async def play_whole(wire: Wire, response: HttpResponse) -> None:
     if reply.hold:
         await reply.hold.wait()
     if reply.delay:
-        await asyncio.sleep(reply.delay * len(reply.chunks[1:]))
+        await asyncio.sleep(reply.delay * len(wire.chunks[1:]))
     body = json.dumps(wire.whole()).encode()
     match reply.fault:
         case None:

@@ -78,10 +78,6 @@ class Reply:
         if isinstance(self.fault, str) and self.fault not in get_args(StreamFault):
             raise ValueError(f"fault {self.fault!r} is not one of {get_args(StreamFault)}")
 
-    @property
-    def chunks(self) -> Sequence[str]:
-        return words(self.text) if isinstance(self.text, str) else self.text
-
 
 @dataclass(frozen=True)
 class Raw:

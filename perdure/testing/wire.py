@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from perdure.protocol.usage import Usage
 from perdure.testing.request import Json, Request
-from perdure.testing.script import Fault, Reply, new_id
+from perdure.testing.script import Fault, Reply, new_id, words
 
 CHARACTERS_PER_TOKEN = 4
 
@@ -32,7 +32,8 @@ class Wire(ABC):
         self.request = request
         self.reply = reply
         self.input_tokens = input_tokens
-        self.text = reply.text if isinstance(reply.text, str) else "".join(reply.text)
+        self.chunks = words(reply.text) if isinstance(reply.text, str) else reply.text
+        self.text = "".join(self.chunks)
         self.calls = [replace(call, id=call.id or new_id("call_")) for call in reply.calls]
         self.finish_reason = reply.finish_reason or ("tool_calls" if self.calls else "stop")
 

@@ -17,7 +17,7 @@ from temporalio.worker import Worker
 
 from perdure.client.failures import translated
 from perdure.protocol import names
-from perdure.protocol.errors import Failure, RunError
+from perdure.protocol.errors import RunError, failure_of
 from perdure.protocol.notifications import Delivery, Ending, Notification
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.status import RunStatus
@@ -95,7 +95,7 @@ async def _read_ending(raw: RawValue) -> RawValue:
             await handle.result(follow_runs=False)
     except RunError as error:
         state = error.kind if error.kind in _STOPPED else "failed"
-        status = RunStatus(state=state, error=Failure.of(error))
+        status = RunStatus(state=state, error=failure_of(error))
     # A reset can leave two workflows watching one execution, which then send the same message.
     id = f"perdure-ended-{described.run_id}"
     return pack(Ending(delivery=Delivery.of(news, status, described.close_time, id)))

@@ -14,6 +14,8 @@ MIN_KEY_BYTES = 24
 class Webhook:
     """Hears when a run needs approval, pauses or ends.
 
+    Public members: none.
+
     Args:
         url: Where to POST. It may hold a token: it is as secret as the secret.
         secret: `whsec_` and the key in base64, as the receiver has it.

@@ -9,7 +9,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from perdure.protocol import names
-from perdure.protocol.errors import Failure, PerdureError
+from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.payloads import pack
 from perdure.protocol.steps import Announcement, ClosingTurn, Outcome
 from perdure.workflows import budget
@@ -85,7 +85,7 @@ class Loop:
         try:
             outcome = call.result()
         except PerdureError as error:
-            state.give_up(workflow.now(), Failure.of(error))
+            state.give_up(workflow.now(), failure_of(error))
             return None
         state.record(turn, outcome, workflow.now())
         return outcome.result

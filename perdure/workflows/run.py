@@ -11,7 +11,7 @@ from temporalio.exceptions import ApplicationError
 
 from perdure.protocol import names
 from perdure.protocol.delegation import Assignment
-from perdure.protocol.errors import Failure, PerdureError
+from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.payloads import pack
 from perdure.protocol.requests import RunRequest
 from perdure.protocol.result import without_content
@@ -43,7 +43,7 @@ class AgentRun:
         try:
             self._state = _initial_state(start)
         except Exception as error:
-            self._failure, self._state = Failure.of(error), _blank_state()
+            self._failure, self._state = failure_of(error), _blank_state()
             # Signals may still need a place, and a session adds to what is there.
             self._state.request = RunRequest(agent="unknown", session=True)
         self._steps = Steps()
@@ -62,7 +62,7 @@ class AgentRun:
                 return pack(without_content(result) if self._state.orders else result)
             except (Exception, asyncio.CancelledError) as error:
                 wanted = workflow.cancellation_reason() is not None
-                self._failure = _CANCELLED.model_copy() if wanted else Failure.of(error)
+                self._failure = _CANCELLED.model_copy() if wanted else failure_of(error)
         await self._abandon(self._failure)
         if self._failure.kind == "cancelled":
             raise asyncio.CancelledError
@@ -75,7 +75,7 @@ class AgentRun:
             # A run is cancelled only once, so a cancel that cut this short can't do so again.
             if failure.kind != "cancelled" and workflow.cancellation_reason() is not None:
                 await self._abandon(failure.model_copy(update={"kind": "cancelled"}))
-            elif (reason := Failure.of(error).message) != failure.message:
+            elif (reason := failure_of(error).message) != failure.message:
                 failure.message += f" (closing the conversation failed too: {reason})"
         self._observers.update()
 
@@ -85,7 +85,7 @@ class AgentRun:
         try:
             await handlers.signal(self._loop, name, arguments)
         except Exception as error:
-            reason = Failure.of(error).message
+            reason = failure_of(error).message
             self._state.notice(f"ignored the signal {preview(name, 50)!r}: {reason}")
 
     @workflow.update(dynamic=True)

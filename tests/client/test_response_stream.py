@@ -19,7 +19,7 @@ class Blocked(Exception):
 
 
 def update(text):
-    return AgentResponseUpdate.of(Message("assistant", text, message_id="m"))
+    return AgentResponseUpdate.from_message(Message("assistant", text, message_id="m"))
 
 
 def response(text):
@@ -62,7 +62,7 @@ def upper(value):
 
 
 def to_updates(result):
-    return [AgentResponseUpdate.of(message) for message in result.messages]
+    return [AgentResponseUpdate.from_message(message) for message in result.messages]
 
 
 async def texts(stream):

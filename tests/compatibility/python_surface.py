@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import inspect
 import json
+import re
 import textwrap
 import typing
 from inspect import Parameter
@@ -18,7 +19,10 @@ from perdure.protocol.content import MergeMode
 
 LATE_IMPORTS = {"Annotation": Annotation, "Content": Content, "MergeMode": MergeMode}
 """Hints name these where they are imported only for type checkers."""
-HANDED_OUT = {"AgentHandle", "Environment", "Generation", "Request", "Run"}
+HANDED_OUT = {
+    *("AgentHandle", "Environment", "Failure", "Generation", "PendingApproval", "Pruned"),
+    *("Receipt", "Request", "RequestMessage", "Run", "RunInfo", "SubAgentStatus", "ToolContext"),
+}
 """Users get these from Perdure, so their constructors are not public."""
 DUNDERS = {"__call__", "__add__", "__await__", "__aiter__", "__anext__", "__aenter__", "__enter__"}
 POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
@@ -26,7 +30,7 @@ POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
 class PythonSurface:
     def __init__(self, exports, package="perdure"):
-        self.places, self._package = {}, package
+        self.places, self.classes, self._package = {}, set(), package
         self._exported = [value for value in exports.values() if inspect.isclass(value)]
         for place, value in exports.items():
             if inspect.isfunction(value):
@@ -35,7 +39,11 @@ class PythonSurface:
                 self.places[place] = ["a module"]
             else:
                 is_type = inspect.isclass(value) or get_origin(value)
-                self.places[place] = self._types(value if is_type else type(value), follow=True)
+                kind = value if is_type else self._exported_type(value)
+                self.places[place] = self._types(kind, follow=True)
+
+    def _exported_type(self, value):
+        return next((base for base in type(value).__mro__ if base in self._exported), type(value))
 
     def _is_ours(self, kind):
         return kind.__module__.partition(".")[0] == self._package
@@ -51,23 +59,29 @@ class PythonSurface:
             for key, hint in typing.get_type_hints(kind, localns=LATE_IMPORTS).items():
                 self.places[f"{name}.{key}"] = self._types(hint)
             return
+        self.classes.add(kind)
         facts += [f"!implement {method}" for method in getattr(kind, "__abstractmethods__", ())]
         ours = [base for base in reversed(kind.__mro__) if self._is_ours(base)]
         inherited = {base for parent in bases for base in parent.__mro__}
         for base in (base for base in ours if base not in inherited):
-            self._members(name, base)
+            self._members(kind, base)
         if kind in self._exported and name not in HANDED_OUT:
             if issubclass(kind, BaseModel):
                 facts += [f"!needs {k}" for k, f in kind.model_fields.items() if f.is_required()]
             if any("__init__" in vars(b) and not getattr(b, "_is_protocol", 0) for b in ours):
                 self._function(f"{name}()", kind.__init__, bound=True)
+            for field in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
+                if not _is_public(kind, field.name):
+                    self.places.pop(f"{name}({field.name})", None)
 
-    def _members(self, name, base):
+    def _members(self, kind, base):
+        name = kind.__name__
         for key in _assigned(base):
-            self.places.setdefault(f"{name}.{key}", [])
+            if _is_public(kind, key):
+                self.places.setdefault(f"{name}.{key}", [])
         for key, member in vars(base).items():
             place, function = f"{name}.{key}", getattr(member, "__func__", member)
-            if not (_is_public(key) or key in DUNDERS):
+            if not (_is_public(kind, key) or key in DUNDERS):
                 continue
             if getter := getattr(member, "fget", None) or getattr(member, "func", None):
                 self.places[place] = self._output(inspect.signature(getter).return_annotation)
@@ -76,7 +90,7 @@ class PythonSurface:
             else:
                 self.places.setdefault(place, [])
         for key, hint in inspect.get_annotations(base).items():
-            if _is_public(key) and hint is not dataclasses.KW_ONLY:
+            if _is_public(kind, key) and hint is not dataclasses.KW_ONLY:
                 self.places[f"{name}.{key}"] = self._output(hint)
 
     def _function(self, place, function, bound=False):
@@ -134,16 +148,19 @@ def _hints(function):
         return inspect.get_annotations(function)
 
 
-def _is_public(name):
+def _is_public(kind, name):
+    """A docstring that lists its class's public members makes the others internal."""
+    if listed := re.search(r"Public members:([^.]*)", kind.__doc__ or ""):
+        return f"`{name}`" in listed[1]
     return not name.startswith(("_", "model_config", "model_post_init"))
 
 
 def _assigned(kind):
-    """The public attributes that a class's methods set."""
+    """The attributes that a class's methods set."""
     tree = ast.parse(textwrap.dedent(inspect.getsource(kind)))
     return [
         node.attr
         for node in ast.walk(tree)
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
-        if ast.unparse(node.value) == "self" and _is_public(node.attr)
+        if ast.unparse(node.value) == "self"
     ]

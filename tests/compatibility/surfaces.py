@@ -14,18 +14,20 @@ from perdure.gateway.app import ENDPOINTS
 from perdure.gateway.openapi import document
 from perdure.protocol.schema import RETURNED, SENT, wire_schema
 
-SUBMODULES = ("gateway", "models", "options", "retry", "testing", "tools", "worker")
+SUBMODULES = (
+    *("content", "gateway", "models", "options", "retry", "testing", "tools", "worker"),
+    *("telemetry.opentelemetry", "telemetry.prometheus"),
+)
 PUBLIC_MODULES = ("perdure", *(f"perdure.{name}" for name in SUBMODULES))
-HOOKS = {
-    "perdure.telemetry.opentelemetry": ["Tracing"],
-    "perdure.telemetry.prometheus": ["Metrics"],
-}
+
+
+def python_exports():
+    names = {module: import_module(module).__all__ for module in PUBLIC_MODULES}
+    return {f"{m}.{name}": getattr(import_module(m), name) for m in names for name in names[m]}
 
 
 def python():
-    names = {module: import_module(module).__all__ for module in PUBLIC_MODULES} | HOOKS
-    exports = {f"{m}.{name}": getattr(import_module(m), name) for m in names for name in names[m]}
-    return PythonSurface(exports).places
+    return PythonSurface(python_exports()).places
 
 
 def wire():

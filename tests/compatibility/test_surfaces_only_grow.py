@@ -1,4 +1,5 @@
 import importlib.util
+import inspect
 import json
 import re
 import shutil
@@ -12,7 +13,14 @@ from compatibility import SAVED, SCHEMA
 from compatibility.growth import breaks
 from compatibility.json_surface import describe_json
 from compatibility.python_surface import PythonSurface
-from compatibility.surfaces import HOOKS, PUBLIC_MODULES, SURFACES, broken, cli, save_baselines
+from compatibility.surfaces import (
+    PUBLIC_MODULES,
+    SURFACES,
+    broken,
+    cli,
+    python_exports,
+    save_baselines,
+)
 
 BASELINES = SAVED / "baselines"
 
@@ -24,7 +32,12 @@ def test_it_has_only_grown(name):
 
 def test_the_docs_import_only_from_modules_that_are_checked():
     text = "".join(page.read_text("utf-8") for page in SCHEMA.parent.glob("*.md"))
-    assert set(re.findall(r"from (perdure\S*) import", text)) <= {*PUBLIC_MODULES, *HOOKS}
+    assert set(re.findall(r"from (perdure\S*) import", text)) <= set(PUBLIC_MODULES)
+
+
+def test_every_class_that_users_are_handed_can_be_imported():
+    exports = python_exports()
+    assert PythonSurface(exports).classes - set(filter(inspect.isclass, exports.values())) == set()
 
 
 def test_recording_refuses_to_bless_a_break(tmp_path):
@@ -38,7 +51,8 @@ def test_recording_refuses_to_bless_a_break(tmp_path):
 FUNCTION = "def f(a: int | str, b: list[int | str] = (), *, c: Literal['x'] = 'x') -> int: ..."
 CLASS = """
 class C:
-    def __init__(self, a: int = 1): self.size = a
+    "Public members: `size`, `get`."
+    def __init__(self, a: int = 1): self.size = self.spare = a
     async def get(self) -> D: ...
 """
 MODELS = """
@@ -70,6 +84,8 @@ def g(**settings: Unpack[Settings]) -> None: ...
         ("-> int", "-> int | None", "handle None"),
         ("a: int = 1", "a: int", "C() now demands: needs a"),
         ("self.size", "self._size", "C.size is gone"),
+        ("self.spare", "self.other", None),
+        ("`size`, ", "", "C.size is gone"),
         ("async def", "def", "is async"),
         ("name: str", "title: str", "D.name is gone"),
         ("NotRequired[int]", "int", "needs x"),

@@ -186,13 +186,13 @@ def random_run(seed):
         for attempt in range(rng.choice([0, 0, 1, 2])):
             kept = AgentResponse.from_updates(updates).messages
             write(lost := f"{step}.{attempt}")
-            reset = [event("start"), *map(AgentResponseUpdate.of, kept)]
+            reset = [event("start"), *map(AgentResponseUpdate.from_message, kept)]
             updates += rng.choice([[said(lost, merge_mode="replace"), event("retry")], reset])
         write(id := str(step))
         updates.append(said(id, finish_reason="stop"))
         message = AgentResponse.from_updates(updates).messages[-1]
         if rng.random() < 0.3:
-            updates.append(AgentResponseUpdate.of(message, "replace"))
+            updates.append(AgentResponseUpdate.from_message(message, "replace"))
         for call in message.calls:
             for n in range(rng.randint(1, 2)):
                 result = C.from_function_result(call.call_id, f"result {step}.{n}")

@@ -162,7 +162,7 @@ def test_answered_requests_no_longer_wait():
     consent = Content.from_oauth_consent_request("https://example.com")
     asked = Message("assistant", ["Hm", first, second, consent])
     answer = Message("tool", Content.from_function_approval_response(True, "1", CALL))
-    assert AgentResponseUpdate.of(asked).user_input_requests == [first, second, consent]
+    assert AgentResponseUpdate.from_message(asked).user_input_requests == [first, second, consent]
     assert AgentResponse(messages=[asked, answer]).user_input_requests == [second, consent]
 
 

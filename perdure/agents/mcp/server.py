@@ -28,6 +28,8 @@ log = structlog.get_logger("perdure")
 class MCPServer(Toolset):
     """The tools of an MCP server, for `Agent(tools=[...])`. Each worker connects on first use.
 
+    Public members: none.
+
     Args:
         server: The URL of a streamable HTTP server, or the command of a stdio server as a list.
         tools: The tools to offer. All by default. Settings name a tool as the server does.

@@ -53,7 +53,7 @@ class Turn:
 
     def updates(self) -> Iterator[AgentResponseUpdate]:
         for message in self.answer:
-            update = AgentResponseUpdate.of(message)
+            update = AgentResponseUpdate.from_message(message)
             update.finish_reason = "stop" if message.role == "assistant" else None
             yield update
 

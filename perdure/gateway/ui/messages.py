@@ -57,7 +57,7 @@ def _answer_parts(messages: list[Message]) -> list[Chunk]:
     parts: list[Chunk] = []
     calls: dict[str, Chunk] = {}
     for message in messages:
-        update = AgentResponseUpdate.of(message)
+        update = AgentResponseUpdate.from_message(message)
         update.finish_reason = "stop" if message.role == "assistant" else None
         for chunk in translator.add(update):
             _apply(chunk, parts, calls)

@@ -31,7 +31,7 @@ class _Draft:
         messages, before = self.fold.response().messages, None
         while messages != before:
             before = messages
-            messages = Fold(map(AgentResponseUpdate.of, before)).response().messages
+            messages = Fold(map(AgentResponseUpdate.from_message, before)).response().messages
         return messages[0] if messages else Message("assistant", [])
 
 

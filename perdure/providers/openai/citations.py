@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from perdure.protocol.annotations import Annotation, TextSpan
+from perdure.protocol.annotations import Annotation, TextSpan, shifted
 from perdure.providers.openai import wire
 from perdure.providers.openai.wire import Object
 
@@ -32,6 +32,6 @@ def citations_of(parts: Iterable[Object]) -> list[Annotation]:
     citations: list[Annotation] = []
     offset = 0
     for part in parts:
-        citations += [citation(raw).shifted(offset) for raw in part.get("annotations") or ()]
+        citations += [shifted(citation(raw), offset) for raw in part.get("annotations") or ()]
         offset += len(part.get("text") or "")
     return citations
