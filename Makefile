@@ -1,9 +1,10 @@
 PYTHON ?= python3
+SEED ?= 1
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+INSTALL := -m pip install --quiet --disable-pip-version-check
 AISDK := .venv-aisdk
 
-.PHONY: bench chaos demo test-live test test-aisdk lint record
+.PHONY: demo test test-aisdk test-live lint record chaos bench
 
 demo: .venv/core-installed
 	$(BIN)/perdure demo
@@ -16,28 +17,8 @@ test-aisdk: $(AISDK)/installed
 	$(AISDK)/bin/pytest -n 3 tests/providers -k aisdk
 	$(AISDK)/bin/mypy --cache-dir $(AISDK)/mypy-cache --package perdure.providers.aisdk
 
-SEED ?= 1
-chaos: .venv/dev-installed
-	$(BIN)/python -m chaos --seed $(SEED)
-
 test-live: .venv/dev-installed
 	$(BIN)/pytest -rs tests/live
-
-# See docs/upgrading.md.
-record: .venv/dev-installed
-	PYTHONPATH=tests $(BIN)/python -m compatibility.record $(LABEL)
-
-bench: .venv/bench-installed .venv-bench-openai-agents/installed .venv-bench-pydantic-ai/installed
-	$(BIN)/python -m benchmarks $(BENCH)
-
-.venv/bench-installed: pyproject.toml | $(BIN)/pip
-	$(INSTALL) '.[bench]'
-	@touch $@
-
-.venv-bench-%/installed: benchmarks/peers/%.txt | $(BIN)/pip
-	$(BIN)/python -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
-	@touch $@
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check
@@ -45,13 +26,34 @@ lint: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# See docs/upgrading.md.
+record: .venv/dev-installed
+	PYTHONPATH=tests $(BIN)/python -m compatibility.record $(LABEL)
+
+chaos: .venv/dev-installed
+	$(BIN)/python -m chaos --seed $(SEED)
+
+bench: .venv/bench-installed .venv-bench-openai-agents/installed .venv-bench-pydantic-ai/installed
+	$(BIN)/python -m benchmarks $(BENCH)
+
+# Environments. Each is installed on first use, and again when its requirements change.
+
 .venv/core-installed: pyproject.toml | $(BIN)/pip
-	$(INSTALL) .
+	$(BIN)/python $(INSTALL) --editable .
 	@touch $@
 
 .venv/dev-installed: pyproject.toml | $(BIN)/pip
-	$(INSTALL) '.[dev]'
+	$(BIN)/python $(INSTALL) --editable '.[dev]'
 	@touch $@ .venv/core-installed
+
+.venv/bench-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python $(INSTALL) --editable '.[bench]'
+	@touch $@
+
+.venv-bench-%/installed: benchmarks/peers/%.txt | $(BIN)/pip
+	$(BIN)/python -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) --requirement $<
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
@@ -61,7 +63,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 $(AISDK)/installed: pyproject.toml | $(AISDK)/bin/python
-	$(AISDK)/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[dev,aisdk]'
+	$(AISDK)/bin/python $(INSTALL) --editable '.[dev,aisdk]'
 	@touch $@
 
 $(AISDK)/bin/python:
