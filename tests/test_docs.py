@@ -2,7 +2,7 @@
 
 A page's blocks share a namespace and run in order, with `await` allowed at the top level. A worker
 serves each Agent defined so far, and each `async def test_...` is called. A block with the line
-`<!-- compile only -->` above it is not run.
+`<!-- compile only -->` above it is not run. Links and their anchors are checked too.
 """
 
 import ast
@@ -22,6 +22,7 @@ from perdure.testing import Reply, ToolCall
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+LINKING = [*PAGES, ROOT / "examples/README.md"]
 BLOCK = re.compile(r"^(<!-- compile only -->\n+)?```python\b[^\n]*\n(.*?)^```$", re.M | re.S)
 STEERING = re.compile(r"\.(start|inject|send|cancel|status)\(")
 """The model waits during these statements, so that a run can't end before it has been steered."""
@@ -106,7 +107,33 @@ async def test_the_examples_run(page, rig, monkeypatch):
             await test()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def prose(page):
+    return re.sub(r"^```.*?^```$", "", page.read_text(encoding="utf-8"), flags=re.M | re.S)
+
+
+def links(page):
+    """Each relative link, as the file that it leads to and its anchor."""
+    for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", re.sub(r"<!--.*?-->", "", prose(page))):
+        path, _, anchor = target.partition("#")
+        yield (page.parent / path if path else page).resolve(), anchor
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.+)$", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", LINKING, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_and_anchors_lead_somewhere(page):
+    broken = [
+        (file.name, anchor)
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    listed = {file for file, _ in links(ROOT / "README.md")}
+    assert [page.name for page in ROOT.glob("docs/*.md") if page.resolve() not in listed] == []
