@@ -70,7 +70,8 @@ def test_every_type_survives_json(s, data):
 
 async def through_the_store(url, message):
     writer = await Store.open(url)
-    attempt = await writer.begin(Writer("talk", "run", "run", 0, 0), RunRequest(agent="a"))
+    first = Writer("talk", "run", "run", scheduled_at=0, started_at=0, turn=0, step=0)
+    attempt = await writer.begin(first, RunRequest(agent="a"))
     await attempt.commit([Entry("m", "run", message)])
     await writer.close()
     reader = await Store.open(url)  # The writer would answer from its cache.
