@@ -1,20 +1,22 @@
 import { useChat } from "@ai-sdk/react";
-import {
-  DefaultChatTransport,
-  lastAssistantMessageIsCompleteWithApprovalResponses,
-  type UIMessage,
-} from "ai";
+import { DefaultChatTransport, type UIMessage } from "ai";
 import type { SubmitEvent } from "react";
 import { Part } from "./Part";
 
 export const API = "/agents/assistant/chat";
+
+// Not the SDK's own predicate, which also waits for calls that need no approval.
+function allAreDecided({ messages }: { messages: UIMessage[] }) {
+  const states = (messages.at(-1)?.parts ?? []).map((part) => "state" in part && part.state);
+  return states.includes("approval-responded") && !states.includes("approval-requested");
+}
 
 export function ChatPage({ id, stored }: { id: string; stored: UIMessage[] }) {
   const chat = useChat({
     id,
     messages: stored,
     resume: true,
-    sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
+    sendAutomaticallyWhen: allAreDecided,
     transport: new DefaultChatTransport({
       api: `${API}?retries=reset`,
       // Perdure has the history, so only the last message needs to travel.
