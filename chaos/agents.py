@@ -58,7 +58,7 @@ def _save_with_one_token(self: Conversation, tx: Any, save: Any = Conversation.s
 
 
 # These runs are short, and rollovers should meet faults too.
-patch("perdure.workflows.waiting.ROLLOVER_EVENTS", 40).start()
+patch("perdure.workflows.waiting.ROLLOVER_EVENTS", 50).start()
 if WITHOUT == "fencing":
     patch.object(Conversation, "save", _save_with_one_token).start()
 if WITHOUT == "deduplication":

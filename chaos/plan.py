@@ -50,7 +50,7 @@ def at_once(runs: int) -> int:
 def _plan(id: str, random: Random) -> Plan:
     rounds = [
         random.choices(("lookup", "charge", "refund"), (9, 9, 2), k=random.choice((1, 1, 2, 3)))
-        for _ in range(random.choice((1, 1, 2)))
+        for _ in range(random.choice((1, 1, 1, 2)))
     ]
     letters = [
         Letter(
@@ -60,8 +60,8 @@ def _plan(id: str, random: Random) -> Plan:
             pause=random.choice((0, 0, 0.3, 1.5)),
             resent=random.random() < 0.4,
         )
-        for number in range(random.choice((0, 1, 2, 5)))
+        for number in range(random.choice((0, 0, 1, 2, 5)))
     ]
-    live, late = random.choices(("store", "temporal"), (17, 3), k=2)
+    live, late = random.choices(("store", "temporal"), (23, 2), k=2)
     resume_after = random.randint(1, 12) if random.random() < 0.4 else None
     return Plan(id, rounds, letters, live, resume_after, late)

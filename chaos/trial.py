@@ -1,11 +1,12 @@
 """One seed, from starting the servers to the last record."""
 
 import asyncio
-import tempfile
+import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from temporalio.client import Client as TemporalClient
 from temporalio.runtime import Runtime, TelemetryConfig
@@ -21,17 +22,21 @@ from perdure.testing import ScriptedProvider
 from postgres import Postgres
 from servers import RestartableTemporal
 
+MEMORY = "/dev/shm" if os.path.isdir("/dev/shm") else None
+"""For Temporal's database, which sets the pace. It has to outlast a process, not the machine."""
+
 
 async def trial(seed: int, runs: int, without: str, deadline: float, record: Recorder) -> None:
     # The SDK would warn of every call that it repeats during an outage.
     Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)))
+    os.environ.setdefault("GOGC", "800")  # Temporal trades memory for speed.
     plans = plan_runs(seed, runs)
     for plan in plans:
         record("runs", run=plan.id)
     model = Model(seed, plans, record)
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="perdure-chaos-")))
+        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="perdure-chaos-", dir=MEMORY)))
         temporal, postgres = await enter(RestartableTemporal(scratch)), await enter(Postgres())
         provider = await enter(ScriptedProvider(model, record=False))
         env = {**provider.env, "CHAOS_WITHOUT": without}

@@ -17,6 +17,7 @@ from perdure import Client, PerdureError
 T = TypeVar("T")
 
 PAUSE_SECONDS = 1.0
+POLL_SECONDS = 3.0
 OTHER = {"store": "temporal", "temporal": "store"}
 
 
@@ -28,14 +29,17 @@ class Users:
         self._client = direct
 
     async def attend(self, plan: Plan) -> None:
-        with self._reporting(plan):
-            await self._start(plan)
-            async with asyncio.TaskGroup() as group:
-                ending = group.create_task(self._await_result(plan))
-                group.create_task(self._write(plan))
-                group.create_task(self._follow(plan, "live", plan.live, plan.resume_after))
-                if any("refund" in tools for tools in plan.rounds):
-                    group.create_task(self._decide(plan, ending))
+        async def alone(work: Awaitable[None]) -> None:
+            with self._reporting(plan):
+                await work
+
+        await self._start(plan)
+        async with asyncio.TaskGroup() as group:
+            ending = group.create_task(alone(self._await_result(plan)))
+            group.create_task(alone(self._write(plan)))
+            group.create_task(alone(self._follow(plan, "live", plan.live, plan.resume_after)))
+            if any("refund" in tools for tools in plan.rounds):
+                group.create_task(alone(self._decide(plan, ending)))
 
     async def look_back(self, plan: Plan) -> None:
         with self._reporting(plan):
@@ -83,7 +87,7 @@ class Users:
 
     async def _decide(self, plan: Plan, ending: asyncio.Task[None]) -> None:
         run = self._client.get_run(plan.id)
-        while not (await asyncio.wait([ending], timeout=PAUSE_SECONDS))[0]:
+        while not (await asyncio.wait([ending], timeout=POLL_SECONDS))[0]:
             for call in (await self._insist(run.status)).pending_approvals:
                 approved = Random(call.call_id).random() < 0.7
                 self._record("decisions", run=plan.id, call=call.call_id, approved=approved)
@@ -109,7 +113,7 @@ class Users:
 
         if not await self._insist(lambda: read(via, resume_after)):
             # Reading through Temporal costs the most, so few subscribers move there.
-            when, via = "resumed", OTHER[via] if resume_after in (3, 9) else via
+            when, via = "resumed", OTHER[via] if resume_after == 9 else via
             await self._insist(lambda: read(via, None))
         self._record("subscribers", run=plan.id, when=when, via=via, updates=updates)
 
@@ -127,5 +131,5 @@ class Users:
     def _reporting(self, plan: Plan) -> Iterator[None]:
         try:
             yield
-        except* Exception as errors:
-            self._record("errors", run=plan.id, error=repr(errors.exceptions[0]))
+        except Exception as error:
+            self._record("errors", run=plan.id, error=repr(error))
