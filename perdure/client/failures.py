@@ -1,6 +1,7 @@
 """Temporal's errors as Perdure's."""
 
 import asyncio
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -21,6 +22,8 @@ _PASSING = (
     RPCStatusCode.RESOURCE_EXHAUSTED,
     RPCStatusCode.UNKNOWN,
 )
+# A workflow task also fails in a sound run, as when a signal arrives during a rollover.
+_NOT_READY = re.compile("no poller|workflow task (failure|in failed state)", re.IGNORECASE)
 
 
 class ForeignWorkflow(PerdureError):
@@ -48,7 +51,7 @@ def translated(run_id: str) -> Iterator[None]:
             raise PerdureError("run_ended", f"the run {run_id!r} has ended") from None
         if error.status == RPCStatusCode.NOT_FOUND:
             raise PerdureError("not_found", f"no run {run_id!r}: {error.message}") from None
-        if error.status in _PASSING or "no poller" in error.message:
+        if error.status in _PASSING or _NOT_READY.search(error.message):
             raise _unanswered(run_id, error) from error
         invalid = error.status == RPCStatusCode.INVALID_ARGUMENT
         raise PerdureError("invalid_input" if invalid else "temporal", error.message) from error
