@@ -12,7 +12,7 @@ from pathlib import Path
 
 import httpx
 import psutil
-from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.enums.v1 import DescribeTaskQueueMode
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
@@ -68,10 +68,17 @@ class Worker:
         request = DescribeTaskQueueRequest(
             namespace=self.temporal.namespace,
             task_queue=TaskQueue(name=self.queue),
-            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+            # The plain mode sees one partition, where a second worker may not show for a minute.
+            api_mode=DescribeTaskQueueMode.DESCRIBE_TASK_QUEUE_MODE_ENHANCED,
+            report_pollers=True,
         )
         queue = await self.temporal.workflow_service.describe_task_queue(request)
-        return any(poller.identity.startswith(f"{self.process.pid}@") for poller in queue.pollers)
+        return any(
+            poller.identity.startswith(f"{self.process.pid}@")
+            for version in queue.versions_info.values()
+            for kind in version.types_info.values()
+            for poller in kind.pollers
+        )
 
 
 @dataclass
