@@ -23,7 +23,6 @@ async def measure(lab: Lab, system: str) -> None:
     job = Job(steps=1, tool="refund", gate=uuid.uuid4().hex)
     padding = 0 if system == FLOOR else PROMPT_BYTES
     runs: list[Run] = []
-    sizes = {}
     async with lab.worker(system) as worker:
         for level in (200,) if lab.quick else (200, CACHED_WORKFLOWS, 2000):
             while len(runs) < level:
@@ -32,8 +31,8 @@ async def measure(lab: Lab, system: str) -> None:
             await until(worker.is_idle)
             if system != FLOOR and await lab.gate(job.gate) != level:
                 raise RuntimeError("not every run made exactly one model call")
-            sizes[f"memory_{level}"] = worker.process.memory_info().rss / 1e6
+            megabytes = worker.process.memory_info().rss / 1e6
+            lab.results.record(system, **{f"memory_{level}": megabytes})
         for run in (runs[0], runs[len(runs) // 2], runs[-1]):
             await run.approve()
             job.check(await run.answer())
-    lab.results.record(system, **sizes)
