@@ -28,6 +28,7 @@ from perdure.protocol.steps import Announcement, Batch, ClosingTurn, ModelTurn, 
 from perdure.store.locations import store_url
 from perdure.store.store import Store
 from perdure.worker.janitor import tidying
+from perdure.worker.late_queries import EvictingRunner
 from perdure.worker.notifier import notifier
 from perdure.worker.search_attributes import indexing
 from perdure.worker.webhook import Webhook
@@ -63,7 +64,7 @@ class PerdurePlugin(SimplePlugin):
         self._runtime = runtime = Runtime(agents, check_retry(retry), telemetry)
         self._webhook, runtime.notifies = webhook, webhook is not None
         self._opening = asyncio.Lock()
-        self._workers = 0
+        self._workers: list[Worker] = []
         activities = [
             define(names.CALL_MODEL, ModelTurn, call_model, runtime),
             define(names.CALL_TOOL, ToolStep, call_tool, runtime),
@@ -78,6 +79,8 @@ class PerdurePlugin(SimplePlugin):
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         throttle = config.get("max_heartbeat_throttle_interval") or HEARTBEAT_THROTTLE
         config["max_heartbeat_throttle_interval"] = min(throttle, HEARTBEAT_THROTTLE)
+        unsandboxed = config["unsandboxed_workflow_runner"]
+        config["unsandboxed_workflow_runner"] = EvictingRunner(unsandboxed, self._workers)
         # For users' workflows that call `run_agent`.
         if isinstance(runner := config.get("workflow_runner"), SandboxedWorkflowRunner):
             restrictions = runner.restrictions.with_passthrough_modules("perdure")
@@ -89,7 +92,7 @@ class PerdurePlugin(SimplePlugin):
             if not self._workers:
                 codec = worker.client.data_converter.payload_codec
                 self._runtime.store = await Store.open(self._store_url, codec)
-            self._workers += 1
+            self._workers.append(worker)
         try:
             async with AsyncExitStack() as stack:
                 client, queue = _without_plugins(worker.client), worker.task_queue
@@ -100,7 +103,7 @@ class PerdurePlugin(SimplePlugin):
                     await stack.enter_async_context(notifier(client, queue, self._webhook))
                 await next(worker)
         finally:
-            self._workers -= 1
+            self._workers.remove(worker)
             if not self._workers:
                 await self._runtime.close()
 

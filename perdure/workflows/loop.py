@@ -96,33 +96,31 @@ class Loop:
 
     async def _wait_to_retry(self, retry: RetryWait) -> None:
         state = self.state
-        end = retry.until
-        if await self._wait(lambda: not state.retry or history_is_long(), end, retry.reason) >= end:
+        await self._wait(lambda: not state.retry or history_is_long(), retry.until, retry.reason)
+        if workflow.now() >= retry.until:
             state.retry = None
 
     async def _wait(
         self, is_over: Callable[[], bool], end: datetime | None = None, reason: str = ""
-    ) -> datetime:
-        """Meanwhile, publish events and mind the time limit. Returns the time, as `until` does."""
-        state, now = self.state, workflow.now()
-        while not (is_over() or (end and now >= end)):
+    ) -> None:
+        """Meanwhile, publish events and mind the time limit."""
+        state = self.state
+        while not (is_over() or (end and workflow.now() >= end)):
             check_cancelled()
-            budget.check_time(state, now)
+            budget.check_time(state, workflow.now())
             announce_approvals(state)
             if events := list(state.events):
                 news = Announcement(**state.position(), events=events, number=state.published)
                 await self.steps.run(names.PUBLISH_EVENTS, news, Outcome, summary_of(events[-1]))
                 state.mark_published(len(events))
-                now = workflow.now()
                 continue
             deadline = state.deadline
             time = min(filter(None, (end, deadline)), default=None)
-            now = await until(
+            await until(
                 lambda: is_over() or state.events or state.deadline != deadline,  # noqa: B023
                 time,
                 reason if time == end else "max_seconds",
             )
-        return now
 
     async def _close(self, error: Failure | None) -> dict[str, Any] | None:
         state = self.state

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -13,19 +14,15 @@ ROLLOVER_EVENTS = 1500
 ROLLOVER_BYTES = 8_000_000
 
 
-async def until(condition: Callable[[], object], time: datetime | None, reason: str) -> datetime:
-    """Wait for the condition or the time, and say what time it is. The timer shows the reason."""
+async def until(condition: Callable[[], object], time: datetime | None, reason: str) -> None:
+    """Wait for the condition or the time, whichever comes first. The timer shows the reason."""
     timeout = time - workflow.now() if time else None
     if condition() or (timeout is not None and timeout.total_seconds() <= 0):
-        return workflow.now()
-    try:
+        return
+    with suppress(TimeoutError):
         await workflow.wait_condition(
             lambda: bool(condition()), timeout=timeout, timeout_summary=code_span(reason, 120)
         )
-    except TimeoutError:
-        # A query can bring a fired timer without moving the clock. Waiting again wouldn't replay.
-        return max(workflow.now(), time or workflow.now())
-    return workflow.now()
 
 
 def check_cancelled() -> None:
