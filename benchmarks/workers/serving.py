@@ -36,7 +36,7 @@ def serve(
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         )
         gc.freeze()
-        gc.set_threshold(50_000, 10, 10)
+        gc.set_threshold(10_000, 1, 1)
         await worker.run()
 
     uvloop.run(main())

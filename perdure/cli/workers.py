@@ -1,6 +1,7 @@
 """Commands that serve agents."""
 
 import asyncio
+import gc
 import shlex
 from contextlib import AsyncExitStack
 from enum import StrEnum
@@ -123,6 +124,10 @@ async def _serve(worker: Worker, names: list[str]) -> None:
         log.info("finishing the calls under way; press Ctrl-C to stop at once")
         await worker.shutdown()
 
+    # Collections stall every stream, so they skip what was imported, and young ones are rare.
+    # Full ones stay as frequent as by default, since only they free evicted workflows.
+    gc.freeze()
+    gc.set_threshold(10_000, 1, 1)
     log.info("serving", agents=names, task_queue=worker.task_queue)
     draining = asyncio.create_task(drain_when_asked())
     try:

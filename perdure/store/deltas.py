@@ -1,6 +1,7 @@
 """Writing the token deltas of all of a worker's runs in groups."""
 
 import asyncio
+import time
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -12,7 +13,8 @@ from perdure.store.errors import Fenced
 MAX_STREAMS_PER_GROUP = 1000
 CROWD = 16
 """With more streams than this, each costs a worker and its subscribers less in larger pieces."""
-REST_PER_STREAM, MAX_REST = 0.0003, 0.06
+PERIOD_PER_STREAM, MAX_PERIOD = 0.0003, 0.06
+"""Seconds from the start of one write for a crowd to the start of the next."""
 
 
 @dataclass(eq=False)
@@ -52,6 +54,7 @@ class DeltaWriter:
                 stream.waiting = []
                 del self._due[stream]
             is_crowded = len(streams) > CROWD
+            next_write = time.monotonic() + min(len(streams) * PERIOD_PER_STREAM, MAX_PERIOD)
             try:
                 group = {s: await self._encode(deltas, is_crowded) for s, deltas in taken.items()}
                 write = partial(_append, group=group)
@@ -63,8 +66,8 @@ class DeltaWriter:
             for stream in streams:
                 if stream not in self._due:
                     stream.written.set()
-            if is_crowded:
-                await asyncio.sleep(min(len(streams) * REST_PER_STREAM, MAX_REST))
+            if is_crowded and (rest := next_write - time.monotonic()) > 0:
+                await asyncio.sleep(rest)
 
     async def _encode(self, deltas: list[AgentResponseUpdate], join: bool) -> list[Body]:
         updates = join_texts(deltas) if join else deltas
