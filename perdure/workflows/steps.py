@@ -18,7 +18,8 @@ from perdure.workflows.inbox import overflow
 
 W = TypeVar("W", bound=Wire)
 
-HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+HEARTBEAT_TIMEOUT = timedelta(seconds=8)
+"""How long a dead worker holds a step up, and how long a live one may stall and keep it."""
 # Activities keep their own deadlines, which come from settings that only the worker knows.
 NO_DEADLINE = timedelta(days=366)
 TASK_BYTES = 2_500_000
