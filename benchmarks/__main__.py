@@ -55,7 +55,7 @@ async def measure(stages: list[str], systems: list[str], quick: bool) -> report.
             print(f"{name} {system} ({took:.0f} s): {seen}", file=sys.stderr)
 
         for name in stages:
-            if STAGES[name] is resumption:  # It is all waiting, so systems can share the time.
+            if STAGES[name] in (short, resumption):  # One takes turns, and the other only waits.
                 await asyncio.gather(*(run(name, system) for system in systems))
             else:
                 for system in systems:

@@ -35,7 +35,7 @@ class Row:
     """The row of Perdure's own that it is compared with instead."""
 
 
-OWN = {"step_10": "its step 10", "memory_1000": "itself with 1,000"}
+OWN = {"step_10": "its step 10", "memory_1000": "the row above", "memory_2000": "the row above"}
 ROWS = (
     Row("run_cpu", "Model, tool, model: worker CPU per run, 50 at once (ms)", 0.6),
     Row("throughput", "The same: runs per second", 1.3, more_is_better=True),
@@ -44,14 +44,16 @@ ROWS = (
     Row("step_150", "The same at step 150", 0.15),
     Row("step_1000", "The same at step 1,000", 2, own="step_10"),
     Row("history", "History after 200 such steps (MB)", 0.02),
-    Row("delay", "Provider to subscriber at 100 tokens/s, median (ms)", 0.05),
+    Row("delay_default", "Provider to subscriber at 100 tokens/s, median (ms)", 0.05),
+    Row("delay", "The same with the peers' batches and polls shortened", 0.05),
     Row("stream_events", "History added by streaming to 10 subscribers (events)", 0),
     Row("streams", "Streams of 50 tokens/s with p99 delay under 250 ms", 10, more_is_better=True),
-    Row("resumption", "Resumption after `kill -9`, equal heartbeat timeouts (s)", 0.5),
-    Row("resumption_default", "The same with each system's default timeouts", 0.5),
+    Row("resumption_default", "Resumption after `kill -9` (s)", 0.5),
+    Row("resumption", "The same with the peers given Perdure's heartbeat timeout", 0.5),
     Row("memory_200", "Worker memory with 200 runs waiting for approval (MB)"),
     Row("memory_1000", "The same with 1,000, which fill the caches"),
     Row("memory_2000", "The same with 2,000", 1.05, own="memory_1000"),
+    Row("memory_3000", "The same with 3,000", 1.05, own="memory_2000"),
 )
 
 

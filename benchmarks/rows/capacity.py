@@ -5,7 +5,7 @@ from benchmarks.streams import trial
 from benchmarks.systems import FLOOR, PEERS
 
 FIGURES = ("streams",)
-DEADLINE = 90
+DEADLINE = 180
 RATE, LIMIT_MS = 50, 250
 PEER_BATCHES = (0.1, 0.15)
 """Longer batches cost less, but leave less of the limit for the way to the subscriber."""

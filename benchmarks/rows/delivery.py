@@ -6,8 +6,8 @@ from benchmarks.script import Job
 from benchmarks.streams import NO_COOLDOWN, Trial, trial
 from benchmarks.systems import FLOOR, PEERS
 
-FIGURES = ("delay", "stream_events")
-DEADLINE = 60
+FIGURES = ("delay_default", "delay", "stream_events")
+DEADLINE = 120
 RATE = 100
 DEFAULT = 0.1
 """The peers' batch interval and their pause between polls, in seconds."""
@@ -24,7 +24,7 @@ async def measure(lab: Lab, system: str) -> None:
         plain = await worker.complete(Job(tokens=RATE * seconds))
         ten = await trial(lab, worker, rate=RATE, seconds=seconds, subscribers=10, cooldown=DEFAULT)
     added = await _events(lab, _whole(ten).runs[0]) - await _events(lab, plain)
-    lab.results.record(system, stream_events=added)
+    lab.results.record(system, delay_default=medians["default"], stream_events=added)
     for batch in SHORTER_BATCHES if system in PEERS else ():
         async with lab.worker(system, BENCH_BATCH=str(batch)) as worker:
             medians[f"batch of {batch} s"] = await _median_delay(lab, worker, seconds, NO_COOLDOWN)

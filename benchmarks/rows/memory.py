@@ -7,15 +7,16 @@ from benchmarks.callers import Run
 from benchmarks.lab import Lab
 from benchmarks.processes import until
 from benchmarks.script import Job
-from benchmarks.systems import FLOOR
+from benchmarks.systems import FLOOR, OURS
 from perdure.store.transcripts import CACHE_BYTES
 
-FIGURES = ("memory_200", "memory_1000", "memory_2000")
-DEADLINE = 120
+FIGURES = ("memory_200", "memory_1000", "memory_2000", "memory_3000")
+DEADLINE = 300
 CACHED_WORKFLOWS = 1000
 """The default of Temporal's SDK."""
 PROMPT_BYTES = CACHE_BYTES // CACHED_WORKFLOWS
 """So that the run that fills the workflow cache fills Perdure's transcript cache too."""
+LEVELS = (200, CACHED_WORKFLOWS, 2000, 3000)
 AT_ONCE = 50
 
 
@@ -24,7 +25,7 @@ async def measure(lab: Lab, system: str) -> None:
     padding = 0 if system == FLOOR else PROMPT_BYTES
     runs: list[Run] = []
     async with lab.worker(system) as worker:
-        for level in (200,) if lab.quick else (200, CACHED_WORKFLOWS, 2000):
+        for level in LEVELS[: 1 if lab.quick else 4 if system in OURS else 3]:
             while len(runs) < level:
                 runs += await asyncio.gather(*(worker.start(job, padding) for _ in range(AT_ONCE)))
                 await until(runs[-1].is_waiting)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import AsyncExitStack
 from statistics import median
 
 from benchmarks.lab import Lab, Worker
@@ -9,14 +10,19 @@ from benchmarks.processes import cpu_seconds
 from benchmarks.script import Job
 
 FIGURES = ("run_cpu", "throughput", "latency")
-DEADLINE = 60
+DEADLINE = 400
 JOB = Job(steps=1)
 AT_ONCE = 50
 
+_turn = asyncio.Lock()
+"""Systems take turns batch by batch, so that a slow minute of the machine hits them all alike."""
+
 
 async def measure(lab: Lab, system: str) -> None:
-    repeats, alone = (1, 5) if lab.quick else (3, 15)
-    async with lab.worker(system) as worker:
+    repeats, alone = (1, 5) if lab.quick else (7, 31)
+    async with AsyncExitStack() as stack:
+        async with _turn:
+            worker = await stack.enter_async_context(lab.worker(system))
         await _batch(worker, 10)
         batches = [await _batch(worker, AT_ONCE) for _ in range(repeats)]
         latencies = [(await _batch(worker, 1))[1] for _ in range(alone)]
@@ -30,9 +36,10 @@ async def measure(lab: Lab, system: str) -> None:
 
 
 async def _batch(worker: Worker, runs: int) -> tuple[float, float]:
-    cpu, start = cpu_seconds(worker.process), time.monotonic()
-    async with asyncio.TaskGroup() as group:
-        for _ in range(runs):
-            group.create_task(worker.complete(JOB))
-    seconds = time.monotonic() - start
-    return cpu_seconds(worker.process) - cpu, seconds
+    async with _turn:
+        cpu, start = cpu_seconds(worker.process), time.monotonic()
+        async with asyncio.TaskGroup() as group:
+            for _ in range(runs):
+                group.create_task(worker.complete(JOB))
+        seconds = time.monotonic() - start
+        return cpu_seconds(worker.process) - cpu, seconds
