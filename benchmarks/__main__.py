@@ -21,7 +21,6 @@ from benchmarks.lab import ROOT, open_lab, python_of
 from benchmarks.rows import capacity, delivery, long, memory, resumption, short
 from benchmarks.systems import SYSTEMS
 
-# Those that leave the most behind on the Temporal server come last.
 STAGES = {
     module.__name__.rpartition(".")[2]: module
     for module in (short, delivery, capacity, resumption, long, memory)

@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from dataclasses import replace
 
 from benchmarks.callers import Run
 from benchmarks.lab import Lab
@@ -9,6 +10,7 @@ from benchmarks.processes import until
 from benchmarks.script import Job
 from benchmarks.systems import FLOOR, OURS
 from perdure.store.transcripts import CACHE_BYTES
+from perdure.worker.dev_server import dev_server
 
 FIGURES = ("memory_200", "memory_1000", "memory_2000", "memory_3000")
 DEADLINE = 300
@@ -21,6 +23,12 @@ AT_ONCE = 50
 
 
 async def measure(lab: Lab, system: str) -> None:
+    # A server that held every system's runs would exceed Linux's limit on memory mappings.
+    async with dev_server() as server:
+        await _measure(replace(lab, temporal=server.client), system)
+
+
+async def _measure(lab: Lab, system: str) -> None:
     job = Job(steps=1, tool="refund", gate=uuid.uuid4().hex)
     padding = 0 if system == FLOOR else PROMPT_BYTES
     runs: list[Run] = []
