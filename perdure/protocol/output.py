@@ -5,8 +5,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-ResponseFormat = type[BaseModel] | Mapping[str, Any]
-
 
 def output_class(response_format: object) -> type[BaseModel] | None:
     is_class = isinstance(response_format, type) and issubclass(response_format, BaseModel)
