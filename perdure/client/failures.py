@@ -24,6 +24,8 @@ _PASSING = (
 )
 # A workflow task also fails in a sound run, as when a signal arrives during a rollover.
 _NOT_READY = re.compile("no poller|workflow task (failure|in failed state)", re.IGNORECASE)
+# The second is for an update that was on its way when the run ended.
+_ENDED = re.compile("already completed|aborted by closing workflow")
 
 
 class ForeignWorkflow(PerdureError):
@@ -47,7 +49,7 @@ def translated(run_id: str) -> Iterator[None]:
             raise asyncio.CancelledError from None
         raise _unanswered(run_id, error) from error
     except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND and "already completed" in error.message:
+        if error.status == RPCStatusCode.NOT_FOUND and _ENDED.search(error.message):
             raise PerdureError("run_ended", f"the run {run_id!r} has ended") from None
         if error.status == RPCStatusCode.NOT_FOUND:
             raise PerdureError("not_found", f"no run {run_id!r}: {error.message}") from None

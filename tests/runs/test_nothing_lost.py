@@ -2,12 +2,16 @@
 
 import asyncio
 import itertools
+from contextlib import suppress
 
 import pytest
+from temporalio.api.workflowservice.v1 import PollWorkflowExecutionUpdateRequest
+from temporalio.service import RPCError
 
 from perdure import PerdureError, RunError, ToolContext, tool
+from perdure.client.failures import translated
 from perdure.testing import Fault, Reply, ToolCall
-from support import agent, assert_folds_to, collect, events, on_both_stores, read_until
+from support import agent, assert_folds_to, collect, events, eventually, on_both_stores, read_until
 
 pytestmark = on_both_stores
 
@@ -113,6 +117,25 @@ async def test_messages_outlive_a_cancel_or_a_failure(rig, ending):
     assert await said(run) == [("user", "Go"), ("user", "steered"), ("user", "queued")]
     with pytest.raises(PerdureError, match="run_ended"):
         await run.inject("too late")
+
+
+async def test_a_send_that_the_end_overtakes_is_told_that_the_run_has_ended(rig):
+    run = await rig.client.agent("agent").start("No worker is up")
+    handle = rig.temporal.get_workflow_handle(run.id)
+    sending = asyncio.create_task(handle.execute_update("send", "Late", id="late"))
+    poll = PollWorkflowExecutionUpdateRequest(
+        namespace=rig.temporal.namespace,
+        update_ref={"workflow_execution": {"workflow_id": run.id}, "update_id": "late"},
+    )
+
+    async def is_admitted():
+        with suppress(RPCError):
+            return (await rig.temporal.workflow_service.poll_workflow_execution_update(poll)).stage
+
+    await eventually(is_admitted)
+    await handle.terminate()
+    with pytest.raises(PerdureError, match="run_ended"), translated(run.id):
+        await sending
 
 
 async def test_a_resend_is_harmless_across_runs(rig):
