@@ -57,7 +57,8 @@ class Cluster:
 
     def exited(self) -> list[str]:
         """The workers that have ended by themselves."""
-        return [name for name, process in self._workers.items() if process.poll() is not None]
+        codes = {name: process.poll() for name, process in self._workers.items()}
+        return [f"{name} (status {code})" for name, code in codes.items() if code is not None]
 
     async def strike(self, fault: str) -> None:
         """Do it in the middle of a model call, and return once it is undone."""

@@ -1,4 +1,4 @@
-"""How the peers and the floor are served: with every advantage that `perdure worker` has."""
+"""How the peers and the floor are served: with every advantage of `perdure worker`, and uvloop."""
 
 import gc
 import os

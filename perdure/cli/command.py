@@ -1,7 +1,7 @@
 """What the commands share: their options, and how they run and fail."""
 
+import asyncio
 import functools
-import sys
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, ParamSpec
 
@@ -10,11 +10,6 @@ from temporalio.service import RPCError
 
 from perdure.cli.terminal import note
 from perdure.protocol.errors import PerdureError
-
-if sys.platform == "win32":
-    from asyncio import run as run_loop
-else:
-    from uvloop import run as run_loop
 
 P = ParamSpec("P")
 
@@ -35,7 +30,7 @@ def command(function: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, Non
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         try:
-            run_loop(function(*args, **kwargs))
+            asyncio.run(function(*args, **kwargs))
         except KeyboardInterrupt:
             raise typer.Exit(INTERRUPTED) from None
         except (PerdureError, RPCError) as error:
