@@ -18,7 +18,9 @@ CACHED_WORKFLOWS = 1000
 """The default of Temporal's SDK."""
 PROMPT_BYTES = CACHE_BYTES // CACHED_WORKFLOWS
 """So that the run that fills the workflow cache fills Perdure's transcript cache too."""
-LEVELS = (200, CACHED_WORKFLOWS, 2000, 3000)
+LEVELS = (200, CACHED_WORKFLOWS, 2000)
+OUR_LEVELS = (*LEVELS, 3000)
+"""One more shows whether growth has stopped."""
 AT_ONCE = 50
 
 
@@ -31,9 +33,10 @@ async def measure(lab: Lab, system: str) -> None:
 async def _measure(lab: Lab, system: str) -> None:
     job = Job(steps=1, tool="refund", gate=uuid.uuid4().hex)
     padding = 0 if system == FLOOR else PROMPT_BYTES
+    levels = OUR_LEVELS if system in OURS else LEVELS
     runs: list[Run] = []
     async with lab.worker(system) as worker:
-        for level in LEVELS[: 1 if lab.quick else 4 if system in OURS else 3]:
+        for level in levels[:1] if lab.quick else levels:
             while len(runs) < level:
                 runs += await asyncio.gather(*(worker.start(job, padding) for _ in range(AT_ONCE)))
                 await until(runs[-1].is_waiting)
