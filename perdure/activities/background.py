@@ -2,18 +2,15 @@
 
 import asyncio
 
-import structlog
-
 from perdure.activities.runtime import Runtime
 from perdure.activities.setup import Setup
+from perdure.log import log
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.values import Wire
 from perdure.providers.model import BackgroundModel
 from perdure.store.attempts import Attempt
 
 CANCEL_SECONDS = 10
-
-log = structlog.get_logger("perdure")
 
 
 class Continuation(Wire):

@@ -10,6 +10,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from perdure.activities.runtime import Runtime
+from perdure.log import log
 from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.steps import Outcome
@@ -20,8 +21,6 @@ W = TypeVar("W", bound=Wire)
 
 HEARTBEAT_SECONDS = 0.5
 """Cancellation reaches an activity in the reply to a heartbeat."""
-
-log = structlog.get_logger("perdure")
 
 
 def define(

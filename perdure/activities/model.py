@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import structlog
-
 from perdure.activities import answers, compaction
 from perdure.activities.background import Continuation
 from perdure.activities.drafts import Draft
@@ -14,6 +12,7 @@ from perdure.activities.setup import Setup, policy_of
 from perdure.activities.turns import Additions, catch_up, running_total
 from perdure.agents.gates import pass_gates
 from perdure.agents.prices import context_window
+from perdure.log import log
 from perdure.protocol.errors import PerdureError, failure_of
 from perdure.protocol.response import AgentResponse, answer_of
 from perdure.protocol.result import to_result
@@ -23,8 +22,6 @@ from perdure.protocol.values import preview
 from perdure.providers.errors import ModelError
 from perdure.store.attempts import Attempt, Entry
 from perdure.store.errors import Fenced
-
-log = structlog.get_logger("perdure")
 
 
 async def call_model(runtime: Runtime, turn: ModelTurn) -> Outcome:

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 from typing import Any
 
-import structlog
 from temporalio import activity
 
 from perdure.activities import delegating, results
@@ -13,6 +12,7 @@ from perdure.activities.setup import Setup
 from perdure.agents.context import ToolContext
 from perdure.agents.delegates import Delegate
 from perdure.agents.tool import Tool, full_name
+from perdure.log import log
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
 from perdure.protocol.delegation import Delegation
 from perdure.protocol.errors import PerdureError, explain
@@ -23,8 +23,6 @@ from perdure.protocol.steps import ToolOutcome, ToolStep
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt
-
-log = structlog.get_logger("perdure")
 
 
 async def call_tool(runtime: Runtime, step: ToolStep) -> ToolOutcome:

@@ -5,13 +5,10 @@ import inspect
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any
 
-import structlog
-
 from perdure.agents.calling import call_guarded
+from perdure.log import log
 
 Approval = bool | Callable[..., bool | Awaitable[bool]]
-
-log = structlog.get_logger("perdure")
 
 
 class ApprovalRule:

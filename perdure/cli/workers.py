@@ -8,7 +8,6 @@ from enum import StrEnum
 from typing import Annotated
 
 import platformdirs
-import structlog
 import typer
 from temporalio.client import Client as TemporalClient
 from temporalio.converter import DataConverter
@@ -21,6 +20,7 @@ from perdure.cli.loading import load_agents
 from perdure.cli.signals import stop_signal
 from perdure.cli.terminal import say
 from perdure.client.codec import with_codec
+from perdure.log import log
 from perdure.protocol.errors import PerdureError
 
 TEMPORAL_PORT = 7233
@@ -116,7 +116,6 @@ async def dev(
 
 async def _serve(worker: Worker, names: list[str]) -> None:
     """Serve until a signal comes, and then drain. A second signal ends the process at once."""
-    log = structlog.get_logger()
     stop = stop_signal()
 
     async def drain_when_asked() -> None:

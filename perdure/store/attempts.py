@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-import structlog
-
+from perdure.log import log
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import RunRequest
 from perdure.protocol.updates import AgentResponseUpdate
@@ -18,8 +17,6 @@ from perdure.store.database import Database
 from perdure.store.deltas import DeltaStream, DeltaWriter
 from perdure.store.errors import Fenced, StoreError
 from perdure.store.transcripts import Transcript, Transcripts
-
-log = structlog.get_logger("perdure")
 
 
 class Entry(NamedTuple):

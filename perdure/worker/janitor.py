@@ -5,15 +5,12 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import structlog
-
+from perdure.log import log
 from perdure.store.database import Database
 from perdure.store.squashing import squash_deltas
 
 KEEP_DELTAS_SECONDS = 3600.0
 INTERVAL_SECONDS = 60.0
-
-log = structlog.get_logger("perdure")
 
 
 @asynccontextmanager

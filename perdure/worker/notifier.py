@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from datetime import timedelta
 
 import httpx
-import structlog
 from temporalio import activity
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import RawValue
@@ -16,6 +15,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
 from perdure.client.failures import translated
+from perdure.log import log
 from perdure.protocol import names
 from perdure.protocol.errors import RunError, failure_of
 from perdure.protocol.notifications import Delivery, Ending, Notification
@@ -29,7 +29,6 @@ DRAIN = timedelta(seconds=1)
 
 _STOPPED = ("cancelled", "terminated", "timed_out")
 
-log = structlog.get_logger("perdure")
 
 # httpx logs the URL of each request.
 _is_sending = ContextVar("is_sending", default=False)

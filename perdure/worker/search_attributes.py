@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
-import structlog
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
 from perdure.activities.runtime import Runtime
+from perdure.log import log
 from perdure.protocol import names
 
 ATTRIBUTES = (names.AGENT_ATTRIBUTE.name, names.STATE_ATTRIBUTE.name)
@@ -19,8 +19,6 @@ HEAD_START_SECONDS = 2
 """The longest that a starting worker waits for Temporal, so that its first run is indexed too."""
 MAX_PAUSE_SECONDS = 60
 RPC_TIMEOUT = timedelta(seconds=10)
-
-log = structlog.get_logger()
 
 
 @asynccontextmanager

@@ -1,15 +1,18 @@
 """Keys and headers stay on the worker."""
 
+import json
+
+import pytest
 import structlog
 
-from perdure.testing import Fault, Reply
-from support import agent, collect, on_both_stores
-
-pytestmark = on_both_stores
+from perdure import ToolContext, tool
+from perdure.testing import Fault, Reply, ToolCall
+from support import agent, collect, on_both_stores, waiting
 
 KEY, TOKEN = "sk-canary-key-0123456789", "canary-token-0123456789"
 
 
+@on_both_stores
 async def test_a_provider_that_echoes_secrets_leaks_none(rig, monkeypatch, caplog):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     hosted = {
@@ -36,3 +39,42 @@ async def test_a_provider_that_echoes_secrets_leaks_none(rig, monkeypatch, caplo
     assert KEY in str(request.headers) and TOKEN in str(request.body)
     assert b"Bad key" in seen
     assert b"canary" not in seen
+
+
+@pytest.fixture
+def structlog_defaults():
+    configuration = structlog.get_config()
+    structlog.reset_defaults()
+    yield
+    structlog.configure(**configuration)
+
+
+@pytest.mark.parametrize("renderer", ["unconfigured", "json"])
+async def test_a_traceback_is_logged_without_locals(rig, capsys, structlog_defaults, renderer):
+    if renderer == "json":
+        processors = [structlog.processors.dict_tracebacks, structlog.processors.JSONRenderer()]
+        structlog.configure(processors=processors)
+
+    def doubt():
+        key = KEY
+        raise LookupError(f"no rule for {len(key)}")
+
+    @tool(approval=doubt)
+    def charge(ctx: ToolContext) -> str:
+        "Charges a card."
+        key = KEY
+        raise ValueError(f"declined {len(key)}")
+
+    handle = await rig.serve([Reply(calls=[ToolCall("charge")]), "Sorry."], agent(charge))
+    run = await handle.start(f"Pay with {TOKEN}", context={"token": TOKEN})
+    [pending] = (await waiting(run)).pending_approvals
+    await run.approve(pending.call_id)
+    await run.result()
+
+    logged = capsys.readouterr().out
+    assert "canary" not in logged
+    assert "in charge" in logged and "ValueError: declined" in logged
+    assert "in doubt" in logged and "LookupError: no rule" in logged
+    if renderer == "json":
+        [line] = [line for line in logged.splitlines() if '"tool raised"' in line]
+        assert json.loads(line)["exception"].startswith("Traceback")

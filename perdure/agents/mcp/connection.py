@@ -10,16 +10,14 @@ from typing import Any, TextIO
 
 import anyio
 import httpx2
-import structlog
 from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from perdure.agents.mcp.target import Target
+from perdure.log import log
 from perdure.providers.errors import ModelError
 
 MAX_EVENT_BYTES = 64_000_000
-
-log = structlog.get_logger("perdure")
 
 
 class Connection:

@@ -9,20 +9,17 @@ from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-import structlog
-
 from perdure.agents.approval import Approval
 from perdure.agents.mcp.target import Command, Target
 from perdure.agents.tool import DEFAULT_TIMEOUT, Tool, check_timeout
 from perdure.agents.toolset import Toolset
+from perdure.log import log
 from perdure.providers.errors import ModelError
 
 if TYPE_CHECKING:
     from mcp import types
 
     from perdure.agents.mcp.session import Session
-
-log = structlog.get_logger("perdure")
 
 
 class MCPServer(Toolset):

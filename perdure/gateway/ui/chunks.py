@@ -3,14 +3,11 @@
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 
-import structlog
-
 from perdure.gateway.ui.reader import Pending, Reader, Updates
 from perdure.gateway.ui.tools import Chunk, decided
 from perdure.gateway.ui.translator import Retries, Translator
+from perdure.log import log
 from perdure.protocol.errors import PerdureError
-
-log = structlog.get_logger("perdure")
 
 _FINISH_REASONS: dict[str | None, str] = {
     "stop": "stop",
