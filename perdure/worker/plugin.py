@@ -31,6 +31,7 @@ from perdure.worker.janitor import tidying
 from perdure.worker.late_queries import EvictingRunner
 from perdure.worker.notifier import notifier
 from perdure.worker.search_attributes import indexing
+from perdure.worker.stalls import reporting_stalls
 from perdure.worker.webhook import Webhook
 from perdure.workflows.notification import AgentRunNotification
 from perdure.workflows.reader import AgentRunReader
@@ -96,6 +97,7 @@ class PerdurePlugin(SimplePlugin):
         try:
             async with AsyncExitStack() as stack:
                 client, queue = _without_plugins(worker.client), worker.task_queue
+                stack.enter_context(reporting_stalls())
                 await stack.enter_async_context(indexing(worker.client, self._runtime))
                 await stack.enter_async_context(self._readers(client, queue))
                 await stack.enter_async_context(tidying(self._runtime.store.database))
