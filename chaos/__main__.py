@@ -20,8 +20,8 @@ SHOWN = 20
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m chaos", description="Check runs under faults.")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--runs", type=int, default=500)
-    parser.add_argument("--deadline", type=float, default=600, help="seconds until runs are stuck")
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--deadline", type=float, default=900, help="seconds until runs are stuck")
     parser.add_argument("--records", type=Path, help="a new folder for the records and logs")
     parser.add_argument(
         "--without",
@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     arguments = parser.parse_args()
     if arguments.runs < MIN_RUNS:
-        parser.error(f"--runs must be at least {MIN_RUNS}, to give each fault something to hit")
+        parser.error(f"--runs must be at least {MIN_RUNS}, to have each kind of run and fault")
     if arguments.records and arguments.records.exists():
         parser.error(f"--records must be a new folder, and {arguments.records} exists")
     return arguments

@@ -1,54 +1,65 @@
-"""What the workers serve. Its tools write to the ledger, and it can break a safeguard."""
+"""What the workers serve. It can break a safeguard, and loads under the first release too."""
 
-import asyncio
 import os
-import random
-import uuid
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from unittest.mock import AsyncMock, patch
 
+import perdure
 from chaos.records import Recorder
-from perdure import Agent, ToolContext, tool
+from chaos.work import WAREHOUSE, work
+from perdure import Agent, tool
 from perdure.store.conversations import Conversation
+from perdure.tools import activity_tool, workflow_tool
 
 WITHOUT = os.environ["CHAOS_WITHOUT"]
+WORKER = os.environ["CHAOS_WORKER"]
+ORDER = {"properties": {"order": {"type": "string"}}, "required": ["order"]}
 record = Recorder(Path(os.environ["CHAOS_FOLDER"]))
-
-
-async def _work(name: str, context: ToolContext) -> str:
-    receipt = uuid.uuid4().hex
-    call = {"run": context.run_id, "call": context.call_id, "tool": name, "receipt": receipt}
-    seconds = random.Random(context.call_id).uniform(0.1, 1.5)
-    record("tools", **call, worker=os.environ["CHAOS_WORKER"], seconds=seconds)
-    await asyncio.sleep(seconds)
-    record("tool_ends", **call)
-    return receipt
+record("starts", worker=WORKER, source=perdure.__file__)
 
 
 @tool(retry_safe=True)
-async def lookup(order: str, context: ToolContext) -> str:
+async def lookup(order: str) -> str:
     """Look an order up."""
-    return await _work("lookup", context)
+    return await work(record, WORKER, "lookup", order)
 
 
 @tool(retry_safe=WITHOUT == "claims")
-async def charge(order: str, context: ToolContext) -> str:
+async def charge(order: str) -> str:
     """Charge for an order."""
-    return await _work("charge", context)
+    return await work(record, WORKER, "charge", order)
 
 
 @tool(approval=True)
-async def refund(order: str, context: ToolContext) -> str:
+async def refund(order: str) -> str:
     """Refund an order."""
-    return await _work("refund", context)
+    return await work(record, WORKER, "refund", order)
 
 
-clerk = Agent(
-    "clerk",
+@tool(approval=True)
+async def close(order: str) -> str:
+    """Close an order."""
+    return await work(record, WORKER, "close", order)
+
+
+# A task that Temporal loses in its crash costs the whole timeout.
+reserve = activity_tool("reserve", task_queue=WAREHOUSE, parameters=ORDER, timeout=30)
+ship = workflow_tool("ship", task_queue=WAREHOUSE, parameters=ORDER, timeout=30)
+
+deputy = Agent(
+    "deputy",
     model="openai:scripted",
     tools=[lookup, charge, refund],
     default_options={"idle_timeout": 3},
+)
+clerk = Agent(
+    "clerk",
+    model="openai:scripted",
+    tools=[lookup, charge, refund, close, reserve, ship, deputy],
+    default_options={"idle_timeout": 3},
+    context_window=100_000,
 )
 
 
@@ -57,8 +68,12 @@ def _save_with_one_token(self: Conversation, tx: Any, save: Any = Conversation.s
     save(self, tx)
 
 
-# These runs are short, and rollovers should meet faults too.
+# These runs are short, and rollovers should meet faults too. Old and new workers replay the same
+# histories, so they get the same thresholds. The first release lacks the last two settings.
 patch("perdure.workflows.waiting.ROLLOVER_EVENTS", 50).start()
+patch("perdure.workflows.waiting.FORCED_ROLLOVER_EVENTS", 60, create=True).start()
+if find_spec("perdure.activities.claims"):
+    patch("perdure.activities.claims.UNSAFE_LEASE_SECONDS", 20).start()
 if WITHOUT == "fencing":
     patch.object(Conversation, "save", _save_with_one_token).start()
 if WITHOUT == "deduplication":

@@ -9,107 +9,219 @@ from chaos.fold import fold
 from chaos.records import Record, Records
 
 SAFE_TOOLS = {"lookup"}
-GUARDED_TOOLS = {"refund"}
+GUARDED_TOOLS = {"refund", "close"}
+DELEGATED_TOOLS = {"reserve", "ship"}
 
 Findings = Iterator[tuple[str, str]]
 
 
 class Violation(NamedTuple):
+    """A promise of this kind was broken in this run."""
+
     kind: str
     run: str
     detail: str
 
 
+class Run:
+    """What each party recorded about one run: an ordinary one, a turn, a fork or a sub-agent."""
+
+    def __init__(self, name: str, everyone: dict[str, Records]) -> None:
+        self.name = name
+        self._everyone = everyone
+
+    def __getitem__(self, party: str) -> list[Record]:
+        return self._everyone[self.name][party] if self.name in self._everyone else []
+
+    def other(self, name: str) -> "Run":
+        return Run(name, self._everyone)
+
+    @property
+    def end(self) -> str | None:
+        lines = self["results"] or self["sub_agents"]
+        return lines[-1]["end"] if lines else None
+
+    @property
+    def response(self) -> Record | None:
+        return self["results"][0].get("response") if self["results"] else None
+
+    @property
+    def transcript(self) -> list[Record]:
+        return self["transcripts"][-1]["messages"] if self["transcripts"] else []
+
+    @property
+    def inherited(self) -> list[Record]:
+        """What its transcript has from a session's earlier turns or a fork's source."""
+        if not (self["turns"] or self["forks"]):
+            return []
+        said = _said(self.transcript)
+        input = ["user", self.name]
+        return self.transcript[: said.index(input)] if input in said else self.transcript
+
+    @property
+    def own(self) -> list[Record]:
+        return self.transcript[len(self.inherited) :]
+
+    @property
+    def output(self) -> list[Record]:
+        """The model's turns and the tools' results. Without a response, the transcript has them."""
+        if self.response:
+            return list(self.response["messages"])
+        return [message for message in self.own if message["role"] != "user"]
+
+    @property
+    def summaries(self) -> list[Record]:
+        """The requests for a summary whose replies are in the transcript."""
+        texts = [text for role, text in _said(self.transcript) if role == "user"]
+        asked = [request for request in self["provider"] if request["summary"]]
+        return [request for request in asked if any(request["text"] in text for text in texts)]
+
+    @property
+    def last_request(self) -> Record | None:
+        """The request that the run's answer replied to."""
+        answer = _text(self.output[-1]) if self.end == "completed" and self.output else None
+        return next((request for request in self["provider"] if request["text"] == answer), None)
+
+    @property
+    def parent_resets(self) -> list[Record]:
+        return self.other(self["sub_agents"][0]["parent"])["resets"] if self["sub_agents"] else []
+
+    def is_summary(self, text: str) -> bool:
+        return any(request["text"] in text for request in self.summaries)
+
+
 def check(records: Records) -> list[Violation]:
-    runs: defaultdict[str, Records] = defaultdict(lambda: defaultdict(list))
+    everyone: dict[str, Records] = {}
     for party, lines in records.items():
         for line in lines:
             if "run" in line:
-                runs[line["run"]][party].append(line)
-    return [Violation(kind, id, detail) for id, run in runs.items() for kind, detail in _run(run)]
+                everyone.setdefault(line["run"], defaultdict(list))[party].append(line)
+    return [
+        Violation(kind, name, detail)
+        for name in everyone
+        for kind, detail in _judge(Run(name, everyone))
+    ]
 
 
-def _run(run: Records) -> Findings:
+def _judge(run: Run) -> Findings:
     yield from (("error", line["error"]) for line in run["errors"])
+    yield from (("left running", f"{line['type']} {line['id']}") for line in run["leftovers"])
     yield from _effects(run)
-    if run["results"]:
-        response = run["results"][0]["response"]
-        yield from _turns(run, response["messages"])
-        yield from _tool_results(run, response["messages"])
-        yield from _streams(run, response)
-        for witness, texts in _witnesses(run, response):
-            yield from _messages(run["senders"], witness, texts)
-        yield from _transcript(run, response)
+    if run.end in ("completed", "cancelled"):
+        for judge in CHECKS:
+            yield from judge(run)
+    elif run.end:
+        yield "wrong ending", f"{run.end}: {[line['error'] for line in run['results']]}"
     elif run["runs"]:
         yield "run lost or stuck", f"no result after {len(run['provider'])} model calls"
 
 
-def _effects(run: Records) -> Findings:
+def _effects(run: Run) -> Findings:
     approved = {line["call"] for line in run["decisions"] if line["approved"]}
     for (tool, call), times in Counter((t["tool"], t["call"]) for t in run["tools"]).items():
-        if times > 1 and tool not in SAFE_TOOLS:
+        if times > _times_allowed(run, call) and tool not in SAFE_TOOLS:
             yield "unsafe tool run twice", f"{tool} ran {times} times for {call}"
         if tool in GUARDED_TOOLS and call not in approved:
             yield "tool run without approval", call
 
 
-def _turns(run: Records, messages: list[Record]) -> Findings:
-    """Each of the model's turns is one whole reply, and the last one is an answer."""
+def _times_allowed(run: Run, call: str) -> int:
+    """A reset can repeat a call, unless the model had its result before the point of the reset."""
+    results = _results_of(run, call)
+    shown = [r["at"] for r in run["provider"] if any(text in results for _, text in r["saw"])]
+    resets = [reset for reset in run["resets"] if not any(at < reset["to"] for at in shown)]
+    return 1 + sum(reset["attempts"] for reset in resets)
+
+
+def _results_of(run: Run, call: str) -> set[str]:
+    """What the tool, or the sub-agent, really returned."""
+    receipts = {line["receipt"] for line in run["tool_ends"] if line["call"] == call}
+    endings = [line["messages"][-1] for line in run.other(call)["transcripts"]]
+    return receipts | {_text(message) for message in endings if _is_answer(message)}
+
+
+def _ending(run: Run) -> Findings:
+    if run["results"] and run.end != ("cancelled" if run["cancels"] else "completed"):
+        yield "wrong ending", f"{run.end}, after {len(run['cancels'])} cancels"
+    if run.end == "completed" and not (run.output and _is_answer(run.output[-1])):
+        yield "run lost or stuck", "it ended without an answer"
+
+
+def _turns(run: Run) -> Findings:
+    """Each of the model's turns is one whole reply, and so is each summary."""
     whole = [(reply["text"], reply["calls"]) for reply in run["provider"] if not reply["fault"]]
-    for message in messages:
+    for message in run.output:
         if message["role"] == "assistant":
             turn = (_text(message), [call["call_id"] for call in _of("function_call", [message])])
             if turn in whole:
                 whole.remove(turn)
             else:
                 yield "turn not the model's", f"{turn} was never sent whole, or is there twice"
-    if not messages or messages[-1]["role"] != "assistant" or _of("function_call", messages[-1:]):
-        yield "run lost or stuck", "it ended without an answer"
+    for request in run.summaries:
+        if request["fault"]:
+            yield "turn not the model's", f"the summary {request['text']} was never sent whole"
 
 
-def _tool_results(run: Records, messages: list[Record]) -> Findings:
-    calls = [call["call_id"] for call in _of("function_call", messages)]
-    results = _of("function_result", messages)
-    if (answered := [result["call_id"] for result in results]) != calls:
-        yield "call without its result", f"the calls are {calls}, and the results {answered}"
-    ran = {line["call"] for line in run["tools"]}
-    for call in sorted(ran - set(calls)):
-        yield "tool run off the record", call
-    denied = {line["call"] for line in run["decisions"] if not line["approved"]}
-    receipts = {(line["call"], line["receipt"]) for line in run["tool_ends"]}
-    for result in results:
-        call, text = result["call_id"], result["result"]
-        never_ran = call not in ran and (call in denied or "was not run" in text)
-        if not ((call, text) in receipts or never_ran or "Outcome unknown" in text):
+def _tool_results(run: Run) -> Findings:
+    for messages in (run.output, run.transcript):
+        calls = [call["call_id"] for call in _of("function_call", messages)]
+        answered = [result["call_id"] for result in _of("function_result", messages)]
+        if answered != calls:
+            yield "call without its result", f"the calls are {calls}, and the results {answered}"
+    tools = {line["call"]: line["tool"] for line in run["tools"]}
+    asked = {call: request["at"] for request in run["provider"] for call in request["calls"]}
+    ran = set(tools) | {call for call in asked if run.other(call)["provider"]}
+    names = {call["call_id"]: call["name"] for call in _of("function_call", run.output)}
+    for call in sorted(ran - set(names)):
+        is_undone = any(asked.get(call, reset["at"]) < reset["at"] for reset in run["resets"])
+        if not (is_undone or run.parent_resets):
+            yield "tool run off the record", call
+    for call, text in _results(run.output).items():
+        # A reset forgets what ran after its point.
+        never_ran = "was not run" in text and (call not in ran or run["resets"])
+        timed_out = names.get(call) in DELEGATED_TOOLS and (
+            "timed out" in text or ("No worker" in text and call not in ran)
+        )
+        if not (
+            text in _results_of(run, call) or never_ran or timed_out or "Outcome unknown" in text
+        ):
             yield "result not the tool's", f"{call}: {text!r}"
 
 
-def _streams(run: Records, response: Record) -> Findings:
-    if len(run["subscribers"]) < 2:
+def _streams(run: Run) -> Findings:
+    if run["results"] and len(run["subscribers"]) < 2:
         yield "subscriber stuck", f"{len(run['subscribers'])} of 2 ended"
-    expected = [(m["message_id"], m["role"], m["contents"]) for m in response["messages"]]
+    expected = [(m["message_id"], m["role"], m["contents"]) for m in run.output]
     for subscriber in run["subscribers"]:
         name, updates = _name(subscriber), subscriber["updates"]
         if any(a["offset"] >= b["offset"] for a, b in pairwise(updates)):
             yield "stream out of order", name
         last = updates[-1].get("event", {}) if updates else {}
-        if (last.get("type"), last.get("kind")) != ("end", "completed"):
+        if (last.get("type"), last.get("kind")) != ("end", run.end):
             yield "stream without its end", name
         messages, usage = fold(updates)
         said = [(m["message_id"], m["role"], m["contents"]) for m in messages if not m["input_id"]]
         if said != expected:
             odd = [m for m in said + expected if (m in said) != (m in expected)] or "their order"
             yield "stream differs from result", f"{name}: {odd}"
-        elif usage != response["usage"]:
-            yield "stream differs from result", f"{name}: {usage}, not {response['usage']}"
+        elif run.response and usage != run.response["usage"]:
+            yield "stream differs from result", f"{name}: {usage}, not {run.response['usage']}"
 
 
-def _witnesses(run: Records, response: Record) -> Iterator[tuple[str, list[str]]]:
+def _inputs(run: Run) -> Findings:
+    for witness, texts in _witnesses(run):
+        if texts[:1] != [run.name]:
+            yield "message lost", f"{witness} doesn't begin with the run's input"
+        letters = [text for text in texts[1:] if not run.is_summary(text)]
+        yield from _messages(run["senders"], witness, letters)
+
+
+def _witnesses(run: Run) -> Iterator[tuple[str, list[str]]]:
     """The user's messages, as each party that should have them all saw them."""
-    for request in _last_request(run, response):
-        yield "the model", [text for role, text in request["saw"] if role == "user"]
-    for line in run["transcripts"]:
-        yield "the transcript", [_text(m) for m in line["messages"] if m["role"] == "user"]
+    if run.last_request and not run.summaries:
+        saw = run.last_request["saw"][len(run.inherited) :]
+        yield "the model", [text for role, text in saw if role == "user"]
+    yield "the transcript", [text for role, text in _said(run.own) if role == "user"]
     for line in run["subscribers"]:
         yield _name(line), [_text(m) for m in fold(line["updates"])[0] if m["input_id"]]
 
@@ -118,7 +230,7 @@ def _messages(sends: list[Record], witness: str, texts: list[str]) -> Findings:
     """A send without an answer may have arrived or not. Senders wait for each before the next."""
     accepted = {send["text"] for send in sends if send["outcome"] == "accepted"}
     possible = {send["text"]: send["mode"] for send in sends if send["outcome"] != "refused"}
-    seen = Counter(texts[1:])  # The first is the run's input.
+    seen = Counter(texts)
     for text in sorted(accepted - set(seen)):
         yield "message lost", f"{witness} lacks {text}"
     for text, times in seen.items():
@@ -132,19 +244,84 @@ def _messages(sends: list[Record], witness: str, texts: list[str]) -> Findings:
             yield "message reordered", f"{witness} has {arrived}"
 
 
-def _transcript(run: Records, response: Record) -> Findings:
+def _transcript(run: Run) -> Findings:
     """It holds the response, and is what the model last saw, plus its answer."""
-    for line in run["transcripts"]:
-        messages = line["messages"]
-        if [m for m in messages if m["role"] != "user"] != response["messages"]:
-            yield "transcript differs", "from the result"
-        before = [[m["role"], _text(m)] for m in messages[:-1]]
-        if any(request["saw"] != before for request in _last_request(run, response)):
-            yield "transcript differs", "from what the model saw"
+    if [message for message in run.own if message["role"] != "user"] != run.output:
+        yield "transcript differs", "from the result"
+    request = run.last_request
+    if request and not run.summaries and request["saw"] != _said(run.transcript[:-1]):
+        yield "transcript differs", "from what the model saw"
 
 
-def _last_request(run: Records, response: Record) -> list[Record]:
-    return [request for request in run["provider"] if request["text"] == response["answer"]]
+def _compaction(run: Run) -> Findings:
+    """The model sees the latest summary, and in order all that no summary was made from."""
+    if not (run.summaries and run.last_request):
+        return
+    saw, before = run.last_request["saw"], _said(run.transcript[:-1])
+    if not any(run.summaries[-1]["text"] in text for _, text in saw):
+        yield "compaction lost something", "the model didn't see the summary"
+    remaining = iter(before)
+    if not all(message in remaining for message in saw if not run.is_summary(message[1])):
+        yield "transcript differs", "from what the model saw beside the summary"
+    summarised = "\n".join(text for request in run.summaries for _, text in request["saw"])
+    for role, text in before:
+        if [role, text] not in saw and f"[{role}] {text}" not in summarised:
+            yield "compaction lost something", f"{text!r} is neither kept nor summarised"
+
+
+def _session(run: Run) -> Findings:
+    for turn in run["turns"]:
+        if run.inherited != run.other(turn["previous"]).transcript:
+            yield "session differs", f"from what {turn['previous']} left"
+
+
+def _fork(run: Run) -> Findings:
+    """It begins as its source does, and has each result that the source had by then."""
+    for fork in run["forks"]:
+        source = run.other(fork["source"])
+        copied = _said([message for message in run.inherited if message["role"] != "tool"])
+        original = _said([message for message in source.transcript if message["role"] != "tool"])
+        is_whole = fork["step"] is None and not fork["finished"]
+        if not copied or copied != (original if is_whole else original[: len(copied)]):
+            yield "fork differs", f"it has {copied}, and its source {original}"
+        ours, theirs = _results(run.inherited), _results(source.transcript)
+        for call in fork["finished"] or ours:
+            if ours.get(call) != theirs.get(call):
+                yield "fork lost a result", f"{call}: {ours.get(call)!r}, not {theirs.get(call)!r}"
+
+
+def _sub_agent(run: Run) -> Findings:
+    """Its name is the id of the call that started it."""
+    lines = run["sub_agents"]
+    if lines and len(lines) > _times_allowed(run.other(lines[0]["parent"]), run.name):
+        yield "sub-agent run twice", f"as {[line['id'] for line in lines]}"
+
+
+CHECKS = (
+    _ending,
+    _turns,
+    _tool_results,
+    _streams,
+    _inputs,
+    _transcript,
+    _compaction,
+    _session,
+    _fork,
+    _sub_agent,
+)
+"""What must hold for each run that has completed or was cancelled."""
+
+
+def _is_answer(message: Record) -> bool:
+    return message["role"] == "assistant" and not _of("function_call", [message])
+
+
+def _results(messages: list[Record]) -> dict[str, str]:
+    return {part["call_id"]: part["result"] for part in _of("function_result", messages)}
+
+
+def _said(messages: list[Record]) -> list[list[str]]:
+    return [[message["role"], _text(message)] for message in messages]
 
 
 def _name(subscriber: Record) -> str:

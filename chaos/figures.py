@@ -12,7 +12,7 @@ def figures(records: Records) -> dict[str, Counter[str]]:
     results = [
         part["result"]
         for line in records["results"]
-        for message in line["response"]["messages"]
+        for message in line.get("response", {}).get("messages", ())
         for part in message["contents"]
         if part["type"] == "function_result"
     ]
@@ -21,8 +21,14 @@ def figures(records: Records) -> dict[str, Counter[str]]:
         hit[fault["fault"]] += _in_flight(records, fault)
     histories = records["histories"]
     return {
-        "runs": Counter(
-            completed=len(records["results"]), rollovers=sum(h["rollovers"] for h in histories)
+        "runs": Counter(line["end"] for line in records["results"]),
+        "kinds of run": Counter(line["kind"] for line in records["runs"]),
+        "sub-agents": Counter(line["end"] for line in records["sub_agents"]),
+        "runs across the upgrade": Counter(_across_upgrade(records)),
+        "events": Counter(
+            rollovers=sum(history["rollovers"] for history in histories),
+            summaries=sum(r["summary"] and not r["fault"] for r in records["provider"]),
+            **{party: len(records[party]) for party in ("cancels", "forks", "resets")},
         ),
         "model calls": Counter(request["fault"] or "sound" for request in records["provider"]),
         "tool runs": Counter(line["tool"] for line in records["tools"]),
@@ -39,6 +45,14 @@ def figures(records: Records) -> dict[str, Counter[str]]:
         "steps taken over, after": Counter(cause for h in histories for cause in h["repeats"]),
         "stale attempts": Counter(fenced=sum(worker["fenced"] for worker in records["workers"])),
     }
+
+
+def _across_upgrade(records: Records) -> list[str]:
+    """The kind of each run that an old worker began and that ended after the upgrade."""
+    upgrades = [fault["at"] for fault in records["faults"] if fault["fault"] == "upgrade"]
+    begun = {line["run"] for line in records["provider"] if line["worker"].startswith("old")}
+    later = {line["run"] for line in records["results"] if upgrades and line["at"] > upgrades[0]}
+    return [line["kind"] for line in records["runs"] if line["run"] in begun & later]
 
 
 def _in_flight(records: Records, fault: Record) -> int:

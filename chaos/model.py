@@ -1,12 +1,14 @@
 """The provider's script: it follows each run's plan, fails at times, and records what it saw."""
 
 import asyncio
+import re
 from collections import Counter
 from collections.abc import Sequence
 from random import Random
 
-from chaos.plan import Plan
+from chaos.plan import Plan, plan_sub_agent
 from chaos.records import Recorder
+from perdure.protocol.usage import Usage
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.testing.request import Request
 from perdure.testing.script import StreamFault
@@ -18,14 +20,19 @@ REFUSALS = {
     "overload": Fault(503),
 }
 WORDS, PACE = 5, 0.15
+CROWDED = Usage(input_token_count=90_000, output_token_count=10, total_token_count=90_010)
 
 
 class Model:
+    """Plays the model for all runs. Each reply has a name, which begins its text and call ids."""
+
     def __init__(self, seed: int, plans: Sequence[Plan], record: Recorder) -> None:
         self._seed, self._record = seed, record
-        self._plans = {plan.id: plan for plan in plans}
+        self._plans = {plan.name: plan for plan in plans}
         self._requests: Counter[str] = Counter()
+        self._rounds_after: dict[str, int] = {}
         self._callers: list[asyncio.Future[str]] = []
+        self.sound_replies: Counter[str] = Counter()
 
     async def next_caller(self) -> str:
         """The next worker to be in the middle of a sound answer."""
@@ -35,31 +42,54 @@ class Model:
         return worker
 
     def __call__(self, request: Request) -> Reply | Fault:
-        plan = self._plans[request.user_texts[0]]
-        self._requests[plan.id] += 1
+        is_summary = not request.tools
+        plan = self._plan_of(request, is_summary)
+        self._requests[plan.name] += 1
         # No two replies are alike, so the checker can tell which one a text or a call is from.
-        name = f"{plan.id}_{self._requests[plan.id]}"
+        name = f"{plan.name}_{self._requests[plan.name]}"
         random = Random(f"{self._seed}/{name}")
         fails = random.random() < FAILURE_RATE
         fault = random.choice([*STREAM_FAULTS, *REFUSALS]) if fails else ""
-        turn = sum(bool(message.calls) for message in request.messages)
-        tools = plan.rounds[turn] if turn < len(plan.rounds) else []
-        calls = [ToolCall(tool, {"order": name}, f"{name}_{i}") for i, tool in enumerate(tools)]
+        done = self._rounds_done(plan, request)
+        tools = plan.rounds[done] if done < len(plan.rounds) and not is_summary else []
+        self._rounds_after[name] = done + bool(tools)
+        calls = [self._call(tool, f"{name}_{index}") for index, tool in enumerate(tools)]
         words = [f"{name}.{number} " for number in range(WORDS)]
         worker = request.headers["authorization"].removeprefix("Bearer ")
         self._record(
             "provider",
-            run=plan.id,
+            run=plan.name,
             worker=worker,
             saw=[[message.role, message.text] for message in request.messages],
             text="".join(words),
             calls=[call.id for call in calls],
+            summary=is_summary,
             fault=fault,
             seconds=0 if fault in REFUSALS else PACE * (WORDS - 1),
         )
+        self.sound_replies[plan.name] += not fault
         while self._callers and not fault:
             if not (caller := self._callers.pop()).done():
                 caller.set_result(worker)
+        usage = CROWDED if tools and done == plan.crowded else None
         return REFUSALS.get(fault) or Reply(
-            words, calls, delay=PACE, fault=STREAM_FAULTS.get(fault)
+            words, calls, usage=usage, delay=PACE, fault=STREAM_FAULTS.get(fault)
         )
+
+    def _plan_of(self, request: Request, is_summary: bool) -> Plan:
+        if is_summary:
+            return self._plans[re.findall(r"(run-[\w-]+?)_\d+\.0 ", request.user_texts[0])[-1]]
+        # A sub-agent has no instructions, and is known by its input.
+        return self._plans[request.instructions or request.user_texts[0]]
+
+    def _rounds_done(self, plan: Plan, request: Request) -> int:
+        """It goes by the replies that the request holds, of which a summary is one."""
+        text = " ".join(message.text for message in request.messages)
+        replies = re.findall(rf"({plan.name}_\d+)\.0 ", text)
+        return max((self._rounds_after[reply] for reply in replies), default=0)
+
+    def _call(self, tool: str, id: str) -> ToolCall:
+        if tool != "deputy":
+            return ToolCall(tool, {"order": id}, id)
+        self._plans[id] = plan_sub_agent(id, Random(f"{self._seed}/{id}"))
+        return ToolCall(tool, {"input": id}, id)

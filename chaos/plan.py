@@ -1,11 +1,12 @@
-"""What a seed decides. When each thing happens is up to the machine."""
+"""What a seed decides about one run. When each thing happens is up to the machine."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from random import Random
 
 MODES = ("steer", "queue", "interrupt")
-FAULTS = ("kill", "freeze", "temporal", "postgres", "kill", "freeze")
-RUNS_PER_ROUND_OF_FAULTS = 250
+TOOLS = {"lookup": 9, "charge": 9, "refund": 2}
+"""What an ordinary run calls, and how often."""
 
 
 @dataclass(frozen=True)
@@ -21,47 +22,54 @@ class Letter:
 
 @dataclass(frozen=True)
 class Plan:
-    """`rounds` holds the tools that each turn calls, and `live` how the run is followed."""
+    """One run. Its name is also its input and its instructions, so the model can tell it apart.
 
+    Attributes:
+        id: Its workflow id, which the turns of a session share.
+        rounds: The tools that the model calls at each step before it answers.
+        live: Where the live subscriber reads, and `late` where the late one does.
+        resume_after: After how many updates the live subscriber hangs up and resumes.
+        crowded: The round at which the model reports that its context window is nearly full.
+    """
+
+    name: str
     id: str
     rounds: list[list[str]]
     letters: list[Letter]
     live: str
     resume_after: int | None
     late: str
+    crowded: int | None = None
+
+    @property
+    def tools(self) -> set[str]:
+        return {tool for tools in self.rounds for tool in tools}
 
 
-def plan_runs(seed: int, count: int) -> list[Plan]:
-    return [_plan(f"run-{number}", Random(f"{seed}/{number}")) for number in range(count)]
-
-
-def plan_faults(seed: int, runs: int) -> list[tuple[int, str]]:
-    """Each fault, after how many runs have begun."""
-    kinds = list(FAULTS) * max(1, runs // RUNS_PER_ROUND_OF_FAULTS)
-    Random(seed).shuffle(kinds)
-    first = at_once(runs)  # Until one of these has ended, the workers may still be starting.
-    return [(first + (runs - first) * i // len(kinds), kind) for i, kind in enumerate(kinds)]
-
-
-def at_once(runs: int) -> int:
-    return min(100, runs // 2)
-
-
-def _plan(id: str, random: Random) -> Plan:
-    rounds = [
-        random.choices(("lookup", "charge", "refund"), (9, 9, 2), k=random.choice((1, 1, 2, 3)))
-        for _ in range(random.choice((1, 1, 1, 2)))
-    ]
+def plan_run(name: str, random: Random) -> Plan:
+    """An ordinary run, which each kind of run then changes."""
+    rounds = [plan_round(random) for _ in range(random.choice((1, 1, 1, 1, 1, 2)))]
     letters = [
         Letter(
-            f"{id}/message-{number}",
+            f"{name}/message-{number}",
             mode=random.choice(MODES),
             by_update=random.random() < 0.3,
             pause=random.choice((0, 0, 0.3, 1.5)),
             resent=random.random() < 0.4,
         )
-        for number in range(random.choice((0, 0, 1, 2, 5)))
+        for number in range(random.choice((0, 0, 0, 0, 1, 1, 2, 4)))
     ]
-    live, late = random.choices(("store", "temporal"), (23, 2), k=2)
+    live, late = random.choices(("store", "temporal"), (24, 1), k=2)
     resume_after = random.randint(1, 12) if random.random() < 0.4 else None
-    return Plan(id, rounds, letters, live, resume_after, late)
+    return Plan(name, name, rounds, letters, live, resume_after, late)
+
+
+def plan_round(random: Random, tools: Mapping[str, int] = TOOLS) -> list[str]:
+    count = random.choice((1, 1, 1, 1, 2, 3))
+    return random.choices(list(tools), list(tools.values()), k=count)
+
+
+def plan_sub_agent(name: str, random: Random) -> Plan:
+    """Half of them need an approval."""
+    rounds = [plan_round(random, {"lookup": 1, "charge": 2, "refund": 3})]
+    return Plan(name, name, rounds, [], "store", None, "store")

@@ -20,6 +20,11 @@ class Recorder:
             file.write(json.dumps({"at": time.time(), **record}).encode() + b"\n")
 
 
+def run_of(call: str) -> str:
+    """A call's id is its run's name, the number of the model's reply, and its place in that."""
+    return call.rsplit("_", 2)[0]
+
+
 def load(folder: Path) -> Records:
     records: Records = defaultdict(list)
     for path in folder.glob("*.jsonl"):

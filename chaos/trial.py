@@ -3,56 +3,77 @@
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
+from urllib.parse import urlsplit
 
 from temporalio.client import Client as TemporalClient
+from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 from temporalio.runtime import Runtime, TelemetryConfig
 
-from chaos.cluster import Cluster
+from chaos.cluster import Cluster, plan_faults, unpack_release
+from chaos.kinds import Story, count_early, plan_stories
 from chaos.model import Model
-from chaos.plan import Plan, at_once, plan_faults, plan_runs
-from chaos.records import Recorder
+from chaos.plan import Plan
+from chaos.records import Recorder, run_of
 from chaos.users import Users
+from chaos.work import warehouse
 from perdure import Client
 from perdure.protocol.names import TASK_QUEUE
 from perdure.testing import ScriptedProvider
 from postgres import Postgres
-from servers import RestartableTemporal
+from servers import RestartableTemporal, SilentProxy
+
+T = TypeVar("T")
 
 MEMORY = "/dev/shm" if os.path.isdir("/dev/shm") else None
 """For Temporal's database, which sets the pace. It has to outlast a process, not the machine."""
+AT_ONCE = 100
+WIND_DOWN_SECONDS = 90
+"""How long the workflows that the runs started may outlive the last run."""
 
 
 async def trial(seed: int, runs: int, without: str, deadline: float, record: Recorder) -> None:
     # The SDK would warn of every call that it repeats during an outage.
     Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)))
     os.environ.setdefault("GOGC", "800")  # Temporal trades memory for speed.
-    plans = plan_runs(seed, runs)
-    for plan in plans:
-        record("runs", run=plan.id)
-    model = Model(seed, plans, record)
+    stories = plan_stories(seed, runs)
+    for story in stories:
+        for plan in story.plans:
+            record("runs", run=plan.name, kind=story.kind)
+    model = Model(seed, [plan for story in stories for plan in story.plans], record)
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="perdure-chaos-", dir=MEMORY)))
-        temporal, postgres = await enter(RestartableTemporal(scratch)), await enter(Postgres())
+        release = unpack_release(scratch / "release")
+        temporal = await enter(RestartableTemporal(scratch))
+        # The server never learns that a silenced connection is dead, so each one keeps its slot.
+        postgres = await enter(Postgres("max_connections=300"))
+        port = urlsplit(postgres.url()).port
+        proxy = await enter(SilentProxy(port))
+        url = postgres.url().replace(f":{port}/", f":{proxy.port}/")
         provider = await enter(ScriptedProvider(model, record=False))
-        env = {**provider.env, "CHAOS_WITHOUT": without}
-        cluster = Cluster(temporal, postgres, env, model, record)
-        direct, remote = (
-            Client(temporal.client, task_queue=TASK_QUEUE, store=store)
-            for store in (postgres.url(), False)
-        )
-        users = Users(await enter(direct), remote, record)
+        env = {**provider.env, "PERDURE_STORE": url, "CHAOS_WITHOUT": without}
+        cluster = Cluster(temporal, postgres, proxy, env, model, record)
+        direct = await enter(Client(temporal.client, task_queue=TASK_QUEUE, store=url))
+        remote = Client(temporal.client, task_queue=TASK_QUEUE, store=False)
+        users = Users(direct, remote, model, record)
+        await enter(warehouse(temporal.client, record))
         stack.callback(cluster.stop)
-        cluster.start()
+        cluster.start(release)
 
         async def work() -> None:
-            await _storm(plans, plan_faults(seed, runs), users, cluster)
+            faults = plan_faults(seed, runs, count_early(stories), len(stories))
+            await _storm(stories, faults, users, cluster, model)
             # By now every frozen worker has had its chance to spoil a finished run.
+            plans = list(users.latest.values())
             await _each(plans, users.look_back, lanes=20)
+            await _note_leftovers(temporal.client, record)
+            await _note_sub_agents(temporal.client, users, record)
             await _each(plans, lambda plan: _note_history(temporal.client, plan, record), 10)
 
         if problem := await _supervise(asyncio.create_task(work()), cluster, deadline):
@@ -76,29 +97,77 @@ async def _supervise(work: asyncio.Task[None], cluster: Cluster, seconds: float)
 
 
 async def _storm(
-    plans: Sequence[Plan], faults: Sequence[tuple[int, str]], users: Users, cluster: Cluster
+    stories: list[Story], faults: dict[int, str], users: Users, cluster: Cluster, model: Model
 ) -> None:
-    due = {plans[begun].id: fault for begun, fault in faults}
+    early = count_early(stories)
+
+    async def upgrade() -> None:
+        # In a short trial all of these begin at once, and they should get somewhere first.
+        while model.sound_replies.total() <= early:
+            await asyncio.sleep(0.1)
+        await cluster.upgrade()
+
+    async def play(number: int) -> None:
+        story = stories[number]
+        if number == early:
+            group.create_task(upgrade())
+        if story.needs_upgrade or number in faults:
+            await cluster.upgraded.wait()
+        if number in faults:
+            group.create_task(cluster.strike(faults[number]))
+        with users.reporting(story.plans[0]):
+            await story.play(users)
+
     async with asyncio.TaskGroup() as group:
-
-        async def attend(plan: Plan) -> None:
-            if plan.id in due:
-                group.create_task(cluster.strike(due[plan.id]))
-            await users.attend(plan)
-
-        await _each(plans, attend, at_once(len(plans)))
+        await _each(range(len(stories)), play, AT_ONCE)
 
 
-async def _each(plans: Sequence[Plan], work: Callable[[Plan], Awaitable[None]], lanes: int) -> None:
-    left = iter(plans)
+async def _each(items: Iterable[T], work: Callable[[T], Awaitable[None]], lanes: int) -> None:
+    left = iter(items)
 
     async def lane() -> None:
-        for plan in left:
-            await work(plan)
+        for item in left:
+            await work(item)
 
     async with asyncio.TaskGroup() as group:
         for _ in range(lanes):
             group.create_task(lane())
+
+
+async def _note_leftovers(temporal: TemporalClient, record: Recorder) -> None:
+    """Whatever still runs. Readers belong to subscribers, and end when they have been idle."""
+    query = "ExecutionStatus = 'Running' AND WorkflowType != 'AgentRunReader'"
+    deadline = time.monotonic() + WIND_DOWN_SECONDS
+    while left := [each async for each in temporal.list_workflows(query)]:
+        if time.monotonic() > deadline:
+            break
+        await asyncio.sleep(1)
+    for each in left:
+        record("leftovers", run=each.root_id or each.id, id=each.id, type=each.workflow_type)
+
+
+async def _note_sub_agents(temporal: TemporalClient, users: Users, record: Recorder) -> None:
+    """Temporal's list has them all, also those of which a parent has lost track."""
+    query = "WorkflowType = 'AgentRun' AND ExecutionStatus != 'ContinuedAsNew'"
+    found: defaultdict[str, list[WorkflowExecution]] = defaultdict(list)
+    for each in sorted(
+        [e async for e in temporal.list_workflows(query)], key=lambda e: e.start_time
+    ):
+        if each.id not in users.latest:
+            found[each.id].append(each)
+
+    async def note(id: str) -> None:
+        if not (messages := await users.transcript(id)):
+            record("errors", run=id, error="the sub-agent has no transcript")
+            return
+        name = messages[0]["contents"][0]["text"]
+        record("transcripts", run=name, messages=messages)
+        for each in found[id]:
+            status = each.status or WorkflowExecutionStatus.RUNNING
+            end = status.name.lower().replace("canceled", "cancelled")
+            record("sub_agents", run=name, parent=run_of(name), id=id, end=end)
+
+    await _each(found, note, lanes=10)
 
 
 async def _note_history(temporal: TemporalClient, plan: Plan, record: Recorder) -> None:
@@ -111,4 +180,4 @@ async def _note_history(temporal: TemporalClient, plan: Plan, record: Recorder) 
                 repeats.append(started.last_failure.application_failure_info.type or "timeout")
         first = history.events[0].workflow_execution_started_event_attributes
         execution, rollovers = first.continued_execution_run_id, rollovers + 1
-    record("histories", run=plan.id, rollovers=rollovers, repeats=repeats)
+    record("histories", run=plan.name, rollovers=rollovers, repeats=repeats)

@@ -1,4 +1,4 @@
-"""Servers that a test can kill and start again."""
+"""Servers that a test can kill and start again, or silence."""
 
 import asyncio
 import socket
@@ -58,3 +58,60 @@ class RestartableTemporal:
         except (RuntimeError, RPCError):
             return None
         return client
+
+
+class SilentProxy:
+    """A TCP proxy to a loopback port, which drops all bytes while `is_silent`.
+
+    A connection that has lost bytes stays dead, and neither end learns that the other has closed.
+    """
+
+    def __init__(self, target_port):
+        self.target_port, self.port = target_port, free_port()
+        self.is_silent = False
+        self.ends = set()
+
+    async def __aenter__(self):
+        loop = asyncio.get_running_loop()
+        self._server = await loop.create_server(lambda: _End(self), HOST, self.port)
+        return self
+
+    async def __aexit__(self, *exception):
+        self._server.close()
+        for end in list(self.ends):
+            end.transport.abort()
+
+
+class _End(asyncio.Protocol):
+    """One side of a proxied connection. Streams would cost several times the CPU."""
+
+    def __init__(self, proxy, peer=None):
+        self._proxy, self._peer, self.is_dead = proxy, peer, False
+
+    def connection_made(self, transport):
+        self.transport = transport
+        self._proxy.ends.add(self)
+        if self._peer is None:
+            transport.pause_reading()
+            self._connecting = asyncio.create_task(self._connect())
+
+    async def _connect(self):
+        try:
+            _, self._peer = await asyncio.get_running_loop().create_connection(
+                lambda: _End(self._proxy, self), HOST, self._proxy.target_port
+            )
+        except OSError:
+            self.transport.abort()
+        else:
+            self.transport.resume_reading()
+
+    def data_received(self, data):
+        if self._proxy.is_silent:
+            self.is_dead = self._peer.is_dead = True
+        if not self.is_dead:
+            self._peer.transport.write(data)
+
+    def connection_lost(self, error):
+        self._proxy.ends.discard(self)
+        if self._peer and not self.is_dead:
+            self._peer.transport.close()
