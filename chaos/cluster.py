@@ -25,7 +25,9 @@ FREEZE_SECONDS = 14
 OUTAGE_SECONDS = 2
 SILENCE_SECONDS = 5
 """The connections that were used meanwhile stay dead, so the harm lasts longer."""
-AIM_SECONDS = 10
+GAP_SECONDS = 1
+"""The least time between faults, of which a short trial has many due at once."""
+AIM_SECONDS = 3
 """How long a fault waits for a model call to hit."""
 
 
@@ -72,6 +74,7 @@ class Cluster:
         self._workers: dict[str, subprocess.Popen[bytes]] = {}
         self._draining: set[str] = set()
         self._struck: set[str] = set()
+        self._aiming = asyncio.Lock()
         self.upgraded = asyncio.Event()
 
     def start(self, release: Path) -> None:
@@ -83,6 +86,14 @@ class Cluster:
             process.kill()
             process.wait()
             self._record("workers", worker=name, fenced=self._log(name).count(b'"kind": "fenced"'))
+
+    def restart_unopened(self) -> None:
+        """A worker exits if it starts while the store is away, and a supervisor would try again."""
+        for name, process in self._workers.items():
+            if name in WORKERS and process.poll() == 1:
+                since_start = self._log(name).rpartition(b'"serving"')[2]
+                if b"postgresql://" in since_start and b'"run_id"' not in since_start:
+                    self._spawn(name, ROOT)
 
     def exited(self) -> list[str]:
         """The workers that have ended by themselves, or have failed to drain."""
@@ -110,11 +121,13 @@ class Cluster:
 
     async def strike(self, fault: str) -> None:
         """Do it in the middle of a model call, and return once it is undone."""
-        while True:
-            worker = await self._aim()
-            target = worker if fault in ("kill", "freeze") else fault
-            if worker in WORKERS and target not in self._struck:
-                break
+        async with self._aiming:
+            await asyncio.sleep(GAP_SECONDS)
+            while True:
+                worker = await self._aim()
+                target = worker if fault in ("kill", "freeze") else fault
+                if worker in WORKERS and target not in self._struck:
+                    break
         self._struck.add(target)
         self._record("faults", fault=fault, target=target)
         if fault == "kill":

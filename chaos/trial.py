@@ -54,7 +54,7 @@ async def trial(seed: int, runs: int, without: str, deadline: float, record: Rec
         # The server never learns that a silenced connection is dead, so each one keeps its slot.
         postgres = await enter(Postgres("max_connections=300"))
         port = urlsplit(postgres.url()).port
-        proxy = await enter(SilentProxy(port))
+        proxy = SilentProxy(port)
         url = postgres.url().replace(f":{port}/", f":{proxy.port}/")
         provider = await enter(ScriptedProvider(model, record=False))
         env = {**provider.env, "PERDURE_STORE": url, "CHAOS_WITHOUT": without}
@@ -62,6 +62,7 @@ async def trial(seed: int, runs: int, without: str, deadline: float, record: Rec
         direct = await enter(Client(temporal.client, task_queue=TASK_QUEUE, store=url))
         remote = Client(temporal.client, task_queue=TASK_QUEUE, store=False)
         users = Users(direct, remote, model, record)
+        await enter(proxy)  # It closes first, so that the client can't hang on a dead connection.
         await enter(warehouse(temporal.client, record))
         stack.callback(cluster.stop)
         cluster.start(release)
@@ -85,6 +86,7 @@ async def _supervise(work: asyncio.Task[None], cluster: Cluster, seconds: float)
     deadline = time.monotonic() + seconds
     try:
         while not (await asyncio.wait([work], timeout=1))[0]:
+            cluster.restart_unopened()
             if exited := cluster.exited():
                 return f"{exited[0]} has exited; see its log"
             if time.monotonic() > deadline:

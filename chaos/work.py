@@ -2,6 +2,8 @@
 
 import asyncio
 import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from random import Random
 
@@ -41,7 +43,8 @@ class Ship:
         return receipt
 
 
-def warehouse(client: Client, record: Recorder) -> Worker:
+@asynccontextmanager
+async def warehouse(client: Client, record: Recorder) -> AsyncIterator[None]:
     @activity.defn
     async def reserve(arguments: dict[str, str]) -> str:
         return await work(record, WAREHOUSE, "reserve", arguments["order"])
@@ -50,4 +53,10 @@ def warehouse(client: Client, record: Recorder) -> Worker:
     async def dispatch(arguments: dict[str, str]) -> str:
         return await work(record, WAREHOUSE, "ship", arguments["order"])
 
-    return Worker(client, task_queue=WAREHOUSE, workflows=[Ship], activities=[reserve, dispatch])
+    worker = Worker(client, task_queue=WAREHOUSE, workflows=[Ship], activities=[reserve, dispatch])
+    serving = asyncio.create_task(worker.run())
+    try:
+        yield
+    finally:
+        serving.cancel()
+        await asyncio.wait([serving], timeout=5)  # An interrupted trial may have no Temporal.

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from chaos.cluster import FAULTS, ROOT
 from chaos.figures import figures
-from chaos.plan import FAULTS
 from chaos.records import load
 from postgres import _program
 
@@ -17,8 +17,7 @@ from postgres import _program
 def chaos(*arguments):
     _program("initdb")  # Skips the test where there is no PostgreSQL.
     command = [sys.executable, "-m", "chaos", *map(str, arguments)]
-    root = Path(__file__).parents[1]
-    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process
         finally:
@@ -30,9 +29,17 @@ def test_the_promises_hold_under_faults(tmp_path):
     with chaos("--runs", 40, "--deadline", 300, "--records", tmp_path / "records") as process:
         report = process.communicate()[0]
     assert process.returncode == 0, report
-    counts = figures(load(tmp_path / "records"))
-    assert counts["runs"]["completed"] == 40
-    assert set(counts["faults"]) == set(FAULTS)
+    records = load(tmp_path / "records")
+    counts = figures(records)
+    assert counts["runs"].total() == 40
+    assert set(counts["runs"]) == {"completed", "cancelled"}
+    assert set(counts["faults"]) == {*FAULTS, "upgrade"}
+    assert all(counts["events"][event] for event in ("rollovers", "forks", "resets"))
+    assert counts["sub-agents"]["completed"] > 0
+    assert counts["runs across the upgrade"].total() > 0
+    for start in records["starts"]:
+        is_todays = Path(start["source"]).is_relative_to(ROOT)
+        assert is_todays != start["worker"].startswith("old")
     assert counts["steps taken over, after"]["timeout"] > 0
 
 

@@ -1,11 +1,13 @@
 """The chaos checker passes sound records, and finds each way of spoiling them."""
 
 import json
+from collections import defaultdict
 
 import pytest
 
 from chaos.checker import check
-from chaos.plan import FAULTS, plan_faults, plan_runs
+from chaos.cluster import FAULTS, plan_faults
+from chaos.kinds import KINDS, count_early, plan_stories
 from chaos.records import Recorder, load
 
 USAGE = {"total_token_count": 9}
@@ -25,7 +27,10 @@ def update(id, role, *contents, **fields):
 
 def sound_run():
     """A withdrawn reply, a safe tool that ran twice, an approval, and each outcome of a send."""
-    calls = [{"type": "function_call", "call_id": id, "arguments": "{}"} for id in ("c1", "c2")]
+    calls = [
+        {"type": "function_call", "call_id": id, "name": name, "arguments": "{}"}
+        for id, name in (("c1", "lookup"), ("c2", "refund"))
+    ]
     asking, answer = message("a", "assistant", *calls), message("z", "assistant", text("All done"))
     results = [
         message(id, "tool", {"type": "function_result", "call_id": id, "result": f"{id} receipt"})
@@ -56,13 +61,13 @@ def sound_run():
         ("astray", "steer", "unknown"),
         ("too late", "steer", "refused"),
     ]
-    response = {"answer": "All done", "messages": [asking, *results, answer], "usage": USAGE}
+    response = {"messages": [asking, *results, answer], "usage": USAGE}
     return {
         "runs": [{}],
         "provider": [
-            {"saw": saw[:1], "text": "", "calls": ["c1", "c2"], "fault": ""},
-            {"saw": saw, "text": "Al", "calls": [], "fault": "drop"},
-            {"saw": saw, "text": "All done", "calls": [], "fault": ""},
+            {"saw": saw[:1], "text": "", "calls": ["c1", "c2"], "fault": "", "summary": False},
+            {"saw": saw, "text": "Al", "calls": [], "fault": "drop", "summary": False},
+            {"saw": saw, "text": "All done", "calls": [], "fault": "", "summary": False},
         ],
         "tools": [{"tool": "lookup", "call": "c1"}] * 2 + [{"tool": "refund", "call": "c2"}],
         "tool_ends": [{"call": id, "receipt": f"{id} receipt"} for id in ("c1", "c2")],
@@ -70,7 +75,7 @@ def sound_run():
         "senders": [dict(zip(("text", "mode", "outcome"), send, strict=True)) for send in sends],
         "subscribers": [{"when": w, "via": "store", "updates": updates} for w in ("live", "late")],
         "transcripts": [{"messages": [task, asking, *results, *letters, answer]}],
-        "results": [{"response": response}],
+        "results": [{"end": "completed", "response": response}],
         "errors": [],
     }
 
@@ -78,7 +83,7 @@ def sound_run():
 def kinds_found(run, folder):
     for party, lines in run.items():
         for line in lines:
-            Recorder(folder)(party, run="run-0", **line)
+            Recorder(folder)(party, run="task", **line)
     return {violation.kind for violation in check(load(folder))}
 
 
@@ -138,9 +143,210 @@ def test_each_violation_is_found(kind, spoil, tmp_path):
     assert kind in kinds_found(run, tmp_path)
 
 
-@pytest.mark.parametrize("runs", [20, 500])
-def test_a_seed_decides_the_plan_and_no_fault_is_left_out(runs):
-    assert plan_runs(1, runs) == plan_runs(1, runs) != plan_runs(2, runs)
-    faults = plan_faults(1, runs)
-    assert len(dict(faults)) == len(faults)
-    assert {fault for begun, fault in faults if begun < runs} == set(FAULTS)
+class Script:
+    """Writes the sound records of one run, step by step."""
+
+    def __init__(self, name, inherited=()):
+        self.name = name
+        self.records = defaultdict(list)
+        self.inherited = list(inherited)
+        self.own = []
+        self.hear(name)
+
+    def hear(self, words):
+        self.own.append(message(words, "user", text(words)))
+
+    def reply(self, words, *calls, saw=None, summary=False):
+        request = {"text": words, "calls": list(calls), "fault": "", "summary": summary}
+        request["saw"] = saw or said(self.inherited + self.own)
+        self.records["provider"].append({**request, "at": len(self.records["provider"])})
+        if summary:
+            return self.hear(f"So far: {words}")
+        parts = [
+            {"type": "function_call", "call_id": id, "name": id.split("-")[0], "arguments": "{}"}
+            for id in calls
+        ]
+        return self.own.append(message(words, "assistant", text(words), *parts))
+
+    def result(self, call, words=None):
+        """A call's id begins with its tool's name. Without `words`, the tool runs."""
+        if words is None:
+            words = f"{call} receipt"
+            self.records["tools"].append({"tool": call.split("-")[0], "call": call})
+            self.records["tool_ends"].append({"call": call, "receipt": words})
+        self.own.append(tool_result(call, words))
+
+    def end(self, end="completed", parent=None):
+        records = self.records
+        records["transcripts"] = [{"messages": self.inherited + self.own}]
+        if parent:
+            records["sub_agents"] = [{"parent": parent, "id": "child", "end": end}]
+            return records
+        output = [each for each in self.own if each["role"] != "user"]
+        result = {"response": {"messages": output, "usage": None}} if end == "completed" else {}
+        updates = [
+            {**each, "merge_mode": "append", "input_id": each["role"] == "user"}
+            for each in self.own
+            if not each["message_id"].startswith("So far")
+        ]
+        updates.append(update(None, None, event={"type": "end", "kind": end}))
+        updates = [{**each, "offset": offset} for offset, each in enumerate(updates, 1)]
+        records["subscribers"] = [{"when": "live", "via": "store", "updates": updates}] * 2
+        records["runs"] = [{}]
+        records["results"] = [{"end": end, "error": "", **result}]
+        return records
+
+
+def tool_result(call, words):
+    return message(call, "tool", {"type": "function_result", "call_id": call, "result": words})
+
+
+def said(messages):
+    firsts = [(each["role"], each["contents"][0]) for each in messages]
+    return [[role, first.get("text") or first["result"]] for role, first in firsts]
+
+
+def sound_stories():
+    """One of each kind of run, by name."""
+    parent, child = Script("parent"), Script("deputy-1")
+    parent.reply("Asking", "deputy-1", "ship-1", "reserve-1")
+    child.reply("Refunding", "refund-1")
+    child.records["decisions"].append({"call": "refund-1", "approved": True})
+    child.result("refund-1")
+    child.reply("Refunded")
+    parent.result("deputy-1", "Refunded")
+    parent.result("ship-1")
+    parent.result("reserve-1", "Error: reserve timed out after 30 s")
+    parent.reply("Done")
+
+    cancelled = Script("cancelled")
+    cancelled.reply("Charging", "charge-1", "close-1")
+    cancelled.result("charge-1")
+    cancelled.result("close-1", "Error: The tool was not run.")
+    cancelled.hear("letter")
+    cancelled.records["senders"].append({"text": "letter", "mode": "queue", "outcome": "accepted"})
+    cancelled.records["cancels"].append({})
+
+    turn = Script("turn", cancelled.own)
+    turn.records["turns"].append({"previous": "cancelled"})
+    turn.reply("Hello again")
+
+    fork = Script("fork", cancelled.own[:4])
+    fork.records["forks"].append({"source": "cancelled", "step": None, "finished": ["charge-1"]})
+    fork.reply("Forked")
+
+    compacted = Script("compacted")
+    compacted.reply("Charging", "charge-2")
+    compacted.result("charge-2")
+    older = "[user] compacted\n[assistant] Charging\n[tool] charge-2 receipt"
+    compacted.reply("Gist", saw=[["user", older]], summary=True)
+    compacted.hear("letter")
+    compacted.records["senders"] = cancelled.records["senders"]
+    compacted.reply("Done", saw=[["user", "So far: Gist"], ["user", "letter"]])
+
+    # The reset goes back to just after the second reply, and undoes the third.
+    reset = Script("reset")
+    reset.reply("First", "charge-3")
+    reset.result("charge-3")
+    reset.reply("Second", "charge-4")
+    reset.result("charge-4")
+    reset.reply("Third", "charge-5")
+    reset.result("charge-5")
+    del reset.own[4:]
+    reset.records["resets"].append({"to": 1.5, "at": 2.5, "attempts": 1})
+    reset.result("charge-4")
+    reset.reply("Done")
+
+    runs = {run.name: run.end() for run in (parent, turn, fork, compacted, reset)}
+    runs |= {"deputy-1": child.end(parent="parent"), "cancelled": cancelled.end("cancelled")}
+    return json.loads(json.dumps(runs))
+
+
+def violations_in(runs):
+    records = defaultdict(list)
+    for name, run in runs.items():
+        for party, lines in run.items():
+            records[party] += [{"run": name, **line} for line in lines]
+    return {(violation.run, violation.kind) for violation in check(records)}
+
+
+def test_sound_records_of_each_kind_of_run_pass():
+    assert violations_in(sound_stories()) == set()
+
+
+def again(party, index=0):
+    return lambda run: run[party].append(run[party][index])
+
+
+def rewrite(index, words):
+    """Change a tool's result in the transcript, and in the response if that has it."""
+
+    def spoil(run):
+        old = transcript(run)[index]
+        output = run["results"][0].get("response", {"messages": []})["messages"]
+        for each in [each for each in (old, *output) if each == old]:
+            each["contents"][0]["result"] = words
+
+    return spoil
+
+
+STORY_SPOILERS = [
+    ("deputy-1", "unsafe tool run twice", again("tools")),
+    ("deputy-1", "tool run without approval", lambda r: r["decisions"].clear()),
+    ("deputy-1", "sub-agent run twice", again("sub_agents")),
+    ("deputy-1", "call without its result", lambda r: transcript(r).pop(2)),
+    ("deputy-1", "tool run off the record", lambda r: transcript(r).pop(1)),
+    ("parent", "result not the tool's", rewrite(2, "What the sub-agent never said")),
+    ("parent", "result not the tool's", rewrite(2, "Error: The tool was not run.")),
+    ("parent", "result not the tool's", rewrite(3, "Error: No worker took ship in 30 s.")),
+    ("parent", "unsafe tool run twice", again("tools")),
+    ("parent", "left running", lambda r: r.update(leftovers=[{"type": "AgentRun", "id": "child"}])),
+    ("parent", "wrong ending", lambda r: r["results"][0].update(end="worker_lost")),
+    ("parent", "wrong ending", lambda r: r.update(cancels=[{}])),
+    ("cancelled", "wrong ending", lambda r: r["cancels"].clear()),
+    ("cancelled", "run lost or stuck", lambda r: r["results"].clear()),
+    ("cancelled", "message lost", lambda r: transcript(r).pop()),
+    ("cancelled", "message lost", lambda r: transcript(r).pop(0)),
+    ("cancelled", "call without its result", lambda r: transcript(r).pop(3)),
+    ("cancelled", "result not the tool's", rewrite(2, "Error: The tool was not run.")),
+    ("cancelled", "stream differs from result", lambda r: stream(r).pop(3)),
+    ("cancelled", "stream without its end", lambda r: stream(r)[-1]["event"].update(kind="failed")),
+    ("turn", "session differs", lambda r: transcript(r).pop(4)),
+    ("turn", "transcript differs", lambda r: saw(r).pop(0)),
+    ("turn", "message never accepted", lambda r: transcript(r).insert(6, transcript(r)[4])),
+    ("fork", "fork lost a result", rewrite(2, "Error: The tool was not run.")),
+    ("fork", "fork differs", lambda r: transcript(r).pop(0)),
+    ("fork", "fork differs", lambda r: r["forks"][0].update(finished=[])),  # It isn't whole.
+    ("fork", "call without its result", lambda r: transcript(r).pop(3)),
+    ("compacted", "compaction lost something", lambda r: saw(r).pop()),
+    ("compacted", "compaction lost something", lambda r: saw(r).pop(0)),
+    ("compacted", "compaction lost something", lambda r: r["provider"][1].update(saw=[])),
+    ("compacted", "transcript differs", lambda r: saw(r).append(["user", "letter"])),
+    ("compacted", "turn not the model's", lambda r: r["provider"][1].update(fault="drop")),
+    ("reset", "unsafe tool run twice", again("tools", 0)),  # It had finished before the point.
+    ("reset", "unsafe tool run twice", again("tools", 1)),  # One reset allows one repeat.
+    ("reset", "tool run off the record", lambda r: r["resets"][0].update(at=1.8)),
+]
+
+
+@pytest.mark.parametrize(("name", "kind", "spoil"), STORY_SPOILERS)
+def test_each_violation_in_each_kind_of_run_is_found(name, kind, spoil):
+    runs = sound_stories()
+    spoil(runs[name])
+    assert (name, kind) in violations_in(runs)
+
+
+@pytest.mark.parametrize("runs", [20, 40, 1000])
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_a_seed_decides_the_plan_and_leaves_out_no_kind_of_run_or_fault(seed, runs):
+    def plans(seed):
+        return [plan for story in plan_stories(seed, runs) for plan in story.plans]
+
+    assert plans(seed) == plans(seed) != plans(seed + 1)
+    assert len(plans(seed)) == runs
+    stories = plan_stories(seed, runs)
+    early = count_early(stories)
+    assert {type(story) for story in stories} == set(KINDS)
+    assert {type(story) for story in stories[:early]} == {k for k in KINDS if not k.needs_upgrade}
+    faults = plan_faults(seed, runs, early, len(stories))
+    assert {fault for number, fault in faults.items() if number < len(stories)} == set(FAULTS)
