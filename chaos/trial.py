@@ -104,8 +104,8 @@ async def _storm(
     early = count_early(stories)
 
     async def upgrade() -> None:
-        # In a short trial all of these begin at once, and they should get somewhere first.
-        while model.sound_replies.total() <= early:
+        # In a short trial all runs begin at once, and some should get past their first tools.
+        while sum(replies > 1 for replies in model.sound_replies.values()) < early // 2:
             await asyncio.sleep(0.1)
         await cluster.upgrade()
 
