@@ -67,7 +67,8 @@ def main() -> int:
         sys.exit("interrupted")
     records = load(folder)
     violations = check(records)
-    for violation in violations[:SHOWN]:
+    # A trial that was given up leaves many runs stuck, and its error says why.
+    for violation in sorted(violations, key=lambda each: each.kind != "error")[:SHOWN]:
         print(f"{violation.run}: {violation.kind}: {violation.detail[:300]}")
     found = Counter(kind for kind, _ in {(each.kind, each.run) for each in violations})
     for title, counts in {**figures(records), "runs with violations": found}.items():

@@ -81,6 +81,12 @@ class Cluster:
         for name in OLD_WORKERS:
             self._spawn(name, release, ROOT)
 
+    async def await_store(self) -> None:
+        """The old workers must create it. Today's client would give an empty one today's format."""
+        await self._await_log(OLD_WORKERS, b'"serving"')
+        while not await self._postgres.execute("SELECT 1 FROM pg_tables WHERE tablename = 'runs'"):
+            await asyncio.sleep(0.1)
+
     def stop(self) -> None:
         for name, process in self._workers.items():
             process.kill()
@@ -106,7 +112,6 @@ class Cluster:
 
     async def upgrade(self) -> None:
         """The new workers start once the old ones have stopped polling, and while they drain."""
-        await self._await_log(OLD_WORKERS, b'"serving"')
         await self._aim()
         self._record("faults", fault="upgrade", target="upgrade")
         self._draining.update(OLD_WORKERS)

@@ -68,6 +68,7 @@ async def trial(seed: int, runs: int, without: str, deadline: float, record: Rec
         cluster.start(release)
 
         async def work() -> None:
+            await cluster.await_store()
             faults = plan_faults(seed, runs, count_early(stories), len(stories))
             await _storm(stories, faults, users, cluster, model)
             # By now every frozen worker has had its chance to spoil a finished run.
