@@ -11,6 +11,8 @@ from perdure.store.transcripts import Transcript, Transcripts
 
 
 class Source(NamedTuple):
+    """A conversation, and a message in it."""
+
     conversation: str
     head: str
 
@@ -19,24 +21,36 @@ async def find_source(
     database: Database, transcripts: Transcripts, namespace: str, point: str | ForkPoint
 ) -> Source:
     if isinstance(point, str):
-        select = (
-            "SELECT c.id, c.head FROM messages m JOIN conversations c ON c.id = m.conversation "
-            "WHERE m.id = ? AND substr(c.id, 1, ?) = ? ORDER BY c.id LIMIT 1"
-        )
-        prefix = conversation_key(namespace, "")
-        rows = await database.read(lambda tx: tx.execute(select, point, len(prefix), prefix))
-    else:
-        select = "SELECT id, head FROM conversations WHERE id = ? AND head IS NOT NULL"
-        key = conversation_key(namespace, point.id)
-        rows = await database.read(lambda tx: tx.execute(select, key))
-    if not rows:
-        wanted = f"message {point!r}" if isinstance(point, str) else f"run {point.id!r}"
-        raise PerdureError("not_found", f"fork_from: the store has no {wanted}")
-    [(conversation, head)] = rows
-    transcript = await transcripts.load(conversation, head)
-    if isinstance(point, ForkPoint):
-        return Source(conversation, _after_step(transcript, point))
-    return Source(conversation, _with_results(transcript, point))
+        original, *_ = await find_holders(database, namespace, point)
+        return await source_in(transcripts, original, point)
+    select = "SELECT head FROM conversations WHERE id = ? AND head IS NOT NULL"
+    key = conversation_key(namespace, point.id)
+    if not (rows := await database.read(lambda tx: tx.execute(select, key))):
+        raise PerdureError("not_found", f"fork_from: the store has no run {point.id!r}")
+    return Source(key, _after_step(await transcripts.load(key, rows[0][0]), point))
+
+
+async def find_holders(database: Database, namespace: str, message: str) -> list[Source]:
+    """The conversations with this message, at their heads: its writer, then the oldest copy."""
+    select = """
+        SELECT c.id, c.head FROM messages m JOIN conversations c ON c.id = m.conversation
+        WHERE m.id = ? AND substr(c.id, 1, ?) = ?
+        ORDER BY
+            EXISTS (SELECT 1 FROM runs r WHERE r.conversation = c.id AND r.run = m.run) DESC,
+            (SELECT MIN(started_at) FROM runs r WHERE r.conversation = c.id)
+    """
+    prefix = conversation_key(namespace, "")
+    if not (
+        rows := await database.read(lambda tx: tx.execute(select, message, len(prefix), prefix))
+    ):
+        raise PerdureError("not_found", f"fork_from: the store has no message {message!r}")
+    return list(map(Source._make, rows))
+
+
+async def source_in(transcripts: Transcripts, holder: Source, message: str) -> Source:
+    """Where a fork from this message begins, in a conversation that holds it."""
+    transcript = await transcripts.load(holder.conversation, holder.head)
+    return Source(holder.conversation, _with_results(transcript, message))
 
 
 def _with_results(transcript: Transcript, head: str) -> str:
@@ -79,4 +93,20 @@ def copy_chain(tx: Transaction, source: Source, conversation: str) -> None:
         "INSERT INTO blob_uses SELECT ?, hash FROM blob_uses WHERE conversation = ? "
         "ON CONFLICT DO NOTHING",
         *(conversation, source.conversation),
+    )
+    _copy_open_calls(tx, source, conversation)
+
+
+def _copy_open_calls(tx: Transaction, source: Source, conversation: str) -> None:
+    """The results and claims of the head's calls are in no message yet, but in its steps."""
+    prefix = f"{source.head}-"
+    tx.execute(
+        """
+        INSERT INTO steps (conversation, name, execution, started_at, attempts, result)
+        SELECT ?, name, execution, started_at, attempts, result FROM steps
+        WHERE conversation = ? AND substr(name, 1, ?) = ?
+        ON CONFLICT (conversation, name) DO UPDATE SET result = excluded.result
+        WHERE steps.result IS NULL
+        """,
+        *(conversation, source.conversation, len(prefix), prefix),
     )

@@ -1,11 +1,14 @@
+import asyncio
+
 import pytest
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from perdure import RunError, tool
+from perdure.store.forks import find_holders
 from perdure.testing import Reply, ToolCall
-from support import agent, assert_folds_to, collect, on_both_stores
+from support import agent, assert_folds_to, collect, on_both_stores, paused, read_until
 
 pytestmark = on_both_stores
 
@@ -61,6 +64,86 @@ async def test_a_session_can_be_wound_back(rig, source):
         await handle.run("Kept", session=source.id, fork_from="nope")
     response = await handle.run("On", session=source.id)
     assert "['Count', 'Instead', 'Kept', 'On']" in response.text
+
+
+@pytest.fixture
+async def unsettled(rig):
+    """A session with three open calls: one finished, one running, and one to be approved."""
+    running = asyncio.Event()
+
+    @tool
+    async def charge() -> str:
+        return "receipt " * 5000
+
+    @tool
+    async def ship() -> str:
+        running.set()
+        await asyncio.Event().wait()
+
+    @tool(approval=True)
+    async def refund() -> str:
+        return "refunded"
+
+    def script(request):
+        if request.tool_results:
+            return " | ".join(result[:22] for result in request.tool_results)
+        return Reply(calls=[ToolCall("charge"), ToolCall("ship"), ToolCall("refund")])
+
+    handle = await rig.serve(script, agent(charge, ship, refund))
+    run = await handle.start("Buy", session=rig.task_queue)
+    await read_until(run.stream(), lambda update: b"receipt" in update.to_json())
+    await running.wait()
+    return run
+
+
+TOLD = "receipt receipt receip | Error: Outcome unknown | Error: The tool was no"
+
+
+@pytest.mark.parametrize("by", ["id", "step", "message"])
+async def test_a_fork_keeps_what_became_of_open_calls(rig, unsettled, by):
+    handle, asking = rig.client.agent("agent"), (await unsettled.transcript())[1].message_id
+    points = {"id": {"id": unsettled.id}, "step": {"id": unsettled.id, "step": 1}}
+    fork = await handle.start(fork_from=points.get(by, asking))
+    assert (await fork.result()).text == TOLD
+    assert_folds_to(await collect(fork.stream()), await fork.result())
+
+    await rig.temporal.get_workflow_handle(unsettled.id).terminate()
+    await rig.client.delete(unsettled.id)
+    for point in (asking, {"id": fork.id, "step": 0}):
+        assert (await handle.run(fork_from=point)).text == TOLD
+
+
+async def test_a_session_that_is_wound_back_keeps_what_became_of_open_calls(rig, unsettled):
+    handle, asking = rig.client.agent("agent"), (await unsettled.transcript())[1].message_id
+    await rig.temporal.get_workflow_handle(unsettled.id).terminate()
+    assert (await handle.run("On", session=unsettled.id, fork_from=asking)).text == TOLD
+
+
+async def test_a_fork_of_a_paused_run_has_its_last_result(rig):
+    @tool
+    async def charge() -> str:
+        return "receipt"
+
+    def script(request):
+        return (
+            request.tool_results[0] if request.tool_results else Reply(calls=[ToolCall("charge")])
+        )
+
+    handle = await rig.serve(script, agent(charge, on_failure="pause"))
+    run = await handle.start("Buy", limits={"max_steps": 1})
+    await paused(run)
+    assert (await handle.run(fork_from={"id": run.id, "step": 1})).text == "receipt"
+
+
+async def test_a_message_belongs_to_the_conversation_that_wrote_it(rig, source):
+    handle, older = rig.client.agent("agent"), f"a-{rig.task_queue}"
+    await handle.run("Early", session=older)
+    writer = await handle.start("Count", id=f"z-{rig.task_queue}")
+    head = (await writer.result()).head
+    await handle.run("More", session=older, fork_from=head)
+    store = await rig.client._connection.store()
+    holders = await find_holders(store.database, "default", head)
+    assert [each.conversation for each in holders] == [f"default/{writer.id}", f"default/{older}"]
 
 
 @pytest.mark.parametrize(
