@@ -4,9 +4,10 @@ Each long string is cut out, stored once under its hash, and leaves that hash be
 which JSON never holds. So a file costs its size once, however many messages and updates show it.
 """
 
+import asyncio
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from temporalio.api.common.v1 import Payload
@@ -14,14 +15,21 @@ from temporalio.converter import PayloadCodec
 
 from perdure.protocol.errors import PerdureError
 from perdure.store.database import Database, Transaction, insert
+from perdure.store.errors import StoreError
 
 LONG_STRING_BYTES = 16_384
+CODEC_SECONDS = 5.0
+"""The deadline of one call to the codec, which gets a second more for each megabyte."""
+CODEC_DELAYS = (0.1, 0.5)
+"""Seconds before each repeat of a call that failed."""
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 _ENCODED = b"\x01"
 
 
 @dataclass(frozen=True)
 class Body:
+    """Stored JSON, with the long strings that were cut out of it."""
+
     data: bytes
     blobs: dict[str, bytes] = field(default_factory=dict)
 
@@ -32,6 +40,10 @@ class Bodies:
     def __init__(self, database: Database, codec: PayloadCodec | None) -> None:
         self._database = database
         self._codec = codec
+
+    @property
+    def has_codec(self) -> bool:
+        return self._codec is not None
 
     def hash(self, data: bytes) -> str:
         # The mark keeps a store that has gained a codec from reusing a blob in the clear.
@@ -63,10 +75,8 @@ class Bodies:
     async def _seal(self, data: bytes) -> bytes:
         if self._codec is None:
             return data
-        payloads = await self._codec.encode(
-            [Payload(metadata={"encoding": b"binary/plain"}, data=data)]
-        )
-        return _ENCODED + payloads[0].SerializeToString()
+        plain = Payload(metadata={"encoding": b"binary/plain"}, data=data)
+        return _ENCODED + (await _call_codec(self._codec.encode, plain)).SerializeToString()
 
     async def _unseal(self, data: bytes) -> bytes:
         if not data.startswith(_ENCODED):
@@ -76,8 +86,32 @@ class Bodies:
                 "codec_missing",
                 "the store was written through a payload codec; connect with the same codec",
             )
-        payloads = await self._codec.decode([Payload.FromString(data[1:])])
-        return payloads[0].data
+        return (await _call_codec(self._codec.decode, Payload.FromString(data[1:]))).data
+
+
+async def _call_codec(
+    method: Callable[[Sequence[Payload]], Awaitable[list[Payload]]], payload: Payload
+) -> Payload:
+    """A codec may be a remote service, so its failure counts as a store that is away."""
+    seconds = CODEC_SECONDS + len(payload.data) // 1_000_000
+    for delay in (0, *CODEC_DELAYS):
+        if delay:
+            await asyncio.sleep(delay)
+        try:
+            async with asyncio.timeout(seconds) as deadline:
+                return (await method([payload]))[0]
+        except (Exception, asyncio.CancelledError) as error:
+            # A codec can also raise the cancellation of something that it waited for.
+            if isinstance(error, asyncio.CancelledError) and _is_cancelled():
+                raise
+            failure = f"failed with {type(error).__name__}: {error}"
+            reason = f"gave no answer in {seconds:g} s" if deadline.expired() else failure
+    raise StoreError("store_unavailable", f"the payload codec {reason}")
+
+
+def _is_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
 
 
 def _select_blob(tx: Transaction, key: str) -> list[tuple[bytes]]:

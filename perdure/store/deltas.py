@@ -29,12 +29,16 @@ class DeltaStream:
 
 
 class DeltaWriter:
-    """Starts a write at once. What arrives in the meantime makes up the next one."""
+    """Starts a write at once. What arrives in the meantime makes up the next one.
+
+    A payload codec works on each stream in a task of its own, so it can hold up only that stream.
+    """
 
     def __init__(self, database: Database, bodies: Bodies) -> None:
         self._database = database
         self._bodies = bodies
         self._due: dict[DeltaStream, None] = {}
+        self._encoding: dict[DeltaStream, asyncio.Task[list[Body]]] = {}
         self._task: asyncio.Task[None] | None = None
 
     def add(self, stream: DeltaStream, update: AgentResponseUpdate) -> None:
@@ -42,6 +46,9 @@ class DeltaWriter:
             raise stream.error
         stream.waiting.append(update)
         stream.written.clear()
+        self._schedule(stream)
+
+    def _schedule(self, stream: DeltaStream) -> None:
         self._due[stream] = None
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._write_all())
@@ -49,29 +56,56 @@ class DeltaWriter:
     async def _write_all(self) -> None:
         while self._due:
             streams = list(self._due)[:MAX_STREAMS_PER_GROUP]
-            taken = {stream: stream.waiting for stream in streams if not stream.error}
-            for stream in streams:
-                stream.waiting = []
-                del self._due[stream]
             is_crowded = len(streams) > CROWD
             next_write = time.monotonic() + min(len(streams) * PERIOD_PER_STREAM, MAX_PERIOD)
-            try:
-                group = {s: await self._encode(deltas, is_crowded) for s, deltas in taken.items()}
-                write = partial(_append, group=group)
-                for stream in await self._database.write(write, durable=False) if group else ():
-                    stream.error = Fenced()
-            except Exception as error:
-                for stream in streams:
-                    stream.error = error
+            group = {}
             for stream in streams:
-                if stream not in self._due:
+                del self._due[stream]
+                if bodies := await self._take(stream, is_crowded):
+                    group[stream] = bodies
+            if group:
+                await self._write(group)
+            for stream in streams:
+                if stream.error or not (stream.waiting or stream in self._encoding):
                     stream.written.set()
             if is_crowded and (rest := next_write - time.monotonic()) > 0:
                 await asyncio.sleep(rest)
 
-    async def _encode(self, deltas: list[AgentResponseUpdate], join: bool) -> list[Body]:
-        updates = join_texts(deltas) if join else deltas
-        return [await self._bodies.encode(update.to_json()) for update in updates]
+    async def _take(self, stream: DeltaStream, join: bool) -> list[Body]:
+        """What the stream has ready to be written. This never waits for a codec."""
+        ready: list[Body] = []
+        if encoding := self._encoding.get(stream):
+            if not encoding.done():
+                return []
+            ready = self._encoding.pop(stream).result()
+        deltas, stream.waiting = stream.waiting, []
+        if stream.error:
+            return []
+        if not self._bodies.has_codec:
+            return await self._encode(stream, deltas, join)
+        if deltas:
+            encoding = asyncio.create_task(self._encode(stream, deltas, join))
+            encoding.add_done_callback(lambda _: self._schedule(stream))
+            self._encoding[stream] = encoding
+        return ready
+
+    async def _encode(
+        self, stream: DeltaStream, deltas: list[AgentResponseUpdate], join: bool
+    ) -> list[Body]:
+        try:
+            updates = join_texts(deltas) if join else deltas
+            return [await self._bodies.encode(update.to_json()) for update in updates]
+        except Exception as error:
+            stream.error = error
+            return []
+
+    async def _write(self, group: dict[DeltaStream, list[Body]]) -> None:
+        try:
+            for stream in await self._database.write(partial(_append, group=group), durable=False):
+                stream.error = Fenced()
+        except Exception as error:
+            for stream in group:
+                stream.error = error
 
 
 def _append(tx: Transaction, group: dict[DeltaStream, list[Body]]) -> list[DeltaStream]:

@@ -4,7 +4,11 @@ from perdure.protocol.errors import PerdureError
 
 
 class StoreError(PerdureError):
-    """The store is out of reach (`store_unavailable`), or the wrong one (`store_mismatch`)."""
+    """A failure that is waited out.
+
+    The store or its payload codec is out of reach (`store_unavailable`), or the store is the wrong
+    one (`store_mismatch`).
+    """
 
 
 class Fenced(PerdureError):
