@@ -1,4 +1,4 @@
-"""A PostgreSQL server of the tests' own."""
+"""A PostgreSQL server of the tests' own, and what can stand in front of it."""
 
 import asyncio
 import os
@@ -7,6 +7,7 @@ import signal
 import subprocess
 import tempfile
 import uuid
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -19,6 +20,7 @@ from support import eventually
 def _program(name):
     # Debian keeps the server's programs off PATH.
     installed = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+    installed += Path("/usr/sbin").glob(name)
     return shutil.which(name) or (installed[-1] if installed else require_program(name))
 
 
@@ -79,3 +81,71 @@ class Postgres:
             return await self.execute("SELECT 1")
         except psycopg.OperationalError:
             return False
+
+    @asynccontextmanager
+    async def pgbouncer(self, url):
+        """Yield the URL of a database through PgBouncer, which rotates its sessions."""
+        port, config = free_port(), Path(self._folder, f"{uuid.uuid4().hex}.ini")
+        config.write_text(
+            f"[databases]\n* = host={HOST} port={self._port} user=perdure\n"
+            f"[pgbouncer]\nlisten_addr = {HOST}\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+            "default_pool_size = 4\nmin_pool_size = 4\n"
+        )
+        config.chmod(0o644)
+        command = [_program("pgbouncer"), config]
+        process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self._user)
+        pooled = url.replace(f":{self._port}/", f":{port}/")
+
+        async def is_up():
+            assert process.poll() is None, "PgBouncer exited"
+            with suppress(psycopg.OperationalError):
+                return await self.execute("SELECT 1", pooled)
+
+        try:
+            await eventually(is_up)
+            yield pooled
+        finally:
+            process.kill()
+            process.wait()
+
+    @asynccontextmanager
+    async def proxy(self, url):
+        proxy = Proxy(self._port)
+        server = await asyncio.start_server(proxy.serve, HOST, 0)
+        proxy.url = url.replace(f":{self._port}/", f":{server.sockets[0].getsockname()[1]}/")
+        try:
+            yield proxy
+        finally:
+            server.close()
+            for writer in proxy.writers:
+                writer.close()
+
+
+class Proxy:
+    """It drops the bytes that `drops` picks. A connection that lost any stays open, and dead."""
+
+    def __init__(self, port):
+        self._port = port
+        self.writers = []
+        self.drops = lambda data: False
+        self.dead = 0
+
+    async def serve(self, client_reader, client_writer):
+        server_reader, server_writer = await asyncio.open_connection(HOST, self._port)
+        self.writers += [client_writer, server_writer]
+        is_dead = False
+
+        async def pipe(reader, writer):
+            nonlocal is_dead
+            with suppress(OSError):
+                while data := await reader.read(65536):
+                    if not is_dead and self.drops(data):
+                        is_dead = True
+                        self.dead += 1
+                    if not is_dead:
+                        writer.write(data)
+            if not is_dead:
+                writer.close()
+
+        await asyncio.gather(pipe(client_reader, server_writer), pipe(server_reader, client_writer))

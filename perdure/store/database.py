@@ -23,7 +23,8 @@ class Transaction(Protocol):
 class Database(Protocol):
     """Work is a plain function, which runs off the event loop.
 
-    A database that can't be reached raises StoreError.
+    It is run again if its connection is lost before it commits, so it must change nothing but the
+    database. A database that can't be reached, or that stops answering, raises StoreError.
     """
 
     location: str

@@ -32,7 +32,7 @@ def open_database(url: str) -> Database:
     if (path := sqlite_path(url)) and path.name != ":memory:":
         return SqliteDatabase(path)
     if url.startswith(("postgresql://", "postgres://")):
-        if not find_spec("psycopg"):
+        if not (find_spec("psycopg") and find_spec("psycopg_pool")):
             raise PerdureError("invalid_input", "a PostgreSQL store needs `perdure[postgres]`")
         from perdure.store.postgres import PostgresDatabase
 

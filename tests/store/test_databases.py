@@ -1,14 +1,21 @@
 import asyncio
-import threading
 
 import pytest
 
 from perdure import Client, PerdureError, tool
-from perdure.store.conversations import Conversation
 from perdure.store.store import Store
 from perdure.testing import Reply, ToolCall
 from postgres import Postgres
-from support import Rig, agent, assert_folds_to, collect, on_both_stores, read_until, status_when
+from support import (
+    Rig,
+    agent,
+    assert_folds_to,
+    collect,
+    eventually,
+    on_both_stores,
+    read_until,
+    status_when,
+)
 
 on_postgres = pytest.mark.parametrize("store_url", ["postgres"], indirect=True)
 
@@ -67,28 +74,15 @@ async def test_many_subscribers_share_one_listener(rig, postgres):
     streams = [(await handle.start("Hi")).stream() for _ in range(20)]
     await asyncio.gather(*(read_until(s, lambda update: update.text == "One ") for s in streams))
     select = "SELECT query FROM pg_stat_activity WHERE datname = current_database()"
-    queries = [query for (query,) in await postgres.execute(select, rig.store)]
+
+    async def once_listening():
+        queries = [query for (query,) in await postgres.execute(select, rig.store)]
+        return "LISTEN perdure" in queries and queries
+
+    queries = await eventually(once_listening)
     assert queries.count("LISTEN perdure") == 1 and len(queries) <= 2 * 8 + 2
     hold.set()
     await asyncio.gather(*map(collect, streams))
-
-
-@on_postgres
-async def test_a_frozen_worker_loses_its_lock(store_url):
-    store, locked, thaw = await Store.open(store_url), threading.Event(), threading.Event()
-
-    def freeze(tx):
-        Conversation.lock(tx, "default/a")
-        locked.set()
-        thaw.wait()
-
-    frozen = asyncio.create_task(store.database.write(freeze))
-    await asyncio.to_thread(locked.wait)
-    await store.database.write(lambda tx: Conversation.lock(tx, "default/a"))
-    thaw.set()
-    with pytest.raises(PerdureError, match="store_unavailable"):
-        await frozen
-    await store.close()
 
 
 async def test_a_run_and_its_subscriber_outlast_a_crash_of_postgres(
