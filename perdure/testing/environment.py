@@ -1,18 +1,17 @@
 """All that a test of an agent needs, in one `async with`."""
 
-import os
 import tempfile
 import uuid
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from unittest import mock
 
 from temporalio.client import Client as TemporalClient
 from temporalio.worker import Worker
 
 from perdure.agents.agent import Agent
 from perdure.client.client import Client
+from perdure.testing.isolation import isolated
 from perdure.testing.provider import Script, ScriptedProvider
 from perdure.worker.dev_server import dev_server
 from perdure.worker.plugin import PerdurePlugin
@@ -30,13 +29,14 @@ async def environment(
 ) -> AsyncIterator[Environment]:
     """Serve these agents with a scripted provider in place of their models, and a fresh store.
 
-    A Temporal server is started unless `temporal` is a client of one. The provider SDKs'
-    environment variables point at the scripted provider until the block ends.
+    A Temporal server is started unless `temporal` is a client of one. Until the block ends, each
+    request to a provider goes to the scripted one, without its real key, or else fails unsent.
     """
+    agents = list(agents)
     async with AsyncExitStack() as stack:
         temporal = temporal or (await stack.enter_async_context(dev_server())).client
         provider = await stack.enter_async_context(ScriptedProvider(script))
-        stack.enter_context(mock.patch.dict(os.environ, provider.env))
+        stack.enter_context(isolated(agents, provider))
         store = f"sqlite:///{stack.enter_context(tempfile.TemporaryDirectory())}/store.db"
         task_queue = f"test-{uuid.uuid4()}"
         plugin = PerdurePlugin(agents, store=store, retry={"backoff": {"initial": 0.01}})

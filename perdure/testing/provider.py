@@ -21,6 +21,7 @@ from perdure.testing.wire import Rejected, Wire, tokens
 Answer = str | Reply | Fault | Raw
 Script = Sequence[Answer] | Callable[[Request], Answer | Awaitable[Answer]]
 
+KEY = "scripted-provider-key"
 ROUTES: dict[tuple[str, str], type[Wire]] = {
     ("POST", "/v1/responses"): ResponsesWire,
     ("POST", "/v1/chat/completions"): ChatWire,
@@ -89,9 +90,9 @@ class ScriptedProvider:
         """Environment variables that point the providers' SDKs here."""
         return {
             "OPENAI_BASE_URL": self.url,
-            "OPENAI_API_KEY": "scripted-provider-key",
+            "OPENAI_API_KEY": KEY,
             "ANTHROPIC_BASE_URL": self.url.removesuffix("/v1"),
-            "ANTHROPIC_API_KEY": "scripted-provider-key",
+            "ANTHROPIC_API_KEY": KEY,
         }
 
     async def wait_for(self, predicate: Callable[[], object]) -> None:
