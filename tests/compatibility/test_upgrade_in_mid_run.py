@@ -44,8 +44,8 @@ ANSWERS = {
     "workflow": "shipped",
     "unsafe": "unknown",
     "safe": "worked",
-    "wait": "Waited",
-    "long wait": "interrupt",
+    "wait": "The wait is over",
+    "long wait": "ended the wait early",
 }
 
 
