@@ -1,10 +1,18 @@
 """The logger that all of Perdure uses. It writes through the application's structlog setup."""
 
+import logging
 import sys
 import traceback
 from functools import partialmethod
 
 import structlog
+
+LIBRARY_LOGGERS = (
+    *("temporalio.activity", "temporalio.worker._activity", "temporalio.worker._workflow_instance"),
+    *("asyncio", "uvicorn.error"),
+)
+"""These log the exceptions that escape from Perdure's code."""
+_SERVING = ("perdure.activities", "perdure.agents", "perdure.gateway", "perdure.workflows")
 
 
 class Log:
@@ -25,7 +33,7 @@ class Log:
                 fields[name] = f"{type(value).__name__}: {value}"
         error = sys.exception() if exc_info is True else exc_info
         if isinstance(error, BaseException):
-            fields["exception"] = "".join(traceback.format_exception(error)).rstrip()
+            fields["exception"] = _as_text(error)
         getattr(self._logger, level)(event, **fields)
 
     debug = partialmethod(_write, "debug")
@@ -36,4 +44,20 @@ class Log:
     exception = partialmethod(_write, "error", exc_info=True)
 
 
+def hide_locals(record: logging.LogRecord) -> bool:
+    """A filter that does the same for a library's record, if its traceback has Perdure's frames."""
+    if record.exc_info and (error := record.exc_info[1]):
+        frames = traceback.walk_tb(record.exc_info[2])
+        if any(str(frame.f_globals.get("__name__")).startswith(_SERVING) for frame, _ in frames):
+            record.msg, record.args = f"{record.getMessage()}\n{_as_text(error)}", ()
+            record.exc_info = None
+    return True
+
+
+def _as_text(error: BaseException) -> str:
+    return "".join(traceback.format_exception(error)).rstrip()
+
+
 log = Log()
+for _name in LIBRARY_LOGGERS:
+    logging.getLogger(_name).addFilter(hide_locals)

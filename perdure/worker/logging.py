@@ -6,6 +6,8 @@ import sys
 import structlog
 from structlog.typing import Processor
 
+from perdure.log import LIBRARY_LOGGERS, hide_locals
+
 
 def configure_logging(json: bool = False, level: str = "info") -> None:
     shared: list[Processor] = [
@@ -38,5 +40,8 @@ def configure_logging(json: bool = False, level: str = "info") -> None:
     )
     # Libraries stay at warnings whatever the level, since their debug lines can hold headers.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    # These renderers are safe, and they keep a traceback in a field of its own.
+    for name in LIBRARY_LOGGERS:
+        logging.getLogger(name).removeFilter(hide_locals)
     # Our activities log their own failures, without the stack trace.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)

@@ -78,3 +78,13 @@ async def test_a_traceback_is_logged_without_locals(rig, capsys, structlog_defau
     if renderer == "json":
         [line] = [line for line in logged.splitlines() if '"tool raised"' in line]
         assert json.loads(line)["exception"].startswith("Traceback")
+
+
+async def test_temporal_logs_a_failed_step_without_its_frames(rig, caplog):
+    """An application's handler could show their variables, which hold the prompt."""
+    handle = await rig.serve([Fault(401)])
+    await collect((await handle.start("Hi")).stream())
+
+    [record] = [record for record in caplog.records if record.name == "temporalio.activity"]
+    assert record.exc_info is None
+    assert "Traceback" in record.getMessage() and "401" in record.getMessage()
