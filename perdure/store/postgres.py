@@ -136,6 +136,8 @@ class _PooledConnection(_Connection):
     has_pooler = True
     """Behind a pooler each transaction may get another session, so none may be given a state."""
     is_migrating = False
+    notices: set[str | None]
+    """The codes of what the server has said between statements."""
     _next_check = 0.0
     _is_suspect = False
 
@@ -145,6 +147,8 @@ class _PooledConnection(_Connection):
         try:
             self = super().connect(**server.settings)
             self.server, self.tag = server, f"/* {secrets.token_hex(8)} */ "
+            self.notices = notices = set()
+            self.add_notice_handler(lambda notice: notices.add(notice.sqlstate))
             # A pooler makes up the process id that it tells its client.
             self.has_pooler = self.execute(_BACKEND).fetchall() != [(self.info.backend_pid,)]
             if not self.has_pooler:
@@ -221,9 +225,11 @@ class _Session:
         self.may_have_committed = True
         try:
             self._command("COMMIT")
-        except IdleInTransactionSessionTimeout:
-            # The server had ended the transaction before it got this command.
-            self.may_have_committed = False
+        except psycopg.Error as error:
+            # The server may have ended an idle transaction before it got this command. If its
+            # message came together with the previous answer, it was taken for a notice.
+            codes = {error.sqlstate, *self._connection.notices}
+            self.may_have_committed = IdleInTransactionSessionTimeout.sqlstate not in codes
             raise
         return result
 

@@ -1,6 +1,7 @@
 """PostgreSQL that falls silent, is slow, or stands behind PgBouncer."""
 
 import asyncio
+import ctypes
 import sys
 import threading
 
@@ -177,6 +178,28 @@ async def test_a_frozen_worker_loses_its_lock_and_then_repeats_its_work(database
     finally:
         thaw.set()
     assert await writes == [11, 11]
+
+
+@on_both_routes
+async def test_work_is_repeated_after_a_stall_that_hid_the_end_of_its_transaction(database):
+    tries = []
+
+    def work(tx):
+        turn = count(tx)
+        tries.append(turn)
+        if len(tries) == 1:
+            tx.execute("SET LOCAL idle_in_transaction_session_timeout = '200ms'")
+            tx.execute("SELECT pg_sleep(0.5)")
+        return turn
+
+    writing = asyncio.create_task(database.write(work))
+    sleeping = (
+        "SELECT 1 FROM pg_stat_activity "
+        "WHERE wait_event = 'PgSleep' AND datname = current_database()"
+    )
+    await eventually(lambda: writing.done() or database.read(lambda tx: tx.execute(sleeping)))
+    ctypes.PyDLL(None).sleep(2)  # This holds the GIL.
+    assert (await writing, await database.write(count)) == (1, 2)
 
 
 async def test_a_refusal_gives_the_servers_reason(postgres):
