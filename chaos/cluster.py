@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -29,6 +30,8 @@ GAP_SECONDS = 1
 """The least time between faults, of which a short trial has many due at once."""
 AIM_SECONDS = 3
 """How long a fault waits for a model call to hit."""
+WORKFLOW_BUGS = re.compile(rb"(?:invalid command sequence|TMPRL1100).*")
+"""Refused commands and nondeterminism. A run can get past either by luck, so only the log tells."""
 
 
 def plan_faults(seed: int, runs: int, first: int, stories: int) -> dict[int, str]:
@@ -91,7 +94,10 @@ class Cluster:
         for name, process in self._workers.items():
             process.kill()
             process.wait()
-            self._record("workers", worker=name, fenced=self._log(name).count(b'"kind": "fenced"'))
+            log = self._log(name)
+            self._record("workers", worker=name, fenced=log.count(b'"kind": "fenced"'))
+            for line in WORKFLOW_BUGS.findall(log) if name in WORKERS else ():
+                self._record("errors", run=name, error=line.decode(errors="replace"))
 
     def restart_unopened(self) -> None:
         """A worker exits if it starts while the store is away, and a supervisor would try again."""

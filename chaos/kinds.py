@@ -30,7 +30,7 @@ class Story:
         self.plans = self.plan(plan_run(name, random))
 
     def plan(self, run: Plan) -> list[Plan]:
-        return [run]
+        return [replace(run, rounds=[]) if self.random.random() < 0.2 else run]
 
     async def play(self, users: Users) -> None:
         await users.start(self.plans[0])

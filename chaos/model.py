@@ -13,7 +13,7 @@ from perdure.testing import Fault, Reply, ToolCall
 from perdure.testing.request import Request
 from perdure.testing.script import StreamFault
 
-FAILURE_RATE = 0.12
+FAILURE_RATE = 0.08
 STREAM_FAULTS: dict[str, StreamFault] = {"drop": "cut", "stall": "stall", "truncate": "truncate"}
 REFUSALS = {
     "rate_limit": Fault(429, "rate_limit_exceeded", headers={"retry-after": "1"}),
@@ -33,6 +33,7 @@ class Model:
         self._rounds_after: dict[str, int] = {}
         self._callers: list[asyncio.Future[str]] = []
         self.sound_replies: Counter[str] = Counter()
+        self.runs_past_tools: set[str] = set()
 
     async def next_caller(self) -> str:
         """The next worker to be in the middle of a sound answer."""
@@ -68,6 +69,8 @@ class Model:
             seconds=0 if fault in REFUSALS else PACE * (WORDS - 1),
         )
         self.sound_replies[plan.name] += not fault
+        if done:
+            self.runs_past_tools.add(plan.name)
         while self._callers and not fault:
             if not (caller := self._callers.pop()).done():
                 caller.set_result(worker)

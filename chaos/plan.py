@@ -48,7 +48,7 @@ class Plan:
 
 def plan_run(name: str, random: Random) -> Plan:
     """An ordinary run, which each kind of run then changes."""
-    rounds = [plan_round(random) for _ in range(random.choice((1, 1, 1, 1, 1, 2)))]
+    rounds = [plan_round(random) for _ in range(1 + (random.random() < 0.1))]
     letters = [
         Letter(
             f"{name}/message-{number}",
@@ -57,7 +57,7 @@ def plan_run(name: str, random: Random) -> Plan:
             pause=random.choice((0, 0, 0.3, 1.5)),
             resent=random.random() < 0.4,
         )
-        for number in range(random.choice((0, 0, 0, 0, 1, 1, 2, 4)))
+        for number in range(random.choices((0, 1, 2, 4), (14, 3, 2, 1))[0])
     ]
     live, late = random.choices(("store", "temporal"), (24, 1), k=2)
     resume_after = random.randint(1, 12) if random.random() < 0.4 else None

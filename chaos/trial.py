@@ -106,7 +106,7 @@ async def _storm(
 
     async def upgrade() -> None:
         # In a short trial all runs begin at once, and some should get past their first tools.
-        while sum(replies > 1 for replies in model.sound_replies.values()) < early // 2:
+        while len(model.runs_past_tools) < early // 2:
             await asyncio.sleep(0.1)
         await cluster.upgrade()
 
