@@ -265,7 +265,7 @@ def _compaction(run: Run) -> Findings:
         yield "transcript differs", "from what the model saw beside the summary"
     summarised = "\n".join(text for request in run.summaries for _, text in request["saw"])
     for role, text in before:
-        if [role, text] not in saw and f"[{role}] {text}" not in summarised:
+        if [role, text] not in saw and text not in summarised:
             yield "compaction lost something", f"{text!r} is neither kept nor summarised"
 
 
