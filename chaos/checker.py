@@ -107,7 +107,9 @@ def _judge(run: Run) -> Findings:
     yield from (("error", line["error"]) for line in run["errors"])
     yield from (("left running", f"{line['type']} {line['id']}") for line in run["leftovers"])
     yield from _effects(run)
-    if run.end in ("completed", "cancelled"):
+    if run.end and not run["transcripts"]:
+        yield "transcript unread", f"the run is {run.end}"
+    elif run.end in ("completed", "cancelled"):
         for judge in CHECKS:
             yield from judge(run)
     elif run.end:

@@ -77,6 +77,7 @@ class Cluster:
         self._workers: dict[str, subprocess.Popen[bytes]] = {}
         self._draining: set[str] = set()
         self._struck: set[str] = set()
+        self._log_size_at_kill: dict[str, int] = {}
         self._aiming = asyncio.Lock()
         self.upgraded = asyncio.Event()
 
@@ -100,12 +101,10 @@ class Cluster:
                 self._record("errors", run=name, error=line.decode(errors="replace"))
 
     def restart_unopened(self) -> None:
-        """A worker exits if it starts while the store is away, and a supervisor would try again."""
-        for name, process in self._workers.items():
-            if name in WORKERS and process.poll() == 1:
-                since_start = self._log(name).rpartition(b'"serving"')[2]
-                if b"postgresql://" in since_start and b'"run_id"' not in since_start:
-                    self._spawn(name, ROOT)
+        """A worker exits if it starts while a server is away, and a supervisor would try again."""
+        for name, killed_at in self._log_size_at_kill.items():
+            if self._workers[name].poll() == 1 and b'"run_id"' not in self._log(name)[killed_at:]:
+                self._spawn(name, ROOT)
 
     def exited(self) -> list[str]:
         """The workers that have ended by themselves, or have failed to drain."""
@@ -144,6 +143,7 @@ class Cluster:
         if fault == "kill":
             self._workers[target].kill()
             self._workers[target].wait()
+            self._log_size_at_kill[target] = len(self._log(target))
             self._spawn(target, ROOT)
         elif fault == "freeze":
             self._workers[target].send_signal(signal.SIGSTOP)

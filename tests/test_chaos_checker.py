@@ -131,6 +131,7 @@ SPOILERS = [
     ("stream out of order", lambda r: stream(r)[3].update(offset=3)),
     ("stream without its end", lambda r: stream(r).pop()),
     ("subscriber stuck", lambda r: r["subscribers"].pop()),
+    ("transcript unread", lambda r: r["transcripts"].clear()),
     ("transcript differs", lambda r: transcript(r).pop(2)),
     ("transcript differs", lambda r: saw(r).pop(2)),
 ]
