@@ -6,9 +6,12 @@ from perdure.activities.runtime import Runtime
 from perdure.activities.setup import policy_of
 from perdure.activities.turns import catch_up, running_total
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.pages import RunRecord
 from perdure.protocol.result import to_result
 from perdure.protocol.steps import ClosingTurn, Outcome
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.store.attempts import Attempt
+from perdure.store.endings import save_ending
 
 
 async def close_run(runtime: Runtime, turn: ClosingTurn) -> Outcome:
@@ -21,7 +24,16 @@ async def close_run(runtime: Runtime, turn: ClosingTurn) -> Outcome:
         turn.request.fork_from = None
         attempt = await runtime.begin(turn)
     if attempt.result:
-        return Outcome.model_validate_json(attempt.result)
+        outcome = Outcome.model_validate_json(attempt.result)
+    else:
+        outcome = await _close(runtime, attempt, turn)
+    if end := turn.error or outcome.result:
+        record = RunRecord.of(turn.run, end, attempt.request.agent, turn.step, turn.usage)
+        await save_ending(runtime.store, attempt.writer, record)
+    return outcome
+
+
+async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outcome:
     if background := Continuation.left_in(attempt):
         await background.cancel(runtime, attempt)
     additions = await catch_up(runtime, attempt, turn, strict=False)

@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from perdure.activities.runtime import Runtime, conversation
 from perdure.protocol.pages import Page, PageRequest
+from perdure.store.endings import read_record
 from perdure.store.store import Store
 
 WAIT_SECONDS = 5.0
@@ -38,6 +39,10 @@ async def _items(store: Store, request: PageRequest) -> AsyncGenerator[dict[str,
     if request.of == "transcript":
         for message in (await store.transcript(key))[request.after :]:
             yield message.to_dict()
+        return
+    if request.of == "record":
+        if not request.after and (record := await read_record(store, key, request.run)):
+            yield record.to_dict()
         return
     until: asyncio.Future[None] = asyncio.ensure_future(asyncio.sleep(WAIT_SECONDS))
     if not request.wait:

@@ -4,9 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.service import RPCError
 
 from perdure import Client, PerdureError, Run
@@ -14,6 +11,7 @@ from perdure.cli.hints import Hints
 from perdure.cli.render import RunView
 from perdure.cli.reports import spending
 from perdure.cli.terminal import note, say_json
+from perdure.client.relay import is_polled
 
 PATIENCE = 2.0
 """Seconds before a missing worker is mentioned. One that is just starting gets that long."""
@@ -65,16 +63,9 @@ async def minding_workers(client: Client, run: Run) -> AsyncIterator[None]:
 
 async def warn_if_unserved(client: Client, run: Run) -> None:
     temporal = client.temporal
-    with suppress(RPCError):  # A caller may be allowed to start runs but not to inspect queues.
+    with suppress(RPCError):  # Temporal may have forgotten the run.
         queue = (await temporal.get_workflow_handle(run.id).describe()).task_queue
-        description = await temporal.workflow_service.describe_task_queue(
-            DescribeTaskQueueRequest(
-                namespace=temporal.namespace,
-                task_queue=TaskQueue(name=queue),
-                task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-            )
-        )
-        if not description.pollers:
+        if not await is_polled(temporal, queue):
             note(
                 f"warning: no worker is polling the task queue {queue!r}, so the run waits. "
                 "Start one with `perdure worker FILE`.",

@@ -7,10 +7,11 @@ from typing import Any, Literal, Unpack, overload
 
 from temporalio.common import WorkflowIDConflictPolicy
 
-from perdure.client.connection import Connection, RunAddress
+from perdure.client.connection import Connection
+from perdure.client.executions import RunAddress, address_of
 from perdure.client.failures import translated
 from perdure.client.relay import Relay
-from perdure.client.run import Run, address_of
+from perdure.client.run import Run
 from perdure.client.stream import ResponseStream
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input

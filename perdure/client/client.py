@@ -40,7 +40,8 @@ class Client:
     ) -> None:
         self.temporal = temporal
         self.task_queue = task_queue or os.environ.get("PERDURE_TASK_QUEUE") or names.TASK_QUEUE
-        self._connection = Connection(temporal, None if store is False else store_url(store))
+        url = None if store is False else store_url(store)
+        self._connection = Connection(temporal, url, self.task_queue)
 
     def agent(self, name: str) -> AgentHandle:
         return AgentHandle(self._connection, self.task_queue, name)

@@ -3,52 +3,42 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 from pydantic_core import from_json
 from temporalio.client import Client as TemporalClient
 from temporalio.common import RawValue
 
-from perdure.client.failures import translated
+from perdure.client.delivery import Lane
+from perdure.client.executions import Ending, RunAddress, last_execution
+from perdure.client.failures import RECONNECT_SECONDS, gone, translated
+from perdure.client.relay import Relay
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.inputs import Stored
+from perdure.protocol.pages import RunRecord
 from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES, json_of
 from perdure.protocol.requests import Injection, RunRequest
+from perdure.store.endings import read_record
 from perdure.store.errors import StoreError
 from perdure.store.locations import default_url, sqlite_path
 from perdure.store.store import Store
 
-RECONNECT_SECONDS = 1.0
-
-Ending = asyncio.Future[dict[str, Any] | RunError]
-"""A run's result as JSON, or why it has none."""
-
-
-@dataclass(frozen=True)
-class RunAddress:
-    """`run` is the first Temporal run id, and `execution` one from which to follow rollovers."""
-
-    id: str
-    run: str
-    execution: str
-    task_queue: str
-
-
-def gone(address: RunAddress) -> PerdureError:
-    return PerdureError("pruned", f"the data of {address.id!r} has been pruned or deleted")
-
 
 class Connection:
-    def __init__(self, temporal: TemporalClient, store_url: str | None) -> None:
+    """A client's ways to its runs. `task_queue` serves those that Temporal has forgotten."""
+
+    def __init__(self, temporal: TemporalClient, store_url: str | None, task_queue: str) -> None:
         self.temporal = temporal
+        self.task_queue = task_queue
         self._store_url = store_url
         self._store: Store | None = None
         self._opening = asyncio.Lock()
         self._endings: dict[RunAddress, Ending] = {}
         self._waiters: Counter[RunAddress] = Counter()
+        self._lanes: WeakValueDictionary[str, Lane] = WeakValueDictionary()
 
     def conversation(self, run_id: str) -> str:
         return names.conversation_key(self.temporal.namespace, run_id)
@@ -92,6 +82,28 @@ class Connection:
                 f"{MAX_PAYLOAD_BYTES:,}; set PERDURE_STORE to the workers' store",
             )
 
+    def lane(self, run_id: str) -> Lane:
+        """All of a client's updates to one id share a lane."""
+        return self._lanes.setdefault(run_id, Lane(run_id))
+
+    async def latest_record(self, run_id: str) -> RunRecord | None:
+        """The stored record of an id that Temporal doesn't know, and that may never have run."""
+        if store := await self.store():
+            return await read_record(store, self.conversation(run_id), "")
+        relay = Relay(self.temporal, RunAddress(run_id, "", "", self.task_queue))
+        return await relay.record() if await relay.is_served() else None
+
+    async def record(self, address: RunAddress) -> RunRecord:
+        """The stored record of a run that Temporal has forgotten."""
+        conversation = self.conversation(address.id)
+        with suppress(StoreError):
+            store = await self.require_store()
+            if record := await read_record(store, conversation, address.run):
+                return record
+        if record := await Relay(self.temporal, address).record():
+            return record
+        raise gone(address.id)
+
     @contextmanager
     def ending(self, address: RunAddress) -> Iterator[Ending]:
         """All who wait for one run share one poll of Temporal."""
@@ -107,16 +119,39 @@ class Connection:
                 self._endings.pop(address).cancel()
 
     async def _await_end(self, address: RunAddress) -> dict[str, Any] | RunError:
-        handle = self.temporal.get_workflow_handle(
-            address.id, run_id=address.execution, result_type=RawValue
-        )
         while True:
+            try:
+                end = await self._end_in_temporal(address)
+                break
+            except PerdureError as error:
+                if error.kind != "unavailable":
+                    raise
+            await asyncio.sleep(RECONNECT_SECONDS)
+        if end is not None:
+            return end
+        record = await self.record(address)
+        if not (failure := record.status.error):
+            return record.result or {}
+        if failure.kind == "pruned":
+            raise gone(address.id)
+        return RunError(failure.kind, failure.message)
+
+    async def _end_in_temporal(self, address: RunAddress) -> dict[str, Any] | RunError | None:
+        execution = address.execution
+        while True:
+            handle = self.temporal.get_workflow_handle(
+                address.id, run_id=execution, result_type=RawValue
+            )
             try:
                 with translated(address.id):
                     return dict(from_json(json_of(await handle.result())))
             except RunError as error:
                 return error
             except PerdureError as error:
-                if error.kind != "unavailable":
+                if error.kind != "not_found":
                     raise
-            await asyncio.sleep(RECONNECT_SECONDS)
+            # Retention drops a long run's early executions while its later ones remain.
+            last = await last_execution(self.temporal, address)
+            if last is None or last.run_id == execution:
+                return None
+            execution = last.run_id

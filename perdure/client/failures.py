@@ -15,6 +15,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.protocol.errors import PerdureError, RunError
 
+RECONNECT_SECONDS = 1.0
+
 _PASSING = (
     RPCStatusCode.UNAVAILABLE,
     RPCStatusCode.DEADLINE_EXCEEDED,
@@ -24,12 +26,22 @@ _PASSING = (
 )
 # A workflow task also fails in a sound run, as when a signal arrives during a rollover.
 _NOT_READY = re.compile("no poller|workflow task (failure|in failed state)", re.IGNORECASE)
+# A run rolls over before long, and its next execution starts these counts from zero.
+_FULL = re.compile("limit on the total number of distinct updates|limit for signal events")
 # The second is for an update that was on its way when the run ended.
 _ENDED = re.compile("already completed|aborted by closing workflow")
 
 
 class ForeignWorkflow(PerdureError):
     """An id belongs to a workflow that is not a run."""
+
+
+def ended(run_id: str) -> PerdureError:
+    return PerdureError("run_ended", f"the run {run_id!r} has ended")
+
+
+def gone(run_id: str) -> PerdureError:
+    return PerdureError("pruned", f"the data of {run_id!r} has been pruned or deleted")
 
 
 @contextmanager
@@ -50,10 +62,12 @@ def translated(run_id: str) -> Iterator[None]:
         raise _unanswered(run_id, error) from error
     except RPCError as error:
         if error.status == RPCStatusCode.NOT_FOUND and _ENDED.search(error.message):
-            raise PerdureError("run_ended", f"the run {run_id!r} has ended") from None
+            raise ended(run_id) from None
         if error.status == RPCStatusCode.NOT_FOUND:
             raise PerdureError("not_found", f"no run {run_id!r}: {error.message}") from None
         if error.status in _PASSING or _NOT_READY.search(error.message):
+            raise _unanswered(run_id, error) from error
+        if _FULL.search(error.message):
             raise _unanswered(run_id, error) from error
         invalid = error.status == RPCStatusCode.INVALID_ARGUMENT
         raise PerdureError("invalid_input" if invalid else "temporal", error.message) from error

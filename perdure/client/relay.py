@@ -7,21 +7,39 @@ from collections.abc import AsyncGenerator
 from datetime import timedelta
 from typing import Any
 
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WithStartWorkflowOperation
 from temporalio.common import RawValue, WorkflowIDConflictPolicy
+from temporalio.service import RPCError
 
-from perdure.client.connection import RECONNECT_SECONDS, Ending, RunAddress, gone
-from perdure.client.failures import translated
+from perdure.client.delivery import EXECUTION_GONE
+from perdure.client.executions import Ending, RunAddress
+from perdure.client.failures import RECONNECT_SECONDS, gone, translated
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
-from perdure.protocol.pages import Page, PageRequest
+from perdure.protocol.pages import Page, PageRequest, RunRecord
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.updates import AgentResponseUpdate
 
 PATIENCE_SECONDS = 30.0
 """How long to wait for a worker when there is nothing else to wait for."""
+
+
+async def is_polled(temporal: TemporalClient, task_queue: str) -> bool:
+    """False only if Temporal says that no worker has polled the queue lately."""
+    request = DescribeTaskQueueRequest(
+        namespace=temporal.namespace,
+        task_queue=TaskQueue(name=task_queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+    )
+    try:
+        return bool((await temporal.workflow_service.describe_task_queue(request)).pollers)
+    except RPCError:  # A caller may be allowed to start runs but not to inspect queues.
+        return True
 
 
 class Relay:
@@ -54,6 +72,18 @@ class Relay:
             messages += map(Message.model_validate, items)
         return messages
 
+    async def record(self) -> RunRecord | None:
+        try:
+            items = await self._items(self._request(of="record"), None)
+        except PerdureError as error:
+            if error.kind != "invalid_input":
+                raise
+            return None  # A worker of release 0.1.0 serves no records.
+        return RunRecord.model_validate(items[0]) if items else None
+
+    async def is_served(self) -> bool:
+        return await is_polled(self._temporal, names.reader_queue(self._address.task_queue))
+
     def _request(self, **fields: Any) -> PageRequest:
         return PageRequest(id=self._address.id, run=self._address.run, **fields)
 
@@ -65,7 +95,7 @@ class Relay:
             if not page.more:
                 return [json.loads("".join(fragments))]
         if page.missing:
-            raise gone(self._address)
+            raise gone(self._address.id)
         return page.items
 
     async def _page(self, request: PageRequest, ending: Ending | None) -> Page:
@@ -103,13 +133,10 @@ class Relay:
                     )
                 return unpack(raw, Page)
             except PerdureError as error:
-                if error.kind not in _READER_GONE:
+                if error.kind not in ("unavailable", *EXECUTION_GONE):
                     raise
             finally:
                 # Unless its failure is collected, asyncio logs it.
                 if start._workflow_handle.done():
                     start._workflow_handle.exception()
             await asyncio.sleep(RECONNECT_SECONDS)
-
-
-_READER_GONE = ("unavailable", "not_found", "run_ended", "AcceptedUpdateCompletedWorkflow")

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from temporalio.client import WorkflowExecutionStatus as Status
-
 from perdure.client.connection import Connection
-from perdure.client.failures import translated
+from perdure.client.executions import describe, is_open
 from perdure.protocol.errors import PerdureError
 from perdure.store import removal
 
@@ -61,12 +59,4 @@ async def prune(
 
 async def _is_running(connection: Connection, conversation: removal.Listed) -> bool:
     id = conversation.id.removeprefix(connection.conversation(""))
-    try:
-        with translated(id):
-            description = await connection.temporal.get_workflow_handle(id).describe()
-    except PerdureError as error:
-        if error.kind != "not_found":
-            raise
-        return False
-    # Whatever isn't known to have closed, as a workflow that Temporal has paused, still runs.
-    return description.close_time is None or description.status == Status.CONTINUED_AS_NEW
+    return is_open(await describe(connection.temporal, id))

@@ -1,25 +1,28 @@
 """A handle on one run."""
 
 import asyncio
+import uuid
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from datetime import timedelta
 from typing import Any
 
 from pydantic import BaseModel
-from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
+from temporalio.client import WorkflowExecutionDescription
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.common import RawValue
 
-from perdure.client.connection import Connection, RunAddress, gone
-from perdure.client.failures import ForeignWorkflow, translated
+from perdure.client.connection import Connection
+from perdure.client.delivery import Lane
+from perdure.client.executions import RunAddress, address_of, describe, is_open, last_execution
+from perdure.client.failures import ForeignWorkflow, ended, gone
 from perdure.client.listing import agent_at_start
 from perdure.client.relay import Relay
 from perdure.client.stream import ResponseStream
 from perdure.client.subscription import subscribe
 from perdure.protocol import names
 from perdure.protocol.controls import Decision, Pause, Resume
-from perdure.protocol.errors import Failure, RunError
+from perdure.protocol.errors import Failure, PerdureError, RunError
 from perdure.protocol.fold import Fold
 from perdure.protocol.inputs import Input
 from perdure.protocol.messages import Message
@@ -30,17 +33,18 @@ from perdure.protocol.settings import typed_value
 from perdure.protocol.status import RunStatus
 from perdure.protocol.updates import AgentResponseUpdate
 
-ANSWER_TIMEOUT = timedelta(seconds=20)
-"""For calls that only a worker can answer."""
-FIRST_QUERY_SECONDS = 3
+FIRST_QUERY_TIMEOUT = timedelta(seconds=3)
 _ENDED_FROM_OUTSIDE = {Status.TERMINATED: "terminated", Status.TIMED_OUT: "timed_out"}
 
 
 class Run:
-    """A run, across its rollovers.
+    """A run, across its rollovers and resets, and after Temporal has forgotten it.
 
     `id` is its workflow id. `joined` is true if `start` found the session busy, and added its
     input to the run that was going. That run keeps its own instructions, tools and options.
+
+    Input and the transcript belong to the id, so `inject`, `send` and `transcript` reach a
+    session's later runs too. All else concerns this run only.
     """
 
     def __init__(
@@ -87,11 +91,18 @@ class Run:
 
     async def inject(self, input: Input, *, mode: Mode = "steer", id: str | None = None) -> None:
         """Send input by signal, which needs no worker to be up. An `id` makes a resend harmless."""
-        await self._signal("inject", await self._injection(input, mode, id))
+        # With an id, our own resend is harmless too.
+        argument = await self._injection(input, mode, str(uuid.uuid4()) if id is None else id)
+        await self._locate()
+        handle = self._connection.temporal.get_workflow_handle(self.id)
+        await Lane(self.id).deliver(
+            lambda timeout: handle.signal("inject", argument, rpc_timeout=timeout), self._is_taken
+        )
 
     async def send(self, input: Input, *, mode: Mode = "steer", id: str | None = None) -> Receipt:
         """As `inject`, but wait until the run has accepted the input."""
-        return unpack(await self._update("send", await self._injection(input, mode, id)), Receipt)
+        argument = await self._injection(input, mode, id)
+        return unpack(await self._update("send", argument, any_run=True), Receipt)
 
     async def approve(
         self,
@@ -112,14 +123,14 @@ class Run:
 
     async def pause(self) -> None:
         """Park the run, and its sub-agents, once the calls under way have finished."""
-        await self._signal("pause", pack(Pause()))
+        await self._order("pause", pack(Pause()))
 
     async def resume(
         self, *, options: Mapping[str, Any] | None = None, limits: Mapping[str, Any] | None = None
     ) -> None:
         """Continue a paused run, perhaps with another `model` in `options`, or higher limits."""
         changes = parse(Resume, {"options": options or {}, "limits": limits})
-        await self._signal("resume", pack(changes))
+        await self._order("resume", pack(changes))
 
     async def cancel(self) -> None:
         """Ask the run to stop. Input that it has accepted still reaches the transcript."""
@@ -127,23 +138,29 @@ class Run:
         handle = self._connection.temporal.get_workflow_handle(
             self.id, first_execution_run_id=first
         )
-        with translated(self.id):
-            await handle.cancel()
+        await Lane(self.id).deliver(
+            lambda timeout: handle.cancel(rpc_timeout=timeout), self._is_open
+        )
 
     async def status(self) -> RunStatus:
-        """Needs a worker. Raises `unavailable` if none answers."""
-        # A query that meets a rollover may never be answered, while the next is at once.
-        try:
-            async with asyncio.timeout(FIRST_QUERY_SECONDS):
-                return await self._status()
-        except TimeoutError:
-            return await self._status()
+        """Needs a worker while Temporal has the run. Raises `unavailable` if none answers."""
+        address, patience = await self._locate(), FIRST_QUERY_TIMEOUT / 2
 
-    async def _status(self) -> RunStatus:
-        description = await self._describe()
+        # A query that meets a rollover may never be answered, while the next is at once.
+        async def ask(left: timedelta) -> RunStatus | None:
+            nonlocal patience
+            patience = min(2 * patience, left)
+            description = await self._describe()
+            return await self._query(description, patience) if description else None
+
+        status = await Lane(self.id).deliver(ask)
+        return status or (await self._connection.record(address)).status
+
+    async def _query(
+        self, description: WorkflowExecutionDescription, limit: timedelta
+    ) -> RunStatus:
         handle = self._connection.temporal.get_workflow_handle(self.id, run_id=description.run_id)
-        with translated(self.id):
-            raw = await handle.query("status", result_type=RawValue, rpc_timeout=ANSWER_TIMEOUT)
+        raw = await handle.query("status", result_type=RawValue, rpc_timeout=limit)
         status = unpack(raw, RunStatus)
         if kind := _ENDED_FROM_OUTSIDE.get(description.status or Status.RUNNING):
             error = Failure(kind=kind, message=f"Temporal ended the run: {kind}")
@@ -158,13 +175,18 @@ class Run:
         if store and await store.has_run(conversation, address.run):
             return await store.transcript(conversation)
         messages = await Relay(self._connection.temporal, address).transcript()
-        if not messages and (await self._describe()).status == Status.COMPLETED:
-            raise gone(address)
+        if not messages:
+            last = await self._describe()
+            if last is None or last.status == Status.COMPLETED:
+                raise gone(self.id)
         return messages
 
     async def _agent(self) -> str | None:
         address = await self._locate()
-        return await agent_at_start(self._connection.temporal, self.id, address.execution)
+        agent = await agent_at_start(self._connection.temporal, self.id, address.execution)
+        if agent is None and await self._describe() is None:
+            return (await self._connection.record(address)).status.agent
+        return agent
 
     async def _updates(self, after: int) -> AsyncGenerator[AgentResponseUpdate, None]:
         async with aclosing(subscribe(self._connection, await self._locate(), after)) as updates:
@@ -179,35 +201,56 @@ class Run:
     async def _decide(self, **fields: object) -> None:
         await self._update("decide", pack(parse(Decision, fields)))
 
-    async def _signal(self, name: str, argument: RawValue) -> None:
-        with translated(self.id):
-            await (await self._handle()).signal(name, argument)
+    async def _order(self, name: str, argument: RawValue) -> None:
+        """Signal this run only. A signal can name an execution, but not a chain of them."""
 
-    async def _update(self, name: str, argument: RawValue) -> RawValue:
-        with translated(self.id):
-            raw: RawValue = await (await self._handle()).execute_update(
-                name, argument, result_type=RawValue, rpc_timeout=ANSWER_TIMEOUT
-            )
-        return raw
+        async def signal(left: timedelta) -> None:
+            if (last := await self._describe()) is None:
+                raise ended(self.id)
+            handle = self._connection.temporal.get_workflow_handle(self.id, run_id=last.run_id)
+            await handle.signal(name, argument, rpc_timeout=left)
 
-    async def _handle(self) -> WorkflowHandle[Any, Any]:
-        """Messages go to whichever run has the id now."""
         await self._locate()
-        return self._connection.temporal.get_workflow_handle(self.id)
+        await Lane(self.id).deliver(signal, self._is_open)
 
-    async def _locate(self) -> RunAddress:
+    async def _update(self, name: str, argument: RawValue, *, any_run: bool = False) -> RawValue:
+        first, update_id = (await self._locate()).run, str(uuid.uuid4())
+        handle = self._connection.temporal.get_workflow_handle(
+            self.id, first_execution_run_id=None if any_run else first
+        )
+
+        async def update(left: timedelta) -> RawValue:
+            raw: RawValue = await handle.execute_update(
+                name, argument, id=update_id, result_type=RawValue, rpc_timeout=left
+            )
+            return raw
+
+        goes_on = self._is_taken if any_run else self._is_open
+        return await self._connection.lane(self.id).deliver(update, goes_on)
+
+    async def _is_open(self) -> bool:
+        return is_open(await self._describe())
+
+    async def _is_taken(self) -> bool:
+        """Whether any run with this id is open."""
+        return is_open(await describe(self._connection.temporal, self.id))
+
+    async def _describe(self) -> WorkflowExecutionDescription | None:
+        """This run's newest execution, or None if Temporal has forgotten it."""
+        return await last_execution(self._connection.temporal, await self._locate())
+
+    async def _locate(self, *, in_store: bool = True) -> RunAddress:
         if self._address is None:
-            self._address = address_of(await self._describe())
+            found = await self._find(in_store)
+            self._address = self._address or found  # Another call may have been first.
         return self._address
 
-    async def _describe(self) -> WorkflowExecutionDescription:
-        with translated(self.id):
-            latest = await self._connection.temporal.get_workflow_handle(self.id).describe()
-        if latest.workflow_type != names.RUN_WORKFLOW:
-            raise ForeignWorkflow("not_found", f"the workflow {self.id!r} is not a Perdure run")
-        return latest
-
-
-def address_of(description: WorkflowExecutionDescription) -> RunAddress:
-    first = description.raw_description.workflow_execution_info.first_run_id
-    return RunAddress(description.id, first, description.run_id, description.task_queue)
+    async def _find(self, in_store: bool) -> RunAddress:
+        connection = self._connection
+        if latest := await describe(connection.temporal, self.id):
+            if latest.workflow_type != names.RUN_WORKFLOW:
+                raise ForeignWorkflow("not_found", f"the workflow {self.id!r} is not a Perdure run")
+            return address_of(latest)
+        if in_store and (record := await connection.latest_record(self.id)):
+            return RunAddress(self.id, record.run, record.run, connection.task_queue)
+        raise PerdureError("not_found", f"no run {self.id!r}")

@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from perdure.client.connection import RECONNECT_SECONDS, Connection, Ending, RunAddress, gone
+from perdure.client.connection import Connection
+from perdure.client.executions import Ending, RunAddress
+from perdure.client.failures import RECONNECT_SECONDS, gone
 from perdure.client.relay import Relay
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
@@ -24,7 +26,7 @@ async def subscribe(
             async with aclosing(_updates(connection, address, after, ending)) as updates:
                 async for update in updates:
                     if update.event and update.event.type == "pruned":
-                        raise gone(address)
+                        raise gone(address.id)
                     after = update.offset or after
                     yield update
         except PerdureError as error:
@@ -32,7 +34,7 @@ async def subscribe(
             if error.kind not in ("unavailable", "pruned") or not failed:
                 raise
         end = ending.result()
-    # Only Temporal knows that a run is over, so this update is in no log.
+    # A run cannot know that it will be terminated, so this update is in no log.
     kind, message = (end.kind, end.message) if isinstance(end, RunError) else ("completed", "")
     yield AgentResponseUpdate(
         offset=after + 1, event=RunEvent(type="end", kind=kind, message=message)
@@ -57,7 +59,7 @@ async def _updates(
                         after = row.offset
                         yield update
             if not await store.has_run(conversation, address.run):
-                raise gone(address)
+                raise gone(address.id)
             return
         except StoreError:
             if ending.done():

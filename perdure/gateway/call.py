@@ -77,7 +77,9 @@ class Call:
             return run
         raise PerdureError("not_found", f"no run {run_id!r}")
 
-    async def find(self, run_id: str, agent: str | None = None) -> Run | None:
+    async def find(
+        self, run_id: str, agent: str | None = None, *, in_store: bool = True
+    ) -> Run | None:
         """As `run`, but None if there is none. The `agent` that a caller names is checked too."""
         if not (run_id and run_id.isprintable() and len(run_id.encode()) <= MAX_ID_BYTES):
             reason = f"a run's id is printable text of 1 to {MAX_ID_BYTES:,} bytes"
@@ -86,7 +88,7 @@ class Call:
             await self.authorize(agent, run_id)
         client = await self.gateway.connected()
         try:
-            run = await _latest(client, run_id)
+            run = await _latest(client, run_id, in_store)
         except ForeignWorkflow:
             if agent is not None:
                 raise PerdureError("id_taken", f"another workflow has the id {run_id!r}") from None
@@ -112,7 +114,8 @@ class Call:
         input: Any = request.input
         # Or a caller could join a run that began after the check.
         async with self.gateway.starting.setdefault(run_id, asyncio.Lock()):
-            await self.find(run_id, request.agent)
+            # Only a hook cares whose conversation the store has under this id.
+            await self.find(run_id, request.agent, in_store=bool(self.gateway.access.authorize))
             client = await self.gateway.connected()
             if (point := request.fork_from) and self.gateway.access.authorize:
                 if isinstance(point, str):
@@ -121,10 +124,10 @@ class Call:
             return await client.agent(request.agent).start(input, **settings)
 
 
-async def _latest(client: Client, run_id: str) -> Run | None:
+async def _latest(client: Client, run_id: str, in_store: bool) -> Run | None:
     run = client.get_run(run_id)
     try:
-        await run._locate()
+        await run._locate(in_store=in_store)
     except PerdureError as error:
         if error.kind != "not_found" or isinstance(error, ForeignWorkflow):
             raise

@@ -37,7 +37,7 @@ def _offset(request: Request) -> int:
 
 
 async def _has_seen_end(run: Run, after: int) -> bool:
-    if (await run._describe()).close_time is None:
+    if await run._is_open():
         return False
     async with aclosing(run._updates(after - 1)) as source:
         return _is(await anext(source), "end")

@@ -1,10 +1,13 @@
 """Reading a run through Temporal alone."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt
 
+from perdure.protocol.errors import Failure
 from perdure.protocol.requests import Request
+from perdure.protocol.status import RunStatus
+from perdure.protocol.usage import Usage
 from perdure.protocol.values import Wire
 
 
@@ -13,11 +16,12 @@ class PageRequest(Request):
 
     `id` is the workflow id and `run` the first Temporal run id. With `wait`, an empty page comes
     only after a while. `skip` is how much of an oversized item the caller already holds.
+    The `record` is one item, and with an empty `run` it is that of the latest run.
     """
 
     id: str = Field(pattern=r"^[^\x00]+$")
     run: str = Field(pattern=r"^[^\x00]*$")
-    of: Literal["updates", "transcript"] = "updates"
+    of: Literal["updates", "transcript", "record"] = "updates"
     after: int = Field(0, ge=0, lt=2**62)
     wait: bool = True
     skip: NonNegativeInt = 0
@@ -34,3 +38,22 @@ class Page(Wire):
     items: list[dict[str, Any]] = Field(default_factory=list)
     fragment: str | None = None
     more: bool = False
+
+
+class RunRecord(Wire):
+    """What the store knows of a run that is over. It has a `result` or else a `status.error`."""
+
+    run: str
+    status: RunStatus
+    result: dict[str, Any] | None = None
+
+    @classmethod
+    def of(
+        cls, run: str, end: dict[str, Any] | Failure, agent: str, step: int, usage: Usage
+    ) -> Self:
+        status = RunStatus(state="completed", agent=agent, step=step, usage=usage)
+        if not isinstance(end, Failure):
+            return cls(run=run, status=status, result=end)
+        status.state = "cancelled" if end.kind == "cancelled" else "failed"
+        status.error = end
+        return cls(run=run, status=status)

@@ -1,4 +1,5 @@
 import asyncio
+from datetime import timedelta
 
 import pytest
 from temporalio import workflow
@@ -23,7 +24,8 @@ class FailsItsTasks:
         raise RuntimeError("as after a race with a rollover, or a bad deploy")
 
 
-async def test_a_failed_workflow_task_is_a_reason_to_try_again(rig):
+async def test_a_failed_workflow_task_is_a_reason_to_try_again(rig, monkeypatch):
+    monkeypatch.setattr("perdure.client.delivery.ANSWER_TIMEOUT", timedelta(seconds=1))
     run = await rig.client.agent("agent").start("Hi")
 
     async def keeps_failing():

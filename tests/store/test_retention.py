@@ -112,6 +112,7 @@ async def test_deleting_leaves_nothing_of_a_conversation_or_its_sub_agents(rig):
         "steps",
         "updates",
         "drafts",
+        "endings",
         "blobs",
         "blob_uses",
     ]

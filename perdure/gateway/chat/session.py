@@ -9,7 +9,8 @@ from typing import Any, Self
 from temporalio.client import WorkflowExecutionStatus
 
 from perdure.client.agent import AgentHandle
-from perdure.client.run import ANSWER_TIMEOUT, Run
+from perdure.client.delivery import ANSWER_TIMEOUT
+from perdure.client.run import Run
 from perdure.gateway.call import Call
 from perdure.gateway.chat.turns import Turn, page_id, turns_of
 from perdure.protocol.errors import PerdureError, RunError
@@ -118,7 +119,7 @@ async def _patience(id: str) -> AsyncIterator[None]:
 async def _goes_on(run: Run, cancel: bool) -> bool:
     """Wait for the end of a run that is being cancelled: it would take input but not answer."""
     description = await run._describe()
-    if description.status != WorkflowExecutionStatus.RUNNING:
+    if description is None or description.status != WorkflowExecutionStatus.RUNNING:
         return False
     if cancel:
         await run.cancel()
@@ -131,11 +132,15 @@ async def _goes_on(run: Run, cancel: bool) -> bool:
 
 async def _first_message(run: Run) -> str | None:
     """Waits for it, so that a page that reloads at once finds the message that it has sent."""
-    with suppress(RunError):
+    try:
         async with run.stream() as updates:
             async for update in updates:
                 if update.message_id:
                     return update.message_id
+    except PerdureError as error:
+        # Without its updates, a run's turns are shown from the transcript.
+        if not (isinstance(error, RunError) or error.kind == "pruned"):
+            raise
     return None
 
 

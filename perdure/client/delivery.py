@@ -1,0 +1,64 @@
+"""Getting a call through to a run that is busy, or is rolling over."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from typing import TypeVar
+
+from perdure.client.failures import ended, translated
+from perdure.protocol.errors import PerdureError
+
+T = TypeVar("T")
+
+ANSWER_TIMEOUT = timedelta(seconds=20)
+"""How long a run may answer none of a client's calls before they fail."""
+UPDATES_IN_FLIGHT = 8
+"""Temporal allows ten for each run, which leaves room for another process."""
+EXECUTION_GONE = ("not_found", "run_ended", "AcceptedUpdateCompletedWorkflow")
+"""The kinds of error for an execution that has closed, which may be a rollover or the end."""
+
+
+class Lane:
+    """Calls to one run that take turns, first come first served."""
+
+    def __init__(self, id: str) -> None:
+        self._id = id
+        self._slots = asyncio.Semaphore(UPDATES_IN_FLIGHT)
+        self._answered_at = 0.0
+
+    async def deliver(
+        self,
+        call: Callable[[timedelta], Awaitable[T]],
+        goes_on: Callable[[], Awaitable[bool]] | None = None,
+    ) -> T:
+        """Repeat `call` while Temporal turns it away, unless `goes_on` says that the run is over.
+
+        The call gets the time that is left, and must be harmless to repeat. Waiting behind calls
+        that are being answered costs it no time.
+        """
+        began, pause = time.monotonic(), 0.02
+        reason = f"no answer about {self._id!r}; are Temporal and a worker running?"
+
+        def seconds_left() -> float:
+            waited = time.monotonic() - max(began, self._answered_at)
+            return ANSWER_TIMEOUT.total_seconds() - waited
+
+        async with self._slots:
+            while (left := seconds_left()) > 0:
+                try:
+                    with translated(self._id):
+                        answer = await call(timedelta(seconds=max(left, 1)))
+                except PerdureError as error:
+                    if error.kind == "unavailable":
+                        reason = error.message
+                    elif error.kind not in EXECUTION_GONE:
+                        raise
+                    elif goes_on and not await goes_on():
+                        raise ended(self._id) from None
+                else:
+                    self._answered_at = time.monotonic()
+                    return answer
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, 0.5)
+        raise PerdureError("unavailable", reason)

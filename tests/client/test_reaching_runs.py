@@ -1,0 +1,148 @@
+"""A call reaches its own run: in a crowd, through rollovers and resets, and no later one."""
+
+import asyncio
+import uuid
+from datetime import timedelta
+
+import pytest
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import EventType
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+
+from perdure import Client, PerdureError, RunError, tool
+from perdure.testing import Reply, ToolCall
+from perdure.worker.dev_server import DYNAMIC_CONFIG, dev_server
+from support import Rig, agent, paused, waiting
+
+ASK = Reply(calls=[ToolCall("ask", id="a")])
+
+
+@tool(approval=True)
+async def ask() -> str:
+    return "yes"
+
+
+@pytest.fixture
+def frequent_rollovers(monkeypatch):
+    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_EVENTS", 40)
+
+
+async def check_crowd(rig, *, clients, senders, each):
+    """Each sender sends its messages in turn, by update or by signal, while one asks for status."""
+    run = await (await rig.serve([ASK, "Done"], agent(ask))).start("Hi")
+    await waiting(run)
+    handles = [Client(rig.temporal, store=False).get_run(run.id) for _ in range(clients)]
+
+    async def send(sender):
+        handle = handles[sender % clients]
+        for number in range(each):
+            await (handle.send if sender else handle.inject)(f"{sender} {number}")
+
+    sending = asyncio.gather(*map(send, range(senders)))
+    while not sending.done():
+        assert (await run.status()).state == "waiting"
+    await sending
+    await run.approve("a")
+    await run.result()
+    heard = [text.split() for text in rig.provider.requests[-1].user_texts[1:]]
+    for sender in range(senders):
+        assert [int(number) for who, number in heard if int(who) == sender] == list(range(each))
+    return run
+
+
+async def test_three_hundred_sends_at_once_all_arrive(rig):
+    await check_crowd(rig, clients=1, senders=301, each=1)
+
+
+async def test_clients_that_share_a_run_ride_through_its_rollovers(rig, frequent_rollovers):
+    run = await check_crowd(rig, clients=3, senders=24, each=4)
+    assert len(await rig.histories(run.id)) > 2
+
+
+async def test_calls_outlast_the_caps_of_one_execution(tmp_path, monkeypatch):
+    monkeypatch.setitem(DYNAMIC_CONFIG, "history.maxTotalUpdates", "10")
+    store = f"sqlite:///{tmp_path}/store.db"
+    async with dev_server() as server, Rig(server, str(uuid.uuid4()), store, tmp_path) as rig:
+        for name, value in rig.provider.env.items():
+            monkeypatch.setenv(name, value)
+        await check_crowd(rig, clients=1, senders=9, each=4)
+
+
+async def test_without_a_worker_a_crowd_of_sends_fails_together(rig, monkeypatch):
+    monkeypatch.setattr("perdure.client.delivery.ANSWER_TIMEOUT", timedelta(seconds=1))
+    run = await rig.client.agent("agent").start("Hi")
+    errors = await asyncio.gather(*(run.send("x") for _ in range(2000)), return_exceptions=True)
+    assert {error.kind for error in errors} == {"unavailable"}
+
+
+async def test_orders_arrive_while_a_run_rolls_over(rig, frequent_rollovers):
+    run = await (await rig.serve([ASK], agent(ask))).start("Hi")
+    await waiting(run)
+
+    async def amid_sends(order):
+        await asyncio.gather(order, *(run.send("x") for _ in range(4)))
+
+    while len(await rig.histories(run.id)) < 4:
+        await amid_sends(run.pause())
+        await paused(run)
+        await amid_sends(run.resume())
+        await waiting(run)
+    await run.cancel()
+    with pytest.raises(RunError, match="cancelled"):
+        await run.result()
+
+
+async def test_a_finished_turn_has_no_say_in_the_next(rig, frequent_rollovers):
+    handle = await rig.serve([ASK, "One", ASK, "Two"], agent(ask))
+    first = await handle.start("Hi", session=rig.task_queue)
+    await waiting(first)
+    while len(await rig.histories(first.id)) < 2:
+        await first.send("More")
+    await first.approve("a")
+    await first.result()
+    ended = await first.status()
+    second = await handle.start("Again", session=rig.task_queue)
+    [call] = (await waiting(second)).pending_approvals
+
+    assert (await first.status(), ended.state) == (ended, "completed")
+    decisions = (first.approve(call.call_id), first.deny(call.call_id))
+    for order in (*decisions, first.pause(), first.resume(), first.cancel()):
+        with pytest.raises(PerdureError, match="run_ended"):
+            await order
+    await first.inject("By signal")
+    await first.send("By update")
+    status = await second.status()
+    assert (status.state, status.queued) == ("waiting", 2)
+    await second.approve(call.call_id)
+    assert (await second.result()).answer == "Two"
+    await second.cancel()  # It is too late, which is no error.
+
+
+async def test_a_handle_stays_with_its_run_through_a_reset(rig):
+    def script(request):
+        return "Done" if request.tool_results else ASK
+
+    handle = await rig.serve(script, agent(ask))
+    run = await handle.start("Hi", session=rig.task_queue)
+    await waiting(run)
+    [history] = await rig.histories(run.id)
+    completed = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
+    await rig.temporal.workflow_service.reset_workflow_execution(
+        ResetWorkflowExecutionRequest(
+            namespace=rig.temporal.namespace,
+            workflow_execution=WorkflowExecution(workflow_id=run.id),
+            workflow_task_finish_event_id=next(
+                event.event_id for event in history.events if event.event_type == completed
+            ),
+            request_id=run.id,
+        )
+    )
+    await waiting(run)
+    await run.pause()
+    await paused(run)
+    await run.resume()
+    await run.approve("a")
+    await rig.client.get_run(run.id).result()
+    await handle.run("Again", session=rig.task_queue)
+    status = await run.status()
+    assert (status.state, status.step) == ("completed", 2)
