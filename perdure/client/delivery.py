@@ -13,6 +13,8 @@ T = TypeVar("T")
 
 ANSWER_TIMEOUT = timedelta(seconds=20)
 """How long a run may answer none of a client's calls before they fail."""
+FIRST_TRY_SECONDS = 3.0
+"""A call that meets a rollover may never be answered, while the next is at once."""
 UPDATES_IN_FLIGHT = 8
 """Temporal allows ten for each run, which leaves room for another process."""
 EXECUTION_GONE = ("not_found", "run_ended", "AcceptedUpdateCompletedWorkflow")
@@ -34,10 +36,11 @@ class Lane:
     ) -> T:
         """Repeat `call` while Temporal turns it away, unless `goes_on` says that the run is over.
 
-        The call gets the time that is left, and must be harmless to repeat. Waiting behind calls
+        The call is given its timeout, and must be harmless to repeat. Waiting behind calls
         that are being answered costs it no time.
         """
-        began, pause = time.monotonic(), 0.02
+        began = time.monotonic()
+        pause = 0.02
         reason = f"no answer about {self._id!r}; are Temporal and a worker running?"
 
         def seconds_left() -> float:
@@ -46,9 +49,10 @@ class Lane:
 
         async with self._slots:
             while (left := seconds_left()) > 0:
+                patience = FIRST_TRY_SECONDS + time.monotonic() - began
                 try:
                     with translated(self._id):
-                        answer = await call(timedelta(seconds=max(left, 1)))
+                        answer = await call(timedelta(seconds=max(min(left, patience), 1)))
                 except PerdureError as error:
                     if error.kind == "unavailable":
                         reason = error.message

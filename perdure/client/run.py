@@ -33,7 +33,6 @@ from perdure.protocol.settings import typed_value
 from perdure.protocol.status import RunStatus
 from perdure.protocol.updates import AgentResponseUpdate
 
-FIRST_QUERY_TIMEOUT = timedelta(seconds=3)
 _ENDED_FROM_OUTSIDE = {Status.TERMINATED: "terminated", Status.TIMED_OUT: "timed_out"}
 
 
@@ -144,23 +143,20 @@ class Run:
 
     async def status(self) -> RunStatus:
         """Needs a worker while Temporal has the run. Raises `unavailable` if none answers."""
-        address, patience = await self._locate(), FIRST_QUERY_TIMEOUT / 2
+        address = await self._locate()
 
-        # A query that meets a rollover may never be answered, while the next is at once.
-        async def ask(left: timedelta) -> RunStatus | None:
-            nonlocal patience
-            patience = min(2 * patience, left)
+        async def ask(timeout: timedelta) -> RunStatus | None:
             description = await self._describe()
-            return await self._query(description, patience) if description else None
+            return await self._query(description, timeout) if description else None
 
         status = await Lane(self.id).deliver(ask)
         return status or (await self._connection.record(address)).status
 
     async def _query(
-        self, description: WorkflowExecutionDescription, limit: timedelta
+        self, description: WorkflowExecutionDescription, timeout: timedelta
     ) -> RunStatus:
         handle = self._connection.temporal.get_workflow_handle(self.id, run_id=description.run_id)
-        raw = await handle.query("status", result_type=RawValue, rpc_timeout=limit)
+        raw = await handle.query("status", result_type=RawValue, rpc_timeout=timeout)
         status = unpack(raw, RunStatus)
         if kind := _ENDED_FROM_OUTSIDE.get(description.status or Status.RUNNING):
             error = Failure(kind=kind, message=f"Temporal ended the run: {kind}")
@@ -204,11 +200,11 @@ class Run:
     async def _order(self, name: str, argument: RawValue) -> None:
         """Signal this run only. A signal can name an execution, but not a chain of them."""
 
-        async def signal(left: timedelta) -> None:
+        async def signal(timeout: timedelta) -> None:
             if (last := await self._describe()) is None:
                 raise ended(self.id)
             handle = self._connection.temporal.get_workflow_handle(self.id, run_id=last.run_id)
-            await handle.signal(name, argument, rpc_timeout=left)
+            await handle.signal(name, argument, rpc_timeout=timeout)
 
         await self._locate()
         await Lane(self.id).deliver(signal, self._is_open)
@@ -219,9 +215,9 @@ class Run:
             self.id, first_execution_run_id=None if any_run else first
         )
 
-        async def update(left: timedelta) -> RawValue:
+        async def update(timeout: timedelta) -> RawValue:
             raw: RawValue = await handle.execute_update(
-                name, argument, id=update_id, result_type=RawValue, rpc_timeout=left
+                name, argument, id=update_id, result_type=RawValue, rpc_timeout=timeout
             )
             return raw
 
