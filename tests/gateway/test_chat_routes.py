@@ -5,9 +5,8 @@ import json
 import uuid
 
 import pytest
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
+from forgetting import forget, temporal  # noqa: F401
 from perdure import tool
 from perdure.gateway import create_app
 from perdure.testing import Fault, Reply, ToolCall
@@ -304,16 +303,7 @@ async def test_a_message_instead_of_a_decision_denies_the_call(chat, rig):
 
 
 async def test_a_chat_outlasts_temporals_retention(chat, rig):
-    async def is_forgotten():
-        return (await chat.http.get(f"/runs/{chat.id}")).status_code == 404
-
     await chat.send(user("a"))
-    execution = WorkflowExecution(workflow_id=chat.id)
-    await rig.temporal.workflow_service.delete_workflow_execution(
-        DeleteWorkflowExecutionRequest(
-            namespace=rig.temporal.namespace, workflow_execution=execution
-        )
-    )
-    await eventually(is_forgotten)
+    await forget(rig, chat.id)
     assert await chat.history() == [("a", "a"), ("answer-a", "Heard a")]
     assert text_of(await chat.send(user("b"))) == "Heard a b"
