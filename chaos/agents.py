@@ -1,6 +1,7 @@
 """What the workers serve. It can break a safeguard, and loads under the first release too."""
 
 import os
+from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -74,6 +75,8 @@ patch("perdure.workflows.waiting.ROLLOVER_EVENTS", 50).start()
 patch("perdure.workflows.waiting.FORCED_ROLLOVER_EVENTS", 60, create=True).start()
 if find_spec("perdure.activities.claims"):
     patch("perdure.activities.claims.UNSAFE_LEASE_SECONDS", 20).start()
+# Temporal tells no child of a reset, so a run's helpers look for themselves, by default hourly.
+patch("perdure.workflows.notification.LOOK_AGAIN", timedelta(seconds=15)).start()
 if WITHOUT == "fencing":
     patch.object(Conversation, "save", _save_with_one_token).start()
 if WITHOUT == "deduplication":
