@@ -8,6 +8,7 @@ import structlog
 from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
 
 from perdure.activities.runtime import Runtime
 from perdure.log import log
@@ -36,6 +37,8 @@ def define(
             step = getattr(argument, "step", None)
             structlog.contextvars.bind_contextvars(step=step, attempt=attempt)
             result = await work(runtime, argument)
+        except (ApplicationError, RPCError):
+            raise  # Temporal tries again.
         except Exception as error:
             raise _to_temporal(error) from None
         finally:
@@ -74,5 +77,6 @@ class _Heartbeat:
         self._timer = asyncio.get_running_loop().call_later(HEARTBEAT_SECONDS, self._beat)
 
     def _beat(self) -> None:
-        activity.heartbeat()
-        self._schedule()
+        if not activity.is_cancelled():
+            activity.heartbeat()
+            self._schedule()

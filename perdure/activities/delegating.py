@@ -1,5 +1,7 @@
 """The two ends of work that a tool hands to the workflow."""
 
+import hashlib
+
 from temporalio import activity
 
 from perdure.activities import results
@@ -11,14 +13,15 @@ from perdure.protocol.response import AgentResponse
 from perdure.store.attempts import Attempt
 
 INLINE_TASK_BYTES = 8000
+MAX_ID_BYTES = 255
+"""The least that Temporal servers allow. A longer id would fail the workflow task forever."""
 
 
 async def prepare(
     runtime: Runtime, attempt: Attempt, call: FunctionCallContent, work: Delegation
 ) -> Delegation | FunctionResultContent:
-    if work.kind in ("workflow", "agent"):
-        parent = (activity.info().workflow_id or "")[-200:]
-        work.workflow_id = f"{parent}.{call.name}-{attempt.writer.key[-14:]}"
+    if work.kind != "wait":
+        work.workflow_id = _child_id(call, attempt)
     if request := work.request:
         await runtime.store.adopt(conversation(), conversation(work.workflow_id))
         if len(request.to_json()) > INLINE_TASK_BYTES:
@@ -29,6 +32,13 @@ async def prepare(
         limit = f"the limit is {MAX_DELEGATED_BYTES:,}"
         return results.failed(call, f"The arguments take {size:,} bytes; {limit}.")
     return work
+
+
+def _child_id(call: FunctionCallContent, attempt: Attempt) -> str:
+    """It depends on the execution, so that a call gets a new child after a reset."""
+    digest = hashlib.sha256(f"{attempt.writer.execution}/{attempt.writer.key}".encode()).hexdigest()
+    whole = f"{activity.info().workflow_id}.{call.name}-{digest[:14]}"
+    return whole.encode()[-MAX_ID_BYTES:].decode(errors="ignore")
 
 
 async def result_of(

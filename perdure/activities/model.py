@@ -1,5 +1,6 @@
 """The activity that calls the model."""
 
+from functools import partial
 from typing import Any
 
 from perdure.activities import answers, compaction
@@ -25,7 +26,10 @@ from perdure.store.errors import Fenced
 
 
 async def call_model(runtime: Runtime, turn: ModelTurn) -> Outcome:
-    attempt = await runtime.begin(turn)
+    return await runtime.attempt(turn, partial(_call_model, runtime, turn))
+
+
+async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Outcome:
     if attempt.result:
         return Outcome.model_validate_json(attempt.result)
     if attempt.number > MAX_LOST_ATTEMPTS:
@@ -40,7 +44,7 @@ async def call_model(runtime: Runtime, turn: ModelTurn) -> Outcome:
         reason = "the conversation ends with an answer there; add input, or take an earlier step"
         raise PerdureError("invalid_input", f"fork_from: {reason}")
     try:
-        return await (call.compact() if turn.compact else call.answer())
+        return await (call.compact() if call.must_compact else call.answer())
     except ModelError as error:
         return await call.fail(error)
 
@@ -61,6 +65,13 @@ class _ModelCall:
         """False if all input was a resend of what has been answered."""
         messages = self._attempt.transcript.window
         return bool(messages) and (messages[-1].role != "assistant" or bool(messages[-1].input_id))
+
+    @property
+    def must_compact(self) -> bool:
+        """The workflow knows that only within a run. A session's earlier runs tell the store."""
+        if self._turn.request and self._is_crowded(self._attempt.context_tokens):
+            return self._split() is not None
+        return self._turn.compact
 
     async def open(self) -> None:
         # Input that can't be found fails only a run that has nothing else to do.
@@ -106,7 +117,7 @@ class _ModelCall:
             additions.add(self._turn.run, summary, publish=False)
             news = f"summarised {len(parts.older)} older messages"
             additions.announce(RunEvent(type="compaction", message=news))
-        return await self._commit(additions, self._outcome(again="answer"))
+        return await self._commit(additions, self._outcome(again="answer"), context_tokens=0)
 
     async def fail(self, error: ModelError) -> Outcome:
         turn, background = self._turn, self._background if error.resumable else None
@@ -163,7 +174,7 @@ class _ModelCall:
             messages += [entry.message for entry in additions.entries]
             head = additions.entries[-1].id
             outcome.result = to_result(answers.response_of(messages, usage, reason, head))
-        await self._commit(additions, outcome)
+        await self._commit(additions, outcome, answer.usage.total_token_count)
         log.info("model answered", calls=len(outcome.calls), tokens=answer.usage.total_token_count)
         return outcome
 
@@ -182,9 +193,13 @@ class _ModelCall:
         inherited = transcript.inherited(turn.run)
         return compaction.split(transcript.window, inherited, drastic=turn.compactions > 0)
 
-    async def _commit(self, additions: Additions, outcome: Outcome) -> Outcome:
+    async def _commit(
+        self, additions: Additions, outcome: Outcome, context_tokens: int | None = None
+    ) -> Outcome:
         outcome.head = additions.entries[-1].id if additions.entries else outcome.head
-        await self._attempt.commit(additions.entries, additions.updates, result=outcome)
+        await self._attempt.commit(
+            additions.entries, additions.updates, result=outcome, context_tokens=context_tokens
+        )
         return outcome
 
     def _outcome(self, **fields: Any) -> Outcome:

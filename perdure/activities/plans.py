@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from perdure.activities import results
-from perdure.agents.delegates import AgentTool
+from perdure.agents.delegates import AgentTool, Delegate
 from perdure.agents.tool import Tool, full_name
 from perdure.protocol.approvals import PendingApproval, fit
 from perdure.protocol.content import FunctionCallContent, OAuthConsentRequestContent
@@ -29,6 +29,7 @@ async def plan_calls(message: Message, tools: Mapping[str, Tool[..., Any]]) -> l
         if plan.approval and isinstance(item, OAuthConsentRequestContent):
             plan.approval.consent_link = shorten(item.consent_link, 8000)
         plan.is_agent = isinstance(tool, AgentTool)
+        plan.retry_safe = not tool or tool.retry_safe or isinstance(tool, Delegate)
         plans.append(plan)
     fitted = iter(fit([plan.approval for plan in plans if plan.approval]))
     for plan in plans:

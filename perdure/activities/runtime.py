@@ -1,15 +1,23 @@
 """What a worker's activities share."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from temporalio import activity
+from temporalio.converter import PayloadCodec
+from temporalio.exceptions import TemporalError
 
+from perdure.activities import claims
+from perdure.activities.children import cancel_orphans
+from perdure.activities.claims import Claims
 from perdure.activities.telemetry import Hook, Telemetry
 from perdure.agents.agent import Agent
 from perdure.agents.delegates import AgentTool
 from perdure.agents.prices import context_window
+from perdure.log import log
 from perdure.protocol import names
+from perdure.protocol.delegation import Caller
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.steps import Step
 from perdure.protocol.updates import AgentResponseUpdate
@@ -19,6 +27,8 @@ from perdure.store.errors import StoreError
 from perdure.store.forks import find_source
 from perdure.store.steps import Writer
 from perdure.store.store import Store
+
+T = TypeVar("T")
 
 MAX_LOST_ATTEMPTS = 5
 
@@ -34,6 +44,7 @@ class Runtime:
         self.notifies = False
         self.searchable = False
         """Whether Temporal knows our search attributes. Otherwise setting them would hang a run."""
+        self._chores: set[asyncio.Task[None]] = set()
         self._agents: dict[str, Agent] = {}
         for agent in agents:
             self._serve(agent)
@@ -52,6 +63,9 @@ class Runtime:
                 self._serve(tool.agent)
 
     async def close(self) -> None:
+        self._claims.close()
+        for chore in self._chores:
+            chore.cancel()
         for agent in self._agents.values():
             for toolset in agent.toolsets:
                 await toolset.close()
@@ -74,13 +88,20 @@ class Runtime:
             )
         return self.store
 
-    async def begin(
+    async def open(self, store_url: str, codec: PayloadCodec | None, drain_seconds: float) -> None:
+        self.store = await Store.open(store_url, codec)
+        self._claims = Claims(self.store.database, drain_seconds)
+
+    async def attempt(
         self,
         step: Step,
+        work: Callable[[Attempt], Coroutine[Any, Any, T]],
         *,
         name: str | None = None,
         resume_with: Sequence[AgentResponseUpdate] = (),
-    ) -> Attempt:
+        is_repeatable: bool = True,
+    ) -> T:
+        """Do a step's work under a claim. Steps other than turns have a `name`."""
         info, store, request = activity.info(), self.store_of(step.store), step.request
         writer = Writer(
             conversation(),
@@ -92,14 +113,35 @@ class Runtime:
             step.step,
             step.head,
             name,
+            step.carried,
+            claims.LEASE_SECONDS if is_repeatable else claims.UNSAFE_LEASE_SECONDS,
         )
         source, point = None, request.fork_from if request else None
         if point and not await store.has_run(writer.conversation, step.run):
             source = await find_source(store.database, store.transcripts, info.namespace, point)
-        # A named step's claim must outlast a power cut, or its tool could run twice.
-        return await store.begin(
-            writer, request, source=source, resume_with=resume_with, durable=name is not None
-        )
+
+        async def begin() -> Attempt:
+            # A named step's claim must outlast a power cut, or its tool could run twice.
+            attempt = await store.begin(
+                writer, request, source=source, resume_with=resume_with, durable=name is not None
+            )
+            if attempt.replaced and not step.carried:
+                self._after_reset(Caller(id=info.workflow_id or "", execution=attempt.replaced))
+            return attempt
+
+        return await self._claims.run(writer, begin, work)
+
+    def _after_reset(self, replaced: Caller) -> None:
+        """Temporal tells no child of a reset. Should this fail, the guard finds them in an hour."""
+
+        async def cancel() -> None:
+            try:
+                await cancel_orphans(self, replaced)
+            except TemporalError as error:
+                log.warning("could not look for children that a reset has left", error=str(error))
+
+        self._chores.add(task := asyncio.create_task(cancel()))
+        task.add_done_callback(self._chores.discard)
 
 
 def conversation(workflow_id: str | None = None) -> str:

@@ -2,9 +2,14 @@
 
 import asyncio
 import itertools
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from temporalio import activity
+from temporalio.client import WorkflowHandle
+from temporalio.service import RPCError
 
 from perdure.activities import delegating, results
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime, conversation
@@ -13,7 +18,9 @@ from perdure.agents.context import ToolContext
 from perdure.agents.delegates import Delegate
 from perdure.agents.tool import Tool, full_name
 from perdure.log import log
+from perdure.protocol import names
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
+from perdure.protocol.controls import Obstacle
 from perdure.protocol.delegation import Delegation
 from perdure.protocol.errors import PerdureError, explain
 from perdure.protocol.messages import Message
@@ -23,25 +30,60 @@ from perdure.protocol.steps import ToolOutcome, ToolStep
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt
+from perdure.store.errors import StoreError
+
+STORE_RETRY_SECONDS = 1.0
+SIGNAL_TIMEOUT = timedelta(seconds=5)
 
 
 async def call_tool(runtime: Runtime, step: ToolStep) -> ToolOutcome:
     transcript = await runtime.store_of(step.store).transcripts.load(conversation(), step.head)
     asking = transcript.messages[-1]
-    name = results.result_id(asking, step.index)
-    attempt = await runtime.begin(step, name=name, resume_with=results.placeholders(asking))
+    return await runtime.attempt(
+        step,
+        partial(_call_tool, runtime, step, asking),
+        name=results.result_id(asking, step.index),
+        resume_with=results.placeholders(asking),
+        is_repeatable=step.retry_safe,
+    )
+
+
+async def _call_tool(
+    runtime: Runtime, step: ToolStep, asking: Message, attempt: Attempt
+) -> ToolOutcome:
     if not attempt.result:
         message = await _answer(runtime, attempt, step, asking)
         if isinstance(message, Delegation):
             return ToolOutcome(delegation=message)
         replaces = attempt.repeated or step.decision
         update = AgentResponseUpdate.from_message(message, "replace" if replaces else "append")
-        await attempt.commit_patiently([update], message)
+        await _commit_patiently(attempt, update, message)
     content = Message.model_validate_json(attempt.result or b"").contents[-1]
     if not isinstance(content, FunctionResultContent):
         return ToolOutcome()
     log.info("tool finished", tool=step.call.partition("(")[0], is_error=bool(content.exception))
     return ToolOutcome(result=preview(content.result), is_error=bool(content.exception))
+
+
+async def _commit_patiently(attempt: Attempt, update: AgentResponseUpdate, result: Message) -> None:
+    """A tool's result can't be had again, so this attempt keeps it while the store is away."""
+    is_reported = False
+    while True:
+        try:
+            return await attempt.commit(updates=[update], result=result)
+        except StoreError as error:
+            log.warning("holding a result until the store is back", error=error.message)
+            obstacle = pack(Obstacle(reason=str(error)))
+        if not is_reported:
+            with suppress(RPCError):
+                await _own_run().signal(names.OBSTACLE_SIGNAL, obstacle, rpc_timeout=SIGNAL_TIMEOUT)
+                is_reported = True
+        await asyncio.sleep(STORE_RETRY_SECONDS)
+
+
+def _own_run() -> WorkflowHandle[Any, Any]:
+    """The handle names no execution, since the run may roll over during the call."""
+    return activity.client().get_workflow_handle(activity.info().workflow_id or "")
 
 
 async def _answer(
@@ -127,6 +169,6 @@ def _context(runtime: Runtime, attempt: Attempt, call: FunctionCallContent) -> T
             injection.input = await runtime.store.upload(attempt.writer.conversation, [injection])
         await handle.signal("inject", pack(injection))
 
-    handle = activity.client().get_workflow_handle(run_id, run_id=activity.info().workflow_run_id)
+    handle = _own_run()
     loop = asyncio.get_running_loop()
     return ToolContext(run_id, call.call_id, attempt.request.context, key, inject, loop)

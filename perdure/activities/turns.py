@@ -5,16 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from perdure.activities import results
+from perdure.activities.plans import MAX_CALLS
 from perdure.activities.runtime import Runtime
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Injection
-from perdure.protocol.steps import Turn
+from perdure.protocol.steps import ClosingTurn, ModelTurn, Turn
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Usage
 from perdure.store.attempts import Attempt, Entry
+from perdure.store.conversations import store_behind
 
 
 def new_id() -> str:
@@ -56,7 +58,7 @@ async def catch_up(runtime: Runtime, attempt: Attempt, turn: Turn, *, strict: bo
     additions = Additions()
     if attempt.draft:
         additions.updates.append(withdrawal(attempt.draft))
-    await _settle_calls(attempt, turn.run, additions)
+    await _settle_calls(attempt, turn, additions)
     additions.announce(*turn.events)
 
     inputs: list[tuple[str, list[Message]]] = []
@@ -76,23 +78,29 @@ async def catch_up(runtime: Runtime, attempt: Attempt, turn: Turn, *, strict: bo
     return additions
 
 
-async def _settle_calls(attempt: Attempt, run: str, additions: Additions) -> None:
+async def _settle_calls(attempt: Attempt, turn: Turn, additions: Additions) -> None:
     """Give each open call its result, in call order, or else the reason why it has none."""
     transcript = attempt.transcript
     if not transcript.messages or not (calls := results.open_items(transcript.messages[-1])):
         return
     asking, owner = transcript.messages[-1], transcript.runs[-1]
     left = await attempt.results([results.result_id(asking, i) for i in range(len(calls))])
+    # The workflow calls the model again only when it has seen each call finish.
+    has_finished_calls = isinstance(turn, ModelTurn) and turn.head == transcript.head
+    error = turn.error if isinstance(turn, ClosingTurn) else None
+    is_behind = error is not None and error.kind == "store_behind"
     for index in range(len(calls)):
         step = left.get(results.result_id(asking, index))
         if step and step.json:
             message = Message.model_validate_json(step.json)
+        elif not step and index < MAX_CALLS and has_finished_calls:
+            raise store_behind()
         else:
-            reason = results.OUTCOME_UNKNOWN if step else results.NOT_RUN
+            reason = results.OUTCOME_UNKNOWN if step or is_behind else results.NOT_RUN
             message = results.unanswered(asking, index, reason)
         additions.add(owner, message, publish=False)
         # An earlier run's calls are closed for the model's sake, and aren't part of this response.
-        if owner == run and not (step and step.in_stream):
+        if owner == turn.run and not (step and step.in_stream):
             additions.updates.append(AgentResponseUpdate.from_message(message, "replace"))
 
 

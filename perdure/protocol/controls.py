@@ -32,6 +32,12 @@ class Pause(_Control):
     """Parks a run once the calls under way have finished."""
 
 
+class Obstacle(Request):
+    """From an activity that has to wait, so that `status` can show the `reason`."""
+
+    reason: Annotated[Text, Field(max_length=3000)]
+
+
 class Resume(_Control):
     """Continues a run. These options and limits go over its own, from now on."""
 

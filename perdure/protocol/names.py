@@ -7,9 +7,13 @@ TASK_QUEUE = "perdure"
 RUN_WORKFLOW = "AgentRun"
 READER_WORKFLOW = "AgentRunReader"
 NOTIFICATION_WORKFLOW = "AgentRunNotification"
+ACTIVITY_WORKFLOW = "AgentRunActivity"
+GUARD_WORKFLOW = "AgentRunGuard"
 
 ORDERS_SIGNAL = "perdure.orders"
 REPORT_SIGNAL = "perdure.report"
+OBSTACLE_SIGNAL = "perdure.obstacle"
+CHILDREN_QUERY = "perdure.children"
 
 AGENT_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureAgent")
 STATE_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureState")
@@ -19,6 +23,8 @@ CALL_TOOL = "perdure.call_tool"
 CLOSE_RUN = "perdure.close_run"
 PUBLISH_EVENTS = "perdure.publish_events"
 STASH_INPUT = "perdure.stash_input"
+AWAIT_CHILD = "perdure.await_child"
+CANCEL_ORPHANS = "perdure.cancel_orphans"
 READ_PAGE = "perdure.read_page"
 READ_ENDING = "perdure.read_ending"
 SEND_WEBHOOK = "perdure.send_webhook"

@@ -1,6 +1,6 @@
 """What callers send."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -11,11 +11,14 @@ from pydantic import (
     TypeAdapter,
     model_validator,
 )
+from temporalio.common import RawValue
+from temporalio.converter import PayloadConverter
 
-from perdure.protocol.errors import invalid_input
+from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.inputs import Messages, Stored, check_messages
 from perdure.protocol.limits import Limits
 from perdure.protocol.options import AnyOptions
+from perdure.protocol.payloads import MAX_PAYLOAD_BYTES
 from perdure.protocol.values import SPARSE, JsonObject, Name, Text, Wire, plain
 
 Mode = Literal["steer", "queue", "interrupt"]
@@ -124,6 +127,23 @@ def parse(kind: type[R], value: object) -> R:
         if any(isinstance(item, bytes) for item in (given if isinstance(given, list) else [given])):
             raise ValueError("bytes are ambiguous; send text, or data content with a media type")
         return kind.model_validate(plain(value), extra="forbid").checked()
+
+
+def read_argument(kind: type[R], arguments: Sequence[RawValue], converter: PayloadConverter) -> R:
+    """Read a request from Temporal's payloads, which come undecoded so that we see mistakes."""
+    if len(arguments) > 1:
+        raise PerdureError("invalid_input", f"expected one argument, got {len(arguments)}")
+    try:
+        value = converter.from_payload(arguments[0].payload) if arguments else {}
+    except Exception as error:
+        raise PerdureError("invalid_input", f"the argument is not JSON: {error}") from None
+    request = parse(kind, {} if value is None else value)
+    if (size := len(request.to_json())) > MAX_PAYLOAD_BYTES:
+        raise PerdureError(
+            "invalid_input",
+            f"the argument takes {size:,} bytes; the limit is {MAX_PAYLOAD_BYTES:,}",
+        )
+    return request
 
 
 def check_options(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from perdure.protocol.approvals import PendingApproval
 from perdure.protocol.controls import Decision
 from perdure.protocol.delegation import Delegation, Returned
 from perdure.protocol.errors import Failure
+from perdure.protocol.inputs import Stored
 from perdure.protocol.limits import Limits
 from perdure.protocol.requests import Injection, RunRequest
 from perdure.protocol.updates import RunEvent
@@ -26,7 +27,8 @@ class Step(Wire):
 
     `run` is the first Temporal run id, which rollovers keep. A turn is an activity that extends
     the transcript, and `turn` is the number of this one, or else of the next. `request` is sent
-    until the store is known to hold it.
+    until the store is known to hold it. A `carried` activity follows a rollover that did not wait
+    for the work in flight, so an earlier execution may have begun or finished it.
     """
 
     run: str
@@ -35,6 +37,7 @@ class Step(Wire):
     head: str | None = None
     store: str | None = None
     request: RunRequest | None = None
+    carried: Flag = False
 
 
 class Announcement(Step):
@@ -83,6 +86,7 @@ class PlannedCall(Wire):
     approval: PendingApproval | None = None
     expires_in: float | None = None
     is_agent: Flag = False
+    retry_safe: Flag = False
 
 
 class ToolStep(Step):
@@ -90,6 +94,7 @@ class ToolStep(Step):
 
     index: int
     call: str
+    retry_safe: Flag = False
     decision: Decision | None = None
     returned: Returned | None = None
 
@@ -138,6 +143,38 @@ class ToolOutcome(Wire):
     delegation: Delegation | None = None
 
 
+class Unread(Wire):
+    """Input that the workflow has left in the history of `execution`, for an activity to read.
+
+    Each of the `messages` is a place and a number. The place is an update's id, or a position among
+    the execution's `inject` signals, from 1. The number is its position among the run's inputs.
+    Nothing is added to it once it `is_sealed`.
+    """
+
+    execution: str
+    messages: list[tuple[int | str, int]]
+    is_sealed: Flag = False
+
+    @property
+    def count(self) -> int:
+        return len(self.messages)
+
+
 class Batch(Wire):
+    """Input that is kept in the store under one key."""
+
     injections: list[Injection]
+
+
+class Stash(Wire):
+    """Input for an activity to move to the store, as one batch."""
+
+    injections: list[Injection | Unread]
     store: str | None = None
+    run: str = ""
+
+
+class Stashed(Stored):
+    """Where a batch is stored. The `notices` report unread input that proved to be malformed."""
+
+    notices: Annotated[list[str], SPARSE] = Field(default_factory=list)

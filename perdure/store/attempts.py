@@ -1,12 +1,11 @@
 """An activity's hold on a conversation."""
 
-import asyncio
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from perdure.log import log
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import RunRequest
 from perdure.protocol.updates import AgentResponseUpdate
@@ -15,7 +14,7 @@ from perdure.store import steps
 from perdure.store.bodies import Bodies
 from perdure.store.database import Database
 from perdure.store.deltas import DeltaStream, DeltaWriter
-from perdure.store.errors import Fenced, StoreError
+from perdure.store.errors import Fenced
 from perdure.store.transcripts import Transcript, Transcripts
 
 
@@ -34,13 +33,14 @@ class StepResult(NamedTuple):
     in_stream: bool
 
 
-@dataclass
+@dataclass(eq=False)
 class Attempt:
     """Every write raises Fenced once a later attempt, turn or run has begun.
 
     `number` counts the attempts at this step, `result` is what an earlier one committed, and
     `draft` is a message that was streamed and never finished. A step is `repeated` if it had a
-    result before the workflow was reset.
+    result before the workflow was reset. `replaced` is the run's earlier execution, if this attempt
+    took the conversation over from it.
     """
 
     writer: steps.Writer
@@ -51,6 +51,8 @@ class Attempt:
     transcript: Transcript
     continuation: str | None
     draft: str | None
+    context_tokens: int
+    replaced: str | None
     _first_offset: int
     _database: Database
     _bodies: Bodies
@@ -60,6 +62,11 @@ class Attempt:
 
     def __post_init__(self) -> None:
         self._stream.written.set()
+
+    def lease(self, seconds: float) -> steps.Lease:
+        """This attempt's claim, lasting that long from now."""
+        writer, until = self.writer, time.time() + seconds
+        return steps.Lease(writer.conversation, writer.key, self.number, until, self._stream.token)
 
     def publish(self, update: AgentResponseUpdate) -> None:
         """Add a delta to the log, without waiting for it."""
@@ -73,6 +80,7 @@ class Attempt:
         draft: str | None = None,
         continuation: Wire | None = None,
         result: Wire | None = None,
+        context_tokens: int | None = None,
     ) -> None:
         """Write all of these or none, after the deltas. Of a step's results the first one wins."""
         await self._stream.written.wait()
@@ -93,6 +101,7 @@ class Attempt:
             draft,
             continuation.to_json().decode() if continuation else None,
             await encode(result_json) if result_json else None,
+            context_tokens,
         )
         write = partial(steps.commit, writer=self.writer, token=self._stream.token, changes=changes)
         earlier = await self._database.write(write, durable=bool(result or continuation))
@@ -103,15 +112,6 @@ class Attempt:
             for entry, json in zip(entries, texts, strict=True):
                 transcript.append(entry.id, entry.run, self.writer.step, entry.message, len(json))
             self._transcripts.keep(self.writer.conversation, transcript)
-
-    async def commit_patiently(self, updates: Sequence[AgentResponseUpdate], result: Wire) -> None:
-        """Commit a result that can't be had again, waiting for the store if it is away."""
-        while True:
-            try:
-                return await self.commit(updates=updates, result=result)
-            except StoreError as error:
-                log.warning("holding a result until the store is back", error=error.message)
-                await asyncio.sleep(1)
 
     async def delivered(self, input_ids: Sequence[str]) -> set[str]:
         """Those of the ids that the conversation has received before."""

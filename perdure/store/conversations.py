@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
+from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.database import Transaction, insert
 
@@ -21,6 +22,7 @@ class Conversation:
     draft: str | None
     continuation: str | None
     last_offset: int
+    context_tokens: int
 
     @classmethod
     def lock(cls, tx: Transaction, key: str) -> "Conversation":
@@ -71,6 +73,14 @@ class MessageRow(NamedTuple):
     run: str
     step: int
     body: bytes
+
+
+def store_behind() -> PerdureError:
+    return PerdureError(
+        "store_behind",
+        "the store lacks work that this run has finished, as after a restore from a backup; "
+        "check what the run's tools did, then fork it or start anew",
+    )
 
 
 def select_chain(

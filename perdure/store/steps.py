@@ -1,4 +1,4 @@
-"""The transactions of a step: begin an attempt, and commit under its token."""
+"""The transactions of a step: begin an attempt, renew its lease, and commit under its token."""
 
 import time
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
-from perdure.store.conversations import Conversation, select_chain
+from perdure.store.conversations import Conversation, select_chain, store_behind
 from perdure.store.database import Transaction, insert, marks
 from perdure.store.errors import Fenced
 from perdure.store.forks import Source, copy_chain
@@ -20,7 +20,8 @@ class Writer:
     A turn extends the transcript, and supersedes all that came before it. Any other step has a
     `name`, and may write until the turn `turn` begins. `head` is what the workflow knows. The
     store's own head can be further on, and counts unless the workflow was reset. The times are by
-    Temporal's clock.
+    Temporal's clock. A `carried` writer continues the steps of the execution before its own. Its
+    claim keeps other attempts away until `lease_seconds` after its last renewal.
     """
 
     conversation: str
@@ -32,10 +33,16 @@ class Writer:
     step: int
     head: str | None = None
     name: str | None = None
+    carried: bool = False
+    lease_seconds: float = 0
 
     @property
     def key(self) -> str:
         return self.name or f"turn-{self.turn}"
+
+    def is_for(self, other: "Writer") -> bool:
+        """Whether both are for the same step."""
+        return (self.conversation, self.key) == (other.conversation, other.key)
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,7 @@ class Begun(NamedTuple):
     result: bytes | None
     request: bytes
     first_offset: int
+    replaced: str | None
 
 
 class NewMessage(NamedTuple):
@@ -73,10 +81,30 @@ class Changes:
     draft: str | None = None
     continuation: str | None = None
     result: Body | None = None
+    context_tokens: int | None = None
+
+
+class Lease(NamedTuple):
+    """The claim that the attempt `number` has on a step, and the time `until` which it holds."""
+
+    conversation: str
+    name: str
+    number: int
+    until: float
+    token: int
+
+
+class Claimed(Exception):
+    """An earlier attempt at the step is still alive."""
 
 
 def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
     conversation = Conversation.lock(tx, writer.conversation)
+    previous = conversation.execution if conversation.run == writer.run else writer.execution
+    if writer.head not in (None, conversation.head):
+        select = "SELECT 1 FROM messages WHERE conversation = ? AND id = ?"
+        if not tx.execute(select, conversation.id, writer.head):
+            raise store_behind()
     if conversation.execution != writer.execution:
         _take_over(tx, conversation, writer, opening)
     elif conversation.turn > writer.turn or (writer.name and conversation.turn == writer.turn):
@@ -87,30 +115,39 @@ def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
     conversation.save(tx)
     # After a reset the same step comes from another execution, and starts afresh.
     # A frozen worker wakes up with attempts that Temporal has long since given to others.
+    now = time.time()
     claimed = tx.execute(
         """
-        INSERT INTO steps (conversation, name, execution, started_at, attempts)
-        VALUES (?, ?, ?, ?, 1)
+        INSERT INTO steps (conversation, name, execution, started_at, attempts, leased_until)
+        VALUES (?, ?, ?, ?, 1, ?)
         ON CONFLICT (conversation, name) DO UPDATE SET
             attempts = CASE WHEN steps.execution = excluded.execution
                 THEN steps.attempts + 1 ELSE 1 END,
             result = CASE WHEN steps.execution = excluded.execution THEN steps.result END,
             execution = excluded.execution,
-            started_at = excluded.started_at
-        WHERE steps.started_at <= excluded.started_at
+            started_at = excluded.started_at,
+            leased_until = excluded.leased_until
+        WHERE steps.started_at <= excluded.started_at AND (
+            steps.leased_until <= ? OR steps.result IS NOT NULL
+            OR steps.execution <> excluded.execution
+        )
         RETURNING attempts, result, result_offset
         """,
         *(conversation.id, writer.key, writer.execution, writer.started_at),
+        *(now + writer.lease_seconds, now),
     )
     if not claimed:
-        raise Fenced
+        select = "SELECT 1 FROM steps WHERE conversation = ? AND name = ? AND started_at > ?"
+        is_stale = tx.execute(select, conversation.id, writer.key, writer.started_at)
+        raise Fenced if is_stale else Claimed
     [(attempts, result, result_offset)] = claimed
     [(request, first_offset)] = tx.execute(
         "SELECT request, first_offset FROM runs WHERE conversation = ? AND run = ?",
         *(conversation.id, writer.run),
     )
     repeated = result is None and result_offset is not None
-    return Begun(conversation, attempts, repeated, result, request, first_offset)
+    replaced = None if previous == writer.execution else previous
+    return Begun(conversation, attempts, repeated, result, request, first_offset, replaced)
 
 
 def _take_over(
@@ -119,14 +156,27 @@ def _take_over(
     """Hand the conversation to a new execution: a new run, a rollover or a reset."""
     if writer.scheduled_at < conversation.since:
         raise Fenced
-    rolled_over = conversation.run == writer.run and conversation.turn < writer.turn
+    is_same_run, previous = conversation.run == writer.run, conversation.execution
+    rolled_over = is_same_run and conversation.turn < writer.turn
+    is_same_turn = is_same_run and conversation.turn == writer.turn and not writer.name
     conversation.run, conversation.execution = writer.run, writer.execution
     conversation.since = writer.scheduled_at
+    if writer.carried and (rolled_over or is_same_turn):
+        # The attempts in flight keep their token, and their steps become the new execution's.
+        tx.execute(
+            "UPDATE steps SET execution = ? WHERE conversation = ? AND execution = ? AND "
+            "started_at >= (SELECT started_at FROM steps WHERE conversation = ? AND name = ?)",
+            *(writer.execution, conversation.id, previous),
+            *(conversation.id, f"turn-{conversation.turn}"),
+        )
+        return
     conversation.token += 1
     if rolled_over:
         return
     base = _register_run(tx, conversation, opening)
-    conversation.head, conversation.draft = writer.head or base, None
+    if (head := writer.head or base) != conversation.head:
+        conversation.context_tokens = 0
+    conversation.head, conversation.draft = head, None
     conversation.turn = writer.turn - 1
     # Only after a reset does the run have messages already. Its stream starts over with them.
     kept = select_chain(tx, conversation.id, writer.head, stop=base) if writer.head != base else []
@@ -179,6 +229,8 @@ def commit(tx: Transaction, writer: Writer, token: int, changes: Changes) -> byt
         _extend_transcript(tx, conversation, writer.step, changes.messages)
         conversation.open_draft(tx, changes.draft)
         conversation.continuation = changes.continuation
+    if changes.context_tokens is not None:
+        conversation.context_tokens = changes.context_tokens
     conversation.save(tx)
     return None
 
@@ -195,6 +247,33 @@ def _extend_transcript(
     save_blobs(tx, conversation.id, [new.body for new in messages])
     inputs = [(conversation.id, new.input_id, new.run, new.depth) for new in messages]
     insert(tx, "inputs", [row for row in inputs if row[1]], "ON CONFLICT DO NOTHING")
+
+
+def renew(tx: Transaction, leases: Sequence[Lease]) -> list[Lease]:
+    """Move the leases' ends, and return those whose attempts have been fenced out."""
+    keys = {lease.conversation for lease in leases}
+    select = f"SELECT id, token FROM conversations WHERE id IN ({marks(keys)})"
+    tokens = dict(tx.execute(select, *keys))
+    if current := [lease for lease in leases if tokens.get(lease.conversation) == lease.token]:
+        rows = ", ".join(["(?, ?, ?, ?)"] * len(current))
+        tx.execute(
+            f"WITH held (conversation, name, attempts, leased_until) AS (VALUES {rows}) "
+            "UPDATE steps SET leased_until = held.leased_until FROM held "
+            "WHERE steps.conversation = held.conversation AND steps.name = held.name "
+            "AND steps.attempts = held.attempts",
+            *(value for lease in current for value in lease[:4]),
+        )
+    return [lease for lease in leases if tokens.get(lease.conversation) != lease.token]
+
+
+def select_attempts(tx: Transaction, writer: Writer) -> int:
+    """How many attempts at the writer's step have begun without any leaving a result."""
+    rows = tx.execute(
+        "SELECT attempts FROM steps "
+        "WHERE conversation = ? AND name = ? AND execution = ? AND result IS NULL",
+        *(writer.conversation, writer.key, writer.execution),
+    )
+    return int(rows[0][0]) if rows else 0
 
 
 def select_delivered(tx: Transaction, conversation: str, ids: Sequence[str]) -> set[str]:

@@ -67,6 +67,7 @@ class Store:
         """Begin an attempt at a step. A run's first step brings its `request` and `source`.
 
         If the workflow was reset, its stream starts over: its messages, then `resume_with`.
+        Raises Claimed while an earlier attempt holds the step's lease.
         """
         encode = self._bodies.encode
         opening = steps.Opening(
@@ -87,6 +88,8 @@ class Store:
             await self.transcripts.load(writer.conversation, begun.conversation.head),
             begun.conversation.continuation,
             begun.conversation.draft,
+            begun.conversation.context_tokens,
+            begun.replaced,
             begun.first_offset,
             self.database,
             self._bodies,

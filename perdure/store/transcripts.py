@@ -10,7 +10,7 @@ from perdure.protocol.content import FunctionApprovalResponseContent as Decided
 from perdure.protocol.messages import Message
 from perdure.protocol.summaries import compacted
 from perdure.store.bodies import Bodies
-from perdure.store.conversations import select_chain
+from perdure.store.conversations import select_chain, store_behind
 from perdure.store.database import Database
 
 CACHE_BYTES = 64_000_000
@@ -83,7 +83,7 @@ class Transcripts:
             if transcript.head != known:
                 continue
             if not rows:
-                raise LookupError(f"the store has no message {head}")
+                raise store_behind()
             if rows[0].parent != known:
                 transcript = Transcript()
             for row, json in zip(rows, texts, strict=True):

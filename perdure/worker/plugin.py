@@ -12,6 +12,7 @@ from temporalio.worker import Worker, WorkerConfig
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from perdure.activities.announcing import publish_events
+from perdure.activities.children import await_child, cancel_orphans
 from perdure.activities.closing import close_run
 from perdure.activities.defining import define
 from perdure.activities.model import call_model
@@ -23,16 +24,17 @@ from perdure.activities.tools import call_tool
 from perdure.agents.agent import Agent
 from perdure.agents.retry import Retry, check_retry
 from perdure.protocol import names
+from perdure.protocol.delegation import Caller, Delegation
 from perdure.protocol.pages import PageRequest
-from perdure.protocol.steps import Announcement, Batch, ClosingTurn, ModelTurn, ToolStep
+from perdure.protocol.steps import Announcement, ClosingTurn, ModelTurn, Stash, ToolStep
 from perdure.store.locations import store_url
-from perdure.store.store import Store
 from perdure.worker.janitor import tidying
 from perdure.worker.late_queries import EvictingRunner
 from perdure.worker.notifier import notifier
 from perdure.worker.search_attributes import indexing
 from perdure.worker.stalls import reporting_stalls
 from perdure.worker.webhook import Webhook
+from perdure.workflows.children import AgentRunActivity, AgentRunGuard
 from perdure.workflows.notification import AgentRunNotification
 from perdure.workflows.reader import AgentRunReader
 from perdure.workflows.run import AgentRun
@@ -71,10 +73,12 @@ class PerdurePlugin(SimplePlugin):
             define(names.CALL_TOOL, ToolStep, call_tool, runtime),
             define(names.CLOSE_RUN, ClosingTurn, close_run, runtime),
             define(names.PUBLISH_EVENTS, Announcement, publish_events, runtime),
-            define(names.STASH_INPUT, Batch, stash_input, runtime),
+            define(names.STASH_INPUT, Stash, stash_input, runtime),
+            define(names.AWAIT_CHILD, Delegation, await_child, runtime),
+            define(names.CANCEL_ORPHANS, Caller, cancel_orphans, runtime),
         ]
         # Runs that began under a webhook send notifications even after it has been removed.
-        workflows = [AgentRun, AgentRunNotification]
+        workflows = [AgentRun, AgentRunActivity, AgentRunGuard, AgentRunNotification]
         super().__init__("perdure", workflows=workflows, activities=activities)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
@@ -92,7 +96,8 @@ class PerdurePlugin(SimplePlugin):
         async with self._opening:
             if not self._workers:
                 codec = worker.client.data_converter.payload_codec
-                self._runtime.store = await Store.open(self._store_url, codec)
+                drain = worker.config().get("graceful_shutdown_timeout", timedelta())
+                await self._runtime.open(self._store_url, codec, drain.total_seconds())
             self._workers.append(worker)
         try:
             async with AsyncExitStack() as stack:

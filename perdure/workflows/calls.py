@@ -11,7 +11,7 @@ from perdure.protocol import names
 from perdure.protocol.controls import Decision
 from perdure.protocol.delegation import Delegation, Returned
 from perdure.protocol.steps import ToolOutcome, ToolStep
-from perdure.workflows.delegation import delegate
+from perdure.workflows.delegation import Children
 from perdure.workflows.open_calls import OpenCall
 from perdure.workflows.state import RunState
 from perdure.workflows.steps import Steps
@@ -25,11 +25,11 @@ NO_EXPIRY = timedelta(days=50 * 365)
 class Calls:
     """Runs the open calls side by side, for the length of an `async with`.
 
-    A call that only waits has all that it needs in the state, so it can be stopped for a rollover.
+    Each call keeps its progress in the state, so that the next execution can take it up.
     """
 
-    def __init__(self, state: RunState, steps: Steps) -> None:
-        self._state, self._steps = state, steps
+    def __init__(self, state: RunState, steps: Steps, children: Children) -> None:
+        self._state, self._steps, self._children = state, steps, children
         self._slots = asyncio.Semaphore(MAX_PARALLEL_TOOLS)
         self._tasks: list[asyncio.Task[None]] = []
         self._working = 0
@@ -45,7 +45,9 @@ class Calls:
         return not self._working
 
     async def __aenter__(self) -> "Calls":
-        self._tasks = [asyncio.create_task(self._run(call)) for call in self._state.calls]
+        # Children that are already running get their slots first.
+        calls = sorted(self._state.calls, key=lambda call: call.child is None)
+        self._tasks = [asyncio.create_task(self._run(call)) for call in calls]
         return self
 
     async def __aexit__(self, kind: object, *_: object) -> None:
@@ -80,14 +82,17 @@ class Calls:
             )
 
     async def _start(self, call: OpenCall) -> None:
-        async with self._work():
-            match await self._step(call):
-                case Delegation(kind="wait", seconds=seconds):
-                    call.wake_at = workflow.now() + timedelta(seconds=seconds or 0)
-                case Delegation() as delegation if not self._stopping.is_set():
-                    await self._steps.make_room(len(delegation.to_json()))
-                    returned = await delegate(self._state, call, delegation, self._stopping)
-                    await self._step(call, returned)
+        async with self._work(is_under_way=call.child is not None):
+            returned = call.child and await self._children.rejoin(call, call.child, self._stopping)
+            while not returned:
+                work = await self._step(call)
+                if work is None or self._stopping.is_set():
+                    return
+                if work.kind == "wait":
+                    call.wake_at = workflow.now() + timedelta(seconds=work.seconds or 0)
+                    return
+                returned = await self._children.run(call, work, self._stopping)
+            await self._step(call, returned)
 
     async def _sleep(self, call: OpenCall) -> None:
         def is_interrupted() -> bool:
@@ -106,6 +111,7 @@ class Calls:
             **self._state.position(),
             index=call.index,
             call=call.summary,
+            retry_safe=call.retry_safe,
             decision=call.decision,
             returned=returned,
         )
@@ -116,9 +122,10 @@ class Calls:
         return outcome.delegation
 
     @asynccontextmanager
-    async def _work(self) -> AsyncIterator[None]:
+    async def _work(self, *, is_under_way: bool = False) -> AsyncIterator[None]:
         async with self._slots:
-            await until(lambda: not self._state.parked or self._stopping.is_set(), None, "")
+            if not is_under_way:
+                await until(lambda: not self._state.parked or self._stopping.is_set(), None, "")
             self._working += 1
             try:
                 yield

@@ -1,107 +1,180 @@
-"""Running what a tool delegates: an activity, a workflow, or another agent."""
+"""Running what a tool delegates: an activity, a workflow, or another agent.
+
+Each runs as a child workflow that Temporal leaves alone when the run's execution closes. After a
+rollover the next execution is no longer its parent, so it asks an activity how the child ended.
+"""
 
 import asyncio
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import timedelta
 from typing import Any
 
-from pydantic_core import from_json
 from temporalio import exceptions, workflow
 from temporalio.common import RawValue, RetryPolicy
 
 from perdure.protocol import names
 from perdure.protocol.approvals import ARGUMENT_BYTES
-from perdure.protocol.delegation import (
-    MAX_DELEGATED_BYTES,
-    Assignment,
-    Delegation,
-    Report,
-    Returned,
-)
-from perdure.protocol.payloads import pack
+from perdure.protocol.delegation import Assignment, Caller, Delegation, Report, Returned
+from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.updates import RunEvent
-from perdure.protocol.values import code_span, plain, shorten
+from perdure.protocol.values import code_span, preview
 from perdure.workflows.budget import orders_for_sub_agent
+from perdure.workflows.children import run_activity
 from perdure.workflows.open_calls import OpenCall, SubAgent
 from perdure.workflows.state import RunState
+from perdure.workflows.steps import Steps
+from perdure.workflows.waiting import can_carry_work, signal_run
 
-_WRAPPERS = (exceptions.ActivityError, exceptions.ChildWorkflowError)
-
-
-async def delegate(
-    state: RunState, call: OpenCall, work: Delegation, stopping: asyncio.Event
-) -> Returned:
-    queue = work.task_queue or workflow.info().task_queue
-    call.delegated_to = f"the {work.kind} {work.name} on task queue {queue}"
-    try:
-        if work.kind == "agent":
-            return await _run_agent(state, call, work, stopping)
-        if work.kind == "activity":
-            return _read(await _run_activity(call, work))
-        return _read(await (await _start_child(call, work, work.name, work.arguments)))
-    except exceptions.FailureError as error:
-        return Returned(error=shorten(_explain(error.cause or error, work, queue), 10_000))
+POLL_INTERVAL = timedelta(seconds=30)
+SUB_AGENT_POLL_INTERVAL = timedelta(minutes=5)
+"""A sub-agent reports its own end, so polling has to find only one that was terminated."""
 
 
-async def _run_activity(call: OpenCall, work: Delegation) -> RawValue:
-    result: RawValue = await workflow.execute_activity(
-        work.name,
-        args=[pack(argument) for argument in work.arguments],
-        result_type=RawValue,
-        task_queue=work.task_queue,
-        summary=code_span(call.summary, 120),
-        # Not one timeout for it all, which an attempt whose worker was lost would use up.
-        schedule_to_start_timeout=timedelta(seconds=work.seconds or 0),
-        start_to_close_timeout=timedelta(seconds=work.seconds or 0),
-        retry_policy=RetryPolicy(maximum_attempts=5 if work.retry_safe else 1),
-    )
-    return result
+class Children:
+    """Starts the child workflows of one execution, and waits for them."""
 
+    def __init__(self, state: RunState, steps: Steps) -> None:
+        self._state, self._steps = state, steps
+        self._guard: asyncio.Task[Any] | None = None
 
-async def _start_child(
-    call: OpenCall, work: Delegation, name: str, arguments: list[Any]
-) -> workflow.ChildWorkflowHandle[Any, RawValue]:
-    return await workflow.start_child_workflow(
-        name,
-        args=[pack(argument) for argument in arguments],
-        id=work.workflow_id,
-        result_type=RawValue,
-        task_queue=work.task_queue,
-        execution_timeout=timedelta(seconds=work.seconds) if work.seconds else None,
-        cancellation_type=workflow.ChildWorkflowCancellationType.TRY_CANCEL,
-        parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
-        static_summary=code_span(call.summary, 120),
-    )
+    @property
+    def ids(self) -> list[str]:
+        children = (call.child for call in self._state.calls)
+        return [child.workflow_id for child in children if child and child.workflow_id]
 
+    async def run(
+        self, call: OpenCall, work: Delegation, stopping: asyncio.Event
+    ) -> Returned | None:
+        """Do the work. Return None if its id is taken, which a reset can bring about."""
+        work.task_queue = work.task_queue or workflow.info().task_queue
+        if is_carried := bool(work.workflow_id) and can_carry_work():
+            await self._start_guard()
+        await self._steps.make_room(len(work.to_json()))
+        call.delegated_to = f"the {work.kind} {work.name} on task queue {work.task_queue}"
+        try:
+            with nullcontext() if is_carried else self._steps.pin():
+                if work.kind == "activity" and not is_carried:
+                    return Returned.from_result(work, await run_activity(work, call.summary))
+                child = await self._start(call, work, is_carried=is_carried)
+                if call.sub_agent:
+                    await self._supervise(call, call.sub_agent, child, stopping)
+                return Returned.from_result(work, await child)
+        except exceptions.FailureError as error:
+            if is_carried and isinstance(error, exceptions.WorkflowAlreadyStartedError):
+                call.child = call.sub_agent = None
+                return None
+            return Returned.from_failure(work, error.cause or error)
 
-async def _run_agent(
-    state: RunState, call: OpenCall, work: Delegation, stopping: asyncio.Event
-) -> Returned:
-    assert work.request and work.workflow_id
-    call.sub_agent = agent = SubAgent(id=work.workflow_id)
-    told = state.switches
-    assignment = Assignment(request=work.request, orders=orders_for_sub_agent(state))
-    child = await _start_child(call, work, names.RUN_WORKFLOW, [{"assigned": assignment.to_dict()}])
-    try:
-        while not child.done():
-            if stopping.is_set():
-                raise asyncio.CancelledError
-            await workflow.wait_condition(
-                lambda: child.done() or bool(agent.decisions) or state.switches != told  # noqa: B023
+    async def rejoin(self, call: OpenCall, work: Delegation, stopping: asyncio.Event) -> Returned:
+        """Wait for a child that an earlier execution started."""
+        await self._start_guard()
+        ending = _poll(work)
+        if call.sub_agent:
+            ending = await self._supervise(call, call.sub_agent, ending, stopping, polled=work)
+        return unpack(await ending, Returned)
+
+    async def cancel(self) -> None:
+        """Cancel every child. Those that have ended refuse the request, which is as good."""
+        for child in self.ids if self._guard or self._state.carried else ():
+            with suppress(exceptions.ApplicationError):
+                await workflow.get_external_workflow_handle(child).cancel()
+
+    async def _start_guard(self) -> None:
+        if self._guard is None:
+            info = workflow.info()
+            start = workflow.start_child_workflow(
+                names.GUARD_WORKFLOW,
+                pack(Caller(id=info.workflow_id, execution=info.run_id)),
+                id=f"perdure-guard-{workflow.uuid4()}",
+                parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+                cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+                static_summary="cancel this run's children if it is terminated",
             )
-            with suppress(exceptions.ApplicationError):  # It may just have ended.
+            self._guard = asyncio.create_task(start)
+        await asyncio.shield(self._guard)
+
+    async def _start(
+        self, call: OpenCall, work: Delegation, *, is_carried: bool
+    ) -> asyncio.Task[RawValue]:
+        name, arguments, seconds = work.name, work.arguments, work.seconds
+        if work.kind == "activity":
+            name, arguments, seconds = names.ACTIVITY_WORKFLOW, [work], None
+        elif work.request and work.workflow_id:
+            assignment = Assignment(request=work.request, orders=orders_for_sub_agent(self._state))
+            name, arguments = names.RUN_WORKFLOW, [{"assigned": assignment.to_dict()}]
+            call.sub_agent = SubAgent(id=work.workflow_id, told=self._state.switches)
+        call.child = work.model_copy(update={"arguments": [], "request": None})
+        policy = workflow.ParentClosePolicy
+        with self._steps.pin():
+            return await workflow.start_child_workflow(
+                name,
+                args=[pack(argument) for argument in arguments],
+                id=work.workflow_id,
+                result_type=RawValue,
+                task_queue=work.task_queue if work.kind == "workflow" else None,
+                execution_timeout=timedelta(seconds=seconds) if seconds else None,
+                cancellation_type=workflow.ChildWorkflowCancellationType.TRY_CANCEL,
+                parent_close_policy=policy.ABANDON if is_carried else policy.REQUEST_CANCEL,
+                static_summary=code_span(call.summary, 120),
+            )
+
+    async def _supervise(
+        self,
+        call: OpenCall,
+        agent: SubAgent,
+        ending: asyncio.Task[RawValue],
+        stopping: asyncio.Event,
+        polled: Delegation | None = None,
+    ) -> asyncio.Task[RawValue]:
+        """Pass decisions and orders on to a sub-agent until it ends, and return its `ending`."""
+        state, known = self._state, agent.report
+
+        def is_closing() -> bool:
+            return bool(polled and agent.report and agent.report.is_last and agent.report != known)
+
+        def has_news() -> bool:
+            return bool(agent.decisions) or state.switches != agent.told or is_closing()
+
+        try:
+            while not ending.done():
+                if stopping.is_set():
+                    raise asyncio.CancelledError
+                await workflow.wait_condition(lambda: ending.done() or has_news())  # noqa: B023
                 if agent.decisions:
-                    await child.signal("approve", pack(agent.decisions.pop(0)))
-                elif state.switches != told:
-                    told = state.switches
-                    await child.signal(names.ORDERS_SIGNAL, pack(orders_for_sub_agent(state)))
-        await child
-        return Returned(run_id=agent.id)
-    finally:
-        child.cancel()
-        call.sub_agent, call.is_agent = None, False
-        if agent.report:
-            state.spent += agent.report.spent
+                    await self._forward_decision(agent)
+                elif (switches := state.switches) != agent.told:
+                    await signal_run(agent.id, names.ORDERS_SIGNAL, orders_for_sub_agent(state))
+                    agent.told = switches
+                elif polled and not ending.done():
+                    ending.cancel()
+                    ending, known = _poll(polled), agent.report
+            return ending
+        finally:
+            ending.cancel()
+            call.sub_agent, call.is_agent = None, False
+            if agent.report:
+                state.spent += agent.report.spent
+
+    async def _forward_decision(self, agent: SubAgent) -> None:
+        # It stays in the state until it is sent, so that a rollover can't lose it.
+        decision = agent.decisions[0]
+        if not await signal_run(agent.id, "approve", decision) and can_carry_work():
+            call_id = preview(decision.call_id)
+            self._state.notice(f"the decision on {call_id!r} came after {agent.id!r} had ended")
+        agent.decisions.pop(0)
+
+
+def _poll(work: Delegation) -> asyncio.Task[RawValue]:
+    """Temporal's retries do the polling, which holds no worker and adds no history."""
+    interval = SUB_AGENT_POLL_INTERVAL if work.kind == "agent" else POLL_INTERVAL
+    return workflow.start_activity(
+        names.AWAIT_CHILD,
+        pack(work),
+        result_type=RawValue,
+        summary=code_span(f"wait for {work.workflow_id}", 120),
+        start_to_close_timeout=timedelta(seconds=20),
+        retry_policy=RetryPolicy(maximum_interval=interval),
+    )
 
 
 def take_report(state: RunState, report: Report) -> None:
@@ -138,33 +211,3 @@ def announce_approvals(state: RunState) -> None:
             state.events.append(event)
             agent.announced.append(approval.call_id)
             room -= len(event.to_json())
-
-
-def _read(raw: RawValue | None) -> Returned:
-    encoding = raw.payload.metadata.get("encoding", b"") if raw else b""
-    if raw is None or encoding == b"binary/null":
-        return Returned()
-    if not encoding.startswith(b"json/"):
-        return Returned(error=f"It ran, but its result is not JSON: {encoding!r}")
-    try:
-        value = plain(from_json(raw.payload.data))
-    except ValueError as error:
-        return Returned(error=f"It ran, but its result is not JSON: {error}")
-    # As it will travel on, which can be several times the size at which it came.
-    if (size := len(pack(value).payload.data)) > MAX_DELEGATED_BYTES:
-        return Returned(error=f"It returned {size:,} bytes; the limit is {MAX_DELEGATED_BYTES:,}.")
-    return Returned(value=value)
-
-
-def _explain(error: BaseException, work: Delegation, queue: str) -> str:
-    match error:
-        case exceptions.TimeoutError(type=exceptions.TimeoutType.SCHEDULE_TO_START):
-            return f"No worker on the task queue {queue} took {work.name} in {work.seconds:g} s."
-        case exceptions.TimeoutError() if work.seconds:
-            return f"{work.name} timed out after {work.seconds:g} s, and may have had its effect."
-    # A workflow that fails because its activity did has the reason one level down.
-    while isinstance(error, _WRAPPERS) and error.cause:
-        error = error.cause
-    if isinstance(error, exceptions.ApplicationError):
-        return f"{error.type or 'Error'}: {error.message}"
-    return f"{work.name} did not finish: {error}"

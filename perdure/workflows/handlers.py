@@ -1,77 +1,143 @@
 """What a run does with signals and updates."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 
+from pydantic_core import from_json
 from temporalio import workflow
 from temporalio.common import RawValue
 
 from perdure.protocol import names
 from perdure.protocol.approvals import DecisionReceipt
-from perdure.protocol.controls import Decision, Pause, Resume
+from perdure.protocol.controls import Decision, Obstacle, Pause, Resume
 from perdure.protocol.delegation import Orders, Report
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.payloads import unpack
-from perdure.protocol.requests import Injection, Receipt
+from perdure.protocol.requests import Injection, Mode, Receipt
 from perdure.protocol.values import preview
-from perdure.workflows.arguments import read_argument
+from perdure.workflows import waiting
+from perdure.workflows.admission import admit, read
 from perdure.workflows.delegation import take_report
 from perdure.workflows.loop import Loop
 from perdure.workflows.open_calls import awaiting, check_decision
-from perdure.workflows.waiting import until
+from perdure.workflows.waiting import can_carry_work, until
 
 EARLY_DECISION = timedelta(seconds=15)
 """Subscribers see a call before the run does: a moment before, or a lost worker's timeout."""
 
 
-async def signal(loop: Loop, name: str, arguments: Sequence[RawValue]) -> None:
-    state, now = loop.state, workflow.now()
-    match name:
-        case "inject":
-            state.accept(read_argument(Injection, arguments))
-        case "approve":
-            await _decide(loop, read_argument(Decision, arguments))
-        case "pause":
-            read_argument(Pause, arguments)
-            state.park(now)
-        case "resume":
-            state.resume(now, read_argument(Resume, arguments))
-        case names.REPORT_SIGNAL:
-            take_report(state, unpack(arguments[0], Report))
-        case names.ORDERS_SIGNAL if state.orders:
-            state.orders = orders = unpack(arguments[0], Orders)
-            state.park(now) if orders.paused else state.resume(now, Resume())
-        case _:
-            known = "`inject`, `approve`, `pause` or `resume`"
-            raise PerdureError("invalid_input", f"there is no such signal; send {known}")
+class Handlers:
+    """Handles the signals and updates of one execution."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop, self._state = loop, loop.state
+        self._messages = 0
+        self._has_left_unread = False
+        self._signals = 0
+        self._injections = 0
+
+    @property
+    def is_flooded(self) -> bool:
+        """Whether the execution has had many messages, or large ones faster than they are stashed.
+
+        Temporal fails a workflow task during which 2 MB of signals arrive, so a flood can keep a
+        run from ever acting. Once a run has tried to roll over, Temporal makes the senders wait.
+        """
+        is_outpaced = self._has_left_unread and self._state.inbox.unread > 1
+        return is_outpaced or self._messages >= waiting.ROLLOVER_MESSAGES
+
+    async def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
+        self._messages += 1
+        self._signals += 1
+        state, place = self._state, f"signal-{self._signals}"
+        match name:
+            case "inject":
+                self._inject(arguments, place)
+            case "approve":
+                await self._decide(admit(Decision, arguments, place))
+            case "pause":
+                admit(Pause, arguments, place)
+                state.park(workflow.now())
+            case "resume":
+                state.resume(workflow.now(), admit(Resume, arguments, place))
+            case names.OBSTACLE_SIGNAL:
+                self._loop.steps.reported_obstacle = admit(Obstacle, arguments, place).reason
+            case names.REPORT_SIGNAL:
+                take_report(state, unpack(arguments[0], Report))
+            case names.ORDERS_SIGNAL if state.orders:
+                state.orders = unpack(arguments[0], Orders)
+                if state.orders.paused:
+                    state.park(workflow.now())
+                else:
+                    state.resume(workflow.now(), Resume())
+            case _:
+                admit(None, arguments, place)
+
+    def check_update(self, name: str, arguments: Sequence[RawValue]) -> Injection | Decision:
+        if name == "send":
+            return read(Injection, arguments)
+        if name != "decide":
+            raise PerdureError("invalid_input", "there is no such update; use `send` or `decide`")
+        decision = read(Decision, arguments)
+        if not self._loop.is_calling_model:
+            check_decision(self._state.calls, decision)
+        return decision
+
+    async def update(self, name: str, arguments: Sequence[RawValue]) -> Receipt | DecisionReceipt:
+        self._messages += 1
+        state, request = self._state, self.check_update(name, arguments)
+        if isinstance(request, Decision):
+            await self._decide(request)
+            return DecisionReceipt(call_id=request.call_id, approved=request.approved)
+        info = workflow.current_update_info()
+        assert info
+        # Temporal applies a resent update again after a rollover. The store then knows its id.
+        request.id = request.id or preview(info.id)
+        if self._is_too_much(arguments):
+            self._leave_unread(request.mode, info.id)
+        else:
+            state.accept(request)
+        return Receipt(id=request.id, queued=state.inbox.waiting)
+
+    def _inject(self, arguments: Sequence[RawValue], place: str) -> None:
+        self._injections += 1
+        if self._is_too_much(arguments):
+            self._leave_unread(_mode_of(arguments[0]), self._injections)
+        else:
+            self._state.accept(admit(Injection, arguments, place))
+
+    def _leave_unread(self, mode: Mode, place: int | str) -> None:
+        self._has_left_unread = True
+        self._state.accept_unread(mode, workflow.info().run_id, place)
+
+    def _is_too_much(self, arguments: Sequence[RawValue]) -> bool:
+        """Input that is large, or one of a burst, stays in the history for an activity to read.
+
+        Checking it here would delay the workflow task, and passing it on would double the history.
+        """
+        if len(arguments) != 1:
+            return False
+        is_burst = self._messages > waiting.ROLLOVER_MESSAGES
+        is_large = not self._state.inbox.has_room(arguments[0].payload.ByteSize())
+        return (is_burst or is_large) and can_carry_work()
+
+    async def _decide(self, decision: Decision) -> None:
+        loop, state = self._loop, self._state
+        await until(
+            lambda: not loop.is_calling_model or awaiting(state.calls, decision.call_id),
+            workflow.now() + EARLY_DECISION,
+            "a decision for a call that the run has not seen yet",
+        )
+        check_decision(state.calls, decision).take(decision)
 
 
-def check_update(loop: Loop, name: str, arguments: Sequence[RawValue]) -> Injection | Decision:
-    if name == "send":
-        return read_argument(Injection, arguments)
-    if name != "decide":
-        raise PerdureError("invalid_input", "there is no such update; use `send` or `decide`")
-    decision = read_argument(Decision, arguments)
-    if not loop.is_calling_model:
-        check_decision(loop.state.calls, decision)
-    return decision
-
-
-async def update(loop: Loop, request: Injection | Decision) -> Receipt | DecisionReceipt:
-    if isinstance(request, Decision):
-        await _decide(loop, request)
-        return DecisionReceipt(call_id=request.call_id, approved=request.approved)
-    # Temporal applies a resent update again after a rollover. The store then knows its id.
-    if not request.id and (info := workflow.current_update_info()):
-        request.id = preview(info.id)
-    return Receipt(id=loop.state.accept(request), queued=loop.state.inbox.waiting)
-
-
-async def _decide(loop: Loop, decision: Decision) -> None:
-    state = loop.state
-    await until(
-        lambda: not loop.is_calling_model or awaiting(state.calls, decision.call_id),
-        workflow.now() + EARLY_DECISION,
-        "a decision for a call that the run has not seen yet",
-    )
-    check_decision(state.calls, decision).take(decision)
+def _mode_of(argument: RawValue) -> Mode:
+    """The mode of an injection that hasn't been checked."""
+    with suppress(ValueError):
+        match from_json(argument.payload.data):
+            case {"mode": "queue"}:
+                return "queue"
+            case {"mode": "interrupt"}:
+                return "interrupt"
+    return "steer"

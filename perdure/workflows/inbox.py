@@ -4,21 +4,26 @@ from pydantic import Field
 
 from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import INLINE_BYTES
-from perdure.protocol.requests import Injection
+from perdure.protocol.requests import Injection, Mode
+from perdure.protocol.steps import Count, Unread
 from perdure.protocol.values import Wire
+
+Lane = list[Injection | Unread]
 
 
 class Inbox(Wire):
     """Input waits in the lane of its mode, then is `taken` until a turn has delivered it."""
 
-    taken: list[Injection] = Field(default_factory=list)
-    steer: list[Injection] = Field(default_factory=list)
-    queue: list[Injection] = Field(default_factory=list)
+    taken: Lane = Field(default_factory=list)
+    steer: Lane = Field(default_factory=list)
+    queue: Lane = Field(default_factory=list)
     interrupts: int = 0
     """How many of those in `steer` came to interrupt."""
+    size: Count = 0
+    """The bytes of input that `steer` and `queue` hold themselves."""
 
     @property
-    def lanes(self) -> tuple[list[Injection], ...]:
+    def lanes(self) -> tuple[Lane, ...]:
         return self.taken, self.steer, self.queue
 
     @property
@@ -27,26 +32,67 @@ class Inbox(Wire):
 
     @property
     def waiting(self) -> int:
-        return sum(injection.count for injection in (*self.steer, *self.queue))
+        return sum(item.count for item in (*self.steer, *self.queue))
+
+    @property
+    def unread(self) -> int:
+        return sum(item.count for lane in self.lanes for item in lane if isinstance(item, Unread))
+
+    def has_room(self, size: int) -> bool:
+        return self.size + size <= INLINE_BYTES
 
     def add(self, injection: Injection) -> None:
-        (self.queue if injection.mode == "queue" else self.steer).append(injection)
+        self._lane(injection.mode).append(injection)
         self.interrupts += injection.mode == "interrupt"
+        self.size += len(injection.to_json())
+
+    def add_unread(self, mode: Mode, execution: str, place: int | str, number: int) -> None:
+        """Note only where a message is in the history."""
+        lane = self._lane(mode)
+        last = lane[-1] if lane else None
+        if not (isinstance(last, Unread) and last.execution == execution and not last.is_sealed):
+            lane.append(last := Unread(execution=execution, messages=[]))
+        last.messages.append((place, number))
+        self.interrupts += mode == "interrupt"
 
     def take(self, *, queued: bool) -> None:
         for lane in (self.steer, self.queue) if queued else (self.steer,):
             self.taken += lane
             lane.clear()
         self.interrupts = 0
+        self._measure()
+
+    def replace(self, batch: Lane, stored: Stored) -> bool:
+        """Put a reference in the place of a batch, unless the batch is no longer here."""
+        wanted = [id(item) for item in batch]
+        for lane in self.lanes:
+            for start, item in enumerate(lane):
+                end = start + len(batch)
+                if item is batch[0] and [id(other) for other in lane[start:end]] == wanted:
+                    lane[start:end] = [Injection(input=stored)]
+                    self._measure()
+                    return True
+        return False
+
+    def _lane(self, mode: Mode) -> Lane:
+        return self.queue if mode == "queue" else self.steer
+
+    def _measure(self) -> None:
+        held = (item for item in (*self.steer, *self.queue) if isinstance(item, Injection))
+        self.size = sum(len(injection.to_json()) for injection in held)
 
 
-def overflow(lane: list[Injection]) -> list[Injection]:
-    """The front of a lane that is too large to travel, as much of it as fits in one payload."""
-    sizes = [len(injection.to_json()) for injection in lane]
-    if sum(sizes) <= INLINE_BYTES:
+def has_unread(lane: Lane) -> bool:
+    return Unread in map(type, lane)
+
+
+def overflow(lane: Lane) -> Lane:
+    """The front of a lane that is large or has unread input, as much as fits in one payload."""
+    sizes = [len(item.to_json()) for item in lane]
+    if sum(sizes) <= INLINE_BYTES and not has_unread(lane):
         return []
     # Stashing only the reference that the previous batch left would make no progress.
-    count = 2 if isinstance(lane[0].input, Stored) else 1
+    count = 2 if isinstance(lane[0], Injection) and isinstance(lane[0].input, Stored) else 1
     size = sum(sizes[:count])
     while count < len(lane) and (size := size + sizes[count]) <= 4 * INLINE_BYTES:
         count += 1

@@ -2,34 +2,39 @@
 
 import asyncio
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from temporalio import workflow
-from temporalio.common import RawValue
 
 from perdure.protocol import names
 from perdure.protocol.errors import Failure, PerdureError, failure_of
-from perdure.protocol.payloads import pack
-from perdure.protocol.steps import Announcement, ClosingTurn, Outcome
-from perdure.workflows import budget
+from perdure.protocol.inputs import Stored
+from perdure.protocol.steps import Announcement, ClosingTurn, Outcome, Stash, Stashed, Unread
+from perdure.workflows import budget, rollover
 from perdure.workflows.calls import Calls
-from perdure.workflows.delegation import announce_approvals
-from perdure.workflows.inbox import overflow
+from perdure.workflows.delegation import Children, announce_approvals
+from perdure.workflows.inbox import Lane, has_unread, overflow
 from perdure.workflows.observers import Observers
 from perdure.workflows.state import RetryWait, RunState
 from perdure.workflows.status import summary_of
 from perdure.workflows.steps import Steps
 from perdure.workflows.waiting import check_cancelled, history_is_long, stop, until
 
+STASH_DELAY = timedelta(seconds=1)
+"""During a flood of input the worker has to be quick, so stashing waits for its end."""
+
 
 class Loop:
+    """Decides what a run does next. At each of its waits, the state says where it stands."""
+
     def __init__(self, state: RunState, steps: Steps, observers: Observers) -> None:
         self.state, self.steps, self.observers = state, steps, observers
+        self.children = Children(state, steps)
         self.is_calling_model = False
 
     async def run(self) -> dict[str, Any]:
-        state, result = self.state, None
+        state, result = self.state, await self._take_up_carried_work()
         # No await stands between the last look at the inbox and the return, so no signal is lost.
         while state.has_work or state.events or result is None or not self._may_close():
             check_cancelled()
@@ -51,12 +56,31 @@ class Loop:
 
     async def abandon(self, failure: Failure) -> None:
         """Leave the conversation valid, with all accepted input in it."""
+        await self.children.cancel()
         self.state.calls, closed = [], False
         while not (closed and self.state.inbox.is_empty):
             self.state.inbox.take(queued=True)
             await self._close(failure)
             await self._prepare_to_close()
             closed = True
+
+    async def stash_unread(self) -> None:
+        """Move unread input to the store early, since Temporal keeps a history only so long."""
+        lanes = self.state.inbox.steer, self.state.inbox.queue
+        while True:
+            await workflow.wait_condition(lambda: any(map(has_unread, lanes)))
+            await workflow.sleep(STASH_DELAY, summary="gather large input")
+            for lane in filter(has_unread, lanes):
+                await self._stash(lane)
+
+    async def _take_up_carried_work(self) -> dict[str, Any] | None:
+        """Repeat the activity that was in flight at a rollover. It finds the first one's result."""
+        state = self.state
+        if state.publishing:
+            await self._publish()
+        if state.open_turn and state.open_turn.closes:
+            return await self._await_close(None)
+        return await self._await_model() if state.open_turn else None
 
     async def _call_model(self) -> dict[str, Any] | None:
         state = self.state
@@ -66,7 +90,12 @@ class Loop:
         if state.parked:
             return None
         state.begin_attempt()
-        await self.steps.stash(state.inbox.taken, state.store)
+        await self._stash(state.inbox.taken)
+        state.begin_turn(closes=False)
+        return await self._await_model()
+
+    async def _await_model(self) -> dict[str, Any] | None:
+        state = self.state
         turn = state.model_turn(workflow.now())
         summary = f"{state.agent}: {'compact before ' if turn.compact else ''}step {state.step}"
         call = asyncio.create_task(self.steps.run(names.CALL_MODEL, turn, Outcome, summary))
@@ -78,7 +107,10 @@ class Loop:
             raise
         finally:
             self.is_calling_model = False
-        if await stop(call):
+        with self.steps.pin():
+            was_interrupted = await stop(call)
+        state.open_turn = None
+        if was_interrupted:
             state.attempts.in_step = False
             state.mark_published(len(turn.events))
             return None
@@ -91,7 +123,7 @@ class Loop:
         return outcome.result
 
     async def _call_tools(self) -> None:
-        async with Calls(self.state, self.steps) as calls:
+        async with Calls(self.state, self.steps, self.children) as calls:
             await self._wait(lambda: calls.is_over or (calls.is_idle and history_is_long()))
 
     async def _wait_to_retry(self, retry: RetryWait) -> None:
@@ -109,10 +141,9 @@ class Loop:
             check_cancelled()
             budget.check_time(state, workflow.now())
             announce_approvals(state)
-            if events := list(state.events):
-                news = Announcement(**state.position(), events=events, number=state.published)
-                await self.steps.run(names.PUBLISH_EVENTS, news, Outcome, summary_of(events[-1]))
-                state.mark_published(len(events))
+            if state.events:
+                state.publishing = len(state.events)
+                await self._publish()
                 continue
             deadline = state.deadline
             time = min(filter(None, (end, deadline)), default=None)
@@ -122,11 +153,37 @@ class Loop:
                 reason if time == end else "max_seconds",
             )
 
-    async def _close(self, error: Failure | None) -> dict[str, Any] | None:
+    async def _publish(self) -> None:
         state = self.state
-        await self.steps.stash(state.inbox.taken, state.store)
-        turn = ClosingTurn(**state.next_turn(), error=error, finish_reason=state.finish_reason)
+        events = state.events[: state.publishing]
+        news = Announcement(**state.position(), events=events, number=state.published)
+        await self.steps.run(names.PUBLISH_EVENTS, news, Outcome, summary_of(events[-1]))
+        state.mark_published(len(events))
+
+    async def _stash(self, lane: Lane) -> None:
+        """Move input to the store until the lane is small enough to travel."""
+        state = self.state
+        while batch := overflow(lane):
+            for item in batch:
+                if isinstance(item, Unread):
+                    item.is_sealed = True
+            stash = Stash(injections=batch, store=state.store, run=state.run)
+            stashed = await self.steps.run(names.STASH_INPUT, stash, Stashed, "stash large input")
+            # Meanwhile a turn may have taken the batch, and stashed it too.
+            if state.inbox.replace(batch, Stored(stored=stashed.stored, count=stashed.count)):
+                for notice in stashed.notices:
+                    state.notice(notice)
+
+    async def _close(self, error: Failure | None) -> dict[str, Any] | None:
+        await self._stash(self.state.inbox.taken)
+        self.state.begin_turn(closes=True)
+        return await self._await_close(error)
+
+    async def _await_close(self, error: Failure | None) -> dict[str, Any] | None:
+        state = self.state
+        turn = ClosingTurn(**state.current_turn(), error=error, finish_reason=state.finish_reason)
         outcome = await self.steps.run(names.CLOSE_RUN, turn, Outcome, "close the run")
+        state.open_turn = None
         state.delivered(turn, outcome)
         return outcome.result
 
@@ -139,11 +196,9 @@ class Loop:
 
     async def _roll_over(self) -> None:
         if lane := next(filter(overflow, self.state.inbox.lanes), None):
-            await self.steps.stash(lane, self.state.store)
+            await self._stash(lane)
         elif not self._may_close():
             await self._prepare_to_close()
         else:
-            # The next execution has no summary, so the memo says whose it is.
-            memo = {name: RawValue(value) for name, value in workflow.info().raw_memo.items()}
-            memo["agent"] = pack(self.state.agent)
-            workflow.continue_as_new(pack({"carried": self.state.to_dict()}), memo=memo)
+            self.steps.has_rolled_over = True
+            rollover.continue_as_new(self.state)

@@ -4,8 +4,10 @@ It is a workflow of its own so that it outlives its run, and its retries cost th
 """
 
 import asyncio
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
@@ -30,23 +32,26 @@ class AgentRunNotification:
         if news.status:
             delivery = Delivery.of(news, news.status, info.workflow_start_time, info.workflow_id)
             await _execute(names.SEND_WEBHOOK, delivery)
-        elif end := await _await_end(news):
+        elif end := await await_end(news, lambda: _execute(names.READ_ENDING, news)):
             await _execute(names.SEND_WEBHOOK, end)
 
 
-async def _await_end(news: Notification) -> Delivery | None:
+async def await_end(
+    start: Wire, read_ending: Callable[[], Coroutine[Any, Any, RawValue]]
+) -> Delivery | None:
+    """Wait until the parent execution has closed, which Temporal signals by cancelling this one."""
     while True:
         with suppress(asyncio.CancelledError, TimeoutError):
             await workflow.wait_condition(_is_cancelled, timeout=LOOK_AGAIN)
         is_last_look = _is_cancelled()
-        look = asyncio.create_task(_execute(names.READ_ENDING, news))
+        look = asyncio.create_task(read_ending())
         with suppress(asyncio.CancelledError):  # The run may close during the look.
             await asyncio.shield(look)
         ending = unpack(await look, Ending)
         if is_last_look or not ending.is_running:
             return ending.delivery
         if history_is_long() and not _is_cancelled():
-            workflow.continue_as_new(pack(news))
+            workflow.continue_as_new(pack(start))
 
 
 def _is_cancelled() -> bool:

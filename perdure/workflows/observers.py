@@ -2,11 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any
 
 from temporalio import workflow
-from temporalio.exceptions import FailureError
 
 from perdure.protocol import names
 from perdure.protocol.approvals import fit
@@ -17,10 +15,11 @@ from perdure.protocol.status import RunStatus
 from perdure.workflows.budget import total_spent
 from perdure.workflows.state import RunState
 from perdure.workflows.status import Phase, details_of, status_of
+from perdure.workflows.waiting import signal_run
 
 REPORT_ARGUMENT_BYTES = 32_000
 REPORT_GROWTH = 1.2
-"""Progress is reported ever more rarely, because a caller can't roll over while it waits."""
+"""Progress is reported ever more rarely, because each report adds to the caller's history."""
 EAGER_REPORTS = 20
 """After this many, a sleep or a retry is no longer worth a report of its own."""
 
@@ -66,12 +65,17 @@ class Observers:
         """Whether the execution may close, as far as observers go."""
         state = self._state
         is_current = not (state.orders or state.policy.notifies) or self._flushed == state.turn
-        return is_current and all(task.done() for task in self._sending)
+        return is_current and self.is_quiet
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether all that was sent has been recorded."""
+        return all(task.done() for task in self._sending)
 
     async def flush(self) -> None:
         if not self.is_flushed:
             self.update(final=True)
-            await workflow.wait_condition(lambda: all(task.done() for task in self._sending))
+            await workflow.wait_condition(lambda: self.is_quiet)
             self._flushed = self._state.turn
 
     def _fingerprint(self) -> object:
@@ -97,8 +101,8 @@ class Observers:
         approvals = fit(status.pending_approvals, REPORT_ARGUMENT_BYTES)
         brief = status.model_copy(update={"pending_approvals": approvals, "notices": []})
         report = Report(id=info.workflow_id, number=state.reports, status=brief, spent=spent)
-        parent = workflow.get_external_workflow_handle(info.parent.workflow_id)
-        self._send(parent.signal(names.REPORT_SIGNAL, pack(report)))
+        report.is_last = final
+        self._send(signal_run(info.parent.workflow_id, names.REPORT_SIGNAL, report))
 
     def _notify(self, status: RunStatus) -> None:
         state = self._state
@@ -129,8 +133,7 @@ class Observers:
 
     def _send(self, sending: Awaitable[object]) -> None:
         async def send() -> None:
-            with suppress(FailureError):  # A calling run may have ended.
-                await sending
+            await sending
 
         self._sending = [task for task in self._sending if not task.done()]
         self._sending.append(asyncio.create_task(send()))

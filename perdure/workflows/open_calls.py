@@ -7,7 +7,7 @@ from pydantic import Field
 
 from perdure.protocol.approvals import PendingApproval
 from perdure.protocol.controls import Decision
-from perdure.protocol.delegation import Report
+from perdure.protocol.delegation import Delegation, Report
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.steps import Count, PlannedCall
 from perdure.protocol.values import Wire, preview
@@ -19,9 +19,11 @@ class SubAgent(Wire):
     """A call that runs as the run `id`. `decisions` are on their way to it.
 
     Of the approvals in its report, the stream has the `announced`, and some may be `decided`.
+    `told` is the caller's count of pauses and resumptions when it last sent orders.
     """
 
     id: str
+    told: int = 0
     report: Report | None = None
     announced: list[str] = Field(default_factory=list)
     decided: list[str] = Field(default_factory=list)
@@ -34,6 +36,8 @@ class OpenCall(PlannedCall):
     """The size of the decision, which a rollover has to carry."""
     wake_at: datetime | None = None
     delegated_to: str | None = None
+    child: Delegation | None = None
+    """The work that a child workflow does for it, without the arguments."""
     sub_agent: SubAgent | None = None
 
     @classmethod

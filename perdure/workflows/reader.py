@@ -16,7 +16,7 @@ from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.payloads import pack
-from perdure.workflows.arguments import read_argument
+from perdure.workflows import admission
 from perdure.workflows.steps import HEARTBEAT_TIMEOUT
 from perdure.workflows.waiting import history_is_long
 
@@ -43,7 +43,7 @@ class AgentRunReader:
         try:
             page: RawValue = await workflow.execute_activity(
                 names.READ_PAGE,
-                pack(read_argument(PageRequest, arguments)),
+                pack(admission.read(PageRequest, arguments)),
                 result_type=RawValue,
                 start_to_close_timeout=timedelta(minutes=5),
                 heartbeat_timeout=HEARTBEAT_TIMEOUT,

@@ -16,13 +16,15 @@ from perdure.protocol.payloads import pack
 from perdure.protocol.requests import RunRequest
 from perdure.protocol.result import without_content
 from perdure.protocol.values import preview
-from perdure.workflows import handlers
-from perdure.workflows.arguments import read_argument
+from perdure.workflows import rollover
+from perdure.workflows.admission import admit
+from perdure.workflows.handlers import Handlers
 from perdure.workflows.loop import Loop
 from perdure.workflows.observers import Observers
 from perdure.workflows.state import RunState
 from perdure.workflows.status import Phase, phase_of, status_of
 from perdure.workflows.steps import Steps
+from perdure.workflows.waiting import history_is_full
 
 _NO_ARGUMENT = pack({})
 _CANCELLED = Failure(kind="cancelled", message="the run was cancelled")
@@ -49,11 +51,16 @@ class AgentRun:
         self._steps = Steps()
         self._observers = Observers(self._state, self._phase)
         self._loop = Loop(self._state, self._steps, self._observers)
+        self._handlers = Handlers(self._loop)
 
     @workflow.run
     async def run(self, start: RawValue = _NO_ARGUMENT) -> RawValue:
-        # Kept, because an event loop holds its tasks only weakly.
-        self._following = asyncio.create_task(self._observers.follow())
+        # They are kept because an event loop holds its tasks only weakly.
+        self._tasks = [
+            asyncio.create_task(self._observers.follow()),
+            asyncio.create_task(self._loop.stash_unread()),
+            asyncio.create_task(rollover.force_when(self._is_full, self._state, self._steps)),
+        ]
         if self._failure is None:
             try:
                 result = await self._loop.run()
@@ -83,7 +90,7 @@ class AgentRun:
     @workflow.signal(dynamic=True)
     async def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
         try:
-            await handlers.signal(self._loop, name, arguments)
+            await self._handlers.signal(name, arguments)
         except Exception as error:
             reason = failure_of(error).message
             self._state.notice(f"ignored the signal {preview(name, 50)!r}: {reason}")
@@ -91,18 +98,28 @@ class AgentRun:
     @workflow.update(dynamic=True)
     async def update(self, name: str, arguments: Sequence[RawValue]) -> RawValue:
         with _refusing():
-            request = handlers.check_update(self._loop, name, arguments)
-            return pack(await handlers.update(self._loop, request))
+            return pack(await self._handlers.update(name, arguments))
 
     @update.validator
     def validate(self, name: str, arguments: Sequence[RawValue]) -> None:
         with _refusing():
-            handlers.check_update(self._loop, name, arguments)
+            self._handlers.check_update(name, arguments)
 
     @workflow.query
     def status(self) -> RawValue:
         """The run's state, step, usage, and what it waits for."""
         return pack(status_of(self._state, self._phase()))
+
+    @workflow.query(name=names.CHILDREN_QUERY)
+    def children(self) -> RawValue:
+        """For Perdure's own use: the ids of the child workflows that the run waits for."""
+        return pack(self._loop.children.ids)
+
+    def _is_full(self) -> bool:
+        """Whether to roll over now. A run that is ending doesn't, since a cancel would be lost."""
+        is_ending = self._completed or self._failure or workflow.cancellation_reason() is not None
+        is_urgent = history_is_full() or self._handlers.is_flooded
+        return is_urgent and not is_ending and self._observers.is_quiet
 
     def _phase(self) -> Phase:
         if failure := self._failure:
@@ -129,7 +146,7 @@ def _initial_state(start: RawValue) -> RunState:
         if assignment.orders.paused:
             state.park(workflow.now())
     else:
-        state.open(read_argument(RunRequest, [start]))
+        state.open(admit(RunRequest, [start], "start"))
     return state
 
 

@@ -10,8 +10,8 @@ from perdure.protocol.delegation import Orders
 from perdure.protocol.errors import Failure, PerdureError
 from perdure.protocol.limits import Limits, Spent
 from perdure.protocol.options import merge_options
-from perdure.protocol.requests import Injection, RunRequest
-from perdure.protocol.steps import ModelTurn, Outcome, Policy, Turn
+from perdure.protocol.requests import Injection, Mode, RunRequest
+from perdure.protocol.steps import Count, Flag, ModelTurn, Outcome, Policy, Turn
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.usage import Usage
 from perdure.protocol.values import Wire, shorten
@@ -20,8 +20,8 @@ from perdure.workflows.open_calls import OpenCall
 
 MAX_NOTICES = 10
 MAX_UNPUBLISHED_EVENTS = 100
-BEYOND_REPAIR = ("blocked", "invalid_output")
-"""Errors that lie in an answer, not in the circumstances, so that a pause wouldn't help."""
+BEYOND_REPAIR = ("blocked", "invalid_output", "store_behind")
+"""Errors that another attempt would meet again, so that a pause wouldn't help."""
 
 
 class RetryWait(Wire):
@@ -48,6 +48,13 @@ class Attempts(Wire):
     """The run's, when the latest attempt began."""
 
 
+class OpenTurn(Wire):
+    """The turn in flight, which was given the first `events`. It `closes` or calls the model."""
+
+    closes: bool
+    events: int
+
+
 class RunState(Wire):
     run: str
     started: datetime
@@ -65,6 +72,9 @@ class RunState(Wire):
     head: str | None = None
 
     turn: int = 0
+    open_turn: OpenTurn | None = None
+    carried: Flag = False
+    """Whether a rollover has left work in flight since the latest turn began."""
     step: int = 0
     attempts: Attempts = Field(default_factory=Attempts)
     spent: Spent = Field(default_factory=Spent)
@@ -74,6 +84,8 @@ class RunState(Wire):
     received: int = 0
     events: list[RunEvent] = Field(default_factory=list)
     published: int = 0
+    publishing: Count = 0
+    """How many of the first events an activity is publishing."""
     notices: list[str] = Field(default_factory=list)
     notified: list[str] = Field(default_factory=list)
     reports: int = 0
@@ -100,6 +112,10 @@ class RunState(Wire):
         self.inbox.add(injection.model_copy(update={"id": input_id}))
         return input_id
 
+    def accept_unread(self, mode: Mode, execution: str, place: int | str) -> None:
+        self.received += 1
+        self.inbox.add_unread(mode, execution, place, self.received)
+
     def announce(self, event: RunEvent) -> None:
         if len(self.events) < MAX_UNPUBLISHED_EVENTS:
             self.events.append(event)
@@ -111,6 +127,7 @@ class RunState(Wire):
 
     def mark_published(self, count: int) -> None:
         self.events, self.published = self.events[count:], self.published + count
+        self.publishing = 0
 
     @property
     def has_work(self) -> bool:
@@ -151,15 +168,19 @@ class RunState(Wire):
 
     def position(self) -> dict[str, Any]:
         """The fields of the next `Step`."""
-        place = {"run": self.run, "step": self.step, "turn": self.turn + 1}
+        place = {"run": self.run, "step": self.step, "turn": self.turn + 1, "carried": self.carried}
         return {**place, "head": self.head, "store": self.store, "request": self.request}
 
-    def next_turn(self) -> dict[str, Any]:
-        """The fields of a new `Turn`."""
-        news = {"inputs": list(self.inbox.taken), "events": list(self.events)}
-        fields = {**self.position(), **news, "usage": self.spent.usage}
+    def begin_turn(self, *, closes: bool) -> None:
         self.turn += 1
-        return fields
+        self.open_turn = OpenTurn(closes=closes, events=len(self.events))
+        self.carried = False
+
+    def current_turn(self) -> dict[str, Any]:
+        """The fields of the open `Turn`."""
+        assert self.open_turn
+        news = {"inputs": list(self.inbox.taken), "events": self.events[: self.open_turn.events]}
+        return {**self.position(), **news, "turn": self.turn, "usage": self.spent.usage}
 
     def delivered(self, turn: Turn, outcome: Outcome) -> None:
         """A turn has put what it was given in the store."""
@@ -183,7 +204,7 @@ class RunState(Wire):
     def model_turn(self, now: datetime) -> ModelTurn:
         attempts, shared = self.attempts, self.orders.budget if self.orders else {}
         return ModelTurn(
-            **self.next_turn(),
+            **self.current_turn(),
             attempt=attempts.number,
             repairs=attempts.repairs,
             pauses=attempts.pauses,

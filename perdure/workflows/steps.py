@@ -1,5 +1,7 @@
 """Running the activities of a run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
@@ -7,19 +9,16 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import pack, unpack
-from perdure.protocol.requests import Injection
-from perdure.protocol.steps import STORE_FAILURES, Batch
+from perdure.protocol.steps import STORE_FAILURES
 from perdure.protocol.values import Wire, code_span
-from perdure.workflows.inbox import overflow
+from perdure.workflows.waiting import until
 
 W = TypeVar("W", bound=Wire)
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=8)
-"""How long a dead worker holds a step up, and how long a live one may stall and keep it."""
+"""How long a worker may be silent before Temporal offers its activity to another."""
 # Activities keep their own deadlines, which come from settings that only the worker knows.
 NO_DEADLINE = timedelta(days=366)
 TASK_BYTES = 2_500_000
@@ -30,8 +29,26 @@ class Steps:
     """Temporal repeats an activity whose worker was lost. All else comes back to the workflow."""
 
     def __init__(self) -> None:
-        self.obstacle: str | None = None
+        self.reported_obstacle: str | None = None
+        """What a running activity has said that it waits for."""
+        self.pinned = 0
+        """How many operations are under way that a rollover would lose."""
+        self.has_rolled_over = False
+        self._store_failure: str | None = None
         self._sent = (0, 0)
+
+    @property
+    def obstacle(self) -> str | None:
+        return self._store_failure or self.reported_obstacle
+
+    @contextmanager
+    def pin(self) -> Iterator[None]:
+        """Keep the run from rolling over during the block."""
+        self.pinned += 1
+        try:
+            yield
+        finally:
+            self.pinned -= 1
 
     async def run(self, name: str, argument: Wire, returns: type[W], summary: str) -> W:
         try:
@@ -40,22 +57,17 @@ class Steps:
             if error.kind not in STORE_FAILURES:
                 raise
             # `status` has the reason now, so Temporal can do the waiting, which adds no history.
-            self.obstacle = str(error)
+            self._store_failure = str(error)
         try:
             return await self._execute(name, argument, returns, summary, ())
         finally:
-            self.obstacle = None
-
-    async def stash(self, lane: list[Injection], store: str | None) -> None:
-        """Move input to the store until the lane is small enough to travel."""
-        while batch := overflow(lane):
-            argument = Batch(injections=batch, store=store)
-            stored = await self.run(names.STASH_INPUT, argument, Stored, "stash large input")
-            lane[: len(batch)] = [Injection(input=stored)]
+            self._store_failure = None
 
     async def make_room(self, size: int) -> None:
         """Wait for a workflow task that can carry this many bytes more."""
         while True:
+            # Tasks still run after the state has been handed on, but they must start nothing.
+            await until(lambda: not self.has_rolled_over, None, "")
             task = workflow.info().get_current_history_length()
             sent = self._sent[1] if self._sent[0] == task else 0
             if not sent or sent + size <= TASK_BYTES:
@@ -89,4 +101,6 @@ class Steps:
                 raise PerdureError(cause.type or "internal", cause.message) from None
             # A failed model call is a failure in the Temporal UI, and carries its outcome.
             return returns.model_validate(cause.details[0])
+        finally:
+            self.reported_obstacle = None
         return unpack(raw, returns)

@@ -7,11 +7,17 @@ from datetime import datetime
 from typing import Any
 
 from temporalio import workflow
+from temporalio.exceptions import ApplicationError
 
-from perdure.protocol.values import code_span
+from perdure.protocol.payloads import pack
+from perdure.protocol.values import Wire, code_span
 
 ROLLOVER_EVENTS = 1500
 ROLLOVER_BYTES = 8_000_000
+FORCED_ROLLOVER_EVENTS = 3000
+"""From here on a rollover no longer waits for the work in flight."""
+ROLLOVER_MESSAGES = 250
+"""Signals and updates in one execution. Temporal refuses them past 10,000 and 2,000."""
 
 
 async def until(condition: Callable[[], object], time: datetime | None, reason: str) -> None:
@@ -38,6 +44,33 @@ def history_is_long() -> bool:
         or info.get_current_history_length() > ROLLOVER_EVENTS
         or info.get_current_history_size() > ROLLOVER_BYTES
     )
+
+
+def history_is_full() -> bool:
+    info = workflow.info()
+    return (
+        info.get_current_history_length() > FORCED_ROLLOVER_EVENTS
+        or info.get_current_history_size() > ROLLOVER_BYTES
+    )
+
+
+def can_carry_work() -> bool:
+    """False for the rest of an execution in which release 0.1.0 has acted without this ability."""
+    return workflow.patched("carry-work")
+
+
+async def signal_run(workflow_id: str, name: str, argument: Wire) -> bool:
+    """Signal another run, waiting while it is at Temporal's cap. Return False if it has ended."""
+    seconds = 1
+    while True:
+        try:
+            await workflow.get_external_workflow_handle(workflow_id).signal(name, pack(argument))
+            return True
+        except ApplicationError as error:
+            if "NotFound" in (error.type or "") or not can_carry_work():
+                return False
+            await workflow.sleep(seconds, summary=code_span(f"{name}: {error.message}", 120))
+        seconds = min(seconds * 2, 300)
 
 
 async def stop(task: asyncio.Task[Any]) -> bool:

@@ -9,9 +9,11 @@ from compatibility import SAVED
 from compatibility.histories import HISTORIES, load, payloads
 from compatibility.scenarios import SCENARIOS
 from perdure.protocol import names
+from perdure.protocol.delegation import Caller, Delegation
 from perdure.protocol.notifications import Delivery, Notification
 from perdure.protocol.pages import PageRequest
-from perdure.protocol.steps import Announcement, Batch, ClosingTurn, ModelTurn, ToolStep
+from perdure.protocol.steps import Announcement, ClosingTurn, ModelTurn, Stash, ToolStep
+from perdure.workflows.children import AgentRunActivity, AgentRunGuard
 from perdure.workflows.loop import Loop
 from perdure.workflows.notification import AgentRunNotification
 from perdure.workflows.reader import AgentRunReader
@@ -24,7 +26,9 @@ ARGUMENTS = {
     names.CALL_TOOL: ToolStep,
     names.CLOSE_RUN: ClosingTurn,
     names.PUBLISH_EVENTS: Announcement,
-    names.STASH_INPUT: Batch,
+    names.STASH_INPUT: Stash,
+    names.AWAIT_CHILD: Delegation,
+    names.CANCEL_ORPHANS: Caller,
     names.READ_PAGE: PageRequest,
     names.READ_ENDING: Notification,
     names.SEND_WEBHOOK: Delivery,
@@ -35,7 +39,9 @@ LOCAL = re.compile(
 
 
 async def replay(file):
-    replayer = Replayer(workflows=[AgentRun, AgentRunNotification, AgentRunReader])
+    replayer = Replayer(
+        workflows=[AgentRun, AgentRunActivity, AgentRunGuard, AgentRunNotification, AgentRunReader]
+    )
     for history in load(file):
         await replayer.replay_workflow(history)
 

@@ -78,3 +78,20 @@ async def test_compaction_can_be_switched_off(rig):
     handle = await rig.serve(SmallModel(rig, 1, 30_000), agent(page, compaction=False))
     with pytest.raises(RunError, match="context_overflow"):
         await handle.run("Read it")
+
+
+async def test_a_session_of_one_step_turns_compacts_before_it_overflows(rig):
+    sizes = []
+
+    def script(request):
+        if (request.instructions or "").startswith("Summarise"):
+            return "A summary"
+        sizes.append(len(json.dumps(request.body)) // 4)
+        return Reply(["word " * 200])
+
+    handle = await rig.serve(script, agent(context_window=2000))
+    for turn in range(12):
+        response = await handle.run(f"Turn {turn} " + "x " * 200, session=rig.task_queue)
+        assert response.text == "word " * 200
+    assert len(sizes) == 12
+    assert max(sizes) < 2400 < sum(sizes) / 4

@@ -20,7 +20,9 @@ from support import (
 pytestmark = on_both_stores
 
 TOOLS = """
-    import asyncio, pathlib
+    import asyncio, pathlib, perdure.activities.claims
+
+    perdure.activities.claims.UNSAFE_LEASE_SECONDS = 6
 
     async def note(name, context, *, hang):
         with open("calls.txt", "a") as file:

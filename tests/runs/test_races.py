@@ -18,6 +18,7 @@ def test_an_interrupt_that_arrives_together_with_a_paused_turn_is_taken():
     now = datetime.now(UTC)
     state = RunState(run="run", started=now)
     state.begin_attempt()
+    state.begin_turn(closes=False)
     turn = state.model_turn(now)
     state.accept(Injection(input="Stop", mode="interrupt"))
     state.record(turn, Outcome(again="resume"), now)

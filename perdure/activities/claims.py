@@ -1,0 +1,169 @@
+"""Keeping a step with the attempt that has claimed it, for as long as that attempt lives.
+
+Temporal forgets an attempt when its worker misses heartbeats, and when its run rolls over. Neither
+means that the work has stopped. So an attempt renews a lease in the store and carries on, and a
+later attempt at the same step waits for its result. Each renewal also tells an attempt whether a
+later turn has replaced it.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.log import log
+from perdure.store import steps
+from perdure.store.attempts import Attempt
+from perdure.store.database import Database
+from perdure.store.errors import Fenced, StoreError
+
+T = TypeVar("T")
+
+LEASE_SECONDS = 6.0
+"""For work that can be repeated. It has run out by the time that Temporal retries the activity."""
+UNSAFE_LEASE_SECONDS = 60.0
+"""For a tool that can't be repeated, so that a slow worker doesn't cost the run its result."""
+RENEWAL_SECONDS = 2.0
+LEASES_PER_WRITE = 1000
+MAX_POLL_SECONDS = 1.0
+RUN_CHECK_SECONDS = 5.0
+"""How often an attempt that Temporal has forgotten asks whether its run was terminated."""
+SUSPECT_ATTEMPTS = 2
+SUSPECT_WAIT_SECONDS = 60.0
+
+
+class Claims:
+    """The attempts that one worker has under way."""
+
+    def __init__(self, database: Database, drain_seconds: float) -> None:
+        self._database, self._drain_seconds = database, drain_seconds
+        self._held: dict[Attempt, asyncio.Task[Any]] = {}
+        self._suspects = asyncio.Lock()
+        self._renewing = asyncio.create_task(self._renew_forever())
+
+    def close(self) -> None:
+        self._renewing.cancel()
+
+    async def run(
+        self,
+        writer: steps.Writer,
+        begin: Callable[[], Awaitable[Attempt]],
+        work: Callable[[Attempt], Coroutine[Any, Any, T]],
+    ) -> T:
+        """Claim the writer's step as soon as no earlier attempt holds it, and do the work."""
+
+        async def claim_and_work() -> T:
+            async with self._one_suspect_at_a_time(writer):
+                attempt = await self._claim(writer, begin)
+                self._held[attempt] = task
+                try:
+                    return await work(attempt)
+                finally:
+                    del self._held[attempt]
+                    if not attempt.result:
+                        await self._release(attempt)
+
+        task: asyncio.Task[T] = asyncio.create_task(claim_and_work())
+        try:
+            await self._wait_for(task, writer.run)
+        finally:
+            if task.cancel():
+                await asyncio.wait([task])
+        if task.cancelled() and not activity.is_cancelled():
+            raise Fenced
+        return task.result()
+
+    async def _claim(
+        self, writer: steps.Writer, begin: Callable[[], Awaitable[Attempt]]
+    ) -> Attempt:
+        pause = 0.0
+        while not activity.is_cancelled():
+            # If this worker was the slow one, it may not have renewed its own lease yet.
+            if writer.carried or activity.info().attempt > 1:
+                await self._renew([held for held in self._held if held.writer.is_for(writer)])
+            with suppress(steps.Claimed):
+                return await begin()
+            if not pause:
+                log.info("waiting for an earlier attempt")
+            pause = min(pause + 0.05, MAX_POLL_SECONDS)
+            await asyncio.sleep(pause)
+        raise asyncio.CancelledError
+
+    async def _wait_for(self, task: asyncio.Task[Any], run: str) -> None:
+        try:
+            await asyncio.wait([task])
+            return
+        except asyncio.CancelledError:
+            details = activity.cancellation_details()
+            if not (details and (details.not_found or details.timed_out)):
+                raise
+        # Temporal cancels an activity only once, so draining is now up to this loop.
+        shutdown = asyncio.create_task(activity.wait_for_worker_shutdown())
+        try:
+            while not (task.done() or shutdown.done()):
+                if not await _is_running(run):
+                    raise asyncio.CancelledError
+                await asyncio.wait(
+                    [task, shutdown], timeout=RUN_CHECK_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                )
+            await asyncio.wait([task], timeout=self._drain_seconds)
+        finally:
+            shutdown.cancel()
+        if not task.done():
+            raise asyncio.CancelledError
+
+    @asynccontextmanager
+    async def _one_suspect_at_a_time(self, writer: steps.Writer) -> AsyncIterator[None]:
+        """A step that has lost two workers may be what kills them, as a tool that segfaults does.
+
+        Such steps take turns, so that the others finish and only that one uses up its attempts.
+        """
+        async with AsyncExitStack() as stack:
+            if activity.info().attempt > SUSPECT_ATTEMPTS:
+                attempts = await self._database.read(partial(steps.select_attempts, writer=writer))
+                if attempts >= SUSPECT_ATTEMPTS:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(SUSPECT_WAIT_SECONDS):
+                            await stack.enter_async_context(self._suspects)
+            yield
+
+    async def _renew_forever(self) -> None:
+        while True:
+            await asyncio.sleep(RENEWAL_SECONDS)
+            try:
+                await self._renew(list(self._held))
+            except Exception as error:
+                log.warning("could not renew leases", error=str(error))
+
+    async def _renew(self, attempts: Sequence[Attempt]) -> None:
+        for start in range(0, len(attempts), LEASES_PER_WRITE):
+            batch = attempts[start : start + LEASES_PER_WRITE]
+            leases = {held.lease(held.writer.lease_seconds): held for held in batch}
+            renew = partial(steps.renew, leases=list(leases))
+            for fenced in await self._database.write(renew, durable=False):
+                if task := self._held.get(leases[fenced]):
+                    task.cancel()
+
+    async def _release(self, attempt: Attempt) -> None:
+        """Spare the next attempt its wait. If the store is away, the lease runs out by itself."""
+        with suppress(StoreError, TimeoutError):
+            async with asyncio.timeout(RENEWAL_SECONDS):
+                release = partial(steps.renew, leases=[attempt.lease(-LEASE_SECONDS)])
+                await self._database.write(release, durable=False)
+
+
+async def _is_running(run: str) -> bool:
+    """Whether this activity's run goes on in some execution. In doubt it does."""
+    handle = activity.client().get_workflow_handle(activity.info().workflow_id or "")
+    try:
+        latest = await handle.describe(rpc_timeout=timedelta(seconds=RUN_CHECK_SECONDS))
+    except RPCError as error:
+        return error.status != RPCStatusCode.NOT_FOUND
+    is_open = not latest.close_time or latest.status == WorkflowExecutionStatus.CONTINUED_AS_NEW
+    return is_open and latest.raw_description.workflow_execution_info.first_run_id == run

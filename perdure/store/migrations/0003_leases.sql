@@ -1,0 +1,5 @@
+-- The attempt that has claimed a step is alive until this time, and keeps moving it on.
+ALTER TABLE steps ADD COLUMN leased_until DOUBLE PRECISION NOT NULL DEFAULT 0;
+
+-- How many tokens the conversation took at its latest model call, or 0 if that isn't known.
+ALTER TABLE conversations ADD COLUMN context_tokens BIGINT NOT NULL DEFAULT 0;

@@ -1,0 +1,67 @@
+"""Accepting and refusing what callers send, with the same verdict on every replay.
+
+A later release accepts options, fields and signals that this one refuses. Replay must still reach
+the verdict that the history was built on, so each refusal leaves a marker there. Release 0.1.0 left
+none. For its histories the rule works the other way round: a request that uses a name unknown to
+0.1.0 leaves a marker when it is accepted, and without that marker it was refused.
+"""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.requests import Request, read_argument
+
+R = TypeVar("R", bound=Request)
+
+# This is a record of the past. Never add to it.
+_KNOWN_TO_0_1_0 = {
+    "RunRequest": "agent input session instructions tools options context limits fork_from",
+    "Injection": "input id mode",
+    "Decision": "call_id approved arguments reason by",
+    "Pause": "",
+    "Resume": "options limits",
+    "limits": "max_steps max_tokens max_cost max_seconds",
+    "options": "model temperature top_p max_tokens stop seed frequency_penalty presence_penalty "
+    "logit_bias tool_choice parallel_tool_calls response_format metadata user retry timeout "
+    "idle_timeout provider_options reasoning verbosity store service_tier safety_identifier "
+    "prompt_cache_key prompt_cache_retention prompt_cache_options background include truncation "
+    "max_tool_calls prediction web_search_options thinking effort cache betas",
+}
+_OLD_NAMES = {owner: frozenset(names.split()) for owner, names in _KNOWN_TO_0_1_0.items()}
+
+
+def read(kind: type[R], arguments: Sequence[RawValue]) -> R:
+    """Read an update's argument. A refused update leaves no history, so it needs no marker."""
+    return read_argument(kind, arguments, workflow.payload_converter())
+
+
+def admit(kind: type[R] | None, arguments: Sequence[RawValue], place: str) -> R:
+    """Read the argument of a start or a signal. `place` tells it from others in the history.
+
+    A signal that this release doesn't know has no `kind`.
+    """
+    try:
+        if kind is None:
+            known = "`inject`, `approve`, `pause` or `resume`"
+            raise PerdureError("invalid_input", f"there is no such signal; send {known}")
+        request = read(kind, arguments)
+    except PerdureError:
+        workflow.patched(f"refused-{place}")
+        raise
+    was_refused = workflow.unsafe.is_replaying() and workflow.patched(f"refused-{place}")
+    if was_refused or (_uses_new_names(request) and not workflow.patched(f"accepted-{place}")):
+        raise PerdureError("invalid_input", "the release that received it did not support it")
+    return request
+
+
+def _uses_new_names(request: Request) -> bool:
+    used = {type(request).__name__: request.model_fields_set}
+    if options := getattr(request, "options", None):
+        used["options"] = set(options)
+    if limits := getattr(request, "limits", None):
+        used["limits"] = limits.model_fields_set
+    return any(owner not in _OLD_NAMES or used[owner] - _OLD_NAMES[owner] for owner in used)

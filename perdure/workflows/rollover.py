@@ -1,0 +1,65 @@
+"""Handing a run on to its next execution.
+
+The loop rolls over between activities, where that costs least. Messages can fill a history while
+the loop waits, so a second task rolls over whenever that becomes urgent. The work in flight goes
+on, and the next execution takes its results.
+"""
+
+from collections.abc import Callable
+from typing import NoReturn
+
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from perdure.protocol.approvals import ARGUMENT_BYTES, fit
+from perdure.protocol.payloads import MAX_PAYLOAD_BYTES, pack
+from perdure.workflows.state import RunState
+from perdure.workflows.steps import Steps
+from perdure.workflows.waiting import can_carry_work, until
+
+
+def continue_as_new(state: RunState) -> NoReturn:
+    # The next execution has no summary, so the memo says whose it is.
+    memo = {name: RawValue(value) for name, value in workflow.info().raw_memo.items()}
+    memo["agent"] = pack(state.agent)
+    workflow.continue_as_new(pack({"carried": state.to_dict()}), memo=memo)
+
+
+async def force_when(is_due: Callable[[], bool], state: RunState, steps: Steps) -> None:
+    """Roll over as soon as it `is_due`, whatever the run is waiting for."""
+    too_large_at = 0
+
+    def is_ready() -> bool:
+        is_free = not (steps.pinned or steps.has_rolled_over) and workflow.all_handlers_finished()
+        return is_free and is_due() and _history_length() > too_large_at
+
+    while True:
+        await until(is_ready, None, "")
+        if not is_ready():  # Another task has run since the condition held.
+            continue
+        if not can_carry_work():
+            return
+        if _make_fit(state):
+            break
+        too_large_at = _history_length()
+    state.carried = steps.has_rolled_over = True
+    try:
+        continue_as_new(state)
+    except workflow.ContinueAsNewError as error:
+        # The SDK catches this error only in the main task and in handlers.
+        error._apply_command()  # type: ignore[attr-defined]
+
+
+def _make_fit(state: RunState) -> bool:
+    """Whether the state fits in a payload, if need be with fewer arguments in its approvals."""
+    if len(state.to_json()) > MAX_PAYLOAD_BYTES:
+        agents = (call.sub_agent for call in state.calls)
+        statuses = [agent.report.status for agent in agents if agent and agent.report]
+        for status in statuses:
+            room = ARGUMENT_BYTES // len(statuses)
+            status.pending_approvals = fit(status.pending_approvals, room)
+    return len(state.to_json()) <= MAX_PAYLOAD_BYTES
+
+
+def _history_length() -> int:
+    return workflow.info().get_current_history_length()

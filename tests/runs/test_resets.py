@@ -1,0 +1,93 @@
+"""Temporal's reset, of a run that waits for a sub-agent."""
+
+import uuid
+
+import pytest
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+
+from perdure import RunError, tool
+from perdure.testing import Reply, ToolCall
+from support import agent, status_when, waiting
+
+
+def script(request):
+    if request.tool_results:
+        return request.tool_results[0]
+    name = request.body["tools"][0]["name"]
+    return Reply(calls=[ToolCall(name, {"input": "task"} if name == "helper" else {})])
+
+
+async def start(rig, paid, **settings):
+    @tool(approval=True)
+    async def pay() -> str:
+        paid.append(1)
+        return "paid"
+
+    run = await (await rig.serve(script, agent(agent(pay, name="helper")))).start("Go", **settings)
+    [child] = (await waiting(run)).sub_agents
+    return run, rig.client.get_run(child.id)
+
+
+async def reset(rig, run, choose):
+    """Reset to the workflow task that `choose` picks, given the tasks and the child's start."""
+    [history] = await rig.histories(run.id)
+    tasks, started = [], None
+    for event in history.events:
+        if event.HasField("workflow_task_completed_event_attributes"):
+            tasks.append(event.event_id)
+        child = event.start_child_workflow_execution_initiated_event_attributes
+        if child.workflow_type.name == "AgentRun":
+            started = len(tasks) - 1
+    request = ResetWorkflowExecutionRequest(
+        namespace="default",
+        workflow_execution=WorkflowExecution(workflow_id=run.id),
+        workflow_task_finish_event_id=choose(tasks, started),
+        request_id=str(uuid.uuid4()),
+    )
+    await rig.temporal.workflow_service.reset_workflow_execution(request)
+    return rig.client.get_run(run.id)
+
+
+async def assert_is_cancelled(run):
+    with pytest.raises(RunError, match="cancelled"):
+        await run.result()
+
+
+async def test_a_reset_to_after_the_call_keeps_the_sub_agent(rig):
+    run, child = await start(rig, paid := [])
+    run = await reset(rig, run, lambda tasks, _: tasks[-1])
+    await run.approve((await waiting(run)).pending_approvals[0].call_id)
+    assert ((await run.result()).answer, (await child.result()).answer) == ("paid", "paid")
+    assert paid == [1]
+
+
+async def test_a_cancel_reaches_the_sub_agent_after_a_reset(rig):
+    run, child = await start(rig, [])
+    run = await reset(rig, run, lambda tasks, _: tasks[-1])
+    await waiting(run)
+    await run.cancel()
+    await assert_is_cancelled(child)
+
+
+@pytest.mark.parametrize("point", ["the first task", "the call", "the child's start"])
+async def test_a_reset_to_before_the_call_replaces_the_sub_agent(rig, point):
+    run, child = await start(rig, paid := [])
+    index = {"the first task": 0, "the call": 1}.get(point)
+    run = await reset(rig, run, lambda tasks, started: tasks[started if index is None else index])
+    await assert_is_cancelled(child)
+    status = await status_when(run, lambda status: status.pending_approvals)
+    assert status.sub_agents[0].id != child.id
+    await run.approve(status.pending_approvals[0].call_id)
+    assert ((await run.result()).answer, paid) == ("paid", [1])
+
+
+async def test_terminating_a_run_cancels_its_sub_agent(rig):
+    run, child = await start(rig, [])
+    await rig.temporal.get_workflow_handle(run.id).terminate()
+    await assert_is_cancelled(child)
+
+
+async def test_a_sub_agents_id_fits_any_temporal_server(rig):
+    run, child = await start(rig, [], id=f"{uuid.uuid4()}" + "é" * 100)
+    assert len(run.id.encode()) < len(child.id.encode()) <= 255

@@ -1,0 +1,70 @@
+"""A store that is away, or that has gone back in time."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from perdure import RunError, tool
+from perdure.store.locations import sqlite_path
+from perdure.testing import Reply, ToolCall
+from postgres import Postgres
+from support import Rig, agent, eventually, paused, status_when, waiting
+
+
+async def test_a_finished_tool_shows_that_it_waits_for_the_store(temporal, tmp_path, monkeypatch):
+    started, released = [], asyncio.Event()
+
+    @tool
+    async def charge() -> str:
+        started.append(1)
+        await released.wait()
+        return "receipt"
+
+    async with Postgres() as server, Rig(temporal, "outage", server.url(), tmp_path) as rig:
+        for name, value in rig.provider.env.items():
+            monkeypatch.setenv(name, value)
+        handle = await rig.serve([Reply(calls=[ToolCall("charge")]), "Done"], agent(charge))
+        run = await handle.start("Go")
+        await eventually(lambda: started)
+        await server.crash()
+        released.set()
+        status = await status_when(run, lambda status: status.state == "retrying")
+        assert "store_unavailable" in status.waiting_for
+        await server.start()
+        await run.result()
+        assert (rig.provider.requests[-1].tool_results, started) == (["receipt"], [1])
+        assert (await run.status()).waiting_for is None
+
+
+def copy_database(source, target):
+    with closing(sqlite3.connect(source)) as reader, closing(sqlite3.connect(target)) as writer:
+        reader.backup(writer)
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+async def test_a_run_says_that_its_store_was_restored(rig, tmp_path, steps):
+    """The backup lacks the result of a tool, and with two steps a model's message too."""
+
+    @tool(approval=True)
+    async def charge() -> str:
+        return "receipt"
+
+    calling = Reply(calls=[ToolCall("charge")])
+    handle = await rig.serve([*[calling] * steps, "Next turn"], agent(charge, on_failure="pause"))
+    run = await handle.start("Go", session=rig.task_queue, limits={"max_steps": steps})
+    await waiting(run)
+    copy_database(sqlite_path(rig.store), tmp_path / "backup.db")
+    for step in range(1, steps + 1):
+        status = await status_when(run, lambda s, step=step: s.step == step and s.pending_approvals)
+        await run.approve(status.pending_approvals[0].call_id)
+    await paused(run)
+    copy_database(tmp_path / "backup.db", sqlite_path(rig.store))
+    await run.resume(limits={"max_steps": 9})
+
+    with pytest.raises(RunError, match=r"store_behind.*restore"):
+        await run.result()
+    assert (await handle.run("Again", session=rig.task_queue)).answer == "Next turn"
+    [told] = rig.provider.requests[-1].tool_results
+    assert "Outcome unknown" in told
