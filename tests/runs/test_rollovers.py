@@ -207,8 +207,16 @@ async def test_sixty_signals_of_a_megabyte_arrive_during_one_unsafe_tool(rig):
     run = await (await rig.serve(script, agent(tool(work, name="work")))).start("Go")
     await eventually(lambda: work.starts)
     texts = [f"{number} " + "x" * 1_000_000 for number in range(60)]
-    for text in texts:
-        await rig.temporal.get_workflow_handle(run.id).signal("inject", text)
+    handle = rig.temporal.get_workflow_handle(run.id)
+
+    async def has_caught_up():
+        return not (await handle.describe()).raw_description.HasField("pending_workflow_task")
+
+    # Temporal fails a workflow task that 2 MB of signals overtake, so they come in pairs.
+    for number, text in enumerate(texts):
+        await handle.signal("inject", text)
+        if number % 2:
+            await eventually(has_caught_up)
     work.released.set()
 
     assert ((await run.result()).answer, work.starts) == ("receipt", 1)
