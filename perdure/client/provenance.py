@@ -1,8 +1,10 @@
 """Whose a conversation is, from records that no caller can choose, and without a worker."""
 
+from collections.abc import Awaitable, Callable
+
 from perdure.client.connection import Connection
 from perdure.protocol.errors import PerdureError
-from perdure.store.forks import find_source
+from perdure.store.forks import find_holders, source_in
 
 
 async def stored_agent(connection: Connection, run_id: str) -> str | None:
@@ -12,10 +14,23 @@ async def stored_agent(connection: Connection, run_id: str) -> str | None:
     return request.agent if request else None
 
 
-async def run_holding(connection: Connection, head: str) -> str:
-    """The id of the run that a fork from this message would copy."""
+async def permitted_point(
+    connection: Connection, message: str, authorize: Callable[[str], Awaitable[object]]
+) -> str:
+    """The message to fork from, for a caller who may read some run that holds this one.
+
+    `authorize` takes a run's id, and raises `forbidden`. The message's tool results are taken from
+    that same run, because another may have results that the caller hasn't seen.
+    """
     if not (store := await connection.store()):
         raise PerdureError("invalid_input", 'fork_from: without a store, send {"id": run id}')
-    namespace = connection.temporal.namespace
-    source = await find_source(store.database, store.transcripts, namespace, head)
-    return source.conversation.removeprefix(connection.conversation(""))
+    for holder in await find_holders(store.database, connection.temporal.namespace, message):
+        try:
+            await authorize(holder.conversation.removeprefix(connection.conversation("")))
+        except PerdureError as error:
+            # A run that other callers started can have an id that this caller may not even name.
+            if error.kind not in ("forbidden", "invalid_input"):
+                raise
+        else:
+            return (await source_in(store.transcripts, holder, message)).head
+    raise PerdureError("forbidden", f"you have no access to the message {message!r}")

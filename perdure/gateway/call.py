@@ -13,13 +13,13 @@ from starlette.requests import Request as HttpRequest
 from perdure.client.client import Client, connect
 from perdure.client.failures import ForeignWorkflow
 from perdure.client.hooks import resolved
-from perdure.client.provenance import run_holding, stored_agent
+from perdure.client.provenance import permitted_point, stored_agent
 from perdure.client.run import Run
 from perdure.gateway.access import Access
 from perdure.gateway.bodies import read_json
 from perdure.gateway.overrides import check_overrides
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.requests import ForkPoint, Request, RunRequest, parse
+from perdure.protocol.requests import Request, RunRequest, parse
 
 R = TypeVar("R", bound=Request)
 
@@ -119,8 +119,10 @@ class Call:
             client = await self.gateway.connected()
             if (point := request.fork_from) and self.gateway.access.authorize:
                 if isinstance(point, str):
-                    point = ForkPoint(id=await run_holding(client._connection, point))
-                await self.find(point.id)
+                    point = await permitted_point(client._connection, point, self.find)
+                    settings = {**settings, "fork_from": point}
+                else:
+                    await self.find(point.id)
             return await client.agent(request.agent).start(input, **settings)
 
 

@@ -159,6 +159,27 @@ async def test_the_hook_sees_the_real_agent(rig, gateway, forgetful, state):
     hold.set()
 
 
+async def test_a_message_can_be_forked_by_those_who_have_it(rig, gateway):
+    def own_runs(request, agent, run_id):
+        return run_id.startswith(f"{rig.task_queue}/{request.headers['x-user']}/")
+
+    async def fork(user):
+        id = f"{rig.task_queue}/{user}/{uuid.uuid4()}"
+        start = {"agent": "agent", "input": "More", "id": id, "fork_from": head}
+        return await http.post("/runs", json=start, headers={"x-user": user})
+
+    handle = await rig.serve(lambda request: "Hello")
+    head = (await handle.run("Hi", id=f"{rig.task_queue}/bob/1")).head
+    await handle.run("Copy", id=f"{rig.task_queue}/ann/1", fork_from=head)
+    http = await gateway(create_app(rig.client, authorize=own_runs, allow_overrides=["fork_from"]))
+    for user in ("bob", "ann"):
+        run = rig.client.get_run((await fork(user)).json()["id"])
+        await run.result()
+        assert [m.text for m in await run.transcript()] == ["Hi", "Hello", "More", "Hello"]
+    refused = await fork("eve")
+    assert refusal(refused) == FORBIDDEN and rig.task_queue not in refused.text
+
+
 async def test_no_route_reaches_another_workflow(rig, gateway):
     http, id = await gateway(), str(uuid.uuid4())
     payroll = await rig.temporal.start_workflow("Payroll", id=id, task_queue=rig.task_queue)
