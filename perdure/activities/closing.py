@@ -1,11 +1,13 @@
 """The activity that ends a run when a model call can't."""
 
+from functools import partial
+
 from perdure.activities.answers import response_of
 from perdure.activities.background import Continuation
 from perdure.activities.runtime import Runtime
 from perdure.activities.setup import policy_of
 from perdure.activities.turns import catch_up, running_total
-from perdure.protocol.errors import PerdureError
+from perdure.protocol.errors import PerdureError, failure_of
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.result import to_result
 from perdure.protocol.steps import ClosingTurn, Outcome
@@ -15,14 +17,21 @@ from perdure.store.endings import save_ending
 
 
 async def close_run(runtime: Runtime, turn: ClosingTurn) -> Outcome:
+    close = partial(_close_run, runtime, turn)
     try:
-        attempt = await runtime.begin(turn)
+        return await runtime.attempt(turn, close)
     except PerdureError as error:
-        if not (turn.request and error.message.startswith("fork_from")):
-            raise
         # The run's input needs a place all the same.
-        turn.request.fork_from = None
-        attempt = await runtime.begin(turn)
+        if error.kind == "store_behind" and turn.error:
+            turn.head, turn.error = None, failure_of(error)
+        elif turn.request and error.message.startswith("fork_from"):
+            turn.request.fork_from = None
+        else:
+            raise
+    return await runtime.attempt(turn, close)
+
+
+async def _close_run(runtime: Runtime, turn: ClosingTurn, attempt: Attempt) -> Outcome:
     if attempt.result:
         outcome = Outcome.model_validate_json(attempt.result)
     else:

@@ -104,6 +104,9 @@ class AgentRun:
     def validate(self, name: str, arguments: Sequence[RawValue]) -> None:
         with _refusing():
             self._handlers.check_update(name, arguments)
+            # A run delivers all that it has accepted, so busy senders could keep it from ending.
+            if self._failure and self._state.store:
+                raise PerdureError("run_ended", f"the run is ending: {self._failure.kind}")
 
     @workflow.query
     def status(self) -> RawValue:
