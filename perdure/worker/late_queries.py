@@ -8,12 +8,17 @@ and is dropped, and the next task starts from the history.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from temporalio._workflow_context import _WorkflowLogicFlag
 from temporalio.bridge.proto.workflow_activation import WorkflowActivation
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
 from temporalio.worker import Worker, WorkflowInstance, WorkflowInstanceDetails, WorkflowRunner
+
+from perdure.protocol import names
+
+_ONE_BATCH = _WorkflowLogicFlag.PROCESS_WORKFLOW_ACTIVATION_JOBS_AS_SINGLE_BATCH
 
 
 @dataclass
@@ -27,6 +32,10 @@ class EvictingRunner(WorkflowRunner):
         self.runner.prepare_workflow(defn)
 
     def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
+        if det.defn.name == names.RUN_WORKFLOW:
+            # Otherwise a task's signals run before its cancel is known, and a rollover loses it.
+            flags = det.default_workflow_logic_flags | {_ONE_BATCH}
+            det = replace(det, default_workflow_logic_flags=flags)
         instance = self.runner.create_instance(det)
         instance.activate = _Watch(instance.activate, self._evict)  # type: ignore[method-assign]
         return instance

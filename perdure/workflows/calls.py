@@ -55,10 +55,11 @@ class Calls:
             return
         # A task may take its cancellation for a failure of what it awaits, or miss it if that has
         # just finished, hence the event.
-        self._stopping.set()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        async with self._steps.pin():
+            self._stopping.set()
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
         if self._error and not kind:
             raise self._error
 

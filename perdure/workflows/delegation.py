@@ -52,7 +52,7 @@ class Children:
         await self._steps.make_room(len(work.to_json()))
         call.delegated_to = f"the {work.kind} {work.name} on task queue {work.task_queue}"
         try:
-            with nullcontext() if is_carried else self._steps.pin():
+            async with nullcontext() if is_carried else self._steps.pin():
                 if work.kind == "activity" and not is_carried:
                     return Returned.from_result(work, await run_activity(work, call.summary))
                 child = await self._start(call, work, is_carried=is_carried)
@@ -105,7 +105,7 @@ class Children:
             call.sub_agent = SubAgent(id=work.workflow_id, told=self._state.switches)
         call.child = work.model_copy(update={"arguments": [], "request": None})
         policy = workflow.ParentClosePolicy
-        with self._steps.pin():
+        async with self._steps.pin():
             return await workflow.start_child_workflow(
                 name,
                 args=[pack(argument) for argument in arguments],

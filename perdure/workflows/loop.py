@@ -107,7 +107,7 @@ class Loop:
             raise
         finally:
             self.is_calling_model = False
-        with self.steps.pin():
+        async with self.steps.pin():
             was_interrupted = await stop(call)
         state.open_turn = None
         if was_interrupted:

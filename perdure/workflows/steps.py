@@ -1,7 +1,7 @@
 """Running the activities of a run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import TypeVar
 
@@ -41,9 +41,10 @@ class Steps:
     def obstacle(self) -> str | None:
         return self._store_failure or self.reported_obstacle
 
-    @contextmanager
-    def pin(self) -> Iterator[None]:
+    @asynccontextmanager
+    async def pin(self) -> AsyncIterator[None]:
         """Keep the run from rolling over during the block."""
+        await self._halt_after_rollover()
         self.pinned += 1
         try:
             yield
@@ -66,14 +67,17 @@ class Steps:
     async def make_room(self, size: int) -> None:
         """Wait for a workflow task that can carry this many bytes more."""
         while True:
-            # Tasks still run after the state has been handed on, but they must start nothing.
-            await until(lambda: not self.has_rolled_over, None, "")
+            await self._halt_after_rollover()
             task = workflow.info().get_current_history_length()
             sent = self._sent[1] if self._sent[0] == task else 0
             if not sent or sent + size <= TASK_BYTES:
                 self._sent = (task, sent + size)
                 return
             await workflow.sleep(0.01, summary="make room for a large payload")
+
+    async def _halt_after_rollover(self) -> None:
+        """Tasks still run once the state has been handed on, but must start and stop nothing."""
+        await until(lambda: not self.has_rolled_over, None, "")
 
     async def _execute(
         self, name: str, argument: Wire, returns: type[W], summary: str, final: tuple[str, ...]

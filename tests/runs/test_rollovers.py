@@ -242,3 +242,21 @@ async def test_a_burst_that_waited_for_a_worker_is_read_by_an_activity(rig, few_
     [notice] = events(await collect(run.stream()), "notice")
     assert "unknown field 'inputs'" in notice.message
     await assert_replays(rig, run)
+
+
+async def test_a_cancel_that_arrives_together_with_a_burst_is_not_lost(rig, few_messages):
+    rig.provider.script, lead = script, agent(agent(pay, name="helper"))
+    async with rig.worker(lead):
+        run = await rig.client.agent("agent").start("Go")
+        [child] = (await waiting(run)).sub_agents
+    sent = [f"note {number}" for number in range(10)]
+    for text in sent:
+        await run.inject(text)
+    await run.cancel()
+    await rig.serve(script, lead)
+
+    for cancelled in (run, rig.client.get_run(child.id)):
+        with pytest.raises(RunError, match="cancelled"):
+            await cancelled.result()
+    assert await user_texts(run) == ["Go", *sent]
+    await assert_replays(rig, run)
