@@ -6,7 +6,11 @@ from typing import Any
 
 from pydantic_core import from_json
 from temporalio import activity
-from temporalio.client import WorkflowExecutionDescription, WorkflowFailureError
+from temporalio.client import (
+    WorkflowContinuedAsNewError,
+    WorkflowExecutionDescription,
+    WorkflowFailureError,
+)
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
@@ -34,27 +38,62 @@ async def await_child(_: Any, work: Delegation) -> Returned:
             raise
         return Returned(error=f"Outcome unknown: Temporal no longer has {work.workflow_id}.")
     except TimeoutError:
-        message = f"{work.workflow_id} is still running"
-        raise ApplicationError(message, category=ApplicationErrorCategory.BENIGN) from None
+        raise _not_yet(f"{work.workflow_id} is still running") from None
 
 
-async def cancel_orphans(_: Any, caller: Caller) -> Ending:
-    """Cancel what an execution was waiting for when it was terminated, reset or timed out."""
-    client, orphans = activity.client(), set[str]()
-    execution = await client.get_workflow_handle(caller.id, run_id=caller.execution).describe()
-    while execution.status in (Status.TERMINATED, Status.TIMED_OUT):
-        orphans |= await _children_of(execution)
-        if not (successor := execution.raw_description.workflow_extended_info.reset_run_id):
-            break
-        execution = await client.get_workflow_handle(caller.id, run_id=successor).describe()
-    if orphans:
-        # A reset to a point after a child's start keeps the child.
-        latest = await client.get_workflow_handle(caller.id).describe()
-        if latest.status in (Status.RUNNING, Status.CONTINUED_AS_NEW):
-            orphans -= await _children_of(latest)
-    for orphan in orphans:
-        await _cancel(orphan)
-    return Ending(is_running=not execution.close_time)
+async def guard_children(_: Any, caller: Caller) -> Ending:
+    """Cancel orphans for a guard, and say whether it must go on watching."""
+    *earlier, last = await cancel_orphans(caller)
+    if last.close_time or not (earlier and earlier[-1].status == Status.CONTINUED_AS_NEW):
+        return Ending(is_running=not last.close_time)
+    # The next execution starts a guard of its own, but it could be terminated before that.
+    children = last.raw_description.pending_children
+    is_guarded = any(c.workflow_type_name == names.GUARD_WORKFLOW and c.run_id for c in children)
+    if not is_guarded and await _children_of(last):
+        raise _not_yet("the run's next execution has no guard yet")
+    return Ending()
+
+
+async def cancel_orphans(caller: Caller) -> list[WorkflowExecutionDescription]:
+    """Cancel the children that a termination, a timeout or a reset has left.
+
+    Return the caller's execution and those that have followed it.
+    """
+    executions: list[WorkflowExecutionDescription] = []
+    following = caller.execution
+    while following:
+        handle = activity.client().get_workflow_handle(caller.id, run_id=following)
+        executions.append(execution := await handle.describe())
+        following = execution.raw_description.workflow_extended_info.reset_run_id
+        if not following and execution.status == Status.CONTINUED_AS_NEW:
+            try:
+                await handle.result(follow_runs=False)
+            except WorkflowContinuedAsNewError as rollover:
+                following = rollover.new_execution_run_id
+    if any(execution.status in (Status.TERMINATED, Status.TIMED_OUT) for execution in executions):
+        orphans: set[str] = set()
+        for execution in executions:
+            if not execution.close_time:  # A reset to after a child's start keeps the child.
+                orphans -= await _children_of(execution)
+            elif await _has_run_code(execution):
+                orphans |= await _children_of(execution)
+        for orphan in orphans:
+            await _cancel(orphan)
+    return executions
+
+
+async def _has_run_code(execution: WorkflowExecutionDescription) -> bool:
+    """An execution that was closed before its first workflow task can answer no query."""
+    handle = activity.client().get_workflow_handle(execution.id, run_id=execution.run_id)
+    async for event in handle.fetch_history_events():
+        if event.HasField("workflow_task_completed_event_attributes"):
+            return True
+    return False
+
+
+def _not_yet(reason: str) -> ApplicationError:
+    """A failure that only asks Temporal to run the activity again later."""
+    return ApplicationError(reason, category=ApplicationErrorCategory.BENIGN)
 
 
 async def _children_of(execution: WorkflowExecutionDescription) -> set[str]:

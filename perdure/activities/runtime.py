@@ -136,7 +136,7 @@ class Runtime:
 
         async def cancel() -> None:
             try:
-                await cancel_orphans(self, replaced)
+                await cancel_orphans(replaced)
             except TemporalError as error:
                 log.warning("could not look for children that a reset has left", error=str(error))
 

@@ -12,7 +12,7 @@ from temporalio.worker import Worker, WorkerConfig
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from perdure.activities.announcing import publish_events
-from perdure.activities.children import await_child, cancel_orphans
+from perdure.activities.children import await_child, guard_children
 from perdure.activities.closing import close_run
 from perdure.activities.defining import define
 from perdure.activities.model import call_model
@@ -75,7 +75,7 @@ class PerdurePlugin(SimplePlugin):
             define(names.PUBLISH_EVENTS, Announcement, publish_events, runtime),
             define(names.STASH_INPUT, Stash, stash_input, runtime),
             define(names.AWAIT_CHILD, Delegation, await_child, runtime),
-            define(names.CANCEL_ORPHANS, Caller, cancel_orphans, runtime),
+            define(names.CANCEL_ORPHANS, Caller, guard_children, runtime),
         ]
         # Runs that began under a webhook send notifications even after it has been removed.
         workflows = [AgentRun, AgentRunActivity, AgentRunGuard, AgentRunNotification]

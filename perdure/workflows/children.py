@@ -9,7 +9,7 @@ from perdure.protocol import names
 from perdure.protocol.delegation import Caller, Delegation
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.values import code_span
-from perdure.workflows.notification import await_end
+from perdure.workflows.notification import GIVE_UP_AFTER, await_end
 
 
 @workflow.defn(name=names.ACTIVITY_WORKFLOW, sandboxed=False)
@@ -37,7 +37,8 @@ class AgentRunGuard:
                 start,
                 result_type=RawValue,
                 start_to_close_timeout=timedelta(seconds=30),
-                retry_policy=RetryPolicy(maximum_interval=timedelta(minutes=1)),
+                schedule_to_close_timeout=GIVE_UP_AFTER,
+                retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=30)),
             )
             return ending
 
