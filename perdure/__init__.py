@@ -11,16 +11,15 @@ from perdure.client.retention import Pruned
 from perdure.client.run import Run
 from perdure.client.stream import ResponseStream
 from perdure.protocol.annotations import Annotation
-from perdure.protocol.approvals import PendingApproval
 from perdure.protocol.content import Content
 from perdure.protocol.errors import Failure, PerdureError, RunError
 from perdure.protocol.messages import Message
-from perdure.protocol.properties import get_namespaced_value, with_namespaced_value
 from perdure.protocol.requests import Receipt
 from perdure.protocol.response import AgentResponse
-from perdure.protocol.status import RunStatus, SubAgentStatus
+from perdure.protocol.status import PendingApproval, RunStatus, SubAgentStatus
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Usage
+from perdure.protocol.values import get_namespaced_value, with_namespaced_value
 from perdure.workflows.embedding import run_agent
 
 __all__ = [

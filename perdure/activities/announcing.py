@@ -1,7 +1,7 @@
 """The activity that tells subscribers what happens while a run waits."""
 
 from perdure.activities.runtime import Runtime
-from perdure.protocol.steps import Announcement, Outcome
+from perdure.protocol.history import Announcement, Outcome
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.store.attempts import Attempt
 

@@ -10,12 +10,12 @@ from perdure.activities.setup import Setup
 from perdure.activities.turns import Additions, new_id
 from perdure.protocol.content import TextContent
 from perdure.protocol.errors import Failure
+from perdure.protocol.history import ModelTurn, Outcome
 from perdure.protocol.messages import Message
-from perdure.protocol.properties import get_namespaced_value
 from perdure.protocol.response import AgentResponse, answer_of, assistant_messages
-from perdure.protocol.steps import ModelTurn, Outcome
 from perdure.protocol.updates import CUT_OFF
 from perdure.protocol.usage import Usage
+from perdure.protocol.values import get_namespaced_value
 
 MAX_REPAIRS = 2
 MAX_PAUSES = 20

@@ -17,8 +17,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.protocol import names
-from perdure.protocol.delegation import Caller, Delegation, Returned
-from perdure.protocol.notifications import Ending
+from perdure.protocol.history import Caller, Delegation, Ending, Returned
 from perdure.protocol.payloads import json_of
 
 WAIT_SECONDS = 5.0

@@ -8,9 +8,9 @@ from perdure.activities.runtime import Runtime
 from perdure.activities.setup import policy_of
 from perdure.activities.turns import catch_up, running_total
 from perdure.protocol.errors import PerdureError, failure_of
+from perdure.protocol.history import ClosingTurn, Outcome
 from perdure.protocol.pages import RunRecord
-from perdure.protocol.result import to_result
-from perdure.protocol.steps import ClosingTurn, Outcome
+from perdure.protocol.response import to_result
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.store.attempts import Attempt
 from perdure.store.endings import save_ending

@@ -10,8 +10,7 @@ from perdure.protocol.content import (
     FunctionResultContent,
     TextContent,
 )
-from perdure.protocol.messages import Message
-from perdure.protocol.summaries import summary_message
+from perdure.protocol.messages import Message, summary_message
 from perdure.providers.errors import ModelError
 
 CROWDED = 0.8

@@ -13,8 +13,8 @@ from temporalio.service import RPCError
 from perdure.activities.runtime import Runtime
 from perdure.log import log
 from perdure.protocol.errors import Failure, PerdureError, failure_of
+from perdure.protocol.history import Outcome
 from perdure.protocol.payloads import pack, unpack
-from perdure.protocol.steps import Outcome
 from perdure.protocol.values import Wire
 from perdure.store.errors import Fenced, StoreError
 

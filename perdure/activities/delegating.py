@@ -7,7 +7,7 @@ from temporalio import activity
 from perdure.activities import results
 from perdure.activities.runtime import Runtime, conversation
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
-from perdure.protocol.delegation import MAX_DELEGATED_BYTES, Delegation, Returned
+from perdure.protocol.history import MAX_DELEGATED_BYTES, Delegation, Returned
 from perdure.protocol.requests import Injection
 from perdure.protocol.response import AgentResponse
 from perdure.store.attempts import Attempt

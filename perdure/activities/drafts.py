@@ -13,8 +13,7 @@ from perdure.protocol.content import (
     TextContent,
     UsageContent,
 )
-from perdure.protocol.fold import Fold
-from perdure.protocol.response import AgentResponse
+from perdure.protocol.response import AgentResponse, Fold
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.store.attempts import Attempt
 

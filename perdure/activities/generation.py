@@ -7,9 +7,9 @@ from contextlib import aclosing, asynccontextmanager
 from perdure.activities import compaction
 from perdure.activities.setup import Setup
 from perdure.activities.telemetry import Telemetry
-from perdure.protocol.fold import Fold
+from perdure.protocol.history import ModelTurn
 from perdure.protocol.messages import Message
-from perdure.protocol.steps import ModelTurn
+from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Usage
 from perdure.providers.capabilities import has_side_effects

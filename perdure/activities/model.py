@@ -15,9 +15,8 @@ from perdure.agents.gates import pass_gates
 from perdure.agents.prices import context_window
 from perdure.log import log
 from perdure.protocol.errors import PerdureError, failure_of
-from perdure.protocol.response import AgentResponse, answer_of
-from perdure.protocol.result import to_result
-from perdure.protocol.steps import ModelTurn, Outcome
+from perdure.protocol.history import ModelTurn, Outcome
+from perdure.protocol.response import AgentResponse, answer_of, to_result
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import preview
 from perdure.providers.errors import ModelError

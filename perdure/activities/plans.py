@@ -7,10 +7,10 @@ from typing import Any
 from perdure.activities import results
 from perdure.agents.delegates import AgentTool, Delegate
 from perdure.agents.tool import Tool, full_name
-from perdure.protocol.approvals import PendingApproval, fit
 from perdure.protocol.content import FunctionCallContent, OAuthConsentRequestContent
+from perdure.protocol.history import PlannedCall
 from perdure.protocol.messages import Message
-from perdure.protocol.steps import PlannedCall
+from perdure.protocol.status import PendingApproval, fit
 from perdure.protocol.values import preview, shorten
 
 MAX_CALLS = 500

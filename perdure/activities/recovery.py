@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from perdure.agents.retry import decide, may_replay
-from perdure.protocol.steps import ModelTurn, Outcome
+from perdure.protocol.history import ModelTurn, Outcome
 from perdure.protocol.updates import RunEvent
 from perdure.providers.errors import ModelError
 from perdure.providers.model import Model

@@ -11,11 +11,11 @@ from perdure.protocol.content import (
     OAuthConsentRequestContent,
     UserInputRequest,
 )
-from perdure.protocol.controls import Decision
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.files import check_files
+from perdure.protocol.history import PlannedCall
 from perdure.protocol.messages import Message
-from perdure.protocol.steps import PlannedCall
+from perdure.protocol.requests import Decision
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import plain, shorten
 

@@ -17,9 +17,8 @@ from perdure.agents.delegates import AgentTool
 from perdure.agents.prices import context_window
 from perdure.log import log
 from perdure.protocol import names
-from perdure.protocol.delegation import Caller
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.steps import Step
+from perdure.protocol.history import Caller, Step
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.registry import resolve_model
 from perdure.store.attempts import Attempt

@@ -11,10 +11,10 @@ from perdure.agents.output import OutputFormat
 from perdure.agents.tool import Tool
 from perdure.agents.toolset import Toolset
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.limits import Limits
+from perdure.protocol.history import Policy
 from perdure.protocol.options import merge_options, merge_retry
 from perdure.protocol.requests import RunRequest
-from perdure.protocol.steps import Policy
+from perdure.protocol.usage import Limits
 from perdure.providers.model import Model, ModelRequest
 from perdure.providers.registry import resolve_model
 from perdure.store.transcripts import Transcript

@@ -11,8 +11,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.activities.runtime import Runtime, conversation
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.history import Stash, Stashed, Unread
 from perdure.protocol.requests import Injection, read_argument
-from perdure.protocol.steps import Stash, Stashed, Unread
 from perdure.protocol.values import preview, shorten
 
 MAX_NOTICES = 10

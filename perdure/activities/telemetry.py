@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent, UsageContent
 from perdure.protocol.errors import failure_of
-from perdure.protocol.fold import Fold
+from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.model import ModelRequest
 

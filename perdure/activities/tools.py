@@ -20,13 +20,11 @@ from perdure.agents.tool import Tool, full_name
 from perdure.log import log
 from perdure.protocol import names
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
-from perdure.protocol.controls import Obstacle
-from perdure.protocol.delegation import Delegation
 from perdure.protocol.errors import PerdureError, explain
+from perdure.protocol.history import Delegation, ToolOutcome, ToolStep
 from perdure.protocol.messages import Message
 from perdure.protocol.payloads import INLINE_BYTES, pack
-from perdure.protocol.requests import Injection, parse
-from perdure.protocol.steps import ToolOutcome, ToolStep
+from perdure.protocol.requests import Injection, Obstacle, parse
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt

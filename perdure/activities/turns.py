@@ -9,10 +9,10 @@ from perdure.activities.plans import MAX_CALLS
 from perdure.activities.runtime import Runtime
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.history import ClosingTurn, ModelTurn, Turn
 from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Injection
-from perdure.protocol.steps import ClosingTurn, ModelTurn, Turn
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Usage
 from perdure.store.attempts import Attempt, Entry

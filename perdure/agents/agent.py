@@ -14,10 +14,10 @@ from perdure.agents.retry import Retry, check_retry
 from perdure.agents.tool import Tool, ToolSettings
 from perdure.agents.toolset import Toolset
 from perdure.protocol.errors import PerdureError, explain
-from perdure.protocol.limits import Limits
 from perdure.protocol.options import AnyOptions, merge_retry
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.usage import Limits
 from perdure.providers.model import Model
 from perdure.providers.registry import check_model_name
 

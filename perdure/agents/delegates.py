@@ -11,11 +11,11 @@ from pydantic_core import to_json
 from temporalio import activity, workflow
 
 from perdure.agents.tool import Tool, ToolSettings
-from perdure.protocol.delegation import Delegation
 from perdure.protocol.errors import invalid_input
-from perdure.protocol.limits import MAX_SECONDS
+from perdure.protocol.history import Delegation
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import RunRequest
+from perdure.protocol.usage import MAX_SECONDS
 from perdure.protocol.values import plain
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from perdure.agents.schemas import check_schema, problem_with
 from perdure.protocol.errors import explain
-from perdure.protocol.output import output_class, output_schema
+from perdure.protocol.options import output_class, output_schema
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import TypeAdapter, ValidationError
 
-from perdure.protocol.retry import PolicyJson
+from perdure.protocol.options import PolicyJson
 from perdure.providers.errors import ModelError
 
 

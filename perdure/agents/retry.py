@@ -19,8 +19,7 @@ from perdure.agents.policies import (
     requested_delay,
 )
 from perdure.protocol.errors import explain
-from perdure.protocol.options import merge_retry
-from perdure.protocol.retry import Backoff, PolicyJson, RetryJson
+from perdure.protocol.options import Backoff, PolicyJson, RetryJson, merge_retry
 from perdure.providers.errors import ModelError
 
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from perdure.protocol.approvals import PendingApproval
+from perdure.protocol.status import PendingApproval
 from perdure.protocol.values import preview, shorten
 
 ARGUMENT_LENGTH = 4000

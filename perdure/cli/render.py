@@ -9,7 +9,6 @@ from rich.text import Text
 from perdure.cli.hints import Hints
 from perdure.cli.reports import decision_text
 from perdure.cli.terminal import inert, note, say, stderr, stdout
-from perdure.protocol.approvals import PendingApproval
 from perdure.protocol.content import (
     Content,
     FunctionApprovalRequestContent,
@@ -18,8 +17,9 @@ from perdure.protocol.content import (
     FunctionResultContent,
     OAuthConsentRequestContent,
 )
-from perdure.protocol.fold import Fold
 from perdure.protocol.messages import Message
+from perdure.protocol.response import Fold
+from perdure.protocol.status import PendingApproval
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import preview
 

@@ -21,7 +21,7 @@ from perdure.cli.options import (
     with_model,
 )
 from perdure.cli.terminal import note, say, say_json
-from perdure.protocol.approvals import PendingApproval
+from perdure.protocol.status import PendingApproval
 
 
 class Mode(StrEnum):

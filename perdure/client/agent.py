@@ -18,9 +18,8 @@ from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.inputs import Input
 from perdure.protocol.messages import Message
 from perdure.protocol.payloads import pack
-from perdure.protocol.requests import Injection
+from perdure.protocol.requests import Injection, RunSettings, request_of
 from perdure.protocol.response import AgentResponse
-from perdure.protocol.settings import RunSettings, request_of
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import code_span
 

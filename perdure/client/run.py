@@ -21,15 +21,21 @@ from perdure.client.relay import Relay
 from perdure.client.stream import ResponseStream
 from perdure.client.subscription import subscribe
 from perdure.protocol import names
-from perdure.protocol.controls import Decision, Pause, Resume
 from perdure.protocol.errors import Failure, PerdureError, RunError
-from perdure.protocol.fold import Fold
 from perdure.protocol.inputs import Input
 from perdure.protocol.messages import Message
 from perdure.protocol.payloads import pack, unpack
-from perdure.protocol.requests import Injection, Mode, Receipt, parse
-from perdure.protocol.response import AgentResponse
-from perdure.protocol.settings import typed_value
+from perdure.protocol.requests import (
+    Decision,
+    Injection,
+    Mode,
+    Pause,
+    Receipt,
+    Resume,
+    parse,
+    typed_value,
+)
+from perdure.protocol.response import AgentResponse, Fold
 from perdure.protocol.status import RunStatus
 from perdure.protocol.updates import AgentResponseUpdate
 

@@ -9,13 +9,11 @@ from starlette.responses import Response
 
 from perdure.gateway.call import Call, StartRequest
 from perdure.gateway.routing import Endpoint, json_response
-from perdure.protocol.approvals import DecisionReceipt
-from perdure.protocol.controls import Decision, Pause, Resume
 from perdure.protocol.errors import Failure, invalid_input
 from perdure.protocol.messages import Message
-from perdure.protocol.requests import Injection, Receipt, Request
+from perdure.protocol.requests import Decision, Injection, Pause, Receipt, Request, Resume
 from perdure.protocol.response import AgentResponse
-from perdure.protocol.status import RunStatus
+from perdure.protocol.status import DecisionReceipt, RunStatus
 from perdure.protocol.values import Wire
 
 

@@ -1,4 +1,4 @@
-"""Messages."""
+"""Messages, and the summary that stands for older ones in the model's view."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from perdure.protocol.content import AnyContent, Content, FunctionCallContent, TextContent
-from perdure.protocol.properties import get_namespaced_value
-from perdure.protocol.values import SPARSE, JsonObject, Text, Wire
+from perdure.protocol.values import SPARSE, JsonObject, Text, Wire, get_namespaced_value
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -67,3 +66,19 @@ class Message(Wire):
     def calls(self) -> list[FunctionCallContent]:
         """The tool calls that need a result from us."""
         return [c for c in self.contents if isinstance(c, FunctionCallContent) and not c.hosted]
+
+
+def summary_message(message_id: str, text: str, pinned: Sequence[int], recent: int) -> Message:
+    return Message(
+        "user",
+        f"This is a summary of our conversation so far:\n\n{text}",
+        message_id=message_id,
+        input_id=f"summary-{message_id}",
+        additional_properties={"core": {"summary": {"pinned": pinned, "recent": recent}}},
+    )
+
+
+def compacted(window: Sequence[Message], summary: Message) -> list[Message]:
+    """What the model sees once `summary` has been added."""
+    keeps = get_namespaced_value(summary.additional_properties, "core", "summary")
+    return [*(window[index] for index in keeps["pinned"]), summary, *window[keeps["recent"] :]]

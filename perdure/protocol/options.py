@@ -3,11 +3,52 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import ConfigDict, Field, with_config
-from typing_extensions import TypedDict
+from pydantic import BaseModel, ConfigDict, Field, with_config
+from typing_extensions import TypeAliasType, TypedDict
 
-from perdure.protocol.properties import merge_properties
-from perdure.protocol.retry import RetryJson
+from perdure.protocol.values import merge_properties
+
+Seconds = Annotated[float, Field(ge=0, le=86_400)]
+
+
+@with_config(ConfigDict(extra="forbid"))
+class Backoff(TypedDict, total=False):
+    initial: Seconds
+    multiplier: Annotated[float, Field(ge=1, allow_inf_nan=False)]
+    max: Seconds
+    jitter: bool
+
+
+@with_config(ConfigDict(extra="forbid"))
+class HttpStatusPolicy(TypedDict):
+    http_status: list[Annotated[int, Field(ge=100, le=599)]]
+
+
+@with_config(ConfigDict(extra="forbid"))
+class AnyPolicy(TypedDict):
+    any: list["PolicyJson"]
+
+
+@with_config(ConfigDict(extra="forbid"))
+class AllPolicy(TypedDict):
+    all: list["PolicyJson"]
+
+
+PolicyJson = TypeAliasType(
+    "PolicyJson",
+    Literal["network_error", "provider_suggested", "retry_after", "never"]
+    | HttpStatusPolicy
+    | AnyPolicy
+    | AllPolicy,
+)
+
+
+@with_config(ConfigDict(extra="forbid"))
+class RetryJson(TypedDict, total=False):
+    max_retries: Annotated[int, Field(ge=0)]
+    backoff: Backoff
+    policy: PolicyJson
+
 
 Timeout = Annotated[float, Field(gt=0, le=7 * 86_400)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
@@ -130,3 +171,26 @@ def merge_retry(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, A
     """Merge by key, and `backoff` too. A policy is replaced whole."""
     merged = merge_properties(base, over)
     return {**merged, "policy": over["policy"]} if "policy" in over else merged
+
+
+def output_class(response_format: object) -> type[BaseModel] | None:
+    is_class = isinstance(response_format, type) and issubclass(response_format, BaseModel)
+    return response_format if is_class else None  # type: ignore[return-value]
+
+
+def output_schema(response_format: object) -> dict[str, Any] | None:
+    """The JSON schema of a pydantic class, a schema, or one of OpenAI's wrappers around one."""
+    if model := output_class(response_format):
+        return model.model_json_schema()
+    match response_format:
+        case None | {"type": "text"}:
+            return None
+        case {"type": "json_object"}:
+            return {"type": "object"}
+        case (
+            {"type": "json_schema", "json_schema": {"schema": Mapping() as schema}}
+            | {"type": "json_schema", "schema": Mapping() as schema}
+            | (Mapping() as schema)
+        ):
+            return dict(schema)
+    raise ValueError("response_format must be a pydantic class or a JSON schema")

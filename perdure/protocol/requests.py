@@ -1,7 +1,7 @@
-"""What callers send."""
+"""What callers send: a run's request, input, decisions, and orders to pause or resume."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypedDict, TypeVar
 
 from pydantic import (
     Discriminator,
@@ -9,16 +9,19 @@ from pydantic import (
     StrictBool,
     Tag,
     TypeAdapter,
+    ValidationError,
     model_validator,
 )
+from pydantic_core import to_json
 from temporalio.common import RawValue
 from temporalio.converter import PayloadConverter
 
-from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.inputs import Messages, Stored, check_messages
-from perdure.protocol.limits import Limits
-from perdure.protocol.options import AnyOptions
+from perdure.protocol.errors import PerdureError, RunError, explain, invalid_input
+from perdure.protocol.inputs import Input, Messages, Stored, check_messages
+from perdure.protocol.options import AnyOptions, output_class
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES
+from perdure.protocol.response import AgentResponse
+from perdure.protocol.usage import Limits
 from perdure.protocol.values import SPARSE, JsonObject, Name, Text, Wire, plain
 
 Mode = Literal["steer", "queue", "interrupt"]
@@ -164,3 +167,87 @@ def _check_provider_tool(tool: str | dict[str, Any]) -> None:
             f"{min(secret)!r} would put a credential in Temporal's history; "
             "declare this tool on the agent"
         )
+
+
+MAX_CONTROL_BYTES = 256_000
+
+
+class _Control(Request):
+    def checked(self) -> Self:
+        if (size := len(self.to_json())) > MAX_CONTROL_BYTES:
+            raise ValueError(f"it takes {size:,} bytes; the limit is {MAX_CONTROL_BYTES:,}")
+        return self
+
+
+class Decision(_Control):
+    """Approves or denies a call. An approval can replace the call's `arguments`."""
+
+    call_id: Annotated[Text, Field(min_length=1)]
+    approved: StrictBool
+    arguments: JsonObject | None = None
+    reason: Annotated[Text, Field(max_length=2000)] | None = None
+    by: Name | None = None
+
+
+class Pause(_Control):
+    """Parks a run once the calls under way have finished."""
+
+
+class Obstacle(Request):
+    """From an activity that has to wait, so that `status` can show the `reason`."""
+
+    reason: Annotated[Text, Field(max_length=3000)]
+
+
+class Resume(_Control):
+    """Continues a run. These options and limits go over its own, from now on."""
+
+    options: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
+    limits: Limits | None = None
+
+    def checked(self) -> Self:
+        return super().checked().model_copy(update={"options": check_options(self.options)})
+
+
+class RunSettings(TypedDict, total=False):
+    id: str | None
+    """The workflow id. A new one by default."""
+    session: str | None
+    """Continue the conversation of this name, which is then the workflow id too."""
+    instructions: str | None
+    tools: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
+    options: Mapping[str, Any] | None
+    context: Mapping[str, Any] | None
+    """For tools to read. The model doesn't see it."""
+    limits: Mapping[str, Any] | None
+    fork_from: str | Mapping[str, Any] | None
+    """A response's `head`, or `{"id": run id, "step": number}`, to go on from."""
+
+
+def request_of(agent: str, input: Input, settings: RunSettings) -> tuple[str | None, RunRequest]:
+    """The workflow id, if the caller has named one, and the request."""
+    fields: dict[str, Any] = {**settings, "agent": agent, "input": input}
+    id, session = fields.pop("id", None), fields.pop("session", None)
+    for name, value in (("id", id), ("session", session)):
+        if value is not None and not (isinstance(value, str) and value and value.isprintable()):
+            raise PerdureError("invalid_input", f"{name} must be printable text, not {value!r}")
+    if id and session and id != session:
+        raise PerdureError("invalid_input", "a session's name is its id: pass only `session`")
+    if model := output_class(_response_format(fields.get("options"))):
+        fields["options"] = {**fields["options"], "response_format": model.model_json_schema()}
+    return session or id, parse(RunRequest, {**fields, "session": bool(session)})
+
+
+def typed_value(response: AgentResponse, options: Mapping[str, Any] | None) -> AgentResponse:
+    """Make `value` an instance of the `response_format` in `options`, if that is a class."""
+    if (model := output_class(_response_format(options))) and response.value is not None:
+        try:
+            response.value = model.model_validate_json(to_json(response.value))
+        except ValidationError as error:
+            problem = f"the answer is not a valid {model.__name__}: {explain(error)}"
+            raise RunError("invalid_output", problem) from None
+    return response
+
+
+def _response_format(options: object) -> object:
+    return options.get("response_format") if isinstance(options, Mapping) else None

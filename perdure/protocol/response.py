@@ -1,15 +1,33 @@
-"""What a run returns."""
+"""What a run returns, how updates fold into it, and how it fits in a workflow result.
+
+The worker, the client and the tests all use this one fold.
+"""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, chain
 from typing import Annotated, Any
 
 from pydantic import Field
+from pydantic_core import to_json
 
-from perdure.protocol.content import FunctionApprovalResponseContent, TextContent, UserInputRequest
-from perdure.protocol.messages import Message
+from perdure.protocol.annotations import shifted
+from perdure.protocol.content import (
+    CodeInterpreterToolCallContent,
+    CodeInterpreterToolResultContent,
+    Content,
+    FunctionApprovalResponseContent,
+    FunctionCallContent,
+    Streamed,
+    TextContent,
+    TextReasoningContent,
+    UsageContent,
+    UserInputRequest,
+)
+from perdure.protocol.messages import Message, Role
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Usage
-from perdure.protocol.values import SPARSE, JsonObject, Wire
+from perdure.protocol.values import SPARSE, JsonObject, Wire, merge_properties
 
 
 def answer_of(message: Message) -> str:
@@ -34,8 +52,6 @@ class AgentResponse(Wire):
     @classmethod
     def from_updates(cls, updates: Iterable[AgentResponseUpdate]) -> "AgentResponse":
         """Fold a run's updates. The result equals the run's response, apart from `head`."""
-        from perdure.protocol.fold import Fold  # which builds this class
-
         return Fold(updates).response()
 
     @property
@@ -65,3 +81,212 @@ class AgentResponse(Wire):
 
     def __str__(self) -> str:
         return self.text
+
+
+_GROWING_FIELDS = ("text", "arguments", "inputs", "outputs")
+_JoinedByCallId = (
+    FunctionCallContent | CodeInterpreterToolCallContent | CodeInterpreterToolResultContent
+)
+
+
+class _Item:
+    """One content item in the making. Fragments are joined once, so folding takes linear time."""
+
+    def __init__(self, first: Content) -> None:
+        self.fields: dict[str, Any] = {**first.__dict__, "annotations": [*first.annotations]}
+        self.first = first
+        self.growing = next((name for name in _GROWING_FIELDS if name in self.fields), "")
+        self.pieces: list[Any] = [self.fields.get(self.growing, "")]
+        self.length = len(self.pieces[0])
+
+    def continues_with(self, fragment: Content) -> bool:
+        if not isinstance(fragment, TextContent | TextReasoningContent):
+            return False
+        if fragment.type != self.first.type:
+            return False
+        if fragment.id and self.fields["id"] and fragment.id != self.fields["id"]:
+            return False
+        if isinstance(fragment, TextContent) and isinstance(self.first, TextContent):
+            same_id = bool(fragment.id and self.fields["id"])
+            # A refusal's later fragments need not repeat the mark if they name the item.
+            return fragment.is_refusal == self.first.is_refusal or (
+                same_id and self.first.is_refusal
+            )
+        return True
+
+    def add(self, fragment: Streamed) -> None:
+        if fragment.merge_mode == "replace":
+            self.pieces, self.length = [], 0
+            self.fields["annotations"] = []
+        piece = getattr(fragment, self.growing, "")
+        for name, value in fragment.__dict__.items():
+            if not value or name == self.growing:
+                continue
+            if name == "annotations":
+                # Regions count from the start of their fragment, or of the item if it has no text.
+                shift = self.length if piece else 0
+                self.fields[name].extend(shifted(note, shift) for note in value)
+            elif name == "additional_properties":
+                self.fields[name] = merge_properties(value, self.fields[name])
+            else:
+                self.fields[name] = value
+        self.pieces.append(piece)
+        self.length += len(piece)
+
+    def content(self) -> Content:
+        if not isinstance(self.first, Streamed):
+            return self.first
+        fields = {**self.fields, "annotations": [*self.fields["annotations"]], "merge_mode": None}
+        if self.growing:
+            fields[self.growing] = _join(
+                [piece for piece in self.pieces if piece] or self.pieces[:1]
+            )
+        return self.first.model_copy(update=fields)
+
+
+def _join(pieces: list[Any]) -> Any:
+    if len(pieces) == 1:
+        return pieces[0]
+    if isinstance(pieces[0], list):
+        nested = _Draft("assistant", None, None, None)
+        for content in chain.from_iterable(pieces):
+            nested.add(content)
+        return [item.content() for item in nested.items]
+    if all(isinstance(piece, dict) for piece in pieces):
+        return {key: value for piece in pieces for key, value in piece.items()}
+    if any(isinstance(piece, dict) for piece in pieces):
+        raise TypeError("one call's arguments came both as text and as a mapping; send one kind")
+    return "".join(pieces)
+
+
+@dataclass
+class _Draft:
+    role: Role
+    message_id: str | None
+    author_name: str | None
+    input_id: str | None
+    properties: dict[str, Any] = field(default_factory=dict)
+    items: list[_Item] = field(default_factory=list)
+    calls: dict[tuple[str, str], _Item] = field(default_factory=dict)
+    last_text: _Item | None = None
+
+    def continues_with(self, update: AgentResponseUpdate) -> bool:
+        names = {self.author_name, update.author_name} - {None}
+        return (update.role or self.role) == self.role and len(names) < 2
+
+    def clear(self) -> None:
+        self.properties, self.items, self.calls, self.last_text = {}, [], {}, None
+
+    def add(self, content: Content) -> None:
+        if isinstance(content, _JoinedByCallId):
+            key = (content.type, content.call_id)
+            if key in self.calls:
+                return self.calls[key].add(content)
+            self.calls[key] = _Item(content)
+            return self.items.append(self.calls[key])
+        previous = self.items[-1] if self.items else None
+        if isinstance(content, TextContent) and content.annotations and not content.text:
+            previous = self.last_text  # Citations can come after a call that followed their text.
+        if isinstance(content, Streamed) and previous and previous.continues_with(content):
+            return previous.add(content)
+        self.items.append(_Item(content))
+        if isinstance(content, TextContent):
+            self.last_text = self.items[-1]
+        return None
+
+    def message(self) -> Message:
+        return Message(
+            self.role,
+            [item.content() for item in self.items],
+            message_id=self.message_id,
+            author_name=self.author_name,
+            input_id=self.input_id,
+            additional_properties=self.properties,
+        )
+
+
+class Fold:
+    """Collects updates. Messages keep the order in which their ids first appeared."""
+
+    def __init__(self, updates: Iterable[AgentResponseUpdate] = ()) -> None:
+        self._start()
+        for update in updates:
+            self.add(update)
+
+    def _start(self) -> None:
+        self._drafts: list[_Draft] = []
+        self._by_id: dict[str, _Draft] = {}
+        self._usage = Usage()
+        self.finish_reason: str | None = None
+        self._value: Any = None
+
+    def add(self, update: AgentResponseUpdate) -> None:
+        if update.event:
+            if update.event.type == "start":
+                self._start()
+            return
+        if update.finish_reason:
+            self.finish_reason, self._value = update.finish_reason, update.value
+        draft = self._draft_for(update)
+        if update.merge_mode == "replace":
+            draft.clear()
+        if update.additional_properties:
+            draft.properties = merge_properties(draft.properties, update.additional_properties)
+        for content in update.contents:
+            if not isinstance(content, UsageContent):
+                draft.add(content)
+            elif content.merge_mode == "replace":
+                self._usage = content.usage_details
+            else:
+                self._usage += content.usage_details
+
+    def response(self) -> AgentResponse:
+        """The response so far. Input and emptied messages are no part of it."""
+        return AgentResponse(
+            messages=[d.message() for d in self._drafts if d.items and not d.input_id],
+            usage=self._usage,
+            finish_reason=self.finish_reason,
+            value=self._value,
+        )
+
+    def _draft_for(self, update: AgentResponseUpdate) -> _Draft:
+        draft = self._by_id.get(update.message_id or "")
+        if draft is None and self._drafts:
+            last = self._drafts[-1]
+            if not (update.message_id and last.message_id) and last.continues_with(update):
+                draft = last
+        if draft is None:
+            draft = _Draft(update.role or "assistant", None, None, update.input_id)
+            self._drafts.append(draft)
+        draft.author_name = update.author_name or draft.author_name
+        if update.message_id:
+            draft.message_id = update.message_id
+            self._by_id[update.message_id] = draft
+        return draft
+
+
+FIELD_BYTES = 400_000
+
+
+def to_result(response: AgentResponse) -> dict[str, Any]:
+    """Oversized fields are cut or emptied, and named in `truncated`. The stream has them whole."""
+    messages_fit = _fits(message.to_json() for message in response.messages)
+    bounded = response if messages_fit else response.model_copy(update={"messages": []})
+    result = {**bounded.to_dict(), "text": response.text, "answer": response.answer}
+    truncated = [] if messages_fit else ["messages"]
+    for name in ("text", "answer", "value"):
+        if not _fits([to_json(result.get(name))]):
+            # No character takes more than six bytes of JSON.
+            result[name] = None if name == "value" else result[name][: FIELD_BYTES // 6]
+            truncated.append(name)
+    return {**result, "truncated": truncated} if truncated else result
+
+
+def without_content(result: dict[str, Any]) -> dict[str, Any]:
+    """A sub-agent's result goes into its caller's history, which reads the answer in the store."""
+    brief = {"messages": [], "text": "", "answer": result["answer"][:2000], "value": None}
+    return {**result, **brief, "truncated": list(brief)}
+
+
+def _fits(pieces: Iterable[bytes]) -> bool:
+    return all(size <= FIELD_BYTES for size in accumulate(map(len, pieces)))

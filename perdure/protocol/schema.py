@@ -6,18 +6,16 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core.core_schema import TaggedUnionSchema
 
-from perdure.protocol.approvals import DecisionReceipt, PendingApproval
 from perdure.protocol.content import AnyContent
-from perdure.protocol.controls import Decision, Resume
 from perdure.protocol.inputs import Stored
-from perdure.protocol.limits import Limits
 from perdure.protocol.messages import Message
 from perdure.protocol.options import AnyOptions
 from perdure.protocol.pages import Page, PageRequest
-from perdure.protocol.requests import ForkPoint, Injection, Receipt, RunRequest
+from perdure.protocol.requests import Decision, ForkPoint, Injection, Receipt, Resume, RunRequest
 from perdure.protocol.response import AgentResponse
-from perdure.protocol.status import RunStatus, SubAgentStatus
+from perdure.protocol.status import DecisionReceipt, PendingApproval, RunStatus, SubAgentStatus
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
+from perdure.protocol.usage import Limits
 from perdure.protocol.values import Wire
 
 Schema = dict[str, Any]

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field
 
-from perdure.protocol.approvals import PendingApproval
 from perdure.protocol.content import AnyContent, MergeMode, TextContent, UserInputRequest
 from perdure.protocol.messages import Message, Role, text_of
+from perdure.protocol.status import PendingApproval
 from perdure.protocol.values import SPARSE, Json, JsonObject, Text, Wire
 
 CUT_OFF = ("length", "content_filter")

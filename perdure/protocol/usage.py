@@ -1,7 +1,8 @@
-"""Token counts."""
+"""Token counts, what a run has spent, and what it may spend."""
 
+import math
 from collections import Counter
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -26,3 +27,54 @@ class Usage(Wire):
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage.model_validate(Counter(self.to_dict()) + Counter(other.to_dict()))
+
+
+DEFAULT_MAX_STEPS = 10_000
+MAX_SECONDS = 100 * 365 * 86_400
+
+Budget = dict[Literal["max_steps", "max_tokens", "max_cost"], float]
+"""Amounts by the name of their limit. Unlike a limit, an amount can be zero."""
+
+
+class Limits(Wire):
+    """When a run must stop. A step is a model call, and cost is in US dollars."""
+
+    max_steps: Annotated[int, Field(gt=0)] | None = None
+    max_tokens: Annotated[int, Field(gt=0)] | None = None
+    max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    max_seconds: Annotated[float, Field(gt=0, le=MAX_SECONDS)] | None = None
+
+    def under(self, other: "Limits | None") -> "Limits":
+        """These limits, except where `other` sets its own."""
+        return self.model_copy(update=other.to_dict()) if other else self
+
+    @property
+    def budget(self) -> Budget:
+        amounts: dict[Any, float] = self.model_dump(exclude_none=True, exclude={"max_seconds"})
+        return amounts
+
+
+class Spent(Wire):
+    """A run's spending, with that of its sub-agents."""
+
+    steps: int = 0
+    usage: Usage = Field(default_factory=Usage)
+    cost: float = 0
+
+    def __add__(self, other: "Spent") -> "Spent":
+        steps, cost = self.steps + other.steps, self.cost + other.cost
+        return Spent(steps=steps, usage=self.usage + other.usage, cost=cost)
+
+    def exhausts(self, budget: Budget) -> str | None:
+        """The limit that is reached, such as `max_steps of 5`."""
+        reached = (name for name, amount in budget.items() if self._against(name) >= amount)
+        return next((f"{name} of {budget[name]:.10g}" for name in reached), None)
+
+    def share(self, budget: Budget, parts: int) -> Budget:
+        """One of equal parts of what is left."""
+        left = {name: max(total - self._against(name), 0) / parts for name, total in budget.items()}
+        return {name: a if name == "max_cost" else math.floor(a) for name, a in left.items()}
+
+    def _against(self, limit: str) -> float:
+        tokens = self.usage.total_token_count
+        return {"max_steps": self.steps, "max_tokens": tokens, "max_cost": self.cost}[limit]

@@ -1,4 +1,4 @@
-"""Plain values that are safe to encode, and the base of every wire type."""
+"""Plain values that are safe to encode, namespaced properties, and the base of every wire type."""
 
 import base64
 import operator
@@ -88,3 +88,27 @@ class Wire(BaseModel):
 
     def to_json(self) -> bytes:
         return self.__pydantic_serializer__.to_json(self, exclude_none=True)
+
+
+def get_namespaced_value(
+    properties: Mapping[str, Any] | None, namespace: str, key: str, default: Any = None
+) -> Any:
+    """Read `properties[namespace][key]`, or `default` if any part is missing."""
+    values = (properties or {}).get(namespace)
+    return values.get(key, default) if isinstance(values, Mapping) else default
+
+
+def with_namespaced_value(
+    properties: Mapping[str, Any] | None, namespace: str, key: str, value: Any
+) -> dict[str, Any]:
+    """Return a copy of `properties` with `[namespace][key]` set."""
+    return merge_properties(properties or {}, {namespace: {key: value}})
+
+
+def merge_properties(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge namespaces by key, with `over` winning."""
+    merged = dict(base)
+    for namespace, values in over.items():
+        both = isinstance(values, Mapping) and isinstance(merged.get(namespace), Mapping)
+        merged[namespace] = {**merged[namespace], **values} if both else values
+    return merged

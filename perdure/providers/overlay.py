@@ -3,8 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from perdure.protocol.properties import merge_properties
-from perdure.protocol.values import preview
+from perdure.protocol.values import merge_properties, preview
 from perdure.providers.bodies import Object
 from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from perdure.protocol.content import AnyContent, TextContent, TextReasoningContent
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.fold import Fold
 from perdure.protocol.messages import Message
+from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.model import BackgroundModel, Model, ModelRequest
 from perdure.providers.registry import resolve_model

@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 
 from perdure.protocol.content import UserInputRequest
 from perdure.protocol.errors import Failure
-from perdure.protocol.fold import Fold
+from perdure.protocol.history import Outcome
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.requests import RunRequest
-from perdure.protocol.result import to_result
-from perdure.protocol.steps import Outcome
+from perdure.protocol.response import Fold, to_result
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Usage
 from perdure.store.bodies import save_blobs

@@ -9,10 +9,10 @@ from typing import Any
 from temporalio.converter import PayloadCodec
 
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.history import Batch
 from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Injection, RunRequest
-from perdure.protocol.steps import Batch
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store import schema, steps
 from perdure.store.attempts import Attempt

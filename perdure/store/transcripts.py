@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from perdure.protocol.content import FunctionApprovalResponseContent as Decided
-from perdure.protocol.messages import Message
-from perdure.protocol.summaries import compacted
+from perdure.protocol.messages import Message, compacted
 from perdure.store.bodies import Bodies
 from perdure.store.conversations import select_chain, store_behind
 from perdure.store.database import Database

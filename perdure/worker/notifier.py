@@ -18,7 +18,7 @@ from perdure.client.failures import translated
 from perdure.log import log
 from perdure.protocol import names
 from perdure.protocol.errors import RunError, failure_of
-from perdure.protocol.notifications import Delivery, Ending, Notification
+from perdure.protocol.history import Delivery, Ending, Notification
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.status import RunStatus
 from perdure.worker.webhook import Webhook

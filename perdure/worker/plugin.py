@@ -24,9 +24,16 @@ from perdure.activities.tools import call_tool
 from perdure.agents.agent import Agent
 from perdure.agents.retry import Retry, check_retry
 from perdure.protocol import names
-from perdure.protocol.delegation import Caller, Delegation
+from perdure.protocol.history import (
+    Announcement,
+    Caller,
+    ClosingTurn,
+    Delegation,
+    ModelTurn,
+    Stash,
+    ToolStep,
+)
 from perdure.protocol.pages import PageRequest
-from perdure.protocol.steps import Announcement, ClosingTurn, ModelTurn, Stash, ToolStep
 from perdure.store.locations import store_url
 from perdure.worker.janitor import tidying
 from perdure.worker.late_queries import EvictingRunner

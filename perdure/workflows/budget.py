@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from perdure.protocol.delegation import Orders
 from perdure.protocol.errors import Failure
-from perdure.protocol.limits import DEFAULT_MAX_STEPS, Spent
+from perdure.protocol.history import Orders
+from perdure.protocol.usage import DEFAULT_MAX_STEPS, Spent
 from perdure.workflows.state import RunState
 
 

@@ -8,9 +8,8 @@ from datetime import timedelta
 from temporalio import workflow
 
 from perdure.protocol import names
-from perdure.protocol.controls import Decision
-from perdure.protocol.delegation import Delegation, Returned
-from perdure.protocol.steps import ToolOutcome, ToolStep
+from perdure.protocol.history import Delegation, Returned, ToolOutcome, ToolStep
+from perdure.protocol.requests import Decision
 from perdure.workflows.delegation import Children
 from perdure.workflows.open_calls import OpenCall
 from perdure.workflows.state import RunState

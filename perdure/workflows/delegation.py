@@ -13,9 +13,9 @@ from temporalio import exceptions, workflow
 from temporalio.common import RawValue, RetryPolicy
 
 from perdure.protocol import names
-from perdure.protocol.approvals import ARGUMENT_BYTES
-from perdure.protocol.delegation import Assignment, Caller, Delegation, Report, Returned
+from perdure.protocol.history import Assignment, Caller, Delegation, Report, Returned
 from perdure.protocol.payloads import pack, unpack
+from perdure.protocol.status import ARGUMENT_BYTES
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.values import code_span, preview
 from perdure.workflows.budget import orders_for_sub_agent

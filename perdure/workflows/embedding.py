@@ -12,8 +12,8 @@ from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import Input
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES, pack
+from perdure.protocol.requests import RunSettings, request_of, typed_value
 from perdure.protocol.response import AgentResponse
-from perdure.protocol.settings import RunSettings, request_of, typed_value
 from perdure.protocol.values import code_span
 
 MAX_NAME_BYTES = 1000

@@ -9,12 +9,11 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from perdure.protocol import names
-from perdure.protocol.approvals import DecisionReceipt
-from perdure.protocol.controls import Decision, Obstacle, Pause, Resume
-from perdure.protocol.delegation import Orders, Report
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.history import Orders, Report
 from perdure.protocol.payloads import unpack
-from perdure.protocol.requests import Injection, Mode, Receipt
+from perdure.protocol.requests import Decision, Injection, Mode, Obstacle, Pause, Receipt, Resume
+from perdure.protocol.status import DecisionReceipt
 from perdure.protocol.values import preview
 from perdure.workflows import waiting
 from perdure.workflows.admission import admit, read

@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
+from perdure.protocol.history import Count, Unread
 from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import INLINE_BYTES
 from perdure.protocol.requests import Injection, Mode
-from perdure.protocol.steps import Count, Unread
 from perdure.protocol.values import Wire
 
 Lane = list[Injection | Unread]

@@ -9,8 +9,8 @@ from temporalio import workflow
 
 from perdure.protocol import names
 from perdure.protocol.errors import Failure, PerdureError, failure_of
+from perdure.protocol.history import Announcement, ClosingTurn, Outcome, Stash, Stashed, Unread
 from perdure.protocol.inputs import Stored
-from perdure.protocol.steps import Announcement, ClosingTurn, Outcome, Stash, Stashed, Unread
 from perdure.workflows import budget, rollover
 from perdure.workflows.calls import Calls
 from perdure.workflows.delegation import Children, announce_approvals

@@ -13,7 +13,7 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 
 from perdure.protocol import names
-from perdure.protocol.notifications import Delivery, Ending, Notification
+from perdure.protocol.history import Delivery, Ending, Notification
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.values import Wire
 from perdure.workflows.waiting import history_is_long

@@ -7,11 +7,9 @@ from typing import Any
 from temporalio import workflow
 
 from perdure.protocol import names
-from perdure.protocol.approvals import fit
-from perdure.protocol.delegation import Report
-from perdure.protocol.notifications import Notification
+from perdure.protocol.history import Notification, Report
 from perdure.protocol.payloads import pack
-from perdure.protocol.status import RunStatus
+from perdure.protocol.status import RunStatus, fit
 from perdure.workflows.budget import total_spent
 from perdure.workflows.state import RunState
 from perdure.workflows.status import Phase, details_of, status_of

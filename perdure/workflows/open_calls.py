@@ -5,11 +5,10 @@ from datetime import datetime, timedelta
 
 from pydantic import Field
 
-from perdure.protocol.approvals import PendingApproval
-from perdure.protocol.controls import Decision
-from perdure.protocol.delegation import Delegation, Report
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.steps import Count, PlannedCall
+from perdure.protocol.history import Count, Delegation, PlannedCall, Report
+from perdure.protocol.requests import Decision
+from perdure.protocol.status import PendingApproval
 from perdure.protocol.values import Wire, preview
 
 MAX_HELD_DECISION_BYTES = 500_000

@@ -10,11 +10,11 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from perdure.protocol import names
-from perdure.protocol.delegation import Assignment
 from perdure.protocol.errors import Failure, PerdureError, failure_of
+from perdure.protocol.history import Assignment
 from perdure.protocol.payloads import pack
 from perdure.protocol.requests import RunRequest
-from perdure.protocol.result import without_content
+from perdure.protocol.response import without_content
 from perdure.protocol.values import preview
 from perdure.workflows import rollover
 from perdure.workflows.admission import admit

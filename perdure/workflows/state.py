@@ -5,15 +5,12 @@ from typing import Any
 
 from pydantic import Field
 
-from perdure.protocol.controls import Resume
-from perdure.protocol.delegation import Orders
 from perdure.protocol.errors import Failure, PerdureError
-from perdure.protocol.limits import Limits, Spent
+from perdure.protocol.history import Count, Flag, ModelTurn, Orders, Outcome, Policy, Turn
 from perdure.protocol.options import merge_options
-from perdure.protocol.requests import Injection, Mode, RunRequest
-from perdure.protocol.steps import Count, Flag, ModelTurn, Outcome, Policy, Turn
+from perdure.protocol.requests import Injection, Mode, Resume, RunRequest
 from perdure.protocol.updates import RunEvent
-from perdure.protocol.usage import Usage
+from perdure.protocol.usage import Limits, Spent, Usage
 from perdure.protocol.values import Wire, shorten
 from perdure.workflows.inbox import Inbox
 from perdure.workflows.open_calls import OpenCall

@@ -7,9 +7,8 @@ from datetime import datetime
 
 from temporalio import workflow
 
-from perdure.protocol.approvals import PendingApproval, fit
 from perdure.protocol.errors import Failure
-from perdure.protocol.status import RunStatus, SubAgentStatus
+from perdure.protocol.status import PendingApproval, RunStatus, SubAgentStatus, fit
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.values import code_span, shorten
 from perdure.workflows.budget import total_spent

@@ -7,7 +7,6 @@ from perdure.cli.hints import Hints
 from perdure.cli.render import RunView
 from perdure.cli.reports import transcript_lines
 from perdure.cli.terminal import say_json
-from perdure.protocol.approvals import PendingApproval
 from perdure.protocol.content import (
     FunctionApprovalRequestContent,
     FunctionCallContent,
@@ -16,6 +15,7 @@ from perdure.protocol.content import (
     TextContent,
 )
 from perdure.protocol.messages import Message
+from perdure.protocol.status import PendingApproval
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 
 HOSTILE = "\x1b]0;title\x07\x9b2J\r[bold]x[/bold] [/nope] :smile:"

@@ -9,10 +9,18 @@ from compatibility import SAVED
 from compatibility.histories import HISTORIES, load, payloads
 from compatibility.scenarios import SCENARIOS
 from perdure.protocol import names
-from perdure.protocol.delegation import Caller, Delegation
-from perdure.protocol.notifications import Delivery, Notification
+from perdure.protocol.history import (
+    Announcement,
+    Caller,
+    ClosingTurn,
+    Delegation,
+    Delivery,
+    ModelTurn,
+    Notification,
+    Stash,
+    ToolStep,
+)
 from perdure.protocol.pages import PageRequest
-from perdure.protocol.steps import Announcement, ClosingTurn, ModelTurn, Stash, ToolStep
 from perdure.workflows.children import AgentRunActivity, AgentRunGuard
 from perdure.workflows.loop import Loop
 from perdure.workflows.notification import AgentRunNotification

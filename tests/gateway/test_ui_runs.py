@@ -9,7 +9,7 @@ from ai_client import CLIENTS, chats, comparable, parts, replay, serving
 from perdure import AgentResponseUpdate, Message, tool
 from perdure.gateway import ui
 from perdure.gateway.ui import responses
-from perdure.protocol.summaries import summary_message
+from perdure.protocol.messages import summary_message
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, status_when, waiting
 

@@ -3,8 +3,8 @@ from pkgutil import resolve_name
 
 import pytest
 
-from perdure.protocol.fold import Fold
 from perdure.protocol.messages import Message
+from perdure.protocol.response import Fold
 from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest
 from perdure.testing import ScriptedProvider

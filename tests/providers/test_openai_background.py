@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from perdure.protocol.fold import Fold
 from perdure.protocol.messages import Message
+from perdure.protocol.response import Fold
 from perdure.providers.errors import ModelError
 from perdure.providers.model import BackgroundModel, ModelRequest
 from perdure.providers.openai.background import RECONNECTS

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perdure.protocol.fold import Fold
+from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.openai.chat_stream import ChatParser
 from perdure.testing import Raw

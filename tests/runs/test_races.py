@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from perdure import tool
+from perdure.protocol.history import Outcome
 from perdure.protocol.requests import Injection
-from perdure.protocol.steps import Outcome
 from perdure.testing import Reply, ToolCall
 from perdure.workflows.state import RunState
 from support import agent, assert_folds_to, collect, events, paused, waiting

@@ -13,7 +13,7 @@ from perdure.cli.hints import Hints
 from perdure.cli.render import RunView
 from perdure.cli.terminal import note
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.fold import Fold
+from perdure.protocol.response import Fold
 from perdure.providers.registry import check_model_name
 from perdure.store.store import Store
 from perdure.testing import ScriptedProvider

@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, StrictBool, TypeAdapter
 
 from perdure.gateway.ui import Retries
-from perdure.protocol.controls import Decision
 from perdure.protocol.errors import invalid_input
-from perdure.protocol.requests import parse
+from perdure.protocol.requests import Decision, parse
 from perdure.protocol.values import Text
 
 

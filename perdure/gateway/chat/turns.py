@@ -6,8 +6,8 @@ from typing import Any
 
 from perdure.gateway.ui import ui_messages
 from perdure.protocol.messages import Message
-from perdure.protocol.properties import get_namespaced_value, with_namespaced_value
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.values import get_namespaced_value, with_namespaced_value
 
 
 def with_page_id(message: Message, id: str) -> Message:

@@ -8,7 +8,7 @@ from pydantic_core import from_json, to_json
 
 from perdure.protocol import content as c
 from perdure.protocol.messages import Message, text_of
-from perdure.protocol.properties import get_namespaced_value
+from perdure.protocol.values import get_namespaced_value
 
 Chunk: TypeAlias = dict[str, Any]
 

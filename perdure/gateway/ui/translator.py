@@ -12,8 +12,8 @@ from perdure.gateway.ui.step import Step, parts_of, sources
 from perdure.gateway.ui.tools import Call, Chunk, call_of, outcomes
 from perdure.protocol import content as c
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.fold import Fold
 from perdure.protocol.messages import Message
+from perdure.protocol.response import Fold
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate, RunEvent
 
 Retries: TypeAlias = Literal["hold", "reset"]

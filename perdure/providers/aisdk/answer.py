@@ -16,9 +16,9 @@ from perdure.protocol.content import (
     TextReasoningContent,
     UsageContent,
 )
-from perdure.protocol.properties import get_namespaced_value, merge_properties
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Usage
+from perdure.protocol.values import get_namespaced_value, merge_properties
 from perdure.providers.aisdk.mending import NO_ARGUMENTS, REFUSAL
 from perdure.providers.aisdk.target import NAMESPACE, Target
 from perdure.providers.failures import Attempt

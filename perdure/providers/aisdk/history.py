@@ -21,8 +21,7 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.files import MEDIA_TYPES
 from perdure.protocol.messages import Message
-from perdure.protocol.properties import get_namespaced_value, merge_properties
-from perdure.protocol.values import clean_text
+from perdure.protocol.values import clean_text, get_namespaced_value, merge_properties
 from perdure.providers.aisdk.labels import label
 from perdure.providers.aisdk.target import NAMESPACE, Target
 from perdure.providers.errors import ModelError

@@ -17,7 +17,7 @@ from ai.types.tools import ToolSpec as SdkToolSpec
 
 from perdure.protocol.content import FunctionResultContent
 from perdure.protocol.errors import explain
-from perdure.protocol.properties import merge_properties
+from perdure.protocol.values import merge_properties
 from perdure.providers.aisdk.target import Target
 from perdure.providers.bodies import Object, pick, without
 from perdure.providers.errors import ModelError

@@ -26,7 +26,7 @@ from perdure.protocol.content import (
     UserInputRequest,
 )
 from perdure.protocol.messages import Message
-from perdure.protocol.properties import get_namespaced_value
+from perdure.protocol.values import get_namespaced_value
 from perdure.providers.anthropic.files import file_block
 from perdure.providers.bodies import Object, to_json, without
 from perdure.providers.errors import ModelError

@@ -6,8 +6,7 @@ from perdure.protocol.content import (
     TextContent,
     TextReasoningContent,
 )
-from perdure.protocol.properties import merge_properties
-from perdure.protocol.values import plain
+from perdure.protocol.values import merge_properties, plain
 from perdure.providers.fragments import CallIds, Growing, arguments_text, refusal
 from perdure.providers.openai import wire
 from perdure.providers.openai.citations import citations_of

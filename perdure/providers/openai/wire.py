@@ -13,8 +13,8 @@ from perdure.protocol.content import (
     UsageContent,
 )
 from perdure.protocol.messages import Message
-from perdure.protocol.properties import get_namespaced_value
 from perdure.protocol.usage import Usage
+from perdure.protocol.values import get_namespaced_value
 from perdure.providers.bodies import Object, elements, join_body, origin_of, pick, to_json, without
 
 __all__ = ["Object", "elements", "join_body", "origin_of", "pick", "to_json", "without"]

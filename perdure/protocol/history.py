@@ -1,0 +1,324 @@
+"""What workflows, activities and sub-agents tell each other. These are recorded in histories."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+from pydantic_core import from_json, to_json
+from temporalio import exceptions
+from temporalio.common import RawValue
+
+from perdure.protocol.errors import Failure
+from perdure.protocol.inputs import Stored
+from perdure.protocol.payloads import pack
+from perdure.protocol.requests import Decision, Injection, RunRequest
+from perdure.protocol.status import PendingApproval, RunStatus
+from perdure.protocol.updates import RunEvent
+from perdure.protocol.usage import Budget, Limits, Spent, Usage
+from perdure.protocol.values import SPARSE, Wire, plain, shorten
+
+MAX_DELEGATED_BYTES = 1_500_000
+"""For the arguments of such work, and for its result."""
+
+_WRAPPERS = (exceptions.ActivityError, exceptions.ChildWorkflowError)
+
+
+class Delegation(Wire):
+    """An activity or a workflow to run by `name`, an agent's `request`, or `seconds` to wait.
+
+    All but a wait run as the child workflow `workflow_id`.
+    """
+
+    kind: Literal["activity", "workflow", "agent", "wait"]
+    name: str = ""
+    arguments: Annotated[list[Any], SPARSE] = Field(default_factory=list)
+    request: RunRequest | None = None
+    workflow_id: str | None = None
+    task_queue: str | None = None
+    seconds: float | None = None
+    retry_safe: Annotated[bool, SPARSE] = False
+
+
+class Returned(Wire):
+    """How delegated work ended: with a `value`, an `error`, or the answer of the run `run_id`."""
+
+    value: Any = None
+    error: str | None = None
+    run_id: str | None = None
+
+    @classmethod
+    def from_result(cls, work: Delegation, raw: RawValue | None) -> "Returned":
+        """Read the result of an activity, a workflow or a sub-agent's run."""
+        if work.kind == "agent":
+            return cls(run_id=work.workflow_id)
+        encoding = raw.payload.metadata.get("encoding", b"") if raw else b""
+        if raw is None or encoding == b"binary/null":
+            return cls()
+        if not encoding.startswith(b"json/"):
+            return cls(error=f"It ran, but its result is not JSON: {encoding!r}")
+        try:
+            value = plain(from_json(raw.payload.data))
+        except ValueError as error:
+            return cls(error=f"It ran, but its result is not JSON: {error}")
+        # This is the size at which it travels on, which can be several times that at which it came.
+        if (size := len(pack(value).payload.data)) > MAX_DELEGATED_BYTES:
+            return cls(error=f"It returned {size:,} bytes; the limit is {MAX_DELEGATED_BYTES:,}.")
+        return cls(value=value)
+
+    @classmethod
+    def from_failure(cls, work: Delegation, error: BaseException) -> "Returned":
+        """Explain to the model why the work failed."""
+        return cls(error=shorten(_explain(work, error), 10_000))
+
+
+def _explain(work: Delegation, error: BaseException) -> str:
+    if work.kind == "activity" and isinstance(error, exceptions.ActivityError):
+        error = error.cause or error
+    match error:
+        case exceptions.TimeoutError(type=exceptions.TimeoutType.SCHEDULE_TO_START):
+            queue = work.task_queue
+            return f"No worker on the task queue {queue} took {work.name} in {work.seconds:g} s."
+        case exceptions.TimeoutError() if work.seconds:
+            return f"{work.name} timed out after {work.seconds:g} s, and may have had its effect."
+    # A workflow that fails because its activity did has the reason one level down.
+    while isinstance(error, _WRAPPERS) and error.cause:
+        error = error.cause
+    if isinstance(error, exceptions.ApplicationError):
+        return f"{error.type or 'Error'}: {error.message}"
+    return f"{work.name} did not finish: {error}"
+
+
+class Caller(Wire):
+    """An execution of the run `id` that has started child workflows, or has taken them over."""
+
+    id: str
+    execution: str
+
+
+class Orders(Wire):
+    """From a run to its sub-agent. With `parks`, the run pauses where others would fail."""
+
+    budget: Budget = Field(default_factory=dict)
+    parks: bool = False
+    paused: bool = False
+
+
+class Assignment(Wire):
+    """The start of a sub-agent's run."""
+
+    request: RunRequest
+    orders: Orders
+
+
+class Report(Wire):
+    """From a sub-agent to the run that called it. Of two, the higher `number` is the later.
+
+    The sub-agent's execution is about to close if the report `is_last`.
+    """
+
+    id: str
+    number: int
+    status: RunStatus
+    spent: Spent
+    is_last: Annotated[bool, SPARSE] = False
+
+
+STORE_FAILURES = ("store_unavailable", "store_mismatch")
+"""Kinds of error that a run waits out, because no step can succeed until they are mended."""
+
+Flag = Annotated[bool, SPARSE]
+Count = Annotated[int, SPARSE]
+
+
+class Step(Wire):
+    """Where in a run an activity stands.
+
+    `run` is the first Temporal run id, which rollovers keep. A turn is an activity that extends
+    the transcript, and `turn` is the number of this one, or else of the next. `request` is sent
+    until the store is known to hold it. A `carried` activity follows a rollover that did not wait
+    for the work in flight, so an earlier execution may have begun or finished it.
+    """
+
+    run: str
+    step: int
+    turn: int
+    head: str | None = None
+    store: str | None = None
+    request: RunRequest | None = None
+    carried: Flag = False
+
+
+class Announcement(Step):
+    """Events for the stream. `number` counts those that came before."""
+
+    events: list[RunEvent]
+    number: int
+
+
+class Turn(Step):
+    """`usage` is the run's so far."""
+
+    inputs: Annotated[list[Injection], SPARSE] = Field(default_factory=list)
+    events: Annotated[list[RunEvent], SPARSE] = Field(default_factory=list)
+    usage: Usage = Field(default_factory=Usage)
+
+
+class ModelTurn(Turn):
+    """`options` are those that `resume` brought. With `compact` it only summarises."""
+
+    attempt: int = 1
+    repairs: Count = 0
+    pauses: Count = 0
+    fallbacks: Count = 0
+    compactions: Count = 0
+    compact: Flag = False
+    want_result: Flag = False
+    needs_price: Flag = False
+    seconds_left: float | None = None
+    options: Annotated[dict[str, Any], SPARSE] = Field(default_factory=dict)
+
+
+class ClosingTurn(Turn):
+    error: Failure | None = None
+    finish_reason: str | None = None
+
+
+class PlannedCall(Wire):
+    """The item at `index` among those that the model's message leaves open.
+
+    Its `approval` lapses after `expires_in` seconds.
+    """
+
+    index: int
+    summary: str
+    approval: PendingApproval | None = None
+    expires_in: float | None = None
+    is_agent: Flag = False
+    retry_safe: Flag = False
+
+
+class ToolStep(Step):
+    """A call comes a second time, with what was `returned`, if it delegated its work."""
+
+    index: int
+    call: str
+    retry_safe: Flag = False
+    decision: Decision | None = None
+    returned: Returned | None = None
+
+
+class Policy(Wire):
+    """What a run needs to know of its agent and its worker. The first turn brings it."""
+
+    limits: Limits = Field(default_factory=Limits)
+    parks: Flag = False
+    notifies: Flag = False
+    searchable: Flag = False
+
+
+class Outcome(Wire):
+    """How a turn ended. A `failure` with a `retry_in` is worth another attempt after that long.
+
+    The model is needed `again` to `repair` its answer, to `resume` a response that is still open,
+    in front of which no input can be put, or to `answer` now that the conversation is compacted.
+    With `fallback` the next model is. A `crowded` conversation must be compacted first.
+    """
+
+    head: str | None = None
+    store: str | None = None
+    policy: Policy | None = None
+    usage: Usage | None = None
+    cost: float | None = None
+    finish_reason: str | None = None
+    text: Annotated[str, SPARSE] = ""
+    calls: Annotated[list[PlannedCall], SPARSE] = Field(default_factory=list)
+    result: dict[str, Any] | None = None
+    failure: Failure | None = None
+    retry_in: float | None = None
+    again: Literal["repair", "resume", "answer", "fallback"] | None = None
+    crowded: Flag = False
+
+    @property
+    def is_answer(self) -> bool:
+        return not (self.calls or self.again or self.failure)
+
+
+class ToolOutcome(Wire):
+    """A preview, for the Temporal UI, of the result in the store. Or else work to be done."""
+
+    result: str | None = None
+    is_error: Flag = False
+    delegation: Delegation | None = None
+
+
+class Unread(Wire):
+    """Input that the workflow has left in the history of `execution`, for an activity to read.
+
+    Each of the `messages` is a place and a number. The place is an update's id, or a position among
+    the execution's `inject` signals, from 1. The number is its position among the run's inputs.
+    Nothing is added to it once it `is_sealed`.
+    """
+
+    execution: str
+    messages: list[tuple[int | str, int]]
+    is_sealed: Flag = False
+
+    @property
+    def count(self) -> int:
+        return len(self.messages)
+
+
+class Batch(Wire):
+    """Input that is kept in the store under one key."""
+
+    injections: list[Injection]
+
+
+class Stash(Wire):
+    """Input for an activity to move to the store, as one batch."""
+
+    injections: list[Injection | Unread]
+    store: str | None = None
+    run: str = ""
+
+
+class Stashed(Stored):
+    """Where a batch is stored. The `notices` report unread input that proved to be malformed."""
+
+    notices: Annotated[list[str], SPARSE] = Field(default_factory=list)
+
+
+class Notification(Wire):
+    """`id` is the run's workflow id, and `execution` the Temporal run id that sent this.
+
+    That of type `run.ended` is sent ahead, without a status. Its workflow waits until it is
+    cancelled, which Temporal does when the execution closes in any way, a rollover included.
+    """
+
+    type: Literal["run.waiting", "run.paused", "run.ended"]
+    id: str
+    execution: str
+    agent: str
+    status: RunStatus | None = None
+
+
+class Delivery(Wire):
+    """One message to the webhook. It is fixed before the first attempt, so each sends the same."""
+
+    id: str
+    body: str
+
+    @classmethod
+    def of(cls, news: Notification, status: RunStatus, time: datetime, id: str) -> "Delivery":
+        data = {"id": news.id, "agent": news.agent, **status.to_dict()}
+        if news.type == "run.ended":
+            data = {key: data[key] for key in ("id", "agent", "state", "error") if key in data}
+        body = {"type": news.type, "timestamp": time, "data": data}
+        return cls(id=id, body=to_json(body, inf_nan_mode="null").decode())
+
+
+class Ending(Wire):
+    """What became of an execution. After a rollover there is nothing to deliver."""
+
+    is_running: bool = False
+    delivery: Delivery | None = None
