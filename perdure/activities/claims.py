@@ -18,10 +18,9 @@ from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.log import log
-from perdure.store import steps
+from perdure.store import transactions
 from perdure.store.attempts import Attempt
-from perdure.store.database import Database
-from perdure.store.errors import Fenced, StoreError
+from perdure.store.database import Database, Fenced, StoreError
 
 T = TypeVar("T")
 
@@ -52,7 +51,7 @@ class Claims:
 
     async def run(
         self,
-        writer: steps.Writer,
+        writer: transactions.Writer,
         begin: Callable[[], Awaitable[Attempt]],
         work: Callable[[Attempt], Coroutine[Any, Any, T]],
     ) -> T:
@@ -80,14 +79,14 @@ class Claims:
         return task.result()
 
     async def _claim(
-        self, writer: steps.Writer, begin: Callable[[], Awaitable[Attempt]]
+        self, writer: transactions.Writer, begin: Callable[[], Awaitable[Attempt]]
     ) -> Attempt:
         pause = 0.0
         while not activity.is_cancelled():
             # If this worker was the slow one, it may not have renewed its own lease yet.
             if writer.carried or activity.info().attempt > 1:
                 await self._renew([held for held in self._held if held.writer.is_for(writer)])
-            with suppress(steps.Claimed):
+            with suppress(transactions.Claimed):
                 return await begin()
             if not pause:
                 log.info("waiting for an earlier attempt")
@@ -119,14 +118,16 @@ class Claims:
             raise asyncio.CancelledError
 
     @asynccontextmanager
-    async def _one_suspect_at_a_time(self, writer: steps.Writer) -> AsyncIterator[None]:
+    async def _one_suspect_at_a_time(self, writer: transactions.Writer) -> AsyncIterator[None]:
         """A step that has lost two workers may be what kills them, as a tool that segfaults does.
 
         Such steps take turns, so that the others finish and only that one uses up its attempts.
         """
         async with AsyncExitStack() as stack:
             if activity.info().attempt > SUSPECT_ATTEMPTS:
-                attempts = await self._database.read(partial(steps.select_attempts, writer=writer))
+                attempts = await self._database.read(
+                    partial(transactions.select_attempts, writer=writer)
+                )
                 if attempts >= SUSPECT_ATTEMPTS:
                     with suppress(TimeoutError):
                         async with asyncio.timeout(SUSPECT_WAIT_SECONDS):
@@ -145,7 +146,7 @@ class Claims:
         for start in range(0, len(attempts), LEASES_PER_WRITE):
             batch = attempts[start : start + LEASES_PER_WRITE]
             leases = {held.lease(held.writer.lease_seconds): held for held in batch}
-            renew = partial(steps.renew, leases=list(leases))
+            renew = partial(transactions.renew, leases=list(leases))
             for fenced in await self._database.write(renew, durable=False):
                 if task := self._held.get(leases[fenced]):
                     task.cancel()
@@ -154,7 +155,7 @@ class Claims:
         """Spare the next attempt its wait. If the store is away, the lease runs out by itself."""
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(RENEWAL_SECONDS):
-                release = partial(steps.renew, leases=[attempt.lease(-LEASE_SECONDS)])
+                release = partial(transactions.renew, leases=[attempt.lease(-LEASE_SECONDS)])
                 await self._database.write(release, durable=False)
 
 

@@ -16,7 +16,7 @@ from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.history import Outcome
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.values import Wire
-from perdure.store.errors import Fenced, StoreError
+from perdure.store.database import Fenced, StoreError
 
 W = TypeVar("W", bound=Wire)
 

@@ -21,7 +21,7 @@ from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import preview
 from perdure.providers.errors import ModelError
 from perdure.store.attempts import Attempt, Entry
-from perdure.store.errors import Fenced
+from perdure.store.database import Fenced
 
 
 async def call_model(runtime: Runtime, turn: ModelTurn) -> Outcome:

@@ -22,10 +22,10 @@ from perdure.protocol.history import Caller, Step
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.registry import resolve_model
 from perdure.store.attempts import Attempt
-from perdure.store.errors import StoreError
-from perdure.store.forks import find_source
-from perdure.store.steps import Writer
+from perdure.store.database import StoreError
 from perdure.store.store import Store
+from perdure.store.transactions import Writer
+from perdure.store.transcripts import find_source
 
 T = TypeVar("T")
 

@@ -28,7 +28,7 @@ from perdure.protocol.requests import Injection, Obstacle, parse
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt
-from perdure.store.errors import StoreError
+from perdure.store.database import StoreError
 
 STORE_RETRY_SECONDS = 1.0
 SIGNAL_TIMEOUT = timedelta(seconds=5)

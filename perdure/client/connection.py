@@ -21,8 +21,8 @@ from perdure.protocol.inputs import Stored
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES, json_of
 from perdure.protocol.requests import Injection, RunRequest
+from perdure.store.database import StoreError
 from perdure.store.endings import read_record
-from perdure.store.errors import StoreError
 from perdure.store.locations import default_url, sqlite_path
 from perdure.store.store import Store
 

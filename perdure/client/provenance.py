@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from perdure.client.connection import Connection
 from perdure.protocol.errors import PerdureError
-from perdure.store.forks import find_holders, source_in
+from perdure.store.transcripts import find_holders, source_in
 
 
 async def stored_agent(connection: Connection, run_id: str) -> str | None:

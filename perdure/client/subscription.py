@@ -10,7 +10,7 @@ from perdure.client.failures import RECONNECT_SECONDS, gone
 from perdure.client.relay import Relay
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
-from perdure.store.errors import StoreError
+from perdure.store.database import StoreError
 from perdure.store.store import Store
 
 OPENING_SECONDS = 2.0

@@ -3,7 +3,7 @@
 PerdureError         anything that has a `kind`
 ├── RunError         a run ended without a response
 ├── ModelError       one attempt at a model call failed (perdure.providers.errors)
-└── StoreError       the store is unreachable or is the wrong one (perdure.store.errors)
+└── StoreError       the store is unreachable or is the wrong one (perdure.store.database)
 """
 
 from collections.abc import Iterator

@@ -10,11 +10,10 @@ from perdure.protocol.messages import Message
 from perdure.protocol.requests import RunRequest
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import Wire
-from perdure.store import steps
+from perdure.store import transactions
 from perdure.store.bodies import Bodies
-from perdure.store.database import Database
-from perdure.store.deltas import DeltaStream, DeltaWriter
-from perdure.store.errors import Fenced
+from perdure.store.database import Database, Fenced
+from perdure.store.log import DeltaStream, DeltaWriter
 from perdure.store.transcripts import Transcript, Transcripts
 
 
@@ -43,7 +42,7 @@ class Attempt:
     took the conversation over from it.
     """
 
-    writer: steps.Writer
+    writer: transactions.Writer
     number: int
     repeated: bool
     result: bytes | None
@@ -63,10 +62,12 @@ class Attempt:
     def __post_init__(self) -> None:
         self._stream.written.set()
 
-    def lease(self, seconds: float) -> steps.Lease:
+    def lease(self, seconds: float) -> transactions.Lease:
         """This attempt's claim, lasting that long from now."""
         writer, until = self.writer, time.time() + seconds
-        return steps.Lease(writer.conversation, writer.key, self.number, until, self._stream.token)
+        return transactions.Lease(
+            writer.conversation, writer.key, self.number, until, self._stream.token
+        )
 
     def publish(self, update: AgentResponseUpdate) -> None:
         """Add a delta to the log, without waiting for it."""
@@ -90,9 +91,9 @@ class Attempt:
         head, texts = transcript.head, [entry.message.to_json() for entry in entries]
         numbered = enumerate(zip(entries, texts, strict=True), len(transcript.messages) + 1)
         result_json = result.to_json() if result else None
-        changes = steps.Changes(
+        changes = transactions.Changes(
             [
-                steps.NewMessage(
+                transactions.NewMessage(
                     entry.id, depth, entry.run, await encode(json), entry.message.input_id
                 )
                 for depth, (entry, json) in numbered
@@ -103,7 +104,9 @@ class Attempt:
             await encode(result_json) if result_json else None,
             context_tokens,
         )
-        write = partial(steps.commit, writer=self.writer, token=self._stream.token, changes=changes)
+        write = partial(
+            transactions.commit, writer=self.writer, token=self._stream.token, changes=changes
+        )
         earlier = await self._database.write(write, durable=bool(result or continuation))
         self.result = await self._bodies.decode(earlier) if earlier else result_json
         if entries:
@@ -119,13 +122,15 @@ class Attempt:
             return set()
         conversation = self.writer.conversation
         return await self._database.read(
-            lambda tx: steps.select_delivered(tx, conversation, input_ids)
+            lambda tx: transactions.select_delivered(tx, conversation, input_ids)
         )
 
     async def results(self, names: Sequence[str]) -> dict[str, StepResult]:
         """What the steps of these names left, if they began."""
         conversation = self.writer.conversation
-        rows = await self._database.read(lambda tx: steps.select_results(tx, conversation, names))
+        rows = await self._database.read(
+            lambda tx: transactions.select_results(tx, conversation, names)
+        )
         return {
             name: StepResult(
                 await self._bodies.decode(body) if body else None,

@@ -14,8 +14,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadCodec
 
 from perdure.protocol.errors import PerdureError
-from perdure.store.database import Database, Transaction, insert
-from perdure.store.errors import StoreError
+from perdure.store.database import Database, StoreError, Transaction, insert
 
 LONG_STRING_BYTES = 16_384
 CODEC_SECONDS = 5.0

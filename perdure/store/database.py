@@ -1,7 +1,25 @@
-"""What the store needs from a database. All SQL is written once, in terms of this."""
+"""What the store needs from a database, and how it fails. All SQL is written once, against this."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol, TypeVar
+
+from perdure.protocol.errors import PerdureError
+
+
+class StoreError(PerdureError):
+    """A failure that is waited out.
+
+    The store or its payload codec is out of reach (`store_unavailable`), or the store is the wrong
+    one (`store_mismatch`).
+    """
+
+
+class Fenced(PerdureError):
+    """A later attempt, turn or run owns the conversation now."""
+
+    def __init__(self) -> None:
+        super().__init__("fenced", "a later attempt has taken over this step")
+
 
 T = TypeVar("T")
 

@@ -22,8 +22,8 @@ from perdure.protocol.usage import Usage
 from perdure.store.bodies import save_blobs
 from perdure.store.conversations import Conversation
 from perdure.store.database import Transaction
-from perdure.store.steps import Writer
 from perdure.store.store import Store
+from perdure.store.transactions import Writer
 
 _UNSEEN = Failure(
     kind="end_unknown",

@@ -23,8 +23,7 @@ from psycopg.rows import TupleRow
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from perdure.protocol.errors import PerdureError
-from perdure.store.database import Transaction
-from perdure.store.errors import StoreError
+from perdure.store.database import StoreError, Transaction
 
 T = TypeVar("T")
 

@@ -5,8 +5,7 @@ import uuid
 from contextlib import suppress
 from importlib.resources import files
 
-from perdure.store.database import Database, Transaction
-from perdure.store.errors import StoreError
+from perdure.store.database import Database, StoreError, Transaction
 
 MIGRATIONS = sorted((files(__package__) / "migrations").iterdir(), key=lambda file: file.name)
 

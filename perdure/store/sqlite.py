@@ -9,8 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from perdure.store.database import Transaction
-from perdure.store.errors import StoreError
+from perdure.store.database import StoreError, Transaction
 
 T = TypeVar("T")
 

@@ -14,17 +14,14 @@ from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Injection, RunRequest
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
-from perdure.store import schema, steps
+from perdure.store import schema, transactions
 from perdure.store.attempts import Attempt
 from perdure.store.bodies import Bodies, save_blobs
 from perdure.store.conversations import Conversation
 from perdure.store.database import Database, Transaction
-from perdure.store.deltas import DeltaStream, DeltaWriter
-from perdure.store.forks import Source
 from perdure.store.locations import open_database
-from perdure.store.squashing import WHOLE_MESSAGE
-from perdure.store.tails import Tails, UpdateRow
-from perdure.store.transcripts import Transcripts
+from perdure.store.log import WHOLE_MESSAGE, DeltaStream, DeltaWriter, Tails, UpdateRow
+from perdure.store.transcripts import Source, Transcripts
 
 _START = AgentResponseUpdate(event=RunEvent(type="start")).to_json()
 
@@ -57,7 +54,7 @@ class Store:
 
     async def begin(
         self,
-        writer: steps.Writer,
+        writer: transactions.Writer,
         request: RunRequest | None = None,
         *,
         source: Source | None = None,
@@ -70,14 +67,14 @@ class Store:
         Raises Claimed while an earlier attempt holds the step's lease.
         """
         encode = self._bodies.encode
-        opening = steps.Opening(
+        opening = transactions.Opening(
             request=await encode(request.to_json()) if request else None,
             session=bool(request and request.session),
             source=source,
             before=[await encode(_START)],
             after=[await encode(update.to_json()) for update in resume_with],
         )
-        work = partial(steps.begin, writer=writer, opening=opening)
+        work = partial(transactions.begin, writer=writer, opening=opening)
         begun = await self.database.write(work, durable=durable)
         return Attempt(
             writer,

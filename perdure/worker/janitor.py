@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from perdure.log import log
 from perdure.store.database import Database
-from perdure.store.squashing import squash_deltas
+from perdure.store.log import squash_deltas
 
 KEEP_DELTAS_SECONDS = 3600.0
 INTERVAL_SECONDS = 60.0

@@ -20,8 +20,8 @@ from perdure import (
 from perdure.protocol.content import CONTENT_TYPES
 from perdure.protocol.requests import RunRequest, parse
 from perdure.store.attempts import Entry
-from perdure.store.steps import Writer
 from perdure.store.store import Store
+from perdure.store.transactions import Writer
 
 CALL = Content.from_function_call("c", "f", {"n": 1})
 IMAGE = Content.from_data(b"\0\xff", "image/png", name="a.png")

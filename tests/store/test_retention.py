@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from perdure import PerdureError, tool
-from perdure.store.squashing import squash_deltas
+from perdure.store.log import squash_deltas
 from perdure.testing import Reply, ToolCall
 from support import agent, assert_folds_to, collect, eventually, on_both_stores, read_until, waiting
 

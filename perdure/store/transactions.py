@@ -8,9 +8,8 @@ from typing import NamedTuple
 from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import Conversation, select_chain, store_behind
-from perdure.store.database import Transaction, insert, marks
-from perdure.store.errors import Fenced
-from perdure.store.forks import Source, copy_chain
+from perdure.store.database import Fenced, Transaction, insert, marks
+from perdure.store.transcripts import Source, copy_chain
 
 
 @dataclass(frozen=True)

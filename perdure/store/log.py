@@ -1,0 +1,332 @@
+"""The update log: writing token deltas in groups, following logs, and squashing old deltas.
+
+A finished message takes the place of its deltas. It stands at the offset of the last one and replaces
+what came before, so a subscriber folds to the same result from any offset.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+from perdure.protocol.updates import AgentResponseUpdate, join_texts
+from perdure.store.bodies import Bodies, Body, save_blobs
+from perdure.store.conversations import Conversation
+from perdure.store.database import Database, Fenced, StoreError, Transaction, insert, marks
+
+MAX_STREAMS_PER_GROUP = 1000
+CROWD = 16
+"""With more streams than this, each costs a worker and its subscribers less in larger pieces."""
+PERIOD_PER_STREAM, MAX_PERIOD = 0.0003, 0.06
+"""Seconds from the start of one write for a crowd to the start of the next."""
+
+
+@dataclass(eq=False)
+class DeltaStream:
+    """One attempt's deltas. After an `error` none is written, so the log never has a gap."""
+
+    conversation: str
+    token: int
+    waiting: list[AgentResponseUpdate] = field(default_factory=list)
+    written: asyncio.Event = field(default_factory=asyncio.Event)
+    error: Exception | None = None
+
+
+class DeltaWriter:
+    """Starts a write at once. What arrives in the meantime makes up the next one.
+
+    A payload codec works on each stream in a task of its own, so it can hold up only that stream.
+    """
+
+    def __init__(self, database: Database, bodies: Bodies) -> None:
+        self._database = database
+        self._bodies = bodies
+        self._due: dict[DeltaStream, None] = {}
+        self._encoding: dict[DeltaStream, asyncio.Task[list[Body]]] = {}
+        self._task: asyncio.Task[None] | None = None
+
+    def add(self, stream: DeltaStream, update: AgentResponseUpdate) -> None:
+        if stream.error:
+            raise stream.error
+        stream.waiting.append(update)
+        stream.written.clear()
+        self._schedule(stream)
+
+    def _schedule(self, stream: DeltaStream) -> None:
+        self._due[stream] = None
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._write_all())
+
+    async def _write_all(self) -> None:
+        while self._due:
+            streams = list(self._due)[:MAX_STREAMS_PER_GROUP]
+            is_crowded = len(streams) > CROWD
+            next_write = time.monotonic() + min(len(streams) * PERIOD_PER_STREAM, MAX_PERIOD)
+            group = {}
+            for stream in streams:
+                del self._due[stream]
+                if bodies := await self._take(stream, is_crowded):
+                    group[stream] = bodies
+            if group:
+                await self._write(group)
+            for stream in streams:
+                if stream.error or not (stream.waiting or stream in self._encoding):
+                    stream.written.set()
+            if is_crowded and (rest := next_write - time.monotonic()) > 0:
+                await asyncio.sleep(rest)
+
+    async def _take(self, stream: DeltaStream, join: bool) -> list[Body]:
+        """What the stream has ready to be written. This never waits for a codec."""
+        ready: list[Body] = []
+        if encoding := self._encoding.get(stream):
+            if not encoding.done():
+                return []
+            ready = self._encoding.pop(stream).result()
+        deltas, stream.waiting = stream.waiting, []
+        if stream.error:
+            return []
+        if not self._bodies.has_codec:
+            return await self._encode(stream, deltas, join)
+        if deltas:
+            encoding = asyncio.create_task(self._encode(stream, deltas, join))
+            encoding.add_done_callback(lambda _: self._schedule(stream))
+            self._encoding[stream] = encoding
+        return ready
+
+    async def _encode(
+        self, stream: DeltaStream, deltas: list[AgentResponseUpdate], join: bool
+    ) -> list[Body]:
+        try:
+            updates = join_texts(deltas) if join else deltas
+            return [await self._bodies.encode(update.to_json()) for update in updates]
+        except Exception as error:
+            stream.error = error
+            return []
+
+    async def _write(self, group: dict[DeltaStream, list[Body]]) -> None:
+        try:
+            for stream in await self._database.write(partial(_append, group=group), durable=False):
+                stream.error = Fenced()
+        except Exception as error:
+            for stream in group:
+                stream.error = error
+
+
+def _append(tx: Transaction, group: dict[DeltaStream, list[Body]]) -> list[DeltaStream]:
+    """Write the group, and return the streams that have been fenced out."""
+    keys = {stream.conversation for stream in group}
+    # Locking in sorted order keeps workers from deadlocking.
+    locked = tx.execute(
+        "SELECT id, token, run, last_offset FROM conversations "
+        f"WHERE id IN ({marks(keys)}) ORDER BY id {tx.for_update}",
+        *keys,
+    )
+    current = {(key, token): (run, last_offset) for key, token, run, last_offset in locked}
+    rows, ends, fenced = [], {}, []
+    for stream, bodies in group.items():
+        if (key := stream.conversation, stream.token) not in current:
+            fenced.append(stream)
+            continue
+        run, last = current[key, stream.token]
+        rows += [(key, at, run, True, body.data) for at, body in enumerate(bodies, last + 1)]
+        ends[key] = last + len(bodies)
+        save_blobs(tx, key, bodies)
+    if ends:
+        insert(tx, "updates", rows)
+        tx.execute(
+            f"WITH ends (id, last_offset) AS (VALUES {', '.join(['(?, ?)'] * len(ends))}) "
+            "UPDATE conversations SET last_offset = ends.last_offset "
+            "FROM ends WHERE conversations.id = ends.id",
+            *(value for end in ends.items() for value in end),
+        )
+        tx.announce(ends)
+    return fenced
+
+
+PAGE_ROWS = 500
+GROUP_ROWS = 5000
+RECENT_BYTES = 256_000
+RECONNECT_SECONDS = 0.5
+
+
+class UpdateRow(NamedTuple):
+    offset: int
+    run: str
+    body: bytes
+
+
+class _Tail:
+    """The rows of one log after `start` and up to `end`. Slower readers go to the database."""
+
+    def __init__(self) -> None:
+        self.readers = 0
+        self.start: int | None = None
+        self.end = 0
+        self.recent: deque[UpdateRow] = deque()
+        self.size = 0
+        self.grown: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def covers(self, offset: int) -> bool:
+        return self.start is not None and self.start <= offset
+
+    def restart(self, offset: int) -> None:
+        self.start, self.end, self.recent, self.size = offset, offset, deque(), 0
+
+    def since(self, offset: int) -> list[UpdateRow]:
+        newest = islice(reversed(self.recent), max(self.end - offset, 0))
+        return [row for row in newest if row.offset > offset][::-1]
+
+    def extend(self, rows: list[UpdateRow]) -> None:
+        while self.size > RECENT_BYTES:
+            dropped = self.recent.popleft()
+            self.start, self.size = dropped.offset, self.size - len(dropped.body)
+        self.recent.extend(rows)
+        self.size += sum(len(row.body) for row in rows)
+        self.end = rows[-1].offset
+        self.grown.set_result(None)
+        self.grown = asyncio.get_running_loop().create_future()
+
+
+class Tails:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._tails: dict[str, _Tail] = {}
+        self._listener: asyncio.Task[None] | None = None
+
+    async def follow(
+        self, conversation: str, run: str, after: int, until: asyncio.Future[Any]
+    ) -> AsyncGenerator[list[UpdateRow], None]:
+        """Yield a run's rows as they come. End when `until` is done and all have been read."""
+        start = partial(_select_start, conversation=conversation, run=run)
+        cursor = max(after, await self._database.read(start))
+        tail = self._tails.setdefault(conversation, _Tail())
+        tail.readers += 1
+        try:
+            while True:
+                ending = until.done()
+                if tail.covers(cursor) and not ending:
+                    rows = await self._wait(tail, cursor, until)
+                elif not (rows := await self._page(conversation, cursor, run if ending else None)):
+                    if ending:
+                        return
+                    self._listen(tail, cursor)
+                if rows:
+                    cursor = rows[-1].offset
+                if mine := [row for row in rows if row.run == run]:
+                    yield mine
+        finally:
+            tail.readers -= 1
+            if not tail.readers:
+                del self._tails[conversation]
+            if not self._tails:
+                self.close()
+
+    def close(self) -> None:
+        if self._listener:
+            self._listener.cancel()
+
+    async def _wait(self, tail: _Tail, cursor: int, until: asyncio.Future[Any]) -> list[UpdateRow]:
+        if tail.end <= cursor:
+            await asyncio.wait([tail.grown, until], return_when=asyncio.FIRST_COMPLETED)
+        return tail.since(cursor) if tail.covers(cursor) else []
+
+    async def _page(self, conversation: str, after: int, run: str | None) -> list[UpdateRow]:
+        rows = await self._database.read(
+            lambda tx: tx.execute(
+                "SELECT log_offset, run, body FROM updates WHERE conversation = ? "
+                f"AND log_offset > ? AND run = COALESCE(?, run) ORDER BY 1 LIMIT {PAGE_ROWS}",
+                *(conversation, after, run),
+            )
+        )
+        return list(map(UpdateRow._make, rows))
+
+    def _listen(self, tail: _Tail, cursor: int) -> None:
+        if not tail.covers(cursor):
+            tail.restart(cursor)
+            # A new listener looks before it waits, so it sees what came since the reader looked.
+            self.close()
+            self._listener = asyncio.create_task(self._listen_forever())
+
+    async def _listen_forever(self) -> None:
+        while True:
+            try:
+                if not await self._fetch():
+                    await self._database.changed(self._tails)
+            except StoreError:
+                await asyncio.sleep(RECONNECT_SECONDS)
+
+    async def _fetch(self) -> bool:
+        """Extend every tail with one query. Return whether it left rows behind."""
+        tails = {key: tail for key, tail in self._tails.items() if tail.start is not None}
+        ends = {key: tail.end for key, tail in tails.items()}
+        found = await self._database.read(partial(_select_new, ends=ends)) if ends else []
+        by_log: dict[str, list[UpdateRow]] = {}
+        for key, *row in found:
+            by_log.setdefault(key, []).append(UpdateRow(*row))
+        for key, rows in by_log.items():
+            tails[key].extend(rows)
+        return len(found) == GROUP_ROWS
+
+
+def _select_start(tx: Transaction, conversation: str, run: str) -> int:
+    """The offset before a run's first update, also if it has yet to begin."""
+    rows = tx.execute(
+        "SELECT COALESCE(r.first_offset - 1, c.last_offset) FROM conversations c "
+        "LEFT JOIN runs r ON r.conversation = c.id AND r.run = ? WHERE c.id = ?",
+        *(run, conversation),
+    )
+    return int(rows[0][0]) if rows else 0
+
+
+def _select_new(tx: Transaction, ends: dict[str, int]) -> list[Any]:
+    return tx.execute(
+        f"WITH ends (id, last_offset) AS (VALUES {', '.join(['(?, ?)'] * len(ends))}) "
+        "SELECT u.conversation, u.log_offset, u.run, u.body FROM ends CROSS JOIN updates u "
+        "WHERE u.conversation = ends.id AND u.log_offset > ends.last_offset "
+        f"ORDER BY u.log_offset LIMIT {GROUP_ROWS}",
+        *(value for end in ends.items() for value in end),
+    )
+
+
+WHOLE_MESSAGE = b"\x02"
+"""Marks such an update. The rest is the message's own body, so that squashing needs no codec."""
+BATCH = 100
+
+
+async def squash_deltas(database: Database, before: float) -> int:
+    """Squash the messages that were begun before this time, and return how many."""
+    select = (
+        "SELECT d.conversation, d.after_offset FROM drafts d "
+        "JOIN conversations c ON c.id = d.conversation "
+        f"WHERE d.started_at < ? AND d.id <> COALESCE(c.draft, '') LIMIT {BATCH}"
+    )
+    count = 0
+    while drafts := await database.read(lambda tx: tx.execute(select, before)):
+        for conversation, after in drafts:
+            await database.write(partial(_squash, key=conversation, after=after), durable=False)
+        count += len(drafts)
+    return count
+
+
+def _squash(tx: Transaction, key: str, after: int) -> None:
+    if not Conversation.is_locked(tx, key):
+        return
+    delete = "DELETE FROM drafts WHERE conversation = ? AND after_offset = ? RETURNING id"
+    if not (taken := tx.execute(delete, key, after)):
+        return
+    following = "SELECT MIN(after_offset) FROM drafts WHERE conversation = ? AND after_offset > ?"
+    [(end,)] = tx.execute(following, key, after)
+    deltas = tx.execute(
+        "DELETE FROM updates WHERE conversation = ? AND log_offset > ? AND log_offset <= ? "
+        "AND is_delta RETURNING log_offset, run",
+        *(key, after, end or 2**62),
+    )
+    # A draft that was withdrawn has no message, and leaves nothing.
+    select = "SELECT body FROM messages WHERE conversation = ? AND id = ?"
+    if deltas and (found := tx.execute(select, key, taken[0][0])):
+        row = (key, *max(deltas), False, WHOLE_MESSAGE + found[0][0])
+        tx.execute("INSERT INTO updates VALUES (?, ?, ?, ?, ?)", *row)
