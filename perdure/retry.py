@@ -6,9 +6,10 @@ policy = retry.any(retry.network_error(), retry.http_status(429, 503))
 Agent("support", model="openai:gpt-5.4", retry={"max_retries": 3, "policy": policy})
 """
 
-from perdure.agents import policies as _policies
-from perdure.agents.policies import (
+from perdure.agents import retry as _retry
+from perdure.agents.retry import (
     Policy,
+    Retry,
     RetryContext,
     RetryDecision,
     http_status,
@@ -17,10 +18,9 @@ from perdure.agents.policies import (
     provider_suggested,
     retry_after,
 )
-from perdure.agents.retry import Retry
 
-any = _policies.any_of
-all = _policies.all_of
+any = _retry.any_of
+all = _retry.all_of
 
 __all__ = [
     "Policy",

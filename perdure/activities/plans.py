@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from perdure.activities import results
-from perdure.agents.delegates import AgentTool, Delegate
+from perdure.agents.agent import AgentTool
+from perdure.agents.delegates import Delegate
 from perdure.agents.tool import Tool, full_name
 from perdure.protocol.content import FunctionCallContent, OAuthConsentRequestContent
 from perdure.protocol.history import PlannedCall

@@ -12,8 +12,7 @@ from perdure.activities import claims
 from perdure.activities.children import cancel_orphans
 from perdure.activities.claims import Claims
 from perdure.activities.telemetry import Hook, Telemetry
-from perdure.agents.agent import Agent
-from perdure.agents.delegates import AgentTool
+from perdure.agents.agent import Agent, AgentTool
 from perdure.agents.prices import context_window
 from perdure.log import log
 from perdure.protocol import names

@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from perdure.activities.runtime import Runtime
-from perdure.agents.agent import Agent
-from perdure.agents.output import OutputFormat
-from perdure.agents.tool import Tool
-from perdure.agents.toolset import Toolset
+from perdure.agents.agent import Agent, OutputFormat
+from perdure.agents.tool import Tool, Toolset
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.history import Policy
 from perdure.protocol.options import merge_options, merge_retry

@@ -2,24 +2,57 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias, TypeVar, Unpack, cast
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Unpack, cast
 
-from pydantic import PositiveInt, TypeAdapter
+from pydantic import BaseModel, Field, PositiveInt, TypeAdapter
+from pydantic_core import from_json
 
-from perdure.agents.delegates import AgentTool
+from perdure.agents.delegates import Delegate
 from perdure.agents.gates import Gate, check_gates
-from perdure.agents.output import OutputFormat
 from perdure.agents.prices import Price, Prices
 from perdure.agents.retry import Retry, check_retry
-from perdure.agents.tool import Tool, ToolSettings
-from perdure.agents.toolset import Toolset
+from perdure.agents.signature import check_schema, problem_with
+from perdure.agents.tool import Tool, Toolset, ToolSettings
 from perdure.protocol.errors import PerdureError, explain
-from perdure.protocol.options import AnyOptions, merge_retry
+from perdure.protocol.history import Delegation
+from perdure.protocol.messages import Message
+from perdure.protocol.options import AnyOptions, merge_retry, output_class, output_schema
+from perdure.protocol.requests import RunRequest
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Limits
 from perdure.providers.model import Model
 from perdure.providers.registry import check_model_name
+
+
+@dataclass(frozen=True)
+class OutputFormat:
+    schema: dict[str, Any]
+    model: type[BaseModel] | None
+
+    @classmethod
+    def of(cls, response_format: object) -> "OutputFormat | None":
+        """Raises ValueError if it is no format."""
+        if (schema := output_schema(response_format)) is None:
+            return None
+        if (model := output_class(response_format)) is None:
+            check_schema(schema, "response_format")
+        return cls(schema, model)
+
+    def problem_with(self, answer: str) -> str | None:
+        try:
+            value = from_json(answer, allow_inf_nan=False)
+        except ValueError as error:
+            return f"it is not JSON: {error}"
+        if self.model:
+            try:
+                self.model.model_validate_json(answer)
+            except ValueError as error:
+                return explain(error)
+            return None
+        return problem_with(value, self.schema, "response_format")
+
 
 ToolLike: TypeAlias = "Callable[..., object] | Agent | Toolset | Mapping[str, Any]"
 OnFailure: TypeAlias = Literal["fail", "pause"]
@@ -110,6 +143,22 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
+
+
+class AgentTool(Delegate):
+    def __init__(self, agent: Agent, **settings: Unpack[ToolSettings]) -> None:
+        async def ask(
+            input: Annotated[
+                str, Field(min_length=1), "The task, with all that it takes to do it."
+            ],
+        ) -> Delegation:
+            request = RunRequest(agent=agent.name, input=[Message("user", input)])
+            return Delegation(kind="agent", name=agent.name, request=request, seconds=seconds)
+
+        description = agent.description or f"Hand a task to the agent {agent.name}."
+        defaults: ToolSettings = {"name": agent.name, "description": description}
+        super().__init__(ask, **(defaults | settings))
+        self.agent, seconds = agent, self.timeout if "timeout" in settings else None
 
 
 def _check_model(model: object) -> str | Model:

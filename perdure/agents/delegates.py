@@ -1,10 +1,10 @@
-"""Tools whose work Temporal does: activities, workflows, other agents, and waiting."""
+"""Tools whose work Temporal does: activities, workflows, and waiting."""
 
 import functools
 import inspect
 from collections.abc import Callable, Mapping
 from types import MethodType
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
+from typing import Annotated, Any, Literal, Unpack
 
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
@@ -13,35 +13,14 @@ from temporalio import activity, workflow
 from perdure.agents.tool import Tool, ToolSettings
 from perdure.protocol.errors import invalid_input
 from perdure.protocol.history import Delegation
-from perdure.protocol.messages import Message
-from perdure.protocol.requests import RunRequest
 from perdure.protocol.usage import MAX_SECONDS
 from perdure.protocol.values import plain
-
-if TYPE_CHECKING:
-    from perdure.agents.agent import Agent
 
 Parameters = Mapping[str, Any] | type[BaseModel]
 
 
 class Delegate(Tool[..., Any]):
     """Its function only says what is to be done, so calling it twice does no harm."""
-
-
-class AgentTool(Delegate):
-    def __init__(self, agent: "Agent", **settings: Unpack[ToolSettings]) -> None:
-        async def ask(
-            input: Annotated[
-                str, Field(min_length=1), "The task, with all that it takes to do it."
-            ],
-        ) -> Delegation:
-            request = RunRequest(agent=agent.name, input=[Message("user", input)])
-            return Delegation(kind="agent", name=agent.name, request=request, seconds=seconds)
-
-        description = agent.description or f"Hand a task to the agent {agent.name}."
-        defaults: ToolSettings = {"name": agent.name, "description": description}
-        super().__init__(ask, **(defaults | settings))
-        self.agent, seconds = agent, self.timeout if "timeout" in settings else None
 
 
 def activity_tool(

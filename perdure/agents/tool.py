@@ -1,9 +1,10 @@
-"""Functions that a model may call."""
+"""Functions that a model may call, the rule for approving a call, and sets of tools."""
 
 import functools
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import (
     Any,
@@ -18,13 +19,50 @@ from typing import (
     overload,
 )
 
-from perdure.agents.approval import Approval, ApprovalRule
 from perdure.agents.calling import call_guarded
 from perdure.agents.context import ToolContext
-from perdure.agents.schemas import SchemaSignature
-from perdure.agents.signature import Signature
+from perdure.agents.signature import SchemaSignature, Signature
+from perdure.log import log
 from perdure.protocol.content import FunctionCallContent
 from perdure.providers.model import ToolSpec
+
+Approval = bool | Callable[..., bool | Awaitable[bool]]
+
+
+class ApprovalRule:
+    """A predicate names the arguments that it wants, or else takes them all as one mapping."""
+
+    def __init__(self, approval: Approval, arguments: Collection[str]) -> None:
+        self._approval, self.is_off = approval, approval is False
+        if isinstance(approval, bool):
+            return
+        if not callable(approval):
+            raise TypeError(f"approval is True, False or a predicate, not {approval!r}")
+        parameters = inspect.signature(approval).parameters.values()
+        self._takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        required = [p.name for p in parameters if p.default is p.empty and p.kind != p.VAR_KEYWORD]
+        unknown = [name for name in required if name not in arguments]
+        self._takes_mapping = len(required) == len(unknown) == 1
+        self._names = {p.name for p in parameters}
+        if unknown and not self._takes_mapping:
+            raise TypeError(f"approval asks for {unknown[0]!r}, which is not one of its arguments")
+
+    async def applies_to(self, values: Mapping[str, Any]) -> bool:
+        """In doubt it does: only False lets a call through."""
+        if isinstance(self._approval, bool):
+            return self._approval
+        if self._takes_mapping:
+            ask = functools.partial(self._approval, dict(values))
+        else:
+            wanted = {k: v for k, v in values.items() if self._takes_all or k in self._names}
+            ask = functools.partial(self._approval, **wanted)
+        try:
+            verdict = await call_guarded(ask, name="approval")
+            return verdict is None or bool(verdict)
+        except Exception:
+            log.warning("an approval predicate raised, so the call waits", exc_info=True)
+            return True
+
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -188,3 +226,13 @@ def check_timeout(timeout: float | timedelta) -> float:
             f"timeout must be seconds or a timedelta, above 0 and at most a year, not {timeout!r}"
         )
     return float(seconds)
+
+
+class Toolset(ABC):
+    @abstractmethod
+    async def tools(self) -> Sequence[Tool[..., Any]]:
+        """Called at every step. A `ModelError` is retried as a failed model call would be."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Called when the worker stops. A later worker may ask for the tools again."""

@@ -22,8 +22,7 @@ from unittest import mock
 import httpx
 import httpx2
 
-from perdure.agents.agent import Agent
-from perdure.agents.delegates import AgentTool
+from perdure.agents.agent import Agent, AgentTool
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.errors import ModelError
 from perdure.providers.model import BackgroundModel, Model, ModelRequest

@@ -12,7 +12,7 @@ from calling import calling, results_in, results_of
 
 from perdure import RunError, tool
 from perdure.agents.mcp.server import valid_names
-from perdure.agents.toolset import Toolset
+from perdure.agents.tool import Toolset
 from perdure.providers.errors import ModelError
 from perdure.tools import MCPServer
 from support import agent, collect, events, eventually, kill, status_when, waiting

@@ -9,10 +9,8 @@ from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from perdure.agents.approval import Approval
 from perdure.agents.mcp.target import Command, Target
-from perdure.agents.tool import DEFAULT_TIMEOUT, Tool, check_timeout
-from perdure.agents.toolset import Toolset
+from perdure.agents.tool import DEFAULT_TIMEOUT, Approval, Tool, Toolset, check_timeout
 from perdure.log import log
 from perdure.providers.errors import ModelError
 
