@@ -26,7 +26,7 @@ from benchmarks.report import Results
 from benchmarks.script import Job
 from benchmarks.systems import FLOOR, OURS
 from perdure.worker.dev_server import dev_server
-from perdure.workflows.steps import HEARTBEAT_TIMEOUT
+from perdure.workflows.execute import HEARTBEAT_TIMEOUT
 
 ROOT = Path(__file__).parent.parent
 LOGS = ROOT / "build" / "bench-logs"

@@ -20,7 +20,7 @@ from perdure.protocol.status import PendingApproval, RunStatus, SubAgentStatus
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Usage
 from perdure.protocol.values import get_namespaced_value, with_namespaced_value
-from perdure.workflows.embedding import run_agent
+from perdure.workflows.run_agent import run_agent
 
 __all__ = [
     "Agent",

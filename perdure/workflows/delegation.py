@@ -18,11 +18,10 @@ from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.status import ARGUMENT_BYTES
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.values import code_span, preview
-from perdure.workflows.budget import orders_for_sub_agent
 from perdure.workflows.children import run_activity
+from perdure.workflows.execute import Steps
 from perdure.workflows.open_calls import OpenCall, SubAgent
-from perdure.workflows.state import RunState
-from perdure.workflows.steps import Steps
+from perdure.workflows.state import RunState, orders_for_sub_agent
 from perdure.workflows.waiting import can_carry_work, signal_run
 
 POLL_INTERVAL = timedelta(seconds=30)

@@ -11,14 +11,14 @@ from perdure.protocol import names
 from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.history import Announcement, ClosingTurn, Outcome, Stash, Stashed, Unread
 from perdure.protocol.inputs import Stored
-from perdure.workflows import budget, rollover
-from perdure.workflows.calls import Calls
+from perdure.workflows import rollover
 from perdure.workflows.delegation import Children, announce_approvals
+from perdure.workflows.execute import Steps
 from perdure.workflows.inbox import Lane, has_unread, overflow
 from perdure.workflows.observers import Observers
-from perdure.workflows.state import RetryWait, RunState
+from perdure.workflows.state import RetryWait, RunState, check_limits, check_time
 from perdure.workflows.status import summary_of
-from perdure.workflows.steps import Steps
+from perdure.workflows.tool_calls import Calls
 from perdure.workflows.waiting import check_cancelled, history_is_long, stop, until
 
 STASH_DELAY = timedelta(seconds=1)
@@ -84,9 +84,9 @@ class Loop:
 
     async def _call_model(self) -> dict[str, Any] | None:
         state = self.state
-        budget.check_time(state, workflow.now())
+        check_time(state, workflow.now())
         if not (state.parked or state.attempts.in_step):
-            budget.check_limits(state, workflow.now())
+            check_limits(state, workflow.now())
         if state.parked:
             return None
         state.begin_attempt()
@@ -139,7 +139,7 @@ class Loop:
         state = self.state
         while not (is_over() or (end and workflow.now() >= end)):
             check_cancelled()
-            budget.check_time(state, workflow.now())
+            check_time(state, workflow.now())
             announce_approvals(state)
             if state.events:
                 state.publishing = len(state.events)

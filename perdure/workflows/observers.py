@@ -10,8 +10,7 @@ from perdure.protocol import names
 from perdure.protocol.history import Notification, Report
 from perdure.protocol.payloads import pack
 from perdure.protocol.status import RunStatus, fit
-from perdure.workflows.budget import total_spent
-from perdure.workflows.state import RunState
+from perdure.workflows.state import RunState, total_spent
 from perdure.workflows.status import Phase, details_of, status_of
 from perdure.workflows.waiting import signal_run
 

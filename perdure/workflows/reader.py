@@ -17,7 +17,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.payloads import pack
 from perdure.workflows import admission
-from perdure.workflows.steps import HEARTBEAT_TIMEOUT
+from perdure.workflows.execute import HEARTBEAT_TIMEOUT
 from perdure.workflows.waiting import history_is_long
 
 IDLE = timedelta(seconds=30)

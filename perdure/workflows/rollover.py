@@ -13,8 +13,8 @@ from temporalio.common import RawValue
 
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES, pack
 from perdure.protocol.status import ARGUMENT_BYTES, fit
+from perdure.workflows.execute import Steps
 from perdure.workflows.state import RunState
-from perdure.workflows.steps import Steps
 from perdure.workflows.waiting import can_carry_work, until
 
 

@@ -11,9 +11,8 @@ from perdure.protocol.errors import Failure
 from perdure.protocol.status import PendingApproval, RunStatus, SubAgentStatus, fit
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.values import code_span, shorten
-from perdure.workflows.budget import total_spent
 from perdure.workflows.open_calls import OpenCall, pending_approvals
-from perdure.workflows.state import RunState
+from perdure.workflows.state import RunState, total_spent
 
 MAX_APPROVALS = 500
 MAX_DETAIL_LINES = 10

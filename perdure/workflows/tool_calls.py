@@ -11,9 +11,9 @@ from perdure.protocol import names
 from perdure.protocol.history import Delegation, Returned, ToolOutcome, ToolStep
 from perdure.protocol.requests import Decision
 from perdure.workflows.delegation import Children
+from perdure.workflows.execute import Steps
 from perdure.workflows.open_calls import OpenCall
 from perdure.workflows.state import RunState
-from perdure.workflows.steps import Steps
 from perdure.workflows.waiting import until
 
 MAX_PARALLEL_TOOLS = 64
