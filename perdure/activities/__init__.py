@@ -1,1 +1,82 @@
-"""All the I/O of a run."""
+"""All of a run's I/O. Each activity heartbeats, labels its log lines, and names its errors."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import structlog
+from temporalio import activity
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
+
+from perdure.activities.runtime import Runtime
+from perdure.log import log
+from perdure.protocol.errors import Failure, PerdureError, failure_of
+from perdure.protocol.history import Outcome
+from perdure.protocol.payloads import pack, unpack
+from perdure.protocol.values import Wire
+from perdure.store.database import Fenced, StoreError
+
+W = TypeVar("W", bound=Wire)
+
+HEARTBEAT_SECONDS = 0.5
+"""Cancellation reaches an activity in the reply to a heartbeat."""
+
+
+def define(
+    name: str, takes: type[W], work: Callable[[Runtime, W], Awaitable[Wire]], runtime: Runtime
+) -> Callable[..., Any]:
+    @activity.defn(name=name)
+    async def run(raw: RawValue) -> RawValue:
+        info, heartbeat = activity.info(), _Heartbeat()
+        structlog.contextvars.bind_contextvars(run_id=info.workflow_id)
+        try:
+            argument = unpack(raw, takes)
+            attempt = getattr(argument, "attempt", 1) + info.attempt - 1
+            step = getattr(argument, "step", None)
+            structlog.contextvars.bind_contextvars(step=step, attempt=attempt)
+            result = await work(runtime, argument)
+        except (ApplicationError, RPCError):
+            raise  # Temporal tries again.
+        except Exception as error:
+            raise _to_temporal(error) from None
+        finally:
+            heartbeat.stop()
+        if isinstance(result, Outcome) and (failure := result.failure):
+            raise _application_error(failure, result.to_dict(), non_retryable=True)
+        return pack(result)
+
+    return run
+
+
+def _to_temporal(error: Exception) -> ApplicationError:
+    failure = failure_of(error)
+    if isinstance(error, PerdureError):
+        log.warning("step failed", kind=failure.kind, error=failure.message)
+    else:
+        log.exception("step failed")
+    # A stale attempt can fence the live one once, which then has to run again.
+    return _application_error(failure, non_retryable=not isinstance(error, StoreError | Fenced))
+
+
+def _application_error(failure: Failure, *details: object, non_retryable: bool) -> ApplicationError:
+    return ApplicationError(
+        failure.message, *details, type=failure.kind, non_retryable=non_retryable
+    )
+
+
+class _Heartbeat:
+    def __init__(self) -> None:
+        self._schedule()
+
+    def stop(self) -> None:
+        self._timer.cancel()
+
+    def _schedule(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(HEARTBEAT_SECONDS, self._beat)
+
+    def _beat(self) -> None:
+        if not activity.is_cancelled():
+            activity.heartbeat()
+            self._schedule()

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from perdure.activities.turns import new_id
+from perdure.activities.messages import new_id
 from perdure.protocol.content import (
     Content,
     FunctionCallContent,

@@ -19,6 +19,8 @@ from perdure.protocol.requests import Decision
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import plain, shorten
 
+MAX_CALLS = 500
+"""Per message. The model is told that those beyond were not run."""
 MAX_RESULT_BYTES = 64_000_000
 MAX_ERROR_LENGTH = 10_000
 

@@ -11,16 +11,14 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkerConfig
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from perdure.activities.announcing import publish_events
+from perdure.activities import define
+from perdure.activities.call_model import call_model
+from perdure.activities.call_tool import call_tool
 from perdure.activities.children import await_child, guard_children
-from perdure.activities.closing import close_run
-from perdure.activities.defining import define
-from perdure.activities.model import call_model
-from perdure.activities.reading import read_page
+from perdure.activities.lifecycle import close_run, publish_events, stash_input
+from perdure.activities.read_page import read_page
 from perdure.activities.runtime import Runtime
-from perdure.activities.stashing import stash_input
 from perdure.activities.telemetry import Hook
-from perdure.activities.tools import call_tool
 from perdure.agents.agent import Agent
 from perdure.agents.retry import Retry, check_retry
 from perdure.protocol import names

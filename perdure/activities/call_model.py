@@ -1,25 +1,39 @@
 """The activity that calls the model."""
 
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from typing import Any
 
-from perdure.activities import answers, compaction
-from perdure.activities.background import Continuation
-from perdure.activities.drafts import Draft
-from perdure.activities.generation import Generation
-from perdure.activities.recovery import recover
+from perdure.activities import compaction
+from perdure.activities.answer import (
+    STRUCTURED,
+    Draft,
+    ask_for_repair,
+    follow_calls,
+    is_final_text,
+    response_of,
+    value_of,
+)
+from perdure.activities.messages import Additions, catch_up, running_total
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
-from perdure.activities.setup import Setup, policy_of
-from perdure.activities.turns import Additions, catch_up, running_total
+from perdure.activities.step import Setup, policy_of
+from perdure.activities.telemetry import Telemetry
 from perdure.agents.gates import pass_gates
 from perdure.agents.prices import context_window
+from perdure.agents.retry import decide, may_replay
 from perdure.log import log
 from perdure.protocol.errors import PerdureError, failure_of
 from perdure.protocol.history import ModelTurn, Outcome
-from perdure.protocol.response import AgentResponse, answer_of, to_result
+from perdure.protocol.messages import Message
+from perdure.protocol.response import AgentResponse, Fold, answer_of, to_result
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
-from perdure.protocol.values import preview
-from perdure.providers.errors import ModelError
+from perdure.protocol.usage import Usage
+from perdure.protocol.values import Wire, preview
+from perdure.providers.capabilities import has_side_effects
+from perdure.providers.errors import ModelError, ReplaySafety
+from perdure.providers.model import BackgroundModel, Model, ModelRequest
 from perdure.store.attempts import Attempt, Entry
 from perdure.store.database import Fenced
 
@@ -148,12 +162,12 @@ class _ModelCall:
         """The answer, and what keeps it from fitting `response_format`."""
         draft, output = self._draft, self._setup.output
         answer, problem = draft.response(), None
-        if output and answers.is_final_text(answer.messages[0], answer.finish_reason):
+        if output and is_final_text(answer.messages[0], answer.finish_reason):
             problem = output.problem_with(answer_of(answer.messages[0]))
             if not problem:
-                draft.add(draft.update(additional_properties=answers.STRUCTURED))
+                draft.add(draft.update(additional_properties=STRUCTURED))
                 answer = draft.response()
-        answer.value = answers.value_of(answer.messages[0])
+        answer.value = value_of(answer.messages[0])
         return answer, problem
 
     async def _finish(self, answer: AgentResponse, problem: str | None) -> Outcome:
@@ -165,14 +179,14 @@ class _ModelCall:
         additions = Additions([Entry(self._draft.id, turn.run, message)], [ending])
         outcome = self._outcome(finish_reason=reason, text=preview(message.text))
         outcome.crowded = self._is_crowded(answer.usage.total_token_count)
-        await answers.follow_calls(message, self._setup, turn, outcome, additions)
+        await follow_calls(message, self._setup, turn, outcome, additions)
         if problem:
-            answers.ask_for_repair(problem, turn, outcome, additions)
+            ask_for_repair(problem, turn, outcome, additions)
         if turn.want_result and outcome.is_answer:
             messages = self._attempt.transcript.of_run(turn.run)
             messages += [entry.message for entry in additions.entries]
             head = additions.entries[-1].id
-            outcome.result = to_result(answers.response_of(messages, usage, reason, head))
+            outcome.result = to_result(response_of(messages, usage, reason, head))
         await self._commit(additions, outcome, answer.usage.total_token_count)
         log.info("model answered", calls=len(outcome.calls), tokens=answer.usage.total_token_count)
         return outcome
@@ -211,3 +225,130 @@ class _ModelCall:
             cost=self._generation.cost,
             **fields,
         )
+
+
+_FOR_SUMMARIES = ("idle_timeout", "store", "user", "safety_identifier", "metadata", "service_tier")
+
+
+class Generation:
+    def __init__(self, setup: Setup, turn: ModelTurn, model: Model, telemetry: Telemetry) -> None:
+        self.model, self.usage = model, Usage()
+        self._safety: ReplaySafety = "unknown"
+        self.cost: float | None = None
+        self._setup, self._telemetry = setup, telemetry
+        self._deadline: asyncio.Timeout | None = None
+        # The workflow learns the agent's limits only from the first turn.
+        limits = setup.limits if turn.request else None
+        self._needs_price = turn.needs_price or bool(limits and limits.max_cost)
+        self._seconds_left = turn.seconds_left
+        if self._seconds_left is None and limits:
+            self._seconds_left = limits.max_seconds
+
+    @asynccontextmanager
+    async def within_limits(self) -> AsyncIterator[None]:
+        name, timeout, left = self.model.name, self._setup.timeout, self._seconds_left
+        if self._needs_price and not self._setup.agent.prices.knows(name):
+            advice = "state it with Agent(prices=...)"
+            raise ModelError("invalid_input", f"max_cost needs the price of {name}; {advice}")
+        self._deadline = deadline = asyncio.timeout(timeout if left is None else min(timeout, left))
+        try:
+            async with deadline:
+                yield
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            if left is not None and left <= timeout:
+                raise ModelError("limit_exceeded", "reached max_seconds") from None
+            raise ModelError(
+                "timeout",
+                f"the model took longer than the timeout of {timeout:g} s",
+                resumable=True,
+                replay_safety=self._safety,
+            ) from None
+
+    async def stream(
+        self, request: ModelRequest, take: Callable[[AgentResponseUpdate], Awaitable[None]]
+    ) -> None:
+        is_finished = False
+        if request.continuation_token or has_side_effects(request):
+            self._safety = "safe" if request.continuation_token else "unsafe"
+        agent = self._setup.agent.name
+        with self._telemetry.model_call(agent, self.model.name, request, self._deadline) as seen:
+            async with aclosing(self.model.stream(request)) as updates:
+                async for update in updates:
+                    is_finished = is_finished or update.finish_reason is not None
+                    if update.continuation_token:
+                        self._safety = "safe"
+                    if seen:
+                        seen.add(update)
+                    await take(update)
+            if not is_finished:
+                raise ModelError("network", "the model's stream ended before its answer did")
+
+    def count(self, usage: Usage) -> None:
+        self.usage += usage
+        if (cost := self._setup.agent.prices.cost(self.model.name, usage)) is not None:
+            self.cost = (self.cost or 0) + cost
+
+    async def summarise(self, text: str) -> str:
+        options, fold = self._setup.options, Fold()
+        request = ModelRequest(
+            [Message("user", text)],
+            compaction.INSTRUCTIONS,
+            options={name: options[name] for name in _FOR_SUMMARIES if name in options},
+        )
+
+        async def take(update: AgentResponseUpdate) -> None:
+            fold.add(update)
+
+        await self.stream(request, take)
+        self.count((response := fold.response()).usage)
+        if not response.text.strip():
+            raise ModelError("provider", "the model's summary is empty", suggested=True)
+        return response.text
+
+
+async def recover(
+    outcome: Outcome,
+    error: ModelError,
+    turn: ModelTurn,
+    retry: Mapping[str, Any],
+    fallbacks: Sequence[Model],
+) -> RunEvent | None:
+    """Note the next move in `outcome`, and return what subscribers should hear of it."""
+    if outcome.crowded or error.kind == "limit_exceeded":
+        return None
+    if (decision := await decide(error, turn.attempt, retry)).retry:
+        outcome.retry_in = delay = decision.delay or 0
+        return RunEvent(
+            type="retry", kind=error.kind, message=error.message, attempt=turn.attempt, delay=delay
+        )
+    if fallbacks and may_replay(error):
+        outcome.again = "fallback"
+        message = f"{fallbacks[0].name} takes over, after {error.message}"
+        return RunEvent(type="fallback", kind=error.kind, message=message)
+    return None
+
+
+CANCEL_SECONDS = 10
+
+
+class Continuation(Wire):
+    """What the store keeps of a background response that a run is waiting for."""
+
+    run: str
+    model: str
+    token: str
+
+    @classmethod
+    def left_in(cls, attempt: Attempt) -> "Continuation | None":
+        return cls.model_validate_json(attempt.continuation) if attempt.continuation else None
+
+    async def cancel(self, runtime: Runtime, attempt: Attempt) -> None:
+        """A failure costs only tokens, so it doesn't hold the run up."""
+        try:
+            model = Setup.of(runtime, attempt.request).model_named(self.model)
+            if isinstance(model, BackgroundModel):
+                await asyncio.wait_for(model.cancel(self.token), CANCEL_SECONDS)
+        except (PerdureError, TimeoutError) as error:
+            log.warning("could not cancel a background response", error=str(error))

@@ -1,6 +1,7 @@
-"""The activity that calls a tool."""
+"""The activity that calls a tool, and both ends of work that a tool hands to the workflow."""
 
 import asyncio
+import hashlib
 import itertools
 from contextlib import suppress
 from datetime import timedelta
@@ -11,9 +12,9 @@ from temporalio import activity
 from temporalio.client import WorkflowHandle
 from temporalio.service import RPCError
 
-from perdure.activities import delegating, results
+from perdure.activities import results
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime, conversation
-from perdure.activities.setup import Setup
+from perdure.activities.step import Setup
 from perdure.agents.context import ToolContext
 from perdure.agents.delegates import Delegate
 from perdure.agents.tool import Tool, full_name
@@ -21,10 +22,17 @@ from perdure.log import log
 from perdure.protocol import names
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
 from perdure.protocol.errors import PerdureError, explain
-from perdure.protocol.history import Delegation, ToolOutcome, ToolStep
+from perdure.protocol.history import (
+    MAX_DELEGATED_BYTES,
+    Delegation,
+    Returned,
+    ToolOutcome,
+    ToolStep,
+)
 from perdure.protocol.messages import Message
 from perdure.protocol.payloads import INLINE_BYTES, pack
 from perdure.protocol.requests import Injection, Obstacle, parse
+from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt
@@ -94,7 +102,7 @@ async def _answer(
     if decision and not decision.approved:
         return results.result_message(asking, step.index, results.denied(call, decision), decision)
     result = (
-        await delegating.result_of(runtime, call, step.returned)
+        await result_of(runtime, call, step.returned)
         if step.returned
         else await _try(runtime, attempt, call, approved=decision is not None)
     )
@@ -148,7 +156,7 @@ async def _run(
         reason = f"{tool.name} timed out after {tool.timeout:g} s, and may have had its effect."
         return results.failed(call, reason)
     if isinstance(tool, Delegate) and not task.exception():
-        return await delegating.prepare(runtime, attempt, call, task.result())
+        return await prepare(runtime, attempt, call, task.result())
     try:
         return results.succeeded(call, task.result())
     except Exception as error:
@@ -170,3 +178,43 @@ def _context(runtime: Runtime, attempt: Attempt, call: FunctionCallContent) -> T
     handle = _own_run()
     loop = asyncio.get_running_loop()
     return ToolContext(run_id, call.call_id, attempt.request.context, key, inject, loop)
+
+
+INLINE_TASK_BYTES = 8000
+MAX_ID_BYTES = 255
+"""The least that Temporal servers allow. A longer id would fail the workflow task forever."""
+
+
+async def prepare(
+    runtime: Runtime, attempt: Attempt, call: FunctionCallContent, work: Delegation
+) -> Delegation | FunctionResultContent:
+    if work.kind != "wait":
+        work.workflow_id = _child_id(call, attempt)
+    if request := work.request:
+        await runtime.store.adopt(conversation(), conversation(work.workflow_id))
+        if len(request.to_json()) > INLINE_TASK_BYTES:
+            task = [Injection(input=request.input)]
+            request.input = await runtime.store.upload(conversation(work.workflow_id), task)
+        request.context = attempt.request.context
+    if (size := len(work.to_json())) > MAX_DELEGATED_BYTES:
+        limit = f"the limit is {MAX_DELEGATED_BYTES:,}"
+        return results.failed(call, f"The arguments take {size:,} bytes; {limit}.")
+    return work
+
+
+def _child_id(call: FunctionCallContent, attempt: Attempt) -> str:
+    """It depends on the execution, so that a call gets a new child after a reset."""
+    digest = hashlib.sha256(f"{attempt.writer.execution}/{attempt.writer.key}".encode()).hexdigest()
+    whole = f"{activity.info().workflow_id}.{call.name}-{digest[:14]}"
+    return whole.encode()[-MAX_ID_BYTES:].decode(errors="ignore")
+
+
+async def result_of(
+    runtime: Runtime, call: FunctionCallContent, returned: Returned
+) -> FunctionResultContent:
+    if returned.error:
+        return results.failed(call, returned.error)
+    if returned.run_id:
+        messages = await runtime.store.transcript(conversation(returned.run_id))
+        return results.succeeded(call, AgentResponse(messages=messages).answer)
+    return results.succeeded(call, returned.value)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from perdure.activities import results
-from perdure.activities.plans import MAX_CALLS
 from perdure.activities.runtime import Runtime
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError
@@ -93,7 +92,7 @@ async def _settle_calls(attempt: Attempt, turn: Turn, additions: Additions) -> N
         step = left.get(results.result_id(asking, index))
         if step and step.json:
             message = Message.model_validate_json(step.json)
-        elif not step and index < MAX_CALLS and has_finished_calls:
+        elif not step and index < results.MAX_CALLS and has_finished_calls:
             raise store_behind()
         else:
             reason = results.OUTCOME_UNKNOWN if step or is_behind else results.NOT_RUN
