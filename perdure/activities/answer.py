@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from perdure.activities import results
 from perdure.activities.messages import Additions, new_id, withdrawal
-from perdure.activities.step import Setup
+from perdure.activities.step import ResolvedAgent
 from perdure.agents.agent import Agent, AgentTool
 from perdure.agents.delegates import Delegate
 from perdure.agents.gates import pass_gates
@@ -117,7 +117,7 @@ def is_final_text(message: Message, finish_reason: str | None) -> bool:
 
 
 async def follow_calls(
-    message: Message, setup: Setup, turn: ModelTurn, outcome: Outcome, additions: Additions
+    message: Message, setup: ResolvedAgent, turn: ModelTurn, outcome: Outcome, additions: Additions
 ) -> None:
     count = len(results.open_items(message))
     if outcome.finish_reason in CUT_OFF:

@@ -18,7 +18,7 @@ from perdure.activities.answer import (
 )
 from perdure.activities.messages import Additions, catch_up, running_total
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
-from perdure.activities.step import Setup, policy_of
+from perdure.activities.step import ResolvedAgent, config_of
 from perdure.activities.telemetry import Telemetry
 from perdure.agents.gates import pass_gates
 from perdure.agents.prices import context_window
@@ -65,7 +65,7 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
 class _ModelCall:
     def __init__(self, runtime: Runtime, attempt: Attempt, turn: ModelTurn) -> None:
         self._runtime, self._attempt, self._turn = runtime, attempt, turn
-        self._setup = Setup.of(runtime, attempt.request, turn.options)
+        self._setup = ResolvedAgent.of(runtime, attempt.request, turn.options)
         # A deploy may have shortened the list.
         models = self._setup.models
         self._model, *self._fallbacks = models[turn.fallbacks :] or models[-1:]
@@ -220,7 +220,7 @@ class _ModelCall:
         return Outcome(
             head=self._attempt.transcript.head,
             store=self._runtime.store.identity,
-            policy=policy_of(self._runtime, request) if request else None,
+            policy=config_of(self._runtime, request) if request else None,
             usage=self._generation.usage,
             cost=self._generation.cost,
             **fields,
@@ -231,7 +231,9 @@ _FOR_SUMMARIES = ("idle_timeout", "store", "user", "safety_identifier", "metadat
 
 
 class Generation:
-    def __init__(self, setup: Setup, turn: ModelTurn, model: Model, telemetry: Telemetry) -> None:
+    def __init__(
+        self, setup: ResolvedAgent, turn: ModelTurn, model: Model, telemetry: Telemetry
+    ) -> None:
         self.model, self.usage = model, Usage()
         self._safety: ReplaySafety = "unknown"
         self.cost: float | None = None
@@ -347,7 +349,7 @@ class Continuation(Wire):
     async def cancel(self, runtime: Runtime, attempt: Attempt) -> None:
         """A failure costs only tokens, so it doesn't hold the run up."""
         try:
-            model = Setup.of(runtime, attempt.request).model_named(self.model)
+            model = ResolvedAgent.of(runtime, attempt.request).model_named(self.model)
             if isinstance(model, BackgroundModel):
                 await asyncio.wait_for(model.cancel(self.token), CANCEL_SECONDS)
         except (PerdureError, TimeoutError) as error:

@@ -14,7 +14,7 @@ from temporalio.service import RPCError
 
 from perdure.activities import results
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime, conversation
-from perdure.activities.step import Setup
+from perdure.activities.step import ResolvedAgent
 from perdure.agents.context import ToolContext
 from perdure.agents.delegates import Delegate
 from perdure.agents.tool import Tool, full_name
@@ -26,8 +26,8 @@ from perdure.protocol.history import (
     MAX_DELEGATED_BYTES,
     Delegation,
     Returned,
+    ToolInput,
     ToolOutcome,
-    ToolStep,
 )
 from perdure.protocol.messages import Message
 from perdure.protocol.payloads import INLINE_BYTES, pack
@@ -42,7 +42,7 @@ STORE_RETRY_SECONDS = 1.0
 SIGNAL_TIMEOUT = timedelta(seconds=5)
 
 
-async def call_tool(runtime: Runtime, step: ToolStep) -> ToolOutcome:
+async def call_tool(runtime: Runtime, step: ToolInput) -> ToolOutcome:
     transcript = await runtime.store_of(step.store).transcripts.load(conversation(), step.head)
     asking = transcript.messages[-1]
     return await runtime.attempt(
@@ -55,7 +55,7 @@ async def call_tool(runtime: Runtime, step: ToolStep) -> ToolOutcome:
 
 
 async def _call_tool(
-    runtime: Runtime, step: ToolStep, asking: Message, attempt: Attempt
+    runtime: Runtime, step: ToolInput, asking: Message, attempt: Attempt
 ) -> ToolOutcome:
     if not attempt.result:
         message = await _answer(runtime, attempt, step, asking)
@@ -93,7 +93,7 @@ def _own_run() -> WorkflowHandle[Any, Any]:
 
 
 async def _answer(
-    runtime: Runtime, attempt: Attempt, step: ToolStep, asking: Message
+    runtime: Runtime, attempt: Attempt, step: ToolInput, asking: Message
 ) -> Message | Delegation:
     decision, calls = step.decision, asking.calls
     if decision and step.index >= len(calls):
@@ -119,7 +119,7 @@ async def _try(
     """Whatever goes wrong with a tool is something to tell the model."""
     name = full_name(call.namespace, call.name)
     try:
-        tools = await Setup.of(runtime, attempt.request).functions(name)
+        tools = await ResolvedAgent.of(runtime, attempt.request).functions(name)
     except PerdureError as error:
         untried = f"{results.NOT_RUN} {error.message}"
         return results.failed(call, untried if attempt.number == 1 else results.OUTCOME_UNKNOWN)

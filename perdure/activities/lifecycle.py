@@ -14,7 +14,7 @@ from perdure.activities.answer import response_of
 from perdure.activities.call_model import Continuation
 from perdure.activities.messages import catch_up, running_total
 from perdure.activities.runtime import Runtime, conversation
-from perdure.activities.step import policy_of
+from perdure.activities.step import config_of
 from perdure.protocol.errors import PerdureError, failure_of
 from perdure.protocol.history import Announcement, ClosingTurn, Outcome, Stash, Stashed, Unread
 from perdure.protocol.pages import RunRecord
@@ -58,7 +58,7 @@ async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outco
     additions = await catch_up(runtime, attempt, turn, strict=False)
     head = additions.entries[-1].id if additions.entries else attempt.transcript.head
     outcome = Outcome(head=head, store=runtime.store.identity)
-    outcome.policy = policy_of(runtime, turn.request) if turn.request else None
+    outcome.policy = config_of(runtime, turn.request) if turn.request else None
     if turn.error is None:
         messages = attempt.transcript.of_run(turn.run)
         response = response_of(messages, turn.usage, turn.finish_reason, head)

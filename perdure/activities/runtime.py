@@ -17,7 +17,7 @@ from perdure.agents.prices import context_window
 from perdure.log import log
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import Caller, Step
+from perdure.protocol.history import ActivityInput, Caller
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.registry import resolve_model
 from perdure.store.attempts import Attempt
@@ -92,14 +92,14 @@ class Runtime:
 
     async def attempt(
         self,
-        step: Step,
+        step: ActivityInput,
         work: Callable[[Attempt], Coroutine[Any, Any, T]],
         *,
         name: str | None = None,
         resume_with: Sequence[AgentResponseUpdate] = (),
         is_repeatable: bool = True,
     ) -> T:
-        """Do a step's work under a claim. Steps other than turns have a `name`."""
+        """Do a step's work under a claim. ActivityRunner other than turns have a `name`."""
         info, store, request = activity.info(), self.store_of(step.store), step.request
         writer = Writer(
             conversation(),

@@ -9,7 +9,7 @@ from perdure.activities.runtime import Runtime
 from perdure.agents.agent import Agent, OutputFormat
 from perdure.agents.tool import Tool, Toolset
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.history import Policy
+from perdure.protocol.history import RunConfig
 from perdure.protocol.options import merge_options, merge_retry
 from perdure.protocol.requests import RunRequest
 from perdure.protocol.usage import Limits
@@ -21,7 +21,7 @@ DEFAULT_MODEL_TIMEOUT = 3600.0
 
 
 @dataclass(frozen=True)
-class Setup:
+class ResolvedAgent:
     agent: Agent
     request: RunRequest
     options: dict[str, Any]
@@ -30,7 +30,9 @@ class Setup:
     """Each toolset is asked once, so one that fails later can't cost an answer that is paid for."""
 
     @classmethod
-    def of(cls, runtime: Runtime, request: RunRequest, over: Mapping[str, Any] = {}) -> "Setup":
+    def of(
+        cls, runtime: Runtime, request: RunRequest, over: Mapping[str, Any] = {}
+    ) -> "ResolvedAgent":
         """`over` are options that have come since the request."""
         agent, options = runtime.agent(request.agent), merge_options(request.options, over)
         defaults = {**agent.default_options, "retry": merge_retry(runtime.retry, agent.retry)}
@@ -107,8 +109,8 @@ class Setup:
         )
 
 
-def policy_of(runtime: Runtime, request: RunRequest) -> Policy:
-    policy = Policy(notifies=runtime.notifies, searchable=runtime.searchable)
+def config_of(runtime: Runtime, request: RunRequest) -> RunConfig:
+    policy = RunConfig(notifies=runtime.notifies, searchable=runtime.searchable)
     with suppress(PerdureError):  # The end of a run of an unknown agent is news too.
         agent = runtime.agent(request.agent)
         policy.limits, policy.parks = agent.limits, agent.on_failure == "pause"

@@ -92,7 +92,7 @@ class AgentHandle:
         """Return the run, and the id under which it delivers `input`."""
         run_id, request = request_of(self.name, input, settings)
         run_id, session = run_id or f"{self.name}-{uuid.uuid4().hex[:12]}", request.session
-        await self._connection.lighten(run_id, request)
+        await self._connection.offload_input(run_id, request)
         # Temporal drops the start argument of a caller who joins, so a session's turn is a signal.
         with invalid_input("input_id"):
             turn = Injection(input=request.input, id=input_id or str(uuid.uuid4()))

@@ -66,7 +66,7 @@ class Connection:
             self._store = None
             await store.close()
 
-    async def lighten(self, run_id: str, request: RunRequest | Injection) -> None:
+    async def offload_input(self, run_id: str, request: RunRequest | Injection) -> None:
         """Put input that Temporal can't carry in the store, and leave a reference."""
         size = len(request.to_json())
         if size <= MAX_PAYLOAD_BYTES - INLINE_BYTES or isinstance(request.input, Stored):

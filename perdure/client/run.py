@@ -197,7 +197,7 @@ class Run:
 
     async def _injection(self, input: Input, mode: Mode, id: str | None) -> RawValue:
         injection = parse(Injection, {"input": input, "mode": mode, "id": id})
-        await self._connection.lighten(self.id, injection)
+        await self._connection.offload_input(self.id, injection)
         return pack(injection)
 
     async def _decide(self, **fields: object) -> None:

@@ -130,7 +130,7 @@ Flag = Annotated[bool, SPARSE]
 Count = Annotated[int, SPARSE]
 
 
-class Step(Wire):
+class ActivityInput(Wire):
     """Where in a run an activity stands.
 
     `run` is the first Temporal run id, which rollovers keep. A turn is an activity that extends
@@ -148,14 +148,14 @@ class Step(Wire):
     carried: Flag = False
 
 
-class Announcement(Step):
+class Announcement(ActivityInput):
     """Events for the stream. `number` counts those that came before."""
 
     events: list[RunEvent]
     number: int
 
 
-class Turn(Step):
+class Turn(ActivityInput):
     """`usage` is the run's so far."""
 
     inputs: Annotated[list[Injection], SPARSE] = Field(default_factory=list)
@@ -197,7 +197,7 @@ class PlannedCall(Wire):
     retry_safe: Flag = False
 
 
-class ToolStep(Step):
+class ToolInput(ActivityInput):
     """A call comes a second time, with what was `returned`, if it delegated its work."""
 
     index: int
@@ -207,7 +207,7 @@ class ToolStep(Step):
     returned: Returned | None = None
 
 
-class Policy(Wire):
+class RunConfig(Wire):
     """What a run needs to know of its agent and its worker. The first turn brings it."""
 
     limits: Limits = Field(default_factory=Limits)
@@ -226,7 +226,7 @@ class Outcome(Wire):
 
     head: str | None = None
     store: str | None = None
-    policy: Policy | None = None
+    policy: RunConfig | None = None
     usage: Usage | None = None
     cost: float | None = None
     finish_reason: str | None = None

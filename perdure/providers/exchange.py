@@ -8,7 +8,7 @@ from typing import Any, Literal
 import httpx2
 
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.providers.failures import Attempt
+from perdure.providers.failures import ErrorClassifier
 from perdure.providers.redaction import client_secrets, header_secrets, tool_secrets
 from perdure.providers.streaming import CONNECT_TIMEOUT, Parser, read_updates
 
@@ -44,7 +44,7 @@ class SdkExchange:
                 *(secret for headers in sent for secret in header_secrets(headers)),
             ]
 
-        self.attempt = Attempt(model, stateful, side_effects, secrets)
+        self.attempt = ErrorClassifier(model, stateful, side_effects, secrets)
 
     async def stream(
         self,

@@ -23,7 +23,7 @@ class StreamError(Exception):
 
 
 @dataclass(frozen=True)
-class Attempt:
+class ErrorClassifier:
     """One request, as far as it matters once it has failed.
 
     `side_effects` says that it offers a hosted tool that can change something. `secrets` is called

@@ -10,7 +10,7 @@ from perdure.protocol.content import AnyContent
 from perdure.protocol.errors import explain
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.errors import ModelError
-from perdure.providers.failures import Attempt, StreamError
+from perdure.providers.failures import ErrorClassifier, StreamError
 from perdure.providers.sse import EventSplitter
 
 CONNECT_TIMEOUT = 10.0
@@ -35,7 +35,7 @@ class Parser(Protocol):
 
 
 async def read_updates(
-    chunks: AsyncIterator[bytes], parser: Parser, attempt: Attempt, idle_timeout: float
+    chunks: AsyncIterator[bytes], parser: Parser, attempt: ErrorClassifier, idle_timeout: float
 ) -> AsyncGenerator[AgentResponseUpdate, None]:
     """Yield the updates in a response's body. Every failure is a ModelError."""
     splitter, opening, ended = EventSplitter(), b"", False
@@ -72,7 +72,7 @@ async def read_updates(
     yield last
 
 
-def _unfinished(opening: bytes, attempt: Attempt) -> ModelError:
+def _unfinished(opening: bytes, attempt: ErrorClassifier) -> ModelError:
     if not opening.lstrip().startswith((b"{", b"[", b"<")):
         return attempt.broke("network", "the stream ended before the answer was complete")
     with suppress(*MALFORMED):

@@ -29,7 +29,7 @@ from perdure.protocol.history import (
     Delegation,
     ModelTurn,
     Stash,
-    ToolStep,
+    ToolInput,
 )
 from perdure.protocol.pages import PageRequest
 from perdure.store.locations import store_url
@@ -75,7 +75,7 @@ class PerdurePlugin(SimplePlugin):
         self._workers: list[Worker] = []
         activities = [
             define(names.CALL_MODEL, ModelTurn, call_model, runtime),
-            define(names.CALL_TOOL, ToolStep, call_tool, runtime),
+            define(names.CALL_TOOL, ToolInput, call_tool, runtime),
             define(names.CLOSE_RUN, ClosingTurn, close_run, runtime),
             define(names.PUBLISH_EVENTS, Announcement, publish_events, runtime),
             define(names.STASH_INPUT, Stash, stash_input, runtime),

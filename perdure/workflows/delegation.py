@@ -19,7 +19,7 @@ from perdure.protocol.status import ARGUMENT_BYTES
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.values import code_span, preview
 from perdure.workflows.children import run_activity
-from perdure.workflows.execute import Steps
+from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.open_calls import OpenCall, SubAgent
 from perdure.workflows.state import RunState, orders_for_sub_agent
 from perdure.workflows.waiting import can_carry_work, signal_run
@@ -32,8 +32,8 @@ SUB_AGENT_POLL_INTERVAL = timedelta(minutes=5)
 class Children:
     """Starts the child workflows of one execution, and waits for them."""
 
-    def __init__(self, state: RunState, steps: Steps) -> None:
-        self._state, self._steps = state, steps
+    def __init__(self, state: RunState, runner: ActivityRunner) -> None:
+        self._state, self._runner = state, runner
         self._guard: asyncio.Task[Any] | None = None
 
     @property
@@ -48,10 +48,10 @@ class Children:
         work.task_queue = work.task_queue or workflow.info().task_queue
         if is_carried := bool(work.workflow_id) and can_carry_work():
             await self._start_guard()
-        await self._steps.make_room(len(work.to_json()))
+        await self._runner.make_room(len(work.to_json()))
         call.delegated_to = f"the {work.kind} {work.name} on task queue {work.task_queue}"
         try:
-            async with nullcontext() if is_carried else self._steps.pin():
+            async with nullcontext() if is_carried else self._runner.pin():
                 if work.kind == "activity" and not is_carried:
                     return Returned.from_result(work, await run_activity(work, call.summary))
                 child = await self._start(call, work, is_carried=is_carried)
@@ -104,7 +104,7 @@ class Children:
             call.sub_agent = SubAgent(id=work.workflow_id, told=self._state.switches)
         call.child = work.model_copy(update={"arguments": [], "request": None})
         policy = workflow.ParentClosePolicy
-        async with self._steps.pin():
+        async with self._runner.pin():
             return await workflow.start_child_workflow(
                 name,
                 args=[pack(argument) for argument in arguments],

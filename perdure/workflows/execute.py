@@ -25,7 +25,7 @@ TASK_BYTES = 2_500_000
 """Temporal takes at most 4 MB from one workflow task, however many commands it has."""
 
 
-class Steps:
+class ActivityRunner:
     """Temporal repeats an activity whose worker was lost. All else comes back to the workflow."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from perdure.protocol.history import Announcement, ClosingTurn, Outcome, Stash, 
 from perdure.protocol.inputs import Stored
 from perdure.workflows import rollover
 from perdure.workflows.delegation import Children, announce_approvals
-from perdure.workflows.execute import Steps
+from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.inbox import Lane, has_unread, overflow
 from perdure.workflows.observers import Observers
 from perdure.workflows.state import RetryWait, RunState, check_limits, check_time
@@ -28,9 +28,9 @@ STASH_DELAY = timedelta(seconds=1)
 class Loop:
     """Decides what a run does next. At each of its waits, the state says where it stands."""
 
-    def __init__(self, state: RunState, steps: Steps, observers: Observers) -> None:
-        self.state, self.steps, self.observers = state, steps, observers
-        self.children = Children(state, steps)
+    def __init__(self, state: RunState, runner: ActivityRunner, observers: Observers) -> None:
+        self.state, self.runner, self.observers = state, runner, observers
+        self.children = Children(state, runner)
         self.is_calling_model = False
 
     async def run(self) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class Loop:
         state = self.state
         turn = state.model_turn(workflow.now())
         summary = f"{state.agent}: {'compact before ' if turn.compact else ''}step {state.step}"
-        call = asyncio.create_task(self.steps.run(names.CALL_MODEL, turn, Outcome, summary))
+        call = asyncio.create_task(self.runner.run(names.CALL_MODEL, turn, Outcome, summary))
         self.is_calling_model = True
         try:
             await workflow.wait_condition(lambda: call.done() or state.inbox.interrupts > 0)
@@ -107,7 +107,7 @@ class Loop:
             raise
         finally:
             self.is_calling_model = False
-        async with self.steps.pin():
+        async with self.runner.pin():
             was_interrupted = await stop(call)
         state.open_turn = None
         if was_interrupted:
@@ -123,7 +123,7 @@ class Loop:
         return outcome.result
 
     async def _call_tools(self) -> None:
-        async with Calls(self.state, self.steps, self.children) as calls:
+        async with Calls(self.state, self.runner, self.children) as calls:
             await self._wait(lambda: calls.is_over or (calls.is_idle and history_is_long()))
 
     async def _wait_to_retry(self, retry: RetryWait) -> None:
@@ -157,7 +157,7 @@ class Loop:
         state = self.state
         events = state.events[: state.publishing]
         news = Announcement(**state.position(), events=events, number=state.published)
-        await self.steps.run(names.PUBLISH_EVENTS, news, Outcome, summary_of(events[-1]))
+        await self.runner.run(names.PUBLISH_EVENTS, news, Outcome, summary_of(events[-1]))
         state.mark_published(len(events))
 
     async def _stash(self, lane: Lane) -> None:
@@ -168,7 +168,7 @@ class Loop:
                 if isinstance(item, Unread):
                     item.is_sealed = True
             stash = Stash(injections=batch, store=state.store, run=state.run)
-            stashed = await self.steps.run(names.STASH_INPUT, stash, Stashed, "stash large input")
+            stashed = await self.runner.run(names.STASH_INPUT, stash, Stashed, "stash large input")
             # Meanwhile a turn may have taken the batch, and stashed it too.
             if state.inbox.replace(batch, Stored(stored=stashed.stored, count=stashed.count)):
                 for notice in stashed.notices:
@@ -182,7 +182,7 @@ class Loop:
     async def _await_close(self, error: Failure | None) -> dict[str, Any] | None:
         state = self.state
         turn = ClosingTurn(**state.current_turn(), error=error, finish_reason=state.finish_reason)
-        outcome = await self.steps.run(names.CLOSE_RUN, turn, Outcome, "close the run")
+        outcome = await self.runner.run(names.CLOSE_RUN, turn, Outcome, "close the run")
         state.open_turn = None
         state.delivered(turn, outcome)
         return outcome.result
@@ -200,5 +200,5 @@ class Loop:
         elif not self._may_close():
             await self._prepare_to_close()
         else:
-            self.steps.has_rolled_over = True
+            self.runner.has_rolled_over = True
             rollover.continue_as_new(self.state)

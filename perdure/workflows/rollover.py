@@ -13,7 +13,7 @@ from temporalio.common import RawValue
 
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES, pack
 from perdure.protocol.status import ARGUMENT_BYTES, fit
-from perdure.workflows.execute import Steps
+from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.state import RunState
 from perdure.workflows.waiting import can_carry_work, until
 
@@ -25,12 +25,12 @@ def continue_as_new(state: RunState) -> NoReturn:
     workflow.continue_as_new(pack({"carried": state.to_dict()}), memo=memo)
 
 
-async def force_when(is_due: Callable[[], bool], state: RunState, steps: Steps) -> None:
+async def force_when(is_due: Callable[[], bool], state: RunState, runner: ActivityRunner) -> None:
     """Roll over as soon as it `is_due`, whatever the run is waiting for."""
     too_large_at = 0
 
     def is_ready() -> bool:
-        is_free = not (steps.pinned or steps.has_rolled_over) and workflow.all_handlers_finished()
+        is_free = not (runner.pinned or runner.has_rolled_over) and workflow.all_handlers_finished()
         return is_free and is_due() and _history_length() > too_large_at
 
     while True:
@@ -42,7 +42,7 @@ async def force_when(is_due: Callable[[], bool], state: RunState, steps: Steps) 
         if _make_fit(state):
             break
         too_large_at = _history_length()
-    state.carried = steps.has_rolled_over = True
+    state.carried = runner.has_rolled_over = True
     try:
         continue_as_new(state)
     except workflow.ContinueAsNewError as error:

@@ -31,7 +31,7 @@ from perdure.protocol.values import preview
 from perdure.workflows import rollover, waiting
 from perdure.workflows.admission import admit, read
 from perdure.workflows.delegation import take_report
-from perdure.workflows.execute import Steps
+from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.loop import Loop
 from perdure.workflows.observers import Observers
 from perdure.workflows.open_calls import awaiting, check_decision
@@ -61,9 +61,9 @@ class AgentRun:
             self._failure, self._state = failure_of(error), _blank_state()
             # Signals may still need a place, and a session adds to what is there.
             self._state.request = RunRequest(agent="unknown", session=True)
-        self._steps = Steps()
+        self._runner = ActivityRunner()
         self._observers = Observers(self._state, self._phase)
-        self._loop = Loop(self._state, self._steps, self._observers)
+        self._loop = Loop(self._state, self._runner, self._observers)
         self._handlers = Handlers(self._loop)
 
     @workflow.run
@@ -72,7 +72,7 @@ class AgentRun:
         self._tasks = [
             asyncio.create_task(self._observers.follow()),
             asyncio.create_task(self._loop.stash_unread()),
-            asyncio.create_task(rollover.force_when(self._is_full, self._state, self._steps)),
+            asyncio.create_task(rollover.force_when(self._is_full, self._state, self._runner)),
         ]
         if self._failure is None:
             try:
@@ -140,9 +140,9 @@ class AgentRun:
     def _phase(self) -> Phase:
         if failure := self._failure:
             name = "cancelled" if failure.kind == "cancelled" else "failed"
-            return Phase(name, self._steps.obstacle, failure)
+            return Phase(name, self._runner.obstacle, failure)
         return (
-            Phase("completed") if self._completed else phase_of(self._state, self._steps.obstacle)
+            Phase("completed") if self._completed else phase_of(self._state, self._runner.obstacle)
         )
 
 
@@ -213,7 +213,7 @@ class Handlers:
             case "resume":
                 state.resume(workflow.now(), admit(Resume, arguments, place))
             case names.OBSTACLE_SIGNAL:
-                self._loop.steps.reported_obstacle = admit(Obstacle, arguments, place).reason
+                self._loop.runner.reported_obstacle = admit(Obstacle, arguments, place).reason
             case names.REPORT_SIGNAL:
                 take_report(state, unpack(arguments[0], Report))
             case names.ORDERS_SIGNAL if state.orders:

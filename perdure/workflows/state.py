@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from perdure.protocol.errors import Failure, PerdureError
-from perdure.protocol.history import Count, Flag, ModelTurn, Orders, Outcome, Policy, Turn
+from perdure.protocol.history import Count, Flag, ModelTurn, Orders, Outcome, RunConfig, Turn
 from perdure.protocol.options import merge_options
 from perdure.protocol.requests import Injection, Mode, Resume, RunRequest
 from perdure.protocol.updates import RunEvent
@@ -34,7 +34,7 @@ class Parked(Wire):
     failure: Failure | None = None
 
 
-class Attempts(Wire):
+class StepCounters(Wire):
     """What is counted on the way to the model's next message."""
 
     in_step: bool = False
@@ -62,7 +62,7 @@ class RunState(Wire):
     agent: str = ""
     request: RunRequest | None = None
     """Held until the store has it."""
-    policy: Policy = Field(default_factory=Policy)
+    policy: RunConfig = Field(default_factory=RunConfig)
     limits: Limits = Field(default_factory=Limits)
     orders: Orders | None = None
     """Only a sub-agent has them."""
@@ -76,7 +76,7 @@ class RunState(Wire):
     carried: Flag = False
     """Whether a rollover has left work in flight since the latest turn began."""
     step: int = 0
-    attempts: Attempts = Field(default_factory=Attempts)
+    attempts: StepCounters = Field(default_factory=StepCounters)
     spent: Spent = Field(default_factory=Spent)
     """Without that of the sub-agents that are still running."""
 
@@ -155,7 +155,7 @@ class RunState(Wire):
         self.options_untried |= bool(changes.options)
         self.switches, self.retry = self.switches + 1, None
         if self.parked and self.parked.failure:
-            self.attempts = Attempts(in_step=self.attempts.in_step)
+            self.attempts = StepCounters(in_step=self.attempts.in_step)
         if self.parked:
             self.started, self.parked = self.started + (now - self.parked.since), None
             self.announce(RunEvent(type="resumed"))
@@ -167,7 +167,7 @@ class RunState(Wire):
         self.park(now, failure)
 
     def position(self) -> dict[str, Any]:
-        """The fields of the next `Step`."""
+        """The fields of the next `ActivityInput`."""
         place = {"run": self.run, "step": self.step, "turn": self.turn + 1, "carried": self.carried}
         return {**place, "head": self.head, "store": self.store, "request": self.request}
 
@@ -235,7 +235,7 @@ class RunState(Wire):
             self.answers += self.answered
             self.finish_reason = outcome.finish_reason or self.finish_reason
             self.options_untried &= turn.options != self.options
-            self.attempts = Attempts(
+            self.attempts = StepCounters(
                 repairs=0 if self.answered else attempts.repairs + (outcome.again == "repair"),
                 pauses=attempts.pauses + 1 if self.holding_input else 0,
                 fallbacks=attempts.fallbacks,

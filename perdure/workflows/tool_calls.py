@@ -8,10 +8,10 @@ from datetime import timedelta
 from temporalio import workflow
 
 from perdure.protocol import names
-from perdure.protocol.history import Delegation, Returned, ToolOutcome, ToolStep
+from perdure.protocol.history import Delegation, Returned, ToolInput, ToolOutcome
 from perdure.protocol.requests import Decision
 from perdure.workflows.delegation import Children
-from perdure.workflows.execute import Steps
+from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.open_calls import OpenCall
 from perdure.workflows.state import RunState
 from perdure.workflows.waiting import until
@@ -27,8 +27,8 @@ class Calls:
     Each call keeps its progress in the state, so that the next execution can take it up.
     """
 
-    def __init__(self, state: RunState, steps: Steps, children: Children) -> None:
-        self._state, self._steps, self._children = state, steps, children
+    def __init__(self, state: RunState, runner: ActivityRunner, children: Children) -> None:
+        self._state, self._runner, self._children = state, runner, children
         self._slots = asyncio.Semaphore(MAX_PARALLEL_TOOLS)
         self._tasks: list[asyncio.Task[None]] = []
         self._working = 0
@@ -54,7 +54,7 @@ class Calls:
             return
         # A task may take its cancellation for a failure of what it awaits, or miss it if that has
         # just finished, hence the event.
-        async with self._steps.pin():
+        async with self._runner.pin():
             self._stopping.set()
             for task in self._tasks:
                 task.cancel()
@@ -107,7 +107,7 @@ class Calls:
     async def _step(self, call: OpenCall, returned: Returned | None = None) -> Delegation | None:
         if self._stopping.is_set():
             raise asyncio.CancelledError
-        step = ToolStep(
+        step = ToolInput(
             **self._state.position(),
             index=call.index,
             call=call.summary,
@@ -116,7 +116,7 @@ class Calls:
             returned=returned,
         )
         summary = f"result of {call.summary}" if returned else call.summary
-        outcome = await self._steps.run(names.CALL_TOOL, step, ToolOutcome, summary)
+        outcome = await self._runner.run(names.CALL_TOOL, step, ToolOutcome, summary)
         if not outcome.delegation:
             self._state.calls = [other for other in self._state.calls if other is not call]
         return outcome.delegation

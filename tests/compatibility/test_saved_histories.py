@@ -18,7 +18,7 @@ from perdure.protocol.history import (
     ModelTurn,
     Notification,
     Stash,
-    ToolStep,
+    ToolInput,
 )
 from perdure.protocol.pages import PageRequest
 from perdure.workflows.children import AgentRunActivity, AgentRunGuard
@@ -31,7 +31,7 @@ FILES = sorted(HISTORIES.glob("*/*.json"))
 each_file = pytest.mark.parametrize("file", FILES, ids=lambda f: f"{f.parent.name}/{f.stem}")
 ARGUMENTS = {
     names.CALL_MODEL: ModelTurn,
-    names.CALL_TOOL: ToolStep,
+    names.CALL_TOOL: ToolInput,
     names.CLOSE_RUN: ClosingTurn,
     names.PUBLISH_EVENTS: Announcement,
     names.STASH_INPUT: Stash,

@@ -1,6 +1,6 @@
 import pytest
 
-from perdure.providers.failures import Attempt, retry_delay
+from perdure.providers.failures import ErrorClassifier, retry_delay
 
 NOW = 1_700_000_000  # Tue, 14 Nov 2023 22:13:20 GMT
 
@@ -30,18 +30,18 @@ def gemini(quota_id):
     ],
 )
 def test_classification(body, given, kind, status, suggested):
-    error = Attempt("m").refused(body, given)
+    error = ErrorClassifier("m").refused(body, given)
     assert (error.kind, error.status, error.suggested) == (kind, status, suggested)
 
 
 @pytest.mark.parametrize(
     ("attempt", "status", "header", "advice"),
     [
-        (Attempt("m"), 500, "false", (False, "unknown")),
-        (Attempt("m", stateful=True), 500, "", (None, "unknown")),
-        (Attempt("m", stateful=True), 500, "true", (True, "safe")),
-        (Attempt("m", side_effects=True), 500, "", (False, "unsafe")),
-        (Attempt("m", side_effects=True), 429, "", (True, "unknown")),
+        (ErrorClassifier("m"), 500, "false", (False, "unknown")),
+        (ErrorClassifier("m", stateful=True), 500, "", (None, "unknown")),
+        (ErrorClassifier("m", stateful=True), 500, "true", (True, "safe")),
+        (ErrorClassifier("m", side_effects=True), 500, "", (False, "unsafe")),
+        (ErrorClassifier("m", side_effects=True), 429, "", (True, "unknown")),
     ],
 )
 def test_advice(attempt, status, header, advice):
@@ -66,9 +66,9 @@ def test_retry_after(after, delay):
 
 def test_other_delay_hints():
     assert retry_delay({"retry-after": "2", "retry-after-ms": "50"}, "", NOW) == 0.05
-    assert Attempt("m").refused(gemini("PerMinute"), 429).retry_after == 45.837906927
+    assert ErrorClassifier("m").refused(gemini("PerMinute"), 429).retry_after == 45.837906927
 
 
 def test_a_short_key_is_scrubbed_only_as_a_word():
-    error = Attempt("m", secrets=lambda: ["x", ""]).refused("key x expired", 401)
+    error = ErrorClassifier("m", secrets=lambda: ["x", ""]).refused("key x expired", 401)
     assert error.message.endswith("key [redacted] expired")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perdure.providers.failures import Attempt
+from perdure.providers.failures import ErrorClassifier
 from perdure.providers.openai.chat_stream import ChatParser
 from perdure.providers.sse import EventSplitter
 from perdure.providers.streaming import read_updates
@@ -35,5 +35,5 @@ async def test_a_body_left_open_after_its_terminal_event_does_not_hang():
         yield b'data: {"choices": [{"delta": {"content": "Hi"}}]}\n\ndata: [DONE]\n\n'
         await asyncio.Event().wait()
 
-    updates = [u async for u in read_updates(body(), ChatParser("o"), Attempt("m"), 300)]
+    updates = [u async for u in read_updates(body(), ChatParser("o"), ErrorClassifier("m"), 300)]
     assert [(u.text, u.finish_reason) for u in updates] == [("Hi", None), ("", "stop")]

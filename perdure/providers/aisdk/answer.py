@@ -21,7 +21,7 @@ from perdure.protocol.usage import Usage
 from perdure.protocol.values import get_namespaced_value, merge_properties
 from perdure.providers.aisdk.mending import NO_ARGUMENTS, REFUSAL
 from perdure.providers.aisdk.target import NAMESPACE, Target
-from perdure.providers.failures import Attempt
+from perdure.providers.failures import ErrorClassifier
 from perdure.providers.fragments import CallIds, Growing, refusal
 
 
@@ -76,7 +76,7 @@ class Answer:
                 self._end = event
         return []
 
-    def finish(self, attempt: Attempt) -> AgentResponseUpdate:
+    def finish(self, attempt: ErrorClassifier) -> AgentResponseUpdate:
         if self._end is None:
             raise attempt.broke("network", "the stream ended before the answer was complete")
         reason, metadata = self._end.finish_reason, self._end.provider_metadata

@@ -20,7 +20,7 @@ from perdure.providers.aisdk.target import Target, has_own_client
 from perdure.providers.capabilities import refuse_responses_only
 from perdure.providers.clients import NO_KEY
 from perdure.providers.errors import ModelError
-from perdure.providers.failures import Attempt
+from perdure.providers.failures import ErrorClassifier
 from perdure.providers.model import ModelRequest
 from perdure.providers.redaction import header_secrets, tool_secrets
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
@@ -57,7 +57,7 @@ class AiSdkModel:
             ]
 
         side_effects = any("mcp" in str(config.id) for config in hosted)
-        attempt = Attempt(self.name, side_effects=side_effects, secrets=secrets)
+        attempt = ErrorClassifier(self.name, side_effects=side_effects, secrets=secrets)
         mender, answer = Mender(target.api), Answer(target)
         tap = Tap(mender, attempt, idle_timeout)
         # The tap times the bytes. Without it only events show that the provider is alive.
@@ -110,7 +110,7 @@ class AiSdkModel:
         return provider
 
     def _classify(
-        self, error: Exception, attempt: Attempt, idle_timeout: float, began: bool
+        self, error: Exception, attempt: ErrorClassifier, idle_timeout: float, began: bool
     ) -> ModelError:
         """What the tap didn't see: a request that was never sent, or a custom provider's error."""
         if isinstance(error, ModelError):
@@ -133,7 +133,7 @@ def _settings(provider: ai.Provider[Any], target: Target) -> dict[str, str]:
     return {"base_url": url, "api_key": provider.api_key or NO_KEY}
 
 
-def _reported(error: ai.errors.ProviderAPIError, attempt: Attempt) -> ModelError:
+def _reported(error: ai.errors.ProviderAPIError, attempt: ErrorClassifier) -> ModelError:
     if isinstance(error, ai.errors.ProviderIncompleteResponseError):
         return attempt.broke("network", error.message)
     body = error.body or {"message": error.message, "code": error.code, "type": error.type}

@@ -13,14 +13,14 @@ import httpx2
 from perdure.providers.aisdk.labels import apply_labels
 from perdure.providers.aisdk.mending import Mender
 from perdure.providers.errors import ModelError
-from perdure.providers.failures import Attempt
+from perdure.providers.failures import ErrorClassifier
 from perdure.providers.streaming import CONNECT_TIMEOUT, read_updates
 
 
 class Tap(httpx2.AsyncBaseTransport):
     """`failure` is kept because the SDKs above wrap what a transport raises."""
 
-    def __init__(self, mender: Mender, attempt: Attempt, idle_timeout: float) -> None:
+    def __init__(self, mender: Mender, attempt: ErrorClassifier, idle_timeout: float) -> None:
         self._mender, self._attempt, self._idle_timeout = mender, attempt, idle_timeout
         self._open = AsyncExitStack()
         self.sent: httpx2.Headers | None = None
