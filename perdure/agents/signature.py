@@ -1,4 +1,4 @@
-"""Describing a function's arguments to a model and checking its calls, by type hints or a schema."""
+"""Describing a function's arguments to a model and checking its calls, by hints or a schema."""
 
 import functools
 import inspect

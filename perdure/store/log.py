@@ -1,7 +1,7 @@
 """The update log: writing token deltas in groups, following logs, and squashing old deltas.
 
-A finished message takes the place of its deltas. It stands at the offset of the last one and replaces
-what came before, so a subscriber folds to the same result from any offset.
+A finished message takes the place of its deltas. It stands at the offset of the last one and
+replaces what came before, so a subscriber folds to the same result from any offset.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-"""The `AgentRun` workflow: how it starts, what it does with signals and updates, and how it ends."""
+"""The `AgentRun` workflow: how it starts, how it handles signals and updates, and how it ends."""
 
 import asyncio
 import json
