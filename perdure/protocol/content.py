@@ -3,8 +3,6 @@
 They share one module because the base class has a factory for each of its subclasses.
 """
 
-from __future__ import annotations
-
 import base64
 import json
 import operator
@@ -59,14 +57,14 @@ class Extras(TypedDict, total=False):
 
 
 class StreamedExtras(Extras, total=False):
-    merge_mode: MergeMode | None
+    merge_mode: "MergeMode | None"
 
 
 def _make(kind: type[C], **fields: object) -> C:
     return kind.model_validate(fields, extra="forbid")
 
 
-def _as_items(result: object) -> list[Content]:
+def _as_items(result: object) -> "list[Content]":
     """The content that a tool's return value is made of: none, if it is plain data."""
     parts = result if isinstance(result, list | tuple) else [result]
     if not any(isinstance(part, Content | bytes | bytearray) for part in parts):
@@ -74,7 +72,7 @@ def _as_items(result: object) -> list[Content]:
     return [_as_item(part) for part in parts]
 
 
-def _as_item(part: object) -> Content:
+def _as_item(part: object) -> "Content":
     if isinstance(part, bytes | bytearray):
         return Factories.from_data(bytes(part), "application/octet-stream")
     return part if isinstance(part, Content) else Factories.from_text(_as_text(part))
@@ -90,7 +88,7 @@ class Factories:
     @staticmethod
     def from_text(
         text: str, *, id: str | None = None, **extras: Unpack[StreamedExtras]
-    ) -> TextContent:
+    ) -> "TextContent":
         return _make(TextContent, text=text, id=id, **extras)
 
     @staticmethod
@@ -101,7 +99,7 @@ class Factories:
         protected_data: str | None = None,
         status: str | None = None,
         **extras: Unpack[StreamedExtras],
-    ) -> TextReasoningContent:
+    ) -> "TextReasoningContent":
         return _make(
             TextReasoningContent,
             text=text,
@@ -114,7 +112,7 @@ class Factories:
     @staticmethod
     def from_data(
         data: bytes, media_type: str, *, name: str | None = None, **extras: Unpack[Extras]
-    ) -> DataContent:
+    ) -> "DataContent":
         uri = data_uri(data, media_type)
         return _make(DataContent, uri=uri, media_type=media_type, name=name, **extras)
 
@@ -125,7 +123,7 @@ class Factories:
         *,
         name: str | None = None,
         **extras: Unpack[Extras],
-    ) -> UriContent | DataContent:
+    ) -> "UriContent | DataContent":
         """A link to a file, or the file itself if `uri` is a data URI."""
         if uri[:5].lower() == "data:":
             return _make(DataContent, uri=uri, media_type=media_type or "", name=name, **extras)
@@ -138,7 +136,7 @@ class Factories:
         *,
         name: str | None = None,
         **extras: Unpack[Extras],
-    ) -> UriContent | DataContent:
+    ) -> "UriContent | DataContent":
         """A `Path` to read now, a base64 data URL, raw base64, or an HTTP(S) URL to pass on."""
         if not isinstance(source, str):
             name = name or Path(source).name
@@ -149,7 +147,7 @@ class Factories:
     @staticmethod
     def from_usage(
         usage_details: Usage | Mapping[str, int], **extras: Unpack[StreamedExtras]
-    ) -> UsageContent:
+    ) -> "UsageContent":
         usage = Usage.model_validate(usage_details)
         return _make(UsageContent, usage_details=usage, **extras)
 
@@ -160,7 +158,7 @@ class Factories:
         error_code: str | None = None,
         error_details: str | None = None,
         **extras: Unpack[Extras],
-    ) -> ErrorContent:
+    ) -> "ErrorContent":
         return _make(
             ErrorContent,
             message=message,
@@ -176,13 +174,13 @@ class Factories:
         media_type: str | None = None,
         name: str | None = None,
         **extras: Unpack[Extras],
-    ) -> HostedFileContent:
+    ) -> "HostedFileContent":
         return _make(HostedFileContent, file_id=file_id, media_type=media_type, name=name, **extras)
 
     @staticmethod
     def from_hosted_vector_store(
         vector_store_id: str, **extras: Unpack[Extras]
-    ) -> HostedVectorStoreContent:
+    ) -> "HostedVectorStoreContent":
         return _make(HostedVectorStoreContent, vector_store_id=vector_store_id, **extras)
 
     @staticmethod
@@ -195,7 +193,7 @@ class Factories:
         server_name: str | None = None,
         status: str | None = None,
         **extras: Unpack[StreamedExtras],
-    ) -> FunctionCallContent:
+    ) -> "FunctionCallContent":
         return _make(
             FunctionCallContent,
             call_id=call_id,
@@ -214,7 +212,7 @@ class Factories:
         *,
         exception: str | None = None,
         **extras: Unpack[Extras],
-    ) -> FunctionResultContent:
+    ) -> "FunctionResultContent":
         """Text stays text, content and bytes become `items`, and anything else becomes JSON."""
         if items := _as_items(result):
             result = "\n".join(i.text for i in items if isinstance(i, TextContent))
@@ -223,20 +221,20 @@ class Factories:
 
     @staticmethod
     def from_function_approval_request(
-        id: str, function_call: FunctionCallContent, **extras: Unpack[Extras]
-    ) -> FunctionApprovalRequestContent:
+        id: str, function_call: "FunctionCallContent", **extras: Unpack[Extras]
+    ) -> "FunctionApprovalRequestContent":
         return _make(FunctionApprovalRequestContent, id=id, function_call=function_call, **extras)
 
     @staticmethod
     def from_function_approval_response(
         approved: bool,
         id: str,
-        function_call: FunctionCallContent,
+        function_call: "FunctionCallContent",
         *,
         reason: str | None = None,
         by: str | None = None,
         **extras: Unpack[Extras],
-    ) -> FunctionApprovalResponseContent:
+    ) -> "FunctionApprovalResponseContent":
         return _make(
             FunctionApprovalResponseContent,
             approved=approved,
@@ -250,17 +248,17 @@ class Factories:
     @staticmethod
     def from_oauth_consent_request(
         consent_link: str, *, id: str | None = None, **extras: Unpack[Extras]
-    ) -> OAuthConsentRequestContent:
+    ) -> "OAuthConsentRequestContent":
         return _make(OAuthConsentRequestContent, consent_link=consent_link, id=id, **extras)
 
     @staticmethod
     def from_code_interpreter_tool_call(
         call_id: str,
-        inputs: Sequence[Content] = (),
+        inputs: "Sequence[Content]" = (),
         *,
         status: str | None = None,
         **extras: Unpack[StreamedExtras],
-    ) -> CodeInterpreterToolCallContent:
+    ) -> "CodeInterpreterToolCallContent":
         return _make(
             CodeInterpreterToolCallContent,
             call_id=call_id,
@@ -272,11 +270,11 @@ class Factories:
     @staticmethod
     def from_code_interpreter_tool_result(
         call_id: str,
-        outputs: Sequence[Content] = (),
+        outputs: "Sequence[Content]" = (),
         *,
         status: str | None = None,
         **extras: Unpack[StreamedExtras],
-    ) -> CodeInterpreterToolResultContent:
+    ) -> "CodeInterpreterToolResultContent":
         return _make(
             CodeInterpreterToolResultContent,
             call_id=call_id,
@@ -288,13 +286,13 @@ class Factories:
     @staticmethod
     def from_image_generation_tool_call(
         image_id: str, **extras: Unpack[Extras]
-    ) -> ImageGenerationToolCallContent:
+    ) -> "ImageGenerationToolCallContent":
         return _make(ImageGenerationToolCallContent, image_id=image_id, **extras)
 
     @staticmethod
     def from_image_generation_tool_result(
-        image_id: str, outputs: Sequence[Content] = (), **extras: Unpack[Extras]
-    ) -> ImageGenerationToolResultContent:
+        image_id: str, outputs: "Sequence[Content]" = (), **extras: Unpack[Extras]
+    ) -> "ImageGenerationToolResultContent":
         return _make(ImageGenerationToolResultContent, image_id=image_id, outputs=outputs, **extras)
 
     @staticmethod
@@ -305,7 +303,7 @@ class Factories:
         server_name: str | None = None,
         arguments: str | Mapping[str, Any] = "",
         **extras: Unpack[Extras],
-    ) -> McpServerToolCallContent:
+    ) -> "McpServerToolCallContent":
         return _make(
             McpServerToolCallContent,
             call_id=call_id,
@@ -322,7 +320,7 @@ class Factories:
         *,
         exception: str | None = None,
         **extras: Unpack[Extras],
-    ) -> McpServerToolResultContent:
+    ) -> "McpServerToolResultContent":
         return _make(
             McpServerToolResultContent,
             call_id=call_id,
@@ -340,7 +338,7 @@ class Factories:
         max_output_length: int | None = None,
         status: str | None = None,
         **extras: Unpack[Extras],
-    ) -> ShellToolCallContent:
+    ) -> "ShellToolCallContent":
         return _make(
             ShellToolCallContent,
             call_id=call_id,
@@ -354,11 +352,11 @@ class Factories:
     @staticmethod
     def from_shell_tool_result(
         call_id: str,
-        outputs: Sequence[ShellCommandOutputContent] = (),
+        outputs: "Sequence[ShellCommandOutputContent]" = (),
         *,
         max_output_length: int | None = None,
         **extras: Unpack[Extras],
-    ) -> ShellToolResultContent:
+    ) -> "ShellToolResultContent":
         return _make(
             ShellToolResultContent,
             call_id=call_id,
@@ -375,7 +373,7 @@ class Factories:
         exit_code: int | None = None,
         timed_out: bool = False,
         **extras: Unpack[Extras],
-    ) -> ShellCommandOutputContent:
+    ) -> "ShellCommandOutputContent":
         return _make(
             ShellCommandOutputContent,
             stdout=stdout,
