@@ -9,7 +9,7 @@ from datetime import timedelta
 from pydantic_core import from_json
 from temporalio import workflow
 from temporalio.common import RawValue
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, is_cancelled_exception
 
 from perdure.protocol import names
 from perdure.protocol.errors import Failure, PerdureError, failure_of
@@ -88,13 +88,16 @@ class AgentRun:
             raise asyncio.CancelledError
         raise ApplicationError(self._failure.message, type=self._failure.kind, non_retryable=True)
 
-    async def _abandon(self, failure: Failure) -> None:
+    async def _abandon(self, failure: Failure, *, is_first: bool = True) -> None:
         try:
             await self._loop.abandon(failure)
         except (Exception, asyncio.CancelledError) as error:
-            # A run is cancelled only once, so a cancel that cut this short can't do so again.
-            if failure.kind != "cancelled" and workflow.cancellation_reason() is not None:
-                await self._abandon(failure.model_copy(update={"kind": "cancelled"}))
+            # The loop can see a cancel before the SDK has delivered it to this task. It is
+            # delivered only once, so it can't cut the second try short.
+            is_cut_short = failure.kind != "cancelled" or is_cancelled_exception(error)
+            if is_first and is_cut_short and workflow.cancellation_reason() is not None:
+                cancelled = failure.model_copy(update={"kind": "cancelled"})
+                await self._abandon(cancelled, is_first=False)
             elif (reason := failure_of(error).message) != failure.message:
                 failure.message += f" (closing the conversation failed too: {reason})"
         self._observers.update()

@@ -197,3 +197,12 @@ async def test_a_session_continues_and_a_reused_id_starts_clean(rig):
     await handle.run("d", id=first.id)
     assert [request.user_texts for request in rig.provider.requests[2:]] == [["a", "b", "c"], ["d"]]
     assert_folds_to(await collect(first.stream()), await first.result())
+
+
+async def test_a_cancel_that_comes_before_the_first_workflow_task_keeps_the_input(rig):
+    run = await rig.client.agent("agent").start("Go")
+    await run.inject("More")
+    await run.cancel()
+    await rig.serve([])
+    assert (await collect(run.stream()))[-1].event.kind == "cancelled"
+    assert [message.text for message in await run.transcript()] == ["Go", "More"]
