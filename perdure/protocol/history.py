@@ -198,13 +198,18 @@ class PlannedCall(Wire):
 
 
 class ToolInput(ActivityInput):
-    """A call comes a second time, with what was `returned`, if it delegated its work."""
+    """The input of one tool call.
+
+    A call that delegated its work comes a second time, with what was `returned`. `model` is the
+    model that `resume` asked for, if it named one.
+    """
 
     index: int
     call: str
     retry_safe: Flag = False
     decision: Decision | None = None
     returned: Returned | None = None
+    model: str | None = None
 
 
 class RunConfig(Wire):
@@ -222,6 +227,8 @@ class Outcome(Wire):
     The model is needed `again` to `repair` its answer, to `resume` a response that is still open,
     in front of which no input can be put, or to `answer` now that the conversation is compacted.
     With `fallback` the next model is. A `crowded` conversation must be compacted first.
+
+    `agent` is the agent that now owns the run. The activity has already published the `notices`.
     """
 
     head: str | None = None
@@ -237,6 +244,8 @@ class Outcome(Wire):
     retry_in: float | None = None
     again: Literal["repair", "resume", "answer", "fallback"] | None = None
     crowded: Flag = False
+    agent: str | None = None
+    notices: Annotated[list[str], SPARSE] = Field(default_factory=list)
 
     @property
     def is_answer(self) -> bool:
@@ -244,11 +253,17 @@ class Outcome(Wire):
 
 
 class ToolOutcome(Wire):
-    """A preview, for the Temporal UI, of the result in the store. Or else work to be done."""
+    """How a tool call ended: with a result in the store, or with a `delegation` to carry out.
+
+    `result` is only a preview for the Temporal UI. `agent` is the agent that now owns the run.
+    With `ends_run`, the next turn writes the result as the answer, and calls no model.
+    """
 
     result: str | None = None
     is_error: Flag = False
     delegation: Delegation | None = None
+    agent: str | None = None
+    ends_run: Flag = False
 
 
 class Unread(Wire):

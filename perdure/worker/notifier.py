@@ -95,6 +95,9 @@ async def _read_ending(raw: RawValue) -> RawValue:
     except RunError as error:
         state = error.kind if error.kind in _STOPPED else "failed"
         status = RunStatus(state=state, error=failure_of(error))
+    # The notification was sent ahead, and the run may have been handed to another agent since.
+    if isinstance(owner := await described.memo_value("agent", None), str):
+        news.agent = owner
     # A reset can leave two workflows watching one execution, which then send the same message.
     id = f"perdure-ended-{described.run_id}"
     return pack(Ending(delivery=Delivery.of(news, status, described.close_time, id)))

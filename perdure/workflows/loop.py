@@ -85,7 +85,7 @@ class Loop:
     async def _call_model(self) -> dict[str, Any] | None:
         state = self.state
         check_time(state, workflow.now())
-        if not (state.parked or state.attempts.in_step):
+        if state.begins_step and not state.parked:
             check_limits(state, workflow.now())
         if state.parked:
             return None
@@ -101,7 +101,7 @@ class Loop:
         call = asyncio.create_task(self.runner.run(names.CALL_MODEL, turn, Outcome, summary))
         self.is_calling_model = True
         try:
-            await workflow.wait_condition(lambda: call.done() or state.inbox.interrupts > 0)
+            await workflow.wait_condition(lambda: call.done() or state.is_interrupted)
         except asyncio.CancelledError:
             await stop(call)
             raise

@@ -30,7 +30,8 @@ class Observers:
     def __init__(self, state: RunState, phase: Callable[[], Phase]) -> None:
         self._state, self._phase = state, phase
         self._seen: object = None
-        self._indexed: str | None = None
+        self._indexed: tuple[str, str] | None = None
+        self._owner = state.agent
         self._watched = False
         self._reported: tuple[object, str | None, int] = (None, None, 0)
         self._flushed: object = None
@@ -45,13 +46,17 @@ class Observers:
         state, self._seen = self._state, self._fingerprint()
         status = status_of(state, self._phase())
         workflow.set_current_details(details_of(status))
-        if state.policy.searchable and status.state != self._indexed:
+        if state.agent != self._owner:
+            # The `run.ended` webhook reads the owner from the memo.
+            workflow.upsert_memo({"agent": pack(state.agent)})
+            self._owner = state.agent
+        if state.policy.searchable and (state.agent, status.state) != self._indexed:
             values = [
                 names.AGENT_ATTRIBUTE.value_set(state.agent),
                 names.STATE_ATTRIBUTE.value_set(status.state),
             ]
             workflow.upsert_search_attributes(values)
-            self._indexed = status.state
+            self._indexed = (state.agent, status.state)
         if state.orders:
             self._report(status, final)
         elif state.policy.notifies:
@@ -77,7 +82,8 @@ class Observers:
 
     def _fingerprint(self) -> object:
         state = self._state
-        return self._phase(), state.step, state.store, state.published, len(state.events)
+        progress = (state.step, state.store, state.published, len(state.events))
+        return self._phase(), state.agent, progress
 
     def _report(self, status: RunStatus, final: bool) -> None:
         state, info, spent = self._state, workflow.info(), total_spent(self._state)

@@ -9,7 +9,16 @@ from typing import Any
 from pydantic import Field
 
 from perdure.protocol.errors import Failure, PerdureError
-from perdure.protocol.history import Count, Flag, ModelTurn, Orders, Outcome, RunConfig, Turn
+from perdure.protocol.history import (
+    Count,
+    Flag,
+    ModelTurn,
+    Orders,
+    Outcome,
+    RunConfig,
+    ToolOutcome,
+    Turn,
+)
 from perdure.protocol.options import merge_options
 from perdure.protocol.requests import Injection, Mode, Resume, RunRequest
 from perdure.protocol.updates import RunEvent
@@ -96,6 +105,8 @@ class RunState(Wire):
     switches: int = 0
     """Counts pauses and resumptions, each of which sub-agents must hear of."""
     holding_input: bool = False
+    concluding: Flag = False
+    """Whether the next turn only writes a tool's result as the answer. That turn is not a step."""
     answers: int = 0
     answered: bool = False
     finish_reason: str | None = None
@@ -121,9 +132,18 @@ class RunState(Wire):
             self.events.append(event)
 
     def notice(self, message: str) -> None:
-        message = shorten(message, 500)
-        self.notices = [*self.notices, message][-MAX_NOTICES:]
-        self.announce(RunEvent(type="notice", message=message))
+        """Report something in the status and in the stream."""
+        self._keep_notice(message)
+        self.announce(RunEvent(type="notice", message=self.notices[-1]))
+
+    def _keep_notice(self, message: str) -> None:
+        self.notices = [*self.notices, shorten(message, 500)][-MAX_NOTICES:]
+
+    def hand_to(self, agent: str | None) -> None:
+        """Make `agent` the run's owner. It starts with its first model, and the run's limits."""
+        if agent and agent != self.agent:
+            self.agent = agent
+            self.attempts.fallbacks = 0
 
     def mark_published(self, count: int) -> None:
         self.events, self.published = self.events[count:], self.published + count
@@ -132,6 +152,16 @@ class RunState(Wire):
     @property
     def has_work(self) -> bool:
         return not (self.answered and self.inbox.is_empty)
+
+    @property
+    def begins_step(self) -> bool:
+        """Whether the next model turn counts as a new step, and so must be within the limits."""
+        return not (self.attempts.in_step or self.concluding)
+
+    @property
+    def is_interrupted(self) -> bool:
+        """Whether a message has come that cuts the model's turn short."""
+        return self.inbox.interrupts > 0 and not self.concluding
 
     @property
     def parks(self) -> bool:
@@ -187,17 +217,20 @@ class RunState(Wire):
         self.head, self.store, self.request = outcome.head, outcome.store, None
         if outcome.policy:
             self.policy, self.limits = outcome.policy, outcome.policy.limits.under(self.limits)
+        self.hand_to(outcome.agent)
+        for notice in outcome.notices:
+            self._keep_notice(notice)
         self.inbox.taken.clear()
         self.mark_published(len(turn.events))
 
     def begin_attempt(self) -> None:
         """Count a model call, and choose the input that it delivers."""
-        if not self.attempts.in_step:
+        if self.begins_step:
             self.step, self.spent.steps = self.step + 1, self.spent.steps + 1
             self.attempts.in_step, self.attempts.number = True, 1
         nothing_to_answer = self.turn == 0 and not self.inbox.taken and not self.inbox.steer
         self.holding_input &= not self.inbox.interrupts
-        if not self.holding_input:
+        if not (self.holding_input or self.concluding):
             self.inbox.take(queued=self.answered or nothing_to_answer)
         self.answered, self.attempts.switches = False, self.switches
 
@@ -210,7 +243,7 @@ class RunState(Wire):
             pauses=attempts.pauses,
             fallbacks=attempts.fallbacks,
             compactions=attempts.compactions,
-            compact=attempts.crowded and not self.holding_input,
+            compact=attempts.crowded and not (self.holding_input or self.concluding),
             # A result grows with the run, so only the first answer brings one along.
             want_result=not self.answers,
             needs_price=bool(self.limits.max_cost) or "max_cost" in shared,
@@ -231,6 +264,7 @@ class RunState(Wire):
             attempts.compactions += 1
         else:
             self.calls = [OpenCall.of(plan, now) for plan in outcome.calls]
+            self.concluding = False
             self.answered = outcome.is_answer
             self.answers += self.answered
             self.finish_reason = outcome.finish_reason or self.finish_reason
@@ -241,6 +275,13 @@ class RunState(Wire):
                 fallbacks=attempts.fallbacks,
                 crowded=outcome.crowded,
             )
+
+    def record_call(self, call: OpenCall, outcome: ToolOutcome) -> None:
+        """Take in how a tool's activity ended. A call that delegates its work stays open."""
+        self.hand_to(outcome.agent)
+        if not outcome.delegation:
+            self.calls = [other for other in self.calls if other is not call]
+            self.concluding |= outcome.ends_run
 
     def give_up(self, now: datetime, failure: Failure) -> None:
         """A model call has failed for good. A mistake in `resume` doesn't cost a run its life."""

@@ -114,11 +114,11 @@ class Calls:
             retry_safe=call.retry_safe,
             decision=call.decision,
             returned=returned,
+            model=self._state.options.get("model"),
         )
         summary = f"result of {call.summary}" if returned else call.summary
         outcome = await self._runner.run(names.CALL_TOOL, step, ToolOutcome, summary)
-        if not outcome.delegation:
-            self._state.calls = [other for other in self._state.calls if other is not call]
+        self._state.record_call(call, outcome)
         return outcome.delegation
 
     @asynccontextmanager
