@@ -1,13 +1,23 @@
-"""Building a request's JSON body."""
+"""Building a request's JSON body, with the fields that a caller adds in `provider_options`."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from perdure.protocol.values import clean_text
+from perdure.protocol.values import clean_text, merge_properties, preview
+from perdure.providers.errors import ModelError
+from perdure.providers.model import ModelRequest
 
 Object = dict[str, Any]
+
+# Gateways such as LiteLLM take an address and credentials from the body.
+_CONNECTION = re.compile(
+    r"(url|uri|endpoint|apibase|apikey|accesskey(id)?|secret|password|credentials?|authorization"
+    r"|(access|auth|bearer|session|ad)token|headers?|extraquery)$"
+)
+_FREE_FORM = ("metadata", "schema", "json_schema", "properties", "logit_bias")
 
 
 def origin_of(api: str, *address: object) -> str:
@@ -42,3 +52,33 @@ def join_body(fields: Object, key: str, encoded: Iterable[bytes]) -> bytes:
     parts[0] = b'%b,"%b":[%b' % (to_json(fields)[:-1], key.encode(), parts[0])
     parts[-1] += b"]}"
     return b",".join(parts)
+
+
+def laid_over(
+    fields: Object, request: ModelRequest, provider: str, owned: Collection[str]
+) -> Object:
+    """The caller's fields win, null included. Objects merge by key."""
+    given = (request.options.get("provider_options") or {}).get(provider) or {}
+    for name in given:
+        if name in owned:
+            raise _refused(provider, name, "Perdure sets it")
+    for name in _names(given):
+        if _CONNECTION.search(re.sub(r"[\W_]", "", name).lower()):
+            raise _refused(provider, name, "addresses, keys and headers are set on the worker")
+    return merge_properties(fields, given)
+
+
+def _names(value: object) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for name, inner in value.items():
+            yield str(name)
+            if name not in _FREE_FORM:
+                yield from _names(inner)
+    elif isinstance(value, list | tuple):
+        for inner in value:
+            yield from _names(inner)
+
+
+def _refused(provider: str, name: str, reason: str) -> ModelError:
+    message = f"provider_options.{provider} can't have {preview(name)!r}: {reason}"
+    return ModelError("invalid_input", message)

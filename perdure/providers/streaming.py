@@ -1,17 +1,18 @@
-"""Reading a provider's answer off the wire."""
+"""Reading a provider's answer: from bytes to events, and from events to updates."""
 
 import asyncio
 import json
+import secrets
+from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import suppress
 from typing import Protocol
 
-from perdure.protocol.content import AnyContent
+from perdure.protocol.content import AnyContent, TextContent
 from perdure.protocol.errors import explain
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import ErrorClassifier, StreamError
-from perdure.providers.sse import EventSplitter
 
 CONNECT_TIMEOUT = 10.0
 DEFAULT_IDLE_TIMEOUT = 300.0
@@ -19,6 +20,8 @@ _DRAIN_SECONDS = 0.5
 _OPENING_BYTES = 65_536
 # What reading an event of the wrong shape raises. Checking each shape first would cost every token.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+MAX_EVENT_BYTES = 256 * 2**20
 
 
 class Parser(Protocol):
@@ -35,7 +38,7 @@ class Parser(Protocol):
 
 
 async def read_updates(
-    chunks: AsyncIterator[bytes], parser: Parser, attempt: ErrorClassifier, idle_timeout: float
+    chunks: AsyncIterator[bytes], parser: Parser, classifier: ErrorClassifier, idle_timeout: float
 ) -> AsyncGenerator[AgentResponseUpdate, None]:
     """Yield the updates in a response's body. Every failure is a ModelError."""
     splitter, opening, ended = EventSplitter(), b"", False
@@ -47,7 +50,7 @@ async def read_updates(
                 # Anthropic's SDK wraps the HTTP library's error, which says what happened.
                 wrapped = type(error).__name__ in ("APIConnectionError", "APITimeoutError")
                 cause = error.__cause__ if wrapped else None
-                raise attempt.disconnected(cause or error, idle_timeout) from None
+                raise classifier.disconnected(cause or error, idle_timeout) from None
             ended = chunk is None
             if chunk and len(opening) < _OPENING_BYTES:
                 opening += chunk[:_OPENING_BYTES]
@@ -61,26 +64,26 @@ async def read_updates(
                     break
         last = parser.finish()
     except StreamError as error:
-        raise attempt.refused(error.body) from None
+        raise classifier.refused(error.body) from None
     except MALFORMED as error:
         if not ended:
-            raise attempt.broke("network", f"an event was garbled ({explain(error)})") from None
+            raise classifier.broke("network", f"an event was garbled ({explain(error)})") from None
         last = None
     if last is None:
-        raise _unfinished(opening, attempt) from None
+        raise _unfinished(opening, classifier) from None
     await _drain(chunks)
     yield last
 
 
-def _unfinished(opening: bytes, attempt: ErrorClassifier) -> ModelError:
+def _unfinished(opening: bytes, classifier: ErrorClassifier) -> ModelError:
     if not opening.lstrip().startswith((b"{", b"[", b"<")):
-        return attempt.broke("network", "the stream ended before the answer was complete")
+        return classifier.broke("network", "the stream ended before the answer was complete")
     with suppress(*MALFORMED):
         body = json.loads(opening)
         first = body[0] if isinstance(body, list) else body
         if first.get("error") or "error" in (first.get("type"), first.get("object")):
-            return attempt.refused(body)
-    return attempt.broke(
+            return classifier.refused(body)
+    return classifier.broke(
         "provider", "the answer is not an event stream; check the base URL, and that it can stream"
     )
 
@@ -91,3 +94,106 @@ async def _drain(chunks: AsyncIterator[bytes]) -> None:
         async with asyncio.timeout(_DRAIN_SECONDS):
             async for _ in chunks:
                 pass
+
+
+class EventSplitter:
+    """Yields each event's data. Names are ignored: every provider repeats them in the data."""
+
+    def __init__(self) -> None:
+        self._line = bytearray()
+        self._data: list[bytes] = []
+        self._size = 0
+        self._after_cr = False
+
+    def feed(self, chunk: bytes) -> list[str]:
+        """The events that this chunk completes. Raises ValueError if one outgrows the limit."""
+        if not chunk:
+            return []
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        lines = chunk.splitlines()
+        rest = lines.pop() if lines and not chunk.endswith((b"\n", b"\r")) else b""
+        if lines and self._line:
+            lines[0] = b"".join((self._line, lines[0]))
+            self._line.clear()
+        self._line += rest
+
+        events = []
+        for line in lines:
+            if line.startswith((b"data:", BOM_UTF8 + b"data:")):
+                self._data.append(line.partition(b":")[2].removeprefix(b" "))
+                self._size += len(line)
+            elif line.startswith(b"error:"):  # As llama.cpp's server sends it.
+                self._data.append(b'{"error":%s}' % line.partition(b":")[2])
+                self._size += len(line)
+            elif not line and self._data:
+                if data := b"\n".join(self._data):
+                    events.append(data.decode(errors="replace"))
+                self._data, self._size = [], 0
+        if self._size + len(self._line) > MAX_EVENT_BYTES:
+            raise ValueError(f"an event is larger than {MAX_EVENT_BYTES // 2**20} MiB")
+        return events
+
+    def close(self) -> list[str]:
+        """The last event, if no blank line ended it. It may have been cut short."""
+        return self.feed(b"\n\n\n")
+
+
+class Growing:
+    """A string that arrives in deltas, which may split a surrogate pair."""
+
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self._held = ""
+
+    def add(self, delta: str) -> str:
+        """The text that is ready to pass on."""
+        text, self._held = self._held + delta, ""
+        if text and "\ud800" <= text[-1] <= "\udbff":
+            text, self._held = text[:-1], text[-1]
+        if text:
+            self.pieces.append(text)
+        return text
+
+    def flush(self) -> str:
+        """Half a pair whose other half never came."""
+        held, self._held = self._held, ""
+        return held
+
+    def rest(self, whole: str) -> str | None:
+        """What `whole` adds to the text passed on, or None if it contradicts that text."""
+        sent, final = (
+            s.encode("utf-16-le", "surrogatepass") for s in ("".join(self.pieces), whole)
+        )
+        if not final.startswith(sent):
+            return None
+        return final[len(sent) :].decode("utf-16-le", "replace")
+
+
+class CallIds:
+    """Gives each call of a message an id of its own: the provider's, if that is usable."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._taken)
+
+    def claim(self, given: object) -> str:
+        call_id = str(given or "")
+        if not call_id.strip() or call_id in self._taken:
+            call_id = f"call_{secrets.token_hex(12)}"
+        self._taken.add(call_id)
+        return call_id
+
+
+def arguments_text(arguments: object) -> str:
+    """Arguments as JSON text. Some servers send an object, or null."""
+    if isinstance(arguments, str | None):
+        return arguments or ""
+    return json.dumps(arguments, ensure_ascii=False)
+
+
+def refusal(text: str) -> TextContent:
+    return TextContent(text=text, additional_properties={"core": {"model_output_kind": "refusal"}})

@@ -6,7 +6,7 @@ import pytest
 from perdure.protocol.errors import PerdureError
 from perdure.providers.errors import ModelError
 from perdure.providers.model import Model
-from perdure.providers.openai.clients import shared_client
+from perdure.providers.openai.models import shared_client
 from perdure.providers.registry import check_model_name, resolve_model
 
 

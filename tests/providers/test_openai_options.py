@@ -5,7 +5,7 @@ from perdure.options import AnyOptions
 from perdure.protocol.messages import Message
 from perdure.protocol.options import merge_options
 from perdure.providers.model import ToolSpec
-from perdure.providers.openai.schemas import json_schema_format
+from perdure.providers.openai.options import json_schema_format
 from perdure.testing import Reply, ToolCall
 
 TOOLS = [ToolSpec("f", "", {"type": "object"})]

@@ -35,7 +35,7 @@ def test_classification(body, given, kind, status, suggested):
 
 
 @pytest.mark.parametrize(
-    ("attempt", "status", "header", "advice"),
+    ("classifier", "status", "header", "advice"),
     [
         (ErrorClassifier("m"), 500, "false", (False, "unknown")),
         (ErrorClassifier("m", stateful=True), 500, "", (None, "unknown")),
@@ -44,8 +44,8 @@ def test_classification(body, given, kind, status, suggested):
         (ErrorClassifier("m", side_effects=True), 429, "", (True, "unknown")),
     ],
 )
-def test_advice(attempt, status, header, advice):
-    error = attempt.refused("", status, {"x-should-retry": header})
+def test_advice(classifier, status, header, advice):
+    error = classifier.refused("", status, {"x-should-retry": header})
     assert (error.suggested, error.replay_safety) == advice
 
 

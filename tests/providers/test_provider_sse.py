@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from perdure.providers.failures import ErrorClassifier
 from perdure.providers.openai.chat_stream import ChatParser
-from perdure.providers.sse import EventSplitter
-from perdure.providers.streaming import read_updates
+from perdure.providers.streaming import EventSplitter, read_updates
 
 LINES = ["\ufeffdata: a\u2028\x85\x0bé", "", ": ping", "", "retry: 5", "", "data:b", "data: c", ""]
 
@@ -25,7 +24,7 @@ def test_events_do_not_depend_on_chunking(newline, cuts):
 
 
 def test_an_endless_event_is_refused(monkeypatch):
-    monkeypatch.setattr("perdure.providers.sse.MAX_EVENT_BYTES", 10)
+    monkeypatch.setattr("perdure.providers.streaming.MAX_EVENT_BYTES", 10)
     with pytest.raises(ValueError, match="larger than"):
         EventSplitter().feed(b"data: 0123456789")
 

@@ -22,7 +22,7 @@ from perdure.protocol.values import get_namespaced_value, merge_properties
 from perdure.providers.aisdk.mending import NO_ARGUMENTS, REFUSAL
 from perdure.providers.aisdk.target import NAMESPACE, Target
 from perdure.providers.failures import ErrorClassifier
-from perdure.providers.fragments import CallIds, Growing, refusal
+from perdure.providers.streaming import CallIds, Growing, refusal
 
 
 class Answer:
@@ -76,12 +76,12 @@ class Answer:
                 self._end = event
         return []
 
-    def finish(self, attempt: ErrorClassifier) -> AgentResponseUpdate:
+    def finish(self, classifier: ErrorClassifier) -> AgentResponseUpdate:
         if self._end is None:
-            raise attempt.broke("network", "the stream ended before the answer was complete")
+            raise classifier.broke("network", "the stream ended before the answer was complete")
         reason, metadata = self._end.finish_reason, self._end.provider_metadata
         if reason == "error":
-            raise attempt.refused("the model ended its answer with an error")
+            raise classifier.refused("the model ended its answer with an error")
         if "pause_turn" in (
             get_namespaced_value(metadata, "anthropic", "stop_reason"),
             get_namespaced_value(metadata, "gateway", "finish_reason"),

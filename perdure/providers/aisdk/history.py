@@ -26,8 +26,7 @@ from perdure.providers.aisdk.labels import label
 from perdure.providers.aisdk.target import NAMESPACE, Target
 from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest
-from perdure.providers.openai.history import Turn, function_of
-from perdure.providers.openai.parts import returned_in
+from perdure.providers.openai.messages import Turn, function_of, returned_in
 
 # Any other link the SDK would download, or send as if it were the file's text.
 _LINKS = {"chat": ("image/",), "responses": ("image/", "application/pdf")}

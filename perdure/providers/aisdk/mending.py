@@ -8,7 +8,7 @@ from ai.types import events
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.aisdk.target import Api
 from perdure.providers.failures import StreamError
-from perdure.providers.fragments import CallIds, arguments_text
+from perdure.providers.streaming import CallIds, arguments_text
 
 REFUSAL = "refusal"
 """The id of the text block that holds a refusal."""

@@ -20,9 +20,8 @@ from perdure.providers.aisdk.target import Target, has_own_client
 from perdure.providers.capabilities import refuse_responses_only
 from perdure.providers.clients import NO_KEY
 from perdure.providers.errors import ModelError
-from perdure.providers.failures import ErrorClassifier
+from perdure.providers.failures import ErrorClassifier, header_secrets, tool_secrets
 from perdure.providers.model import ModelRequest
-from perdure.providers.redaction import header_secrets, tool_secrets
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
 
 
@@ -57,9 +56,9 @@ class AiSdkModel:
             ]
 
         side_effects = any("mcp" in str(config.id) for config in hosted)
-        attempt = ErrorClassifier(self.name, side_effects=side_effects, secrets=secrets)
+        classifier = ErrorClassifier(self.name, side_effects=side_effects, secrets=secrets)
         mender, answer = Mender(target.api), Answer(target)
-        tap = Tap(mender, attempt, idle_timeout)
+        tap = Tap(mender, classifier, idle_timeout)
         # The tap times the bytes. Without it only events show that the provider is alive.
         patience = idle_timeout if target.api == "custom" else None
         try:
@@ -80,8 +79,8 @@ class AiSdkModel:
                         yield AgentResponseUpdate(role="assistant", contents=contents)
         except Exception as error:
             began = answer.began or tap.sent is not None
-            raise tap.failure or self._classify(error, attempt, idle_timeout, began) from None
-        yield answer.finish(attempt)
+            raise tap.failure or self._classify(error, classifier, idle_timeout, began) from None
+        yield answer.finish(classifier)
 
     def _provider(self, tap: Tap, target: Target) -> ai.Provider[Any]:
         """A copy that sends through the tap and never retries. The user's stays as it is."""
@@ -110,20 +109,22 @@ class AiSdkModel:
         return provider
 
     def _classify(
-        self, error: Exception, attempt: ErrorClassifier, idle_timeout: float, began: bool
+        self, error: Exception, classifier: ErrorClassifier, idle_timeout: float, began: bool
     ) -> ModelError:
         """What the tap didn't see: a request that was never sent, or a custom provider's error."""
         if isinstance(error, ModelError):
             return error
         if isinstance(error, TimeoutError | ai.errors.ProviderTimeoutError):
-            return attempt.broke("timeout", f"nothing came for {idle_timeout:g} s (idle_timeout)")
+            return classifier.broke(
+                "timeout", f"nothing came for {idle_timeout:g} s (idle_timeout)"
+            )
         if isinstance(error, httpx2.RequestError | OSError | ai.errors.ProviderConnectionError):
-            return attempt.disconnected(error.__cause__ or error, idle_timeout)
+            return classifier.disconnected(error.__cause__ or error, idle_timeout)
         if isinstance(error, ai.errors.ProviderAPIError):
-            return _reported(error, attempt)
+            return _reported(error, classifier)
         if began:
-            return attempt.broke("provider", f"the AI SDK failed ({explain(error)})")
-        return attempt.broke("invalid_input", explain(error), sent=False)
+            return classifier.broke("provider", f"the AI SDK failed ({explain(error)})")
+        return classifier.broke("invalid_input", explain(error), sent=False)
 
 
 def _settings(provider: ai.Provider[Any], target: Target) -> dict[str, str]:
@@ -133,13 +134,13 @@ def _settings(provider: ai.Provider[Any], target: Target) -> dict[str, str]:
     return {"base_url": url, "api_key": provider.api_key or NO_KEY}
 
 
-def _reported(error: ai.errors.ProviderAPIError, attempt: ErrorClassifier) -> ModelError:
+def _reported(error: ai.errors.ProviderAPIError, classifier: ErrorClassifier) -> ModelError:
     if isinstance(error, ai.errors.ProviderIncompleteResponseError):
-        return attempt.broke("network", error.message)
+        return classifier.broke("network", error.message)
     body = error.body or {"message": error.message, "code": error.code, "type": error.type}
     context = error.http_context
     headers = context.response.headers if context and context.response else None
-    failure = attempt.refused(body, context.status_code if context else None, headers)
+    failure = classifier.refused(body, context.status_code if context else None, headers)
     if failure.suggested is not False and (context or error.is_retryable):
         failure.suggested = error.is_retryable
     return failure

@@ -23,7 +23,7 @@ from perdure.providers.bodies import Object, pick, without
 from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest, ToolSpec
 from perdure.providers.openai import options as openai_options
-from perdure.providers.openai.overlay import laid_over
+from perdure.providers.openai.options import with_provider_options
 
 _CACHE = {
     "prompt_cache_key": "promptCacheKey",
@@ -102,7 +102,9 @@ def _given(request: ModelRequest, provider: str) -> Object:
     """The caller's fields for a provider, held to the same rules as those for OpenAI."""
     fields = (request.options.get("provider_options") or {}).get(provider) or {}
     try:
-        return laid_over({}, replace(request, options={"provider_options": {"openai": fields}}))
+        return with_provider_options(
+            {}, replace(request, options={"provider_options": {"openai": fields}})
+        )
     except ModelError as error:
         raise ModelError(error.kind, error.message.replace(".openai", f".{provider}", 1)) from None
 

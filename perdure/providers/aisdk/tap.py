@@ -20,8 +20,8 @@ from perdure.providers.streaming import CONNECT_TIMEOUT, read_updates
 class Tap(httpx2.AsyncBaseTransport):
     """`failure` is kept because the SDKs above wrap what a transport raises."""
 
-    def __init__(self, mender: Mender, attempt: ErrorClassifier, idle_timeout: float) -> None:
-        self._mender, self._attempt, self._idle_timeout = mender, attempt, idle_timeout
+    def __init__(self, mender: Mender, classifier: ErrorClassifier, idle_timeout: float) -> None:
+        self._mender, self._classifier, self._idle_timeout = mender, classifier, idle_timeout
         self._open = AsyncExitStack()
         self.sent: httpx2.Headers | None = None
         self.failure: ModelError | None = None
@@ -58,17 +58,17 @@ class Tap(httpx2.AsyncBaseTransport):
                 )
             await response.aread()
         except httpx2.RequestError as error:
-            self.failure = self._attempt.disconnected(error, self._idle_timeout)
+            self.failure = self._classifier.disconnected(error, self._idle_timeout)
         else:
             report: object = response.text
             with suppress(ValueError, RecursionError):
                 report = json.loads(response.text)
-            self.failure = self._attempt.refused(report, response.status_code, response.headers)
+            self.failure = self._classifier.refused(report, response.status_code, response.headers)
         raise self.failure
 
     async def _events(self, response: httpx2.Response) -> AsyncGenerator[bytes, None]:
         mender = self._mender
-        steps = read_updates(response.aiter_bytes(), mender, self._attempt, self._idle_timeout)
+        steps = read_updates(response.aiter_bytes(), mender, self._classifier, self._idle_timeout)
         try:
             async with aclosing(steps):
                 async for _ in steps:

@@ -1,5 +1,6 @@
-"""The model, and its way through the SDK."""
+"""The model, and the SDK client that it sends through."""
 
+import os
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -7,18 +8,38 @@ from contextlib import aclosing
 import anthropic
 
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.providers.anthropic.clients import shared_client
 from perdure.providers.anthropic.request import encode
 from perdure.providers.anthropic.stream import MessagesParser
 from perdure.providers.bodies import origin_of
 from perdure.providers.capabilities import refuse_responses_only
+from perdure.providers.clients import LIMITS, NO_KEY, SdkExchange, SharedClients, missing_key
 from perdure.providers.errors import ModelError
-from perdure.providers.exchange import SdkExchange
 from perdure.providers.model import ModelRequest
 from perdure.providers.sdk_model import SdkModel
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
 
 _STALE_THINKING = re.compile(r"(signature|data).{0,40}thinking|thinking.{0,80}(signature|modified)")
+
+
+def _build(base_url: str, api_key: str) -> anthropic.AsyncAnthropic:
+    """Without a key, the SDK looks for its other credentials, such as a profile."""
+    # A profile may name a server, and the SDK would take a blank variable for an address.
+    default = "https://api.anthropic.com" if "ANTHROPIC_BASE_URL" in os.environ else None
+    client = anthropic.AsyncAnthropic(
+        # The SDK adds /v1, which people who come from OpenAI's have typed already.
+        base_url=base_url.rstrip("/").removesuffix("/v1") or default,
+        api_key=api_key or None,
+        max_retries=0,
+        http_client=anthropic.DefaultAsyncHttpxClient(limits=LIMITS),
+    )
+    if client.api_key or client.auth_token or client.credentials:
+        return client
+    if not base_url:
+        raise missing_key("ANTHROPIC")
+    return client.with_options(api_key=NO_KEY)
+
+
+shared_client = SharedClients("ANTHROPIC", _build)
 
 
 class AnthropicModel(SdkModel[anthropic.AsyncAnthropic]):

@@ -1,25 +1,40 @@
-"""The body of a Messages request."""
+"""The body of a Messages request: its turns, tools, cache breakpoints and output schema."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
+from itertools import count, takewhile
 from typing import Any
 
+from anthropic import transform_schema
+
 from perdure.protocol.content import FunctionResultContent
-from perdure.providers.anthropic import caching, conversation
-from perdure.providers.anthropic.blocks import NAMESPACE, Block, text_blocks
-from perdure.providers.anthropic.schemas import enforceable
-from perdure.providers.bodies import Object, join_body, pick
+from perdure.providers.anthropic.blocks import (
+    EMPTY,
+    NAMESPACE,
+    THINKING,
+    Block,
+    blocks_of,
+    private,
+    text_blocks,
+)
+from perdure.providers.bodies import Object, join_body, laid_over, pick
 from perdure.providers.model import ModelRequest, ToolSpec
-from perdure.providers.overlay import laid_over
+from perdure.providers.streaming import MALFORMED
 
 _OWNED = ("model", "messages", "system", "tools", "mcp_servers", "stream", "extra_body")
 DEFAULT_MAX_TOKENS = 32_000
 """The API has no default. Every model since Claude 4 can write this much."""
 
+Turns = list[tuple[str, list[Block]]]
+
+MAX_BREAKPOINTS = 4
+
 
 def encode(model: str, request: ModelRequest, origin: str, drop_thinking: bool) -> bytes:
     options = request.options
-    talk = conversation.of(request, origin, drop_thinking)
+    talk = _conversation(request, origin, drop_thinking)
     system = [*text_blocks(request.instructions), *talk.system]
     output = pick(options, {"effort": "effort"})
     if (schema := request.output_schema) is not None:
@@ -32,7 +47,7 @@ def encode(model: str, request: ModelRequest, origin: str, drop_thinking: bool) 
 
     tools = [_tool(tool) for tool in request.tools]
     blocks = [*system, *(block for _, content in talk.turns for block in content)]
-    marks, automatic = caching.plan(tools, blocks, options.get("cache"))
+    marks, automatic = _cache_marks(tools, blocks, options.get("cache"))
     budget = (options.get("thinking") or {}).get("budget_tokens") or 0
     stop = options.get("stop")
     optional = {
@@ -85,3 +100,144 @@ def _tool_choice(request: ModelRequest) -> Object | None:
     if request.options.get("parallel_tool_calls") is False:
         choice["disable_parallel_tool_use"] = True
     return None if choice == {"type": "auto"} else choice
+
+
+@dataclass(frozen=True)
+class Conversation:
+    system: list[Block]
+    turns: Turns
+    container: str | None
+    """The sandbox in which the turn under way has run code."""
+
+
+def _conversation(request: ModelRequest, origin: str, drop_thinking: bool) -> Conversation:
+    messages = request.messages
+    converted = request.converted(origin, lambda message: blocks_of(message, origin))
+    preamble = len(list(takewhile(lambda message: message.role == "system", messages)))
+    # What was thought after a drop is signed over a transcript without the earlier thinking.
+    drops = (n for n, message in enumerate(messages) if private(message, "thinking_dropped"))
+    first_thought = len(messages) if drop_thinking else max(drops, default=0)
+    unfinished = _unfinished_calls(converted)
+
+    turns: Turns = []
+    container = None
+    for position in range(preamble, len(messages)):
+        message, blocks = messages[position], converted[position]
+        role = "assistant" if message.role == "assistant" else "user"
+        if role == "assistant":
+            blocks = [
+                block
+                for block in blocks
+                if not (block.kind in THINKING and position < first_thought)
+                and not (block.is_server_call and block.call_id in unfinished)
+            ]
+            while blocks and blocks[-1].kind in THINKING:  # As after a length stop.
+                blocks.pop()
+            if private(message, "origin") == origin:
+                container = private(message, "container") or container
+        elif message.role == "user":
+            container = None
+        if turns and turns[-1][0] == role:
+            turns[-1][1].extend(blocks)
+        elif blocks:
+            turns.append((role, list(blocks)))
+    if not turns or turns[0][0] != "user":
+        turns.insert(0, ("user", [EMPTY]))
+    _pair_calls(turns)
+    return Conversation([b for blocks in converted[:preamble] for b in blocks], turns, container)
+
+
+def _unfinished_calls(converted: list[list[Block]]) -> set[str]:
+    """Server tool calls that a paused turn left, and that the conversation has moved on from."""
+    running: set[str] = set()
+    abandoned: set[str] = set()
+    for blocks in converted:
+        for block in blocks:
+            if block.is_server_call:
+                running.add(block.call_id)
+            elif block.is_input:
+                abandoned |= running
+                running.clear()
+            else:
+                running.discard(block.call_id)
+                abandoned.discard(block.call_id)
+    return abandoned
+
+
+def _pair_calls(turns: Turns) -> None:
+    """Results lead their turn, and no id repeats, though some servers start each turn at 0."""
+    taken: set[str] = set()
+    renamed: dict[str, str] = {}
+    suffixes = count(2)
+    for role, blocks in turns:
+        if role == "user":
+            blocks.sort(key=lambda block: block.kind != "tool_result")
+        for position, block in enumerate(blocks):
+            if block.kind == "tool_use":
+                unique = block.call_id
+                while unique in taken:
+                    unique = f"{block.call_id}_{next(suffixes)}"
+                taken.add(unique)
+                renamed[block.call_id] = unique
+            if (call_id := renamed.get(block.call_id, block.call_id)) != block.call_id:
+                blocks[position] = replace(block, call_id=call_id)
+
+
+def _cache_marks(
+    tools: Sequence[Mapping[str, Any]], blocks: Sequence[Block], cache: object
+) -> tuple[set[int], Object | None]:
+    """The `id` of each block that keeps its mark, and the mark that follows the prompt's end.
+
+    Marks pile up in a long conversation, and refusing it would end it for good. So the newest win:
+    they cover what the older ones did.
+    """
+    controls = [tool["cache_control"] for tool in tools if tool.get("cache_control")]
+    room = MAX_BREAKPOINTS - len(controls)
+    kept: list[Block] = []
+    for block in reversed(blocks):
+        # The API refuses a short-lived mark ahead of a long-lived one.
+        fits = _is_long(block.cache) or not any(_is_long(later.cache) for later in kept)
+        if block.cache and fits and len(kept) < room:
+            kept.append(block)
+    marks = set(map(id, kept))
+    if cache is False or len(kept) >= room or id(blocks[-1]) in marks:
+        return marks, None
+    long = cache == "1h" and all(map(_is_long, [*controls, *(block.cache for block in kept)]))
+    return marks, {"type": "ephemeral", "ttl": "1h" if long else "5m"}
+
+
+def _is_long(control: object) -> bool:
+    return isinstance(control, Mapping) and control.get("ttl") == "1h"
+
+
+def enforceable(schema: Mapping[str, Any]) -> Object | None:
+    """None if the API would refuse the schema, or if its subset would rule out a valid answer."""
+    parts = {f"#/$defs/{name}": sub for name, sub in schema.get("$defs", {}).items()}
+    parts["#"] = schema
+    try:
+        nodes = {name: list(_nodes(part)) for name, part in parts.items()}
+        refers = {name: {n["$ref"] for n in found if "$ref" in n} for name, found in nodes.items()}
+        reached = set(TopologicalSorter(refers).static_order())  # Recursion raises a ValueError.
+        if reached > parts.keys() or any(_is_open(n) for found in nodes.values() for n in found):
+            return None
+        return transform_schema(dict(schema))
+    except MALFORMED:
+        return None
+
+
+def _nodes(schema: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    yield schema
+    children = [*schema.get("properties", {}).values()]
+    children += [sub for key in ("anyOf", "oneOf", "allOf") for sub in schema.get(key, ())]
+    if "items" in schema:
+        children.append(schema["items"])
+    for child in children:
+        yield from _nodes(child)
+
+
+def _is_open(node: Mapping[str, Any]) -> bool:
+    kind = node.get("type")
+    kinds = kind if isinstance(kind, list) else [kind]
+    if "object" in kinds:
+        return node.get("additionalProperties", not node.get("properties")) is not False
+    return "array" in kinds and "items" not in node

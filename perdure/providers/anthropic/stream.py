@@ -19,7 +19,7 @@ from perdure.protocol.values import plain
 from perdure.providers.anthropic.blocks import NAMESPACE
 from perdure.providers.bodies import Object, without
 from perdure.providers.failures import StreamError
-from perdure.providers.fragments import CallIds, Growing, arguments_text, refusal
+from perdure.providers.streaming import CallIds, Growing, arguments_text, refusal
 
 _FINISH_REASONS = {
     "max_tokens": "length",

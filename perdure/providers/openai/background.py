@@ -9,10 +9,10 @@ from urllib.parse import quote
 from perdure.protocol.content import AnyContent
 from perdure.protocol.errors import explain
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers.bodies import Object
+from perdure.providers.clients import SdkExchange
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import StreamError
-from perdure.providers.openai.exchange import Exchange
-from perdure.providers.openai.wire import Object
 from perdure.providers.streaming import MALFORMED, Parser
 
 RECONNECTS = 3
@@ -28,7 +28,11 @@ class BackgroundResponse:
     """
 
     def __init__(
-        self, exchange: Exchange, parser: Parser, token: str | None, include: Sequence[str] | None
+        self,
+        exchange: SdkExchange,
+        parser: Parser,
+        token: str | None,
+        include: Sequence[str] | None,
     ) -> None:
         self.done = False
         self._exchange, self._parser, self._token = exchange, parser, token
@@ -83,7 +87,7 @@ class BackgroundResponse:
 
     async def _poll(self) -> list[AgentResponseUpdate]:
         """Wait for the end. The parser takes from the whole response what it hasn't passed on."""
-        attempt, delay = self._exchange.attempt, _FIRST_POLL_DELAY
+        classifier, delay = self._exchange.classifier, _FIRST_POLL_DELAY
         try:
             while (response := await self._retrieve())["status"] in _RUNNING:
                 await asyncio.sleep(delay)
@@ -94,10 +98,10 @@ class BackgroundResponse:
             if (last := self.finish()) is None:
                 raise ValueError("its status is unknown")
         except StreamError as error:
-            raise attempt.refused(error.body) from None
+            raise classifier.refused(error.body) from None
         except MALFORMED as error:
             reason = f"the background response was garbled ({explain(error)})"
-            raise _resumable(attempt.broke("network", reason)) from None
+            raise _resumable(classifier.broke("network", reason)) from None
         if not isinstance(rest, AgentResponseUpdate):
             rest = AgentResponseUpdate(role="assistant", contents=list(rest))
         return [rest, last]
@@ -109,12 +113,12 @@ class BackgroundResponse:
             if error.status not in _GONE:
                 raise _resumable(error) from None
             gone = {"message": f"the background response {self._token} no longer exists"}
-            raise self._exchange.attempt.refused(gone) from None
+            raise self._exchange.classifier.refused(gone) from None
         response: Object = json.loads(body)
         return response
 
 
-async def cancel(exchange: Exchange, token: str) -> None:
+async def cancel(exchange: SdkExchange, token: str) -> None:
     try:
         await exchange.fetch("post", f"{_path(token)}/cancel")
     except ModelError as error:

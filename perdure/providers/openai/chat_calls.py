@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from perdure.protocol.content import FunctionCallContent
-from perdure.providers.fragments import CallIds, Growing, arguments_text
-from perdure.providers.openai import wire
-from perdure.providers.openai.wire import Object
+from perdure.providers.bodies import Object, without
+from perdure.providers.openai.messages import NAMESPACE
+from perdure.providers.streaming import CallIds, Growing, arguments_text
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Calls:
         if call.index == delta.index:
             self._by_index[delta.index] = call
         call.name = delta.name if delta.name.startswith(call.name) else call.name + delta.name
-        extras = wire.without(raw, "id", "index", "type", "function", "name", "arguments")
+        extras = without(raw, "id", "index", "type", "function", "name", "arguments")
         call.raw.update({key: value for key, value in extras.items() if value is not None})
         name, arguments = call.name if delta.name else "", call.arguments.add(delta.arguments)
         return [FunctionCallContent(call_id=call.call_id, name=name, arguments=arguments)]
@@ -108,7 +108,7 @@ class Calls:
                     call_id=call.call_id,
                     arguments=meant or "",
                     merge_mode="replace" if meant else None,
-                    additional_properties={wire.NAMESPACE: {"item": call.raw}} if call.raw else {},
+                    additional_properties={NAMESPACE: {"item": call.raw}} if call.raw else {},
                 )
                 contents.append(content)
         return contents

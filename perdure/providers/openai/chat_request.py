@@ -11,11 +11,22 @@ from perdure.protocol.content import (
     TextReasoningContent,
 )
 from perdure.protocol.messages import Message
+from perdure.providers.bodies import Object, elements, join_body
 from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest, ToolSpec
-from perdure.providers.openai import history, options, parts, wire
-from perdure.providers.openai.history import Turn
-from perdure.providers.openai.wire import Object
+from perdure.providers.openai import options
+from perdure.providers.openai.messages import (
+    File,
+    Turn,
+    chat_part,
+    convert_messages,
+    encode_parts,
+    function_of,
+    private,
+    provider_data,
+    returned_in,
+    said_in,
+)
 
 
 class _Encoded(NamedTuple):
@@ -30,8 +41,8 @@ def encode(model: str, request: ModelRequest, origin: str, host: str) -> bytes:
     if request.tools:
         fields["tools"] = [_tool(tool) for tool in request.tools]
     system = [{"role": "system", "content": request.instructions}] if request.instructions else []
-    messages = _in_order(history.converted(request, origin, _encoded))
-    return wire.join_body(fields, "messages", [wire.elements(system), *messages])
+    messages = _in_order(convert_messages(request, origin, _encoded))
+    return join_body(fields, "messages", [elements(system), *messages])
 
 
 def _tool(tool: ToolSpec | Mapping[str, Any]) -> Mapping[str, Any]:
@@ -55,55 +66,55 @@ def _in_order(messages: list[_Encoded]) -> Iterator[bytes]:
 
 def _encoded(message: Message, turn: Turn) -> _Encoded:
     if message.role == "assistant":
-        return _Encoded(said=wire.elements(_assistant(message, turn)))
+        return _Encoded(said=elements(_assistant(message, turn)))
     results = [_result(c, turn) for c in message.contents if isinstance(c, FunctionResultContent)]
     said = []
-    if (contents := parts.said_in(message)) or not message.contents:
+    if (contents := said_in(message)) or not message.contents:
         role = "system" if message.role == "system" else "user"
-        if role == "system" and any(isinstance(content, parts.File) for content in contents):
+        if role == "system" and any(isinstance(content, File) for content in contents):
             reason = "Chat Completions takes no file in a system message; put it in a user message"
             raise ModelError("invalid_input", reason)
-        content = parts.encode(contents, parts.for_chat)
-        said.append({**wire.provider_data(message), "role": role, "content": content})
+        content = encode_parts(contents, chat_part)
+        said.append({**provider_data(message), "role": role, "content": content})
     return _Encoded(
-        wire.elements([result for result, _ in results]),
-        wire.elements([{"role": "user", "content": files} for _, files in results if files]),
-        wire.elements(said),
+        elements([result for result, _ in results]),
+        elements([{"role": "user", "content": files} for _, files in results if files]),
+        elements(said),
     )
 
 
 def _result(result: FunctionResultContent, turn: Turn) -> tuple[Object, list[Object]]:
-    call_id, items = turn.call_id(result.call_id), parts.returned_in(result)
+    call_id, items = turn.call_id(result.call_id), returned_in(result)
     texts: list[Content] = [item for item in items if isinstance(item, TextContent)]
-    files = [parts.for_chat(item) for item in items if not isinstance(item, TextContent)]
+    files = [chat_part(item) for item in items if not isinstance(item, TextContent)]
     if files:
         texts.append(TextContent(text="[The files of this result follow in a user message.]"))
         files.insert(0, {"type": "text", "text": f"The files that tool call {call_id} returned:"})
-    content = parts.encode(texts, parts.for_chat, "\n")
+    content = encode_parts(texts, chat_part, "\n")
     fields = {"role": "tool", "tool_call_id": call_id, "content": content}
-    return {**wire.provider_data(result), **fields}, files
+    return {**provider_data(result), **fields}, files
 
 
 def _assistant(message: Message, turn: Turn) -> list[Object]:
     texts = [content for content in message.contents if isinstance(content, TextContent)]
-    content = parts.encode(texts, parts.for_chat) if message.text else None
-    said: Object = {**wire.provider_data(message), "role": "assistant", "content": content}
+    content = encode_parts(texts, chat_part) if message.text else None
+    said: Object = {**provider_data(message), "role": "assistant", "content": content}
     if calls := message.calls:
         said["tool_calls"] = [_call(call, turn) for call in calls]
     elif not content:
         return []
     if not turn.own:
         return [said]
-    if key := wire.private(message, "reasoning_key"):
+    if key := private(message, "reasoning_key"):
         said[key] = "".join(c.text for c in message.contents if isinstance(c, TextReasoningContent))
-    return [{**(wire.private(message, "item") or {}), **said}]
+    return [{**(private(message, "item") or {}), **said}]
 
 
 def _call(call: FunctionCallContent, turn: Turn) -> Object:
     return {
         **turn.kept.get(call.call_id, {}),
-        **wire.provider_data(call),
+        **provider_data(call),
         "id": turn.call_id(call.call_id),
         "type": "function",
-        "function": history.function_of(call),
+        "function": function_of(call),
     }

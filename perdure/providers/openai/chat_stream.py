@@ -6,13 +6,12 @@ from typing import Any
 
 from perdure.protocol.content import AnyContent, TextContent, TextReasoningContent
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers.bodies import Object
 from perdure.providers.failures import StreamError
-from perdure.providers.fragments import Growing, refusal
-from perdure.providers.openai import wire
 from perdure.providers.openai.chat_calls import Calls
-from perdure.providers.openai.citations import citation
-from perdure.providers.openai.framing import EMPTY_ANSWER, events_in
-from perdure.providers.openai.wire import Object
+from perdure.providers.openai.events import EMPTY_ANSWER, citation, events_in, usage_of
+from perdure.providers.openai.messages import NAMESPACE
+from perdure.providers.streaming import Growing, refusal
 
 _EARLY_STOPS = {
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), "length"),
@@ -69,12 +68,12 @@ class ChatParser:
             ]
         if self._signatures:
             self._private["item"] = self._signatures
-        usage = wire.usage_of(self._usage)
+        usage = usage_of(self._usage)
         return AgentResponseUpdate(
             role="assistant",
             contents=[*held, *self._calls.finish(cut_off=bool(early)), *usage],
             finish_reason=early or ("tool_calls" if self._calls else "stop"),
-            additional_properties={wire.NAMESPACE: self._private},
+            additional_properties={NAMESPACE: self._private},
         )
 
     def _count(self, holder: Object) -> None:

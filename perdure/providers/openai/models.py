@@ -2,29 +2,62 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing
+from types import MappingProxyType
 from typing import ClassVar
 
 import httpx2
 import openai
+from openai import AsyncOpenAI, DefaultAsyncHttpxClient
 
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers.bodies import origin_of
 from perdure.providers.capabilities import (
     has_side_effects,
     refuse_incomplete_computer,
     refuse_responses_only,
 )
+from perdure.providers.clients import (
+    LIMITS,
+    NO_KEY,
+    Chunks,
+    SdkExchange,
+    SharedClients,
+    missing_key,
+)
 from perdure.providers.model import ModelRequest
 from perdure.providers.openai import background, chat_request, responses_request
 from perdure.providers.openai.chat_stream import ChatParser
-from perdure.providers.openai.clients import shared_client
-from perdure.providers.openai.exchange import Exchange
+from perdure.providers.openai.events import as_event_stream
 from perdure.providers.openai.responses_stream import ResponsesParser
-from perdure.providers.openai.wire import origin_of
 from perdure.providers.sdk_model import SdkModel
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT, Parser
 
 _CANCEL_TIMEOUT = 10.0
+
+
+def _build(base_url: str, api_key: str) -> AsyncOpenAI:
+    if not (api_key or base_url):
+        raise missing_key("OPENAI")
+    return AsyncOpenAI(
+        base_url=base_url or "https://api.openai.com/v1",
+        api_key=api_key or NO_KEY,
+        max_retries=0,
+        http_client=DefaultAsyncHttpxClient(limits=LIMITS),
+    )
+
+
+shared_client = SharedClients("OPENAI", _build)
+
+
+class Exchange(SdkExchange):
+    sdk = openai
+    sdk_error = openai.OpenAIError
+    request_options = MappingProxyType({"security": {"bearer_auth": True}})
+
+    def _event_stream(self, body: Chunks) -> AbstractAsyncContextManager[Chunks]:
+        """Compatible servers may answer without a stream."""
+        return aclosing(as_event_stream(body))
 
 
 class _OpenAIModel(SdkModel[openai.AsyncOpenAI], ABC):

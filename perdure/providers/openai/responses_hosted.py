@@ -1,7 +1,7 @@
 """The items of OpenAI's own tools, as content.
 
 The last content of each item keeps the raw item, less the images that the content itself holds.
-`responses_replay` puts the two together again.
+`responses_request` puts the two together again.
 """
 
 from collections.abc import Callable
@@ -9,9 +9,9 @@ from contextlib import suppress
 
 from perdure.protocol.content import AnyContent, Content, UnknownContent
 from perdure.protocol.values import plain
+from perdure.providers.bodies import Object, pick, to_json, without
 from perdure.providers.capabilities import PROGRAM
-from perdure.providers.openai import wire
-from perdure.providers.openai.wire import Object
+from perdure.providers.openai.messages import NAMESPACE
 
 _MEDIA_TYPES = {"svg": "image/svg+xml"}
 
@@ -23,7 +23,7 @@ def contents_of(raw: Object) -> list[AnyContent]:
     contents: list[AnyContent] = [UnknownContent(type=f"openai.{raw['type']}")]
     with suppress(ValueError, TypeError, LookupError, AttributeError):
         contents, raw = _READERS[raw["type"]](raw), _without_images(raw)
-    contents[-1].additional_properties = {wire.NAMESPACE: {"item": plain(raw)}}
+    contents[-1].additional_properties = {NAMESPACE: {"item": plain(raw)}}
     return contents
 
 
@@ -32,7 +32,7 @@ def _without_credentials(raw: Object) -> Object:
     if not isinstance(raw.get("tools"), list):
         return raw
     tools = [
-        wire.without(tool, "headers", "authorization") if isinstance(tool, dict) else tool
+        without(tool, "headers", "authorization") if isinstance(tool, dict) else tool
         for tool in raw["tools"]
     ]
     return {**raw, "tools": tools}
@@ -40,14 +40,14 @@ def _without_credentials(raw: Object) -> Object:
 
 def _without_images(raw: Object) -> Object:
     if raw["type"] == "image_generation_call" and raw.get("result"):
-        return wire.without(raw, "result")
+        return without(raw, "result")
     if raw["type"] == "code_interpreter_call" and raw.get("outputs"):
-        return {**raw, "outputs": [wire.without(output, "url") for output in raw["outputs"]]}
+        return {**raw, "outputs": [without(output, "url") for output in raw["outputs"]]}
     return raw
 
 
 def _search(raw: Object) -> list[AnyContent]:
-    arguments = raw.get("action") or raw.get("arguments") or wire.pick(raw, {"queries": "queries"})
+    arguments = raw.get("action") or raw.get("arguments") or pick(raw, {"queries": "queries"})
     name, status = raw["type"].removesuffix("_call"), raw.get("status")
     call = Content.from_function_call(raw["id"], name, arguments, hosted=True, status=status)
     return [call]
@@ -91,7 +91,7 @@ def _image(raw: Object) -> list[AnyContent]:
 def _mcp(raw: Object) -> list[AnyContent]:
     error = raw.get("error")
     if isinstance(error, dict):
-        error = error.get("message") or wire.to_json(error).decode()
+        error = error.get("message") or to_json(error).decode()
     return [
         Content.from_mcp_server_tool_call(
             raw["id"], raw["name"], server_name=raw["server_label"], arguments=raw["arguments"]

@@ -1,62 +1,79 @@
-"""The body of a Responses request."""
+"""The body of a Responses request: its input items and its tools."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from perdure.protocol.content import (
+    CodeInterpreterToolResultContent,
     Content,
+    DataContent,
+    FunctionApprovalResponseContent,
     FunctionCallContent,
     FunctionResultContent,
+    ImageGenerationToolResultContent,
     TextContent,
     TextReasoningContent,
+    UriContent,
 )
 from perdure.protocol.messages import Message, text_of
-from perdure.providers.model import ModelRequest
-from perdure.providers.openai import history, options, parts, responses_tools, wire
-from perdure.providers.openai.history import Turn
-from perdure.providers.openai.responses_replay import approvals, kept_item
-from perdure.providers.openai.wire import Object
+from perdure.providers.bodies import Object, elements, join_body, pick, without
+from perdure.providers.capabilities import PROGRAM
+from perdure.providers.errors import ModelError
+from perdure.providers.model import ModelRequest, ToolSpec
+from perdure.providers.openai import options
+from perdure.providers.openai.messages import (
+    Turn,
+    convert_messages,
+    encode_parts,
+    function_of,
+    private,
+    provider_data,
+    responses_part,
+    returned_in,
+    said_in,
+)
 
 
 def encode(model: str, request: ModelRequest, origin: str) -> bytes:
     fields = {"model": model, "stream": True, **options.for_responses(request)}
     if request.tools:
-        fields["tools"] = responses_tools.encode(request.tools)
+        fields["tools"] = _tools(request.tools)
     if request.instructions and not request.messages:
         # The API refuses an empty input.
-        alone = wire.elements([{"role": "system", "content": request.instructions}])
-        return wire.join_body(fields, "input", [alone])
+        alone = elements([{"role": "system", "content": request.instructions}])
+        return join_body(fields, "input", [alone])
     if request.instructions:
         fields["instructions"] = request.instructions
-    items = history.converted(request, origin, _encoded)
-    return wire.join_body(fields, "input", items)
+    items = convert_messages(request, origin, _encoded)
+    return join_body(fields, "input", items)
 
 
 def _encoded(message: Message, turn: Turn) -> bytes:
     if message.role == "assistant":
-        return wire.elements(_assistant(message, turn))
+        return elements(_assistant(message, turn))
     items = [_result(c, turn) for c in message.contents if isinstance(c, FunctionResultContent)]
     if turn.own:
         items += approvals(message)
-    if (contents := parts.said_in(message)) or not message.contents:
+    if (contents := said_in(message)) or not message.contents:
         role = "system" if message.role == "system" else "user"
-        content = parts.encode(contents, parts.for_responses)
-        items.append({**wire.provider_data(message), "role": role, "content": content})
-    return wire.elements(items)
+        content = encode_parts(contents, responses_part)
+        items.append({**provider_data(message), "role": role, "content": content})
+    return elements(items)
 
 
 def _result(result: FunctionResultContent, turn: Turn) -> Object:
     return {
-        **wire.provider_data(result),
+        **provider_data(result),
         # A program that waits for a result gets it only if the result names the program.
-        **wire.pick(turn.kept.get(result.call_id, {}), {"caller": "caller"}),
+        **pick(turn.kept.get(result.call_id, {}), {"caller": "caller"}),
         "type": "function_call_output",
         "call_id": turn.call_id(result.call_id),
-        "output": parts.encode(parts.returned_in(result), parts.for_responses, "\n"),
+        "output": encode_parts(returned_in(result), responses_part, "\n"),
     }
 
 
 def _assistant(message: Message, turn: Turn) -> list[Object]:
-    data = wire.provider_data(message)
+    data = provider_data(message)
     items = [item for pieces in _by_item(message.contents) if (item := _item(pieces, turn))]
     items = [{**data, **item} if item.get("role") == "assistant" else item for item in items]
     # The API refuses reasoning that nothing follows, as after a length stop.
@@ -89,17 +106,17 @@ def _item(pieces: list[Content], turn: Turn) -> Object | None:
         case FunctionCallContent(hosted=False):
             return {
                 **(raw or {}),
-                **wire.provider_data(content),
+                **provider_data(content),
                 **({"namespace": content.namespace} if content.namespace else {}),
                 "type": "function_call",
                 "call_id": turn.call_id(content.call_id),
-                **history.function_of(content),
+                **function_of(content),
             }
     return raw
 
 
 def _text(text: str, content: TextContent, raw: Object | None) -> Object | None:
-    data = wire.provider_data(content)
+    data = provider_data(content)
     part = {**data, "type": "output_text", "text": text, "annotations": []}
     if not raw:
         return {"role": "assistant", "content": [part] if data else text} if text else None
@@ -113,4 +130,99 @@ def _is_bare_reasoning(item: Object) -> bool:
 
 
 def _untied(item: Object) -> Object:
-    return wire.without(item, "id") if item.get("type") in ("message", "function_call") else item
+    return without(item, "id") if item.get("type") in ("message", "function_call") else item
+
+
+def kept_item(content: Content, text: str = "") -> Object | None:
+    """The raw item that `content` keeps, with its images or its `text` put back."""
+    raw: Object | None = private(content, "item")
+    if not raw:
+        return None
+    raw = without(raw, "created_by")  # The API sends it, but does not take it.
+    match content:
+        case ImageGenerationToolResultContent(outputs=[DataContent(uri=uri), *_]):
+            return {**raw, "result": uri.partition(",")[2]}
+        case CodeInterpreterToolResultContent() if content.outputs:
+            outputs = [
+                {**kept, "url": ours.uri} if isinstance(ours, DataContent | UriContent) else kept
+                for kept, ours in zip(raw["outputs"], content.outputs, strict=False)
+            ]
+            return {**raw, "outputs": outputs}
+    parts = private(content, "parts")
+    # Text that has been edited since no longer fits the parts, or their citations.
+    if parts and sum(part["length"] for part in parts) == len(text):
+        return {**raw, "content": _filled(parts, text)}
+    return raw
+
+
+def _filled(parts: list[Object], text: str) -> list[Object]:
+    filled, end = [], 0
+    for part in parts:
+        start, end = end, end + part["length"]
+        filled.append({**without(part, "length"), "text": text[start:end]})
+    return filled
+
+
+def approvals(message: Message) -> list[Object]:
+    """Decisions on the provider's own calls. Those on the worker's tools are not its business."""
+    return [
+        {
+            "type": "mcp_approval_response",
+            "approval_request_id": content.id,
+            "approve": content.approved,
+            # The API takes a reason only with a denial.
+            **({"reason": content.reason} if content.reason and not content.approved else {}),
+        }
+        for content in message.contents
+        if isinstance(content, FunctionApprovalResponseContent) and content.function_call.hosted
+    ]
+
+
+def _tools(tools: Sequence[ToolSpec | Mapping[str, Any]]) -> list[Object]:
+    listed: list[Object] = []
+    namespaces: dict[str, Object] = {}
+
+    def namespace(name: str) -> Object:
+        if name not in namespaces:
+            description = f"The {name} tools."
+            namespaces[name] = {"type": "namespace", "name": name, "description": description}
+            namespaces[name]["tools"] = []
+            listed.append(namespaces[name])
+        return namespaces[name]
+
+    for tool in tools:
+        if isinstance(tool, ToolSpec):
+            group = namespace(tool.namespace)["tools"] if tool.namespace else listed
+            group.append(_function(tool))
+        elif tool.get("type") == "namespace" and isinstance(tool.get("name"), str):
+            known = namespace(tool["name"])
+            known.update(tool, tools=[*known["tools"], *(tool.get("tools") or ())])
+        elif tool.get("type") == "tool_search" and tool.get("execution") == "client":
+            reason = "a tool_search tool must run at the provider; leave its execution out"
+            raise ModelError("invalid_input", reason)
+        else:
+            listed.append(dict(tool))
+    members = [*listed, *(tool for group in namespaces.values() for tool in group["tools"])]
+    return listed + _implied(members)
+
+
+def _function(tool: ToolSpec) -> Object:
+    return {
+        "type": "function",
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": tool.parameters,
+        "strict": False,  # Left out, it would make optional parameters required.
+        **({"defer_loading": True} if tool.defer_loading else {}),
+        **({"allowed_callers": tool.allowed_callers} if tool.allowed_callers else {}),
+    }
+
+
+def _implied(tools: list[Object]) -> list[Object]:
+    """The hosted tools without which the model couldn't reach some of these."""
+    needed = {
+        "tool_search": any(tool.get("defer_loading") for tool in tools),
+        PROGRAM: any("programmatic" in (tool.get("allowed_callers") or ()) for tool in tools),
+    }
+    present = [tool.get("type") for tool in tools]
+    return [{"type": kind} for kind, wanted in needed.items() if wanted and kind not in present]

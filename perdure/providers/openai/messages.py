@@ -1,13 +1,23 @@
-"""Text and files as the parts of a message or of a tool's result."""
+"""What the two APIs have in common when they are sent messages: turns, text and files.
 
-from collections.abc import Callable, Sequence
+OpenAI's own data is kept under `additional_properties["openai"]`. On content, `item` has the raw
+fields that Perdure doesn't model. On a message, `origin` says which API, server and model those
+fields are for. Any other key there is a caller's field for that message or part.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import Any, TypeVar
 
 from perdure.protocol.content import (
     Aside,
     Content,
     DataContent,
     ErrorContent,
+    FunctionCallContent,
     FunctionResultContent,
     HostedFileContent,
     TextContent,
@@ -15,16 +25,78 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.files import MEDIA_TYPES
 from perdure.protocol.messages import Message, text_of
-from perdure.protocol.values import preview
+from perdure.protocol.values import get_namespaced_value, preview
+from perdure.providers.bodies import Object, pick, without
 from perdure.providers.errors import ModelError
-from perdure.providers.openai import wire
-from perdure.providers.openai.wire import Object
+from perdure.providers.model import ModelRequest
+
+NAMESPACE = "openai"
+_BOOKKEEPING = ("origin", "item", "parts", "reasoning_key")
+
+T = TypeVar("T")
+_MAX_CALL_ID = 40
 
 File = DataContent | UriContent | HostedFileContent
 Form = Callable[[Content], Object]
 
 _UNTYPED = "application/octet-stream"
 _CHAT_AUDIO = {"mpeg": "mp3", "mp3": "mp3", "wav": "wav", "x-wav": "wav", "wave": "wav"}
+
+
+def private(holder: Message | Content, key: str) -> Any:
+    return get_namespaced_value(holder.additional_properties, NAMESPACE, key)
+
+
+def provider_data(holder: Message | Content) -> Object:
+    data = holder.additional_properties.get(NAMESPACE)
+    return without(data, *_BOOKKEEPING) if isinstance(data, Mapping) else {}
+
+
+@dataclass(frozen=True)
+class Turn:
+    """An assistant message, which is `own` if the model that is about to be called made it."""
+
+    own: bool
+    kept: dict[str, Object]
+    """The raw items of its calls, by call id."""
+
+    @classmethod
+    def of(cls, message: Message, origin: str) -> "Turn":
+        if private(message, "origin") != origin:
+            return cls(False, {})
+        return cls(True, {call.call_id: private(call, "item") or {} for call in message.calls})
+
+    def call_id(self, given: str) -> str:
+        """Other providers' ids can be longer than OpenAI allows."""
+        if self.own or len(given) <= _MAX_CALL_ID:
+            return given
+        return f"call_{hashlib.sha256(given.encode()).hexdigest()[:24]}"
+
+
+def convert_messages(
+    request: ModelRequest, origin: str, convert: Callable[[Message, Turn], T]
+) -> list[T]:
+    """Each message, converted once, with the turn that it is or that it follows."""
+    done = request.messages[: len(request.cache.get(origin, ()))]
+    latest = next((message for message in reversed(done) if message.role == "assistant"), None)
+    turn = Turn.of(latest, origin) if latest else Turn(True, {})
+
+    def step(message: Message) -> T:
+        nonlocal turn
+        if message.role == "assistant":
+            turn = Turn.of(message, origin)
+        return convert(message, turn)
+
+    return request.converted(origin, step)
+
+
+def function_of(call: FunctionCallContent) -> Object:
+    """Servers check past calls, and answer 400 to a made-up name or arguments cut short."""
+    try:
+        arguments = call.arguments_json if call.parse_arguments() else "{}"
+    except ValueError:
+        arguments = "{}"
+    return {"name": re.sub(r"[^a-zA-Z0-9_-]", "_", call.name) or "unnamed", "arguments": arguments}
 
 
 def said_in(message: Message) -> list[Content]:
@@ -44,15 +116,17 @@ def _readable(item: Content) -> Content:
     return item
 
 
-def encode(contents: Sequence[Content], form: Form, separator: str = "") -> str | list[Object]:
+def encode_parts(
+    contents: Sequence[Content], form: Form, separator: str = ""
+) -> str | list[Object]:
     """A string where that says it all, as some compatible servers take nothing else."""
-    if all(isinstance(c, TextContent) and not wire.provider_data(c) for c in contents):
+    if all(isinstance(c, TextContent) and not provider_data(c) for c in contents):
         return separator.join(text_of([content]) for content in contents)
     return [form(content) for content in contents]
 
 
-def for_responses(content: Content) -> Object:
-    data = wire.provider_data(content)
+def responses_part(content: Content) -> Object:
+    data = provider_data(content)
     if isinstance(content, TextContent):
         return {**data, "type": "input_text", "text": content.text}
     file, kind = _file(content)
@@ -74,8 +148,8 @@ def for_responses(content: Content) -> Object:
     return {**defaults, **data, "type": f"input_{kind}", **fields}
 
 
-def for_chat(content: Content) -> Object:
-    data = wire.provider_data(content)
+def chat_part(content: Content) -> Object:
+    data = provider_data(content)
     if isinstance(content, TextContent):
         return {**data, "type": "text", "text": content.text}
     file, kind = _file(content)
@@ -85,7 +159,7 @@ def for_chat(content: Content) -> Object:
         case HostedFileContent():
             raise _refused(file, f"Chat Completions takes no {kind} by file id; send its data")
         case _ if kind == "image":
-            name, fields = "image_url", {"url": file.uri, **wire.pick(data, {"detail": "detail"})}
+            name, fields = "image_url", {"url": file.uri, **pick(data, {"detail": "detail"})}
         case UriContent():
             advice = "send its data, or use an openai: model"
             raise _refused(file, f"Chat Completions takes only images by URL; {advice}")
@@ -95,7 +169,7 @@ def for_chat(content: Content) -> Object:
             name, fields = "input_audio", {"data": file.uri.partition(",")[2], "format": audio}
         case _:
             name, fields = "file", _inline(file)
-    return {**wire.without(data, "detail"), "type": name, name: fields}
+    return {**without(data, "detail"), "type": name, name: fields}
 
 
 def _file(content: Content) -> tuple[File, str]:
