@@ -21,7 +21,7 @@ _FREE_FORM = ("metadata", "schema", "json_schema", "properties", "logit_bias")
 
 
 def origin_of(api: str, *address: object) -> str:
-    """A name for one model behind one API and server. A hash, as an address can hold a secret."""
+    """Name one model on one API and server. The address is hashed, as it can hold a secret."""
     return f"{api}-{hashlib.sha256(repr(address).encode()).hexdigest()[:8]}"
 
 
@@ -57,7 +57,7 @@ def join_body(fields: Object, key: str, encoded: Iterable[bytes]) -> bytes:
 def laid_over(
     fields: Object, request: ModelRequest, provider: str, owned: Collection[str]
 ) -> Object:
-    """The caller's fields win, null included. Objects merge by key."""
+    """Merge in the caller's `provider_options`, which override `fields` even when null."""
     given = (request.options.get("provider_options") or {}).get(provider) or {}
     for name in given:
         if name in owned:

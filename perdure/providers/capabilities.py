@@ -27,7 +27,7 @@ def has_side_effects(request: ModelRequest) -> bool:
 
 
 def refuse_responses_only(request: ModelRequest, model_name: str) -> None:
-    """For every model that isn't behind OpenAI's Responses API."""
+    """Refuse the features that only OpenAI's Responses API has. Every other model calls this."""
     refuse_incomplete_computer(request, model_name, _OPENAI_SCREEN)
     if feature := next(_responses_features(request), None):
         raise ModelError(
@@ -39,7 +39,10 @@ def refuse_responses_only(request: ModelRequest, model_name: str) -> None:
 def refuse_incomplete_computer(
     request: ModelRequest, model_name: str, plain_needs: tuple[str, ...] = ()
 ) -> None:
-    """`plain_needs` is for the type `computer`, whose screen only Responses can do without."""
+    """Refuse a computer tool that doesn't describe its screen.
+
+    `plain_needs` has the fields that the type `computer` requires. The Responses API requires none.
+    """
     for tool in request.tools:
         if isinstance(tool, ToolSpec):
             continue

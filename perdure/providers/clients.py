@@ -17,7 +17,7 @@ from perdure.providers.streaming import CONNECT_TIMEOUT, Parser, read_updates
 C = TypeVar("C")
 LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=256, keepalive_expiry=30)
 NO_KEY = "no-key-is-set"
-"""For a server that needs no key: the SDKs insist on one."""
+"""The SDKs require a key, so this one is sent to a server that needs none."""
 
 Chunks = AsyncIterator[bytes]
 
@@ -71,7 +71,11 @@ def _is_http(base_url: str) -> bool:
 
 
 class SdkExchange:
-    """OpenAI's and Anthropic's SDKs have the same client methods and errors, but no common base."""
+    """The HTTP requests of one attempt. Every failure becomes a `ModelError` without secrets.
+
+    OpenAI's and Anthropic's SDKs have the same client methods and errors but no common base class,
+    so a subclass names its SDK.
+    """
 
     sdk: ModuleType
     sdk_error: type[Exception]
@@ -136,7 +140,7 @@ class SdkExchange:
         *,
         stream: bool,
     ) -> httpx2.Response:
-        """Bytes in and bytes out: the SDK's typed requests and events would double the CPU."""
+        """Send raw bytes, because the SDK's typed requests and events would double the CPU time."""
         classifier, idle_timeout = self.classifier, self._idle_timeout
         send: Any = getattr(self._client, method)
         try:
@@ -161,7 +165,8 @@ class SdkExchange:
         except self.sdk.APIConnectionError as error:
             self._sent[:] = [error.request.headers]
             raise classifier.disconnected(error.__cause__ or error, idle_timeout) from None
-        except httpx2.RequestError as error:  # The SDK lets it through from an error's body.
+        except httpx2.RequestError as error:
+            # The SDK doesn't wrap a failure that happens while it reads an error's body.
             raise classifier.disconnected(error, idle_timeout) from None
         except self.sdk_error as error:
             raise classifier.broke("auth", str(error), sent=False) from None

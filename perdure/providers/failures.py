@@ -74,7 +74,7 @@ _PUBLIC_HEADER = re.compile(
 
 @dataclass(frozen=True)
 class ErrorBody:
-    """Whichever shape it came in: nested, flat, in an array, or plain text."""
+    """A provider's error, read from any shape: nested, flat, in an array, or plain text."""
 
     message: str
     codes: list[str]
@@ -110,7 +110,7 @@ class ErrorBody:
         return 400 if self._overflowed() or any(map(_BAD_REQUEST_CODE.search, self.codes)) else 500
 
     def kind(self, status: int) -> str:
-        # Quota goes by codes alone: the prose of a per-minute limit mentions billing too.
+        # Only codes identify a spent quota, as the text of a rate limit may mention billing too.
         limits = [limit for detail in self.details for limit in _objects(detail.get("violations"))]
         daily = any("PerDay" in str(limit.get("quotaId")) for limit in limits)
         if daily or _QUOTA_CODES.intersection(self.codes):
@@ -140,10 +140,11 @@ class StreamError(Exception):
 
 @dataclass(frozen=True)
 class ErrorClassifier:
-    """One request, as far as it matters once it has failed.
+    """Turns the failures of one request into `ModelError`s that say whether a retry is safe.
 
-    `side_effects` says that it offers a hosted tool that can change something. `secrets` is called
-    only on failure.
+    `stateful` means that the request continues a conversation that the provider keeps.
+    `side_effects` means that it offers a hosted tool that can change something. `secrets` returns
+    the values to redact, and is called only after a failure.
     """
 
     model: str
@@ -192,7 +193,7 @@ class ErrorClassifier:
         )
 
     def disconnected(self, error: BaseException, idle_timeout: float) -> ModelError:
-        """The HTTP library raised. Its errors go by name, as httpx and httpx2 share no class."""
+        """The HTTP library raised. Errors are matched by name: httpx and httpx2 share no class."""
         name = type(error).__name__
         if name in ("ReadTimeout", "WriteTimeout"):
             return self.broke("timeout", f"no bytes came for {idle_timeout:g} s (idle_timeout)")
@@ -232,7 +233,7 @@ def _timestamp(text: str) -> float:
 
 def redact(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        # A placeholder key such as "x" must not eat the letters of other words.
+        # A placeholder key such as "x" must not match inside other words.
         pattern = re.escape(secret) if len(secret) >= 8 else rf"\b{re.escape(secret)}\b"
         text = re.sub(pattern, "[redacted]", text)
     return text

@@ -69,6 +69,8 @@ def _without_files(message: Message) -> Message:
 
 @runtime_checkable
 class Model(Protocol):
+    """A language model: a name, and a way to stream its answer to a request."""
+
     @property
     def name(self) -> str:
         """`provider:model`, as in `openai:gpt-5.4`."""

@@ -18,7 +18,8 @@ CONNECT_TIMEOUT = 10.0
 DEFAULT_IDLE_TIMEOUT = 300.0
 _DRAIN_SECONDS = 0.5
 _OPENING_BYTES = 65_536
-# What reading an event of the wrong shape raises. Checking each shape first would cost every token.
+# Reading an event of the wrong shape raises one of these. Validating each event first would add
+# work for every token.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 MAX_EVENT_BYTES = 256 * 2**20
@@ -89,7 +90,7 @@ def _unfinished(opening: bytes, classifier: ErrorClassifier) -> ModelError:
 
 
 async def _drain(chunks: AsyncIterator[bytes]) -> None:
-    """Only a response that was read to its end leaves its connection fit for another request."""
+    """Read the response to its end, because only then can its connection be reused."""
     with suppress(Exception):
         async with asyncio.timeout(_DRAIN_SECONDS):
             async for _ in chunks:
@@ -97,7 +98,14 @@ async def _drain(chunks: AsyncIterator[bytes]) -> None:
 
 
 class EventSplitter:
-    """Yields each event's data. Names are ignored: every provider repeats them in the data."""
+    """Splits the bytes of a server-sent event stream into each event's data.
+
+    The SDKs' decoders are not used, for three reasons. One reader serves every provider, including
+    those below the AI SDK. It accepts what compatible servers send, such as an `error:` field or
+    a last event with no blank line after it. And it limits the size of an event.
+
+    Event names are ignored, because every provider repeats them in the data.
+    """
 
     def __init__(self) -> None:
         self._line = bytearray()
@@ -124,7 +132,7 @@ class EventSplitter:
             if line.startswith((b"data:", BOM_UTF8 + b"data:")):
                 self._data.append(line.partition(b":")[2].removeprefix(b" "))
                 self._size += len(line)
-            elif line.startswith(b"error:"):  # As llama.cpp's server sends it.
+            elif line.startswith(b"error:"):  # llama.cpp's server sends errors this way.
                 self._data.append(b'{"error":%s}' % line.partition(b":")[2])
                 self._size += len(line)
             elif not line and self._data:
@@ -148,7 +156,7 @@ class Growing:
         self._held = ""
 
     def add(self, delta: str) -> str:
-        """The text that is ready to pass on."""
+        """Add a delta, and return the text that is ready to pass on."""
         text, self._held = self._held + delta, ""
         if text and "\ud800" <= text[-1] <= "\udbff":
             text, self._held = text[:-1], text[-1]
@@ -157,7 +165,7 @@ class Growing:
         return text
 
     def flush(self) -> str:
-        """Half a pair whose other half never came."""
+        """Return the first half of a surrogate pair whose second half never came."""
         held, self._held = self._held, ""
         return held
 
@@ -172,7 +180,7 @@ class Growing:
 
 
 class CallIds:
-    """Gives each call of a message an id of its own: the provider's, if that is usable."""
+    """Gives each call of a message a unique id, which is the provider's if that is usable."""
 
     def __init__(self) -> None:
         self._taken: set[str] = set()

@@ -21,7 +21,10 @@ MAX_EVENT_BYTES = 64_000_000
 
 
 class Connection:
-    """Has a task of its own, because the SDK's client must be left by the task that entered it."""
+    """One connection to a server.
+
+    A task of its own holds it open, because the task that enters the SDK's client must exit it.
+    """
 
     def __init__(self, target: Target, timeout: float) -> None:
         self._target = target
@@ -30,7 +33,7 @@ class Connection:
         self._status: int | None = None
         self._settled, self._ending = asyncio.Event(), asyncio.Event()
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + timeout)
-        # It outlives the activity that opens it, so it takes none of that one's context.
+        # The task outlives the activity that starts it, so it must not inherit that context.
         self.task = asyncio.create_task(self._hold(), context=contextvars.Context())
 
     @property
@@ -78,7 +81,7 @@ class Connection:
     @asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
         async def note_status(response: httpx2.Response) -> None:
-            # The SDK's errors leave it out.
+            # The SDK's errors don't include the HTTP status.
             if response.request.method == "POST":
                 self._status = response.status_code if response.is_error else None
 

@@ -53,7 +53,7 @@ class MCPServer(Toolset):
     ) -> None:
         if not find_spec("mcp"):
             raise ImportError("MCPServer needs the mcp package: pip install 'perdure[mcp]'")
-        # Here and not on first use, where the import would stall every run of the worker.
+        # Importing the SDK on first use would stall every run of the worker, so it happens here.
         from perdure.agents.mcp.session import Session
 
         self._target, self._prefix = Target(server, headers or {}, env or {}), prefix
@@ -131,7 +131,7 @@ class _ByName:
 
 
 def valid_names(names: Iterable[str], prefix: str) -> dict[str, str]:
-    """What providers accept for each name. Every worker arrives at the same, in any order."""
+    """Map each name to one that providers accept. The result doesn't depend on their order."""
     valid = {name: re.sub(r"[^A-Za-z0-9_-]", "_", prefix + name) for name in names}
     uses = Counter(valid.values())
     for name, new in valid.items():

@@ -20,10 +20,12 @@ LIST_SECONDS = 300.0
 
 
 class ToolError(Exception):
-    """The model reads this name, and the message."""
+    """A call to an MCP tool failed. The model sees this class's name and the message."""
 
 
 class Session:
+    """Lists and calls a server's tools with one set of headers, and reconnects when needed."""
+
     def __init__(self, target: Target, connect_timeout: float) -> None:
         self._target, self._timeout = target, connect_timeout
         self._connections: list[Connection] = []

@@ -13,7 +13,10 @@ MIN_SECRET_LENGTH = 8
 
 
 class Target:
-    """A `url` or a `command`. Either can hold a key, so messages use only the `label`."""
+    """A server's `url` and `headers`, or its `command` and `env`.
+
+    Any of these can hold a key, so messages name the server only by its `label`.
+    """
 
     def __init__(
         self, server: str | Command, headers: Mapping[str, str], env: Mapping[str, str]

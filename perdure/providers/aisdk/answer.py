@@ -26,6 +26,8 @@ from perdure.providers.streaming import CallIds, Growing, refusal
 
 
 class Answer:
+    """Turns the AI SDK's events for one request into the fragments of one message."""
+
     def __init__(self, target: Target) -> None:
         self._target = target
         self.began = False
@@ -120,7 +122,7 @@ class Answer:
     ) -> list[AnyContent]:
         """The provider's metadata holds the signature, so all of it is the protected data."""
         if self._target.api == "responses":
-            # One item is many blocks, and an id would refer to an item that wasn't stored.
+            # The SDK splits an item into blocks, and the provider stored no item with this id.
             block, _, part = block.rpartition(":")
             if chunk and part != "0" and not self._growing["part", f"{block}:{part}"].pieces:
                 chunk = self._grow("part", f"{block}:{part}", f"\n\n{chunk}")

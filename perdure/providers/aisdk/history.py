@@ -51,7 +51,10 @@ def history(request: ModelRequest, target: Target) -> list[sdk.Message]:
 
 
 class _Calls:
-    """The SDK wants a tool's name on its result, and refuses an id that two turns have used."""
+    """Links each tool result to its call.
+
+    The SDK requires a tool's name on its result, and refuses an id that two turns have used.
+    """
 
     def __init__(self, target: Target) -> None:
         self._target = target

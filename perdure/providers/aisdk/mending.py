@@ -20,7 +20,10 @@ _STEP = AgentResponseUpdate()
 
 
 class Mender:
-    """A `Parser` that leaves the parsing to the SDK: each event is one step, to `take` from."""
+    """Repairs a provider's events before the AI SDK parses them.
+
+    It acts as a `Parser` that yields no content. After each event, `take` has the bytes to pass on.
+    """
 
     def __init__(self, api: Api) -> None:
         self._api, self.done, self._finished = api, False, False

@@ -26,6 +26,8 @@ from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
 
 
 class AiSdkModel:
+    """Adapts a model of the AI SDK to Perdure's `Model`."""
+
     def __init__(self, model: ai.Model, params: ai.InferenceRequestParams | None) -> None:
         # Only types are named: a provider or a mapping passed by mistake may hold a key.
         if not isinstance(model, ai.Model):
@@ -59,7 +61,7 @@ class AiSdkModel:
         classifier = ErrorClassifier(self.name, side_effects=side_effects, secrets=secrets)
         mender, answer = Mender(target.api), Answer(target)
         tap = Tap(mender, classifier, idle_timeout)
-        # The tap times the bytes. Without it only events show that the provider is alive.
+        # The tap enforces the idle timeout. A custom provider has no tap, so its events are timed.
         patience = idle_timeout if target.api == "custom" else None
         try:
             events = self._provider(tap, target).stream(

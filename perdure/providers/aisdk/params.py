@@ -65,6 +65,8 @@ def output_type(request: ModelRequest, target: Target) -> type[pydantic.BaseMode
     schema = dict(request.output_schema)
 
     class Response(pydantic.BaseModel):
+        """Reports the request's output schema as its own."""
+
         @classmethod
         def model_json_schema(cls, *args: Any, **kwargs: Any) -> Object:
             return schema

@@ -18,7 +18,10 @@ from perdure.providers.streaming import CONNECT_TIMEOUT, read_updates
 
 
 class Tap(httpx2.AsyncBaseTransport):
-    """`failure` is kept because the SDKs above wrap what a transport raises."""
+    """An HTTP transport that sits below the AI SDK, to time, repair and classify one exchange.
+
+    It keeps its error in `failure`, because the SDKs above wrap whatever a transport raises.
+    """
 
     def __init__(self, mender: Mender, classifier: ErrorClassifier, idle_timeout: float) -> None:
         self._mender, self._classifier, self._idle_timeout = mender, classifier, idle_timeout

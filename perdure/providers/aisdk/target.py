@@ -27,7 +27,10 @@ def has_own_client(provider: ai.Provider[Any]) -> bool:
 
 @dataclass(frozen=True)
 class Target:
-    """`vendor` is the provider behind a gateway. Reasoning goes back only to its `origin`."""
+    """The API and the server that a model of the AI SDK talks to.
+
+    `vendor` is the provider behind a gateway. Reasoning is sent back only to the same `origin`.
+    """
 
     api: Api
     provider: str

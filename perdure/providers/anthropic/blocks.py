@@ -43,7 +43,10 @@ _PDF = "application/pdf"
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """A block, encoded once, less the two fields that depend on the rest of the request."""
+    """A content block, encoded once.
+
+    `encoded` leaves out the call id and the cache mark, which depend on the rest of the request.
+    """
 
     kind: str
     encoded: bytes
@@ -145,7 +148,7 @@ def _result(result: FunctionResultContent) -> Object:
         try:
             parts += [_provider_data(item) | raw for raw in _input(item, "tool")]
         except ModelError as error:
-            # The result is stored for good, so refusing it would end the conversation.
+            # The result is stored permanently, so refusing it would end the conversation.
             parts += _text(f"[Left out: {error.message}]")
     for part in parts:
         if "cache_control" in part:

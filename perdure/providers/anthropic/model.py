@@ -80,6 +80,8 @@ class AnthropicModel(SdkModel[anthropic.AsyncAnthropic]):
 
 
 class _Exchange(SdkExchange):
+    """The HTTP requests of one attempt, through Anthropic's SDK."""
+
     sdk = anthropic
     sdk_error = anthropic.AnthropicError
 

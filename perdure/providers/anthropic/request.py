@@ -104,6 +104,8 @@ def _tool_choice(request: ModelRequest) -> Object | None:
 
 @dataclass(frozen=True)
 class Conversation:
+    """A transcript as turns that the API accepts, whichever providers wrote it."""
+
     system: list[Block]
     turns: Turns
     container: str | None
@@ -114,7 +116,8 @@ def _conversation(request: ModelRequest, origin: str, drop_thinking: bool) -> Co
     messages = request.messages
     converted = request.converted(origin, lambda message: blocks_of(message, origin))
     preamble = len(list(takewhile(lambda message: message.role == "system", messages)))
-    # What was thought after a drop is signed over a transcript without the earlier thinking.
+    # Once thinking has been dropped, later signatures cover the transcript without it. It must
+    # therefore stay out of every later request.
     drops = (n for n, message in enumerate(messages) if private(message, "thinking_dropped"))
     first_thought = len(messages) if drop_thinking else max(drops, default=0)
     unfinished = _unfinished_calls(converted)
@@ -131,7 +134,7 @@ def _conversation(request: ModelRequest, origin: str, drop_thinking: bool) -> Co
                 if not (block.kind in THINKING and position < first_thought)
                 and not (block.is_server_call and block.call_id in unfinished)
             ]
-            while blocks and blocks[-1].kind in THINKING:  # As after a length stop.
+            while blocks and blocks[-1].kind in THINKING:  # A length stop can leave these.
                 blocks.pop()
             if private(message, "origin") == origin:
                 container = private(message, "container") or container
@@ -188,8 +191,8 @@ def _cache_marks(
 ) -> tuple[set[int], Object | None]:
     """The `id` of each block that keeps its mark, and the mark that follows the prompt's end.
 
-    Marks pile up in a long conversation, and refusing it would end it for good. So the newest win:
-    they cover what the older ones did.
+    A long conversation collects more marks than the API allows. The newest are kept, because the
+    prefix that they cache includes the older ones.
     """
     controls = [tool["cache_control"] for tool in tools if tool.get("cache_control")]
     room = MAX_BREAKPOINTS - len(controls)

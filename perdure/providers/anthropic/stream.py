@@ -57,6 +57,8 @@ class _Open:
 
 
 class MessagesParser:
+    """Turns the events of a Messages stream into the fragments of one message."""
+
     def __init__(self, origin: str, thinking_dropped: bool = False) -> None:
         self.began = self.done = False
         self._kept: Object = {"origin": origin}

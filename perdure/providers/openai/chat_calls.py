@@ -12,6 +12,8 @@ from perdure.providers.streaming import CallIds, Growing, arguments_text
 
 @dataclass(frozen=True)
 class _Delta:
+    """One piece of a tool call, as the server sent it."""
+
     given_id: str
     index: str
     name: str
@@ -34,6 +36,8 @@ class _Delta:
 
 @dataclass
 class _Call:
+    """A tool call that is being assembled from its deltas."""
+
     call_id: str
     given_id: str
     index: str
@@ -55,7 +59,7 @@ class _Call:
         return continues or not self.given_id
 
     def is_followed_by(self, delta: _Delta) -> bool:
-        """Whether a delta that no id or index sets apart is another call all the same."""
+        """Whether a delta starts a new call, although its id and index match this one."""
         if not delta.name or (delta.arguments and not delta.opens_arguments):
             return False
         if delta.name != self.name:
@@ -65,12 +69,14 @@ class _Call:
         if not delta.arguments or (mine := self.whole()) is None:
             return False
         theirs = _object(delta.arguments)
-        if delta.given_id:  # The call again, or more of it, must not run twice.
+        if delta.given_id:  # A server may repeat a call, which must not run twice.
             return bool(mine) and (theirs is None or not mine.items() <= theirs.items())
         return theirs != mine or len(self.arguments.pieces) == 1
 
 
 class Calls:
+    """Assigns each delta of a message to the tool call that it belongs to."""
+
     def __init__(self) -> None:
         self._ids = CallIds()
         self._calls: list[_Call] = []
@@ -99,7 +105,7 @@ class Calls:
         return [FunctionCallContent(call_id=call.call_id, name=name, arguments=arguments)]
 
     def finish(self, cut_off: bool) -> list[FunctionCallContent]:
-        """What only the end shows: a call's other fields, and what its pieces add up to."""
+        """The last fragments: each call's extra fields, and its arguments if they need repair."""
         contents = []
         for call in self._calls:
             meant = None if cut_off else _repaired(call.arguments.pieces)
@@ -114,7 +120,7 @@ class Calls:
         return contents
 
     def _continued_by(self, delta: _Delta) -> _Call | None:
-        """By id, else by index, else the last."""
+        """Find the call that a delta continues: by id, else by index, else the latest call."""
         last = self._calls[-1] if self._calls else None
         placed = self._by_index.get(delta.index) if delta.index else last
         if delta.given_id:
@@ -146,7 +152,11 @@ def _repaired(pieces: list[str]) -> str | None:
 
 
 def _settled(pieces: list[str]) -> str | None:
-    """Pieces that follow one another, grow, end with the whole again, or are whole objects."""
+    """Recover the arguments from pieces in one of the four patterns that servers send.
+
+    The pieces may join up, each extend the one before, end with a repeat of the whole, or each be
+    an object with some of the keys.
+    """
     if _object(joined := "".join(pieces)) is not None:
         return joined
     if (last := _object(pieces[-1])) is None:

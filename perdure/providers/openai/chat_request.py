@@ -30,6 +30,8 @@ from perdure.providers.openai.messages import (
 
 
 class _Encoded(NamedTuple):
+    """One message as JSON, in the three parts that are placed separately in the request."""
+
     results: bytes = b""
     files: bytes = b""
     """The results' files, as user messages: a tool message holds only text."""

@@ -1,4 +1,4 @@
-"""Chat Completions chunks, as OpenAI sends them and as compatible servers bend them."""
+"""Chat Completions chunks, as OpenAI sends them and as compatible servers vary them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -30,6 +30,8 @@ _NO_CALL = "the model stopped to call a tool, but the server sent no call"
 
 
 class ChatParser:
+    """Turns the chunks of a Chat Completions stream into the fragments of one message."""
+
     def __init__(self, origin: str) -> None:
         self.done = False
         self._private: Object = {"origin": origin}

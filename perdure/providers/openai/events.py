@@ -67,7 +67,7 @@ async def as_event_stream(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes,
 
 
 def _reframed(body: bytes) -> bytes:
-    """What is no answer stays as it is, for the reader to report."""
+    """Turn a JSON body into events. Any other body is unchanged, and the reader reports it."""
     with suppress(*MALFORMED):
         try:
             values = [json.loads(body)]

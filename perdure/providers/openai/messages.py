@@ -119,7 +119,7 @@ def _readable(item: Content) -> Content:
 def encode_parts(
     contents: Sequence[Content], form: Form, separator: str = ""
 ) -> str | list[Object]:
-    """A string where that says it all, as some compatible servers take nothing else."""
+    """Plain text becomes one string, because some compatible servers take no list of parts."""
     if all(isinstance(c, TextContent) and not provider_data(c) for c in contents):
         return separator.join(text_of([content]) for content in contents)
     return [form(content) for content in contents]
@@ -173,7 +173,7 @@ def chat_part(content: Content) -> Object:
 
 
 def _file(content: Content) -> tuple[File, str]:
-    """Leaving out part of what the model was given would pass off a blind answer as a good one."""
+    """The file and its kind. Other content is refused, so the model never answers without it."""
     if not isinstance(content, File):
         raise ModelError("invalid_input", f"content of type {content.type!r} can't be sent")
     family = _media_type(content).partition("/")[0]
@@ -198,6 +198,6 @@ def _inline(file: DataContent) -> Object:
 
 
 def _refused(file: File, reason: str) -> ModelError:
-    # Not by its URL, which may be signed.
+    # The message leaves out the file's URL, which may hold a signature.
     name = f" {preview(file.name)!r}" if file.name else ""
     return ModelError("invalid_input", f"can't send the {_media_type(file)} file{name}: {reason}")

@@ -51,6 +51,8 @@ shared_client = SharedClients("OPENAI", _build)
 
 
 class Exchange(SdkExchange):
+    """The HTTP requests of one attempt, through OpenAI's SDK."""
+
     sdk = openai
     sdk_error = openai.OpenAIError
     request_options = MappingProxyType({"security": {"bearer_auth": True}})
@@ -61,6 +63,8 @@ class Exchange(SdkExchange):
 
 
 class _OpenAIModel(SdkModel[openai.AsyncOpenAI], ABC):
+    """The steps of a call that are the same for both of OpenAI's APIs."""
+
     _client_type = openai.AsyncOpenAI
     _shared_client = shared_client
     _path: ClassVar[str]

@@ -114,7 +114,7 @@ def with_provider_options(fields: Object, request: ModelRequest) -> Object:
 
 
 class _NotStrict(Exception):
-    pass
+    """The schema uses something that strict mode doesn't support."""
 
 
 def json_schema_format(schema: Mapping[str, Any]) -> Object:

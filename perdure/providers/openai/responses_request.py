@@ -164,7 +164,7 @@ def _filled(parts: list[Object], text: str) -> list[Object]:
 
 
 def approvals(message: Message) -> list[Object]:
-    """Decisions on the provider's own calls. Those on the worker's tools are not its business."""
+    """The decisions on the provider's own calls. Those on the worker's tools are not sent."""
     return [
         {
             "type": "mcp_approval_response",

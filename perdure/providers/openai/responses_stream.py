@@ -26,7 +26,7 @@ _ITEM_OF_DELTA = {
     "response.reasoning_summary_text.delta": "reasoning",
     "response.function_call_arguments.delta": "function_call",
 }
-# A response that ends with one of these has yet to say what the model makes of it.
+# If a response ends with one of these items, the model must be called again to give its answer.
 _UNANSWERED = ("program", "program_output", "tool_search_output")
 
 
@@ -55,6 +55,8 @@ class Item:
 
 
 class MessageItem(Item):
+    """The model's text or refusal, with its citations."""
+
     def __init__(self, raw: Object) -> None:
         super().__init__(raw)
         self._text, self._refusal = Growing(), Growing()
@@ -97,6 +99,8 @@ def _phase(raw: Object) -> Object:
 
 
 class ReasoningItem(Item):
+    """The model's reasoning: a summary that streams, and encrypted content at the end."""
+
     def __init__(self, raw: Object) -> None:
         super().__init__(raw)
         self._text = Growing()
@@ -125,6 +129,8 @@ class ReasoningItem(Item):
 
 
 class CallItem(Item):
+    """A call to a function tool, whose arguments stream."""
+
     def __init__(self, raw: Object, ids: CallIds) -> None:
         super().__init__(raw)
         self._call_id = ids.claim(raw.get("call_id"))
@@ -156,6 +162,8 @@ class CallItem(Item):
 
 
 class ResponsesParser:
+    """Turns the events of a Responses stream into the fragments of one message."""
+
     def __init__(self, origin: str, max_tokens: int | None = None) -> None:
         self.done = False
         self._origin, self._max_tokens = origin, max_tokens
@@ -222,7 +230,7 @@ class ResponsesParser:
         return False
 
     def _find(self, item_type: str, item_id: object, index: object) -> Item | None:
-        """By id or else by position: some proxies give every event an id of its own."""
+        """Find an item by id, or else by position, as some proxies give every event a new id."""
         return self._known.get((item_type, item_id or index)) or self._known.get((item_type, index))
 
     def _open(self, raw: Object, index: object) -> Item:
