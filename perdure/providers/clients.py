@@ -1,9 +1,11 @@
 """The providers' SDK clients, and the HTTP requests that an attempt makes through one."""
 
 import asyncio
+import copy
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
+from functools import lru_cache, partial
 from types import ModuleType
 from typing import Any, Generic, Literal, TypeVar
 
@@ -16,6 +18,8 @@ from perdure.providers.streaming import CONNECT_TIMEOUT, Parser, read_updates
 
 C = TypeVar("C")
 LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=256, keepalive_expiry=30)
+MAX_CLIENTS = 1024
+"""How many clients are kept for each SDK and event loop. The least recently used goes first."""
 NO_KEY = "no-key-is-set"
 """The SDKs require a key, so this one is sent to a server that needs none."""
 
@@ -23,29 +27,53 @@ Chunks = AsyncIterator[bytes]
 
 
 class SharedClients(Generic[C]):
-    """`prefix` is that of the SDK's variables, and `build` takes a base URL and a key."""
+    """One SDK's clients, by address and key, so that a model object costs nothing to make.
 
-    def __init__(self, prefix: str, build: Callable[[str, str], C]) -> None:
-        self._url_variable, self._key_variable = f"{prefix}_BASE_URL", f"{prefix}_API_KEY"
+    The expensive parts of a client are its TLS context and its connections. All the clients of an
+    event loop share those, which is safe because credentials travel in each request's headers.
+    An evicted client therefore has nothing to close, and its requests in flight carry on.
+
+    `prefix` starts the names of the SDK's environment variables. `build` makes an SDK client from
+    a base URL, a key and an instance of `http_type`.
+    """
+
+    def __init__(
+        self,
+        prefix: str,
+        http_type: Callable[..., httpx2.AsyncClient],
+        build: Callable[[str, str, httpx2.AsyncClient], C],
+    ) -> None:
+        self._url_variable = f"{prefix}_BASE_URL"
+        self._key_variable = f"{prefix}_API_KEY"
+        self._http_type = http_type
         self._build = build
-        self._clients: dict[tuple[asyncio.AbstractEventLoop, str, str], C] = {}
+        self._by_loop: dict[asyncio.AbstractEventLoop, Callable[[str, str], C]] = {}
 
     def __call__(self, base_url: str | None, api_key: str | None) -> C:
         """The running loop's client for these settings, which default to the SDK's variables."""
         base_url = (base_url or os.environ.get(self._url_variable, "")).strip()
         api_key = (api_key or os.environ.get(self._key_variable, "")).strip()
-        key = (asyncio.get_running_loop(), base_url, api_key)
-        if key not in self._clients:
-            for stale in [other for other in list(self._clients) if other[0].is_closed()]:
-                self._clients.pop(stale, None)
-            self._check(base_url, api_key)
-            self._clients[key] = self._build(base_url, api_key)
-        return self._clients[key]
+        loop = asyncio.get_running_loop()
+        if loop not in self._by_loop:
+            for closed in [other for other in list(self._by_loop) if other.is_closed()]:
+                self._by_loop.pop(closed, None)
+            new_client = partial(self._new_client, self._http_type(limits=LIMITS))
+            self._by_loop[loop] = lru_cache(MAX_CLIENTS)(new_client)
+        return self._by_loop[loop](base_url, api_key)
+
+    def _new_client(self, shared: httpx2.AsyncClient, base_url: str, api_key: str) -> C:
+        self._check(base_url, api_key)
+        # The copy shares the connection pool. Cookies can identify a tenant, so it has its own.
+        http = copy.copy(shared)
+        http.cookies = httpx2.Cookies()
+        return self._build(base_url, api_key, http)
 
     def _check(self, base_url: str, api_key: str) -> None:
         if not (api_key.isascii() and api_key.isprintable()):
             raise ModelError(
-                "auth", f"the API key has a character that no key has; check {self._key_variable}"
+                "auth",
+                "the API key has a character that no key has; "
+                f"check the model's api_key, or {self._key_variable}",
             )
         if base_url and not _is_http(base_url):
             raise ModelError(

@@ -6,13 +6,14 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 import anthropic
+import httpx2
 
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.anthropic.request import encode
 from perdure.providers.anthropic.stream import MessagesParser
 from perdure.providers.bodies import origin_of
 from perdure.providers.capabilities import refuse_responses_only
-from perdure.providers.clients import LIMITS, NO_KEY, SdkExchange, SharedClients, missing_key
+from perdure.providers.clients import NO_KEY, SdkExchange, SharedClients, missing_key
 from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest
 from perdure.providers.sdk_model import SdkModel
@@ -21,7 +22,7 @@ from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
 _STALE_THINKING = re.compile(r"(signature|data).{0,40}thinking|thinking.{0,80}(signature|modified)")
 
 
-def _build(base_url: str, api_key: str) -> anthropic.AsyncAnthropic:
+def _build(base_url: str, api_key: str, http: httpx2.AsyncClient) -> anthropic.AsyncAnthropic:
     """Without a key, the SDK looks for its other credentials, such as a profile."""
     # A profile may name a server, and the SDK would take a blank variable for an address.
     default = "https://api.anthropic.com" if "ANTHROPIC_BASE_URL" in os.environ else None
@@ -30,7 +31,7 @@ def _build(base_url: str, api_key: str) -> anthropic.AsyncAnthropic:
         base_url=base_url.rstrip("/").removesuffix("/v1") or default,
         api_key=api_key or None,
         max_retries=0,
-        http_client=anthropic.DefaultAsyncHttpxClient(limits=LIMITS),
+        http_client=http,
     )
     if client.api_key or client.auth_token or client.credentials:
         return client
@@ -39,7 +40,7 @@ def _build(base_url: str, api_key: str) -> anthropic.AsyncAnthropic:
     return client.with_options(api_key=NO_KEY)
 
 
-shared_client = SharedClients("ANTHROPIC", _build)
+shared_client = SharedClients("ANTHROPIC", anthropic.DefaultAsyncHttpxClient, _build)
 
 
 class AnthropicModel(SdkModel[anthropic.AsyncAnthropic]):

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import httpx2
 import openai
-from openai import AsyncOpenAI, DefaultAsyncHttpxClient
+from openai import AsyncOpenAI
 
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.bodies import origin_of
@@ -18,7 +18,6 @@ from perdure.providers.capabilities import (
     refuse_responses_only,
 )
 from perdure.providers.clients import (
-    LIMITS,
     NO_KEY,
     Chunks,
     SdkExchange,
@@ -36,18 +35,18 @@ from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT, Parser
 _CANCEL_TIMEOUT = 10.0
 
 
-def _build(base_url: str, api_key: str) -> AsyncOpenAI:
+def _build(base_url: str, api_key: str, http: httpx2.AsyncClient) -> AsyncOpenAI:
     if not (api_key or base_url):
         raise missing_key("OPENAI")
     return AsyncOpenAI(
         base_url=base_url or "https://api.openai.com/v1",
         api_key=api_key or NO_KEY,
         max_retries=0,
-        http_client=DefaultAsyncHttpxClient(limits=LIMITS),
+        http_client=http,
     )
 
 
-shared_client = SharedClients("OPENAI", _build)
+shared_client = SharedClients("OPENAI", openai.DefaultAsyncHttpxClient, _build)
 
 
 class Exchange(SdkExchange):
