@@ -2,14 +2,24 @@
 
 from collections.abc import AsyncGenerator, Callable, Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from itertools import count
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
-from perdure.protocol.content import DataContent, HostedFileContent, TextContent, UriContent
+from perdure.protocol.content import (
+    DataContent,
+    FunctionApprovalResponseContent,
+    FunctionResultContent,
+    HostedFileContent,
+    TextContent,
+    UriContent,
+)
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.errors import ModelError
 
 T = TypeVar("T")
+_File = DataContent | UriContent | HostedFileContent
+_Answer = FunctionResultContent | FunctionApprovalResponseContent
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,8 @@ class ModelRequest:
     `output_schema` is the JSON schema that the answer must fit. With a `continuation_token`, the
     model must deliver that earlier response from its beginning, and not make another.
 
+    To edit a request, use `dataclasses.replace`, and copy any message that you change.
+
     Public members: `messages`, `instructions`, `tools`, `options`, `output_schema`,
     `continuation_token`, `converted`.
     """
@@ -42,28 +54,101 @@ class ModelRequest:
     output_schema: Mapping[str, Any] | None = None
     continuation_token: str | None = None
     _: KW_ONLY
+    original: Sequence[Message] = field(default=(), repr=False, compare=False)
+    """The messages that the request was made with. `dataclasses.replace` keeps them."""
     inherited: int = 0
-    """How many of the first messages come from earlier runs."""
-    cache: dict[Hashable, list[Any]] = field(default_factory=dict, repr=False)
+    """How many of the first `original` messages come from earlier runs."""
+    cache: dict[Hashable, list[Any]] = field(default_factory=dict, repr=False, compare=False)
+    """For each form, a `_Conversion` or None for each `original` message."""
+
+    def __post_init__(self) -> None:
+        if not self.original:
+            object.__setattr__(self, "original", tuple(self.messages))
 
     def converted(self, form: Hashable, convert: Callable[[Message], T]) -> list[T]:
-        """Each message in a provider's `form`. A conversation's steps share the work."""
-        done = self.cache.setdefault(form, [])
-        for message in self.messages[len(done) :]:
+        """Each message in a provider's `form`. A conversation's steps share the work.
+
+        A message that was added or replaced after the request was made is converted every time.
+        """
+        return convert_with_caller(self, form, lambda message, _: convert(message))
+
+
+class _Conversion(NamedTuple):
+    """A cached `value`, with the objects that it was made from."""
+
+    message: Message
+    answers_calls: bool
+    caller: Message | None
+    value: Any
+
+
+def convert_with_caller(
+    request: ModelRequest, form: Hashable, convert: Callable[[Message, Message | None], T]
+) -> list[T]:
+    """Like `converted`, for a form in which a tool's result depends on the call's message.
+
+    `convert` also gets the latest assistant message so far, which may be the message itself. Only
+    original messages are cached, so the cache never outgrows the conversation.
+    """
+    cached: list[_Conversion | None] = request.cache.setdefault(form, [])
+    cached += [None] * (len(request.original) - len(cached))
+    positions = dict(zip(map(id, request.original), count()))
+    values: list[T] = []
+    caller = None
+    for message in request.messages:
+        if message.role == "assistant":
+            caller = message
+        # A repeated message gets a value of its own, because providers tell values apart by id.
+        position = positions.pop(id(message), None)
+        known = None if position is None else cached[position]
+        if (
+            known is None
+            or known.message is not message
+            or (known.answers_calls and known.caller is not caller)
+        ):
             try:
-                done.append(convert(message))
+                value = convert(message, caller)
             except ModelError:
-                # One file that a model refuses must not end a session for good.
-                if len(done) >= self.inherited:
+                # A file from an earlier run that this model refuses must not end the session.
+                if not _is_inherited(request, message):
                     raise
-                done.append(convert(_without_files(message)))
-        return done[: len(self.messages)]
+                value = convert(_without_files(message), caller)
+            answers_calls = any(isinstance(content, _Answer) for content in message.contents)
+            known = _Conversion(message, answers_calls, caller, value)
+            if position is not None:
+                cached[position] = known
+        values.append(known.value)
+    return values
+
+
+def follows_a_call(request: ModelRequest) -> bool:
+    """Whether the model is about to read tool results, even if a hook put messages after them."""
+    if any(_answered(message) for message in request.messages[-1:]):
+        return True
+    latest = _answered(request.original[-1]) if request.original else set()
+    return bool(latest) and any(latest & _answered(m) for m in reversed(request.messages))
+
+
+def _answered(message: Message) -> set[str]:
+    return {c.call_id for c in message.contents if isinstance(c, FunctionResultContent)}
+
+
+def _is_inherited(request: ModelRequest, message: Message) -> bool:
+    """Whether a message is from an earlier run. An edited copy is recognized by its files."""
+    earlier = request.original[: request.inherited]
+    if any(message is other for other in earlier):
+        return True
+    old, new = _files(earlier), _files(request.original[request.inherited :])
+    return all(file in old and file not in new for file in _files([message]))
+
+
+def _files(messages: Sequence[Message]) -> list[_File]:
+    return [c for message in messages for c in message.contents if isinstance(c, _File)]
 
 
 def _without_files(message: Message) -> Message:
     note = TextContent(text="(A file that this model can't read was left out.)")
-    files = DataContent | UriContent | HostedFileContent
-    contents = [note if isinstance(content, files) else content for content in message.contents]
+    contents = [note if isinstance(content, _File) else content for content in message.contents]
     return message.model_copy(update={"contents": contents})
 
 

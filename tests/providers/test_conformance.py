@@ -115,13 +115,6 @@ async def test_input_that_cannot_be_sent_is_refused_not_dropped(talk):
     assert "hologram" in error.message
 
 
-async def test_a_cached_message_is_not_encoded_again(talk):
-    cache = {}
-    await talk.ask("Ok", Message("user", "first"), cache=cache)
-    await talk.ask("Ok", Message("user", "edited"), Message("user", "second"), cache=cache)
-    assert talk.server.requests[-1].user_texts == ["Hi", "first", "second"]
-
-
 @pytest.mark.parametrize(
     ("reply", "kind", "status", "suggested"),
     [

@@ -15,13 +15,12 @@ from ai.providers.openai.params import OpenAIParams
 from ai.types.tools import ToolConfig
 from ai.types.tools import ToolSpec as SdkToolSpec
 
-from perdure.protocol.content import FunctionResultContent
 from perdure.protocol.errors import explain
 from perdure.protocol.values import merge_properties
 from perdure.providers.aisdk.target import Target
 from perdure.providers.bodies import Object, pick, without
 from perdure.providers.errors import ModelError
-from perdure.providers.model import ModelRequest, ToolSpec
+from perdure.providers.model import ModelRequest, ToolSpec, follows_a_call
 from perdure.providers.openai import options as openai_options
 from perdure.providers.openai.options import with_provider_options
 
@@ -187,7 +186,6 @@ def _tool_choice(request: ModelRequest) -> tuple[str | None, str | None]:
     choice = request.options.get("tool_choice") if request.tools else None
     if choice in (None, "auto", "none"):
         return choice, None
-    last = request.messages[-1].contents if request.messages else ()
-    if any(isinstance(content, FunctionResultContent) for content in last):
-        return None, None  # Or the model could never give its answer.
+    if follows_a_call(request):
+        return None, None  # A model that must always call could never answer.
     return "required", None if choice == "required" else choice["required_function_name"]

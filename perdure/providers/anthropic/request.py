@@ -9,7 +9,6 @@ from typing import Any
 
 from anthropic import transform_schema
 
-from perdure.protocol.content import FunctionResultContent
 from perdure.providers.anthropic.blocks import (
     EMPTY,
     NAMESPACE,
@@ -20,7 +19,7 @@ from perdure.providers.anthropic.blocks import (
     text_blocks,
 )
 from perdure.providers.bodies import Object, join_body, laid_over, pick
-from perdure.providers.model import ModelRequest, ToolSpec
+from perdure.providers.model import ModelRequest, ToolSpec, follows_a_call
 from perdure.providers.streaming import MALFORMED
 
 _OWNED = ("model", "messages", "system", "tools", "mcp_servers", "stream", "extra_body")
@@ -87,11 +86,9 @@ def _tool_choice(request: ModelRequest) -> Object | None:
     wanted = request.options.get("tool_choice") or "auto"
     if wanted == "none":
         return {"type": "none"}
-    last = request.messages[-1] if request.messages else None
-    # A demand that outlasted its call would keep the model from ever giving its answer.
-    met = last and (
-        last.role == "assistant" or any(isinstance(c, FunctionResultContent) for c in last.contents)
-    )
+    # A model that must always call could never answer, so the demand ends once it is met.
+    is_paused = any(message.role == "assistant" for message in request.messages[-1:])
+    met = is_paused or follows_a_call(request)
     choice: Object = {"type": "auto"}
     if wanted == "required" and not met:
         choice = {"type": "any"}

@@ -28,7 +28,7 @@ from perdure.protocol.messages import Message, text_of
 from perdure.protocol.values import get_namespaced_value, preview
 from perdure.providers.bodies import Object, pick, without
 from perdure.providers.errors import ModelError
-from perdure.providers.model import ModelRequest
+from perdure.providers.model import ModelRequest, convert_with_caller
 
 NAMESPACE = "openai"
 _BOOKKEEPING = ("origin", "item", "parts", "reasoning_key")
@@ -77,17 +77,11 @@ def convert_messages(
     request: ModelRequest, origin: str, convert: Callable[[Message, Turn], T]
 ) -> list[T]:
     """Each message, converted once, with the turn that it is or that it follows."""
-    done = request.messages[: len(request.cache.get(origin, ()))]
-    latest = next((message for message in reversed(done) if message.role == "assistant"), None)
-    turn = Turn.of(latest, origin) if latest else Turn(True, {})
 
-    def step(message: Message) -> T:
-        nonlocal turn
-        if message.role == "assistant":
-            turn = Turn.of(message, origin)
-        return convert(message, turn)
+    def with_turn(message: Message, caller: Message | None) -> T:
+        return convert(message, Turn.of(caller, origin) if caller else Turn(True, {}))
 
-    return request.converted(origin, step)
+    return convert_with_caller(request, origin, with_turn)
 
 
 def function_of(call: FunctionCallContent) -> Object:

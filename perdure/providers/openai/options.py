@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from perdure.protocol.content import FunctionResultContent
 from perdure.providers.bodies import Object, laid_over, pick, without
-from perdure.providers.model import ModelRequest
+from perdure.providers.model import ModelRequest, follows_a_call
 from perdure.providers.openai.messages import NAMESPACE
 
 _BOTH = (
@@ -97,16 +96,11 @@ def _tool_use(request: ModelRequest, naming: Callable[[str], Object]) -> Object:
     choice = fields.get("tool_choice", "auto")
     if choice in ("auto", "none"):
         return fields
-    if _follows_a_call(request):  # Or the model could never give its answer.
+    if follows_a_call(request):  # A model that must always call could never answer.
         del fields["tool_choice"]
     elif choice != "required":
         fields["tool_choice"] = {"type": "function", **naming(choice["required_function_name"])}
     return fields
-
-
-def _follows_a_call(request: ModelRequest) -> bool:
-    last = request.messages[-1].contents if request.messages else ()
-    return any(isinstance(content, FunctionResultContent) for content in last)
 
 
 def with_provider_options(fields: Object, request: ModelRequest) -> Object:
