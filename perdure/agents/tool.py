@@ -19,9 +19,9 @@ from typing import (
     overload,
 )
 
-from perdure.agents.calling import call_guarded
 from perdure.agents.context import ToolContext
 from perdure.agents.signature import SchemaSignature, Signature
+from perdure.calling import call_user
 from perdure.log import log
 from perdure.protocol.content import FunctionCallContent
 from perdure.providers.model import ToolSpec
@@ -57,7 +57,7 @@ class ApprovalRule:
             wanted = {k: v for k, v in values.items() if self._takes_all or k in self._names}
             ask = functools.partial(self._approval, **wanted)
         try:
-            verdict = await call_guarded(ask, name="approval")
+            verdict = await call_user(ask, name="approval")
             return verdict is None or bool(verdict)
         except Exception:
             log.warning("an approval predicate raised, so the call waits", exc_info=True)
@@ -156,7 +156,7 @@ class Tool(Generic[P, R]):
         async def run(context: ToolContext) -> object:
             positional, keywords = self._signature.arrange(values, context)
             call = functools.partial(self._function, *positional, **keywords)
-            return await call_guarded(call, name=self.name)
+            return await call_user(call, name=self.name)
 
         return run
 

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import FrameType
 
-from perdure.agents import calling
-from perdure.agents.calling import Call
+from perdure import calling
+from perdure.calling import Call
 from perdure.log import log
 
 TICK_SECONDS = 0.25

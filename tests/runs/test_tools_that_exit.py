@@ -77,7 +77,7 @@ async def test_only_the_call_fails(rig, application_tasks, how, told):
 
 APPLICATION = """
 import asyncio, signal, sys, time
-from perdure.agents.calling import call_guarded
+from perdure.calling import call_user
 
 async def block():
     print("blocking", flush=True)
@@ -92,10 +92,10 @@ async def leave():
 
 async def main():
     if sys.argv[1] == "own task":
-        await call_guarded(lambda: print("called", flush=True), name="tool")
+        await call_user(lambda: print("called", flush=True), name="tool")
         asyncio.create_task(leave())
         await asyncio.Event().wait()
-    await call_guarded(tool, name="tool")
+    await call_user(tool, name="tool")
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))

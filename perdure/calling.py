@@ -35,7 +35,7 @@ calls_in_threads: set[Call] = set()
 _current: contextvars.ContextVar[Call | None] = contextvars.ContextVar("call", default=None)
 
 
-async def call_guarded(function: Callable[[], object], *, name: str) -> object:
+async def call_user(function: Callable[[], object], *, name: str) -> object:
     """Await an async function, or run a sync one in a thread. Its failure is an `Exception`."""
     loop = asyncio.get_running_loop()
     # This is checked at each call because an application can set its own factory at any time.
@@ -62,7 +62,7 @@ async def call_guarded(function: Callable[[], object], *, name: str) -> object:
 def call_running_in(frame: FrameType) -> Call | None:
     """The call whose async code a stack is running, given the stack's innermost frame."""
     for outer, _ in traceback.walk_stack(frame):
-        if outer.f_code in (call_guarded.__code__, _guard_task.__code__):
+        if outer.f_code in (call_user.__code__, _guard_task.__code__):
             return outer.f_locals.get("call")
     return None
 
