@@ -2,7 +2,8 @@
 
 from perdure import retry
 from perdure.agents.agent import Agent
-from perdure.agents.context import ToolContext
+from perdure.agents.context import RunContext, ToolContext
+from perdure.agents.middleware import Middleware
 from perdure.agents.tool import Tool, tool
 from perdure.client.agent import AgentHandle
 from perdure.client.client import Client, connect
@@ -32,12 +33,14 @@ __all__ = [
     "Content",
     "Failure",
     "Message",
+    "Middleware",
     "PendingApproval",
     "PerdureError",
     "Pruned",
     "Receipt",
     "ResponseStream",
     "Run",
+    "RunContext",
     "RunError",
     "RunEvent",
     "RunInfo",

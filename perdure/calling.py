@@ -1,8 +1,9 @@
-"""Calls a user's function so that it can neither stall the worker nor stop it."""
+"""The one way in which a worker calls users' code, which can then neither stall nor stop it."""
 
 import asyncio
 import contextvars
 import dis
+import functools
 import inspect
 import itertools
 import sys
@@ -15,6 +16,11 @@ from types import FrameType
 from typing import Any
 
 from temporalio import activity
+
+from perdure.log import log
+from perdure.protocol.errors import PerdureError
+
+_CULPRIT = "_perdure_culprit"
 
 
 @dataclass(eq=False)
@@ -35,28 +41,68 @@ calls_in_threads: set[Call] = set()
 _current: contextvars.ContextVar[Call | None] = contextvars.ContextVar("call", default=None)
 
 
-async def call_user(function: Callable[[], object], *, name: str) -> object:
-    """Await an async function, or run a sync one in a thread. Its failure is an `Exception`."""
+async def call_user(
+    function: Callable[..., object], /, *arguments: object, name: str, may_refuse: bool = False
+) -> Any:
+    """Await an async function, or run a sync one in a thread. The caller sets the deadline.
+
+    A failure is always an `Exception`. It is logged and marked with the `name` of the function,
+    unless a call further in has done that. A function that `may_refuse` raises on purpose, and its
+    message may quote what it refused, so only the exception's type is logged.
+    """
     loop = asyncio.get_running_loop()
     # This is checked at each call because an application can set its own factory at any time.
     if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
         loop.set_task_factory(_TaskFactory(factory))
-    call = Call(name, activity.info().workflow_id if activity.in_activity() else None, function)
+    bound = functools.partial(function, *arguments)
+    call = Call(name, activity.info().workflow_id if activity.in_activity() else None, bound)
     outer = _current.get()
     _current.set(call)
     try:
-        result = function() if inspect.iscoroutinefunction(function) else await _in_thread(call)
+        result = bound() if inspect.iscoroutinefunction(bound) else await _in_thread(call)
         return await result if inspect.isawaitable(result) else result
-    except asyncio.CancelledError as error:
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise
-        raise RuntimeError("something that the tool waited for was cancelled") from error
+    except Exception as error:
+        _blame(error, name, may_refuse)
+        raise
     except BaseException as error:
-        if isinstance(error, Exception | GeneratorExit) or _came_from_signal(error):
+        task = asyncio.current_task()
+        is_cancelled = isinstance(error, asyncio.CancelledError) and task and task.cancelling()
+        if is_cancelled or isinstance(error, GeneratorExit | Unwind) or _came_from_signal(error):
             raise
-        raise _as_failure(error) from error
+        failure = _as_failure(error)
+        failure.__cause__ = error
+        _blame(failure, name, may_refuse=False)
+        raise failure from error
     finally:
         _current.set(outer)
+
+
+class Unwind(BaseException):
+    """Perdure's own way out through users' code, which `except Exception` doesn't stop."""
+
+
+def culprit_of(error: BaseException) -> str | None:
+    """The name of the user's function that raised the error, if one did."""
+    return vars(error).get(_CULPRIT)
+
+
+def named_failure(error: Exception) -> Exception:
+    """An error of users' code as a run reports it. Its own message could hold a secret."""
+    if isinstance(error, PerdureError) or not (culprit := culprit_of(error)):
+        return error
+    message = f"{culprit} raised {type(error).__name__}; the worker's log has the traceback"
+    return PerdureError("hook_failed", message)
+
+
+def _blame(error: Exception, name: str, may_refuse: bool) -> None:
+    # A PerdureError is reported where it ends up, and only passes through middleware.
+    if culprit_of(error) or isinstance(error, PerdureError):
+        return
+    vars(error)[_CULPRIT] = name
+    if may_refuse:
+        log.info("refused", function=name, error=type(error).__name__)
+    else:
+        log.warning("function raised", function=name, exc_info=error)
 
 
 def call_running_in(frame: FrameType) -> Call | None:
@@ -95,7 +141,7 @@ async def _in_thread(call: Call) -> object:
         # The call stays listed for one more turn of the loop, in case it has just stalled it.
         loop.call_soon(calls_in_threads.discard, call)
 
-    context, name = contextvars.copy_context(), f"tool {call.name}"
+    context, name = contextvars.copy_context(), call.name
     threading.Thread(target=context.run, args=(work,), name=name, daemon=True).start()
     await finished.wait()
     if failure is not None:
@@ -143,8 +189,10 @@ async def _guard_task(call: Call, coroutine: Coroutine[Any, Any, object]) -> obj
 
 def _as_failure(error: BaseException) -> RuntimeError:
     if isinstance(error, SystemExit):
-        return RuntimeError(f"the tool called exit({error.code!r})")
-    return RuntimeError(f"the tool raised {type(error).__name__}")
+        return RuntimeError(f"it called exit({error.code!r})")
+    if isinstance(error, asyncio.CancelledError):
+        return RuntimeError("something that it waited for was cancelled")
+    return RuntimeError(f"it raised {type(error).__name__}")
 
 
 def _came_from_signal(error: BaseException) -> bool:

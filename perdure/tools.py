@@ -1,6 +1,7 @@
 """Tools whose work is done somewhere else."""
 
+from perdure.agents.agent import handoff
 from perdure.agents.delegates import activity_tool, wait, workflow_tool
 from perdure.agents.mcp.server import MCPServer
 
-__all__ = ["MCPServer", "activity_tool", "wait", "workflow_tool"]
+__all__ = ["MCPServer", "activity_tool", "handoff", "wait", "workflow_tool"]

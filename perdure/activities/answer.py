@@ -1,19 +1,22 @@
-"""A model's message: streaming it, and what it leads to once it is finished."""
+"""A model's message: asking for it, streaming it, and planning the calls that it makes."""
 
+import asyncio
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from contextlib import aclosing
 from typing import Any, TypeVar
 
 from pydantic_core import from_json
 
 from perdure.activities import results
-from perdure.activities.messages import Additions, new_id, withdrawal
+from perdure.activities.messages import new_id, withdrawal
 from perdure.activities.step import ResolvedAgent
-from perdure.agents.agent import Agent, AgentTool
+from perdure.agents.agent import AgentTool
 from perdure.agents.delegates import Delegate
-from perdure.agents.gates import pass_gates
-from perdure.agents.tool import Tool, full_name
+from perdure.agents.middleware import Updates
+from perdure.agents.tool import full_name
+from perdure.calling import culprit_of
+from perdure.log import log
 from perdure.protocol.content import (
     Content,
     FunctionCallContent,
@@ -21,66 +24,87 @@ from perdure.protocol.content import (
     TextContent,
     UsageContent,
 )
-from perdure.protocol.errors import Failure
-from perdure.protocol.history import ModelTurn, Outcome, PlannedCall
+from perdure.protocol.errors import PerdureError, failure_of
+from perdure.protocol.history import PlannedCall
 from perdure.protocol.messages import Message
 from perdure.protocol.response import AgentResponse, Fold, answer_of, assistant_messages
 from perdure.protocol.status import PendingApproval, fit
-from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate
+from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Usage
-from perdure.protocol.values import get_namespaced_value, preview, shorten
+from perdure.protocol.values import Wire, get_namespaced_value, preview, shorten
+from perdure.providers.capabilities import has_side_effects
+from perdure.providers.errors import ModelError, ReplaySafety
+from perdure.providers.model import BackgroundModel, Model, ModelRequest
 from perdure.store.attempts import Attempt
+from perdure.store.database import Fenced
 
 C = TypeVar("C", bound=Content)
 
+CANCEL_SECONDS = 10
+STRUCTURED = {"core": {"model_output_kind": "json"}}
+"""The properties of a message whose text is the run's structured value."""
+
+
+class Continuation(Wire):
+    """What the store keeps of a background response, which goes on at the provider without us."""
+
+    run: str
+    model: str
+    token: str
+
+    @classmethod
+    def left_in(cls, attempt: Attempt) -> "Continuation | None":
+        return cls.model_validate_json(attempt.continuation) if attempt.continuation else None
+
+    async def cancel(self, agent: ResolvedAgent) -> None:
+        """A failure costs only tokens, so it doesn't hold the run up."""
+        try:
+            async with asyncio.timeout(CANCEL_SECONDS):
+                if isinstance(model := await agent.model_named(self.model), BackgroundModel):
+                    await model.cancel(self.token)
+        except Exception as error:
+            log.warning("could not cancel a background response", error=type(error).__name__)
+
 
 class Draft:
-    """Folds a model's updates and publishes them: at once, or else when the gates have passed."""
+    """The message that is being written. It folds the updates and publishes them."""
 
-    def __init__(self, attempt: Attempt, agent: Agent) -> None:
-        self.id = new_id()
+    def __init__(self, attempt: Attempt, message_id: str, author: str) -> None:
+        self.id = message_id
         self._attempt = attempt
-        self._agent = agent
-        self._fold = Fold()
-        self._held: list[AgentResponseUpdate] = []
-        self._published = False
+        self._author = author
+        self._fold = Fold([self.update()])
+        self._is_published = False
         self._decided = attempt.transcript.decided
         self._fresh_ids: dict[str, str] = defaultdict(lambda: f"call_{new_id()}")
 
     def update(self, **fields: Any) -> AgentResponseUpdate:
-        return AgentResponseUpdate(message_id=self.id, role="assistant", **fields)
+        return AgentResponseUpdate(
+            message_id=self.id, role="assistant", author_name=self._author, **fields
+        )
 
     def add(self, update: AgentResponseUpdate) -> None:
-        contents = [self._with_fresh_id(content) for content in update.contents]
-        ours = {"message_id": self.id, "role": "assistant", "contents": contents}
-        self._fold.add(update := update.model_copy(update=ours))
         # Subscribers hear of usage and of the finish only when the answer is committed.
-        if update.finish_reason or update.continuation_token or _has_usage(contents):
-            update.contents = [c for c in contents if not isinstance(c, UsageContent)]
-            update.finish_reason = update.continuation_token = None
-        if not (update.contents or update.additional_properties or update.merge_mode == "replace"):
-            return
-        if self._agent.update_gates or self._agent.result_gates:
-            self._held.append(update)
-        else:
-            self._publish(update)
+        contents = [self._with_fresh_id(c) for c in update.contents if type(c) is not UsageContent]
+        author = None if self._is_published else self._author
+        ours = {"message_id": self.id, "role": "assistant", "author_name": author}
+        update = update.model_copy(update={**ours, "contents": contents, "input_id": None})
+        self._fold.add(update)
+        update.finish_reason = None
+        if contents or update.additional_properties or update.merge_mode == "replace":
+            self._attempt.publish(update)
+            self._is_published = True
 
-    def response(self) -> AgentResponse:
-        """With exactly one message, even if the model said nothing."""
-        if not (response := self._fold.response()).messages:
+    def finish(self) -> tuple[Message, str]:
+        """The message, also if nothing was said, and why it ended."""
+        if not self._fold.response().messages:
             self.add(AgentResponseUpdate(contents=[TextContent(text="")]))
-            return self._fold.response()
-        return response
-
-    async def release(self, response: AgentResponse) -> None:
-        for update in self._held:
-            await pass_gates(self._agent.update_gates, update)
-        await pass_gates(self._agent.result_gates, response)
-        for update in self._held:
-            self._publish(update)
+        [message] = self._fold.response().messages
+        # Middleware that writes a message itself need not give a reason.
+        return message, self._fold.finish_reason or ("tool_calls" if message.calls else "stop")
 
     def withdrawal(self) -> list[AgentResponseUpdate]:
-        return [withdrawal(self.id)] if self._published else []
+        return [withdrawal(self.id)] if self._is_published else []
 
     def _with_fresh_id(self, content: C) -> C:
         """Some servers number each message's calls anew. An old decision must not fit a new one."""
@@ -92,57 +116,65 @@ class Draft:
             return content.model_copy(update={"call_id": self._fresh_ids[content.call_id]})
         return content
 
-    def _publish(self, update: AgentResponseUpdate) -> None:
-        self._attempt.publish(update)
-        self._published = True
 
+class Meter:
+    """The inner end of the middleware chain. It calls the model, and counts what really happened.
 
-def _has_usage(contents: Sequence[Content]) -> bool:
-    return UsageContent in map(type, contents)
+    Middleware can call the model twice or not at all, and can drop or invent updates.
+    """
 
+    def __init__(self, agent: ResolvedAgent, attempt: Attempt, draft: str) -> None:
+        self._agent, self._attempt, self._draft = agent, attempt, draft
+        self.usage = Usage()
+        self.cost: float | None = None
+        self.context_tokens = 0
+        """The size of the latest call, with its answer."""
+        self.replay_safety: ReplaySafety = "unknown"
+        self.background = Continuation.left_in(attempt)
 
-MAX_REPAIRS = 2
-MAX_PAUSES = 20
-STRUCTURED = {"core": {"model_output_kind": "json"}}
-"""The properties of a message whose text fits the run's `response_format`."""
+    async def stream(self, model: Model, request: ModelRequest) -> Updates:
+        if request.continuation_token or has_side_effects(request):
+            self.replay_safety = "safe" if request.continuation_token else "unsafe"
+        usage, is_finished = Usage(), False
+        try:
+            async with aclosing(model.stream(request)) as updates:
+                async for update in updates:
+                    if token := update.continuation_token:
+                        await self._save_background(model, token)
+                        update = update.model_copy(update={"continuation_token": None})
+                    for content in update.contents:
+                        if type(content) is UsageContent:
+                            base = Usage() if content.merge_mode == "replace" else usage
+                            usage = base + content.usage_details
+                    is_finished = is_finished or update.finish_reason is not None
+                    yield update
+        except Exception as error:
+            if isinstance(error, PerdureError) or culprit_of(error):
+                raise
+            # Otherwise the middleware that this passes through would get the blame.
+            log.exception("the model raised", model=model.name)
+            raise PerdureError("internal", failure_of(error).message) from None
+        finally:
+            if is_finished:
+                self._count(model, usage)
+        if not is_finished:
+            raise ModelError("network", "the model's stream ended before its answer did")
 
+    def _count(self, model: Model, usage: Usage) -> None:
+        self.usage += usage
+        self.context_tokens = usage.total_token_count
+        if (cost := self._agent.agent.prices.cost(model.name, usage)) is not None:
+            self.cost = (self.cost or 0) + cost
 
-def is_final_text(message: Message, finish_reason: str | None) -> bool:
-    refused = any(isinstance(c, TextContent) and c.is_refusal for c in message.contents)
-    return (
-        not refused
-        and finish_reason != "pause"
-        and (not results.open_items(message) or finish_reason in CUT_OFF)
-    )
-
-
-async def follow_calls(
-    message: Message, setup: ResolvedAgent, turn: ModelTurn, outcome: Outcome, additions: Additions
-) -> None:
-    count = len(results.open_items(message))
-    if outcome.finish_reason in CUT_OFF:
-        reason = f"The call was cut off ({outcome.finish_reason}), and was not run."
-        for index in range(count):
-            additions.add(turn.run, results.unanswered(message, index, reason))
-    elif count:
-        outcome.calls = await plan_calls(message, await setup.functions())
-        additions.updates += results.placeholders(message, outcome.calls)
-    elif outcome.finish_reason == "pause":
-        outcome.again = "resume"
-        if turn.pauses >= MAX_PAUSES:
-            reason = f"the model paused its turn {MAX_PAUSES} times in a row"
-            outcome.failure = Failure(kind="provider", message=reason)
-
-
-def ask_for_repair(problem: str, turn: ModelTurn, outcome: Outcome, additions: Additions) -> None:
-    if turn.repairs >= MAX_REPAIRS:
-        message = f"the answer didn't fit response_format after {MAX_REPAIRS} repairs: {problem}"
-        outcome.failure = Failure(kind="invalid_output", message=message)
-        return
-    text = f"That answer doesn't fit the required JSON schema: {problem}\nReply with only the JSON."
-    feedback = Message("user", text, message_id=new_id(), input_id=f"repair-{new_id()}")
-    additions.add(turn.run, feedback)
-    outcome.again = "repair"
+    async def _save_background(self, model: Model, token: str) -> None:
+        self.replay_safety = "safe"
+        self.background = Continuation(run=self._attempt.writer.run, model=model.name, token=token)
+        try:
+            await self._attempt.commit(draft=self._draft, continuation=self.background)
+        except Fenced:
+            if not Continuation.left_in(self._attempt):
+                await self.background.cancel(self._agent)
+            raise
 
 
 def value_of(message: Message) -> Any:
@@ -151,7 +183,7 @@ def value_of(message: Message) -> Any:
 
 
 def response_of(
-    messages: list[Message], usage: Usage, finish_reason: str | None, head: str | None
+    run: str, messages: list[Message], usage: Usage, finish_reason: str | None, head: str | None
 ) -> AgentResponse:
     produced = [message for message in messages if not message.input_id]
     said = assistant_messages(produced)
@@ -161,17 +193,21 @@ def response_of(
         usage=usage,
         finish_reason=finish_reason,
         head=head,
+        response_id=run,
     )
 
 
-async def plan_calls(message: Message, tools: Mapping[str, Tool[..., Any]]) -> list[PlannedCall]:
+async def plan_calls(message: Message, agent: ResolvedAgent) -> list[PlannedCall]:
+    """Tell the workflow how to run what the message leaves open."""
     plans = []
     for index, item in enumerate(results.open_items(message)[: results.MAX_CALLS]):
         call = results.call_of(item, index)
-        plan, hosted = PlannedCall(index=index, summary=summarise(call)), item is not call
-        tool = None if hosted else tools.get(full_name(call.namespace, call.name))
-        if hosted or (tool and await tool.needs_approval(call)):
-            plan.approval = _approval(call, hosted=hosted)
+        is_hosted = item is not call
+        plan = PlannedCall(index=index, summary=_summary_of(call))
+        tool = None if is_hosted else await agent.function(full_name(call.namespace, call.name))
+        ctx = agent.tool_context(call.call_id, results.result_id(message, index))
+        if is_hosted or (tool and await tool.needs_approval(call, ctx)):
+            plan.approval = _approval(call, hosted=is_hosted)
             plan.expires_in = tool.approval_timeout if tool else None
         if plan.approval and isinstance(item, OAuthConsentRequestContent):
             plan.approval.consent_link = shorten(item.consent_link, 8000)
@@ -194,8 +230,8 @@ def _approval(call: FunctionCallContent, *, hosted: bool) -> PendingApproval:
     return approval
 
 
-def summarise(call: FunctionCallContent) -> str:
-    """Such as `refund(order=7)`."""
+def _summary_of(call: FunctionCallContent) -> str:
+    """One line for the Temporal UI, such as `refund(order=7)`."""
     try:
         shown = ", ".join(
             f"{name}={preview(json.dumps(value, ensure_ascii=False), 40)}"

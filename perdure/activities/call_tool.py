@@ -3,10 +3,11 @@
 import asyncio
 import hashlib
 import itertools
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from temporalio import activity
 from temporalio.client import WorkflowHandle
@@ -15,13 +16,17 @@ from temporalio.service import RPCError
 from perdure.activities import results
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime, conversation
 from perdure.activities.step import ResolvedAgent
+from perdure.activities.telemetry import TIMED_OUT, ToolTelemetry
+from perdure.agents.agent import Handoff
 from perdure.agents.context import ToolContext
 from perdure.agents.delegates import Delegate
-from perdure.agents.tool import Tool, full_name
+from perdure.agents.middleware import through_tool
+from perdure.agents.tool import DEFAULT_TIMEOUT, Tool, full_name
+from perdure.calling import Unwind, culprit_of, named_failure
 from perdure.log import log
 from perdure.protocol import names
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
-from perdure.protocol.errors import PerdureError, explain
+from perdure.protocol.errors import explain, failure_of
 from perdure.protocol.history import (
     MAX_DELEGATED_BYTES,
     Delegation,
@@ -29,7 +34,7 @@ from perdure.protocol.history import (
     ToolInput,
     ToolOutcome,
 )
-from perdure.protocol.messages import Message
+from perdure.protocol.messages import Message, result_mark
 from perdure.protocol.payloads import INLINE_BYTES, pack
 from perdure.protocol.requests import Injection, Obstacle, parse
 from perdure.protocol.response import AgentResponse
@@ -40,6 +45,11 @@ from perdure.store.database import StoreError
 
 STORE_RETRY_SECONDS = 1.0
 SIGNAL_TIMEOUT = timedelta(seconds=5)
+INLINE_TASK_BYTES = 8000
+MAX_ID_BYTES = 255
+"""The least that Temporal servers allow. A longer id would fail the workflow task forever."""
+
+_EXPECTED = (results.InvalidArguments, results.DelegatedError)
 
 
 async def call_tool(runtime: Runtime, step: ToolInput) -> ToolOutcome:
@@ -64,11 +74,16 @@ async def _call_tool(
         replaces = attempt.repeated or step.decision
         update = AgentResponseUpdate.from_message(message, "replace" if replaces else "append")
         await _commit_patiently(attempt, update, message)
-    content = Message.model_validate_json(attempt.result or b"").contents[-1]
-    if not isinstance(content, FunctionResultContent):
+    stored = Message.model_validate_json(attempt.result or b"")
+    if not isinstance(content := stored.contents[-1], FunctionResultContent):
         return ToolOutcome()
     log.info("tool finished", tool=step.call.partition("(")[0], is_error=bool(content.exception))
-    return ToolOutcome(result=preview(content.result), is_error=bool(content.exception))
+    return ToolOutcome(
+        result=preview(content.result),
+        is_error=bool(content.exception),
+        agent=(result_mark(stored, "handoff") or {}).get("to"),
+        ends_run=bool(result_mark(stored, "ends_run")),
+    )
 
 
 async def _commit_patiently(attempt: Attempt, update: AgentResponseUpdate, result: Message) -> None:
@@ -101,91 +116,172 @@ async def _answer(
     call = results.as_decided(calls[step.index], decision)
     if decision and not decision.approved:
         return results.result_message(asking, step.index, results.denied(call, decision), decision)
-    result = (
-        await result_of(runtime, call, step.returned)
-        if step.returned
-        else await _try(runtime, attempt, call, approved=decision is not None)
-    )
+    tool_call = _ToolCall(runtime, attempt, step, call)
+    result = await tool_call.make(earlier=calls[: step.index])
     if isinstance(result, Delegation):
         return result
-    if call is not calls[step.index]:
+    # A result that is the run's answer takes no note for the model.
+    if call is not calls[step.index] and "ends_run" not in tool_call.marks:
         result = results.with_edit(result, call)
-    return results.result_message(asking, step.index, result, decision)
+    message = results.result_message(asking, step.index, result, decision)
+    message.additional_properties = {"core": tool_call.marks} if tool_call.marks else {}
+    return message
 
 
-async def _try(
-    runtime: Runtime, attempt: Attempt, call: FunctionCallContent, *, approved: bool
-) -> FunctionResultContent | Delegation:
-    """Whatever goes wrong with a tool is something to tell the model."""
-    name = full_name(call.namespace, call.name)
-    try:
-        tools = await ResolvedAgent.of(runtime, attempt.request).functions(name)
-    except PerdureError as error:
-        untried = f"{results.NOT_RUN} {error.message}"
-        return results.failed(call, untried if attempt.number == 1 else results.OUTCOME_UNKNOWN)
-    tool = tools.get(name)
-    is_harmless = tool and (tool.retry_safe or isinstance(tool, Delegate))
-    if attempt.number > (MAX_LOST_ATTEMPTS if is_harmless else 1):
-        return results.failed(call, results.OUTCOME_UNKNOWN)
-    if tool is None:
-        known = ", ".join(tools) or "none"
-        return results.failed(call, f"There is no tool {call.name!r}. The tools are: {known}.")
-    # A deploy may have come between the plan and the call.
-    if not approved and await tool.needs_approval(call):
-        return results.failed(call, f"{tool.name} needs approval now, and was not run. Call again.")
-    with runtime.telemetry.tool_call(attempt.request.agent, tool.name, call) as seen:
-        seen.finish(result := await _run(runtime, attempt, tool, call))
-    return result
+class _Delegated(Unwind):
+    """Leaves the middleware while the workflow does the `work`. It runs again for the result."""
+
+    def __init__(self, work: Delegation) -> None:
+        self.work = work
 
 
-async def _run(
-    runtime: Runtime, attempt: Attempt, tool: Tool[..., Any], call: FunctionCallContent
-) -> FunctionResultContent | Delegation:
+class _ToolCall:
+    """One attempt at a call. Whatever goes wrong with a tool is something to tell the model.
+
+    `marks` says what a successful result means for the run: a `handoff`, or that it `ends_run`.
+    """
+
+    def __init__(
+        self, runtime: Runtime, attempt: Attempt, step: ToolInput, call: FunctionCallContent
+    ) -> None:
+        self._runtime, self._attempt, self._step, self._call = runtime, attempt, step, call
+        self.marks: dict[str, object] = {}
+
+    async def make(
+        self, earlier: Sequence[FunctionCallContent]
+    ) -> FunctionResultContent | Delegation:
+        """`earlier` are the calls that come before this one in the model's message."""
+        attempt, call = self._attempt, self._call
+        try:
+            agent = ResolvedAgent(self._runtime, attempt, {"model": self._step.model})
+            ctx = self._context(agent)
+            async with asyncio.timeout(agent.timeout):
+                tool = await agent.function(full_name(call.namespace, call.name))
+                refusal = await self._refusal(agent, tool, ctx, earlier)
+        except Exception as error:
+            reason = failure_of(named_failure(error)).message
+            refusal = f"{results.NOT_RUN} {reason}"
+            if attempt.number > 1:
+                refusal = results.OUTCOME_UNKNOWN
+        if refusal:
+            return results.failed(call, refusal)
+        return await self._run(agent, tool, ctx)
+
+    async def _refusal(
+        self,
+        agent: ResolvedAgent,
+        tool: Tool[..., Any] | None,
+        ctx: ToolContext,
+        earlier: Sequence[FunctionCallContent],
+    ) -> str | None:
+        """Why the call must not run. Delegated work that has been done always gets its result."""
+        if self._step.returned:
+            return None
+        is_harmless = tool and (tool.retry_safe or isinstance(tool, Delegate))
+        if self._attempt.number > (MAX_LOST_ATTEMPTS if is_harmless else 1):
+            return results.OUTCOME_UNKNOWN
+        if tool is None:
+            known = ", ".join(await agent.function_names()) or "none"
+            return f"There is no tool {self._call.name!r}. The tools are: {known}."
+        # A deploy may have come between the plan and the call.
+        if not self._step.decision and await tool.needs_approval(self._call, ctx):
+            return f"{tool.name} needs approval now, and was not run. Call again."
+        offered = agent.agent.offered
+        others = (offered.get(full_name(other.namespace, other.name)) for other in earlier)
+        if isinstance(tool, Handoff) and any(isinstance(other, Handoff) for other in others):
+            return "Only the first transfer in a message counts."
+        return None
+
+    async def _run(
+        self, agent: ResolvedAgent, tool: Tool[..., Any] | None, ctx: ToolContext
+    ) -> FunctionResultContent | Delegation:
+        call, chain = self._call, list(agent.middleware)
+        returned, timeout = self._step.returned, tool.timeout if tool else DEFAULT_TIMEOUT
+        if returned:
+            innermost = partial(_hand_over, await _with_answer(self._runtime, returned))
+        else:
+            assert tool
+            innermost = partial(_invoke, tool, ctx)
+            chain += [ToolTelemetry(self._runtime.hooks)] if self._runtime.hooks else []
+
+        async def run() -> object:
+            try:
+                return await through_tool(chain, ctx, call, innermost)
+            except _Delegated as delegated:
+                return delegated
+
+        # As a task of its own, a tool that ignores cancellation can't hold the step up.
+        task = asyncio.create_task(run())
+        try:
+            await asyncio.wait([task], timeout=timeout)
+            timed_out = task.cancel(TIMED_OUT)
+        finally:
+            if not task.cancelling():
+                task.cancel()
+        if timed_out:
+            reason = f"{call.name} timed out after {timeout:g} s, and may have had its effect."
+            return results.failed(call, reason)
+        try:
+            value = task.result()
+            result = None if isinstance(value, _Delegated) else results.succeeded(call, value)
+        except Exception as error:
+            if not (culprit_of(error) or isinstance(error, _EXPECTED)):
+                log.warning("function raised", function=call.name, exc_info=True)
+            return results.raised(call, error)
+        if result is None:
+            return await _prepare(self._runtime, self._attempt, call, cast(_Delegated, value).work)
+        if isinstance(tool, Handoff):
+            self.marks["handoff"] = {"from": agent.agent.name, "to": tool.target}
+        elif tool and tool.ends_run:
+            is_text = isinstance(value, str | bytes | bytearray | None) or result.items
+            self.marks["ends_run"] = "text" if is_text else "json"
+        return result
+
+    def _context(self, agent: ResolvedAgent) -> ToolContext:
+        attempt, run, numbers = self._attempt, _own_run(), itertools.count(1)
+
+        async def inject(input: object, mode: str) -> None:
+            # The id makes the message of a tool that runs again a resend.
+            input_id = f"{attempt.writer.key}-{next(numbers)}"
+            injection = parse(Injection, {"input": input, "mode": mode, "id": input_id})
+            if len(injection.to_json()) > INLINE_BYTES:
+                store = self._runtime.store
+                injection.input = await store.upload(attempt.writer.conversation, [injection])
+            await run.signal("inject", pack(injection))
+
+        loop = asyncio.get_running_loop()
+        return agent.tool_context(
+            self._call.call_id, attempt.writer.key, _inject=inject, _loop=loop
+        )
+
+
+async def _invoke(tool: Tool[..., Any], ctx: ToolContext, call: FunctionCallContent) -> object:
     try:
         bound = tool.bind(call.parse_arguments())
     except Exception as error:
-        return results.failed(call, f"Invalid arguments for {tool.name}: {explain(error)}")
-
-    # As a task of its own, a tool that ignores cancellation can't hold the step up.
-    task: asyncio.Future[Any] = asyncio.ensure_future(bound(_context(runtime, attempt, call)))
-    try:
-        await asyncio.wait([task], timeout=tool.timeout)
-    finally:
-        timed_out = task.cancel()
-    if timed_out:
-        reason = f"{tool.name} timed out after {tool.timeout:g} s, and may have had its effect."
-        return results.failed(call, reason)
-    if isinstance(tool, Delegate) and not task.exception():
-        return await prepare(runtime, attempt, call, task.result())
-    try:
-        return results.succeeded(call, task.result())
-    except Exception as error:
-        log.warning("tool raised", tool=tool.name, exc_info=True)
-        reason = error.message if isinstance(error, PerdureError) else str(error)
-        return results.failed(call, f"{type(error).__name__}: {reason}")
+        reason = f"Invalid arguments for {tool.name}: {explain(error)}"
+        raise results.InvalidArguments(reason) from None
+    value = await bound(ctx)
+    if isinstance(tool, Delegate):
+        raise _Delegated(cast(Delegation, value))
+    return value
 
 
-def _context(runtime: Runtime, attempt: Attempt, call: FunctionCallContent) -> ToolContext:
-    run_id, key, numbers = activity.info().workflow_id or "", attempt.writer.key, itertools.count(1)
-
-    async def inject(input: object, mode: str) -> None:
-        # The id makes the message of a tool that runs again a resend.
-        injection = parse(Injection, {"input": input, "mode": mode, "id": f"{key}-{next(numbers)}"})
-        if len(injection.to_json()) > INLINE_BYTES:
-            injection.input = await runtime.store.upload(attempt.writer.conversation, [injection])
-        await handle.signal("inject", pack(injection))
-
-    handle = _own_run()
-    loop = asyncio.get_running_loop()
-    return ToolContext(run_id, call.call_id, attempt.request.context, key, inject, loop)
+async def _hand_over(returned: Returned, _: FunctionCallContent) -> object:
+    if returned.error:
+        raise results.DelegatedError(returned.error)
+    return returned.value
 
 
-INLINE_TASK_BYTES = 8000
-MAX_ID_BYTES = 255
-"""The least that Temporal servers allow. A longer id would fail the workflow task forever."""
+async def _with_answer(runtime: Runtime, returned: Returned) -> Returned:
+    """A sub-agent's answer is in the store, since it may be too large for a payload."""
+    if not returned.run_id:
+        return returned
+    messages = await runtime.store.transcript(conversation(returned.run_id))
+    return Returned(value=AgentResponse(messages=messages).answer)
 
 
-async def prepare(
+async def _prepare(
     runtime: Runtime, attempt: Attempt, call: FunctionCallContent, work: Delegation
 ) -> Delegation | FunctionResultContent:
     if work.kind != "wait":
@@ -207,14 +303,3 @@ def _child_id(call: FunctionCallContent, attempt: Attempt) -> str:
     digest = hashlib.sha256(f"{attempt.writer.execution}/{attempt.writer.key}".encode()).hexdigest()
     whole = f"{activity.info().workflow_id}.{call.name}-{digest[:14]}"
     return whole.encode()[-MAX_ID_BYTES:].decode(errors="ignore")
-
-
-async def result_of(
-    runtime: Runtime, call: FunctionCallContent, returned: Returned
-) -> FunctionResultContent:
-    if returned.error:
-        return results.failed(call, returned.error)
-    if returned.run_id:
-        messages = await runtime.store.transcript(conversation(returned.run_id))
-        return results.succeeded(call, AgentResponse(messages=messages).answer)
-    return results.succeeded(call, returned.value)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from temporalio import activity
@@ -10,11 +11,10 @@ from temporalio.common import RawValue
 from temporalio.converter import WorkflowSerializationContext
 from temporalio.service import RPCError, RPCStatusCode
 
-from perdure.activities.answer import response_of
-from perdure.activities.call_model import Continuation
+from perdure.activities.answer import Continuation, response_of
 from perdure.activities.messages import catch_up, running_total
 from perdure.activities.runtime import Runtime, conversation
-from perdure.activities.step import config_of
+from perdure.activities.step import ResolvedAgent, config_of, owner_of
 from perdure.protocol.errors import PerdureError, failure_of
 from perdure.protocol.history import Announcement, ClosingTurn, Outcome, Stash, Stashed, Unread
 from perdure.protocol.pages import RunRecord
@@ -34,7 +34,9 @@ async def close_run(runtime: Runtime, turn: ClosingTurn) -> Outcome:
         # The run's input needs a place all the same.
         if error.kind == "store_behind" and turn.error:
             turn.head, turn.error = None, failure_of(error)
-        elif turn.request and error.message.startswith("fork_from"):
+        elif (
+            turn.request and turn.request.fork_from and error.kind in ("not_found", "invalid_input")
+        ):
             turn.request.fork_from = None
         else:
             raise
@@ -47,21 +49,22 @@ async def _close_run(runtime: Runtime, turn: ClosingTurn, attempt: Attempt) -> O
     else:
         outcome = await _close(runtime, attempt, turn)
     if end := turn.error or outcome.result:
-        record = RunRecord.of(turn.run, end, attempt.request.agent, turn.step, turn.usage)
+        record = RunRecord.of(turn.run, end, owner_of(runtime, attempt), turn.step, turn.usage)
         await save_ending(runtime.store, attempt.writer, record)
     return outcome
 
 
 async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outcome:
     if background := Continuation.left_in(attempt):
-        await background.cancel(runtime, attempt)
-    additions = await catch_up(runtime, attempt, turn, strict=False)
+        with suppress(PerdureError):  # The agent may be gone.
+            await background.cancel(ResolvedAgent(runtime, attempt, {}))
+    additions = await catch_up(runtime, attempt, turn)
     head = additions.entries[-1].id if additions.entries else attempt.transcript.head
-    outcome = Outcome(head=head, store=runtime.store.identity)
-    outcome.policy = config_of(runtime, turn.request) if turn.request else None
+    outcome = Outcome(head=head, store=runtime.store.identity, notices=additions.refusals)
+    outcome.policy = config_of(runtime, owner_of(runtime, attempt)) if turn.request else None
     if turn.error is None:
         messages = attempt.transcript.of_run(turn.run)
-        response = response_of(messages, turn.usage, turn.finish_reason, head)
+        response = response_of(turn.run, messages, turn.usage, turn.finish_reason, head)
         outcome.result = to_result(response)
         # After a reset, the stream has started over without these.
         additions.updates.append(

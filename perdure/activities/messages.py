@@ -1,21 +1,31 @@
 """What every turn does first: settle the past, and deliver input."""
 
+import asyncio
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from perdure.activities import results
 from perdure.activities.runtime import Runtime
+from perdure.activities.step import TimeLeft, context_of, owner_of
+from perdure.agents.context import RunContext
+from perdure.agents.middleware import Middleware, through_input
+from perdure.calling import culprit_of
 from perdure.protocol.content import UsageContent
-from perdure.protocol.errors import PerdureError
+from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.history import ClosingTurn, ModelTurn, Turn
-from perdure.protocol.inputs import Stored
+from perdure.protocol.inputs import Stored, check_messages
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Injection
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Usage
+from perdure.protocol.values import clean_text, preview, shorten
 from perdure.store.attempts import Attempt, Entry
 from perdure.store.conversations import store_behind
+
+INPUT_SECONDS = 60.0
+"""How long middleware may take over one input before that counts as refused."""
+MAX_NOTICES = 10
 
 
 def new_id() -> str:
@@ -36,6 +46,8 @@ class Additions:
 
     entries: list[Entry] = field(default_factory=list)
     updates: list[AgentResponseUpdate] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    """The latest reasons for which input was refused."""
 
     def add(self, run: str, message: Message, *, publish: bool = True) -> None:
         # Input can be forked from by its message id. A result's would come again after a reset.
@@ -44,15 +56,22 @@ class Additions:
         if publish:
             self.updates.append(AgentResponseUpdate.from_message(message))
 
+    def refuse(self, reason: str) -> None:
+        reason = shorten(clean_text(reason), 500)
+        self.refusals = [*self.refusals, reason][-MAX_NOTICES:]
+        self.announce(RunEvent(type="notice", kind="blocked", message=reason))
+
     def announce(self, *events: RunEvent) -> None:
         self.updates += [AgentResponseUpdate(event=event) for event in events]
 
 
-async def catch_up(runtime: Runtime, attempt: Attempt, turn: Turn, *, strict: bool) -> Additions:
+async def catch_up(
+    runtime: Runtime, attempt: Attempt, turn: Turn, time_left: TimeLeft | None = None
+) -> Additions:
     """Bring the conversation to where a model can be called.
 
     It starts from the store's head, so it is right however far an earlier attempt or an
-    interrupted turn got. Unless `strict`, input that can't be found is reported and passed over.
+    interrupted turn got.
     """
     additions = Additions()
     if attempt.draft:
@@ -65,16 +84,50 @@ async def catch_up(runtime: Runtime, attempt: Attempt, turn: Turn, *, strict: bo
         try:
             inputs += await _unpack(runtime, attempt, [injection])
         except PerdureError as error:
-            if strict or error.kind != "invalid_input":
+            # Input that can't be found fails only a run that has nothing else to do.
+            if error.kind != "invalid_input" or (isinstance(turn, ModelTurn) and turn.request):
                 raise
             additions.announce(RunEvent(type="notice", message=error.message))
+
+    agent = owner_of(runtime, attempt, [entry.message for entry in additions.entries])
+    ctx = context_of(attempt, agent, turn.options if isinstance(turn, ModelTurn) else {})
+    middleware = runtime.middleware_of(agent)
     seen = await attempt.delivered([input_id for input_id, _ in inputs])
     for input_id, messages in inputs:
-        for message in () if input_id in seen else messages:
+        if input_id in seen:
+            continue
+        seen.add(input_id)
+        kept = await _screen(middleware, ctx, messages, time_left) if middleware else messages
+        if isinstance(kept, str):
+            additions.refuse(f"the input {preview(input_id)!r} was refused: {kept}")
+            continue
+        for message in kept:
             stamp = {"message_id": new_id(), "input_id": input_id}
             additions.add(turn.run, message.model_copy(update=stamp))
-        seen.add(input_id)
     return additions
+
+
+async def _screen(
+    middleware: Sequence[Middleware],
+    ctx: RunContext,
+    messages: list[Message],
+    time_left: TimeLeft | None,
+) -> list[Message] | str:
+    """The messages of one input as middleware keeps them, or else why it refuses them all."""
+    seconds = min(max(time_left.seconds, 1), INPUT_SECONDS) if time_left else INPUT_SECONDS
+    deadline = asyncio.timeout(seconds)
+    try:
+        async with deadline:
+            kept = [await through_input(middleware, ctx, message) for message in messages]
+        with invalid_input("the message that middleware returned"):
+            check_messages(kept)
+    except PerdureError as error:
+        return error.message
+    except Exception as error:
+        if deadline.expired():
+            return f"middleware took more than {seconds:.0f} s to check it"
+        return f"{culprit_of(error)} raised {type(error).__name__}: {error}"
+    return kept
 
 
 async def _settle_calls(attempt: Attempt, turn: Turn, additions: Additions) -> None:

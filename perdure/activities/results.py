@@ -113,6 +113,21 @@ def failed(call: FunctionCallContent, reason: str) -> FunctionResultContent:
     return FunctionResultContent(call_id=call.call_id, result=f"Error: {reason}", exception=reason)
 
 
+class InvalidArguments(ValueError):
+    """A call's arguments don't fit its tool, which has not run."""
+
+
+class DelegatedError(RuntimeError):
+    """A sub-agent, an activity or a workflow has failed."""
+
+
+def raised(call: FunctionCallContent, error: BaseException) -> FunctionResultContent:
+    if isinstance(error, InvalidArguments | DelegatedError):
+        return failed(call, str(error))
+    reason = error.message if isinstance(error, PerdureError) else str(error)
+    return failed(call, f"{type(error).__name__}: {reason}")
+
+
 def denied(call: FunctionCallContent, decision: Decision) -> FunctionResultContent:
     reason = f": {decision.reason}" if decision.reason else "."
     return failed(call, f"The call was denied, and was not run{reason}")

@@ -11,8 +11,9 @@ from temporalio.exceptions import TemporalError
 from perdure.activities import claims
 from perdure.activities.children import cancel_orphans
 from perdure.activities.claims import Claims
-from perdure.activities.telemetry import Hook, Telemetry
-from perdure.agents.agent import Agent, AgentTool
+from perdure.activities.telemetry import Hook
+from perdure.agents.agent import Agent, AgentTool, Handoff
+from perdure.agents.middleware import Middleware
 from perdure.agents.prices import context_window
 from perdure.log import log
 from perdure.protocol import names
@@ -32,13 +33,21 @@ MAX_LOST_ATTEMPTS = 5
 
 
 class Runtime:
+    """A worker's agents, settings and store."""
+
     store: Store
     """Set while the worker runs."""
 
     def __init__(
-        self, agents: Iterable[Agent], retry: Mapping[str, Any], hooks: Sequence[Hook] = ()
+        self,
+        agents: Iterable[Agent],
+        retry: Mapping[str, Any],
+        hooks: Sequence[Hook] = (),
+        middleware: Sequence[Middleware] = (),
     ) -> None:
-        self.retry, self.telemetry = retry, Telemetry(hooks)
+        self.retry = retry
+        self.hooks = hooks
+        self._middleware = middleware
         self.notifies = False
         self.searchable = False
         """Whether Temporal knows our search attributes. Otherwise setting them would hang a run."""
@@ -46,6 +55,10 @@ class Runtime:
         self._agents: dict[str, Agent] = {}
         for agent in agents:
             self._serve(agent)
+        for agent in self._agents.values():
+            for target in _handoffs_of(agent):
+                if not self.serves(target):
+                    raise ValueError(f"{agent.name!r} hands off to {target!r}, which isn't served")
 
     def _serve(self, agent: Agent) -> None:
         if self._agents.get(agent.name) is agent:
@@ -55,9 +68,12 @@ class Runtime:
         # Loading an SDK or the prices blocks for a second, which must not delay a heartbeat.
         for model in agent.models:
             context_window(name := resolve_model(model).name)
-            self.telemetry.serving(name)
+            for hook in self.hooks:
+                hook.serving(name)
+        if agent.choose_models:
+            context_window(resolve_model("openai:any").name)
         for tool in agent.offered.values():
-            if isinstance(tool, AgentTool):
+            if isinstance(tool, AgentTool | Handoff) and tool.agent:
                 self._serve(tool.agent)
 
     async def close(self) -> None:
@@ -74,6 +90,20 @@ class Runtime:
             served = ", ".join(sorted(self._agents)) or "none"
             raise PerdureError("unknown_agent", f"no agent is named {name!r}; there are: {served}")
         return self._agents[name]
+
+    def serves(self, agent: str) -> bool:
+        return agent in self._agents
+
+    def middleware_of(self, agent: str) -> list[Middleware]:
+        """The worker's middleware goes around the agent's."""
+        return [*self._middleware, *(self._agents[agent].middleware if self.serves(agent) else ())]
+
+    def can_offer(self, agent: str, tool: str) -> bool:
+        """Whether the agent has the tool, or one that it can hand off to, at any distance."""
+        reachable = [agent] if self.serves(agent) else []
+        for name in reachable:
+            reachable += set(_handoffs_of(self._agents[name])) - set(reachable)
+        return any(tool in self._agents[name].offered for name in reachable)
 
     def store_of(self, identity: str | None) -> Store:
         """The store, provided that it is the one in which the run began."""
@@ -140,6 +170,10 @@ class Runtime:
 
         self._chores.add(task := asyncio.create_task(cancel()))
         task.add_done_callback(self._chores.discard)
+
+
+def _handoffs_of(agent: Agent) -> list[str]:
+    return [tool.target for tool in agent.offered.values() if isinstance(tool, Handoff)]
 
 
 def conversation(workflow_id: str | None = None) -> str:

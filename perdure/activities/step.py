@@ -1,86 +1,177 @@
-"""An agent as one run uses it: the agent's settings under the caller's."""
+"""What a step works with: the agent as its run uses it, and the time that is left."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+from pydantic_core import from_json
+from temporalio import activity
+
 from perdure.activities.runtime import Runtime
-from perdure.agents.agent import Agent, OutputFormat
+from perdure.agents.agent import OutputFormat, check_models, check_text
+from perdure.agents.context import RunContext, ToolContext
+from perdure.agents.middleware import Gates, Middleware
 from perdure.agents.tool import Tool, Toolset
+from perdure.calling import call_user
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.history import RunConfig
+from perdure.protocol.history import ModelTurn, RunConfig
+from perdure.protocol.messages import Message
 from perdure.protocol.options import merge_options, merge_retry
-from perdure.protocol.requests import RunRequest
-from perdure.protocol.usage import Limits
+from perdure.protocol.response import AgentResponse
 from perdure.providers.model import Model, ModelRequest
-from perdure.providers.registry import resolve_model
-from perdure.store.transcripts import Transcript
+from perdure.providers.registry import names_provider, resolve_model, with_name
+from perdure.store.attempts import Attempt
 
 DEFAULT_MODEL_TIMEOUT = 3600.0
 
+AnyTool = Tool[..., Any] | Mapping[str, Any]
 
-@dataclass(frozen=True)
+
+def owner_of(runtime: Runtime, attempt: Attempt, coming: Iterable[Message] = ()) -> str:
+    """The agent that has the run. If a deploy has removed it, the caller's own takes over again."""
+    named = attempt.request.agent
+    owner = attempt.transcript.agent_for(named, coming)
+    return owner if runtime.serves(owner) else named
+
+
+def context_of(attempt: Attempt, agent: str, options: Mapping[str, Any]) -> RunContext:
+    """`options` are those that `resume` has brought since the request."""
+    return RunContext(
+        agent=agent,
+        run_id=activity.info().workflow_id or "",
+        step=attempt.writer.step,
+        context=attempt.request.context,
+        model=options.get("model") or attempt.request.options.get("model"),
+    )
+
+
+def config_of(runtime: Runtime, name: str) -> RunConfig:
+    config = RunConfig(notifies=runtime.notifies, searchable=runtime.searchable)
+    with suppress(PerdureError):  # The end of a run of an unknown agent is reported too.
+        agent = runtime.agent(name)
+        config.limits = agent.limits
+        config.parks = agent.on_failure == "pause"
+    return config
+
+
 class ResolvedAgent:
-    agent: Agent
-    request: RunRequest
-    options: dict[str, Any]
-    output: OutputFormat | None
-    _found: dict[Toolset, Sequence[Tool[..., Any]]] = field(default_factory=dict, init=False)
-    """Each toolset is asked once, so one that fails later can't cost an answer that is paid for."""
+    """The agent that has a run, with the caller's settings in place of its own.
 
-    @classmethod
-    def of(
-        cls, runtime: Runtime, request: RunRequest, over: Mapping[str, Any] = {}
-    ) -> "ResolvedAgent":
-        """`over` are options that have come since the request."""
-        agent, options = runtime.agent(request.agent), merge_options(request.options, over)
+    `options` are those that `resume` has brought since the request. The methods call the agent's
+    functions of the context, so they belong under the step's deadline.
+    """
+
+    def __init__(self, runtime: Runtime, attempt: Attempt, options: Mapping[str, Any]) -> None:
+        self._runtime, self._attempt = runtime, attempt
+        self.request = attempt.request
+        self.agent = agent = runtime.agent(owner_of(runtime, attempt))
+        self.ctx = context_of(attempt, agent.name, options)
+        self.middleware = runtime.middleware_of(agent.name)
+        chosen = merge_options(self.request.options, options)
         defaults = {**agent.default_options, "retry": merge_retry(runtime.retry, agent.retry)}
-        output = agent.output
-        if response_format := options.get("response_format"):
+        self.options = merge_options(defaults, chosen)
+        self.timeout = float(self.options.get("timeout") or DEFAULT_MODEL_TIMEOUT)
+        self.output = agent.output
+        if response_format := chosen.get("response_format"):
             with invalid_input("options"):
-                output = OutputFormat.of(response_format)
-        return cls(agent, request, merge_options(defaults, options), output)
+                self.output = OutputFormat.of(response_format)
+        # Each toolset is asked once, so one that fails later can't cost an answer that is paid for.
+        self._found: dict[Toolset, Sequence[Tool[..., Any]]] = {}
 
     @property
-    def models(self) -> list[Model]:
-        """The run's model and its fallbacks. A model that the caller names has none."""
-        if name := self.options.get("model"):
-            return [self.model_named(name)]
+    def gates(self) -> list[Middleware]:
+        agent = self.agent
+        has_gates = agent.update_gates or agent.result_gates
+        return [Gates(agent.update_gates, agent.result_gates, self._value_of)] if has_gates else []
+
+    def tool_context(self, call_id: str, key: str, **private: Any) -> ToolContext:
+        return ToolContext(**vars(self.ctx), call_id=call_id, idempotency_key=key, **private)
+
+    async def models(self) -> list[Model]:
+        """The run's model and its fallbacks. A model that the caller names has none.
+
+        A function of the context sees what the caller asked for, and has the last word.
+        """
+        if choose := self.agent.choose_models:
+            chosen = await self._ask(choose, "model", check_models)
+            return [resolve_model(model) for model in chosen]
+        if self.ctx.model:
+            return [self._model_named(self.ctx.model)]
         return [resolve_model(model) for model in self.agent.models]
 
-    def model_named(self, name: str) -> Model:
-        """The agent's own model of that name, which may have its own address, or else a new one."""
-        own = (model for model in map(resolve_model, self.agent.models) if model.name == name)
-        return next(own, None) or resolve_model(name)
+    async def model_named(self, name: str) -> Model:
+        """The model that an earlier attempt has used under this name."""
+        same = (model for model in await self.models() if model.name == name)
+        return next(same, None) or self._model_named(name)
 
-    @property
-    def timeout(self) -> float:
-        return float(self.options.get("timeout") or DEFAULT_MODEL_TIMEOUT)
+    async def model_request(self, continuation_token: str | None) -> ModelRequest:
+        transcript, own = self._attempt.transcript, self.agent.instructions
+        if callable(own):
+            own = await self._ask(own, "instructions", partial(check_text, "instructions"))
+        tools = [tool for tool in await self._tools() if await self._is_enabled(tool)]
+        return ModelRequest(
+            messages=list(transcript.window),
+            instructions="\n".join(filter(None, [own, self.request.instructions])) or None,
+            tools=[tool.spec if isinstance(tool, Tool) else tool for tool in tools],
+            options=self.options,
+            output_schema=self.output.schema if self.output else None,
+            continuation_token=continuation_token,
+            inherited=transcript.inherited(self._attempt.writer.run),
+            cache=transcript.converted,
+        )
 
-    @property
-    def limits(self) -> Limits:
-        return self.agent.limits.under(self.request.limits)
+    async def function(self, name: str) -> Tool[..., Any] | None:
+        """The enabled tool of this name. No server is asked for its tools if it is declared."""
+        tools = self._declared_tools() if name in self.agent.offered else await self._tools()
+        named = (tool for tool in tools if isinstance(tool, Tool) and tool.full_name == name)
+        tool = next(named, None)
+        return tool if tool and await tool.is_enabled(self.ctx) else None
 
-    def _declared_tools(self) -> list[Tool[..., Any] | Mapping[str, Any]]:
+    async def function_names(self) -> list[str]:
+        functions = [tool for tool in await self._tools() if isinstance(tool, Tool)]
+        return [tool.full_name for tool in functions if await tool.is_enabled(self.ctx)]
+
+    async def _ask(self, function: Any, setting: str, check: Any) -> Any:
+        name = f"the {setting} function of {self.agent.name}"
+        value = await call_user(function, self.ctx, name=name)
+        try:
+            return check(value)
+        except (TypeError, ValueError) as error:
+            raise PerdureError("hook_failed", f"{name} returned a wrong value: {error}") from None
+
+    def _model_named(self, name: str) -> Model:
+        """One of the agent's own, which may have its own address, or else a new one."""
+        own = [resolve_model(model) for model in self.agent.models]
+        if same := [model for model in own if model.name == name]:
+            return same[0]
+        return with_name(own[0], name) if own and not names_provider(name) else resolve_model(name)
+
+    async def _is_enabled(self, tool: AnyTool) -> bool:
+        return not isinstance(tool, Tool) or await tool.is_enabled(self.ctx)
+
+    def _declared_tools(self) -> list[AnyTool]:
         agent, tools = self.agent, list(self.agent.tools)
         for wanted in self.request.tools:
             tool = agent.offered.get(wanted) if isinstance(wanted, str) else wanted
-            if tool is None:
+            if tool is not None and tool not in tools:
+                tools.append(tool)
+            # A run's optional tools can be meant for any agent that it may be handed to.
+            elif tool is None and not self._runtime.can_offer(self.request.agent, str(wanted)):
                 offered = ", ".join(agent.offered) or "none"
                 raise PerdureError(
                     "invalid_input", f"{agent.name} offers no tool {wanted!r}; it offers: {offered}"
                 )
-            if tool not in tools:
-                tools.append(tool)
         return tools
 
-    async def tools(self) -> list[Tool[..., Any] | Mapping[str, Any]]:
+    async def _tools(self) -> list[AnyTool]:
         tools = self._declared_tools()
         for toolset in dict.fromkeys(self.agent.toolsets):
             taken = {tool.full_name for tool in tools if isinstance(tool, Tool)}
             if toolset not in self._found:
-                self._found[toolset] = await toolset.tools()
+                self._found[toolset] = await toolset.tools(self.ctx)
             for found in self._found[toolset]:
                 if found.full_name in taken:
                     reason = f"two tools are named {found.full_name!r}: give {toolset} a prefix"
@@ -88,30 +179,25 @@ class ResolvedAgent:
                 tools.append(found)
         return tools
 
-    async def functions(self, wanted: str | None = None) -> dict[str, Tool[..., Any]]:
-        """No server is asked for its tools if the `wanted` one is declared."""
-        tools = self._declared_tools() if wanted in self.agent.offered else await self.tools()
-        return {tool.full_name: tool for tool in tools if isinstance(tool, Tool)}
-
-    async def model_request(
-        self, transcript: Transcript, run: str, continuation_token: str | None
-    ) -> ModelRequest:
-        instructions = "\n".join(filter(None, [self.agent.instructions, self.request.instructions]))
-        return ModelRequest(
-            messages=list(transcript.window),
-            instructions=instructions or None,
-            tools=[tool.spec if isinstance(tool, Tool) else tool for tool in await self.tools()],
-            options=self.options,
-            output_schema=self.output.schema if self.output else None,
-            continuation_token=continuation_token,
-            inherited=transcript.inherited(run),
-            cache=transcript.converted,
-        )
+    def _value_of(self, response: AgentResponse) -> object:
+        fits = self.output and not self.output.problem_with(response.answer)
+        return from_json(response.answer) if fits else None
 
 
-def config_of(runtime: Runtime, request: RunRequest) -> RunConfig:
-    policy = RunConfig(notifies=runtime.notifies, searchable=runtime.searchable)
-    with suppress(PerdureError):  # The end of a run of an unknown agent is news too.
-        agent = runtime.agent(request.agent)
-        policy.limits, policy.parks = agent.limits, agent.on_failure == "pause"
-    return policy
+class TimeLeft:
+    """What is left of a run's `max_seconds`, counted from the start of one attempt."""
+
+    def __init__(self, runtime: Runtime, attempt: Attempt, turn: ModelTurn) -> None:
+        seconds = turn.seconds_left
+        # The workflow learns the agent's limits only from the first turn.
+        if seconds is None and turn.request:
+            limits = config_of(runtime, owner_of(runtime, attempt)).limits
+            seconds = limits.under(turn.request.limits).max_seconds
+        self._ends = None if seconds is None else time.monotonic() + seconds
+
+    @property
+    def seconds(self) -> float:
+        return float("inf") if self._ends is None else self._ends - time.monotonic()
+
+    def timeout(self, seconds: float) -> asyncio.Timeout:
+        return asyncio.timeout(min(seconds, self.seconds))

@@ -2,15 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from typing import Any
 
+from perdure.activities import results
+from perdure.agents.context import RunContext, ToolContext
+from perdure.agents.middleware import Middleware
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent, UsageContent
 from perdure.protocol.errors import failure_of
 from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.model import ModelRequest
+
+TIMED_OUT = "timed out"
+"""The message with which a tool's task is cancelled at its timeout."""
 
 
 @dataclass
@@ -35,7 +42,9 @@ class ModelCall:
 
 @dataclass
 class ToolCall:
-    """It has no result if the work was handed to a sub-agent, an activity or a workflow."""
+    """One call of a tool. It has no result if the work was handed to a sub-agent, an activity
+    or a workflow.
+    """
 
     agent: str
     tool: str
@@ -43,13 +52,14 @@ class ToolCall:
     result: FunctionResultContent | None = None
     error: str | None = None
 
-    def finish(self, result: object) -> None:
-        if isinstance(result, FunctionResultContent):
-            self.result, self.error = result, "tool_error" if result.exception else None
-
 
 class Hook:
-    """Its blocks surround a call, which is filled in by the time that they end."""
+    """The base of `Tracing` and `Metrics`.
+
+    Its context managers surround a call, which is filled in by the time that they end.
+
+    Public members: none.
+    """
 
     def serving(self, model: str) -> None:
         """One of the worker's agents declares this model."""
@@ -64,35 +74,46 @@ class Hook:
         """A model call will be made again, after a failure of this kind."""
 
 
-class Telemetry:
-    def __init__(self, hooks: Sequence[Hook] = ()) -> None:
+class ModelTelemetry(Middleware):
+    """The innermost middleware of a model call, which tells the hooks what the model itself did."""
+
+    def __init__(self, hooks: Sequence[Hook], model: str, deadline: asyncio.Timeout) -> None:
+        self._hooks, self._model, self._deadline = hooks, model, deadline
+
+    async def model(
+        self,
+        ctx: RunContext,
+        request: ModelRequest,
+        call_next: Callable[[ModelRequest], AsyncIterator[AgentResponseUpdate]],
+    ) -> AsyncIterator[AgentResponseUpdate]:
+        seen = ModelCall(ctx.agent, self._model, request)
+        with _entered([hook.model_call(seen) for hook in self._hooks], seen, self._deadline):
+            async for update in call_next(request):
+                seen.add(update)
+                yield update
+
+
+class ToolTelemetry(Middleware):
+    """The innermost middleware of a tool call, which tells the hooks what the tool itself did."""
+
+    def __init__(self, hooks: Sequence[Hook]) -> None:
         self._hooks = hooks
 
-    def serving(self, model: str) -> None:
-        for hook in self._hooks:
-            hook.serving(model)
-
-    @contextmanager
-    def model_call(
-        self, agent: str, model: str, request: ModelRequest, deadline: asyncio.Timeout | None
-    ) -> Iterator[ModelCall | None]:
-        """None while nobody listens, which spares folding each update twice."""
-        if not self._hooks:
-            yield None
-            return
-        call = ModelCall(agent, model, request)
-        with _entered([hook.model_call(call) for hook in self._hooks], call, deadline):
-            yield call
-
-    @contextmanager
-    def tool_call(self, agent: str, tool: str, content: FunctionCallContent) -> Iterator[ToolCall]:
-        call = ToolCall(agent, tool, content)
-        with _entered([hook.tool_call(call) for hook in self._hooks], call):
-            yield call
-
-    def retry(self, agent: str, model: str, kind: str) -> None:
-        for hook in self._hooks:
-            hook.retry(agent, model, kind)
+    async def tool(
+        self,
+        ctx: ToolContext,
+        call: FunctionCallContent,
+        call_next: Callable[[FunctionCallContent], Awaitable[Any]],
+    ) -> Any:
+        seen = ToolCall(ctx.agent, call.name, call)
+        with _entered([hook.tool_call(seen) for hook in self._hooks], seen):
+            try:
+                value = await call_next(call)
+                seen.result = results.succeeded(call, value)
+            except Exception as error:
+                seen.result = results.raised(call, error)
+                raise
+        return value
 
 
 @contextmanager
@@ -106,11 +127,12 @@ def _entered(
         for block in blocks:
             stack.enter_context(block)
         yield
-    except asyncio.CancelledError:
-        call.error = "timeout" if deadline and deadline.expired() else "cancelled"
+    except asyncio.CancelledError as error:
+        is_late = error.args == (TIMED_OUT,) or (deadline and deadline.expired())
+        call.error = "cancelled" if not is_late else "timeout" if deadline else "tool_error"
         raise
     except Exception as error:
-        call.error = failure_of(error).kind
+        call.error = failure_of(error).kind if isinstance(call, ModelCall) else "tool_error"
         raise
     finally:
         stack.close()  # Hooks don't get the exception, whose message could quote content.

@@ -1,15 +1,17 @@
 """An agent: a model with instructions and tools, under a name that callers start it by."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Unpack, cast
 
 from pydantic import BaseModel, Field, PositiveInt, TypeAdapter
 from pydantic_core import from_json
 
+from perdure.agents.context import RunContext
 from perdure.agents.delegates import Delegate
-from perdure.agents.gates import Gate, check_gates
+from perdure.agents.middleware import Gate, Middleware, check_gates, check_middleware
 from perdure.agents.prices import Price, Prices
 from perdure.agents.retry import Retry, check_retry
 from perdure.agents.signature import check_schema, problem_with
@@ -28,6 +30,8 @@ from perdure.providers.registry import check_model_name
 
 @dataclass(frozen=True)
 class OutputFormat:
+    """The JSON schema that an answer must fit, and the pydantic class that it came from."""
+
     schema: dict[str, Any]
     model: type[BaseModel] | None
 
@@ -57,6 +61,9 @@ class OutputFormat:
 ToolLike: TypeAlias = "Callable[..., object] | Agent | Toolset | Mapping[str, Any]"
 OnFailure: TypeAlias = Literal["fail", "pause"]
 T = TypeVar("T")
+Models = str | Model | Sequence[str | Model]
+ChooseModels = Callable[[RunContext], Models | Awaitable[Models]]
+WriteInstructions = Callable[[RunContext], str | Awaitable[str | None] | None]
 
 _OPTIONS = TypeAdapter(AnyOptions)
 _PRICES = TypeAdapter(dict[str, Price])
@@ -72,11 +79,14 @@ class Agent:
     Args:
         name: What callers start it by.
         model: `provider:model`, as in `openai:gpt-5.4`, or a `Model`. With a list, each takes
-            over for the rest of a run when the one before it has failed for good.
-        instructions: The system prompt.
+            over for the rest of a run when the one before it has failed permanently. It can also be
+            a function of the `RunContext` that returns any of these, and is asked at each step.
+        instructions: The system prompt, or a function of the `RunContext` that returns it.
         description: What the agent is for.
         tools: Tools, plain functions, agents, MCP servers, or a provider's own tools as mappings.
         optional_tools: Tools that a run has only if it asks for them by name.
+        middleware: What runs around this agent's input, model calls and tool calls, outermost
+            first.
         default_options: Options that a run can override, such as `temperature`.
         retry: When and how often a failed model call is tried again.
         limits: Bounds on each run, such as `max_steps`.
@@ -93,11 +103,12 @@ class Agent:
         self,
         name: str,
         *,
-        model: str | Model | Sequence[str | Model],
-        instructions: str | None = None,
+        model: str | Model | Sequence[str | Model] | ChooseModels,
+        instructions: str | WriteInstructions | None = None,
         description: str | None = None,
         tools: "ToolLike | Iterable[ToolLike]" = (),
         optional_tools: Iterable[Callable[..., object]] = (),
+        middleware: Middleware | Iterable[Middleware] = (),
         default_options: Mapping[str, Any] | None = None,
         retry: Retry | None = None,
         limits: Limits | Mapping[str, Any] | None = None,
@@ -112,10 +123,14 @@ class Agent:
             raise ValueError(f"an agent's name is printable text, no space around it: not {name!r}")
         self.name = name
         try:
-            listed = model if isinstance(model, list | tuple) and model else [model]
-            self.models = tuple(map(_check_model, listed))
-            self.instructions = _check_text("instructions", instructions)
-            self.description = _check_text("description", description)
+            is_function = callable(model) and not isinstance(model, Model | type)
+            self.choose_models = cast(ChooseModels, model) if is_function else None
+            self.models = () if is_function else check_models(model)
+            self.instructions = (
+                instructions if callable(instructions) else check_text("instructions", instructions)
+            )
+            self.middleware = check_middleware(middleware)
+            self.description = check_text("description", description)
             given = _listed(tools)
             self.toolsets = [item for item in given if isinstance(item, Toolset)]
             self.tools = _check_tools(item for item in given if not isinstance(item, Toolset))
@@ -146,6 +161,8 @@ class Agent:
 
 
 class AgentTool(Delegate):
+    """A tool that runs another agent as a sub-agent, and returns its answer."""
+
     def __init__(self, agent: Agent, **settings: Unpack[ToolSettings]) -> None:
         async def ask(
             input: Annotated[
@@ -161,6 +178,41 @@ class AgentTool(Delegate):
         self.agent, seconds = agent, self.timeout if "timeout" in settings else None
 
 
+class Handoff(Tool[..., Any]):
+    """A tool that passes its run on to the agent `target`, which may be known only by name."""
+
+    def __init__(self, agent: Agent | str, **settings: Unpack[ToolSettings]) -> None:
+        async def transfer() -> str:
+            return f"The conversation is now with {self.target}."
+
+        self.agent = agent if isinstance(agent, Agent) else None
+        self.target = agent.name if isinstance(agent, Agent) else agent
+        about = self.agent.description if self.agent else None
+        defaults: ToolSettings = {
+            "name": f"transfer_to_{re.sub(r'[^A-Za-z0-9_-]', '_', self.target)}"[:64],
+            "description": f"Hand the conversation over to {self.target}. {about or ''}".strip(),
+            "retry_safe": True,
+        }
+        super().__init__(transfer, **(defaults | settings))
+
+
+def handoff(agent_or_name: Agent | str, /, **settings: Unpack[ToolSettings]) -> Tool[..., Any]:
+    """Make the tool `transfer_to_NAME`, after which that agent carries on in the same run.
+
+    Args:
+        agent_or_name: An agent, or the name of one that the same worker serves, as a cycle needs.
+        settings: As for `tool`, such as `description`, `enabled` or `approval`.
+    """
+    if not (isinstance(agent_or_name, Agent | str) and agent_or_name):
+        raise TypeError(f"handoff takes an agent or its name, not {agent_or_name!r}")
+    return Handoff(agent_or_name, **settings)
+
+
+def check_models(models: object) -> tuple[str | Model, ...]:
+    listed = models if isinstance(models, list | tuple) and models else [models]
+    return tuple(map(_check_model, listed))
+
+
 def _check_model(model: object) -> str | Model:
     if isinstance(model, str):
         try:
@@ -174,7 +226,7 @@ def _check_model(model: object) -> str | Model:
     return model
 
 
-def _check_text(field: str, text: str | None) -> str | None:
+def check_text(field: str, text: object) -> str | None:
     if not isinstance(text, str | None):
         raise TypeError(f"{field} must be a string, not {type(text).__name__}")
     return text

@@ -1,6 +1,6 @@
 """Retry policies, and the decision whether and when a failed model call is tried again."""
 
-import inspect
+import asyncio
 import math
 import random
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, cast
 
 from pydantic import TypeAdapter, ValidationError
 
+from perdure.calling import call_user
 from perdure.protocol.errors import explain
 from perdure.protocol.options import Backoff, PolicyJson, RetryJson, merge_retry
 from perdure.providers.errors import ModelError
@@ -162,9 +163,7 @@ def as_policy(policy: Policy | PolicyJson) -> Policy:
 
 
 async def ask(policy: Policy, context: RetryContext) -> RetryDecision:
-    answer = policy(context)
-    if inspect.isawaitable(answer):
-        answer = await answer
+    answer = await call_user(policy, context, name="the retry policy")
     return answer if isinstance(answer, RetryDecision) else RetryDecision(bool(answer))
 
 
@@ -189,6 +188,8 @@ DEFAULTS: Retry = {
     ),
 }
 JITTER = 0.125
+POLICY_SECONDS = 30.0
+NOT_COVERED = "the retry policy doesn't cover it"
 
 _HOPELESS = {
     "quota": "a spent quota is never retried",
@@ -213,8 +214,13 @@ def check_retry(retry: Retry | None) -> Retry:
     return checked
 
 
-async def decide(error: ModelError, attempt: int, settings: Mapping[str, Any]) -> RetryDecision:
-    """Decide on a step's `attempt`th failure. There is always a reason, and a delay with a yes."""
+async def decide(
+    error: ModelError, attempt: int, settings: Mapping[str, Any], seconds: float = POLICY_SECONDS
+) -> RetryDecision:
+    """Decide on a step's `attempt`th failure, giving the policy that many `seconds` to answer.
+
+    There is always a reason, and a delay with a yes.
+    """
     settings = merge_retry(DEFAULTS, settings)
     if error.kind in _HOPELESS:
         return RetryDecision(False, reason=_HOPELESS[error.kind])
@@ -223,11 +229,14 @@ async def decide(error: ModelError, attempt: int, settings: Mapping[str, Any]) -
 
     context = RetryContext(error, attempt, settings["max_retries"])
     try:
-        answer = await ask(as_policy(settings["policy"]), context)
+        async with asyncio.timeout(min(seconds, POLICY_SECONDS)):
+            answer = await ask(as_policy(settings["policy"]), context)
+    except TimeoutError:
+        return RetryDecision(False, reason="the retry policy did not answer in time")
     except Exception as bug:
-        return RetryDecision(False, reason=f"the retry policy raised {bug!r}")
+        return RetryDecision(False, reason=f"the retry policy raised {type(bug).__name__}")
     if not answer.retry:
-        return RetryDecision(False, reason=answer.reason or "the retry policy doesn't cover it")
+        return RetryDecision(False, reason=answer.reason or NOT_COVERED)
     if not may_replay(error, approved=answer.approve_unsafe_replay):
         return RetryDecision(False, reason="the request may have had an effect at the provider")
 

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import docstring_parser
@@ -15,7 +16,7 @@ from pydantic_core import to_json
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from perdure.agents.context import ToolContext
+from perdure.agents.context import RunContext, ToolContext
 from perdure.protocol.errors import PerdureError, explain
 from perdure.protocol.values import shorten
 
@@ -44,7 +45,10 @@ class SchemaSignature:
 
     description = ""
 
-    def __init__(self, schema: Mapping[str, Any]) -> None:
+    def __init__(self, function: Callable[..., object], schema: Mapping[str, Any]) -> None:
+        self._context_names = context_parameters(function)
+        others = [p for p in inspect.signature(function).parameters if p not in self._context_names]
+        self._arguments_name = others[0] if others else None
         check_schema(schema, "parameters")
         if schema.get("type", "object") != "object":
             raise ValueError("parameters must describe an object")
@@ -58,7 +62,10 @@ class SchemaSignature:
     def arrange(
         self, values: Mapping[str, object], context: ToolContext
     ) -> tuple[list[Any], dict[str, Any]]:
-        return [values], {}
+        if not self._context_names:
+            return [values], {}
+        given = {self._arguments_name: values} if self._arguments_name else {}
+        return [], {**given, **dict.fromkeys(self._context_names, context)}
 
 
 class Signature:
@@ -117,6 +124,16 @@ class Signature:
         return positional, keywords
 
 
+def context_parameters(function: Callable[..., object]) -> list[str]:
+    """The parameters that ask for the context by their annotation."""
+    found = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        with suppress(TypeError):  # Another parameter's type may exist only for type checkers.
+            if _is_context(_hints(_source(function), {name: parameter})[name]):
+                found.append(name)
+    return found
+
+
 class _Untitled(GenerateJsonSchema):
     """A field's title only repeats its name, and costs tokens on every model call."""
 
@@ -169,7 +186,7 @@ def _default(parameter: inspect.Parameter) -> object:
 def _is_context(hint: object) -> bool:
     if get_origin(hint) is Annotated:
         return _is_context(get_args(hint)[0])
-    return hint in (ToolContext, ToolContext | None)
+    return hint in (ToolContext, ToolContext | None, RunContext, RunContext | None)
 
 
 def _note(hint: object) -> str | None:

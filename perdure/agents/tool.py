@@ -19,10 +19,9 @@ from typing import (
     overload,
 )
 
-from perdure.agents.context import ToolContext
-from perdure.agents.signature import SchemaSignature, Signature
+from perdure.agents.context import RunContext, ToolContext
+from perdure.agents.signature import SchemaSignature, Signature, context_parameters
 from perdure.calling import call_user
-from perdure.log import log
 from perdure.protocol.content import FunctionCallContent
 from perdure.providers.model import ToolSpec
 
@@ -30,7 +29,10 @@ Approval = bool | Callable[..., bool | Awaitable[bool]]
 
 
 class ApprovalRule:
-    """A predicate names the arguments that it wants, or else takes them all as one mapping."""
+    """A predicate names the arguments that it wants, or else takes them all as one mapping.
+
+    A parameter that is annotated as a context receives that.
+    """
 
     def __init__(self, approval: Approval, arguments: Collection[str]) -> None:
         self._approval, self.is_off = approval, approval is False
@@ -38,34 +40,41 @@ class ApprovalRule:
             return
         if not callable(approval):
             raise TypeError(f"approval is True, False or a predicate, not {approval!r}")
-        parameters = inspect.signature(approval).parameters.values()
+        self._context_names = context_parameters(approval)
+        declared = inspect.signature(approval).parameters.values()
+        parameters = [p for p in declared if p.name not in self._context_names]
         self._takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
         required = [p.name for p in parameters if p.default is p.empty and p.kind != p.VAR_KEYWORD]
         unknown = [name for name in required if name not in arguments]
-        self._takes_mapping = len(required) == len(unknown) == 1
+        self._mapping_name = unknown[0] if len(required) == len(unknown) == 1 else None
         self._names = {p.name for p in parameters}
-        if unknown and not self._takes_mapping:
+        if unknown and not self._mapping_name:
             raise TypeError(f"approval asks for {unknown[0]!r}, which is not one of its arguments")
 
-    async def applies_to(self, values: Mapping[str, Any]) -> bool:
+    async def applies_to(self, values: Mapping[str, Any], ctx: ToolContext, tool: str) -> bool:
         """In doubt it does: only False lets a call through."""
         if isinstance(self._approval, bool):
             return self._approval
-        if self._takes_mapping:
+        contexts = dict.fromkeys(self._context_names, ctx)
+        if self._mapping_name and not contexts:
             ask = functools.partial(self._approval, dict(values))
+        elif self._mapping_name:
+            ask = functools.partial(
+                self._approval, **{self._mapping_name: dict(values)}, **contexts
+            )
         else:
             wanted = {k: v for k, v in values.items() if self._takes_all or k in self._names}
-            ask = functools.partial(self._approval, **wanted)
+            ask = functools.partial(self._approval, **(wanted | contexts))
         try:
-            verdict = await call_user(ask, name="approval")
+            verdict = await call_user(ask, name=f"the approval predicate of {tool}")
             return verdict is None or bool(verdict)
         except Exception:
-            log.warning("an approval predicate raised, so the call waits", exc_info=True)
             return True
 
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Enabled = bool | Callable[[RunContext], bool | Awaitable[bool]]
 Caller = Literal["direct", "programmatic"]
 
 DEFAULT_TIMEOUT = 600.0
@@ -89,6 +98,8 @@ class Tool(Generic[P, R]):
         retry_safe: bool = False,
         approval: Approval = False,
         approval_timeout: float | timedelta | None = None,
+        enabled: Enabled = True,
+        ends_run: bool = False,
         namespace: str | None = None,
         defer_loading: bool = False,
         allowed_callers: Sequence[Caller] = (),
@@ -105,14 +116,18 @@ class Tool(Generic[P, R]):
         self.name = _check_name(_own_name(function) if name is None else name)
         self.full_name = full_name(namespace and _check_name(namespace), self.name)
         self.retry_safe = retry_safe
+        self.ends_run = ends_run
+        self._enabled = enabled
         try:
+            if not (isinstance(enabled, bool) or callable(enabled)):
+                raise TypeError(f"enabled is a function of the context, not {enabled!r}")
             if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
                 raise TypeError("it yields, but a tool returns one result")
             if not set(allowed_callers) <= set(get_args(Caller)):
                 raise ValueError(f"allowed_callers is a list of {' and '.join(get_args(Caller))}")
             self.timeout = check_timeout(timeout)
             self._signature = (
-                Signature(function) if parameters is None else SchemaSignature(parameters)
+                Signature(function) if parameters is None else SchemaSignature(function, parameters)
             )
             self._approval = ApprovalRule(approval, self._signature.schema["properties"])
             self.approval_timeout = (
@@ -139,7 +154,17 @@ class Tool(Generic[P, R]):
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
 
-    async def needs_approval(self, call: FunctionCallContent) -> bool:
+    async def is_enabled(self, ctx: RunContext) -> bool:
+        """A tool whose function raises, as for a key that the context lacks, is not enabled."""
+        if isinstance(self._enabled, bool):
+            return self._enabled
+        try:
+            name = f"the enabled function of {self.name}"
+            return bool(await call_user(self._enabled, ctx, name=name))
+        except Exception:
+            return False
+
+    async def needs_approval(self, call: FunctionCallContent, ctx: ToolContext) -> bool:
         """Nobody is asked about a call whose arguments the tool would refuse."""
         if self._approval.is_off:
             return False
@@ -147,7 +172,7 @@ class Tool(Generic[P, R]):
             values = self._signature.validate(call.parse_arguments())
         except Exception:
             return False
-        return await self._approval.applies_to(values)
+        return await self._approval.applies_to(values, ctx, self.name)
 
     def bind(self, arguments: Mapping[str, Any]) -> Callable[[ToolContext], Awaitable[object]]:
         """Check a model's arguments and return the call. A ValueError names what is wrong."""
@@ -162,18 +187,24 @@ class Tool(Generic[P, R]):
 
 
 class ToolSettings(TypedDict, total=False):
+    """The keywords of `tool`, which says what they mean."""
+
     name: str | None
     description: str | None
     timeout: float | timedelta
     retry_safe: bool
     approval: Approval
     approval_timeout: float | timedelta | None
+    enabled: Enabled
+    ends_run: bool
     namespace: str | None
     defer_loading: bool
     allowed_callers: Sequence[Caller]
 
 
 class _Decorator(Protocol):
+    """What `tool` returns when it is given only settings."""
+
     def __call__(self, function: Callable[P, R], /) -> Tool[P, R]: ...
 
 
@@ -191,8 +222,12 @@ def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[ToolS
         retry_safe: Whether it may run again if a worker is lost during a call. Otherwise the
             model is told that the outcome is unknown.
         approval: Whether a call waits for a person: True, or a predicate that takes some of the
-            arguments by name, or all as one mapping. It may be asked more than once.
-        approval_timeout: How long it waits before it counts as denied. For ever by default.
+            arguments by name, or all as one mapping. It can take the context too, by annotation.
+            It may be asked more than once.
+        approval_timeout: How long it waits before it counts as denied. Forever by default.
+        enabled: A function of the `RunContext` that says whether a run has the tool. It is asked at
+            each step, and again when a call is about to run.
+        ends_run: Whether its result is the run's answer, without another model call.
         namespace: The group that it is listed in. This and the next two need the Responses API.
         defer_loading: Whether the model sees it only once tool search has found it.
         allowed_callers: `direct`, and `programmatic` if the model's programs may call it.
@@ -229,8 +264,10 @@ def check_timeout(timeout: float | timedelta) -> float:
 
 
 class Toolset(ABC):
+    """Tools that are known only once a worker asks for them."""
+
     @abstractmethod
-    async def tools(self) -> Sequence[Tool[..., Any]]:
+    async def tools(self, ctx: RunContext) -> Sequence[Tool[..., Any]]:
         """Called at every step. A `ModelError` is retried as a failed model call would be."""
 
     @abstractmethod

@@ -68,6 +68,13 @@ class Message(Wire):
         return [c for c in self.contents if isinstance(c, FunctionCallContent) and not c.hosted]
 
 
+def result_mark(message: Message, name: Literal["handoff", "ends_run"]) -> Any:
+    """What a tool's result says about its run. A caller's input can't say that, so it has none."""
+    if message.role != "tool" or message.input_id:
+        return None
+    return get_namespaced_value(message.additional_properties, "core", name)
+
+
 def summary_message(message_id: str, text: str, pinned: Sequence[int], recent: int) -> Message:
     return Message(
         "user",

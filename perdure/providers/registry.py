@@ -28,6 +28,21 @@ def resolve_model(name_or_model: str | Model) -> Model:
     return model
 
 
+def names_provider(name: str) -> bool:
+    """Whether a name starts with a provider. Some servers' own names have a colon too."""
+    return name.partition(":")[0].strip() in _ADAPTERS or not name.strip()
+
+
+def with_name(model: Model, name: str) -> Model:
+    """Another model of the same provider, at the same address and with the same key."""
+    if not (rename := getattr(model, "_with_name", None)):
+        forms = ", ".join(f"{prefix}:NAME" for prefix in _ADAPTERS)
+        reason = f"the agent's model can't be changed to {preview(name)!r}; use one of {forms}"
+        raise PerdureError("invalid_input", reason)
+    other: Model = rename(name.strip())
+    return other
+
+
 def _split(name: str) -> tuple[str, str]:
     provider, _, model = (part.strip() for part in name.partition(":"))
     if provider not in _ADAPTERS or not model:

@@ -1,6 +1,7 @@
 """What the models that go through a provider's own SDK have in common."""
 
-from typing import ClassVar, Generic, TypeVar
+import copy
+from typing import ClassVar, Generic, Self, TypeVar
 
 from perdure.providers.clients import SharedClients
 
@@ -8,6 +9,8 @@ SdkClient = TypeVar("SdkClient")
 
 
 class SdkModel(Generic[SdkClient]):
+    """A model's name, with the client to reach it or the address and key to make one."""
+
     _prefix: ClassVar[str]
     _client_type: type[SdkClient]
     _shared_client: SharedClients[SdkClient]
@@ -36,6 +39,11 @@ class SdkModel(Generic[SdkClient]):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._model!r})"
+
+    def _with_name(self, name: str) -> Self:
+        other = copy.copy(self)
+        other._model = name
+        return other
 
     def _connect(self) -> SdkClient:
         return self._client or self._shared_client(self._base_url, self._api_key)

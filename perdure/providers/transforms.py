@@ -1,17 +1,17 @@
 """Changing what any model says."""
 
-import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from perdure.calling import call_user
 from perdure.protocol.content import AnyContent, TextContent, TextReasoningContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.model import BackgroundModel, Model, ModelRequest
-from perdure.providers.registry import resolve_model
+from perdure.providers.registry import resolve_model, with_name
 
 TextTransform = Callable[[str], str | Awaitable[str]]
 
@@ -26,12 +26,17 @@ def transform_output_text(model: str | Model, transform: TextTransform) -> Model
 
 @dataclass(frozen=True)
 class _Transformed:
+    """The model that `transform_output_text` returns."""
+
     model: Model
     transform: TextTransform
 
     @property
     def name(self) -> str:
         return self.model.name
+
+    def _with_name(self, name: str) -> Model:
+        return replace(self, model=with_name(self.model, name))
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
         fold = Fold()
@@ -60,8 +65,7 @@ class _Transformed:
         return message.model_copy(update={"contents": [c for c in contents if c is not None]})
 
     async def _transformed(self, text: str) -> str:
-        result = self.transform(text)
-        result = await result if inspect.isawaitable(result) else result
+        result = await call_user(self.transform, text, name="the transform of the output text")
         if not isinstance(result, str):
             kind = type(result).__name__
             raise PerdureError("invalid_input", f"transform_output_text returned {kind}, not str")

@@ -2,13 +2,14 @@
 
 from bisect import bisect_left
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 from perdure.protocol.content import FunctionApprovalResponseContent as Decided
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.messages import Message, compacted
+from perdure.protocol.messages import Message, compacted, result_mark
 from perdure.protocol.names import conversation_key
 from perdure.protocol.requests import ForkPoint
 from perdure.store.bodies import Bodies
@@ -25,7 +26,8 @@ class Transcript:
     """A chain of messages, with the id, the run and the step of each. It only ever grows.
 
     `window` is what the model sees of it, and `converted` holds that in providers' formats.
-    `decided` has the ids of the calls that were approved or denied.
+    `decided` has the ids of the calls that were approved or denied. `owners` says, for each
+    agent that has taken part in a handoff, which agent has the conversation now.
     """
 
     ids: list[str] = field(default_factory=list)
@@ -34,6 +36,7 @@ class Transcript:
     steps: list[int] = field(default_factory=list)
     size: int = 0
     decided: set[str] = field(default_factory=set)
+    owners: dict[str, str] = field(default_factory=dict)
     window: list[Message] = field(default_factory=list)
     converted: dict[Hashable, list[Any]] = field(default_factory=dict)
 
@@ -48,11 +51,16 @@ class Transcript:
         self.steps.append(step)
         self.size += size + MESSAGE_OVERHEAD_BYTES
         self.decided.update(c.id for c in message.contents if isinstance(c, Decided))
+        self.owners = _after_handoff(self.owners, message)
         # Only compaction gives a message this input id, whatever properties a caller's has.
         if message.input_id == f"summary-{id}":
             self.window, self.converted = compacted(self.window, message), {}
         else:
             self.window.append(message)
+
+    def agent_for(self, name: str, coming: Iterable[Message] = ()) -> str:
+        """The agent that serves a caller who names `name`, once the `coming` messages are added."""
+        return reduce(_after_handoff, coming, self.owners).get(name, name)
 
     def inherited(self, run: str) -> int:
         """How many messages of the window come from before `run`, which must be the latest."""
@@ -63,6 +71,14 @@ class Transcript:
 
     def _start_of(self, run: str) -> int:
         return bisect_left(self.runs, True, key=run.__eq__)
+
+
+def _after_handoff(owners: dict[str, str], message: Message) -> dict[str, str]:
+    if not (handoff := result_mark(message, "handoff")):
+        return owners
+    giver, taker = handoff["from"], handoff["to"]
+    moved = {name: taker for name, owner in owners.items() if owner == giver}
+    return {**owners, **moved, giver: taker, taker: taker}
 
 
 class Transcripts:

@@ -20,6 +20,7 @@ from perdure.activities.read_page import read_page
 from perdure.activities.runtime import Runtime
 from perdure.activities.telemetry import Hook
 from perdure.agents.agent import Agent
+from perdure.agents.middleware import Middleware, check_middleware
 from perdure.agents.retry import Retry, check_retry
 from perdure.protocol import names
 from perdure.protocol.history import (
@@ -57,6 +58,7 @@ class PerdurePlugin(SimplePlugin):
         retry: Retry settings that agents and runs can override.
         webhook: Hears when a run needs approval, pauses or ends.
         telemetry: Hooks from `perdure.telemetry`.
+        middleware: Goes around that of each agent, sub-agents included.
     """
 
     def __init__(
@@ -67,9 +69,12 @@ class PerdurePlugin(SimplePlugin):
         retry: Retry | None = None,
         webhook: Webhook | None = None,
         telemetry: Sequence[Hook] = (),
+        middleware: Iterable[Middleware] = (),
     ) -> None:
         self._store_url = store_url(store)
-        self._runtime = runtime = Runtime(agents, check_retry(retry), telemetry)
+        self._runtime = runtime = Runtime(
+            agents, check_retry(retry), telemetry, check_middleware(middleware)
+        )
         self._webhook, runtime.notifies = webhook, webhook is not None
         self._opening = asyncio.Lock()
         self._workers: list[Worker] = []

@@ -8,6 +8,7 @@ from temporalio.worker import Worker
 
 from perdure.activities.telemetry import Hook
 from perdure.agents.agent import Agent
+from perdure.agents.middleware import Middleware
 from perdure.agents.retry import Retry
 from perdure.protocol.errors import invalid_input
 from perdure.worker.plugin import PerdurePlugin
@@ -24,6 +25,7 @@ def create_worker(
     retry: Retry | None = None,
     webhook: Webhook | None = None,
     telemetry: Sequence[Hook] | None = None,
+    middleware: Iterable[Middleware] = (),
 ) -> Worker:
     """A Temporal worker for these agents. Use it with `await worker.run()` or `async with`.
 
@@ -33,10 +35,13 @@ def create_worker(
         settings = WorkerSettings()
     webhook = webhook or settings.webhook()
     hooks, interceptors = settings.start_telemetry(client) if telemetry is None else (telemetry, [])
+    plugin = PerdurePlugin(
+        agents, store=store, retry=retry, webhook=webhook, telemetry=hooks, middleware=middleware
+    )
     return Worker(
         client,
         task_queue=task_queue or settings.task_queue,
-        plugins=[PerdurePlugin(agents, store=store, retry=retry, webhook=webhook, telemetry=hooks)],
+        plugins=[plugin],
         interceptors=interceptors,
         max_concurrent_activities=settings.max_activities,
         max_task_queue_activities_per_second=settings.max_activities_per_second,

@@ -23,7 +23,14 @@ class Address(BaseModel):
 
 
 async def call(declared, arguments=None, inject=None):
-    context = ToolContext("run", "call", {"user": "u1"}, "key", inject, asyncio.get_running_loop())
+    context = ToolContext(
+        run_id="run",
+        call_id="call",
+        context={"user": "u1"},
+        idempotency_key="key",
+        _inject=inject,
+        _loop=asyncio.get_running_loop(),
+    )
     return await declared.bind(arguments or {})(context)
 
 

@@ -76,7 +76,7 @@ async def test_a_traceback_is_logged_without_locals(rig, capsys, structlog_defau
     assert "in charge" in logged and "ValueError: declined" in logged
     assert "in doubt" in logged and "LookupError: no rule" in logged
     if renderer == "json":
-        [line] = [line for line in logged.splitlines() if '"tool raised"' in line]
+        [line] = [line for line in logged.splitlines() if '"function raised"' in line]
         assert json.loads(line)["exception"].startswith("Traceback")
 
 

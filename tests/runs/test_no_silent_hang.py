@@ -25,7 +25,7 @@ BAD_STARTS = [
     ([{"agent": "agent", "input": {"role": "user", "txt": "x"}}], "invalid_input", "txt"),
     ([{"agent": "agent", "input": {"type": "txet"}}], "invalid_input", "'txet'"),
     ([{"agent": "agent", "options": {"base_url": "x"}}], "invalid_input", "'base_url'"),
-    ([{"agent": "agent", "options": {"model": "gpt"}}], "invalid_input", "unknown model"),
+    ([{"agent": "agent", "options": {"model": "openai:"}}], "invalid_input", "unknown model"),
     ([{"agent": "agent", "limits": {"max_step": 1}}], "invalid_input", "limits.max_step"),
     ([{"agent": "agent", "tools": ["rm"]}], "invalid_input", "'rm'"),
     ([{"agent": "agent", "context": nested(200)}], "invalid_input", "nested more than"),

@@ -9,6 +9,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from perdure.agents.context import RunContext
 from perdure.agents.mcp.target import Command, Target
 from perdure.agents.tool import DEFAULT_TIMEOUT, Approval, Tool, Toolset, check_timeout
 from perdure.log import log
@@ -69,7 +70,7 @@ class MCPServer(Toolset):
     def __repr__(self) -> str:
         return f"<{self._target.label}>"
 
-    async def tools(self) -> Sequence[Tool[..., Any]]:
+    async def tools(self, ctx: RunContext) -> Sequence[Tool[..., Any]]:
         session = self._session
         if (listed := await session.tools()) is not self._listed:
             self._tools, self._listed = self._offer(session, listed), listed

@@ -1,0 +1,159 @@
+"""What follows a model call: tool calls, the run's end, a repair, a retry, or the next model.
+
+These functions do no I/O. They are given how the call ended, and return the decision.
+"""
+
+from dataclasses import dataclass, field
+
+from perdure.activities import results
+from perdure.activities.answer import value_of
+from perdure.activities.messages import Additions, new_id, running_total
+from perdure.agents.retry import NOT_COVERED, RetryDecision, may_replay
+from perdure.protocol.errors import Failure, PerdureError
+from perdure.protocol.history import ModelTurn, Outcome, PlannedCall
+from perdure.protocol.messages import Message
+from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate, RunEvent
+from perdure.protocol.usage import Usage
+from perdure.protocol.values import preview, shorten
+from perdure.providers.errors import ModelError
+from perdure.store.attempts import Entry
+
+MAX_REPAIRS = 2
+MAX_PAUSES = 20
+
+
+@dataclass(frozen=True)
+class Answered:
+    """The model has finished a message. A `problem` keeps it from fitting `response_format`."""
+
+    message: Message
+    finish_reason: str
+    plans: list[PlannedCall] = field(default_factory=list)
+    problem: str | None = None
+    is_crowded: bool = False
+
+
+@dataclass(frozen=True)
+class Compacted:
+    """The `summary` stands for `count` older messages. There is none if nothing was old enough."""
+
+    summary: Message | None = None
+    count: int = 0
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The attempt has failed. It `can_resume` if a background response goes on."""
+
+    error: PerdureError
+    retry: RetryDecision | None = None
+    next_model: str | None = None
+    can_compact: bool = False
+    can_resume: bool = False
+
+
+Ending = Answered | Compacted | Failed | None
+"""None stands for a turn that had nothing to answer."""
+
+
+def decide(turn: ModelTurn, ending: Ending) -> Outcome:
+    """The run's next move."""
+    match ending:
+        case Answered():
+            return _after_answer(turn, ending)
+        case Failed():
+            return _after_failure(ending)
+        case Compacted():
+            return Outcome(again="answer")
+    return Outcome()
+
+
+def _after_answer(turn: ModelTurn, answer: Answered) -> Outcome:
+    outcome = Outcome(
+        finish_reason=answer.finish_reason,
+        text=preview(answer.message.text),
+        calls=answer.plans,
+        crowded=answer.is_crowded,
+    )
+    if answer.problem and turn.repairs >= MAX_REPAIRS:
+        reason = f"the answer didn't fit response_format after {MAX_REPAIRS} repairs"
+        outcome.failure = Failure(kind="invalid_output", message=f"{reason}: {answer.problem}")
+    elif answer.problem:
+        outcome.again = "repair"
+    elif answer.finish_reason == "pause" and not answer.plans:
+        outcome.again = "resume"
+        if turn.pauses >= MAX_PAUSES:
+            reason = f"the model paused its turn {MAX_PAUSES} times in a row"
+            outcome.failure = Failure(kind="provider", message=reason)
+    return outcome
+
+
+def _after_failure(failed: Failed) -> Outcome:
+    error, retry = failed.error, failed.retry
+    outcome = Outcome(failure=Failure(kind=error.kind, message=_explained(failed)))
+    outcome.again = "resume" if failed.can_resume else None
+    if error.kind == "context_overflow" and failed.can_compact:
+        outcome.crowded = True
+    elif retry and retry.retry:
+        outcome.retry_in = retry.delay or 0
+    elif retry and failed.next_model and isinstance(error, ModelError) and may_replay(error):
+        outcome.again = "fallback"
+    return outcome
+
+
+def _explained(failed: Failed) -> str:
+    """The error's message, with the retry decision's reason where that adds something."""
+    error, retry = failed.error, failed.retry
+    reason = retry.reason if retry else None
+    if not (retry and reason) or reason == NOT_COVERED or reason.startswith(error.kind):
+        return error.message
+    verdict = "retried" if retry.retry else "not retried"
+    return f"{shorten(error.message, 1700)} ({verdict}: {preview(reason)})"
+
+
+def additions_for(turn: ModelTurn, ending: Ending, outcome: Outcome, usage: Usage) -> Additions:
+    """What the transcript and the stream gain. `usage` is the run's, with this turn's."""
+    additions = Additions()
+    match ending:
+        case Answered():
+            _add_answer(additions, turn.run, ending, outcome, usage)
+        case Compacted(summary=Message() as summary):
+            additions.add(turn.run, summary, publish=False)
+            news = f"summarised {ending.count} older messages"
+            additions.announce(RunEvent(type="compaction", message=news))
+        case Failed(error=error) if outcome.retry_in is not None:
+            event = RunEvent(type="retry", kind=error.kind, message=_explained(ending))
+            event.attempt, event.delay = turn.attempt, outcome.retry_in
+            additions.announce(event)
+        case Failed(error=error) if outcome.again == "fallback":
+            news = f"{ending.next_model} takes over, after {error.message}"
+            additions.announce(RunEvent(type="fallback", kind=error.kind, message=news))
+    return additions
+
+
+def _add_answer(
+    additions: Additions, run: str, answer: Answered, outcome: Outcome, usage: Usage
+) -> None:
+    message = answer.message
+    additions.entries.append(Entry(message.message_id or "", run, message))
+    additions.updates.append(
+        AgentResponseUpdate(
+            message_id=message.message_id,
+            role="assistant",
+            author_name=message.author_name,
+            contents=[running_total(usage)],
+            finish_reason=answer.finish_reason,
+            value=value_of(message),
+        )
+    )
+    if answer.finish_reason in CUT_OFF:
+        reason = f"The call was cut off ({answer.finish_reason}), and was not run."
+        for index in range(len(results.open_items(message))):
+            additions.add(run, results.unanswered(message, index, reason))
+    else:
+        additions.updates += results.placeholders(message, answer.plans)
+    if outcome.again == "repair":
+        text = f"That answer doesn't fit the required JSON schema: {answer.problem}"
+        # Released clients leave a message out of the response only if it has an input id.
+        stamp = {"message_id": new_id(), "input_id": f"repair-{new_id()}"}
+        additions.add(run, Message("user", f"{text}\nReply with only the JSON.", **stamp))
