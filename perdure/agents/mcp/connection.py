@@ -2,10 +2,14 @@
 
 import asyncio
 import contextvars
+import logging
 import os
+import re
+import ssl
 import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from functools import cache
 from typing import Any, TextIO
 
 import anyio
@@ -18,6 +22,11 @@ from perdure.log import log
 from perdure.providers.errors import ModelError
 
 MAX_EVENT_BYTES = 64_000_000
+_QUOTED_INPUT = re.compile(r"input_value=.*, (?=input_type=)")
+
+_current_target: contextvars.ContextVar[Target | None] = contextvars.ContextVar(
+    "mcp_target", default=None
+)
 
 
 class Connection:
@@ -59,14 +68,14 @@ class Connection:
             return ModelError("timeout", f"{label} did not answer in time")
         if status in (401, 403):
             return ModelError("auth", f"{label} refused its headers (HTTP {status})", status=status)
-        reason = self._target.redact(str(error) or type(error).__name__)
+        reason = self._target.redact(describe(error))
         return ModelError(
             "network", f"{label} failed: {reason}" + f" (HTTP {status})" * bool(status)
         )
 
     async def _hold(self) -> None:
         try:
-            with self._scope:
+            with self._scope, redacting_logs(self._target):
                 transport = self._http() if self._target.url else self._stdio()
                 async with Client(transport, cache=None, validate_tool_results=False) as client:
                     self._client, self._scope.deadline = client, float("inf")
@@ -88,6 +97,7 @@ class Connection:
         async with (
             httpx2.AsyncClient(
                 headers=self._target.headers,
+                verify=_tls_context(),
                 timeout=httpx2.Timeout(30, read=None),
                 limits=httpx2.Limits(max_connections=None),
                 event_hooks={"response": [note_status]},
@@ -120,6 +130,43 @@ class Connection:
             read, write = await stack.enter_async_context(stdio_client(server, errors))
             stack.callback(asyncio.create_task(relay()).cancel)
             yield receive, write
+
+
+@cache
+def _tls_context() -> ssl.SSLContext:
+    """Making a context can block the event loop for 50 ms, so all connections share one."""
+    return httpx2.create_ssl_context()
+
+
+@contextmanager
+def redacting_logs(target: Target) -> Iterator[None]:
+    """Keep the target's secrets out of the SDK's log, which quotes answers that it can't parse."""
+    token = _current_target.set(target)
+    try:
+        yield
+    finally:
+        _current_target.reset(token)
+
+
+def _redact_record(record: logging.LogRecord) -> bool:
+    if target := _current_target.get():
+        message = record.getMessage()
+        if record.exc_info and (error := record.exc_info[1]):
+            message += f": {describe(error)}"
+        record.msg, record.args, record.exc_info = target.redact(message), (), None
+    return True
+
+
+for _name in ("client", "mcp.client.streamable_http", "mcp.shared.jsonrpc_dispatcher"):
+    logging.getLogger(_name).addFilter(_redact_record)
+
+
+def describe(error: BaseException) -> str:
+    """An error's text, without the input that pydantic quotes.
+
+    Pydantic shortens a long input, and what remains of a key would escape redaction.
+    """
+    return _QUOTED_INPUT.sub("", str(error)) or type(error).__name__
 
 
 @contextmanager

@@ -3,15 +3,16 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
-from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from perdure.agents.context import RunContext
 from perdure.agents.mcp.target import Command, Target
 from perdure.agents.tool import DEFAULT_TIMEOUT, Approval, Tool, Toolset, check_timeout
+from perdure.calling import call_user
 from perdure.log import log
 from perdure.providers.errors import ModelError
 
@@ -35,7 +36,8 @@ class MCPServer(Toolset):
             the connection is lost during a call.
         timeout: How long a call may take.
         connect_timeout: How long it may take to connect and to list the tools.
-        headers: Sent with each HTTP request.
+        headers: Sent with each HTTP request. A function, sync or async, gets the `RunContext` and
+            returns them. Each distinct set of headers has its own session and list of tools.
         env: For the command, which inherits only basics such as PATH and HOME.
     """
 
@@ -49,38 +51,54 @@ class MCPServer(Toolset):
         retry_safe: bool | Collection[str] = False,
         timeout: float | timedelta = DEFAULT_TIMEOUT,
         connect_timeout: float | timedelta = 30,
-        headers: Mapping[str, str] | None = None,
+        headers: Mapping[str, str]
+        | Callable[[RunContext], Mapping[str, str] | Awaitable[Mapping[str, str]]]
+        | None = None,
         env: Mapping[str, str] | None = None,
     ) -> None:
         if not find_spec("mcp"):
             raise ImportError("MCPServer needs the mcp package: pip install 'perdure[mcp]'")
         # Importing the SDK on first use would stall every run of the worker, so it happens here.
-        from perdure.agents.mcp.session import Session
+        from perdure.agents.mcp.session import Sessions
 
-        self._target, self._prefix = Target(server, headers or {}, env or {}), prefix
+        self._headers_function = headers if callable(headers) else None
+        self._target = Target(server, {} if callable(headers) else headers or {}, env or {})
+        if self._headers_function and not self._target.url:
+            raise ValueError("`headers` go with a URL, and `env` with a command")
+        self._prefix = prefix
         self._wanted = _ByName("tools", True if tools is None else tools)
         self._approval = _ByName("approval", approval)
         self._retry_safe = _ByName("retry_safe", retry_safe)
         self._timeout, seconds = check_timeout(timeout), check_timeout(connect_timeout)
-        self._new_session = partial(Session, self._target, seconds)
-        self._session = self._new_session()
-        self._listed: list[types.Tool] | None = None
-        self._tools: list[Tool[..., Any]] = []
+        self._sessions = Sessions(seconds)
+        self._offers: WeakKeyDictionary[Session, _Offer] = WeakKeyDictionary()
 
     def __repr__(self) -> str:
         return f"<{self._target.label}>"
 
     async def tools(self, ctx: RunContext) -> Sequence[Tool[..., Any]]:
-        session = self._session
-        if (listed := await session.tools()) is not self._listed:
-            self._tools, self._listed = self._offer(session, listed), listed
-        return self._tools
+        target = await self._target_for(ctx)
+        with self._sessions.use(target) as session:
+            listed = await session.tools()
+            offer = self._offers.get(session)
+            if offer is None or offer.listed is not listed:
+                offer = self._offers[session] = _Offer(listed, self._offer(target, listed))
+            return offer.tools
 
     async def close(self) -> None:
-        session, self._session = self._session, self._new_session()
-        await session.close()
+        await self._sessions.close()
 
-    def _offer(self, session: "Session", listed: "list[types.Tool]") -> list[Tool[..., Any]]:
+    async def _target_for(self, ctx: RunContext) -> Target:
+        if self._headers_function is None:
+            return self._target
+        name = f"the headers function of {self._target.label}"
+        headers = await call_user(self._headers_function, ctx, name=name)
+        try:
+            return self._target.with_headers(headers)
+        except (TypeError, ValueError) as error:
+            raise ModelError("invalid_input", f"{name} returned bad headers ({error})") from None
+
+    def _offer(self, target: Target, listed: "list[types.Tool]") -> list[Tool[..., Any]]:
         label, found = self._target.label, {tool.name: tool for tool in listed}
         # A misspelt name in `approval` would let the real tool run unasked.
         for setting in (self._wanted, self._approval, self._retry_safe):
@@ -90,18 +108,20 @@ class MCPServer(Toolset):
         tools = []
         for own, name in valid_names(filter(self._wanted.of, found), self._prefix).items():
             try:
-                tools.append(self._tool(session, found[own], name))
+                tools.append(self._tool(target, found[own], name))
             except (TypeError, ValueError) as error:
                 if own in self._wanted.named or own in self._approval.named:
                     raise ModelError("invalid_input", f"{label}: {error}") from None
                 log.warning("mcp tool left out", server=label, reason=str(error))
         return tools
 
-    def _tool(self, session: "Session", listed: "types.Tool", name: str) -> Tool[..., Any]:
+    def _tool(self, target: Target, listed: "types.Tool", name: str) -> Tool[..., Any]:
         retry_safe = bool(self._retry_safe.of(listed.name))
 
         async def call(arguments: Mapping[str, Any]) -> object:
-            return await session.call(listed.name, arguments, again=retry_safe)
+            # The session that listed this tool may have been evicted, so it is looked up again.
+            with self._sessions.use(target) as session:
+                return await session.call(listed.name, arguments, again=retry_safe)
 
         return Tool(
             call,
@@ -112,6 +132,13 @@ class MCPServer(Toolset):
             retry_safe=retry_safe,
             approval=self._approval.of(listed.name),
         )
+
+
+class _Offer(NamedTuple):
+    """The `tools` that were made from what one session `listed`."""
+
+    listed: "list[types.Tool]"
+    tools: list[Tool[..., Any]]
 
 
 class _ByName:

@@ -1,22 +1,27 @@
 """Listing and calling an MCP server's tools, over as many connections as it takes."""
 
 import asyncio
+import contextvars
 import time
-from collections.abc import Mapping
+from collections import Counter, OrderedDict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from perdure.agents.mcp.connection import Connection
+from perdure.agents.mcp.connection import Connection, redacting_logs
 from perdure.agents.mcp.results import contents_of, text_of
 from perdure.agents.mcp.target import Target
-from perdure.protocol.content import Content
+from perdure.protocol.content import Content, TextContent
 from perdure.providers.errors import ModelError
 
 MAX_TOOLS = 2000
 LIST_SECONDS = 300.0
 """How long a list of tools is good for."""
+MAX_SESSIONS = 128
+"""How many sessions a server keeps open, unless more than this are in use at once."""
 
 
 class ToolError(Exception):
@@ -88,7 +93,13 @@ class Session:
 
     def _read(self, result: types.CallToolResult) -> list[Content] | str:
         """An error is returned, because a traceback can show the locals of a frame that raises."""
-        return self._target.redact(text_of(result)) if result.is_error else contents_of(result)
+        if result.is_error:
+            return self._target.redact(text_of(result))
+        redact = self._target.redact_credentials
+        return [
+            Content.from_text(redact(content.text)) if isinstance(content, TextContent) else content
+            for content in contents_of(result)
+        ]
 
     def _is_listed(self) -> bool:
         return time.monotonic() < self._listed_until and not self._connections[-1].is_over
@@ -105,10 +116,59 @@ class Session:
         cursor = None
         for _ in range(MAX_TOOLS):
             page = await client.list_tools(cursor=cursor)
-            tools += page.tools
+            tools += map(self._without_credentials, page.tools)
             if len(tools) > MAX_TOOLS:
                 break
             if not (cursor := page.next_cursor):
                 return tools
         reason = f"{self._target.label} lists more than {MAX_TOOLS:,} tools or pages"
         raise ModelError("invalid_input", reason)
+
+    def _without_credentials(self, tool: types.Tool) -> types.Tool:
+        text = tool.model_dump_json(by_alias=True)
+        redacted = self._target.redact_credentials(text)
+        return tool if redacted == text else types.Tool.model_validate_json(redacted)
+
+
+class Sessions:
+    """A server's sessions, one for each distinct set of headers.
+
+    Beyond `MAX_SESSIONS`, the least recently used is closed, but never while it is in use.
+    """
+
+    def __init__(self, connect_timeout: float) -> None:
+        self._timeout = connect_timeout
+        self._open: OrderedDict[frozenset[tuple[str, str]], Session] = OrderedDict()
+        self._users: Counter[Session] = Counter()
+        self._closing: set[asyncio.Task[None]] = set()
+
+    @contextmanager
+    def use(self, target: Target) -> Iterator[Session]:
+        """The session for the target's headers, which stays open during the block."""
+        key = frozenset((name.lower(), value) for name, value in target.headers.items())
+        if key not in self._open:
+            self._open[key] = Session(target, self._timeout)
+        session = self._open[key]
+        self._users[session] += 1
+        try:
+            with redacting_logs(target):
+                yield session
+        finally:
+            self._users -= Counter([session])
+            if key in self._open:
+                self._open.move_to_end(key)
+            self._evict()
+
+    async def close(self) -> None:
+        sessions = list(self._open.values())
+        self._open.clear()
+        await asyncio.gather(*self._closing, *(session.close() for session in sessions))
+
+    def _evict(self) -> None:
+        excess = len(self._open) - MAX_SESSIONS
+        idle = [key for key, session in self._open.items() if session not in self._users]
+        for key in idle[: max(excess, 0)]:
+            # The caller is another tenant, who should not wait for this session to close.
+            task = asyncio.create_task(self._open.pop(key).close(), context=contextvars.Context())
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)

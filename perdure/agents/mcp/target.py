@@ -1,5 +1,6 @@
 """Where an MCP server is, and the secrets that it takes to reach it."""
 
+import copy
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,10 @@ Command = Sequence[str | os.PathLike[str]]
 
 MIN_SECRET_LENGTH = 8
 """A shorter value is a setting such as `1` or `debug`, and hiding it would garble messages."""
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_CREDENTIAL = re.compile(
+    r"auth|key|token|secret|cookie|pass|signature|credential|jwt", re.IGNORECASE
+)
 
 
 class Target:
@@ -21,7 +26,7 @@ class Target:
     def __init__(
         self, server: str | Command, headers: Mapping[str, str], env: Mapping[str, str]
     ) -> None:
-        self.headers = {name: value.strip() for name, value in _texts("headers", headers).items()}
+        self.headers = _checked_headers(headers)
         self.env = _texts("env", env)
         self.url, self.command = "", []
         if isinstance(server, str):
@@ -38,17 +43,47 @@ class Target:
         self.label = f"the MCP server {place}"
         if self.env if self.url else self.headers:
             raise ValueError("`headers` go with a URL, and `env` with a command")
-        for name, value in self.headers.items():
-            if not (value.isascii() and value.isprintable()):
-                raise ValueError(f"headers: {name} must be one line of ASCII text")
+
+    def with_headers(self, headers: object) -> "Target":
+        """The same server, reached with other headers."""
+        target = copy.copy(self)
+        target.headers = _checked_headers(headers)
+        return target
 
     def redact(self, text: str) -> str:
-        """Servers quote the keys that they refuse, with or without the word `Bearer`."""
-        words = [word for value in self.headers.values() for word in value.split()]
+        """Hide the URL and every header and variable, for an error or a line of the log."""
+        words = [word for value in self.headers.values() for word in _words(value)]
         lines = [line.strip() for value in self.env.values() for line in value.splitlines()]
-        secrets = [s for s in (self.url, *words, *lines) if len(s) >= MIN_SECRET_LENGTH]
-        pattern = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True)))
-        return re.sub(pattern, "[redacted]", text) if pattern else text
+        return _hide([self.url, *words, *lines], text)
+
+    def redact_credentials(self, text: str) -> str:
+        """Hide only the headers that are credentials. A result may well name its tenant."""
+        values = [value for name, value in self.headers.items() if _CREDENTIAL.search(name)]
+        return _hide([word for value in values for word in _words(value)], text)
+
+
+def _words(value: str) -> list[str]:
+    """The parts that a server may quote, such as a token without `Bearer`, or one cookie."""
+    return [value, *value.split(), *re.split(r"[\s;,=\"]+", value)]
+
+
+def _hide(values: Sequence[str], text: str) -> str:
+    secrets = {value for value in values if len(value) >= MIN_SECRET_LENGTH}
+    pattern = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True)))
+    return re.sub(pattern, "[redacted]", text) if pattern else text
+
+
+def _checked_headers(headers: object) -> dict[str, str]:
+    """No error quotes a value, or an invalid name, which may be a whole header by mistake."""
+    if not isinstance(headers, Mapping):
+        raise TypeError(f"headers must be a mapping, not {type(headers).__name__}")
+    if not all(isinstance(name, str) and _HEADER_NAME.fullmatch(name) for name in headers):
+        raise ValueError("headers: a name must be a word such as Authorization, without a colon")
+    checked = {name: value.strip() for name, value in _texts("headers", headers).items()}
+    for name, value in checked.items():
+        if not (value.isascii() and value.isprintable()):
+            raise ValueError(f"headers: {name} must be one line of ASCII text")
+    return checked
 
 
 def _texts(setting: str, values: Mapping[str, str]) -> dict[str, str]:
