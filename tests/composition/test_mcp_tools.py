@@ -187,7 +187,7 @@ async def test_an_answer_is_kept_when_a_toolset_fails_behind_it(rig):
         return "published"
 
     class Fading(Toolset):
-        async def tools(self):
+        async def tools(self, ctx):
             if rig.provider.requests:
                 raise ModelError("network", "gone")
             return [publish]
