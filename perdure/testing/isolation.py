@@ -12,7 +12,7 @@ import re
 import socket
 import ssl
 import threading
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
@@ -22,7 +22,7 @@ from unittest import mock
 import httpx
 import httpx2
 
-from perdure.agents.agent import Agent, AgentTool
+from perdure.activities.step import ResolvedAgent
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.errors import ModelError
 from perdure.providers.model import BackgroundModel, Model, ModelRequest
@@ -43,8 +43,8 @@ _refusals: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar(
 
 
 @contextmanager
-def isolated(agents: Iterable[Agent], provider: ScriptedProvider) -> Iterator[None]:
-    """During the block, no request of these agents' models leaves for another server."""
+def isolated(provider: ScriptedProvider) -> Iterator[None]:
+    """During the block, no request of an agent's model leaves for another server."""
 
     def connect(model: SdkModel[Any]) -> Any:
         return model._shared_client(provider.url, KEY)
@@ -52,30 +52,38 @@ def isolated(agents: Iterable[Agent], provider: ScriptedProvider) -> Iterator[No
     patches: list[Any] = [
         mock.patch.dict(os.environ, provider.env),
         mock.patch.object(SdkModel, "_connect", connect),
+        *_confining_models(),
         *_redirecting(httpx, provider),
         *_redirecting(httpx2, provider),
         *_refusing_sockets(provider),
         _following_into_threads(),
     ]
-    for agent in _with_sub_agents(agents):
-        patches.append(mock.patch.object(agent, "models", tuple(map(_confine, agent.models))))
     with ExitStack() as stack:
         for patch in patches:
             stack.enter_context(patch)
         yield
 
 
-def _with_sub_agents(agents: Iterable[Agent]) -> Iterator[Agent]:
-    for agent in agents:
-        yield agent
-        tools = agent.offered.values()
-        yield from _with_sub_agents(tool.agent for tool in tools if isinstance(tool, AgentTool))
+def _confining_models() -> list[Any]:
+    """Patches for the two methods that give a step its model, however that was chosen."""
+    find_all, find_one = ResolvedAgent.models, ResolvedAgent.model_named
+
+    async def models(agent: ResolvedAgent) -> list[Model]:
+        return [_confine(model) for model in await find_all(agent)]
+
+    async def model_named(agent: ResolvedAgent, name: str) -> Model:
+        return _confine(await find_one(agent, name))
+
+    return [
+        mock.patch.object(ResolvedAgent, "models", models),
+        mock.patch.object(ResolvedAgent, "model_named", model_named),
+    ]
 
 
-def _confine(model: Any) -> Any:
+def _confine(model: Model) -> Model:
     if isinstance(model, _Transformed):  # Like a tool, a transform may use the network.
         return dataclasses.replace(model, model=_confine(model.model))
-    return model if isinstance(model, str) else _Confined(model)
+    return model if isinstance(model, _Confined) else _Confined(model)
 
 
 @dataclasses.dataclass(frozen=True)

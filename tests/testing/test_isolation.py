@@ -1,6 +1,7 @@
 """Inside an environment, no model reaches its own provider. Here that is a second server."""
 
 import asyncio
+import dataclasses
 import http.client
 import json
 
@@ -9,7 +10,7 @@ import httpx
 import openai
 import pytest
 
-from perdure import AgentResponse, AgentResponseUpdate, Content, Message, RunError, tool
+from perdure import AgentResponse, AgentResponseUpdate, Content, Message, Middleware, RunError, tool
 from perdure.models import (
     AnthropicModel,
     ModelRequest,
@@ -18,6 +19,7 @@ from perdure.models import (
     transform_output_text,
 )
 from perdure.testing import Fault, Reply, ScriptedProvider, ToolCall, environment
+from perdure.tools import handoff
 from support import agent
 
 KEY = "canary-key-0123456789"
@@ -131,6 +133,53 @@ async def test_fallbacks_sub_agents_and_the_sdk_in_a_tool_are_scripted(temporal,
 
     assert env.provider.requests[-1].tool_results == ["Helped.", "Judged."]
     assert not real.requests
+
+
+async def test_models_that_a_function_chooses_are_scripted(temporal, real):
+    served = agent(model=lambda ctx: MODELS[ctx.context["model"]](real.url))
+    async with environment([served], lambda _: "Scripted.", temporal=temporal.client) as env:
+        for name in MODELS:
+            response = await env.client.agent("agent").run("Hi", context={"model": name})
+            assert response.answer == "Scripted.", name
+
+    assert not real.requests
+    assert not any(KEY in str(request.headers) for request in env.provider.requests)
+
+
+async def test_the_model_of_an_agent_that_is_handed_the_run_is_scripted(temporal, real):
+    billing = agent(handoff("agent"), name="billing", model=MODELS["own over httpx"](real.url))
+    script = [Reply(calls=[ToolCall("transfer_to_billing")]), "Scripted."]
+    async with environment([agent(handoff(billing))], script, temporal=temporal.client) as env:
+        response = await env.client.agent("agent").run("Hi")
+
+    assert (response.answer, response.messages[-1].author_name) == ("Scripted.", "billing")
+    assert not real.requests
+
+
+async def test_a_bare_model_name_in_a_runs_options_is_scripted(temporal, real):
+    kinds = ("chat", "anthropic", "openai client", "transformed")
+    agents = [agent(name=f"a{n}", model=MODELS[kind](real.url)) for n, kind in enumerate(kinds)]
+    async with environment(agents, lambda _: "Scripted.", temporal=temporal.client) as env:
+        for each in agents:
+            await env.client.agent(each.name).run("Hi", options={"model": "other"})
+
+    assert [request.model for request in env.provider.requests] == ["other"] * len(kinds)
+    assert not any(KEY in str(request.headers) for request in env.provider.requests)
+    assert not real.requests
+
+
+async def test_the_workers_middleware_runs_and_its_own_traffic_is_left_alone(temporal, real):
+    class Recall(Middleware):
+        async def model(self, ctx, request, call_next):
+            notes = await asyncio.to_thread(over_httpx(real.url))
+            async for update in call_next(dataclasses.replace(request, instructions=notes)):
+                yield update
+
+    settings = {"temporal": temporal.client, "middleware": [Recall()]}
+    async with environment([agent(model=chat(real.url))], ["Scripted."], **settings) as env:
+        assert (await env.client.agent("agent").run("Hi")).answer == "Scripted."
+
+    assert [request.instructions for request in env.provider.requests] == ["Real."]
 
 
 async def test_what_cannot_be_scripted_fails_before_it_is_sent(temporal, real):
