@@ -1,9 +1,10 @@
-"""The payload codec that PERDURE_CODEC names."""
+"""The payload codec that PERDURE_CODEC names, and loading any object that a variable names."""
 
 import os
 import pkgutil
 import sys
 from dataclasses import replace
+from typing import Any
 
 from temporalio.converter import (
     DataConverter,
@@ -19,7 +20,9 @@ def with_codec(converter: DataConverter) -> DataConverter:
     """Give a converter the environment's codec, unless it has one, and send errors through it."""
     name = os.environ.get("PERDURE_CODEC", "").strip()
     if name and not converter.payload_codec:
-        converter = replace(converter, payload_codec=_load(name))
+        converter = replace(
+            converter, payload_codec=load_named("PERDURE_CODEC", name, PayloadCodec)
+        )
     if converter.payload_codec and converter.failure_converter_class is DefaultFailureConverter:
         # An error can quote the conversation, and Temporal leaves its message in the clear.
         encoding = DefaultFailureConverterWithEncodedAttributes
@@ -27,18 +30,19 @@ def with_codec(converter: DataConverter) -> DataConverter:
     return converter
 
 
-def _load(name: str) -> PayloadCodec:
+def load_named(variable: str, name: str, kind: type) -> Any:
+    """Import `module:attribute`, which is an instance of `kind` or a callable that makes one."""
     if os.getcwd() not in sys.path:  # As it isn't for an installed command.
         sys.path.append(os.getcwd())
     try:
         found = pkgutil.resolve_name(name)
-        codec = found() if callable(found) else found
+        value = found() if callable(found) and not isinstance(found, kind) else found
     except Exception as error:
         problem = f"{type(error).__name__}: {error}"
     else:
-        if isinstance(codec, PayloadCodec):
-            return codec
-        problem = f"it is a {type(codec).__name__}"
+        if isinstance(value, kind):
+            return value
+        problem = f"it is a {type(value).__name__}"
     raise PerdureError(
-        "invalid_input", f"PERDURE_CODEC must name a PayloadCodec as module:attribute; {problem}"
+        "invalid_input", f"{variable} must name a {kind.__name__} as module:attribute; {problem}"
     )

@@ -8,12 +8,16 @@ from temporalio.client import Client
 from temporalio.worker import Interceptor
 
 from perdure.activities.telemetry import Hook
+from perdure.agents.middleware import Middleware
+from perdure.client.codec import load_named
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.worker.webhook import Webhook
 
 
 class WorkerSettings(BaseSettings):
+    """Each field is read from the variable of its name, with the prefix `PERDURE_`."""
+
     model_config = SettingsConfigDict(env_prefix="PERDURE_", env_ignore_empty=True)
 
     task_queue: str = names.TASK_QUEUE
@@ -23,12 +27,18 @@ class WorkerSettings(BaseSettings):
     """How fast Temporal hands them out, to all the workers of the task queue together."""
     drain_seconds: Annotated[float, Field(ge=0, le=7 * 86_400)] = 30
     """How long they get to finish when the worker is asked to stop."""
+    middleware: str = ""
+    """Each as `module:attribute`, outermost first, with commas between them."""
     webhook_url: SecretStr | None = None
     webhook_secret: SecretStr | None = None
     metrics_port: Annotated[int, Field(ge=1, le=65535)] | None = None
     metrics_host: str = "127.0.0.1"
     tracing: bool = False
     trace_content: bool = False
+
+    def load_middleware(self) -> list[Middleware]:
+        named = filter(None, map(str.strip, self.middleware.split(",")))
+        return [load_named("PERDURE_MIDDLEWARE", name, Middleware) for name in named]
 
     def webhook(self) -> Webhook | None:
         url, secret = self.webhook_url, self.webhook_secret

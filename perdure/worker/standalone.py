@@ -25,7 +25,7 @@ def create_worker(
     retry: Retry | None = None,
     webhook: Webhook | None = None,
     telemetry: Sequence[Hook] | None = None,
-    middleware: Iterable[Middleware] = (),
+    middleware: Iterable[Middleware] | None = None,
 ) -> Worker:
     """A Temporal worker for these agents. Use it with `await worker.run()` or `async with`.
 
@@ -33,6 +33,7 @@ def create_worker(
     """
     with invalid_input("PERDURE_ settings"):
         settings = WorkerSettings()
+    middleware = settings.load_middleware() if middleware is None else middleware
     webhook = webhook or settings.webhook()
     hooks, interceptors = settings.start_telemetry(client) if telemetry is None else (telemetry, [])
     plugin = PerdurePlugin(
