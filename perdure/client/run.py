@@ -79,12 +79,14 @@ class Run:
         return typed_value(await self._response(), options)
 
     async def _response(self) -> AgentResponse:
-        with self._connection.ending(await self._locate()) as ending:
+        address = await self._locate()
+        with self._connection.ending(address) as ending:
             end = await asyncio.shield(ending)
         if isinstance(end, RunError):
             raise RunError(end.kind, end.message)
         if not end.get("truncated"):
-            return AgentResponse.model_validate(end)
+            # The results of release 0.1.0 have no response id.
+            return AgentResponse.model_validate({"response_id": address.run, **end})
         fold = Fold()
         async for update in self._updates(0):
             fold.add(update)

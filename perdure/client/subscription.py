@@ -28,6 +28,7 @@ async def subscribe(
                     if update.event and update.event.type == "pruned":
                         raise gone(address.id)
                     after = update.offset or after
+                    update.response_id = address.run  # A worker of release 0.1.0 leaves it out.
                     yield update
         except PerdureError as error:
             failed = ending.done() and isinstance(ending.result(), RunError)
@@ -36,9 +37,8 @@ async def subscribe(
         end = ending.result()
     # A run cannot know that it will be terminated, so this update is in no log.
     kind, message = (end.kind, end.message) if isinstance(end, RunError) else ("completed", "")
-    yield AgentResponseUpdate(
-        offset=after + 1, event=RunEvent(type="end", kind=kind, message=message)
-    )
+    event = RunEvent(type="end", kind=kind, message=message)
+    yield AgentResponseUpdate(offset=after + 1, response_id=address.run, event=event)
     if isinstance(end, RunError):
         raise RunError(end.kind, end.message)
 

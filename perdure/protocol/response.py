@@ -40,13 +40,18 @@ def assistant_messages(messages: Sequence[Message]) -> list[Message]:
 
 
 class AgentResponse(Wire):
-    """What a run produced. `head` names the last message of its transcript."""
+    """What a run produced.
+
+    `head` is the id of the transcript's last message. `response_id` is the run's first Temporal
+    run id, which tells the runs of one session apart.
+    """
 
     messages: list[Message] = Field(default_factory=list)
     value: Any = None
     usage: Usage = Field(default_factory=Usage)
     finish_reason: str | None = None
     head: str | None = None
+    response_id: str | None = None
     additional_properties: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
 
     @classmethod
@@ -90,7 +95,7 @@ _JoinedByCallId = (
 
 
 class _Item:
-    """One content item in the making. Fragments are joined once, so folding takes linear time."""
+    """One content item that is being folded. It joins its fragments once, in linear time."""
 
     def __init__(self, first: Content) -> None:
         self.fields: dict[str, Any] = {**first.__dict__, "annotations": [*first.annotations]}
@@ -161,6 +166,8 @@ def _join(pieces: list[Any]) -> Any:
 
 @dataclass
 class _Draft:
+    """One message that is being folded."""
+
     role: Role
     message_id: str | None
     author_name: str | None
@@ -209,6 +216,7 @@ class Fold:
     """Collects updates. Messages keep the order in which their ids first appeared."""
 
     def __init__(self, updates: Iterable[AgentResponseUpdate] = ()) -> None:
+        self._response_id: str | None = None
         self._start()
         for update in updates:
             self.add(update)
@@ -221,6 +229,7 @@ class Fold:
         self._value: Any = None
 
     def add(self, update: AgentResponseUpdate) -> None:
+        self._response_id = update.response_id or self._response_id
         if update.event:
             if update.event.type == "start":
                 self._start()
@@ -247,6 +256,7 @@ class Fold:
             usage=self._usage,
             finish_reason=self.finish_reason,
             value=self._value,
+            response_id=self._response_id,
         )
 
     def _draft_for(self, update: AgentResponseUpdate) -> _Draft:
@@ -283,7 +293,7 @@ def to_result(response: AgentResponse) -> dict[str, Any]:
 
 
 def without_content(result: dict[str, Any]) -> dict[str, Any]:
-    """A sub-agent's result goes into its caller's history, which reads the answer in the store."""
+    """Shorten a sub-agent's result for its caller's history. The store has the whole answer."""
     brief = {"messages": [], "text": "", "answer": result["answer"][:2000], "value": None}
     return {**result, **brief, "truncated": list(brief)}
 

@@ -20,9 +20,9 @@ class RunEvent(Wire):
 
     `start`: the run's stream begins; forget what came before.
     `retry`: a model call failed with the error `kind`, and is tried again in `delay` seconds.
-    `fallback`: a model has failed for good, and the agent's next one takes over.
+    `fallback`: a model has failed permanently, and the agent's next one takes over.
     `compaction`: older turns were summarised, to make room in the model's context.
-    `paused`, `resumed`: the run was parked, by an operator or an error of this `kind`, or goes on.
+    `paused`, `resumed`: an operator or an error of this `kind` paused the run, or it continues.
     `progress`: the sub-agent `run_id` reports where it stands.
     `approval`: the sub-agent `run_id` needs a decision on `approval`.
     `notice`: the run goes on, but somebody should know, as when a signal was malformed.
@@ -42,9 +42,13 @@ class RunEvent(Wire):
 
 
 class AgentResponseUpdate(Wire):
-    """A piece of a response. With `merge_mode="replace"` it takes the place of its message."""
+    """A piece of a response. With `merge_mode="replace"` it takes the place of its message.
+
+    `offset` and `response_id` are not stored with an update. They are set when the log is read.
+    """
 
     offset: int | None = None
+    response_id: str | None = None
     message_id: Text | None = None
     role: Role | None = None
     contents: list[AnyContent] = Field(default_factory=list)
@@ -74,6 +78,9 @@ class AgentResponseUpdate(Wire):
     def to_dict(self) -> dict[str, Any]:
         """As JSON data, always with the keys that a fold needs."""
         return {"offset": None, "message_id": None, "role": None, **super().to_dict()}
+
+    def __str__(self) -> str:
+        return self.text
 
 
 def join_texts(deltas: Iterable[AgentResponseUpdate]) -> list[AgentResponseUpdate]:

@@ -47,3 +47,17 @@ async def test_a_failed_run_gives_its_error_and_no_partial_text(rig):
         with pytest.raises(RunError) as failure:
             await stream.get_final_response()
         assert failure.value.kind == "auth"
+
+
+@pytest.mark.parametrize("client", ["client", "remote"])
+async def test_each_run_of_a_session_has_its_own_response_id(rig, client):
+    await rig.serve(["One", "Two"])
+    for text in ("One", "Two"):
+        run = await getattr(rig, client).agent("agent").start("Hi", session=rig.task_queue)
+        updates, response = await collect(run.stream()), await run.result()
+        workflow = rig.temporal.get_workflow_handle(run.id)
+        first = (await workflow.describe()).run_id
+        assert {update.response_id for update in updates} == {first}
+        assert response.response_id == (await workflow.result())["response_id"] == first
+        assert "".join(map(str, updates)) == f"Hi{text}"
+        assert_folds_to(updates, response)
