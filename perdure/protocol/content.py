@@ -52,11 +52,15 @@ C = TypeVar("C", bound="Content")
 
 
 class Extras(TypedDict, total=False):
+    """The keyword arguments that every content factory takes."""
+
     annotations: list[Annotation]
     additional_properties: dict[str, Any]
 
 
 class StreamedExtras(Extras, total=False):
+    """The keyword arguments of the factories for content that can arrive in pieces."""
+
     merge_mode: "MergeMode | None"
 
 
@@ -85,6 +89,8 @@ def _as_text(value: object) -> str:
 
 
 class Factories:
+    """The `Content.from_…` constructors, one for each type of content."""
+
     @staticmethod
     def from_text(
         text: str, *, id: str | None = None, **extras: Unpack[StreamedExtras]
@@ -513,6 +519,8 @@ class HostedFileContent(Content):
 
 
 class HostedVectorStoreContent(Content):
+    """A vector store that the provider holds."""
+
     type: Literal["hosted_vector_store"] = "hosted_vector_store"
     vector_store_id: Text
 
@@ -527,6 +535,8 @@ class ErrorContent(Content):
 
 
 class UsageContent(Streamed):
+    """The tokens that have been used."""
+
     type: Literal["usage"] = "usage"
     usage_details: Usage
 
@@ -622,6 +632,8 @@ Aside = UserInputRequest | FunctionApprovalResponseContent
 
 
 class CodeInterpreterToolCallContent(Streamed):
+    """Code that the provider runs for the model."""
+
     type: Literal["code_interpreter_tool_call"] = "code_interpreter_tool_call"
     call_id: Text
     inputs: list[RichContent] = Field(default_factory=list)
@@ -629,6 +641,8 @@ class CodeInterpreterToolCallContent(Streamed):
 
 
 class CodeInterpreterToolResultContent(Streamed):
+    """The output of code that the provider ran."""
+
     type: Literal["code_interpreter_tool_result"] = "code_interpreter_tool_result"
     call_id: Text
     outputs: list[RichContent] = Field(default_factory=list)
@@ -636,17 +650,23 @@ class CodeInterpreterToolResultContent(Streamed):
 
 
 class ImageGenerationToolCallContent(Content):
+    """The model's request that the provider generate an image."""
+
     type: Literal["image_generation_tool_call"] = "image_generation_tool_call"
     image_id: Text
 
 
 class ImageGenerationToolResultContent(Content):
+    """An image that the provider generated."""
+
     type: Literal["image_generation_tool_result"] = "image_generation_tool_result"
     image_id: Text
     outputs: list[RichContent] = Field(default_factory=list)
 
 
 class McpServerToolCallContent(Content):
+    """A call that the provider makes to a tool of an MCP server."""
+
     type: Literal["mcp_server_tool_call"] = "mcp_server_tool_call"
     call_id: Text
     tool_name: Text
@@ -655,6 +675,8 @@ class McpServerToolCallContent(Content):
 
 
 class McpServerToolResultContent(Content):
+    """The result of a call that the provider made to an MCP server."""
+
     type: Literal["mcp_server_tool_result"] = "mcp_server_tool_result"
     call_id: Text
     output: Json = None
@@ -662,6 +684,8 @@ class McpServerToolResultContent(Content):
 
 
 class ShellToolCallContent(Content):
+    """Shell commands that the model wants to run."""
+
     type: Literal["shell_tool_call"] = "shell_tool_call"
     call_id: Text
     commands: list[Text] = Field(default_factory=list)
@@ -671,6 +695,8 @@ class ShellToolCallContent(Content):
 
 
 class ShellCommandOutputContent(Content):
+    """What one shell command printed, and how it ended."""
+
     type: Literal["shell_command_output"] = "shell_command_output"
     stdout: Text = ""
     stderr: Text = ""
@@ -679,6 +705,8 @@ class ShellCommandOutputContent(Content):
 
 
 class ShellToolResultContent(Content):
+    """The outputs of the commands of one shell call."""
+
     type: Literal["shell_tool_result"] = "shell_tool_result"
     call_id: Text
     outputs: list[ShellCommandOutputContent] = Field(default_factory=list)

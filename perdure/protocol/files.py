@@ -26,7 +26,7 @@ _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+*-]+")
 
 
 def check_files(content: Any, path: str) -> Any:
-    """Content as JSON, with each file in its one true form: base64 data, or a link with a type."""
+    """Content as JSON, with each file in a standard form: base64 data, or a link with a type."""
     if isinstance(content, list):
         return [check_files(item, f"{path}.{index}") for index, item in enumerate(content)]
     if not isinstance(content, dict):

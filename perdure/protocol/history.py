@@ -18,7 +18,7 @@ from perdure.protocol.usage import Budget, Limits, Spent, Usage
 from perdure.protocol.values import SPARSE, Wire, plain, shorten
 
 MAX_DELEGATED_BYTES = 1_500_000
-"""For the arguments of such work, and for its result."""
+"""The limit on the arguments of delegated work, and on its result."""
 
 _WRAPPERS = (exceptions.ActivityError, exceptions.ChildWorkflowError)
 
@@ -96,7 +96,7 @@ class Caller(Wire):
 
 
 class Orders(Wire):
-    """From a run to its sub-agent. With `parks`, the run pauses where others would fail."""
+    """A run's demands on its sub-agent. With `parks`, an error pauses it and doesn't end it."""
 
     budget: Budget = Field(default_factory=dict)
     parks: bool = False
@@ -111,7 +111,7 @@ class Assignment(Wire):
 
 
 class Report(Wire):
-    """From a sub-agent to the run that called it. Of two, the higher `number` is the later.
+    """A sub-agent's news for the run that called it. A later report has a higher `number`.
 
     The sub-agent's execution is about to close if the report `is_last`.
     """
@@ -124,7 +124,7 @@ class Report(Wire):
 
 
 STORE_FAILURES = ("store_unavailable", "store_mismatch")
-"""Kinds of error that a run waits out, because no step can succeed until they are mended."""
+"""Kinds of error that a run waits out, because no step can succeed until they are fixed."""
 
 Flag = Annotated[bool, SPARSE]
 Count = Annotated[int, SPARSE]
@@ -156,7 +156,7 @@ class Announcement(ActivityInput):
 
 
 class Turn(ActivityInput):
-    """`usage` is the run's so far."""
+    """The input of a turn: the `inputs` and `events` to store, and the run's `usage` so far."""
 
     inputs: Annotated[list[Injection], SPARSE] = Field(default_factory=list)
     events: Annotated[list[RunEvent], SPARSE] = Field(default_factory=list)
@@ -164,7 +164,10 @@ class Turn(ActivityInput):
 
 
 class ModelTurn(Turn):
-    """`options` are those that `resume` brought. With `compact` it only summarises."""
+    """The input of a turn that calls the model. With `compact`, it only summarises.
+
+    The counts are those of the workflow's `StepCounters`. `options` are what `resume` brought.
+    """
 
     attempt: int = 1
     repairs: Count = 0
@@ -179,12 +182,14 @@ class ModelTurn(Turn):
 
 
 class ClosingTurn(Turn):
+    """The input of the turn that ends a run, with the `error` if it failed or was cancelled."""
+
     error: Failure | None = None
     finish_reason: str | None = None
 
 
 class PlannedCall(Wire):
-    """The item at `index` among those that the model's message leaves open.
+    """A tool call or a request for consent, at `index` among those in the model's message.
 
     Its `approval` lapses after `expires_in` seconds.
     """
@@ -304,9 +309,9 @@ class Stashed(Stored):
 
 
 class Notification(Wire):
-    """`id` is the run's workflow id, and `execution` the Temporal run id that sent this.
+    """News for the webhook, from the execution `execution` of the run `id`.
 
-    That of type `run.ended` is sent ahead, without a status. Its workflow waits until it is
+    A `run.ended` notification starts early, without a status. Its workflow waits until it is
     cancelled, which Temporal does when the execution closes in any way, a rollover included.
     """
 

@@ -51,7 +51,7 @@ Messages = Annotated[
 
 
 def check_messages(messages: list[Message] | Stored) -> None:
-    """Refuse input that would leave a conversation invalid for good."""
+    """Refuse input that would leave a conversation permanently invalid."""
     if isinstance(messages, Stored):
         return
     unanswered: set[str] = set()

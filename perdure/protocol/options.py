@@ -13,6 +13,8 @@ Seconds = Annotated[float, Field(ge=0, le=86_400)]
 
 @with_config(ConfigDict(extra="forbid"))
 class Backoff(TypedDict, total=False):
+    """How the wait between attempts grows. `initial` and `max` are in seconds."""
+
     initial: Seconds
     multiplier: Annotated[float, Field(ge=1, allow_inf_nan=False)]
     max: Seconds
@@ -21,16 +23,22 @@ class Backoff(TypedDict, total=False):
 
 @with_config(ConfigDict(extra="forbid"))
 class HttpStatusPolicy(TypedDict):
+    """A policy that retries errors with one of these HTTP statuses."""
+
     http_status: list[Annotated[int, Field(ge=100, le=599)]]
 
 
 @with_config(ConfigDict(extra="forbid"))
 class AnyPolicy(TypedDict):
+    """A policy that retries if any of these policies does."""
+
     any: list["PolicyJson"]
 
 
 @with_config(ConfigDict(extra="forbid"))
 class AllPolicy(TypedDict):
+    """A policy that retries only if all of these policies do."""
+
     all: list["PolicyJson"]
 
 
@@ -45,6 +53,8 @@ PolicyJson = TypeAliasType(
 
 @with_config(ConfigDict(extra="forbid"))
 class RetryJson(TypedDict, total=False):
+    """The retry settings of model calls, in the form that JSON can hold."""
+
     max_retries: Annotated[int, Field(ge=0)]
     backoff: Backoff
     policy: PolicyJson
@@ -92,17 +102,21 @@ class Options(TypedDict, total=False):
     idle_timeout: Timeout | None
     """Seconds that a provider may send no bytes."""
     provider_options: dict[str, dict[str, Any]] | None
-    """Fields to lay over the request body, by provider: `{"anthropic": {"top_k": 5}}`."""
+    """Fields that override the request body, by provider: `{"anthropic": {"top_k": 5}}`."""
 
 
 @_closed
 class OpenAIReasoning(TypedDict):
+    """How much an OpenAI model reasons, and whether it summarises its reasoning."""
+
     effort: NotRequired[str]
     """Such as `low` or `high`. The levels differ by model."""
     summary: NotRequired[Literal["auto", "concise", "detailed"]]
 
 
 class _OpenAIOptions(Options, total=False):
+    """The options that OpenAI's two APIs share."""
+
     reasoning: OpenAIReasoning | None
     verbosity: Verbosity | None
     store: bool | None

@@ -32,6 +32,8 @@ class PendingApproval(Wire):
 
 
 class DecisionReceipt(Wire):
+    """Confirms that a run has taken a decision on a call."""
+
     call_id: str
     approved: bool
 

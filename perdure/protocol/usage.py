@@ -62,8 +62,11 @@ class Spent(Wire):
     cost: float = 0
 
     def __add__(self, other: "Spent") -> "Spent":
-        steps, cost = self.steps + other.steps, self.cost + other.cost
-        return Spent(steps=steps, usage=self.usage + other.usage, cost=cost)
+        return Spent(
+            steps=self.steps + other.steps,
+            usage=self.usage + other.usage,
+            cost=self.cost + other.cost,
+        )
 
     def exhausts(self, budget: Budget) -> str | None:
         """The limit that is reached, such as `max_steps of 5`."""

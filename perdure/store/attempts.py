@@ -26,7 +26,7 @@ class Entry(NamedTuple):
 
 
 class StepResult(NamedTuple):
-    """What another step left: no `json` if it began and never ended."""
+    """The result of another step. It has no `json` if the step began and never ended."""
 
     json: bytes | None
     in_stream: bool
@@ -34,7 +34,9 @@ class StepResult(NamedTuple):
 
 @dataclass(eq=False)
 class Attempt:
-    """Every write raises Fenced once a later attempt, turn or run has begun.
+    """One execution of an activity, which holds the fencing token for its conversation.
+
+    Every write raises Fenced once a later attempt, turn or run has begun.
 
     `number` counts the attempts at this step, `result` is what an earlier one committed, and
     `draft` is a message that was streamed and never finished. A step is `repeated` if it had a
@@ -64,7 +66,8 @@ class Attempt:
 
     def lease(self, seconds: float) -> transactions.Lease:
         """This attempt's claim, lasting that long from now."""
-        writer, until = self.writer, time.time() + seconds
+        writer = self.writer
+        until = time.time() + seconds
         return transactions.Lease(
             writer.conversation, writer.key, self.number, until, self._stream.token
         )
@@ -87,8 +90,10 @@ class Attempt:
         await self._stream.written.wait()
         if self._stream.error:
             raise self._stream.error
-        encode, transcript = self._bodies.encode, self.transcript
-        head, texts = transcript.head, [entry.message.to_json() for entry in entries]
+        encode = self._bodies.encode
+        transcript = self.transcript
+        head = transcript.head
+        texts = [entry.message.to_json() for entry in entries]
         numbered = enumerate(zip(entries, texts, strict=True), len(transcript.messages) + 1)
         result_json = result.to_json() if result else None
         changes = transactions.Changes(

@@ -91,7 +91,7 @@ class Bodies:
 async def _call_codec(
     method: Callable[[Sequence[Payload]], Awaitable[list[Payload]]], payload: Payload
 ) -> Payload:
-    """A codec may be a remote service, so its failure counts as a store that is away."""
+    """A codec may be a remote service, so its failure counts as an unavailable store."""
     seconds = CODEC_SECONDS + len(payload.data) // 1_000_000
     for delay in (0, *CODEC_DELAYS):
         if delay:

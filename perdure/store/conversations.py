@@ -12,6 +12,13 @@ from perdure.store.database import Transaction, insert
 
 @dataclass
 class Conversation:
+    """A conversation's row, which every write locks first.
+
+    `execution`, of the run `run`, has owned the conversation from the time `since`. Only attempts
+    with the current `token` may write. `draft` is the message that is being streamed, and
+    `continuation` is the background response that the provider is working on.
+    """
+
     id: str
     run: str
     execution: str
@@ -34,7 +41,7 @@ class Conversation:
 
     @staticmethod
     def is_locked(tx: Transaction, key: str) -> bool:
-        """Lock it, unless it has been deleted."""
+        """Lock the conversation's row, and return False if it has been deleted."""
         return bool(tx.execute(f"SELECT 1 FROM conversations WHERE id = ? {tx.for_update}", key))
 
     def open_draft(self, tx: Transaction, draft: str | None) -> None:
@@ -67,6 +74,8 @@ _COLUMNS = [column.name for column in fields(Conversation)]
 
 
 class MessageRow(NamedTuple):
+    """One stored message, which follows the message `parent`."""
+
     id: str
     parent: str | None
     depth: int

@@ -7,7 +7,7 @@ from perdure.protocol.errors import PerdureError
 
 
 class StoreError(PerdureError):
-    """A failure that is waited out.
+    """A failure that a run waits out.
 
     The store or its payload codec is out of reach (`store_unavailable`), or the store is the wrong
     one (`store_mismatch`).
@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 
 class Transaction(Protocol):
+    """What a piece of work can do in either database."""
+
     for_update: str
     """The clause that locks the rows of a SELECT, where the database needs one."""
 
@@ -39,9 +41,9 @@ class Transaction(Protocol):
 
 
 class Database(Protocol):
-    """Work is a plain function, which runs off the event loop.
+    """SQLite or PostgreSQL. It runs work, which is a plain function, off the event loop.
 
-    It is run again if its connection is lost before it commits, so it must change nothing but the
+    Work runs again if its connection is lost before it commits, so it must change nothing but the
     database. A database that can't be reached, or that stops answering, raises StoreError.
     """
 

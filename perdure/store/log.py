@@ -20,9 +20,10 @@ from perdure.store.database import Database, Fenced, StoreError, Transaction, in
 
 MAX_STREAMS_PER_GROUP = 1000
 CROWD = 16
-"""With more streams than this, each costs a worker and its subscribers less in larger pieces."""
-PERIOD_PER_STREAM, MAX_PERIOD = 0.0003, 0.06
-"""Seconds from the start of one write for a crowd to the start of the next."""
+"""With more streams than this, writes are spaced out, because larger batches cost less."""
+PERIOD_PER_STREAM = 0.0003
+"""The seconds that each stream then adds between the starts of two writes."""
+MAX_PERIOD = 0.06
 
 
 @dataclass(eq=False)
@@ -37,7 +38,7 @@ class DeltaStream:
 
 
 class DeltaWriter:
-    """Starts a write at once. What arrives in the meantime makes up the next one.
+    """Writes the deltas of all streams in batches. Those that arrive during a write go next.
 
     A payload codec works on each stream in a task of its own, so it can hold up only that stream.
     """
@@ -126,7 +127,9 @@ def _append(tx: Transaction, group: dict[DeltaStream, list[Body]]) -> list[Delta
         *keys,
     )
     current = {(key, token): (run, last_offset) for key, token, run, last_offset in locked}
-    rows, ends, fenced = [], {}, []
+    rows = []
+    ends = {}
+    fenced = []
     for stream, bodies in group.items():
         if (key := stream.conversation, stream.token) not in current:
             fenced.append(stream)
@@ -154,6 +157,8 @@ RECONNECT_SECONDS = 0.5
 
 
 class UpdateRow(NamedTuple):
+    """One stored update, with its position in the conversation's log."""
+
     offset: int
     run: str
     body: bytes
@@ -174,7 +179,9 @@ class _Tail:
         return self.start is not None and self.start <= offset
 
     def restart(self, offset: int) -> None:
-        self.start, self.end, self.recent, self.size = offset, offset, deque(), 0
+        self.start = self.end = offset
+        self.recent = deque()
+        self.size = 0
 
     def since(self, offset: int) -> list[UpdateRow]:
         newest = islice(reversed(self.recent), max(self.end - offset, 0))
@@ -183,7 +190,8 @@ class _Tail:
     def extend(self, rows: list[UpdateRow]) -> None:
         while self.size > RECENT_BYTES:
             dropped = self.recent.popleft()
-            self.start, self.size = dropped.offset, self.size - len(dropped.body)
+            self.start = dropped.offset
+            self.size -= len(dropped.body)
         self.recent.extend(rows)
         self.size += sum(len(row.body) for row in rows)
         self.end = rows[-1].offset
@@ -192,6 +200,8 @@ class _Tail:
 
 
 class Tails:
+    """Follows logs for all the readers in a process, with one query for all of them."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._tails: dict[str, _Tail] = {}

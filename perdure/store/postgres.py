@@ -127,7 +127,7 @@ class _Connection(psycopg.Connection[TupleRow]):
 
 
 class _PooledConnection(_Connection):
-    """A connection of our pool. It bears a silence while the server is seen to be at work."""
+    """A connection of our pool. It keeps waiting while the server runs its statement."""
 
     server: _Server
     tag: str
@@ -145,7 +145,8 @@ class _PooledConnection(_Connection):
         server: _Server = options["server"]
         try:
             self = super().connect(**server.settings)
-            self.server, self.tag = server, f"/* {secrets.token_hex(8)} */ "
+            self.server = server
+            self.tag = f"/* {secrets.token_hex(8)} */ "
             self.notices = notices = set()
             self.add_notice_handler(lambda notice: notices.add(notice.sqlstate))
             # A pooler makes up the process id that it tells its client.
@@ -161,7 +162,8 @@ class _PooledConnection(_Connection):
 
     def on_silence(self, seconds: float) -> None:
         if seconds <= TICK_SECONDS:
-            self._next_check, self._is_suspect = SILENCE_SECONDS, False
+            self._next_check = SILENCE_SECONDS
+            self._is_suspect = False
         if self.server.is_closing and seconds >= 1:
             raise _GivenUp("the store was closed")
         if seconds < self._next_check:

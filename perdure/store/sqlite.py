@@ -15,7 +15,8 @@ T = TypeVar("T")
 
 BUSY_SECONDS = 5.0
 # SQLite can't notify another process, so readers poll: fast after a change, then ever slower.
-FASTEST_POLL, SLOWEST_POLL = 0.002, 0.05
+FASTEST_POLL = 0.002
+SLOWEST_POLL = 0.05
 
 
 class _Connection:
@@ -73,6 +74,8 @@ class _Connection:
 
 
 class SqliteDatabase:
+    """A `Database` in one file, which the processes of one machine can share."""
+
     def __init__(self, path: Path) -> None:
         self.location = f"sqlite:///{path}"
         self._writer, self._reader, self._watcher = (_Connection(path) for _ in range(3))
@@ -104,7 +107,8 @@ class SqliteDatabase:
     async def changed(self, conversations: Collection[str]) -> None:
         while (version := await self._watcher.run(self._poll)) == self._version:
             pass
-        self._version, self._changed_at = version, time.monotonic()
+        self._version = version
+        self._changed_at = time.monotonic()
 
     async def close(self) -> None:
         for connection in (self._watcher, self._reader, self._writer):

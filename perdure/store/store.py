@@ -27,6 +27,8 @@ _START = AgentResponseUpdate(event=RunEvent(type="start")).to_json()
 
 
 class Store:
+    """Holds conversations: their transcripts, their update logs, and their steps' results."""
+
     def __init__(self, database: Database, identity: str, codec: PayloadCodec | None) -> None:
         self.database = database
         self.identity = identity
@@ -98,7 +100,8 @@ class Store:
     async def upload(self, conversation: str, injections: list[Injection]) -> Stored:
         """Keep input that is too large to travel through Temporal."""
         json = Batch(injections=injections).to_json()
-        key, body = self._bodies.hash(json), await self._bodies.encode(json)
+        key = self._bodies.hash(json)
+        body = await self._bodies.encode(json)
         upload = replace(body, blobs={**body.blobs, key: body.data})
 
         def save(tx: Transaction) -> None:

@@ -56,6 +56,8 @@ class Opening:
 
 
 class Begun(NamedTuple):
+    """What an attempt finds in the store when it has claimed its step."""
+
     conversation: Conversation
     attempts: int
     repeated: bool
@@ -66,6 +68,8 @@ class Begun(NamedTuple):
 
 
 class NewMessage(NamedTuple):
+    """A message to add to the transcript. `depth` is its position there, from 1."""
+
     id: str
     depth: int
     run: str
@@ -75,6 +79,8 @@ class NewMessage(NamedTuple):
 
 @dataclass(frozen=True)
 class Changes:
+    """All that an attempt writes in one commit."""
+
     messages: Sequence[NewMessage] = ()
     updates: Sequence[Body] = ()
     draft: str | None = None
@@ -113,7 +119,7 @@ def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
         conversation.token += 1
     conversation.save(tx)
     # After a reset the same step comes from another execution, and starts afresh.
-    # A frozen worker wakes up with attempts that Temporal has long since given to others.
+    # `started_at` keeps out a frozen worker's attempt, which Temporal has since given to another.
     now = time.time()
     claimed = tx.execute(
         """
@@ -155,10 +161,12 @@ def _take_over(
     """Hand the conversation to a new execution: a new run, a rollover or a reset."""
     if writer.scheduled_at < conversation.since:
         raise Fenced
-    is_same_run, previous = conversation.run == writer.run, conversation.execution
+    previous = conversation.execution
+    is_same_run = conversation.run == writer.run
     rolled_over = is_same_run and conversation.turn < writer.turn
     is_same_turn = is_same_run and conversation.turn == writer.turn and not writer.name
-    conversation.run, conversation.execution = writer.run, writer.execution
+    conversation.run = writer.run
+    conversation.execution = writer.execution
     conversation.since = writer.scheduled_at
     if writer.carried and (rolled_over or is_same_turn):
         # The attempts in flight keep their token, and their steps become the new execution's.
@@ -175,7 +183,8 @@ def _take_over(
     base = _register_run(tx, conversation, opening)
     if (head := writer.head or base) != conversation.head:
         conversation.context_tokens = 0
-    conversation.head, conversation.draft = head, None
+    conversation.head = head
+    conversation.draft = None
     conversation.turn = writer.turn - 1
     # Only after a reset does the run have messages already. Its stream starts over with them.
     kept = select_chain(tx, conversation.id, writer.head, stop=base) if writer.head != base else []
