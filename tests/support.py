@@ -16,6 +16,8 @@ from perdure.testing import ScriptedProvider
 from perdure.worker import PerdurePlugin
 
 MODEL = "openai:scripted"
+PATIENCE = 150
+"""Seconds to wait for a condition: a little less than pytest gives a whole test."""
 on_both_stores = pytest.mark.parametrize("store_url", ["sqlite", "postgres"], indirect=True)
 
 
@@ -23,21 +25,37 @@ def agent(*tools, name="agent", model=MODEL, **settings):
     return Agent(name, model=model, tools=tools, **settings)
 
 
-async def eventually(check):
+async def eventually(check, *, seconds=PATIENCE, explain=None):
     """Wait until an async or plain function returns something true, and return that."""
-    while True:
-        value = check()
-        if value := (await value if asyncio.iscoroutine(value) else value):
-            return value
-        await asyncio.sleep(0.02)
+    value = "nothing yet"
+    try:
+        async with asyncio.timeout(seconds) as deadline:
+            while True:
+                result = check()
+                if value := (await result if asyncio.iscoroutine(result) else result):
+                    return value
+                await asyncio.sleep(0.02)
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+    reason = explain() if explain else f"{_name_of(check)} returned {value!r}"
+    pytest.fail(f"still waiting after {seconds:g} s: {reason}")
+
+
+def _name_of(function):
+    code = getattr(function, "__code__", None)
+    return f"the check at {code.co_filename}:{code.co_firstlineno}" if code else repr(function)
 
 
 async def status_when(run, condition):
+    status = None
+
     async def check():
+        nonlocal status
         status = await run.status()
         return status if condition(status) else None
 
-    return await eventually(check)
+    return await eventually(check, explain=lambda: f"{_name_of(condition)} refused {status!r}")
 
 
 async def waiting(run):
