@@ -33,7 +33,8 @@ class Children:
     """Starts the child workflows of one execution, and waits for them."""
 
     def __init__(self, state: RunState, runner: ActivityRunner) -> None:
-        self._state, self._runner = state, runner
+        self._state = state
+        self._runner = runner
         self._guard: asyncio.Task[Any] | None = None
 
     @property
@@ -73,7 +74,7 @@ class Children:
         return unpack(await ending, Returned)
 
     async def cancel(self) -> None:
-        """Cancel every child. Those that have ended refuse the request, which is as good."""
+        """Cancel every child. A child that has already ended refuses, which does no harm."""
         for child in self.ids if self._guard or self._state.carried else ():
             with suppress(exceptions.ApplicationError):
                 await workflow.get_external_workflow_handle(child).cancel()
@@ -126,7 +127,8 @@ class Children:
         polled: Delegation | None = None,
     ) -> asyncio.Task[RawValue]:
         """Pass decisions and orders on to a sub-agent until it ends, and return its `ending`."""
-        state, known = self._state, agent.report
+        state = self._state
+        known = agent.report
 
         def is_closing() -> bool:
             return bool(polled and agent.report and agent.report.is_last and agent.report != known)
@@ -146,11 +148,13 @@ class Children:
                     agent.told = switches
                 elif polled and not ending.done():
                     ending.cancel()
-                    ending, known = _poll(polled), agent.report
+                    ending = _poll(polled)
+                    known = agent.report
             return ending
         finally:
             ending.cancel()
-            call.sub_agent, call.is_agent = None, False
+            call.sub_agent = None
+            call.is_agent = False
             if agent.report:
                 state.spent += agent.report.spent
 
@@ -164,7 +168,7 @@ class Children:
 
 
 def _poll(work: Delegation) -> asyncio.Task[RawValue]:
-    """Temporal's retries do the polling, which holds no worker and adds no history."""
+    """Wait for a child through Temporal's retries, which hold no worker and add no history."""
     interval = SUB_AGENT_POLL_INTERVAL if work.kind == "agent" else POLL_INTERVAL
     return workflow.start_activity(
         names.AWAIT_CHILD,
@@ -177,14 +181,15 @@ def _poll(work: Delegation) -> asyncio.Task[RawValue]:
 
 
 def take_report(state: RunState, report: Report) -> None:
-    """A report from a run that is no longer awaited is of no interest."""
+    """Keep a sub-agent's report, unless it is outdated or its call has ended."""
     for call in state.calls:
         agent = call.sub_agent
         if not agent or agent.id != report.id:
             continue
         if agent.report and agent.report.number >= report.number:
             return
-        status, known = report.status, {a.call_id for a in call.pending} & set(agent.announced)
+        status = report.status
+        known = {a.call_id for a in call.pending} & set(agent.announced)
         waiting = {approval.call_id for approval in status.pending_approvals}
         is_same_step = agent.report and agent.report.status.step == status.step
         agent.decided = [i for i in agent.decided if i in waiting] if is_same_step else []

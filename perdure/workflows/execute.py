@@ -26,7 +26,10 @@ TASK_BYTES = 2_500_000
 
 
 class ActivityRunner:
-    """Temporal repeats an activity whose worker was lost. All else comes back to the workflow."""
+    """Runs the activities of one execution.
+
+    Temporal repeats an activity whose worker or store was lost. The workflow handles other errors.
+    """
 
     def __init__(self) -> None:
         self.reported_obstacle: str | None = None
@@ -76,7 +79,7 @@ class ActivityRunner:
             await workflow.sleep(0.01, summary="make room for a large payload")
 
     async def _halt_after_rollover(self) -> None:
-        """Tasks still run once the state has been handed on, but must start and stop nothing."""
+        """Block after a rollover. Tasks still run then, and must not start or stop any work."""
         await until(lambda: not self.has_rolled_over, None, "")
 
     async def _execute(

@@ -12,7 +12,11 @@ Lane = list[Injection | Unread]
 
 
 class Inbox(Wire):
-    """Input waits in the lane of its mode, then is `taken` until a turn has delivered it."""
+    """A run's undelivered input.
+
+    A message waits in `steer` for the next step, or in `queue` for the next answer. It then stays
+    in `taken` until a turn has put it in the transcript.
+    """
 
     taken: Lane = Field(default_factory=list)
     steer: Lane = Field(default_factory=list)
@@ -20,7 +24,7 @@ class Inbox(Wire):
     interrupts: int = 0
     """How many of those in `steer` came to interrupt."""
     size: Count = 0
-    """The bytes of input that `steer` and `queue` hold themselves."""
+    """The size in bytes of `steer` and `queue`, not counting unread input."""
 
     @property
     def lanes(self) -> tuple[Lane, ...]:

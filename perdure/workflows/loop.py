@@ -9,14 +9,14 @@ from temporalio import workflow
 
 from perdure.protocol import names
 from perdure.protocol.errors import Failure, PerdureError, failure_of
-from perdure.protocol.history import Announcement, ClosingTurn, Outcome, Stash, Stashed, Unread
+from perdure.protocol.history import Outcome, Stash, Stashed, Unread
 from perdure.protocol.inputs import Stored
 from perdure.workflows import rollover
 from perdure.workflows.delegation import Children, announce_approvals
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.inbox import Lane, has_unread, overflow
 from perdure.workflows.observers import Observers
-from perdure.workflows.state import RetryWait, RunState, check_limits, check_time
+from perdure.workflows.state import RetryWait, RunState, enforce_budget, enforce_deadline
 from perdure.workflows.status import summary_of
 from perdure.workflows.tool_calls import Calls
 from perdure.workflows.waiting import check_cancelled, history_is_long, stop, until
@@ -26,15 +26,18 @@ STASH_DELAY = timedelta(seconds=1)
 
 
 class Loop:
-    """Decides what a run does next. At each of its waits, the state says where it stands."""
+    """Decides what a run does next. Whenever it waits, the state alone is enough to continue."""
 
     def __init__(self, state: RunState, runner: ActivityRunner, observers: Observers) -> None:
-        self.state, self.runner, self.observers = state, runner, observers
+        self.state = state
+        self.runner = runner
+        self.observers = observers
         self.children = Children(state, runner)
         self.is_calling_model = False
 
     async def run(self) -> dict[str, Any]:
-        state, result = self.state, await self._take_up_carried_work()
+        state = self.state
+        result = await self._take_up_carried_work()
         # No await stands between the last look at the inbox and the return, so no signal is lost.
         while state.has_work or state.events or result is None or not self._may_close():
             check_cancelled()
@@ -57,7 +60,8 @@ class Loop:
     async def abandon(self, failure: Failure) -> None:
         """Leave the conversation valid, with all accepted input in it."""
         await self.children.cancel()
-        self.state.calls, closed = [], False
+        self.state.calls = []
+        closed = False
         while not (closed and self.state.inbox.is_empty):
             self.state.inbox.take(queued=True)
             await self._close(failure)
@@ -84,9 +88,9 @@ class Loop:
 
     async def _call_model(self) -> dict[str, Any] | None:
         state = self.state
-        check_time(state, workflow.now())
+        enforce_deadline(state, workflow.now())
         if state.begins_step and not state.parked:
-            check_limits(state, workflow.now())
+            enforce_budget(state, workflow.now())
         if state.parked:
             return None
         state.begin_attempt()
@@ -135,11 +139,11 @@ class Loop:
     async def _wait(
         self, is_over: Callable[[], bool], end: datetime | None = None, reason: str = ""
     ) -> None:
-        """Meanwhile, publish events and mind the time limit."""
+        """Wait for the condition or the time, while publishing events and keeping the deadline."""
         state = self.state
         while not (is_over() or (end and workflow.now() >= end)):
             check_cancelled()
-            check_time(state, workflow.now())
+            enforce_deadline(state, workflow.now())
             announce_approvals(state)
             if state.events:
                 state.publishing = len(state.events)
@@ -155,13 +159,12 @@ class Loop:
 
     async def _publish(self) -> None:
         state = self.state
-        events = state.events[: state.publishing]
-        news = Announcement(**state.position(), events=events, number=state.published)
-        await self.runner.run(names.PUBLISH_EVENTS, news, Outcome, summary_of(events[-1]))
-        state.mark_published(len(events))
+        news = state.announcement()
+        await self.runner.run(names.PUBLISH_EVENTS, news, Outcome, summary_of(news.events[-1]))
+        state.mark_published(len(news.events))
 
     async def _stash(self, lane: Lane) -> None:
-        """Move input to the store until the lane is small enough to travel."""
+        """Move input to the store until the lane fits in an activity's argument."""
         state = self.state
         while batch := overflow(lane):
             for item in batch:
@@ -181,10 +184,10 @@ class Loop:
 
     async def _await_close(self, error: Failure | None) -> dict[str, Any] | None:
         state = self.state
-        turn = ClosingTurn(**state.current_turn(), error=error, finish_reason=state.finish_reason)
+        turn = state.closing_turn(error)
         outcome = await self.runner.run(names.CLOSE_RUN, turn, Outcome, "close the run")
         state.open_turn = None
-        state.delivered(turn, outcome)
+        state.record_delivery(turn, outcome)
         return outcome.result
 
     def _may_close(self) -> bool:

@@ -26,9 +26,12 @@ BACKOFF = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_interval=ti
 
 @workflow.defn(name=names.NOTIFICATION_WORKFLOW, sandboxed=False)
 class AgentRunNotification:
+    """Sends one notification, after waiting for the run to end if that is its subject."""
+
     @workflow.run
     async def run(self, start: RawValue) -> None:
-        news, info = unpack(start, Notification), workflow.info()
+        news = unpack(start, Notification)
+        info = workflow.info()
         if news.status:
             delivery = Delivery.of(news, news.status, info.workflow_start_time, info.workflow_id)
             await _execute(names.SEND_WEBHOOK, delivery)

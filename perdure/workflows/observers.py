@@ -25,10 +25,14 @@ _ON_A_TIMER = ("sleeping", "retrying")
 
 
 class Observers:
-    """Nothing here can hold a run up for longer than Temporal takes to record a command."""
+    """Passes each change of a run's status on to those who watch it.
+
+    The run never waits for a watcher, only for Temporal to record the command.
+    """
 
     def __init__(self, state: RunState, phase: Callable[[], Phase]) -> None:
-        self._state, self._phase = state, phase
+        self._state = state
+        self._phase = phase
         self._seen: object = None
         self._indexed: tuple[str, str] | None = None
         self._owner = state.agent
@@ -43,7 +47,8 @@ class Observers:
             self.update()
 
     def update(self, *, final: bool = False) -> None:
-        state, self._seen = self._state, self._fingerprint()
+        state = self._state
+        self._seen = self._fingerprint()
         status = status_of(state, self._phase())
         workflow.set_current_details(details_of(status))
         if state.agent != self._owner:
@@ -86,7 +91,9 @@ class Observers:
         return self._phase(), state.agent, progress
 
     def _report(self, status: RunStatus, final: bool) -> None:
-        state, info, spent = self._state, workflow.info(), total_spent(self._state)
+        state = self._state
+        info = workflow.info()
+        spent = total_spent(state)
         waits = [approval.call_id for approval in status.pending_approvals]
         needs_person = status.state in _NEEDS_A_PERSON
         held = (status.waiting_for, waits, state.switches) if needs_person else None
@@ -100,7 +107,8 @@ class Observers:
         )
         if not (info.parent and is_due):
             return
-        self._reported, state.reports = (held, timer, spent.steps), state.reports + 1
+        self._reported = (held, timer, spent.steps)
+        state.reports += 1
         approvals = fit(status.pending_approvals, REPORT_ARGUMENT_BYTES)
         brief = status.model_copy(update={"pending_approvals": approvals, "notices": []})
         report = Report(id=info.workflow_id, number=state.reports, status=brief, spent=spent)
@@ -120,7 +128,8 @@ class Observers:
         state.notified = waits + pauses
 
     def _start(self, kind: Any, status: RunStatus | None, then: workflow.ParentClosePolicy) -> None:
-        info, agent = workflow.info(), self._state.agent
+        info = workflow.info()
+        agent = self._state.agent
         notification = Notification(
             type=kind, id=info.workflow_id, execution=info.run_id, agent=agent, status=status
         )

@@ -15,26 +15,30 @@ MAX_HELD_DECISION_BYTES = 500_000
 
 
 class SubAgent(Wire):
-    """A call that runs as the run `id`. `decisions` are on their way to it.
-
-    Of the approvals in its report, the stream has the `announced`, and some may be `decided`.
-    `told` is the caller's count of pauses and resumptions when it last sent orders.
-    """
+    """What the calling run knows of the sub-agent's run `id`."""
 
     id: str
     told: int = 0
+    """The value of `RunState.switches` when the sub-agent was last sent orders."""
     report: Report | None = None
     announced: list[str] = Field(default_factory=list)
+    """The approvals in the report that the calling run has put in its own stream."""
     decided: list[str] = Field(default_factory=list)
+    """The approvals in the report that have been decided since."""
     decisions: list[Decision] = Field(default_factory=list)
+    """The decisions that have yet to be sent to the sub-agent."""
 
 
 class OpenCall(PlannedCall):
+    """A tool call that has no result yet, and how far it has got."""
+
     decision: Decision | None = None
     held_bytes: Count = 0
     """The size of the decision, which a rollover has to carry."""
     wake_at: datetime | None = None
+    """When the wait ends, if the tool asked for one."""
     delegated_to: str | None = None
+    """Where its work runs, in words for the status."""
     child: Delegation | None = None
     """The work that a child workflow does for it, without the arguments."""
     sub_agent: SubAgent | None = None
@@ -65,7 +69,8 @@ class OpenCall(PlannedCall):
 
     def take(self, decision: Decision) -> None:
         if self.is_undecided or not self.sub_agent:
-            self.decision, self.held_bytes = decision, len(decision.to_json())
+            self.decision = decision
+            self.held_bytes = len(decision.to_json())
             return
         call_id = decision.call_id.removeprefix(self._prefix)
         self.sub_agent.decided.append(call_id)

@@ -25,6 +25,8 @@ IDLE = timedelta(seconds=30)
 
 @workflow.defn(name=names.READER_WORKFLOW, sandboxed=False)
 class AgentRunReader:
+    """Answers each update with one page of a run, which an activity reads from the store."""
+
     def __init__(self) -> None:
         self._used = False
 

@@ -51,6 +51,8 @@ _CANCELLED = Failure(kind="cancelled", message="the run was cancelled")
     failure_exception_types=[TypeError, ValueError, KeyError],
 )
 class AgentRun:
+    """One execution of a run. It connects Temporal to the loop and the handlers."""
+
     @workflow.init
     def __init__(self, start: RawValue = _NO_ARGUMENT) -> None:
         self._failure: Failure | None = None
@@ -58,8 +60,9 @@ class AgentRun:
         try:
             self._state = _initial_state(start)
         except Exception as error:
-            self._failure, self._state = failure_of(error), _blank_state()
-            # Signals may still need a place, and a session adds to what is there.
+            self._failure = failure_of(error)
+            self._state = _blank_state()
+            # Signals must still be stored. As a session, the run keeps the earlier transcript.
             self._state.request = RunRequest(agent="unknown", session=True)
         self._runner = ActivityRunner()
         self._observers = Observers(self._state, self._phase)
@@ -68,7 +71,7 @@ class AgentRun:
 
     @workflow.run
     async def run(self, start: RawValue = _NO_ARGUMENT) -> RawValue:
-        # They are kept because an event loop holds its tasks only weakly.
+        # The event loop holds its tasks only weakly, so these references keep them alive.
         self._tasks = [
             asyncio.create_task(self._observers.follow()),
             asyncio.create_task(self._loop.stash_unread()),
@@ -154,7 +157,8 @@ def _blank_state() -> RunState:
 
 
 def _initial_state(start: RawValue) -> RunState:
-    info, data = workflow.info(), start.payload.data
+    info = workflow.info()
+    data = start.payload.data
     if info.continued_run_id and data.startswith(b'{"carried":'):
         return RunState.model_validate(json.loads(data)["carried"])
     state = _blank_state()
@@ -178,14 +182,16 @@ def _refusing() -> Iterator[None]:
 
 
 EARLY_DECISION = timedelta(seconds=15)
-"""Subscribers see a call before the run does: a moment before, or a lost worker's timeout."""
+"""How long a decision waits for its call. Subscribers see a call before the workflow does, by as
+much as the heartbeat timeout if the worker is lost just then."""
 
 
 class Handlers:
     """Handles the signals and updates of one execution."""
 
     def __init__(self, loop: Loop) -> None:
-        self._loop, self._state = loop, loop.state
+        self._loop = loop
+        self._state = loop.state
         self._messages = 0
         self._has_left_unread = False
         self._signals = 0
@@ -204,7 +210,8 @@ class Handlers:
     async def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
         self._messages += 1
         self._signals += 1
-        state, place = self._state, f"signal-{self._signals}"
+        state = self._state
+        place = f"signal-{self._signals}"
         match name:
             case "inject":
                 self._inject(arguments, place)
@@ -240,7 +247,8 @@ class Handlers:
 
     async def update(self, name: str, arguments: Sequence[RawValue]) -> Receipt | DecisionReceipt:
         self._messages += 1
-        state, request = self._state, self.check_update(name, arguments)
+        state = self._state
+        request = self.check_update(name, arguments)
         if isinstance(request, Decision):
             await self._decide(request)
             return DecisionReceipt(call_id=request.call_id, approved=request.approved)
@@ -277,7 +285,8 @@ class Handlers:
         return (is_burst or is_large) and can_carry_work()
 
     async def _decide(self, decision: Decision) -> None:
-        loop, state = self._loop, self._state
+        loop = self._loop
+        state = self._state
         await until(
             lambda: not loop.is_calling_model or awaiting(state.calls, decision.call_id),
             workflow.now() + EARLY_DECISION,

@@ -4,18 +4,22 @@ The state is one value, which a rollover hands to the next execution.
 """
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from pydantic import Field
 
 from perdure.protocol.errors import Failure, PerdureError
 from perdure.protocol.history import (
+    Announcement,
+    ClosingTurn,
     Count,
     Flag,
     ModelTurn,
     Orders,
     Outcome,
+    Returned,
     RunConfig,
+    ToolInput,
     ToolOutcome,
     Turn,
 )
@@ -34,120 +38,127 @@ BEYOND_REPAIR = ("blocked", "invalid_output", "store_behind")
 
 
 class RetryWait(Wire):
+    """The wait before the next attempt at a model call that has failed."""
+
     until: datetime
     reason: str
 
 
 class Parked(Wire):
+    """A run's pause. It has a `failure` if an error caused it, and none if a caller asked."""
+
     since: datetime
     failure: Failure | None = None
 
 
 class StepCounters(Wire):
-    """What is counted on the way to the model's next message."""
+    """Counts the tries that it takes to get the model's next message."""
 
     in_step: bool = False
+    """Whether the step is already counted, so that a retry does not count it again."""
     number: int = 1
+    """The number of the try with the current model, from 1."""
     repairs: int = 0
+    """How often the model was asked to correct an answer that did not fit the output format."""
     pauses: int = 0
+    """How often in a row the provider has left its response open."""
     fallbacks: int = 0
+    """How many of the agent's models have failed, which is the index of the one in use."""
     compactions: int = 0
+    """How often the conversation was summarised in this step."""
     crowded: bool = False
+    """Whether the conversation must be summarised before the model is called."""
     switches: int = 0
-    """The run's, when the latest attempt began."""
+    """The value of `RunState.switches` when the latest try began."""
 
 
 class OpenTurn(Wire):
-    """The turn in flight, which was given the first `events`. It `closes` or calls the model."""
+    """The turn in flight. It `closes` the run, or else it calls the model."""
 
     closes: bool
     events: int
+    """How many of the run's unpublished events the turn was given."""
+
+
+class _Position(TypedDict):
+    """The fields that every `ActivityInput` has."""
+
+    run: str
+    step: int
+    turn: int
+    head: str | None
+    store: str | None
+    request: RunRequest | None
+    carried: bool
 
 
 class RunState(Wire):
+    """The state machine of a run. It does no I/O, and its callers pass in the time.
+
+    The names of the fields are stored in histories, so they can't change.
+    """
+
     run: str
+    """The Temporal run id of the first execution."""
     started: datetime
-    """Moved on by each pause, so that paused time doesn't count."""
+    """When the run began, plus the length of its pauses, so that those don't count as its time."""
     agent: str = ""
+    """The agent that owns the run. A handoff changes it."""
     request: RunRequest | None = None
-    """Held until the store has it."""
+    """The caller's settings, until the store has them."""
     policy: RunConfig = Field(default_factory=RunConfig)
     limits: Limits = Field(default_factory=Limits)
     orders: Orders | None = None
-    """Only a sub-agent has them."""
+    """What the calling run demands. Only a sub-agent has orders."""
     options: dict[str, Any] = Field(default_factory=dict)
+    """The model options that `resume` has brought."""
     options_untried: bool = False
+    """Whether no model call has succeeded with those options yet."""
     store: str | None = None
+    """The identity of the store that holds the conversation."""
     head: str | None = None
+    """The id of the transcript's last message."""
 
     turn: int = 0
+    """How many turns have begun. A turn is an activity that extends the transcript."""
     open_turn: OpenTurn | None = None
     carried: Flag = False
     """Whether a rollover has left work in flight since the latest turn began."""
     step: int = 0
     attempts: StepCounters = Field(default_factory=StepCounters)
     spent: Spent = Field(default_factory=Spent)
-    """Without that of the sub-agents that are still running."""
+    """What the run and its finished sub-agents have spent."""
 
     inbox: Inbox = Field(default_factory=Inbox)
     received: int = 0
+    """How many messages were injected. Those without an id are named by this count."""
     events: list[RunEvent] = Field(default_factory=list)
+    """The events that are not in the stream yet."""
     published: int = 0
+    """How many events are in the stream."""
     publishing: Count = 0
-    """How many of the first events an activity is publishing."""
+    """How many of the first `events` an activity is publishing."""
     notices: list[str] = Field(default_factory=list)
     notified: list[str] = Field(default_factory=list)
+    """The current approvals and pauses that the webhook has been told of."""
     reports: int = 0
+    """How many reports a sub-agent has sent to the calling run."""
 
     calls: list[OpenCall] = Field(default_factory=list)
     retry: RetryWait | None = None
     parked: Parked | None = None
+    """Set while the run is paused."""
     switches: int = 0
-    """Counts pauses and resumptions, each of which sub-agents must hear of."""
+    """How often the run was paused or resumed. Sub-agents get new orders when it changes."""
     holding_input: bool = False
+    """Whether input must wait, because the provider's response is still open."""
     concluding: Flag = False
     """Whether the next turn only writes a tool's result as the answer. That turn is not a step."""
     answers: int = 0
+    """How many answers the run has given."""
     answered: bool = False
+    """Whether the transcript ends with an answer."""
     finish_reason: str | None = None
-
-    def open(self, request: RunRequest) -> None:
-        self.agent, self.request = request.agent, request.settings
-        self.limits = request.limits or self.limits
-        if request.input:
-            self.inbox.taken.append(Injection(input=request.input, id=self.run))
-
-    def accept(self, injection: Injection) -> str:
-        self.received += 1
-        input_id = injection.id or f"{self.run}-{self.received}"
-        self.inbox.add(injection.model_copy(update={"id": input_id}))
-        return input_id
-
-    def accept_unread(self, mode: Mode, execution: str, place: int | str) -> None:
-        self.received += 1
-        self.inbox.add_unread(mode, execution, place, self.received)
-
-    def announce(self, event: RunEvent) -> None:
-        if len(self.events) < MAX_UNPUBLISHED_EVENTS:
-            self.events.append(event)
-
-    def notice(self, message: str) -> None:
-        """Report something in the status and in the stream."""
-        self._keep_notice(message)
-        self.announce(RunEvent(type="notice", message=self.notices[-1]))
-
-    def _keep_notice(self, message: str) -> None:
-        self.notices = [*self.notices, shorten(message, 500)][-MAX_NOTICES:]
-
-    def hand_to(self, agent: str | None) -> None:
-        """Make `agent` the run's owner. It starts with its first model, and the run's limits."""
-        if agent and agent != self.agent:
-            self.agent = agent
-            self.attempts.fallbacks = 0
-
-    def mark_published(self, count: int) -> None:
-        self.events, self.published = self.events[count:], self.published + count
-        self.publishing = 0
 
     @property
     def has_work(self) -> bool:
@@ -165,12 +176,43 @@ class RunState(Wire):
 
     @property
     def parks(self) -> bool:
+        """Whether an error pauses the run instead of failing it."""
         return self.policy.parks or bool(self.orders and self.orders.parks)
 
     @property
     def deadline(self) -> datetime | None:
         seconds = self.limits.max_seconds
         return self.started + timedelta(seconds=seconds) if seconds and not self.parked else None
+
+    def open(self, request: RunRequest) -> None:
+        self.agent = request.agent
+        self.request = request.settings
+        self.limits = request.limits or self.limits
+        if request.input:
+            self.inbox.taken.append(Injection(input=request.input, id=self.run))
+
+    def accept(self, injection: Injection) -> None:
+        self.received += 1
+        input_id = injection.id or f"{self.run}-{self.received}"
+        self.inbox.add(injection.model_copy(update={"id": input_id}))
+
+    def accept_unread(self, mode: Mode, execution: str, place: int | str) -> None:
+        self.received += 1
+        self.inbox.add_unread(mode, execution, place, self.received)
+
+    def announce(self, event: RunEvent) -> None:
+        if len(self.events) < MAX_UNPUBLISHED_EVENTS:
+            self.events.append(event)
+
+    def notice(self, message: str) -> None:
+        """Report something in the status and in the stream."""
+        self._keep_notice(message)
+        self.announce(RunEvent(type="notice", message=self.notices[-1]))
+
+    def mark_published(self, count: int) -> None:
+        self.events = self.events[count:]
+        self.published += count
+        self.publishing = 0
 
     def park(self, now: datetime, failure: Failure | None = None) -> None:
         if failure or not self.parked:
@@ -183,61 +225,58 @@ class RunState(Wire):
         self.limits = self.limits.under(changes.limits)
         self.options = merge_options(self.options, changes.options)
         self.options_untried |= bool(changes.options)
-        self.switches, self.retry = self.switches + 1, None
+        self.switches += 1
+        self.retry = None
         if self.parked and self.parked.failure:
             self.attempts = StepCounters(in_step=self.attempts.in_step)
         if self.parked:
-            self.started, self.parked = self.started + (now - self.parked.since), None
+            self.started += now - self.parked.since
+            self.parked = None
             self.announce(RunEvent(type="resumed"))
 
     def stop(self, now: datetime, failure: Failure, *, parks: bool) -> None:
-        """Park the run, or else fail it."""
+        """Pause the run if it `parks`. Otherwise raise the failure, which ends the run."""
         if not parks or failure.kind in BEYOND_REPAIR:
             raise PerdureError(failure.kind, failure.message)
         self.park(now, failure)
 
-    def position(self) -> dict[str, Any]:
-        """The fields of the next `ActivityInput`."""
-        place = {"run": self.run, "step": self.step, "turn": self.turn + 1, "carried": self.carried}
-        return {**place, "head": self.head, "store": self.store, "request": self.request}
+    def give_up(self, now: datetime, failure: Failure) -> None:
+        """Stop the run after a model call has failed permanently.
+
+        A run with untried options always pauses, so that a mistake in `resume` can be corrected.
+        """
+        parks = self.parks or self.options_untried
+        if failure.kind == "limit_exceeded":
+            parks = self.policy.parks
+        self.stop(now, failure, parks=parks and self.store is not None)
+
+    def begin_attempt(self) -> None:
+        """Count a model call, and choose the input that it delivers."""
+        if self.begins_step:
+            self.step += 1
+            self.spent.steps += 1
+            self.attempts.in_step = True
+            self.attempts.number = 1
+        nothing_to_answer = self.turn == 0 and not self.inbox.taken and not self.inbox.steer
+        self.holding_input &= not self.inbox.interrupts
+        if not (self.holding_input or self.concluding):
+            self.inbox.take(queued=self.answered or nothing_to_answer)
+        self.answered = False
+        self.attempts.switches = self.switches
 
     def begin_turn(self, *, closes: bool) -> None:
         self.turn += 1
         self.open_turn = OpenTurn(closes=closes, events=len(self.events))
         self.carried = False
 
-    def current_turn(self) -> dict[str, Any]:
-        """The fields of the open `Turn`."""
-        assert self.open_turn
-        news = {"inputs": list(self.inbox.taken), "events": self.events[: self.open_turn.events]}
-        return {**self.position(), **news, "turn": self.turn, "usage": self.spent.usage}
-
-    def delivered(self, turn: Turn, outcome: Outcome) -> None:
-        """A turn has put what it was given in the store."""
-        self.head, self.store, self.request = outcome.head, outcome.store, None
-        if outcome.policy:
-            self.policy, self.limits = outcome.policy, outcome.policy.limits.under(self.limits)
-        self.hand_to(outcome.agent)
-        for notice in outcome.notices:
-            self._keep_notice(notice)
-        self.inbox.taken.clear()
-        self.mark_published(len(turn.events))
-
-    def begin_attempt(self) -> None:
-        """Count a model call, and choose the input that it delivers."""
-        if self.begins_step:
-            self.step, self.spent.steps = self.step + 1, self.spent.steps + 1
-            self.attempts.in_step, self.attempts.number = True, 1
-        nothing_to_answer = self.turn == 0 and not self.inbox.taken and not self.inbox.steer
-        self.holding_input &= not self.inbox.interrupts
-        if not (self.holding_input or self.concluding):
-            self.inbox.take(queued=self.answered or nothing_to_answer)
-        self.answered, self.attempts.switches = False, self.switches
-
     def model_turn(self, now: datetime) -> ModelTurn:
-        attempts, shared = self.attempts, self.orders.budget if self.orders else {}
+        attempts = self.attempts
+        shared_budget = self.orders.budget if self.orders else {}
         return ModelTurn(
-            **self.current_turn(),
+            **self._position(self.turn),
+            inputs=self._turn_inputs(),
+            events=self._turn_events(),
+            usage=self.spent.usage,
             attempt=attempts.number,
             repairs=attempts.repairs,
             pauses=attempts.pauses,
@@ -246,29 +285,69 @@ class RunState(Wire):
             compact=attempts.crowded and not (self.holding_input or self.concluding),
             # A result grows with the run, so only the first answer brings one along.
             want_result=not self.answers,
-            needs_price=bool(self.limits.max_cost) or "max_cost" in shared,
+            needs_price=bool(self.limits.max_cost) or "max_cost" in shared_budget,
             seconds_left=(self.deadline - now).total_seconds() if self.deadline else None,
             options=self.options,
         )
 
+    def closing_turn(self, error: Failure | None) -> ClosingTurn:
+        return ClosingTurn(
+            **self._position(self.turn),
+            inputs=self._turn_inputs(),
+            events=self._turn_events(),
+            usage=self.spent.usage,
+            error=error,
+            finish_reason=self.finish_reason,
+        )
+
+    def tool_input(self, call: OpenCall, returned: Returned | None) -> ToolInput:
+        return ToolInput(
+            **self._position(self.turn + 1),
+            index=call.index,
+            call=call.summary,
+            retry_safe=call.retry_safe,
+            decision=call.decision,
+            returned=returned,
+            model=self.options.get("model"),
+        )
+
+    def announcement(self) -> Announcement:
+        events = self.events[: self.publishing]
+        return Announcement(**self._position(self.turn + 1), events=events, number=self.published)
+
+    def record_delivery(self, turn: Turn, outcome: Outcome) -> None:
+        """Note that a turn has put its input and its events in the store."""
+        self.head = outcome.head
+        self.store = outcome.store
+        self.request = None
+        if outcome.policy:
+            self.policy = outcome.policy
+            self.limits = outcome.policy.limits.under(self.limits)
+        self._hand_to(outcome.agent)
+        for notice in outcome.notices:
+            self._keep_notice(notice)
+        self.inbox.taken.clear()
+        self.mark_published(len(turn.events))
+
     def record(self, turn: ModelTurn, outcome: Outcome, now: datetime) -> None:
-        """Take in how a model call ended."""
-        self.delivered(turn, outcome)
+        """Note how a model turn ended."""
+        self.record_delivery(turn, outcome)
         self.spent += Spent(usage=outcome.usage or Usage(), cost=outcome.cost or 0)
         self.holding_input = outcome.again == "resume"
         attempts = self.attempts
         if outcome.failure:
             self._recover(outcome, outcome.failure, now)
         elif outcome.again == "answer":
-            attempts.crowded, attempts.number = False, 1
+            attempts.crowded = False
+            attempts.number = 1
             attempts.compactions += 1
         else:
+            self.options_untried &= turn.options != self.options
             self.calls = [OpenCall.of(plan, now) for plan in outcome.calls]
             self.concluding = False
             self.answered = outcome.is_answer
             self.answers += self.answered
             self.finish_reason = outcome.finish_reason or self.finish_reason
-            self.options_untried &= turn.options != self.options
             self.attempts = StepCounters(
                 repairs=0 if self.answered else attempts.repairs + (outcome.again == "repair"),
                 pauses=attempts.pauses + 1 if self.holding_input else 0,
@@ -277,27 +356,22 @@ class RunState(Wire):
             )
 
     def record_call(self, call: OpenCall, outcome: ToolOutcome) -> None:
-        """Take in how a tool's activity ended. A call that delegates its work stays open."""
-        self.hand_to(outcome.agent)
+        """Note how a tool's activity ended. A call that delegates its work stays open."""
+        self._hand_to(outcome.agent)
         if not outcome.delegation:
             self.calls = [other for other in self.calls if other is not call]
             self.concluding |= outcome.ends_run
-
-    def give_up(self, now: datetime, failure: Failure) -> None:
-        """A model call has failed for good. A mistake in `resume` doesn't cost a run its life."""
-        parks = self.parks or self.options_untried
-        if failure.kind == "limit_exceeded":
-            parks = self.policy.parks
-        self.stop(now, failure, parks=parks and self.store is not None)
 
     def _recover(self, outcome: Outcome, failure: Failure, now: datetime) -> None:
         attempts = self.attempts
         if failure.kind == "limit_exceeded" and attempts.switches != self.switches:
             return  # The call ran out of time by a deadline that may have moved since.
         if outcome.crowded:
-            attempts.crowded, attempts.number = True, 1
+            attempts.crowded = True
+            attempts.number = 1
         elif outcome.again == "fallback":
-            attempts.fallbacks, attempts.number = attempts.fallbacks + 1, 1
+            attempts.fallbacks += 1
+            attempts.number = 1
         elif outcome.retry_in is None:
             self.give_up(now, failure)
         else:
@@ -306,14 +380,43 @@ class RunState(Wire):
             until = now + timedelta(seconds=outcome.retry_in)
             self.retry = RetryWait(until=until, reason=f"attempt {attempts.number} after {cause}")
 
+    def _hand_to(self, agent: str | None) -> None:
+        """Make `agent` the run's owner. It starts with its first model, and the run's limits."""
+        if agent and agent != self.agent:
+            self.agent = agent
+            self.attempts.fallbacks = 0
 
-def check_time(state: RunState, now: datetime) -> None:
+    def _keep_notice(self, message: str) -> None:
+        self.notices = [*self.notices, shorten(message, 500)][-MAX_NOTICES:]
+
+    def _position(self, turn: int) -> _Position:
+        return _Position(
+            run=self.run,
+            step=self.step,
+            turn=turn,
+            head=self.head,
+            store=self.store,
+            request=self.request,
+            carried=self.carried,
+        )
+
+    def _turn_inputs(self) -> list[Injection]:
+        # Unread input is stashed before a turn begins, which leaves only injections.
+        return cast(list[Injection], list(self.inbox.taken))
+
+    def _turn_events(self) -> list[RunEvent]:
+        assert self.open_turn
+        return self.events[: self.open_turn.events]
+
+
+def enforce_deadline(state: RunState, now: datetime) -> None:
+    """Pause or fail a run that has used up its time."""
     if state.deadline and now >= state.deadline:
         _reached(state, now, f"max_seconds of {state.limits.max_seconds:g}", state.policy.parks)
 
 
-def check_limits(state: RunState, now: datetime) -> None:
-    """Park or fail a run that may not begin another step."""
+def enforce_budget(state: RunState, now: datetime) -> None:
+    """Pause or fail a run that may not begin another step."""
     own = state.spent.exhausts(state.limits.budget)
     if not state.limits.max_steps and state.step >= DEFAULT_MAX_STEPS:
         own = f"max_steps of {DEFAULT_MAX_STEPS}"

@@ -20,7 +20,7 @@ MAX_DETAIL_LINES = 10
 
 @dataclass(frozen=True)
 class Phase:
-    """`reason` is what the run waits for."""
+    """The `name` of a run's state, such as `waiting`, and the `reason` for which it waits."""
 
     name: str
     reason: str | None = None
@@ -60,7 +60,8 @@ def _phase_of_call(call: OpenCall) -> Phase:
 
 
 def status_of(state: RunState, phase: Phase) -> RunStatus:
-    spent, agents = total_spent(state), (call.sub_agent for call in state.calls)
+    spent = total_spent(state)
+    agents = (call.sub_agent for call in state.calls)
     reports = [agent.report for agent in agents if agent and agent.report]
     return RunStatus(
         state=phase.name,
@@ -81,14 +82,15 @@ def status_of(state: RunState, phase: Phase) -> RunStatus:
 
 
 def summary_of(event: RunEvent) -> str:
-    """Such as `paused: quota: …`, for the UI's timeline."""
+    """One line for the UI's timeline, such as `paused: quota: …`."""
     subject = event.approval.name if event.approval else event.message
     return ": ".join(filter(None, (event.type, event.kind, subject)))
 
 
 def details_of(status: RunStatus) -> str:
     """Markdown for the Temporal UI. All that users and models wrote is in code spans."""
-    usage, cost = status.usage, f", ${status.cost:.4f}" if status.cost else ""
+    usage = status.usage
+    cost = f", ${status.cost:.4f}" if status.cost else ""
     lines = [
         f"**{status.state.capitalize()}**: {code_span(status.agent or '')} at step {status.step}",
         f"Used {usage.input_token_count:,} tokens in, {usage.output_token_count:,} out{cost}",
@@ -124,7 +126,7 @@ def _approval_lines(approval: PendingApproval) -> list[str]:
 
 
 def _command(label: str, verb: str, *arguments: str) -> list[str]:
-    """No line if the command wouldn't survive as it is: once altered, it isn't safe to paste."""
+    """A line with a command to paste. There is none if showing the command would alter it."""
     values = [workflow.info().workflow_id, *arguments]
     command = shlex.join(["perdure", verb, *values])
     is_exact = code_span(command, 400) == f"`{command}`"

@@ -1,4 +1,4 @@
-"""Seeing a message's tool calls through: approval, the tool, and work that it delegates."""
+"""Running a step's tool calls: the approval, the tool, and the work that it delegates."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -8,7 +8,7 @@ from datetime import timedelta
 from temporalio import workflow
 
 from perdure.protocol import names
-from perdure.protocol.history import Delegation, Returned, ToolInput, ToolOutcome
+from perdure.protocol.history import Delegation, Returned, ToolOutcome
 from perdure.protocol.requests import Decision
 from perdure.workflows.delegation import Children
 from perdure.workflows.execute import ActivityRunner
@@ -28,7 +28,9 @@ class Calls:
     """
 
     def __init__(self, state: RunState, runner: ActivityRunner, children: Children) -> None:
-        self._state, self._runner, self._children = state, runner, children
+        self._state = state
+        self._runner = runner
+        self._children = children
         self._slots = asyncio.Semaphore(MAX_PARALLEL_TOOLS)
         self._tasks: list[asyncio.Task[None]] = []
         self._working = 0
@@ -52,8 +54,8 @@ class Calls:
     async def __aexit__(self, kind: object, *_: object) -> None:
         if kind is GeneratorExit:  # The worker has gone, and this is garbage collection.
             return
-        # A task may take its cancellation for a failure of what it awaits, or miss it if that has
-        # just finished, hence the event.
+        # A task can mistake its cancellation for a failure of the work that it awaits, or miss it
+        # if that work has just finished. So the tasks also check this event.
         async with self._runner.pin():
             self._stopping.set()
             for task in self._tasks:
@@ -107,15 +109,7 @@ class Calls:
     async def _step(self, call: OpenCall, returned: Returned | None = None) -> Delegation | None:
         if self._stopping.is_set():
             raise asyncio.CancelledError
-        step = ToolInput(
-            **self._state.position(),
-            index=call.index,
-            call=call.summary,
-            retry_safe=call.retry_safe,
-            decision=call.decision,
-            returned=returned,
-            model=self._state.options.get("model"),
-        )
+        step = self._state.tool_input(call, returned)
         summary = f"result of {call.summary}" if returned else call.summary
         outcome = await self._runner.run(names.CALL_TOOL, step, ToolOutcome, summary)
         self._state.record_call(call, outcome)

@@ -32,7 +32,7 @@ async def until(condition: Callable[[], object], time: datetime | None, reason: 
 
 
 def check_cancelled() -> None:
-    """An activity that finishes just as the run is cancelled swallows the cancellation."""
+    """Raise if the run was cancelled. An activity that finishes just then hides the cancel."""
     if workflow.cancellation_reason() is not None:
         raise asyncio.CancelledError
 
@@ -55,7 +55,7 @@ def history_is_full() -> bool:
 
 
 def can_carry_work() -> bool:
-    """False for the rest of an execution in which release 0.1.0 has acted without this ability."""
+    """Whether a rollover may leave work in flight. It may not where 0.1.0 has already waited."""
     return workflow.patched("carry-work")
 
 
