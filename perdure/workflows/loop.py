@@ -33,7 +33,8 @@ class Loop:
         self.runner = runner
         self.observers = observers
         self.children = Children(state, runner)
-        self.is_calling_model = False
+        # An execution's first signals and updates are handled before the loop starts.
+        self.is_calling_model = bool(state.open_turn and not state.open_turn.closes)
 
     async def run(self) -> dict[str, Any]:
         state = self.state

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from temporalio import activity, workflow
@@ -18,6 +19,7 @@ from support import (
     events,
     eventually,
     on_both_stores,
+    read_until,
     status_when,
     waiting,
 )
@@ -130,6 +132,36 @@ async def test_a_model_call_is_paid_for_once_across_a_rollover(rig, few_messages
     updates = await collect(run.stream())
     assert_folds_to(updates, response)
     assert not events(updates, "retry")
+
+
+async def test_a_decision_that_meets_the_first_task_after_a_rollover_is_kept(
+    rig, few_messages, monkeypatch
+):
+    """The model's call reaches subscribers while no worker has begun the next execution."""
+    later_queue = f"{rig.task_queue}-later"
+    move = partial(workflow.continue_as_new, task_queue=later_queue)
+    monkeypatch.setattr(workflow, "continue_as_new", move)
+    hold = asyncio.Event()
+    replies = [Reply(calls=[ToolCall("pay", {}, id="bill")], hold=hold), "Done"]
+    run = await (await rig.serve(replies, agent(pay))).start("Go")
+    await eventually(lambda: rig.provider.requests)
+    handle = rig.temporal.get_workflow_handle(run.id)
+    for number in range(5):
+        await handle.signal("inject", {"input": f"note {number}"})
+
+    async def has_rolled_over():
+        return len(await rig.histories(run.id)) == 2
+
+    await eventually(has_rolled_over)
+    hold.set()
+    await read_until(run.stream(), lambda update: update.user_input_requests)
+    await handle.signal("approve", {"call_id": "bill", "approved": True})
+
+    rig.task_queue = later_queue
+    async with rig.worker(agent(pay)):
+        status = await status_when(run, lambda s: s.state == "completed" or s.notices)
+        assert (status.state, status.notices) == ("completed", [])
+        await assert_replays(rig, run)
 
 
 async def test_an_interrupt_reaches_a_model_call_from_before_the_rollover(rig, few_messages):
