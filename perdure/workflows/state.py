@@ -342,7 +342,9 @@ class RunState(Wire):
             attempts.number = 1
             attempts.compactions += 1
         else:
-            self.options_untried &= turn.options != self.options
+            # A carried turn may have used earlier options, and a concluding one calls no model.
+            if turn.options == self.options and not (turn.carried or self.concluding):
+                self.options_untried = False
             self.calls = [OpenCall.of(plan, now) for plan in outcome.calls]
             self.concluding = False
             self.answered = outcome.is_answer
