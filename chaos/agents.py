@@ -63,6 +63,12 @@ clerk = Agent(
     context_window=100_000,
 )
 
+if hasattr(perdure, "Middleware"):  # The first release has neither middleware nor handoffs.
+    from chaos.desks import desk
+
+    reception = desk("reception", "cashier", [lookup, charge, refund, ship], record)
+    cashier = desk("cashier", "reception", [lookup, charge, refund, ship], record)
+
 
 def _save_with_one_token(self: Conversation, tx: Any, save: Any = Conversation.save) -> None:
     self.token = 0

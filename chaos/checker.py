@@ -11,6 +11,9 @@ from chaos.records import Record, Records
 SAFE_TOOLS = {"lookup"}
 GUARDED_TOOLS = {"refund", "close"}
 DELEGATED_TOOLS = {"reserve", "ship"}
+DESKS = ("reception", "cashier")
+"""The agents of a handoff story, which begins at the first."""
+HANDED_OVER = {f"The conversation is now with {desk}.": desk for desk in DESKS}
 
 Findings = Iterator[tuple[str, str]]
 
@@ -184,9 +187,8 @@ def _tool_results(run: Run) -> Findings:
         timed_out = names.get(call) in DELEGATED_TOOLS and (
             "timed out" in text or ("No worker" in text and call not in ran)
         )
-        if not (
-            text in _results_of(run, call) or never_ran or timed_out or "Outcome unknown" in text
-        ):
+        real = HANDED_OVER if names.get(call) == "transfer" else _results_of(run, call)
+        if not (text in real or never_ran or timed_out or "Outcome unknown" in text):
             yield "result not the tool's", f"{call}: {text!r}"
 
 
@@ -299,6 +301,27 @@ def _sub_agent(run: Run) -> Findings:
         yield "sub-agent run twice", f"as {[line['id'] for line in lines]}"
 
 
+def _handoffs(run: Run) -> Findings:
+    """Each turn and each call has the model and middleware of the agent that had the run then."""
+    if not any(line.get("kind") == "handoff" for line in run["runs"]):
+        return
+    owner, requests = DESKS[0], {request["text"]: request for request in run["provider"]}
+    ran = {line["call"] for line in run["tools"]}
+    for message in run.output:
+        if message["role"] != "assistant":
+            owner = HANDED_OVER.get(_text(message), owner)
+            continue
+        request = requests.get(_text(message), {})
+        seen = [message.get("author_name"), request.get("model"), request.get("stamp")]
+        if set(seen) != {owner}:
+            yield "wrong agent", f"{owner}'s turn has the author, model and middleware {seen}"
+        for call in ran.intersection(request.get("calls", ())):
+            if (hooks := {line["agent"] for line in run["hooks"] if line["call"] == call}) != {
+                owner
+            }:
+                yield "wrong agent", f"{owner}'s call {call} passed the middleware of {hooks}"
+
+
 CHECKS = (
     _ending,
     _turns,
@@ -310,6 +333,7 @@ CHECKS = (
     _session,
     _fork,
     _sub_agent,
+    _handoffs,
 )
 """What must hold for each run that has completed or was cancelled."""
 

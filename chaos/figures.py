@@ -27,6 +27,7 @@ def figures(records: Records) -> dict[str, Counter[str]]:
         "runs across the upgrade": Counter(_across_upgrade(records)),
         "events": Counter(
             rollovers=sum(history["rollovers"] for history in histories),
+            handoffs=sum(result.startswith("The conversation is now") for result in results),
             summaries=sum(r["summary"] and not r["fault"] for r in records["provider"]),
             **{party: len(records[party]) for party in ("cancels", "forks", "resets")},
         ),

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
-from chaos.plan import Plan, plan_round, plan_run
+from chaos.plan import SECRET, Plan, plan_round, plan_run
 from chaos.users import HELD_TOOL, Users
 
 EARLY_SHARE = 0.15
@@ -179,6 +179,19 @@ class Reset(Story):
         await users.attend(replace(run, letters=[]))
 
 
+class HandedOff(Story):
+    """A run that passes to another agent, and perhaps back. Each has its own middleware."""
+
+    kind = "handoff"
+    needs_upgrade = True
+
+    def plan(self, run: Plan) -> list[Plan]:
+        beside = self.random.choice(([], [], ["charge"], ["refund"], ["ship"]))
+        back = self.random.choice(([], [["transfer"]]))
+        rounds = [["transfer", *beside], plan_round(self.random), *back]
+        return [replace(run, rounds=rounds, agent="reception", suffix=SECRET)]
+
+
 KINDS: dict[type[Story], int] = {
     Story: 14,
     SubAgents: 2,
@@ -189,6 +202,7 @@ KINDS: dict[type[Story], int] = {
     Forked: 1,
     ForkedWhileWaiting: 1,
     Reset: 1,
+    HandedOff: 2,
 }
 """How often each kind is in a deck. The stories are dealt from one shuffled deck after another."""
 

@@ -61,6 +61,8 @@ class Model:
             "provider",
             run=plan.name,
             worker=worker,
+            model=request.model,
+            stamp=request.body.get("user"),
             saw=[[message.role, message.text] for message in request.messages],
             text="".join(words),
             calls=[call.id for call in calls],
@@ -92,6 +94,8 @@ class Model:
         return max((self._rounds_after[reply] for reply in replies), default=0)
 
     def _call(self, tool: str, id: str) -> ToolCall:
+        if tool == "transfer":
+            return ToolCall(tool, {}, id)
         if tool != "deputy":
             return ToolCall(tool, {"order": id}, id)
         self._plans[id] = plan_sub_agent(id, Random(f"{self._seed}/{id}"))

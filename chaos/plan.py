@@ -7,6 +7,7 @@ from random import Random
 MODES = ("steer", "queue", "interrupt")
 TOOLS = {"lookup": 9, "charge": 9, "refund": 2}
 """What an ordinary run calls, and how often."""
+SECRET = " (secret)"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Plan:
         live: Where the live subscriber reads, and `late` where the late one does.
         resume_after: After how many updates the live subscriber hangs up and resumes.
         crowded: The round at which the model reports that its context window is nearly full.
+        agent: The agent that its caller names.
+        suffix: What its users add to each message, and middleware must take out.
     """
 
     name: str
@@ -40,6 +43,8 @@ class Plan:
     resume_after: int | None
     late: str
     crowded: int | None = None
+    agent: str = "clerk"
+    suffix: str = ""
 
     @property
     def tools(self) -> set[str]:

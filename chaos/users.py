@@ -42,7 +42,8 @@ class Users:
 
     async def start(self, plan: Plan, **fields: object) -> None:
         """Start it as a caller without Perdure would."""
-        request = {"agent": "clerk", "input": plan.name, "instructions": plan.name, **fields}
+        input = plan.name + plan.suffix
+        request = {"agent": plan.agent, "input": input, "instructions": plan.name, **fields}
         with suppress(WorkflowAlreadyStartedError):
             await self.insist(
                 lambda: self._client.temporal.start_workflow(
@@ -206,7 +207,7 @@ class Users:
         run, outcome = self._client.get_run(plan.id), "unknown"
         send: Any = run.send if letter.by_update else run.inject
         try:
-            await send(letter.id, mode=letter.mode, id=letter.id)
+            await send(letter.id + plan.suffix, mode=letter.mode, id=letter.id)
             outcome = "accepted"
         except PerdureError as error:
             if error.kind != "run_ended":

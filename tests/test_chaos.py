@@ -34,7 +34,7 @@ def test_the_promises_hold_under_faults(tmp_path):
     assert counts["runs"].total() == 40
     assert set(counts["runs"]) == {"completed", "cancelled"}
     assert set(counts["faults"]) == {*FAULTS, "upgrade"}
-    assert all(counts["events"][event] for event in ("rollovers", "forks", "resets"))
+    assert all(counts["events"][event] for event in ("rollovers", "forks", "resets", "handoffs"))
     assert counts["sub-agents"]["completed"] > 0
     assert counts["runs across the upgrade"].total() > 0
     for start in records["starts"]:

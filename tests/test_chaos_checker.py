@@ -258,7 +258,18 @@ def sound_stories():
     reset.result("charge-4")
     reset.reply("Done")
 
-    runs = {run.name: run.end() for run in (parent, turn, fork, compacted, reset)}
+    handoff = Script("handoff")
+    handoff.reply("Passing you on", "transfer-1", "charge-6")
+    handoff.result("transfer-1", "The conversation is now with cashier.")
+    handoff.result("charge-6")
+    handoff.reply("Done")
+    handoff.records["hooks"].append({"call": "charge-6", "agent": "reception"})
+    for index, desk in ((0, "reception"), (-1, "cashier")):
+        handoff.records["provider"][index].update(model=desk, stamp=desk)
+        handoff.own[index or 1]["author_name"] = desk
+
+    runs = {run.name: run.end() for run in (parent, turn, fork, compacted, reset, handoff)}
+    runs["handoff"]["runs"] = [{"kind": "handoff"}]
     runs |= {"deputy-1": child.end(parent="parent"), "cancelled": cancelled.end("cancelled")}
     return json.loads(json.dumps(runs))
 
@@ -327,6 +338,14 @@ STORY_SPOILERS = [
     ("reset", "unsafe tool run twice", again("tools", 0)),  # It had finished before the point.
     ("reset", "unsafe tool run twice", again("tools", 1)),  # One reset allows one repeat.
     ("reset", "tool run off the record", lambda r: r["resets"][0].update(at=1.8)),
+    ("handoff", "wrong agent", lambda r: r["provider"][1].update(model="reception")),
+    ("handoff", "wrong agent", lambda r: r["provider"][1].update(stamp=None)),
+    ("handoff", "wrong agent", lambda r: response(r)["messages"][-1].pop("author_name")),
+    ("handoff", "wrong agent", lambda r: r["hooks"].clear()),
+    ("handoff", "wrong agent", lambda r: r["hooks"][0].update(agent="cashier")),
+    ("handoff", "wrong agent", rewrite(2, "Error: The tool was not run.")),
+    ("handoff", "result not the tool's", rewrite(3, "The conversation is now with cashier.")),
+    ("handoff", "message lost", lambda r: saw(r)[0].__setitem__(1, "handoff (secret)")),
 ]
 
 
