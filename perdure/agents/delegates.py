@@ -8,19 +8,19 @@ from typing import Annotated, Any, Literal, Unpack
 
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
-from temporalio import activity, workflow
 
 from perdure.agents.tool import Tool, ToolSettings
 from perdure.protocol.errors import invalid_input
 from perdure.protocol.history import Delegation
 from perdure.protocol.usage import MAX_SECONDS
 from perdure.protocol.values import plain
+from perdure.temporal_internals import activity_name, workflow_definition
 
 Parameters = Mapping[str, Any] | type[BaseModel]
 
 
 class Delegate(Tool[..., Any]):
-    """Its function only says what is to be done, so calling it twice does no harm."""
+    """A tool whose function only describes work for Temporal, so it is safe to call twice."""
 
 
 def activity_tool(
@@ -45,7 +45,7 @@ def activity_tool(
     if isinstance(activity_or_name, str):
         return _delegate("activity", activity_or_name, None, task_queue, parameters, settings)
     function = activity_or_name
-    name = activity._Definition.must_from_callable(function).name or ""
+    name = activity_name(function)
     if "self" in inspect.signature(function).parameters:
         function = MethodType(function, object())  # Only its signature is used.
     return _delegate("activity", name, function, task_queue, parameters, settings)
@@ -62,11 +62,11 @@ def workflow_tool(
     """As `activity_tool`, for a `@workflow.defn` class or a name. It runs once, as a child."""
     if isinstance(workflow_or_name, str):
         return _delegate("workflow", workflow_or_name, None, task_queue, parameters, settings)
-    definition = workflow._Definition.must_from_class(workflow_or_name)
-    run = MethodType(definition.run_fn, workflow_or_name)
+    name, method = workflow_definition(workflow_or_name)
+    run = MethodType(method, workflow_or_name)
     if not run.__doc__:
         settings.setdefault("description", inspect.getdoc(workflow_or_name))
-    return _delegate("workflow", definition.name or "", run, task_queue, parameters, settings)
+    return _delegate("workflow", name, run, task_queue, parameters, settings)
 
 
 def _delegate(

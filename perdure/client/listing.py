@@ -50,7 +50,7 @@ class RunInfo(Wire):
 
 
 class _Start(Wire):
-    """As much of a run's start argument as names its agent, at whichever depth."""
+    """The fields of a start argument that lead to the agent's name, which can be nested."""
 
     agent: str | None = None
     carried: "_Start | None" = None
@@ -110,7 +110,7 @@ class _Search:
         terms = [f"WorkflowType = '{names.RUN_WORKFLOW}'", f"ExecutionStatus {status}"]
         if self._indexed:
             state = self._state if self._state in OPEN_STATES else None
-            # Temporal's databases differ in escaping, so a name that needs it stays out.
+            # Temporal's databases differ in escaping, so such a name is checked only here.
             agent = self._agent if re.fullmatch(r"[\w. -]+", self._agent or "", re.A) else None
             for key, value in ((names.STATE_ATTRIBUTE, state), (names.AGENT_ATTRIBUTE, agent)):
                 # A run has no attributes until its first model call is over. With nothing to match
@@ -133,7 +133,7 @@ class _Search:
             agent, state = status.agent, status.state
         return RunInfo(
             id=execution.id,
-            agent=agent or await agent_at_start(self._temporal, execution.id, execution.run_id),
+            agent=agent or await agent_of(self._temporal, execution),
             state=state or ("running" if self._indexed else "unknown"),
             started_at=execution.start_time,
             ended_at=execution.close_time,
@@ -148,17 +148,24 @@ class _Search:
             raw = await handle.query("status", result_type=RawValue, rpc_timeout=ANSWER_TIMEOUT)
         except TemporalError as error:
             if isinstance(error, RPCError) and error.status != RPCStatusCode.NOT_FOUND:
-                self._unserved.add(execution.task_queue)  # Or each page would wait as long.
+                self._unserved.add(execution.task_queue)  # Later pages skip the wait.
             return None
         return unpack(raw, RunStatus)
 
 
-async def agent_at_start(temporal: TemporalClient, id: str, execution: str) -> str | None:
-    """Unlike a query, this needs no worker."""
-    handle = temporal.get_workflow_handle(id, run_id=execution)
+async def agent_of(temporal: TemporalClient, execution: WorkflowExecution) -> str | None:
+    """The agent that has the run now. Unlike a query, this needs no worker.
+
+    The start argument names the first agent, and the workflow writes each later one to the memo.
+    A memo that is still as it was at the start may be a caller's own, so it doesn't count.
+    """
+    handle = temporal.get_workflow_handle(execution.id, run_id=execution.run_id)
     with suppress(RPCError, ValueError, KeyError):  # It may be deleted, malformed or encrypted.
         first = await anext(handle.fetch_history_events(page_size=1))
-        payloads = first.workflow_execution_started_event_attributes.input.payloads
-        for start in await temporal.data_converter.decode(payloads[:1], [RawValue]):
+        started = first.workflow_execution_started_event_attributes
+        memo = execution.raw_info.memo.fields.get("agent")
+        if memo is not None and memo != started.memo.fields.get("agent"):
+            return str(await execution.memo_value("agent"))
+        for start in await temporal.data_converter.decode(started.input.payloads[:1], [RawValue]):
             return _Start.model_validate_json(start.payload.data).name
     return None

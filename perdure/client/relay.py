@@ -24,9 +24,10 @@ from perdure.protocol.messages import Message
 from perdure.protocol.pages import Page, PageRequest, RunRecord
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.temporal_internals import collect_failure
 
 PATIENCE_SECONDS = 30.0
-"""How long to wait for a worker when there is nothing else to wait for."""
+"""How long a read waits for a worker, unless it follows a run that is still going."""
 
 
 async def is_polled(temporal: TemporalClient, task_queue: str) -> bool:
@@ -99,7 +100,7 @@ class Relay:
         return page.items
 
     async def _page(self, request: PageRequest, ending: Ending | None) -> Page:
-        """While the run goes on, wait for a worker as long as it does."""
+        """Read one page. The time limit for a worker's answer begins only when the run ends."""
         reading = asyncio.create_task(self._read(request))
         try:
             if ending and not ending.done():
@@ -136,7 +137,5 @@ class Relay:
                 if error.kind not in ("unavailable", *EXECUTION_GONE):
                     raise
             finally:
-                # Unless its failure is collected, asyncio logs it.
-                if start._workflow_handle.done():
-                    start._workflow_handle.exception()
+                collect_failure(start)
             await asyncio.sleep(RECONNECT_SECONDS)

@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing
 from datetime import timedelta
 from typing import Any
@@ -16,7 +16,6 @@ from perdure.client.connection import Connection
 from perdure.client.delivery import Lane
 from perdure.client.executions import RunAddress, address_of, describe, is_open, last_execution
 from perdure.client.failures import ForeignWorkflow, ended, gone
-from perdure.client.listing import agent_at_start
 from perdure.client.relay import Relay
 from perdure.client.stream import ResponseStream
 from perdure.client.subscription import subscribe
@@ -49,22 +48,23 @@ class Run:
     input to the run that was going. That run keeps its own instructions, tools and options.
 
     Input and the transcript belong to the id, so `inject`, `send` and `transcript` reach a
-    session's later runs too. All else concerns this run only.
+    session's later runs too. The other methods concern this run only.
     """
 
     def __init__(
         self,
         connection: Connection,
         id: str,
-        address: RunAddress | None = None,
+        start: Callable[[], Awaitable[tuple[RunAddress, bool]]] | None = None,
         *,
-        joined: bool = False,
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self.id = id
-        self.joined = joined
+        self.joined = False
         self._connection = connection
-        self._address = address
+        self._start = start
+        self._starting = asyncio.Lock()
+        self._address: RunAddress | None = None
         self._options = options
 
     def __repr__(self) -> str:
@@ -94,11 +94,11 @@ class Run:
 
     def stream(self, after: int = 0) -> ResponseStream:
         """The run's updates from its start, or those past the offset `after`."""
-        return ResponseStream(self._updates(after), self.result)
+        return ResponseStream(self._updates(after), self.result, self)
 
     async def inject(self, input: Input, *, mode: Mode = "steer", id: str | None = None) -> None:
         """Send input by signal, which needs no worker to be up. An `id` makes a resend harmless."""
-        # With an id, our own resend is harmless too.
+        # The input always gets an id, so that `deliver` can safely send it again.
         argument = await self._injection(input, mode, str(uuid.uuid4()) if id is None else id)
         await self._locate()
         handle = self._connection.temporal.get_workflow_handle(self.id)
@@ -129,7 +129,7 @@ class Run:
         await self._decide(call_id=call_id, approved=False, by=by, reason=reason)
 
     async def pause(self) -> None:
-        """Park the run, and its sub-agents, once the calls under way have finished."""
+        """Pause the run, and its sub-agents, once the calls in progress have finished."""
         await self._order("pause", pack(Pause()))
 
     async def resume(
@@ -185,13 +185,6 @@ class Run:
                 raise gone(self.id)
         return messages
 
-    async def _agent(self) -> str | None:
-        address = await self._locate()
-        agent = await agent_at_start(self._connection.temporal, self.id, address.execution)
-        if agent is None and await self._describe() is None:
-            return (await self._connection.record(address)).status.agent
-        return agent
-
     async def _updates(self, after: int) -> AsyncGenerator[AgentResponseUpdate, None]:
         async with aclosing(subscribe(self._connection, await self._locate(), after)) as updates:
             async for update in updates:
@@ -206,7 +199,7 @@ class Run:
         await self._update("decide", pack(parse(Decision, fields)))
 
     async def _order(self, name: str, argument: RawValue) -> None:
-        """Signal this run only. A signal can name an execution, but not a chain of them."""
+        """Signal this run, and never a later one with its id, by naming its newest execution."""
 
         async def signal(timeout: timedelta) -> None:
             if (last := await self._describe()) is None:
@@ -244,6 +237,11 @@ class Run:
         return await last_execution(self._connection.temporal, await self._locate())
 
     async def _locate(self, *, in_store: bool = True) -> RunAddress:
+        """Find the run in Temporal at the handle's first use, or start it if it is a new one."""
+        async with self._starting:
+            if self._start is not None:
+                self._address, self.joined = await self._start()
+                self._start = None
         if self._address is None:
             found = await self._find(in_store)
             self._address = self._address or found  # Another call may have been first.

@@ -1,18 +1,73 @@
-"""ResponseStream."""
+"""The stream of a run's updates, with the gates and transforms that a subscriber adds."""
 
 import asyncio
+import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Self, TypeAlias
+from typing import TYPE_CHECKING, Generic, Literal, Self, TypeAlias, TypeVar, cast
 
-from perdure.client.hooks import Gate, Hooks, Phase, Transform, resolved
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
 
+if TYPE_CHECKING:
+    from perdure.client.run import Run
+
+T = TypeVar("T")
+
+Phase: TypeAlias = Literal["before_transform", "after_transform"]
+Gate: TypeAlias = Callable[[T], Awaitable[None] | None]
+Transform: TypeAlias = Callable[[T], Awaitable[T | None] | T | None]
 Updates: TypeAlias = Iterable[AgentResponseUpdate]
 ResultToUpdates: TypeAlias = Callable[[AgentResponse], Updates | Awaitable[Updates]]
+
+
+async def resolved(value: T | Awaitable[T]) -> T:
+    return await value if inspect.isawaitable(value) else value
+
+
+class Hooks(Generic[T]):
+    """The gates and transforms that a stream's updates, or its result, go through."""
+
+    def __init__(self, kind: type[T]) -> None:
+        self._kind = kind
+        self._gates: dict[Phase, list[Gate[T]]] = {"before_transform": [], "after_transform": []}
+        self.transforms: list[Transform[T]] = []
+
+    @property
+    def gated(self) -> bool:
+        return any(self._gates.values())
+
+    def add_gate(self, gate: Gate[T], phase: Phase) -> None:
+        if phase not in self._gates:
+            raise ValueError(f"phase is {' or '.join(self._gates)}, not {phase!r}")
+        self._gates[phase].append(gate)
+
+    async def apply(self, value: T) -> tuple[T, bool]:
+        """Return the value that passed, and whether a transform returned one."""
+        await self.check(value, "before_transform")
+        replaced = False
+        for transform in self.transforms:
+            returned = await resolved(transform(value))
+            if isinstance(returned, self._kind):
+                value, replaced = returned, True
+            elif returned is not None:
+                raise TypeError(
+                    f"a transform returns an {self._kind.__name__} or None, "
+                    f"not {type(returned).__name__}"
+                )
+        await self.check(value, "after_transform")
+        return value, replaced
+
+    async def check(self, value: T, phase: Phase) -> None:
+        for gate in self._gates[phase]:
+            returned: object = await resolved(cast(Callable[[T], object], gate)(value))
+            if returned is not None:
+                raise TypeError(
+                    f"a gate raises to block and returns None to pass, "
+                    f"but this one returned a {type(returned).__name__}"
+                )
 
 
 class ResponseStream:
@@ -27,7 +82,9 @@ class ResponseStream:
         self,
         updates: AsyncGenerator[AgentResponseUpdate, None],
         response: Callable[[], Awaitable[AgentResponse]],
+        run: "Run | None" = None,
     ) -> None:
+        self._run = run
         self._source = updates
         self._response = response
         self._update_hooks = Hooks(AgentResponseUpdate)
@@ -40,6 +97,13 @@ class ResponseStream:
         self._final: AgentResponse | None = None
         self._error: Exception | None = None
 
+    @property
+    def run(self) -> "Run":
+        """The stream's run, to steer or cancel it. Its methods start it if no read has yet."""
+        if self._run is None:
+            raise RuntimeError("this stream was made without a run")
+        return self._run
+
     def with_update_gate(
         self, gate: Gate[AgentResponseUpdate], *, phase: Phase = "after_transform"
     ) -> Self:
@@ -51,7 +115,7 @@ class ResponseStream:
     def with_result_gate(
         self, gate: Gate[AgentResponse], *, phase: Phase = "after_transform"
     ) -> Self:
-        """Check the response. Unless they are buffered, the updates are out by then."""
+        """Check the response. Unless they are buffered, the updates are delivered first."""
         self._require_unread("a gate")
         self._result_hooks.add_gate(gate, phase)
         return self
@@ -101,7 +165,7 @@ class ResponseStream:
         try:
             await self.close()
         except Exception:
-            if error is None:  # Otherwise it would hide the error in flight.
+            if error is None:  # Otherwise it would hide the block's own error.
                 raise
 
     async def close(self) -> None:

@@ -1,4 +1,4 @@
-"""One HTTP request, and the only ways from it to a run. Each of them authorises."""
+"""Reading an HTTP request, and finding or starting the run that it is about."""
 
 import asyncio
 import uuid
@@ -12,14 +12,14 @@ from starlette.requests import Request as HttpRequest
 
 from perdure.client.client import Client, connect
 from perdure.client.failures import ForeignWorkflow
-from perdure.client.hooks import resolved
-from perdure.client.provenance import permitted_point, stored_agent
+from perdure.client.inspector import Inspector
 from perdure.client.run import Run
+from perdure.client.stream import resolved
 from perdure.gateway.access import Access
 from perdure.gateway.bodies import read_json
 from perdure.gateway.overrides import check_overrides
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.requests import Request, RunRequest, parse
+from perdure.protocol.requests import ForkPoint, Request, RunRequest, parse
 
 R = TypeVar("R", bound=Request)
 
@@ -45,7 +45,7 @@ class Gateway:
     _connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def connected(self) -> Client:
-        """At the first request, because a mounted app has no lifespan."""
+        """Connect at the first request, because a mounted app has no lifespan."""
         async with self._connecting:
             self.client = self.client or await connect()
         return self.client
@@ -53,6 +53,8 @@ class Gateway:
 
 @dataclass(frozen=True)
 class Call:
+    """One HTTP request. Handlers reach runs only through its methods, which authorise."""
+
     request: HttpRequest
     gateway: Gateway
 
@@ -66,13 +68,16 @@ class Call:
         check_overrides(request, self.gateway.overrides)
         return request
 
+    async def inspector(self) -> Inspector:
+        return Inspector(await self.gateway.connected())
+
     async def authorize(self, agent: str | None, run_id: str) -> None:
         hook = self.gateway.access.authorize
         if hook and await resolved(hook(self.request, agent, run_id)) is not True:
             raise PerdureError("forbidden", f"you have no access to the run {run_id!r}")
 
     async def run(self, run_id: str) -> Run:
-        """The latest run with this id, authorised under its real agent."""
+        """The latest run with this id, authorised under the agent that has it now."""
         if run := await self.find(run_id):
             return run
         raise PerdureError("not_found", f"no run {run_id!r}")
@@ -86,19 +91,22 @@ class Call:
             raise PerdureError("invalid_input", reason)
         if agent is not None:
             await self.authorize(agent, run_id)
-        client = await self.gateway.connected()
+        inspector = await self.inspector()
         try:
-            run = await _latest(client, run_id, in_store)
+            run = await inspector.latest(run_id, in_store=in_store)
         except ForeignWorkflow:
             if agent is not None:
                 raise PerdureError("id_taken", f"another workflow has the id {run_id!r}") from None
             run = None
         if self.gateway.access.authorize:
-            real = await (run._agent() if run else stored_agent(client._connection, run_id))
+            recorded = await inspector.recorded_agent(run_id, run)
             # The hook is asked about missing runs too, or a stranger could tell which ids exist.
-            is_new = run is None and real is None
-            if agent is None or not (is_new or real == agent):
-                await self.authorize(real, run_id)
+            if recorded is None and (run or agent is None):
+                await self.authorize(None, run_id)
+            known = [name for name in (recorded, agent) if name is not None]
+            for owner in dict.fromkeys(await inspector.owners(run_id, known)):
+                if owner != agent:
+                    await self.authorize(owner, run_id)
         return run
 
     async def start(self, request: StartRequest, **trusted: Any) -> Run:
@@ -106,32 +114,34 @@ class Call:
         if request.session and not request.id:
             raise PerdureError("invalid_input", "a session needs an `id`, which names it")
         run_id = request.id or f"{request.agent}-{uuid.uuid4().hex}"
-        settings: Mapping[str, Any] = {
+        settings: dict[str, Any] = {
             **request.settings.model_dump(exclude_none=True, exclude={"agent", "id", "session"}),
             "session" if request.session else "id": run_id,
             **trusted,
         }
         input: Any = request.input
-        # Or a caller could join a run that began after the check.
+        # Without the lock, a caller could join a run that began after the check.
         async with self.gateway.starting.setdefault(run_id, asyncio.Lock()):
             # Only a hook cares whose conversation the store has under this id.
             await self.find(run_id, request.agent, in_store=bool(self.gateway.access.authorize))
+            if self.gateway.access.authorize and settings.get("fork_from"):
+                settings["fork_from"] = await self._authorize_fork(request, run_id, trusted)
             client = await self.gateway.connected()
-            if (point := request.fork_from) and self.gateway.access.authorize:
-                if isinstance(point, str):
-                    point = await permitted_point(client._connection, point, self.find)
-                    settings = {**settings, "fork_from": point}
-                else:
-                    await self.find(point.id)
             return await client.agent(request.agent).start(input, **settings)
 
-
-async def _latest(client: Client, run_id: str, in_store: bool) -> Run | None:
-    run = client.get_run(run_id)
-    try:
-        await run._locate(in_store=in_store)
-    except PerdureError as error:
-        if error.kind != "not_found" or isinstance(error, ForeignWorkflow):
-            raise
-        return None
-    return run
+    async def _authorize_fork(
+        self, request: StartRequest, run_id: str, trusted: Mapping[str, Any]
+    ) -> str | dict[str, Any]:
+        """Check the fork's source, and the agent that will answer. Return the point to use."""
+        inspector = await self.inspector()
+        point: str | ForkPoint
+        if request.fork_from is None:
+            point = trusted["fork_from"]
+        elif isinstance(request.fork_from, str):
+            point = await inspector.permitted_point(request.fork_from, self.find)
+        else:
+            point = request.fork_from
+            await self.find(point.id)
+        if (owner := await inspector.owner_at(point, request.agent)) != request.agent:
+            await self.authorize(owner, run_id)
+        return point if isinstance(point, str) else point.to_dict()

@@ -18,23 +18,25 @@ from perdure.protocol.values import Wire
 
 
 class Started(Wire):
-    """`joined` is true if the session was busy, and its run has taken the input."""
+    """A run that was started. `joined` is true if a busy session's run took the input instead."""
 
     id: str
     joined: bool
 
 
 class Accepted(Wire):
-    """Temporal has the order, and the run's status will show its effect."""
+    """Temporal has the request, and the run's status will show its effect."""
 
     id: str
 
 
 class Cancel(Request):
-    """It has no fields."""
+    """The body of a request to cancel, which has no fields."""
 
 
-class _Patience(Wire):
+class _ResultQuery(Wire):
+    """How many seconds a request waits for a result."""
+
     wait: Annotated[float, Field(gt=0, le=3600)] = 60
 
 
@@ -53,9 +55,12 @@ async def status(call: Call) -> Response:
 async def result(call: Call) -> Response:
     """Wait for a run's response, for at most `wait` seconds. A run that failed gives a 424."""
     with invalid_input("query"):
-        wait = _Patience.model_validate(dict(call.request.query_params)).wait
+        wait = _ResultQuery.model_validate(dict(call.request.query_params)).wait
     run = await call.run(call.request.path_params["id"])
-    ending, leaving = asyncio.create_task(run.result()), asyncio.create_task(_gone(call.request))
+    ending, leaving = (
+        asyncio.create_task(run.result()),
+        asyncio.create_task(_disconnected(call.request)),
+    )
     try:
         await asyncio.wait([ending, leaving], timeout=wait, return_when=asyncio.FIRST_COMPLETED)
         if ending.done():
@@ -84,7 +89,12 @@ async def approve(call: Call) -> Response:
     """Approve or deny a call that waits for a decision."""
     run = await call.run(call.request.path_params["id"])
     decision = call.parse(Decision, await call.json())
-    await run._decide(**decision.to_dict())
+    if decision.approved:
+        await run.approve(
+            decision.call_id, arguments=decision.arguments, by=decision.by, reason=decision.reason
+        )
+    else:
+        await run.deny(decision.call_id, by=decision.by, reason=decision.reason)
     return json_response(DecisionReceipt(call_id=decision.call_id, approved=decision.approved))
 
 
@@ -97,7 +107,7 @@ async def cancel(call: Call) -> Response:
 
 
 async def pause(call: Call) -> Response:
-    """Park a run once the calls under way have finished."""
+    """Pause a run once the calls in progress have finished."""
     run = await call.run(call.request.path_params["id"])
     call.parse(Pause, await call.json())
     await run.pause()
@@ -111,7 +121,7 @@ async def resume(call: Call) -> Response:
     return json_response(Accepted(id=run.id), 202)
 
 
-async def _gone(request: HttpRequest) -> None:
+async def _disconnected(request: HttpRequest) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
 

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import suppress
 
 from pydantic_core import to_json
 from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import Response
 
+from perdure.client.executions import is_open
 from perdure.client.run import Run
 from perdure.gateway.call import Call
 from perdure.gateway.routing import EVENT_STREAM, Endpoint
@@ -23,30 +24,31 @@ async def updates(call: Call) -> Response:
     """
     after = _offset(call.request)
     run = await call.run(call.request.path_params["id"])
-    if after and await _has_seen_end(run, after):
+    if after and await _has_seen_end(call, run, after):
         return Response(status_code=204)  # The one answer that stops an EventSource quietly.
     return EventSourceResponse(_events(run, after), ping=call.gateway.keep_alive, sep="\n")
 
 
 def _offset(request: Request) -> int:
-    # An EventSource reconnects to the same URL, so its header is the later word.
+    # An EventSource reconnects to the same URL, so its header is newer than the query.
     given = request.headers.get("last-event-id") or request.query_params.get("after") or "0"
     if not re.fullmatch(r"[0-9]{1,18}", given.strip()):
         raise PerdureError("invalid_input", "Last-Event-ID and `after` take an update's offset")
     return int(given)
 
 
-async def _has_seen_end(run: Run, after: int) -> bool:
-    if await run._is_open():
+async def _has_seen_end(call: Call, run: Run, after: int) -> bool:
+    inspector = await call.inspector()
+    if is_open(await inspector.describe(run)):
         return False
-    async with aclosing(run._updates(after - 1)) as source:
+    async with run.stream(after - 1) as source:
         return _is(await anext(source), "end")
 
 
 async def _events(run: Run, after: int) -> AsyncGenerator[bytes, None]:
     try:
-        with suppress(RunError):  # The `end` event has told of it.
-            async with aclosing(run._updates(max(after - 1, 0))) as source:
+        with suppress(RunError):  # The `end` event has already reported it.
+            async with run.stream(max(after - 1, 0)) as source:
                 async for update in source:
                     if _is_news(update, after):
                         yield b"id: %d\ndata: %b\n\n" % (
@@ -58,8 +60,9 @@ async def _events(run: Run, after: int) -> AsyncGenerator[bytes, None]:
 
 
 def _is_news(update: AgentResponseUpdate, after: int) -> bool:
-    """An `end` is in no log, so a session's next `start` has the same offset.
+    """Whether a reader at the offset `after` needs this update.
 
+    An `end` is in no log, so a session's next `start` has the same offset.
     A reader at that offset may have seen either, and a second `start` does no harm.
     """
     return (
@@ -72,7 +75,7 @@ def _is(update: AgentResponseUpdate, event: str) -> bool:
 
 
 def _json(data: object) -> bytes:
-    """Some readers end a line at these characters too."""
+    """Encode as JSON, and escape the characters that some readers take for line ends."""
     json = to_json(data, inf_nan_mode="null")
     for mark in "\x85\u2028\u2029":
         json = json.replace(mark.encode(), b"\\u%04x" % ord(mark))

@@ -13,13 +13,14 @@ from temporalio.common import RawValue
 
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES, pack
 from perdure.protocol.status import ARGUMENT_BYTES, fit
+from perdure.temporal_internals import apply_continue_as_new
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.state import RunState
 from perdure.workflows.waiting import can_carry_work, until
 
 
 def continue_as_new(state: RunState) -> NoReturn:
-    # The next execution has no summary, so the memo says whose it is.
+    # The next execution has no summary, so the memo names its agent.
     memo = {name: RawValue(value) for name, value in workflow.info().raw_memo.items()}
     memo["agent"] = pack(state.agent)
     workflow.continue_as_new(pack({"carried": state.to_dict()}), memo=memo)
@@ -46,12 +47,11 @@ async def force_when(is_due: Callable[[], bool], state: RunState, runner: Activi
     try:
         continue_as_new(state)
     except workflow.ContinueAsNewError as error:
-        # The SDK catches this error only in the main task and in handlers.
-        error._apply_command()  # type: ignore[attr-defined]
+        apply_continue_as_new(error)
 
 
 def _make_fit(state: RunState) -> bool:
-    """Whether the state fits in a payload, if need be with fewer arguments in its approvals."""
+    """Drop approvals' arguments if the state is too large. Return whether it fits a payload."""
     if len(state.to_json()) > MAX_PAYLOAD_BYTES:
         agents = (call.sub_agent for call in state.calls)
         statuses = [agent.report.status for agent in agents if agent and agent.report]

@@ -8,11 +8,12 @@ from google.protobuf.duration_pb2 import Duration
 from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.client import Client as TemporalClient
 
-from perdure import Client, PerdureError, tool
+from perdure import Agent, Client, PerdureError, tool
 from perdure.client import listing
 from perdure.testing import Fault, Reply, ToolCall
+from perdure.tools import handoff
 from perdure.workflows import waiting as waits
-from support import agent, eventually, status_when, waiting
+from support import MODEL, agent, eventually, status_when, waiting
 
 ODD = "o'dd\\\" OR WorkflowType != '"
 
@@ -93,3 +94,11 @@ async def test_a_run_that_no_worker_serves_is_listed(rig, monkeypatch):
 async def test_bad_filters_are_refused(rig, filters, complaint):
     with pytest.raises(PerdureError, match=complaint):
         await rig.client.list_runs(**filters)
+
+
+async def test_a_run_is_listed_under_the_agent_that_took_it_over(own):
+    billing = Agent("billing", model=MODEL)
+    script = [Reply(calls=[ToolCall("transfer_to_billing")]), "Done"]
+    await (await own.serve(script, agent(handoff(billing)))).run("Hi", id="handed")
+    await lists(own.client, [("handed", "billing", "completed")], agent="billing")
+    await lists(own.client, [], agent="agent")

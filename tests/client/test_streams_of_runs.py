@@ -61,3 +61,16 @@ async def test_each_run_of_a_session_has_its_own_response_id(rig, client):
         assert response.response_id == (await workflow.result())["response_id"] == first
         assert "".join(map(str, updates)) == f"Hi{text}"
         assert_folds_to(updates, response)
+
+
+async def test_a_stream_has_its_run(rig):
+    handle = await rig.serve([Reply("one two", hold=asyncio.Event())])
+    stream = handle.run("Hi", stream=True)
+    assert stream.run.id.startswith("agent-")
+    # Either of these starts the run, and only one may.
+    status, _ = await asyncio.gather(stream.run.status(), anext(stream))
+    assert status.state == "running"
+    assert stream.run.stream().run is stream.run
+    await stream.run.cancel()
+    with pytest.raises(RunError, match="cancelled"):
+        await stream.get_final_response()

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from temporalio.client import WorkflowExecutionStatus
 
-from perdure.client.agent import AgentHandle
 from perdure.client.delivery import ANSWER_TIMEOUT
+from perdure.client.inspector import Inspector
 from perdure.client.run import Run
 from perdure.gateway.call import Call
 from perdure.gateway.chat.turns import Turn, page_id, turns_of
@@ -23,10 +23,9 @@ SUPERSEDED = "The user sent a new message instead."
 
 @dataclass
 class Chat:
-    """`latest` are the turns that `run` has taken. The store alone knows of the others."""
+    """A chat's turns and its latest run. `latest` are the turns that this run has taken."""
 
     id: str
-    agent: AgentHandle
     run: Run | None
     is_running: bool
     turns: list[Turn]
@@ -34,20 +33,20 @@ class Chat:
 
     @classmethod
     async def load(cls, call: Call, id: str, *, cancel: bool = False) -> Self:
-        """With `cancel`, first end the run that is going."""
+        """Read the chat. With `cancel`, first end its run if that is still going."""
         name = call.request.path_params["name"]
         run = await call.find(id, name)
-        agent = (await call.gateway.connected()).agent(name)
-        # The run first: if it has ended by now, the transcript has all of its answer.
-        async with _patience(id):
-            is_running = run is not None and await _goes_on(run, cancel)
+        inspector = await call.inspector()
+        # The run is checked first. If it has ended, the transcript then has its whole answer.
+        async with _time_limit(id):
+            is_running = run is not None and await _goes_on(inspector, run, cancel)
             first = run and await _first_message(run)
-            transcript = await (run.transcript() if run else agent._stored(id))
+            transcript = await (run.transcript() if run else inspector.stored_transcript(id))
         turns = turns_of(transcript)
         ids = [message.message_id for message in transcript]
         own = set(ids[ids.index(first) :] if first in ids else ())
         latest = [turn for turn in turns if turn.question.message_id in own]
-        return cls(id, agent, run, is_running, turns, latest)
+        return cls(id, run, is_running, turns, latest)
 
     @property
     def open_turn(self) -> Turn | None:
@@ -60,7 +59,7 @@ class Chat:
         return self.run if any(turn is each for each in self.latest) else None
 
     def history(self) -> list[dict[str, Any]]:
-        """Without the answer that is in the making, which a replay brings whole."""
+        """The page's messages, without an unfinished answer, which the page gets as a stream."""
         messages = []
         for turn in self.turns:
             answer = [] if turn is self.open_turn else turn.shown_answer()
@@ -107,7 +106,7 @@ class Chat:
 
 
 @asynccontextmanager
-async def _patience(id: str) -> AsyncIterator[None]:
+async def _time_limit(id: str) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(ANSWER_TIMEOUT.total_seconds()):
             yield
@@ -116,9 +115,9 @@ async def _patience(id: str) -> AsyncIterator[None]:
         raise PerdureError("unavailable", reason) from None
 
 
-async def _goes_on(run: Run, cancel: bool) -> bool:
-    """Wait for the end of a run that is being cancelled: it would take input but not answer."""
-    description = await run._describe()
+async def _goes_on(inspector: Inspector, run: Run, cancel: bool) -> bool:
+    """Whether the run will answer new input. If it is being cancelled, wait for its end."""
+    description = await inspector.describe(run)
     if description is None or description.status != WorkflowExecutionStatus.RUNNING:
         return False
     if cancel:
@@ -131,7 +130,7 @@ async def _goes_on(run: Run, cancel: bool) -> bool:
 
 
 async def _first_message(run: Run) -> str | None:
-    """Waits for it, so that a page that reloads at once finds the message that it has sent."""
+    """Wait for the id of the run's first message, so that a quick reload finds what it sent."""
     try:
         async with run.stream() as updates:
             async for update in updates:
@@ -145,7 +144,7 @@ async def _first_message(run: Run) -> str | None:
 
 
 async def _make_way(run: Run, id: str, message: Message) -> None:
-    """End the waits that hold a new message up. The page has moved on, and won't decide them."""
+    """Deny pending approvals and interrupt a sleep, so that a new message gets its answer."""
     while True:
         with suppress(PerdureError):  # Somebody else has decided, or no worker is up yet.
             status = await run.status()

@@ -1,0 +1,105 @@
+"""What the gateway needs to know about runs, beyond the client's public methods."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from temporalio.client import WorkflowExecutionDescription
+
+from perdure.client.client import Client
+from perdure.client.executions import RunAddress, describe
+from perdure.client.failures import ForeignWorkflow
+from perdure.client.listing import agent_of
+from perdure.client.relay import Relay
+from perdure.client.run import Run
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.messages import Message
+from perdure.protocol.requests import ForkPoint
+from perdure.store.database import StoreError
+from perdure.store.transcripts import Transcript, find_holders, find_source, source_in
+
+
+class Inspector:
+    """Finds runs and their agents for the gateway. It is not part of the public API.
+
+    Its answers come from records that a caller can't choose. It needs a worker only to read
+    the store of a client that has none.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self._connection = client._connection
+
+    async def latest(self, run_id: str, *, in_store: bool) -> Run | None:
+        """The latest run with this id. With `in_store`, also one that Temporal has dropped."""
+        run = Run(self._connection, run_id)
+        try:
+            await run._locate(in_store=in_store)
+        except PerdureError as error:
+            if error.kind != "not_found" or isinstance(error, ForeignWorkflow):
+                raise
+            return None
+        return run
+
+    async def describe(self, run: Run) -> WorkflowExecutionDescription | None:
+        """The run's newest execution, or None if Temporal has dropped it."""
+        return await run._describe()
+
+    async def recorded_agent(self, run_id: str, run: Run | None) -> str | None:
+        """The agent of `run`, or without one, of the latest request that the store has."""
+        if run is None:
+            store = await self._connection.store()
+            request = store and await store.latest_request(self._connection.conversation(run_id))
+            return request.agent if request else None
+        if latest := await describe(self._connection.temporal, run_id) or await run._describe():
+            return await agent_of(self._connection.temporal, latest)
+        return (await self._connection.record(await run._locate())).status.agent
+
+    async def owners(self, run_id: str, agents: list[str]) -> list[str]:
+        """The agents that serve callers who name these, after the conversation's handoffs."""
+        messages: list[Message] = []
+        with suppress(StoreError):  # Temporal's record has to do, as for a client without a store.
+            store = await self._connection.require_store()
+            messages = await store.transcript(self._connection.conversation(run_id))
+        return [Transcript().agent_for(agent, messages) for agent in agents]
+
+    async def owner_at(self, point: str | ForkPoint, agent: str) -> str:
+        """The agent that serves a caller who names `agent` and forks from this point."""
+        if not (store := await self._connection.store()):
+            return agent
+        namespace = self._connection.temporal.namespace
+        try:
+            source = await find_source(store.database, store.transcripts, namespace, point)
+        except PerdureError as error:
+            if error.kind not in ("not_found", "invalid_input"):
+                raise
+            return agent  # The run will fail with this error, before any agent answers.
+        return (await store.transcripts.load(*source)).agent_for(agent)
+
+    async def stored_transcript(self, session: str) -> list[Message]:
+        """A session's transcript, also after Temporal has dropped its runs."""
+        if store := await self._connection.store():
+            return await store.transcript(self._connection.conversation(session))
+        address = RunAddress(session, "", "", self._connection.task_queue)
+        return await Relay(self._connection.temporal, address).transcript()
+
+    async def permitted_point(
+        self, message: str, authorize: Callable[[str], Awaitable[object]]
+    ) -> str:
+        """The message to fork from, for a caller who may read some run that holds this one.
+
+        `authorize` takes a run's id, and raises `forbidden`. The message's tool results are taken
+        from that same run, because another may have results that the caller hasn't seen.
+        """
+        if not (store := await self._connection.store()):
+            raise PerdureError("invalid_input", 'fork_from: without a store, send {"id": run id}')
+        for holder in await find_holders(
+            store.database, self._connection.temporal.namespace, message
+        ):
+            try:
+                await authorize(holder.conversation.removeprefix(self._connection.conversation("")))
+            except PerdureError as error:
+                # Another caller's run can have an id that the gateway refuses as invalid.
+                if error.kind not in ("forbidden", "invalid_input"):
+                    raise
+            else:
+                return (await source_in(store.transcripts, holder, message)).head
+        raise PerdureError("forbidden", f"you have no access to the message {message!r}")

@@ -1,0 +1,62 @@
+"""Every use of a private name of Temporal's SDK.
+
+A minor release of the SDK can change these, so pyproject.toml allows only the tested one.
+Before raising that cap, run tests/test_temporal_internals.py, which has a test for each function.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from temporalio import activity, workflow
+from temporalio._workflow_context import _WorkflowLogicFlag
+from temporalio.client import WithStartWorkflowOperation, WorkflowHandle
+from temporalio.worker import Worker, WorkflowInstanceDetails
+
+
+class Start(NamedTuple):
+    """The execution that a start request reached, and whether the request created it."""
+
+    execution: str
+    is_new: bool
+
+
+def start_of(handle: WorkflowHandle[Any, Any]) -> Start:
+    """Read the server's answer from a handle that `start_workflow` returned."""
+    response = handle._start_workflow_response
+    assert response is not None
+    return Start(response.run_id, response.started)
+
+
+def collect_failure(start: WithStartWorkflowOperation[Any, Any]) -> None:
+    """Mark the failure of an update-with-start as seen, so that asyncio doesn't log it."""
+    if start._workflow_handle.done():
+        start._workflow_handle.exception()
+
+
+def activity_name(function: Callable[..., object]) -> str:
+    """The name of an `@activity.defn` function."""
+    return activity._Definition.must_from_callable(function).name or ""
+
+
+def workflow_definition(cls: type) -> tuple[str, Callable[..., object]]:
+    """The name and the run method of a `@workflow.defn` class."""
+    definition = workflow._Definition.must_from_class(cls)
+    return definition.name or "", definition.run_fn
+
+
+def apply_continue_as_new(error: workflow.ContinueAsNewError) -> None:
+    """Continue as new from any task. The SDK does so only from the main task and handlers."""
+    error._apply_command()  # type: ignore[attr-defined]
+
+
+def with_single_batch(details: WorkflowInstanceDetails) -> WorkflowInstanceDetails:
+    """Make a workflow see all the events of a workflow task before any of its code runs."""
+    flag = _WorkflowLogicFlag.PROCESS_WORKFLOW_ACTIVATION_JOBS_AS_SINGLE_BATCH
+    flags = details.default_workflow_logic_flags | {flag}
+    return replace(details, default_workflow_logic_flags=flags)
+
+
+def evict(worker: Worker, execution: str) -> None:
+    """Drop a workflow from the worker's cache, so that its next task replays the history."""
+    worker._bridge_worker.request_workflow_eviction(execution)
