@@ -4,6 +4,7 @@ from perdure import retry
 from perdure.agents.agent import Agent
 from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.middleware import Middleware
+from perdure.agents.prices import Price
 from perdure.agents.tool import Tool, tool
 from perdure.client.agent import AgentHandle
 from perdure.client.client import Client, connect
@@ -19,7 +20,7 @@ from perdure.protocol.requests import Receipt
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.status import PendingApproval, RunStatus, SubAgentStatus
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
-from perdure.protocol.usage import Usage
+from perdure.protocol.usage import Limits, Usage
 from perdure.protocol.values import get_namespaced_value, with_namespaced_value
 from perdure.workflows.run_agent import run_agent
 
@@ -32,10 +33,12 @@ __all__ = [
     "Client",
     "Content",
     "Failure",
+    "Limits",
     "Message",
     "Middleware",
     "PendingApproval",
     "PerdureError",
+    "Price",
     "Pruned",
     "Receipt",
     "ResponseStream",
