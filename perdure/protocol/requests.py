@@ -1,6 +1,7 @@
 """What callers send: a run's request, input, decisions, and orders to pause or resume."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal, Self, TypedDict, TypeVar
 
 from pydantic import (
@@ -209,13 +210,17 @@ class Resume(_Control):
         return super().checked().model_copy(update={"options": check_options(self.options)})
 
 
+RunTool = str | Callable[..., object] | Mapping[str, Any]
+"""One of the agent's optional tools, by its name or its function, or a provider's own tool."""
+
+
 class RunSettings(TypedDict, total=False):
     id: str | None
     """The workflow id. A new one by default."""
     session: str | None
     """Continue the conversation of this name, which is then the workflow id too."""
     instructions: str | None
-    tools: str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
+    tools: RunTool | Sequence[RunTool] | None
     options: Mapping[str, Any] | None
     context: Mapping[str, Any] | None
     """For tools to read. The model doesn't see it."""
@@ -235,7 +240,18 @@ def request_of(agent: str, input: Input, settings: RunSettings) -> tuple[str | N
         raise PerdureError("invalid_input", "a session's name is its id: pass only `session`")
     if model := output_class(_response_format(fields.get("options"))):
         fields["options"] = {**fields["options"], "response_format": model.model_json_schema()}
+    tools = fields.get("tools")
+    fields["tools"] = list(map(_named, tools)) if isinstance(tools, list | tuple) else _named(tools)
     return session or id, parse(RunRequest, {**fields, "session": bool(session)})
+
+
+def _named(tool: object) -> object:
+    """Replace a function with its tool's name. Only the name is sent, never the code."""
+    if isinstance(tool, partial):
+        return _named(tool.func)
+    if not callable(tool):
+        return tool
+    return getattr(tool, "full_name", None) or getattr(tool, "__name__", type(tool).__name__)
 
 
 def typed_value(response: AgentResponse, options: Mapping[str, Any] | None) -> AgentResponse:

@@ -72,7 +72,8 @@ async def read_record(store: Store, conversation: str, run: str) -> RunRecord | 
     else:
         log = await _read_log(store, conversation, rows.run)
         end, usage = _end_of(log, turns, rows), log.fold.response().usage
-    agent = RunRequest.model_validate_json(await decode(rows.request)).agent
+    named = RunRequest.model_validate_json(await decode(rows.request)).agent
+    agent = (await store.transcripts.load(conversation, rows.head)).agent_for(named)
     record = RunRecord.of(rows.run, end, agent, rows.step, usage)
     if end in (_UNSEEN, _CLOSED, _PRUNED):
         record.status.state = "unknown"

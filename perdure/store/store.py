@@ -167,4 +167,5 @@ class Store:
         if row.body.startswith(WHOLE_MESSAGE):
             update.merge_mode = "replace"
         update.offset = row.offset
+        update.response_id = row.run
         return update

@@ -3,7 +3,7 @@
 import pytest
 from pydantic import BaseModel, field_validator
 
-from perdure import Message, PerdureError, RunError
+from perdure import Message, PerdureError, RunError, tool
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, assert_folds_to, collect
 
@@ -41,6 +41,16 @@ async def test_the_runs_settings_go_over_the_agents(rig):
     assert third.tool_results == ["noon"]
     with pytest.raises(PerdureError, match="credential"):
         await handle.run("Hi", tools={"type": "mcp", "headers": {"Authorization": "x"}})
+
+
+async def test_a_function_names_an_optional_tool(rig):
+    renamed = tool(name="today")(lambda: "Monday")
+    handle = await rig.serve(["A", "B"], agent(optional_tools=[clock, renamed]))
+    await handle.run("Hi", tools=[clock, renamed])
+    await handle.run("Hi", tools=renamed)
+    assert [request.tools for request in rig.provider.requests] == [["clock", "today"], ["today"]]
+    with pytest.raises(RunError, match="offers no tool 'print'; it offers: clock, today"):
+        await handle.run("Hi", tools=[print])
 
 
 async def test_invalid_output_goes_back_and_the_value_is_typed(rig):
