@@ -61,7 +61,10 @@ async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outco
     additions = await catch_up(runtime, attempt, turn)
     head = additions.entries[-1].id if additions.entries else attempt.transcript.head
     outcome = Outcome(head=head, store=runtime.store.identity, notices=additions.refusals)
-    outcome.policy = config_of(runtime, owner_of(runtime, attempt)) if turn.request else None
+    # A run that was cut short may not have heard yet of a handoff, such as an earlier run's.
+    owner = owner_of(runtime, attempt, [entry.message for entry in additions.entries])
+    outcome.agent = owner if runtime.serves(owner) else None
+    outcome.policy = config_of(runtime, owner) if turn.request else None
     if turn.error is None:
         messages = attempt.transcript.of_run(turn.run)
         response = response_of(turn.run, messages, turn.usage, turn.finish_reason, head)

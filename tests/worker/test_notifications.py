@@ -14,6 +14,7 @@ from temporalio.client import WorkflowFailureError
 
 from perdure import PerdureError, RunError, tool
 from perdure.testing import Fault, Reply, ToolCall
+from perdure.tools import handoff
 from perdure.worker import Webhook, create_worker, notifier
 from support import agent, eventually, paused, waiting
 
@@ -64,6 +65,28 @@ async def test_a_wait_and_the_end_are_told(rig, receiver):
     _, ended = heard(receiver)
     assert ended["type"] == "run.ended"
     assert ended["data"] == {"id": run.id, "agent": "agent", "state": "completed"}
+
+
+async def test_the_agent_that_owns_the_run_after_a_handoff_is_named(rig, receiver):
+    billing = agent(refund, name="billing")
+    transfer = Reply(calls=[ToolCall("transfer_to_billing")])
+    script = [transfer, ASK, Fault(401), "Done.", Reply("One moment", fault="stall")]
+    served = agent(handoff(billing), on_failure="pause")
+    triage = await rig.serve(script, served, webhook=receiver.webhook)
+    run = await triage.start("Go", session=rig.task_queue)
+    await run.approve((await waiting(run)).pending_approvals[0].call_id)
+    await paused(run)
+    await run.resume()
+    await settled(rig, run.id)
+
+    # The session's next run ends before any model call has told it who the owner is.
+    run = await triage.start("Again", session=rig.task_queue)
+    await eventually(lambda: len(rig.provider.requests) == len(script))
+    await run.cancel()
+    await eventually(lambda: len(receiver.posts) == 4)
+
+    told = [(one["data"]["agent"], one["data"]["state"]) for one in heard(receiver)]
+    assert told == [("billing", state) for state in ("waiting", "paused", "completed", "cancelled")]
 
 
 async def test_each_pause_is_told_with_its_reason(rig, receiver):
