@@ -146,6 +146,7 @@ class _ToolCall:
     ) -> None:
         self._runtime, self._attempt, self._step, self._call = runtime, attempt, step, call
         self.marks: dict[str, object] = {}
+        self._has_run = False
 
     async def make(
         self, earlier: Sequence[FunctionCallContent]
@@ -201,7 +202,7 @@ class _ToolCall:
             innermost = partial(_hand_over, await _with_answer(self._runtime, returned))
         else:
             assert tool
-            innermost = partial(_invoke, tool, ctx)
+            innermost = partial(self._invoke, tool, ctx)
             chain += [ToolTelemetry(self._runtime.hooks)] if self._runtime.hooks else []
 
         async def run() -> object:
@@ -230,12 +231,27 @@ class _ToolCall:
             return results.raised(call, error)
         if result is None:
             return await _prepare(self._runtime, self._attempt, call, cast(_Delegated, value).work)
-        if isinstance(tool, Handoff):
+        # Middleware refuses a transfer by answering in its place.
+        if isinstance(tool, Handoff) and self._has_run:
             self.marks["handoff"] = {"from": agent.agent.name, "to": tool.target}
         elif tool and tool.ends_run:
             is_text = isinstance(value, str | bytes | bytearray | None) or result.items
             self.marks["ends_run"] = "text" if is_text else "json"
         return result
+
+    async def _invoke(
+        self, tool: Tool[..., Any], ctx: ToolContext, call: FunctionCallContent
+    ) -> object:
+        try:
+            bound = tool.bind(call.parse_arguments())
+        except Exception as error:
+            reason = f"Invalid arguments for {tool.name}: {explain(error)}"
+            raise results.InvalidArguments(reason) from None
+        value = await bound(ctx)
+        self._has_run = True
+        if isinstance(tool, Delegate):
+            raise _Delegated(cast(Delegation, value))
+        return value
 
     def _context(self, agent: ResolvedAgent) -> ToolContext:
         attempt, run, numbers = self._attempt, _own_run(), itertools.count(1)
@@ -253,18 +269,6 @@ class _ToolCall:
         return agent.tool_context(
             self._call.call_id, attempt.writer.key, _inject=inject, _loop=loop
         )
-
-
-async def _invoke(tool: Tool[..., Any], ctx: ToolContext, call: FunctionCallContent) -> object:
-    try:
-        bound = tool.bind(call.parse_arguments())
-    except Exception as error:
-        reason = f"Invalid arguments for {tool.name}: {explain(error)}"
-        raise results.InvalidArguments(reason) from None
-    value = await bound(ctx)
-    if isinstance(tool, Delegate):
-        raise _Delegated(cast(Delegation, value))
-    return value
 
 
 async def _hand_over(returned: Returned, _: FunctionCallContent) -> object:

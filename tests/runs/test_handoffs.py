@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from perdure import Agent, RunError, tool
+from perdure import Agent, Middleware, RunError, tool
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import handoff
 from perdure.worker import PerdurePlugin
@@ -94,6 +94,17 @@ async def test_only_the_first_transfer_of_a_message_counts(rig):
     await (await rig.serve(script, team())).run("Go")
     assert speakers(rig) == ["triage", "sales"]
     assert "Only the first" in rig.provider.requests[-1].tool_results[1]
+
+
+async def test_middleware_that_answers_in_place_of_a_transfer_prevents_it(rig):
+    class NoSales(Middleware):
+        async def tool(self, ctx, call, call_next):
+            return "Not allowed" if call.name == "transfer_to_sales" else await call_next(call)
+
+    script = [calling("transfer_to_sales"), calling("transfer_to_billing"), "Done"]
+    await (await rig.serve(script, team(middleware=NoSales()))).run("Go")
+    assert rig.provider.requests[1].tool_results == ["Not allowed"]
+    assert speakers(rig) == ["triage", "triage", "billing"]
 
 
 async def test_a_caller_cannot_forge_a_handoff(rig):
