@@ -13,7 +13,7 @@ from pathlib import Path
 import psycopg
 
 from programs import require_program
-from servers import HOST, free_port
+from servers import HOST, SilentProxy, free_port
 from support import eventually
 
 
@@ -111,41 +111,7 @@ class Postgres:
 
     @asynccontextmanager
     async def proxy(self, url):
-        proxy = Proxy(self._port)
-        server = await asyncio.start_server(proxy.serve, HOST, 0)
-        proxy.url = url.replace(f":{self._port}/", f":{server.sockets[0].getsockname()[1]}/")
-        try:
+        """Yield a proxy, whose `url` leads through it to the same database."""
+        async with SilentProxy(self._port) as proxy:
+            proxy.url = url.replace(f":{self._port}/", f":{proxy.port}/")
             yield proxy
-        finally:
-            server.close()
-            for writer in proxy.writers:
-                writer.close()
-
-
-class Proxy:
-    """It drops the bytes that `drops` picks. A connection that lost any stays open, and dead."""
-
-    def __init__(self, port):
-        self._port = port
-        self.writers = []
-        self.drops = lambda data: False
-        self.dead = 0
-
-    async def serve(self, client_reader, client_writer):
-        server_reader, server_writer = await asyncio.open_connection(HOST, self._port)
-        self.writers += [client_writer, server_writer]
-        is_dead = False
-
-        async def pipe(reader, writer):
-            nonlocal is_dead
-            with suppress(OSError):
-                while data := await reader.read(65536):
-                    if not is_dead and self.drops(data):
-                        is_dead = True
-                        self.dead += 1
-                    if not is_dead:
-                        writer.write(data)
-            if not is_dead:
-                writer.close()
-
-        await asyncio.gather(pipe(client_reader, server_writer), pipe(server_reader, client_writer))

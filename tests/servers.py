@@ -61,14 +61,17 @@ class RestartableTemporal:
 
 
 class SilentProxy:
-    """A TCP proxy to a loopback port, which drops all bytes while `is_silent`.
+    """A TCP proxy to a loopback port. It drops what `drops` picks, or all while `is_silent`.
 
     A connection that has lost bytes stays dead, and neither end learns that the other has closed.
+    `dead` counts such connections.
     """
 
     def __init__(self, target_port):
         self.target_port, self.port = target_port, free_port()
         self.is_silent = False
+        self.drops = lambda data: False
+        self.dead = 0
         self.ends = set()
 
     async def __aenter__(self):
@@ -106,8 +109,9 @@ class _End(asyncio.Protocol):
             self.transport.resume_reading()
 
     def data_received(self, data):
-        if self._proxy.is_silent:
+        if not self.is_dead and (self._proxy.is_silent or self._proxy.drops(data)):
             self.is_dead = self._peer.is_dead = True
+            self._proxy.dead += 1
         if not self.is_dead:
             self._peer.transport.write(data)
 
