@@ -129,7 +129,7 @@ class Runtime:
         resume_with: Sequence[AgentResponseUpdate] = (),
         is_repeatable: bool = True,
     ) -> T:
-        """Do a step's work under a claim. ActivityRunner other than turns have a `name`."""
+        """Do a step's work under a claim. Steps other than turns have a `name`."""
         info, store, request = activity.info(), self.store_of(step.store), step.request
         writer = Writer(
             conversation(),
