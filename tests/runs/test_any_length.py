@@ -5,6 +5,7 @@ import itertools
 
 from perdure import tool
 from perdure.testing import Reply, ToolCall
+from perdure.workflows.waiting import ROLLOVER_BYTES
 from support import agent, assert_folds_to, collect
 
 
@@ -78,7 +79,9 @@ async def test_large_signals_spill_to_the_store(rig):
 
     assert (await run.result()).answer == "Read."
     assert rig.provider.requests[1].user_texts == ["Wait", *texts]
-    assert len(await rig.histories(run.id)) == 2
+    # How often the run rolls over depends on how fast the signals come.
+    sizes = [sum(e.ByteSize() for e in history.events) for history in await rig.histories(run.id)]
+    assert len(sizes) > 1 and max(sizes) < ROLLOVER_BYTES + 2_100_000
 
 
 async def test_a_client_with_a_store_uploads_large_input(rig):

@@ -76,8 +76,8 @@ async def test_a_traceback_is_logged_without_locals(rig, capsys, structlog_defau
     assert "in charge" in logged and "ValueError: declined" in logged
     assert "in doubt" in logged and "LookupError: no rule" in logged
     if renderer == "json":
-        [line] = [line for line in logged.splitlines() if '"function raised"' in line]
-        assert json.loads(line)["exception"].startswith("Traceback")
+        lines = [json.loads(line) for line in logged.splitlines() if '"function raised"' in line]
+        assert [line["exception"].split()[0] for line in lines] == ["Traceback"] * 2
 
 
 async def test_temporal_logs_a_failed_step_without_its_frames(rig, caplog):

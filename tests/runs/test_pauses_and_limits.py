@@ -36,7 +36,7 @@ async def test_an_empty_quota_parks_the_run_and_no_step_is_repeated(rig):
     assert (status.state, status.error.kind, status.step) == ("paused", "quota", 2)
 
     await run.inject("Meanwhile")
-    await run.resume(options={"model": "nonsense"})
+    await run.resume(options={"model": "openai:"})
     await status_when(run, lambda status: status.error and "unknown model" in status.error.message)
     await run.resume(options={"model": "openai-chat:other"})
     response, updates = await run.result(), await collect(run.stream())
