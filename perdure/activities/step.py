@@ -11,9 +11,10 @@ from pydantic_core import from_json
 from temporalio import activity
 
 from perdure.activities.runtime import Runtime
-from perdure.agents.agent import OutputFormat, check_models, check_text
+from perdure.agents.agent import check_models, check_text
 from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.middleware import Gates, Middleware
+from perdure.agents.output import OutputFormat
 from perdure.agents.tool import Tool, Toolset
 from perdure.calling import call_user
 from perdure.protocol.errors import PerdureError, invalid_input

@@ -3,60 +3,27 @@
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Unpack, cast
 
-from pydantic import BaseModel, Field, PositiveInt, TypeAdapter
-from pydantic_core import from_json
+from pydantic import Field, PositiveInt, TypeAdapter
 
 from perdure.agents.context import RunContext
 from perdure.agents.delegates import Delegate
 from perdure.agents.middleware import Gate, Middleware, check_gates, check_middleware
+from perdure.agents.output import OutputFormat
 from perdure.agents.prices import Price, Prices
 from perdure.agents.retry import Retry, check_retry
-from perdure.agents.signature import check_schema, problem_with
 from perdure.agents.tool import Tool, Toolset, ToolSettings
 from perdure.protocol.errors import PerdureError, explain
 from perdure.protocol.history import Delegation
 from perdure.protocol.messages import Message
-from perdure.protocol.options import AnyOptions, merge_retry, output_class, output_schema
+from perdure.protocol.options import AnyOptions, merge_retry
 from perdure.protocol.requests import RunRequest
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Limits
 from perdure.providers.model import Model
 from perdure.providers.registry import check_model_name
-
-
-@dataclass(frozen=True)
-class OutputFormat:
-    """The JSON schema that an answer must fit, and the pydantic class that it came from."""
-
-    schema: dict[str, Any]
-    model: type[BaseModel] | None
-
-    @classmethod
-    def of(cls, response_format: object) -> "OutputFormat | None":
-        """Raises ValueError if it is no format."""
-        if (schema := output_schema(response_format)) is None:
-            return None
-        if (model := output_class(response_format)) is None:
-            check_schema(schema, "response_format")
-        return cls(schema, model)
-
-    def problem_with(self, answer: str) -> str | None:
-        try:
-            value = from_json(answer, allow_inf_nan=False)
-        except ValueError as error:
-            return f"it is not JSON: {error}"
-        if self.model:
-            try:
-                self.model.model_validate_json(answer)
-            except ValueError as error:
-                return explain(error)
-            return None
-        return problem_with(value, self.schema, "response_format")
-
 
 ToolLike: TypeAlias = "Callable[..., object] | Agent | Toolset | Mapping[str, Any]"
 OnFailure: TypeAlias = Literal["fail", "pause"]
