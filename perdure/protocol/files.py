@@ -21,8 +21,21 @@ MEDIA_TYPES = {
     ".mp3": "audio/mpeg",
     ".wav": "audio/wav",
 }
+_TEXT_SUBTYPES = {
+    *("json", "jsonl", "ndjson", "jsonlines", "json5", "json-seq", "xml", "yaml", "yml", "toml"),
+    *("csv", "sql", "graphql", "javascript", "ecmascript", "typescript", "python", "ruby", "perl"),
+    *("php", "httpd-php", "sh", "shellscript", "csh", "powershell", "tex", "latex", "subrip"),
+    *("markdown", "rtf", "mbox", "www-form-urlencoded"),
+}
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*+")
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+*-]+")
+
+
+def is_text(media_type: str | None) -> bool:
+    """Whether a file of this type is text that a model can read as it is."""
+    kind, _, subtype = (media_type or "").partition(";")[0].strip().lower().partition("/")
+    syntax = subtype.rpartition("+")[2].removeprefix("x-")
+    return kind == "text" or syntax in _TEXT_SUBTYPES or (kind, subtype) == ("message", "rfc822")
 
 
 def check_files(content: Any, path: str) -> Any:

@@ -1,0 +1,328 @@
+"""A tool's JSON schema, rewritten in the part of JSON Schema that a server takes.
+
+A rule that the server can't take moves into the nearest description, so the model still reads it.
+The arguments of a call are checked against the original schema, never against the rewritten one.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, Literal
+from urllib.parse import unquote
+
+from perdure.providers.bodies import Object, without
+
+Dialect = Literal["openai", "anthropic", "gemini", "grammar"]
+"""`grammar` is for servers that compile a schema to constrain decoding, such as llama.cpp."""
+
+_COUNTS = {"minLength", "maxLength", "minItems", "maxItems"}
+_COMMON = {"type", "title", "description", "default", "enum", "minimum", "maximum", *_COUNTS}
+_EXACT = {"const", "format", "exclusiveMinimum", "exclusiveMaximum"}
+_FULL = {
+    *("pattern", "multipleOf", "uniqueItems", "minProperties", "maxProperties"),
+    *("examples", "deprecated"),
+}
+# The keywords without subschemas that each dialect has.
+_KEYWORDS: Mapping[Dialect, set[str]] = {
+    "openai": _COMMON | _EXACT | _FULL,
+    "anthropic": _COMMON | _EXACT | _FULL,
+    "gemini": _COMMON | {"format", "pattern"},
+    "grammar": _COMMON | _EXACT,
+}
+# These tell the model nothing, so they are left out of descriptions too.
+_BOOKKEEPING = (
+    *("$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$comment", "$defs", "definitions"),
+    "discriminator",
+)
+_TYPES = ("string", "number", "boolean", "object", "array", "null")
+_IMPLIED_TYPES = {"properties": "object", "required": "object", "items": "array", "enum": "string"}
+# Unicode properties, control escapes, backreferences, and groups other than `(?:…)`.
+_UNPORTABLE = re.compile(r"\\[pPkc1-9]|\\u\{|\(\?[^:]|\[\^?\]|\[\[|&&|\|\||--|~~")
+_ANTHROPIC_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+_MAX_REPETITIONS = 500  # A grammar spells out every repetition.
+_MAX_EXPANSIONS = 500  # References that share targets can expand exponentially.
+_MAX_NESTED_EXPANSIONS = 12
+
+
+def in_dialect(schema: Mapping[str, Any], dialect: Dialect) -> Object:
+    """The schema of a tool's parameters as the server takes it. The original is not changed."""
+    return _completed(_Rewriter(schema, dialect).parameters(), dialect)
+
+
+class _Rewriter:
+    """Rewrites one schema, and collects the definitions that the result refers to.
+
+    In its methods, `path` holds the references that are being expanded around the current node.
+    """
+
+    def __init__(self, root: Mapping[str, Any], dialect: Dialect) -> None:
+        self._root = root
+        self._dialect = dialect
+        self._names: dict[str, str] = {}
+        self._expansions = 0
+
+    def parameters(self) -> Object:
+        """Every server wants a plain object at the root."""
+        root = self._node({**self._root, "type": "object"}, ("#",), expand=True)
+        misplaced = {key: root.pop(key) for key in ("enum", "const") if key in root}
+        root = _told(without(root, "$ref"), misplaced)
+        root.setdefault("properties", {})
+        if self._dialect == "anthropic":
+            root = _without_odd_names(root)
+        definitions: Object = {}
+        while waiting := [ref for ref, name in self._names.items() if name not in definitions]:
+            for ref in waiting:
+                target = self._target(ref)
+                definitions[self._names[ref]] = self._node(target, (ref,), expand=True)
+        return root | {"$defs": definitions} if definitions else root
+
+    def _node(self, schema: object, path: tuple[str, ...], *, expand: bool = False) -> Object:
+        """With `expand`, a reference is replaced with its target, which can then be merged."""
+        if not isinstance(schema, Mapping):
+            return {"description": "No value is allowed here."} if schema is False else {}
+        rest = _modernized(without(schema, *_BOOKKEEPING))
+        parts = rest.pop("allOf", [])
+        expand = expand or len(parts) > 1 or "properties" in rest
+        node = {key: rest.pop(key) for key in list(rest) if self._takes(key, rest[key])}
+        node |= self._object(rest, path)
+        node |= self._array(rest, path, node.get("maxItems"))
+        ref = rest.pop("$ref", None)
+        union = rest.pop("anyOf", None) or rest.pop("oneOf", None)
+        if ref is not None:
+            node = _merged(node, self._reference(ref, path, expand))
+        for part in parts:
+            node = _merged(node, self._node(part, path, expand=expand))
+        if union:
+            node = _merged(node, {"anyOf": [self._node(s, path, expand=expand) for s in union]})
+        if "anyOf" in node and ("properties" in node or "type" in node):
+            rest["anyOf"] = node["anyOf"]
+            node = _without_union(node)
+        return _told(node, self._spelled_out(rest, path))
+
+    def _takes(self, key: str, value: Any) -> bool:
+        if key not in _KEYWORDS[self._dialect]:
+            return False
+        match self._dialect, key:
+            case _, "pattern":
+                return _is_portable(value)
+            case _, "enum" if not value:
+                return False
+            case "gemini", "enum":
+                return all(isinstance(item, str) and item for item in value)
+            case "gemini", "format":
+                return bool(value == "date-time")
+            case "grammar", _ if key in _COUNTS:
+                return bool(value <= _MAX_REPETITIONS)
+        return True
+
+    def _object(self, rest: Object, path: tuple[str, ...]) -> Object:
+        """Take the keywords of an object out of `rest`, and return them rewritten."""
+        node: Object = {}
+        if "properties" in rest:
+            properties = rest.pop("properties").items()
+            node["properties"] = {name: self._node(sub, path) for name, sub in properties}
+        if isinstance(rest.get("required"), list):
+            node["required"] = rest.pop("required")
+        if self._dialect == "gemini":
+            if isinstance(rest.get("additionalProperties"), bool):
+                del rest["additionalProperties"]
+        elif "patternProperties" in rest:
+            node["additionalProperties"] = True
+        elif "additionalProperties" in rest:
+            others = rest.pop("additionalProperties")
+            is_flag = isinstance(others, bool)
+            node["additionalProperties"] = others if is_flag else self._node(others, path)
+        return node
+
+    def _array(self, rest: Object, path: tuple[str, ...], most: int | None) -> Object:
+        """Take `items` out of `rest`. A tuple becomes an array of any of its members."""
+        if "items" not in rest and "prefixItems" not in rest:
+            return {}
+        members = list(rest.get("prefixItems", ()))
+        others = rest.pop("items", True)
+        if not members or (others is not False and (most is None or most > len(members))):
+            members.append(others)
+        elif others is False:
+            rest["maxItems"] = len(members)
+        return {"items": _any_of(self._node(member, path) for member in members)}
+
+    def _reference(self, ref: str, path: tuple[str, ...], expand: bool) -> Object:
+        target = self._target(ref)
+        if target is None:
+            return _told({}, {"$ref": ref})
+        if (expand or self._dialect == "gemini") and self._may_expand(ref, path):
+            return self._node(target, (*path, ref), expand=expand)
+        if expand or self._dialect == "gemini":
+            kind = target.get("type") if isinstance(target, Mapping) else None
+            return _told({"type": kind} if kind else {}, {"$ref": ref})
+        if ref not in self._names:
+            name = re.sub(r"[^\w-]", "_", ref.rpartition("/")[2].lstrip("#"), flags=re.ASCII)
+            name = name or "Root"
+            while name in self._names.values():
+                name += "_"
+            self._names[ref] = name
+        return {"$ref": f"#/$defs/{self._names[ref]}"}
+
+    def _may_expand(self, ref: str, path: tuple[str, ...]) -> bool:
+        """A recursive type is expanded twice, which shows the model how it nests."""
+        self._expansions += 1
+        return (
+            path.count(ref) < 2
+            and len(path) <= _MAX_NESTED_EXPANSIONS
+            and self._expansions <= _MAX_EXPANSIONS
+        )
+
+    def _target(self, ref: str) -> object:
+        """What a reference points to, or None if that is not in this schema."""
+        address, _, fragment = ref.partition("#")
+        found: Any = self._root
+        if address:
+            found = next((sub for sub in _mappings(found) if sub.get("$id") == address), None)
+        if fragment and not fragment.startswith("/"):
+            return next((sub for sub in _mappings(found) if sub.get("$anchor") == fragment), None)
+        with suppress(LookupError, TypeError, ValueError):
+            for step in unquote(fragment).split("/")[1:]:
+                key = step.replace("~1", "/").replace("~0", "~")
+                found = found[int(key) if isinstance(found, list) else key]
+            return found
+        return None
+
+    def _spelled_out(self, value: Any, path: tuple[str, ...]) -> Any:
+        """Rules for a description, with references expanded, as their targets may not be sent."""
+        if isinstance(value, list):
+            return [self._spelled_out(item, path) for item in value]
+        if not isinstance(value, Mapping):
+            return value
+        spelled = {key: self._spelled_out(item, path) for key, item in value.items()}
+        ref = value.get("$ref")
+        target = self._target(ref) if isinstance(ref, str) and ref not in path else None
+        if isinstance(target, Mapping) and self._may_expand(str(ref), path):
+            target = self._spelled_out(without(target, *_BOOKKEEPING), (*path, str(ref)))
+            return target | without(spelled, "$ref")
+        return spelled
+
+
+def _completed(node: Object, dialect: Dialect) -> Object:
+    """Add what servers require and JSON Schema doesn't, to a node and all that it holds."""
+    node = dict(node)
+    if dialect in ("gemini", "grammar"):
+        node = _typed(node, dialect)
+    if "array" in node.get("type", ()):
+        node.setdefault("items", {})
+    if dialect == "gemini" and "required" in node:
+        declared = node.get("properties", {})
+        node["properties"] = declared | {n: {} for n in node["required"] if n not in declared}
+    for key in node.keys() & {"properties", "$defs"}:
+        node[key] = {name: _completed(sub, dialect) for name, sub in node[key].items()}
+    if "anyOf" in node:
+        node["anyOf"] = [_completed(sub, dialect) for sub in node["anyOf"]]
+    for key in ("items", "additionalProperties"):
+        if isinstance(node.get(key), dict) and node[key]:
+            node[key] = _completed(node[key], dialect)
+    return node
+
+
+def _typed(node: Object, dialect: Dialect) -> Object:
+    """The node with one type, or with alternatives that have one each."""
+    if node.keys() & {"anyOf", "$ref"} or isinstance(node.get("type"), str):
+        return node
+    if dialect == "grammar" and node.keys() & {"enum", "const"}:
+        return node
+    implied = [kind for key, kind in _IMPLIED_TYPES.items() if key in node]
+    kinds = node.get("type") or implied or _TYPES
+    remarks = {key: node[key] for key in ("title", "description", "default") if key in node}
+    rules = without(node, "type", *remarks)
+    return remarks | _any_of(
+        {"type": kind} | {k: v for k, v in rules.items() if _IMPLIED_TYPES.get(k, kind) == kind}
+        for kind in kinds
+    )
+
+
+def _modernized(node: Object) -> Object:
+    """The spellings of older drafts and of OpenAPI, in those of draft 2020-12."""
+    if isinstance(node.get("items"), list):
+        node["prefixItems"] = node["items"]
+        node["items"] = node.pop("additionalItems", True)
+    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(node.get(flag), bool) and node.pop(flag) and bound in node:
+            node[flag] = node.pop(bound)
+    if node.pop("nullable", False) is True and isinstance(node.get("type"), str):
+        node["type"] = list(dict.fromkeys([node["type"], "null"]))
+    return node
+
+
+def _is_portable(pattern: str) -> bool:
+    """Whether the regular expression engines of all servers can compile a pattern."""
+    with suppress(re.error):
+        return not _UNPORTABLE.search(pattern) and bool(re.compile(pattern))
+    return False
+
+
+def _told(node: Object, rules: Mapping[str, Any]) -> Object:
+    """The node, with rules that it can't hold added to its description."""
+    if not rules:
+        return node
+    note = f"Must also fit this JSON Schema: {json.dumps(rules, ensure_ascii=False)}"
+    return node | {"description": f"{node.get('description', '')}\n{note}".lstrip()}
+
+
+def _merged(first: Object, second: Object) -> Object:
+    """One node for values that fit both. Where both have a rule, the second one's is told."""
+    node = first | without(second, *first)
+    clashes: Object = {}
+    for key in [key for key in first if key in second and first[key] != second[key]]:
+        if key == "properties":
+            shared = [name for name in first[key] if name in second[key]]
+            both = {name: _merged(first[key][name], second[key][name]) for name in shared}
+            node[key] = first[key] | second[key] | both
+        elif key == "required":
+            node[key] = list(dict.fromkeys([*first[key], *second[key]]))
+        elif key == "description":
+            node[key] = f"{first[key]}\n{second[key]}"
+        elif key not in ("title", "default", "examples"):
+            clashes[key] = second[key]
+    return _told(node, clashes)
+
+
+def _any_of(nodes: Iterable[Object]) -> Object:
+    distinct = list({json.dumps(node): node for node in nodes}.values())
+    if {} in distinct:
+        return {}
+    return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
+
+
+def _without_union(node: Object) -> Object:
+    """One node that has the properties of every alternative, and requires what all require."""
+    branches = [_without_union(sub) if "anyOf" in sub else sub for sub in node["anyOf"]]
+    branches = [sub for sub in branches if "object" in sub.get("type", "object")]
+    variants: dict[str, list[Object]] = {}
+    for branch in branches:
+        for name, sub in branch.get("properties", {}).items():
+            variants.setdefault(name, []).append(sub)
+    node = without(node, "anyOf")
+    if variants:
+        added = {name: _any_of(subs) for name, subs in variants.items()}
+        own = node.get("properties", {})
+        node["properties"] = own | without(added, *own)
+    lists = [branch.get("required", []) for branch in branches]
+    common = [name for names in lists[:1] for name in names if all(name in n for n in lists)]
+    return _merged(node, {"required": common}) if common else node
+
+
+def _without_odd_names(root: Object) -> Object:
+    """Anthropic refuses to declare a parameter such as `$filter`, but a call may have one."""
+    odd = {n: sub for n, sub in root["properties"].items() if not _ANTHROPIC_NAME.fullmatch(n)}
+    if not odd:
+        return root
+    root = root | {"properties": without(root["properties"], *odd), "additionalProperties": True}
+    return _told(root, {"properties": odd})
+
+
+def _mappings(value: object) -> Iterator[Mapping[str, Any]]:
+    if isinstance(value, Mapping):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _mappings(item)
