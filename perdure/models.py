@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from perdure.providers.errors import ModelError
 from perdure.providers.model import Model, ModelRequest, ToolSpec
+from perdure.providers.profile import Profile
 from perdure.providers.transforms import transform_output_text
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ __all__ = [
     "ModelRequest",
     "OpenAIChatModel",
     "OpenAIResponsesModel",
+    "Profile",
     "ToolSpec",
     "aisdk",
     "transform_output_text",

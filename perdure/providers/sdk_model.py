@@ -4,6 +4,7 @@ import copy
 from typing import ClassVar, Generic, Self, TypeVar
 
 from perdure.providers.clients import SharedClients
+from perdure.providers.profile import Api, Profile, profile_of
 
 SdkClient = TypeVar("SdkClient")
 
@@ -12,6 +13,7 @@ class SdkModel(Generic[SdkClient]):
     """A model's name, with the client to reach it or the address and key to make one."""
 
     _prefix: ClassVar[str]
+    _api: ClassVar[Api]
     _client_type: type[SdkClient]
     _shared_client: SharedClients[SdkClient]
 
@@ -22,16 +24,20 @@ class SdkModel(Generic[SdkClient]):
         base_url: str | None = None,
         api_key: str | None = None,
         client: SdkClient | None = None,
+        profile: Profile | None = None,
     ) -> None:
         if client is not None and not isinstance(client, kind := self._client_type):
             wanted = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
             raise TypeError(f"client must be an {wanted}, not {type(client).__name__}")
         if client and (base_url or api_key):
             raise ValueError("pass either client, or base_url and api_key: a client has its own")
+        if not isinstance(profile, Profile | None):
+            raise TypeError(f"profile must be a Profile, not {type(profile).__name__}")
         self._model = model
         self._base_url = base_url
         self._api_key = api_key
         self._client = client
+        self._override = profile
 
     @property
     def name(self) -> str:
@@ -44,6 +50,9 @@ class SdkModel(Generic[SdkClient]):
         other = copy.copy(self)
         other._model = name
         return other
+
+    def _profile(self, host: str) -> Profile:
+        return profile_of(self._api, self._model, host, self._override)
 
     def _connect(self) -> SdkClient:
         return self._client or self._shared_client(self._base_url, self._api_key)

@@ -117,7 +117,7 @@ def _openai(request: ModelRequest, target: Target, store: bool | None) -> Object
         options["store"] = store
     request = replace(request, options=options)
     if target.api == "chat":
-        return openai_options.for_chat(request, target.host)
+        return openai_options.for_chat(request, target.profile)
     return openai_options.for_responses(request)
 
 

@@ -1,15 +1,15 @@
 """Where a model of the AI SDK sends its requests."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 import ai
 
 from perdure.providers.bodies import origin_of
+from perdure.providers.profile import Api, Profile, profile_of
 
 NAMESPACE = "aisdk"
-Api = Literal["responses", "chat", "anthropic", "gateway", "custom"]
 
 _APIS: dict[str, Api] = {
     "openai_responses": "responses",
@@ -35,11 +35,11 @@ class Target:
     api: Api
     provider: str
     vendor: str
-    host: str
+    profile: Profile
     origin: str
 
     @classmethod
-    def of(cls, model: ai.Model) -> "Target":
+    def of(cls, model: ai.Model, override: Profile | None = None) -> "Target":
         provider = model.provider
         try:
             api = _APIS.get((model.protocol or provider.protocol).protocol_class_id, "custom")
@@ -48,4 +48,5 @@ class Target:
         vendor = model.id.partition("/")[0] if api == "gateway" else provider.name
         url = str(provider.client.base_url) if has_own_client(provider) else provider.base_url
         origin = origin_of(f"{NAMESPACE}-{api}", provider.name, model.id, url)
-        return cls(api, provider.name, vendor, urlsplit(url).hostname or "", origin)
+        profile = profile_of(api, model.id, urlsplit(url).hostname or "", override)
+        return cls(api, provider.name, vendor, profile, origin)

@@ -51,6 +51,7 @@ class AnthropicModel(SdkModel[anthropic.AsyncAnthropic]):
     """
 
     _prefix = "anthropic"
+    _api = "anthropic"
     _client_type = anthropic.AsyncAnthropic
     _shared_client = shared_client
 

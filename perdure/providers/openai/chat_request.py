@@ -27,6 +27,7 @@ from perdure.providers.openai.messages import (
     returned_in,
     said_in,
 )
+from perdure.providers.profile import Profile
 
 
 class _Encoded(NamedTuple):
@@ -38,8 +39,8 @@ class _Encoded(NamedTuple):
     said: bytes = b""
 
 
-def encode(model: str, request: ModelRequest, origin: str, host: str) -> bytes:
-    fields = {"model": model, "stream": True, **options.for_chat(request, host)}
+def encode(model: str, request: ModelRequest, origin: str, profile: Profile) -> bytes:
+    fields = {"model": model, "stream": True, **options.for_chat(request, profile)}
     if request.tools:
         fields["tools"] = [_tool(tool) for tool in request.tools]
     system = [{"role": "system", "content": request.instructions}] if request.instructions else []

@@ -104,6 +104,7 @@ class OpenAIResponsesModel(_OpenAIModel):
     """
 
     _prefix = "openai"
+    _api = "responses"
     _path = "/responses"
 
     async def cancel(self, continuation_token: str) -> None:
@@ -138,9 +139,11 @@ class OpenAIChatModel(_OpenAIModel):
     """
 
     _prefix = "openai-chat"
+    _api = "chat"
     _path = "/chat/completions"
 
     def _prepare(self, request: ModelRequest, url: httpx2.URL) -> tuple[bytes, Parser]:
         refuse_responses_only(request, self.name)
         origin = origin_of("chat", url.host, url.port, url.path, self._model)
-        return chat_request.encode(self._model, request, origin, url.host), ChatParser(origin)
+        profile = self._profile(url.host)
+        return chat_request.encode(self._model, request, origin, profile), ChatParser(origin)

@@ -8,6 +8,7 @@ from typing import Any
 from perdure.providers.bodies import Object, laid_over, pick, without
 from perdure.providers.model import ModelRequest, follows_a_call
 from perdure.providers.openai.messages import NAMESPACE
+from perdure.providers.profile import Profile
 
 _BOTH = (
     *("temperature", "top_p", "user", "store", "service_tier", "safety_identifier"),
@@ -23,7 +24,6 @@ _CHAT = (
     *("stop", "seed", "frequency_penalty", "presence_penalty", "logit_bias"),
     *("verbosity", "prediction", "web_search_options"),
 )
-_OPENAI_HOSTS = (".openai.com", ".openai.azure.com")
 
 _OWNED = (
     *("model", "input", "messages", "instructions", "prompt", "tools", "functions", "n"),
@@ -58,14 +58,12 @@ def for_responses(request: ModelRequest) -> Object:
     return with_provider_options({**fields, "text": text} if text else fields, request)
 
 
-def for_chat(request: ModelRequest, host: str) -> Object:
-    # OpenAI's reasoning models refuse the old name, and many other servers ignore the new one.
-    limit = "max_completion_tokens" if host.endswith(_OPENAI_HOSTS) else "max_tokens"
+def for_chat(request: ModelRequest, profile: Profile) -> Object:
     fields = {
         "stream_options": {"include_usage": True},
         **_same(request, *_CHAT),
         **_retention(request),
-        **pick(request.options, {"max_tokens": limit}),
+        **pick(request.options, {"max_tokens": profile.token_limit}),
         **pick(request.options.get("reasoning") or {}, {"effort": "reasoning_effort"}),
         **_tool_use(request, lambda name: {"function": {"name": name}}),
     }
