@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from perdure.providers.schemas import Dialect
+
 Api = Literal["responses", "chat", "anthropic", "gateway", "custom"]
 
 
@@ -17,6 +19,8 @@ class Profile(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    schema_dialect: Dialect = "grammar"
+    """The part of JSON Schema that it takes for a tool's parameters."""
     file_types: tuple[str, ...] = ("*/*",)
     """The media types that it takes as files, such as `image/*`. Text can always be sent."""
     unsupported_options: frozenset[str] = frozenset()
@@ -58,13 +62,14 @@ _OLDER_CLAUDE = r"claude-([23]|\w+-4([-.][0-6])?(?![-.]?\d{1,2}(\D|$)))"
 _SAMPLING = frozenset({"temperature", "top_p"})
 _PENALTIES = frozenset({"frequency_penalty", "presence_penalty", "logit_bias"})
 _NATIVE = Profile(structured_output="native")
+_OPENAI = Profile(structured_output="native", schema_dialect="openai")
 
 # A later rule overrides an earlier one.
 _RULES = (
     _Rule("chat", _ANY, _ANY, Profile(file_types=("image/*", "audio/*", "application/pdf"))),
-    _Rule("gateway|custom", _ANY, _ANY, _NATIVE),
-    _Rule("chat|responses", _OPENAI_MODEL, _ANY, _NATIVE),
-    _Rule("chat|responses", _ANY, _OPENAI_HOST, _NATIVE),
+    _Rule("gateway|custom", _ANY, _ANY, _OPENAI),
+    _Rule("chat|responses", _OPENAI_MODEL, _ANY, _OPENAI),
+    _Rule("chat|responses", _ANY, _OPENAI_HOST, _OPENAI),
     _Rule("chat", _ANY, _OPENAI_HOST, Profile(token_limit="max_completion_tokens")),
     _Rule("chat", _REASONING_MODEL, _ANY, Profile(token_limit="max_completion_tokens")),
     _Rule(
@@ -73,6 +78,9 @@ _RULES = (
         _ANY,
         Profile(unsupported_options=_SAMPLING | _PENALTIES),
     ),
+    _Rule("anthropic", _ANY, _ANY, Profile(schema_dialect="anthropic")),
+    _Rule(_ANY, "claude", _ANY, Profile(schema_dialect="anthropic")),
+    _Rule(_ANY, "gemini", _ANY, Profile(schema_dialect="gemini")),
     _Rule("anthropic", "claude", _ANY, _NATIVE),
     _Rule("anthropic", _ANY, r"\.anthropic\.com$", _NATIVE),
     _Rule(_ANY, "claude", _ANY, Profile(unsupported_options=_SAMPLING)),
