@@ -3,9 +3,11 @@
 import typer
 
 from perdure.cli import data, demo, inspecting, runs, serve, steering, workers
+from perdure.cli.terminal import escape_unencodable
 
 app = typer.Typer(
     help="Run LLM agents as durable Temporal jobs.",
+    callback=escape_unencodable,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -1,5 +1,7 @@
 """Commands that start and follow runs."""
 
+import os
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,10 +13,16 @@ from perdure.cli.command import Address, TaskQueue, command
 from perdure.cli.following import follow, warn_if_unserved
 from perdure.cli.options import INPUT, Limits, Model, Options, RunId, json_option, with_model
 from perdure.cli.terminal import note, say, say_json
+from perdure.protocol.content import DataContent
 from perdure.protocol.errors import invalid_input
+from perdure.protocol.files import UnknownFileType
 
 Files = Annotated[
-    list[str] | None, typer.Option(metavar="PATH_OR_URL", help="A file to attach. Repeatable.")
+    list[str] | None,
+    typer.Option(
+        metavar="PATH_OR_URL",
+        help="A file to attach. Repeatable. Name its type as in 'notes.dat;type=text/plain'.",
+    ),
 ]
 AsJsonLines = Annotated[bool, typer.Option("--json", help="Print one update per line, as JSON.")]
 
@@ -88,12 +96,20 @@ def _input(text: str | None, files: list[str] | None) -> perdure.Message | str |
     return perdure.Message("user", [*map(_attachment, files), *([text] if text else [])])
 
 
-def _attachment(source: str) -> perdure.Content:
+def _attachment(option: str) -> perdure.Content:
+    source, _, media_type = option.partition(";type=")
     with invalid_input(source):
         try:
-            return perdure.Content.from_file(source if "://" in source else Path(source))
+            location = source if "://" in source else Path(os.path.expanduser(source))
+            file = perdure.Content.from_file(location, media_type)
         except OSError as error:
             raise ValueError(error.strerror) from None
+        except UnknownFileType:
+            example = shlex.quote(f"{source};type=text/plain")
+            raise ValueError(f"its type is unknown; name it, as in --file {example}") from None
+        if isinstance(file, DataContent):
+            file.as_text()  # Text that can't be decoded is refused before a run starts.
+        return file
 
 
 async def _fork_point(

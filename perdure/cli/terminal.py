@@ -1,7 +1,9 @@
 """Printing. Whatever a user or a model wrote passes through `inert` or is escaped as JSON."""
 
+import io
 import json
 import re
+import sys
 
 from rich.console import Console
 from rich.text import Text
@@ -11,6 +13,12 @@ stderr = Console(soft_wrap=True, stderr=True)
 
 # Control characters other than tab and newline, bidirectional overrides and lone surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def escape_unencodable() -> None:
+    """Have stdout spell out what its encoding lacks, as in `\\u2192`, as stderr already does."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def inert(text: str) -> str:

@@ -35,7 +35,7 @@ from pydantic import (
 )
 
 from perdure.protocol.annotations import Annotation
-from perdure.protocol.files import file_fields
+from perdure.protocol.files import decode_text, file_fields, is_text
 from perdure.protocol.usage import Usage
 from perdure.protocol.values import (
     SPARSE,
@@ -490,6 +490,13 @@ class DataContent(Content):
         if header.lower().endswith(";base64"):
             return base64.b64decode(b"".join(raw.split()), validate=True)
         return raw
+
+    def as_text(self) -> str | None:
+        """The file's text, or None for other types. Raises ValueError if it can't be decoded."""
+        if not is_text(self.media_type):
+            return None
+        header = self.uri[: self.uri.index(",")]
+        return decode_text(self.data, f"{header} {self.media_type}")
 
 
 class UriContent(Content):

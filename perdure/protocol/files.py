@@ -1,6 +1,7 @@
 """Files in input and in tool results. Nothing is fetched or sniffed, and nothing is guessed."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
@@ -20,6 +21,49 @@ MEDIA_TYPES = {
     ".json": "application/json",
     ".mp3": "audio/mpeg",
     ".wav": "audio/wav",
+    ".flac": "audio/flac",
+    ".m4a": "audio/mp4",
+    ".ogg": "audio/ogg",
+    ".mp4": "video/mp4",
+    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
+    ".jfif": "image/jpeg",
+    ".svg": "image/svg+xml",
+    ".markdown": "text/markdown",
+    ".htm": "text/html",
+    ".tsv": "text/tab-separated-values",
+    ".xml": "application/xml",
+    ".yaml": "application/yaml",
+    ".yml": "application/yaml",
+    ".eml": "message/rfc822",
+}
+# The extensions, or whole names, of the other files that are text.
+_PLAIN_TEXT = frozenset(
+    """
+    text log out err rst adoc org tex bib mdx rtf srt vtt ics vcf po diff patch mbox psv
+    jsonl ndjson json5 jsonc geojson ipynb har xhtml xsd xsl rss atom kml gpx
+    toml ini cfg conf config properties env lock tf tfvars hcl nix proto graphql gql sql
+    py pyi js mjs cjs jsx ts mts cts tsx vue svelte css scss sass less j2 jinja
+    c h cc cpp cxx hpp cs java kt kts scala groovy gradle go mod rs swift m mm dart zig
+    rb php pl pm lua r jl hs ml ex exs erl clj lisp el vb asm s f90 sol
+    sh bash zsh fish ps1 bat cmd mk cmake service
+    dockerfile containerfile makefile justfile gemfile jenkinsfile procfile
+    readme license changelog notice gitignore gitattributes dockerignore editorconfig
+    """.split()  # noqa: SIM905
+)
+# What browsers and servers declare when they don't know a file's type.
+_UNKNOWN = ("application/octet-stream", "binary/octet-stream", "application/unknown")
+# What browsers declare for a .csv file on Windows, and for TypeScript.
+_MISLABELS = ("application/vnd.ms-excel", "video/mp2t", "video/vnd.dlna.mpeg-tts")
+_ALIASES = {
+    "application/x-pdf": "application/pdf",
+    "image/jpg": "image/jpeg",
+    "image/pjpeg": "image/jpeg",
+    "image/x-png": "image/png",
+    "audio/mp3": "audio/mpeg",
+    "audio/wave": "audio/wav",
+    "audio/x-wav": "audio/wav",
 }
 _TEXT_SUBTYPES = {
     *("json", "jsonl", "ndjson", "jsonlines", "json5", "json-seq", "xml", "yaml", "yml", "toml"),
@@ -29,6 +73,19 @@ _TEXT_SUBTYPES = {
 }
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*+")
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+*-]+")
+_CHARSET = re.compile(r';\s*charset="?([\w.:-]+)', re.IGNORECASE)
+_ROTATION = re.compile(r"\.\d[\d-]*$")  # As in server.log.1 and server.log.2026-01-31.
+
+
+class UnknownFileType(ValueError):
+    """Neither a declared type nor the name says what a file is."""
+
+
+def media_type_of(name: object) -> str | None:
+    """The media type that a file's name implies."""
+    base = _ROTATION.sub("", PurePosixPath(str(name or "")).name.strip().lower())
+    _, dot, extension = base.rpartition(".")
+    return "text/plain" if extension in _PLAIN_TEXT else MEDIA_TYPES.get(dot + extension)
 
 
 def is_text(media_type: str | None) -> bool:
@@ -36,6 +93,20 @@ def is_text(media_type: str | None) -> bool:
     kind, _, subtype = (media_type or "").partition(";")[0].strip().lower().partition("/")
     syntax = subtype.rpartition("+")[2].removeprefix("x-")
     return kind == "text" or syntax in _TEXT_SUBTYPES or (kind, subtype) == ("message", "rfc822")
+
+
+def decode_text(data: bytes, declared: str) -> str:
+    """Decode by the byte order mark, or else the `charset` in `declared`, or else as UTF-8."""
+    charset = match[1] if (match := _CHARSET.search(declared)) else "utf-8"
+    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        charset = "utf-16"
+    try:
+        return data.decode(charset).removeprefix("\ufeff")
+    except (UnicodeError, LookupError):
+        raise ValueError(
+            f"the file is not {charset} text; save it as UTF-8, or name its encoding in its "
+            "media type, as in text/plain;charset=windows-1252"
+        ) from None
 
 
 def check_files(content: Any, path: str) -> Any:
@@ -58,34 +129,51 @@ def file_fields(source: str, name: object, media_type: object) -> dict[str, str]
     """`source` is a base64 data URL, raw base64, or an HTTP(S) URL."""
     source = source.strip()
     scheme = source[:12].partition(":")[0].lower() if ":" in source[:12] else ""
+    declared = [media_type]
     if scheme in ("http", "https"):
         url = urlsplit(source)
         if not url.hostname:
             raise ValueError("the file's URL names no host")
-        return {"type": "uri", "uri": source, "media_type": _type_of(media_type, name, url.path)}
+        return {"type": "uri", "uri": source, "media_type": _type_of(declared, name, url.path)}
     if scheme == "data":
         header, _, source = source[5:].partition(",")
         if not header.lower().endswith(";base64"):
             raise ValueError(
                 "a file's data URL must be base64, as in data:application/pdf;base64,…"
             )
-        media_type = header.partition(";")[0] or media_type
+        if not header.startswith(";"):
+            declared.insert(0, header)
     elif scheme:
         raise ValueError(f"a file's URL must be http, https or data, not {scheme}")
-    data, media_type = _base64(source), _type_of(media_type, name)
-    return {"type": "data", "uri": f"data:{media_type};base64,{data}", "media_type": media_type}
+    data = _base64(source)
+    found = _type_of(declared, name)
+    charset = _CHARSET.search(" ".join(map(str, declared)))
+    # UTF-8 is the default, so only another encoding has to travel with the file.
+    is_kept = charset and is_text(found) and charset[1].lower() != "utf-8"
+    header = f"{found};charset={charset[1]}" if charset and is_kept else found
+    return {"type": "data", "uri": f"data:{header};base64,{data}", "media_type": found}
 
 
-def _type_of(media_type: object, *names: object) -> str:
-    if media_type:
-        bare = str(media_type).partition(";")[0].strip().lower()
-        if not _MEDIA_TYPE.fullmatch(bare):
-            raise ValueError(f"{bare[:50]!r} is not a media type such as application/pdf")
-        return bare
-    for name in names:
-        if found := MEDIA_TYPES.get(PurePosixPath(str(name or "")).suffix.lower()):
-            return found
-    raise ValueError("the file's type is unknown; give it a media_type, or a name such as a.pdf")
+def _type_of(declared: list[object], *names: object) -> str:
+    """The first declared type that says something, or else the type that a name implies."""
+    given = [_bare(media_type) for media_type in declared if media_type]
+    named = next(filter(None, map(media_type_of, names)), None)
+    for media_type in given:
+        is_mislabelled = media_type in _MISLABELS and is_text(named)
+        if media_type not in _UNKNOWN and not is_mislabelled:
+            return media_type
+    if found := named or next(iter(given), None):
+        return found
+    raise UnknownFileType(
+        "the file's type is unknown; give it a media_type, or a name such as a.pdf"
+    )
+
+
+def _bare(media_type: object) -> str:
+    bare = str(media_type).partition(";")[0].strip().lower()
+    if not _MEDIA_TYPE.fullmatch(bare):
+        raise ValueError(f"{bare[:50]!r} is not a media type such as application/pdf")
+    return _ALIASES.get(bare, bare)
 
 
 def _base64(text: str) -> str:
