@@ -247,10 +247,11 @@ class _ModelCall:
         turn, settings = self._turn, self._agent.options["retry"]
         may_compact = self._agent.agent.compaction and turn.compactions < compaction.MAX_IN_A_ROW
         is_overflow = error.kind == "context_overflow" and not turn.compact
+        may_fall_back = len(self._models) > 1 and self._agent.awaited_toolset is None
         return Failed(
             error,
             await retry.decide(error, turn.attempt, settings, max(self._time_left.seconds, 1)),
-            next_model=self._models[1].name if self._models[1:] else None,
+            next_model=self._models[1].name if may_fall_back else None,
             can_compact=is_overflow and may_compact and self._split() is not None,
             can_resume=error.resumable and self.meter.background is not None,
         )
@@ -258,6 +259,8 @@ class _ModelCall:
     def _timeout_error(self) -> ModelError:
         if self._time_left.seconds <= CLOCK_SLACK:
             return ModelError("limit_exceeded", "reached max_seconds")
+        if toolset := self._agent.awaited_toolset:
+            return ModelError("tool_unavailable", f"{toolset} did not list its tools in time")
         reason = f"the model took longer than the timeout of {self._agent.timeout:g} s"
         return ModelError("timeout", reason, resumable=True, replay_safety=self.meter.replay_safety)
 

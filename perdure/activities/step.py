@@ -81,6 +81,8 @@ class ResolvedAgent:
                 self.output = OutputFormat.of(response_format)
         # Each toolset is asked once, so one that fails later can't cost an answer that is paid for.
         self._found: dict[Toolset, Sequence[Tool[..., Any]]] = {}
+        self.awaited_toolset: Toolset | None = None
+        """The toolset that was asked and has not answered. A failure is then not the model's."""
 
     @property
     def gates(self) -> list[Middleware]:
@@ -172,7 +174,9 @@ class ResolvedAgent:
         for toolset in dict.fromkeys(self.agent.toolsets):
             taken = {tool.full_name for tool in tools if isinstance(tool, Tool)}
             if toolset not in self._found:
+                self.awaited_toolset = toolset
                 self._found[toolset] = await toolset.tools(self.ctx)
+                self.awaited_toolset = None
             for found in self._found[toolset]:
                 if found.full_name in taken:
                     reason = f"two tools are named {found.full_name!r}: give {toolset} a prefix"

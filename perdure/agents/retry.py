@@ -56,8 +56,8 @@ def never() -> Policy:
 
 
 def network_error() -> Policy:
-    """Retry when the connection failed, was cut or stalled, or the attempt timed out."""
-    return lambda context: context.error.kind in ("network", "timeout")
+    """Retry after a failed, cut or stalled connection, a timeout, or an MCP server's outage."""
+    return lambda context: context.error.kind in ("network", "timeout", "tool_unavailable")
 
 
 def http_status(*statuses: int | Iterable[int]) -> Policy:

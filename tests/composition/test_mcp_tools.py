@@ -15,7 +15,7 @@ from perdure.agents.mcp.server import valid_names
 from perdure.agents.tool import Toolset
 from perdure.providers.errors import ModelError
 from perdure.tools import MCPServer
-from support import agent, collect, events, eventually, kill, status_when, waiting
+from support import MODEL, agent, collect, events, eventually, kill, status_when, waiting
 
 KEY = "key-0123456789"
 COMMAND = [sys.executable, Path(__file__).with_name("shop_server.py")]
@@ -160,25 +160,37 @@ async def test_a_server_that_is_no_use_fails_the_run_by_name(rig, shop):
         shut.bind(("127.0.0.1", 0))
         urls = [f"http://127.0.0.1:{s.getsockname()[1]}/?key={KEY}" for s in (mute, shut)]
         cases = [
-            ([MCPServer(silent, connect_timeout=0.3)], "timeout", "did not answer", 1),
-            ([MCPServer(urls[0], connect_timeout=0.3)], "timeout", "did not answer", 1),
-            ([MCPServer(urls[1])], "network", "127.0.0.1", 1),
-            ([MCPServer([rig.folder / "absent"])], "network", "No such file", 1),
-            ([MCPServer([sys.executable, "-c", ""])], "network", "closed", 1),
+            ([MCPServer(silent, connect_timeout=0.3)], "tool_unavailable", "did not answer", 1),
+            ([MCPServer(urls[0], connect_timeout=0.3)], "tool_unavailable", "did not answer", 1),
+            ([MCPServer(urls[1])], "tool_unavailable", "127.0.0.1", 1),
+            ([MCPServer([rig.folder / "absent"])], "tool_unavailable", "No such file", 1),
+            ([MCPServer([sys.executable, "-c", ""])], "tool_unavailable", "closed", 1),
             ([shop.http(key="wrong")], "auth", "HTTP 401", 0),
             ([shop.http(approval=["pdi"])], "invalid_input", "has no tool 'pdi'", 0),
             ([shop.http(tools=["broken"])], "invalid_input", "not a JSON schema", 0),
             ([shop.http(), shop.http()], "invalid_input", "a prefix", 0),
             ([endless], "invalid_input", "more than 2,000", 0),
         ]
-        agents = [agent(*case[0], name=str(n), retry=ONE_RETRY) for n, case in enumerate(cases)]
+        settings = {"model": [MODEL, f"{MODEL}-mini"], "retry": ONE_RETRY}
+        agents = [agent(*case[0], name=str(n), **settings) for n, case in enumerate(cases)]
         await rig.serve([], *agents)
         for number, (_, kind, words, retries) in enumerate(cases):
             run = await rig.client.agent(str(number)).start("Go")
             with pytest.raises(RunError, match=f"^{kind}: .*{words}") as caught:
                 await run.result()
             assert KEY not in str(caught.value)
-            assert len(events(await collect(run.stream()), "retry")) == retries
+            updates = await collect(run.stream())
+            assert len(events(updates, "retry")) == retries
+            assert not events(updates, "fallback")
+
+
+async def test_a_step_that_times_out_waiting_for_a_server_does_not_blame_the_model(rig):
+    silent = MCPServer([sys.executable, "-c", "import sys; sys.stdin.read()"])
+    handle = await rig.serve([], agent(silent, model=[MODEL, f"{MODEL}-mini"]))
+    run = await handle.start("Go", options={"timeout": 1, "retry": {"max_retries": 0}})
+    with pytest.raises(RunError, match=r"^tool_unavailable: .*MCP server"):
+        await run.result()
+    assert not events(await collect(run.stream()), "fallback")
 
 
 async def test_an_answer_is_kept_when_a_toolset_fails_behind_it(rig):

@@ -65,12 +65,12 @@ class Connection:
             error = error.exceptions[0]
         label, status = self._target.label, self._status
         if isinstance(error, TimeoutError):
-            return ModelError("timeout", f"{label} did not answer in time")
+            return ModelError("tool_unavailable", f"{label} did not answer in time")
         if status in (401, 403):
             return ModelError("auth", f"{label} refused its headers (HTTP {status})", status=status)
         reason = self._target.redact(describe(error))
         return ModelError(
-            "network", f"{label} failed: {reason}" + f" (HTTP {status})" * bool(status)
+            "tool_unavailable", f"{label} failed: {reason}" + f" (HTTP {status})" * bool(status)
         )
 
     async def _hold(self) -> None:
