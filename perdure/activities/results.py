@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from pydantic import TypeAdapter
+
 from perdure.protocol.content import (
     Content,
     FunctionApprovalRequestContent,
@@ -9,6 +11,7 @@ from perdure.protocol.content import (
     FunctionCallContent,
     FunctionResultContent,
     OAuthConsentRequestContent,
+    RichContent,
     UserInputRequest,
 )
 from perdure.protocol.errors import PerdureError
@@ -29,6 +32,8 @@ OUTCOME_UNKNOWN = (
     "Outcome unknown: the tool was interrupted while it ran, and may or may not have had its "
     "effect. Check before you call it again."
 )
+
+_ITEM: TypeAdapter[Content] = TypeAdapter(RichContent)
 
 OpenItem = FunctionCallContent | UserInputRequest
 
@@ -101,11 +106,20 @@ def succeeded(call: FunctionCallContent, value: object) -> FunctionResultContent
     value = plain(value) if isinstance(value, bytes | bytearray) else value
     content = Content.from_function_result(call.call_id, value)
     if content.items:
-        content = FunctionResultContent.model_validate(check_files(content.to_dict(), "result"))
+        items = [_checked(item, index) for index, item in enumerate(content.items)]
+        content = Content.from_function_result(call.call_id, items)
     if (size := len(content.to_json())) > MAX_RESULT_BYTES:
         limit = f"the limit is {MAX_RESULT_BYTES:,}"
         raise PerdureError("too_large", f"{call.name} returned {size:,} bytes; {limit}")
     return content
+
+
+def _checked(item: Content, index: int) -> Content:
+    """A broken file becomes a note, so that the model still gets the rest of the result."""
+    try:
+        return _ITEM.validate_python(check_files(item.to_dict(), f"result.{index}"))
+    except ValueError as error:
+        return Content.from_text(f"A file was left out, {error}")
 
 
 def failed(call: FunctionCallContent, reason: str) -> FunctionResultContent:

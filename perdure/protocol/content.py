@@ -36,6 +36,7 @@ from pydantic import (
 
 from perdure.protocol.annotations import Annotation
 from perdure.protocol.files import decode_text, file_fields, is_text
+from perdure.protocol.returned import result_text
 from perdure.protocol.usage import Usage
 from perdure.protocol.values import (
     SPARSE,
@@ -79,13 +80,7 @@ def _as_items(result: object) -> "list[Content]":
 def _as_item(part: object) -> "Content":
     if isinstance(part, bytes | bytearray):
         return Factories.from_data(bytes(part), "application/octet-stream")
-    return part if isinstance(part, Content) else Factories.from_text(_as_text(part))
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, str | None):
-        return value or ""
-    return json.dumps(plain(value), ensure_ascii=False)
+    return part if isinstance(part, Content) else Factories.from_text(result_text(part))
 
 
 class Factories:
@@ -222,7 +217,7 @@ class Factories:
         """Text stays text, content and bytes become `items`, and anything else becomes JSON."""
         if items := _as_items(result):
             result = "\n".join(i.text for i in items if isinstance(i, TextContent))
-        fields = {"result": _as_text(result), "items": items, "exception": exception}
+        fields = {"result": result_text(result), "items": items, "exception": exception}
         return _make(FunctionResultContent, call_id=call_id, **fields, **extras)
 
     @staticmethod

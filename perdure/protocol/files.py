@@ -38,7 +38,7 @@ MEDIA_TYPES = {
     ".yml": "application/yaml",
     ".eml": "message/rfc822",
 }
-# The extensions, or whole names, of the other files that are text.
+# The extensions of the other files that are text.
 _PLAIN_TEXT = frozenset(
     """
     text log out err rst adoc org tex bib mdx rtf srt vtt ics vcf po diff patch mbox psv
@@ -48,9 +48,12 @@ _PLAIN_TEXT = frozenset(
     c h cc cpp cxx hpp cs java kt kts scala groovy gradle go mod rs swift m mm dart zig
     rb php pl pm lua r jl hs ml ex exs erl clj lisp el vb asm s f90 sol
     sh bash zsh fish ps1 bat cmd mk cmake service
-    dockerfile containerfile makefile justfile gemfile jenkinsfile procfile
-    readme license changelog notice gitignore gitattributes dockerignore editorconfig
+    gitignore gitattributes dockerignore editorconfig
     """.split()  # noqa: SIM905
+)
+_PLAIN_TEXT_NAMES = (
+    *("dockerfile", "containerfile", "makefile", "justfile", "gemfile", "jenkinsfile", "procfile"),
+    *("readme", "license", "changelog", "notice", "syslog"),
 )
 # What browsers and servers declare when they don't know a file's type.
 _UNKNOWN = ("application/octet-stream", "binary/octet-stream", "application/unknown")
@@ -85,7 +88,9 @@ def media_type_of(name: object) -> str | None:
     """The media type that a file's name implies."""
     base = _ROTATION.sub("", PurePosixPath(str(name or "")).name.strip().lower())
     _, dot, extension = base.rpartition(".")
-    return "text/plain" if extension in _PLAIN_TEXT else MEDIA_TYPES.get(dot + extension)
+    if extension in (_PLAIN_TEXT if dot else _PLAIN_TEXT_NAMES):
+        return "text/plain"
+    return MEDIA_TYPES.get(dot + extension)
 
 
 def is_text(media_type: str | None) -> bool:

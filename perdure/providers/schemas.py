@@ -82,6 +82,8 @@ class _Rewriter:
         if not isinstance(schema, Mapping):
             return {"description": "No value is allowed here."} if schema is False else {}
         rest = _modernized(without(schema, *_BOOKKEEPING))
+        if self._dialect == "gemini" and "const" in rest:
+            rest["enum"] = [rest.pop("const")]
         parts = rest.pop("allOf", [])
         expand = expand or len(parts) > 1 or "properties" in rest
         node = {key: rest.pop(key) for key in list(rest) if self._takes(key, rest[key])}
@@ -95,7 +97,7 @@ class _Rewriter:
             node = _merged(node, self._node(part, path, expand=expand))
         if union:
             node = _merged(node, {"anyOf": [self._node(s, path, expand=expand) for s in union]})
-        if "anyOf" in node and ("properties" in node or "type" in node):
+        if "anyOf" in node and node.keys() & {"type", *_IMPLIED_TYPES}:
             rest["anyOf"] = node["anyOf"]
             node = _without_union(node)
         return _told(node, self._spelled_out(rest, path))
@@ -139,13 +141,14 @@ class _Rewriter:
         """Take `items` out of `rest`. A tuple becomes an array of any of its members."""
         if "items" not in rest and "prefixItems" not in rest:
             return {}
+        node: Object = {}
         members = list(rest.get("prefixItems", ()))
         others = rest.pop("items", True)
         if not members or (others is not False and (most is None or most > len(members))):
             members.append(others)
         elif others is False:
-            rest["maxItems"] = len(members)
-        return {"items": _any_of(self._node(member, path) for member in members)}
+            node["maxItems"] = len(members)
+        return node | {"items": _any_of(self._node(member, path) for member in members)}
 
     def _reference(self, ref: str, path: tuple[str, ...], expand: bool) -> Object:
         target = self._target(ref)
@@ -207,12 +210,9 @@ def _completed(node: Object, dialect: Dialect) -> Object:
     """Add what servers require and JSON Schema doesn't, to a node and all that it holds."""
     node = dict(node)
     if dialect in ("gemini", "grammar"):
-        node = _typed(node, dialect)
+        node = _with_required_declared(_typed(node, dialect), dialect)
     if "array" in node.get("type", ()):
         node.setdefault("items", {})
-    if dialect == "gemini" and "required" in node:
-        declared = node.get("properties", {})
-        node["properties"] = declared | {n: {} for n in node["required"] if n not in declared}
     for key in node.keys() & {"properties", "$defs"}:
         node[key] = {name: _completed(sub, dialect) for name, sub in node[key].items()}
     if "anyOf" in node:
@@ -224,19 +224,31 @@ def _completed(node: Object, dialect: Dialect) -> Object:
 
 
 def _typed(node: Object, dialect: Dialect) -> Object:
-    """The node with one type, or with alternatives that have one each."""
-    if node.keys() & {"anyOf", "$ref"} or isinstance(node.get("type"), str):
-        return node
-    if dialect == "grammar" and node.keys() & {"enum", "const"}:
+    """The node with one type and only that type's keywords, or with such alternatives."""
+    is_listed = dialect == "grammar" and node.keys() & {"enum", "const"}
+    if is_listed or node.keys() & {"anyOf", "$ref"}:
         return node
     implied = [kind for key, kind in _IMPLIED_TYPES.items() if key in node]
     kinds = node.get("type") or implied or _TYPES
+    if isinstance(kinds, str):
+        return _of_type(node, kinds)
     remarks = {key: node[key] for key in ("title", "description", "default") if key in node}
-    rules = without(node, "type", *remarks)
-    return remarks | _any_of(
-        {"type": kind} | {k: v for k, v in rules.items() if _IMPLIED_TYPES.get(k, kind) == kind}
-        for kind in kinds
-    )
+    return remarks | _any_of(_of_type(without(node, *remarks), kind) for kind in kinds)
+
+
+def _of_type(node: Object, kind: str) -> Object:
+    foreign = [key for key, implied in _IMPLIED_TYPES.items() if implied != kind]
+    return without(node, *foreign) | {"type": kind}
+
+
+def _with_required_declared(node: Object, dialect: Dialect) -> Object:
+    declared = node.get("properties", {})
+    missing: Object = {name: {} for name in node.get("required", ()) if name not in declared}
+    if not missing:
+        return node
+    # In a grammar, an object that declares properties has no others unless it says so.
+    others = {"additionalProperties": True} if dialect == "grammar" else {}
+    return others | node | {"properties": declared | missing}
 
 
 def _modernized(node: Object) -> Object:
@@ -300,6 +312,8 @@ def _without_union(node: Object) -> Object:
     for branch in branches:
         for name, sub in branch.get("properties", {}).items():
             variants.setdefault(name, []).append(sub)
+    if any(sub.get("additionalProperties", "properties" not in sub) for sub in branches):
+        variants = {name: [{}] for name in variants}  # A free map allows any value under any name.
     node = without(node, "anyOf")
     if variants:
         added = {name: _any_of(subs) for name, subs in variants.items()}

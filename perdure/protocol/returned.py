@@ -1,0 +1,111 @@
+"""What a tool returned, as text for the model.
+
+The tool has had its effect by now, so no value is an error: what JSON can't hold is described.
+"""
+
+import dataclasses
+import json
+from collections.abc import Collection, Iterator, Mapping
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from perdure.protocol.values import MAX_DEPTH, Wire, plain
+
+MAX_ITEMS = 100_000
+"""How much of an iterator is read, since it may never end."""
+
+_MAX_INTEGER_BITS = 2_000  # Python may refuse to write a longer integer.
+# How pandas, NumPy, Polars, SQLAlchemy and many API clients hand over their data.
+_EXPORTS = ("to_dict", "_asdict", "tolist", "to_list")
+
+
+def result_text(value: object) -> str:
+    """Text stays as it is, None is empty, and anything else becomes JSON."""
+    if isinstance(value, str | None):
+        return value or ""
+    return json.dumps(_data(value, (), has_owner=False), ensure_ascii=False)
+
+
+def drained(value: object) -> object:
+    """The items of an iterator, which can be read only once. Any other value is unchanged."""
+    if not isinstance(value, Iterator):
+        return value
+    items: list[object] = []
+    try:
+        items.extend(islice(value, MAX_ITEMS + 1))
+    except Exception as error:
+        items.append(f"<reading more items failed: {type(error).__name__}: {error}>")
+    if len(items) > MAX_ITEMS:
+        items[-1] = f"<only the first {MAX_ITEMS:,} items were read>"
+    return items
+
+
+def _data(value: object, around: tuple[int, ...], has_owner: bool) -> Any:
+    """`around` has the ids of the values that hold this one.
+
+    `has_owner` is true among the attributes of a plain object, where another plain object is only
+    named. It may be a client or a connection, whose attributes hold secrets.
+    """
+    if isinstance(value, int) and value.bit_length() > _MAX_INTEGER_BITS:
+        return str(Decimal(value))
+    if isinstance(value, str | int | float | bytes | bytearray | Wire | None):
+        return plain(value)
+    if id(value) in around:
+        return "<a reference to a value that holds this one>"
+    if len(around) > MAX_DEPTH:
+        return "<nested too deeply>"
+    around = (*around, id(value))
+    try:
+        if isinstance(value, Mapping):
+            return {_key(key): _data(item, around, has_owner) for key, item in value.items()}
+        if isinstance(value, list | tuple | set | frozenset):
+            return [_data(item, around, has_owner) for item in value]
+        simpler = _simplified(value)
+        if simpler is not value:
+            return _data(simpler, around, has_owner)
+        attributes = {k: v for k, v in getattr(value, "__dict__", {}).items() if k[:1] != "_"}
+        if attributes and not has_owner:
+            return _data(attributes, around, has_owner=True)
+        return f"<{type(value).__name__}>"
+    except Exception as error:
+        return f"<{type(value).__name__} that can't be read: {type(error).__name__}: {error}>"
+
+
+def _simplified(value: Any) -> object:
+    """A value that is nearer to JSON, or the same one if it has no way to describe itself."""
+    if isinstance(value, BaseModel):
+        return value.model_dump(by_alias=True)
+    if isinstance(value, Iterator):
+        return drained(value)
+    if isinstance(value, memoryview):
+        return value.tobytes()
+    if dataclasses.is_dataclass(value) and not hasattr(value, "__pydantic_serializer__"):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    try:
+        return to_jsonable_python(value, bytes_mode="base64")
+    except PydanticSerializationError:
+        return _exported(value)
+
+
+def _exported(value: Any) -> object:
+    kind = type(value)
+    if kind.__module__ == "numpy" and value.dtype.kind in "mM":
+        value = value.astype(str)  # As a list, a time in nanoseconds is a bare integer.
+    for method in _EXPORTS:
+        if hasattr(kind, method):
+            return getattr(value, method)()
+    if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):
+        return dict(value)
+    if isinstance(value, Collection):
+        return drained(iter(value))
+    if kind.__str__ is not object.__str__ or kind.__repr__ is not object.__repr__:
+        return str(value)
+    return value
+
+
+def _key(key: object) -> str:
+    return str(_data(key, (), has_owner=True))

@@ -1,0 +1,110 @@
+"""The tool schemas that providers refuse. The rules come from their documentation and errors."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from jsonschema import Draft202012Validator
+
+from perdure.testing.request import Json
+from perdure.testing.wire import Rejected
+
+_COMBINATORS = {"oneOf", "allOf", "anyOf"}
+_GEMINI_FIELDS = {
+    *("type", "format", "title", "description", "nullable", "enum", "default", "example", "anyOf"),
+    *("items", "minItems", "maxItems", "minLength", "maxLength", "pattern", "minimum", "maximum"),
+    *("properties", "required", "minProperties", "maxProperties", "propertyOrdering"),
+}
+_METASCHEMA = Draft202012Validator(Draft202012Validator.META_SCHEMA)
+
+
+def check_openai_schema(function: Json) -> None:
+    if problem := next(openai_problems(function.get("parameters") or {}), None):
+        message = f"Invalid schema for function '{function['name']}': {problem}"
+        raise Rejected(message, "invalid_function_parameters")
+
+
+def check_anthropic_schema(tool: Json) -> None:
+    if problem := next(anthropic_problems(tool["input_schema"]), None):
+        raise Rejected(f"tools.{tool['name']}.input_schema: {problem}")
+
+
+def openai_problems(schema: Json) -> Iterator[str]:
+    if not schema:
+        return
+    if schema.get("type") != "object" or schema.keys() & {*_COMBINATORS, "enum", "not"}:
+        yield "schema must have type 'object' and no oneOf/anyOf/allOf/enum/not at the top level."
+    if "properties" not in schema:
+        yield "object schema missing properties."
+    yield from (error.message for error in _METASCHEMA.iter_errors(schema))
+    for node in _nodes(schema):
+        if not isinstance(node, dict):
+            continue
+        if "array" in node.get("type", ()) and "items" not in node:
+            yield "array schema missing items."
+        try:
+            re.compile(node.get("pattern", ""))
+        except re.error:
+            yield f"{node['pattern']!r} is not a 'regex'."
+
+
+def anthropic_problems(schema: Json) -> Iterator[str]:
+    if schema.get("type") != "object":
+        yield "input_schema.type: should be 'object'"
+    if schema.keys() & _COMBINATORS:
+        yield "input_schema does not support oneOf, allOf, or anyOf at the top level"
+    if not _METASCHEMA.is_valid(schema):
+        yield "JSON schema is invalid. It must match JSON Schema draft 2020-12."
+    if not all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", key) for key in schema.get("properties", ())):
+        yield "Property keys should match pattern '^[a-zA-Z0-9_.-]{1,64}$'"
+
+
+def gemini_problems(schema: Json) -> Iterator[str]:
+    """Gemini reads a schema into a fixed structure that is modelled on OpenAPI."""
+    for node in _nodes(schema):
+        if not isinstance(node, dict):
+            yield "A schema must be an object."
+            continue
+        yield from (f'Unknown name "{name}".' for name in node.keys() - _GEMINI_FIELDS)
+        if isinstance(node.get("type"), list):
+            yield "Proto field is not repeating, cannot start list."
+        if node.get("type") == "array" and "items" not in node:
+            yield "items: missing field."
+        if "enum" in node and node.get("type") != "string":
+            yield "enum: only allowed for STRING type."
+        if not all(isinstance(value, str) and value for value in node.get("enum", ())):
+            yield "enum: must hold strings that are not empty."
+        if node.keys() & {"properties", "required"} and node.get("type") != "object":
+            yield "properties: only allowed for OBJECT type."
+        if set(node.get("required", ())) - set(node.get("properties", ())):
+            yield "required: property is not defined."
+
+
+def grammar_problems(schema: Json) -> Iterator[str]:
+    """What llama.cpp can't turn into a grammar."""
+    for node in _nodes(schema):
+        if not isinstance(node, dict):
+            yield f"Unrecognized schema: {node}"
+            continue
+        if node and not node.keys() & {"type", "enum", "const", "$ref", *_COMBINATORS}:
+            yield f"Unrecognized schema: {node}"
+        if not re.fullmatch(r"\^((?!\(\?|\\[dwsp]).)*\$", node.get("pattern", "^$")):
+            yield "Pattern must start with '^' and end with '$', and use no group or class syntax."
+        if "$ref" in node and not node["$ref"].startswith("#/"):
+            yield f"Unsupported ref: {node['$ref']}"
+        if max(node.get(key, 0) for key in ("maxLength", "maxItems", "minLength")) >= 2000:
+            yield "Number of repetitions exceeds sane defaults."
+
+
+def _nodes(schema: Any) -> Iterator[Any]:
+    yield schema
+    if not isinstance(schema, dict):
+        return
+    children = [sub for key in ("properties", "$defs") for sub in schema.get(key, {}).values()]
+    children += [sub for key in (*_COMBINATORS, "prefixItems") for sub in schema.get(key, ())]
+    if "items" in schema:
+        children.append(schema["items"])
+    if isinstance(schema.get("additionalProperties"), dict):
+        children.append(schema["additionalProperties"])
+    for child in children:
+        yield from _nodes(child)

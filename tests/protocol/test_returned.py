@@ -1,0 +1,106 @@
+"""Whatever a tool returns is told to the model."""
+
+import itertools
+import json
+import sqlite3
+from collections import deque
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from enum import Enum
+
+import numpy as np
+import pytest
+
+from perdure import Content
+from perdure.activities.results import succeeded
+from perdure.protocol.returned import MAX_ITEMS
+
+CALL = Content.from_function_call("1", "book")
+
+
+class Receipt:
+    def __str__(self):
+        return "receipt 4417"
+
+
+class Broken:
+    def __str__(self):
+        raise RuntimeError("closed")
+
+
+class Record:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+class Colour(Enum):
+    RED = "red"
+
+
+@dataclass
+class Total:
+    amount: object
+
+
+def rows():
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.row_factory = sqlite3.Row
+        return database.execute("select 4417 as total").fetchall()
+
+
+def cycle():
+    items = [1]
+    items.append(items)
+    return items
+
+
+def failing():
+    yield 1
+    raise OSError("gone")
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ({"total": np.int64(4417), np.int64(2): np.True_}, '{"total": 4417, "2": true}'),
+        (np.array([[1.5], [2]]), "[[1.5], [2.0]]"),
+        (np.datetime64("2026-01-31", "ns"), '"2026-01-31T00:00:00.000000000"'),
+        (Total(np.int64(3)), '{"amount": 3}'),
+        (rows(), '[{"total": 4417}]'),
+        ([Decimal("1.10"), date(2026, 1, 31), Colour.RED], '["1.10", "2026-01-31", "red"]'),
+        ([float("nan"), float("inf")], "[NaN, Infinity]"),
+        ([deque([1]), range(2), {"a": 1}.keys()], '[[1], [0, 1], ["a"]]'),
+        ({"raw": b"A"}, '{"raw": "data:application/octet-stream;base64,QQ=="}'),
+        (Receipt(), '"receipt 4417"'),
+        (Record(id=7, _token="t", client=Record(key="k")), '{"id": 7, "client": "<Record>"}'),
+        ([1, Broken()], '[1, "<Broken that can\'t be read: RuntimeError: closed>"]'),
+        (cycle(), '[1, "<a reference to a value that holds this one>"]'),
+        ([[1]] * 2, "[[1], [1]]"),
+        ((n * n for n in range(3)), "[0, 1, 4]"),
+        (failing(), '[1, "<reading more items failed: OSError: gone>"]'),
+        pytest.param([10**5000], f'["1{"0" * 5000}"]', id="long integer"),
+    ],
+)
+def test_a_value_that_is_not_json_is_told(value, text):
+    result = succeeded(CALL, value)
+    assert (result.result, result.exception) == (text, None)
+
+
+def test_an_endless_iterator_is_cut_and_says_so():
+    items = json.loads(succeeded(CALL, itertools.count()).result)
+    assert items == [*range(MAX_ITEMS), "<only the first 100,000 items were read>"]
+
+
+def test_deep_nesting_is_cut_and_says_so():
+    value = []
+    for _ in range(5000):
+        value = [value]
+    assert succeeded(CALL, value).result.strip("[]") == '"<nested too deeply>"'
+
+
+def test_a_broken_file_does_not_hide_the_rest_of_a_result():
+    result = succeeded(CALL, [Receipt(), Content.from_data(b"", "image/png")])
+    assert result.result == '"receipt 4417"\nA file was left out, at result.1: the file is empty'
+    assert [item.type for item in result.items] == ["text", "text"]
