@@ -23,6 +23,7 @@ from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.signature import SchemaSignature, Signature, context_parameters
 from perdure.calling import call_user
 from perdure.protocol.content import FunctionCallContent
+from perdure.protocol.returned import drained
 from perdure.providers.model import ToolSpec
 
 Approval = bool | Callable[..., bool | Awaitable[bool]]
@@ -181,7 +182,11 @@ class Tool(Generic[P, R]):
         async def run(context: ToolContext) -> object:
             positional, keywords = self._signature.arrange(values, context)
             call = functools.partial(self._function, *positional, **keywords)
-            return await call_user(call, name=self.name)
+            if inspect.iscoroutinefunction(call):
+                return drained(await call_user(call, name=self.name))
+            # An iterator such as a database cursor may work only in the thread that made it.
+            whole = functools.wraps(call.func)(lambda: drained(call()))
+            return await call_user(whole, name=self.name)
 
         return run
 

@@ -102,7 +102,7 @@ def _exported(value: Any) -> object:
         return dict(value)
     if isinstance(value, Collection):
         return drained(iter(value))
-    if kind.__str__ is not object.__str__ or kind.__repr__ is not object.__repr__:
+    if any(vars(base).keys() & {"__str__", "__repr__"} for base in kind.__mro__[:-1]):
         return str(value)
     return value
 

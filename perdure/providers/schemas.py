@@ -65,7 +65,7 @@ class _Rewriter:
     def parameters(self) -> Object:
         """Every server wants a plain object at the root."""
         root = self._node({**self._root, "type": "object"}, ("#",), expand=True)
-        misplaced = {key: root.pop(key) for key in ("enum", "const") if key in root}
+        misplaced: Object = {key: root.pop(key) for key in ("enum", "const") if key in root}
         root = _told(without(root, "$ref"), misplaced)
         root.setdefault("properties", {})
         if self._dialect == "anthropic":

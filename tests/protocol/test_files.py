@@ -1,7 +1,9 @@
 import pytest
 
 from perdure import Content, PerdureError
+from perdure.protocol.files import MEDIA_TYPES
 from perdure.protocol.requests import Injection, parse
+from perdure.protocol.values import data_uri
 
 PDF = "data:application/pdf;base64,QQ=="
 
@@ -48,3 +50,62 @@ def test_every_spelling_of_a_file_has_one_form(source, fields, uri):
 def test_an_ambiguous_file_is_refused_with_its_cause(source, name, cause):
     with pytest.raises(PerdureError, match=cause):
         sent(uri=source, name=name)
+
+
+def uploaded(name, label, data=b"a,b"):
+    """What `useChat` sends: the browser's label, and a data URL that is never without a type."""
+    url = data_uri(data, label or "application/octet-stream")
+    return sent(uri=url, media_type=label, name=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [
+        ("server.log", ""),
+        ("server.log.1", ""),
+        ("NOTES.MD", ""),
+        ("Dockerfile", ""),
+        (".env", ""),
+        ("C:\\work\\main.rs", "application/octet-stream"),
+        ("sales.csv", "application/vnd.ms-excel"),
+        ("index.ts", "video/mp2t"),
+        ("setup.sh", "application/x-shellscript"),
+        ("compose.yml", "application/x-yaml"),
+        ("rows", "application/x-ndjson"),
+        ("graph", "application/ld+json; charset=UTF-8"),
+        ("logo.svg", "image/svg+xml"),
+    ],
+)
+def test_text_is_text_however_a_browser_labels_it(name, label):
+    assert uploaded(name, label).as_text() == "a,b"
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "media_type"),
+    [
+        ("a.pdf", "", "application/pdf"),
+        ("a.jpg", "image/jpg", "image/jpeg"),
+        ("a.wav", "audio/x-wav", "audio/wav"),
+        ("a.xls", "application/vnd.ms-excel", "application/vnd.ms-excel"),
+        ("a.docx", "", MEDIA_TYPES[".docx"]),
+        ("a.bin", "", "application/octet-stream"),
+        ("log", "", "application/octet-stream"),
+    ],
+)
+def test_other_files_get_their_standard_type_and_are_not_text(name, label, media_type):
+    file = uploaded(name, label)
+    assert (file.media_type, file.as_text()) == (media_type, None)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "label"),
+    [("utf-8-sig", ""), ("utf-16", ""), ("cp1252", "text/csv;charset=windows-1252")],
+)
+def test_text_is_decoded_by_its_mark_or_its_charset(encoding, label):
+    assert uploaded("a.csv", label, "Köln €".encode(encoding)).as_text() == "Köln €"
+
+
+@pytest.mark.parametrize("label", ["text/csv", "text/csv;charset=klingon"])
+def test_an_encoding_is_never_guessed(label):
+    with pytest.raises(ValueError, match="save it as UTF-8, or name its encoding"):
+        uploaded("a.csv", label, "Köln".encode("cp1252")).as_text()

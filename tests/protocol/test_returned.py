@@ -13,7 +13,7 @@ from enum import Enum
 import numpy as np
 import pytest
 
-from perdure import Content
+from perdure import Content, tool
 from perdure.activities.results import succeeded
 from perdure.protocol.returned import MAX_ITEMS
 
@@ -104,3 +104,12 @@ def test_a_broken_file_does_not_hide_the_rest_of_a_result():
     result = succeeded(CALL, [Receipt(), Content.from_data(b"", "image/png")])
     assert result.result == '"receipt 4417"\nA file was left out, at result.1: the file is empty'
     assert [item.type for item in result.items] == ["text", "text"]
+
+
+async def test_a_cursor_is_read_in_the_thread_of_its_tool():
+    @tool
+    def totals():
+        """List the totals."""
+        return sqlite3.connect(":memory:").execute("select 4417")
+
+    assert await totals.bind({})(None) == [(4417,)]
