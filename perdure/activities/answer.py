@@ -30,7 +30,7 @@ from perdure.protocol.messages import Message
 from perdure.protocol.response import AgentResponse, Fold, answer_of, assistant_messages
 from perdure.protocol.status import PendingApproval, fit
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.protocol.usage import Usage
+from perdure.protocol.usage import Receipt, Usage
 from perdure.protocol.values import Wire, get_namespaced_value, preview, shorten
 from perdure.providers.capabilities import has_side_effects
 from perdure.providers.errors import ModelError, ReplaySafety
@@ -135,7 +135,7 @@ class Meter:
     async def stream(self, model: Model, request: ModelRequest) -> Updates:
         if request.continuation_token or has_side_effects(request):
             self.replay_safety = "safe" if request.continuation_token else "unsafe"
-        usage, is_finished = Usage(), False
+        usage, receipt, is_finished = Usage(), Receipt(), False
         try:
             async with aclosing(model.stream(request)) as updates:
                 async for update in updates:
@@ -146,6 +146,7 @@ class Meter:
                         if type(content) is UsageContent:
                             base = Usage() if content.merge_mode == "replace" else usage
                             usage = base + content.usage_details
+                            receipt = Receipt.found_in(content.additional_properties)
                     is_finished = is_finished or update.finish_reason is not None
                     yield update
         except Exception as error:
@@ -156,14 +157,15 @@ class Meter:
             raise PerdureError("internal", failure_of(error).message) from None
         finally:
             if is_finished:
-                self._count(model, usage)
+                self._count(model, request, usage, receipt)
         if not is_finished:
             raise ModelError("network", "the model's stream ended before its answer did")
 
-    def _count(self, model: Model, usage: Usage) -> None:
+    def _count(self, model: Model, request: ModelRequest, usage: Usage, receipt: Receipt) -> None:
         self.usage += usage
-        self.context_tokens = usage.total_token_count
-        if (cost := self._agent.agent.prices.cost(model.name, usage)) is not None:
+        self.context_tokens = receipt.context_tokens or usage.total_token_count
+        cost = self._agent.agent.prices.cost(model.name, usage, receipt, request.options)
+        if cost is not None:
             self.cost = (self.cost or 0) + cost
 
     async def _save_background(self, model: Model, token: str) -> None:

@@ -14,6 +14,7 @@ from perdure.protocol.content import FunctionCallContent, FunctionResultContent,
 from perdure.protocol.errors import failure_of
 from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.usage import Receipt
 from perdure.providers.model import ModelRequest
 
 TIMED_OUT = "timed out"
@@ -31,8 +32,12 @@ class ModelCall:
     seconds_to_first_token: float | None = None
     fold: Fold = field(default_factory=Fold)
     error: str | None = None
+    receipt: Receipt = field(default_factory=Receipt)
 
     def add(self, update: AgentResponseUpdate) -> None:
+        for content in update.contents:
+            if type(content) is UsageContent:
+                self.receipt = Receipt.found_in(content.additional_properties)
         if self.seconds_to_first_token is None and any(
             not isinstance(content, UsageContent) for content in update.contents
         ):

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, NotRequired
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired
 
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from perdure.protocol.usage import Usage
+from perdure.protocol.usage import Charge, Receipt, Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -25,35 +25,82 @@ class Price(TypedDict):
     output: Dollars
     cache_read: NotRequired[Dollars]
     cache_write: NotRequired[Dollars]
+    cache_write_1h: NotRequired[Dollars]
 
 
 @dataclass(frozen=True)
 class Prices:
-    """`own` is by model name, and wins over the library."""
+    """Prices calls by `own`, which is by model name, then by the receipt, then by the library."""
 
     own: Mapping[str, Price]
 
     def knows(self, model: str) -> bool:
         return model in self.own or _listing(model) is not None
 
-    def cost(self, model: str, usage: Usage) -> float | None:
-        read, written = usage.cache_read_input_token_count, usage.cache_creation_input_token_count
-        fresh, output = max(usage.input_token_count - read - written, 0), usage.output_token_count
-        if price := self.own.get(model):
-            cached = read * price.get("cache_read", price["input"])
-            cached += written * price.get("cache_write", price["input"])
-            return (fresh * price["input"] + cached + output * price["output"]) / 1e6
-        if (listing := _listing(model)) is None:
+    def cost(
+        self,
+        model: str,
+        usage: Usage,
+        receipt: Receipt | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> float | None:
+        """Where the receipt doesn't say what was served, it is what `options` asked for."""
+        receipt, options = receipt or Receipt(), options or {}
+        if receipt.cost and model not in self.own:
+            return receipt.cost
+        if not self.knows(model):
             return None
+        variant = {
+            "service_tier": receipt.service_tier or options.get("service_tier") or "default",
+            "speed": receipt.speed or "standard",
+        }
+        total = 0.0
+        for position, charge in enumerate(receipt.charges or [Charge(usage=usage)]):
+            counts = _counts(charge, caches_for_an_hour=options.get("cache") == "1h")
+            counts["web_searches"] = 0 if position else receipt.web_searches
+            other = f"{model.partition(':')[0]}:{charge.model}"
+            name = other if charge.model and self.knows(other) else model
+            total += self._cost_of(name, counts, variant)
+        return total
+
+    def _cost_of(self, model: str, counts: dict[str, int], variant: dict[str, str]) -> float:
+        if price := self.own.get(model):
+            return _own_cost(price, counts)
         from genai_prices import Usage as Counts
 
-        counts = Counts(
-            input_tokens=fresh + read + written,
-            cache_read_tokens=read,
-            cache_write_tokens=written,
-            output_tokens=output,
-        )
-        return float(listing.model.calc_price(counts, listing.provider).total_price)
+        listing = _listing(model)
+        assert listing is not None
+        priced = listing.model.calc_price(Counts(**counts), listing.provider, price_context=variant)
+        return float(priced.total_price)
+
+
+def _counts(charge: Charge, *, caches_for_an_hour: bool) -> dict[str, int]:
+    """The counts by genai-prices' names. It refuses a part that is larger than its whole."""
+    usage, hourly = charge.usage, charge.hour_cache_tokens
+    read, written = usage.cache_read_input_token_count, usage.cache_creation_input_token_count
+    if hourly is None:
+        hourly = written if caches_for_an_hour else 0
+    return {
+        "input_tokens": max(usage.input_token_count, read + written),
+        "cache_read_tokens": read,
+        "cache_write_tokens": written,
+        "cache_write_1h_tokens": min(hourly, written),
+        "output_tokens": usage.output_token_count,
+    }
+
+
+def _own_cost(price: Price, counts: dict[str, int]) -> float:
+    read, written = counts["cache_read_tokens"], counts["cache_write_tokens"]
+    hourly = counts["cache_write_1h_tokens"]
+    write_price = price.get("cache_write", price["input"])
+    millionths = (
+        (counts["input_tokens"] - read - written) * price["input"]
+        + read * price.get("cache_read", price["input"])
+        + (written - hourly) * write_price
+        + hourly * price.get("cache_write_1h", write_price)
+        + counts["output_tokens"] * price["output"]
+    )
+    return millionths / 1e6
 
 
 def context_window(model: str) -> int | None:

@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from perdure.protocol.values import SPARSE, Wire
+from perdure.protocol.values import SPARSE, Wire, get_namespaced_value
 
 
 class Usage(Wire):
@@ -27,6 +28,43 @@ class Usage(Wire):
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage.model_validate(Counter(self.to_dict()) + Counter(other.to_dict()))
+
+
+class Charge(Wire):
+    """A part of a call that is priced separately, such as one round of a hosted tool's loop."""
+
+    usage: Usage
+    model: str | None = None
+    """The model that did this part, if it isn't the one that was called."""
+    hour_cache_tokens: int | None = None
+    """How many of the tokens that were written to the cache stay there for an hour."""
+
+
+class Receipt(Wire):
+    """What a provider says about one call that can't be added up like its token counts.
+
+    It travels in the properties of the call's usage content, and is never stored.
+    """
+
+    response_id: str | None = None
+    model: str | None = None
+    cost: float | None = None
+    """In US dollars."""
+    service_tier: str | None = None
+    speed: str | None = None
+    web_searches: int = 0
+    charges: list[Charge] = Field(default_factory=list)
+    """The parts of the call. If there are none, its usage is priced as one part."""
+    context_tokens: int | None = None
+    """The conversation's size with the answer, if the counts cover several passes over it."""
+
+    @classmethod
+    def found_in(cls, properties: Mapping[str, Any]) -> "Receipt":
+        return cls.model_validate(get_namespaced_value(properties, "core", "receipt", {}))
+
+    def as_properties(self) -> dict[str, Any]:
+        fields = self.model_dump(exclude_defaults=True)
+        return {"core": {"receipt": fields}} if fields else {}
 
 
 DEFAULT_MAX_STEPS = 10_000

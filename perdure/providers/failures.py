@@ -20,11 +20,37 @@ _QUOTA_CODES = {
     "billing_not_active",
     "enforced_spend_limit_reached",
     "contract_spend_limit_reached",
+    "exceeded_current_quota_error",
+    "insufficient_balance",
+    "insufficient_user_quota",
+    "budget_exceeded",
+    "Arrearage",
 }
+# "Quota" and "billing" are not enough, because the text of a rate limit may have those words too.
+_QUOTA_WORDS = re.compile(
+    r"(credit|account) balance is (too low|insufficient)"
+    r"|insufficient (account |credit )?(balance|credits?|funds)"
+    r"|(used all available|out of|doesn't have any) credits"
+    r"|reached (your|its) (specified|monthly) .{0,20}(usage|spending) limit",
+    re.IGNORECASE,
+)
+_BAD_KEY_WORDS = re.compile(
+    r"(incorrect|invalid) (x-)?api.key|api.key (is )?(not valid|invalid|expired)", re.IGNORECASE
+)
+# llama.cpp and Ollama answer 500 to some requests that can never succeed.
+_UNSUPPORTED_WORDS = re.compile(
+    r"(image|audio|video) input is not supported|missing data required for image input"
+    r"|roles must alternate|tools param requires --jinja",
+    re.IGNORECASE,
+)
+# llama.cpp says this when its slots together fill their shared cache. A real overflow is a 400.
+_SHARED_CACHE_FULL = "Context size has been exceeded."
 _OVERFLOW_CODES = {
     "context_length_exceeded",
     "exceed_context_size_error",
     "context_window_exceeded",
+    "too_many_prompt_tokens",
+    "model_max_prompt_tokens_exceeded",
 }
 _OVERFLOW_WORDS = re.compile(
     r"maximum (context|prompt|model) length|prompt is too long|input is too long"
@@ -33,7 +59,11 @@ _OVERFLOW_WORDS = re.compile(
     r"|context (length|window|size).{0,30}exceed|input token count.{0,30}exceeds"
     r"|input length.{0,30}exceeds|exceeded model token limit|too many (input|prompt) tokens"
     r"|prompt token count.{0,30}exceeds|tokens \+ .{0,20}max_new_tokens.{0,5} must be"
-    r"|reduce the length of the messages",
+    r"|reduce the length of the messages|context length is only|range of input length"
+    r"|(prompt|input|messages?)( length)? exceeds? (the )?max(imum)? (length|tokens)"
+    r"|total message size.{0,30}exceeds|too large for model with"
+    # vLLM subtracts the prompt from the window, and then refuses the result.
+    r"|max_tokens must be at least 1, got -",
     re.IGNORECASE,
 )
 _STATUS_OF_CODE = {
@@ -110,15 +140,20 @@ class ErrorBody:
         return 400 if self._overflowed() or any(map(_BAD_REQUEST_CODE.search, self.codes)) else 500
 
     def kind(self, status: int) -> str:
-        # Only codes identify a spent quota, as the text of a rate limit may mention billing too.
         limits = [limit for detail in self.details for limit in _objects(detail.get("violations"))]
         daily = any("PerDay" in str(limit.get("quotaId")) for limit in limits)
-        if daily or _QUOTA_CODES.intersection(self.codes):
+        if daily or _QUOTA_CODES.intersection(self.codes) or _QUOTA_WORDS.search(self.message):
             return "quota"
+        if status >= 500 and _SHARED_CACHE_FULL in self.message:
+            return "provider"
         if status != 429 and self._overflowed():
             return "context_overflow"
         if self.detail("reason") == "API_KEY_INVALID":
             return "auth"
+        if status == 400 and _BAD_KEY_WORDS.search(self.message):
+            return "auth"
+        if status == 500 and _UNSUPPORTED_WORDS.search(self.message):
+            return "invalid_input"
         return _KIND_OF_STATUS.get(status, "provider")
 
     def _overflowed(self) -> bool:
@@ -162,7 +197,7 @@ class ErrorClassifier:
         kind = report.kind(status)
         advice = {"true": True, "false": False}.get(headers.get("x-should-retry", "").lower())
         safety: ReplaySafety = "unknown"
-        if kind in ("quota", "context_overflow"):
+        if kind in ("quota", "context_overflow") or (kind == "invalid_input" and status == 500):
             advice = False
         elif advice:
             safety = "safe"

@@ -37,6 +37,7 @@ class Profile(BaseModel):
     """Whether user and assistant must take turns."""
     send_back: tuple[str, ...] = (
         *("reasoning_content", "reasoning", "reasoning_details"),
+        *("reasoning_text", "reasoning_opaque", "thinking", "thinking_part"),
         *("thinking_blocks", "extra_content"),
     )
     """The fields of a Chat Completions answer that go back to the server with that turn."""

@@ -4,13 +4,14 @@ import asyncio
 import json
 import secrets
 from codecs import BOM_UTF8
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import Any, Protocol
 
 from perdure.protocol.content import AnyContent, TextContent
 from perdure.protocol.errors import explain
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.values import preview
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import ErrorClassifier, StreamError
 
@@ -95,6 +96,37 @@ async def _drain(chunks: AsyncIterator[bytes]) -> None:
         async with asyncio.timeout(_DRAIN_SECONDS):
             async for _ in chunks:
                 pass
+
+
+async def streamed(
+    chunks: AsyncIterator[bytes], to_event: Callable[[Any], object]
+) -> AsyncGenerator[bytes, None]:
+    """An event stream passes as it is. A whole answer, or lines of JSON, become events."""
+    opening = b""
+    async for chunk in chunks:
+        opening = (opening + chunk).lstrip()
+        if not BOM_UTF8.startswith(opening):
+            break
+    if not opening.removeprefix(BOM_UTF8).startswith(b"{"):
+        yield opening
+    else:
+        body = bytearray(opening)
+        while len(body) <= MAX_EVENT_BYTES and (more := await anext(chunks, None)) is not None:
+            body += more
+        yield _reframed(bytes(body), to_event)
+    async for chunk in chunks:
+        yield chunk
+
+
+def _reframed(body: bytes, to_event: Callable[[Any], object]) -> bytes:
+    """Turn a JSON body into events. Any other body is unchanged, and the reader reports it."""
+    with suppress(*MALFORMED):
+        try:
+            values = [json.loads(body)]
+        except ValueError:
+            values = [json.loads(line) for line in body.splitlines() if line.strip()]
+        return b"".join(b"data: %b\n\n" % json.dumps(to_event(value)).encode() for value in values)
+    return body
 
 
 class EventSplitter:
@@ -201,6 +233,12 @@ def arguments_text(arguments: object) -> str:
     if isinstance(arguments, str | None):
         return arguments or ""
     return json.dumps(arguments, ensure_ascii=False)
+
+
+def name_in(fields: Mapping[str, Any], key: str) -> str | None:
+    """An id or a name that only describes the answer, so one that isn't text is ignored."""
+    name = fields.get(key)
+    return preview(name, 200) if name and isinstance(name, str) else None
 
 
 def refusal(text: str) -> TextContent:

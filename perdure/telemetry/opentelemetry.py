@@ -26,6 +26,8 @@ MAX_TEXT_LENGTH = 8000
 """With whole transcripts in them, a run's spans would grow with the square of its length."""
 
 _OPTIONS = ("temperature", "top_p", "max_tokens", "seed", "frequency_penalty", "presence_penalty")
+_MESSAGE_ENDINGS = {None: "error", "tool_calls": "tool_call"}
+"""The finish reasons that the conventions' schema for output messages names differently."""
 
 
 class Tracing(Hook):
@@ -61,10 +63,12 @@ class Tracing(Hook):
                 "usage.reasoning.output_tokens": usage.reasoning_output_token_count,
             }
             _set(span, {name: count or None for name, count in counts.items()})
+            _set(span, {"response.id": call.receipt.response_id})
+            _set(span, {"response.model": call.receipt.model})
             _set(span, {"response.finish_reasons": [reason] if reason else None})
             _set(span, {"response.time_to_first_chunk": call.seconds_to_first_token})
             if self._content and span.is_recording():
-                ending = {"finish_reason": reason or "error"}
+                ending = {"finish_reason": _MESSAGE_ENDINGS.get(reason, reason)}
                 said = {
                     "system_instructions": request.instructions and [_text(request.instructions)],
                     "input.messages": [_message(m) for m in request.messages[-MAX_MESSAGES:]],

@@ -6,7 +6,7 @@ import pytest
 
 from perdure import Agent, tool
 from perdure.protocol.messages import Message
-from perdure.testing import Fault, Reply, ToolCall, environment
+from perdure.testing import Fault, Raw, Reply, ToolCall, environment
 
 SEARCH = {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {"query": "a b"}}
 FOUND = {"type": "web_search_tool_result", "tool_use_id": "s1", "content": [{"encrypted": "e"}]}
@@ -123,3 +123,32 @@ async def test_a_run_goes_through_overload_a_pause_and_a_tool(temporal):
     resumed, last = env.provider.requests[2:]
     assert resumed.body["messages"][-1] == {"role": "assistant", "content": [SEARCH]}
     assert last.tool_results == ["shipped"]
+
+
+WHOLE = {
+    "type": "message",
+    "content": [
+        {"type": "thinking", "thinking": "Hmm", "signature": "signed"},
+        CITED,
+        {"type": "tool_use", "id": "t1", "name": "count", "input": {"n": 1}},
+    ],
+    "stop_reason": "tool_use",
+    "usage": {"input_tokens": 3, "output_tokens": 2},
+}
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [json.dumps(WHOLE, indent=2).encode()],
+        [{"type": "message_start", "message": WHOLE}, {"type": "message_stop"}],
+    ],
+    ids=["without a stream", "in message_start"],
+)
+async def test_a_message_that_comes_whole_is_read(claude, events):
+    response = await claude.ask(Raw(events))
+    thought, text, call = response.messages[0].contents
+    assert (thought.text, thought.protected_data) == ("Hmm", "signed")
+    assert (text.text, text.annotations[0].url) == ("it is blue", SOURCE["url"])
+    assert (call.call_id, call.name, call.parse_arguments()) == ("t1", "count", {"n": 1})
+    assert (response.finish_reason, response.usage.total_token_count) == ("tool_calls", 5)

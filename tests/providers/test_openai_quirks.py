@@ -230,3 +230,43 @@ async def test_chat_answers_that_do_not_pass_as_complete(chat, chunks, words):
 async def test_a_response_with_nothing_in_it_is_flagged(responses):
     error = await responses.fail(Raw([{"type": "response.completed", "response": {}}]))
     assert error.code == "empty_answer"
+
+
+def thinking(text, **fields):
+    return chunk(thinking_blocks=[{"type": "thinking", "thinking": text, **fields}])
+
+
+@pytest.mark.parametrize("beside_signature", ["", "Count."])
+async def test_thinking_blocks_go_back_whole(chat, beside_signature):
+    hidden = {"type": "redacted_thinking", "data": "opaque"}
+    chunks = [
+        *(thinking("Cou"), thinking("nt."), thinking(beside_signature, signature="one")),
+        *(thinking("Again."), thinking("", signature="two"), chunk(thinking_blocks=[hidden])),
+        chunk("stop", content="Three"),
+    ]
+    sent = await chat.go_on(await chat.ask(Raw([*chunks, DONE])))
+    assert sent["messages"][1]["thinking_blocks"] == [
+        {"type": "thinking", "thinking": "Count.", "signature": "one"},
+        {"type": "thinking", "thinking": "Again.", "signature": "two"},
+        hidden,
+    ]
+
+
+async def test_thinking_that_came_as_a_part_goes_back_as_one(chat):
+    parts = [
+        {"type": "thinking", "thinking": [{"type": "text", "text": "Hmm"}]},
+        {"type": "text", "text": "Three"},
+    ]
+    sent = await chat.go_on(await chat.ask(Raw([chunk("stop", content=parts), DONE])))
+    assert sent["messages"][1] == {"role": "assistant", "content": parts}
+
+
+def test_sources_that_every_chunk_lists_are_cited_once():
+    urls = ["https://a.invalid", "https://b.invalid"]
+    sources = {"citations": urls, "search_results": [{"url": urls[1], "title": "B"}]}
+    response = parsed([chunk(content="Blue") | sources, chunk("stop", content="[2]") | sources])
+    [text] = response.messages[0].contents
+    assert [(note.url, note.title) for note in text.annotations] == [
+        (urls[0], None),
+        (urls[1], "B"),
+    ]

@@ -25,6 +25,8 @@ def gemini(quota_id):
         ({"type": "error", "error": {"type": "overloaded_error"}}, None, "provider", 529, True),
         ({"type": "error", "code": "rate_limit_exceeded"}, None, "rate_limit", 429, True),
         ({"error": {"code": 503}}, None, "provider", 503, True),
+        ({"type": "too_many_prompt_tokens"}, 400, "context_overflow", 400, False),
+        ({"type": "exceeded_current_quota_error"}, 429, "quota", 429, False),
         ({"code": "invalid_prompt"}, None, "invalid_input", 400, None),
         ({"code": "never_seen"}, None, "provider", 500, True),
     ],
@@ -32,6 +34,44 @@ def gemini(quota_id):
 def test_classification(body, given, kind, status, suggested):
     error = ErrorClassifier("m").refused(body, given)
     assert (error.kind, error.status, error.suggested) == (kind, status, suggested)
+
+
+WORDINGS = {
+    "context_overflow": [
+        (400, "You passed 9 input tokens. However, the model's context length is only 8 tokens"),
+        (400, "max_tokens must be at least 1, got -412."),
+        (400, "InvalidParameter: Range of input length should be [1, 129024]"),
+        (400, "Prompt exceeds max length"),
+        (400, "total message size 3000000 exceeds limit 2097152"),
+        (400, "Prompt contains 9 tokens, too large for model with 8 maximum context length"),
+        (400, "the request exceeds the available context size, try increasing it"),
+    ],
+    "quota": [
+        (400, "Your credit balance is too low to access the Anthropic API."),
+        (400, "You have reached your specified workspace API usage limits."),
+        (429, "Insufficient balance or no resource package. Please recharge."),
+        (403, "Your team has either used all available credits or reached its spending limit."),
+    ],
+    "auth": [(400, "Incorrect API key provided: xa***ey."), (400, "API key expired.")],
+    "rate_limit": [(429, "You exceeded your current quota, please check your billing details.")],
+    "invalid_input": [
+        (400, "max_tokens must be at least 1, got 0."),
+        (500, "image input is not supported - hint: you may need to provide the mmproj"),
+        (500, "Conversation roles must alternate user/assistant/user/assistant/..."),
+    ],
+    "provider": [(500, "Context size has been exceeded.")],
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "message"),
+    [(kind, *said) for kind, wordings in WORDINGS.items() for said in wordings],
+)
+def test_the_wording_decides_where_the_status_misleads(kind, status, message):
+    error = ErrorClassifier("m").refused({"error": {"message": message}}, status)
+    assert (error.kind, error.status) == (kind, status)
+    if status != 400:
+        assert error.suggested == (kind in ("rate_limit", "provider"))
 
 
 @pytest.mark.parametrize(

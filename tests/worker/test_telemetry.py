@@ -77,7 +77,9 @@ async def test_spans_join_the_callers_trace_and_hold_no_content(rig, provider):
     assert called.attributes["gen_ai.tool.call.id"] == "call_1"
     attributes = dict(asked.attributes)
     assert attributes.pop("gen_ai.response.time_to_first_chunk") > 0
+    assert attributes.pop("gen_ai.response.id")
     assert attributes == {
+        "gen_ai.response.model": "scripted",
         "gen_ai.operation.name": "chat",
         "gen_ai.agent.name": "agent",
         "gen_ai.conversation.id": run.id,
@@ -94,7 +96,8 @@ async def test_content_is_recorded_when_asked_for(rig, provider):
     hooks = [Tracing(provider, content=True)]
     await (await rig.serve(list(SCRIPT), agent(lookup), telemetry=hooks)).run("Where?")
 
-    *_, called, answered = (span.attributes for span in ours(provider))
+    *_, asked, called, answered = (span.attributes for span in ours(provider))
+    assert json.loads(asked["gen_ai.output.messages"])[0]["finish_reason"] == "tool_call"
     assert json.loads(called["gen_ai.tool.call.arguments"]) == {"order": "private order"}
     assert "no private order" in called["gen_ai.tool.call.result"]
     kinds = [m["parts"][0]["type"] for m in json.loads(answered["gen_ai.input.messages"])]

@@ -3,17 +3,17 @@
 import os
 import re
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing
 
 import anthropic
 import httpx2
 
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.anthropic.request import encode
-from perdure.providers.anthropic.stream import MessagesParser
+from perdure.providers.anthropic.stream import MessagesParser, as_event_stream
 from perdure.providers.bodies import origin_of
 from perdure.providers.capabilities import refuse_responses_only
-from perdure.providers.clients import NO_KEY, SdkExchange, SharedClients, missing_key
+from perdure.providers.clients import NO_KEY, Chunks, SdkExchange, SharedClients, missing_key
 from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest
 from perdure.providers.sdk_model import SdkModel
@@ -86,6 +86,9 @@ class _Exchange(SdkExchange):
 
     sdk = anthropic
     sdk_error = anthropic.AnthropicError
+
+    def _event_stream(self, body: Chunks) -> AbstractAsyncContextManager[Chunks]:
+        return aclosing(as_event_stream(body))
 
 
 def _beta_header(request: ModelRequest, client: anthropic.AsyncAnthropic) -> dict[str, str]:

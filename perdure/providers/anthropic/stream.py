@@ -1,6 +1,7 @@
 """The events of a Messages stream, as content."""
 
 import json
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -14,12 +15,12 @@ from perdure.protocol.content import (
     UsageContent,
 )
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.protocol.usage import Usage
 from perdure.protocol.values import plain
 from perdure.providers.anthropic.blocks import NAMESPACE
 from perdure.providers.bodies import Object, without
 from perdure.providers.failures import StreamError
-from perdure.providers.streaming import CallIds, Growing, arguments_text, refusal
+from perdure.providers.streaming import CallIds, Growing, arguments_text, refusal, streamed
+from perdure.providers.usage import anthropic_counts, anthropic_usage, present
 
 _FINISH_REASONS = {
     "max_tokens": "length",
@@ -29,6 +30,8 @@ _FINISH_REASONS = {
     "compaction": "pause",
 }
 _FAILURES = ("schema_enforcement_failed", "server_timeout")
+_STOP_FIELDS = ("container", "stop_reason", "stop_details")
+_CHARACTERS_PER_TOKEN = 3
 _GROWING_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -68,6 +71,8 @@ class MessagesParser:
         self._call_ids = CallIds()
         self._usage: Object = {}
         self._stop: Object = {}
+        self._message: Object = {}
+        self._hosted_characters = 0
 
     def feed(self, data: str) -> list[AnyContent]:
         event = json.loads(data)
@@ -82,11 +87,10 @@ class MessagesParser:
             case "content_block_stop" if event["index"] in self._open:
                 return _close(self._open.pop(event["index"]))
             case "message_start":
-                self._usage = _present(event["message"].get("usage"))
-                self._stop = _present({"container": event["message"].get("container")})
+                return self._begin(event["message"])
             case "message_delta":
-                self._usage |= _present(event.get("usage"))  # The counts are running totals.
-                self._stop |= _present(event["delta"])
+                self._usage |= present(event.get("usage"))  # The counts are running totals.
+                self._stop |= present(event["delta"])
             case "message_stop":
                 self.done = True
         return []
@@ -108,23 +112,60 @@ class MessagesParser:
         ordinary = "tool_calls" if self._call_ids else "stop"
         return AgentResponseUpdate(
             role="assistant",
-            contents=[*contents, UsageContent(usage_details=_usage(self._usage))],
+            contents=[*contents, self._usage_content()],
             finish_reason=_FINISH_REASONS.get(str(reason), ordinary),
             additional_properties={NAMESPACE: self._kept},
         )
 
+    def _begin(self, message: Object) -> list[AnyContent]:
+        """The message may have content already: a program's next call, or a whole answer."""
+        self._message = message
+        self._usage = present(message.get("usage"))
+        self._stop = present({key: message.get(key) for key in _STOP_FIELDS})
+        contents = []
+        blocks = message.get("content") or ()
+        # Negative indexes keep these blocks apart from those that follow, which may count from 0.
+        for index, raw in enumerate(blocks, -len(blocks)):
+            contents += self._start(index, raw)
+            contents += _close(self._open.pop(index))
+        return contents
+
+    def _usage_content(self) -> UsageContent:
+        first_input = anthropic_counts(present(self._message.get("usage"))).input_token_count
+        estimate = None
+        if first_input and self._hosted_characters:
+            # The input count adds up every round of a hosted tool, so it isn't the context's size.
+            added = self._hosted_characters // _CHARACTERS_PER_TOKEN
+            estimate = first_input + added + self._usage.get("output_tokens", 0)
+        return anthropic_usage(self._usage, self._message, estimate)
+
     def _start(self, index: int, raw: Object) -> list[AnyContent]:
         block = self._open[index] = _Open(f"block_{index}", raw)
+        if raw["type"].endswith("_tool_result"):
+            self._hosted_characters += len(json.dumps(raw))
         if raw["type"] == "tool_use":
             block.id = self._call_ids.claim(raw.get("id"))
             call = FunctionCallContent(call_id=block.id, name=raw["name"])
-            if rest := _present(without(raw, "type", "id", "name", "input")):
+            if rest := present(without(raw, "type", "id", "name", "input")):
                 call.additional_properties = _keeping(rest)
             return [call]
         if raw["type"] in ("text", "thinking"):
             block.citations += raw.get("citations") or ()
             return block.fragment(block.body.add(raw.get(raw["type"]) or ""))
         return []
+
+
+def as_event_stream(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
+    """A proxy such as LiteLLM may answer with the whole message in place of a stream."""
+    return streamed(chunks, _event)
+
+
+def _event(value: Object) -> Object:
+    if value["type"] != "message":
+        return value
+    # A body that parses is complete, whether or not it says why it stopped.
+    reason = value.get("stop_reason") or "end_turn"
+    return {"type": "message_start", "message": value | {"stop_reason": reason}}
 
 
 def _grow(block: _Open, delta: Object) -> list[AnyContent]:
@@ -134,7 +175,7 @@ def _grow(block: _Open, delta: Object) -> list[AnyContent]:
         block.citations.append(delta["citation"])
         return []
     # A signature, or part of a block that we don't know: the delta's fields are the block's.
-    for name, value in _present(without(delta, "type")).items():
+    for name, value in present(without(delta, "type")).items():
         before = block.raw.get(name)
         block.raw[name] = before + value if isinstance(before, str) else value
     return []
@@ -193,26 +234,5 @@ def _citation(raw: Object, length: int) -> Annotation:
     )
 
 
-def _usage(raw: Object) -> Usage:
-    read = raw.get("cache_read_input_tokens", 0)
-    written = raw.get("cache_creation_input_tokens", 0)
-    given, made = raw.get("input_tokens", 0) + read + written, raw.get("output_tokens", 0)
-    thought = raw.get("output_tokens_details", {}).get("thinking_tokens")
-    billed_calls = raw.get("server_tool_use", {}).items()
-    return Usage(
-        input_token_count=given,
-        output_token_count=made,
-        total_token_count=given + made,
-        cache_read_input_token_count=read,
-        cache_creation_input_token_count=written,
-        reasoning_output_token_count=thought or 0,
-        **{name: count for name, count in billed_calls if count and isinstance(count, int)},
-    )
-
-
 def _keeping(raw: Object) -> Object:
     return {NAMESPACE: {"block": plain(raw)}}
-
-
-def _present(fields: Object | None) -> Object:
-    return {name: value for name, value in (fields or {}).items() if value is not None}

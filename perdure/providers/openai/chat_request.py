@@ -16,6 +16,7 @@ from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest, ToolSpec
 from perdure.providers.openai import options
 from perdure.providers.openai.messages import (
+    THINKING_PART,
     File,
     Turn,
     chat_part,
@@ -26,6 +27,7 @@ from perdure.providers.openai.messages import (
     provider_data,
     returned_in,
     said_in,
+    thinking_part,
 )
 from perdure.providers.profile import Profile
 
@@ -110,6 +112,8 @@ def _assistant(message: Message, turn: Turn) -> list[Object]:
         return [said]
     if key := private(message, "reasoning_key"):
         said[key] = "".join(c.text for c in message.contents if isinstance(c, TextReasoningContent))
+    if thought := said.pop(THINKING_PART, None):
+        said["content"] = [thinking_part(thought), *map(chat_part, texts if message.text else ())]
     return [{**(private(message, "item") or {}), **said}]
 
 

@@ -4,14 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from perdure.protocol.annotations import Annotation
 from perdure.protocol.content import AnyContent, TextContent, TextReasoningContent
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.bodies import Object
 from perdure.providers.failures import StreamError
 from perdure.providers.openai.chat_calls import Calls
-from perdure.providers.openai.events import EMPTY_ANSWER, citation, events_in, usage_of
-from perdure.providers.openai.messages import NAMESPACE
-from perdure.providers.streaming import Growing, refusal
+from perdure.providers.openai.events import EMPTY_ANSWER, citation, events_in
+from perdure.providers.openai.messages import NAMESPACE, THINKING_PART
+from perdure.providers.streaming import Growing, name_in, refusal
+from perdure.providers.usage import openai_usage
 
 _EARLY_STOPS = {
     **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), "length"),
@@ -26,7 +28,35 @@ _FAILED_STOPS = (
 )
 _REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 _SIGNATURE_KEYS = ("extra_content", "reasoning_opaque")
+_BLOCK_KEYS = ("reasoning_details", "thinking_blocks")
+_RESPONSE_KEYS = ("id", "model", "service_tier", "citations", "search_results")
 _NO_CALL = "the model stopped to call a tool, but the server sent no call"
+
+
+class _Block:
+    """Signed reasoning, which OpenRouter and LiteLLM stream in pieces and need back whole."""
+
+    def __init__(self) -> None:
+        self._fields: Object = {}
+        self._texts: defaultdict[str, list[str]] = defaultdict(list)
+
+    def is_continued_by(self, piece: Object) -> bool:
+        if "data" in piece or any(self._fields.get(k) != piece.get(k) for k in ("type", "index")):
+            return False
+        # Blocks without an index end with their signature.
+        return "index" in piece or "signature" not in self._fields
+
+    def add(self, piece: Object) -> None:
+        for key, value in piece.items():
+            if key in ("text", "summary", "thinking") and isinstance(value, str):
+                # Some versions of LiteLLM repeat the whole text beside the signature.
+                if not (piece.get("signature") and value and value == "".join(self._texts[key])):
+                    self._texts[key].append(value)
+            elif value not in (None, ""):
+                self._fields[key] = value
+
+    def whole(self) -> Object:
+        return self._fields | {key: "".join(pieces) for key, pieces in self._texts.items()}
 
 
 class ChatParser:
@@ -37,10 +67,12 @@ class ChatParser:
         self._private: Object = {"origin": origin}
         self._texts: defaultdict[str, Growing] = defaultdict(Growing)
         self._calls = Calls()
-        self._details: list[tuple[Object, defaultdict[str, list[str]]]] = []
+        self._blocks: defaultdict[str, list[_Block]] = defaultdict(list)
         self._signatures: Object = {}
         self._reason, self._began = "", False
         self._usage: Object = {}
+        self._response: Object = {}
+        self._is_annotated = False
 
     def feed(self, data: str) -> list[AnyContent]:
         contents: list[AnyContent] = []
@@ -49,6 +81,7 @@ class ChatParser:
                 self.done = True
                 break
             self._count(chunk)
+            self._response |= {key: chunk[key] for key in _RESPONSE_KEYS if chunk.get(key)}
             for choice in chunk.get("choices") or ():
                 contents += self._choice(choice)
         return contents
@@ -63,14 +96,13 @@ class ChatParser:
                 raise StreamError(_NO_CALL)
         early = _EARLY_STOPS.get(self._reason)
         held = [_text(key, rest) for key, text in self._texts.items() if (rest := text.flush())]
-        if self._details:
-            self._signatures["reasoning_details"] = [
-                fields | {key: "".join(pieces) for key, pieces in texts.items()}
-                for fields, texts in self._details
-            ]
+        if not self._is_annotated and (sources := _sources(self._response)):
+            held.append(TextContent(text="", annotations=sources))
+        for key, blocks in self._blocks.items():
+            self._signatures[key] = [block.whole() for block in blocks]
         if self._signatures:
             self._private["item"] = self._signatures
-        usage = usage_of(self._usage)
+        usage = openai_usage({**self._response, "usage": self._usage})
         return AgentResponseUpdate(
             role="assistant",
             contents=[*held, *self._calls.finish(cut_off=bool(early)), *usage],
@@ -108,31 +140,33 @@ class ChatParser:
     def _delta(self, delta: Object) -> list[AnyContent]:
         contents = []
         for key, piece in _texts(delta):
-            if key in _REASONING_KEYS:
+            if key in (*_REASONING_KEYS, THINKING_PART):
                 self._private.setdefault("reasoning_key", key)
             if text := self._texts[key].add(piece):
                 contents.append(_text(key, text))
         if notes := delta.get("annotations"):
             contents.append(TextContent(text="", annotations=[citation(note) for note in notes]))
-        for detail in _listed(delta.get("reasoning_details")):
-            self._detail(detail)
+            self._is_annotated = True
+        for key in _BLOCK_KEYS:
+            for block in _listed(delta.get(key)):
+                self._add_block(self._blocks[key], block)
         self._signatures |= {key: delta[key] for key in _SIGNATURE_KEYS if delta.get(key)}
         for call in _listed(delta.get("tool_calls") or delta.get("function_call")):
             contents += self._calls.add(call)
         return contents
 
-    def _detail(self, piece: Object) -> None:
-        """OpenRouter streams signed reasoning in pieces, and wants each block back whole."""
-        last = self._details[-1][0] if self._details else None
-        same = last is not None and all(last.get(k) == piece.get(k) for k in ("type", "index"))
-        if not same or "data" in piece:
-            self._details.append(({}, defaultdict(list)))
-        fields, texts = self._details[-1]
-        for key, value in piece.items():
-            if key in ("text", "summary") and isinstance(value, str):
-                texts[key].append(value)
-            elif value not in (None, ""):
-                fields[key] = value
+    def _add_block(self, blocks: list[_Block], piece: Object) -> None:
+        if not (blocks and blocks[-1].is_continued_by(piece)):
+            blocks.append(_Block())
+        blocks[-1].add(piece)
+
+
+def _sources(response: Object) -> list[Annotation]:
+    """Perplexity lists its sources beside the choices. The text refers to them as [1], [2]."""
+    results = [found for found in _listed(response.get("search_results")) if type(found) is dict]
+    titles = {str(found.get("url")): name_in(found, "title") for found in results}
+    urls = [url for url in _listed(response.get("citations")) if isinstance(url, str)]
+    return [Annotation(url=url, title=titles.get(url)) for url in urls]
 
 
 def _texts(delta: Object) -> Iterator[tuple[str, str]]:
@@ -143,7 +177,7 @@ def _texts(delta: Object) -> Iterator[tuple[str, str]]:
             break
     for part in _listed(delta.get("content")):
         if thought := isinstance(part, dict) and part.get("thinking"):
-            yield "thinking part", "".join(map(_text_of, _listed(thought)))
+            yield THINKING_PART, "".join(map(_text_of, _listed(thought)))
         elif text := _text_of(part):
             yield "content", text
     if delta.get("refusal"):

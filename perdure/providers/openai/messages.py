@@ -31,6 +31,8 @@ from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest, convert_with_caller
 
 NAMESPACE = "openai"
+THINKING_PART = "thinking_part"
+"""The `reasoning_key` of a turn whose reasoning came inside its content, as Mistral's does."""
 _BOOKKEEPING = ("origin", "item", "parts", "reasoning_key")
 
 T = TypeVar("T")
@@ -164,6 +166,10 @@ def chat_part(content: Content) -> Object:
         case _:
             name, fields = "file", _inline(file)
     return {**without(data, "detail"), "type": name, name: fields}
+
+
+def thinking_part(thought: str) -> Object:
+    return {"type": "thinking", "thinking": [{"type": "text", "text": thought}]}
 
 
 def _file(content: Content) -> tuple[File, str]:

@@ -14,10 +14,11 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import merge_properties, plain
 from perdure.providers.bodies import Object, without
 from perdure.providers.failures import StreamError
-from perdure.providers.openai.events import EMPTY_ANSWER, citations_of, events_in, usage_of
+from perdure.providers.openai.events import EMPTY_ANSWER, citations_of, events_in
 from perdure.providers.openai.messages import NAMESPACE
 from perdure.providers.openai.responses_hosted import contents_of
 from perdure.providers.streaming import CallIds, Growing, arguments_text, refusal
+from perdure.providers.usage import openai_usage
 
 _ITEM_OF_DELTA = {
     "response.output_text.delta": "message",
@@ -201,7 +202,7 @@ class ResponsesParser:
     def finish(self) -> AgentResponseUpdate | None:
         if not self.done:
             return None
-        usage = usage_of(self._response.get("usage"))
+        usage = openai_usage(self._response)
         reason = "tool_calls" if self._ids else "pause" if self._is_paused() else "stop"
         if self._response["status"] == "incomplete":
             why = (self._response.get("incomplete_details") or {}).get("reason")
