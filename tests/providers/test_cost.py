@@ -9,7 +9,7 @@ from perdure.agents.prices import Prices
 from perdure.protocol.usage import Receipt
 from perdure.providers.anthropic.stream import MessagesParser
 from perdure.providers.usage import anthropic_usage, openai_usage
-from perdure.testing import Raw, environment
+from perdure.testing import Raw, Reply, environment
 
 OPUS, HAIKU, GPT = "anthropic:claude-opus-4-5", "anthropic:claude-haiku-4-5", "openai:gpt-5"
 MILLION = 10**6
@@ -142,11 +142,20 @@ def test_without_iterations_the_context_of_a_hosted_tool_is_estimated():
     assert 3000 < context_size(content) < 4000
 
 
-async def test_a_run_pays_for_every_round_and_does_not_compact_for_them():
+async def test_every_adapter_reads_what_sets_the_cost(any_talk):
+    if any_talk.adapter.api == "anthropic":
+        usage = tokens(5, 2, iterations=[tokens(90, 3, type="compaction")])
+    else:
+        usage = {"prompt_tokens": 5, "completion_tokens": 2, "total_tokens": 100, **tokens(5, 2)}
+    used = (await any_talk.ask(Reply("Hi", usage=usage))).usage
+    assert used.input_token_count + used.output_token_count == 100
+
+
+async def test_a_run_pays_for_every_round_and_does_not_compact_for_them(temporal):
     usage = tokens(300_000, 30, iterations=[tokens(100_000, 10, type="message")] * 3)
     message = {"type": "message", "content": [{"type": "text", "text": "Done"}], "usage": usage}
     script = [Raw([json.dumps(message).encode()]), "Again"]
-    async with environment([Agent("a", model=HAIKU)], script=script) as env:
+    async with environment([Agent("a", model=HAIKU)], script, temporal=temporal.client) as env:
         run = await env.client.agent("a").start("One", session="rounds")
         await run.result()
         assert (await run.status()).cost == pytest.approx(0.30015)

@@ -6,6 +6,7 @@ import sys
 import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -148,7 +149,9 @@ async def test_variables_are_all_that_the_worker_command_needs(rig, provider, mo
 
     def exported():
         requests = [ExportTraceServiceRequest.FromString(body) for *_, body in collector.posts]
-        scopes = [s for one in requests for r in one.resource_spans for s in r.scope_spans]
+        service = KeyValue(key="service.name", value={"string_value": "billing"})
+        resources = [r for one in requests for r in one.resource_spans]
+        scopes = [s for r in resources if service in r.resource.attributes for s in r.scope_spans]
         return [span for scope in scopes for span in scope.spans if span.name == "chat scripted"]
 
     rig.provider.script = [Reply("Hi.", usage=USAGE)]
@@ -157,6 +160,7 @@ async def test_variables_are_all_that_the_worker_command_needs(rig, provider, mo
         monkeypatch.setenv("PERDURE_TRACING", "1")
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
         monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "50")
+        monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "service.name=billing")
         await rig.spawn()
         with tracer.start_as_current_span("request") as request:
             await support.run("Go")

@@ -78,7 +78,10 @@ class Answer:
                 self._end = event
         return []
 
-    def finish(self, classifier: ErrorClassifier) -> AgentResponseUpdate:
+    def finish(
+        self, classifier: ErrorClassifier, stated: list[UsageContent]
+    ) -> AgentResponseUpdate:
+        """The last update. `stated` is the usage as read below the SDK, where that is possible."""
         if self._end is None:
             raise classifier.broke("network", "the stream ended before the answer was complete")
         reason, metadata = self._end.finish_reason, self._end.provider_metadata
@@ -97,8 +100,9 @@ class Answer:
             if kind == "text"
             for content in self._text(block, growing.flush())
         ]
-        if self._end.usage:
-            contents.append(UsageContent(usage_details=self._usage(self._end.usage)))
+        contents += stated
+        if self._end.usage and not stated:
+            contents.append(UsageContent(usage_details=_usage(self._end.usage)))
         return AgentResponseUpdate(
             role="assistant",
             contents=contents,
@@ -148,18 +152,13 @@ class Answer:
             additional_properties={NAMESPACE: {"metadata": metadata, "name": part.tool_name}},
         )
 
-    def _usage(self, usage: SdkUsage) -> Usage:
-        written = usage.cache_write_tokens or 0
-        # Only for this API does the SDK leave cache writes out of the input.
-        read = usage.input_tokens + (written if self._target.api == "anthropic" else 0)
-        details = (usage.raw or {}).get("output_tokens_details") or {}
-        return Usage(
-            input_token_count=read,
-            output_token_count=usage.output_tokens,
-            total_token_count=read + usage.output_tokens,
-            cache_read_input_token_count=usage.cache_read_tokens or 0,
-            cache_creation_input_token_count=written,
-            reasoning_output_token_count=usage.reasoning_tokens
-            or details.get("thinking_tokens")
-            or 0,
-        )
+
+def _usage(usage: SdkUsage) -> Usage:
+    return Usage(
+        input_token_count=usage.input_tokens,
+        output_token_count=usage.output_tokens,
+        total_token_count=usage.input_tokens + usage.output_tokens,
+        cache_read_input_token_count=usage.cache_read_tokens or 0,
+        cache_creation_input_token_count=usage.cache_write_tokens or 0,
+        reasoning_output_token_count=usage.reasoning_tokens or 0,
+    )

@@ -5,10 +5,12 @@ from typing import Any
 
 from ai.types import events
 
+from perdure.protocol.content import UsageContent
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.aisdk.target import Api
 from perdure.providers.failures import StreamError
 from perdure.providers.streaming import CallIds, arguments_text
+from perdure.providers.usage import anthropic_usage, openai_usage
 
 REFUSAL = "refusal"
 """The id of the text block that holds a refusal."""
@@ -16,6 +18,7 @@ NO_ARGUMENTS = "\x00"
 """Stands for an empty fragment of arguments, without which the SDK drops the call."""
 
 _TERMINAL = ("response.completed", "response.incomplete", "message_stop", "finish")
+_RECEIPT_KEYS = ("id", "model", "service_tier", "output")
 _STEP = AgentResponseUpdate()
 
 
@@ -32,6 +35,8 @@ class Mender:
         self._ids = CallIds()
         self._calls: dict[object, tuple[object, int, str]] = {}
         self._call_count = 0
+        self._response: dict[str, Any] = {}
+        self._usage: dict[str, Any] = {}
 
     def take(self) -> bytes:
         ready, self._ready = self._ready, b""
@@ -41,6 +46,14 @@ class Mender:
         """The events that the SDK should have made of what it has read since the last call."""
         rescued, self._rescued = self._rescued, []
         return rescued
+
+    def usage(self) -> list[UsageContent]:
+        """The usage as the provider stated it, because the SDK drops much of what sets the cost."""
+        if not self._usage:
+            return []
+        if self._api == "anthropic":
+            return [anthropic_usage(self._usage, self._response)]
+        return openai_usage({**self._response, "usage": self._usage})
 
     def feed(self, data: str) -> AgentResponseUpdate:
         if data.strip() == "[DONE]":
@@ -54,6 +67,8 @@ class Mender:
             raise StreamError(event)
         if kind in _TERMINAL:
             self.done = self._finished = True
+        if self._api != "gateway":
+            self._count(event.get("response") or event.get("message") or event)
         if self._api == "chat":
             self._chat(event)
         elif self._api == "responses":
@@ -67,6 +82,11 @@ class Mender:
 
     def finish(self) -> AgentResponseUpdate | None:
         return _STEP if self._finished else None
+
+    def _count(self, response: dict[str, Any]) -> None:
+        """Counts are totals so far, which may come in parts."""
+        self._response |= {key: response[key] for key in _RECEIPT_KEYS if response.get(key)}
+        self._usage |= {key: n for key, n in (response.get("usage") or {}).items() if n}
 
     def _refuse(self, text: str | None) -> None:
         if text:

@@ -82,7 +82,7 @@ class AiSdkModel:
         except Exception as error:
             began = answer.began or tap.sent is not None
             raise tap.failure or self._classify(error, classifier, idle_timeout, began) from None
-        yield answer.finish(classifier)
+        yield answer.finish(classifier, mender.usage())
 
     def _provider(self, tap: Tap, target: Target) -> ai.Provider[Any]:
         """A copy that sends through the tap and never retries. The user's stays as it is."""
