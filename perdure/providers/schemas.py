@@ -17,8 +17,9 @@ Dialect = Literal["openai", "anthropic", "gemini", "grammar"]
 """`grammar` is for servers that compile a schema to constrain decoding, such as llama.cpp."""
 
 _COUNTS = {"minLength", "maxLength", "minItems", "maxItems"}
+_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 _COMMON = {"type", "title", "description", "default", "enum", "minimum", "maximum", *_COUNTS}
-_EXACT = {"const", "format", "exclusiveMinimum", "exclusiveMaximum"}
+_EXACT = {"const", "format", *_BOUNDS}
 _FULL = {
     *("pattern", "multipleOf", "uniqueItems", "minProperties", "maxProperties"),
     *("examples", "deprecated"),
@@ -41,6 +42,7 @@ _IMPLIED_TYPES = {"properties": "object", "required": "object", "items": "array"
 _UNPORTABLE = re.compile(r"\\[pPkc1-9]|\\u\{|\(\?[^:]|\[\^?\]|\[\[|&&|\|\||--|~~")
 _ANTHROPIC_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 _MAX_REPETITIONS = 500  # A grammar spells out every repetition.
+_MAX_BOUND = 2**53
 _MAX_EXPANSIONS = 500  # References that share targets can expand exponentially.
 _MAX_NESTED_EXPANSIONS = 12
 
@@ -116,6 +118,8 @@ class _Rewriter:
                 return bool(value == "date-time")
             case "grammar", _ if key in _COUNTS:
                 return bool(value <= _MAX_REPETITIONS)
+            case "grammar", _ if key in _BOUNDS:
+                return bool(abs(value) <= _MAX_BOUND)
         return True
 
     def _object(self, rest: Object, path: tuple[str, ...]) -> Object:

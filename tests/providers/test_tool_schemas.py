@@ -78,6 +78,7 @@ def test_alternatives_at_the_root_become_one_object_and_are_told(dialect):
         ("gemini", {**NUMBER, "enum": [1, 2]}, {**NUMBER, "description": told(enum=[1, 2])}),
         ("grammar", {**STRING, "maxLength": 9000}, {**STRING, "description": told(maxLength=9000)}),
         ("grammar", {**STRING, "pattern": "a"}, {**STRING, "description": told(pattern="a")}),
+        ("grammar", {**NUMBER, "maximum": 2**64}, {**NUMBER, "description": told(maximum=2**64)}),
         ("grammar", {"type": "object"}, {"type": "object"}),
     ],
 )
