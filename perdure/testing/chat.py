@@ -79,7 +79,7 @@ class ChatWire(Wire):
                 require(tool, f"tools[{index}].", "function")
                 check_function_name(tool["function"], f"tools[{index}].function.")
         for index, message in enumerate(body["messages"]):
-            _check_message(message, f"messages[{index}].")
+            _check_message(message, f"messages[{index}].", body["model"])
         _check_pairs(body["messages"])
 
     def whole(self) -> Json:
@@ -144,10 +144,13 @@ def _call(call: ToolCall, arguments: str) -> Json:
     return {"id": call.id, "type": "function", "function": function}
 
 
-def _check_message(message: Json, where: str) -> None:
+def _check_message(message: Json, where: str, model: str) -> None:
     if message["role"] not in PARTS_BY_ROLE:
         raise Rejected(f"Invalid value: '{message['role']}' at '{where}role'.", "invalid_value")
-    check_parts(message.get("content"), f"{where}content", PARTS_BY_ROLE[message["role"]])
+    allowed = PARTS_BY_ROLE[message["role"]]
+    if message["role"] == "assistant" and "stral" in model:  # Only Mistral's models have this part.
+        allowed = allowed | {"thinking"}
+    check_parts(message.get("content"), f"{where}content", allowed)
     if message.get("tool_calls") == []:
         raise Rejected(f"Invalid '{where}tool_calls': empty array.", "empty_array")
     if not message.get("tool_calls") and not message.get("refusal"):

@@ -253,6 +253,7 @@ async def test_thinking_blocks_go_back_whole(chat, beside_signature):
 
 
 async def test_thinking_that_came_as_a_part_goes_back_as_one(chat):
+    chat.model = chat.adapter("magistral", base_url=chat.server.url, api_key="key")
     parts = [
         {"type": "thinking", "thinking": [{"type": "text", "text": "Hmm"}]},
         {"type": "text", "text": "Three"},
