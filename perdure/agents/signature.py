@@ -7,9 +7,8 @@ from contextlib import suppress
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import docstring_parser
-from jsonschema import Draft202012Validator, SchemaError
+from jsonschema import SchemaError
 from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
 from pydantic import ConfigDict, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
@@ -17,21 +16,24 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from perdure.agents.context import RunContext, ToolContext
+from perdure.agents.patterns import PATTERN_CHECKER, validator_class
 from perdure.protocol.errors import PerdureError, explain
 from perdure.protocol.values import shorten
 
 
 def check_schema(schema: Mapping[str, Any], subject: str) -> None:
     try:
-        validator_for(schema, Draft202012Validator).check_schema(dict(schema))
+        validator_class(schema).check_schema(dict(schema), format_checker=PATTERN_CHECKER)
     except SchemaError as error:
         where = f"{subject} is not a JSON schema at {error.json_path}"
         raise ValueError(f"{where}: {error.message}") from None
 
 
 def problem_with(value: Any, schema: Mapping[str, Any], subject: str) -> str | None:
+    # With `$schema`, a reference to the root would switch back to the standard validator.
+    rules = {key: rule for key, rule in schema.items() if key != "$schema"}
     # The empty registry keeps a `$ref` from making the worker fetch a URL.
-    validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+    validator = validator_class(schema)(rules, registry=Registry())
     try:
         worst = best_match(validator.iter_errors(value))
     except (Unresolvable, RecursionError) as error:
