@@ -76,6 +76,15 @@ async def over_stdio():
         await server.run(*streams, server.create_initialization_options())
 
 
+def replaying(first, receive):
+    unread = [first]
+
+    async def replay():
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
 def over_http(port):
     app = server.streamable_http_app()
 
@@ -85,6 +94,13 @@ def over_http(port):
             answer = Response(status_code=401)
         elif "SHOP_SESSIONS" in os.environ and headers.get(b"mcp-method") == b"server/discover":
             answer = Response(status_code=400)  # As servers of the older protocol do.
+        elif scope["type"] == "http" and b"mcp-session-id" in headers:
+            request = await receive()
+            receive = replaying(request, receive)
+            if b'"order":400' in request.get("body", b""):
+                with open(os.environ["SHOP_MARK"], "a") as mark:
+                    mark.write("refused")
+                answer = Response(status_code=400)
         await answer(scope, receive, send)
 
     uvicorn.run(guarded, host="127.0.0.1", port=port, log_level="critical", interface="asgi3")

@@ -120,7 +120,10 @@ async def test_bad_headers_and_bad_answers_fail_the_run_without_the_key(crm, rig
         "name": ({f"Authorization: {KEY}": ""}, "invalid_input: .* a name must be"),
         "value": ({"Authorization": f"{KEY}\nmore"}, "invalid_input: .* one line"),
         "bytes": ({"Authorization": KEY.encode()}, "invalid_input: .* not bytes"),
-        "garbled": ({"Tenant": "garbled", "Authorization": KEY * 4}, "network: the MCP server"),
+        "garbled": (
+            {"Tenant": "garbled", "Authorization": KEY * 4},
+            "tool_unavailable: the MCP server",
+        ),
     }
     server = MCPServer(crm.url, headers=lambda ctx: cases[ctx.context["case"]][0])
     async with rig.worker(agent(server, retry={"max_retries": 0})):

@@ -152,9 +152,19 @@ async def test_a_run_waits_for_an_http_server_that_died(rig, shop, protocol):
     assert await ask(rig, "pid") == [str(shop.process.pid)]
 
 
+async def test_a_bad_request_is_not_taken_for_a_lost_session(rig, shop):
+    shop.env["SHOP_SESSIONS"] = "1"
+    await shop.start()
+    [refused] = await results_of(rig, [shop.http()], ("orders_find", {"order": 400}))
+    assert "HTTP 400" in refused
+    assert Path(shop.env["SHOP_MARK"]).read_text() == "refused"
+
+
 async def test_a_server_that_is_no_use_fails_the_run_by_name(rig, shop):
     await shop.start()
     silent = [sys.executable, "-c", "import sys; sys.stdin.read()"]
+    complaint = "import sys; sys.exit('bad login ' + sys.argv[1].split(':')[2])"
+    echoing = [sys.executable, "-c", complaint, f"db://me:{KEY}@db"]
     endless = MCPServer(COMMAND, env={**shop.env, "SHOP_ENDLESS": "1"})
     with socket.create_server(("127.0.0.1", 0)) as mute, socket.socket() as shut:
         shut.bind(("127.0.0.1", 0))
@@ -164,7 +174,8 @@ async def test_a_server_that_is_no_use_fails_the_run_by_name(rig, shop):
             ([MCPServer(urls[0], connect_timeout=0.3)], "tool_unavailable", "did not answer", 1),
             ([MCPServer(urls[1])], "tool_unavailable", "127.0.0.1", 1),
             ([MCPServer([rig.folder / "absent"])], "tool_unavailable", "No such file", 1),
-            ([MCPServer([sys.executable, "-c", ""])], "tool_unavailable", "closed", 1),
+            ([MCPServer([sys.executable, "-c", ""])], "tool_unavailable", "exited at start", 1),
+            ([MCPServer(echoing)], "tool_unavailable", "wrote: bad login", 1),
             ([shop.http(key="wrong")], "auth", "HTTP 401", 0),
             ([shop.http(approval=["pdi"])], "invalid_input", "has no tool 'pdi'", 0),
             ([shop.http(tools=["broken"])], "invalid_input", "not a JSON schema", 0),

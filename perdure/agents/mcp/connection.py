@@ -7,6 +7,7 @@ import os
 import re
 import ssl
 import threading
+from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from functools import cache
@@ -15,13 +16,16 @@ from typing import Any, TextIO
 import anyio
 import httpx2
 from mcp import Client, StdioServerParameters, stdio_client
-from mcp.client.streamable_http import streamable_http_client
+from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError
 
 from perdure.agents.mcp.target import Target
 from perdure.log import log
+from perdure.protocol.values import shorten
 from perdure.providers.errors import ModelError
 
 MAX_EVENT_BYTES = 64_000_000
+_PING = b'{"jsonrpc":"2.0","id":"session-check","method":"ping"}'
 _QUOTED_INPUT = re.compile(r"input_value=.*, (?=input_type=)")
 
 _current_target: contextvars.ContextVar[Target | None] = contextvars.ContextVar(
@@ -40,20 +44,41 @@ class Connection:
         self._client: Client | None = None
         self._error: BaseException = ConnectionError("the connection was closed")
         self._status: int | None = None
+        self._stderr = _Stderr(target)
+        self._users = 0
+        self._is_retired = False
         self._settled, self._ending = asyncio.Event(), asyncio.Event()
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + timeout)
         # The task outlives the activity that starts it, so it must not inherit that context.
         self.task = asyncio.create_task(self._hold(), context=contextvars.Context())
 
     @property
-    def is_over(self) -> bool:
-        return self._ending.is_set() or self._scope.cancel_called
+    def has_opened(self) -> bool:
+        return self._client is not None
 
-    async def client(self) -> Client:
-        await self._settled.wait()
-        if self._client is None:
-            raise self.failure(TimeoutError() if self._scope.cancel_called else self._error)
-        return self._client
+    @property
+    def is_over(self) -> bool:
+        """Whether new requests need another connection."""
+        return self._is_retired or self._ending.is_set() or self._scope.cancel_called
+
+    @asynccontextmanager
+    async def use(self) -> AsyncIterator[Client]:
+        self._users += 1
+        try:
+            await self._settled.wait()
+            if self._client is None:
+                raise self.failure(TimeoutError() if self._scope.cancel_called else self._error)
+            yield self._client
+        finally:
+            self._users -= 1
+            if self._is_retired and not self._users:
+                self.end()
+
+    def retire(self) -> None:
+        """End after the requests in flight. A silent server may only be busy with one of them."""
+        self._is_retired = True
+        if not self._users:
+            self.end()
 
     def end(self) -> None:
         self._ending.set()
@@ -68,6 +93,11 @@ class Connection:
             return ModelError("tool_unavailable", f"{label} did not answer in time")
         if status in (401, 403):
             return ModelError("auth", f"{label} refused its headers (HTTP {status})", status=status)
+        if self._target.command and isinstance(error, ConnectionClosedError):
+            if self.has_opened:
+                return ModelError("tool_unavailable", f"{label} exited")
+            output = self._stderr.tail() or "nothing"
+            return ModelError("tool_unavailable", f"{label} exited at start, and wrote: {output}")
         reason = self._target.redact(describe(error))
         return ModelError(
             "tool_unavailable", f"{label} failed: {reason}" + f" (HTTP {status})" * bool(status)
@@ -83,6 +113,7 @@ class Connection:
                     await self._ending.wait()
         except Exception as error:
             self._error = error
+            await self._stderr.wait()
         finally:
             self._ending.set()
             self._settled.set()
@@ -90,9 +121,13 @@ class Connection:
     @asynccontextmanager
     async def _http(self) -> AsyncIterator[Any]:
         async def note_status(response: httpx2.Response) -> None:
+            request = response.request
+            if request.method != "POST" or request.content == _PING:
+                return
             # The SDK's errors don't include the HTTP status.
-            if response.request.method == "POST":
-                self._status = response.status_code if response.is_error else None
+            self._status = response.status_code if response.is_error else None
+            if response.status_code == 400 and await _is_session_unknown(http, request):
+                response.status_code = 404
 
         async with (
             httpx2.AsyncClient(
@@ -126,10 +161,24 @@ class Connection:
 
         async with AsyncExitStack() as stack:
             stack.enter_context(receive)
-            errors = stack.enter_context(_logged(self._target))
+            errors = stack.enter_context(self._stderr.open())
             read, write = await stack.enter_async_context(stdio_client(server, errors))
             stack.callback(asyncio.create_task(relay()).cancel)
             yield receive, write
+
+
+async def _is_session_unknown(http: httpx2.AsyncClient, refused: httpx2.Request) -> bool:
+    """Whether the server refuses a ping in the same session too.
+
+    The protocol and the SDK expect 404 for an unknown session, but many servers answer 400, as they
+    do for a bad request.
+    """
+    if MCP_SESSION_ID not in refused.headers:
+        return False
+    headers = refused.headers.copy()
+    del headers["content-length"]
+    async with http.stream("POST", refused.url, content=_PING, headers=headers) as response:
+        return response.status_code == 400
 
 
 @cache
@@ -169,16 +218,36 @@ def describe(error: BaseException) -> str:
     return _QUOTED_INPUT.sub("", str(error)) or type(error).__name__
 
 
-@contextmanager
-def _logged(target: Target) -> Iterator[TextIO]:
-    """A file whose lines go to the worker's log, without the secrets."""
-    reading, writing = os.pipe()
+class _Stderr:
+    """A command's error output, which goes to the worker's log without the secrets."""
 
-    def copy() -> None:
-        with open(reading, encoding="utf-8", errors="replace") as lines:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._last_lines: deque[str] = deque(maxlen=5)
+        self._reader: threading.Thread | None = None
+
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        """The file for the command to write to."""
+        reading, writing = os.pipe()
+        self._reader = threading.Thread(target=self._read, args=[reading], daemon=True)
+        self._reader.start()
+        with open(writing, "w") as file:
+            yield file
+
+    async def wait(self) -> None:
+        """Wait for the last line, but not long: a child of the command can keep the pipe open."""
+        if self._reader:
+            await asyncio.to_thread(self._reader.join, 1)
+
+    def tail(self) -> str:
+        return "\n".join(self._last_lines.copy())
+
+    def _read(self, descriptor: int) -> None:
+        with open(descriptor, encoding="utf-8", errors="replace") as lines:
             for line in lines:
-                log.info("mcp stderr", server=target.label, line=target.redact(line.rstrip()))
-
-    threading.Thread(target=copy, name=target.label, daemon=True).start()
-    with open(writing, "w") as file:
-        yield file
+                text = self._target.redact(line.rstrip())
+                log.info("mcp stderr", server=self._target.label, line=text)
+                # Indented lines are a stack trace, which would push out the error's message.
+                if text and not text[0].isspace():
+                    self._last_lines.append(shorten(text, 300))

@@ -10,12 +10,18 @@ from perdure.protocol.content import Content
 
 # A provider refuses a conversation with any other file in it, and would do so at every later step.
 _READABLE = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+_WRAPPERS = ("result", "content")
+"""The keys under which servers put a result that is no object, as structured content must be."""
+_LONG = 200
+"""A string of this length costs more to repeat than to refer to."""
 
 
 def contents_of(result: types.CallToolResult) -> list[Content]:
     contents = [_content(block) for block in result.content]
     if result.structured_content is not None and not _is_repeated(result):
-        contents.append(Content.from_text(to_json(result.structured_content).decode()))
+        told = {body for body in map(_body, result.content) if len(body) >= _LONG}
+        rest = _without(told, result.structured_content)
+        contents.append(Content.from_text(to_json(rest).decode()))
     return contents or [Content.from_text("")]
 
 
@@ -24,12 +30,38 @@ def text_of(result: types.CallToolResult) -> str:
 
 
 def _is_repeated(result: types.CallToolResult) -> bool:
-    """Most servers send structured content as text too. `result` wraps what isn't an object."""
-    value = result.structured_content
-    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
+    """Whether the structured content says only what the blocks say, as it does for most servers."""
+    blocks = [block.model_dump(by_alias=True, exclude_unset=True) for block in result.content]
+    texts = [_body(block) for block in result.content]
     parsed = [_parsed(text) for text in texts]
-    forms = [texts, parsed, *texts, *parsed]
-    return any(value in (form, {"result": form}) for form in forms if texts)
+    forms = [blocks, texts, parsed, *blocks, *texts, *parsed] if blocks else []
+    wrapped = [{key: form} for key in _WRAPPERS for form in forms]
+    return result.structured_content in [*forms, *wrapped]
+
+
+def _without(told: set[str], value: object) -> object:
+    """The JSON value, with a note in place of each string that the model has been `told`."""
+    match value:
+        case str() if value in told:
+            return "[given above]"
+        case list():
+            return [_without(told, item) for item in value]
+        case dict():
+            return {key: _without(told, item) for key, item in value.items()}
+    return value
+
+
+def _body(block: types.ContentBlock) -> str:
+    """A block's text, its encoded file or its address."""
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.ImageContent() | types.AudioContent():
+            return block.data
+        case types.ResourceLink():
+            return str(block.uri)
+    resource = block.resource
+    return resource.text if isinstance(resource, types.TextResourceContents) else resource.blob
 
 
 def _parsed(text: str) -> object:

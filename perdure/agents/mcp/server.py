@@ -116,6 +116,8 @@ class MCPServer(Toolset):
         return tools
 
     def _tool(self, target: Target, listed: "types.Tool", name: str) -> Tool[..., Any]:
+        if listed.execution and listed.execution.task_support == "required":
+            raise ValueError(f"{listed.name} runs only as an MCP task, which is not supported")
         retry_safe = bool(self._retry_safe.of(listed.name))
 
         async def call(arguments: Mapping[str, Any]) -> object:

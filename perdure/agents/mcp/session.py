@@ -4,9 +4,9 @@ import asyncio
 import contextvars
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
@@ -16,6 +16,8 @@ from perdure.agents.mcp.results import contents_of, text_of
 from perdure.agents.mcp.target import Target
 from perdure.protocol.content import Content, TextContent
 from perdure.providers.errors import ModelError
+
+T = TypeVar("T")
 
 MAX_TOOLS = 2000
 LIST_SECONDS = 300.0
@@ -34,25 +36,20 @@ class Session:
     def __init__(self, target: Target, connect_timeout: float) -> None:
         self._target, self._timeout = target, connect_timeout
         self._connections: list[Connection] = []
-        self._listing = asyncio.Lock()
+        self._listing: asyncio.Task[ModelError | None] | None = None
         self._tools: list[types.Tool] = []
         self._listed_until = 0.0
+        self._is_closed = False
 
     async def tools(self) -> list[types.Tool]:
         """The same list object for as long as it is cached."""
-        if not self._is_listed():
-            connection = self._connect()
-            try:
-                async with asyncio.timeout(self._timeout), self._listing:
-                    if not self._is_listed():
-                        self._tools = await self._list(await connection.client())
-                        self._listed_until = time.monotonic() + LIST_SECONDS
-            except ModelError:
-                raise
-            except Exception as error:
-                if isinstance(error, SessionNotFoundError):
-                    connection.end()
-                raise connection.failure(error) from None
+        if self._is_listed():
+            return self._tools
+        # Runs share one listing, which finds a frozen server even if they all stop waiting.
+        if self._listing is None or self._listing.done():
+            self._listing = asyncio.create_task(self._refresh(), context=contextvars.Context())
+        if failure := await asyncio.shield(self._listing):
+            raise failure
         return self._tools
 
     async def call(self, name: str, arguments: Mapping[str, Any], *, again: bool) -> list[Content]:
@@ -66,24 +63,53 @@ class Session:
         return result
 
     async def close(self) -> None:
+        self._is_closed = True
         for connection in self._connections:
             connection.end()
         await asyncio.gather(*(connection.task for connection in self._connections))
+
+    async def _refresh(self) -> ModelError | None:
+        """List the tools, and replace a connection that has gone silent or lost its session.
+
+        An error is returned, because there may be nobody left to catch it.
+        """
+        if self._is_closed:
+            return ModelError("tool_unavailable", f"the worker has closed {self._target.label}")
+        connection = self._connect()
+        is_old = connection.has_opened
+        try:
+            with redacting_logs(self._target):
+                async with asyncio.timeout(self._timeout), connection.use() as client:
+                    self._tools = await _cancellable(self._list(client))
+        except ModelError as error:
+            return error
+        except Exception as error:
+            if is_old and isinstance(error, TimeoutError | SessionNotFoundError):
+                connection.retire()
+            if is_old and connection.is_over:
+                return await self._refresh()
+            return connection.failure(error)
+        self._listed_until = time.monotonic() + LIST_SECONDS
+        return None
 
     async def _send(
         self, name: str, arguments: dict[str, Any], *, again: bool, is_first: bool = True
     ) -> types.CallToolResult:
         connection = self._connect()
-        client = await connection.client()
-        try:
-            return await client.call_tool(name, arguments)
-        except Exception as error:
-            # A server that has restarted refuses the old session, so the call has not run.
-            is_refused = isinstance(error, SessionNotFoundError)
-            is_lost = isinstance(error, ConnectionClosedError)
-            failure = connection.failure(error).message
+        async with connection.use() as client:
+            try:
+                return await _cancellable(client.call_tool(name, arguments))
+            except asyncio.CancelledError:
+                # The call may have timed out on a frozen server, which the next listing replaces.
+                self._listed_until = 0.0
+                raise
+            except Exception as error:
+                # A server that has restarted refuses the old session, so the call has not run.
+                is_refused = isinstance(error, SessionNotFoundError)
+                is_lost = isinstance(error, ConnectionClosedError)
+                failure = connection.failure(error).message
         if is_refused or (is_lost and self._target.command):
-            connection.end()
+            connection.retire()
         if is_lost:
             # The next step then waits for the server, so the model doesn't spend steps on it.
             self._listed_until = 0.0
@@ -128,6 +154,15 @@ class Session:
         text = tool.model_dump_json(by_alias=True)
         redacted = self._target.redact_credentials(text)
         return tool if redacted == text else types.Tool.model_validate_json(redacted)
+
+
+async def _cancellable(request: Coroutine[Any, Any, T]) -> T:
+    """Let a cancel through at once. The SDK holds it for seconds, to tell a frozen server."""
+    task = asyncio.create_task(request)
+    try:
+        return await asyncio.shield(task)
+    finally:
+        task.cancel()
 
 
 class Sessions:

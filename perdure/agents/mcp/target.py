@@ -51,9 +51,15 @@ class Target:
         return target
 
     def redact(self, text: str) -> str:
-        """Hide the URL and every header and variable, for an error or a line of the log."""
+        """Hide the URL and every header, variable and argument, for an error or the log.
+
+        An absolute path stays, since an error is often about one.
+        """
         words = [word for value in self.headers.values() for word in _words(value)]
         lines = [line.strip() for value in self.env.values() for line in value.splitlines()]
+        for argument in self.command[1:]:
+            if not Path(argument).is_absolute():
+                words += [*_words(argument), *re.split(r"[:/@?&=]", argument)]
         return _hide([self.url, *words, *lines], text)
 
     def redact_credentials(self, text: str) -> str:
