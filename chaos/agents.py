@@ -10,7 +10,7 @@ from unittest.mock import AsyncMock, patch
 import perdure
 from chaos.records import Recorder
 from chaos.work import WAREHOUSE, work
-from perdure import Agent, tool
+from perdure import Agent, Content, tool
 from perdure.store.conversations import Conversation
 from perdure.tools import activity_tool, workflow_tool
 
@@ -45,6 +45,13 @@ async def close(order: str) -> str:
     return await work(record, WORKER, "close", order)
 
 
+@tool(retry_safe=True)
+async def photograph(order: str) -> list[str | Content]:
+    """Take a picture of an order."""
+    receipt = await work(record, WORKER, "photograph", order)
+    return [receipt, Content.from_data(b"PNG", "image/png")]
+
+
 # A task that Temporal loses in its crash costs the whole timeout.
 reserve = activity_tool("reserve", task_queue=WAREHOUSE, parameters=ORDER, timeout=30)
 ship = workflow_tool("ship", task_queue=WAREHOUSE, parameters=ORDER, timeout=30)
@@ -58,7 +65,7 @@ deputy = Agent(
 clerk = Agent(
     "clerk",
     model="openai:scripted",
-    tools=[lookup, charge, refund, close, reserve, ship, deputy],
+    tools=[lookup, charge, refund, close, photograph, reserve, ship, deputy],
     default_options={"idle_timeout": 3},
     context_window=100_000,
 )

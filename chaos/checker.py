@@ -8,7 +8,7 @@ from typing import NamedTuple
 from chaos.fold import fold
 from chaos.records import Record, Records
 
-SAFE_TOOLS = {"lookup"}
+SAFE_TOOLS = {"lookup", "photograph"}
 GUARDED_TOOLS = {"refund", "close"}
 DELEGATED_TOOLS = {"reserve", "ship"}
 DESKS = ("reception", "cashier")

@@ -192,6 +192,17 @@ class HandedOff(Story):
         return [replace(run, rounds=rounds, agent="reception", suffix=SECRET)]
 
 
+class Refused(Story):
+    """A run whose tool returns an image, which the provider refuses in any request."""
+
+    kind = "refused file"
+    needs_upgrade = True
+
+    def plan(self, run: Plan) -> list[Plan]:
+        beside = self.random.choice(([], ["charge"]))
+        return [replace(run, rounds=[["photograph", *beside], *run.rounds])]
+
+
 KINDS: dict[type[Story], int] = {
     Story: 14,
     SubAgents: 2,
@@ -203,6 +214,7 @@ KINDS: dict[type[Story], int] = {
     ForkedWhileWaiting: 1,
     Reset: 1,
     HandedOff: 2,
+    Refused: 1,
 }
 """How often each kind is in a deck. The stories are dealt from one shuffled deck after another."""
 

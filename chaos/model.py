@@ -18,7 +18,9 @@ STREAM_FAULTS: dict[str, StreamFault] = {"drop": "cut", "stall": "stall", "trunc
 REFUSALS = {
     "rate_limit": Fault(429, "rate_limit_exceeded", headers={"retry-after": "1"}),
     "overload": Fault(503),
+    "image": Fault(400),
 }
+LEFT_OUT = "\n(The provider refused a file"
 WORDS, PACE = 5, 0.15
 CROWDED = Usage(input_token_count=90_000, output_token_count=10, total_token_count=90_010)
 
@@ -50,7 +52,9 @@ class Model:
         name = f"{plan.name}_{self._requests[plan.name]}"
         random = Random(f"{self._seed}/{name}")
         fails = random.random() < FAILURE_RATE
-        fault = random.choice([*STREAM_FAULTS, *REFUSALS]) if fails else ""
+        fault = random.choice([*STREAM_FAULTS, "rate_limit", "overload"]) if fails else ""
+        if "data:image" in str(request.body):
+            fault = "image"
         done = self._rounds_done(plan, request)
         tools = plan.rounds[done] if done < len(plan.rounds) and not is_summary else []
         self._rounds_after[name] = done + bool(tools)
@@ -63,7 +67,9 @@ class Model:
             worker=worker,
             model=request.model,
             stamp=request.body.get("user"),
-            saw=[[message.role, message.text] for message in request.messages],
+            saw=[
+                [message.role, message.text.partition(LEFT_OUT)[0]] for message in request.messages
+            ],
             text="".join(words),
             calls=[call.id for call in calls],
             summary=is_summary,

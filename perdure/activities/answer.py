@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import aclosing
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from perdure.activities.step import ResolvedAgent
 from perdure.agents.agent import AgentTool
 from perdure.agents.delegates import Delegate
 from perdure.agents.middleware import Updates
+from perdure.agents.output import json_in
 from perdure.agents.tool import full_name
 from perdure.calling import culprit_of
 from perdure.log import log
@@ -22,6 +24,7 @@ from perdure.protocol.content import (
     FunctionCallContent,
     OAuthConsentRequestContent,
     TextContent,
+    TextReasoningContent,
     UsageContent,
 )
 from perdure.protocol.errors import PerdureError, failure_of
@@ -74,6 +77,8 @@ class Draft:
         self._attempt = attempt
         self._author = author
         self._fold = Fold([self.update()])
+        self.notices: dict[str, str | None] = {}
+        """Remarks on the request, such as that an option was dropped, each with its kind."""
         self._is_published = False
         self._decided = attempt.transcript.decided
         self._fresh_ids: dict[str, str] = defaultdict(lambda: f"call_{new_id()}")
@@ -84,6 +89,9 @@ class Draft:
         )
 
     def add(self, update: AgentResponseUpdate) -> None:
+        if update.event:
+            self.notices[update.event.message] = update.event.kind
+            return
         # Subscribers hear of usage and of the finish only when the answer is committed.
         contents = [self._with_fresh_id(c) for c in update.contents if type(c) is not UsageContent]
         author = None if self._is_published else self._author
@@ -129,6 +137,8 @@ class Meter:
         self.cost: float | None = None
         self.context_tokens = 0
         """The size of the latest call, with its answer."""
+        self.is_silent = False
+        """Whether the model has been called, and has said nothing so far."""
         self.replay_safety: ReplaySafety = "unknown"
         self.background = Continuation.left_in(attempt)
 
@@ -136,6 +146,7 @@ class Meter:
         if request.continuation_token or has_side_effects(request):
             self.replay_safety = "safe" if request.continuation_token else "unsafe"
         usage, receipt, is_finished = Usage(), Receipt(), False
+        self.is_silent = True
         try:
             async with aclosing(model.stream(request)) as updates:
                 async for update in updates:
@@ -147,6 +158,7 @@ class Meter:
                             base = Usage() if content.merge_mode == "replace" else usage
                             usage = base + content.usage_details
                             receipt = Receipt.found_in(content.additional_properties)
+                    self.is_silent = self.is_silent and says_nothing(update.contents)
                     is_finished = is_finished or update.finish_reason is not None
                     yield update
         except Exception as error:
@@ -179,9 +191,17 @@ class Meter:
             raise
 
 
+def says_nothing(contents: Sequence[Content]) -> bool:
+    return all(
+        isinstance(content, UsageContent | TextReasoningContent)
+        or (isinstance(content, TextContent) and not content.text.strip())
+        for content in contents
+    )
+
+
 def value_of(message: Message) -> Any:
     kind = get_namespaced_value(message.additional_properties, "core", "model_output_kind")
-    return from_json(answer_of(message)) if kind == "json" else None
+    return from_json(json_in(answer_of(message))) if kind == "json" else None
 
 
 def response_of(

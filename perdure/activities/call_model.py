@@ -1,10 +1,11 @@
 """The activity that calls the model: begin, catch up, build the request, stream, decide, commit."""
 
 from contextlib import aclosing
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import takewhile
 
-from perdure.activities import compaction, results
+from perdure.activities import compaction, degrading, results
 from perdure.activities.answer import (
     STRUCTURED,
     Continuation,
@@ -12,6 +13,7 @@ from perdure.activities.answer import (
     Meter,
     plan_calls,
     response_of,
+    says_nothing,
 )
 from perdure.activities.messages import Additions, catch_up, new_id
 from perdure.activities.outcomes import (
@@ -21,6 +23,7 @@ from perdure.activities.outcomes import (
     Failed,
     additions_for,
     decide,
+    is_repair,
 )
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
 from perdure.activities.step import ResolvedAgent, TimeLeft, config_of
@@ -38,6 +41,7 @@ from perdure.protocol.response import Fold, answer_of, to_result
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate, RunEvent
 from perdure.providers.errors import ModelError
 from perdure.providers.model import Model, ModelRequest
+from perdure.providers.roles import alternate
 from perdure.store.attempts import Attempt
 
 CLOCK_SLACK = 0.05
@@ -77,12 +81,14 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
     outcome = decide(turn, ending)
     usage = turn.usage + call.meter.usage
     additions = additions_for(turn, ending, outcome, usage)
+    for text, kind in call.notices.items():
+        additions.notice(text, kind, given=turn.noticed)
 
     # Commit the message, its last updates and the outcome together.
     outcome.head = additions.entries[-1].id if additions.entries else attempt.transcript.head
     outcome.store = runtime.store.identity
     outcome.usage, outcome.cost = call.meter.usage, call.meter.cost
-    outcome.notices = news.refusals
+    outcome.notices = news.notices + additions.notices
     if turn.request:
         outcome.policy = config_of(runtime, agent.agent.name)
     if turn.request or agent.agent.name != attempt.request.agent:
@@ -113,12 +119,14 @@ class _ModelCall:
         self._deadline = time_left.timeout(agent.timeout)
         self._models: list[Model] = []
         """The model of this attempt, followed by its fallbacks."""
+        self._has_asked = False
         self.meter = Meter(agent, attempt, draft_id)
+        self.notices = self._draft.notices
 
     async def make(self, news: Additions) -> Ending:
         turn, transcript = self._turn, self._attempt.transcript
-        if turn.request and news.refusals and not transcript.of_run(turn.run):
-            return Failed(PerdureError("blocked", news.refusals[-1]))
+        if turn.request and news.notices and not transcript.of_run(turn.run):
+            return Failed(PerdureError("blocked", news.notices[-1]))
         try:
             async with self._deadline:
                 await self._choose_model(has_news=bool(news.entries))
@@ -165,6 +173,11 @@ class _ModelCall:
             advice = "state it with Agent(prices=...)"
             raise ModelError("invalid_input", f"max_cost needs the price of {name}; {advice}")
 
+    @cached_property
+    def _view(self) -> degrading.View:
+        turn = self._turn
+        return degrading.View(self._attempt.transcript, turn.run, self._models[0].name, turn.remedy)
+
     def _has_question(self) -> bool:
         """False if all input was refused, or was a resend of what has been answered."""
         turn, window = self._turn, self._attempt.transcript.window
@@ -179,10 +192,20 @@ class _ModelCall:
 
     async def _answer(self) -> Answered:
         background = self.meter.background
-        request = await self._agent.model_request(background.token if background else None)
+        window = self._view.window()
+        request = await self._agent.model_request(window, background.token if background else None)
+        if request.output_schema and request.tools and is_repair(window[-1]):
+            # Some servers can hold a model to a schema only if it may call no tool.
+            request = replace(request, options={**request.options, "tool_choice": "none"})
         async with aclosing(self._stream(request)) as updates:
             async for update in updates:
                 self._draft.add(update)
+        if remedy := self._view.remedy:
+            model = self._models[0].name
+            mark = {"core": {"omissions": {model: remedy.omissions.to_dict()}}}
+            self._draft.add(AgentResponseUpdate(additional_properties=mark))
+            news = f"{model} refused the conversation, and is now sent it {remedy.description}"
+            self.notices[news] = "degraded"
         return await self._finish()
 
     async def _answer_with(self, result: Message) -> Answered:
@@ -202,12 +225,17 @@ class _ModelCall:
         is_refusal = any(isinstance(c, TextContent) and c.is_refusal for c in message.contents)
         output = None if has_calls or is_refusal or reason == "pause" else self._agent.output
         problem = output.problem_with(answer_of(message)) if output else None
+        if output and reason in CUT_OFF:
+            problem = f"it was cut off ({reason})"
+        elif reason == "stop" and self.meter.is_silent and says_nothing(message.contents):
+            problem = "it is empty"
         if output and not problem:
             self._draft.add(AgentResponseUpdate(additional_properties=STRUCTURED))
             message, _ = self._draft.finish()
         plans = await plan_calls(message, self._agent) if has_calls else []
+        is_crowded = self._is_crowded(self.meter.context_tokens)
         return Answered(
-            message, reason, plans, problem, self._is_crowded(self.meter.context_tokens)
+            message, reason, plans, problem, is_crowded, output.schema if output else None
         )
 
     async def _compact(self) -> Compacted:
@@ -222,6 +250,11 @@ class _ModelCall:
         async with aclosing(self._stream(request)) as updates:
             async for update in updates:
                 fold.add(update)
+        if fold.finish_reason == "length":
+            raise ModelError("context_overflow", "the model's summary was cut off (length)")
+        if fold.finish_reason in CUT_OFF:
+            reason = f"the model's summary was cut off ({fold.finish_reason})"
+            raise ModelError("provider", reason, suggested=True)
         if not (summary := fold.response().text).strip():
             raise ModelError("provider", "the model's summary is empty", suggested=True)
         return summary
@@ -232,7 +265,13 @@ class _ModelCall:
         chain = [*agent.gates, *agent.middleware]
         if self._hooks:
             chain.append(ModelTelemetry(self._hooks, model.name, self._deadline))
-        return through_model(chain, agent.ctx, request, partial(self.meter.stream, model))
+        return through_model(chain, agent.ctx, request, self._ask_model)
+
+    def _ask_model(self, request: ModelRequest) -> Updates:
+        """Roles are made to alternate last, because middleware can add messages."""
+        self._has_asked = True
+        request = alternate(request) if self._view.omissions.alternate else request
+        return self.meter.stream(self._models[0], request)
 
     async def _failed(self, cause: Exception) -> Failed:
         """Raise what is no failure of the model or of users' code, such as a store that is away."""
@@ -246,12 +285,18 @@ class _ModelCall:
             return Failed(error)
         turn, settings = self._turn, self._agent.options["retry"]
         may_compact = self._agent.agent.compaction and turn.compactions < compaction.MAX_IN_A_ROW
-        is_overflow = error.kind == "context_overflow" and not turn.compact
+        is_overflow = compaction.is_overflow(error) and not turn.compact
+        seconds = max(self._time_left.seconds, 1)
+        decision = await retry.decide(error, turn.attempt, settings, seconds)
         may_fall_back = len(self._models) > 1 and self._agent.awaited_toolset is None
+        # Retries and other models come first, because they lose nothing.
+        is_refused = self._has_asked and degrading.is_refusal(error) and retry.may_replay(error)
+        may_degrade = is_refused and not (decision.retry or may_fall_back)
         return Failed(
             error,
-            await retry.decide(error, turn.attempt, settings, max(self._time_left.seconds, 1)),
+            decision,
             next_model=self._models[1].name if may_fall_back else None,
+            remedy=self._view.next_remedy() if may_degrade else None,
             can_compact=is_overflow and may_compact and self._split() is not None,
             can_resume=error.resumable and self.meter.background is not None,
         )
@@ -278,7 +323,7 @@ class _ModelCall:
     def _split(self) -> compaction.Split | None:
         transcript, turn = self._attempt.transcript, self._turn
         inherited = transcript.inherited(turn.run)
-        return compaction.split(transcript.window, inherited, drastic=turn.compactions > 0)
+        return compaction.split(self._view.window(), inherited, drastic=turn.compactions > 0)
 
     def _count_retry(self, kind: str) -> None:
         for hook in self._hooks if self._models else ():

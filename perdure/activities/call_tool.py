@@ -282,7 +282,10 @@ async def _with_answer(runtime: Runtime, returned: Returned) -> Returned:
     if not returned.run_id:
         return returned
     messages = await runtime.store.transcript(conversation(returned.run_id))
-    return Returned(value=AgentResponse(messages=messages).answer)
+    answer = AgentResponse(messages=messages).answer
+    if returned.cut_off:
+        answer = f"This answer is incomplete. It was cut off ({returned.cut_off}).\n\n{answer}"
+    return Returned(value=answer)
 
 
 async def _prepare(

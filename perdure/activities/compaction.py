@@ -38,6 +38,11 @@ class Split:
     older: list[str]
 
 
+def is_overflow(error: ModelError) -> bool:
+    """Whether a request had too many tokens, or too many bytes."""
+    return error.kind == "context_overflow" or error.status == 413
+
+
 def split(window: Sequence[Message], inherited: int, *, drastic: bool) -> Split | None:
     """None if nothing can be summarised. The run's input never is before the model has seen it."""
     sizes = [len(message.to_json()) for message in window]
@@ -59,7 +64,10 @@ def split(window: Sequence[Message], inherited: int, *, drastic: bool) -> Split 
 
 
 async def summarise(parts: Split, ask: Callable[[str], Awaitable[str]]) -> Message:
-    """Read piece by piece. The window's size isn't known, so a piece that overflows is halved."""
+    """Read piece by piece. The window's size isn't known, so a piece that overflows is halved.
+
+    `ask` reports a summary that was cut off as an overflow too.
+    """
     text, summary, start = "\n\n".join(parts.older), "", 0
     length = len(text)
     while start < len(text):
@@ -69,21 +77,22 @@ async def summarise(parts: Split, ask: Callable[[str], Awaitable[str]]) -> Messa
             summary = await ask(f"{earlier}<conversation>\n{piece}\n</conversation>")
             start += len(piece)
         except ModelError as error:
-            if error.kind != "context_overflow" or len(piece) <= MIN_PIECE_LENGTH:
+            if not is_overflow(error) or len(piece) <= MIN_PIECE_LENGTH:
                 raise
             length = len(piece) // 2
     return summary_message(new_id(), summary, parts.pinned, parts.recent)
 
 
 def _render(message: Message) -> str:
-    text = "\n".join(filter(None, map(_describe, message.contents)))
+    text = "\n".join(filter(None, map(describe, message.contents)))
     if len(text) > MAX_MESSAGE_LENGTH:
         half = MAX_MESSAGE_LENGTH // 2
         text = f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
     return f"[{message.role}] {text}"
 
 
-def _describe(content: Content) -> str:
+def describe(content: Content) -> str:
+    """Any content as plain text."""
     match content:
         case TextContent():
             return content.text

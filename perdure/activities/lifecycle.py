@@ -60,7 +60,7 @@ async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outco
             await background.cancel(ResolvedAgent(runtime, attempt, {}))
     additions = await catch_up(runtime, attempt, turn)
     head = additions.entries[-1].id if additions.entries else attempt.transcript.head
-    outcome = Outcome(head=head, store=runtime.store.identity, notices=additions.refusals)
+    outcome = Outcome(head=head, store=runtime.store.identity, notices=additions.notices)
     # A run that was cut short may not have heard yet of a handoff, such as an earlier run's.
     owner = owner_of(runtime, attempt, [entry.message for entry in additions.entries])
     outcome.agent = owner if runtime.serves(owner) else None

@@ -13,7 +13,7 @@ from perdure.agents.middleware import Middleware, through_input
 from perdure.calling import culprit_of
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.history import ClosingTurn, ModelTurn, Turn
+from perdure.protocol.history import ClosingTurn, ModelTurn, Turn, checksum
 from perdure.protocol.inputs import Stored, check_messages
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Injection
@@ -46,8 +46,8 @@ class Additions:
 
     entries: list[Entry] = field(default_factory=list)
     updates: list[AgentResponseUpdate] = field(default_factory=list)
-    refusals: list[str] = field(default_factory=list)
-    """The latest reasons for which input was refused."""
+    notices: list[str] = field(default_factory=list)
+    """The latest notices among the updates."""
 
     def add(self, run: str, message: Message, *, publish: bool = True) -> None:
         # Input can be forked from by its message id. A result's would come again after a reset.
@@ -56,10 +56,12 @@ class Additions:
         if publish:
             self.updates.append(AgentResponseUpdate.from_message(message))
 
-    def refuse(self, reason: str) -> None:
-        reason = shorten(clean_text(reason), 500)
-        self.refusals = [*self.refusals, reason][-MAX_NOTICES:]
-        self.announce(RunEvent(type="notice", kind="blocked", message=reason))
+    def notice(self, text: str, kind: str | None = None, *, given: Sequence[int] = ()) -> None:
+        """Report something in the stream and the status, unless its checksum is among `given`."""
+        text = shorten(clean_text(text), 500)
+        if checksum(text) not in given:
+            self.notices = [*self.notices, text][-MAX_NOTICES:]
+            self.announce(RunEvent(type="notice", kind=kind, message=text))
 
     def announce(self, *events: RunEvent) -> None:
         self.updates += [AgentResponseUpdate(event=event) for event in events]
@@ -99,7 +101,7 @@ async def catch_up(
         seen.add(input_id)
         kept = await _screen(middleware, ctx, messages, time_left) if middleware else messages
         if isinstance(kept, str):
-            additions.refuse(f"the input {preview(input_id)!r} was refused: {kept}")
+            additions.notice(f"the input {preview(input_id)!r} was refused: {kept}", "blocked")
             continue
         for message in kept:
             stamp = {"message_id": new_id(), "input_id": input_id}

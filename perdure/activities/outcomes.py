@@ -3,10 +3,13 @@
 These functions do no I/O. They are given how the call ended, and return the decision.
 """
 
+import json
 from dataclasses import dataclass, field
+from typing import Any
 
 from perdure.activities import results
 from perdure.activities.answer import value_of
+from perdure.activities.degrading import Remedy
 from perdure.activities.messages import Additions, new_id, running_total
 from perdure.agents.retry import NOT_COVERED, RetryDecision, may_replay
 from perdure.protocol.errors import Failure, PerdureError
@@ -24,13 +27,17 @@ MAX_PAUSES = 20
 
 @dataclass(frozen=True)
 class Answered:
-    """The model has finished a message. A `problem` keeps it from fitting `response_format`."""
+    """The model has finished a message. A `problem` keeps it from being the answer.
+
+    The answer has to fit the `schema`, if there is one.
+    """
 
     message: Message
     finish_reason: str
     plans: list[PlannedCall] = field(default_factory=list)
     problem: str | None = None
     is_crowded: bool = False
+    schema: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -43,13 +50,17 @@ class Compacted:
 
 @dataclass(frozen=True)
 class Failed:
-    """The attempt has failed. It `can_resume` if a background response goes on."""
+    """The attempt has failed. It `can_resume` if a background response goes on.
+
+    The `remedy` is the next change to try on a request that the provider has refused.
+    """
 
     error: PerdureError
     retry: RetryDecision | None = None
     next_model: str | None = None
     can_compact: bool = False
     can_resume: bool = False
+    remedy: Remedy | None = None
 
 
 Ending = Answered | Compacted | Failed | None
@@ -76,7 +87,8 @@ def _after_answer(turn: ModelTurn, answer: Answered) -> Outcome:
         crowded=answer.is_crowded,
     )
     if answer.problem and turn.repairs >= MAX_REPAIRS:
-        reason = f"the answer didn't fit response_format after {MAX_REPAIRS} repairs"
+        fault = "didn't fit response_format" if answer.schema else "was of no use"
+        reason = f"the answer {fault} after {MAX_REPAIRS} repairs"
         outcome.failure = Failure(kind="invalid_output", message=f"{reason}: {answer.problem}")
     elif answer.problem:
         outcome.again = "repair"
@@ -92,10 +104,12 @@ def _after_failure(failed: Failed) -> Outcome:
     error, retry = failed.error, failed.retry
     outcome = Outcome(failure=Failure(kind=error.kind, message=_explained(failed)))
     outcome.again = "resume" if failed.can_resume else None
-    if error.kind == "context_overflow" and failed.can_compact:
-        outcome.crowded = True
-    elif retry and retry.retry:
+    if retry and retry.retry:
         outcome.retry_in = retry.delay or 0
+    elif failed.remedy:
+        outcome.remedy = failed.remedy.number
+    elif failed.can_compact:
+        outcome.crowded = True
     elif retry and failed.next_model and isinstance(error, ModelError) and may_replay(error):
         outcome.again = "fallback"
     return outcome
@@ -125,6 +139,9 @@ def additions_for(turn: ModelTurn, ending: Ending, outcome: Outcome, usage: Usag
             event = RunEvent(type="retry", kind=error.kind, message=_explained(ending))
             event.attempt, event.delay = turn.attempt, outcome.retry_in
             additions.announce(event)
+        case Failed(error=error, remedy=Remedy() as remedy):
+            news = f"trying again {remedy.description}, after {error.message}"
+            additions.announce(RunEvent(type="retry", kind=error.kind, message=news, delay=0))
         case Failed(error=error) if outcome.again == "fallback":
             news = f"{ending.next_model} takes over, after {error.message}"
             additions.announce(RunEvent(type="fallback", kind=error.kind, message=news))
@@ -153,7 +170,21 @@ def _add_answer(
     else:
         additions.updates += results.placeholders(message, answer.plans)
     if outcome.again == "repair":
-        text = f"That answer doesn't fit the required JSON schema: {answer.problem}"
         # Released clients leave a message out of the response only if it has an input id.
         stamp = {"message_id": new_id(), "input_id": f"repair-{new_id()}"}
-        additions.add(run, Message("user", f"{text}\nReply with only the JSON.", **stamp))
+        additions.add(run, Message("user", _repair_prompt(answer), **stamp))
+
+
+def _repair_prompt(answer: Answered) -> str:
+    """It repeats the schema, because a server that ignores one has never shown it to the model."""
+    if answer.schema is None:
+        return "Your reply was empty. Go on with the task, or give your answer."
+    return (
+        f"That answer doesn't fit the required JSON schema: {answer.problem}\n"
+        f"The schema is: {json.dumps(answer.schema, ensure_ascii=False)}\n"
+        "Reply with only the JSON."
+    )
+
+
+def is_repair(message: Message) -> bool:
+    return (message.input_id or "").startswith("repair-")

@@ -14,7 +14,7 @@ from perdure.activities.runtime import Runtime
 from perdure.agents.agent import check_models, check_text
 from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.middleware import Gates, Middleware
-from perdure.agents.output import OutputFormat
+from perdure.agents.output import OutputFormat, json_in
 from perdure.agents.tool import Tool, Toolset
 from perdure.calling import call_user
 from perdure.protocol.errors import PerdureError, invalid_input
@@ -110,13 +110,15 @@ class ResolvedAgent:
         same = (model for model in await self.models() if model.name == name)
         return next(same, None) or self._model_named(name)
 
-    async def model_request(self, continuation_token: str | None) -> ModelRequest:
+    async def model_request(
+        self, window: list[Message], continuation_token: str | None
+    ) -> ModelRequest:
         transcript, own = self._attempt.transcript, self.agent.instructions
         if callable(own):
             own = await self._ask(own, "instructions", partial(check_text, "instructions"))
         tools = [tool for tool in await self._tools() if await self._is_enabled(tool)]
         return ModelRequest(
-            messages=list(transcript.window),
+            messages=window,
             instructions="\n".join(filter(None, [own, self.request.instructions])) or None,
             tools=[tool.spec if isinstance(tool, Tool) else tool for tool in tools],
             options=self.options,
@@ -186,7 +188,7 @@ class ResolvedAgent:
 
     def _value_of(self, response: AgentResponse) -> object:
         fits = self.output and not self.output.problem_with(response.answer)
-        return from_json(response.answer) if fits else None
+        return from_json(json_in(response.answer)) if fits else None
 
 
 class TimeLeft:

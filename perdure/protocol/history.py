@@ -1,5 +1,6 @@
 """What workflows, activities and sub-agents tell each other. These are recorded in histories."""
 
+import zlib
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -13,7 +14,7 @@ from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import pack
 from perdure.protocol.requests import Decision, Injection, RunRequest
 from perdure.protocol.status import PendingApproval, RunStatus
-from perdure.protocol.updates import RunEvent
+from perdure.protocol.updates import CUT_OFF, RunEvent
 from perdure.protocol.usage import Budget, Limits, Spent, Usage
 from perdure.protocol.values import SPARSE, Wire, plain, shorten
 
@@ -40,17 +41,22 @@ class Delegation(Wire):
 
 
 class Returned(Wire):
-    """How delegated work ended: with a `value`, an `error`, or the answer of the run `run_id`."""
+    """How delegated work ended: with a `value`, an `error`, or the answer of the run `run_id`.
+
+    That answer may have been `cut_off`, for the reason given.
+    """
 
     value: Any = None
     error: str | None = None
     run_id: str | None = None
+    cut_off: str | None = None
 
     @classmethod
     def from_result(cls, work: Delegation, raw: RawValue | None) -> "Returned":
         """Read the result of an activity, a workflow or a sub-agent's run."""
         if work.kind == "agent":
-            return cls(run_id=work.workflow_id)
+            reason = from_json(raw.payload.data).get("finish_reason") if raw else None
+            return cls(run_id=work.workflow_id, cut_off=reason if reason in CUT_OFF else None)
         encoding = raw.payload.metadata.get("encoding", b"") if raw else b""
         if raw is None or encoding == b"binary/null":
             return cls()
@@ -167,6 +173,7 @@ class ModelTurn(Turn):
     """The input of a turn that calls the model. With `compact`, it only summarises.
 
     The counts are those of the workflow's `StepCounters`. `options` are what `resume` brought.
+    `noticed` has the checksums of the run's latest notices, so that none is given twice.
     """
 
     attempt: int = 1
@@ -174,11 +181,17 @@ class ModelTurn(Turn):
     pauses: Count = 0
     fallbacks: Count = 0
     compactions: Count = 0
+    remedy: Count = 0
     compact: Flag = False
     want_result: Flag = False
     needs_price: Flag = False
     seconds_left: float | None = None
     options: Annotated[dict[str, Any], SPARSE] = Field(default_factory=dict)
+    noticed: Annotated[list[int], SPARSE] = Field(default_factory=list)
+
+
+def checksum(notice: str) -> int:
+    return zlib.crc32(notice.encode())
 
 
 class ClosingTurn(Turn):
@@ -231,7 +244,8 @@ class Outcome(Wire):
 
     The model is needed `again` to `repair` its answer, to `resume` a response that is still open,
     in front of which no input can be put, or to `answer` now that the conversation is compacted.
-    With `fallback` the next model is. A `crowded` conversation must be compacted first.
+    With `fallback` the next model is. A `crowded` conversation must be compacted first. A
+    request that was refused is sent again with the `remedy` of this number.
 
     `agent` is the agent that now owns the run. The activity has already published the `notices`.
     """
@@ -249,6 +263,7 @@ class Outcome(Wire):
     retry_in: float | None = None
     again: Literal["repair", "resume", "answer", "fallback"] | None = None
     crowded: Flag = False
+    remedy: Count = 0
     agent: str | None = None
     notices: Annotated[list[str], SPARSE] = Field(default_factory=list)
 

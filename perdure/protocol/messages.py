@@ -1,4 +1,4 @@
-"""Messages, and the summary that stands for older ones in the model's view."""
+"""Messages, and the marks on them that change what a model is shown or what a run does."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -73,6 +73,29 @@ def result_mark(message: Message, name: Literal["handoff", "ends_run"]) -> Any:
     if message.role != "tool" or message.input_id:
         return None
     return get_namespaced_value(message.additional_properties, "core", name)
+
+
+Omission = Literal["files", "provider_data", "structure", "all"]
+"""How much of a message a model is not shown. Each leaves out what those before it do, and more."""
+
+
+class Omissions(Wire):
+    """What a provider has refused: parts of `messages`, by id, or roles that don't `alternate`."""
+
+    messages: dict[str, Omission] = Field(default_factory=dict)
+    alternate: bool = False
+
+    def __or__(self, later: "Omissions") -> "Omissions":
+        messages, alternate = self.messages | later.messages, self.alternate or later.alternate
+        return Omissions.model_construct(messages=messages, alternate=alternate)
+
+
+def omissions_in(message: Message) -> dict[str, Omissions]:
+    """What had to be left out to get this message from a model, by the model's name."""
+    if message.input_id:
+        return {}
+    marks = get_namespaced_value(message.additional_properties, "core", "omissions") or {}
+    return {model: Omissions.model_validate(mark) for model, mark in marks.items()}
 
 
 def summary_message(message_id: str, text: str, pinned: Sequence[int], recent: int) -> Message:

@@ -22,6 +22,7 @@ from perdure.protocol.history import (
     ToolInput,
     ToolOutcome,
     Turn,
+    checksum,
 )
 from perdure.protocol.options import merge_options
 from perdure.protocol.requests import Injection, Mode, Resume, RunRequest
@@ -66,6 +67,8 @@ class StepCounters(Wire):
     """How many of the agent's models have failed, which is the index of the one in use."""
     compactions: int = 0
     """How often the conversation was summarised in this step."""
+    remedy: Count = 0
+    """The number of the change to a refused request that is being tried, if there is one."""
     crowded: bool = False
     """Whether the conversation must be summarised before the model is called."""
     switches: int = 0
@@ -282,12 +285,14 @@ class RunState(Wire):
             pauses=attempts.pauses,
             fallbacks=attempts.fallbacks,
             compactions=attempts.compactions,
+            remedy=attempts.remedy,
             compact=attempts.crowded and not (self.holding_input or self.concluding),
             # A result grows with the run, so only the first answer brings one along.
             want_result=not self.answers,
             needs_price=bool(self.limits.max_cost) or "max_cost" in shared_budget,
             seconds_left=(self.deadline - now).total_seconds() if self.deadline else None,
             options=self.options,
+            noticed=[checksum(notice) for notice in self.notices],
         )
 
     def closing_turn(self, error: Failure | None) -> ClosingTurn:
@@ -368,8 +373,11 @@ class RunState(Wire):
         attempts = self.attempts
         if failure.kind == "limit_exceeded" and attempts.switches != self.switches:
             return  # The call ran out of time by a deadline that may have moved since.
-        if outcome.crowded:
+        if outcome.remedy:
+            attempts.remedy = outcome.remedy
+        elif outcome.crowded:
             attempts.crowded = True
+            attempts.remedy = 0
             attempts.number = 1
         elif outcome.again == "fallback":
             attempts.fallbacks += 1

@@ -1,0 +1,152 @@
+"""Leaving out of a request what a provider refuses, so that a conversation can go on.
+
+A refusal doesn't say reliably what was wrong. So each remedy that would change the request is tried
+in turn, from the least loss to the most. The answer that one brings records it for later requests
+to that model. The transcript itself keeps everything.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from perdure.activities.compaction import describe
+from perdure.protocol.content import (
+    Content,
+    DataContent,
+    FunctionCallContent,
+    FunctionResultContent,
+    HostedFileContent,
+    TextContent,
+    UriContent,
+)
+from perdure.protocol.messages import Message, Omission, Omissions
+from perdure.protocol.values import preview
+from perdure.providers.errors import ModelError
+from perdure.providers.model import ModelRequest
+from perdure.providers.roles import alternate
+from perdure.store.transcripts import Transcript
+
+_File = DataContent | UriContent | HostedFileContent
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """One way to change a refused request. A later remedy has a higher `number`, from 1."""
+
+    number: int
+    description: str
+    omissions: Omissions
+
+
+class View:
+    """A conversation as one model is shown it, while the remedy of this `number` is tried."""
+
+    def __init__(self, transcript: Transcript, run: str, model: str, number: int) -> None:
+        self._window, self._inherited = transcript.window, transcript.inherited(run)
+        self._known = transcript.omissions.get(model, Omissions())
+        self._number = number
+        self.remedy = self._first_remedy(number) if number else None
+        self.omissions = self._known | self.remedy.omissions if self.remedy else self._known
+
+    def window(self) -> list[Message]:
+        return degraded(self._window, self.omissions)
+
+    def next_remedy(self) -> Remedy | None:
+        return self._first_remedy(self._number + 1)
+
+    def _first_remedy(self, least: int) -> Remedy | None:
+        found = remedies(self._window, self._inherited, self._known)
+        return next((remedy for remedy in found if remedy.number >= least), None)
+
+
+def is_refusal(error: ModelError) -> bool:
+    """Whether the request's content may be the cause. Local servers answer such a one with 500."""
+    return error.kind == "invalid_input" or error.status in (413, 500)
+
+
+def remedies(window: Sequence[Message], inherited: int, known: Omissions) -> Iterator[Remedy]:
+    """The remedies that would change the window, beyond the `known` omissions.
+
+    The first `inherited` messages come from earlier runs. No remedy touches input of this run that
+    the model has not answered, because its sender must learn that it was refused.
+    """
+    shown = degraded(window, known)
+    # The model's latest message has been in no request that succeeded, and nor has what follows it.
+    latest = max((i for i, message in enumerate(window) if _is_answer(message)), default=0)
+    older = shown[:latest]
+    newer = [m for i, m in enumerate(shown[latest:], latest) if i < inherited or not m.input_id]
+    old_files, new_files = _affected(older, "files"), _affected(newer, "files")
+    request = ModelRequest(shown)
+    joins = not known.alternate and alternate(request) is not request
+    ladder: list[tuple[str, dict[str, Omission], bool]] = [
+        ("with roles made to alternate", {}, joins),
+        ("without older files", old_files, False),
+        ("without the latest files", new_files, False),
+        ("without earlier files", old_files | new_files, joins),
+        ("without earlier reasoning", _affected([*older, *newer], "provider_data"), joins),
+    ]
+    # Text goes only if an earlier run got no answer either, so a wrong option can't cost any.
+    if latest < inherited and not _is_answer(window[inherited - 1]):
+        as_text = _affected([*older, *newer], "structure")
+        ladder += [
+            ("with earlier messages as plain text", as_text, bool(as_text) or joins),
+            ("without the messages that got no answer", as_text | _affected(newer, "all"), True),
+        ]
+    tried = [Omissions()]
+    for number, (description, messages, alternates) in enumerate(ladder, 1):
+        omissions = Omissions(messages=messages, alternate=alternates)
+        if omissions not in tried:
+            tried.append(omissions)
+            yield Remedy(number, description, omissions)
+
+
+def degraded(window: Sequence[Message], omissions: Omissions) -> list[Message]:
+    """The window as the model is shown it. Each message keeps its place."""
+    if not omissions.messages:
+        return list(window)
+    return [_without(m, omissions.messages.get(m.message_id or "")) for m in window]
+
+
+def _is_answer(message: Message) -> bool:
+    return message.role == "assistant" and not message.input_id
+
+
+def _affected(messages: Sequence[Message], omission: Omission) -> dict[str, Omission]:
+    changed = (m for m in messages if _without(m, omission).contents != m.contents)
+    return {message.message_id or "": omission for message in changed}
+
+
+def _without(message: Message, omission: Omission | None) -> Message:
+    if omission is None or (omission == "provider_data" and message.role != "assistant"):
+        return message
+    contents = [_without_files(content) for content in message.contents]
+    if omission == "files":
+        return message.model_copy(update={"contents": contents})
+    if omission == "provider_data":
+        contents = [bare for content in contents if (bare := _bare(content))]
+        return message.model_copy(update={"contents": contents, "additional_properties": {}})
+    text = "\n".join(filter(None, map(describe, contents)))
+    if omission == "all":
+        text = "(A message that the model's provider refused was left out.)"
+    role = "user" if message.role == "tool" else message.role
+    return message.model_copy(update={"role": role, "contents": [TextContent(text=text)]})
+
+
+def _without_files(content: Content) -> Content:
+    if isinstance(content, _File):
+        label = preview(content.name or content.media_type or "unnamed")
+        return TextContent(text=f"(The provider refused a file, so it was left out: {label})")
+    if isinstance(content, FunctionResultContent) and content.items:
+        items = [_without_files(item) for item in content.items]
+        if items != content.items:
+            text = "\n".join(item.text for item in items if isinstance(item, TextContent))
+            return content.model_copy(update={"result": text, "items": []})
+    return content
+
+
+def _bare(content: Content) -> Content | None:
+    """Text and our own calls, without the ids and signatures that the provider gave them."""
+    if isinstance(content, TextContent):
+        return TextContent(text=content.text)
+    if isinstance(content, FunctionCallContent) and not content.hosted:
+        return content.model_copy(update={"additional_properties": {}})
+    return None
