@@ -22,6 +22,7 @@ from perdure.protocol.history import ModelTurn, RunConfig
 from perdure.protocol.messages import Message
 from perdure.protocol.options import merge_options, merge_retry
 from perdure.protocol.response import AgentResponse
+from perdure.providers.capabilities import check_hosted
 from perdure.providers.model import Model, ModelRequest
 from perdure.providers.registry import names_provider, resolve_model, with_name
 from perdure.store.attempts import Attempt
@@ -160,6 +161,9 @@ class ResolvedAgent:
     def _declared_tools(self) -> list[AnyTool]:
         agent, tools = self.agent, list(self.agent.tools)
         for wanted in self.request.tools:
+            if not isinstance(wanted, str):
+                with invalid_input("tools"):
+                    check_hosted(wanted)
             tool = agent.offered.get(wanted) if isinstance(wanted, str) else wanted
             if tool is not None and tool not in tools:
                 tools.append(tool)

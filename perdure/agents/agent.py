@@ -22,6 +22,7 @@ from perdure.protocol.requests import RunRequest
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Limits
+from perdure.providers.capabilities import check_hosted
 from perdure.providers.model import Model
 from perdure.providers.registry import check_model_name
 
@@ -50,7 +51,8 @@ class Agent:
             a function of the `RunContext` that returns any of these, and is asked at each step.
         instructions: The system prompt, or a function of the `RunContext` that returns it.
         description: What the agent is for.
-        tools: Tools, plain functions, agents, MCP servers, or a provider's own tools as mappings.
+        tools: Tools, plain functions, agents, MCP servers, or a provider's hosted tools as
+            mappings.
         optional_tools: Tools that a run has only if it asks for them by name.
         middleware: What runs around this agent's input, model calls and tool calls, outermost
             first.
@@ -216,6 +218,8 @@ def _check_tools(listed: Iterable[Any]) -> tuple[Tool[..., Any] | Mapping[str, A
 def _as_tool(item: Any) -> Tool[..., Any] | Mapping[str, Any]:
     if isinstance(item, Agent):
         return item.as_tool()
+    if isinstance(item, Mapping):
+        check_hosted(item)
     return item if isinstance(item, Tool | Mapping) else Tool(item)
 
 

@@ -2,16 +2,18 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import docstring_parser
 from jsonschema import SchemaError
+from jsonschema.exceptions import ValidationError as Violation
 from jsonschema.exceptions import best_match
-from pydantic import ConfigDict, PydanticUserError, ValidationError, create_model
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
@@ -19,6 +21,16 @@ from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.patterns import PATTERN_CHECKER, validator_class
 from perdure.protocol.errors import PerdureError, explain
 from perdure.protocol.values import shorten
+
+Path = tuple[str | int, ...]
+"""The keys and positions that lead to one value among a call's arguments."""
+
+_MAX_REPAIRS = 4
+_EMPTY_SECTION = re.compile(
+    r"^(?:Args|Arguments|Parameters|Params):\n*(?=^\S|\Z)"
+    r"|^Parameters\n-+\n*(?=^.+\n-+$|\Z)",
+    re.MULTILINE,
+)
 
 
 def check_schema(schema: Mapping[str, Any], subject: str) -> None:
@@ -30,16 +42,64 @@ def check_schema(schema: Mapping[str, Any], subject: str) -> None:
 
 
 def problem_with(value: Any, schema: Mapping[str, Any], subject: str) -> str | None:
+    worst = best_match(_violations(value, schema, subject))
+    return f"{worst.json_path}: {shorten(worst.message, 500)}" if worst else None
+
+
+def _violations(value: Any, schema: Mapping[str, Any], subject: str) -> list[Violation]:
     # With `$schema`, a reference to the root would switch back to the standard validator.
     rules = {key: rule for key, rule in schema.items() if key != "$schema"}
     # The empty registry keeps a `$ref` from making the worker fetch a URL.
     validator = validator_class(schema)(rules, registry=Registry())
     try:
-        worst = best_match(validator.iter_errors(value))
+        return list(validator.iter_errors(value))
     except (Unresolvable, RecursionError) as error:
         message = f"{subject} has a `$ref` that leads nowhere: {error}"
         raise PerdureError("invalid_input", message) from None
-    return f"{worst.json_path}: {shorten(worst.message, 500)}" if worst else None
+
+
+def _paths(violations: Iterable[Violation]) -> Iterator[Path]:
+    for violation in violations:
+        yield tuple(violation.absolute_path)
+        yield from _paths(violation.context or ())
+
+
+def _repaired(
+    arguments: Mapping[str, Any], faults: Callable[[Any], Collection[Path]]
+) -> dict[str, Any] | None:
+    """Invalid arguments with the usual slips of models undone, if that makes them valid.
+
+    Only values that `faults` points to are changed, so text that looks like JSON stays text
+    wherever text is allowed. Each round can uncover a slip inside a value that it has decoded.
+    """
+    repaired: dict[str, Any] = from_json(to_json(arguments))
+    seen: set[Path] = set()
+    for _ in range(_MAX_REPAIRS):
+        if not (paths := faults(repaired)):
+            return repaired
+        for path in paths:
+            _repair(repaired, path, seen)
+    return None if faults(repaired) else repaired
+
+
+def _repair(value: Any, path: Path, seen: set[Path]) -> None:
+    holder: Any = None
+    found: Path = ()
+    for key in path:  # Pydantic also puts the names of a union's members in a path.
+        is_position = isinstance(value, list) and key in range(len(value))
+        if is_position or (isinstance(value, dict) and key in value):
+            holder, value = value, value[key]
+            found += (key,)
+    if not found or found in seen:
+        return
+    seen.add(found)
+    if isinstance(value, str):
+        with suppress(ValueError):
+            holder[found[-1]] = from_json(value, allow_inf_nan=False)
+    elif type(value) is int:
+        holder[found[-1]] = str(value)
+    elif value is None and isinstance(holder, dict):
+        del holder[found[-1]]
 
 
 class SchemaSignature:
@@ -57,9 +117,15 @@ class SchemaSignature:
         self.schema = {"type": "object", "properties": {}, **schema}
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, object]:
-        if problem := problem_with(arguments, self.schema, "the tool's schema"):
+        if not (problem := problem_with(arguments, self.schema, "the tool's schema")):
+            return dict(arguments)
+        if (repaired := _repaired(arguments, self._faults)) is None:
             raise ValueError(problem)
-        return dict(arguments)
+        return repaired
+
+    def _faults(self, arguments: Mapping[str, Any]) -> list[Path]:
+        violations = _violations(arguments, self.schema, "the tool's schema")
+        return list(_paths(violations))
 
     def arrange(
         self, values: Mapping[str, object], context: ToolContext
@@ -75,8 +141,7 @@ class Signature:
 
     def __init__(self, function: Callable[..., object]) -> None:
         source = _source(function)
-        docstring = docstring_parser.parse(inspect.getdoc(source) or "")
-        self.description = (docstring.description or "").strip()
+        self.description, documented = _read_docstring(source)
 
         self._parameters = _parameters(function)
         hints = _hints(source, self._parameters)
@@ -99,19 +164,31 @@ class Signature:
             raise TypeError(f"a parameter's type can't be sent as JSON ({cause})") from error
 
         del self.schema["title"]
-        documented = {param.arg_name: param.description for param in docstring.params}
         for name, schema in self.schema["properties"].items():
-            if description := _note(hints.get(name)) or documented.get(name):
-                schema.setdefault("description", description)
+            notes = [schema.get("description"), _note(hints.get(name)), documented.get(name)]
+            if description := "\n".join(dict.fromkeys(filter(None, notes))):
+                schema["description"] = description
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, object]:
         """Turn a model's arguments into the parameters' types, or raise ValueError."""
         try:
-            # As JSON, so that a strict type accepts a date or an enum in the only form it can come.
-            values = self._model.model_validate_json(to_json(arguments))
+            return self._values(arguments)
         except ValidationError as error:
-            raise ValueError(explain(error)) from None
+            if (repaired := _repaired(arguments, self._faults)) is None:
+                raise ValueError(explain(error)) from None
+        return self._values(repaired)
+
+    def _values(self, arguments: Mapping[str, Any]) -> dict[str, object]:
+        # As JSON, so that a strict type accepts a date or an enum in the only form it can come.
+        values = self._model.model_validate_json(to_json(arguments))
         return {name: getattr(values, field) for name, field in self._fields.items()}
+
+    def _faults(self, arguments: Mapping[str, Any]) -> list[Path]:
+        try:
+            self._values(arguments)
+        except ValidationError as error:
+            return [fault["loc"] for fault in error.errors()]
+        return []
 
     def arrange(
         self, values: Mapping[str, object], context: ToolContext
@@ -124,6 +201,39 @@ class Signature:
             if parameter.kind is parameter.POSITIONAL_ONLY
         ]
         return positional, keywords
+
+
+def result_schema(function: Callable[..., object]) -> dict[str, Any] | None:
+    """The schema of a function's return type, if that is a JSON object or array."""
+    source = _source(function)
+    returned = inspect.signature(source).return_annotation
+    result = inspect.Parameter("result", inspect.Parameter.KEYWORD_ONLY, annotation=returned)
+    try:
+        adapter = TypeAdapter(_hints(source, {"result": result})["result"])
+        schema = adapter.json_schema(mode="serialization", schema_generator=_Untitled)
+    except (TypeError, PydanticUserError):  # A tool may return anything.
+        return None
+    return schema if schema.get("type") in ("object", "array") else None
+
+
+def _read_docstring(source: Callable[..., object]) -> tuple[str, dict[str, str]]:
+    """Split a docstring into the description of each parameter, and all the rest as written."""
+    text = inspect.getdoc(source) or ""
+    parameters = inspect.signature(source).parameters
+    documented = {}
+    for param in docstring_parser.parse(text).params:
+        if param.arg_name not in parameters or not param.description:
+            continue
+        # An entry is a line that starts with the name, and the lines indented below it.
+        name = re.escape(param.arg_name)
+        start = rf"(?:[:@](?:param|parameter|arg|argument) (?:.* )?)?{name}(?: ?\(.*\))? ?(?::.*)?"
+        for entry in re.finditer(rf"^( *){start}(?:\n+\1 .*)*$\n?", text, re.MULTILINE):
+            if " ".join(entry[0].split()).endswith(" ".join(param.description.split())):
+                documented[param.arg_name] = param.description
+                text = text[: entry.start()] + text[entry.end() :]
+                text = re.sub(rf"^[:@]type {name}:.*\n?", "", text, flags=re.MULTILINE)
+                break
+    return _EMPTY_SECTION.sub("", text).strip(), documented
 
 
 def context_parameters(function: Callable[..., object]) -> list[str]:

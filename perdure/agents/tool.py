@@ -20,10 +20,23 @@ from typing import (
 )
 
 from perdure.agents.context import RunContext, ToolContext
-from perdure.agents.signature import SchemaSignature, Signature, context_parameters
+from perdure.agents.signature import (
+    SchemaSignature,
+    Signature,
+    check_schema,
+    context_parameters,
+    result_schema,
+)
 from perdure.calling import call_user
 from perdure.protocol.content import FunctionCallContent
 from perdure.protocol.returned import drained
+from perdure.providers.bodies import without
+from perdure.providers.capabilities import (
+    OPENAI_CLIENT_TOOLS,
+    is_client_tool,
+    missing_fields,
+    name_of_client_tool,
+)
 from perdure.providers.model import ToolSpec
 
 Approval = bool | Callable[..., bool | Awaitable[bool]]
@@ -81,6 +94,9 @@ Caller = Literal["direct", "programmatic"]
 DEFAULT_TIMEOUT = 600.0
 MAX_TIMEOUT = timedelta(days=365).total_seconds()
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_SAFETY_CHECKS = "pending_safety_checks"
+# The function of a provider's tool gets these arguments only if it names them.
+_ADVISORY = ("timeout_ms", "max_output_length", _SAFETY_CHECKS)
 
 
 class Tool(Generic[P, R]):
@@ -104,6 +120,8 @@ class Tool(Generic[P, R]):
         namespace: str | None = None,
         defer_loading: bool = False,
         allowed_callers: Sequence[Caller] = (),
+        output_schema: Mapping[str, Any] | None = None,
+        provider_tool: Mapping[str, Any] | None = None,
         parameters: Mapping[str, Any] | None = None,
     ) -> None:
         """See `tool`. With a JSON schema as `parameters`, the function takes one mapping."""
@@ -114,6 +132,8 @@ class Tool(Generic[P, R]):
             )
         functools.update_wrapper(self, function, updated=())
         self._function = function
+        if provider_tool is not None:
+            name = _check_provider_tool(provider_tool, name, namespace)
         self.name = _check_name(_own_name(function) if name is None else name)
         self.full_name = full_name(namespace and _check_name(namespace), self.name)
         self.retry_safe = retry_safe
@@ -130,6 +150,14 @@ class Tool(Generic[P, R]):
             self._signature = (
                 Signature(function) if parameters is None else SchemaSignature(function, parameters)
             )
+            self._unread: set[str] = set()
+            if provider_tool and parameters is None:
+                _check_parameters(provider_tool, self._signature.schema["properties"])
+                self._unread = {*_ADVISORY} - self._signature.schema["properties"].keys()
+            if output_schema is not None:
+                check_schema(output_schema, "output_schema")
+            elif "programmatic" in allowed_callers:
+                output_schema = result_schema(function)
             self._approval = ApprovalRule(approval, self._signature.schema["properties"])
             self.approval_timeout = (
                 None if approval_timeout is None else check_timeout(approval_timeout)
@@ -147,6 +175,8 @@ class Tool(Generic[P, R]):
             namespace,
             defer_loading,
             tuple(allowed_callers),
+            output_schema,
+            provider_tool,
         )
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -166,18 +196,24 @@ class Tool(Generic[P, R]):
             return False
 
     async def needs_approval(self, call: FunctionCallContent, ctx: ToolContext) -> bool:
-        """Nobody is asked about a call whose arguments the tool would refuse."""
-        if self._approval.is_off:
+        """Nobody is asked about a call whose arguments the tool would refuse.
+
+        A person always decides on a call that the provider's safety checks have flagged.
+        """
+        if self._approval.is_off and not self.spec.provider_tool:
             return False
         try:
-            values = self._signature.validate(call.parse_arguments())
+            arguments = call.parse_arguments()
+            values = self._validate(arguments)
         except Exception:
             return False
+        if self.spec.provider_tool and arguments.get(_SAFETY_CHECKS):
+            return True
         return await self._approval.applies_to(values, ctx, self.name)
 
     def bind(self, arguments: Mapping[str, Any]) -> Callable[[ToolContext], Awaitable[object]]:
         """Check a model's arguments and return the call. A ValueError names what is wrong."""
-        values = self._signature.validate(arguments)
+        values = self._validate(arguments)
 
         async def run(context: ToolContext) -> object:
             positional, keywords = self._signature.arrange(values, context)
@@ -189,6 +225,9 @@ class Tool(Generic[P, R]):
             return await call_user(whole, name=self.name)
 
         return run
+
+    def _validate(self, arguments: Mapping[str, Any]) -> dict[str, object]:
+        return self._signature.validate(without(arguments, *self._unread))
 
 
 class ToolSettings(TypedDict, total=False):
@@ -205,6 +244,8 @@ class ToolSettings(TypedDict, total=False):
     namespace: str | None
     defer_loading: bool
     allowed_callers: Sequence[Caller]
+    output_schema: Mapping[str, Any] | None
+    provider_tool: Mapping[str, Any] | None
 
 
 class _Decorator(Protocol):
@@ -236,6 +277,10 @@ def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[ToolS
         namespace: The group that it is listed in. This and the next two need the Responses API.
         defer_loading: Whether the model sees it only once tool search has found it.
         allowed_callers: `direct`, and `programmatic` if the model's programs may call it.
+        output_schema: The JSON schema of its result, which only the Responses API is told. For a
+            tool that programs may call, the return type gives the default.
+        provider_tool: The definition of a provider's tool that this function runs, such as
+            `{"type": "shell"}`. Other providers are offered the function as an ordinary tool.
     """
     return functools.partial(Tool, **settings) if function is None else Tool(function, **settings)
 
@@ -257,6 +302,38 @@ def _check_name(name: str) -> str:
             "pass `name=` with 1 to 64 ASCII letters, digits, `_` or `-`"
         )
     return name
+
+
+def _check_provider_tool(
+    definition: Mapping[str, Any], name: str | None, namespace: str | None
+) -> str | None:
+    """Return the tool's name, which the provider may have fixed."""
+    if not isinstance(definition, Mapping):
+        raise TypeError(f"provider_tool is a mapping with a type, not {definition!r}")
+    kind = definition.get("type")
+    if not is_client_tool(definition):
+        raise ValueError(
+            f"provider_tool: a function can't run this {kind!r} tool; "
+            "list a tool that the provider runs in the agent's `tools`"
+        )
+    is_named = kind in OPENAI_CLIENT_TOOLS or "_toolset_" in str(kind) or "name" in definition
+    if missing := missing_fields(definition) if is_named else "a name":
+        raise ValueError(f"provider_tool: the {kind} tool needs {missing}")
+    if kind == "custom" and "custom" in definition:
+        raise ValueError("provider_tool: give a custom tool in the form of the Responses API")
+    if namespace and kind != "custom":
+        raise ValueError(f"provider_tool: the {kind} tool can't be in a namespace")
+    fixed = name_of_client_tool(definition)
+    if fixed and name not in (None, fixed):
+        raise ValueError(f"provider_tool: the model calls this tool {fixed!r}, not {name!r}")
+    return fixed or name
+
+
+def _check_parameters(definition: Mapping[str, Any], parameters: Collection[str]) -> None:
+    kind = definition["type"]
+    for argument in OPENAI_CLIENT_TOOLS.get(kind, ()):
+        if argument not in parameters:
+            raise TypeError(f"the function of a {kind} tool needs the parameter {argument!r}")
 
 
 def check_timeout(timeout: float | timedelta) -> float:

@@ -9,6 +9,7 @@ import operator
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from typing import (
@@ -572,9 +573,12 @@ class FunctionCallContent(Streamed):
 
     @property
     def arguments_json(self) -> str:
-        if isinstance(self.arguments, str):
-            return self.arguments if self.arguments.strip() else "{}"
-        return json.dumps(self.arguments, ensure_ascii=False)
+        if not isinstance(self.arguments, str):
+            return json.dumps(self.arguments, ensure_ascii=False)
+        if self.arguments.startswith('"{'):  # Some models encode their arguments twice.
+            with suppress(ValueError):
+                return str(plain(json.loads(self.arguments)))
+        return self.arguments if self.arguments.strip() else "{}"
 
     def parse_arguments(self) -> dict[str, Any]:
         """The arguments as a mapping. Raises ValueError if the model sent anything else."""

@@ -24,7 +24,11 @@ _Answer = FunctionResultContent | FunctionApprovalResponseContent
 
 @dataclass(frozen=True)
 class ToolSpec:
-    """A function tool as the model sees it. Only the Responses API has the last three fields."""
+    """A function tool as the model sees it.
+
+    Only the Responses API has `namespace`, `defer_loading`, `allowed_callers` and `output_schema`.
+    An API that knows the `provider_tool` is sent that definition in place of the function's.
+    """
 
     name: str
     description: str
@@ -32,6 +36,8 @@ class ToolSpec:
     namespace: str | None = None
     defer_loading: bool = False
     allowed_callers: tuple[str, ...] = ()
+    output_schema: Mapping[str, Any] | None = None
+    provider_tool: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)

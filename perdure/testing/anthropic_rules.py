@@ -68,6 +68,10 @@ def check(body: Json) -> None:
     for block in [*blocks_of(body.get("system")), *blocks]:
         _check_block(block, body)
     _check_pairs(turns)
+    toolsets = {b["id"]: b.get("toolset_name") for b in blocks if b["type"] == "tool_use"}
+    for result in (block for block in blocks if block["type"] == "tool_result"):
+        is_paired = result.get("toolset_name") == toolsets[result["tool_use_id"]]
+        _need(is_paired, "tool_result.toolset_name: should match that of its `tool_use`")
     _check_breakpoints([*body.get("tools", ()), *blocks_of(body.get("system")), *blocks, body])
     cited = {bool(b.get("citations", {}).get("enabled")) for b in blocks if b["type"] == "document"}
     _need(len(cited) < 2, "Citations must be either enabled or disabled on all `document` blocks.")

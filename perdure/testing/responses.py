@@ -1,6 +1,7 @@
 """The Responses wire format."""
 
 import itertools
+import json
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from perdure.protocol.usage import Usage
 from perdure.testing import responses_request
 from perdure.testing.request import Json, Request
-from perdure.testing.script import Fault, Reply, new_id, words
+from perdure.testing.script import Fault, Reply, ToolCall, new_id, words
 from perdure.testing.wire import Wire, sse
 
 INCOMPLETE_REASONS = {"length": "max_output_tokens"}
@@ -132,14 +133,29 @@ class ResponsesWire(Wire):
 
     def _call_items(self) -> Iterator[Json]:
         for call in self.calls:
-            yield {
-                "id": new_id("fc_"),
-                "type": "function_call",
-                "status": self._status,
-                "call_id": call.id,
-                "name": call.name,
-                "arguments": call.arguments_json,
-            }
+            shared = {"id": new_id("fc_"), "status": self._status, "call_id": call.id}
+            yield shared | self._call_fields(call)
+
+    def _call_fields(self, call: ToolCall) -> Json:
+        """A call has the form of the tool that the request has declared under its name."""
+        declared = (
+            tool["type"]
+            for _, tool in responses_request.tools_of(self.request.body)
+            if tool.get("name", tool["type"].removesuffix("_use_preview")) == call.name
+        )
+        kind = next(declared, "function")
+        if kind == "function":
+            return {"type": "function_call", "name": call.name, "arguments": call.arguments_json}
+        arguments: Json = json.loads(call.arguments_json)
+        match kind:
+            case "custom":
+                return {"type": "custom_tool_call", "name": call.name, **arguments}
+            case "shell":
+                limits = {"timeout_ms": None, "max_output_length": None}
+                return {"type": "shell_call", "action": limits | arguments}
+            case "apply_patch":
+                return {"type": "apply_patch_call", "operation": arguments}
+        return {"type": f"{call.name}_call", "pending_safety_checks": [], **arguments}
 
     def _event(self, name: str, /, **fields: Any) -> bytes:
         return sse({"type": f"response.{name}", "sequence_number": next(self._sequence), **fields})

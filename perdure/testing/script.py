@@ -24,7 +24,10 @@ def words(text: str) -> list[str]:
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A call of a function tool. String arguments are sent as they are, so they can be broken."""
+    """A call of a function tool. String arguments are sent as they are, so they can be broken.
+
+    A call of a provider's tool that a function serves, such as `shell`, has that tool's form.
+    """
 
     name: str
     arguments: Mapping[str, Any] | str = field(default_factory=dict)

@@ -3,6 +3,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import functools
+import json
 import sys
 import threading
 from datetime import date, timedelta
@@ -12,7 +13,8 @@ import pytest
 from pydantic import BaseModel, Field, Strict
 
 from perdure.agents.context import ToolContext
-from perdure.agents.tool import tool
+from perdure.agents.tool import Tool, tool
+from perdure.protocol.content import Content
 
 if TYPE_CHECKING:
     from decimal import Decimal
@@ -206,3 +208,96 @@ def streams():
 def test_bad_declarations(function, settings, complaint):
     with pytest.raises((TypeError, ValueError), match=complaint):
         tool(function, **settings)
+
+
+@pytest.mark.parametrize(
+    ("entry", "rest"),
+    [
+        (
+            "Args:\n    order (str): Its\n        number.\n\n",
+            "Returns:\n    Cents.\n\nNote:\n    Once.",
+        ),
+        ("Args:\n    order: Its number.\n\n", "Ask first.\n\nExample:\n    order: 7"),
+        (
+            "Parameters\n----------\norder : str\n    Its number.\n\n",
+            "Returns\n-------\nint\n    Cents.",
+        ),
+        (":param order: Its number.\n:type order: str\n", ":raises KeyError: Don't retry."),
+    ],
+)
+def test_the_whole_docstring_reaches_the_model(entry, rest):
+    def refund(order: Annotated[str, "Digits."]): ...
+
+    refund.__doc__ = f"Refund.\n\n{entry}{rest}"
+    spec = tool(refund).spec
+    assert spec.description == f"Refund.\n\n{rest}"
+    assert spec.parameters["properties"]["order"]["description"].split() == [
+        "Digits.",
+        "Its",
+        "number.",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text", ["Args:\n    ordr: A typo.", "Args:\n    no colon here", "Args:\norder: Not indented."]
+)
+def test_what_describes_no_parameter_stays_in_the_description(text):
+    def refund(order: str): ...
+
+    refund.__doc__ = f"Refund.\n\n{text}"
+    assert tool(refund).spec.description == refund.__doc__
+
+
+@tool
+def label(
+    tags: list[str] | None = None,
+    stops: tuple[Address, ...] = (),
+    point: tuple[float, float] = (0, 0),
+    note: str = "none",
+):
+    return {"tags": tags, "stops": [stop.city for stop in stops], "point": point, "note": note}
+
+
+@pytest.mark.parametrize(
+    ("sent", "meant"),
+    [
+        ({"tags": '["a", "[1]"]', "note": "[1]"}, {"tags": ["a", "[1]"], "note": "[1]"}),
+        ({"tags": "null"}, {}),
+        ({"stops": '["{\\"city\\": \\"Oslo\\"}"]'}, {"stops": [{"city": "Oslo"}]}),
+        ({"point": "[1.5, 2]"}, {"point": [1.5, 2]}),
+        ({"note": 7, "tags": "[8]"}, {"note": "7", "tags": ["8"]}),
+        ({"note": None}, {}),
+    ],
+)
+async def test_the_usual_slips_of_models_are_repaired(sent, meant):
+    by_schema = Tool(lambda arguments: arguments, name="copy", parameters=label.spec.parameters)
+    untouched = json.dumps(sent)
+    assert await call(label, sent) == await call(label, meant)
+    assert {k: v for k, v in (await call(by_schema, sent)).items() if v is not None} == meant
+    assert json.dumps(sent) == untouched
+
+
+@pytest.mark.parametrize(
+    "sent", [{"tags": "a, b"}, {"tags": '["a"'}, {"note": 1.10}, {"note": True}, {"point": "[1]"}]
+)
+def test_ambiguous_arguments_are_refused(sent):
+    with pytest.raises(ValueError, match=next(iter(sent))):
+        label.bind(sent)
+
+
+def test_arguments_that_were_encoded_twice():
+    twice = Content.from_function_call("c", "f", json.dumps('{"a": 1}'))
+    assert (twice.parse_arguments(), twice.arguments_json) == ({"a": 1}, '{"a": 1}')
+
+
+def test_a_return_type_describes_the_result_to_programs():
+    def locate() -> Address: ...
+    def greet() -> str: ...
+    def price() -> Decimal: ...
+
+    found, *others = (
+        tool(function, allowed_callers=["programmatic"]).spec.output_schema
+        for function in (locate, greet, price)
+    )
+    assert found["properties"] == {"city": {"type": "string"}}
+    assert [*others, tool(locate).spec.output_schema] == [None, None, None]

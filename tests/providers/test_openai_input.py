@@ -62,7 +62,9 @@ def turn(*results):
 @pytest.mark.parametrize("returned", [False, True], ids=["input", "tool result"])
 @pytest.mark.parametrize(("file", "on_responses", "on_chat"), FILES)
 async def test_files(talk, file, on_responses, on_chat, returned):
-    expected = on_chat if "chat" in talk.model.name else on_responses
+    # The Responses API takes audio in a message as Chat Completions does.
+    is_spoken = file.media_type == "audio/wav" and file.type == "data" and not returned
+    expected = on_chat if "chat" in talk.model.name or is_spoken else on_responses
     contents = [Content.from_text("See"), file]
     history = turn(contents) if returned else [Message("user", contents)]
     if isinstance(expected, str):

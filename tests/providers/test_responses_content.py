@@ -7,7 +7,7 @@ import pytest
 from perdure import Content, Message
 from perdure.providers.model import ModelRequest
 from perdure.providers.openai import chat_request, responses_request
-from perdure.testing import Raw
+from perdure.testing import Raw, Reply
 
 PIXELS = "aW1hZ2U="
 MCP = {"id": "m", "name": "find", "server_label": "wiki", "arguments": '{"q":1}'}
@@ -168,3 +168,40 @@ def test_only_decisions_on_hosted_calls_are_for_the_provider():
             "reason": "no",
         }
     ]
+
+
+async def test_a_failed_image_goes_back_as_a_note(responses):
+    failed = {"type": "image_generation_call", "id": "i", "error": {"message": "Blocked"}}
+    response = await responses.ask(Reply("Sorry", reasoning="Draw", items=[failed]))
+    _, note, said, _ = (await responses.go_on(response))["input"]
+    assert "Blocked" in note["content"]
+    assert "id" not in said
+
+
+@pytest.mark.parametrize("streamed", [True, False])
+async def test_reasoning_items_that_share_an_id_are_all_kept(responses, streamed):
+    thoughts = [
+        {
+            "type": "reasoning",
+            "id": "rs",
+            "summary": [{"type": "summary_text", "text": text}],
+            "encrypted_content": text * 2,
+        }
+        for text in "ab"
+    ]
+    items = [thoughts[0], ITEMS[0][0], thoughts[1], CITING]
+    whole = Raw([{"type": "response.completed", "response": {"output": items}}])
+    responses.model = responses.adapter("grok-4", base_url=responses.server.url)
+    response = await responses.ask(Reply(items=items) if streamed else whole)
+    assert (await responses.go_on(response))["input"][1:-1] == items
+
+
+@pytest.mark.parametrize(
+    ("status", "tokens", "reason"),
+    [("completed", 4, "stop"), ("completed", 5, "length"), ("incomplete", 4, "length")],
+)
+async def test_a_cut_off_answer_that_is_reported_as_completed(responses, status, tokens, reason):
+    output = [{**CITING, "status": status}]
+    ended = {"output": output, "max_output_tokens": 5, "usage": {"output_tokens": tokens}}
+    reply = Raw([{"type": "response.completed", "response": ended}])
+    assert (await responses.ask(reply, options={"max_tokens": 5})).finish_reason == reason

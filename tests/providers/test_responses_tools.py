@@ -115,3 +115,11 @@ async def test_chat_refuses_a_conversation_with_a_program(chat):
 async def test_responses_refuses_a_tool_that_cannot_work(responses, given, cause):
     assert cause in (await responses.fail("Ok", tools=[given])).message
     assert responses.server.requests == []
+
+
+async def test_only_the_responses_api_is_told_an_output_schema(responses, chat):
+    tools = [tool(list, name="f", output_schema={"type": "array"}).spec]
+    await responses.ask("Ok", tools=tools)
+    assert responses.sent["tools"][0]["output_schema"] == {"type": "array"}
+    await chat.ask("Ok", tools=tools)
+    assert "output_schema" not in chat.sent["tools"][0]["function"]

@@ -45,7 +45,7 @@ _PDF = "application/pdf"
 class Block:
     """A content block, encoded once.
 
-    `encoded` leaves out the call id and the cache mark, which depend on the rest of the request.
+    `encoded` leaves out what depends on the rest of the request: call id, toolset and cache mark.
     """
 
     kind: str
@@ -54,6 +54,7 @@ class Block:
     cache: object = None
     cites: bool = False
     is_input: bool = False
+    toolset: str | None = None
 
     @classmethod
     def of(cls, raw: Object, from_user: bool = False) -> "Block":
@@ -62,11 +63,12 @@ class Block:
         parts = [raw, *(raw.get("content", ()) if kind == "tool_result" else ())]
         return cls(
             kind,
-            to_json(without(raw, "cache_control", key)),
+            to_json(without(raw, "cache_control", "toolset_name", key)),
             raw.get(key, ""),
             None if kind in THINKING else raw.get("cache_control"),
             any(get_namespaced_value(part, "citations", "enabled") for part in parts),
             from_user and kind != "tool_result",
+            raw.get("toolset_name"),
         )
 
     @property
@@ -78,6 +80,8 @@ class Block:
         late = b""
         if self.call_id:
             late = b',"%b":%b' % (_id_key(self.kind).encode(), to_json(self.call_id))
+        if self.toolset:
+            late += b',"toolset_name":%b' % to_json(self.toolset)
         if id(self) in marks:
             late += b',"cache_control":%b' % to_json(self.cache)
         return b"%b%b}" % (self.encoded[:-1], late) if late else self.encoded

@@ -19,6 +19,7 @@ from perdure.providers.anthropic.blocks import (
     text_blocks,
 )
 from perdure.providers.bodies import Object, join_body, laid_over, pick
+from perdure.providers.capabilities import is_anthropic_client_tool
 from perdure.providers.model import ModelRequest, ToolSpec, follows_a_call
 from perdure.providers.streaming import MALFORMED
 
@@ -44,7 +45,7 @@ def encode(model: str, request: ModelRequest, origin: str, drop_thinking: bool) 
             ask = "Give your final answer as JSON alone, without a code fence, to fit this schema:"
             system += text_blocks(f"{ask}\n{json.dumps(schema, ensure_ascii=False)}")
 
-    tools = [_tool(tool) for tool in request.tools]
+    tools = _tools(request.tools)
     blocks = [*system, *(block for _, content in talk.turns for block in content)]
     marks, automatic = _cache_marks(tools, blocks, options.get("cache"))
     budget = (options.get("thinking") or {}).get("budget_tokens") or 0
@@ -75,9 +76,20 @@ def _turn(role: str, blocks: list[Block], marks: set[int]) -> bytes:
     return b'{"role":"%b","content":[%b]}' % (role.encode(), content)
 
 
+def _tools(tools: Sequence[ToolSpec | Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """The functions that serve the members of one toolset share its definition."""
+    listed: list[Mapping[str, Any]] = []
+    for definition in map(_tool, tools):
+        if "name" in definition or definition not in listed:
+            listed.append(definition)
+    return listed
+
+
 def _tool(tool: ToolSpec | Mapping[str, Any]) -> Mapping[str, Any]:
     if not isinstance(tool, ToolSpec):
         return tool
+    if tool.provider_tool and is_anthropic_client_tool(tool.provider_tool):
+        return tool.provider_tool
     schema = {"type": "object", **tool.parameters}
     return {"name": tool.name, "description": tool.description, "input_schema": schema}
 
@@ -165,7 +177,11 @@ def _unfinished_calls(converted: list[list[Block]]) -> set[str]:
 
 
 def _pair_calls(turns: Turns) -> None:
-    """Results lead their turn, and no id repeats, though some servers start each turn at 0."""
+    """Results lead their turn, and no id repeats, though some servers start each turn at 0.
+
+    A result also names the toolset that its call belongs to.
+    """
+    toolsets: dict[str, str | None] = {}
     taken: set[str] = set()
     renamed: dict[str, str] = {}
     suffixes = count(2)
@@ -179,8 +195,11 @@ def _pair_calls(turns: Turns) -> None:
                     unique = f"{block.call_id}_{next(suffixes)}"
                 taken.add(unique)
                 renamed[block.call_id] = unique
-            if (call_id := renamed.get(block.call_id, block.call_id)) != block.call_id:
-                blocks[position] = replace(block, call_id=call_id)
+                toolsets[block.call_id] = block.toolset
+            call_id = renamed.get(block.call_id, block.call_id)
+            toolset = toolsets.get(block.call_id)
+            if (call_id, toolset) != (block.call_id, block.toolset):
+                blocks[position] = replace(block, call_id=call_id, toolset=toolset)
 
 
 def _cache_marks(

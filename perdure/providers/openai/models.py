@@ -25,7 +25,7 @@ from perdure.providers.clients import (
     missing_key,
 )
 from perdure.providers.model import ModelRequest
-from perdure.providers.openai import background, chat_request, responses_request
+from perdure.providers.openai import background, chat_request, responses_request, responses_served
 from perdure.providers.openai.chat_stream import ChatParser
 from perdure.providers.openai.events import as_event_stream
 from perdure.providers.openai.responses_stream import ResponsesParser
@@ -127,7 +127,8 @@ class OpenAIResponsesModel(_OpenAIModel):
     def _prepare(self, request: ModelRequest, url: httpx2.URL) -> tuple[bytes, Parser]:
         refuse_incomplete_computer(request, self.name)
         origin = origin_of("responses", url.host, url.port, url.path, self._model)
-        parser = ResponsesParser(origin, request.options.get("max_tokens"))
+        served = responses_served.call_types(request)
+        parser = ResponsesParser(origin, request.options.get("max_tokens"), served)
         return responses_request.encode(self._model, request, origin), parser
 
 

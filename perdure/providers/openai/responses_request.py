@@ -20,9 +20,10 @@ from perdure.providers.bodies import Object, elements, join_body, pick, without
 from perdure.providers.capabilities import PROGRAM
 from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest, ToolSpec
-from perdure.providers.openai import options
+from perdure.providers.openai import options, responses_served
 from perdure.providers.openai.messages import (
     Turn,
+    chat_part,
     convert_messages,
     encode_parts,
     function_of,
@@ -38,6 +39,8 @@ def encode(model: str, request: ModelRequest, origin: str) -> bytes:
     fields = {"model": model, "stream": True, **options.for_responses(request)}
     if request.tools:
         fields["tools"] = _tools(request.tools)
+    if choice := fields.get("tool_choice"):
+        fields["tool_choice"] = responses_served.choice(choice, request)
     if request.instructions and not request.messages:
         # The API refuses an empty input.
         alone = elements([{"role": "system", "content": request.instructions}])
@@ -51,25 +54,42 @@ def encode(model: str, request: ModelRequest, origin: str) -> bytes:
 def _encoded(message: Message, turn: Turn) -> bytes:
     if message.role == "assistant":
         return elements(_assistant(message, turn))
-    items = [_result(c, turn) for c in message.contents if isinstance(c, FunctionResultContent)]
+    results = [c for c in message.contents if isinstance(c, FunctionResultContent)]
+    items = [item for result in results for item in _result(result, turn)]
     if turn.own:
         items += approvals(message)
     if (contents := said_in(message)) or not message.contents:
         role = "system" if message.role == "system" else "user"
-        content = encode_parts(contents, responses_part)
+        content = encode_parts(contents, _message_part)
         items.append({**provider_data(message), "role": role, "content": content})
     return elements(items)
 
 
-def _result(result: FunctionResultContent, turn: Turn) -> Object:
-    return {
+def _message_part(content: Content) -> Object:
+    """Audio has one form in a tool's output, and another in a message."""
+    part = responses_part(content)
+    if part["type"] != "input_audio":
+        return part
+    try:
+        return chat_part(content)
+    except ModelError:
+        reason = "the Responses API takes audio in a message only as WAV or MP3 data"
+        raise ModelError("invalid_input", f"can't send an audio file: {reason}") from None
+
+
+def _result(result: FunctionResultContent, turn: Turn) -> list[Object]:
+    call = turn.kept.get(result.call_id, {})
+    item = {
         **provider_data(result),
         # A program that waits for a result gets it only if the result names the program.
-        **pick(turn.kept.get(result.call_id, {}), {"caller": "caller"}),
+        **pick(call, {"caller": "caller"}),
         "type": "function_call_output",
         "call_id": turn.call_id(result.call_id),
         "output": encode_parts(returned_in(result), responses_part, "\n"),
     }
+    if responses_served.is_call(call):
+        return responses_served.outputs(item, call, result)
+    return [item]
 
 
 def _assistant(message: Message, turn: Turn) -> list[Object]:
@@ -80,7 +100,7 @@ def _assistant(message: Message, turn: Turn) -> list[Object]:
     while items and items[-1].get("type") == "reasoning":
         items.pop()
     # It can't look up reasoning that it didn't store, and an item's id ties it to its reasoning.
-    if any(map(_is_bare_reasoning, items)):
+    if any(_is_bare_reasoning(item) or _is_failed_image(item) for item in items):
         return [_untied(item) for item in items if item.get("type") != "reasoning"]
     return items
 
@@ -103,6 +123,8 @@ def _item(pieces: list[Content], turn: Turn) -> Object | None:
             return _text(text_of(pieces), content, raw)
         case TextReasoningContent() if raw and content.protected_data:
             return {**raw, "encrypted_content": content.protected_data}
+        case FunctionCallContent(hosted=False) if raw and responses_served.is_call(raw):
+            return responses_served.item_of(content, raw)
         case FunctionCallContent(hosted=False):
             return {
                 **(raw or {}),
@@ -129,8 +151,17 @@ def _is_bare_reasoning(item: Object) -> bool:
     return item.get("type") == "reasoning" and not whole
 
 
+def _is_failed_image(item: Object) -> bool:
+    return item.get("type") == "image_generation_call" and not item.get("result")
+
+
 def _untied(item: Object) -> Object:
-    return without(item, "id") if item.get("type") in ("message", "function_call") else item
+    """The item in a form that the API doesn't have to look up."""
+    if _is_failed_image(item):
+        reason = (item.get("error") or {}).get("message") or "it has no result"
+        return {"role": "assistant", "content": f"(Generating an image failed: {reason})"}
+    optional = ("message", "function_call", "custom_tool_call", "shell_call", "apply_patch_call")
+    return without(item, "id") if item.get("type") in optional else item
 
 
 def kept_item(content: Content, text: str = "") -> Object | None:
@@ -207,12 +238,16 @@ def _tools(tools: Sequence[ToolSpec | Mapping[str, Any]]) -> list[Object]:
 
 
 def _function(tool: ToolSpec) -> Object:
-    return {
+    function = responses_served.definition(tool) or {
         "type": "function",
         "name": tool.name,
         "description": tool.description,
         "parameters": tool.parameters,
         "strict": False,  # Left out, it would make optional parameters required.
+        **({"output_schema": tool.output_schema} if tool.output_schema else {}),
+    }
+    return {
+        **function,
         **({"defer_loading": True} if tool.defer_loading else {}),
         **({"allowed_callers": tool.allowed_callers} if tool.allowed_callers else {}),
     }

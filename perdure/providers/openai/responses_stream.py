@@ -1,6 +1,7 @@
 """The output items of a response, and the parser that routes each event to its item."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection
 from itertools import takewhile
 
 from perdure.protocol.content import (
@@ -14,6 +15,7 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import merge_properties, plain
 from perdure.providers.bodies import Object, without
 from perdure.providers.failures import StreamError
+from perdure.providers.openai import responses_served
 from perdure.providers.openai.events import EMPTY_ANSWER, citations_of, events_in
 from perdure.providers.openai.messages import NAMESPACE
 from perdure.providers.openai.responses_hosted import contents_of
@@ -162,11 +164,31 @@ class CallItem(Item):
         return self.close({**self.raw, "status": "incomplete"})
 
 
-class ResponsesParser:
-    """Turns the events of a Responses stream into the fragments of one message."""
+class ServedItem(Item):
+    """A call to one of OpenAI's tools that a function serves. It is passed on once it is whole."""
 
-    def __init__(self, origin: str, max_tokens: int | None = None) -> None:
+    def __init__(self, raw: Object, ids: CallIds) -> None:
+        super().__init__(raw)
+        self._ids = ids
+
+    def close(self, raw: Object) -> list[AnyContent]:
+        # Unlike JSON that was cut short, half a command or patch would pass as valid arguments.
+        if raw.get("status") == "incomplete":
+            return []
+        return [responses_served.call_of(raw, self._ids.claim(raw.get("call_id")))]
+
+
+class ResponsesParser:
+    """Turns the events of a Responses stream into the fragments of one message.
+
+    `served` has the types of the items that are calls for the worker, besides `function_call`.
+    """
+
+    def __init__(
+        self, origin: str, max_tokens: int | None = None, served: Collection[str] = ()
+    ) -> None:
         self.done = False
+        self._served = served
         self._origin, self._max_tokens = origin, max_tokens
         self._ids = CallIds()
         self._items: list[Item] = []
@@ -207,7 +229,7 @@ class ResponsesParser:
         if self._response["status"] == "incomplete":
             why = (self._response.get("incomplete_details") or {}).get("reason")
             reason = "content_filter" if why == "content_filter" else "length"
-        elif reason == "stop" and self._is_at_limit(usage):
+        elif self._is_cut_off(usage):
             reason = "length"
         elif not (self._items or any(u.usage_details.output_token_count for u in usage)):
             raise StreamError(EMPTY_ANSWER)
@@ -218,11 +240,13 @@ class ResponsesParser:
             additional_properties={NAMESPACE: {"origin": self._origin}},
         )
 
-    def _is_at_limit(self, usage: list[UsageContent]) -> bool:
-        """Servers that don't echo the limit, like `transformers serve`, never report it."""
-        if not self._max_tokens or self._response.get("max_output_tokens"):
-            return False
-        return any(used.usage_details.output_token_count == self._max_tokens for used in usage)
+    def _is_cut_off(self, usage: list[UsageContent]) -> bool:
+        """Ollama, llama.cpp and `transformers serve` report such a response as completed."""
+        written = (item for item in self._items if type(item) is not Item)
+        if any(item.raw.get("status") == "incomplete" for item in written):
+            return True
+        limit = self._response.get("max_output_tokens") or self._max_tokens
+        return any(used.usage_details.output_token_count == limit for used in usage)
 
     def _is_paused(self) -> bool:
         for item in reversed(self._items):
@@ -243,10 +267,17 @@ class ResponsesParser:
                 item = ReasoningItem(raw)
             case "function_call":
                 item = CallItem(raw, self._ids)
+            case kind if kind in self._served:
+                item = ServedItem(raw, self._ids)
             case _:
                 item = Item(raw)
+        earlier = self._known.get((item.type, item.id or ""))
+        is_resent = index is not None and earlier is self._known.get((item.type, index))
         self._items.append(item)
         self._known[item.type, item.id or index] = self._known[item.type, index] = item
+        if earlier and item.type == "reasoning" and not is_resent:
+            # xAI gives all of a response's reasoning items one id, which would fold them into one.
+            item.id = f"{item.id}-{len(self._items)}"
         return item
 
     def _close(self, item: Item, raw: Object) -> list[AnyContent]:
@@ -265,10 +296,13 @@ class ResponsesParser:
         for item in self._items:
             streamed[item.type].append(item)
         contents = []
-        for raw in response.get("output") or ():
+        output = response.get("output") or ()
+        uses = Counter(raw.get("id") for raw in output)
+        for raw in output:
             same_type = streamed[raw["type"]]
             in_turn = same_type.popleft() if same_type else None
-            by_id = self._known.get((raw["type"], raw.get("id") or ""))
+            is_unique = uses[raw.get("id")] == 1
+            by_id = self._known.get((raw["type"], raw.get("id") or "")) if is_unique else None
             contents += self._close(by_id or in_turn or self._open(raw, None), raw)
         return contents + [
             part for item in self._items if not item.closed for part in item.abandon()
