@@ -233,7 +233,9 @@ def _read_docstring(source: Callable[..., object]) -> tuple[str, dict[str, str]]
                 text = text[: entry.start()] + text[entry.end() :]
                 text = re.sub(rf"^[:@]type {name}:.*\n?", "", text, flags=re.MULTILINE)
                 break
-    return _EMPTY_SECTION.sub("", text).strip(), documented
+    if documented:
+        text = _EMPTY_SECTION.sub("", text)
+    return text.strip(), documented
 
 
 def context_parameters(function: Callable[..., object]) -> list[str]:

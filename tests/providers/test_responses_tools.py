@@ -118,7 +118,7 @@ async def test_responses_refuses_a_tool_that_cannot_work(responses, given, cause
 
 
 async def test_only_the_responses_api_is_told_an_output_schema(responses, chat):
-    tools = [tool(list, name="f", output_schema={"type": "array"}).spec]
+    tools = [tool(lambda: [1], name="f", output_schema={"type": "array"}).spec]
     await responses.ask("Ok", tools=tools)
     assert responses.sent["tools"][0]["output_schema"] == {"type": "array"}
     await chat.ask("Ok", tools=tools)

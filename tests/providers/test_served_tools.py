@@ -7,7 +7,7 @@ import pytest
 from perdure import Agent, Content, Message, PerdureError, tool
 from perdure.agents.context import ToolContext
 from perdure.testing import Reply, ToolCall
-from support import agent, assert_folds_to, collect
+from support import agent, assert_folds_to, collect, waiting
 
 SHELL = {"type": "shell", "environment": {"type": "local"}}
 BASH = {"type": "bash_20250124", "name": "bash"}
@@ -178,7 +178,7 @@ async def test_a_served_call_waits_for_approval_and_runs(rig):
     ]
     served = await rig.serve([Reply(calls=calls), "Done"], agent(shell))
     run = await served.start("Tidy up")
-    (pending,) = await run.wait_for_approvals()
+    (pending,) = (await waiting(run)).pending_approvals
     assert (pending.name, pending.arguments) == ("shell", {"commands": ["rm a"]})
     await run.deny(pending.call_id)
     updates = await collect(run.stream())
