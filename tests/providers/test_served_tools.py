@@ -129,6 +129,13 @@ async def test_a_call_that_was_cut_off_is_not_run(responses):
     assert (response.messages[0].calls, response.finish_reason) == ([], "length")
 
 
+async def test_a_call_for_the_providers_container_is_not_run(responses):
+    container = {"type": "container_reference", "container_id": "k"}
+    hosted = {**LS, "id": "i", "call_id": "c", "environment": container}
+    response = await responses.ask(Reply("So", items=[hosted]), tools=SPECS)
+    assert (response.messages[0].calls, response.finish_reason) == ([], "stop")
+
+
 async def test_each_api_gets_its_own_definitions_and_the_rest_as_functions(responses, claude):
     choice = {"mode": "required", "required_function_name": "shell"}
     asking = Reply(calls=[ToolCall("shell", {"commands": ["ls"]}, "c")])

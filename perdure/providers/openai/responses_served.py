@@ -68,6 +68,11 @@ def is_call(raw: Object) -> bool:
     return raw.get("type") in _CALL_TYPES.values()
 
 
+def is_hosted(raw: Object) -> bool:
+    """Whether a shell call is for the provider's container, so that the worker must not run it."""
+    return (raw.get("environment") or {}).get("type") not in (None, "local")
+
+
 def call_of(raw: Object, call_id: str) -> FunctionCallContent:
     """The item as a function call, which keeps the rest of the item for `item_of` and `outputs`."""
     match raw["type"]:

@@ -267,7 +267,7 @@ class ResponsesParser:
                 item = ReasoningItem(raw)
             case "function_call":
                 item = CallItem(raw, self._ids)
-            case kind if kind in self._served:
+            case kind if kind in self._served and not responses_served.is_hosted(raw):
                 item = ServedItem(raw, self._ids)
             case _:
                 item = Item(raw)
