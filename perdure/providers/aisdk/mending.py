@@ -7,8 +7,8 @@ from ai.types import events
 
 from perdure.protocol.content import UsageContent
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.providers.aisdk.target import Api
 from perdure.providers.failures import StreamError
+from perdure.providers.profile import Api
 from perdure.providers.streaming import CallIds, arguments_text
 from perdure.providers.usage import anthropic_usage, openai_usage
 
