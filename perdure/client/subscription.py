@@ -31,8 +31,7 @@ async def subscribe(
                     update.response_id = address.run  # A worker of release 0.1.0 leaves it out.
                     yield update
         except PerdureError as error:
-            failed = ending.done() and isinstance(ending.result(), RunError)
-            if error.kind not in ("unavailable", "pruned") or not failed:
+            if not (ending.done() and _says_more(ending.result(), error)):
                 raise
         end = ending.result()
     # A run cannot know that it will be terminated, so this update is in no log.
@@ -41,6 +40,18 @@ async def subscribe(
     yield AgentResponseUpdate(offset=after + 1, response_id=address.run, event=event)
     if isinstance(end, RunError):
         raise RunError(end.kind, end.message)
+
+
+def _says_more(end: object, error: PerdureError) -> bool:
+    """Whether the run's own error is to be reported, in place of one in reading its updates.
+
+    A run that Temporal stopped may never have had a worker. Any other has left updates, and a
+    stream that ended without them would pass as whole.
+    """
+    if not isinstance(end, RunError):
+        return False
+    was_stopped = end.kind in ("terminated", "timed_out")
+    return error.kind == "pruned" or (error.kind == "unavailable" and was_stopped)
 
 
 async def _updates(

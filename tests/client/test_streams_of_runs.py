@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from perdure import RunError
+from perdure import PerdureError, RunError
 from perdure.testing import Fault, Reply
 from support import assert_folds_to, collect, eventually, read_until
 
@@ -74,3 +74,13 @@ async def test_a_stream_has_its_run(rig):
     await stream.run.cancel()
     with pytest.raises(RunError, match="cancelled"):
         await stream.get_final_response()
+
+
+async def test_a_failed_runs_stream_does_not_end_before_its_updates_are_read(rig, monkeypatch):
+    monkeypatch.setattr("perdure.client.relay.PATIENCE_SECONDS", 1)
+    rig.provider.script = [Fault(401)]
+    async with rig.worker():
+        run = await rig.client.agent("agent").start("Go")
+        await collect(run.stream())
+    with pytest.raises(PerdureError, match="unavailable"):
+        await anext(aiter(rig.remote.get_run(run.id).stream()))
