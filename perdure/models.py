@@ -11,13 +11,14 @@ from perdure.providers.transforms import transform_output_text
 if TYPE_CHECKING:
     from perdure.providers.aisdk import aisdk
     from perdure.providers.anthropic import AnthropicModel
-    from perdure.providers.openai import OpenAIChatModel, OpenAIResponsesModel
+    from perdure.providers.openai import OllamaModel, OpenAIChatModel, OpenAIResponsesModel
 
 __all__ = [
     "AnthropicModel",
     "Model",
     "ModelError",
     "ModelRequest",
+    "OllamaModel",
     "OpenAIChatModel",
     "OpenAIResponsesModel",
     "Profile",
@@ -28,6 +29,7 @@ __all__ = [
 
 _PROVIDERS = {
     "AnthropicModel": "anthropic",
+    "OllamaModel": "openai",
     "OpenAIChatModel": "openai",
     "OpenAIResponsesModel": "openai",
     "aisdk": "aisdk",

@@ -1,4 +1,4 @@
-"""Options of a run. A provider takes those that it knows and leaves the others out."""
+"""Options of a run. A model takes those that it knows, and reports those that it leaves out."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NotRequired
@@ -126,6 +126,8 @@ class _OpenAIOptions(Options, total=False):
     prompt_cache_key: str | None
     prompt_cache_retention: Literal["in-memory", "in_memory", "24h"] | None
     """An explicit None is sent as null, and overrides the agent's."""
+    promptCacheRetention: Literal["in-memory", "in_memory", "24h"] | None
+    """The AI SDK's spelling of `prompt_cache_retention`."""
     prompt_cache_options: dict[str, Any] | None
     """A run's are merged with the agent's."""
 
@@ -149,7 +151,7 @@ class OpenAIChatOptions(_OpenAIOptions, total=False):
 
 
 class AnthropicOptions(Options, total=False):
-    """Options for `anthropic:` models. This API has no sampling options, such as `temperature`."""
+    """Options for `anthropic:` models. Newer models take no `temperature` or `top_p`."""
 
     thinking: dict[str, Any] | None
     """In the API's own form, such as `{"type": "adaptive"}`."""
@@ -165,8 +167,22 @@ class AnyOptions(OpenAIResponsesOptions, OpenAIChatOptions, AnthropicOptions, to
     """Every option that some provider knows."""
 
 
+_SPELLINGS = {"cacheControl": "cache_control", "promptCacheRetention": "prompt_cache_retention"}
+
+
+def respelled(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Options or provider data, with the APIs' own names in place of the AI SDK's."""
+    return {
+        _SPELLINGS.get(name, name): value
+        for name, value in fields.items()
+        if _SPELLINGS.get(name) not in fields
+    }
+
+
 def merge_options(defaults: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     """`over` wins unless it is None. Only the options named here merge by key."""
+    defaults = respelled(defaults)
+    over = respelled(over)
     merged = {**defaults, **{key: value for key, value in over.items() if value is not None}}
     if "prompt_cache_retention" in over:  # Null is one of its values.
         merged["prompt_cache_retention"] = over["prompt_cache_retention"]

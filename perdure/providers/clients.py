@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import json
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
@@ -57,6 +58,7 @@ class SharedClients(Generic[C]):
         if loop not in self._by_loop:
             for closed in [other for other in list(self._by_loop) if other.is_closed()]:
                 self._by_loop.pop(closed, None)
+            spell_out_socks()
             new_client = partial(self._new_client, self._http_type(limits=LIMITS))
             self._by_loop[loop] = lru_cache(MAX_CLIENTS)(new_client)
         return self._by_loop[loop](base_url, api_key)
@@ -80,6 +82,13 @@ class SharedClients(Generic[C]):
                 "invalid_input",
                 f"the base URL must be a valid http:// or https:// URL ({self._url_variable})",
             )
+
+
+def spell_out_socks() -> None:
+    """Desktop proxy tools write `socks://` for SOCKS5, and httpx makes no client while they do."""
+    for name, value in list(os.environ.items()):
+        if name.lower().endswith("_proxy") and value.startswith("socks://"):
+            os.environ[name] = value.replace("socks", "socks5", 1)
 
 
 def missing_key(prefix: str) -> ModelError:
@@ -159,6 +168,9 @@ class SdkExchange:
     def _event_stream(self, body: Chunks) -> AbstractAsyncContextManager[Chunks]:
         return nullcontext(body)
 
+    def _needs_parsed_body(self) -> bool:
+        return False
+
     async def _send(
         self,
         method: Literal["get", "post"],
@@ -171,6 +183,9 @@ class SdkExchange:
         """Send raw bytes, because the SDK's typed requests and events would double the CPU time."""
         classifier, idle_timeout = self.classifier, self._idle_timeout
         send: Any = getattr(self._client, method)
+        payload: dict[str, Any] = {}
+        if body:
+            payload = {"body": json.loads(body)} if self._needs_parsed_body() else {"content": body}
         try:
             response: httpx2.Response = await send(
                 path,
@@ -183,7 +198,7 @@ class SdkExchange:
                     "params": query or {},
                     **self.request_options,
                 },
-                **({"content": body} if body else {}),
+                **payload,
             )
         except self.sdk.APIStatusError as error:
             self._sent[:] = [error.request.headers]

@@ -277,7 +277,7 @@ def redact(text: str, secrets: Iterable[str]) -> str:
 def client_secrets(client: Any) -> list[str]:
     query = [*client.default_query.values(), *client.base_url.params.values()]
     return [
-        client.api_key,
+        getattr(client, "api_key", None) or "",  # Vertex's client has none.
         client.base_url.password,
         *header_secrets({**client.auth_headers, **client.default_headers}),
         *(value for value in query if isinstance(value, str)),

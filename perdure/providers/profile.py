@@ -1,6 +1,8 @@
 """What a model accepts on a server, as data, and the defaults for those that we know."""
 
 import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -22,7 +24,10 @@ class Profile(BaseModel):
     schema_dialect: Dialect = "grammar"
     """The part of JSON Schema that it takes for a tool's parameters."""
     file_types: tuple[str, ...] = ("*/*",)
-    """The media types that it takes as files, such as `image/*`. Text can always be sent."""
+    """The media types that it takes as files, such as `image/*`.
+
+    A text file goes as text, unless `text/plain` is listed.
+    """
     unsupported_options: frozenset[str] = frozenset()
     """The options to leave out, such as `temperature`. `stream_options` may be among them."""
     token_limit: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
@@ -35,12 +40,10 @@ class Profile(BaseModel):
     """
     alternating_roles: bool = False
     """Whether user and assistant must take turns."""
-    send_back: tuple[str, ...] = (
-        *("reasoning_content", "reasoning", "reasoning_details"),
-        *("reasoning_text", "reasoning_opaque", "thinking", "thinking_part"),
-        *("thinking_blocks", "extra_content"),
-    )
-    """The fields of a Chat Completions answer that go back to the server with that turn."""
+    send_back: tuple[str, ...] = ("*",)
+    """The server's own fields of a Chat Completions answer that go back with that turn."""
+    include: tuple[str, ...] = ()
+    """What the Responses API must be asked to include, so that it can be sent back."""
     placeholder_signature: str | None = None
     """The thought signature for a tool call that has none, because another model made it."""
 
@@ -55,50 +58,60 @@ class _Rule(NamedTuple):
 
 
 _ANY = ""
-_OPENAI_HOST = r"\.openai\.com$|\.(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)$"
-_OPENAI_MODEL = r"(^|[/.])(gpt-\d|chatgpt|o\d($|-)|codex)|^ft:"
-_REASONING_MODEL = r"(^|[/.])(gpt-([5-9]|[12]\d)|o\d($|-)|codex)"
-_ALWAYS_REASONING = r"(^|[/.])(gpt-5($|-(?!chat))|o\d($|-)|codex)"
-_OLDER_CLAUDE = r"claude-([23]|\w+-4([-.][0-6])?(?![-.]?\d{1,2}(\D|$)))"
+_OPENAI_APIS = "chat|responses"
+_AZURE_HOST = r"\.(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)$"
+_OPENAI_HOST = rf"\.openai\.com$|{_AZURE_HOST}"
+# A name can have a gateway's prefix, as in `openai/gpt-5` or `us.anthropic.claude-opus-4-1`.
+_OPENAI_MODEL = r"(^|[/.:])(gpt-\d|chatgpt|o\d($|-)|codex)"
+_REASONING_MODEL = r"(^|[/.:])(gpt-([5-9]|[12]\d)|o\d($|-)|codex)"
+_ALWAYS_REASONING = r"(^|[/.:])(gpt-5($|-(?!chat))|o\d($|-)|codex)"
+_CLAUDE_UP_TO_4_6 = r"claude-([23]|[a-z]+-4([-.][0-6])?(?![-.]?\d{1,2}(\D|$)))"
+_OPEN_MODEL = r"qwen|llama|gemma|gpt-oss|deepseek|glm|kimi|minimax|[sx]tral|smol|phi-?\d|granite"
+
 _SAMPLING = frozenset({"temperature", "top_p"})
 _PENALTIES = frozenset({"frequency_penalty", "presence_penalty", "logit_bias"})
-_NATIVE = Profile(structured_output="native")
-_OPENAI = Profile(structured_output="native", schema_dialect="openai")
+_LIKE_OPENAI = Profile(structured_output="native", schema_dialect="openai")
+_NEW_TOKEN_LIMIT = Profile(token_limit="max_completion_tokens")
+_ENCRYPTED_REASONING = Profile(include=("reasoning.encrypted_content",))
+_SKIP_SIGNATURE = Profile(placeholder_signature="skip_thought_signature_validator")
+
+
+def _without(options: Iterable[str]) -> Profile:
+    return Profile(unsupported_options=frozenset(options))
+
 
 # A later rule overrides an earlier one.
 _RULES = (
+    # APIs
+    _Rule("responses", _ANY, _ANY, Profile(file_types=("image/*", "audio/*", "application/*"))),
     _Rule("chat", _ANY, _ANY, Profile(file_types=("image/*", "audio/*", "application/pdf"))),
-    _Rule("gateway|custom", _ANY, _ANY, _OPENAI),
-    _Rule("chat|responses", _OPENAI_MODEL, _ANY, _OPENAI),
-    _Rule("chat|responses", _ANY, _OPENAI_HOST, _OPENAI),
-    _Rule("chat", _ANY, _OPENAI_HOST, Profile(token_limit="max_completion_tokens")),
-    _Rule("chat", _REASONING_MODEL, _ANY, Profile(token_limit="max_completion_tokens")),
-    _Rule(
-        "chat|responses",
-        _ALWAYS_REASONING,
-        _ANY,
-        Profile(unsupported_options=_SAMPLING | _PENALTIES),
-    ),
+    _Rule("anthropic", _ANY, _ANY, Profile(file_types=("*/*", "text/plain"))),
     _Rule("anthropic", _ANY, _ANY, Profile(schema_dialect="anthropic")),
+    _Rule("anthropic", _ANY, _ANY, _without(_SAMPLING)),
+    _Rule("gateway|custom", _ANY, _ANY, _LIKE_OPENAI),
+    # OpenAI
+    _Rule(_OPENAI_APIS, _OPENAI_MODEL, _ANY, _LIKE_OPENAI),
+    _Rule(_OPENAI_APIS, _ANY, _OPENAI_HOST, _LIKE_OPENAI),
+    _Rule(_OPENAI_APIS, _ALWAYS_REASONING, _ANY, _without(_SAMPLING | _PENALTIES)),
+    _Rule("chat", _ANY, _OPENAI_HOST, _NEW_TOKEN_LIMIT),
+    _Rule("chat", _REASONING_MODEL, _ANY, _NEW_TOKEN_LIMIT),
+    _Rule("responses", _REASONING_MODEL, _AZURE_HOST, _ENCRYPTED_REASONING),
+    # Anthropic
+    _Rule("anthropic", "claude", _ANY, Profile(structured_output="native")),
     _Rule(_ANY, "claude", _ANY, Profile(schema_dialect="anthropic")),
+    _Rule(_ANY, "claude", _ANY, _without(_SAMPLING)),
+    _Rule(_ANY, _CLAUDE_UP_TO_4_6, _ANY, _without(())),
+    # Other models
+    _Rule("anthropic", _OPEN_MODEL, _ANY, Profile(file_types=("image/*",))),
+    _Rule("anthropic", _OPEN_MODEL, _ANY, Profile(schema_dialect="grammar")),
+    _Rule("anthropic", _OPEN_MODEL, _ANY, _without(())),
     _Rule(_ANY, "gemini", _ANY, Profile(schema_dialect="gemini")),
-    _Rule("anthropic", "claude", _ANY, _NATIVE),
-    _Rule("anthropic", _ANY, r"\.anthropic\.com$", _NATIVE),
-    _Rule(_ANY, "claude", _ANY, Profile(unsupported_options=_SAMPLING)),
-    _Rule(_ANY, _OLDER_CLAUDE, _ANY, Profile(unsupported_options=frozenset())),
-    _Rule(
-        "chat",
-        r"gemini-([3-9]|\d\d)",
-        _ANY,
-        Profile(placeholder_signature="skip_thought_signature_validator"),
-    ),
-    _Rule(_ANY, r"gemma|[a-z]stral|mixtral|pixtral", _ANY, Profile(alternating_roles=True)),
-    _Rule(
-        "chat", _ANY, r"\.mistral\.ai$", Profile(unsupported_options=frozenset({"stream_options"}))
-    ),
-    _Rule(
-        "chat", _ANY, r"\.deepseek\.com$", Profile(structured_output="json_object", file_types=())
-    ),
+    _Rule("chat", r"gemini-([3-9]|\d\d)", _ANY, _SKIP_SIGNATURE),
+    _Rule(_ANY, "gemma|[sx]tral", _ANY, Profile(alternating_roles=True)),
+    # Other servers
+    _Rule("responses", _ANY, r"\.x\.ai$", _ENCRYPTED_REASONING),
+    _Rule("chat", _ANY, r"\.mistral\.ai$", _without({"stream_options"})),
+    _Rule("chat", _ANY, r"\.deepseek\.com$", Profile(structured_output="json_object")),
 )
 
 
@@ -118,3 +131,7 @@ def overlay(*layers: Profile | None) -> Profile:
     """One profile, with each field from the last layer that sets it."""
     given = filter(None, layers)
     return Profile(**{name: getattr(p, name) for p in given for name in p.model_fields_set})
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

@@ -11,6 +11,7 @@ _ADAPTERS = {
     "openai": "perdure.providers.openai:OpenAIResponsesModel",
     "openai-chat": "perdure.providers.openai:OpenAIChatModel",
     "anthropic": "perdure.providers.anthropic:AnthropicModel",
+    "ollama": "perdure.providers.openai:OllamaModel",
 }
 
 

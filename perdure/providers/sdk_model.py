@@ -14,7 +14,7 @@ class SdkModel(Generic[SdkClient]):
 
     _prefix: ClassVar[str]
     _api: ClassVar[Api]
-    _client_type: type[SdkClient]
+    _client_types: tuple[type[SdkClient], ...]
     _shared_client: SharedClients[SdkClient]
 
     def __init__(
@@ -26,7 +26,8 @@ class SdkModel(Generic[SdkClient]):
         client: SdkClient | None = None,
         profile: Profile | None = None,
     ) -> None:
-        if client is not None and not isinstance(client, kind := self._client_type):
+        if client is not None and not isinstance(client, self._client_types):
+            kind = self._client_types[0]
             wanted = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
             raise TypeError(f"client must be an {wanted}, not {type(client).__name__}")
         if client and (base_url or api_key):

@@ -13,6 +13,7 @@ _FIELDS = {
     *("model", "messages", "max_tokens", "stream", "system", "stop_sequences", "metadata"),
     *("tools", "tool_choice", "thinking", "output_config", "cache_control", "container"),
     *("service_tier", "speed", "inference_geo", "diagnostics", "mcp_servers", "context_management"),
+    *("temperature", "top_p", "top_k"),
 }
 _BLOCK_FIELDS = {
     "text": {"text", "citations"},
@@ -25,6 +26,7 @@ _BASE64_TYPES = {
     "image": ("image/jpeg", "image/png", "image/gif", "image/webp"),
     "document": ("application/pdf",),
 }
+_TAKES_SAMPLING = re.compile(r"^(?!.*claude)|claude-(3|[a-z]+-4(-[0-6])?([-@]\d{8}.*)?$)")
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 
 
@@ -52,6 +54,7 @@ def check(body: Json) -> None:
     _only(body, _FIELDS)
     for name in ("model", "max_tokens", "messages"):
         _need(body.get(name) not in (None, []), f"{name}: Field required")
+    _check_sampling(body)
     budget = body.get("thinking", {}).get("budget_tokens", 0)
     _need(budget < body["max_tokens"], "`max_tokens` must be greater than `thinking.budget_tokens`")
     _need(body.get("tools") or "tool_choice" not in body, "tool_choice needs tools")
@@ -77,6 +80,36 @@ def check(body: Json) -> None:
     _need(len(cited) < 2, "Citations must be either enabled or disabled on all `document` blocks.")
     if body.get("output_config", {}).get("format"):
         _need(True not in cited, "Citations cannot be enabled when output format is set.")
+        _check_complexity(body["output_config"]["format"]["schema"])
+
+
+def _check_sampling(body: Json) -> None:
+    for name in body.keys() & {"temperature", "top_p", "top_k"}:
+        _need(_TAKES_SAMPLING.search(body["model"]), f"`{name}` is deprecated for this model.")
+    is_both = "temperature" in body and "top_p" in body
+    _need(not is_both, "`temperature` and `top_p` cannot both be specified for this model.")
+    _need(body.get("temperature", 1) <= 1, "temperature: range: 0..1")
+    if body.get("thinking", {}).get("type", "disabled") != "disabled":
+        _need(body.get("temperature", 1) == 1, "`temperature` may only be 1 with thinking.")
+
+
+def _check_complexity(schema: Json) -> None:
+    nodes = list(_objects(schema))
+    optional = sum(len(n["properties"].keys() - n.get("required", ())) for n in nodes)
+    fields = [field for node in nodes for field in node["properties"].values()]
+    unions = sum("anyOf" in field or isinstance(field.get("type"), list) for field in fields)
+    _need(optional <= 24, f"Schemas contains too many optional parameters ({optional}).")
+    _need(unions <= 16, f"Schemas contains too many parameters with union types ({unions}).")
+
+
+def _objects(value: object) -> Iterator[Json]:
+    """The schemas of objects, at any depth."""
+    if isinstance(value, dict):
+        if value.get("type") == "object" and "properties" in value:
+            yield value
+        value = list(value.values())
+    for inner in value if isinstance(value, list) else ():
+        yield from _objects(inner)
 
 
 def _need(condition: object, message: str) -> None:

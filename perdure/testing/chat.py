@@ -1,11 +1,19 @@
 """The Chat Completions wire format."""
 
+import re
 import time
 from collections.abc import Iterator
 from itertools import takewhile
 
 from perdure.protocol.usage import Usage
-from perdure.testing.openai_rules import check_function_name, check_parts, require
+from perdure.testing.openai_rules import (
+    check_function_name,
+    check_json_mode,
+    check_parts,
+    check_sampling,
+    require,
+    unsupported,
+)
 from perdure.testing.request import INSTRUCTION_ROLES, Json, Request, RequestMessage, text_of
 from perdure.testing.script import Fault, Reply, ToolCall, new_id, words
 from perdure.testing.wire import Rejected, Wire, sse
@@ -81,6 +89,8 @@ class ChatWire(Wire):
         for index, message in enumerate(body["messages"]):
             _check_message(message, f"messages[{index}].", body["model"])
         _check_pairs(body["messages"])
+        check_json_mode(body.get("response_format"), body["messages"], "messages")
+        _check_model(body)
 
     def whole(self) -> Json:
         message: Json = {
@@ -144,6 +154,27 @@ def _call(call: ToolCall, arguments: str) -> Json:
     return {"id": call.id, "type": "function", "function": function}
 
 
+def _check_model(body: Json) -> None:
+    """The rules that only some models have."""
+    check_sampling(body)
+    if "max_tokens" in body and re.match(r"o\d|gpt-[5-9]", body["model"]):
+        raise unsupported("max_tokens")
+    if re.search("gemma|stral", body["model"], re.IGNORECASE):
+        said = [m for m in body["messages"] if m["role"] != "tool" and not m.get("tool_calls")]
+        roles = [message["role"] for message in said]
+        roles = roles[1:] if roles[:1] == ["system"] else roles
+        if any(role != ("user", "assistant")[n % 2] for n, role in enumerate(roles)):
+            raise Rejected("Conversation roles must alternate user/assistant/user/assistant/...")
+
+
+def _check_files(content: str | list[Json] | None, where: str) -> None:
+    for index, part in enumerate(content if isinstance(content, list) else ()):
+        data = part.get("file", {}).get("file_data")
+        if data and not data.startswith("data:application/pdf"):
+            reason = f"Invalid file data at '{where}[{index}]': expected application/pdf."
+            raise Rejected(reason, "invalid_value")
+
+
 def _check_message(message: Json, where: str, model: str) -> None:
     if message["role"] not in PARTS_BY_ROLE:
         raise Rejected(f"Invalid value: '{message['role']}' at '{where}role'.", "invalid_value")
@@ -151,6 +182,7 @@ def _check_message(message: Json, where: str, model: str) -> None:
     if message["role"] == "assistant" and "stral" in model:  # Only Mistral's models have this part.
         allowed = allowed | {"thinking"}
     check_parts(message.get("content"), f"{where}content", allowed)
+    _check_files(message.get("content"), f"{where}content")
     if message.get("tool_calls") == []:
         raise Rejected(f"Invalid '{where}tool_calls': empty array.", "empty_array")
     if not message.get("tool_calls") and not message.get("refusal"):

@@ -1,5 +1,6 @@
 """Rules that both of OpenAI's APIs apply to a request."""
 
+import json
 import re
 
 from perdure.testing.request import Json
@@ -33,3 +34,21 @@ def check_parts(content: str | list[Json] | None, where: str, allowed: set[str])
         file = part.get("file", part)
         if "file_data" in file:
             require(file, f"{where}[{index}].", "filename")
+
+
+def check_json_mode(output_format: Json | None, messages: object, where: str) -> None:
+    is_json_mode = (output_format or {}).get("type") == "json_object"
+    if is_json_mode and "json" not in json.dumps(messages).lower():
+        raise Rejected(f"'{where}' must contain the word 'json' in some form to use 'json_object'.")
+
+
+def check_sampling(body: Json) -> None:
+    if re.match(r"o\d|gpt-5($|-mini|-nano)", body["model"]):
+        for name in ("temperature", "top_p"):
+            if body.get(name, 1) != 1:
+                raise unsupported(name)
+
+
+def unsupported(name: str) -> Rejected:
+    message = f"Unsupported parameter: '{name}' is not supported with this model."
+    return Rejected(message, "unsupported_parameter")

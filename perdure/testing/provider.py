@@ -93,6 +93,8 @@ class ScriptedProvider:
             "OPENAI_API_KEY": KEY,
             "ANTHROPIC_BASE_URL": self.url.removesuffix("/v1"),
             "ANTHROPIC_API_KEY": KEY,
+            "OLLAMA_BASE_URL": self.url,
+            "OLLAMA_API_KEY": KEY,
         }
 
     async def wait_for(self, predicate: Callable[[], object]) -> None:

@@ -2,7 +2,13 @@
 
 import json
 
-from perdure.testing.openai_rules import check_function_name, check_parts, require
+from perdure.testing.openai_rules import (
+    check_function_name,
+    check_json_mode,
+    check_parts,
+    check_sampling,
+    require,
+)
 from perdure.testing.request import Json, Request, RequestMessage, text_of
 from perdure.testing.script import ToolCall
 from perdure.testing.wire import Rejected
@@ -66,6 +72,8 @@ def _output_text(item: Json) -> str:
 def check(body: Json) -> None:
     require(body, "", "model")
     items = _items(body)
+    check_sampling(body)
+    check_json_mode((body.get("text") or {}).get("format"), items, "input")
     _check_tools([tool for _, tool in tools_of(body)])
     for index, item in enumerate(items):
         _check_item(item, f"input[{index}].")

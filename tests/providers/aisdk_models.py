@@ -13,10 +13,10 @@ ai = pytest.importorskip("ai", reason="the AI SDK needs Python 3.12: run `make t
 _PROVIDERS = []
 
 
-def wrap(provider, name, base_url=None, api_key=None, params=None, **settings):
+def wrap(provider, name, base_url=None, api_key=None, params=None, profile=None, **settings):
     provider = ai.get_provider(provider, base_url=base_url, api_key=api_key, **settings)
     _PROVIDERS.append(provider)
-    return aisdk(ai.Model(id=name, provider=provider), params)
+    return aisdk(ai.Model(id=name, provider=provider), params, profile=profile)
 
 
 responses = partial(wrap, "openai")

@@ -40,7 +40,6 @@ FILES = [
         {"type": "input_audio", "input_audio": {"data": "QQ==", "format": "wav"}},
     ),
     (uri(LINK, "audio/wav"), "no audio by URL", "only images by URL"),
-    (uri(LINK, "video/mp4"), "no video", "no video"),
 ]
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from perdure.providers.model import ModelRequest
 from perdure.providers.openai.responses_request import encode
+from perdure.providers.profile import Profile
 from perdure.testing import Fault, Raw, Reply, ToolCall
 
 DONE = b"data: [DONE]\n\n"
@@ -41,7 +42,7 @@ def replayed(response):
     """The assistant's items in the next request, whatever the provider makes of invented ones."""
     (message,) = response.messages
     origin = message.additional_properties["openai"]["origin"]
-    return json.loads(encode("m", ModelRequest([message]), origin))["input"]
+    return json.loads(encode("m", ModelRequest([message]), origin, Profile()))["input"]
 
 
 A, B = '{"n":1}', '{"n":2}'

@@ -7,6 +7,7 @@ import pytest
 from perdure import Content, Message
 from perdure.providers.model import ModelRequest
 from perdure.providers.openai import chat_request, responses_request
+from perdure.providers.profile import Profile
 from perdure.testing import Raw, Reply
 
 PIXELS = "aW1hZ2U="
@@ -108,7 +109,9 @@ def answer(item, *events):
 
 def sent(message):
     origin = message.additional_properties.get("openai", {}).get("origin", "")
-    return json.loads(responses_request.encode("m", ModelRequest([message]), origin))["input"]
+    return json.loads(responses_request.encode("m", ModelRequest([message]), origin, Profile()))[
+        "input"
+    ]
 
 
 def regions(content):
@@ -158,7 +161,7 @@ def decision(hosted):
 
 
 def test_only_decisions_on_hosted_calls_are_for_the_provider():
-    chat = chat_request.encode("m", ModelRequest([decision(hosted=False)]), "", "")
+    chat = chat_request.encode("m", ModelRequest([decision(hosted=False)]), "", Profile())
     assert sent(decision(hosted=False)) == json.loads(chat)["messages"] == []
     assert sent(decision(hosted=True)) == [
         {

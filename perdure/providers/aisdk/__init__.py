@@ -5,6 +5,7 @@ from importlib import metadata
 from typing import TYPE_CHECKING
 
 from perdure.providers.model import Model
+from perdure.providers.profile import Profile
 
 if TYPE_CHECKING:
     import ai
@@ -15,7 +16,12 @@ _SERIES = "0.8"
 _INSTALL = "pip install 'perdure[aisdk]'"
 
 
-def aisdk(model: "ai.Model", params: "ai.InferenceRequestParams | None" = None) -> Model:
+def aisdk(
+    model: "ai.Model",
+    params: "ai.InferenceRequestParams | None" = None,
+    *,
+    profile: Profile | None = None,
+) -> Model:
     """A Perdure model from one of the AI SDK, such as `ai.get_model("anthropic/claude-opus-5")`.
 
     `params` are sent with each request, and a run's options are laid over them.
@@ -23,7 +29,7 @@ def aisdk(model: "ai.Model", params: "ai.InferenceRequestParams | None" = None) 
     _check_installation()
     from perdure.providers.aisdk.model import AiSdkModel
 
-    return AiSdkModel(model, params)
+    return AiSdkModel(model, params, profile)
 
 
 def _check_installation() -> None:

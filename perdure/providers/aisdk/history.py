@@ -1,5 +1,6 @@
 """A conversation as the AI SDK's messages."""
 
+import base64
 import json
 import re
 from collections import Counter
@@ -192,7 +193,10 @@ def _input(content: Content, target: Target) -> sdk.TextPart | sdk.FilePart:
     media_type, source = content.media_type or "application/octet-stream", content.uri
     if isinstance(content, DataContent):
         source = source.partition(",")[2]  # The SDK would give Anthropic a data URL as a link.
-        media_type = _spelling(media_type, target)
+        if (text := content.as_text()) is not None:  # The SDK takes only UTF-8, and few types.
+            media_type, source = "text/plain", base64.b64encode(text.encode()).decode()
+        elif media_type == "audio/mpeg" and target.api not in ("gateway", "custom"):
+            media_type = "audio/mp3"  # The SDK knows it under no other name.
     elif not media_type.startswith(_LINKS.get(target.api, "")):
         reason = f"{target.provider} can't take {media_type} by URL; send the file's data"
         raise ModelError("invalid_input", reason)
@@ -200,15 +204,6 @@ def _input(content: Content, target: Target) -> sdk.TextPart | sdk.FilePart:
     suffix = next((suffix for suffix, known in MEDIA_TYPES.items() if known == media_type), "")
     name = content.name or f"file{suffix}"
     return sdk.FilePart(data=source, media_type=media_type, filename=name, provider_metadata=data)
-
-
-def _spelling(media_type: str, target: Target) -> str:
-    """The name under which the SDK accepts a type for this API."""
-    if target.api in ("gateway", "custom"):
-        return media_type
-    if media_type.startswith("text/") or media_type == "application/json":
-        return "text/plain"
-    return "audio/mp3" if media_type == "audio/mpeg" else media_type
 
 
 def _provider_data(holder: Message | Content, target: Target) -> dict[str, Any] | None:

@@ -18,23 +18,29 @@ from perdure.providers.aisdk.mending import Mender
 from perdure.providers.aisdk.tap import Tap
 from perdure.providers.aisdk.target import Target, has_own_client
 from perdure.providers.capabilities import refuse_responses_only
-from perdure.providers.clients import NO_KEY
+from perdure.providers.clients import NO_KEY, spell_out_socks
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import ErrorClassifier, header_secrets, tool_secrets
 from perdure.providers.model import ModelRequest
+from perdure.providers.profile import Profile
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
 
 
 class AiSdkModel:
     """Adapts a model of the AI SDK to Perdure's `Model`."""
 
-    def __init__(self, model: ai.Model, params: ai.InferenceRequestParams | None) -> None:
+    def __init__(
+        self, model: ai.Model, params: ai.InferenceRequestParams | None, profile: Profile | None
+    ) -> None:
         # Only types are named: a provider or a mapping passed by mistake may hold a key.
         if not isinstance(model, ai.Model):
             raise TypeError(f"aisdk() takes a model from ai.get_model(), not {_kind(model)}")
         if not isinstance(params, ai.InferenceRequestParams | None):
             raise TypeError(f"params must be ai.InferenceRequestParams, not {_kind(params)}")
+        if not isinstance(profile, Profile | None):
+            raise TypeError(f"profile must be a Profile, not {_kind(profile)}")
         self._model, self._params = model, params or ai.InferenceRequestParams()
+        self._override = profile
         self.name = f"{model.provider.name}:{model.id}"
 
     def __repr__(self) -> str:
@@ -42,7 +48,11 @@ class AiSdkModel:
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
         refuse_responses_only(request, f"aisdk({self.name})")
-        target = Target.of(self._model)
+        spell_out_socks()
+        target = Target.of(self._model, self._override)
+        request, notices = parameters.fitted(request, self.name, target)
+        for notice in notices:
+            yield notice
         tools = parameters.tools(request, target)
         hosted = [tool.tool_config for tool in tools if tool.tool_config]
         idle_timeout = request.options.get("idle_timeout") or DEFAULT_IDLE_TIMEOUT

@@ -16,13 +16,16 @@ from ai.types.tools import ToolConfig
 from ai.types.tools import ToolSpec as SdkToolSpec
 
 from perdure.protocol.errors import explain
+from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import merge_properties
 from perdure.providers.aisdk.target import Target
 from perdure.providers.bodies import Object, pick, without
 from perdure.providers.errors import ModelError
+from perdure.providers.fitting import fit
 from perdure.providers.model import ModelRequest, ToolSpec, follows_a_call
 from perdure.providers.openai import options as openai_options
 from perdure.providers.openai.options import with_provider_options
+from perdure.providers.profile import Profile, overlay
 
 _CACHE = {
     "prompt_cache_key": "promptCacheKey",
@@ -37,6 +40,35 @@ _GATEWAY = {
     "frequency_penalty": "frequencyPenalty",
     "presence_penalty": "presencePenalty",
 }
+_TOOL_USE = ("tool_choice", "parallel_tool_calls")
+
+
+def fitted(
+    request: ModelRequest, name: str, target: Target
+) -> tuple[ModelRequest, list[AgentResponseUpdate]]:
+    """The request as the target takes it, and a notice for each option that was left out."""
+    if request.options.get("background"):
+        raise ModelError("invalid_input", "aisdk() has no background mode; use an openai: model")
+    profile = target.profile
+    if target.api == "anthropic":
+        # Imported here, because only this target needs Anthropic's SDK.
+        from perdure.providers.anthropic.request import enforceable
+
+        if request.output_schema is not None and not enforceable(request.output_schema):
+            profile = overlay(profile, Profile(structured_output="prompt"))
+    return fit(request, name, target.api, profile, _carried(request, target))
+
+
+def _carried(request: ModelRequest, target: Target) -> set[str]:
+    if target.api == "custom":
+        return {"temperature", "max_tokens", "tool_choice"}
+    if target.api == "anthropic":
+        return {"max_tokens", "stop", "thinking", "effort", "cache", *_TOOL_USE}
+    if target.api == "gateway":
+        names = {*_GATEWAY, *_CACHE, "stop", "reasoning", "tool_choice"}
+    else:
+        names = openai_options.carried(request, target.api)
+    return names if target.vendor == "openai" else names - _CACHE.keys()
 
 
 def tools(request: ModelRequest, target: Target) -> list[ai.Tool]:
@@ -76,8 +108,6 @@ def output_type(request: ModelRequest, target: Target) -> type[pydantic.BaseMode
 def params(
     base: ai.InferenceRequestParams, request: ModelRequest, target: Target
 ) -> ai.InferenceRequestParams:
-    if request.options.get("background"):
-        raise ModelError("invalid_input", "aisdk() has no background mode; use an openai: model")
     if target.api == "gateway":
         body = _gateway(request, target)
     elif target.api == "anthropic":
@@ -111,14 +141,14 @@ def _given(request: ModelRequest, provider: str) -> Object:
 
 
 def _openai(request: ModelRequest, target: Target, store: bool | None) -> Object:
-    options = without(request.options, *(() if target.vendor == "openai" else _CACHE))
+    options = dict(request.options)
     options["provider_options"] = {"openai": _given(request, target.provider)}
     if options.get("store") is None:
         options["store"] = store
     request = replace(request, options=options)
     if target.api == "chat":
         return openai_options.for_chat(request, target.profile)
-    return openai_options.for_responses(request)
+    return openai_options.for_responses(request, target.profile)
 
 
 def _anthropic(request: ModelRequest) -> Object:

@@ -4,20 +4,25 @@ import os
 import re
 from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager, aclosing
+from typing import Any, get_args
 
 import anthropic
 import httpx2
 
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.providers.anthropic.request import encode
+from perdure.providers.anthropic.request import SAMPLING, SAMPLING_VERSION, carried, encode
 from perdure.providers.anthropic.stream import MessagesParser, as_event_stream
-from perdure.providers.bodies import origin_of
+from perdure.providers.bodies import origin_of, pick
 from perdure.providers.capabilities import refuse_responses_only
 from perdure.providers.clients import NO_KEY, Chunks, SdkExchange, SharedClients, missing_key
 from perdure.providers.errors import ModelError
+from perdure.providers.fitting import fit
 from perdure.providers.model import ModelRequest
 from perdure.providers.sdk_model import SdkModel
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
+
+_CloudClient = anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
+_Client = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrockMantle | _CloudClient
 
 _STALE_THINKING = re.compile(r"(signature|data).{0,40}thinking|thinking.{0,80}(signature|modified)")
 
@@ -40,27 +45,33 @@ def _build(base_url: str, api_key: str, http: httpx2.AsyncClient) -> anthropic.A
     return client.with_options(api_key=NO_KEY)
 
 
-shared_client = SharedClients("ANTHROPIC", anthropic.DefaultAsyncHttpxClient, _build)
+shared_client = SharedClients[_Client]("ANTHROPIC", anthropic.DefaultAsyncHttpxClient, _build)
 
 
-class AnthropicModel(SdkModel[anthropic.AsyncAnthropic]):
+class AnthropicModel(SdkModel[_Client]):
     """A model behind Anthropic's Messages API.
 
     `base_url` and `api_key` default to `ANTHROPIC_BASE_URL` and `ANTHROPIC_API_KEY`. Pass a
-    `client` for anything else, such as headers or a proxy.
+    `client` for anything else, such as headers, a proxy, Bedrock or Vertex.
     """
 
     _prefix = "anthropic"
     _api = "anthropic"
-    _client_type = anthropic.AsyncAnthropic
+    _client_types = get_args(_Client)
     _shared_client = shared_client
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
         refuse_responses_only(request, self.name)
         client = self._connect()
+        if isinstance(client, anthropic.AsyncAnthropicBedrock):
+            client = client.with_middleware(_pass_on)
+        profile = self._profile(client.base_url.host)
+        request, notices = fit(request, self.name, self._api, profile, carried(request))
         idle_timeout = request.options.get("idle_timeout") or DEFAULT_IDLE_TIMEOUT
         exchange = _Exchange(client, self.name, idle_timeout, request.tools)
-        exchange.request_options = {"headers": _beta_header(request, client)}
+        exchange.request_options = {"headers": _headers(request, client)}
+        for notice in notices:
+            yield notice
         url = client.base_url
         origin = origin_of("messages", url.host, url.port, url.path)
         for drop_thinking in (False, True):
@@ -90,8 +101,22 @@ class _Exchange(SdkExchange):
     def _event_stream(self, body: Chunks) -> AbstractAsyncContextManager[Chunks]:
         return aclosing(as_event_stream(body))
 
+    def _needs_parsed_body(self) -> bool:
+        """The clouds' clients move the model's name from the body to the path."""
+        return isinstance(self._client, _CloudClient)
 
-def _beta_header(request: ModelRequest, client: anthropic.AsyncAnthropic) -> dict[str, str]:
+
+async def _pass_on(request: Any, call_next: Any) -> Any:
+    """With any middleware, Bedrock's client turns AWS's frames into server-sent events."""
+    return await call_next(request)
+
+
+def _headers(request: ModelRequest, client: _Client) -> dict[str, str]:
+    headers = _beta_header(request, client)
+    return headers | SAMPLING_VERSION if pick(request.options, SAMPLING) else headers
+
+
+def _beta_header(request: ModelRequest, client: _Client) -> dict[str, str]:
     betas = [beta.strip() for beta in request.options.get("betas") or ()]
     for beta in betas:
         if not re.fullmatch(r"[\w.-]+", beta, re.ASCII):

@@ -20,6 +20,7 @@ from perdure.providers.anthropic.blocks import (
 )
 from perdure.providers.bodies import Object, join_body, laid_over, pick
 from perdure.providers.capabilities import is_anthropic_client_tool
+from perdure.providers.fitting import schema_prompt
 from perdure.providers.model import ModelRequest, ToolSpec, follows_a_call
 from perdure.providers.streaming import MALFORMED
 
@@ -30,6 +31,28 @@ DEFAULT_MAX_TOKENS = 32_000
 Turns = list[tuple[str, list[Block]]]
 
 MAX_BREAKPOINTS = 4
+SAMPLING = {"temperature": "temperature", "top_p": "top_p"}
+SAMPLING_VERSION = {"anthropic-version": "2023-06-01"}
+"""The header for a request with sampling options, which later versions of the API don't have."""
+
+_OPTIONS = (
+    *("max_tokens", "stop", "tool_choice", "parallel_tool_calls", "user"),
+    *("thinking", "effort", "cache", "betas"),
+)
+_MAX_OPTIONAL = 24
+_MAX_UNIONS = 16
+
+
+def carried(request: ModelRequest) -> set[str]:
+    """The options that the API can carry in this request.
+
+    It takes one sampling option at most, none beside thinking, and no temperature above 1.
+    """
+    options = request.options
+    if (options.get("thinking") or {}).get("type", "disabled") != "disabled":
+        return {*_OPTIONS}
+    temperature = options.get("temperature")
+    return {*_OPTIONS, "temperature" if temperature is not None and temperature <= 1 else "top_p"}
 
 
 def encode(model: str, request: ModelRequest, origin: str, drop_thinking: bool) -> bytes:
@@ -41,9 +64,8 @@ def encode(model: str, request: ModelRequest, origin: str, drop_thinking: bool) 
         cites = any(block.cites for _, blocks in talk.turns for block in blocks)
         if not cites and (enforced := enforceable(schema)):
             output["format"] = {"type": "json_schema", "schema": enforced}
-        else:
-            ask = "Give your final answer as JSON alone, without a code fence, to fit this schema:"
-            system += text_blocks(f"{ask}\n{json.dumps(schema, ensure_ascii=False)}")
+        elif (prompt := schema_prompt(schema)) not in (request.instructions or ""):
+            system += text_blocks(prompt)
 
     tools = _tools(request.tools)
     blocks = [*system, *(block for _, content in talk.turns for block in content)]
@@ -64,6 +86,7 @@ def encode(model: str, request: ModelRequest, origin: str, drop_thinking: bool) 
     fields = {
         "max_tokens": options.get("max_tokens") or max(DEFAULT_MAX_TOKENS, budget + 4096),
         **{name: value for name, value in optional.items() if value},
+        **pick(options, SAMPLING),
         "model": model,
         "stream": True,
     }
@@ -239,9 +262,17 @@ def enforceable(schema: Mapping[str, Any]) -> Object | None:
         reached = set(TopologicalSorter(refers).static_order())  # Recursion raises a ValueError.
         if reached > parts.keys() or any(_is_open(n) for found in nodes.values() for n in found):
             return None
+        if _is_too_complex([node for found in nodes.values() for node in found]):
+            return None
         return transform_schema(dict(schema))
     except MALFORMED:
         return None
+
+
+def _is_too_complex(nodes: list[Mapping[str, Any]]) -> bool:
+    optional = sum(len(n.get("properties", {}).keys() - set(n.get("required", ()))) for n in nodes)
+    unions = sum("anyOf" in n or "oneOf" in n or isinstance(n.get("type"), list) for n in nodes)
+    return optional > _MAX_OPTIONAL or unions > _MAX_UNIONS
 
 
 def _nodes(schema: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:

@@ -1,5 +1,5 @@
 """OpenAI's Responses and Chat Completions APIs, and servers compatible with them."""
 
-from perdure.providers.openai.models import OpenAIChatModel, OpenAIResponsesModel
+from perdure.providers.openai.models import OllamaModel, OpenAIChatModel, OpenAIResponsesModel
 
-__all__ = ["OpenAIChatModel", "OpenAIResponsesModel"]
+__all__ = ["OllamaModel", "OpenAIChatModel", "OpenAIResponsesModel"]

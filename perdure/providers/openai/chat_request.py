@@ -1,6 +1,7 @@
 """The body of a Chat Completions request."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from perdure.protocol.content import (
@@ -29,7 +30,7 @@ from perdure.providers.openai.messages import (
     said_in,
     thinking_part,
 )
-from perdure.providers.profile import Profile
+from perdure.providers.profile import Profile, matches
 
 
 class _Encoded(NamedTuple):
@@ -46,7 +47,7 @@ def encode(model: str, request: ModelRequest, origin: str, profile: Profile) -> 
     if request.tools:
         fields["tools"] = [_tool(tool) for tool in request.tools]
     system = [{"role": "system", "content": request.instructions}] if request.instructions else []
-    messages = _in_order(convert_messages(request, origin, _encoded))
+    messages = _in_order(convert_messages(request, origin, partial(_encoded, profile=profile)))
     return join_body(fields, "messages", [elements(system), *messages])
 
 
@@ -69,9 +70,9 @@ def _in_order(messages: list[_Encoded]) -> Iterator[bytes]:
     yield from files
 
 
-def _encoded(message: Message, turn: Turn) -> _Encoded:
+def _encoded(message: Message, turn: Turn, profile: Profile) -> _Encoded:
     if message.role == "assistant":
-        return _Encoded(said=elements(_assistant(message, turn)))
+        return _Encoded(said=elements(_assistant(message, turn, profile)))
     results = [_result(c, turn) for c in message.contents if isinstance(c, FunctionResultContent)]
     said = []
     if (contents := said_in(message)) or not message.contents:
@@ -100,26 +101,35 @@ def _result(result: FunctionResultContent, turn: Turn) -> tuple[Object, list[Obj
     return {**provider_data(result), **fields}, files
 
 
-def _assistant(message: Message, turn: Turn) -> list[Object]:
+def _assistant(message: Message, turn: Turn, profile: Profile) -> list[Object]:
     texts = [content for content in message.contents if isinstance(content, TextContent)]
     content = encode_parts(texts, chat_part) if message.text else None
     said: Object = {**provider_data(message), "role": "assistant", "content": content}
     if calls := message.calls:
-        said["tool_calls"] = [_call(call, turn) for call in calls]
+        said["tool_calls"] = [_call(call, turn, profile) for call in calls]
+        if profile.placeholder_signature:  # Only the first of a turn's calls is signed.
+            signature = {"google": {"thought_signature": profile.placeholder_signature}}
+            said["tool_calls"][0].setdefault("extra_content", signature)
     elif not content:
         return []
     if not turn.own:
         return [said]
+    kept = dict(private(message, "item") or {})
     if key := private(message, "reasoning_key"):
-        said[key] = "".join(c.text for c in message.contents if isinstance(c, TextReasoningContent))
-    if thought := said.pop(THINKING_PART, None):
+        kept[key] = "".join(c.text for c in message.contents if isinstance(c, TextReasoningContent))
+    kept = _sent_back(kept, profile)
+    if thought := kept.pop(THINKING_PART, None):
         said["content"] = [thinking_part(thought), *map(chat_part, texts if message.text else ())]
-    return [{**(private(message, "item") or {}), **said}]
+    return [{**kept, **said}]
 
 
-def _call(call: FunctionCallContent, turn: Turn) -> Object:
+def _sent_back(kept: Object, profile: Profile) -> Object:
+    return {key: value for key, value in kept.items() if matches(key, profile.send_back)}
+
+
+def _call(call: FunctionCallContent, turn: Turn, profile: Profile) -> Object:
     return {
-        **turn.kept.get(call.call_id, {}),
+        **_sent_back(turn.kept.get(call.call_id, {}), profile),
         **provider_data(call),
         "id": turn.call_id(call.call_id),
         "type": "function",

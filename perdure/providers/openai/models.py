@@ -1,5 +1,6 @@
-"""The two models. They share everything but their request and their events."""
+"""The models behind OpenAI's two APIs. They differ only in their requests and their events."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager, aclosing
@@ -24,15 +25,25 @@ from perdure.providers.clients import (
     SharedClients,
     missing_key,
 )
+from perdure.providers.fitting import fit
 from perdure.providers.model import ModelRequest
-from perdure.providers.openai import background, chat_request, responses_request, responses_served
+from perdure.providers.openai import (
+    background,
+    chat_request,
+    options,
+    responses_request,
+    responses_served,
+)
 from perdure.providers.openai.chat_stream import ChatParser
 from perdure.providers.openai.events import as_event_stream
 from perdure.providers.openai.responses_stream import ResponsesParser
+from perdure.providers.profile import Profile, overlay
 from perdure.providers.sdk_model import SdkModel
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT, Parser
 
 _CANCEL_TIMEOUT = 10.0
+_OLLAMA_PORT = 11434
+_OLLAMA = Profile(file_types=("image/*",), token_limit="max_tokens")
 
 
 def _build(base_url: str, api_key: str, http: httpx2.AsyncClient) -> AsyncOpenAI:
@@ -44,6 +55,15 @@ def _build(base_url: str, api_key: str, http: httpx2.AsyncClient) -> AsyncOpenAI
         max_retries=0,
         http_client=http,
     )
+
+
+def _build_for_ollama(base_url: str, api_key: str, http: httpx2.AsyncClient) -> AsyncOpenAI:
+    address = base_url or os.environ.get("OLLAMA_HOST", "").strip() or "localhost"
+    # Like Ollama's own tools, we take `HOST`, `HOST:PORT` or a URL.
+    url = httpx2.URL(address if "://" in address else f"http://{address}")
+    if "://" not in address:
+        url = url.copy_with(port=url.port or _OLLAMA_PORT)
+    return _build(f"{str(url).rstrip('/').removesuffix('/v1')}/v1", api_key, http)
 
 
 shared_client = SharedClients("OPENAI", openai.DefaultAsyncHttpxClient, _build)
@@ -60,16 +80,23 @@ class Exchange(SdkExchange):
         """Compatible servers may answer without a stream."""
         return aclosing(as_event_stream(body))
 
+    def _needs_parsed_body(self) -> bool:
+        """Azure's client finds the deployment's name in the body."""
+        return isinstance(self._client, openai.AsyncAzureOpenAI)
+
 
 class _OpenAIModel(SdkModel[openai.AsyncOpenAI], ABC):
     """The steps of a call that are the same for both of OpenAI's APIs."""
 
-    _client_type = openai.AsyncOpenAI
+    _client_types = (openai.AsyncOpenAI,)
     _shared_client = shared_client
     _path: ClassVar[str]
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
         client = self._connect()
+        profile = self._profile(client.base_url.host)
+        carried = options.carried(request, self._api)
+        request, notices = fit(request, self.name, self._api, profile, carried)
         exchange = Exchange(
             client,
             self.name,
@@ -78,7 +105,9 @@ class _OpenAIModel(SdkModel[openai.AsyncOpenAI], ABC):
             stateful=self._is_stateful(request),
             side_effects=has_side_effects(request),
         )
-        body, parser = self._prepare(request, client.base_url)
+        body, parser = self._prepare(request, client.base_url, profile)
+        for notice in notices:
+            yield notice
         async with aclosing(self._deliver(request, exchange, body, parser)) as updates:
             async for update in updates:
                 yield update
@@ -92,7 +121,9 @@ class _OpenAIModel(SdkModel[openai.AsyncOpenAI], ABC):
         return False
 
     @abstractmethod
-    def _prepare(self, request: ModelRequest, url: httpx2.URL) -> tuple[bytes, Parser]:
+    def _prepare(
+        self, request: ModelRequest, url: httpx2.URL, profile: Profile
+    ) -> tuple[bytes, Parser]:
         """The request's body, and a parser for the answer."""
 
 
@@ -115,21 +146,24 @@ class OpenAIResponsesModel(_OpenAIModel):
     def _deliver(
         self, request: ModelRequest, exchange: Exchange, body: bytes, parser: Parser
     ) -> AsyncGenerator[AgentResponseUpdate, None]:
-        token, options = request.continuation_token, request.options
-        if not (token or options.get("background")):
+        token = request.continuation_token
+        if not (token or request.options.get("background")):
             return super()._deliver(request, exchange, body, parser)
-        response = background.BackgroundResponse(exchange, parser, token, options.get("include"))
+        include = request.options.get("include")
+        response = background.BackgroundResponse(exchange, parser, token, include)
         return response.deliver(body)
 
     def _is_stateful(self, request: ModelRequest) -> bool:
         return bool(request.options.get("previous_response_id"))
 
-    def _prepare(self, request: ModelRequest, url: httpx2.URL) -> tuple[bytes, Parser]:
+    def _prepare(
+        self, request: ModelRequest, url: httpx2.URL, profile: Profile
+    ) -> tuple[bytes, Parser]:
         refuse_incomplete_computer(request, self.name)
         origin = origin_of("responses", url.host, url.port, url.path, self._model)
         served = responses_served.call_types(request)
         parser = ResponsesParser(origin, request.options.get("max_tokens"), served)
-        return responses_request.encode(self._model, request, origin), parser
+        return responses_request.encode(self._model, request, origin, profile), parser
 
 
 class OpenAIChatModel(_OpenAIModel):
@@ -143,8 +177,23 @@ class OpenAIChatModel(_OpenAIModel):
     _api = "chat"
     _path = "/chat/completions"
 
-    def _prepare(self, request: ModelRequest, url: httpx2.URL) -> tuple[bytes, Parser]:
+    def _prepare(
+        self, request: ModelRequest, url: httpx2.URL, profile: Profile
+    ) -> tuple[bytes, Parser]:
         refuse_responses_only(request, self.name)
         origin = origin_of("chat", url.host, url.port, url.path, self._model)
-        profile = self._profile(url.host)
         return chat_request.encode(self._model, request, origin, profile), ChatParser(origin)
+
+
+class OllamaModel(OpenAIChatModel):
+    """A model that Ollama serves, through its Chat Completions API.
+
+    `base_url` defaults to `OLLAMA_BASE_URL`, then `OLLAMA_HOST`, then this machine. `api_key`
+    defaults to `OLLAMA_API_KEY`.
+    """
+
+    _prefix = "ollama"
+    _shared_client = SharedClients("OLLAMA", openai.DefaultAsyncHttpxClient, _build_for_ollama)
+
+    def _profile(self, host: str) -> Profile:
+        return overlay(super()._profile(host), _OLLAMA, self._override)

@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from perdure.providers.bodies import Object, laid_over, pick, without
+from perdure.providers.fitting import ANY_OBJECT
 from perdure.providers.model import ModelRequest, follows_a_call
 from perdure.providers.openai.messages import NAMESPACE
-from perdure.providers.profile import Profile
+from perdure.providers.profile import Api, Profile
 
 _BOTH = (
     *("temperature", "top_p", "user", "store", "service_tier", "safety_identifier"),
@@ -23,6 +24,13 @@ _CHAT = (
     *_BOTH,
     *("stop", "seed", "frequency_penalty", "presence_penalty", "logit_bias"),
     *("verbosity", "prediction", "web_search_options"),
+)
+_RENAMED = (
+    "max_tokens",
+    "reasoning",
+    "prompt_cache_retention",
+    "tool_choice",
+    "parallel_tool_calls",
 )
 
 _OWNED = (
@@ -44,7 +52,15 @@ _MAX_DEPTH = 10
 _MAX_COUNTS = Counter(properties=5000, enum=1000)
 
 
-def for_responses(request: ModelRequest) -> Object:
+def carried(request: ModelRequest, api: Api) -> set[str]:
+    """The options that the API can carry in this request."""
+    if api == "responses":
+        return {*_RESPONSES, *_RENAMED, "verbosity"}
+    # Chat Completions refuses labels for a completion that it doesn't keep.
+    return {*_CHAT, *_RENAMED, *(["metadata"] if request.options.get("store") else [])}
+
+
+def for_responses(request: ModelRequest, profile: Profile) -> Object:
     fields = {
         "store": bool(request.options.get("background")),
         **_same(request, *_RESPONSES),
@@ -52,24 +68,29 @@ def for_responses(request: ModelRequest) -> Object:
         **pick(request.options, {"max_tokens": "max_output_tokens"}),
         **_tool_use(request, lambda name: {"name": name}),
     }
+    if profile.include and not fields["store"]:
+        fields["include"] = list(dict.fromkeys([*fields.get("include", ()), *profile.include]))
     text = _same(request, "verbosity")
-    if request.output_schema is not None:
+    if request.output_schema == ANY_OBJECT:
+        text["format"] = {"type": "json_object"}
+    elif request.output_schema is not None:
         text["format"] = {"type": "json_schema", **json_schema_format(request.output_schema)}
     return with_provider_options({**fields, "text": text} if text else fields, request)
 
 
 def for_chat(request: ModelRequest, profile: Profile) -> Object:
     fields = {
-        "stream_options": {"include_usage": True},
-        **_same(request, *_CHAT),
+        **_same(request, *_CHAT, "metadata"),
         **_retention(request),
         **pick(request.options, {"max_tokens": profile.token_limit}),
         **pick(request.options.get("reasoning") or {}, {"effort": "reasoning_effort"}),
         **_tool_use(request, lambda name: {"function": {"name": name}}),
     }
-    if fields.get("store"):  # This API refuses labels for a completion that it doesn't keep.
-        fields |= _same(request, "metadata")
-    if request.output_schema is not None:
+    if "stream_options" not in profile.unsupported_options:
+        fields["stream_options"] = {"include_usage": True}
+    if request.output_schema == ANY_OBJECT:
+        fields["response_format"] = {"type": "json_object"}
+    elif request.output_schema is not None:
         schema = json_schema_format(request.output_schema)
         fields["response_format"] = {"type": "json_schema", "json_schema": schema}
     return with_provider_options(fields, request)

@@ -33,10 +33,11 @@ from perdure.providers.openai.messages import (
     returned_in,
     said_in,
 )
+from perdure.providers.profile import Profile
 
 
-def encode(model: str, request: ModelRequest, origin: str) -> bytes:
-    fields = {"model": model, "stream": True, **options.for_responses(request)}
+def encode(model: str, request: ModelRequest, origin: str, profile: Profile) -> bytes:
+    fields = {"model": model, "stream": True, **options.for_responses(request, profile)}
     if request.tools:
         fields["tools"] = _tools(request.tools)
     if choice := fields.get("tool_choice"):
