@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import itertools
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -10,13 +9,13 @@ from functools import partial
 from typing import Any, cast
 
 from temporalio import activity
-from temporalio.client import WorkflowHandle
 from temporalio.service import RPCError
 
 from perdure.activities import results
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime, conversation
 from perdure.activities.step import ResolvedAgent
 from perdure.activities.telemetry import TIMED_OUT, ToolTelemetry
+from perdure.activities.tool_context import own_run, tool_context
 from perdure.agents.agent import Handoff
 from perdure.agents.context import ToolContext
 from perdure.agents.delegates import Delegate
@@ -35,8 +34,8 @@ from perdure.protocol.history import (
     ToolOutcome,
 )
 from perdure.protocol.messages import Message, result_mark
-from perdure.protocol.payloads import INLINE_BYTES, pack
-from perdure.protocol.requests import Injection, Obstacle, parse
+from perdure.protocol.payloads import pack
+from perdure.protocol.requests import Injection, Obstacle
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import preview
@@ -97,14 +96,9 @@ async def _commit_patiently(attempt: Attempt, update: AgentResponseUpdate, resul
             obstacle = pack(Obstacle(reason=str(error)))
         if not is_reported:
             with suppress(RPCError):
-                await _own_run().signal(names.OBSTACLE_SIGNAL, obstacle, rpc_timeout=SIGNAL_TIMEOUT)
+                await own_run().signal(names.OBSTACLE_SIGNAL, obstacle, rpc_timeout=SIGNAL_TIMEOUT)
                 is_reported = True
         await asyncio.sleep(STORE_RETRY_SECONDS)
-
-
-def _own_run() -> WorkflowHandle[Any, Any]:
-    """The handle names no execution, since the run may roll over during the call."""
-    return activity.client().get_workflow_handle(activity.info().workflow_id or "")
 
 
 async def _answer(
@@ -155,7 +149,7 @@ class _ToolCall:
         attempt, call = self._attempt, self._call
         try:
             agent = ResolvedAgent(self._runtime, attempt, {"model": self._step.model})
-            ctx = self._context(agent)
+            ctx = tool_context(self._runtime, attempt, agent, call.call_id)
             async with asyncio.timeout(agent.timeout):
                 tool = await agent.function(full_name(call.namespace, call.name))
                 refusal = await self._refusal(agent, tool, ctx, earlier)
@@ -252,23 +246,6 @@ class _ToolCall:
         if isinstance(tool, Delegate):
             raise _Delegated(cast(Delegation, value))
         return value
-
-    def _context(self, agent: ResolvedAgent) -> ToolContext:
-        attempt, run, numbers = self._attempt, _own_run(), itertools.count(1)
-
-        async def inject(input: object, mode: str) -> None:
-            # The id makes the message of a tool that runs again a resend.
-            input_id = f"{attempt.writer.key}-{next(numbers)}"
-            injection = parse(Injection, {"input": input, "mode": mode, "id": input_id})
-            if len(injection.to_json()) > INLINE_BYTES:
-                store = self._runtime.store
-                injection.input = await store.upload(attempt.writer.conversation, [injection])
-            await run.signal("inject", pack(injection))
-
-        loop = asyncio.get_running_loop()
-        return agent.tool_context(
-            self._call.call_id, attempt.writer.key, _inject=inject, _loop=loop
-        )
 
 
 async def _hand_over(returned: Returned, _: FunctionCallContent) -> object:
