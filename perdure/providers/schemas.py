@@ -75,8 +75,7 @@ class _Rewriter:
         definitions: Object = {}
         while waiting := [ref for ref, name in self._names.items() if name not in definitions]:
             for ref in waiting:
-                target = self._target(ref)
-                definitions[self._names[ref]] = self._node(target, (ref,), expand=True)
+                definitions[self._names[ref]] = self._node(self._target(ref), (ref,))
         return root | {"$defs": definitions} if definitions else root
 
     def _node(self, schema: object, path: tuple[str, ...], *, expand: bool = False) -> Object:
@@ -92,7 +91,8 @@ class _Rewriter:
         node |= self._object(rest, path)
         node |= self._array(rest, path, node.get("maxItems"))
         ref = rest.pop("$ref", None)
-        union = rest.pop("anyOf", None) or rest.pop("oneOf", None)
+        keyword = "anyOf" if "anyOf" in rest else "oneOf"
+        union = rest.pop(keyword, None)
         if ref is not None:
             node = _merged(node, self._reference(ref, path, expand))
         for part in parts:
@@ -100,7 +100,7 @@ class _Rewriter:
         if union:
             node = _merged(node, {"anyOf": [self._node(s, path, expand=expand) for s in union]})
         if "anyOf" in node and node.keys() & {"type", *_IMPLIED_TYPES}:
-            rest["anyOf"] = node["anyOf"]
+            rest |= {keyword: union} if union else {"anyOf": node["anyOf"]}
             node = _without_union(node)
         return _told(node, self._spelled_out(rest, path))
 

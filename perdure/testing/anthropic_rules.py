@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from perdure.testing.request import Json
+from perdure.testing.schema_rules import check_anthropic_schema
 from perdure.testing.wire import Rejected
 
 _FIELDS = {
@@ -61,7 +62,7 @@ def check(body: Json) -> None:
     for tool in body.get("tools", ()):
         if tool.get("type", "custom") == "custom":
             _need(_NAME.fullmatch(tool["name"]), f"tools: name should match '{_NAME.pattern}'")
-            _need(tool["input_schema"]["type"] == "object", "input_schema.type: should be 'object'")
+            check_anthropic_schema(tool)
     for message in body["messages"]:
         _need(message["role"] in ("user", "assistant", "system"), "messages: Unexpected role")
         _need(message["content"], "messages: all messages must have non-empty content")

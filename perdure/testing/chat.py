@@ -15,6 +15,7 @@ from perdure.testing.openai_rules import (
     unsupported,
 )
 from perdure.testing.request import INSTRUCTION_ROLES, Json, Request, RequestMessage, text_of
+from perdure.testing.schema_rules import check_openai_schema
 from perdure.testing.script import Fault, Reply, ToolCall, new_id, words
 from perdure.testing.wire import Rejected, Wire, sse
 
@@ -86,6 +87,7 @@ class ChatWire(Wire):
             if tool["type"] == "function":
                 require(tool, f"tools[{index}].", "function")
                 check_function_name(tool["function"], f"tools[{index}].function.")
+                check_openai_schema(tool["function"], body["model"])
         for index, message in enumerate(body["messages"]):
             _check_message(message, f"messages[{index}].", body["model"])
         _check_pairs(body["messages"])

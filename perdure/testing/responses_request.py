@@ -10,6 +10,7 @@ from perdure.testing.openai_rules import (
     require,
 )
 from perdure.testing.request import Json, Request, RequestMessage, text_of
+from perdure.testing.schema_rules import check_openai_schema
 from perdure.testing.script import ToolCall
 from perdure.testing.wire import Rejected
 
@@ -74,7 +75,7 @@ def check(body: Json) -> None:
     items = _items(body)
     check_sampling(body)
     check_json_mode((body.get("text") or {}).get("format"), items, "input")
-    _check_tools([tool for _, tool in tools_of(body)])
+    _check_tools([tool for _, tool in tools_of(body)], body["model"])
     for index, item in enumerate(items):
         _check_item(item, f"input[{index}].")
         if _kind(item) == "reasoning":
@@ -104,11 +105,12 @@ def tools_of(body: Json) -> list[tuple[str, Json]]:
     return found
 
 
-def _check_tools(tools: list[Json]) -> None:
+def _check_tools(tools: list[Json], model: str) -> None:
     kinds = {tool["type"] for tool in tools}
     for index, tool in enumerate(tools):
         if tool["type"] in ("function", "custom"):
             check_function_name(tool, f"tools[{index}].")
+            check_openai_schema(tool, model)
         if tool.get("defer_loading") and "tool_search" not in kinds:
             raise Rejected("Deferred tools require the 'tool_search' tool.", "invalid_value")
 

@@ -1,5 +1,7 @@
 """The tool schemas that providers refuse. The rules come from their documentation and errors."""
 
+import functools
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -18,8 +20,14 @@ _GEMINI_FIELDS = {
 _METASCHEMA = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
 
-def check_openai_schema(function: Json) -> None:
-    if problem := next(openai_problems(function.get("parameters") or {}), None):
+def check_openai_schema(function: Json, model: str) -> None:
+    """A model that is named after Gemini, or after a GGUF file, gets its own server's rules."""
+    problems = openai_problems
+    if "gemini" in model:
+        problems = gemini_problems
+    elif model.endswith(".gguf"):
+        problems = grammar_problems
+    if problem := next(problems(function.get("parameters") or {}), None):
         message = f"Invalid schema for function '{function['name']}': {problem}"
         raise Rejected(message, "invalid_function_parameters")
 
@@ -36,7 +44,8 @@ def openai_problems(schema: Json) -> Iterator[str]:
         yield "schema must have type 'object' and no oneOf/anyOf/allOf/enum/not at the top level."
     if "properties" not in schema:
         yield "object schema missing properties."
-    yield from (error.message for error in _METASCHEMA.iter_errors(schema))
+    if not _is_draft_2020(json.dumps(schema)):
+        yield "schema must be a JSON Schema of draft 2020-12."
     for node in _nodes(schema):
         if not isinstance(node, dict):
             continue
@@ -53,7 +62,7 @@ def anthropic_problems(schema: Json) -> Iterator[str]:
         yield "input_schema.type: should be 'object'"
     if schema.keys() & _COMBINATORS:
         yield "input_schema does not support oneOf, allOf, or anyOf at the top level"
-    if not _METASCHEMA.is_valid(schema):
+    if not _is_draft_2020(json.dumps(schema)):
         yield "JSON schema is invalid. It must match JSON Schema draft 2020-12."
     if not all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", key) for key in schema.get("properties", ())):
         yield "Property keys should match pattern '^[a-zA-Z0-9_.-]{1,64}$'"
@@ -94,6 +103,12 @@ def grammar_problems(schema: Json) -> Iterator[str]:
             yield f"Unsupported ref: {node['$ref']}"
         if max(node.get(key, 0) for key in ("maxLength", "maxItems", "minLength")) >= 2000:
             yield "Number of repetitions exceeds sane defaults."
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_draft_2020(schema: str) -> bool:
+    """This check is slow, and every request of a run repeats its tools."""
+    return _METASCHEMA.is_valid(json.loads(schema))
 
 
 def _nodes(schema: Any) -> Iterator[Any]:

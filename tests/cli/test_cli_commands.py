@@ -167,6 +167,23 @@ async def test_cancel_ends_a_watcher_with_an_error(shell, scripted):
     assert "error: cancelled" in err
 
 
+async def test_text_files_reach_the_model_and_any_answer_is_printed(shell, scripted):
+    scripted.script = ["Ulm → York"]
+    (shell.folder / "server.log").write_text("disk full")
+    (shell.folder / "cities.dat").write_bytes("Köln".encode("cp1252"))
+    shell.env["PYTHONIOENCODING"] = "ascii"
+    await shell.start("worker", "agents.py")
+    asking = ("run", "helper", "Why?", "--file", "server.log", "--file")
+
+    _, err = await shell.run(*asking, "cities.dat", code=1)
+    assert "--file 'cities.dat;type=text/plain'" in err
+    out, _ = await shell.run(*asking, "cities.dat;type=text/plain;charset=cp1252")
+    assert out == "Ulm \\u2192 York\n"
+    sent = json.dumps(scripted.requests[0].body, ensure_ascii=False)
+    assert "disk full" in sent
+    assert "Köln" in sent
+
+
 async def test_an_unknown_run_is_one_line_and_loads_no_provider(shell):
     shell.env["PYTHONPROFILEIMPORTTIME"] = "1"
     _, err = await shell.run("status", "no-such-run", code=1)

@@ -8,6 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from pydantic import BaseModel
 
+from perdure.providers.model import ToolSpec
 from perdure.providers.schemas import in_dialect
 from perdure.testing import schema_rules
 
@@ -44,7 +45,7 @@ def test_alternatives_at_the_root_become_one_object_and_are_told(dialect):
     assert in_dialect(schema, dialect) == {
         **having(shop=STRING, sku=STRING, ean=NUMBER),
         "required": ["shop"],
-        "description": told(anyOf=[by_sku, by_ean]),
+        "description": told(oneOf=[by_sku, by_ean]),
     }
 
 
@@ -115,6 +116,25 @@ def test_shared_definitions_do_not_expand_without_limit(dialect):
     definitions = {f"d{n}": having(a=ref, b=ref, c=ref) for n, ref in enumerate(refs[1:])}
     schema = {**having(x=refs[0], y={"not": refs[0]}), "$defs": {**definitions, "d40": STRING}}
     assert len(json.dumps(in_dialect(schema, dialect))) < 200_000
+
+
+def test_nested_alternatives_do_not_double_at_each_level():
+    schema = STRING
+    for _ in range(20):
+        schema = {"type": "object", "anyOf": [having(a=schema), having(b=STRING)]}
+    assert len(json.dumps(in_dialect(schema, "openai"))) < 100_000
+
+
+async def test_awkward_tools_pass_through_every_adapter(any_talk):
+    point = {"type": "array", "prefixItems": [NUMBER, NUMBER]}
+    name = {**STRING, "pattern": r"^\p{L}+$"}
+    either = [{"required": ["point"]}, {"required": ["$name"]}]
+    tools = [
+        ToolSpec("find", "Find.", {**having(point=point, **{"$name": name}), "anyOf": either}),
+        ToolSpec("save", "Save.", Folder.model_json_schema()),
+    ]
+    assert (await any_talk.ask("Ok", tools=tools)).text == "Ok"
+    assert "Must also fit" in json.dumps(any_talk.sent["tools"])
 
 
 LEAVES = [
