@@ -4,6 +4,7 @@ A rule that the server can't take moves into the nearest description, so the mod
 The arguments of a call are checked against the original schema, never against the rewritten one.
 """
 
+import functools
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -49,7 +50,13 @@ _MAX_NESTED_EXPANSIONS = 12
 
 def in_dialect(schema: Mapping[str, Any], dialect: Dialect) -> Object:
     """The schema of a tool's parameters as the server takes it. The original is not changed."""
-    return _completed(_Rewriter(schema, dialect).parameters(), dialect)
+    return dict(json.loads(_rewritten(json.dumps(schema, default=dict), dialect)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _rewritten(schema: str, dialect: Dialect) -> str:
+    """Every model call repeats its tools. The cache holds text, which no caller can change."""
+    return json.dumps(_completed(_Rewriter(json.loads(schema), dialect).parameters(), dialect))
 
 
 class _Rewriter:
