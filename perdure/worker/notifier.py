@@ -21,6 +21,7 @@ from perdure.protocol.errors import RunError, failure_of
 from perdure.protocol.history import Delivery, Ending, Notification
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.status import RunStatus
+from perdure.providers.clients import spell_out_socks
 from perdure.worker.webhook import Webhook
 
 TIMEOUT_SECONDS = 15
@@ -42,6 +43,7 @@ async def notifier(client: Client, task_queue: str, webhook: Webhook) -> AsyncIt
         delivery = unpack(raw, Delivery)
         await _post(http, webhook.request(delivery.id, delivery.body.encode()))
 
+    spell_out_socks()
     async with (
         httpx.AsyncClient(timeout=None, follow_redirects=False) as http,
         Worker(

@@ -296,3 +296,32 @@ async def test_video_is_refused_as_input_and_left_out_of_a_result(talk):
     result = Message("tool", [{"type": "function_result", "call_id": "c", "items": [video]}])
     await talk.ask("Ok", CALL, result)
     assert "no video" in talk.server.requests[-1].tool_results[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "profile", "asked", "reason"),
+    [
+        ("o3", {"token_limit": "max_tokens"}, {"max_tokens": 9}, "'max_tokens' is not supported"),
+        ("o3", {"unsupported_options": ()}, {"top_p": 0.5}, "'top_p' is not supported"),
+        (
+            "m",
+            {},
+            {"provider_options": {"openai": {"response_format": {"type": "json_object"}}}},
+            "must contain the word 'json'",
+        ),
+    ],
+)
+async def test_the_fake_refuses_what_a_wrong_profile_sends(chat, model, profile, asked, reason):
+    use(chat, model, **profile)
+    assert reason in (await chat.fail("Ok", options=asked)).message
+
+
+async def test_the_fake_refuses_other_files_than_pdfs_on_chat(chat):
+    use(chat, file_types=("*/*",))
+    archive = Message("user", file(b"PK", "application/zip", "a.zip"))
+    assert "expected application/pdf" in (await chat.fail("Ok", archive)).message
+
+
+async def test_the_fake_refuses_sampling_options_for_a_new_claude(claude):
+    use(claude, "claude-opus-5", unsupported_options=())
+    assert "deprecated" in (await claude.fail("Ok", options={"temperature": 0})).message

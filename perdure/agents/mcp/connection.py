@@ -22,6 +22,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 from perdure.agents.mcp.target import Target
 from perdure.log import log
 from perdure.protocol.values import shorten
+from perdure.providers.clients import spell_out_socks
 from perdure.providers.errors import ModelError
 
 MAX_EVENT_BYTES = 64_000_000
@@ -129,6 +130,7 @@ class Connection:
             if response.status_code == 400 and await _is_session_unknown(http, request):
                 response.status_code = 404
 
+        spell_out_socks()
         async with (
             httpx2.AsyncClient(
                 headers=self._target.headers,
