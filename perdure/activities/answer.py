@@ -19,6 +19,7 @@ from perdure.agents.output import json_in
 from perdure.agents.tool import full_name
 from perdure.calling import culprit_of
 from perdure.log import log
+from perdure.protocol.attachments import files_in
 from perdure.protocol.content import (
     Content,
     FunctionCallContent,
@@ -30,7 +31,13 @@ from perdure.protocol.content import (
 from perdure.protocol.errors import PerdureError, failure_of
 from perdure.protocol.history import PlannedCall
 from perdure.protocol.messages import Message
-from perdure.protocol.response import AgentResponse, Fold, answer_of, assistant_messages
+from perdure.protocol.response import (
+    AgentResponse,
+    Fold,
+    answer_of,
+    assistant_messages,
+    produced_in,
+)
 from perdure.protocol.status import PendingApproval, fit
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Receipt, Usage
@@ -207,10 +214,11 @@ def value_of(message: Message) -> Any:
 def response_of(
     run: str, messages: list[Message], usage: Usage, finish_reason: str | None, head: str | None
 ) -> AgentResponse:
-    produced = [message for message in messages if not message.input_id]
+    produced = produced_in(messages)
     said = assistant_messages(produced)
     return AgentResponse(
         messages=produced,
+        files=files_in(messages),
         value=value_of(said[-1]) if said else None,
         usage=usage,
         finish_reason=finish_reason,

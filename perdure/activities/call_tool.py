@@ -15,7 +15,7 @@ from perdure.activities import results
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime, conversation
 from perdure.activities.step import ResolvedAgent
 from perdure.activities.telemetry import TIMED_OUT, ToolTelemetry
-from perdure.activities.tool_context import own_run, tool_context
+from perdure.activities.tool_context import UserOutput, announce_sub_agent, own_run, tool_context
 from perdure.agents.agent import Handoff
 from perdure.agents.context import ToolContext
 from perdure.agents.delegates import Delegate
@@ -111,7 +111,10 @@ async def _answer(
     if decision and not decision.approved:
         return results.result_message(asking, step.index, results.denied(call, decision), decision)
     tool_call = _ToolCall(runtime, attempt, step, call)
-    result = await tool_call.make(earlier=calls[: step.index])
+    async with tool_call.output:
+        result = await tool_call.make(earlier=calls[: step.index])
+    if files := tool_call.output.files:
+        tool_call.marks["files"] = [file.to_dict() for file in files]
     if isinstance(result, Delegation):
         return result
     # A result that is the run's answer takes no note for the model.
@@ -140,6 +143,7 @@ class _ToolCall:
     ) -> None:
         self._runtime, self._attempt, self._step, self._call = runtime, attempt, step, call
         self.marks: dict[str, object] = {}
+        self.output = UserOutput(attempt, call.call_id)
         self._has_run = False
 
     async def make(
@@ -149,7 +153,7 @@ class _ToolCall:
         attempt, call = self._attempt, self._call
         try:
             agent = ResolvedAgent(self._runtime, attempt, {"model": self._step.model})
-            ctx = tool_context(self._runtime, attempt, agent, call.call_id)
+            ctx = tool_context(self._runtime, attempt, agent, self.output)
             async with asyncio.timeout(agent.timeout):
                 tool = await agent.function(full_name(call.namespace, call.name))
                 refusal = await self._refusal(agent, tool, ctx, earlier)
@@ -193,7 +197,9 @@ class _ToolCall:
         call, chain = self._call, list(agent.middleware)
         returned, timeout = self._step.returned, tool.timeout if tool else DEFAULT_TIMEOUT
         if returned:
-            innermost = partial(_hand_over, await _with_answer(self._runtime, returned))
+            innermost = partial(
+                _hand_over, await _with_answer(self._runtime, returned, self.output)
+            )
         else:
             assert tool
             innermost = partial(self._invoke, tool, ctx)
@@ -254,11 +260,12 @@ async def _hand_over(returned: Returned, _: FunctionCallContent) -> object:
     return returned.value
 
 
-async def _with_answer(runtime: Runtime, returned: Returned) -> Returned:
+async def _with_answer(runtime: Runtime, returned: Returned, output: UserOutput) -> Returned:
     """A sub-agent's answer is in the store, since it may be too large for a payload."""
     if not returned.run_id:
         return returned
     messages = await runtime.store.transcript(conversation(returned.run_id))
+    await output.sub_agent_answered(returned.run_id, messages)
     answer = AgentResponse(messages=messages).answer
     if returned.cut_off:
         answer = f"This answer is incomplete. It was cut off ({returned.cut_off}).\n\n{answer}"
@@ -279,6 +286,8 @@ async def _prepare(
     if (size := len(work.to_json())) > MAX_DELEGATED_BYTES:
         limit = f"the limit is {MAX_DELEGATED_BYTES:,}"
         return results.failed(call, f"The arguments take {size:,} bytes; {limit}.")
+    if work.request:
+        await announce_sub_agent(attempt, call.call_id, work.workflow_id)
     return work
 
 

@@ -1,9 +1,12 @@
 """What an application's code can know about the run that calls it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+import os
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from perdure.protocol.content import Content
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,13 +28,16 @@ class RunContext:
 class ToolContext(RunContext):
     """Annotate a tool's parameter with this type to receive it. The model doesn't see it.
 
-    One that a unit test has made belongs to no run, so what it injects goes nowhere.
+    One that a unit test has made belongs to no run, so what it injects, emits or attaches goes
+    nowhere.
     """
 
     call_id: str = ""
     idempotency_key: str = ""
     """The same on every attempt at this call, and different for every other call."""
     _inject: Callable[[object, str], Awaitable[None]] | None = field(default=None, repr=False)
+    _emit: Callable[[object], Awaitable[None]] | None = field(default=None, repr=False)
+    _attach: Callable[[object], None] | None = field(default=None, repr=False)
     _loop: asyncio.AbstractEventLoop | None = field(default=None, repr=False)
 
     async def inject(self, input: object, *, mode: str = "steer") -> None:
@@ -41,8 +47,25 @@ class ToolContext(RunContext):
 
     def inject_sync(self, input: object, *, mode: str = "steer") -> None:
         """`inject`, for a tool that isn't async."""
+        self._wait_for("inject", lambda: self.inject(input, mode=mode))
+
+    async def emit(self, data: object) -> None:
+        """Show subscribers any JSON data, as a `tool_progress` event. The model doesn't see it."""
+        if self._emit:
+            await self._emit(data)
+
+    def emit_sync(self, data: object) -> None:
+        """`emit`, for a tool that isn't async."""
+        self._wait_for("emit", lambda: self.emit(data))
+
+    def attach(self, content: Content | os.PathLike[str]) -> None:
+        """Give the user a file, in `response.files`. The model doesn't see it."""
+        if self._attach:
+            self._attach(content)
+
+    def _wait_for(self, name: str, call: Callable[[], Coroutine[Any, Any, None]]) -> None:
         if self._loop is None:
             return
         if asyncio._get_running_loop() is self._loop:
-            raise RuntimeError("inject_sync would block the worker here: use `await inject(...)`")
-        asyncio.run_coroutine_threadsafe(self.inject(input, mode=mode), self._loop).result()
+            raise RuntimeError(f"{name}_sync would block the worker here: use `await {name}(...)`")
+        asyncio.run_coroutine_threadsafe(call(), self._loop).result()

@@ -12,6 +12,7 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from perdure.protocol.annotations import shifted
+from perdure.protocol.attachments import File, files_in, without_files
 from perdure.protocol.content import (
     CodeInterpreterToolCallContent,
     CodeInterpreterToolResultContent,
@@ -39,14 +40,21 @@ def assistant_messages(messages: Sequence[Message]) -> list[Message]:
     return [message for message in messages if message.role == "assistant"]
 
 
+def produced_in(messages: Sequence[Message]) -> list[Message]:
+    """A run's messages as its response has them: without input, and with their files apart."""
+    return [without_files(message) for message in messages if not message.input_id]
+
+
 class AgentResponse(Wire):
     """What a run produced.
 
     `head` is the id of the transcript's last message. `response_id` is the run's first Temporal
-    run id, which tells the runs of one session apart.
+    run id, which tells the runs of one session apart. `files` are what its tools, and those of its
+    sub-agents, attached for the user.
     """
 
     messages: list[Message] = Field(default_factory=list)
+    files: Annotated[list[File], SPARSE] = Field(default_factory=list)
     value: Any = None
     usage: Usage = Field(default_factory=Usage)
     finish_reason: str | None = None
@@ -251,8 +259,10 @@ class Fold:
 
     def response(self) -> AgentResponse:
         """The response so far. Input and emptied messages are no part of it."""
+        messages = [draft.message() for draft in self._drafts if draft.items]
         return AgentResponse(
-            messages=[d.message() for d in self._drafts if d.items and not d.input_id],
+            messages=produced_in(messages),
+            files=files_in(messages),
             usage=self._usage,
             finish_reason=self.finish_reason,
             value=self._value,
@@ -280,10 +290,16 @@ FIELD_BYTES = 400_000
 
 def to_result(response: AgentResponse) -> dict[str, Any]:
     """Oversized fields are cut or emptied, and named in `truncated`. The stream has them whole."""
-    messages_fit = _fits(message.to_json() for message in response.messages)
-    bounded = response if messages_fit else response.model_copy(update={"messages": []})
+    emptied: dict[str, list[object]] = {}
+    if not _fits(message.to_json() for message in response.messages):
+        emptied["messages"] = []
+    # Files get the room that the messages leave.
+    kept: list[Wire] = [] if emptied else [*response.messages]
+    if response.files and not _fits(item.to_json() for item in (*kept, *response.files)):
+        emptied["files"] = []
+    bounded = response.model_copy(update=emptied)
     result = {**bounded.to_dict(), "text": response.text, "answer": response.answer}
-    truncated = [] if messages_fit else ["messages"]
+    truncated = list(emptied)
     for name in ("text", "answer", "value"):
         if not _fits([to_json(result.get(name))]):
             # No character takes more than six bytes of JSON.
@@ -295,6 +311,8 @@ def to_result(response: AgentResponse) -> dict[str, Any]:
 def without_content(result: dict[str, Any]) -> dict[str, Any]:
     """Shorten a sub-agent's result for its caller's history. The store has the whole answer."""
     brief = {"messages": [], "text": "", "answer": result["answer"][:2000], "value": None}
+    if "files" in result or "files" in result.get("truncated", ()):
+        brief["files"] = []
     return {**result, **brief, "truncated": list(brief)}
 
 

@@ -25,6 +25,10 @@ class RunEvent(Wire):
     `paused`, `resumed`: an operator or an error of this `kind` paused the run, or it continues.
     `progress`: the sub-agent `run_id` reports where it stands.
     `approval`: the sub-agent `run_id` needs a decision on `approval`.
+    `tool_progress`: the tool of the call `call_id` reports `data`.
+    `sub_agent_started`, `sub_agent_answered`: the call `call_id` starts the sub-agent `run_id`,
+    or has its answer.
+    `sub_agent_update`: an `update` of the sub-agent `run_id`, for a subscriber who asked for them.
     `notice`: the run goes on, but somebody should know, as when a signal was malformed.
     `pruned`: the updates up to here are gone. The Python client raises an error instead.
     `end`: the run is over. `kind` is `completed`, or the kind of its error.
@@ -39,6 +43,9 @@ class RunEvent(Wire):
     delay: float | None = None
     run_id: str | None = None
     approval: PendingApproval | None = None
+    call_id: Text | None = None
+    data: Json = None
+    update: "AgentResponseUpdate | None" = None
 
 
 class AgentResponseUpdate(Wire):
@@ -81,6 +88,9 @@ class AgentResponseUpdate(Wire):
 
     def __str__(self) -> str:
         return self.text
+
+
+RunEvent.model_rebuild()
 
 
 def join_texts(deltas: Iterable[AgentResponseUpdate]) -> list[AgentResponseUpdate]:

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from perdure.agents.context import RunContext
+from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.mcp.target import Command, Target
 from perdure.agents.tool import DEFAULT_TIMEOUT, Approval, Tool, Toolset, check_timeout
 from perdure.calling import call_user
@@ -120,10 +120,10 @@ class MCPServer(Toolset):
             raise ValueError(f"{listed.name} runs only as an MCP task, which is not supported")
         retry_safe = bool(self._retry_safe.of(listed.name))
 
-        async def call(arguments: Mapping[str, Any]) -> object:
+        async def call(arguments: Mapping[str, Any], ctx: ToolContext) -> object:
             # The session that listed this tool may have been evicted, so it is looked up again.
             with self._sessions.use(target) as session:
-                return await session.call(listed.name, arguments, again=retry_safe)
+                return await session.call(listed.name, arguments, ctx.emit, again=retry_safe)
 
         return Tool(
             call,

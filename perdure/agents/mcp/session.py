@@ -4,17 +4,19 @@ import asyncio
 import contextvars
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Coroutine, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from mcp import Client, types
+from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from perdure.agents.mcp.connection import Connection, redacting_logs
 from perdure.agents.mcp.results import contents_of, text_of
 from perdure.agents.mcp.target import Target
 from perdure.protocol.content import Content, TextContent
+from perdure.protocol.values import shorten
 from perdure.providers.errors import ModelError
 
 T = TypeVar("T")
@@ -22,6 +24,7 @@ T = TypeVar("T")
 MAX_TOOLS = 2000
 LIST_SECONDS = 300.0
 """How long a list of tools is good for."""
+MAX_PROGRESS_LENGTH = 10_000
 MAX_SESSIONS = 128
 """How many sessions a server keeps open, unless more than this are in use at once."""
 
@@ -52,10 +55,22 @@ class Session:
             raise failure
         return self._tools
 
-    async def call(self, name: str, arguments: Mapping[str, Any], *, again: bool) -> list[Content]:
+    async def call(
+        self,
+        name: str,
+        arguments: Mapping[str, Any],
+        emit: Callable[[object], Awaitable[None]],
+        *,
+        again: bool,
+    ) -> list[Content]:
         """With `again`, a call that loses its connection is sent once more."""
+
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            text = message and shorten(self._target.redact(message), MAX_PROGRESS_LENGTH)
+            await emit({"progress": progress, "total": total, "message": text})
+
         try:
-            result = self._read(await self._send(name, dict(arguments), again=again))
+            result = self._read(await self._send(name, dict(arguments), report, again=again))
         except ModelError as error:
             raise ToolError(error.message) from None
         if isinstance(result, str):
@@ -93,12 +108,20 @@ class Session:
         return None
 
     async def _send(
-        self, name: str, arguments: dict[str, Any], *, again: bool, is_first: bool = True
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        report: ProgressFnT,
+        *,
+        again: bool,
+        is_first: bool = True,
     ) -> types.CallToolResult:
         connection = self._connect()
         async with connection.use() as client:
             try:
-                return await _cancellable(client.call_tool(name, arguments))
+                return await _cancellable(
+                    client.call_tool(name, arguments, progress_callback=report)
+                )
             except asyncio.CancelledError:
                 # The call may have timed out on a frozen server, which the next listing replaces.
                 self._listed_until = 0.0
@@ -114,7 +137,7 @@ class Session:
             # The next step then waits for the server, so the model doesn't spend steps on it.
             self._listed_until = 0.0
         if is_first and (is_refused or (is_lost and again)):
-            return await self._send(name, arguments, again=again, is_first=False)
+            return await self._send(name, arguments, report, again=again, is_first=False)
         raise ToolError(f"{failure}. The call may have had its effect." if is_lost else failure)
 
     def _read(self, result: types.CallToolResult) -> list[Content] | str:

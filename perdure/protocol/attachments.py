@@ -1,0 +1,65 @@
+"""Files that tools attach for the user.
+
+They are a mark on the message with the call's result, so they are stored, streamed and forked with
+it. A model is shown only a message's contents.
+"""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from perdure.protocol.content import DataContent, UriContent
+from perdure.protocol.files import MEDIA_TYPES
+from perdure.protocol.messages import Message
+from perdure.protocol.values import get_namespaced_value
+
+File = Annotated[DataContent | UriContent, Field(discriminator="type")]
+
+MARK = "files"
+MAX_NAME_BYTES = 200
+
+_FILES: TypeAdapter[list[File]] = TypeAdapter(list[File])
+_RESERVED_CHARACTER = re.compile(r'[<>:"|?*]')
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)
+
+
+def files_in(messages: Iterable[Message]) -> list[File]:
+    """The files that are attached to these messages, in order."""
+    return [file for message in messages for file in _attached_to(message)]
+
+
+def _attached_to(message: Message) -> list[File]:
+    if not (mark := get_namespaced_value(message.additional_properties, "core", MARK)):
+        return []
+    try:
+        return _FILES.validate_python(mark)
+    except ValidationError:  # A caller's input can have any properties.
+        return []
+
+
+def without_files(message: Message) -> Message:
+    if not get_namespaced_value(message.additional_properties, "core", MARK):
+        return message
+    properties = dict(message.additional_properties)
+    if marks := {name: mark for name, mark in properties.pop("core").items() if name != MARK}:
+        properties["core"] = marks
+    return message.model_copy(update={"additional_properties": properties})
+
+
+def safe_name(file: File) -> str:
+    """A name to save the file under on any system. It has no folder, and hides nothing."""
+    name = re.split(r"[/\\]", file.name or "")[-1]
+    name = "".join(character if character.isprintable() else "_" for character in name)
+    name = _RESERVED_CHARACTER.sub("_", name).strip(". ")
+    if not name:
+        extensions = (suffix for suffix, kind in MEDIA_TYPES.items() if kind == file.media_type)
+        return "file" + next(extensions, "")
+    if _WINDOWS_DEVICE.match(name):
+        name = f"_{name}"
+    if len(name.encode()) <= MAX_NAME_BYTES:
+        return name
+    suffix = PurePosixPath(name).suffix[:10]
+    return name.encode()[: MAX_NAME_BYTES - len(suffix.encode())].decode(errors="ignore") + suffix
