@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import takewhile
 
-from perdure.activities import compaction, degrading, results
+from perdure.activities import compaction, degrading, excerpts, results
 from perdure.activities.answer import (
     STRUCTURED,
     Continuation,
@@ -37,7 +37,7 @@ from perdure.protocol.content import FunctionResultContent, TextContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import ModelTurn, Outcome
 from perdure.protocol.messages import Message, result_mark
-from perdure.protocol.response import Fold, answer_of, to_result
+from perdure.protocol.response import answer_of, to_result
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate, RunEvent
 from perdure.providers.errors import ModelError
 from perdure.providers.model import Model, ModelRequest
@@ -46,7 +46,6 @@ from perdure.store.attempts import Attempt
 
 CLOCK_SLACK = 0.05
 """A timer can fire this many seconds early."""
-_FOR_SUMMARIES = ("idle_timeout", "store", "user", "safety_identifier", "metadata", "service_tier")
 
 
 async def call_model(runtime: Runtime, turn: ModelTurn) -> Outcome:
@@ -119,6 +118,8 @@ class _ModelCall:
         self._deadline = time_left.timeout(agent.timeout)
         self._models: list[Model] = []
         """The model of this attempt, followed by its fallbacks."""
+        self._summary_model: Model | None = None
+        """The agent's model for summaries, if this attempt uses it."""
         self._has_asked = False
         self.meter = Meter(agent, attempt, draft_id)
         self.notices = self._draft.notices
@@ -167,6 +168,10 @@ class _ModelCall:
         if left and (has_news or (left.run, left.model) != (turn.run, name)):
             await left.cancel(agent)
             self.meter.background = None
+        self._check_price(name)
+
+    def _check_price(self, name: str) -> None:
+        turn, agent = self._turn, self._agent
         # The workflow learns the agent's limits only from the first turn.
         is_limited = turn.request and agent.agent.limits.under(turn.request.limits).max_cost
         if (turn.needs_price or is_limited) and not agent.agent.prices.knows(name):
@@ -175,8 +180,23 @@ class _ModelCall:
 
     @cached_property
     def _view(self) -> degrading.View:
-        turn = self._turn
-        return degrading.View(self._attempt.transcript, turn.run, self._models[0].name, turn.remedy)
+        attempt, turn, free = self._attempt, self._turn, None
+        if self._compacts:
+            size = self._context_window or excerpts.LARGEST_WINDOW
+            # A summary makes room once more than this is in use.
+            free = size - min(attempt.context_tokens, size * compaction.CROWDED)
+        # A summary that follows an overflow reads large results shortened, so they stay readable.
+        has_overflowed = turn.compact and not self._is_crowded(attempt.context_tokens)
+        remedy = turn.remedy or (degrading.LEVEL if has_overflowed else 0)
+        return degrading.View(attempt.transcript, turn.run, self._models[0].name, remedy, free)
+
+    @property
+    def _compacts(self) -> bool:
+        return self._agent.agent.compaction is not None
+
+    @property
+    def _context_window(self) -> int | None:
+        return self._agent.agent.context_window or context_window(self._models[0].name)
 
     def _has_question(self) -> bool:
         """False if all input was refused, or was a resend of what has been answered."""
@@ -190,16 +210,26 @@ class _ModelCall:
             raise PerdureError("invalid_input", f"fork_from: {reason}")
         return not turn.inputs
 
-    async def _answer(self) -> Answered:
+    async def _request(self) -> ModelRequest:
         background = self.meter.background
-        window = self._view.window()
+        reader = await self._agent.result_reader() if self._view.limits else None
+        window = self._view.window(reader.name) if reader else self._view.window()
         request = await self._agent.model_request(window, background.token if background else None)
+        if reader:
+            request = replace(request, tools=[*request.tools, reader.spec])
         if request.output_schema and request.tools and is_repair(window[-1]):
             # Some servers can hold a model to a schema only if it may call no tool.
             request = replace(request, options={**request.options, "tool_choice": "none"})
-        async with aclosing(self._stream(request)) as updates:
+        return request
+
+    async def _answer(self) -> Answered:
+        request = await self._request()
+        async with aclosing(self._stream(self._models[0], request)) as updates:
             async for update in updates:
                 self._draft.add(update)
+        if limits := self._view.new_limits:
+            marks = {"core": {"shortened": limits}}
+            self._draft.add(AgentResponseUpdate(additional_properties=marks))
         if remedy := self._view.remedy:
             model = self._models[0].name
             mark = {"core": {"omissions": {model: remedy.omissions.to_dict()}}}
@@ -241,37 +271,34 @@ class _ModelCall:
     async def _compact(self) -> Compacted:
         if not (parts := self._split()):
             return Compacted()
-        return Compacted(await compaction.summarise(parts, self._summarise), len(parts.older))
+        settings, view = self._agent.agent.compaction or {}, self._view
+        if model := settings.get("model"):
+            self._summary_model = (
+                await self._agent.model_named(model) if isinstance(model, str) else model
+            )
+            self._check_price(self._summary_model.name)
+        stream = partial(self._stream, self._summary_model or self._models[0])
+        summariser = compaction.Summariser(
+            stream, settings.get("instructions"), self._agent.options
+        )
+        text = await summariser.summarise(parts.older)
+        readable = excerpts.shortened(self._attempt.transcript.messages, view.limits)
+        summary = compaction.as_message(text, parts, readable, view.new_limits)
+        return Compacted(summary, len(parts.older))
 
-    async def _summarise(self, text: str) -> str:
-        given, fold = self._agent.options, Fold()
-        options = {name: given[name] for name in _FOR_SUMMARIES if name in given}
-        request = ModelRequest([Message("user", text)], compaction.INSTRUCTIONS, options=options)
-        async with aclosing(self._stream(request)) as updates:
-            async for update in updates:
-                fold.add(update)
-        if fold.finish_reason == "length":
-            raise ModelError("context_overflow", "the model's summary was cut off (length)")
-        if fold.finish_reason in CUT_OFF:
-            reason = f"the model's summary was cut off ({fold.finish_reason})"
-            raise ModelError("provider", reason, suggested=True)
-        if not (summary := fold.response().text).strip():
-            raise ModelError("provider", "the model's summary is empty", suggested=True)
-        return summary
-
-    def _stream(self, request: ModelRequest) -> Updates:
+    def _stream(self, model: Model, request: ModelRequest) -> Updates:
         """Gates see what would be published, and telemetry sees what the model really does."""
-        agent, model = self._agent, self._models[0]
+        agent = self._agent
         chain = [*agent.gates, *agent.middleware]
         if self._hooks:
             chain.append(ModelTelemetry(self._hooks, model.name, self._deadline))
-        return through_model(chain, agent.ctx, request, self._ask_model)
+        return through_model(chain, agent.ctx, request, partial(self._ask_model, model))
 
-    def _ask_model(self, request: ModelRequest) -> Updates:
+    def _ask_model(self, model: Model, request: ModelRequest) -> Updates:
         """Roles are made to alternate last, because middleware can add messages."""
         self._has_asked = True
         request = alternate(request) if self._view.omissions.alternate else request
-        return self.meter.stream(self._models[0], request)
+        return self.meter.stream(model, request)
 
     async def _failed(self, cause: Exception) -> Failed:
         """Raise what is no failure of the model or of users' code, such as a store that is away."""
@@ -284,19 +311,24 @@ class _ModelCall:
         if error.kind == "limit_exceeded":
             return Failed(error)
         turn, settings = self._turn, self._agent.options["retry"]
-        may_compact = self._agent.agent.compaction and turn.compactions < compaction.MAX_IN_A_ROW
+        may_compact = self._compacts and turn.compactions < compaction.MAX_IN_A_ROW
         is_overflow = compaction.is_overflow(error) and not turn.compact
         seconds = max(self._time_left.seconds, 1)
         decision = await retry.decide(error, turn.attempt, settings, seconds)
+        if self._summary_model:
+            # Neither another model nor another request for the run would change how this one fails.
+            return Failed(error, decision)
         may_fall_back = len(self._models) > 1 and self._agent.awaited_toolset is None
         # Retries and other models come first, because they lose nothing.
         is_refused = self._has_asked and degrading.is_refusal(error) and retry.may_replay(error)
         may_degrade = is_refused and not (decision.retry or may_fall_back)
+        may_shorten = is_overflow and self._compacts and self._has_asked
+        remedy = self._view.next_shortening() if may_shorten else None
         return Failed(
             error,
             decision,
             next_model=self._models[1].name if may_fall_back else None,
-            remedy=self._view.next_remedy() if may_degrade else None,
+            remedy=remedy or (self._view.next_remedy() if may_degrade else None),
             can_compact=is_overflow and may_compact and self._split() is not None,
             can_resume=error.resumable and self.meter.background is not None,
         )
@@ -316,9 +348,8 @@ class _ModelCall:
         return self._turn.compact
 
     def _is_crowded(self, tokens: int) -> bool:
-        agent = self._agent.agent
-        size = agent.context_window or context_window(self._models[0].name)
-        return bool(agent.compaction and size and tokens >= size * compaction.CROWDED)
+        size = self._context_window
+        return bool(self._compacts and size and tokens >= size * compaction.CROWDED)
 
     def _split(self) -> compaction.Split | None:
         transcript, turn = self._attempt.transcript, self._turn

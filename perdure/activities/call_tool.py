@@ -231,6 +231,8 @@ class _ToolCall:
             return results.raised(call, error)
         if result is None:
             return await _prepare(self._runtime, self._attempt, call, cast(_Delegated, value).work)
+        if tool and tool.max_result and len(result.result) > tool.max_result:
+            self.marks["max_result"] = tool.max_result
         # Middleware refuses a transfer by answering in its place.
         if isinstance(tool, Handoff) and self._has_run:
             self.marks["handoff"] = {"from": agent.agent.name, "to": tool.target}

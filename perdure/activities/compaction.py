@@ -1,9 +1,13 @@
 """Summarising older turns, so that a conversation fits the model's context again."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
+from typing import Any
 
+from perdure.activities.excerpts import Shortened
 from perdure.activities.messages import new_id
+from perdure.agents.middleware import Updates
 from perdure.protocol.content import (
     Content,
     FunctionCallContent,
@@ -11,7 +15,11 @@ from perdure.protocol.content import (
     TextContent,
 )
 from perdure.protocol.messages import Message, summary_message
+from perdure.protocol.response import Fold
+from perdure.protocol.updates import CUT_OFF
+from perdure.protocol.values import preview
 from perdure.providers.errors import ModelError
+from perdure.providers.model import ModelRequest
 
 CROWDED = 0.8
 """The part of the context window at which a run compacts without waiting for an overflow."""
@@ -20,6 +28,9 @@ RECENT = 0.25
 """The part of the conversation that is kept as it is."""
 MAX_MESSAGE_LENGTH = 200_000
 MIN_PIECE_LENGTH = 500
+MAX_LISTED_RESULTS = 10
+_OPTIONS = ("idle_timeout", "store", "user", "safety_identifier", "metadata", "service_tier")
+"""Those of a run's options that apply to its summaries too."""
 
 INSTRUCTIONS = (
     "Summarise an agent's conversation, so that the agent can go on from your summary alone. "
@@ -63,24 +74,61 @@ def split(window: Sequence[Message], inherited: int, *, drastic: bool) -> Split 
     return Split(pinned, recent, older)
 
 
-async def summarise(parts: Split, ask: Callable[[str], Awaitable[str]]) -> Message:
-    """Read piece by piece. The window's size isn't known, so a piece that overflows is halved.
+@dataclass(frozen=True)
+class Summariser:
+    """Writes summaries. `stream` calls the model through the middleware, and counts the cost."""
 
-    `ask` reports a summary that was cut off as an overflow too.
-    """
-    text, summary, start = "\n\n".join(parts.older), "", 0
-    length = len(text)
-    while start < len(text):
-        piece = text[start : start + length]
-        earlier = f"<earlier_summary>\n{summary}\n</earlier_summary>\n" if summary else ""
-        try:
-            summary = await ask(f"{earlier}<conversation>\n{piece}\n</conversation>")
-            start += len(piece)
-        except ModelError as error:
-            if not is_overflow(error) or len(piece) <= MIN_PIECE_LENGTH:
-                raise
-            length = len(piece) // 2
-    return summary_message(new_id(), summary, parts.pinned, parts.recent)
+    stream: Callable[[ModelRequest], Updates]
+    instructions: str | None
+    options: Mapping[str, Any]
+
+    async def summarise(self, older: Sequence[str]) -> str:
+        """Read piece by piece. The window's size isn't known, so one that overflows is halved."""
+        text, summary, start = "\n\n".join(older), "", 0
+        length = len(text)
+        while start < len(text):
+            piece = text[start : start + length]
+            earlier = f"<earlier_summary>\n{summary}\n</earlier_summary>\n" if summary else ""
+            try:
+                summary = await self._ask(f"{earlier}<conversation>\n{piece}\n</conversation>")
+                start += len(piece)
+            except ModelError as error:
+                if not is_overflow(error) or len(piece) <= MIN_PIECE_LENGTH:
+                    raise
+                length = len(piece) // 2
+        return summary
+
+    async def _ask(self, text: str) -> str:
+        """A summary that was cut off for its length counts as an overflow."""
+        options = {name: self.options[name] for name in _OPTIONS if name in self.options}
+        instructions = self.instructions or INSTRUCTIONS
+        request = ModelRequest([Message("user", text)], instructions, options=options)
+        fold = Fold()
+        async with aclosing(self.stream(request)) as updates:
+            async for update in updates:
+                fold.add(update)
+        if fold.finish_reason == "length":
+            raise ModelError("context_overflow", "the model's summary was cut off (length)")
+        if fold.finish_reason in CUT_OFF:
+            reason = f"the model's summary was cut off ({fold.finish_reason})"
+            raise ModelError("provider", reason, suggested=True)
+        if not (summary := fold.response().text).strip():
+            raise ModelError("provider", "the model's summary is empty", suggested=True)
+        return summary
+
+
+def as_message(
+    summary: str, parts: Split, readable: Mapping[str, Shortened], new_limits: Mapping[str, int]
+) -> Message:
+    """The summary's message lists the latest `readable` results, whose ids a model may drop."""
+    rows = [
+        f'- call_id="{name}", {len(item.result.text)} characters: {preview(item.result.text[:60])}'
+        for name, item in list(readable.items())[-MAX_LISTED_RESULTS:]
+    ]
+    if rows:
+        summary = "\n".join([summary, "", "You can still read these shortened results:", *rows])
+    marks = {"shortened": dict(new_limits)} if new_limits else {}
+    return summary_message(new_id(), summary, parts.pinned, parts.recent, **marks)
 
 
 def _render(message: Message) -> str:

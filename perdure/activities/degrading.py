@@ -2,12 +2,14 @@
 
 A refusal doesn't say reliably what was wrong. So each remedy that would change the request is tried
 in turn, from the least loss to the most. The answer that one brings records it for later requests
-to that model. The transcript itself keeps everything.
+to that model. An overflow has a remedy too, which is to shorten large results. The transcript
+itself keeps everything.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from perdure.activities import excerpts
 from perdure.activities.compaction import describe
 from perdure.protocol.content import (
     Content,
@@ -26,6 +28,8 @@ from perdure.providers.roles import alternate
 from perdure.store.transcripts import Transcript
 
 _File = DataContent | UriContent | HostedFileContent
+LEVEL = 10
+"""A remedy's number is this times the level of shortening, plus its place among the `remedies`."""
 
 
 @dataclass(frozen=True)
@@ -34,24 +38,48 @@ class Remedy:
 
     number: int
     description: str
-    omissions: Omissions
+    omissions: Omissions = field(default_factory=Omissions)
 
 
 class View:
-    """A conversation as one model is shown it, while the remedy of this `number` is tried."""
+    """A conversation as one model is shown it, while the remedy of this `number` is tried.
 
-    def __init__(self, transcript: Transcript, run: str, model: str, number: int) -> None:
+    New results are shortened to fit in `free_tokens`, unless that is None. `new_limits` are those
+    of the `limits` that the transcript has not recorded yet.
+    """
+
+    def __init__(
+        self, transcript: Transcript, run: str, model: str, number: int, free_tokens: float | None
+    ) -> None:
+        self._transcript = transcript
         self._window, self._inherited = transcript.window, transcript.inherited(run)
         self._known = transcript.omissions.get(model, Omissions())
-        self._number = number
-        self.remedy = self._first_remedy(number) if number else None
+        self._level, self._place = divmod(number, LEVEL)
+        self.remedy = self._first_remedy(self._place) if self._place else None
         self.omissions = self._known | self.remedy.omissions if self.remedy else self._known
+        self.new_limits: dict[str, int] = {}
+        if free_tokens is not None:
+            self.new_limits = excerpts.to_fit(self._window, self.limits, free_tokens)
+            self.new_limits |= excerpts.after_overflow(self._window, self.limits, self._level)
 
-    def window(self) -> list[Message]:
-        return degraded(self._window, self.omissions)
+    @property
+    def limits(self) -> excerpts.LimitsById:
+        recorded = self._transcript.shortened
+        return recorded | self.new_limits if self.new_limits else recorded
+
+    def window(self, reader: str = excerpts.READER) -> list[Message]:
+        return degraded(excerpts.shown(self._transcript, self.limits, reader), self.omissions)
 
     def next_remedy(self) -> Remedy | None:
-        return self._first_remedy(self._number + 1)
+        remedy = self._first_remedy(self._place + 1)
+        return remedy and replace(remedy, number=self._level * LEVEL + remedy.number)
+
+    def next_shortening(self) -> Remedy | None:
+        """The next level at which the model would be shown less."""
+        for level in range(self._level + 1, len(excerpts.AFTER_OVERFLOW) + 1):
+            if excerpts.after_overflow(self._window, self.limits, level):
+                return Remedy(level * LEVEL + self._place, "with large results shortened")
+        return None
 
     def _first_remedy(self, least: int) -> Remedy | None:
         found = remedies(self._window, self._inherited, self._known)

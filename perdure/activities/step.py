@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import from_json
 from temporalio import activity
 
+from perdure.activities.read_result import reader
 from perdure.activities.runtime import Runtime
 from perdure.agents.agent import check_models, check_text
 from perdure.agents.context import RunContext, ToolContext
@@ -134,7 +135,15 @@ class ResolvedAgent:
         tools = self._declared_tools() if name in self.agent.offered else await self._tools()
         named = (tool for tool in tools if isinstance(tool, Tool) and tool.full_name == name)
         tool = next(named, None)
+        if tool is None and self._attempt.transcript.shortened:
+            built_in = await self.result_reader()
+            return built_in if built_in.name == name else None
         return tool if tool and await tool.is_enabled(self.ctx) else None
+
+    async def result_reader(self) -> Tool[..., Any]:
+        """The tool that reads in shortened results, under a name that no other tool has."""
+        taken = [tool.full_name for tool in await self._tools() if isinstance(tool, Tool)]
+        return reader(self._attempt.transcript, [*taken, *self.agent.offered])
 
     async def function_names(self) -> list[str]:
         functions = [tool for tool in await self._tools() if isinstance(tool, Tool)]

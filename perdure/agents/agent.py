@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar, Unpack, cast
+from typing import Annotated, Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack, cast
 
 from pydantic import Field, PositiveInt, TypeAdapter
 
@@ -39,6 +39,13 @@ _ON_FAILURE: TypeAdapter[OnFailure] = TypeAdapter(OnFailure)
 _WINDOW: TypeAdapter[int | None] = TypeAdapter(PositiveInt | None)
 
 
+class Compaction(TypedDict, total=False):
+    """The `model` that writes summaries, and the `instructions` that replace the built-in ones."""
+
+    model: str | Model | None
+    instructions: str | None
+
+
 class Agent:
     """What a worker serves. A mistake in it is reported here, not in the middle of a run.
 
@@ -61,7 +68,8 @@ class Agent:
         limits: Bounds on each run, such as `max_steps`.
         on_failure: With `pause`, a failed model call or a reached limit parks the run.
         prices: By model name, for those that genai-prices doesn't know or has wrong.
-        compaction: Whether older turns are summarised when the context is full.
+        compaction: Whether large results are shortened and older turns are summarised when the
+            context is full. A mapping can name the summaries' `model` and `instructions`.
         context_window: In tokens, if genai-prices doesn't know it, or to compact sooner.
         update_gates: Functions that see each update of a model's message, and raise to block it.
         result_gates: The same for each whole message, as a response. With either kind of gate, a
@@ -83,7 +91,7 @@ class Agent:
         limits: Limits | Mapping[str, Any] | None = None,
         on_failure: OnFailure = "fail",
         prices: Mapping[str, Price] | None = None,
-        compaction: bool = True,
+        compaction: bool | Compaction = True,
         context_window: int | None = None,
         update_gates: Iterable[Gate[AgentResponseUpdate]] = (),
         result_gates: Iterable[Gate[AgentResponse]] = (),
@@ -114,7 +122,7 @@ class Agent:
             self.limits = _check_limits(limits or {})
             self.on_failure = _check("on_failure", _ON_FAILURE, on_failure)
             self.prices = Prices(_check("prices", _PRICES, prices or {}))
-            self.compaction = compaction
+            self.compaction = _check_compaction(compaction)
             self.context_window = _check("context_window", _WINDOW, context_window)
         except TypeError as error:
             raise TypeError(f"agent {name!r}: {error}") from error.__cause__
@@ -193,6 +201,22 @@ def _check_model(model: object) -> str | Model:
             f"model must be a name such as 'openai:gpt-5.4' or a Model, not {type(model).__name__}"
         )
     return model
+
+
+def _check_compaction(setting: object) -> Compaction | None:
+    """None stands for no compaction."""
+    if isinstance(setting, int | None):
+        return {} if setting else None
+    if not isinstance(setting, Mapping):
+        raise TypeError(f"compaction is True, False or a mapping, not {type(setting).__name__}")
+    for key in setting:
+        if key not in Compaction.__annotations__:
+            raise ValueError(f"compaction takes `model` and `instructions`, not {key!r}")
+    model = setting.get("model")
+    return {
+        "model": None if model is None else _check_model(model),
+        "instructions": check_text("compaction's instructions", setting.get("instructions")),
+    }
 
 
 def check_text(field: str, text: object) -> str | None:

@@ -117,6 +117,7 @@ class Tool(Generic[P, R]):
         approval_timeout: float | timedelta | None = None,
         enabled: Enabled = True,
         ends_run: bool = False,
+        max_result: int | None = None,
         namespace: str | None = None,
         defer_loading: bool = False,
         allowed_callers: Sequence[Caller] = (),
@@ -147,6 +148,7 @@ class Tool(Generic[P, R]):
             if not set(allowed_callers) <= set(get_args(Caller)):
                 raise ValueError(f"allowed_callers is a list of {' and '.join(get_args(Caller))}")
             self.timeout = check_timeout(timeout)
+            self.max_result = check_max_result(max_result)
             self._signature = (
                 Signature(function) if parameters is None else SchemaSignature(function, parameters)
             )
@@ -241,6 +243,7 @@ class ToolSettings(TypedDict, total=False):
     approval_timeout: float | timedelta | None
     enabled: Enabled
     ends_run: bool
+    max_result: int | None
     namespace: str | None
     defer_loading: bool
     allowed_callers: Sequence[Caller]
@@ -274,6 +277,8 @@ def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[ToolS
         enabled: A function of the `RunContext` that says whether a run has the tool. It is asked at
             each step, and again when a call is about to run.
         ends_run: Whether its result is the run's answer, without another model call.
+        max_result: How many characters of a result the model is shown. Of a longer one it gets the
+            start and the end, and the tool `read_result` for the rest.
         namespace: The group that it is listed in. This and the next two need the Responses API.
         defer_loading: Whether the model sees it only once tool search has found it.
         allowed_callers: `direct`, and `programmatic` if the model's programs may call it.
@@ -343,6 +348,12 @@ def check_timeout(timeout: float | timedelta) -> float:
             f"timeout must be seconds or a timedelta, above 0 and at most a year, not {timeout!r}"
         )
     return float(seconds)
+
+
+def check_max_result(limit: int | None) -> int | None:
+    if limit is not None and (type(limit) is not int or limit < 1):
+        raise ValueError(f"max_result must be a whole number of characters above 0, not {limit!r}")
+    return limit
 
 
 class Toolset(ABC):

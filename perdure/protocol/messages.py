@@ -98,13 +98,28 @@ def omissions_in(message: Message) -> dict[str, Omissions]:
     return {model: Omissions.model_validate(mark) for model, mark in marks.items()}
 
 
-def summary_message(message_id: str, text: str, pinned: Sequence[int], recent: int) -> Message:
+def limits_in(message: Message) -> dict[str, int]:
+    """How many characters of their results the model is shown from now on, by message id.
+
+    A result's message can have its tool's `max_result`. An answer or a summary lists the results
+    that were `shortened` to get it. A caller can write any mark, so malformed ones are ignored.
+    """
+    marks = message.additional_properties
+    listed = get_namespaced_value(marks, "core", "shortened")
+    own = {message.message_id or "": get_namespaced_value(marks, "core", "max_result")}
+    limits = own | listed if isinstance(listed, dict) else own
+    return {id: limit for id, limit in limits.items() if isinstance(limit, int) and limit > 0}
+
+
+def summary_message(
+    message_id: str, text: str, pinned: Sequence[int], recent: int, **marks: object
+) -> Message:
     return Message(
         "user",
         f"This is a summary of our conversation so far:\n\n{text}",
         message_id=message_id,
         input_id=f"summary-{message_id}",
-        additional_properties={"core": {"summary": {"pinned": pinned, "recent": recent}}},
+        additional_properties={"core": {"summary": {"pinned": pinned, "recent": recent}, **marks}},
     )
 
 

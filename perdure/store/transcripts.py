@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 
 from perdure.protocol.content import FunctionApprovalResponseContent as Decided
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.messages import Message, Omissions, compacted, omissions_in, result_mark
+from perdure.protocol.messages import (
+    Message,
+    Omissions,
+    compacted,
+    limits_in,
+    omissions_in,
+    result_mark,
+)
 from perdure.protocol.names import conversation_key
 from perdure.protocol.requests import ForkPoint
 from perdure.store.bodies import Bodies
@@ -28,7 +35,8 @@ class Transcript:
     `window` is what the model sees of it, and `converted` holds that in providers' formats.
     `decided` has the ids of the calls that were approved or denied. `owners` says, for each
     agent that has taken part in a handoff, which agent has the conversation now. `omissions` has
-    what each model's provider has refused.
+    what each model's provider has refused. `shortened` has the limits of large results by message
+    id, and `excerpts` holds what the model is shown of those in the window.
     """
 
     ids: list[str] = field(default_factory=list)
@@ -39,6 +47,8 @@ class Transcript:
     decided: set[str] = field(default_factory=set)
     owners: dict[str, str] = field(default_factory=dict)
     omissions: dict[str, Omissions] = field(default_factory=dict)
+    shortened: dict[str, int] = field(default_factory=dict)
+    excerpts: dict[Hashable, Message] = field(default_factory=dict)
     window: list[Message] = field(default_factory=list)
     converted: dict[Hashable, list[Any]] = field(default_factory=dict)
 
@@ -56,9 +66,11 @@ class Transcript:
         self.owners = _after_handoff(self.owners, message)
         for model, omissions in omissions_in(message).items():
             self.omissions[model] = self.omissions.get(model, Omissions()) | omissions
+        self.shortened.update(limits_in(message))
         # Only compaction gives a message this input id, whatever properties a caller's has.
         if message.input_id == f"summary-{id}":
             self.window, self.converted = compacted(self.window, message), {}
+            self.excerpts = {}
         else:
             self.window.append(message)
 

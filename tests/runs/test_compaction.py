@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from perdure import RunError, tool
+from perdure import Middleware, RunError, tool
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, assert_folds_to, collect, events
 
@@ -60,9 +60,12 @@ async def test_a_known_window_is_never_overflowed(rig):
     assert_folds_to(updates, response)
 
 
-async def test_a_result_larger_than_the_window_is_summarised_in_pieces(rig):
-    model = SmallModel(rig, 1, size=100_000)
-    assert (await (await rig.serve(model, agent(page))).run("Read it")).answer == "Done."
+async def test_a_message_larger_than_the_window_is_summarised_in_pieces(rig):
+    model = SmallModel(rig, 0)
+    handle = await rig.serve(model, agent(page))
+    with pytest.raises(RunError, match="context_overflow"):
+        await handle.run("0000 " * 20_000, session=rig.task_queue)
+    assert (await handle.run("Go on", session=rig.task_queue)).answer == "Done."
     assert model.summarised.count("0000") > 19_900
 
 
@@ -95,3 +98,50 @@ async def test_a_session_of_one_step_turns_compacts_before_it_overflows(rig):
         assert response.text == "word " * 200
     assert len(sizes) == 12
     assert max(sizes) < 2400 < sum(sizes) / 4
+
+
+class Instructions(Middleware):
+    """Records the instructions of each model call."""
+
+    def __init__(self):
+        self.seen = []
+
+    async def model(self, ctx, request, next):
+        self.seen.append(request.instructions)
+        async for update in next(request):
+            yield update
+
+
+async def test_summaries_have_their_own_model_instructions_and_price(rig):
+    def script(request):
+        if request.model == "cheap":
+            return "A summary"
+        return Reply(calls=[ToolCall("page", {"number": 1})]) if len(seen) == 1 else "Done."
+
+    recorder = Instructions()
+    seen = recorder.seen
+    settings = {"model": "openai:cheap", "instructions": "Keep the numbers."}
+    own = agent(page).models[0]
+    prices = {"openai:cheap": {"input": 1e6, "output": 1e6}, own: {"input": 0, "output": 0}}
+    reader = agent(page, compaction=settings, context_window=10, prices=prices, middleware=recorder)
+    run = await (await rig.serve(script, reader)).start("Read it")
+    assert (await run.result()).answer == "Done."
+    _, summary, last = rig.provider.requests
+    assert (summary.model, summary.instructions) == ("cheap", "Keep the numbers.")
+    assert last.model != "cheap" and "A summary" in last.user_texts[-1]
+    assert seen[1] == "Keep the numbers."
+    assert (await run.status()).cost >= len(summary.user_texts[0]) // 4
+
+
+@pytest.mark.parametrize(
+    ("setting", "reason"),
+    [
+        ("openai:cheap", "True, False or a mapping"),
+        ({"modle": "openai:cheap"}, "not 'modle'"),
+        ({"model": 3}, "model must be a name"),
+        ({"instructions": ["Be brief."]}, "must be a string"),
+    ],
+)
+def test_a_wrong_compaction_setting_is_named(setting, reason):
+    with pytest.raises((TypeError, ValueError), match=reason):
+        agent(compaction=setting)

@@ -11,7 +11,14 @@ from weakref import WeakKeyDictionary
 
 from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.mcp.target import Command, Target
-from perdure.agents.tool import DEFAULT_TIMEOUT, Approval, Tool, Toolset, check_timeout
+from perdure.agents.tool import (
+    DEFAULT_TIMEOUT,
+    Approval,
+    Tool,
+    Toolset,
+    check_max_result,
+    check_timeout,
+)
 from perdure.calling import call_user
 from perdure.log import log
 from perdure.providers.errors import ModelError
@@ -35,6 +42,7 @@ class MCPServer(Toolset):
         retry_safe: True for all tools, or the names of those that may run again if the worker or
             the connection is lost during a call.
         timeout: How long a call may take.
+        max_result: How many characters of a result the model is shown, as for `tool`.
         connect_timeout: How long it may take to connect and to list the tools.
         headers: Sent with each HTTP request. A function, sync or async, gets the `RunContext` and
             returns them. Each distinct set of headers has its own session and list of tools.
@@ -50,6 +58,7 @@ class MCPServer(Toolset):
         approval: bool | Collection[str] | Mapping[str, Approval] = False,
         retry_safe: bool | Collection[str] = False,
         timeout: float | timedelta = DEFAULT_TIMEOUT,
+        max_result: int | None = None,
         connect_timeout: float | timedelta = 30,
         headers: Mapping[str, str]
         | Callable[[RunContext], Mapping[str, str] | Awaitable[Mapping[str, str]]]
@@ -70,6 +79,7 @@ class MCPServer(Toolset):
         self._approval = _ByName("approval", approval)
         self._retry_safe = _ByName("retry_safe", retry_safe)
         self._timeout, seconds = check_timeout(timeout), check_timeout(connect_timeout)
+        self._max_result = check_max_result(max_result)
         self._sessions = Sessions(seconds)
         self._offers: WeakKeyDictionary[Session, _Offer] = WeakKeyDictionary()
 
@@ -131,6 +141,7 @@ class MCPServer(Toolset):
             description=listed.description or listed.title or "",
             parameters=listed.input_schema,
             timeout=self._timeout,
+            max_result=self._max_result,
             retry_safe=retry_safe,
             approval=self._approval.of(listed.name),
         )

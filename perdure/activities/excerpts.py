@@ -1,0 +1,167 @@
+"""Showing a model only the start and the end of a large result.
+
+The transcript keeps the whole result, and `read_result` reads in it. A message's limit is the
+number of characters that the model is shown of its result. A mark in the transcript records it, so
+later steps, turns and forks show the same excerpt, and the provider's prompt cache stays valid.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import takewhile
+from typing import NamedTuple
+
+from perdure.protocol.content import Content, FunctionResultContent, TextContent
+from perdure.protocol.messages import Message
+from perdure.protocol.values import get_namespaced_value
+from perdure.store.transcripts import Transcript
+
+READER = "read_result"
+AFTER_OVERFLOW = (8000, 2000)
+"""The limits that are tried in turn when the provider reports an overflow."""
+MAX_LIMIT = 8000
+MIN_LIMIT = 600
+ROOM_PER_TOKEN = 2.4
+"""New results may take 80% of the free tokens, and a token of data has about three characters."""
+LARGEST_WINDOW = 2_000_000
+"""The size in tokens that is assumed of a window whose size isn't known."""
+
+LimitsById = Mapping[str, int]
+
+
+class Result(NamedTuple):
+    """The whole `text` of a result. It is the content at `place`, or else the message's text."""
+
+    call_id: str
+    text: str
+    place: int | None
+
+
+class Shortened(NamedTuple):
+    """A result of which the model is shown `limit` characters."""
+
+    message_id: str
+    result: Result
+    limit: int
+
+
+def results_in(message: Message) -> list[Result]:
+    """The results of our own calls. That of a background call arrives as a user's message."""
+    if message.role == "tool":
+        numbered = enumerate(message.contents)
+        found = ((i, c) for i, c in numbered if isinstance(c, FunctionResultContent))
+        return [Result(content.call_id, content.result, index) for index, content in found]
+    mark = get_namespaced_value(message.additional_properties, "core", "background")
+    if isinstance(mark, dict) and isinstance(call_id := mark.get("call_id"), str):
+        return [Result(call_id, message.text, None)]
+    return []
+
+
+def to_fit(window: Sequence[Message], known: LimitsById, free_tokens: float) -> dict[str, int]:
+    """Limits that make room for the results that the model has not seen. The largest go first."""
+    unseen = takewhile(lambda m: m.role != "assistant" or m.input_id, reversed(window))
+    sizes = _sizes(list(unseen), known)
+    room = int(free_tokens * ROOM_PER_TOKEN)
+    excess = sum(sizes.values()) - room
+    if excess <= 0 or not sizes:
+        return {}
+    limit = min(max(room // (2 * len(sizes)), MIN_LIMIT), MAX_LIMIT)
+    limits = {}
+    for message_id, size in sorted(sizes.items(), key=lambda item: -item[1]):
+        if excess > 0 and size > limit:
+            limits[message_id] = limit
+            excess -= size - limit
+    return limits
+
+
+def after_overflow(window: Sequence[Message], known: LimitsById, level: int) -> dict[str, int]:
+    """The limits of a `level`, from 1, for each result that they would at least halve."""
+    limits: dict[str, int] = {}
+    for limit in AFTER_OVERFLOW[:level]:
+        sizes = _sizes(window, {**known, **limits})
+        limits |= {message_id: limit for message_id, size in sizes.items() if size >= 2 * limit}
+    return limits
+
+
+def _sizes(messages: Sequence[Message], limits: LimitsById) -> dict[str, int]:
+    """How many characters of results each message shows."""
+    sizes = {}
+    for message in messages:
+        if message.message_id and (results := results_in(message)):
+            limit = limits.get(message.message_id)
+            lengths = (len(result.text) for result in results)
+            sizes[message.message_id] = sum(min(length, limit or length) for length in lengths)
+    return sizes
+
+
+def shortened(messages: Sequence[Message], limits: LimitsById) -> dict[str, Shortened]:
+    """The results that exceed their limits, by the id that the model reads them with.
+
+    That is the call's id. Some servers use one again, so a repeated id gets a number.
+    """
+    limited = {m.message_id: m for m in messages if m.message_id in limits}
+    found: dict[str, Shortened] = {}
+    for message_id, limit in limits.items():
+        for result in results_in(limited[message_id]) if message_id in limited else ():
+            if len(result.text) > limit:
+                is_repeated = result.call_id in found
+                name = f"{result.call_id}#{len(found) + 1}" if is_repeated else result.call_id
+                found[name] = Shortened(message_id, result, limit)
+    return found
+
+
+def shown(transcript: Transcript, limits: LimitsById, reader: str) -> list[Message]:
+    """The window with excerpts in place of large results. `reader` names the tool that reads on.
+
+    An excerpt whose limit is recorded is made once, so the conversion cache recognizes it too.
+    """
+    if not limits:
+        return list(transcript.window)
+    every = cache(lambda: shortened(transcript.messages, limits))
+
+    def show(message: Message) -> Message:
+        message_id = message.message_id or ""
+        if message_id not in limits:
+            return message
+        key = (message_id, limits[message_id], reader)
+        if known := transcript.excerpts.get(key):
+            return known
+        own = {name: item for name, item in every().items() if item.message_id == message_id}
+        short = _with_excerpts(message, own, reader)
+        if transcript.shortened.get(message_id) == limits[message_id]:
+            transcript.excerpts[key] = short
+        return short
+
+    return list(map(show, transcript.window))
+
+
+def _with_excerpts(message: Message, results: Mapping[str, Shortened], reader: str) -> Message:
+    contents: list[Content] = list(message.contents)
+    for name, (_, result, limit) in results.items():
+        text = excerpt(result.text, limit, name, reader)
+        if result.place is None:
+            contents = _with_text(contents, text)
+            continue
+        content = contents[result.place]
+        assert isinstance(content, FunctionResultContent)
+        items = _with_text(content.items, text) if content.items else []
+        contents[result.place] = content.model_copy(update={"result": text, "items": items})
+    return message.model_copy(update={"contents": contents})
+
+
+def _with_text(contents: Sequence[Content], text: str) -> list[Content]:
+    return [TextContent(text=text), *(c for c in contents if not isinstance(c, TextContent))]
+
+
+def excerpt(text: str, limit: int, call_id: str, reader: str) -> str:
+    """The start, a note and the end. Only a limit too small for the note is exceeded."""
+    lines = text.count("\n") + (not text.endswith("\n"))
+
+    def note(offset: int) -> str:
+        return (
+            f"\n[The middle is left out. The whole result has {len(text)} characters in {lines} "
+            f'lines. Call {reader}(call_id="{call_id}", offset={offset}) to read on, or give it a '
+            "pattern to search.]\n"
+        )
+
+    half = max(limit - len(note(limit)), limit // 2) // 2
+    return f"{text[:half]}{note(half)}{text[len(text) - half :]}"
