@@ -17,7 +17,8 @@ test-aisdk: $(AISDK)/installed
 	$(AISDK)/bin/pytest -n 3 tests/providers -k aisdk
 	$(AISDK)/bin/mypy --cache-dir $(AISDK)/mypy-cache --package perdure.providers.aisdk
 
-test-live: .venv/dev-installed
+# It downloads llama.cpp and a small model, unless a vendor's key is set. See docs/models.md.
+test-live: .venv/live-installed
 	$(BIN)/pytest -rs tests/live
 
 lint: .venv/dev-installed
@@ -45,6 +46,10 @@ bench: .venv/bench-installed .venv-bench-openai-agents/installed .venv-bench-pyd
 .venv/dev-installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/python $(INSTALL) --editable '.[dev]'
 	@touch $@ .venv/core-installed
+
+.venv/live-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python $(INSTALL) --editable '.[live]'
+	@touch $@
 
 .venv/bench-installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/python $(INSTALL) --editable '.[bench]'

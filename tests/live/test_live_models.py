@@ -84,9 +84,9 @@ async def test_a_length_stop_is_reported(serve):
 
 async def test_a_session_remembers(serve, rig):
     served = await serve()
-    await served.run("My name is Zelda.", session=rig.task_queue)
-    response = await served.run("What is my name?", session=rig.task_queue)
-    assert "Zelda" in response.text
+    await served.run("Order 7 is in Toronto.", session=rig.task_queue)
+    response = await served.run("In which city is order 7?", session=rig.task_queue)
+    assert "Toronto" in response.text
 
 
 async def test_a_tool_is_called_and_its_result_is_read(serve):
