@@ -4,8 +4,8 @@ import os
 import uuid
 
 import pytest
-
 from llama_server import MODEL_NAME, LlamaServer, find_model, find_server
+
 from support import Rig
 
 LOCAL_MODELS = [f"{api}:{MODEL_NAME}" for api in ("openai", "openai-chat", "anthropic")]

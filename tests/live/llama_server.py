@@ -10,8 +10,8 @@ from pathlib import Path
 import httpx
 import platformdirs
 import pytest
-
 import small_model
+
 from perdure.worker.dev_server import HOST
 from servers import free_port
 from support import eventually, kill

@@ -3,8 +3,8 @@
 import asyncio
 
 import pytest
-
 from llama_server import CONTEXT_WINDOW
+
 from perdure import Content, Message, Middleware, RunError, tool
 from support import agent, assert_folds_to, collect, events, read_until
 
@@ -34,7 +34,7 @@ def filler(share):
 
 
 class Midway(Middleware):
-    """Does something once, at the first text of an answer, so that a test needn't race the model."""
+    """Acts once, at the first text of an answer, so that a test needn't race the model."""
 
     def __init__(self, action):
         self._action, self._is_done = action, False
@@ -166,3 +166,26 @@ async def test_an_unknown_model_fails_without_retries(serve, model, llama):
             "Hi", options={"model": f"{model.partition(':')[0]}:no-such-model"}
         )
     assert caught.value.kind == "invalid_input"
+
+
+async def test_a_refused_image_fails_its_own_turn_and_no_other(serve, rig):
+    served = await serve(retry={"max_retries": 1})
+    with pytest.raises(RunError, match=r"(?i)image"):
+        await served.run(Message("user", [ITALY, BAD_IMAGE]), session=rig.task_queue)
+    stream = served.run(FRANCE, session=rig.task_queue, stream=True)
+    updates = await collect(stream)
+    assert "Paris" in (await stream.get_final_response()).answer
+    assert "degraded" in [notice.kind for notice in events(updates, "notice")]
+
+
+async def test_a_tools_refused_image_is_left_out_and_the_run_goes_on(serve):
+    @tool
+    def find(order: str) -> list[Content]:
+        """Find where an order is."""
+        return [Content.from_text(f"Order {order} is in Toronto."), BAD_IMAGE]
+
+    served = await serve(find, retry={"max_retries": 1})
+    stream = served.run([*past_lookups(), Message("user", "Where is order 7?")], stream=True)
+    updates = await collect(stream)
+    assert "Toronto" in (await stream.get_final_response()).answer
+    assert "degraded" in [notice.kind for notice in events(updates, "notice")]
