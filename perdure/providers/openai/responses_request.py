@@ -142,9 +142,14 @@ def _text(text: str, content: TextContent, raw: Object | None) -> Object | None:
     data = provider_data(content)
     part = {**data, "type": "output_text", "text": text, "annotations": []}
     if not raw:
-        return {"role": "assistant", "content": [part] if data else text} if text else None
+        return _assistant_message([part] if data else text) if text else None
     said = {"type": "refusal", "refusal": text} if content.is_refusal else part
     return {"content": [said], **raw, "role": "assistant"}
+
+
+def _assistant_message(content: str | list[Object]) -> Object:
+    # OpenAI infers the type, but llama.cpp refuses an assistant's message without it.
+    return {"type": "message", "role": "assistant", "content": content}
 
 
 def _is_bare_reasoning(item: Object) -> bool:
@@ -160,7 +165,7 @@ def _untied(item: Object) -> Object:
     """The item in a form that the API doesn't have to look up."""
     if _is_failed_image(item):
         reason = (item.get("error") or {}).get("message") or "it has no result"
-        return {"role": "assistant", "content": f"(Generating an image failed: {reason})"}
+        return _assistant_message(f"(Generating an image failed: {reason})")
     optional = ("message", "function_call", "custom_tool_call", "shell_call", "apply_patch_call")
     return without(item, "id") if item.get("type") in optional else item
 
