@@ -178,7 +178,7 @@ async def test_a_refused_image_fails_its_own_turn_and_no_other(serve, rig):
     assert "degraded" in [notice.kind for notice in events(updates, "notice")]
 
 
-async def test_a_tools_refused_image_is_left_out_and_the_run_goes_on(serve):
+async def test_a_tools_refused_image_is_left_out_and_the_run_goes_on(serve, model, llama):
     @tool
     def find(order: str) -> list[Content]:
         """Find where an order is."""
@@ -188,4 +188,7 @@ async def test_a_tools_refused_image_is_left_out_and_the_run_goes_on(serve):
     stream = served.run([*past_lookups(), Message("user", "Where is order 7?")], stream=True)
     updates = await collect(stream)
     assert "Toronto" in (await stream.get_final_response()).answer
-    assert "degraded" in [notice.kind for notice in events(updates, "notice")]
+    # On Messages, llama.cpp ignores an image in a tool's result instead of refusing it.
+    is_ignored = llama and model.startswith("anthropic:")
+    notices = [notice.kind for notice in events(updates, "notice")]
+    assert notices.count("degraded") == (0 if is_ignored else 1)

@@ -208,3 +208,9 @@ async def test_a_cut_off_answer_that_is_reported_as_completed(responses, status,
     ended = {"output": output, "max_output_tokens": 5, "usage": {"output_tokens": tokens}}
     reply = Raw([{"type": "response.completed", "response": ended}])
     assert (await responses.ask(reply, options={"max_tokens": 5})).finish_reason == reason
+
+
+def test_a_past_answer_names_its_type_as_llama_cpp_requires():
+    request = ModelRequest(messages=[Message("user", "Hi"), Message("assistant", "Hello.")])
+    body = json.loads(responses_request.encode("m", request, "origin", Profile()))
+    assert body["input"][1] == {"type": "message", "role": "assistant", "content": "Hello."}
