@@ -2,7 +2,7 @@
 
 import typer
 
-from perdure.cli import data, demo, inspecting, runs, serve, steering, workers
+from perdure.cli import data, demo, downloads, inspecting, runs, serve, steering, workers
 from perdure.cli.terminal import escape_unencodable
 
 app = typer.Typer(
@@ -25,7 +25,7 @@ for action in (
 ):
     app.command(rich_help_panel="Act on runs")(action)
 app.command("list", rich_help_panel="Look at runs")(inspecting.list_runs)
-for report in (runs.watch, inspecting.status, inspecting.transcript):
+for report in (runs.watch, inspecting.status, inspecting.transcript, downloads.download):
     app.command(rich_help_panel="Look at runs")(report)
 for removal in (data.prune, data.delete):
     app.command(rich_help_panel="Remove data")(removal)

@@ -18,12 +18,21 @@ PATIENCE = 2.0
 
 
 async def follow(
-    client: Client, run: Run, *, as_json: bool, address: str | None, after: int = 0
+    client: Client,
+    run: Run,
+    *,
+    as_json: bool,
+    address: str | None,
+    after: int = 0,
+    sub_agents: bool = False,
 ) -> None:
     """Print a run's updates until it ends. Ctrl-C leaves the run going."""
     hints = Hints(run.id, address)
     try:
-        async with minding_workers(client, run), run.stream(after=after) as updates:
+        async with (
+            minding_workers(client, run),
+            run.stream(after, sub_agents=sub_agents) as updates,
+        ):
             with RunView(hints) as view:
                 async for update in updates:
                     if as_json:

@@ -1,5 +1,6 @@
 """Shows a run to a person: what the agent says on stdout, and what it does on stderr."""
 
+import json
 from collections import deque
 from typing import Self
 
@@ -9,6 +10,7 @@ from rich.text import Text
 from perdure.cli.hints import Hints
 from perdure.cli.reports import decision_text
 from perdure.cli.terminal import inert, note, say, stderr, stdout
+from perdure.protocol.attachments import files_in, safe_name
 from perdure.protocol.content import (
     Content,
     FunctionApprovalRequestContent,
@@ -21,20 +23,24 @@ from perdure.protocol.messages import Message
 from perdure.protocol.response import Fold
 from perdure.protocol.status import PendingApproval
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
-from perdure.protocol.values import preview
+from perdure.protocol.values import preview, shorten
 
 DRAFT_PIECES = 4000
 """How many of the latest fragments a terminal keeps on show. More than fit on a screen."""
+PROGRESS_LENGTH = 10_000
 
 
 class RunView:
     """Prints a message only once it is final, since printed text can't be taken back.
 
     Until then a terminal shows it as a draft, which is erased if the message is withdrawn.
+    The view of a sub-agent has a `label`, which begins each of its lines, and uses only stderr.
     """
 
-    def __init__(self, hints: Hints) -> None:
+    def __init__(self, hints: Hints, label: str = "") -> None:
         self._hints = hints
+        self._label = label
+        self._sub_agents: dict[str, RunView] = {}
         self._message_id: str | None = None
         self._fold = Fold()
         self._draft: deque[str] = deque(maxlen=DRAFT_PIECES)
@@ -51,7 +57,7 @@ class RunView:
         if update.event:
             self._show_event(update.event)
         elif update.input_id:
-            note(f"> {update.role}: {preview(update.text)}", "bold cyan")
+            self._note(f"> {update.role}: {preview(update.text)}", "bold cyan")
         elif update.role in ("tool", "user"):
             # A decision comes with its request again, which needs no second showing.
             is_decided = any(
@@ -62,17 +68,39 @@ class RunView:
                     self._show_content(content)
         else:
             self._extend(update)
+        if update.additional_properties and not self._label:
+            self._show_files(update)
+
+    def _note(self, text: str, style: str = "dim") -> None:
+        note(_each_line(self._label, text) if self._label else text, style)
+
+    def _show_files(self, update: AgentResponseUpdate) -> None:
+        if files := files_in([update]):
+            names = ", ".join(map(safe_name, files))
+            self._note(f"+ attached {names}\n  Save:     {self._hints.command('download')}", "cyan")
+
+    def _show_progress(self, event: RunEvent) -> None:
+        """Each line names the tool, so that its text can't pass for a line of ours."""
+        name = preview(self._tool_names.get(event.call_id or "", "tool"))
+        data = event.data
+        text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+        self._note(_each_line(f"… {name}: ", shorten(text, PROGRESS_LENGTH)))
+
+    def _show_sub_agent(self, run_id: str, update: AgentResponseUpdate) -> None:
+        if run_id not in self._sub_agents:
+            self._sub_agents[run_id] = RunView(self._hints, f"  [{_short_id(run_id)}] ")
+        self._sub_agents[run_id].show(update)
 
     def _show_content(self, content: Content) -> None:
         match content:
             case FunctionCallContent():
                 self._tool_names[content.call_id] = content.name
-                note(f"→ {preview(f'{content.name} {content.arguments_json}')}", "blue")
+                self._note(f"→ {preview(f'{content.name} {content.arguments_json}')}", "blue")
             case FunctionResultContent():
                 name = self._tool_names.pop(content.call_id, "tool")
                 failed = content.exception is not None
                 line = f"← {name}{' failed' if failed else ''}: {preview(content.result)}"
-                note(line, "red" if failed else "green")
+                self._note(line, "red" if failed else "green")
             case FunctionApprovalRequestContent(function_call=call):
                 approval = PendingApproval(call_id=content.id, name=call.name)
                 try:
@@ -83,10 +111,11 @@ class RunView:
             case OAuthConsentRequestContent(consent_link=link):
                 self._ask(PendingApproval(call_id=content.id or "", name="", consent_link=link))
             case FunctionApprovalResponseContent():
-                note(decision_text(content), "green" if content.approved else "red")
+                self._note(decision_text(content), "green" if content.approved else "red")
 
     def _ask(self, approval: PendingApproval) -> None:
-        note(self._hints.approval(approval), "bold magenta")
+        if not self._label:  # A sub-agent's request comes again as an event of the run.
+            self._note(self._hints.approval(approval), "bold magenta")
 
     def _show_event(self, event: RunEvent) -> None:
         match event.type:
@@ -94,20 +123,26 @@ class RunView:
                 failed = f"attempt {event.attempt} failed, " if event.attempt else ""
                 wait = f" in {event.delay:.1f} s" if event.delay else ""
                 cause = preview(f"{event.kind}: {event.message}")
-                note(f"↻ {failed}retrying{wait} ({cause})", "yellow")
+                self._note(f"↻ {failed}retrying{wait} ({cause})", "yellow")
             case "notice" | "fallback":
-                note(f"! {preview(event.message, 1000)}", "yellow")
+                self._note(f"! {preview(event.message, 1000)}", "yellow")
             case "paused":
                 cause = (
                     f" ({preview(f'{event.kind}: {event.message}', 1000)})" if event.kind else ""
                 )
-                note(f"‖ paused{cause}\n{self._hints.resume(event.kind)}", "bold yellow")
+                self._note(f"‖ paused{cause}\n{self._hints.resume(event.kind)}", "bold yellow")
             case "resumed":
-                note("▶ resumed", "yellow")
+                self._note("▶ resumed", "yellow")
             case "compaction":
-                note(f"≡ {preview(event.message)}")
+                self._note(f"≡ {preview(event.message)}")
             case "progress":
-                note(f"↳ {preview(event.message, 500)} (run {preview(event.run_id or '', 1000)})")
+                self._note(
+                    f"↳ {preview(event.message, 500)} (run {preview(event.run_id or '', 1000)})"
+                )
+            case "tool_progress":
+                self._show_progress(event)
+            case "sub_agent_update" if event.run_id and event.update:
+                self._show_sub_agent(event.run_id, event.update)
             case "approval" if event.approval:
                 self._ask(event.approval)
             case "end" if event.kind == "completed":
@@ -127,8 +162,8 @@ class RunView:
         if update.finish_reason:
             self._print()
             if update.finish_reason not in ("stop", "tool_calls"):
-                note(f"! the model stopped early: {update.finish_reason}", "yellow")
-        elif update.text and stdout.is_terminal and stderr.is_terminal:
+                self._note(f"! the model stopped early: {update.finish_reason}", "yellow")
+        elif update.text and stdout.is_terminal and stderr.is_terminal and not self._label:
             self._draft.append(update.text)
             if self._live is None:
                 self._live = Live(
@@ -156,11 +191,23 @@ class RunView:
 
     def _withdraw(self) -> None:
         if text := "".join(message.text for message in self._take()):
-            note(f"✗ withdrew an unfinished message of {len(text)} characters", "yellow")
+            self._note(f"✗ withdrew an unfinished message of {len(text)} characters", "yellow")
 
     def _print(self) -> None:
         for message in self._take():
-            if message.text:
+            if message.text and self._label:
+                self._note(message.text, "none")
+            elif message.text:
                 say(message.text.removesuffix("\n"))
             for content in message.contents:
                 self._show_content(content)
+
+
+def _each_line(prefix: str, text: str) -> str:
+    return "\n".join(prefix + line for line in text.splitlines() or [""])
+
+
+def _short_id(run_id: str) -> str:
+    """A sub-agent's id ends with its tool's name and a hash, whose start tells it from others."""
+    name, _, digest = run_id.rpartition(".")[2].rpartition("-")
+    return preview(f"{name} {digest[:4]}")

@@ -24,6 +24,7 @@ Files = Annotated[
         help="A file to attach. Repeatable. Name its type as in 'notes.dat;type=text/plain'.",
     ),
 ]
+SubAgents = Annotated[bool, typer.Option("--sub-agents", help="Show what sub-agents do too.")]
 AsJsonLines = Annotated[bool, typer.Option("--json", help="Print one update per line, as JSON.")]
 
 
@@ -49,6 +50,7 @@ async def run(
         int | None, typer.Option(min=0, help="Fork from after this step of that run.")
     ] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Print the id and don't wait.")] = False,
+    sub_agents: SubAgents = False,
     as_json: AsJsonLines = False,
     address: Address = None,
     task_queue: TaskQueue = None,
@@ -69,7 +71,7 @@ async def run(
         )
         if not detach:
             note(f"{'joined run' if started.joined else 'run'} {started.id}")
-            await follow(client, started, as_json=as_json, address=address)
+            await follow(client, started, as_json=as_json, sub_agents=sub_agents, address=address)
             return
         if as_json:
             say_json({"id": started.id, "joined": started.joined})
@@ -82,12 +84,20 @@ async def run(
 async def watch(
     id: RunId,
     after: Annotated[int, typer.Option(min=0, help="Resume after this update's offset.")] = 0,
+    sub_agents: SubAgents = False,
     as_json: AsJsonLines = False,
     address: Address = None,
 ) -> None:
     """Show a run from its start, and follow it to its end."""
     async with await perdure.connect(address=address) as client:
-        await follow(client, client.get_run(id), as_json=as_json, address=address, after=after)
+        await follow(
+            client,
+            client.get_run(id),
+            as_json=as_json,
+            sub_agents=sub_agents,
+            address=address,
+            after=after,
+        )
 
 
 def _input(text: str | None, files: list[str] | None) -> perdure.Message | str | None:

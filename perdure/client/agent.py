@@ -42,12 +42,27 @@ class AgentHandle:
     ) -> Coroutine[Any, Any, AgentResponse]: ...
     @overload
     def run(
-        self, input: Input = None, *, stream: Literal[True], **settings: Unpack[RunSettings]
+        self,
+        input: Input = None,
+        *,
+        stream: Literal[True],
+        sub_agents: bool = False,
+        **settings: Unpack[RunSettings],
     ) -> ResponseStream: ...
     def run(
-        self, input: Input = None, *, stream: bool = False, **settings: Unpack[RunSettings]
+        self,
+        input: Input = None,
+        *,
+        stream: bool = False,
+        sub_agents: bool = False,
+        **settings: Unpack[RunSettings],
     ) -> Coroutine[Any, Any, AgentResponse] | ResponseStream:
-        """Run the agent, and await its response or stream it. The stream doesn't echo `input`."""
+        """Run the agent, and await its response or stream it. The stream doesn't echo `input`.
+
+        With `sub_agents`, the stream has their updates too, as in `Run.stream`.
+        """
+        if sub_agents and not stream:
+            raise PerdureError("invalid_input", "sub_agents needs stream=True")
         input_id = str(uuid.uuid4())
         run = self._unstarted(input, settings, input_id)
 
@@ -55,7 +70,7 @@ class AgentHandle:
             address = await run._locate()
             # Outside a session, the input is delivered under the run's first Temporal run id.
             own_input = input_id if settings.get("session") else address.run
-            async with aclosing(run._updates(0)) as source:
+            async with aclosing(run._updates(0, sub_agents=sub_agents)) as source:
                 async for update in source:
                     if update.input_id != own_input:
                         yield update

@@ -18,6 +18,7 @@ from perdure.client.executions import RunAddress, address_of, describe, is_open,
 from perdure.client.failures import ForeignWorkflow, ended, gone
 from perdure.client.relay import Relay
 from perdure.client.stream import ResponseStream
+from perdure.client.sub_agents import Family
 from perdure.client.subscription import subscribe
 from perdure.protocol import names
 from perdure.protocol.errors import Failure, PerdureError, RunError
@@ -92,9 +93,12 @@ class Run:
             fold.add(update)
         return fold.response().model_copy(update={"head": end.get("head")})
 
-    def stream(self, after: int = 0) -> ResponseStream:
-        """The run's updates from its start, or those past the offset `after`."""
-        return ResponseStream(self._updates(after), self.result, self)
+    def stream(self, after: int = 0, *, sub_agents: bool = False) -> ResponseStream:
+        """The run's updates from its start, or those past the offset `after`.
+
+        With `sub_agents`, their updates come too, each in an event of type `sub_agent_update`.
+        """
+        return ResponseStream(self._updates(after, sub_agents=sub_agents), self.result, self)
 
     async def inject(self, input: Input, *, mode: Mode = "steer", id: str | None = None) -> None:
         """Send input by signal, which needs no worker to be up. An `id` makes a resend harmless."""
@@ -185,10 +189,20 @@ class Run:
                 raise gone(self.id)
         return messages
 
-    async def _updates(self, after: int) -> AsyncGenerator[AgentResponseUpdate, None]:
-        async with aclosing(subscribe(self._connection, await self._locate(), after)) as updates:
+    async def _updates(
+        self, after: int, *, sub_agents: bool = False
+    ) -> AsyncGenerator[AgentResponseUpdate, None]:
+        address = await self._locate()
+        if sub_agents:
+            updates = Family(self._connection, self._locate_other).updates(address, after)
+        else:
+            updates = subscribe(self._connection, address, after)
+        async with aclosing(updates):
             async for update in updates:
                 yield update
+
+    async def _locate_other(self, run_id: str, *, in_store: bool) -> RunAddress:
+        return await Run(self._connection, run_id)._locate(in_store=in_store)
 
     async def _injection(self, input: Input, mode: Mode, id: str | None) -> RawValue:
         injection = parse(Injection, {"input": input, "mode": mode, "id": id})

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from perdure.client.client import Client
-from perdure.gateway import chat, runs, updates
+from perdure.gateway import chat, downloads, runs, updates
 from perdure.gateway.access import Access, Authorize, environment_token
 from perdure.gateway.bodies import MAX_BODY_BYTES
 from perdure.gateway.call import Call, Gateway
@@ -93,6 +93,7 @@ ENDPOINTS = [
     Endpoint("GET", "/openapi.json", openapi, responses={200: dict}, public=True),
     *chat.routes,
     *updates.routes,
+    *downloads.routes,
     *runs.routes,
 ]
 

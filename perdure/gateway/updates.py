@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from pydantic_core import to_json
 from sse_starlette import EventSourceResponse
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -13,20 +14,31 @@ from perdure.client.executions import is_open
 from perdure.client.run import Run
 from perdure.gateway.call import Call
 from perdure.gateway.routing import EVENT_STREAM, Endpoint
-from perdure.protocol.errors import PerdureError, RunError, failure_of
+from perdure.protocol.errors import PerdureError, RunError, failure_of, invalid_input
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.values import Wire
+
+
+class _Query(Wire):
+    """What a reader can ask for besides an offset."""
+
+    sub_agents: bool = False
 
 
 async def updates(call: Call) -> Response:
     """Stream a run's updates, from its start or past the offset in `Last-Event-ID` or `after`.
 
     Each event's id is its offset. The last has an `event` of type `end`; past it comes a 204.
+    With `sub_agents=true` their updates come too, in events that have no id.
     """
     after = _offset(call.request)
+    with invalid_input("query"):
+        sub_agents = _Query.model_validate(dict(call.request.query_params)).sub_agents
     run = await call.run(call.request.path_params["id"])
     if after and await _has_seen_end(call, run, after):
         return Response(status_code=204)  # The one answer that stops an EventSource quietly.
-    return EventSourceResponse(_events(run, after), ping=call.gateway.keep_alive, sep="\n")
+    events = _events(call, run, after, sub_agents=sub_agents)
+    return EventSourceResponse(events, ping=call.gateway.keep_alive, sep="\n")
 
 
 def _offset(request: Request) -> int:
@@ -45,18 +57,43 @@ async def _has_seen_end(call: Call, run: Run, after: int) -> bool:
         return _is(await anext(source), "end")
 
 
-async def _events(run: Run, after: int) -> AsyncGenerator[bytes, None]:
+async def _events(
+    call: Call, run: Run, after: int, *, sub_agents: bool
+) -> AsyncGenerator[bytes, None]:
+    permitted: dict[str, bool] = {}
     try:
         with suppress(RunError):  # The `end` event has already reported it.
-            async with run.stream(max(after - 1, 0)) as source:
+            async with run.stream(max(after - 1, 0), sub_agents=sub_agents) as source:
                 async for update in source:
-                    if _is_news(update, after):
-                        yield b"id: %d\ndata: %b\n\n" % (
-                            update.offset or 0,
-                            _json(update.to_dict()),
-                        )
+                    if sub_agent := _sub_agent_of(update):
+                        if sub_agent not in permitted:
+                            permitted[sub_agent] = await _may_read(call, sub_agent)
+                        if permitted[sub_agent]:
+                            # The stream began one update early, but the reader is past that.
+                            update.offset = max(update.offset or 0, after)
+                            yield _data(update)
+                    elif _is_news(update, after):
+                        yield b"id: %d\n%b" % (update.offset or 0, _data(update))
     except PerdureError as error:
         yield b"event: error\ndata: %b\n\n" % failure_of(error).to_json()
+
+
+def _sub_agent_of(update: AgentResponseUpdate) -> str | None:
+    return update.event.run_id if update.event and update.event.update else None
+
+
+async def _may_read(call: Call, sub_agent: str) -> bool:
+    """A sub-agent is a run of another agent, so the `authorize` hook decides on it separately."""
+    try:
+        if call.gateway.access.authorize:
+            await call.find(sub_agent)
+    except PerdureError as error:
+        if error.kind != "forbidden":
+            raise
+        return False
+    except HTTPException:  # A hook can also refuse with a status of its own.
+        return False
+    return True
 
 
 def _is_news(update: AgentResponseUpdate, after: int) -> bool:
@@ -74,6 +111,10 @@ def _is(update: AgentResponseUpdate, event: str) -> bool:
     return update.event is not None and update.event.type == event
 
 
+def _data(update: AgentResponseUpdate) -> bytes:
+    return b"data: %b\n\n" % _json(update.to_dict())
+
+
 def _json(data: object) -> bytes:
     """Encode as JSON, and escape the characters that some readers take for line ends."""
     json = to_json(data, inf_nan_mode="null")
@@ -88,6 +129,6 @@ routes = [
         "/runs/{id:path}/updates",
         updates,
         responses={200: EVENT_STREAM, 204: None},
-        query={"after": int},
+        query={"after": int, "sub_agents": bool},
     )
 ]

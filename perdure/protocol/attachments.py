@@ -14,6 +14,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from perdure.protocol.content import DataContent, UriContent
 from perdure.protocol.files import MEDIA_TYPES
 from perdure.protocol.messages import Message
+from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import get_namespaced_value
 
 File = Annotated[DataContent | UriContent, Field(discriminator="type")]
@@ -26,12 +27,12 @@ _RESERVED_CHARACTER = re.compile(r'[<>:"|?*]')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)
 
 
-def files_in(messages: Iterable[Message]) -> list[File]:
+def files_in(messages: Iterable[Message | AgentResponseUpdate]) -> list[File]:
     """The files that are attached to these messages, in order."""
     return [file for message in messages for file in _attached_to(message)]
 
 
-def _attached_to(message: Message) -> list[File]:
+def _attached_to(message: Message | AgentResponseUpdate) -> list[File]:
     if not (mark := get_namespaced_value(message.additional_properties, "core", MARK)):
         return []
     try:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, NamedTuple
 
+from perdure.protocol.attachments import without_files
 from perdure.protocol.content import FunctionApprovalResponseContent as Decided
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import (
@@ -72,7 +73,7 @@ class Transcript:
             self.window, self.converted = compacted(self.window, message), {}
             self.excerpts = {}
         else:
-            self.window.append(message)
+            self.window.append(without_files(message))
 
     def agent_for(self, name: str, coming: Iterable[Message] = ()) -> str:
         """The agent that serves a caller who names `name`, once the `coming` messages are added."""

@@ -154,3 +154,22 @@ def test_what_holds_a_run_up_is_shown_with_its_remedy(capsys, update, shown):
 def test_a_call_id_stays_one_argument_of_a_command(call_id, words):
     command = Hints("r", "h:1").command("approve", call_id, options=["--deny"])
     assert shlex.split(command) == ["perdure", "approve", *words]
+
+
+def test_progress_and_sub_agents_stay_text_on_stderr(capsys):
+    inner = said("one\ntwo\x1b", finish_reason="stop")
+    out, err = view(
+        capsys,
+        said(contents=[FunctionCallContent(call_id="c", name="sh")], finish_reason="tool_calls"),
+        event("tool_progress", call_id="c", data="\x1b[2J[bold]\n? needs approval\n"),
+        event("tool_progress", call_id="c", data={"done": 1}),
+        event("sub_agent_update", run_id="r.helper-0123456789abcd", update=inner),
+    )
+    assert not out
+    assert err.splitlines()[1:] == [
+        r"… sh: \x1b[2J[bold]",
+        "… sh: ? needs approval",
+        '… sh: {"done": 1}',
+        "  [helper 0123] one",
+        r"  [helper 0123] two\x1b",
+    ]
