@@ -181,8 +181,7 @@ class _ModelCall:
     @cached_property
     def _view(self) -> degrading.View:
         attempt, turn, free = self._attempt, self._turn, None
-        if self._compacts:
-            size = self._context_window or excerpts.LARGEST_WINDOW
+        if self._compacts and (size := self._context_window):
             # A summary makes room once more than this is in use.
             free = size - min(attempt.context_tokens, size * compaction.CROWDED)
         # A summary that follows an overflow reads large results shortened, so they stay readable.
@@ -322,7 +321,8 @@ class _ModelCall:
         # Retries and other models come first, because they lose nothing.
         is_refused = self._has_asked and degrading.is_refusal(error) and retry.may_replay(error)
         may_degrade = is_refused and not (decision.retry or may_fall_back)
-        may_shorten = is_overflow and self._compacts and self._has_asked
+        is_too_large = is_overflow or (may_degrade and self._view.shows_huge_result())
+        may_shorten = is_too_large and self._compacts and self._has_asked
         remedy = self._view.next_shortening() if may_shorten else None
         return Failed(
             error,

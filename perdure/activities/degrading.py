@@ -44,8 +44,8 @@ class Remedy:
 class View:
     """A conversation as one model is shown it, while the remedy of this `number` is tried.
 
-    New results are shortened to fit in `free_tokens`, unless that is None. `new_limits` are those
-    of the `limits` that the transcript has not recorded yet.
+    New results are shortened to fit in `free_tokens`, if that is known. `new_limits` are those of
+    the `limits` that the transcript has not recorded yet.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class View:
         self.new_limits: dict[str, int] = {}
         if free_tokens is not None:
             self.new_limits = excerpts.to_fit(self._window, self.limits, free_tokens)
-            self.new_limits |= excerpts.after_overflow(self._window, self.limits, self._level)
+        self.new_limits |= excerpts.after_overflow(self._window, self.limits, self._level)
 
     @property
     def limits(self) -> excerpts.LimitsById:
@@ -69,6 +69,9 @@ class View:
 
     def window(self, reader: str = excerpts.READER) -> list[Message]:
         return degraded(excerpts.shown(self._transcript, self.limits, reader), self.omissions)
+
+    def shows_huge_result(self) -> bool:
+        return excerpts.shows_huge_result(self._window, self.limits)
 
     def next_remedy(self) -> Remedy | None:
         remedy = self._first_remedy(self._place + 1)
@@ -99,7 +102,7 @@ def remedies(window: Sequence[Message], inherited: int, known: Omissions) -> Ite
     """
     shown = degraded(window, known)
     # The model's latest message has been in no request that succeeded, and nor has what follows it.
-    latest = max((i for i, message in enumerate(window) if _is_answer(message)), default=0)
+    latest = max((i for i, message in enumerate(window) if excerpts.is_answer(message)), default=0)
     older = shown[:latest]
     newer = [m for i, m in enumerate(shown[latest:], latest) if i < inherited or not m.input_id]
     old_files, new_files = _affected(older, "files"), _affected(newer, "files")
@@ -113,7 +116,7 @@ def remedies(window: Sequence[Message], inherited: int, known: Omissions) -> Ite
         ("without earlier reasoning", _affected([*older, *newer], "provider_data"), joins),
     ]
     # Text goes only if an earlier run got no answer either, so a wrong option can't cost any.
-    if latest < inherited and not _is_answer(window[inherited - 1]):
+    if latest < inherited and not excerpts.is_answer(window[inherited - 1]):
         as_text = _affected([*older, *newer], "structure")
         ladder += [
             ("with earlier messages as plain text", as_text, bool(as_text) or joins),
@@ -132,10 +135,6 @@ def degraded(window: Sequence[Message], omissions: Omissions) -> list[Message]:
     if not omissions.messages:
         return list(window)
     return [_without(m, omissions.messages.get(m.message_id or "")) for m in window]
-
-
-def _is_answer(message: Message) -> bool:
-    return message.role == "assistant" and not message.input_id
 
 
 def _affected(messages: Sequence[Message], omission: Omission) -> dict[str, Omission]:

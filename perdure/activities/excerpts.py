@@ -7,10 +7,14 @@ later steps, turns and forks show the same excerpt, and the provider's prompt ca
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from itertools import takewhile
 from typing import NamedTuple
 
-from perdure.protocol.content import Content, FunctionResultContent, TextContent
+from perdure.protocol.content import (
+    Content,
+    FunctionCallContent,
+    FunctionResultContent,
+    TextContent,
+)
 from perdure.protocol.messages import Message
 from perdure.protocol.values import get_namespaced_value
 from perdure.store.transcripts import Transcript
@@ -22,8 +26,8 @@ MAX_LIMIT = 8000
 MIN_LIMIT = 600
 ROOM_PER_TOKEN = 2.4
 """New results may take 80% of the free tokens, and a token of data has about three characters."""
-LARGEST_WINDOW = 2_000_000
-"""The size in tokens that is assumed of a window whose size isn't known."""
+HUGE = 1_000_000
+"""A provider may refuse a result of this many characters without calling it an overflow."""
 
 LimitsById = Mapping[str, int]
 
@@ -58,8 +62,8 @@ def results_in(message: Message) -> list[Result]:
 
 def to_fit(window: Sequence[Message], known: LimitsById, free_tokens: float) -> dict[str, int]:
     """Limits that make room for the results that the model has not seen. The largest go first."""
-    unseen = takewhile(lambda m: m.role != "assistant" or m.input_id, reversed(window))
-    sizes = _sizes(list(unseen), known)
+    answers = (i for i in reversed(range(len(window))) if is_answer(window[i]))
+    sizes = _sizes(window[next(answers, 0) :], known)
     room = int(free_tokens * ROOM_PER_TOKEN)
     excess = sum(sizes.values()) - room
     if excess <= 0 or not sizes:
@@ -82,15 +86,37 @@ def after_overflow(window: Sequence[Message], known: LimitsById, level: int) -> 
     return limits
 
 
+def shows_huge_result(window: Sequence[Message], limits: LimitsById) -> bool:
+    return any(size > HUGE for size in _sizes(window, limits).values())
+
+
+def is_answer(message: Message) -> bool:
+    return message.role == "assistant" and not message.input_id
+
+
 def _sizes(messages: Sequence[Message], limits: LimitsById) -> dict[str, int]:
-    """How many characters of results each message shows."""
+    """How many characters of results each message shows the model.
+
+    A result that goes to the model's program takes no room, and the program needs all of it.
+    """
     sizes = {}
+    by_program: set[str] = set()
     for message in messages:
-        if message.message_id and (results := results_in(message)):
+        if message.role == "assistant":
+            by_program = {call.call_id for call in message.calls if _is_by_program(call)}
+        results = [result for result in results_in(message) if result.call_id not in by_program]
+        if message.message_id and results:
             limit = limits.get(message.message_id)
             lengths = (len(result.text) for result in results)
             sizes[message.message_id] = sum(min(length, limit or length) for length in lengths)
     return sizes
+
+
+def _is_by_program(call: FunctionCallContent) -> bool:
+    match get_namespaced_value(call.additional_properties, "openai", "item"):
+        case {"caller": {"type": "program"}}:
+            return True
+    return False
 
 
 def shortened(messages: Sequence[Message], limits: LimitsById) -> dict[str, Shortened]:

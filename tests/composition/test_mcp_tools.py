@@ -66,6 +66,12 @@ async def ask(rig, *calls):
     return results_in(await rig.client.agent("agent").run("Go"))
 
 
+async def test_a_servers_large_result_is_shortened(rig, shop):
+    await (await rig.serve(calling("large"), agent(shop.stdio(max_result=1000)))).run("Go")
+    last = rig.provider.requests[-1]
+    assert len(last.tool_results[0]) <= 1000 and last.tools[-1] == "read_result"
+
+
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 async def test_results_reach_the_model_and_the_key_goes_nowhere(
     rig, shop, transport, capfd, caplog

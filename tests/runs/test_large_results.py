@@ -8,9 +8,10 @@ from perdure.activities import excerpts
 from perdure.activities.degrading import View
 from perdure.activities.read_result import STRIDE, page, reader, search
 from perdure.agents.context import ToolContext
+from perdure.protocol.content import FunctionCallContent
 from perdure.providers.model import ModelRequest
 from perdure.store.transcripts import Transcript
-from perdure.testing import Reply, ToolCall
+from perdure.testing import Fault, Reply, ToolCall
 from support import agent, assert_folds_to, collect, events
 
 NEEDLE = "31337 ERROR the disk is full, says hunter2"
@@ -99,6 +100,16 @@ async def test_a_sub_agents_answer_can_be_shortened(rig):
     assert NEEDLE in (await (await rig.serve(script, agent(dumper))).run("Why?")).answer
 
 
+async def test_a_huge_result_that_is_refused_is_shortened(rig):
+    def script(request):
+        if any(len(text) > 1_000_000 for text in request.tool_results):
+            return Fault(400, "string_above_max_length")
+        return search_the_log(request)
+
+    doubled = tool(lambda: LOG * 2, name="logs")
+    assert NEEDLE in (await (await rig.serve(script, agent(doubled))).run("Why?")).answer
+
+
 def transcript_of(*messages):
     transcript = Transcript()
     for message in messages:
@@ -125,6 +136,22 @@ def test_the_largest_of_the_results_that_dont_fit_together_are_shortened(sizes, 
     window = [result(str(n), "x" * size) for n, size in enumerate(sizes)]
     limits = excerpts.to_fit(window, {}, free_tokens=10_000)
     assert sorted(sizes[int(n)] for n in limits) == sorted(sizes[int(n)] for n in shortened)
+
+
+@pytest.mark.parametrize(("caller", "limits"), [("program", {}), ("direct", {"a": 1200})])
+def test_a_program_gets_the_whole_result(caller, limits):
+    kept = {"openai": {"item": {"caller": {"type": caller}}}}
+    call = FunctionCallContent(call_id="a", name="logs", additional_properties=kept)
+    assert excerpts.to_fit([Message("assistant", call), result("a", LOG)], {}, 1000) == limits
+
+
+def test_a_background_result_is_shortened_and_read_like_any_other():
+    marks = {"core": {"background": {"call_id": "c"}, "max_result": 1000}}
+    late = Message("user", LOG, message_id="m", input_id="i", additional_properties=marks)
+    transcript = transcript_of(result("a", "Started.", "c"), late)
+    _, shown = View(transcript, "run", "model", 0, None).window()
+    assert len(shown.text) <= 1000 and 'read_result(call_id="c"' in shown.text
+    assert NEEDLE in reader(transcript, ())("c", pattern="ERROR")
 
 
 def test_an_excerpt_is_made_and_converted_once():
