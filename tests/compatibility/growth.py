@@ -16,7 +16,7 @@ def breaks(old, new):
     """What the surface `new` would break for users of `old`."""
     found = []
     for place, before in old.items():
-        if (after := new.get(place)) is None:
+        if (after := _facts(place, new)) is None:
             found.append(f"{place} is gone")
             continue
         for fact in before:
@@ -26,6 +26,14 @@ def breaks(old, new):
             if fact.startswith("!") and not _was_met(fact, before):
                 found.append(f"{place} now demands: {fact[1:]}")
     return found
+
+
+def _facts(place, surface):
+    """A class's member may have moved to one of its bases, where it is described only once."""
+    owner, _, member = place.partition(".")
+    bases = [fact[5:] for fact in surface.get(owner, ()) if fact.startswith("is a ")]
+    places = [place, *(f"{base}.{member}" for base in bases)]
+    return next((surface[place] for place in places if place in surface), None)
 
 
 def _is_offered(offer, facts):

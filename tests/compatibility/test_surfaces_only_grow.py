@@ -107,6 +107,14 @@ def test_changes_to_python(old, new, problem, tmp_path, monkeypatch):
     assert_finds(breaks(before, surface(source.replace(old, new), tmp_path / "new.py")), problem)
 
 
+@pytest.mark.parametrize(
+    ("bases", "kind", "problem"),
+    [(["is a B"], "int", None), (["is a B"], "str", "no longer offers: int"), ([], "int", "gone")],
+)
+def test_a_member_may_move_to_a_base_class(bases, kind, problem):
+    assert_finds(breaks({"C": [], "C.size": ["int"]}, {"C": bases, "B.size": [kind]}), problem)
+
+
 def assert_finds(problems, problem):
     assert problem in "\n".join(problems) if problem else problems == []
 
