@@ -91,7 +91,9 @@ class View:
 
 def is_refusal(error: ModelError) -> bool:
     """Whether the request's content may be the cause. Local servers answer such a one with 500."""
-    return error.kind == "invalid_input" or error.status in (413, 500)
+    if error.kind in ("provider", "context_overflow"):
+        return error.status in (413, 500)
+    return error.kind == "invalid_input"
 
 
 def remedies(window: Sequence[Message], inherited: int, known: Omissions) -> Iterator[Remedy]:

@@ -150,10 +150,13 @@ class ErrorBody:
             return "context_overflow"
         if self.detail("reason") == "API_KEY_INVALID":
             return "auth"
-        if status == 400 and _BAD_KEY_WORDS.search(self.message):
+        if status in (400, 500) and _BAD_KEY_WORDS.search(self.message):
             return "auth"
         if status == 500 and _UNSUPPORTED_WORDS.search(self.message):
             return "invalid_input"
+        # A proxy may answer 500 whatever the provider behind it said.
+        if status == 500 and (implied := self.implied_status()) in (401, 402, 403, 429):
+            return _KIND_OF_STATUS[implied]
         return _KIND_OF_STATUS.get(status, "provider")
 
     def _overflowed(self) -> bool:
@@ -197,7 +200,8 @@ class ErrorClassifier:
         kind = report.kind(status)
         advice = {"true": True, "false": False}.get(headers.get("x-should-retry", "").lower())
         safety: ReplaySafety = "unknown"
-        if kind in ("quota", "context_overflow") or (kind == "invalid_input" and status == 500):
+        is_permanent_500 = status == 500 and kind in ("invalid_input", "auth")
+        if kind in ("quota", "context_overflow") or is_permanent_500:
             advice = False
         elif advice:
             safety = "safe"

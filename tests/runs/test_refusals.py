@@ -69,6 +69,26 @@ async def test_a_tools_refused_file_is_left_out_and_the_run_goes_on(rig, status)
     assert (await handle.run("Look")).answer == "Blind."
 
 
+@pytest.mark.parametrize(
+    ("fault", "kind", "attempts"),
+    [
+        (Fault(500, "insufficient_quota"), "quota", 1),
+        (Fault(500, "invalid_api_key"), "auth", 1),
+        (Fault(500, message="AuthenticationError: Incorrect API key provided"), "auth", 1),
+        (Fault(500, "rate_limit_exceeded"), "rate_limit", 2),
+    ],
+)
+async def test_a_500_about_the_account_leaves_nothing_out(rig, fault, kind, attempts):
+    def model(request):
+        return fault if request.tool_results else Reply(calls=[ToolCall("shot")])
+
+    handle = await rig.serve(model, agent(shot, retry={"max_retries": 1}))
+    with pytest.raises(RunError) as raised:
+        await handle.run("Look")
+    assert raised.value.kind == kind
+    assert [images(request) for request in rig.provider.requests[1:]] == [1] * attempts
+
+
 async def test_too_many_bytes_cost_the_older_files_and_not_the_latest(rig):
     answered = []
 
