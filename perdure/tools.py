@@ -2,6 +2,7 @@
 
 from perdure.agents.agent import handoff
 from perdure.agents.delegates import activity_tool, wait, workflow_tool
+from perdure.agents.external import ask_user
 from perdure.agents.mcp.server import MCPServer
 
-__all__ = ["MCPServer", "activity_tool", "handoff", "wait", "workflow_tool"]
+__all__ = ["MCPServer", "activity_tool", "ask_user", "handoff", "wait", "workflow_tool"]

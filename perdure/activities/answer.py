@@ -236,28 +236,22 @@ async def plan_calls(message: Message, agent: ResolvedAgent) -> list[PlannedCall
         plan = PlannedCall(index=index, summary=_summary_of(call))
         tool = None if is_hosted else await agent.function(full_name(call.namespace, call.name))
         ctx = agent.tool_context(call.call_id, results.result_id(message, index))
-        if is_hosted or (tool and await tool.needs_approval(call, ctx)):
-            plan.approval = _approval(call, hosted=is_hosted)
+        if is_hosted or (tool and await agent.needs_approval(tool, call, ctx)):
+            plan.approval = PendingApproval(**results.described(call), hosted=is_hosted)
             plan.expires_in = tool.approval_timeout if tool else None
         if plan.approval and isinstance(item, OAuthConsentRequestContent):
             plan.approval.consent_link = shorten(item.consent_link, 8000)
         plan.is_agent = isinstance(tool, AgentTool)
         plan.retry_safe = not tool or tool.retry_safe or isinstance(tool, Delegate)
+        plan.external_id = call.call_id if tool and tool.external else None
+        plan.detaches = bool(tool and tool.background)
+        if isinstance(tool, AgentTool) and tool.max_concurrency:
+            plan.tool, plan.max_concurrency = tool.full_name, tool.max_concurrency
         plans.append(plan)
     fitted = iter(fit([plan.approval for plan in plans if plan.approval]))
     for plan in plans:
         plan.approval = plan.approval and next(fitted)
     return plans
-
-
-def _approval(call: FunctionCallContent, *, hosted: bool) -> PendingApproval:
-    name = full_name(call.namespace, call.name)
-    approval = PendingApproval(call_id=call.call_id, name=name, hosted=hosted)
-    try:
-        approval.arguments = call.parse_arguments()
-    except ValueError:
-        approval.truncated = True
-    return approval
 
 
 def _summary_of(call: FunctionCallContent) -> str:

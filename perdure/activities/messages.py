@@ -4,8 +4,9 @@ import asyncio
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
-from perdure.activities import results
+from perdure.activities import background, results
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import TimeLeft, context_of, owner_of
 from perdure.agents.context import RunContext
@@ -15,7 +16,7 @@ from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.history import ClosingTurn, ModelTurn, Turn, checksum
 from perdure.protocol.inputs import Stored, check_messages
-from perdure.protocol.messages import Message
+from perdure.protocol.messages import Message, after_background
 from perdure.protocol.requests import Injection
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Usage
@@ -91,10 +92,12 @@ async def catch_up(
                 raise
             additions.announce(RunEvent(type="notice", message=error.message))
 
-    agent = owner_of(runtime, attempt, [entry.message for entry in additions.entries])
+    settled = [entry.message for entry in additions.entries]
+    agent = owner_of(runtime, attempt, settled)
     ctx = context_of(attempt, agent, turn.options if isinstance(turn, ModelTurn) else {})
     middleware = runtime.middleware_of(agent)
     seen = await attempt.delivered([input_id for input_id, _ in inputs])
+    accepted: list[tuple[str, list[Message]]] = []
     for input_id, messages in inputs:
         if input_id in seen:
             continue
@@ -102,8 +105,13 @@ async def catch_up(
         kept = await _screen(middleware, ctx, messages, time_left) if middleware else messages
         if isinstance(kept, str):
             additions.notice(f"the input {preview(input_id)!r} was refused: {kept}", "blocked")
-            continue
-        for message in kept:
+        else:
+            accepted.append((input_id, kept))
+    if isinstance(turn, ModelTurn) and turn.request and (accepted or not inputs):
+        running = reduce(after_background, settled, attempt.transcript.running)
+        accepted[:0] = await background.left_behind(attempt, running)
+    for input_id, messages in accepted:
+        for message in messages:
             stamp = {"message_id": new_id(), "input_id": input_id}
             additions.add(turn.run, message.model_copy(update=stamp))
     return additions
@@ -138,23 +146,22 @@ async def _settle_calls(attempt: Attempt, turn: Turn, additions: Additions) -> N
     if not transcript.messages or not (calls := results.open_items(transcript.messages[-1])):
         return
     asking, owner = transcript.messages[-1], transcript.runs[-1]
-    left = await attempt.results([results.result_id(asking, i) for i in range(len(calls))])
+    left = await results.load(attempt, [results.result_id(asking, i) for i in range(len(calls))])
     # The workflow calls the model again only when it has seen each call finish.
     has_finished_calls = isinstance(turn, ModelTurn) and turn.head == transcript.head
     error = turn.error if isinstance(turn, ClosingTurn) else None
     is_behind = error is not None and error.kind == "store_behind"
-    for index in range(len(calls)):
-        step = left.get(results.result_id(asking, index))
-        if step and step.json:
-            message = Message.model_validate_json(step.json)
-        elif not step and index < results.MAX_CALLS and has_finished_calls:
+    for index, stored in enumerate(left):
+        if stored.message:
+            message = stored.message
+        elif not stored.has_begun and index < results.MAX_CALLS and has_finished_calls:
             raise store_behind()
         else:
-            reason = results.OUTCOME_UNKNOWN if step or is_behind else results.NOT_RUN
+            reason = results.OUTCOME_UNKNOWN if stored.has_begun or is_behind else results.NOT_RUN
             message = results.unanswered(asking, index, reason)
         additions.add(owner, message, publish=False)
         # An earlier run's calls are closed for the model's sake, and aren't part of this response.
-        if owner == turn.run and not (step and step.in_stream):
+        if owner == turn.run and not stored.in_stream:
             additions.updates.append(AgentResponseUpdate.from_message(message, "replace"))
 
 

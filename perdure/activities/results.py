@@ -1,9 +1,12 @@
 """Tool results, and the decisions that led to them, as messages."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
+from perdure.agents.tool import full_name
+from perdure.protocol.attachments import files_in, with_files
 from perdure.protocol.content import (
     Content,
     FunctionApprovalRequestContent,
@@ -17,10 +20,11 @@ from perdure.protocol.content import (
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.files import check_files
 from perdure.protocol.history import PlannedCall
-from perdure.protocol.messages import Message
+from perdure.protocol.messages import Message, result_mark
 from perdure.protocol.requests import Decision
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import plain, shorten
+from perdure.store.attempts import Attempt, StepResult
 
 MAX_CALLS = 500
 """Per message. The model is told that those beyond were not run."""
@@ -28,6 +32,7 @@ MAX_RESULT_BYTES = 64_000_000
 MAX_ERROR_LENGTH = 10_000
 
 NOT_RUN = "The tool was not run."
+NO_ANSWER = "The call was started, but the run ended before its answer came."
 OUTCOME_UNKNOWN = (
     "Outcome unknown: the tool was interrupted while it ran, and may or may not have had its "
     "effect. Check before you call it again."
@@ -58,6 +63,46 @@ def call_of(item: OpenItem, index: int) -> FunctionCallContent:
 def result_id(asking: Message, index: int) -> str:
     """Names a call's step in the store, and its result in the stream."""
     return f"{asking.message_id}-{index}"
+
+
+def step_name(result_id: str, background: bool = False, is_answer: bool = False) -> str:
+    """A call has further steps for its work in the background, and for an answer from outside."""
+    return result_id + "-background" * background + "-answer" * is_answer
+
+
+class StoredResult(NamedTuple):
+    """What the store has of a call. There is no `message` unless one of its steps has ended."""
+
+    has_begun: bool = False
+    message: Message | None = None
+    in_stream: bool = False
+
+
+async def load(
+    attempt: Attempt, result_ids: Sequence[str], *, background: bool = False
+) -> list[StoredResult]:
+    names = [(step_name(id, background), step_name(id, background, True)) for id in result_ids]
+    steps = await attempt.results([name for pair in names for name in pair])
+    return [_stored(steps.get(start), steps.get(answer)) for start, answer in names]
+
+
+def _stored(start: StepResult | None, answer: StepResult | None) -> StoredResult:
+    """An answer counts over what the function came to, and keeps the files that it attached."""
+    own = Message.model_validate_json(start.json) if start and start.json else None
+    waits = bool(own and result_mark(own, "waits"))
+    if not (answer and answer.json):
+        return StoredResult(bool(start), own, bool(start and start.in_stream) and not waits)
+    message, files = Message.model_validate_json(answer.json), files_in([own] if own else [])
+    return StoredResult(True, with_files(message, files), answer.in_stream and waits and not files)
+
+
+def described(call: FunctionCallContent) -> dict[str, Any]:
+    """The fields with which a status shows a call that waits."""
+    fields = {"call_id": call.call_id, "name": full_name(call.namespace, call.name)}
+    try:
+        return {**fields, "arguments": call.parse_arguments()}
+    except ValueError:
+        return {**fields, "truncated": True}
 
 
 def placeholders(asking: Message, plans: Sequence[PlannedCall] = ()) -> list[AgentResponseUpdate]:
@@ -132,7 +177,7 @@ class InvalidArguments(ValueError):
 
 
 class DelegatedError(RuntimeError):
-    """A sub-agent, an activity or a workflow has failed."""
+    """Work that was done elsewhere has failed, as that of a sub-agent or of another system."""
 
 
 def raised(call: FunctionCallContent, error: BaseException) -> FunctionResultContent:
@@ -171,4 +216,5 @@ def _response(call: FunctionCallContent, decision: Decision) -> FunctionApproval
         approved=decision.approved,
         reason=decision.reason,
         by=decision.by,
+        remember=decision.remember,
     )

@@ -128,6 +128,7 @@ class Runtime:
         name: str | None = None,
         resume_with: Sequence[AgentResponseUpdate] = (),
         is_repeatable: bool = True,
+        background: bool = False,
     ) -> T:
         """Do a step's work under a claim. Steps other than turns have a `name`."""
         info, store, request = activity.info(), self.store_of(step.store), step.request
@@ -143,6 +144,7 @@ class Runtime:
             name,
             step.carried,
             claims.LEASE_SECONDS if is_repeatable else claims.UNSAFE_LEASE_SECONDS,
+            background,
         )
         source, point = None, request.fork_from if request else None
         if point and not await store.has_run(writer.conversation, step.run):

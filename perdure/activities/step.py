@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -14,10 +15,12 @@ from perdure.activities.read_result import reader
 from perdure.activities.runtime import Runtime
 from perdure.agents.agent import check_models, check_text
 from perdure.agents.context import RunContext, ToolContext
+from perdure.agents.external import caller_tool, cancel_background
 from perdure.agents.middleware import Gates, Middleware
 from perdure.agents.output import OutputFormat, json_in
 from perdure.agents.tool import Tool, Toolset
 from perdure.calling import call_user
+from perdure.protocol.content import FunctionCallContent
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.history import ModelTurn, RunConfig
 from perdure.protocol.messages import Message
@@ -63,14 +66,21 @@ def config_of(runtime: Runtime, name: str) -> RunConfig:
 class ResolvedAgent:
     """The agent that has a run, with the caller's settings in place of its own.
 
-    `options` are those that `resume` has brought since the request. The methods call the agent's
-    functions of the context, so they belong under the step's deadline.
+    `options` are those that `resume` has brought since the request. An `owner` stands in for the
+    agent that has the run. The methods call the agent's functions of the context, so they belong
+    under the step's deadline.
     """
 
-    def __init__(self, runtime: Runtime, attempt: Attempt, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        attempt: Attempt,
+        options: Mapping[str, Any],
+        owner: str | None = None,
+    ) -> None:
         self._runtime, self._attempt = runtime, attempt
         self.request = attempt.request
-        self.agent = agent = runtime.agent(owner_of(runtime, attempt))
+        self.agent = agent = runtime.agent(owner or owner_of(runtime, attempt))
         self.ctx = context_of(attempt, agent.name, options)
         self.middleware = runtime.middleware_of(agent.name)
         chosen = merge_options(self.request.options, options)
@@ -140,6 +150,14 @@ class ResolvedAgent:
             return built_in if built_in.name == name else None
         return tool if tool and await tool.is_enabled(self.ctx) else None
 
+    async def needs_approval(
+        self, tool: Tool[..., Any], call: FunctionCallContent, ctx: ToolContext
+    ) -> bool:
+        attempt, is_fork = self._attempt, self.request.fork_from is not None
+        transcript = attempt.transcript
+        is_approved = transcript.has_approved(self.agent.name, call, attempt.writer.run, is_fork)
+        return await tool.needs_approval(call, ctx, is_approved=is_approved)
+
     async def result_reader(self) -> Tool[..., Any]:
         """The tool that reads in shortened results, under a name that no other tool has."""
         taken = [tool.full_name for tool in await self._tools() if isinstance(tool, Tool)]
@@ -170,10 +188,7 @@ class ResolvedAgent:
     def _declared_tools(self) -> list[AnyTool]:
         agent, tools = self.agent, list(self.agent.tools)
         for wanted in self.request.tools:
-            if not isinstance(wanted, str):
-                with invalid_input("tools"):
-                    check_hosted(wanted)
-            tool = agent.offered.get(wanted) if isinstance(wanted, str) else wanted
+            tool = agent.offered.get(wanted) if isinstance(wanted, str) else _callers(wanted)
             if tool is not None and tool not in tools:
                 tools.append(tool)
             # A run's optional tools can be meant for any agent that it may be handed to.
@@ -182,6 +197,13 @@ class ResolvedAgent:
                 raise PerdureError(
                     "invalid_input", f"{agent.name} offers no tool {wanted!r}; it offers: {offered}"
                 )
+        functions = [tool for tool in tools if isinstance(tool, Tool)]
+        names = Counter(tool.full_name for tool in functions)
+        if twice := [name for name, count in names.items() if count > 1]:
+            reason = f"tools: {agent.name} would have two tools named {twice[0]!r}"
+            raise PerdureError("invalid_input", reason)
+        if any(tool.background for tool in functions) and cancel_background.name not in names:
+            tools.append(cancel_background)
         return tools
 
     async def _tools(self) -> list[AnyTool]:
@@ -202,6 +224,15 @@ class ResolvedAgent:
     def _value_of(self, response: AgentResponse) -> object:
         fits = self.output and not self.output.problem_with(response.answer)
         return from_json(json_in(response.answer)) if fits else None
+
+
+def _callers(definition: Mapping[str, Any]) -> AnyTool:
+    """A tool that the run's caller has declared."""
+    with invalid_input("tools"):
+        if definition.get("type") == "function":
+            return caller_tool(definition)
+        check_hosted(definition)
+        return definition
 
 
 class TimeLeft:

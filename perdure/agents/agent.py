@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack, cast
 
-from pydantic import Field, PositiveInt, TypeAdapter
+from pydantic import BaseModel, Field, PositiveInt, TypeAdapter
 
 from perdure.agents.context import RunContext
 from perdure.agents.delegates import Delegate
@@ -36,7 +36,7 @@ WriteInstructions = Callable[[RunContext], str | Awaitable[str | None] | None]
 _OPTIONS = TypeAdapter(AnyOptions)
 _PRICES = TypeAdapter(dict[str, Price])
 _ON_FAILURE: TypeAdapter[OnFailure] = TypeAdapter(OnFailure)
-_WINDOW: TypeAdapter[int | None] = TypeAdapter(PositiveInt | None)
+_COUNT: TypeAdapter[int | None] = TypeAdapter(PositiveInt | None)
 
 
 class Compaction(TypedDict, total=False):
@@ -123,15 +123,39 @@ class Agent:
             self.on_failure = _check("on_failure", _ON_FAILURE, on_failure)
             self.prices = Prices(_check("prices", _PRICES, prices or {}))
             self.compaction = _check_compaction(compaction)
-            self.context_window = _check("context_window", _WINDOW, context_window)
+            self.context_window = _check("context_window", _COUNT, context_window)
         except TypeError as error:
             raise TypeError(f"agent {name!r}: {error}") from error.__cause__
         except ValueError as error:
             raise ValueError(f"agent {name!r}: {error}") from None
 
-    def as_tool(self, **settings: Unpack[ToolSettings]) -> Tool[..., Any]:
-        """A tool that runs this agent as a child workflow. It has no timeout unless given one."""
-        return AgentTool(self, **settings)
+    def as_tool(
+        self,
+        *,
+        max_concurrency: int | None = None,
+        limits: Limits | Mapping[str, Any] | None = None,
+        response_format: type[BaseModel] | Mapping[str, Any] | None = None,
+        **settings: Unpack[ToolSettings],
+    ) -> Tool[..., Any]:
+        """A tool that runs this agent as a child workflow. It has no timeout unless given one.
+
+        Args:
+            max_concurrency: How many of a run's calls of this tool may run at once.
+            limits: Bounds on each call, in place of this agent's own.
+            response_format: The class or the JSON schema that the answer must fit.
+            settings: As for `tool`, such as `description` or `background`.
+        """
+        options = _check_options({"response_format": response_format} if response_format else {})
+        OutputFormat.of(options.get("response_format"))
+        request = RunRequest(
+            agent=self.name,
+            input=[Message("user", "The task takes this place.")],
+            options=options,
+            limits=_check_limits(limits) if limits else None,
+        )
+        return AgentTool(
+            self, request, _check("max_concurrency", _COUNT, max_concurrency), settings
+        )
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
@@ -140,19 +164,26 @@ class Agent:
 class AgentTool(Delegate):
     """A tool that runs another agent as a sub-agent, and returns its answer."""
 
-    def __init__(self, agent: Agent, **settings: Unpack[ToolSettings]) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        template: RunRequest,
+        max_concurrency: int | None,
+        settings: ToolSettings,
+    ) -> None:
         async def ask(
             input: Annotated[
                 str, Field(min_length=1), "The task, with all that it takes to do it."
             ],
         ) -> Delegation:
-            request = RunRequest(agent=agent.name, input=[Message("user", input)])
+            request = template.model_copy(update={"input": [Message("user", input)]})
             return Delegation(kind="agent", name=agent.name, request=request, seconds=seconds)
 
         description = agent.description or f"Hand a task to the agent {agent.name}."
         defaults: ToolSettings = {"name": agent.name, "description": description}
         super().__init__(ask, **(defaults | settings))
-        self.agent, seconds = agent, self.timeout if "timeout" in settings else None
+        self.agent, self.max_concurrency = agent, max_concurrency
+        seconds = self.timeout if self.has_timeout else None
 
 
 class Handoff(Tool[..., Any]):
@@ -182,6 +213,8 @@ def handoff(agent_or_name: Agent | str, /, **settings: Unpack[ToolSettings]) -> 
     """
     if not (isinstance(agent_or_name, Agent | str) and agent_or_name):
         raise TypeError(f"handoff takes an agent or its name, not {agent_or_name!r}")
+    if settings.get("external") or settings.get("background"):
+        raise ValueError("a handoff can't be external, or run in the background")
     return Handoff(agent_or_name, **settings)
 
 

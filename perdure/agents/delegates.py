@@ -22,6 +22,11 @@ Parameters = Mapping[str, Any] | type[BaseModel]
 class Delegate(Tool[..., Any]):
     """A tool whose function only describes work for Temporal, so it is safe to call twice."""
 
+    def __init__(self, function: Callable[..., Any], **settings: Any) -> None:
+        if settings.get("external"):
+            raise ValueError("an activity, a workflow or an agent can't be an external tool")
+        super().__init__(function, **settings)
+
 
 def activity_tool(
     activity_or_name: Callable[..., object] | str,

@@ -205,15 +205,29 @@ class Signature:
 
 def result_schema(function: Callable[..., object]) -> dict[str, Any] | None:
     """The schema of a function's return type, if that is a JSON object or array."""
-    source = _source(function)
-    returned = inspect.signature(source).return_annotation
-    result = inspect.Parameter("result", inspect.Parameter.KEYWORD_ONLY, annotation=returned)
     try:
-        adapter = TypeAdapter(_hints(source, {"result": result})["result"])
+        adapter = TypeAdapter(_return_hint(function))
         schema = adapter.json_schema(mode="serialization", schema_generator=_Untitled)
     except (TypeError, PydanticUserError):  # A tool may return anything.
         return None
     return schema if schema.get("type") in ("object", "array") else None
+
+
+def answer_type(function: Callable[..., object]) -> TypeAdapter[Any] | None:
+    """What checks the answers to an external tool. With the return type None, any will do."""
+    if (hint := _return_hint(function)) in (type(None), Any):
+        return None
+    try:
+        return TypeAdapter(hint)
+    except PydanticUserError as error:
+        raise TypeError("its return type can't be read from JSON, as an answer must be") from error
+
+
+def _return_hint(function: Callable[..., object]) -> Any:
+    source = _source(function)
+    returned = inspect.signature(source).return_annotation
+    result = inspect.Parameter("result", inspect.Parameter.KEYWORD_ONLY, annotation=returned)
+    return _hints(source, {"result": result})["result"]
 
 
 def _read_docstring(source: Callable[..., object]) -> tuple[str, dict[str, str]]:

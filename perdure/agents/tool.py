@@ -23,6 +23,7 @@ from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.signature import (
     SchemaSignature,
     Signature,
+    answer_type,
     check_schema,
     context_parameters,
     result_schema,
@@ -117,6 +118,8 @@ class Tool(Generic[P, R]):
         approval_timeout: float | timedelta | None = None,
         enabled: Enabled = True,
         ends_run: bool = False,
+        external: bool = False,
+        background: bool = False,
         max_result: int | None = None,
         namespace: str | None = None,
         defer_loading: bool = False,
@@ -139,6 +142,9 @@ class Tool(Generic[P, R]):
         self.full_name = full_name(namespace and _check_name(namespace), self.name)
         self.retry_safe = retry_safe
         self.ends_run = ends_run
+        self.external = external
+        self.background = background
+        self.has_timeout = timeout is not DEFAULT_TIMEOUT
         self._enabled = enabled
         try:
             if not (isinstance(enabled, bool) or callable(enabled)):
@@ -147,7 +153,10 @@ class Tool(Generic[P, R]):
                 raise TypeError("it yields, but a tool returns one result")
             if not set(allowed_callers) <= set(get_args(Caller)):
                 raise ValueError(f"allowed_callers is a list of {' and '.join(get_args(Caller))}")
+            if background and ends_run:
+                raise ValueError("a call in the background can't end the run")
             self.timeout = check_timeout(timeout)
+            self.answer_type = answer_type(function) if external else None
             self.max_result = check_max_result(max_result)
             self._signature = (
                 Signature(function) if parameters is None else SchemaSignature(function, parameters)
@@ -197,10 +206,13 @@ class Tool(Generic[P, R]):
         except Exception:
             return False
 
-    async def needs_approval(self, call: FunctionCallContent, ctx: ToolContext) -> bool:
+    async def needs_approval(
+        self, call: FunctionCallContent, ctx: ToolContext, *, is_approved: bool = False
+    ) -> bool:
         """Nobody is asked about a call whose arguments the tool would refuse.
 
-        A person always decides on a call that the provider's safety checks have flagged.
+        A person always decides on a call that the provider's safety checks have flagged, even if
+        the tool `is_approved` by a remembered decision.
         """
         if self._approval.is_off and not self.spec.provider_tool:
             return False
@@ -211,7 +223,7 @@ class Tool(Generic[P, R]):
             return False
         if self.spec.provider_tool and arguments.get(_SAFETY_CHECKS):
             return True
-        return await self._approval.applies_to(values, ctx, self.name)
+        return not is_approved and await self._approval.applies_to(values, ctx, self.name)
 
     def bind(self, arguments: Mapping[str, Any]) -> Callable[[ToolContext], Awaitable[object]]:
         """Check a model's arguments and return the call. A ValueError names what is wrong."""
@@ -243,6 +255,8 @@ class ToolSettings(TypedDict, total=False):
     approval_timeout: float | timedelta | None
     enabled: Enabled
     ends_run: bool
+    external: bool
+    background: bool
     max_result: int | None
     namespace: str | None
     defer_loading: bool
@@ -277,6 +291,10 @@ def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[ToolS
         enabled: A function of the `RunContext` that says whether a run has the tool. It is asked at
             each step, and again when a call is about to run.
         ends_run: Whether its result is the run's answer, without another model call.
+        external: Whether the function only starts the work. The call then waits for `run.respond`,
+            forever unless `timeout` is given. The answer must fit the return type, if that isn't
+            None.
+        background: Whether the model goes on at once, and gets the result later as a message.
         max_result: How many characters of a result the model is shown. Of a longer one it gets the
             start and the end, and the tool `read_result` for the rest.
         namespace: The group that it is listed in. This and the next two need the Responses API.

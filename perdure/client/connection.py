@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 from temporalio.client import Client as TemporalClient
 from temporalio.common import RawValue
 
@@ -18,9 +18,10 @@ from perdure.client.relay import Relay
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.inputs import Stored
+from perdure.protocol.messages import Message
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES, json_of
-from perdure.protocol.requests import Injection, RunRequest
+from perdure.protocol.requests import Answer, Injection, RunRequest
 from perdure.store.database import StoreError
 from perdure.store.endings import read_record
 from perdure.store.locations import default_url, sqlite_path
@@ -71,16 +72,28 @@ class Connection:
         size = len(request.to_json())
         if size <= MAX_PAYLOAD_BYTES - INLINE_BYTES or isinstance(request.input, Stored):
             return
+        request.input = await self._upload(run_id, request.input, size) or request.input
+
+    async def offload_answer(self, run_id: str, answer: Answer) -> None:
+        """As `offload_input`, for the answer to an external call."""
+        size = len(answer.to_json())
+        if size > MAX_PAYLOAD_BYTES - INLINE_BYTES and answer.error is None:
+            as_input = [Message("user", to_json(answer.result).decode())]
+            answer.stored = await self._upload(run_id, as_input, size)
+            answer.result = None if answer.stored else answer.result
+
+    async def _upload(self, run_id: str, messages: list[Message], size: int) -> Stored | None:
+        """Return None if there is no store, and Temporal can carry this size after all."""
         # A store that was named is the workers', even if none of them has opened it yet.
         if store := await self.store(create=self._store_url != default_url()):
-            upload = [Injection(input=request.input)]
-            request.input = await store.upload(self.conversation(run_id), upload)
-        elif size > MAX_PAYLOAD_BYTES:
+            return await store.upload(self.conversation(run_id), [Injection(input=messages)])
+        if size > MAX_PAYLOAD_BYTES:
             raise PerdureError(
                 "invalid_input",
                 f"the input takes {size:,} bytes, and without a store the limit is "
                 f"{MAX_PAYLOAD_BYTES:,}; set PERDURE_STORE to the workers' store",
             )
+        return None
 
     def lane(self, run_id: str) -> Lane:
         """All of a client's updates to one id share a lane."""

@@ -21,11 +21,13 @@ from perdure.client.stream import ResponseStream
 from perdure.client.sub_agents import Family
 from perdure.client.subscription import subscribe
 from perdure.protocol import names
+from perdure.protocol.content import Scope
 from perdure.protocol.errors import Failure, PerdureError, RunError
 from perdure.protocol.inputs import Input
 from perdure.protocol.messages import Message
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.requests import (
+    Answer,
     Decision,
     Injection,
     Mode,
@@ -122,15 +124,29 @@ class Run:
         arguments: Mapping[str, Any] | None = None,
         by: str | None = None,
         reason: str | None = None,
+        remember: Scope | None = None,
     ) -> None:
-        """Let a call run, perhaps with other `arguments`. Raises unless the call is waiting."""
-        await self._decide(
-            call_id=call_id, approved=True, arguments=arguments, by=by, reason=reason
-        )
+        """Let a call run, perhaps with other `arguments`. Raises unless the call is waiting.
+
+        With `remember`, the tool needs no more approvals in this `run`, or in this `session`.
+        """
+        details = {"arguments": arguments, "by": by, "reason": reason, "remember": remember}
+        await self._decide(call_id=call_id, approved=True, **details)
 
     async def deny(self, call_id: str, *, by: str | None = None, reason: str | None = None) -> None:
         """Refuse a call. The model is told the `reason`."""
         await self._decide(call_id=call_id, approved=False, by=by, reason=reason)
+
+    async def respond(
+        self, call_id: str, result: object = None, *, error: str | None = None
+    ) -> None:
+        """Answer an external call with a `result`, which may be or hold files, or with an `error`.
+
+        Raises `invalid_input` if the call doesn't wait for an answer, or doesn't take this one.
+        """
+        answer = parse(Answer, {"call_id": call_id, "result": result, "error": error})
+        await self._connection.offload_answer(self.id, answer)
+        await self._update("respond", pack(answer.to_argument()))
 
     async def pause(self) -> None:
         """Pause the run, and its sub-agents, once the calls in progress have finished."""
@@ -172,7 +188,11 @@ class Run:
         status = unpack(raw, RunStatus)
         if kind := _ENDED_FROM_OUTSIDE.get(description.status or Status.RUNNING):
             error = Failure(kind=kind, message=f"Temporal ended the run: {kind}")
-            over: dict[str, Any] = {"waiting_for": None, "pending_approvals": []}
+            over: dict[str, Any] = {
+                "waiting_for": None,
+                "pending_approvals": [],
+                "pending_calls": [],
+            }
             return status.model_copy(update={"state": kind, "error": error, **over})
         return status
 

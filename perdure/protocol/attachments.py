@@ -41,6 +41,16 @@ def _attached_to(message: Message | AgentResponseUpdate) -> list[File]:
         return []
 
 
+def with_files(message: Message, files: list[File]) -> Message:
+    """The message with these files in front of its own."""
+    if not files:
+        return message
+    properties = message.additional_properties
+    marks = {MARK: [file.to_dict() for file in (*files, *_attached_to(message))]}
+    core = {**properties.get("core", {}), **marks}
+    return message.model_copy(update={"additional_properties": {**properties, "core": core}})
+
+
 def without_files(message: Message) -> Message:
     if not get_namespaced_value(message.additional_properties, "core", MARK):
         return message

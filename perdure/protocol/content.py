@@ -612,8 +612,11 @@ class FunctionApprovalRequestContent(Content):
     function_call: FunctionCallContent
 
 
+Scope = Literal["run", "session"]
+
+
 class FunctionApprovalResponseContent(Content):
-    """The decision on the request with the same `id`."""
+    """The decision on the request with the same `id`. `remember` extends it to later calls."""
 
     type: Literal["function_approval_response"] = "function_approval_response"
     id: Text
@@ -621,6 +624,7 @@ class FunctionApprovalResponseContent(Content):
     approved: StrictBool
     reason: Text | None = None
     by: Text | None = None
+    remember: Scope | None = None
 
 
 class OAuthConsentRequestContent(Content):

@@ -13,7 +13,7 @@ from perdure.protocol.errors import Failure
 from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import pack
 from perdure.protocol.requests import Decision, Injection, RunRequest
-from perdure.protocol.status import PendingApproval, RunStatus
+from perdure.protocol.status import PendingApproval, PendingCall, RunStatus
 from perdure.protocol.updates import CUT_OFF, RunEvent
 from perdure.protocol.usage import Budget, Limits, Spent, Usage
 from perdure.protocol.values import SPARSE, Wire, plain, shorten
@@ -43,13 +43,16 @@ class Delegation(Wire):
 class Returned(Wire):
     """How delegated work ended: with a `value`, an `error`, or the answer of the run `run_id`.
 
-    That answer may have been `cut_off`, for the reason given.
+    That answer may have been `cut_off`, for the reason given. What `is_answer` to an external call
+    has yet to be checked, and its value may be `stored`.
     """
 
     value: Any = None
     error: str | None = None
     run_id: str | None = None
     cut_off: str | None = None
+    is_answer: Annotated[bool, SPARSE] = False
+    stored: Stored | None = None
 
     @classmethod
     def from_result(cls, work: Delegation, raw: RawValue | None) -> "Returned":
@@ -102,9 +105,13 @@ class Caller(Wire):
 
 
 class Orders(Wire):
-    """A run's demands on its sub-agent. With `parks`, an error pauses it and doesn't end it."""
+    """A run's demands on its sub-agent. With `parks`, an error pauses it and doesn't end it.
+
+    If it `may_ask`, a sub-agent that has spent its `budget` waits for more.
+    """
 
     budget: Budget = Field(default_factory=dict)
+    may_ask: Annotated[bool, SPARSE] = False
     parks: bool = False
     paused: bool = False
 
@@ -119,7 +126,8 @@ class Assignment(Wire):
 class Report(Wire):
     """A sub-agent's news for the run that called it. A later report has a higher `number`.
 
-    The sub-agent's execution is about to close if the report `is_last`.
+    The sub-agent's execution is about to close if the report `is_last`. One that `asks` has spent
+    its budget, and waits for more.
     """
 
     id: str
@@ -127,6 +135,7 @@ class Report(Wire):
     status: RunStatus
     spent: Spent
     is_last: Annotated[bool, SPARSE] = False
+    asks: Annotated[bool, SPARSE] = False
 
 
 STORE_FAILURES = ("store_unavailable", "store_mismatch")
@@ -204,7 +213,9 @@ class ClosingTurn(Turn):
 class PlannedCall(Wire):
     """A tool call or a request for consent, at `index` among those in the model's message.
 
-    Its `approval` lapses after `expires_in` seconds.
+    Its `approval` lapses after `expires_in` seconds. An external call is answered under its
+    `external_id`. A call that `detaches` is told to the model as started, and then runs in the
+    background. At most `max_concurrency` calls of its `tool` run at once.
     """
 
     index: int
@@ -213,13 +224,19 @@ class PlannedCall(Wire):
     expires_in: float | None = None
     is_agent: Flag = False
     retry_safe: Flag = False
+    external_id: str | None = None
+    detaches: Flag = False
+    tool: str | None = None
+    max_concurrency: int | None = None
 
 
 class ToolInput(ActivityInput):
     """The input of one tool call.
 
-    A call that delegated its work comes a second time, with what was `returned`. `model` is the
-    model that `resume` asked for, if it named one.
+    A call that delegated its work comes a second time, with what was `returned`, and so does one
+    that `is_external`, with each answer. One that `detaches` only tells the model that it has
+    started, and comes again in the `background`. `model` is the model that `resume` asked for, if
+    it named one.
     """
 
     index: int
@@ -228,6 +245,18 @@ class ToolInput(ActivityInput):
     decision: Decision | None = None
     returned: Returned | None = None
     model: str | None = None
+    is_external: Flag = False
+    detaches: Flag = False
+    background: Flag = False
+
+    @property
+    def result_id(self) -> str:
+        """The head is the model's message that made the call."""
+        return f"{self.head}-{self.index}"
+
+    @property
+    def is_answer(self) -> bool:
+        return bool(self.returned and self.returned.is_answer)
 
 
 class RunConfig(Wire):
@@ -275,6 +304,9 @@ class Outcome(Wire):
 class ToolOutcome(Wire):
     """How a tool call ended: with a result in the store, or with a `delegation` to carry out.
 
+    An external call `waits` for an answer, at most for `seconds`, and a wrong one is a `problem`.
+    A background call's result comes as an `injection`. `cancels` names such a call to stop.
+
     `result` is only a preview for the Temporal UI. `agent` is the agent that now owns the run.
     With `ends_run`, the next turn writes the result as the answer, and calls no model.
     """
@@ -284,6 +316,11 @@ class ToolOutcome(Wire):
     delegation: Delegation | None = None
     agent: str | None = None
     ends_run: Flag = False
+    waits: PendingCall | None = None
+    seconds: float | None = None
+    problem: str | None = None
+    injection: Injection | None = None
+    cancels: str | None = None
 
 
 class Unread(Wire):

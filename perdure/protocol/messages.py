@@ -68,11 +68,27 @@ class Message(Wire):
         return [c for c in self.contents if isinstance(c, FunctionCallContent) and not c.hosted]
 
 
-def result_mark(message: Message, name: Literal["handoff", "ends_run"]) -> Any:
+ResultMark = Literal["handoff", "ends_run", "waits", "started", "cancels"]
+
+
+def result_mark(message: Message, name: ResultMark) -> Any:
     """What a tool's result says about its run. A caller's input can't say that, so it has none."""
     if message.role != "tool" or message.input_id:
         return None
     return get_namespaced_value(message.additional_properties, "core", name)
+
+
+def delivery_id(result_id: str) -> str:
+    """The input id of the message that ends the background call with this result id."""
+    return f"{result_id}-result"
+
+
+def after_background(running: dict[str, str], message: Message) -> dict[str, str]:
+    """The ids of the calls that run in the background after `message`, by their result ids."""
+    if call_id := result_mark(message, "started"):
+        return {**running, message.message_id or "": call_id}
+    ended = result_mark(message, "cancels") or (message.input_id or "").removesuffix("-result")
+    return {id: call for id, call in running.items() if id != ended} if ended else running
 
 
 Omission = Literal["files", "provider_data", "structure", "all"]

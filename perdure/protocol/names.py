@@ -11,6 +11,7 @@ ACTIVITY_WORKFLOW = "AgentRunActivity"
 GUARD_WORKFLOW = "AgentRunGuard"
 
 ORDERS_SIGNAL = "perdure.orders"
+BUDGET_SIGNAL = "perdure.budget"
 REPORT_SIGNAL = "perdure.report"
 OBSTACLE_SIGNAL = "perdure.obstacle"
 CHILDREN_QUERY = "perdure.children"

@@ -1,4 +1,4 @@
-"""What callers send: a run's request, input, decisions, and orders to pause or resume."""
+"""What callers send: a run's request, input, decisions, answers, and orders to pause or resume."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -17,13 +17,14 @@ from pydantic_core import to_json
 from temporalio.common import RawValue
 from temporalio.converter import PayloadConverter
 
+from perdure.protocol.content import Scope
 from perdure.protocol.errors import PerdureError, RunError, explain, invalid_input
 from perdure.protocol.inputs import Input, Messages, Stored, check_messages
 from perdure.protocol.options import AnyOptions, output_class
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.usage import Limits
-from perdure.protocol.values import SPARSE, JsonObject, Name, Text, Wire, plain
+from perdure.protocol.values import SPARSE, Json, JsonObject, Name, Text, Wire, plain
 
 Mode = Literal["steer", "queue", "interrupt"]
 
@@ -155,14 +156,32 @@ def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
         return dict(_options.validate_python(options))
 
 
+class CallerFunction(Wire):
+    """A function among a run's `tools`. Its calls are external, and the run's caller answers."""
+
+    type: Literal["function"] = "function"
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+    description: Text | None = None
+    parameters: JsonObject | None = None
+    strict: bool | None = None
+
+    @classmethod
+    def of(cls, tool: Mapping[str, Any]) -> Self:
+        """It can have the form of OpenAI's Responses API, or that of Chat Completions."""
+        is_nested = tool.keys() == {"type", "function"}
+        return cls.model_validate(tool["function"] if is_nested else tool, extra="forbid")
+
+
 def _check_provider_tool(tool: str | dict[str, Any]) -> None:
     if isinstance(tool, str):
         return
-    if tool.get("type") in (None, "function"):
+    if tool.get("type") is None:
         raise ValueError(
-            'a tool is a name, or one of the provider\'s own such as {"type": "web_search"}; '
-            "functions are declared on the worker"
+            'a tool is a name, one of the provider\'s own such as {"type": "web_search"}, '
+            'or {"type": "function", "name": ...} for one that the caller answers'
         )
+    if tool["type"] == "function":
+        CallerFunction.of(tool)
     if secret := tool.keys() & {"headers", "authorization", "authorization_token"}:
         raise ValueError(
             f"{min(secret)!r} would put a credential in Temporal's history; "
@@ -181,13 +200,46 @@ class _Control(Request):
 
 
 class Decision(_Control):
-    """Approves or denies a call. An approval can replace the call's `arguments`."""
+    """Approves or denies a call. An approval can replace the call's `arguments`.
+
+    With `remember`, later calls of the same tool need no approval in this run, or in this session.
+    """
 
     call_id: Annotated[Text, Field(min_length=1)]
     approved: StrictBool
     arguments: JsonObject | None = None
     reason: Annotated[Text, Field(max_length=2000)] | None = None
     by: Name | None = None
+    remember: Scope | None = None
+
+    def checked(self) -> Self:
+        if self.remember and not self.approved:
+            raise ValueError("only an approval can be remembered")
+        return super().checked()
+
+
+class Answer(Request):
+    """The `result` of an external call, or an `error` for the model.
+
+    A client uploads a result that is too large for Temporal, and says where it is `stored`.
+    """
+
+    call_id: Annotated[Text, Field(min_length=1)]
+    result: Json = None
+    error: Annotated[Text, Field(min_length=1)] | None = None
+    stored: Stored | None = None
+
+    def checked(self) -> Self:
+        has_failed = self.error is not None
+        if has_failed and (self.result is not None or self.stored):
+            raise ValueError("give a `result` or an `error`, not both")
+        if not (has_failed or self.stored or "result" in self.model_fields_set):
+            raise ValueError("give a `result` or an `error`")
+        return self
+
+    def to_argument(self) -> dict[str, Any]:
+        """As JSON data that keeps a result of null."""
+        return {"result": None, **self.to_dict()}
 
 
 class Pause(_Control):
@@ -211,7 +263,8 @@ class Resume(_Control):
 
 
 RunTool = str | Callable[..., object] | Mapping[str, Any]
-"""One of the agent's optional tools, by its name or its function, or a provider's own tool."""
+"""One of the agent's optional tools, by its name or its function, a provider's own tool, or a
+function that the caller answers."""
 
 
 class RunSettings(TypedDict, total=False):

@@ -1,8 +1,8 @@
-"""Where a run stands, and which of its calls wait for a person."""
+"""Where a run stands, and which of its calls wait for a decision or an answer."""
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 from pydantic_core import to_json
@@ -12,7 +12,7 @@ from perdure.protocol.usage import Usage
 from perdure.protocol.values import SPARSE, Wire
 
 ARGUMENT_BYTES = 256_000
-"""For all the approvals in one payload."""
+"""For all the calls of one list in a payload."""
 
 
 class PendingApproval(Wire):
@@ -31,6 +31,33 @@ class PendingApproval(Wire):
     expires_at: datetime | None = None
 
 
+class PendingCall(Wire):
+    """An external call, which waits for its answer until it `expires_at`.
+
+    Arguments too large for a payload are left out, and `truncated` says so. The stream has them.
+    A plain message also answers a call that `is_question`. `problem` says what was wrong with the
+    latest of its `wrong_answers`.
+    """
+
+    call_id: str
+    name: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    truncated: Annotated[bool, SPARSE] = False
+    is_question: Annotated[bool, SPARSE] = False
+    expires_at: datetime | None = None
+    wrong_answers: Annotated[int, SPARSE] = 0
+    problem: str | None = None
+
+
+Pending = TypeVar("Pending", PendingApproval, PendingCall)
+
+
+class AnswerReceipt(Wire):
+    """Confirms that a run has taken an answer to a call."""
+
+    call_id: str
+
+
 class DecisionReceipt(Wire):
     """Confirms that a run has taken a decision on a call."""
 
@@ -38,15 +65,15 @@ class DecisionReceipt(Wire):
     approved: bool
 
 
-def fit(approvals: Sequence[PendingApproval], room: int = ARGUMENT_BYTES) -> list[PendingApproval]:
-    """The approvals, with their arguments for as long as there is room."""
+def fit(calls: Sequence[Pending], room: int = ARGUMENT_BYTES) -> list[Pending]:
+    """The calls, with their arguments for as long as there is room."""
     fitted = []
-    for approval in approvals:
-        if (size := len(to_json(approval.arguments))) <= room:
+    for call in calls:
+        if (size := len(to_json(call.arguments))) <= room:
             room -= size
-            fitted.append(approval)
+            fitted.append(call)
         else:
-            fitted.append(approval.model_copy(update={"arguments": {}, "truncated": True}))
+            fitted.append(call.model_copy(update={"arguments": {}, "truncated": True}))
     return fitted
 
 
@@ -62,10 +89,11 @@ class SubAgentStatus(Wire):
 class RunStatus(Wire):
     """Where a run stands.
 
-    `state` is `running`, `retrying`, `waiting` for a person, `sleeping` or `paused`, and in the end
-    `completed`, `failed` or `cancelled`. `step` counts the run's own model calls, while `usage` and
-    `cost` include those of sub-agents. `queued` counts the inputs that wait for the model, and
-    `notices` holds the latest reports, as of malformed signals. `error` is what ended or paused it.
+    `state` is `running`, `retrying`, `waiting` for a decision or an answer, `sleeping` or `paused`,
+    and in the end `completed`, `failed` or `cancelled`. `step` counts the run's own model calls,
+    while `usage` and `cost` include those of sub-agents. `queued` counts the inputs that wait for
+    the model, and `notices` holds the latest reports, as of malformed signals. `error` is what
+    ended or paused it.
     """
 
     state: str
@@ -75,7 +103,13 @@ class RunStatus(Wire):
     cost: float | None = None
     waiting_for: str | None = None
     pending_approvals: list[PendingApproval] = Field(default_factory=list)
+    pending_calls: Annotated[list[PendingCall], SPARSE] = Field(default_factory=list)
     queued: int = 0
     sub_agents: Annotated[list[SubAgentStatus], SPARSE] = Field(default_factory=list)
     notices: Annotated[list[str], SPARSE] = Field(default_factory=list)
     error: Failure | None = None
+
+    def fitted(self, room: int) -> "RunStatus":
+        """The status with at most this many bytes of arguments in each of its lists of calls."""
+        approvals, calls = fit(self.pending_approvals, room), fit(self.pending_calls, room)
+        return self.model_copy(update={"pending_approvals": approvals, "pending_calls": calls})

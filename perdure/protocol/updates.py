@@ -8,7 +8,7 @@ from pydantic import Field
 
 from perdure.protocol.content import AnyContent, MergeMode, TextContent, UserInputRequest
 from perdure.protocol.messages import Message, Role, text_of
-from perdure.protocol.status import PendingApproval
+from perdure.protocol.status import PendingApproval, PendingCall
 from perdure.protocol.values import SPARSE, Json, JsonObject, Text, Wire
 
 CUT_OFF = ("length", "content_filter")
@@ -29,6 +29,7 @@ class RunEvent(Wire):
     `sub_agent_started`, `sub_agent_answered`: the call `call_id` starts the sub-agent `run_id`,
     or has its answer.
     `sub_agent_update`: an `update` of the sub-agent `run_id`, for a subscriber who asked for them.
+    `pending_call`: the external `call` waits for an answer; a sub-agent's has a `run_id`.
     `notice`: the run goes on, but somebody should know, as when a signal was malformed.
     `pruned`: the updates up to here are gone. The Python client raises an error instead.
     `end`: the run is over. `kind` is `completed`, or the kind of its error.
@@ -46,6 +47,7 @@ class RunEvent(Wire):
     call_id: Text | None = None
     data: Json = None
     update: "AgentResponseUpdate | None" = None
+    call: PendingCall | None = None
 
 
 class AgentResponseUpdate(Wire):

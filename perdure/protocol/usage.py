@@ -1,6 +1,5 @@
 """Token counts, what a run has spent, and what it may spend."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -70,6 +69,9 @@ class Receipt(Wire):
 DEFAULT_MAX_STEPS = 10_000
 MAX_SECONDS = 100 * 365 * 86_400
 
+SLACK = 1e-12
+"""Sums of costs are not exact, so a budget with less than this left counts as spent."""
+
 Budget = dict[Literal["max_steps", "max_tokens", "max_cost"], float]
 """Amounts by the name of their limit. Unlike a limit, an amount can be zero."""
 
@@ -108,14 +110,9 @@ class Spent(Wire):
 
     def exhausts(self, budget: Budget) -> str | None:
         """The limit that is reached, such as `max_steps of 5`."""
-        reached = (name for name, amount in budget.items() if self._against(name) >= amount)
+        reached = (name for name, amount in budget.items() if self.against(name) >= amount - SLACK)
         return next((f"{name} of {budget[name]:.10g}" for name in reached), None)
 
-    def share(self, budget: Budget, parts: int) -> Budget:
-        """One of equal parts of what is left."""
-        left = {name: max(total - self._against(name), 0) / parts for name, total in budget.items()}
-        return {name: a if name == "max_cost" else math.floor(a) for name, a in left.items()}
-
-    def _against(self, limit: str) -> float:
+    def against(self, limit: str) -> float:
         tokens = self.usage.total_token_count
         return {"max_steps": self.steps, "max_tokens": tokens, "max_cost": self.cost}[limit]

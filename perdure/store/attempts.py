@@ -114,12 +114,20 @@ class Attempt:
         )
         earlier = await self._database.write(write, durable=bool(result or continuation))
         self.result = await self._bodies.decode(earlier) if earlier else result_json
-        if entries:
+        # A step in the background may already have loaded the new messages.
+        if entries and transcript.head != entries[-1].id:
             if transcript.head != head:
                 raise Fenced
             for entry, json in zip(entries, texts, strict=True):
                 transcript.append(entry.id, entry.run, self.writer.step, entry.message, len(json))
             self._transcripts.keep(self.writer.conversation, transcript)
+
+    async def revoke(self, name: str) -> None:
+        """Stop the attempt that runs the background step of this name, on whichever worker."""
+        conversation = self.writer.conversation
+        await self._database.write(
+            partial(transactions.revoke, conversation=conversation, name=name)
+        )
 
     async def delivered(self, input_ids: Sequence[str]) -> set[str]:
         """Those of the ids that the conversation has received before."""

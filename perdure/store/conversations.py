@@ -9,6 +9,9 @@ from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.database import Transaction, insert
 
+Token = int | str
+"""What lets an attempt write: the conversation's token, or in the background the id of its run."""
+
 
 @dataclass
 class Conversation:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from perdure.protocol.updates import AgentResponseUpdate, join_texts
 from perdure.store.bodies import Bodies, Body, save_blobs
-from perdure.store.conversations import Conversation
+from perdure.store.conversations import Conversation, Token
 from perdure.store.database import Database, Fenced, StoreError, Transaction, insert, marks
 
 MAX_STREAMS_PER_GROUP = 1000
@@ -31,7 +31,7 @@ class DeltaStream:
     """One attempt's deltas. After an `error` none is written, so the log never has a gap."""
 
     conversation: str
-    token: int
+    token: Token
     waiting: list[AgentResponseUpdate] = field(default_factory=list)
     written: asyncio.Event = field(default_factory=asyncio.Event)
     error: Exception | None = None

@@ -94,7 +94,9 @@ class Store:
             self._bodies,
             self.transcripts,
             self._deltas,
-            DeltaStream(writer.conversation, begun.conversation.token),
+            DeltaStream(
+                writer.conversation, writer.run if writer.background else begun.conversation.token
+            ),
         )
 
     async def upload(self, conversation: str, injections: list[Injection]) -> Stored:
@@ -112,13 +114,18 @@ class Store:
         return Stored(stored=key, count=sum(injection.count for injection in injections))
 
     async def download(self, conversation: str, stored: Stored) -> list[Injection]:
-        rows = await self.database.read(
-            lambda tx: tx.execute(
-                "SELECT body FROM blobs JOIN blob_uses USING (hash) "
-                "WHERE conversation = ? AND hash = ?",
-                *(conversation, stored.stored),
+        """A sub-agent can also read what was uploaded for the runs that called it."""
+        select = """
+            WITH RECURSIVE callers (id) AS (
+                SELECT id FROM conversations WHERE id = ?
+                UNION SELECT owner FROM conversations JOIN callers USING (id)
             )
-        )
+            SELECT body FROM blobs WHERE hash = ? AND EXISTS (
+                SELECT 1 FROM callers JOIN blob_uses ON conversation = id AND blob_uses.hash = ?
+            )
+        """
+        key = stored.stored
+        rows = await self.database.read(lambda tx: tx.execute(select, conversation, key, key))
         if not rows:
             raise PerdureError(
                 "invalid_input",

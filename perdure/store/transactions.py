@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
-from perdure.store.conversations import Conversation, select_chain, store_behind
+from perdure.store.conversations import Conversation, Token, select_chain, store_behind
 from perdure.store.database import Fenced, Transaction, insert, marks
 from perdure.store.transcripts import Source, copy_chain
 
@@ -20,7 +20,8 @@ class Writer:
     `name`, and may write until the turn `turn` begins. `head` is what the workflow knows. The
     store's own head can be further on, and counts unless the workflow was reset. The times are by
     Temporal's clock. A `carried` writer continues the steps of the execution before its own. Its
-    claim keeps other attempts away until `lease_seconds` after its last renewal.
+    claim keeps other attempts away until `lease_seconds` after its last renewal. A step in the
+    `background` goes on across turns and executions, and may write until another run begins.
     """
 
     conversation: str
@@ -34,10 +35,16 @@ class Writer:
     name: str | None = None
     carried: bool = False
     lease_seconds: float = 0
+    background: bool = False
 
     @property
     def key(self) -> str:
         return self.name or f"turn-{self.turn}"
+
+    @property
+    def scope(self) -> str:
+        """Attempts with the same scope share a step's claim and its result."""
+        return "background" if self.background else self.execution
 
     def is_for(self, other: "Writer") -> bool:
         """Whether both are for the same step."""
@@ -96,7 +103,7 @@ class Lease(NamedTuple):
     name: str
     number: int
     until: float
-    token: int
+    token: Token
 
 
 class Claimed(Exception):
@@ -110,7 +117,11 @@ def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
         select = "SELECT 1 FROM messages WHERE conversation = ? AND id = ?"
         if not tx.execute(select, conversation.id, writer.head):
             raise store_behind()
-    if conversation.execution != writer.execution:
+    if writer.background:
+        if conversation.run != writer.run:
+            raise Fenced
+        previous = writer.execution
+    elif conversation.execution != writer.execution:
         _take_over(tx, conversation, writer, opening)
     elif conversation.turn > writer.turn or (writer.name and conversation.turn == writer.turn):
         raise Fenced
@@ -138,7 +149,7 @@ def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
         )
         RETURNING attempts, result, result_offset
         """,
-        *(conversation.id, writer.key, writer.execution, writer.started_at),
+        *(conversation.id, writer.key, writer.scope, writer.started_at),
         *(now + writer.lease_seconds, now),
     )
     if not claimed:
@@ -217,10 +228,10 @@ def _register_run(tx: Transaction, conversation: Conversation, opening: Opening)
     return base
 
 
-def commit(tx: Transaction, writer: Writer, token: int, changes: Changes) -> bytes | None:
+def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> bytes | None:
     """Apply the changes. If an earlier attempt's result came first, return that instead."""
     conversation = Conversation.lock(tx, writer.conversation)
-    if conversation.token != token:
+    if token not in (conversation.token, conversation.run):
         raise Fenced
     if changes.result:
         where = "WHERE conversation = ? AND name = ?"
@@ -260,18 +271,29 @@ def _extend_transcript(
 def renew(tx: Transaction, leases: Sequence[Lease]) -> list[Lease]:
     """Move the leases' ends, and return those whose attempts have been fenced out."""
     keys = {lease.conversation for lease in leases}
-    select = f"SELECT id, token FROM conversations WHERE id IN ({marks(keys)})"
-    tokens = dict(tx.execute(select, *keys))
-    if current := [lease for lease in leases if tokens.get(lease.conversation) == lease.token]:
+    select = f"SELECT id, token, run FROM conversations WHERE id IN ({marks(keys)})"
+    tokens = {key: valid for key, *valid in tx.execute(select, *keys)}
+    current = [lease for lease in leases if lease.token in tokens.get(lease.conversation, ())]
+    renewed = set()
+    if current:
         rows = ", ".join(["(?, ?, ?, ?)"] * len(current))
-        tx.execute(
-            f"WITH held (conversation, name, attempts, leased_until) AS (VALUES {rows}) "
-            "UPDATE steps SET leased_until = held.leased_until FROM held "
-            "WHERE steps.conversation = held.conversation AND steps.name = held.name "
-            "AND steps.attempts = held.attempts",
+        found = tx.execute(
+            f"WITH held (key, step, number, until) AS (VALUES {rows}) "
+            "UPDATE steps SET leased_until = held.until FROM held "
+            "WHERE conversation = held.key AND name = held.step AND attempts = held.number "
+            "RETURNING conversation, name, attempts",
             *(value for lease in current for value in lease[:4]),
         )
-    return [lease for lease in leases if tokens.get(lease.conversation) != lease.token]
+        renewed = set(map(tuple, found))
+    # No turn fences a step in the background, so it is stopped by taking its claim.
+    kept = {lease for lease in current if isinstance(lease.token, int) or lease[:3] in renewed}
+    return [lease for lease in leases if lease not in kept]
+
+
+def revoke(tx: Transaction, conversation: str, name: str) -> None:
+    """Take a background step's claim from the attempt that has it."""
+    update = "UPDATE steps SET attempts = attempts + 1 WHERE conversation = ? AND name = ?"
+    tx.execute(update, conversation, name)
 
 
 def select_attempts(tx: Transaction, writer: Writer) -> int:
@@ -279,7 +301,7 @@ def select_attempts(tx: Transaction, writer: Writer) -> int:
     rows = tx.execute(
         "SELECT attempts FROM steps "
         "WHERE conversation = ? AND name = ? AND execution = ? AND result IS NULL",
-        *(writer.conversation, writer.key, writer.execution),
+        *(writer.conversation, writer.key, writer.scope),
     )
     return int(rows[0][0]) if rows else 0
 

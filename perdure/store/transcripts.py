@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 from perdure.protocol.attachments import without_files
 from perdure.protocol.content import FunctionApprovalResponseContent as Decided
+from perdure.protocol.content import FunctionCallContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import (
     Message,
     Omissions,
+    after_background,
     compacted,
     limits_in,
     omissions_in,
@@ -22,11 +24,20 @@ from perdure.protocol.names import conversation_key
 from perdure.protocol.requests import ForkPoint
 from perdure.store.bodies import Bodies
 from perdure.store.conversations import Conversation, select_chain, store_behind
-from perdure.store.database import Database, Transaction, insert
+from perdure.store.database import Database, Fenced, Transaction, insert
 
 CACHE_BYTES = 64_000_000
 """Measured as JSON. With the objects and the provider's format, memory is a few times this."""
 MESSAGE_OVERHEAD_BYTES = 500
+
+
+class Remembered(NamedTuple):
+    """An approval of all calls of an agent's tool: in one `run`, or else in the whole session."""
+
+    agent: str | None
+    namespace: str | None
+    tool: str
+    run: str | None
 
 
 @dataclass(eq=False)
@@ -37,7 +48,8 @@ class Transcript:
     `decided` has the ids of the calls that were approved or denied. `owners` says, for each
     agent that has taken part in a handoff, which agent has the conversation now. `omissions` has
     what each model's provider has refused. `shortened` has the limits of large results by message
-    id, and `excerpts` holds what the model is shown of those in the window.
+    id, and `excerpts` holds what the model is shown of those in the window. `running` has the
+    calls in the background, and `remembered` the approvals that cover later calls.
     """
 
     ids: list[str] = field(default_factory=list)
@@ -49,6 +61,8 @@ class Transcript:
     owners: dict[str, str] = field(default_factory=dict)
     omissions: dict[str, Omissions] = field(default_factory=dict)
     shortened: dict[str, int] = field(default_factory=dict)
+    running: dict[str, str] = field(default_factory=dict)
+    remembered: set[Remembered] = field(default_factory=set)
     excerpts: dict[Hashable, Message] = field(default_factory=dict)
     window: list[Message] = field(default_factory=list)
     converted: dict[Hashable, list[Any]] = field(default_factory=dict)
@@ -63,7 +77,11 @@ class Transcript:
         self.runs.append(run)
         self.steps.append(step)
         self.size += size + MESSAGE_OVERHEAD_BYTES
-        self.decided.update(c.id for c in message.contents if isinstance(c, Decided))
+        for decided in (content for content in message.contents if isinstance(content, Decided)):
+            self.decided.add(decided.id)
+            if decided.remember and not message.input_id:
+                self._remember(decided, run)
+        self.running = after_background(self.running, message)
         self.owners = _after_handoff(self.owners, message)
         for model, omissions in omissions_in(message).items():
             self.omissions[model] = self.omissions.get(model, Omissions()) | omissions
@@ -74,6 +92,26 @@ class Transcript:
             self.excerpts = {}
         else:
             self.window.append(without_files(message))
+
+    def message(self, id: str | None) -> Message:
+        """The search begins at the end, where the message that made a call is."""
+        for index in reversed(range(len(self.ids))):
+            if self.ids[index] == id:
+                return self.messages[index]
+        raise Fenced  # A reset has taken the message back.
+
+    def has_approved(self, agent: str, call: FunctionCallContent, run: str, is_fork: bool) -> bool:
+        """A fork from the middle of a run keeps what was remembered for that run."""
+        scopes, start = [None, run], self._start_of(run)
+        if is_fork and start and self.messages[start - 1].role == "tool":
+            scopes.append(self.runs[start - 1])
+        wanted = (Remembered(agent, call.namespace, call.name, scope) for scope in scopes)
+        return not self.remembered.isdisjoint(wanted)
+
+    def _remember(self, decided: Decided, run: str) -> None:
+        asking = next(said for said in reversed(self.messages) if said.role == "assistant")
+        call, scope = decided.function_call, run if decided.remember == "run" else None
+        self.remembered.add(Remembered(asking.author_name, call.namespace, call.name, scope))
 
     def agent_for(self, name: str, coming: Iterable[Message] = ()) -> str:
         """The agent that serves a caller who names `name`, once the `coming` messages are added."""

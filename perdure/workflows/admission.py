@@ -46,7 +46,7 @@ def admit(kind: type[R] | None, arguments: Sequence[RawValue], place: str) -> R:
     """
     try:
         if kind is None:
-            known = "`inject`, `approve`, `pause` or `resume`"
+            known = "`inject`, `approve`, `respond`, `pause` or `resume`"
             raise PerdureError("invalid_input", f"there is no such signal; send {known}")
         request = read(kind, arguments)
     except PerdureError:
@@ -64,4 +64,7 @@ def _uses_new_names(request: Request) -> bool:
         used["options"] = set(options)
     if limits := getattr(request, "limits", None):
         used["limits"] = limits.model_fields_set
+    tools = getattr(request, "tools", ())
+    if any(isinstance(tool, dict) and tool.get("type") == "function" for tool in tools):
+        return True
     return any(owner not in _OLD_NAMES or used[owner] - _OLD_NAMES[owner] for owner in used)

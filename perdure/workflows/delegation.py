@@ -5,7 +5,8 @@ rollover the next execution is no longer its parent, so it asks an activity how 
 """
 
 import asyncio
-from contextlib import nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -15,13 +16,15 @@ from temporalio.common import RawValue, RetryPolicy
 from perdure.protocol import names
 from perdure.protocol.history import Assignment, Caller, Delegation, Report, Returned
 from perdure.protocol.payloads import pack, unpack
+from perdure.protocol.requests import Answer, Decision
 from perdure.protocol.status import ARGUMENT_BYTES
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.values import code_span, preview
 from perdure.workflows.children import run_activity
 from perdure.workflows.execute import ActivityRunner
+from perdure.workflows.limits import grant, outlook
 from perdure.workflows.open_calls import OpenCall, SubAgent
-from perdure.workflows.state import RunState, orders_for_sub_agent
+from perdure.workflows.state import RunState
 from perdure.workflows.waiting import can_carry_work, signal_run
 
 POLL_INTERVAL = timedelta(seconds=30)
@@ -36,11 +39,17 @@ class Children:
         self._state = state
         self._runner = runner
         self._guard: asyncio.Task[Any] | None = None
+        self._slots: dict[str, asyncio.Semaphore] = {}
 
     @property
     def ids(self) -> list[str]:
-        children = (call.child for call in self._state.calls)
-        return [child.workflow_id for child in children if child and child.workflow_id]
+        return _children_of(self._state.open_calls)
+
+    def slot(self, call: OpenCall) -> AbstractAsyncContextManager[None]:
+        """Wait until fewer than `max_concurrency` calls of this tool are running."""
+        if not (call.tool and call.max_concurrency):
+            return nullcontext()
+        return self._slots.setdefault(call.tool, asyncio.Semaphore(call.max_concurrency))
 
     async def run(
         self, call: OpenCall, work: Delegation, stopping: asyncio.Event
@@ -73,9 +82,10 @@ class Children:
             ending = await self._supervise(call, call.sub_agent, ending, stopping, polled=work)
         return unpack(await ending, Returned)
 
-    async def cancel(self) -> None:
-        """Cancel every child. A child that has already ended refuses, which does no harm."""
-        for child in self.ids if self._guard or self._state.carried else ():
+    async def cancel(self, calls: Sequence[OpenCall]) -> None:
+        """Cancel the calls' children. One that has already ended refuses, which does no harm."""
+        outlive_calls = self._guard or self._state.carried or any(call.origin for call in calls)
+        for child in _children_of(calls) if outlive_calls else ():
             with suppress(exceptions.ApplicationError):
                 await workflow.get_external_workflow_handle(child).cancel()
 
@@ -100,9 +110,10 @@ class Children:
         if work.kind == "activity":
             name, arguments, seconds = names.ACTIVITY_WORKFLOW, [work], None
         elif work.request and work.workflow_id:
-            assignment = Assignment(request=work.request, orders=orders_for_sub_agent(self._state))
-            name, arguments = names.RUN_WORKFLOW, [{"assigned": assignment.to_dict()}]
             call.sub_agent = SubAgent(id=work.workflow_id, told=self._state.switches)
+            orders = grant(self._state, call, call.sub_agent)
+            assignment = Assignment(request=work.request, orders=orders)
+            name, arguments = names.RUN_WORKFLOW, [{"assigned": assignment.to_dict()}]
         call.child = work.model_copy(update={"arguments": [], "request": None})
         policy = workflow.ParentClosePolicy
         async with self._runner.pin():
@@ -126,15 +137,19 @@ class Children:
         stopping: asyncio.Event,
         polled: Delegation | None = None,
     ) -> asyncio.Task[RawValue]:
-        """Pass decisions and orders on to a sub-agent until it ends, and return its `ending`."""
+        """Pass replies, orders and budget on to a sub-agent, and return its `ending`."""
         state = self._state
         known = agent.report
 
         def is_closing() -> bool:
             return bool(polled and agent.report and agent.report.is_last and agent.report != known)
 
+        def is_owed_budget() -> bool:
+            return agent.asks and outlook(state) in ("available", "spent")
+
         def has_news() -> bool:
-            return bool(agent.decisions) or state.switches != agent.told or is_closing()
+            has_orders = state.switches != agent.told or is_owed_budget()
+            return bool(agent.decisions) or has_orders or is_closing()
 
         try:
             while not ending.done():
@@ -142,11 +157,14 @@ class Children:
                     raise asyncio.CancelledError
                 await workflow.wait_condition(lambda: ending.done() or has_news())  # noqa: B023
                 if agent.decisions:
-                    await self._forward_decision(agent)
+                    await self._forward(agent)
                 elif (switches := state.switches) != agent.told:
-                    await signal_run(agent.id, names.ORDERS_SIGNAL, orders_for_sub_agent(state))
+                    await signal_run(agent.id, names.ORDERS_SIGNAL, grant(state, call, agent))
                     agent.told = switches
-                elif polled and not ending.done():
+                elif is_owed_budget():
+                    async with self._runner.pin():
+                        await signal_run(agent.id, names.BUDGET_SIGNAL, grant(state, call, agent))
+                elif polled and is_closing() and not ending.done():
                     ending.cancel()
                     ending = _poll(polled)
                     known = agent.report
@@ -158,13 +176,25 @@ class Children:
             if agent.report:
                 state.spent += agent.report.spent
 
-    async def _forward_decision(self, agent: SubAgent) -> None:
+    async def _forward(self, agent: SubAgent) -> None:
         # It stays in the state until it is sent, so that a rollover can't lose it.
-        decision = agent.decisions[0]
-        if not await signal_run(agent.id, "approve", decision) and can_carry_work():
-            call_id = preview(decision.call_id)
-            self._state.notice(f"the decision on {call_id!r} came after {agent.id!r} had ended")
+        match reply := agent.decisions[0]:
+            case Decision():
+                is_late = not await signal_run(agent.id, "approve", reply)
+                what = f"the decision on {preview(reply.call_id)!r}"
+            case Answer():
+                is_late = not await signal_run(agent.id, "respond", reply.to_argument())
+                what = f"the answer to {preview(reply.call_id)!r}"
+            case _:
+                is_late = not await signal_run(agent.id, "inject", reply)
+                what = "a reply"
+        if is_late and can_carry_work():
+            self._state.notice(f"{what} came after {agent.id!r} had ended")
         agent.decisions.pop(0)
+
+
+def _children_of(calls: Sequence[OpenCall]) -> list[str]:
+    return [call.child.workflow_id for call in calls if call.child and call.child.workflow_id]
 
 
 def _poll(work: Delegation) -> asyncio.Task[RawValue]:
@@ -182,36 +212,48 @@ def _poll(work: Delegation) -> asyncio.Task[RawValue]:
 
 def take_report(state: RunState, report: Report) -> None:
     """Keep a sub-agent's report, unless it is outdated or its call has ended."""
-    for call in state.calls:
+    for call in state.open_calls:
         agent = call.sub_agent
         if not agent or agent.id != report.id:
             continue
         if agent.report and agent.report.number >= report.number:
             return
         status = report.status
-        known = {a.call_id for a in call.pending} & set(agent.announced)
+        known = set(_waits_of(call)) & set(agent.announced)
         waiting = {approval.call_id for approval in status.pending_approvals}
         is_same_step = agent.report and agent.report.status.step == status.step
         agent.decided = [i for i in agent.decided if i in waiting] if is_same_step else []
+        # An answer has been judged once its call has gone, or counts one more wrong answer.
+        before = agent.report.status.pending_calls if agent.report else []
+        unchanged = {pending.call_id for pending in status.pending_calls if pending in before}
+        agent.answered = [call_id for call_id in agent.answered if call_id in unchanged]
         agent.report = report
-        agent.announced = [a.call_id for a in call.pending if a.call_id in known]
+        agent.announced = [key for key in _waits_of(call) if key in known]
         reason = f", for {status.waiting_for}" if status.state != "running" else ""
         progress = f"{status.agent} is {status.state} at step {status.step}"
         message = progress + (reason if status.waiting_for else "")
         state.announce(RunEvent(type="progress", run_id=report.id, message=message))
 
 
-def announce_approvals(state: RunState) -> None:
-    """Add as many of the sub-agents' new approvals to the events as one payload can take."""
+def announce_waits(state: RunState) -> None:
+    """Add as many of the sub-agents' new waits to the events as one payload can take."""
     room = ARGUMENT_BYTES
-    for call in state.calls:
+    for call in state.open_calls:
         if not (agent := call.sub_agent):
             continue
         known = set(agent.announced)
-        for approval in (a for a in call.pending if a.call_id not in known):
+        for key, event in _waits_of(call).items():
             if room <= 0:
                 return
-            event = RunEvent(type="approval", run_id=agent.id, approval=approval)
-            state.events.append(event)
-            agent.announced.append(approval.call_id)
-            room -= len(event.to_json())
+            if key not in known:
+                event.run_id = agent.id
+                state.events.append(event)
+                agent.announced.append(key)
+                room -= len(event.to_json())
+
+
+def _waits_of(call: OpenCall) -> dict[str, RunEvent]:
+    """An event for each decision and each answer that the call's sub-agent waits for."""
+    approvals = {a.call_id: RunEvent(type="approval", approval=a) for a in call.pending}
+    calls = {f"?{c.call_id}": RunEvent(type="pending_call", call=c) for c in call.pending_calls}
+    return approvals | calls

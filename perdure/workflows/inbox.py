@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from perdure.protocol.history import Count, Unread
+from perdure.protocol.history import Count, Flag, Unread
 from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import INLINE_BYTES
 from perdure.protocol.requests import Injection, Mode
@@ -23,6 +23,8 @@ class Inbox(Wire):
     queue: Lane = Field(default_factory=list)
     interrupts: int = 0
     """How many of those in `steer` came to interrupt."""
+    has_reply: Flag = False
+    """Whether a caller's message is in `steer`, where it can answer a question."""
     size: Count = 0
     """The size in bytes of `steer` and `queue`, not counting unread input."""
 
@@ -64,6 +66,7 @@ class Inbox(Wire):
             self.taken += lane
             lane.clear()
         self.interrupts = 0
+        self.has_reply = False
         self._measure()
 
     def replace(self, batch: Lane, stored: Stored) -> bool:

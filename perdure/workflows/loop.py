@@ -12,13 +12,14 @@ from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.history import Outcome, Stash, Stashed, Unread
 from perdure.protocol.inputs import Stored
 from perdure.workflows import rollover
-from perdure.workflows.delegation import Children, announce_approvals
+from perdure.workflows.delegation import Children, announce_waits
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.inbox import Lane, has_unread, overflow
+from perdure.workflows.limits import awaits_budget, enforce_budget, enforce_deadline
 from perdure.workflows.observers import Observers
-from perdure.workflows.state import RetryWait, RunState, enforce_budget, enforce_deadline
+from perdure.workflows.state import RetryWait, RunState
 from perdure.workflows.status import summary_of
-from perdure.workflows.tool_calls import Calls
+from perdure.workflows.tool_calls import Background, Calls
 from perdure.workflows.waiting import check_cancelled, history_is_long, stop, until
 
 STASH_DELAY = timedelta(seconds=1)
@@ -33,19 +34,25 @@ class Loop:
         self.runner = runner
         self.observers = observers
         self.children = Children(state, runner)
+        self._background = Background(state, runner, self.children)
         # An execution's first signals and updates are handled before the loop starts.
         self.is_calling_model = bool(state.open_turn and not state.open_turn.closes)
 
     async def run(self) -> dict[str, Any]:
         state = self.state
+        self._background.start()
         result = await self._take_up_carried_work()
         # No await stands between the last look at the inbox and the return, so no signal is lost.
-        while state.has_work or state.events or result is None or not self._may_close():
-            check_cancelled()
-            if history_is_long():
+        while self._is_busy() or state.events or result is None or not self._may_close():
+            self._check_alive()
+            if history_is_long() and not self._has_answers():
                 await self._roll_over()
             elif state.calls:
                 await self._call_tools()
+            elif not state.has_work and state.background:
+                await self._wait(
+                    lambda: state.has_work or not state.background or history_is_long()
+                )
             elif not state.has_work and (state.events or result is None):
                 result = await self._close(None)
             elif not state.has_work:
@@ -54,14 +61,18 @@ class Loop:
                 await self._wait(lambda: not state.parked or history_is_long())
             elif state.retry:
                 await self._wait_to_retry(state.retry)
+            elif awaits_budget(state):
+                await self._wait(lambda: not awaits_budget(state) or history_is_long())
             else:
                 result = await self._call_model()
         return result
 
     async def abandon(self, failure: Failure) -> None:
         """Leave the conversation valid, with all accepted input in it."""
-        await self.children.cancel()
+        await self._background.stop()
+        await self.children.cancel(self.state.open_calls)
         self.state.calls = []
+        self.state.background = []
         closed = False
         while not (closed and self.state.inbox.is_empty):
             self.state.inbox.take(queued=True)
@@ -128,8 +139,14 @@ class Loop:
         return outcome.result
 
     async def _call_tools(self) -> None:
-        async with Calls(self.state, self.runner, self.children) as calls:
-            await self._wait(lambda: calls.is_over or (calls.is_idle and history_is_long()))
+        state = self.state
+        async with Calls(state.calls, state, self.runner, self.children) as calls:
+            await self._wait(
+                lambda: bool(
+                    not state.calls or calls.error or (calls.is_idle and history_is_long())
+                )
+            )
+        self._background.start()
 
     async def _wait_to_retry(self, retry: RetryWait) -> None:
         state = self.state
@@ -143,9 +160,12 @@ class Loop:
         """Wait for the condition or the time, while publishing events and keeping the deadline."""
         state = self.state
         while not (is_over() or (end and workflow.now() >= end)):
-            check_cancelled()
+            self._check_alive()
+            self._background.start()
+            is_held = self._waits_for_a_pause()
+            state.stop_clock(workflow.now(), is_held and workflow.patched("pause-stops-clock"))
             enforce_deadline(state, workflow.now())
-            announce_approvals(state)
+            announce_waits(state)
             if state.events:
                 state.publishing = len(state.events)
                 await self._publish()
@@ -153,10 +173,32 @@ class Loop:
             deadline = state.deadline
             time = min(filter(None, (end, deadline)), default=None)
             await until(
-                lambda: is_over() or state.events or state.deadline != deadline,  # noqa: B023
+                lambda: is_over() or self._has_news() or state.deadline != deadline,  # noqa: B023
                 time,
                 reason if time == end else "max_seconds",
             )
+        state.stop_clock(workflow.now(), False)
+
+    def _has_news(self) -> bool:
+        return bool(self.state.events or self._background.has_news)
+
+    def _waits_for_a_pause(self) -> bool:
+        """Whether the run's time would be spent on a sub-agent's pause. A report tells of that."""
+        state = self.state
+        is_timed = bool(state.limits.max_seconds) and not state.parked
+        return is_timed and any(agent.is_paused for agent in state.sub_agents)
+
+    def _is_busy(self) -> bool:
+        return self.state.has_work or bool(self.state.background)
+
+    def _has_answers(self) -> bool:
+        """Whether a handler waits for the verdict on an answer, which the loop must bring about."""
+        return any(call.answer for call in self.state.calls)
+
+    def _check_alive(self) -> None:
+        check_cancelled()
+        if self._background.error:
+            raise self._background.error
 
     async def _publish(self) -> None:
         state = self.state
@@ -192,11 +234,14 @@ class Loop:
         return outcome.result
 
     def _may_close(self) -> bool:
-        return self.observers.is_flushed and workflow.all_handlers_finished()
+        return self.observers.is_flushed and self._is_settled()
+
+    def _is_settled(self) -> bool:
+        return workflow.all_handlers_finished() and not self.runner.pinned
 
     async def _prepare_to_close(self) -> None:
         await self.observers.flush()
-        await until(workflow.all_handlers_finished, None, "")
+        await until(lambda: self._is_settled() or self._has_answers(), None, "")
 
     async def _roll_over(self) -> None:
         if lane := next(filter(overflow, self.state.inbox.lanes), None):

@@ -9,8 +9,9 @@ from temporalio import workflow
 from perdure.protocol import names
 from perdure.protocol.history import Notification, Report
 from perdure.protocol.payloads import pack
-from perdure.protocol.status import RunStatus, fit
-from perdure.workflows.state import RunState, total_spent
+from perdure.protocol.status import RunStatus
+from perdure.workflows.limits import asks_for_budget
+from perdure.workflows.state import RunState
 from perdure.workflows.status import Phase, details_of, status_of
 from perdure.workflows.waiting import signal_run
 
@@ -88,15 +89,24 @@ class Observers:
     def _fingerprint(self) -> object:
         state = self._state
         progress = (state.step, state.store, state.published, len(state.events))
-        return self._phase(), state.agent, progress
+        own_waits = [call.waits.wrong_answers for call in state.open_calls if call.waits]
+        return self._phase(), state.agent, progress, own_waits, self._request_for_budget()
+
+    def _request_for_budget(self) -> object:
+        """It changes whenever the calling run has to be asked anew."""
+        state = self._state
+        is_asking = state.orders and state.orders.may_ask and asks_for_budget(state)
+        return (state.orders, state.switches) if is_asking else None
 
     def _report(self, status: RunStatus, final: bool) -> None:
         state = self._state
         info = workflow.info()
-        spent = total_spent(state)
+        spent = state.total_spent
         waits = [approval.call_id for approval in status.pending_approvals]
-        needs_person = status.state in _NEEDS_A_PERSON
-        held = (status.waiting_for, waits, state.switches) if needs_person else None
+        waits += [f"{call.call_id}/{call.wrong_answers}" for call in status.pending_calls]
+        asks = self._request_for_budget()
+        is_held = status.state in _NEEDS_A_PERSON or status.pending_calls or asks
+        held = (status.waiting_for, waits, state.switches, asks) if is_held else None
         timer = status.waiting_for if status.state in _ON_A_TIMER else None
         last_held, last_timer, last_steps = self._reported
         is_due = (
@@ -109,10 +119,10 @@ class Observers:
             return
         self._reported = (held, timer, spent.steps)
         state.reports += 1
-        approvals = fit(status.pending_approvals, REPORT_ARGUMENT_BYTES)
-        brief = status.model_copy(update={"pending_approvals": approvals, "notices": []})
+        brief = status.fitted(REPORT_ARGUMENT_BYTES).model_copy(update={"notices": []})
         report = Report(id=info.workflow_id, number=state.reports, status=brief, spent=spent)
         report.is_last = final
+        report.asks = bool(asks)
         self._send(signal_run(info.parent.workflow_id, names.REPORT_SIGNAL, report))
 
     def _notify(self, status: RunStatus) -> None:
@@ -120,7 +130,12 @@ class Observers:
         if not self._watched:
             self._watched = True
             self._start("run.ended", None, workflow.ParentClosePolicy.REQUEST_CANCEL)
-        waits = [f"{state.turn}/{approval.call_id}" for approval in status.pending_approvals]
+        waits = []
+        for call in state.open_calls:
+            # A background call's waits last for many turns.
+            since = "background" if call.origin else state.turn
+            waits += [f"{since}/{approval.call_id}" for approval in call.pending]
+            waits += [f"{since}/?{pending.call_id}" for pending in call.pending_calls]
         pauses = [f"{state.switches}/paused"] if status.state == "paused" else []
         for kind, reasons in (("run.waiting", waits), ("run.paused", pauses)):
             if set(reasons) - set(state.notified):

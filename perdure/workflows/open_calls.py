@@ -1,17 +1,20 @@
-"""The tool calls that have no result yet, and the decisions on them."""
+"""The tool calls that have no result yet, and the decisions and answers that they wait for."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import Annotated
 
 from pydantic import Field
 
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import Count, Delegation, PlannedCall, Report
-from perdure.protocol.requests import Decision
-from perdure.protocol.status import PendingApproval
-from perdure.protocol.values import Wire, preview
+from perdure.protocol.history import Count, Delegation, Flag, PlannedCall, Report, ToolOutcome
+from perdure.protocol.requests import Answer, Decision, Injection
+from perdure.protocol.status import Pending, PendingApproval, PendingCall
+from perdure.protocol.usage import Budget, Spent
+from perdure.protocol.values import SPARSE, Wire, preview
 
 MAX_HELD_DECISION_BYTES = 500_000
+_NOTHING = Spent()
 
 
 class SubAgent(Wire):
@@ -21,12 +24,38 @@ class SubAgent(Wire):
     told: int = 0
     """The value of `RunState.switches` when the sub-agent was last sent orders."""
     report: Report | None = None
+    budget: Annotated[Budget, SPARSE] = Field(default_factory=dict)
+    """How much it may spend in all."""
+    granted: Count = 0
+    """The number of its latest report when it was last given a budget."""
     announced: list[str] = Field(default_factory=list)
-    """The approvals in the report that the calling run has put in its own stream."""
+    """The waits in the report that the calling run has put in its own stream."""
     decided: list[str] = Field(default_factory=list)
     """The approvals in the report that have been decided since."""
-    decisions: list[Decision] = Field(default_factory=list)
-    """The decisions that have yet to be sent to the sub-agent."""
+    answered: Annotated[list[str], SPARSE] = Field(default_factory=list)
+    """The external calls in the report whose answers it has yet to judge."""
+    decisions: list[Decision | Answer | Injection] = Field(default_factory=list)
+    """The decisions, answers and replies that have yet to be sent to the sub-agent."""
+
+    @property
+    def spent(self) -> Spent:
+        return self.report.spent if self.report else _NOTHING
+
+    @property
+    def asks(self) -> bool:
+        """Whether it waits for more budget."""
+        return bool(self.report and self.report.asks and self.report.number > self.granted)
+
+    @property
+    def is_paused(self) -> bool:
+        return bool(self.report and self.report.status.state == "paused")
+
+
+class Origin(Wire):
+    """The model's message that made a call, and the step at which it did."""
+
+    head: str
+    step: int
 
 
 class OpenCall(PlannedCall):
@@ -42,6 +71,18 @@ class OpenCall(PlannedCall):
     child: Delegation | None = None
     """The work that a child workflow does for it, without the arguments."""
     sub_agent: SubAgent | None = None
+    waits: PendingCall | None = None
+    """Set once the work of an external call has been started."""
+    answer: Answer | None = None
+    """An answer that is being checked."""
+    problem: str | None = None
+    """What was wrong with the latest answer."""
+    answered: ToolOutcome | None = None
+    """The outcome of the first right answer, which can come before the function has returned."""
+    origin: Origin | None = None
+    """Set while the call runs in the background, where the conversation has moved on."""
+    is_cancelled: Flag = False
+    """Whether the model has cancelled this background call."""
 
     @classmethod
     def of(cls, plan: PlannedCall, now: datetime) -> "OpenCall":
@@ -56,52 +97,117 @@ class OpenCall(PlannedCall):
 
     @property
     def pending(self) -> list[PendingApproval]:
-        """Its own approval, or those of its sub-agent, with a prefix to keep ids apart."""
+        """Its own approval, or those of its sub-agent."""
         if self.approval and self.is_undecided:
             return [self.approval]
-        if not (self.sub_agent and (report := self.sub_agent.report)):
+        if not ((agent := self.sub_agent) and agent.report):
             return []
-        return [
-            approval.model_copy(update={"call_id": self._prefix + approval.call_id})
-            for approval in report.status.pending_approvals
-            if approval.call_id not in self.sub_agent.decided
-        ]
+        asked = agent.report.status.pending_approvals
+        return self._prefixed([each for each in asked if each.call_id not in agent.decided])
 
-    def take(self, decision: Decision) -> None:
-        if self.is_undecided or not self.sub_agent:
-            self.decision = decision
-            self.held_bytes = len(decision.to_json())
-            return
-        call_id = decision.call_id.removeprefix(self._prefix)
-        self.sub_agent.decided.append(call_id)
-        self.sub_agent.decisions.append(decision.model_copy(update={"call_id": call_id}))
+    @property
+    def pending_calls(self) -> list[PendingCall]:
+        """Its own wait for an answer, or those of its sub-agent."""
+        if self.waits:
+            return [] if self.answered else [self.waits]
+        report = self.sub_agent and self.sub_agent.report
+        return self._prefixed(report.status.pending_calls) if report else []
+
+    def can_answer(self, call_id: str) -> bool:
+        if self.external_id != call_id:
+            return any(pending.call_id == call_id for pending in self.pending_calls)
+        is_allowed = not self.approval or (self.decision and self.decision.approved)
+        return bool(is_allowed) and not (self.answered or self.is_cancelled)
+
+    def is_checking(self, call_id: str) -> bool:
+        """Whether an answer to this call has come, and has no verdict yet."""
+        if self.sub_agent:
+            return call_id.removeprefix(self._prefix) in self.sub_agent.answered
+        return self.answer is not None
+
+    def problem_with(self, call_id: str) -> str | None:
+        """Why the latest answer to this call was refused, if it was."""
+        problems = (each.problem for each in self.pending_calls if each.call_id == call_id)
+        return next(problems, None) if self.sub_agent else self.problem
+
+    def take(self, reply: Decision | Answer) -> None:
+        if (agent := self.sub_agent) and not self.is_undecided:
+            call_id = reply.call_id.removeprefix(self._prefix)
+            (agent.decided if isinstance(reply, Decision) else agent.answered).append(call_id)
+            agent.decisions.append(reply.model_copy(update={"call_id": call_id}))
+        elif isinstance(reply, Decision):
+            self.decision = reply
+            self.held_bytes = len(reply.to_json())
+        else:
+            self.answer = reply
+
+    def judge(self, outcome: ToolOutcome) -> None:
+        """Note how the check of an answer ended."""
+        self.answer = None
+        self.problem = outcome.problem
+        if not outcome.problem:
+            self.answered = outcome
+        elif self.waits:
+            self.waits.wrong_answers += 1
+            self.waits.problem = outcome.problem
+
+    def _prefixed(self, pending: list[Pending]) -> list[Pending]:
+        """A prefix keeps the ids of different sub-agents apart."""
+        return [
+            each.model_copy(update={"call_id": self._prefix + each.call_id}) for each in pending
+        ]
 
     @property
     def _prefix(self) -> str:
-        return f"{self.index}."
+        return f"{self.origin.step}-{self.index}." if self.origin else f"{self.index}."
 
 
 def pending_approvals(calls: Sequence[OpenCall]) -> list[PendingApproval]:
     return [approval for call in calls for approval in call.pending]
 
 
-def awaiting(calls: Sequence[OpenCall], call_id: str) -> OpenCall | None:
-    return next((c for c in calls if any(a.call_id == call_id for a in c.pending)), None)
+def pending_calls(calls: Sequence[OpenCall]) -> list[PendingCall]:
+    return [pending for call in calls for pending in call.pending_calls]
 
 
-def check_decision(calls: Sequence[OpenCall], decision: Decision) -> OpenCall:
-    """The call that `decision` is for, if it can take it."""
-    if (call := awaiting(calls, decision.call_id)) is None:
-        waiting = ", ".join(approval.call_id for approval in pending_approvals(calls)) or "none"
+def awaiting(calls: Sequence[OpenCall], reply: Decision | Answer) -> OpenCall | None:
+    if isinstance(reply, Answer):
+        return next((call for call in calls if call.can_answer(reply.call_id)), None)
+    return next((c for c in calls if any(a.call_id == reply.call_id for a in c.pending)), None)
+
+
+def check_reply(calls: Sequence[OpenCall], reply: Decision | Answer) -> OpenCall:
+    """The call that `reply` is for, if it can take it."""
+    if (call := awaiting(calls, reply)) is None:
+        is_answer = isinstance(reply, Answer)
+        others = pending_calls(calls) if is_answer else pending_approvals(calls)
+        waiting = preview(", ".join(other.call_id for other in others) or "none", 1000)
         raise PerdureError(
             "invalid_input",
-            f"the call {preview(decision.call_id)!r} doesn't wait for a decision; "
-            f"those that do: {preview(waiting, 1000)}",
+            f"the call {preview(reply.call_id)!r} doesn't wait for "
+            f"{'an answer' if is_answer else 'a decision'}; those that do: {waiting}",
         )
+    if isinstance(reply, Decision):
+        _check_decision(calls, call, reply)
+    return call
+
+
+def _check_decision(calls: Sequence[OpenCall], call: OpenCall, decision: Decision) -> None:
     is_hosted = any(a.hosted for a in call.pending if a.call_id == decision.call_id)
     if is_hosted and decision.arguments is not None:
         raise PerdureError("invalid_input", "the arguments of a provider's call can't be edited")
+    if is_hosted and decision.remember:
+        raise PerdureError("invalid_input", "the approval of a provider's call can't be remembered")
     has_bulk = decision.reason or decision.arguments
     if has_bulk and sum(other.held_bytes for other in calls) > MAX_HELD_DECISION_BYTES:
         raise PerdureError("too_large", "too many decided calls have yet to finish; try later")
-    return call
+
+
+def decide(calls: Sequence[OpenCall], decision: Decision) -> None:
+    """An approval that is remembered also covers the calls of that tool that already wait."""
+    call = check_reply(calls, decision)
+    name = call.approval.name if call.approval and call.is_undecided else None
+    call.take(decision)
+    for other in calls if decision.remember else ():
+        if (asked := other.approval) and other.is_undecided and asked.name == name:
+            other.take(Decision(call_id=asked.call_id, approved=True, by=decision.by))

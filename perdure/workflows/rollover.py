@@ -12,7 +12,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES, pack
-from perdure.protocol.status import ARGUMENT_BYTES, fit
+from perdure.protocol.status import ARGUMENT_BYTES
 from perdure.temporal_internals import apply_continue_as_new
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.state import RunState
@@ -51,13 +51,11 @@ async def force_when(is_due: Callable[[], bool], state: RunState, runner: Activi
 
 
 def _make_fit(state: RunState) -> bool:
-    """Drop approvals' arguments if the state is too large. Return whether it fits a payload."""
+    """Drop the arguments in reports if the state is too large. Return whether it fits a payload."""
     if len(state.to_json()) > MAX_PAYLOAD_BYTES:
-        agents = (call.sub_agent for call in state.calls)
-        statuses = [agent.report.status for agent in agents if agent and agent.report]
-        for status in statuses:
-            room = ARGUMENT_BYTES // len(statuses)
-            status.pending_approvals = fit(status.pending_approvals, room)
+        reports = [agent.report for agent in state.sub_agents if agent.report]
+        for report in reports:
+            report.status = report.status.fitted(ARGUMENT_BYTES // len(reports))
     return len(state.to_json()) <= MAX_PAYLOAD_BYTES
 
 

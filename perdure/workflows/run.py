@@ -1,43 +1,32 @@
-"""The `AgentRun` workflow: how it starts, how it handles signals and updates, and how it ends."""
+"""The `AgentRun` workflow: how it starts, how messages reach its handlers, and how it ends."""
 
 import asyncio
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from datetime import timedelta
+from contextlib import contextmanager
 
-from pydantic_core import from_json
 from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, is_cancelled_exception
 
 from perdure.protocol import names
 from perdure.protocol.errors import Failure, PerdureError, failure_of
-from perdure.protocol.history import Assignment, Orders, Report
-from perdure.protocol.payloads import pack, unpack
+from perdure.protocol.history import Assignment
+from perdure.protocol.payloads import pack
 from perdure.protocol.requests import (
-    Decision,
-    Injection,
-    Mode,
-    Obstacle,
-    Pause,
-    Receipt,
-    Resume,
     RunRequest,
 )
 from perdure.protocol.response import without_content
-from perdure.protocol.status import DecisionReceipt
 from perdure.protocol.values import preview
-from perdure.workflows import rollover, waiting
-from perdure.workflows.admission import admit, read
-from perdure.workflows.delegation import take_report
+from perdure.workflows import rollover
+from perdure.workflows.admission import admit
 from perdure.workflows.execute import ActivityRunner
+from perdure.workflows.handlers import Handlers
 from perdure.workflows.loop import Loop
 from perdure.workflows.observers import Observers
-from perdure.workflows.open_calls import awaiting, check_decision
 from perdure.workflows.state import RunState
 from perdure.workflows.status import Phase, phase_of, status_of
-from perdure.workflows.waiting import can_carry_work, history_is_full, until
+from perdure.workflows.waiting import history_is_full
 
 _NO_ARGUMENT = pack({})
 _CANCELLED = Failure(kind="cancelled", message="the run was cancelled")
@@ -179,128 +168,3 @@ def _refusing() -> Iterator[None]:
         yield
     except PerdureError as error:
         raise ApplicationError(error.message, type=error.kind) from None
-
-
-EARLY_DECISION = timedelta(seconds=15)
-"""How long a decision waits for its call. Subscribers see a call before the workflow does, by as
-much as the heartbeat timeout if the worker is lost just then."""
-
-
-class Handlers:
-    """Handles the signals and updates of one execution."""
-
-    def __init__(self, loop: Loop) -> None:
-        self._loop = loop
-        self._state = loop.state
-        self._messages = 0
-        self._has_left_unread = False
-        self._signals = 0
-        self._injections = 0
-
-    @property
-    def is_flooded(self) -> bool:
-        """Whether the execution has had many messages, or large ones faster than they are stashed.
-
-        Temporal fails a workflow task during which 2 MB of signals arrive, so a flood can keep a
-        run from ever acting. Once a run has tried to roll over, Temporal makes the senders wait.
-        """
-        is_outpaced = self._has_left_unread and self._state.inbox.unread > 1
-        return is_outpaced or self._messages >= waiting.ROLLOVER_MESSAGES
-
-    async def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
-        self._messages += 1
-        self._signals += 1
-        state = self._state
-        place = f"signal-{self._signals}"
-        match name:
-            case "inject":
-                self._inject(arguments, place)
-            case "approve":
-                await self._decide(admit(Decision, arguments, place))
-            case "pause":
-                admit(Pause, arguments, place)
-                state.park(workflow.now())
-            case "resume":
-                state.resume(workflow.now(), admit(Resume, arguments, place))
-            case names.OBSTACLE_SIGNAL:
-                self._loop.runner.reported_obstacle = admit(Obstacle, arguments, place).reason
-            case names.REPORT_SIGNAL:
-                take_report(state, unpack(arguments[0], Report))
-            case names.ORDERS_SIGNAL if state.orders:
-                state.orders = unpack(arguments[0], Orders)
-                if state.orders.paused:
-                    state.park(workflow.now())
-                else:
-                    state.resume(workflow.now(), Resume())
-            case _:
-                admit(None, arguments, place)
-
-    def check_update(self, name: str, arguments: Sequence[RawValue]) -> Injection | Decision:
-        if name == "send":
-            return read(Injection, arguments)
-        if name != "decide":
-            raise PerdureError("invalid_input", "there is no such update; use `send` or `decide`")
-        decision = read(Decision, arguments)
-        if not self._loop.is_calling_model:
-            check_decision(self._state.calls, decision)
-        return decision
-
-    async def update(self, name: str, arguments: Sequence[RawValue]) -> Receipt | DecisionReceipt:
-        self._messages += 1
-        state = self._state
-        request = self.check_update(name, arguments)
-        if isinstance(request, Decision):
-            await self._decide(request)
-            return DecisionReceipt(call_id=request.call_id, approved=request.approved)
-        info = workflow.current_update_info()
-        assert info
-        # Temporal applies a resent update again after a rollover. The store then knows its id.
-        request.id = request.id or preview(info.id)
-        if self._is_too_much(arguments):
-            self._leave_unread(request.mode, info.id)
-        else:
-            state.accept(request)
-        return Receipt(id=request.id, queued=state.inbox.waiting)
-
-    def _inject(self, arguments: Sequence[RawValue], place: str) -> None:
-        self._injections += 1
-        if self._is_too_much(arguments):
-            self._leave_unread(_mode_of(arguments[0]), self._injections)
-        else:
-            self._state.accept(admit(Injection, arguments, place))
-
-    def _leave_unread(self, mode: Mode, place: int | str) -> None:
-        self._has_left_unread = True
-        self._state.accept_unread(mode, workflow.info().run_id, place)
-
-    def _is_too_much(self, arguments: Sequence[RawValue]) -> bool:
-        """Input that is large, or one of a burst, stays in the history for an activity to read.
-
-        Checking it here would delay the workflow task, and passing it on would double the history.
-        """
-        if len(arguments) != 1:
-            return False
-        is_burst = self._messages > waiting.ROLLOVER_MESSAGES
-        is_large = not self._state.inbox.has_room(arguments[0].payload.ByteSize())
-        return (is_burst or is_large) and can_carry_work()
-
-    async def _decide(self, decision: Decision) -> None:
-        loop = self._loop
-        state = self._state
-        await until(
-            lambda: not loop.is_calling_model or awaiting(state.calls, decision.call_id),
-            workflow.now() + EARLY_DECISION,
-            "a decision for a call that the run has not seen yet",
-        )
-        check_decision(state.calls, decision).take(decision)
-
-
-def _mode_of(argument: RawValue) -> Mode:
-    """The mode of an injection that hasn't been checked."""
-    with suppress(ValueError):
-        match from_json(argument.payload.data):
-            case {"mode": "queue"}:
-                return "queue"
-            case {"mode": "interrupt"}:
-                return "interrupt"
-    return "steer"

@@ -1,10 +1,10 @@
-"""All that a run remembers, and the limits that it and its sub-agents are held to.
+"""All that a run remembers.
 
 The state is one value, which a rollover hands to the next execution.
 """
 
 from datetime import datetime, timedelta
-from typing import Any, TypedDict, cast
+from typing import Annotated, Any, TypedDict, cast
 
 from pydantic import Field
 
@@ -27,10 +27,10 @@ from perdure.protocol.history import (
 from perdure.protocol.options import merge_options
 from perdure.protocol.requests import Injection, Mode, Resume, RunRequest
 from perdure.protocol.updates import RunEvent
-from perdure.protocol.usage import DEFAULT_MAX_STEPS, Limits, Spent, Usage
-from perdure.protocol.values import Wire, shorten
+from perdure.protocol.usage import Limits, Spent, Usage
+from perdure.protocol.values import SPARSE, Wire, shorten
 from perdure.workflows.inbox import Inbox
-from perdure.workflows.open_calls import OpenCall
+from perdure.workflows.open_calls import OpenCall, Origin, SubAgent
 
 MAX_NOTICES = 10
 MAX_UNPUBLISHED_EVENTS = 100
@@ -148,6 +148,10 @@ class RunState(Wire):
     """How many reports a sub-agent has sent to the calling run."""
 
     calls: list[OpenCall] = Field(default_factory=list)
+    """The calls that the model's next step waits for."""
+    background: Annotated[list[OpenCall], SPARSE] = Field(default_factory=list)
+    clock_stopped: datetime | None = None
+    """Since when the run has waited for a paused sub-agent. That time doesn't count either."""
     retry: RetryWait | None = None
     parked: Parked | None = None
     """Set while the run is paused."""
@@ -168,6 +172,19 @@ class RunState(Wire):
         return not (self.answered and self.inbox.is_empty)
 
     @property
+    def open_calls(self) -> list[OpenCall]:
+        return self.calls + self.background
+
+    @property
+    def sub_agents(self) -> list[SubAgent]:
+        return [call.sub_agent for call in self.open_calls if call.sub_agent]
+
+    @property
+    def total_spent(self) -> Spent:
+        """What the run has spent, with what its running sub-agents have reported."""
+        return sum((agent.spent for agent in self.sub_agents), self.spent)
+
+    @property
     def begins_step(self) -> bool:
         """Whether the next model turn counts as a new step, and so must be within the limits."""
         return not (self.attempts.in_step or self.concluding)
@@ -185,7 +202,16 @@ class RunState(Wire):
     @property
     def deadline(self) -> datetime | None:
         seconds = self.limits.max_seconds
-        return self.started + timedelta(seconds=seconds) if seconds and not self.parked else None
+        is_ticking = not (self.parked or self.clock_stopped)
+        return self.started + timedelta(seconds=seconds) if seconds and is_ticking else None
+
+    def holds(self, call: OpenCall) -> bool:
+        return any(other is call for other in self.open_calls)
+
+    def stop_clock(self, now: datetime, is_stopped: bool) -> None:
+        if self.clock_stopped:
+            self.started += now - self.clock_stopped
+        self.clock_stopped = now if is_stopped else None
 
     def open(self, request: RunRequest) -> None:
         self.agent = request.agent
@@ -197,11 +223,18 @@ class RunState(Wire):
     def accept(self, injection: Injection) -> None:
         self.received += 1
         input_id = injection.id or f"{self.run}-{self.received}"
-        self.inbox.add(injection.model_copy(update={"id": input_id}))
+        injection = injection.model_copy(update={"id": input_id})
+        self.inbox.add(injection)
+        self.inbox.has_reply |= injection.mode != "queue"
+        # The message also answers a sub-agent's question. This run's transcript still gets it.
+        for call in self.open_calls if injection.mode != "queue" else ():
+            if call.sub_agent and any(pending.is_question for pending in call.pending_calls):
+                call.sub_agent.decisions.append(injection)
 
     def accept_unread(self, mode: Mode, execution: str, place: int | str) -> None:
         self.received += 1
         self.inbox.add_unread(mode, execution, place, self.received)
+        self.inbox.has_reply |= mode != "queue"
 
     def announce(self, event: RunEvent) -> None:
         if len(self.events) < MAX_UNPUBLISHED_EVENTS:
@@ -306,14 +339,21 @@ class RunState(Wire):
         )
 
     def tool_input(self, call: OpenCall, returned: Returned | None) -> ToolInput:
+        position = self._position(self.turn + 1)
+        if call.origin:
+            position["head"] = call.origin.head
+            position["step"] = call.origin.step
         return ToolInput(
-            **self._position(self.turn + 1),
+            **position,
             index=call.index,
             call=call.summary,
             retry_safe=call.retry_safe,
             decision=call.decision,
             returned=returned,
             model=self.options.get("model"),
+            is_external=call.external_id is not None,
+            detaches=call.detaches,
+            background=call.origin is not None,
         )
 
     def announcement(self) -> Announcement:
@@ -362,12 +402,21 @@ class RunState(Wire):
                 crowded=outcome.crowded,
             )
 
-    def record_call(self, call: OpenCall, outcome: ToolOutcome) -> None:
-        """Note how a tool's activity ended. A call that delegates its work stays open."""
+    def close_call(self, call: OpenCall, outcome: ToolOutcome) -> None:
+        """Note that a call has its result. If that only says it has started, the call goes on."""
         self._hand_to(outcome.agent)
-        if not outcome.delegation:
-            self.calls = [other for other in self.calls if other is not call]
-            self.concluding |= outcome.ends_run
+        self.concluding |= outcome.ends_run
+        self.calls = [other for other in self.calls if other is not call]
+        self.background = [other for other in self.background if other is not call]
+        if call.detaches and not outcome.is_error:
+            call.detaches = False
+            call.origin = Origin(head=self.head or "", step=self.step)
+            self.background.append(call)
+        if outcome.injection:
+            self.inbox.add(outcome.injection)
+        for other in self.background:
+            if other.origin and outcome.cancels == f"{other.origin.head}-{other.index}":
+                other.is_cancelled = True
 
     def _recover(self, outcome: Outcome, failure: Failure, now: datetime) -> None:
         attempts = self.attempts
@@ -417,38 +466,3 @@ class RunState(Wire):
     def _turn_events(self) -> list[RunEvent]:
         assert self.open_turn
         return self.events[: self.open_turn.events]
-
-
-def enforce_deadline(state: RunState, now: datetime) -> None:
-    """Pause or fail a run that has used up its time."""
-    if state.deadline and now >= state.deadline:
-        _reached(state, now, f"max_seconds of {state.limits.max_seconds:g}", state.policy.parks)
-
-
-def enforce_budget(state: RunState, now: datetime) -> None:
-    """Pause or fail a run that may not begin another step."""
-    own = state.spent.exhausts(state.limits.budget)
-    if not state.limits.max_steps and state.step >= DEFAULT_MAX_STEPS:
-        own = f"max_steps of {DEFAULT_MAX_STEPS}"
-    if own:
-        _reached(state, now, own, state.policy.parks)
-    elif state.orders and (shared := state.spent.exhausts(state.orders.budget)):
-        _reached(state, now, f"{shared}, its share of its caller's limit", state.orders.parks)
-
-
-def _reached(state: RunState, now: datetime, limit: str, parks: bool) -> None:
-    state.stop(now, Failure(kind="limit_exceeded", message=f"reached {limit}"), parks=parks)
-
-
-def orders_for_sub_agent(state: RunState) -> Orders:
-    """Sub-agents that run side by side get equal shares, so that together they keep the limit."""
-    budget = state.limits.budget
-    for name, amount in state.orders.budget.items() if state.orders else ():
-        budget[name] = min(amount, budget.get(name, amount))
-    share = state.spent.share(budget, parts=max(sum(call.is_agent for call in state.calls), 1))
-    return Orders(budget=share, parks=state.parks, paused=state.parked is not None)
-
-
-def total_spent(state: RunState) -> Spent:
-    agents = (call.sub_agent for call in state.calls)
-    return sum((agent.report.spent for agent in agents if agent and agent.report), state.spent)

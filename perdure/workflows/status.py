@@ -8,13 +8,14 @@ from datetime import datetime
 from temporalio import workflow
 
 from perdure.protocol.errors import Failure
-from perdure.protocol.status import PendingApproval, RunStatus, SubAgentStatus, fit
+from perdure.protocol.status import PendingApproval, PendingCall, RunStatus, SubAgentStatus, fit
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.values import code_span, shorten
-from perdure.workflows.open_calls import OpenCall, pending_approvals
-from perdure.workflows.state import RunState, total_spent
+from perdure.workflows.limits import awaits_budget
+from perdure.workflows.open_calls import OpenCall, pending_approvals, pending_calls
+from perdure.workflows.state import RunState
 
-MAX_APPROVALS = 500
+MAX_PENDING = 500
 MAX_DETAIL_LINES = 10
 
 
@@ -36,7 +37,12 @@ def phase_of(state: RunState, obstacle: str | None) -> Phase:
         return Phase("paused", f"resume, after {cause}", failure)
     if state.retry:
         return Phase("retrying", f"{state.retry.reason} (due {_time(state.retry.until)})")
+    if awaits_budget(state):
+        return Phase("running", "budget that other agents have claimed")
     phases = [_phase_of_call(call) for call in state.calls]
+    background = [_phase_of_call(call) for call in state.background]
+    # While the model works, the background shows only if it needs somebody.
+    phases += [phase for phase in background if phase.name == "waiting" or not state.has_work]
     for name in ("waiting", "paused", "retrying", "running", "sleeping"):
         if found := [phase for phase in phases if phase.name == name]:
             more = f" and {len(found) - 1} more" if len(found) > 1 else ""
@@ -47,22 +53,23 @@ def phase_of(state: RunState, obstacle: str | None) -> Phase:
 def _phase_of_call(call: OpenCall) -> Phase:
     if call.is_undecided:
         return Phase("waiting", f"approval of {call.summary}")
+    if call.waits and not call.answered:
+        return Phase("waiting", f"the answer to {call.summary}")
     if call.wake_at:
         return Phase("sleeping", f"{call.summary}, until {_time(call.wake_at)}")
     if call.sub_agent and call.sub_agent.report:
         status = call.sub_agent.report.status
-        is_held = call.pending or status.state in ("paused", "retrying", "sleeping")
-        if is_held:
-            name = "waiting" if call.pending else status.state
+        is_waiting = call.pending or call.pending_calls
+        if is_waiting or status.state in ("paused", "retrying", "sleeping"):
+            name = "waiting" if is_waiting else status.state
             return Phase(name, shorten(f"{status.agent}: {status.waiting_for}", 400), status.error)
     place = f", as {call.delegated_to}" if call.delegated_to else ""
-    return Phase("running", f"{call.summary}{place}")
+    return Phase("running", f"{call.summary}{', in the background' if call.origin else place}")
 
 
 def status_of(state: RunState, phase: Phase) -> RunStatus:
-    spent = total_spent(state)
-    agents = (call.sub_agent for call in state.calls)
-    reports = [agent.report for agent in agents if agent and agent.report]
+    spent = state.total_spent
+    reports = [agent.report for agent in state.sub_agents if agent.report]
     return RunStatus(
         state=phase.name,
         agent=state.agent or None,
@@ -70,7 +77,8 @@ def status_of(state: RunState, phase: Phase) -> RunStatus:
         usage=spent.usage,
         cost=round(spent.cost, 8) or None,
         waiting_for=phase.reason,
-        pending_approvals=fit(pending_approvals(state.calls)[:MAX_APPROVALS]),
+        pending_approvals=fit(pending_approvals(state.open_calls)[:MAX_PENDING]),
+        pending_calls=fit(pending_calls(state.open_calls)[:MAX_PENDING]),
         queued=state.inbox.waiting,
         sub_agents=[
             SubAgentStatus(id=r.id, agent=r.status.agent, state=r.status.state, step=r.status.step)
@@ -83,7 +91,8 @@ def status_of(state: RunState, phase: Phase) -> RunStatus:
 
 def summary_of(event: RunEvent) -> str:
     """One line for the UI's timeline, such as `paused: quota: …`."""
-    subject = event.approval.name if event.approval else event.message
+    waiting = event.approval or event.call
+    subject = waiting.name if waiting else event.message
     return ": ".join(filter(None, (event.type, event.kind, subject)))
 
 
@@ -105,24 +114,33 @@ def details_of(status: RunStatus) -> str:
         lines += _command("Resume with", "resume")
     for approval in status.pending_approvals[:MAX_DETAIL_LINES]:
         lines += _approval_lines(approval)
+    for call in status.pending_calls[:MAX_DETAIL_LINES]:
+        lines += _call_lines(call)
     lines += [
         f"Sub-agent {code_span(agent.id)}: {agent.state} at step {agent.step}"
         for agent in status.sub_agents[:MAX_DETAIL_LINES]
     ]
-    if max(len(status.pending_approvals), len(status.sub_agents)) > MAX_DETAIL_LINES:
+    longest = max(len(status.pending_approvals), len(status.pending_calls), len(status.sub_agents))
+    if longest > MAX_DETAIL_LINES:
         lines += _command("See the rest with", "status")
     lines += [f"Notice: {code_span(notice, 400)}" for notice in status.notices[-1:]]
     return "\n\n".join(lines)
 
 
 def _approval_lines(approval: PendingApproval) -> list[str]:
-    arguments = "…" if approval.truncated else json.dumps(approval.arguments, ensure_ascii=False)
-    subject = code_span(approval.consent_link or f"{approval.name} {arguments}", 1000)
-    expiry = f", until {_time(approval.expires_at)}" if approval.expires_at else ""
-    return [
-        f"Call {code_span(approval.call_id)}{expiry}: {subject}",
-        *_command("Approve with", "approve", approval.call_id),
-    ]
+    subject = _call_line(approval, approval.consent_link)
+    return [subject, *_command("Approve with", "approve", approval.call_id)]
+
+
+def _call_lines(call: PendingCall) -> list[str]:
+    return [_call_line(call), *_command("Answer with", "respond", call.call_id, "RESULT")]
+
+
+def _call_line(call: PendingApproval | PendingCall, link: str | None = None) -> str:
+    arguments = "…" if call.truncated else json.dumps(call.arguments, ensure_ascii=False)
+    subject = code_span(link or f"{call.name} {arguments}", 1000)
+    expiry = f", until {_time(call.expires_at)}" if call.expires_at else ""
+    return f"Call {code_span(call.call_id)}{expiry}: {subject}"
 
 
 def _command(label: str, verb: str, *arguments: str) -> list[str]:

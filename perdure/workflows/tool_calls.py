@@ -1,7 +1,7 @@
-"""Running a step's tool calls: the approval, the tool, and the work that it delegates."""
+"""Running tool calls: the approval, the tool, the work that it delegates, and outside answers."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
@@ -9,7 +9,8 @@ from temporalio import workflow
 
 from perdure.protocol import names
 from perdure.protocol.history import Delegation, Returned, ToolOutcome
-from perdure.protocol.requests import Decision
+from perdure.protocol.requests import Answer, Decision
+from perdure.protocol.status import PendingCall
 from perdure.workflows.delegation import Children
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.open_calls import OpenCall
@@ -19,15 +20,19 @@ from perdure.workflows.waiting import until
 MAX_PARALLEL_TOOLS = 64
 NO_EXPIRY = timedelta(days=50 * 365)
 """A timer is what puts a wait, with its reason, on the timeline of the Temporal UI."""
+REPLIED = "The user has sent a message, which follows. Ask again if it is not the answer."
 
 
 class Calls:
-    """Runs the open calls side by side, for the length of an `async with`.
+    """Runs open calls side by side, for the length of an `async with`.
 
     Each call keeps its progress in the state, so that the next execution can take it up.
     """
 
-    def __init__(self, state: RunState, runner: ActivityRunner, children: Children) -> None:
+    def __init__(
+        self, calls: list[OpenCall], state: RunState, runner: ActivityRunner, children: Children
+    ) -> None:
+        self._calls = calls
         self._state = state
         self._runner = runner
         self._children = children
@@ -35,20 +40,16 @@ class Calls:
         self._tasks: list[asyncio.Task[None]] = []
         self._working = 0
         self._stopping = asyncio.Event()
-        self._error: Exception | None = None
-
-    @property
-    def is_over(self) -> bool:
-        return not self._state.calls or self._error is not None
+        self.error: Exception | None = None
 
     @property
     def is_idle(self) -> bool:
-        return not self._working
+        return not (self._working or any(call.answer for call in self._calls))
 
     async def __aenter__(self) -> "Calls":
         # Children that are already running get their slots first.
-        calls = sorted(self._state.calls, key=lambda call: call.child is None)
-        self._tasks = [asyncio.create_task(self._run(call)) for call in calls]
+        for call in sorted(self._calls, key=lambda call: call.child is None):
+            self._spawn(self._run, call)
         return self
 
     async def __aexit__(self, kind: object, *_: object) -> None:
@@ -61,18 +62,28 @@ class Calls:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
-        if self._error and not kind:
-            raise self._error
+        if self.error and not kind:
+            raise self.error
+
+    def _spawn(self, work: Callable[[OpenCall], Awaitable[None]], call: OpenCall) -> None:
+        async def guarded() -> None:
+            try:
+                await work(call)
+            except Exception as error:
+                self.error = error
+
+        self._tasks.append(asyncio.create_task(guarded()))
 
     async def _run(self, call: OpenCall) -> None:
-        try:
-            await self._await_decision(call)
-            if not call.wake_at:
-                await self._start(call)
-            if call.wake_at and not self._stopping.is_set():
-                await self._sleep(call)
-        except Exception as error:
-            self._error = error
+        await self._await_decision(call)
+        if call.external_id and not call.detaches:
+            self._spawn(self._check_answers, call)
+        if not (call.wake_at or call.waits):
+            await self._start(call)
+        if call.wake_at and not self._stopping.is_set():
+            await self._sleep(call)
+        if call.waits and not self._stopping.is_set():
+            await self._await_answer(call, call.waits)
 
     async def _await_decision(self, call: OpenCall) -> None:
         if call.approval:
@@ -84,7 +95,7 @@ class Calls:
             )
 
     async def _start(self, call: OpenCall) -> None:
-        async with self._work(is_under_way=call.child is not None):
+        async with self._children.slot(call), self._work(is_under_way=call.child is not None):
             returned = call.child and await self._children.rejoin(call, call.child, self._stopping)
             while not returned:
                 work = await self._step(call)
@@ -98,7 +109,7 @@ class Calls:
 
     async def _sleep(self, call: OpenCall) -> None:
         def is_interrupted() -> bool:
-            return self._state.inbox.interrupts > 0
+            return self._state.inbox.interrupts > 0 and not call.origin
 
         await until(is_interrupted, call.wake_at, call.summary)
         news = "A message ended the wait early." if is_interrupted() else "The wait is over."
@@ -106,14 +117,50 @@ class Calls:
             now = f"It is now {workflow.now():%Y-%m-%d %H:%M:%S} UTC."
             await self._step(call, Returned(value=f"{news} {now}"))
 
+    async def _await_answer(self, call: OpenCall, pending: PendingCall) -> None:
+        def has_reply() -> bool:
+            return pending.is_question and self._state.inbox.has_reply
+
+        end = pending.expires_at or workflow.now() + NO_EXPIRY
+        await until(lambda: call.answered or has_reply(), end, f"the answer to {call.summary}")
+        await until(lambda: not call.answer, None, "")
+        if not call.answered and has_reply():
+            call.take(Answer(call_id=pending.call_id, result=REPLIED))
+        elif not call.answered:
+            call.take(Answer(call_id=pending.call_id, error="Nobody answered the call in time."))
+        await until(lambda: call.answered, None, "")
+        assert call.answered
+        self._state.close_call(call, call.answered)
+
+    async def _check_answers(self, call: OpenCall) -> None:
+        """This runs beside the tool's function, which may itself be waiting for the verdict."""
+        while not call.answered:
+            await until(lambda: call.answer, None, "")
+            answer = call.answer
+            assert answer
+            returned = Returned(
+                value=answer.result, error=answer.error, stored=answer.stored, is_answer=True
+            )
+            call.judge(await self._execute(call, returned))
+
     async def _step(self, call: OpenCall, returned: Returned | None = None) -> Delegation | None:
+        outcome = await self._execute(call, returned)
+        if outcome.waits:
+            call.waits = outcome.waits
+            if outcome.seconds:
+                call.waits.expires_at = workflow.now() + timedelta(seconds=outcome.seconds)
+        elif not outcome.delegation:
+            # An answer that has come before the function failed still counts.
+            await until(lambda: call.detaches or not call.answer, None, "")
+            self._state.close_call(call, call.answered or outcome)
+        return outcome.delegation
+
+    async def _execute(self, call: OpenCall, returned: Returned | None) -> ToolOutcome:
         if self._stopping.is_set():
             raise asyncio.CancelledError
         step = self._state.tool_input(call, returned)
         summary = f"result of {call.summary}" if returned else call.summary
-        outcome = await self._runner.run(names.CALL_TOOL, step, ToolOutcome, summary)
-        self._state.record_call(call, outcome)
-        return outcome.delegation
+        return await self._runner.run(names.CALL_TOOL, step, ToolOutcome, summary)
 
     @asynccontextmanager
     async def _work(self, *, is_under_way: bool = False) -> AsyncIterator[None]:
@@ -125,3 +172,48 @@ class Calls:
                 yield
             finally:
                 self._working -= 1
+
+
+class Background:
+    """Runs the calls that go on while the model does, each in a task of its own."""
+
+    def __init__(self, state: RunState, runner: ActivityRunner, children: Children) -> None:
+        self._state = state
+        self._runner = runner
+        self._children = children
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._is_stopping = False
+        self.error: Exception | None = None
+
+    @property
+    def has_news(self) -> bool:
+        """Whether a call has yet to be started, or one has failed."""
+        return bool(self.error) or any(id(c) not in self._tasks for c in self._state.background)
+
+    def start(self) -> None:
+        """Start the calls that aren't running in this execution yet."""
+        for call in sorted(self._state.background, key=lambda call: call.child is None):
+            if id(call) not in self._tasks:
+                self._tasks[id(call)] = asyncio.create_task(self._run(call))
+
+    async def stop(self) -> None:
+        self._is_stopping = True
+        await until(lambda: not self._tasks, None, "")
+
+    async def _run(self, call: OpenCall) -> None:
+        state = self._state
+
+        def is_over() -> bool:
+            return call.is_cancelled or self._is_stopping or not state.holds(call)
+
+        try:
+            if not is_over():
+                async with Calls([call], state, self._runner, self._children) as calls:
+                    await until(lambda: is_over() or calls.error, None, "")
+            if call.is_cancelled:
+                await self._children.cancel([call])
+                state.close_call(call, ToolOutcome())
+        except Exception as error:
+            self.error = error
+        finally:
+            del self._tasks[id(call)]

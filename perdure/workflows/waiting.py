@@ -10,7 +10,7 @@ from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
 from perdure.protocol.payloads import pack
-from perdure.protocol.values import Wire, code_span
+from perdure.protocol.values import code_span
 
 ROLLOVER_EVENTS = 1500
 ROLLOVER_BYTES = 8_000_000
@@ -59,7 +59,7 @@ def can_carry_work() -> bool:
     return workflow.patched("carry-work")
 
 
-async def signal_run(workflow_id: str, name: str, argument: Wire) -> bool:
+async def signal_run(workflow_id: str, name: str, argument: object) -> bool:
     """Signal another run, waiting while it is at Temporal's cap. Return False if it has ended."""
     seconds = 1
     while True:

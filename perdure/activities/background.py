@@ -1,0 +1,82 @@
+"""What the model is told about calls that run in the background."""
+
+from perdure.activities import results
+from perdure.activities.runtime import Runtime
+from perdure.protocol.content import (
+    Content,
+    FunctionCallContent,
+    FunctionResultContent,
+    TextContent,
+)
+from perdure.protocol.messages import Message, delivery_id, result_mark
+from perdure.protocol.requests import Injection
+from perdure.protocol.values import get_namespaced_value, preview
+from perdure.store.attempts import Attempt
+from perdure.store.transcripts import Transcript
+
+MAX_RUNNING = 250
+INLINE_BYTES = 2000
+"""A larger result goes through the store, so that it doesn't fill the workflow's history."""
+
+CANCELLED = "The call is cancelled. It may have had some of its effect."
+_STOPPED = "was stopped when its run ended, and may or may not have had its effect."
+
+
+def started(transcript: Transcript, call: FunctionCallContent, index: int) -> FunctionResultContent:
+    """The calls before `index` in the same message may be starting too."""
+    if len(transcript.running) + index >= MAX_RUNNING:
+        reason = f"At most {MAX_RUNNING} calls can run in the background. Wait for some to finish."
+        raise results.InvalidArguments(f"{results.NOT_RUN} {reason}")
+    return results.succeeded(
+        call,
+        f"Started in the background as {call.call_id}. Its result will arrive in a later message. "
+        "Go on meanwhile, or end your turn to wait for it.",
+    )
+
+
+def find(transcript: Transcript, call_id: str) -> str:
+    """The result id of a running call. If a server has used the id twice, it is the later one."""
+    result_ids = {call: result for result, call in transcript.running.items()}
+    if call_id.strip() not in result_ids:
+        running = preview(", ".join(result_ids), 2000) or "none"
+        reason = f"No call {preview(call_id)!r} runs in the background. Those that do: {running}."
+        raise results.InvalidArguments(reason)
+    return result_ids[call_id.strip()]
+
+
+async def delivery(runtime: Runtime, attempt: Attempt, result_id: str) -> Injection:
+    """The input that brings a finished call's result to the model."""
+    [stored] = await results.load(attempt, [result_id], background=True)
+    assert stored.message
+    injection = Injection(input=[_as_input(stored.message)], id=delivery_id(result_id))
+    if len(injection.to_json()) > INLINE_BYTES:
+        injection.input = await runtime.store.upload(attempt.writer.conversation, [injection])
+    return injection
+
+
+async def left_behind(attempt: Attempt, running: dict[str, str]) -> list[tuple[str, list[Message]]]:
+    """Input about the calls that an earlier run started and never reported on, with its ids."""
+    found = await results.load(attempt, list(running), background=True) if running else []
+    inputs = []
+    for (result_id, call_id), stored in zip(running.items(), found, strict=True):
+        stopped = Message("user", f"The background call {call_id} {_STOPPED}")
+        result = stored.message
+        message = _as_input(result) if result and not result_mark(result, "waits") else stopped
+        inputs.append((delivery_id(result_id), [message]))
+    return inputs
+
+
+def _as_input(stored: Message) -> Message:
+    result = stored.contents[-1]
+    assert isinstance(result, FunctionResultContent)
+    text = f"The background call {result.call_id} has ended. Its result follows.\n\n{result.result}"
+    files: list[Content] = [item for item in result.items if not isinstance(item, TextContent)]
+    kept = {
+        name: mark
+        for name in ("files", "max_result")
+        if (mark := get_namespaced_value(stored.additional_properties, "core", name))
+    }
+    about = {"call_id": result.call_id, "is_error": bool(result.exception)}
+    return Message(
+        "user", [text, *files], additional_properties={"core": {"background": about, **kept}}
+    )

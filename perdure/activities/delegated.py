@@ -1,0 +1,92 @@
+"""Both ends of work that is done outside the tool's activity: handing it over, and its result."""
+
+import hashlib
+from typing import Any
+
+from pydantic_core import from_json
+from temporalio import activity
+
+from perdure.activities import results
+from perdure.activities.answer import value_of
+from perdure.activities.runtime import Runtime, conversation
+from perdure.activities.tool_context import UserOutput, announce_sub_agent
+from perdure.agents.external import WrongAnswer, read_answer
+from perdure.agents.tool import Tool
+from perdure.protocol.content import FunctionCallContent, FunctionResultContent
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.history import MAX_DELEGATED_BYTES, Delegation, Returned
+from perdure.protocol.inputs import Stored
+from perdure.protocol.requests import Injection
+from perdure.protocol.response import AgentResponse, assistant_messages
+from perdure.store.attempts import Attempt
+
+INLINE_TASK_BYTES = 8000
+MAX_ID_BYTES = 255
+"""The least that Temporal servers allow. A longer id would fail the workflow task forever."""
+
+
+async def prepare(
+    runtime: Runtime, attempt: Attempt, call: FunctionCallContent, work: Delegation
+) -> Delegation | FunctionResultContent:
+    if work.kind != "wait":
+        work.workflow_id = _child_id(call, attempt)
+    if request := work.request:
+        await runtime.store.adopt(conversation(), conversation(work.workflow_id))
+        if len(request.to_json()) > INLINE_TASK_BYTES:
+            task = [Injection(input=request.input)]
+            request.input = await runtime.store.upload(conversation(work.workflow_id), task)
+        request.context = attempt.request.context
+    if (size := len(work.to_json())) > MAX_DELEGATED_BYTES:
+        limit = f"the limit is {MAX_DELEGATED_BYTES:,}"
+        return results.failed(call, f"The arguments take {size:,} bytes; {limit}.")
+    if work.request:
+        await announce_sub_agent(attempt, call.call_id, work.workflow_id)
+    return work
+
+
+def _child_id(call: FunctionCallContent, attempt: Attempt) -> str:
+    """It depends on the execution, so that a call gets a new child after a reset."""
+    digest = hashlib.sha256(f"{attempt.writer.execution}/{attempt.writer.key}".encode()).hexdigest()
+    whole = f"{activity.info().workflow_id}.{call.name}-{digest[:14]}"
+    return whole.encode()[-MAX_ID_BYTES:].decode(errors="ignore")
+
+
+async def resolve(
+    runtime: Runtime, returned: Returned, tool: Tool[..., Any] | None, output: UserOutput
+) -> Returned:
+    """Fetch a value that is in the store, and check one that has come from outside."""
+    if returned.run_id:
+        return Returned(value=await _answer_of(runtime, returned.run_id, returned.cut_off, output))
+    if returned.error or not returned.is_answer:
+        return returned
+    value = await _download(runtime, returned.stored) if returned.stored else returned.value
+    return Returned(value=await read_answer(tool, value))
+
+
+async def _answer_of(
+    runtime: Runtime, run_id: str, cut_off: str | None, output: UserOutput
+) -> object:
+    """A sub-agent's answer is in the store, since it may be too large for a payload."""
+    messages = await runtime.store.transcript(conversation(run_id))
+    await output.sub_agent_answered(run_id, messages)
+    text = AgentResponse(messages=messages).answer
+    if cut_off:
+        return f"This answer is incomplete. It was cut off ({cut_off}).\n\n{text}"
+    said = assistant_messages(messages)
+    value = value_of(said[-1]) if said else None
+    return text if value is None else value
+
+
+async def _download(runtime: Runtime, stored: Stored) -> object:
+    """A client uploads a large answer as one message, whose text is the answer as JSON."""
+    try:
+        match await runtime.store.download(conversation(), stored):
+            case [Injection(input=[message])]:
+                return from_json(message.text)
+    except ValueError as error:
+        raise WrongAnswer(f"what is stored is not JSON: {error}") from None
+    except PerdureError as error:
+        if error.kind != "invalid_input":
+            raise
+        raise WrongAnswer(error.message) from None
+    raise WrongAnswer("what is stored is not an answer")

@@ -1,0 +1,194 @@
+"""What a run does with each signal and update."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+
+from pydantic_core import from_json
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from perdure.protocol import names
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.history import Orders, Report
+from perdure.protocol.payloads import unpack
+from perdure.protocol.requests import (
+    Answer,
+    Decision,
+    Injection,
+    Mode,
+    Obstacle,
+    Pause,
+    Receipt,
+    Resume,
+)
+from perdure.protocol.status import AnswerReceipt, DecisionReceipt
+from perdure.protocol.values import preview
+from perdure.workflows import waiting
+from perdure.workflows.admission import admit, read
+from perdure.workflows.delegation import take_report
+from perdure.workflows.loop import Loop
+from perdure.workflows.open_calls import awaiting, check_reply, decide
+from perdure.workflows.waiting import can_carry_work, until
+
+EARLY_REPLY = timedelta(seconds=15)
+"""How long a decision or an answer waits for its call. Subscribers see a call before the workflow
+does, by as much as the heartbeat timeout if the worker is lost just then."""
+FORWARDED_ANSWER = timedelta(seconds=15)
+"""How long an answer to a sub-agent's call waits for the sub-agent's verdict."""
+
+
+class Handlers:
+    """Handles the signals and updates of one execution."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._state = loop.state
+        self._messages = 0
+        self._has_left_unread = False
+        self._signals = 0
+        self._injections = 0
+
+    @property
+    def is_flooded(self) -> bool:
+        """Whether the execution has had many messages, or large ones faster than they are stashed.
+
+        Temporal fails a workflow task during which 2 MB of signals arrive, so a flood can keep a
+        run from ever acting. Once a run has tried to roll over, Temporal makes the senders wait.
+        """
+        is_outpaced = self._has_left_unread and self._state.inbox.unread > 1
+        return is_outpaced or self._messages >= waiting.ROLLOVER_MESSAGES
+
+    async def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
+        self._messages += 1
+        self._signals += 1
+        state = self._state
+        place = f"signal-{self._signals}"
+        match name:
+            case "inject":
+                self._inject(arguments, place)
+            case "approve":
+                await self._decide(admit(Decision, arguments, place))
+            case "respond":
+                await self._respond(admit(Answer, arguments, place))
+            case "pause":
+                admit(Pause, arguments, place)
+                state.park(workflow.now())
+            case "resume":
+                state.resume(workflow.now(), admit(Resume, arguments, place))
+            case names.OBSTACLE_SIGNAL:
+                self._loop.runner.reported_obstacle = admit(Obstacle, arguments, place).reason
+            case names.REPORT_SIGNAL:
+                take_report(state, unpack(arguments[0], Report))
+            case names.ORDERS_SIGNAL if state.orders:
+                state.orders = unpack(arguments[0], Orders)
+                if state.orders.paused:
+                    state.park(workflow.now())
+                else:
+                    state.resume(workflow.now(), Resume())
+            case names.BUDGET_SIGNAL if state.orders:
+                state.orders = unpack(arguments[0], Orders)
+            case _:
+                admit(None, arguments, place)
+
+    def check_update(
+        self, name: str, arguments: Sequence[RawValue]
+    ) -> Injection | Decision | Answer:
+        if name == "send":
+            return read(Injection, arguments)
+        if name not in ("decide", "respond"):
+            known = "`send`, `decide` or `respond`"
+            raise PerdureError("invalid_input", f"there is no such update; use {known}")
+        reply = read(Decision, arguments) if name == "decide" else read(Answer, arguments)
+        if not self._loop.is_calling_model:
+            check_reply(self._state.open_calls, reply)
+        return reply
+
+    async def update(
+        self, name: str, arguments: Sequence[RawValue]
+    ) -> Receipt | DecisionReceipt | AnswerReceipt:
+        self._messages += 1
+        state = self._state
+        request = self.check_update(name, arguments)
+        if isinstance(request, Decision):
+            await self._decide(request)
+            return DecisionReceipt(call_id=request.call_id, approved=request.approved)
+        if isinstance(request, Answer):
+            await self._respond(request)
+            return AnswerReceipt(call_id=request.call_id)
+        info = workflow.current_update_info()
+        assert info
+        # Temporal applies a resent update again after a rollover. The store then knows its id.
+        request.id = request.id or preview(info.id)
+        if self._is_too_much(arguments):
+            self._leave_unread(request.mode, info.id)
+        else:
+            state.accept(request)
+        return Receipt(id=request.id, queued=state.inbox.waiting)
+
+    def _inject(self, arguments: Sequence[RawValue], place: str) -> None:
+        self._injections += 1
+        if self._is_too_much(arguments):
+            self._leave_unread(_mode_of(arguments[0]), self._injections)
+        else:
+            self._state.accept(admit(Injection, arguments, place))
+
+    def _leave_unread(self, mode: Mode, place: int | str) -> None:
+        self._has_left_unread = True
+        self._state.accept_unread(mode, workflow.info().run_id, place)
+
+    def _is_too_much(self, arguments: Sequence[RawValue]) -> bool:
+        """Input that is large, or one of a burst, stays in the history for an activity to read.
+
+        Checking it here would delay the workflow task, and passing it on would double the history.
+        """
+        if len(arguments) != 1:
+            return False
+        is_burst = self._messages > waiting.ROLLOVER_MESSAGES
+        is_large = not self._state.inbox.has_room(arguments[0].payload.ByteSize())
+        return (is_burst or is_large) and can_carry_work()
+
+    async def _decide(self, decision: Decision) -> None:
+        await self._await_call(decision)
+        decide(self._state.open_calls, decision)
+
+    async def _respond(self, answer: Answer) -> None:
+        """Answers to one call take turns, and each learns whether it was right."""
+        state, call_id = self._state, answer.call_id
+        await self._await_call(answer)
+        call = check_reply(state.open_calls, answer)
+
+        async def await_verdict() -> None:
+            end = workflow.now() + FORWARDED_ANSWER if call.sub_agent else None
+            reason = "a sub-agent's verdict on an answer"
+            await until(lambda: not (state.holds(call) and call.is_checking(call_id)), end, reason)
+
+        await await_verdict()
+        while call.answer and state.holds(call):  # Another answer has taken the turn.
+            await await_verdict()
+        check_reply(state.open_calls, answer).take(answer)
+        await await_verdict()
+        if call.answer is answer:
+            raise PerdureError("invalid_input", f"the call {preview(call_id)!r} has been stopped")
+        if not (call.sub_agent and call.is_checking(call_id)) and (
+            problem := call.problem_with(call_id)
+        ):
+            raise PerdureError("invalid_input", f"the answer to {preview(call_id)!r}: {problem}")
+
+    async def _await_call(self, reply: Decision | Answer) -> None:
+        await until(
+            lambda: not self._loop.is_calling_model or awaiting(self._state.open_calls, reply),
+            workflow.now() + EARLY_REPLY,
+            "a reply to a call that the run has not seen yet",
+        )
+
+
+def _mode_of(argument: RawValue) -> Mode:
+    """The mode of an injection that hasn't been checked."""
+    with suppress(ValueError):
+        match from_json(argument.payload.data):
+            case {"mode": "queue"}:
+                return "queue"
+            case {"mode": "interrupt"}:
+                return "interrupt"
+    return "steer"

@@ -1,0 +1,102 @@
+"""Holding a run to its limits, and sharing them with its sub-agents.
+
+A sub-agent gets a share of what is unclaimed, and asks for more when it has spent that. So the
+shares never add up to more than the limit, and none stays unused while a sub-agent lacks it.
+"""
+
+import math
+from datetime import datetime
+from typing import Literal
+
+from perdure.protocol.errors import Failure
+from perdure.protocol.history import Orders
+from perdure.protocol.usage import DEFAULT_MAX_STEPS, SLACK, Budget, Spent
+from perdure.workflows.open_calls import OpenCall, SubAgent
+from perdure.workflows.state import RunState
+
+Outlook = Literal["available", "claimed", "ask", "spent"]
+"""Whether there is budget: now, once sub-agents return theirs, from the calling run, or never."""
+
+
+def enforce_deadline(state: RunState, now: datetime) -> None:
+    """Pause or fail a run that has used up its time."""
+    if state.deadline and now >= state.deadline:
+        _reached(state, now, f"max_seconds of {state.limits.max_seconds:g}", state.policy.parks)
+
+
+def enforce_budget(state: RunState, now: datetime) -> None:
+    """Pause or fail a run that may not begin another step."""
+    spent = state.total_spent
+    own = spent.exhausts(state.limits.budget)
+    if not state.limits.max_steps and state.step >= DEFAULT_MAX_STEPS:
+        own = f"max_steps of {DEFAULT_MAX_STEPS}"
+    if own:
+        _reached(state, now, own, state.policy.parks)
+    elif state.orders and (shared := spent.exhausts(state.orders.budget)):
+        _reached(state, now, f"{shared}, its share of its caller's limit", state.orders.parks)
+
+
+def _reached(state: RunState, now: datetime, limit: str, parks: bool) -> None:
+    state.stop(now, Failure(kind="limit_exceeded", message=f"reached {limit}"), parks=parks)
+
+
+def outlook(state: RunState) -> Outlook:
+    if _is_used_up(_left(state, state.limits.budget, unclaimed=False)):
+        return "spent"
+    if state.orders and _is_used_up(_left(state, state.orders.budget, unclaimed=False)):
+        return "ask" if state.orders.may_ask else "spent"
+    return "claimed" if _is_used_up(_left(state, _bound(state))) else "available"
+
+
+def awaits_budget(state: RunState) -> bool:
+    """Whether the run's next step has to wait for budget."""
+    is_due = state.has_work and state.begins_step and not (state.calls or state.parked)
+    return is_due and outlook(state) in ("claimed", "ask")
+
+
+def asks_for_budget(state: RunState) -> bool:
+    """Whether a sub-agent needs more from its caller, for itself or for its own sub-agents."""
+    is_needed = awaits_budget(state) or any(agent.asks for agent in state.sub_agents)
+    return is_needed and outlook(state) == "ask"
+
+
+def grant(state: RunState, call: OpenCall, agent: SubAgent) -> Orders:
+    """Give a sub-agent what it has spent, plus an equal share with all that have none."""
+    others = [other for other in state.open_calls if other.is_agent and other is not call]
+    parts = 1 + sum(other.sub_agent is None or other.sub_agent.asks for other in others)
+    parts += call.origin is not None  # The run itself goes on spending.
+    agent.budget = {}
+    for name, left in _left(state, _bound(state)).items():
+        share = max(left, 0) / parts
+        agent.budget[name] = agent.spent.against(name)
+        agent.budget[name] += share if name == "max_cost" else math.ceil(share)
+    agent.granted = agent.report.number if agent.report else 0
+    return Orders(
+        budget=agent.budget,
+        may_ask=bool(agent.budget) and outlook(state) != "spent",
+        parks=state.parks,
+        paused=state.parked is not None,
+    )
+
+
+def _bound(state: RunState) -> Budget:
+    """The lower of the run's own limits and its share of its caller's."""
+    bound = state.limits.budget
+    for name, amount in state.orders.budget.items() if state.orders else ():
+        bound[name] = min(amount, bound.get(name, amount))
+    return bound
+
+
+def _left(state: RunState, budget: Budget, *, unclaimed: bool = True) -> Budget:
+    """What is left of the budget. A sub-agent that waits for more claims only what it has spent."""
+    takers: list[tuple[Spent, Budget]] = [(state.spent, {})]
+    for agent in state.sub_agents if budget else ():
+        takers.append((agent.spent, agent.budget if unclaimed and not agent.asks else {}))
+    return {
+        name: total - sum(max(spent.against(name), claim.get(name, 0)) for spent, claim in takers)
+        for name, total in budget.items()
+    }
+
+
+def _is_used_up(left: Budget) -> bool:
+    return any(amount <= SLACK for amount in left.values())
