@@ -19,7 +19,7 @@ INLINE_BYTES = 2000
 """A larger result goes through the store, so that it doesn't fill the workflow's history."""
 
 CANCELLED = "The call is cancelled. It may have had some of its effect."
-_STOPPED = "was stopped when its run ended, and may or may not have had its effect."
+_LEFT = "belongs to an earlier run.\n\nIts result won't arrive, but it may have had its effect."
 
 
 def started(transcript: Transcript, call: FunctionCallContent, index: int) -> FunctionResultContent:
@@ -59,9 +59,12 @@ async def left_behind(attempt: Attempt, running: dict[str, str]) -> list[tuple[s
     found = await results.load(attempt, list(running), background=True) if running else []
     inputs = []
     for (result_id, call_id), stored in zip(running.items(), found, strict=True):
-        stopped = Message("user", f"The background call {call_id} {_STOPPED}")
-        result = stored.message
-        message = _as_input(result) if result and not result_mark(result, "waits") else stopped
+        if (result := stored.message) and not result_mark(result, "waits"):
+            message = _as_input(result)
+        else:
+            marks = {"core": {"background": {"call_id": call_id, "is_error": True}}}
+            text = f"The background call {call_id} {_LEFT}"
+            message = Message("user", text, additional_properties=marks)
         inputs.append((delivery_id(result_id), [message]))
     return inputs
 

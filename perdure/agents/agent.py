@@ -145,12 +145,11 @@ class Agent:
             response_format: The class or the JSON schema that the answer must fit.
             settings: As for `tool`, such as `description` or `background`.
         """
-        options = _check_options({"response_format": response_format} if response_format else {})
-        OutputFormat.of(options.get("response_format"))
+        output = OutputFormat.of(response_format)
         request = RunRequest(
             agent=self.name,
             input=[Message("user", "The task takes this place.")],
-            options=options,
+            options={"response_format": output.schema} if output else {},
             limits=_check_limits(limits) if limits else None,
         )
         return AgentTool(

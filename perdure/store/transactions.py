@@ -11,6 +11,9 @@ from perdure.store.conversations import Conversation, Token, select_chain, store
 from perdure.store.database import Fenced, Transaction, insert, marks
 from perdure.store.transcripts import Source, copy_chain
 
+BACKGROUND = "background"
+"""Stands for the execution of a step that belongs to none."""
+
 
 @dataclass(frozen=True)
 class Writer:
@@ -44,7 +47,7 @@ class Writer:
     @property
     def scope(self) -> str:
         """Attempts with the same scope share a step's claim and its result."""
-        return "background" if self.background else self.execution
+        return BACKGROUND if self.background else self.execution
 
     def is_for(self, other: "Writer") -> bool:
         """Whether both are for the same step."""
@@ -203,8 +206,18 @@ def _take_over(
         "DELETE FROM inputs WHERE conversation = ? AND run = ? AND depth > ?",
         *(conversation.id, writer.run, kept[-1].depth if kept else 0),
     )
+    if is_same_run:
+        _revoke_undone(tx, conversation.id, tuple(row.id for row in kept))
     repeated = [Body(row.body) for row in kept if row.run == writer.run]
     conversation.publish(tx, [*opening.before, *repeated, *opening.after])
+
+
+def _revoke_undone(tx: Transaction, conversation: str, kept: tuple[str, ...]) -> None:
+    """Stop the background calls that a reset has taken back. Names begin with a message's id."""
+    select = "SELECT name FROM steps WHERE conversation = ? AND execution = ? AND result IS NULL"
+    for (name,) in tx.execute(select, conversation, BACKGROUND):
+        if not name.startswith(kept):
+            revoke(tx, conversation, name)
 
 
 def _register_run(tx: Transaction, conversation: Conversation, opening: Opening) -> str | None:

@@ -47,7 +47,7 @@ class Children:
 
     def slot(self, call: OpenCall) -> AbstractAsyncContextManager[None]:
         """Wait until fewer than `max_concurrency` calls of this tool are running."""
-        if not (call.tool and call.max_concurrency):
+        if call.detaches or not (call.tool and call.max_concurrency):
             return nullcontext()
         return self._slots.setdefault(call.tool, asyncio.Semaphore(call.max_concurrency))
 

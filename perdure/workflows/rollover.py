@@ -20,6 +20,7 @@ from perdure.workflows.waiting import can_carry_work, until
 
 
 def continue_as_new(state: RunState) -> NoReturn:
+    _make_fit(state)  # Sub-agents in the background go on across any rollover.
     # The next execution has no summary, so the memo names its agent.
     memo = {name: RawValue(value) for name, value in workflow.info().raw_memo.items()}
     memo["agent"] = pack(state.agent)

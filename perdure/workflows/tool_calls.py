@@ -70,7 +70,8 @@ class Calls:
             try:
                 await work(call)
             except Exception as error:
-                self.error = error
+                if not self._stopping.is_set():
+                    self.error = error
 
         self._tasks.append(asyncio.create_task(guarded()))
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from perdure.protocol.errors import Failure, PerdureError
 from perdure.protocol.history import (
-    Delegation,
     Orders,
     Outcome,
     PlannedCall,
@@ -21,14 +20,9 @@ from perdure.protocol.payloads import INLINE_BYTES
 from perdure.protocol.requests import Injection, Resume, RunRequest
 from perdure.protocol.usage import DEFAULT_MAX_STEPS, Limits, Spent, Usage
 from perdure.workflows.inbox import Inbox, has_unread, overflow
-from perdure.workflows.open_calls import OpenCall
-from perdure.workflows.state import (
-    MAX_NOTICES,
-    RunState,
-    enforce_budget,
-    enforce_deadline,
-    orders_for_sub_agent,
-)
+from perdure.workflows.limits import enforce_budget, enforce_deadline, grant
+from perdure.workflows.open_calls import OpenCall, SubAgent
+from perdure.workflows.state import MAX_NOTICES, RunState
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 CALL = PlannedCall(index=0, summary="look()")
@@ -141,7 +135,7 @@ def test_a_handoff_starts_with_the_first_model_and_keeps_the_limits():
     state = started(max_steps=5)
     call_model(state, failure=OVERLOADED, again="fallback", agent="triage")
     assert call_model(state, calls=[CALL], agent="triage").fallbacks == 1
-    state.record_call(state.calls[0], ToolOutcome(agent="billing"))
+    state.close_call(state.calls[0], ToolOutcome(agent="billing"))
     turn = begin(state)
     assert (state.agent, turn.fallbacks, turn.step) == ("billing", 0, 2)
     assert state.limits == Limits(max_steps=5)
@@ -151,7 +145,7 @@ def test_a_handoff_starts_with_the_first_model_and_keeps_the_limits():
 def test_the_turn_after_a_call_that_ends_the_run_is_no_step_and_takes_no_input(mode):
     state = started(max_steps=1)
     call_model(state, calls=[CALL], crowded=True)
-    state.record_call(state.calls[0], ToolOutcome(ends_run=True))
+    state.close_call(state.calls[0], ToolOutcome(ends_run=True))
     state.accept(Injection(input="More", id="later", mode=mode))
     state = rolled_over(state)
     assert not state.begins_step
@@ -163,11 +157,14 @@ def test_the_turn_after_a_call_that_ends_the_run_is_no_step_and_takes_no_input(m
     assert ids(begin(state).inputs) == ["later"]
 
 
-def test_a_call_stays_open_while_its_work_is_delegated():
+@pytest.mark.parametrize("is_error", [False, True])
+def test_a_background_call_stays_open_once_it_has_started(is_error):
     state = started()
-    call_model(state, calls=[CALL])
-    state.record_call(state.calls[0], ToolOutcome(delegation=Delegation(kind="wait")))
-    assert len(state.calls) == 1
+    call_model(state, calls=[CALL.model_copy(update={"detaches": True})], head="asking")
+    state.close_call(state.calls[0], ToolOutcome(is_error=is_error))
+    assert state.calls == []
+    heads = [call.origin.head for call in rolled_over(state).background]
+    assert heads == ([] if is_error else ["asking"])
 
 
 def test_a_tool_learns_the_model_that_resume_named():
@@ -210,11 +207,12 @@ def test_each_input_and_event_is_delivered_once_whatever_the_model_does(rounds):
             state.accept(Injection(input="More", id=name, mode=mode))
             state.notice(name)
         state = rolled_over(state)
-        assert state.model_turn(NOW) == turn
+        # Only the list of known notices may grow while the turn is in flight.
+        assert state.model_turn(NOW).model_copy(update={"noticed": turn.noticed}) == turn
         state.record(turn, Outcome(**outcome), NOW)
         turns.append(turn)
         for call in state.calls:
-            state.record_call(call, ToolOutcome(ends_run=ends_run))
+            state.close_call(call, ToolOutcome(ends_run=ends_run))
     while state.has_work or state.events:
         turns.append(call_model(state))
 
@@ -337,6 +335,9 @@ def test_sub_agents_share_what_is_left_of_the_tighter_limit(own, shared, used, a
     state.orders = Orders(budget={"max_tokens": shared})
     state.spent = spent(tokens=used)
     state.calls = [OpenCall(index=n, summary="ask()", is_agent=n > 0) for n in range(agents + 1)]
-    share = orders_for_sub_agent(state).budget["max_tokens"]
-    left = max(min(own, shared) - used, 0)
-    assert share * agents <= left < (share + 1) * agents
+    shares = []
+    for call in state.calls[1:]:
+        call.sub_agent = SubAgent(id=str(call.index))
+        shares.append(grant(state, call, call.sub_agent).budget["max_tokens"])
+    assert sum(shares) == max(min(own, shared) - used, 0)
+    assert max(shares) - min(shares) <= 1

@@ -1,0 +1,142 @@
+"""Sub-agents draw on their caller's budget as they need it."""
+
+import asyncio
+
+import pytest
+from pydantic import BaseModel
+
+from perdure import RunError, Usage, tool
+from perdure.testing import Fault, Reply, ToolCall
+from support import MODEL, agent, eventually, paused
+
+PRICES = {name: {"input": 1000, "output": 0} for name in (MODEL, "openai:helper")}
+
+
+def costing(dollars):
+    tokens = round(dollars * 1000)
+    return Usage(input_token_count=tokens, total_token_count=tokens)
+
+
+@tool
+async def look() -> str:
+    return "nothing"
+
+
+def team(*tools, on_failure="fail", **settings):
+    helper = agent(look, *tools, name="helper", model="openai:helper", prices=PRICES)
+    return agent(helper.as_tool(**settings), prices=PRICES, on_failure=on_failure)
+
+
+def fan_out(tasks, helper):
+    def script(request):
+        if request.model == "helper":
+            return helper(request)
+        if request.tool_results:
+            return Reply(["|".join(request.tool_results)], usage=costing(0.001))
+        calls = [ToolCall("helper", {"input": task}) for task in tasks]
+        return Reply(calls=calls, usage=costing(0.001))
+
+    return script
+
+
+def endless(request):
+    return Reply(calls=[ToolCall("look")], usage=costing(0.01))
+
+
+async def test_a_costly_item_gets_more_than_an_equal_share(rig):
+    def helper(request):
+        is_costly = request.messages[0].text == "costly"
+        if is_costly and len(request.tool_results) < 9:
+            return endless(request)
+        return Reply("done", usage=costing(0.01 if is_costly else 0.001))
+
+    # An equal share is $0.025, as it is for 200 items and $5.
+    handle = await rig.serve(fan_out(["costly", *["cheap"] * 19], helper), team())
+    run = await handle.start("Go", limits={"max_cost": 0.5})
+    assert (await run.result()).answer.split("|") == ["done"] * 20
+    assert (await run.status()).cost == pytest.approx(0.121)
+
+
+@pytest.mark.parametrize("running", [2, 6])
+async def test_cost_overshoots_by_at_most_one_call_per_running_sub_agent(rig, running):
+    handle = await rig.serve(fan_out("abcdef", endless), team(max_concurrency=running))
+    run = await handle.start("Go", limits={"max_cost": 0.1})
+    with pytest.raises(RunError, match=r"max_cost of 0\.1"):
+        await run.result()
+    paid = 0.001 + 0.01 * (len(rig.provider.requests) - 1)
+    assert (await run.status()).cost == pytest.approx(paid)
+    assert 0.1 <= paid <= 0.1 + 0.01 * running
+
+
+@pytest.mark.parametrize(("steps", "background"), [(4, False), (15, False), (15, True)])
+async def test_steps_are_exact(rig, steps, background):
+    handle = await rig.serve(fan_out("abcdef", endless), team(background=background))
+    with pytest.raises(RunError, match=f"max_steps of {steps}"):
+        await handle.run("Go", limits={"max_steps": steps})
+    # The end of the run can cut a background sub-agent's last call off before it is sent.
+    assert steps - 6 * background <= len(rig.provider.requests) <= steps
+
+
+async def test_max_concurrency_bounds_the_sub_agents_that_run(rig):
+    running, counts, released = set(), [], asyncio.Event()
+
+    @tool
+    async def hold(task: str) -> str:
+        running.add(task)
+        counts.append(len(running))
+        await released.wait()
+        running.remove(task)
+        return task
+
+    def helper(request):
+        call = ToolCall("hold", {"task": request.messages[0].text})
+        return request.tool_results[0] if request.tool_results else Reply(calls=[call])
+
+    handle = await rig.serve(fan_out("abcde", helper), team(hold, max_concurrency=2))
+    run = await handle.start("Go")
+    await eventually(lambda: len(running) == 2)
+    assert len((await run.status()).sub_agents) == 2
+    released.set()
+    assert ((await run.result()).answer, max(counts)) == ("a|b|c|d|e", 2)
+
+
+async def test_limits_bound_each_call(rig):
+    handle = await rig.serve(fan_out("ab", endless), team(limits={"max_steps": 2}))
+    results = (await handle.run("Go")).answer.split("|")
+    assert ["max_steps of 2" in result for result in results] == [True, True]
+    assert len(rig.provider.requests) == 6
+
+
+async def test_an_answer_is_repaired_until_it_fits_the_response_format(rig):
+    class Score(BaseModel):
+        points: int
+
+    replies = iter(["Seven", '{"points": 7}'])
+    handle = await rig.serve(fan_out("a", lambda _: next(replies)), team(response_format=Score))
+    assert Score.model_validate_json((await handle.run("Go")).answer) == Score(points=7)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"max_concurrency": 0}, {"limits": {"max_step": 1}}, {"response_format": "json"}]
+)
+def test_a_wrong_setting_is_refused_by_name(setting):
+    with pytest.raises((TypeError, ValueError), match=next(iter(setting))):
+        team(**setting)
+
+
+async def test_a_sub_agents_pause_does_not_spend_its_callers_time(rig):
+    replies = iter([Fault(429, "insufficient_quota"), "Found"])
+    handle = await rig.serve(fan_out("a", lambda _: next(replies)), team(on_failure="pause"))
+    run = await handle.start("Go", limits={"max_seconds": 3600})
+    await paused(run)
+
+    async def has_stopped_its_timer():
+        [history] = await rig.histories(run.id)
+        started = sum(e.HasField("timer_started_event_attributes") for e in history.events)
+        stopped = sum(e.HasField("timer_canceled_event_attributes") for e in history.events)
+        is_idle = history.events[-1].HasField("workflow_task_completed_event_attributes")
+        return started == stopped and is_idle
+
+    await eventually(has_stopped_its_timer)
+    await run.resume()
+    assert (await run.result()).answer == "Found"
