@@ -76,6 +76,39 @@ if hasattr(perdure, "Middleware"):  # The first release has neither middleware n
     reception = desk("reception", "cashier", [lookup, charge, refund, ship], record)
     cashier = desk("cashier", "reception", [lookup, charge, refund, ship], record)
 
+if hasattr(perdure.Run, "respond"):  # Nor has it external or background calls.
+
+    @tool(external=True)
+    async def survey(order: str) -> str:
+        """Ask the customer about an order. Only the answer from outside may become the result."""
+        return await work(record, WORKER, "survey", order)
+
+    @tool(background=True)
+    async def audit(order: str) -> str:
+        """Audit an order."""
+        return await work(record, WORKER, "audit", order)
+
+    @tool(external=True, background=True)
+    async def inquire(order: str) -> str:
+        """Ask the supplier about an order."""
+        return await work(record, WORKER, "inquire", order)
+
+    courier = Agent(
+        "courier",
+        model="openai:scripted",
+        tools=[charge, refund, survey],
+        default_options={"idle_timeout": 3},
+    )
+    manager = Agent(
+        "manager",
+        model="openai:scripted",
+        tools=[
+            *(lookup, charge, refund, close, survey, audit, inquire),
+            courier.as_tool(background=True),
+        ],
+        default_options={"idle_timeout": 3},
+    )
+
 
 def _save_with_one_token(self: Conversation, tx: Any, save: Any = Conversation.save) -> None:
     self.token = 0

@@ -1,5 +1,6 @@
 """Judges the records. It knows the wire contract, and none of Perdure's code."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
@@ -11,6 +12,11 @@ from chaos.records import Record, Records
 SAFE_TOOLS = {"lookup", "photograph"}
 GUARDED_TOOLS = {"refund", "close"}
 DELEGATED_TOOLS = {"reserve", "ship"}
+EXTERNAL_TOOLS = {"survey", "inquire"}
+BACKGROUND_TOOLS = {"audit", "inquire", "courier"}
+STARTED = "Started in the background"
+DELIVERY = re.compile(r"The background call (\S+) (?:has ended.*?\n\n)?(.*)", re.DOTALL)
+"""The message that brings a background call's result, or says that the call was stopped."""
 DESKS = ("reception", "cashier")
 """The agents of a handoff story, which begins at the first."""
 HANDED_OVER = {f"The conversation is now with {desk}.": desk for desk in DESKS}
@@ -139,7 +145,10 @@ def _times_allowed(run: Run, call: str) -> int:
 
 
 def _results_of(run: Run, call: str) -> set[str]:
-    """What the tool, or the sub-agent, really returned."""
+    """What the tool or the sub-agent really returned, or what was sent for an external call."""
+    if any(line["call"] == call and line["tool"] in EXTERNAL_TOOLS for line in run["tools"]):
+        sent = [line["answer"] for line in run["answers"] if line["call"] == call]
+        return {answer for answer in sent if isinstance(answer, str)}
     receipts = {line["receipt"] for line in run["tool_ends"] if line["call"] == call}
     endings = [line["messages"][-1] for line in run.other(call)["transcripts"]]
     return receipts | {_text(message) for message in endings if _is_answer(message)}
@@ -188,8 +197,48 @@ def _tool_results(run: Run) -> Findings:
             "timed out" in text or ("No worker" in text and call not in ran)
         )
         real = HANDED_OVER if names.get(call) == "transfer" else _results_of(run, call)
-        if not (text in real or never_ran or timed_out or "Outcome unknown" in text):
+        is_real = text.startswith(STARTED) if names.get(call) in BACKGROUND_TOOLS else text in real
+        if not (is_real or never_ran or timed_out or "Outcome unknown" in text):
             yield "result not the tool's", f"{call}: {text!r}"
+
+
+def _answers(run: Run) -> Findings:
+    """A call accepts at most one answer, which then is its result.
+
+    A refused answer can be the result too: a client that has lost the receipt sends it again.
+    """
+    results = _results(run.output) | dict(_deliveries([text for _, text in _said(run.own)]))
+    accepted = [line for line in run["answers"] if line["outcome"] == "accepted"]
+    for call, times in Counter(line["call"] for line in accepted).items():
+        if times > 1:
+            yield "answer doubled", f"{call} accepted {times} answers"
+    for line in accepted:
+        call, answer, result = line["call"], line["answer"], results.get(line["call"], "")
+        is_cut_off = run.end == "cancelled" and result.startswith((STARTED, "was stopped"))
+        if not isinstance(answer, str):
+            yield "wrong answer accepted", f"{call}: {answer!r}"
+        elif result != answer and not is_cut_off:
+            yield "answer lost", f"{call} accepted {answer!r}, and its result is {result!r}"
+
+
+def _background(run: Run) -> Findings:
+    """Each call that was started reports once, with its own result. A cancel can come first."""
+    started = {call for call, text in _results(run.output).items() if text.startswith(STARTED)}
+    for witness, texts in _witnesses(run):
+        deliveries = _deliveries(texts)
+        seen = Counter(call for call, _ in deliveries)
+        for call in sorted(started - set(seen)) if run.end == "completed" else ():
+            yield "background result lost", f"{witness} lacks that of {call}"
+        for call, text in deliveries:
+            if seen[call] > 1:
+                yield (
+                    "background result doubled",
+                    f"{witness} has that of {call} {seen[call]} times",
+                )
+            is_stopped = run.end == "cancelled" and text.startswith("was stopped")
+            is_true = text in _results_of(run, call) or is_stopped or "Outcome unknown" in text
+            if not (call in started and is_true):
+                yield "result not the tool's", f"{witness} has for {call}: {text!r}"
 
 
 def _streams(run: Run) -> Findings:
@@ -216,7 +265,7 @@ def _inputs(run: Run) -> Findings:
     for witness, texts in _witnesses(run):
         if texts[:1] != [run.name]:
             yield "message lost", f"{witness} doesn't begin with the run's input"
-        letters = [text for text in texts[1:] if not run.is_summary(text)]
+        letters = [text for text in texts[1:] if not (run.is_summary(text) or DELIVERY.match(text))]
         yield from _messages(run["senders"], witness, letters)
 
 
@@ -326,6 +375,8 @@ CHECKS = (
     _ending,
     _turns,
     _tool_results,
+    _answers,
+    _background,
     _streams,
     _inputs,
     _transcript,
@@ -344,6 +395,11 @@ def _is_answer(message: Record) -> bool:
 
 def _results(messages: list[Record]) -> dict[str, str]:
     return {part["call_id"]: part["result"] for part in _of("function_result", messages)}
+
+
+def _deliveries(texts: list[str]) -> list[tuple[str, str]]:
+    """The call and the result of each text that comes from the background."""
+    return [(match[1], match[2]) for text in texts if (match := DELIVERY.match(text))]
 
 
 def _said(messages: list[Record]) -> list[list[str]]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from chaos.checker import STARTED
 from chaos.records import Record, Records
 
 
@@ -28,6 +29,7 @@ def figures(records: Records) -> dict[str, Counter[str]]:
         "events": Counter(
             rollovers=sum(history["rollovers"] for history in histories),
             handoffs=sum(result.startswith("The conversation is now") for result in results),
+            background=sum(result.startswith(STARTED) for result in results),
             summaries=sum(r["summary"] and not r["fault"] for r in records["provider"]),
             **{party: len(records[party]) for party in ("cancels", "forks", "resets")},
         ),
@@ -37,6 +39,7 @@ def figures(records: Records) -> dict[str, Counter[str]]:
             all=len(results), unknown=sum("Outcome unknown" in result for result in results)
         ),
         "decisions": Counter("approved" if yes else "denied" for yes in decisions.values()),
+        "answers": Counter(line["outcome"] for line in records["answers"]),
         "messages accepted": Counter(modes[text] for text in sends),
         "sends": Counter(send["outcome"] for send in records["senders"])
         + Counter(resent=sends.total() - len(sends)),

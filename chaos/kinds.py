@@ -203,8 +203,41 @@ class Refused(Story):
         return [replace(run, rounds=[["photograph", *beside], *run.rounds])]
 
 
+class External(Story):
+    """A run whose calls wait for answers from outside, and get wrong, rival and late ones too."""
+
+    kind = "external"
+    needs_upgrade = True
+
+    def plan(self, run: Plan) -> list[Plan]:
+        beside = self.random.choice(([], ["survey"], ["charge"], ["refund"]))
+        return [replace(run, rounds=[["survey", *beside], *run.rounds], agent="manager")]
+
+
+class Background(Story):
+    """A run that goes on while a tool, an external call or a sub-agent works in the background."""
+
+    kind = "background"
+    needs_upgrade = True
+
+    def plan(self, run: Plan) -> list[Plan]:
+        first = self.random.sample(["audit", "inquire", "courier"], self.random.randint(1, 3))
+        return [replace(run, rounds=[first, *run.rounds], agent="manager")]
+
+
+class CancelledWithOpenCalls(Cancelled):
+    """A run that is cancelled while it has external or background calls."""
+
+    kind = "cancelled with open calls"
+    needs_upgrade = True
+
+    def plan(self, run: Plan) -> list[Plan]:
+        first = self.random.sample(["survey", "audit", "inquire", "courier"], 2)
+        return [replace(run, rounds=[first, *ENDLESS], agent="manager")]
+
+
 KINDS: dict[type[Story], int] = {
-    Story: 14,
+    Story: 16,
     SubAgents: 2,
     Delegated: 2,
     Compacted: 1,
@@ -215,6 +248,9 @@ KINDS: dict[type[Story], int] = {
     Reset: 1,
     HandedOff: 2,
     Refused: 1,
+    External: 2,
+    Background: 2,
+    CancelledWithOpenCalls: 1,
 }
 """How often each kind is in a deck. The stories are dealt from one shuffled deck after another."""
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from random import Random
 
-from chaos.plan import Plan, plan_sub_agent
+from chaos.plan import SUB_AGENTS, Plan, plan_sub_agent
 from chaos.records import Recorder
 from perdure.protocol.usage import Usage
 from perdure.testing import Fault, Reply, ToolCall
@@ -102,7 +102,7 @@ class Model:
     def _call(self, tool: str, id: str) -> ToolCall:
         if tool == "transfer":
             return ToolCall(tool, {}, id)
-        if tool != "deputy":
+        if tool not in SUB_AGENTS:
             return ToolCall(tool, {"order": id}, id)
-        self._plans[id] = plan_sub_agent(id, Random(f"{self._seed}/{id}"))
+        self._plans[id] = plan_sub_agent(tool, id, Random(f"{self._seed}/{id}"))
         return ToolCall(tool, {"input": id}, id)

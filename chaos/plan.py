@@ -7,6 +7,11 @@ from random import Random
 MODES = ("steer", "queue", "interrupt")
 TOOLS = {"lookup": 9, "charge": 9, "refund": 2}
 """What an ordinary run calls, and how often."""
+SUB_AGENTS = {
+    "deputy": {"lookup": 1, "charge": 2, "refund": 3},
+    "courier": {"charge": 1, "refund": 1, "survey": 2},
+}
+"""What each sub-agent calls, and how often."""
 SECRET = " (secret)"
 
 
@@ -74,7 +79,6 @@ def plan_round(random: Random, tools: Mapping[str, int] = TOOLS) -> list[str]:
     return random.choices(list(tools), list(tools.values()), k=count)
 
 
-def plan_sub_agent(name: str, random: Random) -> Plan:
-    """Half of them need an approval."""
-    rounds = [plan_round(random, {"lookup": 1, "charge": 2, "refund": 3})]
+def plan_sub_agent(agent: str, name: str, random: Random) -> Plan:
+    rounds = [plan_round(random, SUB_AGENTS[agent])]
     return Plan(name, name, rounds, [], "store", None, "store")

@@ -1,6 +1,7 @@
-"""The people around a run: they start it, write to it, decide on its calls and follow it."""
+"""The people around a run: they start it, write to it, decide and answer, and follow it."""
 
 import asyncio
+import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -25,7 +26,10 @@ POLL_SECONDS = 3.0
 OTHER = {"store": "temporal", "temporal": "store"}
 HELD_TOOL = "close"
 """It needs an approval, which a story can hold back."""
-DECIDED_TOOLS = {"refund", "deputy", HELD_TOOL}
+DECIDED_TOOLS = {"refund", "deputy", "courier", HELD_TOOL}
+ANSWERED_TOOLS = {"survey", "inquire", "courier"}
+VERDICT_SECONDS = 15
+"""After this long, a parent confirms an answer that its sub-agent has yet to judge."""
 MISTAKES = (RPCStatusCode.INVALID_ARGUMENT, RPCStatusCode.UNIMPLEMENTED)
 
 
@@ -98,6 +102,8 @@ class Users:
             group.create_task(alone(self._follow(plan, "live", plan.live, plan.resume_after)))
             if plan.tools & DECIDED_TOOLS - (set() if release else {HELD_TOOL}):
                 group.create_task(alone(self._decide(plan, ending, release)))
+            if plan.tools & ANSWERED_TOOLS:
+                group.create_task(alone(self._answer(plan, ending)))
             others = [group.create_task(alone(work)) for work in meanwhile]
             await ending
             for task in others:
@@ -235,6 +241,33 @@ class Users:
                     # If the decision didn't arrive, the next status lists the call again.
                     if error.kind not in ("unavailable", "invalid_input", "run_ended"):
                         raise
+
+    async def _answer(self, plan: Plan, ending: asyncio.Task[None]) -> None:
+        """Each call gets an answer of the wrong type, then two at once, and then a late one."""
+        run = self._client.get_run(plan.id)
+        while not (await asyncio.wait([ending], timeout=POLL_SECONDS))[0]:
+            if not self._model.sound_replies[plan.name]:
+                continue
+            # If no answer has arrived, the next status lists the call again.
+            for call in (await self.insist(run.status)).pending_calls:
+                first, rival, late = (f"answer {uuid.uuid4().hex}" for _ in range(3))
+                for answers in ([404], [first, rival], [late]):
+                    await asyncio.gather(*(self._respond(plan, call.call_id, a) for a in answers))
+
+    async def _respond(self, plan: Plan, call_id: str, answer: object) -> None:
+        prefix, _, id = call_id.rpartition(".")
+        outcome, began = "unknown", time.monotonic()
+        try:
+            await self._client.get_run(plan.id).respond(call_id, answer)
+            if not prefix or time.monotonic() - began < VERDICT_SECONDS:
+                outcome = "accepted"
+        except PerdureError as error:
+            if error.kind in ("invalid_input", "run_ended"):
+                outcome = "refused"
+            elif error.kind != "unavailable":
+                raise
+        finally:
+            self._record("answers", run=run_of(id), call=id, answer=answer, outcome=outcome)
 
     async def _follow(self, plan: Plan, when: str, via: str, resume_after: int | None) -> None:
         """Read the whole stream, hanging up once if `resume_after` says so."""

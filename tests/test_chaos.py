@@ -35,6 +35,8 @@ def test_the_promises_hold_under_faults(tmp_path):
     assert set(counts["runs"]) == {"completed", "cancelled"}
     assert set(counts["faults"]) == {*FAULTS, "upgrade"}
     assert all(counts["events"][event] for event in ("rollovers", "forks", "resets", "handoffs"))
+    assert counts["events"]["background"] > 0
+    assert counts["answers"]["refused"] > counts["answers"]["accepted"] > 0
     assert counts["sub-agents"]["completed"] > 0
     assert counts["runs across the upgrade"].total() > 0
     for start in records["starts"]:

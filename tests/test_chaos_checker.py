@@ -171,11 +171,18 @@ class Script:
 
     def result(self, call, words=None):
         """A call's id begins with its tool's name. Without `words`, the tool runs."""
-        if words is None:
-            words = f"{call} receipt"
-            self.records["tools"].append({"tool": call.split("-")[0], "call": call})
-            self.records["tool_ends"].append({"call": call, "receipt": words})
-        self.own.append(tool_result(call, words))
+        self.own.append(tool_result(call, words or self.work(call)))
+
+    def work(self, call):
+        receipt = f"{call} receipt"
+        self.records["tools"].append({"tool": call.split("-")[0], "call": call})
+        self.records["tool_ends"].append({"call": call, "receipt": receipt})
+        return receipt
+
+    def answer(self, call):
+        self.work(call)
+        for answer, outcome in ((404, "refused"), ("first", "accepted"), ("late", "refused")):
+            self.records["answers"].append({"call": call, "answer": answer, "outcome": outcome})
 
     def end(self, end="completed", parent=None):
         records = self.records
@@ -200,6 +207,10 @@ class Script:
 
 def tool_result(call, words):
     return message(call, "tool", {"type": "function_result", "call_id": call, "result": words})
+
+
+def delivery(call, words):
+    return f"The background call {call} has ended. Its result follows.\n\n{words}"
 
 
 def said(messages):
@@ -268,7 +279,24 @@ def sound_stories():
         handoff.records["provider"][index].update(model=desk, stamp=desk)
         handoff.own[index or 1]["author_name"] = desk
 
-    runs = {run.name: run.end() for run in (parent, turn, fork, compacted, reset, handoff)}
+    external = Script("external")
+    external.reply("Asking", "survey-1")
+    external.answer("survey-1")
+    external.result("survey-1", "first")
+    external.reply("Done")
+
+    background = Script("background")
+    background.reply("Starting", "audit-1", "inquire-1")
+    for call in ("audit-1", "inquire-1"):
+        background.result(call, f"Started in the background as {call}.")
+    background.reply("Waiting")
+    background.hear(delivery("audit-1", background.work("audit-1")))
+    background.answer("inquire-1")
+    background.hear(delivery("inquire-1", "first"))
+    background.reply("Done")
+
+    completed = (parent, turn, fork, compacted, reset, handoff, external, background)
+    runs = {run.name: run.end() for run in completed}
     runs["handoff"]["runs"] = [{"kind": "handoff"}]
     runs |= {"deputy-1": child.end(parent="parent"), "cancelled": cancelled.end("cancelled")}
     return json.loads(json.dumps(runs))
@@ -302,7 +330,29 @@ def rewrite(index, words):
     return spoil
 
 
+def redeliver(index, call, words):
+    return lambda run: transcript(run)[index].update(contents=[text(delivery(call, words))])
+
+
 STORY_SPOILERS = [
+    ("external", "answer lost", rewrite(2, "late")),
+    ("external", "answer lost", rewrite(2, "Error: Outcome unknown")),
+    ("external", "answer doubled", lambda r: r["answers"][2].update(outcome="accepted")),
+    ("external", "wrong answer accepted", lambda r: r["answers"][0].update(outcome="accepted")),
+    ("external", "result not the tool's", rewrite(2, "404")),
+    ("external", "result not the tool's", rewrite(2, "survey-1 receipt")),
+    ("external", "result not the tool's", rewrite(2, "Started in the background")),
+    ("external", "unsafe tool run twice", again("tools")),
+    ("background", "background result lost", lambda r: transcript(r).pop(5)),
+    ("background", "background result lost", lambda r: saw(r).pop(5)),
+    ("background", "background result lost", lambda r: stream(r).pop(5)),
+    ("background", "background result doubled", lambda r: saw(r).append(saw(r)[5])),
+    ("background", "background result doubled", redeliver(6, "audit-1", "audit-1 receipt")),
+    ("background", "result not the tool's", redeliver(5, "audit-1", "first")),
+    ("background", "result not the tool's", redeliver(5, "audit-2", "Outcome unknown")),
+    ("background", "result not the tool's", rewrite(2, "audit-1 receipt")),
+    ("background", "answer lost", redeliver(6, "inquire-1", "late")),
+    ("background", "unsafe tool run twice", again("tools")),
     ("deputy-1", "unsafe tool run twice", again("tools")),
     ("deputy-1", "tool run without approval", lambda r: r["decisions"].clear()),
     ("deputy-1", "sub-agent run twice", again("sub_agents")),
