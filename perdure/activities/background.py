@@ -19,6 +19,7 @@ INLINE_BYTES = 2000
 """A larger result goes through the store, so that it doesn't fill the workflow's history."""
 
 CANCELLED = "The call is cancelled. It may have had some of its effect."
+_WITHHELD = "has ended.\n\nIts result was refused by a check on input."
 _LEFT = "belongs to an earlier run.\n\nIts result won't arrive, but it may have had its effect."
 
 
@@ -62,11 +63,20 @@ async def left_behind(attempt: Attempt, running: dict[str, str]) -> list[tuple[s
         if (result := stored.message) and not result_mark(result, "waits"):
             message = _as_input(result)
         else:
-            marks = {"core": {"background": {"call_id": call_id, "is_error": True}}}
-            text = f"The background call {call_id} {_LEFT}"
-            message = Message("user", text, additional_properties=marks)
+            message = _without_result(call_id, _LEFT)
         inputs.append((delivery_id(result_id), [message]))
     return inputs
+
+
+def withheld(running: dict[str, str], input_id: str) -> list[Message]:
+    """What the model gets in place of refused input: nothing, unless it waits for that input."""
+    ended = (call for result, call in running.items() if delivery_id(result) == input_id)
+    return [_without_result(call_id, _WITHHELD) for call_id in ended]
+
+
+def _without_result(call_id: str, news: str) -> Message:
+    marks = {"core": {"background": {"call_id": call_id, "is_error": True}}}
+    return Message("user", f"The background call {call_id} {news}", additional_properties=marks)
 
 
 def _as_input(stored: Message) -> Message:

@@ -97,19 +97,23 @@ async def catch_up(
     ctx = context_of(attempt, agent, turn.options if isinstance(turn, ModelTurn) else {})
     middleware = runtime.middleware_of(agent)
     seen = await attempt.delivered([input_id for input_id, _ in inputs])
-    accepted: list[tuple[str, list[Message]]] = []
-    for input_id, messages in inputs:
-        if input_id in seen:
-            continue
-        seen.add(input_id)
+    running = reduce(after_background, settled, attempt.transcript.running)
+
+    async def accept(input_id: str, messages: list[Message]) -> list[tuple[str, list[Message]]]:
         kept = await _screen(middleware, ctx, messages, time_left) if middleware else messages
         if isinstance(kept, str):
             additions.notice(f"the input {preview(input_id)!r} was refused: {kept}", "blocked")
-        else:
-            accepted.append((input_id, kept))
+            kept = background.withheld(running, input_id)
+        return [(input_id, kept)] if kept else []
+
+    accepted: list[tuple[str, list[Message]]] = []
+    for input_id, messages in inputs:
+        if input_id not in seen:
+            seen.add(input_id)
+            accepted += await accept(input_id, messages)
     if isinstance(turn, ModelTurn) and turn.request and (accepted or not inputs):
-        running = reduce(after_background, settled, attempt.transcript.running)
-        accepted[:0] = await background.left_behind(attempt, running)
+        left = await background.left_behind(attempt, running)
+        accepted[:0] = [kept for each in left for kept in await accept(*each)]
     for input_id, messages in accepted:
         for message in messages:
             stamp = {"message_id": new_id(), "input_id": input_id}

@@ -10,7 +10,7 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.worker import Replayer, Worker
 
-from perdure import Content, RunError, ToolContext, tool
+from perdure import Content, Middleware, RunError, ToolContext, tool
 from perdure.testing import Reply, ToolCall
 from perdure.tools import activity_tool
 from perdure.workflows.run import AgentRun
@@ -150,6 +150,20 @@ async def test_a_failure_arrives_as_a_message(rig):
 
     response = await (await rig.serve(script, agent(build))).run("Build")
     assert response.answer == ENDED + "Error: OSError: the disk is full"
+
+
+async def test_a_result_that_an_input_hook_refuses_never_reaches_the_model(rig, work):
+    class NoGreen(Middleware):
+        async def input(self, ctx, message):
+            if "green" in message.text:
+                raise ValueError("not that colour")
+            return message
+
+    handle = await rig.serve(script, agent(work.as_tool(), middleware=[NoGreen()]))
+    work.released.set()
+    assert "was refused" in (await handle.run("Build", session="chat")).answer
+    await handle.run("Hello", session="chat", fork_from={"id": "chat", "step": 1})
+    assert not any("green" in m.text for r in rig.provider.requests for m in r.messages)
 
 
 async def test_a_large_result_is_shortened_and_can_be_searched(rig):
