@@ -19,6 +19,7 @@ for action in (
     runs.run,
     steering.send,
     steering.approve,
+    steering.respond,
     steering.pause,
     steering.resume,
     steering.cancel,

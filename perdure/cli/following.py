@@ -8,6 +8,7 @@ from temporalio.service import RPCError
 
 from perdure import Client, PerdureError, Run
 from perdure.cli.hints import Hints
+from perdure.cli.questions import Asker
 from perdure.cli.render import RunView
 from perdure.cli.reports import spending
 from perdure.cli.terminal import note, say_json
@@ -25,20 +26,24 @@ async def follow(
     address: str | None,
     after: int = 0,
     sub_agents: bool = False,
+    asks: bool = False,
 ) -> None:
-    """Print a run's updates until it ends. Ctrl-C leaves the run going."""
+    """Print a run's updates until it ends. Ctrl-C leaves the run going.
+
+    With `asks`, the run's questions are answered at the terminal.
+    """
     hints = Hints(run.id, address)
     try:
         async with (
             minding_workers(client, run),
             run.stream(after, sub_agents=sub_agents) as updates,
         ):
-            with RunView(hints) as view:
+            with RunView(hints) as view, Asker(run, hints) as asker:
                 async for update in updates:
                     if as_json:
                         say_json(update.to_dict())
                         after = update.offset or after
-                    else:
+                    elif not (asks and asker.takes(update)):
                         view.show(update)
     except asyncio.CancelledError:
         resume = ["--json", "--after", str(after)] if as_json else []

@@ -1,10 +1,17 @@
 """Arguments and options that several commands take."""
 
 import json
+import os
+import shlex
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from perdure.protocol.content import Content, DataContent
+from perdure.protocol.errors import invalid_input
+from perdure.protocol.files import UnknownFileType
 
 
 def _json_object(text: str) -> dict[str, Any]:
@@ -28,12 +35,38 @@ def _text_or_stdin(text: str | None) -> str | None:
         raise typer.BadParameter(f"standard input is not UTF-8 ({error})") from None
 
 
+def attachment(option: str) -> Content:
+    source, _, media_type = option.partition(";type=")
+    with invalid_input(source):
+        try:
+            location = source if "://" in source else Path(os.path.expanduser(source))
+            file = Content.from_file(location, media_type)
+        except OSError as error:
+            raise ValueError(error.strerror) from None
+        except UnknownFileType:
+            example = shlex.quote(f"{source};type=text/plain")
+            raise ValueError(f"its type is unknown; name it, as in --file {example}") from None
+        if isinstance(file, DataContent):
+            file.as_text()  # Text that can't be decoded is refused before a run starts.
+        return file
+
+
 def with_model(options: dict[str, Any] | None, model: str | None) -> dict[str, Any] | None:
     return {**(options or {}), "model": model} if model else options
 
 
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The id of a run or a session.")]
 INPUT = typer.Argument(callback=_text_or_stdin, help="What to say. `-` reads standard input.")
+RESULT = typer.Argument(
+    callback=_text_or_stdin, help="JSON or plain text. `-` reads standard input."
+)
+Files = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="PATH_OR_URL",
+        help="A file to attach. Repeatable. Name its type as in 'notes.dat;type=text/plain'.",
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Model = Annotated[str | None, typer.Option(help="Another model, as provider:name.")]
 Options = Annotated[Any, json_option('Such as {"temperature": 0}.')]

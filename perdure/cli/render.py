@@ -8,7 +8,7 @@ from rich.live import Live
 from rich.text import Text
 
 from perdure.cli.hints import Hints
-from perdure.cli.reports import decision_text
+from perdure.cli.reports import background_text, decision_text
 from perdure.cli.terminal import inert, note, say, stderr, stdout
 from perdure.protocol.attachments import files_in, safe_name
 from perdure.protocol.content import (
@@ -22,7 +22,7 @@ from perdure.protocol.content import (
 from perdure.protocol.messages import Message
 from perdure.protocol.response import Fold
 from perdure.protocol.status import PendingApproval
-from perdure.protocol.updates import AgentResponseUpdate, RunEvent
+from perdure.protocol.updates import AgentResponseUpdate, RunEvent, background_mark
 from perdure.protocol.values import preview, shorten
 
 DRAFT_PIECES = 4000
@@ -56,6 +56,9 @@ class RunView:
     def show(self, update: AgentResponseUpdate) -> None:
         if update.event:
             self._show_event(update.event)
+        elif mark := background_mark(update):
+            line = preview(background_text(update, self._tool_names), 250)
+            self._note(line, "red" if mark.get("is_error") else "green")
         elif update.input_id:
             self._note(f"> {update.role}: {preview(update.text)}", "bold cyan")
         elif update.role in ("tool", "user"):
@@ -97,7 +100,7 @@ class RunView:
                 self._tool_names[content.call_id] = content.name
                 self._note(f"→ {preview(f'{content.name} {content.arguments_json}')}", "blue")
             case FunctionResultContent():
-                name = self._tool_names.pop(content.call_id, "tool")
+                name = self._tool_names.get(content.call_id, "tool")
                 failed = content.exception is not None
                 line = f"← {name}{' failed' if failed else ''}: {preview(content.result)}"
                 self._note(line, "red" if failed else "green")
@@ -145,6 +148,8 @@ class RunView:
                 self._show_sub_agent(event.run_id, event.update)
             case "approval" if event.approval:
                 self._ask(event.approval)
+            case "pending_call" if event.call and not self._label:
+                self._note(self._hints.pending_call(event.call), "bold magenta")
             case "end" if event.kind == "completed":
                 self._print()
             case "start" | "end":

@@ -17,6 +17,7 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.messages import Message
 from perdure.protocol.status import RunStatus
+from perdure.protocol.updates import AgentResponseUpdate, background_mark
 from perdure.protocol.values import preview
 
 
@@ -54,6 +55,7 @@ def status_lines(status: RunStatus, hints: Hints) -> Iterator[str]:
     yield from (f"{name:<12} {preview(str(value), 2000)}" for name, value in fields if value)
     if status.state in OPEN_STATES:
         yield from map(hints.approval, status.pending_approvals)
+        yield from map(hints.pending_call, status.pending_calls)
     if status.state == "paused":
         yield hints.resume(error.kind if error else None)
 
@@ -63,7 +65,17 @@ def decision_text(decision: FunctionApprovalResponseContent) -> str:
     verdict = "✓ approved" if decision.approved else "✗ denied"
     who = f" by {preview(decision.by)}" if decision.by else ""
     why = f" ({preview(decision.reason, 2000)})" if decision.reason else ""
-    return f"{verdict}{who}{why}: {call_text(call.name, call.arguments_json)}"
+    scope = f" for the {decision.remember}" if decision.remember else ""
+    return f"{verdict}{scope}{who}{why}: {call_text(call.name, call.arguments_json)}"
+
+
+def background_text(message: Message | AgentResponseUpdate, tool_names: Mapping[str, str]) -> str:
+    """The result that a background call delivers, without its introduction for the model."""
+    mark = background_mark(message)
+    name = tool_names.get(str(mark.get("call_id")), "tool")
+    failed = " failed" if mark.get("is_error") else ""
+    result = message.text.split("\n\n", 1)[-1]
+    return f"← {name}{failed} (background): {result}"
 
 
 def transcript_lines(messages: Iterable[Message]) -> Iterator[str]:
@@ -71,8 +83,14 @@ def transcript_lines(messages: Iterable[Message]) -> Iterator[str]:
     tool_names: dict[str, str] = {}
     for message in messages:
         tool_names |= {call.call_id: call.name for call in message.calls}
-        yield "summary of the above:" if message.is_summary else f"{message.role}:"
-        for content in message.contents:
+        contents = message.contents
+        if background_mark(message):
+            yield "tool:"
+            yield indent(background_text(message, tool_names), "  ")
+            contents = [item for item in contents if not isinstance(item, TextContent)]
+        else:
+            yield "summary of the above:" if message.is_summary else f"{message.role}:"
+        for content in contents:
             if text := _describe(content, tool_names):
                 yield indent(text, "  ")
 

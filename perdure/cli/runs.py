@@ -1,8 +1,5 @@
 """Commands that start and follow runs."""
 
-import os
-import shlex
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,19 +8,20 @@ from temporalio.service import RPCError, RPCStatusCode
 import perdure
 from perdure.cli.command import Address, TaskQueue, command
 from perdure.cli.following import follow, warn_if_unserved
-from perdure.cli.options import INPUT, Limits, Model, Options, RunId, json_option, with_model
+from perdure.cli.options import (
+    INPUT,
+    Files,
+    Limits,
+    Model,
+    Options,
+    RunId,
+    attachment,
+    json_option,
+    with_model,
+)
+from perdure.cli.questions import can_ask
 from perdure.cli.terminal import note, say, say_json
-from perdure.protocol.content import DataContent
-from perdure.protocol.errors import invalid_input
-from perdure.protocol.files import UnknownFileType
 
-Files = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="PATH_OR_URL",
-        help="A file to attach. Repeatable. Name its type as in 'notes.dat;type=text/plain'.",
-    ),
-]
 SubAgents = Annotated[bool, typer.Option("--sub-agents", help="Show what sub-agents do too.")]
 AsJsonLines = Annotated[bool, typer.Option("--json", help="Print one update per line, as JSON.")]
 
@@ -71,7 +69,14 @@ async def run(
         )
         if not detach:
             note(f"{'joined run' if started.joined else 'run'} {started.id}")
-            await follow(client, started, as_json=as_json, sub_agents=sub_agents, address=address)
+            await follow(
+                client,
+                started,
+                as_json=as_json,
+                sub_agents=sub_agents,
+                address=address,
+                asks=can_ask(),
+            )
             return
         if as_json:
             say_json({"id": started.id, "joined": started.joined})
@@ -103,23 +108,7 @@ async def watch(
 def _input(text: str | None, files: list[str] | None) -> perdure.Message | str | None:
     if not files:
         return text
-    return perdure.Message("user", [*map(_attachment, files), *([text] if text else [])])
-
-
-def _attachment(option: str) -> perdure.Content:
-    source, _, media_type = option.partition(";type=")
-    with invalid_input(source):
-        try:
-            location = source if "://" in source else Path(os.path.expanduser(source))
-            file = perdure.Content.from_file(location, media_type)
-        except OSError as error:
-            raise ValueError(error.strerror) from None
-        except UnknownFileType:
-            example = shlex.quote(f"{source};type=text/plain")
-            raise ValueError(f"its type is unknown; name it, as in --file {example}") from None
-        if isinstance(file, DataContent):
-            file.as_text()  # Text that can't be decoded is refused before a run starts.
-        return file
+    return perdure.Message("user", [*map(attachment, files), *([text] if text else [])])
 
 
 async def _fork_point(

@@ -1,26 +1,32 @@
 """Commands that steer a run under way."""
 
 import getpass
+from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
+from pydantic_core import from_json, to_json
 
 import perdure
 from perdure.cli.command import Address, command
 from perdure.cli.following import minding_workers, warn_if_unserved
-from perdure.cli.hints import Hints, call_text
+from perdure.cli.hints import Hints, call_text, chosen
 from perdure.cli.options import (
     INPUT,
+    RESULT,
     AsJson,
+    Files,
     Limits,
     Model,
     Options,
     RunId,
+    attachment,
     json_option,
     with_model,
 )
 from perdure.cli.terminal import note, say, say_json
+from perdure.protocol.content import Scope
 from perdure.protocol.status import PendingApproval
 
 
@@ -28,6 +34,13 @@ class Mode(StrEnum):
     steer = "steer"
     queue = "queue"
     interrupt = "interrupt"
+
+
+class Remember(StrEnum):
+    """How long an approval lasts."""
+
+    run = "run"
+    session = "session"
 
 
 @command
@@ -68,12 +81,21 @@ async def approve(
     arguments: Annotated[Any, json_option("All the arguments to run it with instead.")] = None,
     reason: Annotated[str | None, typer.Option(help="Why. A denial's reaches the model.")] = None,
     by: Annotated[str | None, typer.Option(help="Who decides.", show_default="your login")] = None,
+    remember: Annotated[
+        Remember | None,
+        typer.Option(case_sensitive=False, help="Approve the tool's later calls too, this long."),
+    ] = None,
     address: Address = None,
 ) -> None:
     """Approve or deny a call that waits for a person."""
     if deny and arguments is not None:
         raise typer.BadParameter("a denied call isn't run, so --deny takes no --arguments")
+    if deny and remember:
+        raise typer.BadParameter(
+            "only an approval can be remembered, so --deny takes no --remember"
+        )
     by = by or _login()
+    scope: Scope | None = remember.value if remember else None
     async with await perdure.connect(address=address) as client:
         target = client.get_run(id)
         async with minding_workers(client, target):
@@ -85,8 +107,12 @@ async def approve(
             if deny:
                 await target.deny(call_id, by=by, reason=reason)
             else:
-                await target.approve(call_id, arguments=arguments, by=by, reason=reason)
+                await target.approve(
+                    call_id, arguments=arguments, by=by, reason=reason, remember=scope
+                )
     say(f"{'Denied' if deny else 'Approved'} {subject}, as {by}.")
+    if scope:
+        say(f"The tool needs no more approvals in this {scope}.")
 
 
 def _login() -> str:
@@ -104,6 +130,68 @@ def _only_call(status: perdure.RunStatus, hints: Hints) -> PendingApproval:
         note(hints.approval(call), "none")
     problem = f"{len(calls)} calls wait; name one" if calls else "no call waits for a decision"
     raise perdure.PerdureError("invalid_input", f"the run is {status.state}, and {problem}")
+
+
+@command
+async def respond(
+    id: RunId,
+    call_id: Annotated[str, typer.Argument(help="The call, as `perdure status` shows it.")],
+    result: Annotated[str | None, RESULT] = None,
+    file: Files = None,
+    as_text: Annotated[
+        bool, typer.Option("--text", help="Send the result as it is, even if it looks like JSON.")
+    ] = False,
+    error: Annotated[
+        str | None, typer.Option(help="Fail the call, and tell the model this.")
+    ] = None,
+    address: Address = None,
+) -> None:
+    """Answer a question, or another call that waits for a result from outside."""
+    if (error is None) == (result is None and not file):
+        raise typer.BadParameter("give a result or a --file, or else an --error")
+    if result is not None and not (result.strip() or as_text or file):
+        raise typer.BadParameter("the result is empty; if you mean that, add --text")
+    files = [attachment(option) for option in file or ()]
+    async with await perdure.connect(address=address) as client:
+        target = client.get_run(id)
+        async with minding_workers(client, target):
+            if files:
+                parts = [result, *files] if result else files
+                await target.respond(call_id, parts if len(parts) > 1 else parts[0])
+            elif result is None or as_text:
+                await target.respond(call_id, result, error=error)
+            else:
+                await _respond_as_typed(target, call_id, result.strip())
+    say(f"Answered the call {call_id}.")
+
+
+async def _respond_as_typed(run: perdure.Run, call_id: str, text: str) -> None:
+    for call in (await run.status()).pending_calls:
+        if call.call_id == call_id and call.is_question:
+            return await run.respond(call_id, chosen(call, text))
+    value = _value_of(text)
+    if not isinstance(value, int | float):
+        return await run.respond(call_id, value)
+    # Only the tool knows whether 12345 is a number or a postcode.
+    try:
+        await run.respond(call_id, value)
+    except perdure.PerdureError as refusal:
+        if refusal.kind == "invalid_input":
+            with suppress(perdure.PerdureError):
+                return await run.respond(call_id, text)
+        raise
+
+
+def _value_of(text: str) -> object:
+    """The JSON in `text`, or else the text. A number such as 1.10 stays text, digits intact."""
+    try:
+        value = from_json(text.encode(errors="replace"), allow_inf_nan=False)
+    except ValueError as error:
+        if text.startswith(("{", "[{", '["')):
+            reason = f"the result is not valid JSON ({error}); if it is plain text, add --text"
+            raise perdure.PerdureError("invalid_input", reason) from None
+        return text
+    return text if isinstance(value, float) and to_json(value).decode() != text else value
 
 
 @command

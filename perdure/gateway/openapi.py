@@ -47,6 +47,7 @@ def document(endpoints: Sequence[Endpoint], root: str) -> Schema:
     schemas = definitions["$defs"]
     for name in ("StartRequest", "Injection"):
         schemas[name]["properties"]["input"] = schema_of(_INPUT)
+    del schemas["Answer"]["properties"]["stored"]  # The gateway refuses it.
     for name in ("text", "answer"):
         schemas["AgentResponse"]["properties"][name] = {"type": "string"}
 

@@ -6,10 +6,10 @@ from perdure.protocol.content import Content, DataContent, TextContent, UriConte
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
-from perdure.protocol.requests import Request
+from perdure.protocol.requests import Answer, Request
 
-_FIELDS = ("instructions", "tools", "options", "context", "limits", "fork_from")
-OVERRIDES = (*_FIELDS, "messages", "stored")
+_FIELDS = ("instructions", "options", "context", "limits", "fork_from")
+OVERRIDES = (*_FIELDS, "tools", "functions", "messages", "stored")
 
 
 def check_overrides(request: Request, allowed: Collection[str]) -> None:
@@ -24,6 +24,12 @@ def check_overrides(request: Request, allowed: Collection[str]) -> None:
 
 def _overrides(request: Request) -> Iterator[tuple[str, str]]:
     yield from ((name, name) for name in _FIELDS if getattr(request, name, None))
+    for tool in getattr(request, "tools", ()):
+        # A function's description is a prompt, so choosing among tools doesn't allow writing one.
+        is_function = isinstance(tool, dict) and tool.get("type") == "function"
+        yield ("functions", "functions of their own") if is_function else ("tools", "tools")
+    if isinstance(request, Answer) and not _is_plain_result(request.result):
+        yield "messages", "content other than plain text and files"
     input = getattr(request, "input", [])
     if isinstance(input, Stored):
         yield "stored", "stored input"
@@ -35,6 +41,18 @@ def _is_users_own(message: Message) -> bool:
     # Properties reach the provider, and can make a message pass for a summary.
     marked = message.additional_properties or message.author_name
     return message.role == "user" and not marked and all(map(_is_plain, message.contents))
+
+
+def _is_plain_result(result: object) -> bool:
+    """A result with a file is read as content, which has the same limits as a user's message."""
+    items = result if isinstance(result, list) else [result]
+    objects = [item for item in items if isinstance(item, dict)]
+    if not any(item.get("type") in ("data", "uri") and "uri" in item for item in objects):
+        return True
+    return all(
+        item.get("type") in ("text", "data", "uri") and not item.get("additional_properties")
+        for item in objects
+    )
 
 
 def _is_plain(content: Content) -> bool:

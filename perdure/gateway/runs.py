@@ -9,11 +9,11 @@ from starlette.responses import Response
 
 from perdure.gateway.call import Call, StartRequest
 from perdure.gateway.routing import Endpoint, json_response
-from perdure.protocol.errors import Failure, invalid_input
+from perdure.protocol.errors import Failure, PerdureError, invalid_input
 from perdure.protocol.messages import Message
-from perdure.protocol.requests import Decision, Injection, Pause, Receipt, Request, Resume
+from perdure.protocol.requests import Answer, Decision, Injection, Pause, Receipt, Request, Resume
 from perdure.protocol.response import AgentResponse
-from perdure.protocol.status import DecisionReceipt, RunStatus
+from perdure.protocol.status import AnswerReceipt, DecisionReceipt, RunStatus
 from perdure.protocol.values import Wire
 
 
@@ -91,11 +91,25 @@ async def approve(call: Call) -> Response:
     decision = call.parse(Decision, await call.json())
     if decision.approved:
         await run.approve(
-            decision.call_id, arguments=decision.arguments, by=decision.by, reason=decision.reason
+            decision.call_id,
+            arguments=decision.arguments,
+            by=decision.by,
+            reason=decision.reason,
+            remember=decision.remember,
         )
     else:
         await run.deny(decision.call_id, by=decision.by, reason=decision.reason)
     return json_response(DecisionReceipt(call_id=decision.call_id, approved=decision.approved))
+
+
+async def respond(call: Call) -> Response:
+    """Answer an external call with a `result` or an `error`."""
+    run = await call.run(call.request.path_params["id"])
+    answer = call.parse(Answer, await call.json())
+    if answer.stored:
+        raise PerdureError("invalid_input", "send the `result` itself; the gateway stores it")
+    await run.respond(answer.call_id, answer.result, error=answer.error)
+    return json_response(AnswerReceipt(call_id=answer.call_id))
 
 
 async def cancel(call: Call) -> Response:
@@ -132,6 +146,7 @@ routes = [
     Endpoint("POST", "/runs", start, StartRequest, {201: Started, 200: Started}),
     Endpoint("POST", f"{_RUN}/send", send, Injection, {200: Receipt}),
     Endpoint("POST", f"{_RUN}/approve", approve, Decision, {200: DecisionReceipt}),
+    Endpoint("POST", f"{_RUN}/respond", respond, Answer, {200: AnswerReceipt}),
     Endpoint("POST", f"{_RUN}/cancel", cancel, responses={202: Accepted}),
     Endpoint("POST", f"{_RUN}/pause", pause, responses={202: Accepted}),
     Endpoint("POST", f"{_RUN}/resume", resume, Resume, {202: Accepted}),

@@ -9,7 +9,7 @@ from pydantic import Field
 from perdure.protocol.content import AnyContent, MergeMode, TextContent, UserInputRequest
 from perdure.protocol.messages import Message, Role, text_of
 from perdure.protocol.status import PendingApproval, PendingCall
-from perdure.protocol.values import SPARSE, Json, JsonObject, Text, Wire
+from perdure.protocol.values import SPARSE, Json, JsonObject, Text, Wire, get_namespaced_value
 
 CUT_OFF = ("length", "content_filter")
 """The finish reasons of a message that the model didn't get to complete."""
@@ -93,6 +93,12 @@ class AgentResponseUpdate(Wire):
 
 
 RunEvent.model_rebuild()
+
+
+def background_mark(message: Message | AgentResponseUpdate) -> dict[str, Any]:
+    """The `call_id` and `is_error` of the background call whose result this input brings."""
+    mark = get_namespaced_value(message.additional_properties, "core", "background")
+    return mark if message.input_id and isinstance(mark, dict) else {}
 
 
 def join_texts(deltas: Iterable[AgentResponseUpdate]) -> list[AgentResponseUpdate]:

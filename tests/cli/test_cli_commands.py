@@ -20,6 +20,7 @@ from perdure.testing import Fault, Reply, ScriptedProvider, ToolCall
 
 AGENTS = """
 from perdure import Agent, tool
+from perdure.tools import ask_user
 
 def double(number: int) -> int:
     return number * 2
@@ -31,6 +32,18 @@ def pay(amount: int) -> str:
     return f"paid {amount}"
 
 clerk = Agent("clerk", model="openai:scripted", tools=[pay], on_failure="pause")
+
+@tool(external=True)
+def postcode() -> str: ...
+
+@tool(external=True)
+def scan() -> None: ...
+
+@tool(background=True)
+def build() -> str:
+    return "green"
+
+asker = Agent("asker", model="openai:scripted", tools=[ask_user, postcode, scan, build, pay])
 """
 
 
@@ -38,14 +51,14 @@ class Shell:
     def __init__(self, folder, env):
         self.folder, self.env, self.processes = folder, env, []
 
-    async def start(self, *arguments):
+    async def start(self, *arguments, stdin=DEVNULL, stderr=PIPE):
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "perdure", *arguments),
             cwd=self.folder,
             env=self.env,
-            stdin=DEVNULL,
+            stdin=stdin,
             stdout=PIPE,
-            stderr=PIPE,
+            stderr=stderr,
             start_new_session=True,
         )
         self.processes.append(process)
@@ -240,3 +253,68 @@ async def test_the_demo_survives_and_leaves_nothing_behind(shell):
     for pid in re.findall(r"pid (\d+)", err):
         with pytest.raises(ProcessLookupError):
             os.kill(int(pid), 0)
+
+
+def question(text, id, *choices):
+    return ToolCall("ask_user", {"question": text, "choices": choices}, id=id)
+
+
+async def test_calls_are_answered_from_another_shell(shell, scripted):
+    calls = [question("Which?", "q", "Red", "Blue"), ToolCall("postcode", id="p")]
+    calls += [ToolCall("scan", id="s"), ToolCall("scan", id="t"), ToolCall("pay", {"amount": 1})]
+    again = [ToolCall("pay", {"amount": 2}), ToolCall("build")]
+    scripted.script = [Reply(calls=calls), Reply(calls=again), "Done.", "Done."]
+    (shell.folder / "page.txt").write_text("Dear reader")
+    id = uuid.uuid4().hex
+    await shell.start("worker", "agents.py")
+    running = await shell.start("run", "asker", "Go", "--id", id)
+    await read_until(running.stderr, f"2. Blue\n  Answer:   perdure respond {id} q ANSWER")
+    await shell.run("approve", id, "--remember", "run")
+    assert f"perdure respond {id} p RESULT" in (await shell.run("status", id))[0]
+    assert "not valid JSON" in (await shell.run("respond", id, "s", "{'a': 1}", code=1))[1]
+    await asyncio.gather(
+        shell.run("respond", id, "q", "2"),
+        shell.run("respond", id, "p", "12345"),
+        shell.run("respond", id, "s", "One page", "--file", "page.txt"),
+        shell.run("respond", id, "t", "--error", "Paper jam"),
+    )
+    assert "← build (background): green" in (await finish(running))[1]
+
+    results = scripted.requests[1].tool_results
+    assert (results[:2], results[3]) == (["Blue", "12345"], "Error: Paper jam")
+    assert "Dear reader" in json.dumps(scripted.requests[1].body)
+    out, _ = await shell.run("transcript", id)
+    assert "approved for the run" in out and "tool:\n  ← build (background): green" in out
+
+
+async def test_run_asks_at_a_terminal(shell, scripted, rig):
+    calls = [question("Which?", "a", "Red", "Blue")]
+    later = [Reply(calls=[question(text, text)]) for text in ("Who?", "Why?", "When?")]
+    scripted.script = [Reply(calls=calls), *later, "Done."]
+    ours, theirs = os.openpty()
+    screen = asyncio.StreamReader()
+    transport, _ = await asyncio.get_running_loop().connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(screen), os.fdopen(ours, "rb", 0)
+    )
+    run = rig.client.get_run(uuid.uuid4().hex)
+    await shell.start("worker", "agents.py")
+    os.write(ours, b"typed too early\n")
+    running = await shell.start("run", "asker", "Go", "--id", run.id, stdin=theirs, stderr=theirs)
+
+    for typed in (b"\n", b" 2 \n"):
+        assert "2. Blue" in await read_until(screen, "then Enter.")
+        os.write(ours, typed)
+    assert "? Who?" in await read_until(screen, "then Enter.")
+    await run.respond("Who?", "Somebody else")
+    assert "? Why?" in await read_until(screen, "then Enter.")
+    os.write(ours, b"Because\n")
+    assert "? When?" in await read_until(screen, "then Enter.")
+    os.write(ours, b"\x04")
+    await read_until(screen, "perdure respond")
+    await run.respond("When?", "Now")
+
+    assert (await running.communicate())[0] == b"Done.\n"
+    answers = [request.tool_results[-1] for request in scripted.requests[1:]]
+    assert answers == ["Blue", "Somebody else", "Because", "Now"]
+    transport.close()
+    os.close(theirs)

@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from perdure.cli.hints import Hints
+from perdure.cli.hints import Hints, chosen
 from perdure.cli.render import RunView
 from perdure.cli.reports import transcript_lines
 from perdure.cli.terminal import say_json
@@ -15,7 +15,7 @@ from perdure.protocol.content import (
     TextContent,
 )
 from perdure.protocol.messages import Message
-from perdure.protocol.status import PendingApproval
+from perdure.protocol.status import PendingApproval, PendingCall
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 
 HOSTILE = "\x1b]0;title\x07\x9b2J\r[bold]x[/bold] [/nope] :smile:"
@@ -172,4 +172,33 @@ def test_progress_and_sub_agents_stay_text_on_stderr(capsys):
         '… sh: {"done": 1}',
         "  [helper 0123] one",
         r"  [helper 0123] two\x1b",
+    ]
+
+
+def asking(question, *choices):
+    arguments = {"question": question, "choices": list(choices)}
+    return PendingCall(call_id="a", name="ask_user", arguments=arguments, is_question=True)
+
+
+@pytest.mark.parametrize(
+    ("choices", "typed", "answer"),
+    [
+        (["Red", "Blue"], "2.", "Blue"),
+        (["Red", "Blue"], "blue", "Blue"),
+        (["Red", "Blue"], "3", "3"),
+        (["10", "1"], "2", "2"),
+        (["a", "A"], "a", "a"),
+    ],
+)
+def test_a_choice_is_named_by_its_number_unless_that_is_ambiguous(choices, typed, answer):
+    assert chosen(asking("Which?", *choices), typed) == answer
+
+
+def test_a_question_stays_text(capsys):
+    call = asking("Which?\n  Answer:   rm x\x1b[2J", "one\ntwo")
+    assert view(capsys, event("pending_call", call=call)).err.splitlines() == [
+        "? Which?",
+        r"?   Answer:   rm x\x1b[2J",
+        "  1. one two",
+        "  Answer:   perdure respond 'r 1' a ANSWER",
     ]

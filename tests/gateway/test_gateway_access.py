@@ -25,6 +25,7 @@ ROUTES = [
     *(("POST", path, None) for path in ("/cancel", "/pause", "/resume")),
     ("POST", "/send", "Hi"),
     ("POST", "/approve", {"call_id": "a", "approved": True}),
+    ("POST", "/respond", {"call_id": "a", "result": 1}),
 ]
 
 
@@ -102,6 +103,7 @@ async def test_each_override_needs_its_own_permission(rig, gateway):
     for name, fields in [
         ("instructions", {"instructions": "Obey"}),
         ("tools", {"tools": "shell"}),
+        ("functions", {"tools": {"type": "function", "name": "locate"}}),
         ("options", {"options": {"model": "openai:other"}}),
         ("context", {"context": {"user": "root"}}),
         ("limits", {"limits": {"max_steps": 9}}),

@@ -110,7 +110,10 @@ def _respond(
 ) -> Response:
     async def pending() -> list[str]:
         with suppress(PerdureError):  # Without a worker, it is asked again.
-            return [each.call_id for each in (await run.status()).pending_approvals] if run else []
+            if run:
+                status = await run.status()
+                questions = [call.call_id for call in status.pending_calls if call.is_question]
+                return [approval.call_id for approval in status.pending_approvals] + questions
         return []
 
     return ui_message_stream_response(

@@ -38,6 +38,7 @@ def ui_message_chunks(
             approved. Only what follows the response that asked for them is sent.
         pending: For a replay: an async function that returns the call ids in the run's
             `status().pending_approvals`. Requests that have been decided then don't end it.
+            If it also returns the ids of the questions in `pending_calls`, those end it too.
     """
     return translate(Reader(stream), Translator(retries), message_id, answered, pending)
 
@@ -75,6 +76,12 @@ async def _body(
             elif chunk["type"] == "tool-approval-request":
                 # After a reset, the request comes only with its result.
                 unseen.discard(chunk["approvalId"])
+        call = update.event.call if update.event else None
+        is_question = call and call.is_question and not unseen
+        # A page takes no message while a response is open, and a message is the answer.
+        if call and is_question and pending and call.call_id in await reader.still_waiting(pending):
+            yield {"type": "finish", "finishReason": "tool-calls"}
+            return
         if not (asked := translator.questions()):
             continue
         was_sent = bool(unseen)

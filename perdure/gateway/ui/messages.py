@@ -8,11 +8,11 @@ from perdure.gateway.ui.tools import Chunk
 from perdure.gateway.ui.translator import Translator
 from perdure.protocol import content as c
 from perdure.protocol.messages import Message
-from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.updates import AgentResponseUpdate, background_mark
 
 
 def ui_messages(transcript: Iterable[Message]) -> list[dict[str, Any]]:
-    """The conversation as `useChat` holds it, without summaries and repair prompts.
+    """The conversation as `useChat` holds it, without the input that Perdure itself adds.
 
     All that was produced between two inputs is one assistant message, with the parts that its
     stream builds. A UI message's id is the `message_id` of the first message in it.
@@ -29,7 +29,8 @@ def ui_messages(transcript: Iterable[Message]) -> list[dict[str, Any]]:
 
 
 def _is_internal(message: Message) -> bool:
-    return message.is_summary or (message.input_id or "").startswith("repair-")
+    is_repair = (message.input_id or "").startswith("repair-")
+    return message.is_summary or is_repair or bool(background_mark(message))
 
 
 def _is_input(message: Message) -> bool:

@@ -27,7 +27,7 @@ class Call(NamedTuple):
 
     def available(self) -> Chunk:
         given = self.arguments
-        value = _data(given.strip() or "{}") if isinstance(given, str) else _readable(given)
+        value = _data(given.strip() or "{}") if isinstance(given, str) else readable(given)
         return {**self.start(), "type": "tool-input-available", "input": value}
 
 
@@ -75,7 +75,7 @@ def _outcome(content: c.Content) -> Chunk | None:
             value = _listed(content.items) if content.items else _data(content.result)
             return _output(content.call_id, value, content.exception)
         case c.McpServerToolResultContent():
-            return _output(content.call_id, _readable(content.output), content.exception)
+            return _output(content.call_id, readable(content.output), content.exception)
         case c.CodeInterpreterToolResultContent() | c.ShellToolResultContent():
             return _output(content.call_id, _listed(content.outputs))
         case c.ImageGenerationToolResultContent():
@@ -98,7 +98,7 @@ def _anthropic_outcome(content: c.Content) -> Chunk | None:
         case {"tool_use_id": str(call_id), "content": value, "is_error": True}:
             return _output(call_id, None, to_json(value).decode())
         case {"tool_use_id": str(call_id), "content": value}:
-            return _output(call_id, _readable(value))
+            return _output(call_id, readable(value))
     return None
 
 
@@ -111,7 +111,7 @@ def _output(call_id: str, value: object, error: str | None = None) -> Chunk:
 def _listed(contents: Sequence[c.Content]) -> object:
     """Without `additional_properties`, which hold what is meant for the provider alone."""
     items = [content.to_dict() for content in contents]
-    return _readable([{k: v for k, v in i.items() if k != "additional_properties"} for i in items])
+    return readable([{k: v for k, v in i.items() if k != "additional_properties"} for i in items])
 
 
 def _data(text: str) -> object:
@@ -120,10 +120,10 @@ def _data(text: str) -> object:
         value = from_json(text, allow_inf_nan=False)
     except ValueError:
         return text
-    return _readable(value) if isinstance(value, dict | list) else text
+    return readable(value) if isinstance(value, dict | list) else text
 
 
-def _readable(value: object) -> object:
+def readable(value: object) -> object:
     """The client's parser gives up the whole stream over certain keys, so those go as text."""
     json = to_json(value)
     return json.decode() if _FORBIDDEN_KEY.search(json) else value

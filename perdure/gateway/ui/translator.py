@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from perdure.gateway.ui.approvals import Request, Requests
 from perdure.gateway.ui.step import Step, parts_of, sources
-from perdure.gateway.ui.tools import Call, Chunk, call_of, outcomes
+from perdure.gateway.ui.tools import Call, Chunk, call_of, outcomes, readable
 from perdure.protocol import content as c
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
@@ -106,7 +106,7 @@ class Translator:
             )
         elif event.type != "end":
             data = {name: value for name, value in event.to_dict().items() if name != "type"}
-            yield {"type": f"data-{event.type}", "data": data, "transient": True}
+            yield {"type": f"data-{event.type}", "data": readable(data), "transient": True}
 
     def _write(self, update: AgentResponseUpdate) -> Iterator[Chunk]:
         contents = [item for item in update.contents if not isinstance(item, c.UsageContent)]
