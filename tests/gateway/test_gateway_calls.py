@@ -3,7 +3,7 @@
 import asyncio
 
 from event_streams import refusal
-from test_chat_routes import Chat, text_of, tool_chunks, user
+from test_chat_routes import Chat, responded, text_of, tool_chunks, user
 
 from perdure import tool
 from perdure.testing import Reply, ToolCall
@@ -15,11 +15,12 @@ from support import agent, eventually, waiting
 def count() -> int: ...
 
 
-async def test_a_caller_answers_calls_and_has_an_approval_remembered(rig, gateway):
-    @tool(approval=True)
-    def pay() -> str:
-        return "Paid"
+@tool(approval=True)
+def pay() -> str:
+    return "Paid"
 
+
+async def test_a_caller_answers_calls_and_has_an_approval_remembered(rig, gateway):
     calls = [ToolCall(name, id=name) for name in ("count", "locate", "pay")]
     await rig.serve([Reply(calls=calls), Reply(calls=[ToolCall("pay")]), "Done"], agent(count, pay))
     start = {"agent": "agent", "input": "Go", "tools": [{"type": "function", "name": "locate"}]}
@@ -55,6 +56,17 @@ async def test_a_chats_response_ends_at_a_question_and_the_next_message_answers(
     assert '"finishReason":"tool-calls"' in (await chat.resume()).text
     assert text_of(await chat.send(user("b", "Blue"))) == "Blue it is"
     assert [id for id, _ in await chat.history()] == ["a", "answer-a", "b", "answer-b"]
+
+
+async def test_a_chat_asks_for_an_approval_and_then_the_question_beside_it(rig, gateway):
+    calls = [ToolCall("ask_user", {"question": "Which?"}), ToolCall("pay", id="p")]
+    await rig.serve([Reply(calls=calls), "Done"], agent(ask_user, pay))
+    chat = Chat(rig, await gateway())
+    assert "approval-request" in tool_chunks(await chat.send(user("a")))
+    assert (await chat.send(responded("a", "p", True)))[-1]["finishReason"] == "tool-calls"
+    assert text_of(await chat.send(user("b", "Blue"))) == "Done"
+    asked = rig.provider.requests[1]
+    assert (asked.tool_results[-1], asked.user_texts[-1]) == ("Paid", "Blue")
 
 
 async def test_a_chats_response_lasts_through_external_and_background_calls(rig, gateway):
