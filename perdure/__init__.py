@@ -18,7 +18,7 @@ from perdure.protocol.errors import Failure, PerdureError, RunError
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Receipt
 from perdure.protocol.response import AgentResponse
-from perdure.protocol.status import PendingApproval, RunStatus, SubAgentStatus
+from perdure.protocol.status import PendingApproval, PendingCall, RunStatus, SubAgentStatus
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Limits, Usage
 from perdure.protocol.values import get_namespaced_value, with_namespaced_value
@@ -37,6 +37,7 @@ __all__ = [
     "Message",
     "Middleware",
     "PendingApproval",
+    "PendingCall",
     "PerdureError",
     "Price",
     "Pruned",

@@ -149,6 +149,8 @@ async def respond(
     """Answer a question, or another call that waits for a result from outside."""
     if (error is None) == (result is None and not file):
         raise typer.BadParameter("give a result or a --file, or else an --error")
+    if error is not None and not error.strip():
+        raise typer.BadParameter("the --error is empty; say what went wrong")
     if result is not None and not (result.strip() or as_text or file):
         raise typer.BadParameter("the result is empty; if you mean that, add --text")
     files = [attachment(option) for option in file or ()]
