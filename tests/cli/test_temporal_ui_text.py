@@ -88,3 +88,19 @@ async def test_markup_in_arguments_names_and_errors_stays_text(rig):
         pieces = [piece for block in blocks for piece in block.children or ()]
         assert {p.type for p in pieces} <= {"text", "code_inline", "strong_open", "strong_close"}
         assert not [p for p in pieces if p.type != "code_inline" and set(p.content) & set("<[#*")]
+
+
+async def test_the_details_show_a_call_that_waits_for_an_answer(rig):
+    @tool(external=True)
+    async def count(item: str) -> int: ...
+
+    script = [Reply(calls=[ToolCall("count", {"item": "*nails*"}, id="a")])]
+    run = await (await rig.serve(script, agent(count))).start("Go")
+    await waiting(run)
+    await rig.temporal.get_workflow_handle(run.id).signal("respond", {"call_id": "a", "result": ""})
+    await status_when(run, lambda status: status.notices)
+    text = await details(rig, run)
+    assert 'Call `a`: `count {"item": "*nails*"}`' in text
+    assert f"Answer with `perdure respond {run.id} a RESULT`" in text
+    assert "valid integer" in text
+    assert any("the answer to count" in summary for summary in await summaries(rig, run))

@@ -6,7 +6,16 @@ import pytest
 
 from perdure import PerdureError, tool
 from perdure.testing import Reply, ToolCall
-from support import agent, assert_folds_to, collect, events, read_until, status_when, waiting
+from support import (
+    agent,
+    assert_folds_to,
+    collect,
+    events,
+    eventually,
+    read_until,
+    status_when,
+    waiting,
+)
 
 
 def refund(id, order=7, amount=500):
@@ -150,3 +159,59 @@ async def test_a_providers_requests_take_the_same_path(rig):
     }
     assert not response.user_input_requests
     assert_folds_to(await collect(run.stream()), response)
+
+
+def refunding(request):
+    """Each of the user's messages leads to two refunds, one after the other."""
+    if request.body["tools"][0]["name"] == "helper":
+        is_done = len(request.tool_results) == 2
+        return "Done" if is_done else Reply(calls=[ToolCall("helper", {"input": "Refund"})])
+    done = len(request.tool_results)
+    return Reply(calls=[refund(f"c{done}")]) if done < 2 * len(request.user_texts) else "Done"
+
+
+@pytest.mark.parametrize("scope", ["run", "session"])
+async def test_an_approval_is_remembered_and_forks_keep_it(rig, shop, ran, scope):
+    handle = await rig.serve(refunding, shop())
+    run = await handle.start("Refund", session=rig.task_queue)
+    await waiting(run)
+    await run.approve("c0", remember=scope)
+    response = await run.result()
+    assert (len(ran), response.messages[1].contents[1].remember) == (2, scope)
+
+    await handle.run(fork_from={"id": run.id, "step": 1})
+    assert len(ran) == 3
+    for place in ({"fork_from": response.head}, {"session": run.id}):
+        later = await handle.start("More", **place)
+        status = await status_when(later, lambda status: status.state in ("waiting", "completed"))
+        assert status.state == ("waiting" if scope == "run" else "completed")
+    await waiting(await handle.start("Another conversation"))
+
+
+async def test_remembering_covers_the_waiting_calls_of_that_tool_only(rig, ran):
+    def make(name):
+        return tool(lambda: ran.append(name), name=name, approval=True)
+
+    calls = [ToolCall("pay", id="a"), ToolCall("pay", id="b"), ToolCall("close", id="c")]
+    hosted = {"type": "mcp_approval_request", "id": "m", "name": "pay", "arguments": "{}"}
+    script = [Reply(calls=calls, items=[{**hosted, "server_label": "bank"}])]
+    run = await (await rig.serve(script, agent(make("pay"), make("close")))).start("Go")
+    await waiting(run)
+    denial = {"call_id": "a", "approved": False, "remember": "run"}
+    await rig.temporal.get_workflow_handle(run.id).signal("approve", denial)
+    await run.approve("a", remember="run")
+    await eventually(lambda: ran == ["pay", "pay"])
+    status = await run.status()
+    assert [approval.call_id for approval in status.pending_approvals] == ["c", "m"]
+    assert "only an approval can be remembered" in status.notices[0]
+
+
+async def test_a_sub_agent_remembers_for_its_own_run_only(rig, ran):
+    @tool(approval=True)
+    async def refund(order: int, amount: float) -> None:
+        ran.append(order)
+
+    run = await (await rig.serve(refunding, agent(agent(refund, name="helper")))).start("Go")
+    await run.approve((await waiting(run)).pending_approvals[0].call_id, remember="session")
+    await status_when(run, lambda status: status.step == 2 and status.pending_approvals)
+    assert len(ran) == 2

@@ -67,6 +67,23 @@ async def test_a_wait_and_the_end_are_told(rig, receiver):
     assert ended["data"] == {"id": run.id, "agent": "agent", "state": "completed"}
 
 
+async def test_a_call_that_waits_for_an_answer_is_told_once(rig, receiver):
+    @tool(external=True, approval=True)
+    async def refund(order: str) -> int: ...
+
+    support = await rig.serve([ASK, "Done."], agent(refund), webhook=receiver.webhook)
+    run = await support.start("Go")
+    await run.approve((await waiting(run)).pending_approvals[0].call_id)
+    await eventually(lambda: len(receiver.posts) == 2)
+    [call] = heard(receiver)[1]["data"]["pending_calls"]
+    assert (call["name"], call["arguments"]) == ("refund", {"order": "é7"})
+    with pytest.raises(PerdureError, match="integer"):
+        await run.respond(call["call_id"], "wrong")
+    await run.respond(call["call_id"], 7)
+    await settled(rig, run.id)
+    assert [one["type"] for one in heard(receiver)] == ["run.waiting", "run.waiting", "run.ended"]
+
+
 async def test_the_agent_that_owns_the_run_after_a_handoff_is_named(rig, receiver):
     billing = agent(refund, name="billing")
     transfer = Reply(calls=[ToolCall("transfer_to_billing")])
