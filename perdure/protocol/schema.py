@@ -11,9 +11,24 @@ from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
 from perdure.protocol.options import AnyOptions
 from perdure.protocol.pages import Page, PageRequest
-from perdure.protocol.requests import Decision, ForkPoint, Injection, Receipt, Resume, RunRequest
+from perdure.protocol.requests import (
+    Answer,
+    Decision,
+    ForkPoint,
+    Injection,
+    Receipt,
+    Resume,
+    RunRequest,
+)
 from perdure.protocol.response import AgentResponse
-from perdure.protocol.status import DecisionReceipt, PendingApproval, RunStatus, SubAgentStatus
+from perdure.protocol.status import (
+    AnswerReceipt,
+    DecisionReceipt,
+    PendingApproval,
+    PendingCall,
+    RunStatus,
+    SubAgentStatus,
+)
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Limits
 from perdure.protocol.values import Wire
@@ -24,6 +39,7 @@ SENT: dict[str, type[Wire]] = {
     "start": RunRequest,
     "inject": Injection,
     "approve": Decision,
+    "respond": Answer,
     "resume": Resume,
     "read": PageRequest,
 }
@@ -33,6 +49,7 @@ RETURNED: dict[str, type[Wire]] = {
     "update": AgentResponseUpdate,
     "send_receipt": Receipt,
     "decide_receipt": DecisionReceipt,
+    "respond_receipt": AnswerReceipt,
     "page": Page,
 }
 _STRING, _NULL = {"type": "string"}, {"type": "null"}
@@ -107,11 +124,16 @@ def _describe_requests(types: Schema) -> None:
     for name in ("input", "session", "tools", "options", "context"):
         start[name] = _any_of(start[name], _NULL)
 
+    error, stored = _having("error", _STRING), _having("stored", _ref("Stored"))
+    result = {**_any_of({"required": ["result"]}, stored), "properties": {"error": _NULL}}
+    failure = {"allOf": [error], "properties": {"result": _NULL, "stored": _NULL}}
+    types["Answer"] |= _any_of(result, failure)
+
 
 def _describe_replies(types: Schema) -> None:
     """Require the fields that are always written, and add those that are computed."""
-    replies: list[type[Wire]] = [*RETURNED.values(), PendingApproval, SubAgentStatus, RunEvent]
-    for kind in replies:
+    parts: list[type[Wire]] = [PendingApproval, PendingCall, SubAgentStatus, RunEvent]
+    for kind in (*RETURNED.values(), *parts):
         fields = kind.model_fields.items()
         always = [name for name, f in fields if f.default is not None and not f.exclude_if]
         types[kind.__name__]["required"] = always
@@ -126,6 +148,10 @@ def _ref(name: str) -> Schema:
 
 def _any_of(*choices: Schema) -> Schema:
     return {"anyOf": list(choices)}
+
+
+def _having(field: str, value: Schema) -> Schema:
+    return {"required": [field], "properties": {field: value}}
 
 
 def _list_of(items: Schema) -> Schema:

@@ -36,6 +36,11 @@ MAX_NOTICES = 10
 MAX_UNPUBLISHED_EVENTS = 100
 BEYOND_REPAIR = ("blocked", "invalid_output", "store_behind")
 """Errors that another attempt would meet again, so that a pause wouldn't help."""
+LARGE_REPLY = Injection(
+    input="The user's reply is too large to pass on to you. The agent that called you gets it "
+    "once you have answered, so say what you have done and what you still need to know."
+)
+"""What a sub-agent is told in place of a reply that the workflow doesn't hold."""
 
 
 class RetryWait(Wire):
@@ -225,16 +230,22 @@ class RunState(Wire):
         input_id = injection.id or f"{self.run}-{self.received}"
         injection = injection.model_copy(update={"id": input_id})
         self.inbox.add(injection)
-        self.inbox.has_reply |= injection.mode != "queue"
-        # The message also answers a sub-agent's question. This run's transcript still gets it.
-        for call in self.open_calls if injection.mode != "queue" else ():
-            if call.sub_agent and any(pending.is_question for pending in call.pending_calls):
-                call.sub_agent.decisions.append(injection)
+        if injection.mode != "queue":
+            self._answer_questions(injection)
 
     def accept_unread(self, mode: Mode, execution: str, place: int | str) -> None:
         self.received += 1
         self.inbox.add_unread(mode, execution, place, self.received)
-        self.inbox.has_reply |= mode != "queue"
+        if mode != "queue":
+            self._answer_questions(LARGE_REPLY)
+
+    def _answer_questions(self, reply: Injection) -> None:
+        """A sub-agent that has asked gets the message too, and this run's transcript keeps it."""
+        self.inbox.has_reply = True
+        for call in self.open_calls:
+            has_asked = any(pending.is_question for pending in call.pending_calls)
+            if has_asked and call.sub_agent and reply not in call.sub_agent.decisions:
+                call.sub_agent.decisions.append(reply)
 
     def announce(self, event: RunEvent) -> None:
         if len(self.events) < MAX_UNPUBLISHED_EVENTS:

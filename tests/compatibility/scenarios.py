@@ -5,6 +5,7 @@ import asyncio
 from compatibility.histories import family
 from perdure import tool
 from perdure.testing import Fault, Reply, ToolCall
+from perdure.tools import ask_user
 from perdure.tools import wait as wait_tool
 from perdure.worker import Webhook
 from support import agent, collect, eventually, paused, status_when, waiting
@@ -67,6 +68,17 @@ async def approval(rig):
     await run.approve(first.call_id, arguments={"order": 8})
     denial = {"call_id": second.call_id, "approved": False}
     await rig.temporal.get_workflow_handle(run.id).signal("approve", denial)
+
+
+async def answers(rig):
+    asking = calling("ask_user", "ask_user", "ask_user", question="Which order?")
+    run = await start(rig, [asking, "Done."], ask_user)
+    status = await status_when(run, lambda status: len(status.pending_calls) == 3)
+    first, second, _ = (call.call_id for call in status.pending_calls)
+    await run.respond(first, 7)
+    failure = {"call_id": second, "error": "Nobody knows"}
+    await rig.temporal.get_workflow_handle(run.id).signal("respond", failure)
+    await run.send("The latest one")
 
 
 async def pause(rig):
@@ -137,6 +149,6 @@ async def reader(rig):
 
 
 SCENARIOS = (
-    *(tools, retry, failure, steering, approval, pause, rollover, cancel),
+    *(tools, retry, failure, steering, approval, answers, pause, rollover, cancel),
     *(sub_agent, wait, compaction, notifications, reader),
 )

@@ -29,6 +29,9 @@ GOOD = [
     ("start", dict.fromkeys(SENT["start"].model_fields) | {"agent": "a"}),
     ("start", {"agent": "a", "options": {"retry": RETRY}, "limits": {"max_cost": 1}}),
     ("approve", {"call_id": "c", "approved": True, "arguments": {"order": 8}, "by": "me"}),
+    ("approve", {"call_id": "c", "approved": True, "remember": "session"}),
+    *(("respond", {"call_id": "c", "result": result}) for result in (None, 7, ["Hi", PDF])),
+    ("respond", {"call_id": "c", "result": None, "error": "Shut"}),
     ("resume", {"options": {"model": "openai:other"}}),
     ("read", {"id": "a", "run": "b", "of": "transcript"}),
 ]
@@ -40,6 +43,8 @@ BAD = [
     ("start", {"agent": "a", "limits": {"max_steps": 0}}),
     ("inject", {"input": "Hi", "mode": "now"}),
     ("approve", {"call_id": "c", "approved": "yes"}),
+    ("respond", {"call_id": "c"}),
+    ("respond", {"call_id": "c", "result": 7, "error": "Shut"}),
 ]
 
 
@@ -92,7 +97,7 @@ def test_it_accepts_the_payloads_of_saved_histories():
             for payload in (payload for payload in found.payloads if payload.data):
                 validator(name).validate(json.loads(payload.data))
                 seen.add(name)
-    assert seen == {*SENT, "result", "page", "send_receipt", "decide_receipt"}
+    assert seen == {*SENT, "result", "page", "send_receipt", "decide_receipt", "respond_receipt"}
 
 
 @pytest.mark.parametrize("length", [2, 500_000])

@@ -327,6 +327,14 @@ async def test_a_message_to_the_session_answers_a_question(rig, is_nested):
         assert (request.messages[-1].role, request.messages[-1].text) == ("user", "Green")
 
 
+async def test_a_large_reply_ends_a_sub_agents_question_and_reaches_its_parent(rig):
+    run = await start(rig, agent(agent(ask_user, name="helper")), ToolCall("ask_user", QUESTION))
+    await run.inject("green " * 100_000)
+    await run.result()
+    assert "too large to pass on" in rig.provider.requests[2].messages[-1].text
+    assert "green " * 100_000 in [message.text for message in await run.transcript()]
+
+
 async def test_a_message_does_not_answer_other_calls(rig):
     run = await start(rig, agent(count_stock), count())
     await run.send("Hurry", mode="interrupt")
