@@ -122,7 +122,7 @@ class Draft:
         return [withdrawal(self.id)] if self._is_published else []
 
     def _with_fresh_id(self, content: C) -> C:
-        """Some servers number each message's calls anew. An old decision must not fit a new one."""
+        """Some servers number each message's calls anew. An old reply must not fit a new one."""
         if (
             self._decided
             and isinstance(content, FunctionCallContent)

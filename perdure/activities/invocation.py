@@ -63,6 +63,8 @@ class Invocation:
             result = await self._make()
         if files := self._output.files:
             self.marks["files"] = [file.to_dict() for file in files]
+        if self._step.is_external:
+            self.marks["external"] = self._call.call_id
         return result
 
     async def _make(self) -> FunctionResultContent | Delegation:

@@ -21,7 +21,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.files import check_files
 from perdure.protocol.history import PlannedCall
 from perdure.protocol.messages import Message, result_mark
-from perdure.protocol.requests import Decision
+from perdure.protocol.requests import MAX_ERROR_LENGTH, Decision
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import plain, shorten
 from perdure.store.attempts import Attempt, StepResult
@@ -29,7 +29,6 @@ from perdure.store.attempts import Attempt, StepResult
 MAX_CALLS = 500
 """Per message. The model is told that those beyond were not run."""
 MAX_RESULT_BYTES = 64_000_000
-MAX_ERROR_LENGTH = 10_000
 
 NOT_RUN = "The tool was not run."
 NO_ANSWER = "The call was started, but the run ended before its answer came."

@@ -68,7 +68,7 @@ class Message(Wire):
         return [c for c in self.contents if isinstance(c, FunctionCallContent) and not c.hosted]
 
 
-ResultMark = Literal["handoff", "ends_run", "waits", "started", "cancels"]
+ResultMark = Literal["handoff", "ends_run", "external", "waits", "started", "cancels"]
 
 
 def result_mark(message: Message, name: ResultMark) -> Any:

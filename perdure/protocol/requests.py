@@ -24,10 +24,12 @@ from perdure.protocol.options import AnyOptions, output_class
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.usage import Limits
-from perdure.protocol.values import SPARSE, Json, JsonObject, Name, Text, Wire, plain
+from perdure.protocol.values import SPARSE, Json, JsonObject, Name, Text, Wire, plain, shorten
 
 Mode = Literal["steer", "queue", "interrupt"]
 
+MAX_ERROR_LENGTH = 10_000
+"""How many characters of a call's error the model is told."""
 MAX_SETTINGS_BYTES = 1_000_000
 
 _options = TypeAdapter(AnyOptions)
@@ -235,6 +237,8 @@ class Answer(Request):
             raise ValueError("give a `result` or an `error`, not both")
         if not (has_failed or self.stored or "result" in self.model_fields_set):
             raise ValueError("give a `result` or an `error`")
+        if self.error:
+            self.error = shorten(self.error, MAX_ERROR_LENGTH)
         return self
 
     def to_argument(self) -> dict[str, Any]:

@@ -45,7 +45,7 @@ class Transcript:
     """A chain of messages, with the id, the run and the step of each. It only ever grows.
 
     `window` is what the model sees of it, and `converted` holds that in providers' formats.
-    `decided` has the ids of the calls that were approved or denied. `owners` says, for each
+    `decided` has the ids of the calls that took a decision or an answer. `owners` says, for each
     agent that has taken part in a handoff, which agent has the conversation now. `omissions` has
     what each model's provider has refused. `shortened` has the limits of large results by message
     id, and `excerpts` holds what the model is shown of those in the window. `running` has the
@@ -81,6 +81,8 @@ class Transcript:
             self.decided.add(decided.id)
             if decided.remember and not message.input_id:
                 self._remember(decided, run)
+        if call_id := result_mark(message, "external"):
+            self.decided.add(call_id)
         self.running = after_background(self.running, message)
         self.owners = _after_handoff(self.owners, message)
         for model, omissions in omissions_in(message).items():

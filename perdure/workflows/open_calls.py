@@ -8,6 +8,7 @@ from pydantic import Field
 
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import Count, Delegation, Flag, PlannedCall, Report, ToolOutcome
+from perdure.protocol.payloads import MAX_PAYLOAD_BYTES
 from perdure.protocol.requests import Answer, Decision, Injection
 from perdure.protocol.status import Pending, PendingApproval, PendingCall
 from perdure.protocol.usage import Budget, Spent
@@ -189,6 +190,9 @@ def check_reply(calls: Sequence[OpenCall], reply: Decision | Answer) -> OpenCall
         )
     if isinstance(reply, Decision):
         _check_decision(calls, call, reply)
+    elif call.held_bytes and len(reply.to_json()) > (room := MAX_PAYLOAD_BYTES - call.held_bytes):
+        reason = f"next to the call's approval, an answer may take {room:,} bytes"
+        raise PerdureError("too_large", reason)
     return call
 
 

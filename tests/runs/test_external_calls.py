@@ -208,10 +208,22 @@ async def test_the_approval_comes_first(rig):
     assert (answered.endswith("\n12"), "denied" in denied, started) == (True, True, ["screws"])
 
 
+async def test_an_answer_and_edited_arguments_must_fit_one_payload(rig):
+    @tool(external=True, approval=True)
+    async def count_stock(item: str) -> None: ...
+
+    run = await start(rig, agent(count_stock), count())
+    await run.approve("a", arguments={"item": "x" * 200_000})
+    with pytest.raises(PerdureError, match="too_large: next to the call's approval"):
+        await rig.remote.get_run(run.id).respond("a", "many " * 390_000)
+    await run.respond("a", "many " * 390_000)
+    await run.result()
+
+
 async def test_the_caller_answers_a_function_that_it_declared(rig):
     schema = {"type": "object", "properties": {"item": {"type": "string"}}, "required": ["item"]}
     function = {"name": "count_stock", "description": "Counts", "parameters": schema}
-    handle = await rig.serve(calling(count(), ToolCall("count_stock", {"item": 7})))
+    handle = await rig.serve(calling(count(), ToolCall("count_stock", {})))
     run = await handle.start("Go", tools=[{"type": "function", **function}])
     await waiting(run)
     await run.respond("a", {"left": None})
