@@ -1,5 +1,7 @@
 """What a run does with each signal and update."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -48,6 +50,7 @@ class Handlers:
         self._has_left_unread = False
         self._signals = 0
         self._injections = 0
+        self._answer_locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @property
     def is_flooded(self) -> bool:
@@ -154,8 +157,13 @@ class Handlers:
 
     async def _respond(self, answer: Answer) -> None:
         """Answers to one call take turns, and each learns whether it was right."""
-        state, call_id = self._state, answer.call_id
         await self._await_call(answer)
+        check_reply(self._state.open_calls, answer)
+        async with self._answer_locks[answer.call_id]:
+            await self._submit(answer)
+
+    async def _submit(self, answer: Answer) -> None:
+        state, call_id = self._state, answer.call_id
         call = check_reply(state.open_calls, answer)
 
         async def await_verdict() -> None:
@@ -164,7 +172,7 @@ class Handlers:
             await until(lambda: not (state.holds(call) and call.is_checking(call_id)), end, reason)
 
         await await_verdict()
-        while call.answer and state.holds(call):  # Another answer has taken the turn.
+        while call.answer and state.holds(call):  # The call's timeout, or a message, came first.
             await await_verdict()
         check_reply(state.open_calls, answer).take(answer)
         await await_verdict()

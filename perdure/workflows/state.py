@@ -24,6 +24,7 @@ from perdure.protocol.history import (
     Turn,
     checksum,
 )
+from perdure.protocol.messages import Message
 from perdure.protocol.options import merge_options
 from perdure.protocol.requests import Injection, Mode, Resume, RunRequest
 from perdure.protocol.updates import RunEvent
@@ -36,8 +37,8 @@ MAX_NOTICES = 10
 MAX_UNPUBLISHED_EVENTS = 100
 BEYOND_REPAIR = ("blocked", "invalid_output", "store_behind")
 """Errors that another attempt would meet again, so that a pause wouldn't help."""
-LARGE_REPLY = Injection(
-    input="The user's reply is too large to pass on to you. The agent that called you gets it "
+LARGE_REPLY = (
+    "The user's reply is too large to pass on to you. The agent that called you gets it "
     "once you have answered, so say what you have done and what you still need to know."
 )
 """What a sub-agent is told in place of a reply that the workflow doesn't hold."""
@@ -237,7 +238,7 @@ class RunState(Wire):
         self.received += 1
         self.inbox.add_unread(mode, execution, place, self.received)
         if mode != "queue":
-            self._answer_questions(LARGE_REPLY)
+            self._answer_questions(Injection(input=[Message("user", LARGE_REPLY)]))
 
     def _answer_questions(self, reply: Injection) -> None:
         """A sub-agent that has asked gets the message too, and this run's transcript keeps it."""
