@@ -213,5 +213,6 @@ def decide(calls: Sequence[OpenCall], decision: Decision) -> None:
     name = call.approval.name if call.approval and call.is_undecided else None
     call.take(decision)
     for other in calls if decision.remember else ():
-        if (asked := other.approval) and other.is_undecided and asked.name == name:
+        asked = other.approval
+        if asked and other.is_undecided and asked.name == name and not asked.hosted:
             other.take(Decision(call_id=asked.call_id, approved=True, by=decision.by))
