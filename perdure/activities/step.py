@@ -50,6 +50,7 @@ def context_of(attempt: Attempt, agent: str, options: Mapping[str, Any]) -> RunC
         run_id=activity.info().workflow_id or "",
         step=attempt.writer.step,
         context=attempt.request.context,
+        labels=attempt.request.labels,
         model=options.get("model") or attempt.request.options.get("model"),
     )
 

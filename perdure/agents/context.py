@@ -22,6 +22,8 @@ class RunContext:
     """The `context` that the run's caller passed. The model doesn't see it."""
     model: str | None = None
     """The model that the caller asked for in `options`, if any."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """The labels of the run's conversation."""
 
 
 @dataclass(frozen=True, kw_only=True)

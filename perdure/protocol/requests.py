@@ -20,6 +20,7 @@ from temporalio.converter import PayloadConverter
 from perdure.protocol.content import Scope
 from perdure.protocol.errors import PerdureError, RunError, explain, invalid_input
 from perdure.protocol.inputs import Input, Messages, Stored, check_messages
+from perdure.protocol.labels import Labels
 from perdure.protocol.options import AnyOptions, output_class
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES
 from perdure.protocol.response import AgentResponse
@@ -90,6 +91,7 @@ class RunRequest(Request):
     context: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
     limits: Limits | None = None
     fork_from: ForkFrom | None = None
+    labels: Annotated[Labels, SPARSE] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
@@ -284,6 +286,8 @@ class RunSettings(TypedDict, total=False):
     limits: Mapping[str, Any] | None
     fork_from: str | Mapping[str, Any] | None
     """A response's `head`, or `{"id": run id, "step": number}`, to go on from."""
+    labels: Mapping[str, str] | None
+    """Whose conversation this is, such as `{"tenant": "acme"}`. A label's value never changes."""
 
 
 def request_of(agent: str, input: Input, settings: RunSettings) -> tuple[str | None, RunRequest]:
