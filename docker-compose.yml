@@ -150,6 +150,10 @@ configs:
       # Otherwise each rollover takes a second.
       history.workflowIdReuseMinimalInterval: [{ value: 0s }]
       system.enableActivityEagerExecution: [{ value: true }]
+      # Otherwise fairness keys are silently ignored.
+      matching.enableFairness: [{ value: true }]
+      # Tasks are ordered only within a partition. All four are still read, so none is stranded.
+      matching.numTaskqueueWritePartitions: [{ value: 1 }]
 
 volumes:
   postgres:

@@ -47,6 +47,12 @@ async def run(
     step: Annotated[
         int | None, typer.Option(min=0, help="Fork from after this step of that run.")
     ] = None,
+    priority: Annotated[
+        int | None, typer.Option(help="From 1, which is served first, to 5. The default is 3.")
+    ] = None,
+    fairness_key: Annotated[
+        str | None, typer.Option(help="Such as a tenant. Keys with work waiting take turns.")
+    ] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Print the id and don't wait.")] = False,
     sub_agents: SubAgents = False,
     as_json: AsJsonLines = False,
@@ -65,6 +71,8 @@ async def run(
             options=with_model(options, model),
             limits=limits,
             context=context,
+            priority=priority,
+            fairness_key=fairness_key,
             fork_from=await _fork_point(client, fork_from, step),
         )
         if not detach:

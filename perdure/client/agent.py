@@ -17,7 +17,7 @@ from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.inputs import Input
 from perdure.protocol.payloads import pack
-from perdure.protocol.requests import Injection, RunSettings, request_of
+from perdure.protocol.requests import Injection, RunSettings, priority_of, request_of
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import code_span
@@ -102,6 +102,7 @@ class AgentHandle:
     ) -> tuple[RunAddress, bool]:
         """Return the run's address, and whether the input joined a run that was going."""
         _, request = request_of(self.name, input, settings)
+        priority = priority_of(settings)
         await self._connection.offload_input(run_id, request)
         # Temporal drops the start argument of a caller who joins, so a session's turn is a signal.
         with invalid_input("input_id"):
@@ -119,6 +120,7 @@ class AgentHandle:
                 start_signal="inject" if signal else None,
                 start_signal_args=[pack(turn)] if signal else [],
                 static_summary=code_span(self.name),
+                priority=priority,
             )
             execution, is_new = start_of(handle)
             if is_new:

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 from pydantic_core import to_json
-from temporalio.common import RawValue
+from temporalio.common import Priority, RawValue
 from temporalio.converter import PayloadConverter
 
 from perdure.protocol.content import Scope
@@ -32,6 +32,9 @@ Mode = Literal["steer", "queue", "interrupt"]
 MAX_ERROR_LENGTH = 10_000
 """How many characters of a call's error the model is told."""
 MAX_SETTINGS_BYTES = 1_000_000
+PRIORITIES = range(1, 6)
+DEFAULT_PRIORITY = 3
+MAX_FAIRNESS_KEY_BYTES = 64
 
 _options = TypeAdapter(AnyOptions)
 
@@ -286,14 +289,33 @@ class RunSettings(TypedDict, total=False):
     limits: Mapping[str, Any] | None
     fork_from: str | Mapping[str, Any] | None
     """A response's `head`, or `{"id": run id, "step": number}`, to go on from."""
+    priority: int | None
+    """From 1, which is served first, to 5. The default is 3."""
+    fairness_key: str | None
+    """Such as a tenant's name. Within a priority, the keys that have work waiting take turns."""
     labels: Mapping[str, str] | None
     """Whose conversation this is, such as `{"tenant": "acme"}`. A label's value never changes."""
+
+
+def priority_of(settings: RunSettings) -> Priority:
+    """The settings that go to Temporal with the start, and are no part of the request."""
+    level, key = settings.get("priority"), settings.get("fairness_key")
+    if level is not None and not (type(level) is int and level in PRIORITIES):
+        problem = f"priority must be a whole number from 1 (first) to 5 (last), not {level!r}"
+        raise PerdureError("invalid_input", problem)
+    is_text = isinstance(key, str) and key.isprintable()
+    if key is not None and not (is_text and 0 < len(key.encode()) <= MAX_FAIRNESS_KEY_BYTES):
+        problem = f"fairness_key must be printable text of 1 to {MAX_FAIRNESS_KEY_BYTES} bytes"
+        raise PerdureError("invalid_input", problem)
+    return Priority(priority_key=level, fairness_key=key)
 
 
 def request_of(agent: str, input: Input, settings: RunSettings) -> tuple[str | None, RunRequest]:
     """The workflow id, if the caller has named one, and the request."""
     fields: dict[str, Any] = {**settings, "agent": agent, "input": input}
     id, session = fields.pop("id", None), fields.pop("session", None)
+    for name in ("priority", "fairness_key"):
+        fields.pop(name, None)
     for name, value in (("id", id), ("session", session)):
         if value is not None and not (isinstance(value, str) and value and value.isprintable()):
             raise PerdureError("invalid_input", f"{name} must be printable text, not {value!r}")

@@ -25,11 +25,15 @@ HOW_TO_INSTALL = (
     "so that `temporal` is on PATH."
 )
 
-# Only throttles are lifted. Size limits stay as they are in production.
+# Throttles are lifted, and fairness is on. Size limits stay as they are in production.
 DYNAMIC_CONFIG = {
     "history.transferProcessorMaxPollRPS": "1000",
     "history.workflowIdReuseMinimalInterval": '"0s"',  # Else each continue-as-new takes 1 s.
     "system.enableActivityEagerExecution": "true",
+    "matching.enableFairness": "true",  # Else fairness keys are silently ignored.
+    # Tasks are ordered only within a partition. All four are still read, or else the tasks in a
+    # database that was written with four would never be served.
+    "matching.numTaskqueueWritePartitions": "1",
 }
 
 

@@ -12,7 +12,7 @@ from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import Input
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES, pack
-from perdure.protocol.requests import RunSettings, request_of, typed_value
+from perdure.protocol.requests import RunSettings, priority_of, request_of, typed_value
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.values import code_span
 
@@ -52,6 +52,7 @@ async def run_agent(
             cancellation_type=workflow.ChildWorkflowCancellationType.TRY_CANCEL,
             parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
             static_summary=code_span(agent),
+            priority=priority_of(settings),
         )
         result = from_json(raw.payload.data)
         if cut := result.get("truncated"):

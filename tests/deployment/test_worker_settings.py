@@ -112,7 +112,7 @@ async def test_workers_share_one_rate_limit(rig, monkeypatch):
     async with AsyncExitStack() as stack:
         runs = await start_on_two_workers(rig, stack, 20)
         await eventually(lambda: rig.provider.requests)
-        # Each of a task queue's four partitions lets its first activity through.
+        # Temporal lets a first few through, at most one for each of the queue's four partitions.
         assert await still_queued(rig, runs) >= 16
 
 
