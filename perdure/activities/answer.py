@@ -186,6 +186,7 @@ class Meter:
         cost = self._agent.agent.prices.cost(model.name, usage, receipt, request.options)
         if cost is not None:
             self.cost = (self.cost or 0) + cost
+        self._attempt.note(usage=self.usage, cost=self.cost)
 
     async def _save_background(self, model: Model, token: str) -> None:
         self.replay_safety = "safe"

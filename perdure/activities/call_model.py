@@ -26,7 +26,7 @@ from perdure.activities.outcomes import (
     is_repair,
 )
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
-from perdure.activities.step import ResolvedAgent, TimeLeft, config_of
+from perdure.activities.step import ResolvedAgent, TimeLeft, config_of, owner_of
 from perdure.activities.telemetry import ModelTelemetry
 from perdure.agents import retry
 from perdure.agents.middleware import Updates, through_model
@@ -43,6 +43,7 @@ from perdure.providers.errors import ModelError
 from perdure.providers.model import Model, ModelRequest
 from perdure.providers.roles import alternate
 from perdure.store.attempts import Attempt
+from perdure.store.model_calls import ANSWERED, ModelCall
 
 CLOCK_SLACK = 0.05
 """A timer can fire this many seconds early."""
@@ -69,6 +70,10 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
     draft_id = new_id()
     # A background response can't be resumed once it has missed a message.
     background = None if news.entries else Continuation.left_in(attempt)
+    owner = owner_of(runtime, attempt, [entry.message for entry in news.entries])
+    if runtime.serves(owner):
+        place = (attempt.writer.conversation, turn.run, draft_id, turn.step)
+        attempt.call = ModelCall(*place, owner, runtime.agent(owner).version)
     await attempt.commit(news.entries, news.updates, draft=draft_id, continuation=background)
     agent = ResolvedAgent(runtime, attempt, turn.options)
 
@@ -120,6 +125,8 @@ class _ModelCall:
         """The model of this attempt, followed by its fallbacks."""
         self._summary_model: Model | None = None
         """The agent's model for summaries, if this attempt uses it."""
+        self._has_streamed = False
+        """Whether a request has entered the middleware, which may answer it without the model."""
         self._has_asked = False
         self.meter = Meter(agent, attempt, draft_id)
         self.notices = self._draft.notices
@@ -141,6 +148,7 @@ class _ModelCall:
 
     async def commit(self, ending: Ending, additions: Additions, outcome: Outcome) -> None:
         if not isinstance(ending, Failed):
+            self._attempt.note(outcome=ANSWERED, void=not self._has_streamed)
             tokens = self.meter.context_tokens if isinstance(ending, Answered) else 0
             await self._attempt.commit(
                 additions.entries, additions.updates, result=outcome, context_tokens=tokens
@@ -148,6 +156,7 @@ class _ModelCall:
             if isinstance(ending, Answered):
                 log.info("model answered", calls=len(outcome.calls), tokens=tokens)
             return
+        self._attempt.note(outcome=ending.error.kind)
         await self._attempt.commit(
             updates=self._draft.withdrawal() + additions.updates,
             continuation=self.meter.background if ending.can_resume else None,
@@ -162,6 +171,7 @@ class _ModelCall:
         turn, agent, models = self._turn, self._agent, await self._agent.models()
         self._models = models[turn.fallbacks :] or models[-1:]  # A deploy may have removed some.
         name = self._models[0].name
+        self._attempt.note(model=name)
         if self._attempt.number > 1:
             self._count_retry("worker_lost")
         left = self.meter.background
@@ -277,6 +287,7 @@ class _ModelCall:
             )
             self._check_price(self._summary_model.name)
         stream = partial(self._stream, self._summary_model or self._models[0])
+        self._attempt.note(model=(self._summary_model or self._models[0]).name, is_summary=True)
         summariser = compaction.Summariser(
             stream, settings.get("instructions"), self._agent.options
         )
@@ -287,6 +298,7 @@ class _ModelCall:
 
     def _stream(self, model: Model, request: ModelRequest) -> Updates:
         """Gates see what would be published, and telemetry sees what the model really does."""
+        self._has_streamed = True
         agent = self._agent
         chain = [*agent.gates, *agent.middleware]
         if self._hooks:

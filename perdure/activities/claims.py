@@ -12,6 +12,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus
@@ -21,6 +22,7 @@ from perdure.log import log
 from perdure.store import transactions
 from perdure.store.attempts import Attempt
 from perdure.store.database import Database, Fenced, StoreError
+from perdure.store.model_calls import INTERRUPTED, ModelCall
 
 T = TypeVar("T")
 
@@ -43,6 +45,8 @@ class Claims:
     def __init__(self, database: Database, drain_seconds: float) -> None:
         self._database, self._drain_seconds = database, drain_seconds
         self._held: dict[Attempt, asyncio.Task[Any]] = {}
+        self._saved: WeakKeyDictionary[Attempt, ModelCall] = WeakKeyDictionary()
+        """The record of each attempt's model call, as a renewal last saved it."""
         self._suspects = asyncio.Lock()
         self._renewing = asyncio.create_task(self._renew_forever())
 
@@ -146,16 +150,27 @@ class Claims:
         for start in range(0, len(attempts), LEASES_PER_WRITE):
             batch = attempts[start : start + LEASES_PER_WRITE]
             leases = {held.lease(held.writer.lease_seconds): held for held in batch}
-            renew = partial(transactions.renew, leases=list(leases))
-            for fenced in await self._database.write(renew, durable=False):
+            news = {
+                held: call
+                for held in batch
+                if (call := held.call) and not call.outcome and call is not self._saved.get(held)
+            }
+            renew = partial(transactions.renew, leases=list(leases), calls=list(news.values()))
+            lost = await self._database.write(renew, durable=False)
+            self._saved.update(news)
+            for fenced in lost:
                 if task := self._held.get(leases[fenced]):
                     task.cancel()
 
     async def _release(self, attempt: Attempt) -> None:
         """Spare the next attempt its wait. If the store is away, the lease runs out by itself."""
+        attempt.note(outcome=INTERRUPTED)
+        calls = [attempt.call] if attempt.call else []
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(RENEWAL_SECONDS):
-                release = partial(transactions.renew, leases=[attempt.lease(-LEASE_SECONDS)])
+                release = partial(
+                    transactions.renew, leases=[attempt.lease(-LEASE_SECONDS)], calls=calls
+                )
                 await self._database.write(release, durable=False)
 
 

@@ -31,7 +31,7 @@ async def prepare(
     if work.kind != "wait":
         work.workflow_id = _child_id(call, attempt)
     if request := work.request:
-        await runtime.store.adopt(conversation(), conversation(work.workflow_id))
+        await runtime.store.adopt(attempt.writer, conversation(work.workflow_id))
         if len(request.to_json()) > INLINE_TASK_BYTES:
             task = [Injection(input=request.input)]
             request.input = await runtime.store.upload(conversation(work.workflow_id), task)

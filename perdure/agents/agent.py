@@ -49,7 +49,7 @@ class Compaction(TypedDict, total=False):
 class Agent:
     """What a worker serves. A mistake in it is reported here, not in the middle of a run.
 
-    Public members: `name`, `description`, `instructions`, `as_tool`.
+    Public members: `name`, `description`, `version`, `instructions`, `as_tool`.
 
     Args:
         name: What callers start it by.
@@ -58,6 +58,7 @@ class Agent:
             a function of the `RunContext` that returns any of these, and is asked at each step.
         instructions: The system prompt, or a function of the `RunContext` that returns it.
         description: What the agent is for.
+        version: Your name for this state of the agent, such as a commit. Each step records it.
         tools: Tools, plain functions, agents, MCP servers, or a provider's hosted tools as
             mappings.
         optional_tools: Tools that a run has only if it asks for them by name.
@@ -83,6 +84,7 @@ class Agent:
         model: str | Model | Sequence[str | Model] | ChooseModels,
         instructions: str | WriteInstructions | None = None,
         description: str | None = None,
+        version: str | None = None,
         tools: "ToolLike | Iterable[ToolLike]" = (),
         optional_tools: Iterable[Callable[..., object]] = (),
         middleware: Middleware | Iterable[Middleware] = (),
@@ -108,6 +110,9 @@ class Agent:
             )
             self.middleware = check_middleware(middleware)
             self.description = check_text("description", description)
+            self.version = check_text("version", version)
+            if version and not version.isprintable():
+                raise ValueError(f"version must be printable text, not {version!r}")
             given = _listed(tools)
             self.toolsets = [item for item in given if isinstance(item, Toolset)]
             self.tools = _check_tools(item for item in given if not isinstance(item, Toolset))

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import RunRequest
@@ -14,6 +14,7 @@ from perdure.store import transactions
 from perdure.store.bodies import Bodies
 from perdure.store.database import Database, Fenced
 from perdure.store.log import DeltaStream, DeltaWriter
+from perdure.store.model_calls import ModelCall
 from perdure.store.transcripts import Transcript, Transcripts
 
 
@@ -41,7 +42,8 @@ class Attempt:
     `number` counts the attempts at this step, `result` is what an earlier one committed, and
     `draft` is a message that was streamed and never finished. A step is `repeated` if it had a
     result before the workflow was reset. `replaced` is the run's earlier execution, if this attempt
-    took the conversation over from it.
+    took the conversation over from it. `call` is the record of its model call, which each commit
+    saves, as does the renewal or the release of its lease.
     """
 
     writer: transactions.Writer
@@ -60,6 +62,7 @@ class Attempt:
     _transcripts: Transcripts
     _deltas: DeltaWriter
     _stream: DeltaStream
+    call: ModelCall | None = None
 
     def __post_init__(self) -> None:
         self._stream.written.set()
@@ -71,6 +74,10 @@ class Attempt:
         return transactions.Lease(
             writer.conversation, writer.key, self.number, until, self._stream.token
         )
+
+    def note(self, **facts: Any) -> None:
+        """Add to the record of the model call, if this attempt makes one."""
+        self.call = self.call and replace(self.call, **facts)
 
     def publish(self, update: AgentResponseUpdate) -> None:
         """Add a delta to the log, without waiting for it."""
@@ -108,6 +115,7 @@ class Attempt:
             continuation.to_json().decode() if continuation else None,
             await encode(result_json) if result_json else None,
             context_tokens,
+            self.call,
         )
         write = partial(
             transactions.commit, writer=self.writer, token=self._stream.token, changes=changes

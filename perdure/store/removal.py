@@ -8,7 +8,17 @@ from perdure.store.conversations import Conversation
 from perdure.store.database import Database, Transaction, marks
 
 PAGE = 500
-_TABLES = ("runs", "messages", "inputs", "steps", "updates", "drafts", "endings")
+_TABLES = (
+    "runs",
+    "messages",
+    "inputs",
+    "steps",
+    "updates",
+    "drafts",
+    "endings",
+    "model_calls",
+    "request_parts",
+)
 _PRUNED = AgentResponseUpdate(event=RunEvent(type="pruned")).to_json()
 
 

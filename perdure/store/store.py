@@ -134,12 +134,15 @@ class Store:
             )
         return Batch.model_validate_json(await self._bodies.decode(rows[0][0])).injections
 
-    async def adopt(self, owner: str, conversation: str) -> None:
-        """Note that a sub-agent's conversation is to be deleted with its caller's."""
+    async def adopt(self, owner: transactions.Writer, conversation: str) -> None:
+        """Note which step called a sub-agent, whose conversation is deleted with its caller's."""
 
         def note(tx: Transaction) -> None:
             Conversation.lock(tx, conversation).save(tx)
-            tx.execute("UPDATE conversations SET owner = ? WHERE id = ?", owner, conversation)
+            tx.execute(
+                "UPDATE conversations SET owner = ?, owner_run = ?, owner_step = ? WHERE id = ?",
+                *(owner.conversation, owner.run, owner.step, conversation),
+            )
 
         await self.database.write(note)
 

@@ -9,6 +9,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import Conversation, Token, select_chain, store_behind
 from perdure.store.database import Fenced, Transaction, insert, marks
+from perdure.store.model_calls import ModelCall, open_call, update_call
 from perdure.store.transcripts import Source, copy_chain
 
 BACKGROUND = "background"
@@ -97,6 +98,7 @@ class Changes:
     continuation: str | None = None
     result: Body | None = None
     context_tokens: int | None = None
+    call: ModelCall | None = None
 
 
 class Lease(NamedTuple):
@@ -256,6 +258,9 @@ def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> b
             rows = tx.execute(f"SELECT result FROM steps {where}", conversation.id, writer.key)
             return bytes(rows[0][0])
         save_blobs(tx, conversation.id, [changes.result])
+    if call := changes.call:
+        # Only the attempt's first commit comes before the model has been chosen.
+        (update_call if call.model or changes.result else open_call)(tx, call)
     conversation.publish(tx, changes.updates)
     if not writer.name:
         _extend_transcript(tx, conversation, writer.step, changes.messages)
@@ -281,8 +286,11 @@ def _extend_transcript(
     insert(tx, "inputs", [row for row in inputs if row[1]], "ON CONFLICT DO NOTHING")
 
 
-def renew(tx: Transaction, leases: Sequence[Lease]) -> list[Lease]:
-    """Move the leases' ends, and return those whose attempts have been fenced out."""
+def renew(tx: Transaction, leases: Sequence[Lease], calls: Sequence[ModelCall] = ()) -> list[Lease]:
+    """Move the leases' ends, and return those whose attempts have been fenced out.
+
+    What the attempts have learned about their model `calls` is saved on the way.
+    """
     keys = {lease.conversation for lease in leases}
     select = f"SELECT id, token, run FROM conversations WHERE id IN ({marks(keys)})"
     tokens = {key: valid for key, *valid in tx.execute(select, *keys)}
@@ -298,6 +306,8 @@ def renew(tx: Transaction, leases: Sequence[Lease]) -> list[Lease]:
             *(value for lease in current for value in lease[:4]),
         )
         renewed = set(map(tuple, found))
+    for call in calls:
+        update_call(tx, call)
     # No turn fences a step in the background, so it is stopped by taking its claim.
     kept = {lease for lease in current if isinstance(lease.token, int) or lease[:3] in renewed}
     return [lease for lease in leases if lease not in kept]
