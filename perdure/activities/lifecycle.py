@@ -12,7 +12,7 @@ from temporalio.converter import WorkflowSerializationContext
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.activities.answer import Continuation, response_of
-from perdure.activities.messages import catch_up, running_total
+from perdure.activities.messages import Additions, catch_up, running_total
 from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.step import ResolvedAgent, config_of, owner_of
 from perdure.protocol.errors import PerdureError, failure_of
@@ -63,6 +63,9 @@ async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outco
     outcome = Outcome(head=head, store=runtime.store.identity, notices=additions.notices)
     # A run that was cut short may not have heard yet of a handoff, such as an earlier run's.
     owner = owner_of(runtime, attempt, [entry.message for entry in additions.entries])
+    if turn.request and not turn.error:
+        runtime.agent(owner)
+        _check_added(additions)
     outcome.agent = owner if runtime.serves(owner) else None
     outcome.policy = config_of(runtime, owner) if turn.request else None
     if turn.error is None:
@@ -79,6 +82,14 @@ async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outco
         )
     await attempt.commit(additions.entries, additions.updates, result=outcome)
     return outcome
+
+
+def _check_added(additions: Additions) -> None:
+    """A run that only adds messages fails if they were refused, since no model call would."""
+    events = [update.event for update in additions.updates if update.event]
+    notices = [event for event in events if event.type == "notice"]
+    if notices and not any(entry.message.input_id for entry in additions.entries):
+        raise PerdureError(notices[-1].kind or "invalid_input", notices[-1].message or "")
 
 
 async def publish_events(runtime: Runtime, news: Announcement) -> Outcome:

@@ -2,7 +2,7 @@
 
 import typer
 
-from perdure.cli import data, demo, downloads, inspecting, runs, serve, steering, workers
+from perdure.cli import adding, data, demo, downloads, inspecting, runs, serve, steering, workers
 from perdure.cli.terminal import escape_unencodable
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ for command in (demo.demo, workers.dev, workers.worker, serve.serve):
 for action in (
     runs.run,
     steering.send,
+    adding.add,
     steering.approve,
     steering.respond,
     steering.pause,

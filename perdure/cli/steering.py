@@ -34,6 +34,7 @@ class Mode(StrEnum):
     steer = "steer"
     queue = "queue"
     interrupt = "interrupt"
+    add = "add"
 
 
 class Remember(StrEnum):
@@ -51,7 +52,7 @@ async def send(
         Mode,
         typer.Option(
             help="steer: before the next model call. queue: after the current answer. "
-            "interrupt: abort the model call in flight."
+            "interrupt: abort the model call in flight. add: ask for no answer."
         ),
     ] = Mode.steer,
     message_id: Annotated[

@@ -90,6 +90,24 @@ class AgentHandle:
         await run._locate()
         return run
 
+    async def add_messages(
+        self, input: Input, *, input_id: str | None = None, **settings: Unpack[RunSettings]
+    ) -> Run:
+        """Add messages to a `session` without calling the model. They may be in OpenAI's formats.
+
+        If the session is busy, its run takes them and this returns at once. Otherwise a short run
+        stores them, and this waits for it, so that the next turn doesn't join that run.
+        """
+        if not settings.get("session"):
+            raise PerdureError("invalid_input", "add_messages needs a session")
+        if not input:
+            raise PerdureError("invalid_input", "there are no messages to add")
+        settings["add_only"] = True
+        run = await self.start(input, input_id=input_id, **settings)
+        if not run.joined:
+            await run.result()
+        return run
+
     def _unstarted(self, input: Input, settings: RunSettings, input_id: str) -> Run:
         """A handle that starts its run when it is first used."""
         run_id = settings.get("session") or settings.get("id")
@@ -106,7 +124,9 @@ class AgentHandle:
         await self._connection.offload_input(run_id, request)
         # Temporal drops the start argument of a caller who joins, so a session's turn is a signal.
         with invalid_input("input_id"):
-            turn = Injection(input=request.input, id=input_id)
+            turn = Injection(
+                input=request.input, id=input_id, mode="add" if request.add_only else "steer"
+            )
         signal = bool(request.session and request.input)
         conflict = WorkflowIDConflictPolicy
         temporal = self._connection.temporal

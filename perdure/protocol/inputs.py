@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Discriminator, Tag
 from perdure.protocol.content import CONTENT_TYPES, Content, FunctionResultContent, UnknownContent
 from perdure.protocol.files import check_files
 from perdure.protocol.messages import Message
+from perdure.protocol.openai_history import add_openai, is_openai
 from perdure.protocol.values import Name, Wire
 
 InputItem = str | Content | Message | Mapping[str, Any]
@@ -39,8 +40,17 @@ def _as_message(item: object, index: int) -> object:
 def _as_messages(value: object) -> object:
     if _is_stored(value):
         return value
-    items = [] if value is None else value if isinstance(value, list) else [value]
-    return [_as_message(item, index) for index, item in enumerate(items)]
+    messages: list[object] = []
+    for index, item in enumerate(items_of(value)):
+        if is_openai(item):
+            add_openai(messages, item, f"input.{index}")
+        else:
+            messages.append(_as_message(item, index))
+    return messages
+
+
+def items_of(input: object) -> list[Any]:
+    return [] if input is None else input if isinstance(input, list) else [input]
 
 
 Messages = Annotated[

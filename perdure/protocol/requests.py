@@ -27,7 +27,7 @@ from perdure.protocol.response import AgentResponse
 from perdure.protocol.usage import Limits
 from perdure.protocol.values import SPARSE, Json, JsonObject, Name, Text, Wire, plain, shorten
 
-Mode = Literal["steer", "queue", "interrupt"]
+Mode = Literal["steer", "queue", "interrupt", "add"]
 
 MAX_ERROR_LENGTH = 10_000
 """How many characters of a call's error the model is told."""
@@ -94,6 +94,7 @@ class RunRequest(Request):
     context: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
     limits: Limits | None = None
     fork_from: ForkFrom | None = None
+    add_only: Annotated[StrictBool, SPARSE] = False
     labels: Annotated[Labels, SPARSE] = Field(default_factory=dict)
 
     @model_validator(mode="before")
@@ -308,6 +309,8 @@ def priority_of(settings: RunSettings) -> Priority:
         problem = f"fairness_key must be printable text of 1 to {MAX_FAIRNESS_KEY_BYTES} bytes"
         raise PerdureError("invalid_input", problem)
     return Priority(priority_key=level, fairness_key=key)
+    add_only: bool
+    """Store the input without calling the model."""
 
 
 def request_of(agent: str, input: Input, settings: RunSettings) -> tuple[str | None, RunRequest]:

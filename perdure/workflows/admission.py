@@ -13,6 +13,8 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.inputs import items_of
+from perdure.protocol.openai_history import is_openai
 from perdure.protocol.requests import Request, read_argument
 
 R = TypeVar("R", bound=Request)
@@ -53,7 +55,8 @@ def admit(kind: type[R] | None, arguments: Sequence[RawValue], place: str) -> R:
         workflow.patched(f"refused-{place}")
         raise
     was_refused = workflow.unsafe.is_replaying() and workflow.patched(f"refused-{place}")
-    if was_refused or (_uses_new_names(request) and not workflow.patched(f"accepted-{place}")):
+    is_new = _uses_new_names(request) or _has_openai_input(arguments)
+    if was_refused or (is_new and not workflow.patched(f"accepted-{place}")):
         raise PerdureError("invalid_input", "the release that received it did not support it")
     return request
 
@@ -64,7 +67,17 @@ def _uses_new_names(request: Request) -> bool:
         used["options"] = set(options)
     if limits := getattr(request, "limits", None):
         used["limits"] = limits.model_fields_set
+    if getattr(request, "mode", None) == "add":
+        return True
     tools = getattr(request, "tools", ())
     if any(isinstance(tool, dict) and tool.get("type") == "function" for tool in tools):
         return True
     return any(owner not in _OLD_NAMES or used[owner] - _OLD_NAMES[owner] for owner in used)
+
+
+def _has_openai_input(arguments: Sequence[RawValue]) -> bool:
+    """A request no longer shows how its input was spelt, so this looks at what was sent."""
+    sent = workflow.payload_converter().from_payload(arguments[0].payload) if arguments else None
+    if isinstance(sent, dict) and not sent.keys() & {"role", "type"}:
+        sent = sent.get("input")
+    return any(map(is_openai, items_of(sent)))

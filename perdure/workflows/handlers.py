@@ -199,4 +199,6 @@ def _mode_of(argument: RawValue) -> Mode:
                 return "queue"
             case {"mode": "interrupt"}:
                 return "interrupt"
+            case {"mode": "add"}:
+                return "add"
     return "steer"

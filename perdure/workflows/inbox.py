@@ -1,12 +1,14 @@
 """Input that a run has accepted and the transcript doesn't have yet."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from perdure.protocol.history import Count, Flag, Unread
 from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import INLINE_BYTES
 from perdure.protocol.requests import Injection, Mode
-from perdure.protocol.values import Wire
+from perdure.protocol.values import SPARSE, Wire
 
 Lane = list[Injection | Unread]
 
@@ -15,22 +17,32 @@ class Inbox(Wire):
     """A run's undelivered input.
 
     A message waits in `steer` for the next step, or in `queue` for the next answer. It then stays
-    in `taken` until a turn has put it in the transcript.
+    in `taken` until a turn has put it in the transcript. A message in `added` asks for no answer.
+    It goes ahead of the next input that does, or else waits until the run closes.
     """
 
     taken: Lane = Field(default_factory=list)
     steer: Lane = Field(default_factory=list)
     queue: Lane = Field(default_factory=list)
+    added: Annotated[Lane, SPARSE] = Field(default_factory=list)
     interrupts: int = 0
     """How many of those in `steer` came to interrupt."""
     has_reply: Flag = False
     """Whether a caller's message is in `steer`, where it can answer a question."""
     size: Count = 0
-    """The size in bytes of `steer` and `queue`, not counting unread input."""
+    """The size in bytes of the input that waits, not counting unread input."""
 
     @property
     def lanes(self) -> tuple[Lane, ...]:
-        return self.taken, self.steer, self.queue
+        return self.taken, *self.waiting_lanes
+
+    @property
+    def waiting_lanes(self) -> tuple[Lane, ...]:
+        return self.steer, self.queue, self.added
+
+    @property
+    def needs_answer(self) -> bool:
+        return bool(self.taken or self.steer or self.queue)
 
     @property
     def is_empty(self) -> bool:
@@ -38,7 +50,7 @@ class Inbox(Wire):
 
     @property
     def waiting(self) -> int:
-        return sum(item.count for item in (*self.steer, *self.queue))
+        return sum(item.count for lane in self.waiting_lanes for item in lane)
 
     @property
     def unread(self) -> int:
@@ -62,7 +74,8 @@ class Inbox(Wire):
         self.interrupts += mode == "interrupt"
 
     def take(self, *, queued: bool) -> None:
-        for lane in (self.steer, self.queue) if queued else (self.steer,):
+        lanes = [self.steer, self.queue] if queued else [self.steer]
+        for lane in [self.added, *lanes] if queued or self.steer else lanes:
             self.taken += lane
             lane.clear()
         self.interrupts = 0
@@ -82,11 +95,11 @@ class Inbox(Wire):
         return False
 
     def _lane(self, mode: Mode) -> Lane:
-        return self.queue if mode == "queue" else self.steer
+        return {"queue": self.queue, "add": self.added}.get(mode, self.steer)
 
     def _measure(self) -> None:
-        held = (item for item in (*self.steer, *self.queue) if isinstance(item, Injection))
-        self.size = sum(len(injection.to_json()) for injection in held)
+        held = (item for lane in self.waiting_lanes for item in lane)
+        self.size = sum(len(item.to_json()) for item in held if isinstance(item, Injection))
 
 
 def has_unread(lane: Lane) -> bool:

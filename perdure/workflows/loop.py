@@ -43,7 +43,7 @@ class Loop:
         self._background.start()
         result = await self._take_up_carried_work()
         # No await stands between the last look at the inbox and the return, so no signal is lost.
-        while self._is_busy() or state.events or result is None or not self._may_close():
+        while self._is_busy() or self._has_leftovers() or result is None or not self._may_close():
             self._check_alive()
             if history_is_long() and not self._has_answers():
                 await self._roll_over()
@@ -53,7 +53,10 @@ class Loop:
                 await self._wait(
                     lambda: state.has_work or not state.background or history_is_long()
                 )
-            elif not state.has_work and (state.events or result is None):
+            elif not state.has_work and overflow(state.inbox.added):
+                await self._stash(state.inbox.added)
+            elif not state.has_work and (self._has_leftovers() or result is None):
+                state.inbox.take(queued=True)
                 result = await self._close(None)
             elif not state.has_work:
                 await self._prepare_to_close()
@@ -82,7 +85,7 @@ class Loop:
 
     async def stash_unread(self) -> None:
         """Move unread input to the store early, since Temporal keeps a history only so long."""
-        lanes = self.state.inbox.steer, self.state.inbox.queue
+        lanes = self.state.inbox.waiting_lanes
         while True:
             await workflow.wait_condition(lambda: any(map(has_unread, lanes)))
             await workflow.sleep(STASH_DELAY, summary="gather large input")
@@ -190,6 +193,10 @@ class Loop:
 
     def _is_busy(self) -> bool:
         return self.state.has_work or bool(self.state.background)
+
+    def _has_leftovers(self) -> bool:
+        """Whether something has yet to be stored that needs no model call."""
+        return bool(self.state.events or self.state.inbox.added)
 
     def _has_answers(self) -> bool:
         """Whether a handler waits for the verdict on an answer, which the loop must bring about."""

@@ -170,12 +170,12 @@ class RunState(Wire):
     answers: int = 0
     """How many answers the run has given."""
     answered: bool = False
-    """Whether the transcript ends with an answer."""
+    """Whether the transcript ends with an answer, or with messages that need none."""
     finish_reason: str | None = None
 
     @property
     def has_work(self) -> bool:
-        return not (self.answered and self.inbox.is_empty)
+        return not self.answered or self.inbox.needs_answer
 
     @property
     def open_calls(self) -> list[OpenCall]:
@@ -223,21 +223,23 @@ class RunState(Wire):
         self.agent = request.agent
         self.request = request.settings
         self.limits = request.limits or self.limits
+        self.answered = request.add_only
         if request.input:
-            self.inbox.taken.append(Injection(input=request.input, id=self.run))
+            lane = self.inbox.added if request.add_only else self.inbox.taken
+            lane.append(Injection(input=request.input, id=self.run))
 
     def accept(self, injection: Injection) -> None:
         self.received += 1
         input_id = injection.id or f"{self.run}-{self.received}"
         injection = injection.model_copy(update={"id": input_id})
         self.inbox.add(injection)
-        if injection.mode != "queue":
+        if injection.mode in ("steer", "interrupt"):
             self._answer_questions(injection)
 
     def accept_unread(self, mode: Mode, execution: str, place: int | str) -> None:
         self.received += 1
         self.inbox.add_unread(mode, execution, place, self.received)
-        if mode != "queue":
+        if mode in ("steer", "interrupt"):
             self._answer_questions(Injection(input=[Message("user", LARGE_REPLY)]))
 
     def _answer_questions(self, reply: Injection) -> None:

@@ -137,7 +137,7 @@ def test_mistakes_are_refused(build, cause):
     [
         ({"type": "text", "txt": "a"}, "unknown field 'input.0.contents.0.txt'"),
         (
-            {"type": "function_call", "call_id": "c", "arguments": 1},
+            {"type": "function_call", "call_id": "c", "arguments": 1, "hosted": True},
             " input.0.contents.0.arguments: ",
         ),
         (
