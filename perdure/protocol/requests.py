@@ -290,6 +290,8 @@ class RunSettings(TypedDict, total=False):
     limits: Mapping[str, Any] | None
     fork_from: str | Mapping[str, Any] | None
     """A response's `head`, or `{"id": run id, "step": number}`, to go on from."""
+    add_only: bool
+    """Store the input without calling the model."""
     priority: int | None
     """From 1, which is served first, to 5. The default is 3."""
     fairness_key: str | None
@@ -309,8 +311,6 @@ def priority_of(settings: RunSettings) -> Priority:
         problem = f"fairness_key must be printable text of 1 to {MAX_FAIRNESS_KEY_BYTES} bytes"
         raise PerdureError("invalid_input", problem)
     return Priority(priority_key=level, fairness_key=key)
-    add_only: bool
-    """Store the input without calling the model."""
 
 
 def request_of(agent: str, input: Input, settings: RunSettings) -> tuple[str | None, RunRequest]:
