@@ -162,6 +162,7 @@ async def test_a_frozen_stdio_server_is_replaced(rig, servers):
 
 async def test_a_server_that_was_only_busy_finishes_its_call_after_it_is_replaced(servers):
     session = Session(Target(servers.command("everything"), {}, servers.env), connect_timeout=3)
+    emit = asyncio.Queue().put
 
     async def has_listed():
         with suppress(ModelError):
@@ -171,9 +172,9 @@ async def test_a_server_that_was_only_busy_finishes_its_call_after_it_is_replace
         await eventually(has_listed)
         busy = servers.pids[-1]
         os.kill(busy, signal.SIGSTOP)
-        patient = asyncio.create_task(session.call(*ECHO, again=False))
+        patient = asyncio.create_task(session.call(*ECHO, emit, again=False))
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(session.call(*ECHO, again=False), 0.1)
+            await asyncio.wait_for(session.call(*ECHO, emit, again=False), 0.1)
         await eventually(has_listed)
         assert servers.pids[-1] != busy
 

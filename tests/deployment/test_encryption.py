@@ -23,6 +23,7 @@ WORDS = {
     *("answer", "reasoning", "summary", "retry", "failure", "task", "report"),
     *("argument", "result", "exception", "edit", "approver", "reason"),
 }
+WORKFLOWS = {"AgentRun", "AgentRunGuard", "AgentRunNotification", "AgentRunReader"}
 FILE = b"%PDF-1.7\n" + b"a-private-file-" * 20_000
 FILE_MARK = base64.b64encode(FILE)[12:52]
 
@@ -102,7 +103,7 @@ async def histories(temporal):
     async def listed():
         found = [one async for one in temporal.list_workflows()]
         kinds = {one.workflow_type for one in found}
-        return len(kinds) == 3 and any(one.id == "rolling" for one in found) and found
+        return kinds >= WORKFLOWS and any(one.id == "rolling" for one in found) and found
 
     handles = [
         temporal.get_workflow_handle(w.id, run_id=w.run_id) for w in await eventually(listed)
