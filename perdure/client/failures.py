@@ -52,6 +52,9 @@ def translated(run_id: str) -> Iterator[None]:
         raise _run_error(error.cause) from None
     except WorkflowUpdateFailedError as error:
         refusal = _run_error(error.cause)
+        # Temporal itself rejects an update that a workflow task left unanswered. It had no effect.
+        if refusal.kind == "UnprocessedUpdate":
+            raise _unanswered(run_id, refusal) from error
         raise PerdureError(refusal.kind, refusal.message) from None
     except exceptions.WorkflowAlreadyStartedError:
         raise PerdureError("already_running", f"the run {run_id!r} is still going") from None
