@@ -140,6 +140,7 @@ class Meter:
 
     def __init__(self, agent: ResolvedAgent, attempt: Attempt, draft: str) -> None:
         self._agent, self._attempt, self._draft = agent, attempt, draft
+        self.requests = 0
         self.usage = Usage()
         self.cost: float | None = None
         self.context_tokens = 0
@@ -153,6 +154,7 @@ class Meter:
         if request.continuation_token or has_side_effects(request):
             self.replay_safety = "safe" if request.continuation_token else "unsafe"
         usage, receipt, is_finished = Usage(), Receipt(), False
+        self.requests += 1
         self.is_silent = True
         try:
             async with aclosing(model.stream(request)) as updates:

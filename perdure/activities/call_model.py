@@ -21,6 +21,7 @@ from perdure.activities.outcomes import (
     Compacted,
     Ending,
     Failed,
+    Throttled,
     additions_for,
     decide,
     is_repair,
@@ -28,6 +29,7 @@ from perdure.activities.outcomes import (
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
 from perdure.activities.step import ResolvedAgent, TimeLeft, config_of, owner_of
 from perdure.activities.telemetry import ModelTelemetry
+from perdure.activities.throttle import Throttle
 from perdure.agents import retry
 from perdure.agents.middleware import Updates, through_model
 from perdure.agents.prices import context_window
@@ -102,6 +104,7 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
         response = response_of(turn.run, messages, usage, ending.finish_reason, outcome.head)
         outcome.result = to_result(response)
     await call.commit(ending, additions, outcome)
+    await call.throttle.settle(call.meter.requests, call.meter.usage.total_token_count)
     return outcome
 
 
@@ -129,6 +132,7 @@ class _ModelCall:
         """Whether a request has entered the middleware, which may answer it without the model."""
         self._has_asked = False
         self.meter = Meter(agent, attempt, draft_id)
+        self.throttle = Throttle(runtime, turn)
         self.notices = self._draft.notices
 
     async def make(self, news: Additions) -> Ending:
@@ -150,6 +154,8 @@ class _ModelCall:
         if not isinstance(ending, Failed):
             self._attempt.note(outcome=ANSWERED, void=not self._has_streamed)
             tokens = self.meter.context_tokens if isinstance(ending, Answered) else 0
+            if isinstance(ending, Throttled):
+                tokens = self._attempt.context_tokens
             await self._attempt.commit(
                 additions.entries, additions.updates, result=outcome, context_tokens=tokens
             )
@@ -231,8 +237,10 @@ class _ModelCall:
             request = replace(request, options={**request.options, "tool_choice": "none"})
         return request
 
-    async def _answer(self) -> Answered:
+    async def _answer(self) -> Answered | Throttled:
         request = await self._request()
+        if throttled := await self.throttle.admit(self._models[0].name, request):
+            return throttled
         async with aclosing(self._stream(self._models[0], request)) as updates:
             async for update in updates:
                 self._draft.add(update)
@@ -277,7 +285,7 @@ class _ModelCall:
             message, reason, plans, problem, is_crowded, output.schema if output else None
         )
 
-    async def _compact(self) -> Compacted:
+    async def _compact(self) -> Compacted | Throttled:
         if not (parts := self._split()):
             return Compacted()
         settings, view = self._agent.agent.compaction or {}, self._view
@@ -286,7 +294,11 @@ class _ModelCall:
                 await self._agent.model_named(model) if isinstance(model, str) else model
             )
             self._check_price(self._summary_model.name)
-        stream = partial(self._stream, self._summary_model or self._models[0])
+        writer = self._summary_model or self._models[0]
+        older = ModelRequest([Message("user", text) for text in parts.older])
+        if throttled := await self.throttle.admit(writer.name, older):
+            return replace(throttled, is_crowded=True)
+        stream = partial(self._stream, writer)
         self._attempt.note(model=(self._summary_model or self._models[0]).name, is_summary=True)
         summariser = compaction.Summariser(
             stream, settings.get("instructions"), self._agent.options

@@ -15,6 +15,7 @@ from perdure.activities.answer import Continuation, response_of
 from perdure.activities.messages import Additions, catch_up, running_total
 from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.step import ResolvedAgent, config_of, owner_of
+from perdure.activities.throttle import leave_line
 from perdure.protocol.errors import PerdureError, failure_of
 from perdure.protocol.history import Announcement, ClosingTurn, Outcome, Stash, Stashed, Unread
 from perdure.protocol.pages import RunRecord
@@ -55,6 +56,8 @@ async def _close_run(runtime: Runtime, turn: ClosingTurn, attempt: Attempt) -> O
 
 
 async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outcome:
+    if turn.error:
+        await leave_line(runtime)
     if background := Continuation.left_in(attempt):
         with suppress(PerdureError):  # The agent may be gone.
             await background.cancel(ResolvedAgent(runtime, attempt, {}))

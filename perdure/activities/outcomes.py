@@ -63,7 +63,19 @@ class Failed:
     remedy: Remedy | None = None
 
 
-Ending = Answered | Compacted | Failed | None
+@dataclass(frozen=True)
+class Throttled:
+    """The model was not called, because its rate limit has no room for these `seconds`.
+
+    The call was to write a summary if the conversation `is_crowded`.
+    """
+
+    reason: str
+    seconds: float
+    is_crowded: bool = False
+
+
+Ending = Answered | Compacted | Failed | Throttled | None
 """None stands for a turn that had nothing to answer."""
 
 
@@ -76,6 +88,8 @@ def decide(turn: ModelTurn, ending: Ending) -> Outcome:
             return _after_failure(ending)
         case Compacted():
             return Outcome(again="answer")
+        case Throttled(reason, seconds, is_crowded):
+            return Outcome(again="answer", throttled=reason, retry_in=seconds, crowded=is_crowded)
     return Outcome()
 
 
@@ -135,6 +149,8 @@ def additions_for(turn: ModelTurn, ending: Ending, outcome: Outcome, usage: Usag
             additions.add(turn.run, summary, publish=False)
             news = f"summarised {ending.count} older messages"
             additions.announce(RunEvent(type="compaction", message=news))
+        case Throttled(reason, seconds):
+            additions.announce(RunEvent(type="throttled", message=reason, delay=seconds))
         case Failed(error=error) if outcome.retry_in is not None:
             event = RunEvent(type="retry", kind=error.kind, message=_explained(ending))
             event.attempt, event.delay = turn.attempt, outcome.retry_in

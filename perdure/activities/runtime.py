@@ -23,6 +23,7 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.registry import resolve_model
 from perdure.store.attempts import Attempt
 from perdure.store.database import StoreError
+from perdure.store.rate_limits import RateLimit
 from perdure.store.store import Store
 from perdure.store.transactions import Writer
 from perdure.store.transcripts import find_source
@@ -48,11 +49,13 @@ class Runtime:
         self.retry = retry
         self.hooks = hooks
         self._middleware = middleware
+        self.rate_limits: Mapping[str, RateLimit] = {}
         self.notifies = False
         self.searchable = False
         """Whether Temporal knows our search attributes. Otherwise setting them would hang a run."""
         self._chores: set[asyncio.Task[None]] = set()
         self._agents: dict[str, Agent] = {}
+        self._model_names: set[str] = set()
         for agent in agents:
             self._serve(agent)
         for agent in self._agents.values():
@@ -68,6 +71,7 @@ class Runtime:
         # Loading an SDK or the prices blocks for a second, which must not delay a heartbeat.
         for model in agent.models:
             context_window(name := resolve_model(model).name)
+            self._model_names.add(name)
             for hook in self.hooks:
                 hook.serving(name)
         if agent.choose_models:
@@ -75,6 +79,13 @@ class Runtime:
         for tool in agent.offered.values():
             if isinstance(tool, AgentTool | Handoff) and tool.agent:
                 self._serve(tool.agent)
+
+    def limit_rates(self, limits: Mapping[str, RateLimit]) -> None:
+        """A name that no agent has may be misspelt, but a run can also ask for that model."""
+        self.rate_limits = limits
+        for name in limits.keys() - self._model_names:
+            known = sorted(self._model_names)
+            log.warning("a rate limit is for no agent's model", model=name, known=known)
 
     async def close(self) -> None:
         self._claims.close()

@@ -127,6 +127,8 @@ class RunView:
                 wait = f" in {event.delay:.1f} s" if event.delay else ""
                 cause = preview(f"{event.kind}: {event.message}")
                 self._note(f"↻ {failed}retrying{wait} ({cause})", "yellow")
+            case "throttled":
+                self._note(f"… waiting {event.delay:.1f} s for {preview(event.message)}", "yellow")
             case "notice" | "fallback":
                 self._note(f"! {preview(event.message, 1000)}", "yellow")
             case "paused":

@@ -183,6 +183,7 @@ class ModelTurn(Turn):
 
     The counts are those of the workflow's `StepCounters`. `options` are what `resume` brought.
     `noticed` has the checksums of the run's latest notices, so that none is given twice.
+    `priority` and `fairness_key` are the run's, which Temporal doesn't tell an eager activity.
     """
 
     attempt: int = 1
@@ -197,6 +198,8 @@ class ModelTurn(Turn):
     seconds_left: float | None = None
     options: Annotated[dict[str, Any], SPARSE] = Field(default_factory=dict)
     noticed: Annotated[list[int], SPARSE] = Field(default_factory=list)
+    priority: int | None = None
+    fairness_key: str | None = None
 
 
 def checksum(notice: str) -> int:
@@ -274,7 +277,8 @@ class Outcome(Wire):
     The model is needed `again` to `repair` its answer, to `resume` a response that is still open,
     in front of which no input can be put, or to `answer` now that the conversation is compacted.
     With `fallback` the next model is. A `crowded` conversation must be compacted first. A
-    request that was refused is sent again with the `remedy` of this number.
+    request that was refused is sent again with the `remedy` of this number. A turn that a rate
+    limit has `throttled` did not call the model, and is repeated after `retry_in`.
 
     `agent` is the agent that now owns the run. The activity has already published the `notices`.
     """
@@ -290,6 +294,7 @@ class Outcome(Wire):
     result: dict[str, Any] | None = None
     failure: Failure | None = None
     retry_in: float | None = None
+    throttled: str | None = None
     again: Literal["repair", "resume", "answer", "fallback"] | None = None
     crowded: Flag = False
     remedy: Count = 0

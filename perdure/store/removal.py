@@ -16,6 +16,7 @@ _TABLES = (
     "updates",
     "drafts",
     "endings",
+    "rate_waits",
     "model_calls",
     "request_parts",
 )

@@ -34,6 +34,7 @@ from perdure.protocol.history import (
 )
 from perdure.protocol.pages import PageRequest
 from perdure.store.locations import store_url
+from perdure.store.rate_limits import RateLimits, check_rate_limits
 from perdure.worker.janitor import tidying
 from perdure.worker.late_queries import EvictingRunner
 from perdure.worker.notifier import notifier
@@ -59,6 +60,8 @@ class PerdurePlugin(SimplePlugin):
         webhook: Hears when a run needs approval, pauses or ends.
         telemetry: Hooks from `perdure.telemetry`.
         middleware: Goes around that of each agent, sub-agents included.
+        rate_limits: By a model's name, its `requests_per_minute` and `tokens_per_minute`. They
+            apply to all the workers of a store together.
     """
 
     def __init__(
@@ -70,11 +73,13 @@ class PerdurePlugin(SimplePlugin):
         webhook: Webhook | None = None,
         telemetry: Sequence[Hook] = (),
         middleware: Iterable[Middleware] = (),
+        rate_limits: RateLimits | None = None,
     ) -> None:
         self._store_url = store_url(store)
         self._runtime = runtime = Runtime(
             agents, check_retry(retry), telemetry, check_middleware(middleware)
         )
+        runtime.limit_rates(check_rate_limits(rate_limits or {}))
         self._webhook, runtime.notifies = webhook, webhook is not None
         self._opening = asyncio.Lock()
         self._workers: list[Worker] = []

@@ -1,9 +1,9 @@
 """What the environment says of a worker that serves agents and nothing else."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, PositiveInt, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, Json, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from temporalio.client import Client
 from temporalio.worker import Interceptor
 
@@ -25,6 +25,8 @@ class WorkerSettings(BaseSettings):
     """Model calls and tool calls at once."""
     max_activities_per_second: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     """How fast Temporal hands them out, to all the workers of the task queue together."""
+    rate_limits: Annotated[Json[dict[str, Any]] | None, NoDecode] = None
+    """JSON, such as `{"openai:gpt-5": {"requests_per_minute": 500}}`."""
     drain_seconds: Annotated[float, Field(ge=0, le=7 * 86_400)] = 30
     """How long they get to finish when the worker is asked to stop."""
     middleware: str = ""

@@ -11,6 +11,7 @@ from perdure.agents.agent import Agent
 from perdure.agents.middleware import Middleware
 from perdure.agents.retry import Retry
 from perdure.protocol.errors import invalid_input
+from perdure.store.rate_limits import RateLimits
 from perdure.worker.plugin import PerdurePlugin
 from perdure.worker.settings import WorkerSettings
 from perdure.worker.webhook import Webhook
@@ -26,6 +27,7 @@ def create_worker(
     webhook: Webhook | None = None,
     telemetry: Sequence[Hook] | None = None,
     middleware: Iterable[Middleware] | None = None,
+    rate_limits: RateLimits | None = None,
 ) -> Worker:
     """A Temporal worker for these agents. Use it with `await worker.run()` or `async with`.
 
@@ -34,10 +36,17 @@ def create_worker(
     with invalid_input("PERDURE_ settings"):
         settings = WorkerSettings()
     middleware = settings.load_middleware() if middleware is None else middleware
+    rate_limits = settings.rate_limits if rate_limits is None else rate_limits
     webhook = webhook or settings.webhook()
     hooks, interceptors = settings.start_telemetry(client) if telemetry is None else (telemetry, [])
     plugin = PerdurePlugin(
-        agents, store=store, retry=retry, webhook=webhook, telemetry=hooks, middleware=middleware
+        agents,
+        store=store,
+        retry=retry,
+        webhook=webhook,
+        telemetry=hooks,
+        middleware=middleware,
+        rate_limits=rate_limits,
     )
     return Worker(
         client,

@@ -116,6 +116,8 @@ class Loop:
     async def _await_model(self) -> dict[str, Any] | None:
         state = self.state
         turn = state.model_turn(workflow.now())
+        turn.priority = workflow.info().priority.priority_key
+        turn.fairness_key = workflow.info().priority.fairness_key
         summary = f"{state.agent}: {'compact before ' if turn.compact else ''}step {state.step}"
         call = asyncio.create_task(self.runner.run(names.CALL_MODEL, turn, Outcome, summary))
         self.is_calling_model = True

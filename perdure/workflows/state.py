@@ -45,7 +45,7 @@ LARGE_REPLY = (
 
 
 class RetryWait(Wire):
-    """The wait before the next attempt at a model call that has failed."""
+    """The wait before the next attempt at a model call that has failed, or was throttled."""
 
     until: datetime
     reason: str
@@ -392,8 +392,13 @@ class RunState(Wire):
         """Note how a model turn ended."""
         self.record_delivery(turn, outcome)
         self.spent += Spent(usage=outcome.usage or Usage(), cost=outcome.cost or 0)
-        self.holding_input = outcome.again == "resume"
         attempts = self.attempts
+        if outcome.throttled:
+            attempts.crowded |= outcome.crowded
+            until = now + timedelta(seconds=outcome.retry_in or 0)
+            self.retry = RetryWait(until=until, reason=outcome.throttled)
+            return
+        self.holding_input = outcome.again == "resume"
         if outcome.failure:
             self._recover(outcome, outcome.failure, now)
         elif outcome.again == "answer":

@@ -36,3 +36,24 @@ CREATE TABLE request_parts (
 -- The run of `owner`, and the step of it, that called this conversation as a sub-agent.
 ALTER TABLE conversations ADD COLUMN owner_run TEXT;
 ALTER TABLE conversations ADD COLUMN owner_step BIGINT;
+
+-- What a model had used at the time `counted_at`, less what its rate limit had drained by then.
+CREATE TABLE rate_limits (
+    model TEXT PRIMARY KEY,
+    requests DOUBLE PRECISION NOT NULL DEFAULT 0,
+    tokens DOUBLE PRECISION NOT NULL DEFAULT 0,
+    counted_at DOUBLE PRECISION NOT NULL DEFAULT 0
+);
+
+-- The line of calls that wait for a model's rate limit. Each will ask again when it is `due`.
+CREATE TABLE rate_waits (
+    conversation TEXT NOT NULL,
+    model TEXT NOT NULL,
+    fairness_key TEXT NOT NULL,
+    priority BIGINT NOT NULL,
+    round BIGINT NOT NULL,
+    since DOUBLE PRECISION NOT NULL,
+    tokens BIGINT NOT NULL,
+    due DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (conversation, model)
+);

@@ -1,0 +1,165 @@
+"""What each model has used of its rate limit, and the line of calls that wait for it.
+
+Each call adds a request and its tokens to the model's debt, which drains at the pace of the limit.
+A call may go once that debt, plus the calls ahead of it, would drain within `BURST_SECONDS`. So
+the line reserves room for its first calls, and its members wake one after another. A call's own
+size doesn't count against it, or else a large one would never go.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import inf
+from typing import Annotated, NamedTuple
+
+from pydantic import Field, TypeAdapter
+
+from perdure.protocol.errors import invalid_input
+from perdure.protocol.values import Wire
+from perdure.store.database import Transaction
+
+BURST_SECONDS = 6.0
+"""A model that was idle may use this many seconds of its limit at once."""
+MIN_WAIT = 0.25
+LONG_WAIT = 30.0
+"""A longer wait is checked halfway, because the calls ahead may be smaller or gone by then."""
+MAX_WAIT = 300.0
+LATE_SECONDS = 10.0
+"""Others pass a call that is this late, as when its run is paused. It keeps its place."""
+FORGET_SECONDS = 3600.0
+
+PerMinute = Annotated[float, Field(ge=0.001, le=1e15, strict=True)]
+
+
+class RateLimit(Wire):
+    """What all workers together may ask of one model."""
+
+    requests_per_minute: PerMinute | None = None
+    tokens_per_minute: PerMinute | None = None
+
+    def seconds_for(self, requests: float, tokens: float) -> float:
+        """How long it takes for both of these debts to drain."""
+        return 60 * max(
+            requests / (self.requests_per_minute or inf), tokens / (self.tokens_per_minute or inf)
+        )
+
+
+RateLimits = Mapping[str, Mapping[str, float]]
+"""The fields of a `RateLimit` by the name of the model, as users write them."""
+
+
+def check_rate_limits(limits: RateLimits) -> dict[str, RateLimit]:
+    with invalid_input("rate_limits"):
+        checked = TypeAdapter(dict[str, RateLimit]).validate_python(limits, extra="forbid")
+    return {model.strip(): limit for model, limit in checked.items() if limit.to_dict()}
+
+
+@dataclass(frozen=True)
+class Applicant:
+    """A model call that wants to go. `tokens` is an estimate."""
+
+    conversation: str
+    model: str
+    priority: int
+    fairness_key: str
+    tokens: int
+
+
+class Wait(NamedTuple):
+    """When a call should ask again, and how many calls are `ahead` of it."""
+
+    seconds: float
+    ahead: int
+
+
+class _Debt(NamedTuple):
+    """What a model has used, and the limit had not yet drained at the time `counted_at`."""
+
+    requests: float
+    tokens: float
+    counted_at: float
+
+
+class _Place(NamedTuple):
+    """The line is sorted by these. Each fairness key has one call in a `round`."""
+
+    priority: int
+    round: int
+    since: float
+
+
+def admit(tx: Transaction, call: Applicant, limit: RateLimit, now: float) -> Wait | None:
+    """Count the call against the limit, or else keep its place in the line."""
+    debt = _lock(tx, call.model, limit, now)
+    place = _place_of(tx, call, now)
+    select = """
+        SELECT COUNT(*), COALESCE(SUM(tokens), 0) FROM rate_waits
+        WHERE model = ? AND (priority, round, since) < (?, ?, ?) AND due > ?
+    """
+    [(ahead, tokens)] = tx.execute(select, call.model, *place, now - LATE_SECONDS)
+    seconds = limit.seconds_for(debt.requests + ahead, debt.tokens + int(tokens)) - BURST_SECONDS
+    if seconds <= 0:
+        leave(tx, call.conversation)
+        _add(tx, call.model, debt, 1, call.tokens)
+        return None
+    seconds = max(seconds, MIN_WAIT) if seconds <= LONG_WAIT else min(seconds / 2, MAX_WAIT)
+    upsert = """
+        INSERT INTO rate_waits
+            (conversation, model, fairness_key, priority, round, since, tokens, due)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+        ON CONFLICT (conversation, model) DO UPDATE SET tokens = excluded.tokens, due = excluded.due
+    """
+    who = (call.conversation, call.model, call.fairness_key)
+    tx.execute(upsert, *who, *place, call.tokens, now + seconds)
+    return Wait(seconds, ahead)
+
+
+def correct(
+    tx: Transaction, model: str, limit: RateLimit, requests: int, tokens: int, now: float
+) -> None:
+    """Count what a call used beyond its estimate. Negative amounts are given back."""
+    _add(tx, model, _lock(tx, model, limit, now), requests, tokens)
+
+
+def leave(tx: Transaction, conversation: str) -> None:
+    tx.execute("DELETE FROM rate_waits WHERE conversation = ?", conversation)
+
+
+def _lock(tx: Transaction, model: str, limit: RateLimit, now: float) -> _Debt:
+    """Lock the model's row, and return what is left of its debt."""
+    upsert = """
+        INSERT INTO rate_limits (model) VALUES (?)
+        ON CONFLICT (model) DO UPDATE SET model = excluded.model
+        RETURNING requests, tokens, counted_at
+    """
+    [(requests, tokens, counted_at)] = tx.execute(upsert, model)
+    minutes = max(now - counted_at, 0) / 60
+
+    def left(owed: float, per_minute: float | None) -> float:
+        return max(owed - minutes * per_minute, 0) if per_minute else 0
+
+    return _Debt(
+        left(requests, limit.requests_per_minute),
+        left(tokens, limit.tokens_per_minute),
+        max(now, counted_at),
+    )
+
+
+def _add(tx: Transaction, model: str, debt: _Debt, requests: int, tokens: int) -> None:
+    update = "UPDATE rate_limits SET requests = ?, tokens = ?, counted_at = ? WHERE model = ?"
+    tx.execute(update, debt.requests + requests, debt.tokens + tokens, debt.counted_at, model)
+
+
+def _place_of(tx: Transaction, call: Applicant, now: float) -> _Place:
+    """A new call follows the round that is being served, and the other calls of its key."""
+    select = "SELECT priority, round, since FROM rate_waits WHERE conversation = ? AND model = ?"
+    if rows := tx.execute(select, call.conversation, call.model):
+        return _Place(*rows[0])
+    forget = "DELETE FROM rate_waits WHERE model = ? AND due < ?"
+    tx.execute(forget, call.model, now - FORGET_SECONDS)
+    select = """
+        SELECT MIN(round), MAX(CASE WHEN fairness_key = ? THEN round END) FROM rate_waits
+        WHERE model = ? AND priority = ? AND due > ?
+    """
+    rivals = (call.model, call.priority, now - LATE_SECONDS)
+    [(current, own)] = tx.execute(select, call.fairness_key, *rivals)
+    return _Place(call.priority, (own or current or 0) + 1, now)
