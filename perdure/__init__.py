@@ -12,6 +12,7 @@ from perdure.client.listing import RunInfo
 from perdure.client.retention import Pruned
 from perdure.client.run import Run
 from perdure.client.stream import ResponseStream
+from perdure.client.tenants import ConversationInfo, UsageTotal
 from perdure.protocol.annotations import Annotation
 from perdure.protocol.content import Content
 from perdure.protocol.errors import Failure, PerdureError, RunError
@@ -32,6 +33,7 @@ __all__ = [
     "Annotation",
     "Client",
     "Content",
+    "ConversationInfo",
     "Failure",
     "Limits",
     "Message",
@@ -53,6 +55,7 @@ __all__ = [
     "Tool",
     "ToolContext",
     "Usage",
+    "UsageTotal",
     "connect",
     "get_namespaced_value",
     "retry",

@@ -96,7 +96,7 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
     outcome.usage, outcome.cost = call.meter.usage, call.meter.cost
     outcome.notices = news.notices + additions.notices
     if turn.request:
-        outcome.policy = config_of(runtime, agent.agent.name)
+        outcome.policy = config_of(runtime, attempt, agent.agent.name)
     if turn.request or agent.agent.name != attempt.request.agent:
         outcome.agent = agent.agent.name
     if turn.want_result and isinstance(ending, Answered) and outcome.is_answer:

@@ -36,7 +36,6 @@ async def prepare(
             task = [Injection(input=request.input)]
             request.input = await runtime.store.upload(conversation(work.workflow_id), task)
         request.context = attempt.request.context
-        request.labels = attempt.request.labels
     if (size := len(work.to_json())) > MAX_DELEGATED_BYTES:
         limit = f"the limit is {MAX_DELEGATED_BYTES:,}"
         return results.failed(call, f"The arguments take {size:,} bytes; {limit}.")

@@ -70,7 +70,7 @@ async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outco
         runtime.agent(owner)
         _check_added(additions)
     outcome.agent = owner if runtime.serves(owner) else None
-    outcome.policy = config_of(runtime, owner) if turn.request else None
+    outcome.policy = config_of(runtime, attempt, owner) if turn.request else None
     if turn.error is None:
         messages = attempt.transcript.of_run(turn.run)
         response = response_of(turn.run, messages, turn.usage, turn.finish_reason, head)

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -16,6 +16,7 @@ from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.history import ClosingTurn, ModelTurn, Turn, checksum
 from perdure.protocol.inputs import Stored, check_messages
+from perdure.protocol.labels import LabelConflict, merge_labels
 from perdure.protocol.messages import Message, after_background
 from perdure.protocol.requests import Injection
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
@@ -85,7 +86,7 @@ async def catch_up(
     inputs: list[tuple[str, list[Message]]] = []
     for injection in turn.inputs:
         try:
-            inputs += await _unpack(runtime, attempt, [injection])
+            inputs += await _unpack(runtime, attempt, [injection], additions)
         except PerdureError as error:
             # Input that can't be found fails only a run that has nothing else to do.
             if error.kind != "invalid_input" or (isinstance(turn, ModelTurn) and turn.request):
@@ -170,15 +171,29 @@ async def _settle_calls(attempt: Attempt, turn: Turn, additions: Additions) -> N
 
 
 async def _unpack(
-    runtime: Runtime, attempt: Attempt, injections: Sequence[Injection]
+    runtime: Runtime, attempt: Attempt, injections: Sequence[Injection], additions: Additions
 ) -> list[tuple[str, list[Message]]]:
     """Each injection's id and messages, fetching those that are in the store."""
     found, stack = [], list(reversed(injections))
     while stack:
         outer = stack.pop()
+        try:
+            await _take_labels(runtime, attempt, outer.labels)
+        except LabelConflict as error:
+            refusal = f"the input {preview(outer.id or '')!r} was refused: {error.message}"
+            additions.notice(refusal, error.kind)
+            continue
         if isinstance(outer.input, Stored):
             inner = await runtime.store.download(attempt.writer.conversation, outer.input)
             stack += [item.model_copy(update={"id": item.id or outer.id}) for item in inner[::-1]]
         else:
             found.append((outer.id or new_id(), outer.input))
     return found
+
+
+async def _take_labels(runtime: Runtime, attempt: Attempt, labels: Mapping[str, str]) -> None:
+    """Input that joins a run brings its sender's labels, as the start of a run would."""
+    merged = merge_labels(attempt.request.labels, labels)
+    if merged != attempt.request.labels:
+        await runtime.store.label(attempt.writer.conversation, labels)
+        attempt.request.labels = merged

@@ -53,6 +53,8 @@ class Runtime:
         self.notifies = False
         self.searchable = False
         """Whether Temporal knows our search attributes. Otherwise setting them would hang a run."""
+        self.indexes_labels = False
+        """The same for the attribute of labels, which a namespace can lack on its own."""
         self._chores: set[asyncio.Task[None]] = set()
         self._agents: dict[str, Agent] = {}
         self._model_names: set[str] = set()

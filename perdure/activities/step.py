@@ -55,8 +55,10 @@ def context_of(attempt: Attempt, agent: str, options: Mapping[str, Any]) -> RunC
     )
 
 
-def config_of(runtime: Runtime, name: str) -> RunConfig:
+def config_of(runtime: Runtime, attempt: Attempt, name: str) -> RunConfig:
     config = RunConfig(notifies=runtime.notifies, searchable=runtime.searchable)
+    config.labels = attempt.request.labels
+    config.indexes_labels = bool(config.labels) and runtime.indexes_labels
     with suppress(PerdureError):  # The end of a run of an unknown agent is reported too.
         agent = runtime.agent(name)
         config.limits = agent.limits
@@ -243,7 +245,7 @@ class TimeLeft:
         seconds = turn.seconds_left
         # The workflow learns the agent's limits only from the first turn.
         if seconds is None and turn.request:
-            limits = config_of(runtime, owner_of(runtime, attempt)).limits
+            limits = config_of(runtime, attempt, owner_of(runtime, attempt)).limits
             seconds = limits.under(turn.request.limits).max_seconds
         self._ends = None if seconds is None else time.monotonic() + seconds
 

@@ -29,5 +29,7 @@ for action in (
 app.command("list", rich_help_panel="Look at runs")(inspecting.list_runs)
 for report in (runs.watch, inspecting.status, inspecting.transcript, downloads.download):
     app.command(rich_help_panel="Look at runs")(report)
+for summary in (data.conversations, data.usage):
+    app.command(rich_help_panel="Look at runs")(summary)
 for removal in (data.prune, data.delete):
     app.command(rich_help_panel="Remove data")(removal)

@@ -1,15 +1,18 @@
-"""Commands that remove data."""
+"""Commands that list, total and remove the store's data."""
 
 import re
-from datetime import timedelta
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Annotated, Any
 
 import typer
 
 import perdure
 from perdure.cli.command import Address, command
-from perdure.cli.options import RunId
-from perdure.cli.terminal import say
+from perdure.cli.options import AsJson, Labels, labels_from
+from perdure.cli.terminal import note, say, say_json
+from perdure.protocol.labels import keywords_of
+from perdure.store.labels import GROUPS
 
 _UNITS = {"s": "seconds", "h": "hours", "d": "days", "w": "weeks", "min": "minutes"}
 
@@ -24,6 +27,20 @@ def _age(text: str) -> timedelta:
 
 def _age_option(help: str) -> Any:
     return typer.Option(parser=_age, metavar="AGE", help=help)
+
+
+def _time(text: str) -> datetime | timedelta:
+    try:
+        return datetime.fromisoformat(text.strip())
+    except ValueError:
+        try:
+            return _age(text)
+        except typer.BadParameter as error:
+            raise typer.BadParameter(f"{error.message}, or a date such as 2026-01-31") from None
+
+
+def _time_option(help: str) -> Any:
+    return typer.Option(parser=_time, metavar="AGE_OR_DATE", help=help)
 
 
 @command
@@ -48,8 +65,94 @@ async def prune(
 
 
 @command
-async def delete(id: RunId, address: Address = None) -> None:
-    """Delete a conversation that isn't running, and those of its sub-agents, from the store."""
+async def delete(
+    id: Annotated[str | None, typer.Argument(metavar="ID", help="A run or a session.")] = None,
+    label: Labels = None,
+    histories: Annotated[
+        bool, typer.Option("--histories", help="Delete Temporal's histories too.")
+    ] = False,
+    address: Address = None,
+) -> None:
+    """Delete a conversation with those of its sub-agents, or all that have these labels."""
     async with await perdure.connect(address=address) as client:
-        await client.delete(id)
-    say(f"Deleted {id} from the store. Temporal keeps its history until its retention ends.")
+        count = await client.delete(id, labels=labels_from(label), histories=histories)
+    deleted = f"Deleted {id} from the store." if id else f"Conversations deleted: {count:,}."
+    whose = "its history" if id else "their histories"
+    if not count:
+        say("No conversation has these labels.")
+    elif histories:
+        say(f"{deleted} Temporal is deleting {whose}.")
+    else:
+        say(f"{deleted} Temporal keeps {whose} until its retention ends.")
+
+
+@command
+async def conversations(
+    label: Labels = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="The most to show.")] = 50,
+    after: Annotated[
+        str | None, typer.Option(metavar="CURSOR", help="Show the page after this cursor.")
+    ] = None,
+    as_json: AsJson = False,
+    address: Address = None,
+) -> None:
+    """List the store's conversations, the most recently active first."""
+    async with await perdure.connect(address=address) as client:
+        found = await client.conversations(labels=labels_from(label), limit=limit + 1, after=after)
+    page = found[:limit]
+    if as_json:
+        say_json([each.to_dict() for each in page])
+    elif page:
+        rows = [
+            (
+                f"{each.last_activity:%Y-%m-%d %H:%M:%S}",
+                each.agent or "-",
+                each.id,
+                " ".join(keywords_of(each.labels)),
+            )
+            for each in page
+        ]
+        _say_table(("LAST ACTIVITY (UTC)", "AGENT", "ID", "LABELS"), rows)
+    else:
+        note("No conversations.")
+    if len(found) > limit:
+        note(f"There are more. Add --after {page[-1].cursor}")
+
+
+@command
+async def usage(
+    label: Labels = None,
+    since: Annotated[Any, _time_option("Count calls from then on: 30d, or 2026-01-01.")] = None,
+    until: Annotated[Any, _time_option("Count calls before then.")] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(help=f"{', '.join(GROUPS)} or a label's name. Repeatable.")
+    ] = None,
+    as_json: AsJson = False,
+    address: Address = None,
+) -> None:
+    """Total the tokens and the cost of model calls."""
+    names = list(dict.fromkeys(name.strip() for given in by or () for name in given.split(",")))
+    async with await perdure.connect(address=address) as client:
+        totals = await client.usage(labels=labels_from(label), since=since, until=until, by=names)
+    if as_json:
+        say_json([total.model_dump(mode="json") for total in totals])
+        return
+    rows = [
+        (
+            *(value or "-" for value in total.group.values()),
+            f"{total.calls:,}",
+            f"{total.usage.input_token_count:,}",
+            f"{total.usage.output_token_count:,}",
+            f"${total.cost:,.4f}",
+        )
+        for total in totals
+    ]
+    _say_table((*map(str.upper, names), "CALLS", "TOKENS IN", "TOKENS OUT", "COST"), rows)
+    if unpriced := sum(total.unpriced_calls for total in totals):
+        note(f"Calls whose cost is unknown, and is left out: {unpriced:,}")
+
+
+def _say_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = [[cell.replace("\n", "\\n") for cell in row] for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table))

@@ -8,7 +8,7 @@ import perdure
 from perdure.cli.command import Address, command
 from perdure.cli.following import minding_workers
 from perdure.cli.hints import Hints
-from perdure.cli.options import AsJson, RunId
+from perdure.cli.options import AsJson, Labels, RunId, labels_from
 from perdure.cli.reports import list_lines, status_lines, transcript_lines
 from perdure.cli.terminal import note, say, say_json
 from perdure.client.listing import STATES
@@ -18,6 +18,7 @@ from perdure.client.listing import STATES
 async def list_runs(
     state: Annotated[str | None, typer.Option(help=f"One of {', '.join(STATES)}.")] = None,
     agent: Annotated[str | None, typer.Option(help="An agent's name.")] = None,
+    label: Labels = None,
     limit: Annotated[int, typer.Option(min=1, help="The most runs to show.")] = 50,
     as_json: AsJson = False,
     address: Address = None,
@@ -25,7 +26,9 @@ async def list_runs(
     """List runs, open ones first. `--state waiting` shows those that need a person."""
     state = state and state.strip().lower()
     async with await perdure.connect(address=address) as client:
-        found = await client.list_runs(state=state, agent=agent, limit=limit + 1)
+        found = await client.list_runs(
+            state=state, agent=agent, labels=labels_from(label), limit=limit + 1
+        )
     if as_json:
         say_json([run.to_dict() for run in found[:limit]])
     elif found:

@@ -51,6 +51,15 @@ def attachment(option: str) -> Content:
         return file
 
 
+def labels_from(pairs: list[str] | None) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for pair in pairs or ():
+        name, equals, value = map(str.strip, pair.partition("="))
+        if not equals or labels.setdefault(name, value) != value:
+            raise typer.BadParameter("give each --label once, as in --label tenant=acme")
+    return labels
+
+
 def with_model(options: dict[str, Any] | None, model: str | None) -> dict[str, Any] | None:
     return {**(options or {}), "model": model} if model else options
 
@@ -66,6 +75,10 @@ Files = Annotated[
         metavar="PATH_OR_URL",
         help="A file to attach. Repeatable. Name its type as in 'notes.dat;type=text/plain'.",
     ),
+]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="NAME=VALUE", help="A label, such as tenant=acme. Repeatable."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Model = Annotated[str | None, typer.Option(help="Another model, as provider:name.")]

@@ -11,12 +11,14 @@ from perdure.cli.following import follow, warn_if_unserved
 from perdure.cli.options import (
     INPUT,
     Files,
+    Labels,
     Limits,
     Model,
     Options,
     RunId,
     attachment,
     json_option,
+    labels_from,
     with_model,
 )
 from perdure.cli.questions import can_ask
@@ -40,6 +42,7 @@ async def run(
     options: Options = None,
     limits: Limits = None,
     context: Annotated[Any, json_option("Data for the agent's tools.")] = None,
+    label: Labels = None,
     fork_from: Annotated[
         str | None,
         typer.Option(metavar="HEAD_OR_RUN", help="Go on from another run's conversation."),
@@ -71,6 +74,7 @@ async def run(
             options=with_model(options, model),
             limits=limits,
             context=context,
+            labels=labels_from(label),
             priority=priority,
             fairness_key=fairness_key,
             fork_from=await _fork_point(client, fork_from, step),

@@ -121,11 +121,12 @@ class AgentHandle:
         """Return the run's address, and whether the input joined a run that was going."""
         _, request = request_of(self.name, input, settings)
         priority = priority_of(settings)
+        await self._connection.check_labels(run_id, request.labels)
         await self._connection.offload_input(run_id, request)
         # Temporal drops the start argument of a caller who joins, so a session's turn is a signal.
         with invalid_input("input_id"):
             turn = Injection(
-                input=request.input, id=input_id, mode="add" if request.add_only else "steer"
+                input=request.input, id=input_id, mode="add" if request.add_only else "steer", labels=request.labels
             )
         signal = bool(request.session and request.input)
         conflict = WorkflowIDConflictPolicy

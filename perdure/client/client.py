@@ -1,14 +1,15 @@
 """The client."""
 
 import os
-from datetime import timedelta
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 
 from temporalio.client import Client as TemporalClient
 from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 
-from perdure.client import retention
+from perdure.client import retention, tenants
 from perdure.client.agent import AgentHandle
 from perdure.client.codec import with_codec
 from perdure.client.connection import Connection
@@ -51,17 +52,60 @@ class Client:
         return Run(self._connection, id)
 
     async def list_runs(
-        self, *, state: str | None = None, agent: str | None = None, limit: int = 50
+        self,
+        *,
+        state: str | None = None,
+        agent: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        limit: int = 50,
     ) -> list[RunInfo]:
         """The namespace's runs, one for each id: open ones first, and the newest first.
 
         Temporal's index can be a moment behind the runs.
         """
-        return await list_runs(self.temporal, state, agent, limit)
+        return await list_runs(self.temporal, state, agent, labels, limit)
 
-    async def delete(self, id: str) -> None:
-        """Remove a conversation that isn't running from the store, with its sub-agents' ones."""
-        await retention.delete(self._connection, id)
+    async def conversations(
+        self, *, labels: Mapping[str, str] | None = None, limit: int = 50, after: str | None = None
+    ) -> list[tenants.ConversationInfo]:
+        """The store's conversations that have all of these labels, the most recently active first.
+
+        For the next page, pass the last one's `cursor` as `after`.
+        """
+        return await tenants.conversations(self._connection, labels, limit, after)
+
+    async def usage(
+        self,
+        *,
+        labels: Mapping[str, str] | None = None,
+        since: datetime | timedelta | None = None,
+        until: datetime | timedelta | None = None,
+        by: str | Sequence[str] | None = None,
+    ) -> list[tenants.UsageTotal]:
+        """Total the model calls of the conversations that have all of these labels.
+
+        Args:
+            since: Count calls that began then or later. A timedelta means that long ago, and a
+                time without a zone is in UTC.
+            until: Count calls that began before then.
+            by: `agent`, `version`, `model`, `conversation`, `day` or a label's name, or several.
+                Without it there is one row.
+        """
+        return await tenants.usage(self._connection, labels, since, until, by)
+
+    async def delete(
+        self,
+        id: str | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        histories: bool = False,
+    ) -> int:
+        """Remove conversations from the store, and return how many. None may be running.
+
+        An `id` takes its sub-agents along, and `labels` take sub-agents and forks. With
+        `histories`, Temporal deletes its histories of them too.
+        """
+        return await retention.delete(self._connection, id, labels, histories)
 
     async def prune(
         self, *, older_than: timedelta | None = None, updates_older_than: timedelta | None = None

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakValueDictionary
@@ -18,6 +18,7 @@ from perdure.client.relay import Relay
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.inputs import Stored
+from perdure.protocol.labels import merge_labels
 from perdure.protocol.messages import Message
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES, json_of
@@ -67,11 +68,21 @@ class Connection:
             self._store = None
             await store.close()
 
+    async def check_labels(self, run_id: str, labels: Mapping[str, str]) -> None:
+        """Refuse labels that the worker would refuse, before any text reaches Temporal."""
+        if labels:
+            with suppress(StoreError):
+                store = await self.require_store()
+                merge_labels(await store.labels(self.conversation(run_id)), labels)
+
     async def offload_input(self, run_id: str, request: RunRequest | Injection) -> None:
         """Put input that Temporal can't carry in the store, and leave a reference."""
         size = len(request.to_json())
         if size <= MAX_PAYLOAD_BYTES - INLINE_BYTES or isinstance(request.input, Stored):
             return
+        # The upload must have its owner's labels, even if no run ever takes it.
+        if request.labels and (store := await self.store()):
+            await store.label(self.conversation(run_id), request.labels)
         request.input = await self._upload(run_id, request.input, size) or request.input
 
     async def offload_answer(self, run_id: str, answer: Answer) -> None:

@@ -1,10 +1,14 @@
-"""Finding runs by agent and state."""
+"""Finding runs by agent, state and label."""
 
 import asyncio
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
+from typing import Annotated
 
+from pydantic import Field
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecution
 from temporalio.client import WorkflowExecutionStatus as Status
@@ -15,9 +19,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from perdure.client.failures import translated
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.labels import check_labels, keywords_of
 from perdure.protocol.payloads import unpack
 from perdure.protocol.status import RunStatus
-from perdure.protocol.values import Wire, preview
+from perdure.protocol.values import SPARSE, Wire, preview
 
 OPEN_STATES = ("running", "retrying", "waiting", "sleeping", "paused")
 _ENDINGS = {
@@ -38,7 +43,7 @@ class RunInfo(Wire):
 
     `state` is as in RunStatus, or `unknown` if only a worker could tell and none answered.
     `started_at` is the time of its start, or of its latest rollover. `parent` is the run or
-    workflow that started it.
+    workflow that started it. `labels` are known once its first model call is over.
     """
 
     id: str
@@ -47,6 +52,7 @@ class RunInfo(Wire):
     started_at: datetime
     ended_at: datetime | None = None
     parent: str | None = None
+    labels: Annotated[dict[str, str], SPARSE] = Field(default_factory=dict)
 
 
 class _Start(Wire):
@@ -64,29 +70,50 @@ class _Start(Wire):
 
 
 async def list_runs(
-    temporal: TemporalClient, state: str | None, agent: str | None, limit: int
+    temporal: TemporalClient,
+    state: str | None,
+    agent: str | None,
+    labels: Mapping[str, str] | None,
+    limit: int,
 ) -> list[RunInfo]:
     if state is not None and state not in STATES:
         known = ", ".join(STATES)
         raise PerdureError("invalid_input", f"there is no state {preview(state)!r}; use {known}")
     if limit < 1:
         raise PerdureError("invalid_input", "limit must be at least 1")
+    search = partial(_Search, temporal, state, agent, check_labels(labels))
     with translated("*"):
         try:
-            return await _Search(temporal, state, agent, indexed=True).run(limit)
+            return await search(indexed=True).run(limit)
         except RPCError as error:
             if error.status != RPCStatusCode.INVALID_ARGUMENT:
                 raise
-        return await _Search(temporal, state, agent, indexed=False).run(limit)
+            if labels:
+                needed = f"the search attribute {names.LABELS_ATTRIBUTE.name}"
+                problem = f"listing runs by label needs {needed} ({error.message})"
+                raise PerdureError("unavailable", problem) from None
+        return await search(indexed=False).run(limit)
+
+
+def is_plain(text: str) -> bool:
+    """Whether a list query can hold this text. Temporal's databases differ in escaping."""
+    return bool(re.fullmatch(r"[\w.=/ -]+", text, re.A))
 
 
 class _Search:
     """Temporal narrows the runs down as far as it can, and each is then checked here."""
 
     def __init__(
-        self, temporal: TemporalClient, state: str | None, agent: str | None, *, indexed: bool
+        self,
+        temporal: TemporalClient,
+        state: str | None,
+        agent: str | None,
+        labels: Mapping[str, str],
+        *,
+        indexed: bool,
     ) -> None:
         self._temporal, self._state, self._agent, self._indexed = temporal, state, agent, indexed
+        self._labels = labels
         self._unserved: set[str] = set()
 
     async def run(self, limit: int) -> list[RunInfo]:
@@ -110,16 +137,20 @@ class _Search:
         terms = [f"WorkflowType = '{names.RUN_WORKFLOW}'", f"ExecutionStatus {status}"]
         if self._indexed:
             state = self._state if self._state in OPEN_STATES else None
-            # Temporal's databases differ in escaping, so such a name is checked only here.
-            agent = self._agent if re.fullmatch(r"[\w. -]+", self._agent or "", re.A) else None
+            agent = self._agent if is_plain(self._agent or "") else None
             for key, value in ((names.STATE_ATTRIBUTE, state), (names.AGENT_ATTRIBUTE, agent)):
                 # A run has no attributes until its first model call is over. With nothing to match
                 # this is always true, but still fails where they aren't registered.
                 match = f"= '{value}'" if value else "IS NOT NULL"
                 terms.append(f"({key.name} {match} OR {key.name} IS NULL)")
+        for keyword in keywords_of(self._labels):
+            match = f"= '{keyword}'" if is_plain(keyword) else "IS NOT NULL"
+            terms.append(f"{names.LABELS_ATTRIBUTE.name} {match}")
         return " AND ".join(terms)
 
     def _matches(self, run: RunInfo) -> bool:
+        if not self._labels.items() <= run.labels.items():
+            return False
         might_be = run.state == "unknown" and self._state in OPEN_STATES
         return self._agent in (None, run.agent) and (might_be or self._state in (None, run.state))
 
@@ -131,6 +162,7 @@ class _Search:
         )
         if not state and (status := await self._status(execution)):
             agent, state = status.agent, status.state
+        keywords = attributes.get(names.LABELS_ATTRIBUTE) or ()
         return RunInfo(
             id=execution.id,
             agent=agent or await agent_of(self._temporal, execution),
@@ -138,6 +170,7 @@ class _Search:
             started_at=execution.start_time,
             ended_at=execution.close_time,
             parent=execution.parent_id,
+            labels=dict(keyword.partition("=")[::2] for keyword in keywords),
         )
 
     async def _status(self, execution: WorkflowExecution) -> RunStatus | None:

@@ -49,7 +49,7 @@ class Relay:
     def __init__(self, temporal: TemporalClient, address: RunAddress) -> None:
         self._temporal = temporal
         self._address = address
-        self._id = f"perdure-reader-{uuid.uuid4()}"
+        self._id = f"{names.reader_prefix(address.id)}{uuid.uuid4()}"
 
     async def store_identity(self, ending: Ending | None) -> str:
         request = self._request(after=2**61, wait=False)

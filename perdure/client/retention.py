@@ -1,14 +1,18 @@
 """The end of a conversation's life."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
 from perdure.client.connection import Connection
 from perdure.client.executions import describe, is_open
+from perdure.client.histories import erase
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.labels import check_labels
 from perdure.store import removal
+from perdure.store.labels import Selection
 
 
 @dataclass
@@ -19,18 +23,44 @@ class Pruned:
     updates: int = 0
 
 
-async def delete(connection: Connection, id: str) -> None:
+async def delete(
+    connection: Connection, id: str | None, labels: Mapping[str, str] | None, histories: bool
+) -> int:
+    doomed = await _select(connection, id, labels)
     database = (await connection.require_store()).database
+    for conversation in doomed:
+        if await _is_running(connection, conversation):
+            raise _busy(connection, conversation)
+    # The store leads to the histories, so it is deleted last, and a second call can finish the job.
+    for conversation in reversed(doomed):
+        if histories:
+            executions = await database.read(partial(removal.executions, key=conversation.id))
+            if await _is_running(connection, conversation):
+                raise _busy(connection, conversation)
+            await erase(connection.temporal, _id_of(connection, conversation), executions)
+        if not await database.write(partial(removal.delete, conversation=conversation)):
+            raise _busy(connection, conversation)
+    return len(doomed)
+
+
+async def _select(
+    connection: Connection, id: str | None, labels: Mapping[str, str] | None
+) -> list[removal.Listed]:
+    selection = Selection(connection.conversation(""), check_labels(labels))
+    if (id is None) != bool(selection.labels):
+        raise PerdureError("invalid_input", "give either an id or at least one label")
+    database = (await connection.require_store()).database
+    if id is None:
+        return await database.read(partial(removal.labelled, selection=selection))
     family = await database.read(partial(removal.family, key=connection.conversation(id)))
     if not family:
         raise PerdureError("not_found", f"{database.location} has no conversation {id!r}")
-    busy = PerdureError("already_running", f"{id!r} or a sub-agent is running; cancel it first")
-    for conversation in family:
-        if await _is_running(connection, conversation):
-            raise busy
-    for conversation in reversed(family):
-        if not await database.write(partial(removal.delete, conversation=conversation)):
-            raise busy
+    return family
+
+
+def _busy(connection: Connection, conversation: removal.Listed) -> PerdureError:
+    id = _id_of(connection, conversation)
+    return PerdureError("already_running", f"{id!r} is running; cancel it first")
 
 
 async def prune(
@@ -58,5 +88,8 @@ async def prune(
 
 
 async def _is_running(connection: Connection, conversation: removal.Listed) -> bool:
-    id = conversation.id.removeprefix(connection.conversation(""))
-    return is_open(await describe(connection.temporal, id))
+    return is_open(await describe(connection.temporal, _id_of(connection, conversation)))
+
+
+def _id_of(connection: Connection, conversation: removal.Listed) -> str:
+    return conversation.id.removeprefix(connection.conversation(""))

@@ -269,6 +269,8 @@ class RunConfig(Wire):
     parks: Flag = False
     notifies: Flag = False
     searchable: Flag = False
+    labels: Annotated[dict[str, str], SPARSE] = Field(default_factory=dict)
+    indexes_labels: Flag = False
 
 
 class Outcome(Wire):
@@ -377,6 +379,7 @@ class Notification(Wire):
     execution: str
     agent: str
     status: RunStatus | None = None
+    labels: Annotated[dict[str, str], SPARSE] = Field(default_factory=dict)
 
 
 class Delivery(Wire):
@@ -390,6 +393,8 @@ class Delivery(Wire):
         data = {"id": news.id, "agent": news.agent, **status.to_dict()}
         if news.type == "run.ended":
             data = {key: data[key] for key in ("id", "agent", "state", "error") if key in data}
+        if news.labels:
+            data["labels"] = news.labels
         body = {"type": news.type, "timestamp": time, "data": data}
         return cls(id=id, body=to_json(body, inf_nan_mode="null").decode())
 

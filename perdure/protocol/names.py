@@ -1,5 +1,7 @@
 """Names in Temporal. Callers and recorded histories depend on each of them."""
 
+import hashlib
+
 from temporalio.common import SearchAttributeKey
 
 TASK_QUEUE = "perdure"
@@ -18,6 +20,7 @@ CHILDREN_QUERY = "perdure.children"
 
 AGENT_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureAgent")
 STATE_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureState")
+LABELS_ATTRIBUTE = SearchAttributeKey.for_keyword_list("PerdureLabels")
 
 CALL_MODEL = "perdure.call_model"
 CALL_TOOL = "perdure.call_tool"
@@ -34,6 +37,11 @@ SEND_WEBHOOK = "perdure.send_webhook"
 def reader_queue(task_queue: str) -> str:
     """Where subscribers without a store are served, so that they take no slot from a run."""
     return f"{task_queue}-readers"
+
+
+def reader_prefix(workflow_id: str) -> str:
+    """How the ids of a conversation's readers begin, so that erasing it can find them."""
+    return f"perdure-reader-{hashlib.sha256(workflow_id.encode()).hexdigest()[:16]}-"
 
 
 def webhook_queue(task_queue: str) -> str:

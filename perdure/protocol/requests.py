@@ -46,11 +46,15 @@ class Request(Wire):
 
 
 class Injection(Request):
-    """Messages for a run. Those with an `id` that was delivered before are dropped."""
+    """Messages for a run. Those with an `id` that was delivered before are dropped.
+
+    `labels` say whose they are, so that a conversation of someone else refuses them.
+    """
 
     input: Messages
     id: Name | None = None
     mode: Mode = "steer"
+    labels: Annotated[Labels, SPARSE] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod

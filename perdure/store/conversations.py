@@ -19,7 +19,7 @@ class Conversation:
 
     `execution`, of the run `run`, has owned the conversation from the time `since`. Only attempts
     with the current `token` may write. `draft` is the message that is being streamed, and
-    `continuation` is the background response that the provider is working on.
+    `continuation` is the background response that the provider is working on. `labels` is JSON.
     """
 
     id: str
@@ -33,6 +33,7 @@ class Conversation:
     continuation: str | None
     last_offset: int
     context_tokens: int
+    labels: str
 
     @classmethod
     def lock(cls, tx: Transaction, key: str) -> "Conversation":

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store.conversations import Conversation
 from perdure.store.database import Database, Transaction, marks
+from perdure.store.labels import Selection
 
 PAGE = 500
 _TABLES = (
@@ -64,6 +65,22 @@ def family(tx: Transaction, key: str) -> list[Listed]:
     return list(map(Listed._make, rows))
 
 
+def labelled(tx: Transaction, selection: Selection) -> list[Listed]:
+    where, parameters = selection.where("id")
+    rows = tx.execute(f"SELECT id, touched_at FROM conversations WHERE {where}", *parameters)
+    return list(map(Listed._make, rows))
+
+
+def executions(tx: Transaction, key: str) -> list[str]:
+    """The Temporal run ids with which a conversation's runs began, and of its latest writer."""
+    rows = tx.execute(
+        "SELECT run FROM runs WHERE conversation = ? "
+        "UNION SELECT execution FROM conversations WHERE id = ?",
+        *(key, key),
+    )
+    return [execution for (execution,) in rows]
+
+
 def delete(tx: Transaction, conversation: Listed) -> bool:
     key = conversation.id
     if not tx.execute(
@@ -72,6 +89,10 @@ def delete(tx: Transaction, conversation: Listed) -> bool:
         return False
     for table in _TABLES:
         tx.execute(f"DELETE FROM {table} WHERE conversation = ?", key)
+    tx.execute("DELETE FROM labels WHERE conversation = ?", key)
+    tx.execute("DELETE FROM forks WHERE conversation = ? OR source = ?", key, key)
+    # Another conversation can take this id, and must not pass its labels on to these.
+    tx.execute("UPDATE conversations SET owner = NULL WHERE owner = ?", key)
     used = tx.execute("DELETE FROM blob_uses WHERE conversation = ? RETURNING hash", key)
     hashes = sorted(hash for (hash,) in used)
     for start in range(0, len(hashes), PAGE):

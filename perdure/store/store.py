@@ -1,11 +1,12 @@
 """The store, as workers and clients use it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from pydantic_core import from_json
 from temporalio.converter import PayloadCodec
 
 from perdure.protocol.errors import PerdureError
@@ -19,6 +20,7 @@ from perdure.store.attempts import Attempt
 from perdure.store.bodies import Bodies, save_blobs
 from perdure.store.conversations import Conversation
 from perdure.store.database import Database, Transaction
+from perdure.store.labels import add_labels, labels_of
 from perdure.store.locations import open_database
 from perdure.store.log import WHOLE_MESSAGE, DeltaStream, DeltaWriter, Tails, UpdateRow
 from perdure.store.transcripts import Source, Transcripts
@@ -73,17 +75,21 @@ class Store:
             request=await encode(request.to_json()) if request else None,
             session=bool(request and request.session),
             source=source,
+            labels=request.labels if request else {},
             before=[await encode(_START)],
             after=[await encode(update.to_json()) for update in resume_with],
         )
         work = partial(transactions.begin, writer=writer, opening=opening)
         begun = await self.database.write(work, durable=durable)
+        request = request or RunRequest.model_validate_json(
+            await self._bodies.decode(begun.request)
+        )
         return Attempt(
             writer,
             begun.attempts,
             begun.repeated,
             await self._bodies.decode(begun.result) if begun.result else None,
-            request or RunRequest.model_validate_json(await self._bodies.decode(begun.request)),
+            request.model_copy(update={"labels": from_json(begun.conversation.labels)}),
             await self.transcripts.load(writer.conversation, begun.conversation.head),
             begun.conversation.continuation,
             begun.conversation.draft,
@@ -138,13 +144,27 @@ class Store:
         """Note which step called a sub-agent, whose conversation is deleted with its caller's."""
 
         def note(tx: Transaction) -> None:
-            Conversation.lock(tx, conversation).save(tx)
+            adopted = Conversation.lock(tx, conversation)
+            adopted.save(tx)
+            add_labels(tx, adopted, labels_of(tx, owner.conversation))
             tx.execute(
                 "UPDATE conversations SET owner = ?, owner_run = ?, owner_step = ? WHERE id = ?",
                 *(owner.conversation, owner.run, owner.step, conversation),
             )
 
         await self.database.write(note)
+
+    async def labels(self, conversation: str) -> dict[str, str]:
+        return await self.database.read(partial(labels_of, key=conversation))
+
+    async def label(self, conversation: str, labels: Mapping[str, str]) -> None:
+        """Give a conversation more labels. Raises LabelConflict if that would change one."""
+
+        def add(tx: Transaction) -> None:
+            (locked := Conversation.lock(tx, conversation)).save(tx)
+            add_labels(tx, locked, labels)
+
+        await self.database.write(add)
 
     async def has_run(self, conversation: str, run: str) -> bool:
         select = "SELECT 1 FROM runs WHERE conversation = ? AND run = ?"

@@ -1,7 +1,7 @@
 """The transactions of a step: begin an attempt, renew its lease, and commit under its token."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import Conversation, Token, select_chain, store_behind
 from perdure.store.database import Fenced, Transaction, insert, marks
+from perdure.store.labels import add_labels, note_fork
 from perdure.store.model_calls import ModelCall, open_call, update_call
 from perdure.store.transcripts import Source, copy_chain
 
@@ -62,6 +63,7 @@ class Opening:
     request: Body | None
     session: bool
     source: Source | None
+    labels: Mapping[str, str]
     before: Sequence[Body]
     after: Sequence[Body]
 
@@ -234,8 +236,10 @@ def _register_run(tx: Transaction, conversation: Conversation, opening: Opening)
     if opening.request is None:
         raise PerdureError("not_found", "this run's conversation has been deleted from the store")
     base = conversation.head if opening.session else None
+    add_labels(tx, conversation, opening.labels)
     if opening.source:
         copy_chain(tx, opening.source, conversation.id)
+        note_fork(tx, conversation, opening.source.conversation)
         base = opening.source.head
     save_blobs(tx, conversation.id, [opening.request])
     row = (conversation.id, conversation.run, base, first_offset, time.time(), opening.request.data)

@@ -1,4 +1,4 @@
-"""Getting Temporal to index runs by agent and state, where it lets us."""
+"""Getting Temporal to index runs by agent, state and label, where it lets us."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -14,7 +14,12 @@ from perdure.activities.runtime import Runtime
 from perdure.log import log
 from perdure.protocol import names
 
-ATTRIBUTES = (names.AGENT_ATTRIBUTE.name, names.STATE_ATTRIBUTE.name)
+LABELS = names.LABELS_ATTRIBUTE.name
+ATTRIBUTES = {
+    names.AGENT_ATTRIBUTE.name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD,
+    names.STATE_ATTRIBUTE.name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD,
+    LABELS: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD_LIST,
+}
 HEAD_START_SECONDS = 2
 """The longest that a starting worker waits for Temporal, so that its first run is indexed too."""
 MAX_PAUSE_SECONDS = 60
@@ -23,25 +28,31 @@ RPC_TIMEOUT = timedelta(seconds=10)
 
 @asynccontextmanager
 async def indexing(client: Client, runtime: Runtime) -> AsyncIterator[None]:
-    """Set `runtime.searchable` as soon as Temporal knows the attributes, whoever added them."""
+    """Tell the runtime as soon as Temporal knows the attributes, whoever added them."""
     settled = asyncio.Event()
 
+    async def look() -> list[str]:
+        missing = [name for name in ATTRIBUTES if not await _is_known(client, name)]
+        runtime.indexes_labels |= LABELS not in missing
+        runtime.searchable |= set(missing) <= {LABELS}
+        return missing
+
     async def enable() -> None:
-        if not await _are_known(client):
-            refusal = await _register(client)
-            if refusal and not await _are_known(client):
-                log.warning(
-                    "runs can't be listed by agent or state until an administrator adds "
-                    f"the Keyword search attributes {' and '.join(ATTRIBUTES)}",
-                    namespace=client.namespace,
-                    reason=refusal,
-                )
-                settled.set()
-            pause = 0.05
-            while not await _are_known(client):
-                await asyncio.sleep(pause)
-                pause = min(pause * 2, MAX_PAUSE_SECONDS)
-        runtime.searchable = True
+        # One at a time, since a namespace can be out of room for only one type.
+        refusals = {await _register(client, name) for name in await look()} - {None}
+        if refusals and (missing := await look()):
+            wanted = " and ".join(f"{name} ({_type_of(name)})" for name in missing)
+            log.warning(
+                f"runs can't be listed by the search attributes {wanted} "
+                "until an administrator adds them",
+                namespace=client.namespace,
+                reason="; ".join(map(str, refusals)),
+            )
+            settled.set()
+        pause = 0.05
+        while not (runtime.searchable and runtime.indexes_labels) and await look():
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, MAX_PAUSE_SECONDS)
         settled.set()
 
     task = asyncio.create_task(enable())
@@ -53,20 +64,24 @@ async def indexing(client: Client, runtime: Runtime) -> AsyncIterator[None]:
         task.cancel()
 
 
-async def _are_known(client: Client) -> bool:
+def _type_of(name: str) -> str:
+    return "KeywordList" if name == LABELS else "Keyword"
+
+
+async def _is_known(client: Client, name: str) -> bool:
     # A query, because Temporal Cloud refuses the operator service even for reading.
-    query = " AND ".join(f"{name} = 'none'" for name in ATTRIBUTES)
     try:
-        await client.count_workflows(query, rpc_timeout=RPC_TIMEOUT)
+        await client.count_workflows(f"{name} = 'none'", rpc_timeout=RPC_TIMEOUT)
     except RPCError:
         return False
     return True
 
 
-async def _register(client: Client) -> str | None:
+async def _register(client: Client, name: str) -> str | None:
     """Why Temporal refused, if it did."""
-    keywords = dict.fromkeys(ATTRIBUTES, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
-    request = AddSearchAttributesRequest(namespace=client.namespace, search_attributes=keywords)
+    request = AddSearchAttributesRequest(
+        namespace=client.namespace, search_attributes={name: ATTRIBUTES[name]}
+    )
     try:
         await client.operator_service.add_search_attributes(request, timeout=RPC_TIMEOUT)
     except RPCError as error:

@@ -5,9 +5,11 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from temporalio import workflow
+from temporalio.common import SearchAttributeUpdate
 
 from perdure.protocol import names
 from perdure.protocol.history import Notification, Report
+from perdure.protocol.labels import keywords_of
 from perdure.protocol.payloads import pack
 from perdure.protocol.status import RunStatus
 from perdure.workflows.limits import asks_for_budget
@@ -57,10 +59,12 @@ class Observers:
             workflow.upsert_memo({"agent": pack(state.agent)})
             self._owner = state.agent
         if state.policy.searchable and (state.agent, status.state) != self._indexed:
-            values = [
+            values: list[SearchAttributeUpdate[Any]] = [
                 names.AGENT_ATTRIBUTE.value_set(state.agent),
                 names.STATE_ATTRIBUTE.value_set(status.state),
             ]
+            if state.policy.indexes_labels and not self._indexed:
+                values.append(names.LABELS_ATTRIBUTE.value_set(keywords_of(state.policy.labels)))
             workflow.upsert_search_attributes(values)
             self._indexed = (state.agent, status.state)
         if state.orders:
@@ -148,6 +152,7 @@ class Observers:
         notification = Notification(
             type=kind, id=info.workflow_id, execution=info.run_id, agent=agent, status=status
         )
+        notification.labels = self._state.policy.labels
         start = workflow.start_child_workflow(
             names.NOTIFICATION_WORKFLOW,
             pack(notification),

@@ -24,6 +24,7 @@ from perdure.protocol.history import (
     Turn,
     checksum,
 )
+from perdure.protocol.labels import merge_labels
 from perdure.protocol.messages import Message
 from perdure.protocol.options import merge_options
 from perdure.protocol.requests import Injection, Mode, Resume, RunRequest
@@ -229,6 +230,7 @@ class RunState(Wire):
             lane.append(Injection(input=request.input, id=self.run))
 
     def accept(self, injection: Injection) -> None:
+        merge_labels(self.policy.labels, injection.labels)  # It raises for someone else's input.
         self.received += 1
         input_id = injection.id or f"{self.run}-{self.received}"
         injection = injection.model_copy(update={"id": input_id})

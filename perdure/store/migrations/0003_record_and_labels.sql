@@ -57,3 +57,25 @@ CREATE TABLE rate_waits (
     due DOUBLE PRECISION NOT NULL,
     PRIMARY KEY (conversation, model)
 );
+
+-- A conversation's labels as JSON, which every step reads with the row that it locks.
+ALTER TABLE conversations ADD COLUMN labels TEXT NOT NULL DEFAULT '{}';
+
+-- The same labels, for finding conversations by them.
+CREATE TABLE labels (
+    conversation TEXT NOT NULL,
+    name TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (conversation, name)
+);
+
+CREATE INDEX labels_by_value ON labels (name, value, conversation);
+
+-- Which conversations were forked from which, so that a label that comes later reaches them too.
+CREATE TABLE forks (
+    conversation TEXT NOT NULL,
+    source TEXT NOT NULL,
+    PRIMARY KEY (conversation, source)
+);
+
+CREATE INDEX forks_by_source ON forks (source);

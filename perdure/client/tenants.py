@@ -1,0 +1,142 @@
+"""Lists and totals by label. They come from the store, so they outlast Temporal's retention."""
+
+import base64
+import json
+import math
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from perdure.client.connection import Connection
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.labels import LabelName, check_labels
+from perdure.protocol.usage import Usage
+from perdure.protocol.values import Wire, preview
+from perdure.store.labels import GROUPS, Found, Selection, select_page, select_totals
+
+MAX_PAGE = 10_000
+MAX_GROUPS = 10
+
+_cursor = TypeAdapter(tuple[float, Annotated[str, Field(pattern=r"^[^\x00]*$")]])
+_label_name = TypeAdapter(LabelName)
+
+
+class ConversationInfo(Wire):
+    """A conversation in a list.
+
+    `agent` made its latest model call, and `parent` called it as a sub-agent. Pass `cursor` as
+    `after` to list the conversations that follow this one.
+    """
+
+    id: str
+    labels: dict[str, str]
+    agent: str | None = None
+    parent: str | None = None
+    started_at: datetime | None = None
+    last_activity: datetime
+    cursor: str
+
+
+class UsageTotal(Wire):
+    """What a group of model calls used. `group` has a value for each name in `by`.
+
+    `calls` counts attempts. `cost` is in US dollars, and leaves out the `unpriced_calls`.
+    """
+
+    group: dict[str, str | None]
+    usage: Usage = Field(default_factory=Usage)
+    cost: float = 0
+    calls: int = 0
+    unpriced_calls: int = 0
+
+
+async def conversations(
+    connection: Connection, labels: Mapping[str, str] | None, limit: int, after: str | None
+) -> list[ConversationInfo]:
+    if not 1 <= limit <= MAX_PAGE:
+        raise PerdureError("invalid_input", f"limit must be from 1 to {MAX_PAGE:,}")
+    selection = Selection(connection.conversation(""), check_labels(labels))
+    place = None if after is None else _read_cursor(after)
+    database = (await connection.require_store()).database
+    page = await database.read(partial(select_page, selection=selection, after=place, limit=limit))
+    return [_info(found, selection.prefix) for found in page]
+
+
+def _info(found: Found, prefix: str) -> ConversationInfo:
+    return ConversationInfo(
+        id=found.id.removeprefix(prefix),
+        labels=json.loads(found.labels),
+        agent=found.agent,
+        parent=found.owner and found.owner.removeprefix(prefix),
+        started_at=datetime.fromtimestamp(found.started_at, UTC) if found.started_at else None,
+        last_activity=datetime.fromtimestamp(found.touched_at, UTC),
+        cursor=base64.urlsafe_b64encode(_cursor.dump_json((found.touched_at, found.id))).decode(),
+    )
+
+
+def _read_cursor(cursor: str) -> tuple[float, str]:
+    try:
+        return _cursor.validate_json(base64.urlsafe_b64decode(cursor))
+    except (TypeError, ValueError):
+        raise PerdureError("invalid_input", "`after` is not a conversation's `cursor`") from None
+
+
+async def usage(
+    connection: Connection,
+    labels: Mapping[str, str] | None,
+    since: datetime | timedelta | None,
+    until: datetime | timedelta | None,
+    by: str | Sequence[str] | None,
+) -> list[UsageTotal]:
+    selection = Selection(connection.conversation(""), check_labels(labels))
+    period = (_seconds("since", since, -math.inf), _seconds("until", until, math.inf))
+    names = _group_names(by)
+    database = (await connection.require_store()).database
+    parts = await database.read(
+        partial(select_totals, selection=selection, period=period, by=names)
+    )
+    totals: dict[Sequence[Any], UsageTotal] = {} if names else {(): UsageTotal(group={})}
+    for part in parts:
+        group = {
+            name: _shown(name, value, selection.prefix)
+            for name, value in zip(names, part.group, strict=True)
+        }
+        total = totals.setdefault(part.group, UsageTotal(group=group))
+        total.usage += part.usage
+        total.cost += part.cost
+        total.calls += part.calls
+        total.unpriced_calls += part.calls - part.priced
+    return sorted(totals.values(), key=lambda total: [key or "" for key in total.group.values()])
+
+
+def _seconds(name: str, time: datetime | timedelta | None, default: float) -> float:
+    match time:
+        case None:
+            return default
+        case timedelta():
+            return datetime.now(UTC).timestamp() - time.total_seconds()
+        case datetime():
+            return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    raise PerdureError("invalid_input", f"{name} must be a datetime or a timedelta")
+
+
+def _group_names(by: str | Sequence[str] | None) -> list[str]:
+    names = list(dict.fromkeys([by] if isinstance(by, str) else by or ()))
+    if len(names) > MAX_GROUPS:
+        raise PerdureError("invalid_input", f"by: the limit is {MAX_GROUPS} names")
+    for name in names:
+        try:
+            _label_name.validate_python(str(name).removeprefix("label:"))
+        except ValidationError:
+            advice = f"use {', '.join(GROUPS)} or a label's name"
+            raise PerdureError("invalid_input", f"by: not {preview(name)!r}; {advice}") from None
+    return names
+
+
+def _shown(name: str, value: Any, prefix: str) -> str | None:
+    if name == "day":
+        return datetime.fromtimestamp(value * 86_400, UTC).date().isoformat()
+    return value and str(value.removeprefix(prefix) if name == "conversation" else value)
