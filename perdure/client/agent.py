@@ -126,7 +126,10 @@ class AgentHandle:
         # Temporal drops the start argument of a caller who joins, so a session's turn is a signal.
         with invalid_input("input_id"):
             turn = Injection(
-                input=request.input, id=input_id, mode="add" if request.add_only else "steer", labels=request.labels
+                input=request.input,
+                id=input_id,
+                mode="add" if request.add_only else "steer",
+                labels=request.labels,
             )
         signal = bool(request.session and request.input)
         conflict = WorkflowIDConflictPolicy

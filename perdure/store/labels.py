@@ -8,8 +8,8 @@ from perdure.protocol.labels import LabelConflict, merge_labels
 from perdure.protocol.usage import Usage
 from perdure.store.conversations import Conversation
 from perdure.store.database import Transaction, insert
+from perdure.store.model_calls import COUNTS
 
-COUNTS = tuple(Usage.model_fields)
 GROUPS = {
     "agent": "m.agent",
     "version": "m.version",

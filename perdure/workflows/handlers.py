@@ -13,6 +13,7 @@ from temporalio.common import RawValue
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import Orders, Report
+from perdure.protocol.labels import merge_labels
 from perdure.protocol.payloads import unpack
 from perdure.protocol.requests import (
     Answer,
@@ -98,7 +99,9 @@ class Handlers:
         self, name: str, arguments: Sequence[RawValue]
     ) -> Injection | Decision | Answer:
         if name == "send":
-            return read(Injection, arguments)
+            injection = read(Injection, arguments)
+            merge_labels(self._state.policy.labels, injection.labels)
+            return injection
         if name not in ("decide", "respond"):
             known = "`send`, `decide` or `respond`"
             raise PerdureError("invalid_input", f"there is no such update; use {known}")

@@ -45,3 +45,17 @@ async def test_a_session_in_use_keeps_its_streams_for_as_long_as_was_asked(rig):
     for age in (None, timedelta(days=1)):
         await rig.client.prune(older_than=timedelta(0), updates_older_than=age)
         assert_folds_to(await collect(first.stream()), response)
+
+
+async def test_commands_by_label(rig):
+    await rig.serve(["One", "Two"])
+    acme = ("--label", " tenant = acme\r")
+    await perdure(rig, "run", "agent", "Hi", *acme)
+    await rig.client.agent("agent").run("Hi", labels={"tenant": "b"})
+
+    listed = await perdure(rig, "conversations", *acme)
+    assert listed.count("tenant=") == listed.count("tenant=acme") == 1
+    usage = await perdure(rig, "usage", "--by", "tenant", "--since", "2020-01-01")
+    assert [line.split()[:2] for line in usage.splitlines()[1:]] == [["acme", "1"], ["b", "1"]]
+    assert "at least one label" in await perdure(rig, "delete", code=1)
+    assert "Conversations deleted: 1." in await perdure(rig, "delete", *acme, "--histories")

@@ -275,3 +275,11 @@ def test_a_bad_setting_is_named_but_not_quoted(url, secret, problem):
     with pytest.raises(PerdureError, match=f"the webhook's {problem} must be") as raised:
         Webhook(url, secret)
     assert "private" not in str(raised.value)
+
+
+async def test_a_sessions_labels_are_told(rig, receiver):
+    support = await rig.serve(["One.", ASK], agent(refund), webhook=receiver.webhook)
+    await support.run("Go", session=rig.task_queue, labels={"tenant": "acme"})
+    await support.start("Again", session=rig.task_queue)
+    await eventually(lambda: len(receiver.posts) == 2)
+    assert [one["data"]["labels"] for one in heard(receiver)] == [{"tenant": "acme"}] * 2

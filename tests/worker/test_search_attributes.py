@@ -9,7 +9,7 @@ from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
-from perdure import tool
+from perdure import PerdureError, tool
 from perdure.testing import Reply, ToolCall
 from perdure.worker.dev_server import DevServer
 from support import agent, eventually, waiting
@@ -89,6 +89,9 @@ async def test_attributes_that_an_administrator_added_are_used(rig, administer):
     await administer()
     with capture_logs() as logs:
         support = await rig.serve(["Hi."])
-        assert await is_indexed(await support.start("Go"), rig)
+        assert await is_indexed(await support.start("Go", labels={"tenant": "acme"}), rig)
 
-    assert not [line for line in logs if "reason" in line]
+    [warning] = [line["event"] for line in logs if "reason" in line]
+    assert "PerdureLabels" in warning and "PerdureState" not in warning
+    with pytest.raises(PerdureError, match="needs the search attribute PerdureLabels"):
+        await rig.client.list_runs(labels={"tenant": "acme"})

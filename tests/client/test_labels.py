@@ -1,0 +1,158 @@
+"""Labels: who has them, and listing, totalling and erasing by them."""
+
+import json
+import uuid
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from forgetting import forget_runs, temporal  # noqa: F401
+from perdure import PerdureError, RunError, ToolContext, tool
+from perdure.testing import Reply, ToolCall
+from support import agent, eventually, on_both_stores, waiting
+
+ODD = "o'brien\" OR 1=1 -- %_?\\ é"
+PRICED = "openai:gpt-5-mini"
+
+
+@tool
+async def whose(ctx: ToolContext) -> str:
+    return json.dumps(dict(ctx.labels))
+
+
+@tool(approval=True)
+async def ask() -> str:
+    return "yes"
+
+
+def obey(request):
+    """Call the tool that the user names, and answer with its result."""
+    if request.messages[-1].role == "tool":
+        return request.messages[-1].text
+    match name := request.user_texts[-1]:
+        case "whose" | "ask":
+            return Reply(calls=[ToolCall(name, id="a" if name == "ask" else None)])
+        case "helper":
+            return Reply(calls=[ToolCall(name, {"input": "whose"})])
+    return "Fine."
+
+
+async def serve(rig):
+    helper = agent(whose, name="helper", model=PRICED)
+    return await rig.serve(obey, agent(whose, ask, helper, model=PRICED))
+
+
+async def ids(rig, **labels):
+    return {found.id for found in await rig.client.conversations(labels=labels)}
+
+
+@on_both_stores
+async def test_sub_agents_and_forks_are_listed_totalled_and_deleted_with_their_tenant(rig):
+    handle, client, name = await serve(rig), rig.client, rig.task_queue
+    labels = {"tenant": ODD, "queue": name}
+    other = await handle.run("Hi", id=f"{name}-other", labels={"tenant": "b", "queue": name})
+    first = await handle.run("helper", session=name, labels=labels)
+    assert json.loads(first.answer) == labels
+    fork = await handle.start("Hi", fork_from=first.head, labels={"copy": "yes"})
+    await fork.result()
+
+    found = await client.conversations(labels={"tenant": ODD})
+    assert [(each.agent, each.parent) for each in found] == [
+        ("agent", None),
+        ("agent", None),
+        ("helper", name),
+    ]
+    assert [each.labels for each in found] == [labels | {"copy": "yes"}, labels, labels]
+    page = await client.conversations(labels=labels, limit=2)
+    assert page + await client.conversations(labels=labels, after=page[-1].cursor) == found
+
+    async def are_indexed():
+        runs = [await client.list_runs(labels=each) for each in (labels, {"queue": name})]
+        return [len(each) for each in runs] == [3, 4]
+
+    await eventually(are_indexed)
+
+    today = datetime.now(UTC) - timedelta(hours=1)
+    rows = await client.usage(by=["tenant", "agent"], since=today)
+    assert [(*row.group.values(), row.calls) for row in rows] == [
+        ("b", "agent", 1),
+        (ODD, "agent", 3),
+        (ODD, "helper", 2),
+    ]
+    assert rows[0].usage == other.usage and rows[0].cost > 0
+    [day] = await client.usage(labels={"tenant": "b"}, by="day")
+    assert day.group["day"] in (today.date().isoformat(), datetime.now(UTC).date().isoformat())
+    assert [row.calls for row in await client.usage(until=timedelta(hours=1))] == [0]
+
+    for nothing in ({}, {"labels": {}}, {"labels": {"tenant": ""}}, {"id": name, "labels": labels}):
+        with pytest.raises(PerdureError, match="invalid_input"):
+            await client.delete(**nothing)
+    await waiting(run := await handle.start("ask", labels=labels))
+    with pytest.raises(PerdureError, match="already_running"):
+        await client.delete(labels=labels)
+    await run.approve("a")
+    await run.result()
+    assert await client.delete(labels={"tenant": ODD}) == 4
+    assert await ids(rig) == {f"{name}-other"}
+    assert [row.group for row in await client.usage(by="tenant")] == [{"tenant": "b"}]
+
+
+async def test_a_conversation_gains_labels_but_never_changes_one(rig):
+    handle, name, remote = await serve(rig), rig.task_queue, rig.remote.agent("agent")
+    old = await handle.run("helper", session=name)
+    await handle.run("Hi", fork_from=old.head)
+    await handle.run("Hi", fork_from=old.head, labels={"tenant": "b"})
+    await handle.run("Hi", session=name, labels={"tenant": "a"})
+    assert [len(await ids(rig, tenant=tenant)) for tenant in "ab"] == [3, 1]
+
+    stranger = {"labels": {"tenant": "b"}}
+    with pytest.raises(PerdureError, match="another value for the label 'tenant'"):
+        await handle.start("Stranger", session=name, **stranger)
+    for place in ({"session": name}, {"id": name}, {"fork_from": old.head}):
+        with pytest.raises(RunError, match="another value for the label 'tenant'"):
+            await remote.run("Stranger", **place, **stranger)
+
+    await waiting(run := await handle.start("ask", session=name))
+    assert (await remote.start("Stranger", session=name, **stranger)).joined
+    await remote.start("Colleague", session=name, labels={"tenant": "a", "team": "x"})
+    await run.approve("a")
+    await run.result()
+    assert "another value for the label" in "".join((await run.status()).notices)
+    assert rig.provider.requests[-1].user_texts == ["helper", "Hi", "ask", "Colleague"]
+    assert await ids(rig, team="x") >= await ids(rig, tenant="a")
+    assert json.loads((await handle.run("whose", session=name)).answer) == {
+        "tenant": "a",
+        "team": "x",
+    }
+
+
+async def test_erasing_takes_all_of_temporals_histories_along(rig):
+    handle, id = await serve(rig), f"{ODD} {uuid.uuid4()}"
+    await handle.run("helper", session=id, labels={"tenant": "a"})
+    await handle.run("Hi", session=id)
+    await rig.remote.get_run(id).transcript()
+    kept = await handle.start("Hi", labels={"tenant": "b"})
+    await kept.result()
+
+    async def listed():
+        query = f"TaskQueue STARTS_WITH '{rig.task_queue}'"
+        return [found async for found in rig.temporal.list_workflows(query)]
+
+    async def has_reader():
+        return "AgentRunReader" in {found.workflow_type for found in await listed()}
+
+    async def only_the_other_is_left():
+        return [found.id for found in await listed()] == [kept.id]
+
+    await eventually(has_reader)
+    assert await rig.client.delete(labels={"tenant": "a"}, histories=True) == 2
+    await eventually(only_the_other_is_left)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [{"a=b": "c"}, {"a": 1}, {"a": "b\n"}, {"a": " b"}, {"a": "é" * 200, "b": "é" * 200}, "acme"],
+)
+async def test_bad_labels_are_refused(rig, labels):
+    with pytest.raises(PerdureError, match=r"invalid_input: .*labels"):
+        await rig.client.agent("agent").start("Hi", labels=labels)
