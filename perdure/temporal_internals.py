@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 
 from temporalio import activity, workflow
 from temporalio._workflow_context import _WorkflowLogicFlag
+from temporalio.api.sdk.v1 import WorkflowMetadata
 from temporalio.client import WithStartWorkflowOperation, WorkflowHandle
+from temporalio.common import RawValue
+from temporalio.converter import PayloadConverter
 from temporalio.worker import Worker, WorkflowInstanceDetails
 
 
@@ -48,6 +51,18 @@ def workflow_definition(cls: type) -> tuple[str, Callable[..., object]]:
 def apply_continue_as_new(error: workflow.ContinueAsNewError) -> None:
     """Continue as new from any task. The SDK does so only from the main task and handlers."""
     error._apply_command()  # type: ignore[attr-defined]
+
+
+def answer_metadata_query(metadata: Callable[[], WorkflowMetadata]) -> None:
+    """Take over the query from which the Temporal UI gets a workflow's handlers and details.
+
+    The SDK's answer can't name what a dynamic handler takes, and needs the details in advance.
+    """
+
+    def answer() -> RawValue:
+        return RawValue(PayloadConverter.default.to_payload(metadata()))
+
+    workflow.set_query_handler("__temporal_workflow_metadata", answer)
 
 
 def with_single_batch(details: WorkflowInstanceDetails) -> WorkflowInstanceDetails:

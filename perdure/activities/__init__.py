@@ -13,7 +13,7 @@ from temporalio.service import RPCError
 from perdure.activities.runtime import Runtime
 from perdure.log import log
 from perdure.protocol.errors import Failure, PerdureError, failure_of
-from perdure.protocol.history import Outcome
+from perdure.protocol.history import Outcome, TracelessError
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.values import Wire
 from perdure.store.database import Fenced, StoreError
@@ -61,9 +61,7 @@ def _to_temporal(error: Exception) -> ApplicationError:
 
 
 def _application_error(failure: Failure, *details: object, non_retryable: bool) -> ApplicationError:
-    return ApplicationError(
-        failure.message, *details, type=failure.kind, non_retryable=non_retryable
-    )
+    return TracelessError(failure.message, *details, type=failure.kind, non_retryable=non_retryable)
 
 
 class _Heartbeat:

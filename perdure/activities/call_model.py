@@ -39,6 +39,7 @@ from perdure.protocol.content import FunctionResultContent, TextContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import ModelTurn, Outcome
 from perdure.protocol.messages import Message, result_mark
+from perdure.protocol.previews import last_said, question_in
 from perdure.protocol.response import answer_of, to_result
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate, RunEvent
 from perdure.providers.errors import ModelError
@@ -95,8 +96,11 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
     outcome.store = runtime.store.identity
     outcome.usage, outcome.cost = call.meter.usage, call.meter.cost
     outcome.notices = news.notices + additions.notices
+    if turn.inputs or turn.request:
+        outcome.said = last_said(attempt.transcript.messages)
     if turn.request:
         outcome.policy = config_of(runtime, attempt, agent.agent.name)
+        outcome.question = question_in(attempt.transcript.of_run(turn.run))
     if turn.request or agent.agent.name != attempt.request.agent:
         outcome.agent = agent.agent.name
     if turn.want_result and isinstance(ending, Answered) and outcome.is_answer:

@@ -1,9 +1,12 @@
 """Waiting on a run from the command line."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from temporalio.api.enums.v1 import PendingWorkflowTaskState
+from temporalio.client import WorkflowExecutionDescription
 from temporalio.service import RPCError
 
 from perdure import Client, PerdureError, Run
@@ -15,7 +18,9 @@ from perdure.cli.terminal import note, say_json
 from perdure.client.relay import is_polled
 
 PATIENCE = 2.0
-"""Seconds before a missing worker is mentioned. One that is just starting gets that long."""
+"""How many seconds a worker that Temporal lists may take before its silence is mentioned."""
+MAX_PAUSE = 30.0
+"""The most seconds between two looks for a worker."""
 
 
 async def follow(
@@ -35,7 +40,7 @@ async def follow(
     hints = Hints(run.id, address)
     try:
         async with (
-            minding_workers(client, run),
+            minding_workers(client, run, follows=True),
             run.stream(after, sub_agents=sub_agents) as updates,
         ):
             with RunView(hints) as view, Asker(run, hints) as asker:
@@ -61,12 +66,22 @@ async def follow(
 
 
 @asynccontextmanager
-async def minding_workers(client: Client, run: Run) -> AsyncIterator[None]:
-    """If the block takes a while and no worker serves the run, say that this is why."""
+async def minding_workers(
+    client: Client, run: Run, *, follows: bool = False
+) -> AsyncIterator[None]:
+    """Say so if the block waits because no worker serves the run.
+
+    A block that `follows` the run is slow in any case. Any other expects a quick answer.
+    """
 
     async def mind() -> None:
-        await asyncio.sleep(PATIENCE)
-        await warn_if_unserved(client, run)
+        pause = PATIENCE
+        while not await warn_if_unserved(client, run):
+            await asyncio.sleep(pause)
+            if not follows:
+                note("warning: no answer yet. Is a worker running?", "yellow")
+                return
+            pause = min(2 * pause, MAX_PAUSE)
 
     minding = asyncio.create_task(mind())
     try:
@@ -75,13 +90,27 @@ async def minding_workers(client: Client, run: Run) -> AsyncIterator[None]:
         minding.cancel()
 
 
-async def warn_if_unserved(client: Client, run: Run) -> None:
-    temporal = client.temporal
-    with suppress(RPCError):  # Temporal may have forgotten the run.
-        queue = (await temporal.get_workflow_handle(run.id).describe()).task_queue
-        if not await is_polled(temporal, queue):
-            note(
-                f"warning: no worker is polling the task queue {queue!r}, so the run waits. "
-                "Start one with `perdure worker FILE`.",
-                "yellow",
-            )
+async def warn_if_unserved(client: Client, run: Run) -> bool:
+    """Return whether the run waits for a worker."""
+    try:
+        description = await client.temporal.get_workflow_handle(run.id).describe()
+    except RPCError:  # Temporal may have forgotten the run.
+        return False
+    queue = description.task_queue
+    if description.close_time:
+        return False
+    if not await is_polled(client.temporal, queue):
+        problem = f"no worker is polling the task queue {queue!r}"
+    elif _is_overdue(description):
+        problem = f"no worker on the task queue {queue!r} has taken the run's task"
+    else:
+        return False
+    note(f"warning: {problem}, so the run waits. Start one with `perdure worker FILE`.", "yellow")
+    return True
+
+
+def _is_overdue(description: WorkflowExecutionDescription) -> bool:
+    """Temporal lists a worker that has died for five more minutes, but nobody takes its tasks."""
+    task = description.raw_description.pending_workflow_task
+    is_untaken = task.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED
+    return is_untaken and time.time() - task.scheduled_time.ToMilliseconds() / 1000 >= PATIENCE

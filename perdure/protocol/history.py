@@ -12,6 +12,7 @@ from temporalio.common import RawValue
 from perdure.protocol.errors import Failure
 from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import pack
+from perdure.protocol.previews import Said
 from perdure.protocol.requests import Decision, Injection, RunRequest
 from perdure.protocol.status import PendingApproval, PendingCall, RunStatus
 from perdure.protocol.updates import CUT_OFF, RunEvent
@@ -21,7 +22,14 @@ from perdure.protocol.values import SPARSE, Wire, plain, shorten
 MAX_DELEGATED_BYTES = 1_500_000
 """The limit on the arguments of delegated work, and on its result."""
 
+
 _WRAPPERS = (exceptions.ActivityError, exceptions.ChildWorkflowError)
+
+
+class TracelessError(exceptions.ApplicationError):
+    """A failure that Temporal records without Perdure's own stack, which would bury the reason."""
+
+    __traceback__ = None
 
 
 class Delegation(Wire):
@@ -283,6 +291,8 @@ class Outcome(Wire):
     limit has `throttled` did not call the model, and is repeated after `retry_in`.
 
     `agent` is the agent that now owns the run. The activity has already published the `notices`.
+    `text` previews the model's message for the Temporal UI. The first turn adds the run's
+    `question`, and any turn with input adds what was last `said` before that message.
     """
 
     head: str | None = None
@@ -292,6 +302,8 @@ class Outcome(Wire):
     cost: float | None = None
     finish_reason: str | None = None
     text: Annotated[str, SPARSE] = ""
+    question: Annotated[str, SPARSE] = ""
+    said: Annotated[list[Said], SPARSE] = Field(default_factory=list)
     calls: Annotated[list[PlannedCall], SPARSE] = Field(default_factory=list)
     result: dict[str, Any] | None = None
     failure: Failure | None = None

@@ -1,4 +1,4 @@
-"""Telling those who watch a run: the Temporal UI, list queries, a webhook, a calling run."""
+"""Telling those who watch a run: list queries, a webhook, a calling run."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -14,7 +14,7 @@ from perdure.protocol.payloads import pack
 from perdure.protocol.status import RunStatus
 from perdure.workflows.limits import asks_for_budget
 from perdure.workflows.state import RunState
-from perdure.workflows.status import Phase, details_of, status_of
+from perdure.workflows.status import Phase, status_of
 from perdure.workflows.waiting import signal_run
 
 REPORT_ARGUMENT_BYTES = 32_000
@@ -52,25 +52,24 @@ class Observers:
     def update(self, *, final: bool = False) -> None:
         state = self._state
         self._seen = self._fingerprint()
-        status = status_of(state, self._phase())
-        workflow.set_current_details(details_of(status))
+        phase = self._phase()
         if state.agent != self._owner:
             # The `run.ended` webhook reads the owner from the memo.
             workflow.upsert_memo({"agent": pack(state.agent)})
             self._owner = state.agent
-        if state.policy.searchable and (state.agent, status.state) != self._indexed:
+        if state.policy.searchable and (state.agent, phase.name) != self._indexed:
             values: list[SearchAttributeUpdate[Any]] = [
                 names.AGENT_ATTRIBUTE.value_set(state.agent),
-                names.STATE_ATTRIBUTE.value_set(status.state),
+                names.STATE_ATTRIBUTE.value_set(phase.name),
             ]
             if state.policy.indexes_labels and not self._indexed:
                 values.append(names.LABELS_ATTRIBUTE.value_set(keywords_of(state.policy.labels)))
             workflow.upsert_search_attributes(values)
-            self._indexed = (state.agent, status.state)
+            self._indexed = (state.agent, phase.name)
         if state.orders:
-            self._report(status, final)
+            self._report(status_of(state, phase), final)
         elif state.policy.notifies:
-            self._notify(status)
+            self._notify(status_of(state, phase))
 
     @property
     def is_flushed(self) -> bool:

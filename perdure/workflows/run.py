@@ -6,18 +6,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from temporalio import workflow
+from temporalio.api.sdk.v1 import WorkflowMetadata
 from temporalio.common import RawValue
-from temporalio.exceptions import ApplicationError, is_cancelled_exception
+from temporalio.exceptions import is_cancelled_exception
 
 from perdure.protocol import names
 from perdure.protocol.errors import Failure, PerdureError, failure_of
-from perdure.protocol.history import Assignment
+from perdure.protocol.history import Assignment, TracelessError
 from perdure.protocol.payloads import pack
 from perdure.protocol.requests import (
     RunRequest,
 )
 from perdure.protocol.response import without_content
 from perdure.protocol.values import preview
+from perdure.temporal_internals import answer_metadata_query
 from perdure.workflows import rollover
 from perdure.workflows.admission import admit
 from perdure.workflows.execute import ActivityRunner
@@ -26,6 +28,7 @@ from perdure.workflows.loop import Loop
 from perdure.workflows.observers import Observers
 from perdure.workflows.state import RunState
 from perdure.workflows.status import Phase, phase_of, status_of
+from perdure.workflows.temporal_ui import metadata_of
 from perdure.workflows.waiting import history_is_full
 
 _NO_ARGUMENT = pack({})
@@ -57,6 +60,7 @@ class AgentRun:
         self._observers = Observers(self._state, self._phase)
         self._loop = Loop(self._state, self._runner, self._observers)
         self._handlers = Handlers(self._loop)
+        answer_metadata_query(self._metadata)
 
     @workflow.run
     async def run(self, start: RawValue = _NO_ARGUMENT) -> RawValue:
@@ -78,7 +82,7 @@ class AgentRun:
         await self._abandon(self._failure)
         if self._failure.kind == "cancelled":
             raise asyncio.CancelledError
-        raise ApplicationError(self._failure.message, type=self._failure.kind, non_retryable=True)
+        raise TracelessError(self._failure.message, type=self._failure.kind, non_retryable=True)
 
     async def _abandon(self, failure: Failure, *, is_first: bool = True) -> None:
         try:
@@ -126,6 +130,9 @@ class AgentRun:
         """For Perdure's own use: the ids of the child workflows that the run waits for."""
         return pack(self._loop.children.ids)
 
+    def _metadata(self) -> WorkflowMetadata:
+        return metadata_of(self._state, status_of(self._state, self._phase()))
+
     def _is_full(self) -> bool:
         """Whether to roll over now. A run that is ending doesn't, since a cancel would be lost."""
         is_ending = self._completed or self._failure or workflow.cancellation_reason() is not None
@@ -167,4 +174,4 @@ def _refusing() -> Iterator[None]:
     try:
         yield
     except PerdureError as error:
-        raise ApplicationError(error.message, type=error.kind) from None
+        raise TracelessError(error.message, type=error.kind) from None

@@ -27,6 +27,7 @@ from perdure.protocol.history import (
 from perdure.protocol.labels import merge_labels
 from perdure.protocol.messages import Message
 from perdure.protocol.options import merge_options
+from perdure.protocol.previews import RECENT_MESSAGES, Said
 from perdure.protocol.requests import Injection, Mode, Resume, RunRequest
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.usage import Limits, Spent, Usage
@@ -149,6 +150,10 @@ class RunState(Wire):
     publishing: Count = 0
     """How many of the first `events` an activity is publishing."""
     notices: list[str] = Field(default_factory=list)
+    question: Annotated[str, SPARSE] = ""
+    """The start of the input that began the run, for the Temporal UI."""
+    said: Annotated[list[Said], SPARSE] = Field(default_factory=list)
+    """The last few things said, for the Temporal UI."""
     notified: list[str] = Field(default_factory=list)
     """The current approvals and pauses that the webhook has been told of."""
     reports: int = 0
@@ -393,6 +398,7 @@ class RunState(Wire):
     def record(self, turn: ModelTurn, outcome: Outcome, now: datetime) -> None:
         """Note how a model turn ended."""
         self.record_delivery(turn, outcome)
+        self._keep_said(outcome)
         self.spent += Spent(usage=outcome.usage or Usage(), cost=outcome.cost or 0)
         attempts = self.attempts
         if outcome.throttled:
@@ -465,6 +471,11 @@ class RunState(Wire):
         if agent and agent != self.agent:
             self.agent = agent
             self.attempts.fallbacks = 0
+
+    def _keep_said(self, outcome: Outcome) -> None:
+        self.question = outcome.question or self.question
+        answer = [Said(role="assistant", text=outcome.text)] if outcome.text else []
+        self.said = [*(outcome.said or self.said), *answer][-RECENT_MESSAGES:]
 
     def _keep_notice(self, message: str) -> None:
         self.notices = [*self.notices, shorten(message, 500)][-MAX_NOTICES:]

@@ -1,12 +1,13 @@
 """The summaries and details that the Temporal UI shows, read through the API that it uses."""
 
+import asyncio
 import json
 
 import pytest
 from markdown_it import MarkdownIt
 from temporalio.api.sdk.v1 import WorkflowMetadata
 
-from perdure import RunError, tool
+from perdure import Content, Message, RunError, tool
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, paused, status_when, waiting
 
@@ -40,7 +41,7 @@ async def test_each_wait_says_what_it_is_for(rig):
     await waiting(run)
     shown = await details(rig, run)
     assert shown.startswith("**Waiting**: `agent` at step 1")
-    assert '`refund {"order": 7}`' in shown
+    assert "`refund`, call `c1`" in shown and "`order: 7`" in shown
     assert f"`perdure approve {run.id} c1`" in shown
 
     await run.approve("c1")
@@ -70,7 +71,7 @@ async def test_markup_in_arguments_names_and_errors_stays_text(rig):
         Reply(calls=[ToolCall("refund", {"order": HOSTILE}, id="`; echo <img src=x>")]),
         Fault(400, message=HOSTILE),
     ]
-    run = await (await rig.serve(script, agent(refund))).start("Go")
+    run = await (await rig.serve(script, agent(refund))).start(HOSTILE)
     [approval] = (await waiting(run)).pending_approvals
     pages = [await details(rig, run)]
     assert "perdure approve" not in pages[0]
@@ -86,7 +87,8 @@ async def test_markup_in_arguments_names_and_errors_stays_text(rig):
         blocks = MarkdownIt().parse(page)
         assert {block.type for block in blocks} == {"paragraph_open", "inline", "paragraph_close"}
         pieces = [piece for block in blocks for piece in block.children or ()]
-        assert {p.type for p in pieces} <= {"text", "code_inline", "strong_open", "strong_close"}
+        kinds = {p.type for p in pieces} - {"strong_open", "strong_close", "softbreak"}
+        assert kinds <= {"text", "code_inline"}
         assert not [p for p in pieces if p.type != "code_inline" and set(p.content) & set("<[#*")]
 
 
@@ -100,7 +102,60 @@ async def test_the_details_show_a_call_that_waits_for_an_answer(rig):
     await rig.temporal.get_workflow_handle(run.id).signal("respond", {"call_id": "a", "result": ""})
     await status_when(run, lambda status: status.notices)
     text = await details(rig, run)
-    assert 'Call `a`: `count {"item": "*nails*"}`' in text
-    assert f"Answer with `perdure respond {run.id} a RESULT`" in text
+    assert "`count`, call `a`" in text and '`item: "*nails*"`' in text
+    assert '`{"call_id": "a", "result": "RESULT"}`' in text
+    assert f"or with `perdure respond {run.id} a RESULT`" in text
     assert "valid integer" in text
     assert any("the answer to count" in summary for summary in await summaries(rig, run))
+
+
+async def test_the_question_and_the_last_things_said_show_however_they_came(rig):
+    hold = asyncio.Event()
+    steps = [Reply(f"Step {n}", [ToolCall("missing", {})]) for n in range(6)]
+    asking = Reply("May I?", [ToolCall("refund", {"order": 7})])
+    script = [Reply("Hello", hold=hold), asking, *steps, asking]
+    helper = await rig.serve(script, agent(refund))
+    first = await helper.start("Hi\nthere", session=rig.task_queue)
+    assert "**Question**\n│ `Hi`\n│ `there`" in await details(rig, first)
+    hold.set()
+    await first.result()
+
+    file = Content.from_data(b"x" * 3_000_000, "text/plain", name="orders.txt")
+    run = await helper.start(Message("user", [file, "Refund " * 400]), session=rig.task_queue)
+    [approval] = (await waiting(run)).pending_approvals
+    shown = await details(rig, run)
+    assert "**Question**\n│ `[orders.txt]`\n│ `Refund Refund" in shown
+    assert f"**Cut here.** Read the rest with `perdure transcript {run.id}`" in shown
+    assert "User: `Hi there`\nAssistant: `Hello`\nUser: `[orders.txt] Refund" in shown
+
+    await run.approve(approval.call_id)
+    await status_when(run, lambda status: status.step == 8 and status.pending_approvals)
+    shown = await details(rig, run)
+    assert "`[orders.txt]`" in shown and "**Last said**\nAssistant: `Step 2`" in shown
+
+
+async def test_arguments_that_are_cut_say_so_and_where_the_rest_is(rig):
+    orders = ["a" * 9000, "b\n" * 20_000, "c" * 300_000, *range(8)]
+    script = [Reply(calls=[ToolCall("refund", {"order": order}) for order in orders])]
+    run = await (await rig.serve(script, agent(refund))).start("Go")
+    await waiting(run)
+    shown = await details(rig, run)
+    assert len(shown.encode()) < 20_000
+    _, long, many_lines, huge, *small = shown.split("**Needs approval**")
+    for cut in (long, many_lines):
+        assert "more characters.** Read the whole arguments under Queries, `status`" in cut
+    assert f"too large to show.** Read them with `perdure transcript {run.id}`" in huge
+    assert all(f"`order: {n}`\n\nApprove with" in text for n, text in enumerate(small))
+    assert "**More calls wait: 1.**" in small[-1]
+
+
+async def test_a_failed_run_has_its_reason_and_no_stack_trace(rig):
+    run = await (await rig.serve([Fault(400, message="The model is retired")])).start("Go")
+    with pytest.raises(RunError):
+        await run.result()
+    [history] = await rig.histories(run.id)
+    failure = history.events[-1].workflow_execution_failed_event_attributes.failure
+    assert "The model is retired" in failure.message
+    assert "stackTrace" not in history.to_json()
+    state, reason, *_ = (await details(rig, run)).splitlines()
+    assert state.startswith("**Failed**") and "The model is retired" in reason
