@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from temporalio import activity, workflow
+from temporalio.api.sdk.v1 import WorkflowMetadata
 from temporalio.client import WithStartWorkflowOperation
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
@@ -31,6 +32,7 @@ class ProbeWorkflow:
     def __init__(self):
         self.saw_cancel = None
         instances.append(workflow.info().run_id)
+        internals.answer_metadata_query(lambda: WorkflowMetadata(current_details="Ours"))
 
     @workflow.run
     async def run(self, mode: str) -> str:
@@ -134,6 +136,13 @@ async def test_with_single_batch(probes):
     await handle.cancel()
     async with probes.worker(SingleBatch):
         assert await handle.result() == "the signal saw the cancel: True"
+
+
+async def test_answer_metadata_query(probes):
+    async with probes.worker():
+        handle = await probes.start()
+        metadata = await handle.query("__temporal_workflow_metadata", result_type=WorkflowMetadata)
+    assert metadata.current_details == "Ours"
 
 
 async def test_evict(probes):

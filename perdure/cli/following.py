@@ -40,7 +40,7 @@ async def follow(
     hints = Hints(run.id, address)
     try:
         async with (
-            minding_workers(client, run, follows=True),
+            minding_workers(client, run),
             run.stream(after, sub_agents=sub_agents) as updates,
         ):
             with RunView(hints) as view, Asker(run, hints) as asker:
@@ -67,18 +67,22 @@ async def follow(
 
 @asynccontextmanager
 async def minding_workers(
-    client: Client, run: Run, *, follows: bool = False
+    client: Client, run: Run, *, is_quick: bool = False
 ) -> AsyncIterator[None]:
     """Say so if the block waits because no worker serves the run.
 
-    A block that `follows` the run is slow in any case. Any other expects a quick answer.
+    A block that `is_quick` only asks a worker, so being slow is itself worth a warning.
     """
 
     async def mind() -> None:
+        if await warn_if_unserved(client, run):
+            return
         pause = PATIENCE
-        while not await warn_if_unserved(client, run):
+        while True:
             await asyncio.sleep(pause)
-            if not follows:
+            if await warn_if_unserved(client, run, even_if_ended=True):
+                return
+            if is_quick:
                 note("warning: no answer yet. Is a worker running?", "yellow")
                 return
             pause = min(2 * pause, MAX_PAUSE)
@@ -90,14 +94,14 @@ async def minding_workers(
         minding.cancel()
 
 
-async def warn_if_unserved(client: Client, run: Run) -> bool:
-    """Return whether the run waits for a worker."""
+async def warn_if_unserved(client: Client, run: Run, *, even_if_ended: bool = False) -> bool:
+    """Return whether it has warned. A run that has ended can usually be read without a worker."""
     try:
         description = await client.temporal.get_workflow_handle(run.id).describe()
     except RPCError:  # Temporal may have forgotten the run.
         return False
     queue = description.task_queue
-    if description.close_time:
+    if description.close_time and not even_if_ended:
         return False
     if not await is_polled(client.temporal, queue):
         problem = f"no worker is polling the task queue {queue!r}"

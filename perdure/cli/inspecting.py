@@ -44,7 +44,7 @@ async def status(id: RunId, as_json: AsJson = False, address: Address = None) ->
     """Show a run's state, its usage and what it waits for."""
     async with await perdure.connect(address=address) as client:
         target = client.get_run(id)
-        async with minding_workers(client, target):
+        async with minding_workers(client, target, is_quick=True):
             report = await target.status()
     if as_json:
         say_json(report.to_dict())

@@ -64,7 +64,7 @@ async def send(
     """Send a message to a run that is under way."""
     async with await perdure.connect(address=address) as client:
         target = client.get_run(id)
-        async with minding_workers(client, target):
+        async with minding_workers(client, target, is_quick=True):
             receipt = await target.send(text, mode=mode.value, id=message_id)
     if as_json:
         say_json(receipt.to_dict())
@@ -99,7 +99,7 @@ async def approve(
     scope: Scope | None = remember.value if remember else None
     async with await perdure.connect(address=address) as client:
         target = client.get_run(id)
-        async with minding_workers(client, target):
+        async with minding_workers(client, target, is_quick=True):
             if call_id is None:
                 call = _only_call(await target.status(), Hints(id, address))
                 call_id, subject = call.call_id, call_text(call.name, arguments or call.arguments)
@@ -157,7 +157,7 @@ async def respond(
     files = [attachment(option) for option in file or ()]
     async with await perdure.connect(address=address) as client:
         target = client.get_run(id)
-        async with minding_workers(client, target):
+        async with minding_workers(client, target, is_quick=True):
             if files:
                 parts = [result, *files] if result else files
                 await target.respond(call_id, parts if len(parts) > 1 else parts[0])

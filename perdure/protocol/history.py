@@ -2,6 +2,7 @@
 
 import zlib
 from datetime import datetime
+from types import TracebackType
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -29,7 +30,13 @@ _WRAPPERS = (exceptions.ActivityError, exceptions.ChildWorkflowError)
 class TracelessError(exceptions.ApplicationError):
     """A failure that Temporal records without Perdure's own stack, which would bury the reason."""
 
-    __traceback__ = None
+    @property
+    def __traceback__(self) -> TracebackType | None:
+        return None
+
+    @__traceback__.setter
+    def __traceback__(self, traceback: TracebackType | None) -> None:
+        """A context manager sets it on every error that passes through."""
 
 
 class Delegation(Wire):

@@ -318,3 +318,14 @@ async def test_run_asks_at_a_terminal(shell, scripted, rig):
     assert answers == ["Blue", "Somebody else", "Because", "Now"]
     transport.close()
     os.close(theirs)
+
+
+async def test_a_worker_that_has_just_died_is_missed_though_temporal_lists_it(shell, scripted):
+    scripted.script = ["Hello"]
+    worker = await shell.start("worker", "agents.py", stderr=DEVNULL)
+    await shell.run("run", "helper", "Hi")
+    worker.kill()
+    await worker.wait()
+    id = uuid.uuid4().hex
+    running = await shell.start("run", "helper", "Hi", "--id", id)
+    await read_until(running.stderr, "has taken the run's task")

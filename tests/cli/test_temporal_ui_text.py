@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 from markdown_it import MarkdownIt
@@ -159,3 +160,18 @@ async def test_a_failed_run_has_its_reason_and_no_stack_trace(rig):
     assert "stackTrace" not in history.to_json()
     state, reason, *_ = (await details(rig, run)).splitlines()
     assert state.startswith("**Failed**") and "The model is retired" in reason
+
+
+async def test_each_listed_signal_takes_the_example_in_its_description(rig):
+    script = [Reply(calls=[ToolCall("refund", {"order": 7})])]
+    run = await (await rig.serve(script, agent(refund))).start("Go")
+    await waiting(run)
+    handle = rig.temporal.get_workflow_handle(run.id)
+    metadata = await handle.query("__temporal_workflow_metadata", result_type=WorkflowMetadata)
+    for signal in metadata.definition.signal_definitions:
+        examples = re.findall(r"\{.*\}", signal.description)
+        await handle.signal(signal.name, args=[json.loads(example) for example in examples])
+    await handle.signal("aprove")
+    status = await status_when(run, lambda status: "no such signal" in str(status.notices))
+    assert len(status.notices) == 3
+    assert sum("the call 'ID' doesn't wait" in notice for notice in status.notices) == 2
