@@ -56,7 +56,7 @@ def metadata_of(state: RunState, status: RunStatus) -> WorkflowMetadata:
     coming = _coming_messages(state)
     paragraphs = [
         *_summary(status),
-        *_question(state.question or question_in(coming)),
+        *_question(question_in(coming) if state.request else state.question),
         *_waiting_calls(status),
         *_sub_agents(status),
         *_last_said(state.said + last_said(coming)),
