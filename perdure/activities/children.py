@@ -1,4 +1,4 @@
-"""The activities that look after a run's child workflows, where Temporal no longer does."""
+"""The activities that wait for other workflows, and look after a run's children."""
 
 import asyncio
 from datetime import timedelta
@@ -19,6 +19,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from perdure.protocol import names
 from perdure.protocol.history import Caller, Delegation, Ending, Returned
 from perdure.protocol.payloads import json_of
+from perdure.protocol.queue import WorkflowId
 
 WAIT_SECONDS = 5.0
 QUERY_TIMEOUT = timedelta(seconds=20)
@@ -38,6 +39,22 @@ async def await_child(_: Any, work: Delegation) -> Returned:
         return Returned(error=f"Outcome unknown: Temporal no longer has {work.workflow_id}.")
     except TimeoutError:
         raise _not_yet(f"{work.workflow_id} is still running") from None
+
+
+async def await_close(_: Any, workflow: WorkflowId) -> Ending:
+    """Return once no workflow with this id is open. Until then, Temporal's retries poll."""
+    handle = activity.client().get_workflow_handle(workflow.id, result_type=RawValue)
+    try:
+        async with asyncio.timeout(WAIT_SECONDS):
+            await handle.result()
+    except WorkflowFailureError:
+        pass
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+    except TimeoutError:
+        raise _not_yet(f"{workflow.id} is still running") from None
+    return Ending()
 
 
 async def guard_children(_: Any, caller: Caller) -> Ending:

@@ -14,6 +14,8 @@ from perdure.client.agent import AgentHandle
 from perdure.client.codec import with_codec
 from perdure.client.connection import Connection
 from perdure.client.listing import RunInfo, list_runs
+from perdure.client.queue import QueuedRun
+from perdure.protocol.queue import session_of_turn
 from perdure.client.run import Run
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
@@ -48,7 +50,9 @@ class Client:
         return AgentHandle(self._connection, self.task_queue, name)
 
     def get_run(self, id: str) -> Run:
-        """The latest run with this id, as of its first use."""
+        """The latest run with this id, as of its first use, or the run of this `turn_id`."""
+        if session := session_of_turn(id):
+            return QueuedRun(self._connection, session, id)
         return Run(self._connection, id)
 
     async def list_runs(

@@ -21,6 +21,7 @@ from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import check_labels, keywords_of
 from perdure.protocol.payloads import unpack
+from perdure.protocol.queue import is_reserved
 from perdure.protocol.status import RunStatus
 from perdure.protocol.values import SPARSE, Wire, preview
 
@@ -169,7 +170,7 @@ class _Search:
             state=state or ("running" if self._indexed else "unknown"),
             started_at=execution.start_time,
             ended_at=execution.close_time,
-            parent=execution.parent_id,
+            parent=None if is_reserved(execution.parent_id or "") else execution.parent_id,
             labels=dict(keyword.partition("=")[::2] for keyword in keywords),
         )
 

@@ -48,11 +48,14 @@ class Run:
     """A run, across its rollovers and resets, and after Temporal has forgotten it.
 
     `id` is its workflow id. `joined` is true if `start` found the session busy, and added its
-    input to the run that was going. That run keeps its own instructions, tools and options.
+    input to the run that was going. That run keeps its own agent, context and settings.
+    A turn that was queued has a `turn_id`, by which `Client.get_run` finds its run.
 
     Input and the transcript belong to the id, so `inject`, `send` and `transcript` reach a
     session's later runs too. The other methods concern this run only.
     """
+
+    turn_id: str | None = None
 
     def __init__(
         self,
@@ -269,6 +272,10 @@ class Run:
     async def _describe(self) -> WorkflowExecutionDescription | None:
         """This run's newest execution, or None if Temporal has forgotten it."""
         return await last_execution(self._connection.temporal, await self._locate())
+
+    async def _submit(self) -> None:
+        """Hand a new run to Temporal, unless that is done."""
+        await self._locate()
 
     async def _locate(self, *, in_store: bool = True) -> RunAddress:
         """Find the run in Temporal at the handle's first use, or start it if it is a new one."""

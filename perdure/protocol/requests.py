@@ -91,6 +91,7 @@ ForkFrom = Annotated[
 class RunRequest(Request):
     agent: Name
     input: Annotated[Messages, SPARSE] = Field(default_factory=list)
+    input_id: Name | None = None
     session: Annotated[StrictBool, SPARSE] = False
     instructions: Text | None = None
     tools: Annotated[list[Text | JsonObject], SPARSE] = Field(default_factory=list)
@@ -113,7 +114,7 @@ class RunRequest(Request):
     @property
     def settings(self) -> "RunRequest":
         """The request without its input."""
-        return self.model_copy(update={"input": []})
+        return self.model_copy(update={"input": [], "input_id": None})
 
     def checked(self) -> Self:
         check_messages(self.input)

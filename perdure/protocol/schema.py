@@ -11,6 +11,7 @@ from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
 from perdure.protocol.options import AnyOptions
 from perdure.protocol.pages import Page, PageRequest
+from perdure.protocol.queue import QueuedTurn, StartedTurn
 from perdure.protocol.requests import (
     Answer,
     Decision,
@@ -37,6 +38,7 @@ Schema = dict[str, Any]
 
 SENT: dict[str, type[Wire]] = {
     "start": RunRequest,
+    "turn": QueuedTurn,
     "inject": Injection,
     "approve": Decision,
     "respond": Answer,
@@ -45,6 +47,7 @@ SENT: dict[str, type[Wire]] = {
 }
 RETURNED: dict[str, type[Wire]] = {
     "result": AgentResponse,
+    "turn_result": StartedTurn,
     "status": RunStatus,
     "update": AgentResponseUpdate,
     "send_receipt": Receipt,

@@ -90,10 +90,10 @@ class RunStatus(Wire):
     """Where a run stands.
 
     `state` is `running`, `retrying`, `waiting` for a decision or an answer, `sleeping` or `paused`,
-    and in the end `completed`, `failed` or `cancelled`. `step` counts the run's own model calls,
-    while `usage` and `cost` include those of sub-agents. `queued` counts the inputs that wait for
-    the model, and `notices` holds the latest reports, as of malformed signals. `error` is what
-    ended or paused it.
+    and in the end `completed`, `failed` or `cancelled`. A turn that waits for its session is
+    `queued`. `step` counts the run's own model calls, while `usage` and `cost` include those of
+    sub-agents. `queued` counts the inputs that wait for the model, and `notices` holds the latest
+    reports, as of malformed signals. `error` is what ended or paused it.
     """
 
     state: str

@@ -14,7 +14,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 from perdure.activities import define
 from perdure.activities.call_model import call_model
 from perdure.activities.call_tool import call_tool
-from perdure.activities.children import await_child, guard_children
+from perdure.activities.children import await_child, await_close, guard_children
 from perdure.activities.lifecycle import close_run, publish_events, stash_input
 from perdure.activities.read_page import read_page
 from perdure.activities.runtime import Runtime
@@ -33,6 +33,7 @@ from perdure.protocol.history import (
     ToolInput,
 )
 from perdure.protocol.pages import PageRequest
+from perdure.protocol.queue import WorkflowId
 from perdure.store.locations import store_url
 from perdure.store.rate_limits import RateLimits, check_rate_limits
 from perdure.worker.janitor import tidying
@@ -43,6 +44,7 @@ from perdure.worker.stalls import reporting_stalls
 from perdure.worker.webhook import Webhook
 from perdure.workflows.children import AgentRunActivity, AgentRunGuard
 from perdure.workflows.notification import AgentRunNotification
+from perdure.workflows.queue import AgentRunQueue, AgentRunTurn
 from perdure.workflows.reader import AgentRunReader
 from perdure.workflows.run import AgentRun
 
@@ -90,10 +92,12 @@ class PerdurePlugin(SimplePlugin):
             define(names.PUBLISH_EVENTS, Announcement, publish_events, runtime),
             define(names.STASH_INPUT, Stash, stash_input, runtime),
             define(names.AWAIT_CHILD, Delegation, await_child, runtime),
+            define(names.AWAIT_CLOSE, WorkflowId, await_close, runtime),
             define(names.CANCEL_ORPHANS, Caller, guard_children, runtime),
         ]
         # Runs that began under a webhook send notifications even after it has been removed.
         workflows = [AgentRun, AgentRunActivity, AgentRunGuard, AgentRunNotification]
+        workflows += [AgentRunTurn, AgentRunQueue]
         super().__init__("perdure", workflows=workflows, activities=activities)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:

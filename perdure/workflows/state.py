@@ -232,7 +232,7 @@ class RunState(Wire):
         self.answered = request.add_only
         if request.input:
             lane = self.inbox.added if request.add_only else self.inbox.taken
-            lane.append(Injection(input=request.input, id=self.run))
+            lane.append(Injection(input=request.input, id=request.input_id or self.run))
 
     def accept(self, injection: Injection) -> None:
         merge_labels(self.policy.labels, injection.labels)  # It raises for someone else's input.

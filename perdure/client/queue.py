@@ -1,0 +1,160 @@
+"""Queueing a turn in a session, and the handle on it."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import aclosing
+from typing import Any
+
+from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
+from temporalio.common import RawValue, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from perdure.client.connection import Connection
+from perdure.client.delivery import ANSWER_TIMEOUT, Lane
+from perdure.client.executions import RunAddress, describe, is_open
+from perdure.client.failures import RECONNECT_SECONDS, ended, translated
+from perdure.client.run import Run
+from perdure.protocol import names
+from perdure.protocol.errors import PerdureError, RunError, failure_of
+from perdure.protocol.payloads import pack, unpack
+from perdure.protocol.queue import Queue, QueuedTurn, StartedTurn, WorkflowId, queue_id
+from perdure.protocol.response import AgentResponse
+from perdure.protocol.status import RunStatus
+from perdure.protocol.updates import AgentResponseUpdate, RunEvent
+from perdure.protocol.values import code_span
+
+
+async def enqueue(connection: Connection, task_queue: str, id: str, turn: QueuedTurn) -> None:
+    """Start the turn's workflow and take its place in the queue. Neither needs a worker.
+
+    If this process dies between the two, the turn asks for a place by itself.
+    """
+    temporal = connection.temporal
+    with translated(turn.session):
+        try:
+            await temporal.start_workflow(
+                names.TURN_WORKFLOW,
+                pack(turn),
+                id=id,
+                task_queue=task_queue,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
+                static_summary=code_span(turn.request.agent),
+            )
+        except WorkflowAlreadyStartedError:
+            return  # It is a resend, and the turn has started its run.
+    await Lane(turn.session).deliver(
+        lambda timeout: temporal.start_workflow(
+            names.QUEUE_WORKFLOW,
+            pack(Queue(session=turn.session)),
+            id=queue_id(turn.session),
+            task_queue=task_queue,
+            start_signal=names.ENQUEUE_SIGNAL,
+            start_signal_args=[pack(WorkflowId(id=id))],
+            rpc_timeout=timeout,
+        )
+    )
+
+
+class QueuedRun(Run):
+    """The run of a queued turn, which may not have begun.
+
+    `result` and `stream` wait for it to begin, and `status` and `cancel` work before that.
+    The other methods wait for a short time, and then raise `queued`.
+    """
+
+    turn_id: str
+
+    def __init__(
+        self,
+        connection: Connection,
+        session: str,
+        turn_id: str,
+        send: Callable[[], Awaitable[None]] | None = None,
+        *,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(connection, session, options=options)
+        self.turn_id = turn_id
+        self._send = send
+
+    async def status(self) -> RunStatus:
+        if self._address is None and is_open(await self._describe_turn()):
+            ahead = f"the runs and turns ahead of it in the session {self.id!r}, or a worker"
+            return RunStatus(state="queued", waiting_for=ahead)
+        try:
+            await self._await_start()
+        except RunError as error:
+            was_stopped = error.kind in ("cancelled", "terminated", "timed_out")
+            return RunStatus(state=error.kind if was_stopped else "failed", error=failure_of(error))
+        return await super().status()
+
+    async def cancel(self) -> None:
+        """Withdraw the turn, whose input then never reaches the transcript, or cancel its run."""
+        if self._address is None and is_open(await self._describe_turn()):
+            try:
+                with translated(self.turn_id):
+                    await self._turn.cancel()
+                return
+            except PerdureError as error:
+                if error.kind != "run_ended":
+                    raise
+        await super().cancel()
+
+    async def _response(self) -> AgentResponse:
+        await self._await_start()
+        return await super()._response()
+
+    async def _updates(
+        self, after: int, *, sub_agents: bool = False
+    ) -> AsyncGenerator[AgentResponseUpdate, None]:
+        try:
+            await self._await_start()
+        except RunError as error:
+            end = RunEvent(type="end", kind=error.kind, message=error.message)
+            yield AgentResponseUpdate(offset=after + 1, event=end)
+            raise
+        async with aclosing(super()._updates(after, sub_agents=sub_agents)) as updates:
+            async for update in updates:
+                yield update
+
+    async def _locate(self, *, in_store: bool = True) -> RunAddress:
+        await self._submit()
+        try:
+            async with asyncio.timeout(ANSWER_TIMEOUT.total_seconds()):
+                return await self._await_start()
+        except TimeoutError:
+            raise PerdureError("queued", f"the turn {self.turn_id!r} has not begun") from None
+        except RunError:
+            raise ended(self.turn_id) from None
+
+    async def _submit(self) -> None:
+        async with self._starting:
+            if self._send is not None:
+                await self._send()
+                self._send = None
+
+    async def _await_start(self) -> RunAddress:
+        """Raises RunError if the turn ends without a run."""
+        await self._submit()
+        while self._address is None:
+            try:
+                task_queue = (await self._describe_turn()).task_queue
+                with translated(self.turn_id):
+                    run = unpack(await self._turn.result(), StartedTurn).run_id
+                self._address = RunAddress(self.id, run, run, task_queue)
+            except PerdureError as error:
+                if error.kind != "unavailable":
+                    raise
+                await asyncio.sleep(RECONNECT_SECONDS)
+        return self._address
+
+    async def _describe_turn(self) -> WorkflowExecutionDescription:
+        await self._submit()
+        if description := await describe(self._connection.temporal, self.turn_id):
+            return description
+        raise PerdureError("not_found", f"no turn {self.turn_id!r}")
+
+    @property
+    def _turn(self) -> WorkflowHandle[Any, RawValue]:
+        return self._connection.temporal.get_workflow_handle(self.turn_id, result_type=RawValue)

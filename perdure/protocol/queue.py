@@ -1,0 +1,73 @@
+"""What a session's queue is sent, and the ids of its workflows."""
+
+from typing import Annotated, Literal, Self
+from urllib.parse import quote
+
+from pydantic import Field
+
+from perdure.protocol.requests import Request, RunRequest
+from perdure.protocol.values import SPARSE, Text, Wire
+
+IfBusy = Literal["join", "queue", "reject"]
+"""What becomes of a turn if its session has a run going."""
+
+MAX_QUEUED_TURNS = 1000
+"""Their ids, of up to 1,000 bytes each, must fit in one payload."""
+MAX_SESSION_BYTES = 900
+"""The ids of a queue and its turns hold the session's name, and Temporal allows 1,000 bytes."""
+
+_QUEUE_PREFIX = "perdure-queue/"
+_TURN_PREFIX = "perdure-turn/"
+
+
+class QueuedTurn(Request):
+    """A run to start in the `session`, once the runs and turns ahead of it have ended."""
+
+    session: Annotated[Text, Field(min_length=1)]
+    request: RunRequest
+
+    def checked(self) -> Self:
+        if not self.session.isprintable() or len(self.session.encode()) > MAX_SESSION_BYTES:
+            raise ValueError(f"session must be printable text of at most {MAX_SESSION_BYTES} bytes")
+        request = self.request.checked().model_copy(update={"session": True})
+        return self.model_copy(update={"request": request})
+
+
+class StartedTurn(Wire):
+    """The run that a queued turn has started: its workflow id, and its first Temporal run id."""
+
+    id: str
+    run_id: str
+
+
+class Queue(Request):
+    """A session's queue. `turns` are the workflow ids of the turns that wait, oldest first."""
+
+    session: str
+    turns: Annotated[list[str], SPARSE] = Field(default_factory=list)
+
+
+class WorkflowId(Request):
+    """Names a workflow: a turn that asks for a place in a queue, or one to wait for."""
+
+    id: Annotated[Text, Field(min_length=1, max_length=1000)]
+
+
+def queue_id(session: str) -> str:
+    return _QUEUE_PREFIX + session
+
+
+def turn_id(session: str, input_id: str) -> str:
+    return f"{_TURN_PREFIX}{session}/{quote(input_id, safe='')}"
+
+
+def session_of_turn(id: str) -> str | None:
+    """The session that a turn's id names, or None if this is another kind of id."""
+    if not id.startswith(_TURN_PREFIX):
+        return None
+    return id.removeprefix(_TURN_PREFIX).rpartition("/")[0] or None
+
+
+def is_reserved(id: str) -> bool:
+    """Whether a run with this id could take the place of a session's queue or of a turn."""
+    return id.startswith((_QUEUE_PREFIX, _TURN_PREFIX))
