@@ -37,7 +37,7 @@ async def follow(
 
     With `asks`, the run's questions are answered at the terminal.
     """
-    hints = Hints(run.id, address)
+    hints = Hints(run.turn_id or run.id, address)
     try:
         async with (
             minding_workers(client, run),
@@ -97,7 +97,7 @@ async def minding_workers(
 async def warn_if_unserved(client: Client, run: Run, *, even_if_ended: bool = False) -> bool:
     """Return whether it has warned. A run that has ended can usually be read without a worker."""
     try:
-        description = await client.temporal.get_workflow_handle(run.id).describe()
+        description = await client.temporal.get_workflow_handle(run.turn_id or run.id).describe()
     except RPCError:  # Temporal may have forgotten the run.
         return False
     queue = description.task_queue

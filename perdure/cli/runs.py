@@ -23,6 +23,7 @@ from perdure.cli.options import (
 )
 from perdure.cli.questions import can_ask
 from perdure.cli.terminal import note, say, say_json
+from perdure.protocol.queue import IfBusy
 
 SubAgents = Annotated[bool, typer.Option("--sub-agents", help="Show what sub-agents do too.")]
 AsJsonLines = Annotated[bool, typer.Option("--json", help="Print one update per line, as JSON.")]
@@ -36,6 +37,13 @@ async def run(
     id: Annotated[str | None, typer.Option(help="An id for the run.")] = None,
     session: Annotated[
         str | None, typer.Option(help="A conversation to start or continue.")
+    ] = None,
+    if_busy: Annotated[
+        IfBusy | None,
+        typer.Option(
+            case_sensitive=False,
+            help="If the session has a run going: join it (the default), wait for it, or fail.",
+        ),
     ] = None,
     model: Model = None,
     instructions: Annotated[str | None, typer.Option(help="Instructions for this run.")] = None,
@@ -70,6 +78,7 @@ async def run(
             _input(text, file),
             id=id,
             session=session,
+            if_busy=if_busy,
             instructions=instructions,
             options=with_model(options, model),
             limits=limits,
@@ -80,7 +89,8 @@ async def run(
             fork_from=await _fork_point(client, fork_from, step),
         )
         if not detach:
-            note(f"{'joined run' if started.joined else 'run'} {started.id}")
+            kind = "joined run" if started.joined else "queued turn" if started.turn_id else "run"
+            note(f"{kind} {started.turn_id or started.id}")
             await follow(
                 client,
                 started,
@@ -91,9 +101,10 @@ async def run(
             )
             return
         if as_json:
-            say_json({"id": started.id, "joined": started.joined})
+            turn = {"turn_id": started.turn_id} if started.turn_id else {}
+            say_json({"id": started.id, "joined": started.joined, **turn})
         else:
-            say(started.id)
+            say(started.turn_id or started.id)
         await warn_if_unserved(client, started)
 
 

@@ -4,20 +4,29 @@ import uuid
 from collections.abc import AsyncGenerator, Coroutine
 from contextlib import aclosing
 from functools import partial
-from typing import Any, Literal, Unpack, overload
+from typing import Any, Literal, Unpack, get_args, overload
 
 from temporalio.common import WorkflowIDConflictPolicy
 
 from perdure.client.connection import Connection
 from perdure.client.executions import RunAddress, address_of
 from perdure.client.failures import translated
+from perdure.client.queue import QueuedRun, enqueue
 from perdure.client.run import Run
 from perdure.client.stream import ResponseStream
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.inputs import Input
 from perdure.protocol.payloads import pack
-from perdure.protocol.requests import Injection, RunSettings, priority_of, request_of
+from perdure.protocol.queue import IfBusy, QueuedTurn, is_reserved, turn_id
+from perdure.protocol.requests import (
+    Injection,
+    Mode,
+    RunRequest,
+    RunSettings,
+    priority_of,
+    request_of,
+)
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import code_span
@@ -38,6 +47,7 @@ class AgentHandle:
         input: Input = None,
         *,
         stream: Literal[False] = False,
+        if_busy: IfBusy | None = None,
         **settings: Unpack[RunSettings],
     ) -> Coroutine[Any, Any, AgentResponse]: ...
     @overload
@@ -47,6 +57,7 @@ class AgentHandle:
         *,
         stream: Literal[True],
         sub_agents: bool = False,
+        if_busy: IfBusy | None = None,
         **settings: Unpack[RunSettings],
     ) -> ResponseStream: ...
     def run(
@@ -55,21 +66,22 @@ class AgentHandle:
         *,
         stream: bool = False,
         sub_agents: bool = False,
+        if_busy: IfBusy | None = None,
         **settings: Unpack[RunSettings],
     ) -> Coroutine[Any, Any, AgentResponse] | ResponseStream:
         """Run the agent, and await its response or stream it. The stream doesn't echo `input`.
 
-        With `sub_agents`, the stream has their updates too, as in `Run.stream`.
+        With `sub_agents`, the stream has their updates too, as in `Run.stream`. `if_busy` is as
+        in `start`.
         """
         if sub_agents and not stream:
             raise PerdureError("invalid_input", "sub_agents needs stream=True")
         input_id = str(uuid.uuid4())
-        run = self._unstarted(input, settings, input_id)
+        run = self._unstarted(input, settings, input_id, if_busy)
 
         async def updates() -> AsyncGenerator[AgentResponseUpdate, None]:
-            address = await run._locate()
             # Outside a session, the input is delivered under the run's first Temporal run id.
-            own_input = input_id if settings.get("session") else address.run
+            own_input = input_id if settings.get("session") else (await run._locate()).run
             async with aclosing(run._updates(0, sub_agents=sub_agents)) as source:
                 async for update in source:
                     if update.input_id != own_input:
@@ -78,16 +90,24 @@ class AgentHandle:
         return ResponseStream(updates(), run.result, run) if stream else run.result()
 
     async def start(
-        self, input: Input = None, *, input_id: str | None = None, **settings: Unpack[RunSettings]
+        self,
+        input: Input = None,
+        *,
+        input_id: str | None = None,
+        if_busy: IfBusy | None = None,
+        **settings: Unpack[RunSettings],
     ) -> Run:
-        """Start a run, or join the session's run if one is going, and return at once.
+        """Start a run, and return at once.
+
+        If the session has a run going, `if_busy` decides. With `join`, the default, the input goes
+        to that run. With `queue` it waits for a run of its own. `reject` raises `already_running`.
 
         A session takes input of one `input_id` only once, which makes a resend harmless.
         """
         if input_id is not None and not settings.get("session"):
             raise PerdureError("invalid_input", "input_id needs a session; otherwise pass `id`")
-        run = self._unstarted(input, settings, input_id or str(uuid.uuid4()))
-        await run._locate()
+        run = self._unstarted(input, settings, input_id or str(uuid.uuid4()), if_busy)
+        await run._submit()
         return run
 
     async def add_messages(
@@ -108,39 +128,62 @@ class AgentHandle:
             await run.result()
         return run
 
-    def _unstarted(self, input: Input, settings: RunSettings, input_id: str) -> Run:
+    def _unstarted(
+        self, input: Input, settings: RunSettings, input_id: str, if_busy: IfBusy | None
+    ) -> Run:
         """A handle that starts its run when it is first used."""
         run_id = settings.get("session") or settings.get("id")
         run_id = run_id or f"{self.name}-{uuid.uuid4().hex[:12]}"
-        start = partial(self._start, run_id, input, settings, input_id)
-        return Run(self._connection, run_id, start, options=settings.get("options"))
+        options = settings.get("options")
+        _check_if_busy(if_busy, is_session=bool(settings.get("session")))
+        if if_busy == "queue":
+            id = turn_id(run_id, str(input_id))
+            send = partial(self._enqueue, id, run_id, input, settings, input_id)
+            return QueuedRun(self._connection, run_id, id, send, options=options)
+        joins = bool(settings.get("session")) and if_busy != "reject"
+        start = partial(self._start, run_id, input, settings, input_id, joins=joins)
+        return Run(self._connection, run_id, start, options=options)
 
-    async def _start(
+    async def _request(
         self, run_id: str, input: Input, settings: RunSettings, input_id: str
-    ) -> tuple[RunAddress, bool]:
-        """Return the run's address, and whether the input joined a run that was going."""
+    ) -> RunRequest:
         _, request = request_of(self.name, input, settings)
-        priority = priority_of(settings)
+        if is_reserved(run_id):
+            raise PerdureError("invalid_input", f"the id {run_id!r} is of a kind that queues use")
+        if request.session:
+            with invalid_input("input_id"):
+                request.input_id = Injection(input=[], id=input_id).id
         await self._connection.check_labels(run_id, request.labels)
         await self._connection.offload_input(run_id, request)
-        # Temporal drops the start argument of a caller who joins, so a session's turn is a signal.
-        with invalid_input("input_id"):
-            turn = Injection(
-                input=request.input,
-                id=input_id,
-                mode="add" if request.add_only else "steer",
-                labels=request.labels,
-            )
-        signal = bool(request.session and request.input)
+        return request
+
+    async def _enqueue(
+        self, id: str, session: str, input: Input, settings: RunSettings, input_id: str
+    ) -> None:
+        request = await self._request(session, input, settings, input_id)
+        with invalid_input("request"):
+            turn = QueuedTurn(session=session, request=request).checked()
+        await enqueue(self._connection, self._task_queue, id, turn, priority_of(settings))
+
+    async def _start(
+        self, run_id: str, input: Input, settings: RunSettings, input_id: str, *, joins: bool
+    ) -> tuple[RunAddress, bool]:
+        """Return the run's address, and whether the input joined a run that was going."""
+        priority = priority_of(settings)
+        request = await self._request(run_id, input, settings, input_id)
+        # Temporal drops the start argument of a caller who joins, so such a turn is a signal.
+        mode: Mode = "add" if request.add_only else "steer"
+        turn = Injection(input=request.input, id=request.input_id, mode=mode, labels=request.labels)
+        signal = bool(joins and request.input)
         conflict = WorkflowIDConflictPolicy
         temporal = self._connection.temporal
         with translated(run_id):
             handle = await temporal.start_workflow(
                 names.RUN_WORKFLOW,
-                pack(request.settings if signal else request),
+                pack(request.settings if joins else request),
                 id=run_id,
                 task_queue=self._task_queue,
-                id_conflict_policy=conflict.USE_EXISTING if request.session else conflict.FAIL,
+                id_conflict_policy=conflict.USE_EXISTING if joins else conflict.FAIL,
                 start_signal="inject" if signal else None,
                 start_signal_args=[pack(turn)] if signal else [],
                 static_summary=code_span(self.name),
@@ -151,3 +194,10 @@ class AgentHandle:
                 return RunAddress(run_id, execution, execution, self._task_queue), False
             joined = temporal.get_workflow_handle(run_id, run_id=execution)
             return address_of(await joined.describe()), True
+
+
+def _check_if_busy(if_busy: IfBusy | None, *, is_session: bool) -> None:
+    if if_busy not in (None, *get_args(IfBusy)):
+        raise PerdureError("invalid_input", f"if_busy is join, queue or reject, not {if_busy!r}")
+    if if_busy in ("join", "queue") and not is_session:
+        raise PerdureError("invalid_input", f"if_busy={if_busy!r} needs a session")

@@ -15,10 +15,10 @@ from perdure.client.codec import with_codec
 from perdure.client.connection import Connection
 from perdure.client.listing import RunInfo, list_runs
 from perdure.client.queue import QueuedRun
-from perdure.protocol.queue import session_of_turn
 from perdure.client.run import Run
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.queue import session_of_turn
 from perdure.store.locations import store_url
 
 DEFAULT_ADDRESS = "127.0.0.1:7233"

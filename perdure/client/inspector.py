@@ -43,6 +43,11 @@ class Inspector:
         """The run's newest execution, or None if Temporal has dropped it."""
         return await run._describe()
 
+    async def agent_of_turn(self, turn_id: str) -> str | None:
+        """The agent that a queued turn names, or None if there is no such turn."""
+        turn = await describe(self._connection.temporal, turn_id)
+        return await agent_of(self._connection.temporal, turn) if turn else None
+
     async def recorded_agent(self, run_id: str, run: Run | None) -> str | None:
         """The agent of `run`, or without one, of the latest request that the store has."""
         if run is None:

@@ -6,7 +6,8 @@ from contextlib import aclosing
 from typing import Any
 
 from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
-from temporalio.common import RawValue, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.client import WorkflowExecutionStatus as Status
+from temporalio.common import Priority, RawValue, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from perdure.client.connection import Connection
@@ -24,7 +25,9 @@ from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import code_span
 
 
-async def enqueue(connection: Connection, task_queue: str, id: str, turn: QueuedTurn) -> None:
+async def enqueue(
+    connection: Connection, task_queue: str, id: str, turn: QueuedTurn, priority: Priority
+) -> None:
     """Start the turn's workflow and take its place in the queue. Neither needs a worker.
 
     If this process dies between the two, the turn asks for a place by itself.
@@ -40,6 +43,7 @@ async def enqueue(connection: Connection, task_queue: str, id: str, turn: Queued
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                 id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
                 static_summary=code_span(turn.request.agent),
+                priority=priority,
             )
         except WorkflowAlreadyStartedError:
             return  # It is a resend, and the turn has started its run.
@@ -51,6 +55,7 @@ async def enqueue(connection: Connection, task_queue: str, id: str, turn: Queued
             task_queue=task_queue,
             start_signal=names.ENQUEUE_SIGNAL,
             start_signal_args=[pack(WorkflowId(id=id))],
+            priority=priority,
             rpc_timeout=timeout,
         )
     )
@@ -92,13 +97,11 @@ class QueuedRun(Run):
     async def cancel(self) -> None:
         """Withdraw the turn, whose input then never reaches the transcript, or cancel its run."""
         if self._address is None and is_open(await self._describe_turn()):
-            try:
-                with translated(self.turn_id):
-                    await self._turn.cancel()
+            with translated(self.turn_id):
+                await self._turn.cancel()
+            # Temporal ignores the cancel of a turn that has just started its run.
+            if (await self._describe_turn()).status != Status.COMPLETED:
                 return
-            except PerdureError as error:
-                if error.kind != "run_ended":
-                    raise
         await super().cancel()
 
     async def _response(self) -> AgentResponse:
@@ -127,6 +130,14 @@ class QueuedRun(Run):
             raise PerdureError("queued", f"the turn {self.turn_id!r} has not begun") from None
         except RunError:
             raise ended(self.turn_id) from None
+
+    async def _describe(self) -> WorkflowExecutionDescription | None:
+        """Until the turn has a run, its own workflow stands for that."""
+        if self._address is None:
+            turn = await self._describe_turn()
+            if turn.status != Status.COMPLETED:
+                return turn
+        return await super()._describe()
 
     async def _submit(self) -> None:
         async with self._starting:

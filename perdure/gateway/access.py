@@ -2,17 +2,43 @@
 
 import hmac
 import os
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from ipaddress import ip_address
-from typing import TypeAlias
+from typing import Any, TypeAlias, get_args
 
 from starlette.requests import Request
 
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.queue import IfBusy
 from perdure.protocol.values import preview
 
-Authorize: TypeAlias = Callable[[Request, str | None, str], bool | Awaitable[bool]]
+
+@dataclass(frozen=True, kw_only=True)
+class Grant:
+    """What `authorize` returns to let a request through, with settings for a run that it starts.
+
+    Args:
+        context: Overrides the caller's `context`, key by key.
+        labels: Overrides the caller's `labels`, key by key.
+        if_busy: Overrides the caller's choice. With `queue` or `reject`, the caller can't add input
+            to a run that is going, and so to one that has someone else's context.
+        priority: The run's priority, which a caller can't set.
+        fairness_key: The run's fairness key, which a caller can't set.
+    """
+
+    context: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    if_busy: IfBusy | None = None
+    priority: int | None = None
+    fairness_key: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.if_busy not in (None, *get_args(IfBusy)):
+            raise ValueError(f"if_busy is join, queue or reject, not {self.if_busy!r}")
+
+
+Authorize: TypeAlias = Callable[[Request, str | None, str], bool | Grant | Awaitable[bool | Grant]]
 """Takes the request, the agent and the run id. The agent is None if it can't be known."""
 
 

@@ -39,7 +39,8 @@ def create_app(
     Args:
         client: By default, `perdure.connect()` at the first request.
         token: The bearer token that callers must send. PERDURE_GATEWAY_TOKEN by default.
-        authorize: `(request, agent, run_id)`, sync or async. Only True lets the request through.
+        authorize: `(request, agent, run_id)`, sync or async. Only True or a `Grant` lets the
+            request through.
         allow_origins: Other web origins that may call, such as `https://app.example.com`.
         allow_hosts: Names besides loopback's to accept in `Host`, where that is checked.
         allow_overrides: What callers may set besides input, such as `instructions`.

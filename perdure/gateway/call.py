@@ -15,10 +15,11 @@ from perdure.client.failures import ForeignWorkflow
 from perdure.client.inspector import Inspector
 from perdure.client.run import Run
 from perdure.client.stream import resolved
-from perdure.gateway.access import Access
+from perdure.gateway.access import Access, Grant
 from perdure.gateway.bodies import read_json
 from perdure.gateway.overrides import check_overrides
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.queue import IfBusy, session_of_turn
 from perdure.protocol.requests import ForkPoint, Request, RunRequest, parse
 
 R = TypeVar("R", bound=Request)
@@ -30,6 +31,7 @@ class StartRequest(RunRequest):
     """A run to start. With `session`, `id` names the conversation to join or continue."""
 
     id: str | None = Field(default=None, min_length=1)
+    if_busy: IfBusy | None = None
 
 
 @dataclass
@@ -57,6 +59,8 @@ class Call:
 
     request: HttpRequest
     gateway: Gateway
+    _grants: dict[tuple[str | None, str], Grant] = field(default_factory=dict)
+    """What the hook has answered so far, by agent and run id."""
 
     async def json(self) -> Any:
         """The body as plain data, within the limits of size and depth."""
@@ -73,22 +77,41 @@ class Call:
 
     async def authorize(self, agent: str | None, run_id: str) -> None:
         hook = self.gateway.access.authorize
-        if hook and await resolved(hook(self.request, agent, run_id)) is not True:
+        verdict = await resolved(hook(self.request, agent, run_id)) if hook else True
+        if not (verdict is True or isinstance(verdict, Grant)):
             raise PerdureError("forbidden", f"you have no access to the run {run_id!r}")
+        self._grants[agent, run_id] = Grant() if verdict is True else verdict
+
+    def check_may_join(self, run: Run) -> None:
+        """Refuse input for a run that is going, if the hook doesn't let this caller join."""
+        if any(grant.if_busy in ("queue", "reject") for grant in self._grants.values()):
+            reason = f"you may not add input to the run {run.id!r}; start a turn of your own"
+            raise PerdureError("forbidden", reason)
 
     async def run(self, run_id: str) -> Run:
-        """The latest run with this id, authorised under the agent that has it now."""
+        """The latest run with this id, authorised under the agent that has it now.
+
+        A queued turn's id gives that turn's run, to a caller who may reach its session.
+        """
+        if session := session_of_turn(run_id):
+            return await self._queued(session, run_id)
         if run := await self.find(run_id):
             return run
         raise PerdureError("not_found", f"no run {run_id!r}")
+
+    async def _queued(self, session: str, turn_id: str) -> Run:
+        _check_id(turn_id)
+        agent = await (await self.inspector()).agent_of_turn(turn_id)
+        await self.find(session, agent)
+        if agent is None:
+            raise PerdureError("not_found", f"no turn {turn_id!r}")
+        return (await self.gateway.connected()).get_run(turn_id)
 
     async def find(
         self, run_id: str, agent: str | None = None, *, in_store: bool = True
     ) -> Run | None:
         """As `run`, but None if there is none. The `agent` that a caller names is checked too."""
-        if not (run_id and run_id.isprintable() and len(run_id.encode()) <= MAX_ID_BYTES):
-            reason = f"a run's id is printable text of 1 to {MAX_ID_BYTES:,} bytes"
-            raise PerdureError("invalid_input", reason)
+        _check_id(run_id)
         if agent is not None:
             await self.authorize(agent, run_id)
         inspector = await self.inspector()
@@ -110,13 +133,14 @@ class Call:
         return run
 
     async def start(self, request: StartRequest, **trusted: Any) -> Run:
-        """Start or join a run. `request` comes from `parse`; `trusted` settings are our own."""
+        """Start, join or queue. `request` comes from `parse`; `trusted` settings are our own."""
         if request.session and not request.id:
             raise PerdureError("invalid_input", "a session needs an `id`, which names it")
         run_id = request.id or f"{request.agent}-{uuid.uuid4().hex}"
         settings: dict[str, Any] = {
             **request.settings.model_dump(exclude_none=True, exclude={"agent", "id", "session"}),
             "session" if request.session else "id": run_id,
+            "input_id": request.input_id,
             **trusted,
         }
         input: Any = request.input
@@ -126,6 +150,13 @@ class Call:
             await self.find(run_id, request.agent, in_store=bool(self.gateway.access.authorize))
             if self.gateway.access.authorize and settings.get("fork_from"):
                 settings["fork_from"] = await self._authorize_fork(request, run_id, trusted)
+            grant = self._grants[request.agent, run_id]
+            settings["context"] = {**request.context, **grant.context}
+            settings["labels"] = {**request.labels, **grant.labels}
+            settings["priority"] = grant.priority
+            settings["fairness_key"] = grant.fairness_key
+            if request.session and grant.if_busy:
+                settings["if_busy"] = grant.if_busy
             client = await self.gateway.connected()
             return await client.agent(request.agent).start(input, **settings)
 
@@ -145,3 +176,9 @@ class Call:
         if (owner := await inspector.owner_at(point, request.agent)) != request.agent:
             await self.authorize(owner, run_id)
         return point if isinstance(point, str) else point.to_dict()
+
+
+def _check_id(run_id: str) -> None:
+    if not (run_id and run_id.isprintable() and len(run_id.encode()) <= MAX_ID_BYTES):
+        reason = f"a run's id is printable text of 1 to {MAX_ID_BYTES:,} bytes"
+        raise PerdureError("invalid_input", reason)

@@ -18,10 +18,14 @@ from perdure.protocol.values import Wire
 
 
 class Started(Wire):
-    """A run that was started. `joined` is true if a busy session's run took the input instead."""
+    """A run that was started. `joined` is true if a busy session's run took the input instead.
+
+    A queued turn has a `turn_id`. In place of `id`, it makes any route concern that turn's run.
+    """
 
     id: str
     joined: bool
+    turn_id: str | None = None
 
 
 class Accepted(Wire):
@@ -41,9 +45,10 @@ class _ResultQuery(Wire):
 
 
 async def start(call: Call) -> Response:
-    """Start a run, or join the one that a session has going."""
+    """Start a run, or join or wait for the one that a session has going."""
     run = await call.start(call.parse(StartRequest, await call.json()))
-    return json_response(Started(id=run.id, joined=run.joined), 200 if run.joined else 201)
+    started = Started(id=run.id, joined=run.joined, turn_id=run.turn_id)
+    return json_response(started.to_dict(), 200 if run.joined else 201)
 
 
 async def status(call: Call) -> Response:
@@ -80,6 +85,7 @@ async def transcript(call: Call) -> Response:
 async def send(call: Call) -> Response:
     """Give input to a run that is going."""
     run = await call.run(call.request.path_params["id"])
+    call.check_may_join(run)
     injection = call.parse(Injection, await call.json())
     input: Any = injection.input
     return json_response(await run.send(input, mode=injection.mode, id=injection.id))

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from pydantic import Field
 
 from perdure.protocol.requests import Request, RunRequest
-from perdure.protocol.values import SPARSE, Text, Wire
+from perdure.protocol.values import SPARSE, Text, Wire, clean_text
 
 IfBusy = Literal["join", "queue", "reject"]
 """What becomes of a turn if its session has a run going."""
@@ -58,7 +58,7 @@ def queue_id(session: str) -> str:
 
 
 def turn_id(session: str, input_id: str) -> str:
-    return f"{_TURN_PREFIX}{session}/{quote(input_id, safe='')}"
+    return f"{_TURN_PREFIX}{session}/{quote(clean_text(input_id), safe='')}"
 
 
 def session_of_turn(id: str) -> str | None:

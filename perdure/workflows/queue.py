@@ -31,7 +31,9 @@ from perdure.workflows.waiting import check_cancelled, history_is_long, signal_r
 
 ASK_AGAIN = timedelta(minutes=10)
 """How often a waiting turn asks for its place again, in case someone has ended the queue."""
-POLLING = RetryPolicy(initial_interval=timedelta(seconds=0.1), maximum_interval=timedelta(seconds=5))
+POLLING = RetryPolicy(
+    initial_interval=timedelta(seconds=0.1), maximum_interval=timedelta(seconds=5)
+)
 
 
 class Place(Wire):
@@ -54,9 +56,11 @@ class AgentRunTurn:
         except PerdureError as error:
             raise ApplicationError(error.message, type=error.kind, non_retryable=True) from None
         workflow.set_current_details(f"Waits for the session {code_span(turn.session)}.")
-        while not history_is_long():
+        while True:
             check_cancelled()
-            if self._place is None:
+            if history_is_long():
+                workflow.continue_as_new(start)
+            elif self._place is None:
                 await _enqueue(turn.session)
                 await until(lambda: self._place, workflow.now() + ASK_AGAIN, "the turns ahead")
             elif self._place.verdict == "full":
@@ -66,8 +70,6 @@ class AgentRunTurn:
                 return pack(started)
             else:  # A caller who didn't queue was quicker.
                 await _await_close(turn.session)
-        check_cancelled()
-        workflow.continue_as_new(start)
 
     @workflow.signal(name=names.PLACE_SIGNAL)
     def take_place(self, place: RawValue) -> None:
