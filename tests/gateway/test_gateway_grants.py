@@ -10,7 +10,7 @@ from perdure.testing import Reply, ToolCall
 from support import agent, eventually, waiting
 
 
-@tool(needs_approval=True)
+@tool(approval=True)
 def refund() -> str:
     return "refunded"
 

@@ -14,7 +14,7 @@ from perdure.workflows import queue, waiting
 from support import agent, assert_folds_to, collect, status_when
 
 
-@tool(needs_approval=True)
+@tool(approval=True)
 def refund() -> str:
     return "refunded"
 
