@@ -2,7 +2,18 @@
 
 import typer
 
-from perdure.cli import adding, data, demo, downloads, inspecting, runs, serve, steering, workers
+from perdure.cli import (
+    adding,
+    data,
+    demo,
+    downloads,
+    inspecting,
+    runs,
+    schedules,
+    serve,
+    steering,
+    workers,
+)
 from perdure.cli.terminal import escape_unencodable
 
 app = typer.Typer(
@@ -26,6 +37,7 @@ for action in (
     steering.cancel,
 ):
     app.command(rich_help_panel="Act on runs")(action)
+app.add_typer(schedules.app, name="schedule", rich_help_panel="Act on runs")
 app.command("list", rich_help_panel="Look at runs")(inspecting.list_runs)
 for report in (runs.watch, inspecting.status, inspecting.transcript, downloads.download):
     app.command(rich_help_panel="Look at runs")(report)

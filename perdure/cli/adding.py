@@ -9,7 +9,7 @@ import typer
 import perdure
 from perdure.cli.command import Address, TaskQueue, command
 from perdure.cli.following import minding_workers
-from perdure.cli.options import INPUT, Files, attachment, json_option
+from perdure.cli.options import INPUT, Files, Labels, attachment, json_option, labels_from
 from perdure.cli.terminal import say
 from perdure.protocol.errors import invalid_input
 
@@ -41,6 +41,7 @@ async def add(
         str | None, typer.Option(help="An id that makes adding them again harmless.")
     ] = None,
     context: Annotated[Any, json_option("Data for the agent's middleware.")] = None,
+    label: Labels = None,
     address: Address = None,
     task_queue: TaskQueue = None,
 ) -> None:
@@ -53,7 +54,7 @@ async def add(
         minding_workers(client, client.get_run(session)),
     ):
         run = await client.agent(agent).add_messages(
-            messages, session=session, input_id=input_id, context=context
+            messages, session=session, input_id=input_id, context=context, labels=labels_from(label)
         )
     say(f"{session} is busy, and its run will add them." if run.joined else f"Added to {session}.")
 

@@ -1,6 +1,5 @@
 """Commands that list, total and remove the store's data."""
 
-import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Annotated, Any
@@ -9,24 +8,14 @@ import typer
 
 import perdure
 from perdure.cli.command import Address, command
-from perdure.cli.options import AsJson, Labels, labels_from
+from perdure.cli.options import AsJson, Labels, duration, labels_from
 from perdure.cli.terminal import note, say, say_json
 from perdure.protocol.labels import keywords_of
 from perdure.store.labels import GROUPS
 
-_UNITS = {"s": "seconds", "h": "hours", "d": "days", "w": "weeks", "min": "minutes"}
-
-
-def _age(text: str) -> timedelta:
-    number, unit = re.findall(r"(?s)^(\d{1,6}(?:\.\d+)?)?\s*(.*)", text.strip().lower())[0]
-    for short, name in _UNITS.items():
-        if number and unit in (short, name, name[:-1]):
-            return timedelta(**{name: min(float(number), 100_000)})
-    raise typer.BadParameter(f"expected a number and one of {', '.join(_UNITS)}, such as 30d")
-
 
 def _age_option(help: str) -> Any:
-    return typer.Option(parser=_age, metavar="AGE", help=help)
+    return typer.Option(parser=duration, metavar="AGE", help=help)
 
 
 def _time(text: str) -> datetime | timedelta:
@@ -34,7 +23,7 @@ def _time(text: str) -> datetime | timedelta:
         return datetime.fromisoformat(text.strip())
     except ValueError:
         try:
-            return _age(text)
+            return duration(text)
         except typer.BadParameter as error:
             raise typer.BadParameter(f"{error.message}, or a date such as 2026-01-31") from None
 

@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import shlex
 import sys
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +14,21 @@ import typer
 from perdure.protocol.content import Content, DataContent
 from perdure.protocol.errors import invalid_input
 from perdure.protocol.files import UnknownFileType
+from perdure.protocol.messages import Message
+
+_UNITS = {"s": "seconds", "h": "hours", "d": "days", "w": "weeks", "min": "minutes"}
+
+
+def duration(text: str) -> timedelta:
+    number, unit = re.findall(r"(?s)^(\d{1,6}(?:\.\d+)?)?\s*(.*)", text.strip().lower())[0]
+    for short, name in _UNITS.items():
+        if number and unit in (short, name, name[:-1]):
+            return timedelta(**{name: min(float(number), 100_000)})
+    raise typer.BadParameter(f"expected a number and one of {', '.join(_UNITS)}, such as 30d")
+
+
+def duration_option(help: str) -> Any:
+    return typer.Option(parser=duration, metavar="DURATION", help=help)
 
 
 def _json_object(text: str) -> dict[str, Any]:
@@ -60,6 +77,12 @@ def labels_from(pairs: list[str] | None) -> dict[str, str]:
     return labels
 
 
+def user_input(text: str | None, files: list[str] | None) -> Message | str | None:
+    if not files:
+        return text
+    return Message("user", [*map(attachment, files), *([text] if text else [])])
+
+
 def with_model(options: dict[str, Any] | None, model: str | None) -> dict[str, Any] | None:
     return {**(options or {}), "model": model} if model else options
 
@@ -84,3 +107,9 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Model = Annotated[str | None, typer.Option(help="Another model, as provider:name.")]
 Options = Annotated[Any, json_option('Such as {"temperature": 0}.')]
 Limits = Annotated[Any, json_option('Such as {"max_steps": 20}.')]
+Priority = Annotated[
+    int | None, typer.Option(help="From 1, which is served first, to 5. The default is 3.")
+]
+FairnessKey = Annotated[
+    str | None, typer.Option(help="Such as a tenant. Keys with work waiting take turns.")
+]

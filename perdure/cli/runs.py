@@ -10,15 +10,18 @@ from perdure.cli.command import Address, TaskQueue, command
 from perdure.cli.following import follow, warn_if_unserved
 from perdure.cli.options import (
     INPUT,
+    FairnessKey,
     Files,
     Labels,
     Limits,
     Model,
     Options,
+    Priority,
     RunId,
-    attachment,
+    duration_option,
     json_option,
     labels_from,
+    user_input,
     with_model,
 )
 from perdure.cli.questions import can_ask
@@ -58,12 +61,9 @@ async def run(
     step: Annotated[
         int | None, typer.Option(min=0, help="Fork from after this step of that run.")
     ] = None,
-    priority: Annotated[
-        int | None, typer.Option(help="From 1, which is served first, to 5. The default is 3.")
-    ] = None,
-    fairness_key: Annotated[
-        str | None, typer.Option(help="Such as a tenant. Keys with work waiting take turns.")
-    ] = None,
+    priority: Priority = None,
+    fairness_key: FairnessKey = None,
+    delay: Annotated[Any, duration_option("Begin this much later, such as 2h.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Print the id and don't wait.")] = False,
     sub_agents: SubAgents = False,
     as_json: AsJsonLines = False,
@@ -75,10 +75,11 @@ async def run(
         raise typer.BadParameter("--step needs --fork-from")
     async with await perdure.connect(address=address, task_queue=task_queue) as client:
         started = await client.agent(agent).start(
-            _input(text, file),
+            user_input(text, file),
             id=id,
             session=session,
             if_busy=if_busy,
+            delay=delay,
             instructions=instructions,
             options=with_model(options, model),
             limits=limits,
@@ -91,6 +92,8 @@ async def run(
         if not detach:
             kind = "joined run" if started.joined else "queued turn" if started.turn_id else "run"
             note(f"{kind} {started.turn_id or started.id}")
+            if delay:
+                note(f"It begins in {delay}.")
             await follow(
                 client,
                 started,
@@ -126,12 +129,6 @@ async def watch(
             address=address,
             after=after,
         )
-
-
-def _input(text: str | None, files: list[str] | None) -> perdure.Message | str | None:
-    if not files:
-        return text
-    return perdure.Message("user", [*map(attachment, files), *([text] if text else [])])
 
 
 async def _fork_point(

@@ -3,11 +3,14 @@
 import uuid
 from collections.abc import AsyncGenerator, Coroutine
 from contextlib import aclosing
+from datetime import timedelta
 from functools import partial
 from typing import Any, Literal, Unpack, get_args, overload
 
+from temporalio.client import Schedule, ScheduleHandle, SchedulePolicy, ScheduleSpec
 from temporalio.common import WorkflowIDConflictPolicy
 
+from perdure.client import schedules
 from perdure.client.connection import Connection
 from perdure.client.executions import RunAddress, address_of
 from perdure.client.failures import translated
@@ -95,6 +98,7 @@ class AgentHandle:
         *,
         input_id: str | None = None,
         if_busy: IfBusy | None = None,
+        delay: timedelta | None = None,
         **settings: Unpack[RunSettings],
     ) -> Run:
         """Start a run, and return at once.
@@ -103,10 +107,17 @@ class AgentHandle:
         to that run. With `queue` it waits for a run of its own. `reject` raises `already_running`.
 
         A session takes input of one `input_id` only once, which makes a resend harmless.
+
+        With a `delay`, the run begins that much later. A session's turn then queues when it is due.
         """
         if input_id is not None and not settings.get("session"):
             raise PerdureError("invalid_input", "input_id needs a session; otherwise pass `id`")
-        run = self._unstarted(input, settings, input_id or str(uuid.uuid4()), if_busy)
+        schedules.check_delay(delay)
+        if delay is not None and settings.get("session"):
+            if if_busy not in (None, "queue"):
+                raise PerdureError("invalid_input", "with a delay, if_busy can only be queue")
+            if_busy = "queue"
+        run = self._unstarted(input, settings, input_id or str(uuid.uuid4()), if_busy, delay)
         await run._submit()
         return run
 
@@ -128,8 +139,40 @@ class AgentHandle:
             await run.result()
         return run
 
+    async def schedule(
+        self,
+        schedule_id: str,
+        input: Input = None,
+        *,
+        cron: str | None = None,
+        time_zone: str | None = None,
+        every: timedelta | None = None,
+        spec: ScheduleSpec | None = None,
+        policy: SchedulePolicy | None = None,
+        replace: bool = False,
+        **settings: Unpack[RunSettings],
+    ) -> ScheduleHandle:
+        """Run the agent on a Temporal Schedule, at the times of `cron`, `every` or `spec`.
+
+        With a `session`, each tick is its next turn, and waits if it is busy. By the default
+        `policy`, a tick is skipped while the previous one is going. A schedule that exists raises
+        `already_running`, unless you `replace` it.
+        """
+        schedule = Schedule(
+            action=schedules.action_of(schedule_id, self.name, input, settings, self._task_queue),
+            spec=schedules.spec_of(cron, every, time_zone, spec),
+            policy=policy or SchedulePolicy(),
+        )
+        temporal = self._connection.temporal
+        return await schedules.create(temporal, schedule_id, schedule, replace=replace)
+
     def _unstarted(
-        self, input: Input, settings: RunSettings, input_id: str, if_busy: IfBusy | None
+        self,
+        input: Input,
+        settings: RunSettings,
+        input_id: str,
+        if_busy: IfBusy | None,
+        delay: timedelta | None = None,
     ) -> Run:
         """A handle that starts its run when it is first used."""
         run_id = settings.get("session") or settings.get("id")
@@ -138,10 +181,10 @@ class AgentHandle:
         _check_if_busy(if_busy, is_session=bool(settings.get("session")))
         if if_busy == "queue":
             id = turn_id(run_id, str(input_id))
-            send = partial(self._enqueue, id, run_id, input, settings, input_id)
+            send = partial(self._enqueue, id, run_id, input, settings, input_id, delay)
             return QueuedRun(self._connection, run_id, id, send, options=options)
         joins = bool(settings.get("session")) and if_busy != "reject"
-        start = partial(self._start, run_id, input, settings, input_id, joins=joins)
+        start = partial(self._start, run_id, input, settings, input_id, delay, joins=joins)
         return Run(self._connection, run_id, start, options=options)
 
     async def _request(
@@ -158,15 +201,28 @@ class AgentHandle:
         return request
 
     async def _enqueue(
-        self, id: str, session: str, input: Input, settings: RunSettings, input_id: str
+        self,
+        id: str,
+        session: str,
+        input: Input,
+        settings: RunSettings,
+        input_id: str,
+        delay: timedelta | None,
     ) -> None:
         request = await self._request(session, input, settings, input_id)
         with invalid_input("request"):
             turn = QueuedTurn(session=session, request=request).checked()
-        await enqueue(self._connection, self._task_queue, id, turn, priority_of(settings))
+        await enqueue(self._connection, self._task_queue, id, turn, priority_of(settings), delay)
 
     async def _start(
-        self, run_id: str, input: Input, settings: RunSettings, input_id: str, *, joins: bool
+        self,
+        run_id: str,
+        input: Input,
+        settings: RunSettings,
+        input_id: str,
+        delay: timedelta | None,
+        *,
+        joins: bool,
     ) -> tuple[RunAddress, bool]:
         """Return the run's address, and whether the input joined a run that was going."""
         priority = priority_of(settings)
@@ -188,6 +244,7 @@ class AgentHandle:
                 start_signal_args=[pack(turn)] if signal else [],
                 static_summary=code_span(self.name),
                 priority=priority,
+                start_delay=delay,
             )
             execution, is_new = start_of(handle)
             if is_new:

@@ -17,6 +17,7 @@ from temporalio.exceptions import TemporalError
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.client.failures import translated
+from perdure.client.schedules import delayed_status
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import check_labels, keywords_of
@@ -161,7 +162,7 @@ class _Search:
         state = _ENDINGS.get(execution.status or Status.RUNNING) or attributes.get(
             names.STATE_ATTRIBUTE
         )
-        if not state and (status := await self._status(execution)):
+        if not state and (status := delayed_status(execution) or await self._status(execution)):
             agent, state = status.agent, status.state
         keywords = attributes.get(names.LABELS_ATTRIBUTE) or ()
         return RunInfo(

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing
+from datetime import timedelta
 from typing import Any
 
 from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
@@ -15,6 +16,7 @@ from perdure.client.delivery import ANSWER_TIMEOUT, Lane
 from perdure.client.executions import RunAddress, describe, is_open
 from perdure.client.failures import RECONNECT_SECONDS, ended, translated
 from perdure.client.run import Run
+from perdure.client.schedules import delayed_status
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, RunError, failure_of
 from perdure.protocol.payloads import pack, unpack
@@ -26,11 +28,17 @@ from perdure.protocol.values import code_span
 
 
 async def enqueue(
-    connection: Connection, task_queue: str, id: str, turn: QueuedTurn, priority: Priority
+    connection: Connection,
+    task_queue: str,
+    id: str,
+    turn: QueuedTurn,
+    priority: Priority,
+    delay: timedelta | None,
 ) -> None:
     """Start the turn's workflow and take its place in the queue. Neither needs a worker.
 
-    If this process dies between the two, the turn asks for a place by itself.
+    If this process dies between the two, the turn asks for a place by itself. So does a turn
+    with a `delay`, when it is due.
     """
     temporal = connection.temporal
     with translated(turn.session):
@@ -44,9 +52,12 @@ async def enqueue(
                 id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
                 static_summary=code_span(turn.request.agent),
                 priority=priority,
+                start_delay=delay,
             )
         except WorkflowAlreadyStartedError:
             return  # It is a resend, and the turn has started its run.
+    if delay:
+        return
     await Lane(turn.session).deliver(
         lambda timeout: temporal.start_workflow(
             names.QUEUE_WORKFLOW,
@@ -84,9 +95,9 @@ class QueuedRun(Run):
         self._send = send
 
     async def status(self) -> RunStatus:
-        if self._address is None and is_open(await self._describe_turn()):
+        if self._address is None and is_open(turn := await self._describe_turn()):
             ahead = f"the runs and turns ahead of it in the session {self.id!r}, or a worker"
-            return RunStatus(state="queued", waiting_for=ahead)
+            return delayed_status(turn) or RunStatus(state="queued", waiting_for=ahead)
         try:
             await self._await_start()
         except RunError as error:

@@ -17,6 +17,7 @@ from perdure.client.delivery import Lane
 from perdure.client.executions import RunAddress, address_of, describe, is_open, last_execution
 from perdure.client.failures import ForeignWorkflow, ended, gone
 from perdure.client.relay import Relay
+from perdure.client.schedules import delayed_status, has_begun
 from perdure.client.stream import ResponseStream
 from perdure.client.sub_agents import Family
 from perdure.client.subscription import subscribe
@@ -178,7 +179,12 @@ class Run:
 
         async def ask(timeout: timedelta) -> RunStatus | None:
             description = await self._describe()
-            return await self._query(description, timeout) if description else None
+            if description is None:
+                return None
+            delayed = delayed_status(description)
+            if delayed and not await has_begun(self._connection.temporal, description):
+                return delayed
+            return await self._query(description, timeout)
 
         status = await Lane(self.id).deliver(ask)
         return status or (await self._connection.record(address)).status

@@ -3,7 +3,7 @@
 from typing import Annotated, Literal, Self
 from urllib.parse import quote
 
-from pydantic import Field
+from pydantic import Field, StrictBool
 
 from perdure.protocol.requests import Request, RunRequest
 from perdure.protocol.values import SPARSE, Text, Wire, clean_text
@@ -21,10 +21,14 @@ _TURN_PREFIX = "perdure-turn/"
 
 
 class QueuedTurn(Request):
-    """A run to start in the `session`, once the runs and turns ahead of it have ended."""
+    """A run to start in the `session`, once the runs and turns ahead of it have ended.
+
+    With `until_end` the turn lasts as long as its run and shares its fate, as a Schedule needs.
+    """
 
     session: Annotated[Text, Field(min_length=1)]
     request: RunRequest
+    until_end: Annotated[StrictBool, SPARSE] = False
 
     def checked(self) -> Self:
         if not self.session.isprintable() or len(self.session.encode()) > MAX_SESSION_BYTES:

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
@@ -138,31 +138,41 @@ async def _enqueue(session: str) -> None:
 async def _start_run(turn: QueuedTurn) -> StartedTurn | None:
     """Return None if the session is busy. A cancel that comes during the start goes to the run."""
     request = turn.request
-    starting = asyncio.create_task(_start(names.RUN_WORKFLOW, request, turn.session, request.agent))
+    starting = asyncio.create_task(
+        _start(names.RUN_WORKFLOW, request, turn.session, request.agent, is_tied=turn.until_end)
+    )
     with suppress(asyncio.CancelledError):
         await workflow.wait_condition(starting.done)
     try:
-        run_id = await starting
+        run = await starting
     except WorkflowAlreadyStartedError:
         check_cancelled()
         return None
-    if workflow.cancellation_reason() is not None:
+    run_id = run.first_execution_run_id or ""
+    if turn.until_end:
+        check_cancelled()
+        workflow.set_current_details(f"Waits for its run, {code_span(turn.session)}.")
+        await run
+    elif workflow.cancellation_reason() is not None:
         with suppress(ApplicationError):  # It has ended already.
             await workflow.get_external_workflow_handle(turn.session, run_id=run_id).cancel()
     return StartedTurn(id=turn.session, run_id=run_id)
 
 
-async def _start(name: str, argument: Wire, id: str, summary: str) -> str:
-    """Start a workflow that outlives this one, and return its Temporal run id."""
-    child = await workflow.start_child_workflow(
+async def _start(
+    name: str, argument: Wire, id: str, summary: str, *, is_tied: bool = False
+) -> workflow.ChildWorkflowHandle[Any, Any]:
+    """Start a workflow that outlives this one, or that `is_tied` to it and is then cancelled."""
+    policy = workflow.ParentClosePolicy
+    return await workflow.start_child_workflow(
         name,
         pack(argument),
         id=id,
         result_type=RawValue,
-        parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+        parent_close_policy=policy.REQUEST_CANCEL if is_tied else policy.ABANDON,
+        cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
         static_summary=code_span(summary),
     )
-    return child.first_execution_run_id or ""
 
 
 async def _tell(turn: str, verdict: Literal["next", "full"]) -> bool:
