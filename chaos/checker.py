@@ -322,6 +322,28 @@ def _compaction(run: Run) -> Findings:
             yield "compaction lost something", f"{text!r} is neither kept nor summarised"
 
 
+def _steps(run: Run) -> Findings:
+    """They account for the run's usage, and exceed it only by what the run never heard of."""
+    for line in run["steps"]:
+        steps = line["steps"]
+        if (attempts := sum(step["attempts"] for step in steps)) < len(run["provider"]):
+            yield "steps differ", f"{attempts} attempts made {len(run['provider'])} requests"
+        if not run.response:
+            continue
+        tree = _with_sub_agents(steps)
+        counted = sum(step["usage"]["total_token_count"] for step in tree)
+        used = run.response["usage"]["total_token_count"]
+        errors = {error for step in tree for error in step.get("errors", ())}
+        interrupts = any(send["mode"] == "interrupt" for send in run["senders"])
+        may_exceed = errors & {"interrupted", "worker_lost"} or interrupts or run["resets"]
+        if counted < used or (counted > used and not may_exceed):
+            yield "steps differ", f"they have {counted} tokens, and the run {used}"
+
+
+def _with_sub_agents(steps: list[Record]) -> list[Record]:
+    return [each for step in steps for each in (step, *_with_sub_agents(step["sub_agents"]))]
+
+
 def _session(run: Run) -> Findings:
     for turn in run["turns"]:
         if run.inherited != run.other(turn["previous"]).transcript:
@@ -381,6 +403,7 @@ CHECKS = (
     _inputs,
     _transcript,
     _compaction,
+    _steps,
     _session,
     _fork,
     _sub_agent,

@@ -175,6 +175,8 @@ class Users:
             await self._follow(plan, "late", plan.late, None)
             messages = await self.transcript(plan.id, plan.late)
             self._record("transcripts", run=plan.name, messages=messages)
+            steps = await self.insist(self._clients[plan.late].get_run(plan.id).steps)
+            self._record("steps", run=plan.name, steps=[step.to_dict() for step in steps])
 
     async def transcript(self, id: str, via: str = "store") -> list[dict[str, Any]]:
         messages = await self.insist(self._clients[via].get_run(id).transcript)

@@ -20,6 +20,7 @@ from perdure.protocol.messages import Message
 from perdure.protocol.requests import Receipt
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.status import PendingApproval, PendingCall, RunStatus, SubAgentStatus
+from perdure.protocol.steps import Step
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Limits, Usage
 from perdure.protocol.values import get_namespaced_value, with_namespaced_value
@@ -51,6 +52,7 @@ __all__ = [
     "RunEvent",
     "RunInfo",
     "RunStatus",
+    "Step",
     "SubAgentStatus",
     "Tool",
     "ToolContext",

@@ -76,6 +76,7 @@ def sound_run():
         "subscribers": [{"when": w, "via": "store", "updates": updates} for w in ("live", "late")],
         "transcripts": [{"messages": [task, asking, *results, *letters, answer]}],
         "results": [{"end": "completed", "response": response}],
+        "steps": [{"steps": [{"attempts": 3, "usage": USAGE, "sub_agents": []}]}],
         "errors": [],
     }
 
@@ -131,6 +132,9 @@ SPOILERS = [
     ("stream out of order", lambda r: stream(r)[3].update(offset=3)),
     ("stream without its end", lambda r: stream(r).pop()),
     ("subscriber stuck", lambda r: r["subscribers"].pop()),
+    ("steps differ", lambda r: r["steps"][0]["steps"][0].update(attempts=2)),
+    ("steps differ", lambda r: r["steps"][0]["steps"][0]["usage"].update(total_token_count=8)),
+    ("steps differ", lambda r: r["steps"][0]["steps"][0]["usage"].update(total_token_count=10)),
     ("transcript unread", lambda r: r["transcripts"].clear()),
     ("transcript differs", lambda r: transcript(r).pop(2)),
     ("transcript differs", lambda r: saw(r).pop(2)),

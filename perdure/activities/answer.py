@@ -4,13 +4,15 @@ import asyncio
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from pydantic_core import from_json
 
 from perdure.activities import results
 from perdure.activities.messages import new_id, withdrawal
+from perdure.activities.recording import settings_of
 from perdure.activities.step import ResolvedAgent
 from perdure.agents.agent import AgentTool
 from perdure.agents.delegates import Delegate
@@ -41,10 +43,11 @@ from perdure.protocol.response import (
 from perdure.protocol.status import PendingApproval, fit
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Receipt, Usage
-from perdure.protocol.values import Wire, get_namespaced_value, preview, shorten
+from perdure.protocol.values import Wire, get_namespaced_value, now, preview, shorten
 from perdure.providers.capabilities import has_side_effects
 from perdure.providers.errors import ModelError, ReplaySafety
 from perdure.providers.model import BackgroundModel, Model, ModelRequest
+from perdure.providers.streaming import MALFORMED
 from perdure.store.attempts import Attempt
 from perdure.store.database import Fenced
 
@@ -103,7 +106,9 @@ class Draft:
         contents = [self._with_fresh_id(c) for c in update.contents if type(c) is not UsageContent]
         author = None if self._is_published else self._author
         ours = {"message_id": self.id, "role": "assistant", "author_name": author}
-        update = update.model_copy(update={**ours, "contents": contents, "input_id": None})
+        update = update.model_copy(
+            update={**ours, "contents": contents, "input_id": None, "created_at": None}
+        )
         self._fold.add(update)
         update.finish_reason = None
         if contents or update.additional_properties or update.merge_mode == "replace":
@@ -115,6 +120,7 @@ class Draft:
         if not self._fold.response().messages:
             self.add(AgentResponseUpdate(contents=[TextContent(text="")]))
         [message] = self._fold.response().messages
+        message.created_at = now()
         # Middleware that writes a message itself need not give a reason.
         return message, self._fold.finish_reason or ("tool_calls" if message.calls else "stop")
 
@@ -132,10 +138,34 @@ class Draft:
         return content
 
 
+@dataclass(eq=False)
+class _Reading:
+    """What one call to a model has reported, in its updates or else to its request's gauges."""
+
+    model: str
+    request: ModelRequest
+    usage: Usage = field(default_factory=Usage)
+    receipt: Receipt = field(default_factory=Receipt)
+
+    def add(self, content: UsageContent) -> None:
+        base = Usage() if content.merge_mode == "replace" else self.usage
+        self.usage = base + content.usage_details
+        self.receipt = Receipt.found_in(content.additional_properties)
+
+    def so_far(self) -> "_Reading":
+        gauged = _Reading(self.model, self.request)
+        with suppress(*MALFORMED):
+            for gauge in self.request.gauges:
+                for content in gauge():
+                    gauged.add(content)
+        return gauged if gauged.usage.total_token_count > self.usage.total_token_count else self
+
+
 class Meter:
     """The inner end of the middleware chain. It calls the model, and counts what really happened.
 
-    Middleware can call the model twice or not at all, and can drop or invent updates.
+    Middleware can call the model twice or not at all, and can drop or invent updates. A call that
+    breaks off counts as far as the provider has reported it.
     """
 
     def __init__(self, agent: ResolvedAgent, attempt: Attempt, draft: str) -> None:
@@ -149,12 +179,19 @@ class Meter:
         """Whether the model has been called, and has said nothing so far."""
         self.replay_safety: ReplaySafety = "unknown"
         self.background = Continuation.left_in(attempt)
+        self._open: list[_Reading] = []
+        attempt.refresh = self._note
 
     async def stream(self, model: Model, request: ModelRequest) -> Updates:
         if request.continuation_token or has_side_effects(request):
             self.replay_safety = "safe" if request.continuation_token else "unsafe"
-        usage, receipt, is_finished = Usage(), Receipt(), False
         self.requests += 1
+        # A summary's request repeats the transcript as text, so it would double the storage.
+        if self._attempt.call and not self._attempt.call.is_summary:
+            await self._attempt.note_request(settings_of(request), request.messages)
+        request = replace(request, gauges=[])
+        self._open.append(reading := _Reading(model.name, request))
+        is_finished = False
         self.is_silent = True
         try:
             async with aclosing(model.stream(request)) as updates:
@@ -164,9 +201,7 @@ class Meter:
                         update = update.model_copy(update={"continuation_token": None})
                     for content in update.contents:
                         if type(content) is UsageContent:
-                            base = Usage() if content.merge_mode == "replace" else usage
-                            usage = base + content.usage_details
-                            receipt = Receipt.found_in(content.additional_properties)
+                            reading.add(content)
                     self.is_silent = self.is_silent and says_nothing(update.contents)
                     is_finished = is_finished or update.finish_reason is not None
                     yield update
@@ -177,18 +212,31 @@ class Meter:
             log.exception("the model raised", model=model.name)
             raise PerdureError("internal", failure_of(error).message) from None
         finally:
-            if is_finished:
-                self._count(model, request, usage, receipt)
+            self._open.remove(reading)
+            if is_finished or (reading := reading.so_far()).usage.total_token_count:
+                self._count(reading)
         if not is_finished:
             raise ModelError("network", "the model's stream ended before its answer did")
 
-    def _count(self, model: Model, request: ModelRequest, usage: Usage, receipt: Receipt) -> None:
-        self.usage += usage
-        self.context_tokens = receipt.context_tokens or usage.total_token_count
-        cost = self._agent.agent.prices.cost(model.name, usage, receipt, request.options)
-        if cost is not None:
-            self.cost = (self.cost or 0) + cost
-        self._attempt.note(usage=self.usage, cost=self.cost)
+    def _count(self, reading: _Reading) -> None:
+        self.usage += reading.usage
+        self.cost = self._with_cost_of(reading, self.cost)
+        self.context_tokens = reading.receipt.context_tokens or reading.usage.total_token_count
+        self._note()
+
+    def _note(self) -> None:
+        """Put the totals on record, with what the calls that are under way have reported."""
+        usage, cost, call = self.usage, self.cost, self._attempt.call
+        for reading in map(_Reading.so_far, self._open):
+            if reading.usage.total_token_count:
+                usage, cost = usage + reading.usage, self._with_cost_of(reading, cost)
+        if call and (usage, cost) != (call.usage, call.cost):
+            self._attempt.note(usage=usage, cost=cost)
+
+    def _with_cost_of(self, reading: _Reading, total: float | None) -> float | None:
+        prices = self._agent.agent.prices
+        cost = prices.cost(reading.model, reading.usage, reading.receipt, reading.request.options)
+        return total if cost is None else (total or 0) + cost
 
     async def _save_background(self, model: Model, token: str) -> None:
         self.replay_safety = "safe"
@@ -215,7 +263,11 @@ def value_of(message: Message) -> Any:
 
 
 def response_of(
-    run: str, messages: list[Message], usage: Usage, finish_reason: str | None, head: str | None
+    run: str,
+    messages: list[Message],
+    total: UsageContent,
+    finish_reason: str | None,
+    head: str | None,
 ) -> AgentResponse:
     produced = produced_in(messages)
     said = assistant_messages(produced)
@@ -223,7 +275,8 @@ def response_of(
         messages=produced,
         files=files_in(messages),
         value=value_of(said[-1]) if said else None,
-        usage=usage,
+        usage=total.usage_details,
+        cost=total.cost,
         finish_reason=finish_reason,
         head=head,
         response_id=run,

@@ -15,7 +15,7 @@ from perdure.activities.answer import (
     response_of,
     says_nothing,
 )
-from perdure.activities.messages import Additions, catch_up, new_id
+from perdure.activities.messages import Additions, catch_up, new_id, running_total
 from perdure.activities.outcomes import (
     Answered,
     Compacted,
@@ -86,8 +86,8 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
 
     # Decide.
     outcome = decide(turn, ending)
-    usage = turn.usage + call.meter.usage
-    additions = additions_for(turn, ending, outcome, usage)
+    total = running_total(turn.usage + call.meter.usage, turn.cost + (call.meter.cost or 0))
+    additions = additions_for(turn, ending, outcome, total)
     for text, kind in call.notices.items():
         additions.notice(text, kind, given=turn.noticed)
 
@@ -105,7 +105,7 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
         outcome.agent = agent.agent.name
     if turn.want_result and isinstance(ending, Answered) and outcome.is_answer:
         messages = attempt.transcript.of_run(turn.run) + [new.message for new in additions.entries]
-        response = response_of(turn.run, messages, usage, ending.finish_reason, outcome.head)
+        response = response_of(turn.run, messages, total, ending.finish_reason, outcome.head)
         outcome.result = to_result(response)
     await call.commit(ending, additions, outcome)
     await call.throttle.settle(call.meter.requests, call.meter.usage.total_token_count)

@@ -150,6 +150,11 @@ class Claims:
         for start in range(0, len(attempts), LEASES_PER_WRITE):
             batch = attempts[start : start + LEASES_PER_WRITE]
             leases = {held.lease(held.writer.lease_seconds): held for held in batch}
+            for refresh in filter(None, (held.refresh for held in batch)):
+                with suppress(
+                    Exception
+                ):  # One call's odd counts must not cost others their leases.
+                    refresh()
             news = {
                 held: call
                 for held in batch

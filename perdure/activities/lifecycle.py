@@ -50,7 +50,14 @@ async def _close_run(runtime: Runtime, turn: ClosingTurn, attempt: Attempt) -> O
     else:
         outcome = await _close(runtime, attempt, turn)
     if end := turn.error or outcome.result:
-        record = RunRecord.of(turn.run, end, owner_of(runtime, attempt), turn.step, turn.usage)
+        record = RunRecord.of(
+            turn.run,
+            end,
+            owner_of(runtime, attempt),
+            turn.step,
+            turn.usage,
+            round(turn.cost, 8) or None,
+        )
         await save_ending(runtime.store, attempt.writer, record)
     return outcome
 
@@ -73,12 +80,13 @@ async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outco
     outcome.policy = config_of(runtime, attempt, owner) if turn.request else None
     if turn.error is None:
         messages = attempt.transcript.of_run(turn.run)
-        response = response_of(turn.run, messages, turn.usage, turn.finish_reason, head)
+        total = running_total(turn.usage, turn.cost)
+        response = response_of(turn.run, messages, total, turn.finish_reason, head)
         outcome.result = to_result(response)
         # After a reset, the stream has started over without these.
         additions.updates.append(
             AgentResponseUpdate(
-                contents=[running_total(turn.usage)],
+                contents=[total],
                 finish_reason=turn.finish_reason,
                 value=response.value,
             )

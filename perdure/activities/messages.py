@@ -21,7 +21,7 @@ from perdure.protocol.messages import Message, after_background
 from perdure.protocol.requests import Injection
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Usage
-from perdure.protocol.values import clean_text, preview, shorten
+from perdure.protocol.values import clean_text, now, preview, shorten
 from perdure.store.attempts import Attempt, Entry
 from perdure.store.conversations import store_behind
 
@@ -38,8 +38,8 @@ def withdrawal(message_id: str) -> AgentResponseUpdate:
     return AgentResponseUpdate(message_id=message_id, role="assistant", merge_mode="replace")
 
 
-def running_total(usage: Usage) -> UsageContent:
-    return UsageContent(usage_details=usage, merge_mode="replace")
+def running_total(usage: Usage, cost: float) -> UsageContent:
+    return UsageContent(usage_details=usage, cost=round(cost, 8) or None, merge_mode="replace")
 
 
 @dataclass
@@ -117,7 +117,7 @@ async def catch_up(
         accepted[:0] = [kept for each in left for kept in await accept(*each)]
     for input_id, messages in accepted:
         for message in messages:
-            stamp = {"message_id": new_id(), "input_id": input_id}
+            stamp = {"message_id": new_id(), "input_id": input_id, "created_at": now()}
             additions.add(turn.run, message.model_copy(update=stamp))
     return additions
 

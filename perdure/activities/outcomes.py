@@ -10,14 +10,14 @@ from typing import Any
 from perdure.activities import results
 from perdure.activities.answer import value_of
 from perdure.activities.degrading import Remedy
-from perdure.activities.messages import Additions, new_id, running_total
+from perdure.activities.messages import Additions, new_id
 from perdure.agents.retry import NOT_COVERED, RetryDecision, may_replay
+from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import Failure, PerdureError
 from perdure.protocol.history import ModelTurn, Outcome, PlannedCall
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate, RunEvent
-from perdure.protocol.usage import Usage
-from perdure.protocol.values import preview, shorten
+from perdure.protocol.values import now, preview, shorten
 from perdure.providers.errors import ModelError
 from perdure.store.attempts import Entry
 
@@ -139,12 +139,14 @@ def _explained(failed: Failed) -> str:
     return f"{shorten(error.message, 1700)} ({verdict}: {preview(reason)})"
 
 
-def additions_for(turn: ModelTurn, ending: Ending, outcome: Outcome, usage: Usage) -> Additions:
-    """What the transcript and the stream gain. `usage` is the run's, with this turn's."""
+def additions_for(
+    turn: ModelTurn, ending: Ending, outcome: Outcome, total: UsageContent
+) -> Additions:
+    """What the transcript and the stream gain. The `total` is the run's, with this turn's."""
     additions = Additions()
     match ending:
         case Answered():
-            _add_answer(additions, turn.run, ending, outcome, usage)
+            _add_answer(additions, turn.run, ending, outcome, total)
         case Compacted(summary=Message() as summary):
             additions.add(turn.run, summary, publish=False)
             news = f"summarised {ending.count} older messages"
@@ -165,7 +167,7 @@ def additions_for(turn: ModelTurn, ending: Ending, outcome: Outcome, usage: Usag
 
 
 def _add_answer(
-    additions: Additions, run: str, answer: Answered, outcome: Outcome, usage: Usage
+    additions: Additions, run: str, answer: Answered, outcome: Outcome, total: UsageContent
 ) -> None:
     message = answer.message
     additions.entries.append(Entry(message.message_id or "", run, message))
@@ -174,7 +176,8 @@ def _add_answer(
             message_id=message.message_id,
             role="assistant",
             author_name=message.author_name,
-            contents=[running_total(usage)],
+            created_at=message.created_at,
+            contents=[total],
             finish_reason=answer.finish_reason,
             value=value_of(message),
         )
@@ -187,7 +190,7 @@ def _add_answer(
         additions.updates += results.placeholders(message, answer.plans)
     if outcome.again == "repair":
         # Released clients leave a message out of the response only if it has an input id.
-        stamp = {"message_id": new_id(), "input_id": f"repair-{new_id()}"}
+        stamp = {"message_id": new_id(), "input_id": f"repair-{new_id()}", "created_at": now()}
         additions.add(run, Message("user", _repair_prompt(answer), **stamp))
 
 

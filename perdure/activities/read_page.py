@@ -6,6 +6,7 @@ from contextlib import aclosing
 from typing import Any
 
 from pydantic_core import to_json
+from temporalio import activity
 
 from perdure.activities.runtime import Runtime, conversation
 from perdure.protocol.pages import Page, PageRequest
@@ -39,6 +40,14 @@ async def _items(store: Store, request: PageRequest) -> AsyncGenerator[dict[str,
     if request.of == "transcript":
         for message in (await store.transcript(key))[request.after :]:
             yield message.to_dict()
+        return
+    if request.of == "steps":
+        steps = await store.steps(activity.info().namespace, request.id, request.run)
+        for step in steps[request.after :]:
+            yield step.to_dict()
+        return
+    if request.of == "request":
+        yield (await store.request(key, request.run, request.after)).to_dict()
         return
     if request.of == "record":
         if not request.after and (record := await read_record(store, key, request.run)):

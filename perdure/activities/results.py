@@ -23,7 +23,7 @@ from perdure.protocol.history import PlannedCall
 from perdure.protocol.messages import Message, result_mark
 from perdure.protocol.requests import MAX_ERROR_LENGTH, Decision
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.protocol.values import plain, shorten
+from perdure.protocol.values import now, plain, shorten
 from perdure.store.attempts import Attempt, StepResult
 
 MAX_CALLS = 500
@@ -124,7 +124,7 @@ def result_message(
 ) -> Message:
     call = asking.calls[index]
     record = [_request(call), _response(call, decision)] if decision else []
-    return Message("tool", [*record, result], message_id=result_id(asking, index))
+    return Message("tool", [*record, result], message_id=result_id(asking, index), created_at=now())
 
 
 def decision_message(asking: Message, index: int, decision: Decision) -> Message:
@@ -132,10 +132,10 @@ def decision_message(asking: Message, index: int, decision: Decision) -> Message
     item, message_id = open_items(asking)[index], result_id(asking, index)
     response = _response(call_of(item, index), decision)
     if not isinstance(item, OAuthConsentRequestContent):
-        return Message("tool", [response], message_id=message_id)
+        return Message("tool", [response], message_id=message_id, created_at=now())
     # No API has an item for this, so the model is told in words.
     text = "I have granted access." if decision.approved else "I have not granted access."
-    return Message("user", [response, text], message_id=message_id)
+    return Message("user", [response, text], message_id=message_id, created_at=now())
 
 
 def unanswered(asking: Message, index: int, reason: str) -> Message:

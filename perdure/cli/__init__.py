@@ -39,7 +39,14 @@ for action in (
     app.command(rich_help_panel="Act on runs")(action)
 app.add_typer(schedules.app, name="schedule", rich_help_panel="Act on runs")
 app.command("list", rich_help_panel="Look at runs")(inspecting.list_runs)
-for report in (runs.watch, inspecting.status, inspecting.transcript, downloads.download):
+for report in (
+    runs.watch,
+    inspecting.status,
+    inspecting.transcript,
+    inspecting.steps,
+    inspecting.request,
+    downloads.download,
+):
     app.command(rich_help_panel="Look at runs")(report)
 for summary in (data.conversations, data.usage):
     app.command(rich_help_panel="Look at runs")(summary)

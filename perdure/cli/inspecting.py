@@ -9,7 +9,13 @@ from perdure.cli.command import Address, command
 from perdure.cli.following import minding_workers
 from perdure.cli.hints import Hints
 from perdure.cli.options import AsJson, Labels, RunId, labels_from
-from perdure.cli.reports import list_lines, status_lines, transcript_lines
+from perdure.cli.reports import (
+    list_lines,
+    request_lines,
+    status_lines,
+    step_lines,
+    transcript_lines,
+)
 from perdure.cli.terminal import note, say, say_json
 from perdure.client.listing import STATES
 
@@ -63,3 +69,32 @@ async def transcript(id: RunId, as_json: AsJson = False, address: Address = None
         say_json([message.to_dict() for message in messages])
     else:
         say("\n".join(transcript_lines(messages)))
+
+
+@command
+async def steps(id: RunId, as_json: AsJson = False, address: Address = None) -> None:
+    """List a run's model calls and what each cost, with those of its sub-agents."""
+    async with await perdure.connect(address=address) as client:
+        found = await client.get_run(id).steps()
+    if as_json:
+        say_json([step.to_dict() for step in found])
+    elif found:
+        say("\n".join(step_lines(found)))
+    else:
+        note("No steps.")
+
+
+@command
+async def request(
+    id: RunId,
+    step: Annotated[int, typer.Option(min=1, help="Its number in `perdure steps`.")],
+    as_json: AsJson = False,
+    address: Address = None,
+) -> None:
+    """Print what a step sent to the model: instructions, tools, options and messages."""
+    async with await perdure.connect(address=address) as client:
+        sent = await client.get_run(id)._sent(step)
+    if as_json:
+        say_json(sent.to_dict())
+    else:
+        say("\n".join(request_lines(sent)))

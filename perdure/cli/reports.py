@@ -1,6 +1,7 @@
-"""Lists of runs, and a run's status and transcript, as text."""
+"""Lists of runs, and a run's status, steps and transcript, as text."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from textwrap import indent
 
 from perdure.cli.hints import Hints, call_text
@@ -17,7 +18,9 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.messages import Message
 from perdure.protocol.status import RunStatus
+from perdure.protocol.steps import SentRequest, Step, walk
 from perdure.protocol.updates import AgentResponseUpdate, background_mark
+from perdure.protocol.usage import Usage
 from perdure.protocol.values import preview
 
 
@@ -58,6 +61,82 @@ def status_lines(status: RunStatus, hints: Hints) -> Iterator[str]:
         yield from map(hints.pending_call, status.pending_calls)
     if status.state == "paused":
         yield hints.resume(error.kind if error else None)
+
+
+_STEP_HEADINGS = [
+    "STEP",
+    "AGENT",
+    "MODEL",
+    "STARTED (UTC)",
+    "SECONDS",
+    "ATTEMPTS",
+    "IN",
+    "OUT",
+    "COST",
+    "NOTES",
+]
+
+
+def step_lines(steps: Sequence[Step]) -> Iterator[str]:
+    """A table with sub-agents indented, and a total. A `?` stands for what is unknown."""
+    tree = list(walk(steps))
+    usages = [step.usage for _, step in tree if step.usage]
+    costs = [step.cost for _, step in tree if step.cost is not None]
+    total = _amounts(sum(usages, Usage()) if usages else None, sum(costs) if costs else None)
+    gaps = f"{len(tree) - len(costs)} of unknown cost" if 0 < len(costs) < len(tree) else ""
+    rows = [
+        _STEP_HEADINGS,
+        *(_step_row(*item) for item in tree),
+        ["total", *[""] * 5, *total, gaps],
+    ]
+    widths = [max(map(len, column)) for column in zip(*(row[:-1] for row in rows), strict=True)]
+    for row in rows:
+        yield "  ".join([*map(str.ljust, row, widths), row[-1]]).rstrip()
+
+
+def _step_row(depth: int, step: Step) -> list[str]:
+    notes = [
+        *(["summary"] if step.is_summary else []),
+        *(f"✗ {error}" for error in dict.fromkeys(step.errors)),
+        *(f"→ {preview(call.name, 64)}" for call in step.tool_calls),
+        *([f"(run {preview(step.run_id, 255)})"] if depth and step.step == 1 else []),
+    ]
+    return [
+        f"{'  ' * depth}{step.step}",
+        preview("@".join(filter(None, [step.agent, step.version])) or "?", 60),
+        preview(step.model or "?", 60),
+        f"{step.started_at:%Y-%m-%d %H:%M:%S}" if step.started_at else "?",
+        "?" if step.seconds is None else f"{step.seconds:.1f}",
+        str(step.attempts or "?"),
+        *_amounts(step.usage, step.cost),
+        " ".join(notes),
+    ]
+
+
+def _amounts(usage: Usage | None, cost: float | None) -> list[str]:
+    return [
+        f"{usage.input_token_count:,}" if usage else "?",
+        f"{usage.output_token_count:,}" if usage else "?",
+        "?" if cost is None else f"${cost:.4f}",
+    ]
+
+
+def request_lines(sent: SentRequest) -> Iterator[str]:
+    def as_json(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    tools = [tool.get("hosted") or tool["function"] for tool in sent.tools]
+    sections = {
+        "instructions": sent.instructions,
+        "tools": "\n".join(as_json({k: v for k, v in tool.items() if v}) for tool in tools),
+        "options": "\n".join(f"{k} = {as_json(v)}" for k, v in sent.options.items() if v != {}),
+        "output schema": as_json(sent.output_schema) if sent.output_schema else None,
+    }
+    for name, text in sections.items():
+        if text:
+            yield f"{name}:"
+            yield indent(text, "  ")
+    yield from transcript_lines(sent.messages)
 
 
 def decision_text(decision: FunctionApprovalResponseContent) -> str:

@@ -23,6 +23,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.pages import Page, PageRequest, RunRecord
 from perdure.protocol.payloads import pack, unpack
+from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.temporal_internals import collect_failure
 
@@ -72,6 +73,16 @@ class Relay:
         while items := await self._items(self._request(of="transcript", after=len(messages)), None):
             messages += map(Message.model_validate, items)
         return messages
+
+    async def steps(self) -> list[Step]:
+        steps: list[Step] = []
+        while items := await self._items(self._request(of="steps", after=len(steps)), None):
+            steps += map(Step.model_validate, items)
+        return steps
+
+    async def request(self, step: int) -> SentRequest:
+        [item] = await self._items(self._request(of="request", after=step), None)
+        return SentRequest.model_validate(item)
 
     async def record(self) -> RunRecord | None:
         try:

@@ -16,6 +16,7 @@ from perdure.client.connection import Connection
 from perdure.client.delivery import Lane
 from perdure.client.executions import RunAddress, address_of, describe, is_open, last_execution
 from perdure.client.failures import ForeignWorkflow, ended, gone
+from perdure.client.record import as_model_request, request_of, steps_of
 from perdure.client.relay import Relay
 from perdure.client.schedules import delayed_status, has_begun
 from perdure.client.stream import ResponseStream
@@ -40,7 +41,9 @@ from perdure.protocol.requests import (
 )
 from perdure.protocol.response import AgentResponse, Fold
 from perdure.protocol.status import RunStatus
+from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers.model import ModelRequest
 
 _ENDED_FROM_OUTSIDE = {Status.TERMINATED: "terminated", Status.TIMED_OUT: "timed_out"}
 
@@ -217,6 +220,17 @@ class Run:
             if last is None or last.status == Status.COMPLETED:
                 raise gone(self.id)
         return messages
+
+    async def steps(self) -> list[Step]:
+        """This run's model calls so far, each with those of the sub-agents that it called."""
+        return await steps_of(self._connection, await self._locate())
+
+    async def request(self, step: int) -> ModelRequest:
+        """What this step last sent to the model, as it left the middleware, without credentials."""
+        return as_model_request(await self._sent(step))
+
+    async def _sent(self, step: int) -> SentRequest:
+        return await request_of(self._connection, await self._locate(), step)
 
     async def _updates(
         self, after: int, *, sub_agents: bool = False

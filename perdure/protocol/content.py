@@ -538,10 +538,11 @@ class ErrorContent(Content):
 
 
 class UsageContent(Streamed):
-    """The tokens that have been used."""
+    """The tokens that have been used. A run's total also has their `cost`, in US dollars."""
 
     type: Literal["usage"] = "usage"
     usage_details: Usage
+    cost: float | None = None
 
 
 RichContent = (

@@ -186,11 +186,12 @@ class Announcement(ActivityInput):
 
 
 class Turn(ActivityInput):
-    """The input of a turn: the `inputs` and `events` to store, and the run's `usage` so far."""
+    """The input of a turn: the `inputs` and `events` to store, and the run's spending so far."""
 
     inputs: Annotated[list[Injection], SPARSE] = Field(default_factory=list)
     events: Annotated[list[RunEvent], SPARSE] = Field(default_factory=list)
     usage: Usage = Field(default_factory=Usage)
+    cost: Annotated[float, SPARSE] = 0
 
 
 class ModelTurn(Turn):

@@ -1,12 +1,13 @@
 """Messages, and the marks on them that change what a model is shown or what a run does."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
 from perdure.protocol.content import AnyContent, Content, FunctionCallContent, TextContent
-from perdure.protocol.values import SPARSE, JsonObject, Text, Wire, get_namespaced_value
+from perdure.protocol.values import SPARSE, JsonObject, Text, Wire, get_namespaced_value, now
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -16,13 +17,17 @@ def text_of(contents: Iterable[Content]) -> str:
 
 
 class Message(Wire):
-    """One message. `input_id` is set on those that a caller sent, to the id of that delivery."""
+    """One message. `input_id` is set on those that a caller sent, to the id of that delivery.
+
+    `created_at` is when a worker finished the message, or took it in as input.
+    """
 
     role: Role
     contents: list[AnyContent]
     message_id: Text | None = None
     author_name: Text | None = None
     input_id: Text | None = None
+    created_at: datetime | None = None
     additional_properties: Annotated[JsonObject, SPARSE] = Field(default_factory=dict)
 
     def __init__(
@@ -135,6 +140,7 @@ def summary_message(
         f"This is a summary of our conversation so far:\n\n{text}",
         message_id=message_id,
         input_id=f"summary-{message_id}",
+        created_at=now(),
         additional_properties={"core": {"summary": {"pinned": pinned, "recent": recent}, **marks}},
     )
 

@@ -12,16 +12,17 @@ from perdure.protocol.values import Wire
 
 
 class PageRequest(Request):
-    """Ask for what follows `after`: an offset for updates, a count for the transcript.
+    """Ask for what follows `after`: an offset for updates, a count for the transcript or steps.
 
     `id` is the workflow id and `run` the first Temporal run id. With `wait`, an empty page comes
     only after a while. `skip` is how much of an oversized item the caller already holds.
-    The `record` is one item, and with an empty `run` it is that of the latest run.
+    The `record` is one item, and with an empty `run` it is that of the latest run. A `request`
+    is one item too, that of the step `after`.
     """
 
     id: str = Field(pattern=r"^[^\x00]+$")
     run: str = Field(pattern=r"^[^\x00]*$")
-    of: Literal["updates", "transcript", "record"] = "updates"
+    of: Literal["updates", "transcript", "record", "steps", "request"] = "updates"
     after: int = Field(0, ge=0, lt=2**62)
     wait: bool = True
     skip: NonNegativeInt = 0
@@ -49,9 +50,15 @@ class RunRecord(Wire):
 
     @classmethod
     def of(
-        cls, run: str, end: dict[str, Any] | Failure, agent: str, step: int, usage: Usage
+        cls,
+        run: str,
+        end: dict[str, Any] | Failure,
+        agent: str,
+        step: int,
+        usage: Usage,
+        cost: float | None,
     ) -> Self:
-        status = RunStatus(state="completed", agent=agent, step=step, usage=usage)
+        status = RunStatus(state="completed", agent=agent, step=step, usage=usage, cost=cost)
         if not isinstance(end, Failure):
             return cls(run=run, status=status, result=end)
         status.state = "cancelled" if end.kind == "cancelled" else "failed"

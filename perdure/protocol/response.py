@@ -5,6 +5,7 @@ The worker, the client and the tests all use this one fold.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import accumulate, chain
 from typing import Annotated, Any
 
@@ -50,13 +51,15 @@ class AgentResponse(Wire):
 
     `head` is the id of the transcript's last message. `response_id` is the run's first Temporal
     run id, which tells the runs of one session apart. `files` are what its tools, and those of its
-    sub-agents, attached for the user.
+    sub-agents, attached for the user. `cost` is that of `usage`, in US dollars, as far as the
+    models' prices are known.
     """
 
     messages: list[Message] = Field(default_factory=list)
     files: Annotated[list[File], SPARSE] = Field(default_factory=list)
     value: Any = None
     usage: Usage = Field(default_factory=Usage)
+    cost: float | None = None
     finish_reason: str | None = None
     head: str | None = None
     response_id: str | None = None
@@ -180,6 +183,7 @@ class _Draft:
     message_id: str | None
     author_name: str | None
     input_id: str | None
+    created_at: datetime | None = None
     properties: dict[str, Any] = field(default_factory=dict)
     items: list[_Item] = field(default_factory=list)
     calls: dict[tuple[str, str], _Item] = field(default_factory=dict)
@@ -191,6 +195,7 @@ class _Draft:
 
     def clear(self) -> None:
         self.properties, self.items, self.calls, self.last_text = {}, [], {}, None
+        self.created_at = None
 
     def add(self, content: Content) -> None:
         if isinstance(content, _JoinedByCallId):
@@ -216,6 +221,7 @@ class _Draft:
             message_id=self.message_id,
             author_name=self.author_name,
             input_id=self.input_id,
+            created_at=self.created_at,
             additional_properties=self.properties,
         )
 
@@ -233,6 +239,7 @@ class Fold:
         self._drafts: list[_Draft] = []
         self._by_id: dict[str, _Draft] = {}
         self._usage = Usage()
+        self._cost: float | None = None
         self.finish_reason: str | None = None
         self._value: Any = None
 
@@ -247,6 +254,7 @@ class Fold:
         draft = self._draft_for(update)
         if update.merge_mode == "replace":
             draft.clear()
+        draft.created_at = update.created_at or draft.created_at
         if update.additional_properties:
             draft.properties = merge_properties(draft.properties, update.additional_properties)
         for content in update.contents:
@@ -254,6 +262,7 @@ class Fold:
                 draft.add(content)
             elif content.merge_mode == "replace":
                 self._usage = content.usage_details
+                self._cost = content.cost
             else:
                 self._usage += content.usage_details
 
@@ -264,6 +273,7 @@ class Fold:
             messages=produced_in(messages),
             files=files_in(messages),
             usage=self._usage,
+            cost=self._cost,
             finish_reason=self.finish_reason,
             value=self._value,
             response_id=self._response_id,

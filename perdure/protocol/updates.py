@@ -1,6 +1,7 @@
 """What subscribers receive."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from itertools import groupby
 from typing import Annotated, Any, Self
 
@@ -65,6 +66,7 @@ class AgentResponseUpdate(Wire):
     merge_mode: MergeMode = "append"
     author_name: Text | None = None
     input_id: Text | None = None
+    created_at: datetime | None = None
     finish_reason: str | None = None
     value: Json = None
     continuation_token: str | None = None

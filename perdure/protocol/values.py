@@ -3,6 +3,7 @@
 import base64
 import operator
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field
@@ -42,6 +43,10 @@ def plain(value: object, depth: int = 0) -> Any:
         case BaseModel():
             return plain(value.model_dump(by_alias=True), depth + 1)
     return to_jsonable_python(value, bytes_mode="base64")
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
 
 
 def shorten(text: str, length: int) -> str:

@@ -12,6 +12,7 @@ from perdure.protocol.content import (
     HostedFileContent,
     TextContent,
     UriContent,
+    UsageContent,
 )
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
@@ -66,6 +67,10 @@ class ModelRequest:
     """How many of the first `original` messages come from earlier runs."""
     cache: dict[Hashable, list[Any]] = field(default_factory=dict, repr=False, compare=False)
     """For each form, a `_Conversion` or None for each `original` message."""
+    gauges: list[Callable[[], list[UsageContent]]] = field(
+        default_factory=list, repr=False, compare=False
+    )
+    """A model adds a function that tells what the provider has reported of the call so far."""
 
     def __post_init__(self) -> None:
         if not self.original:

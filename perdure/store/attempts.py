@@ -1,7 +1,7 @@
 """An activity's hold on a conversation."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +15,8 @@ from perdure.store.bodies import Bodies
 from perdure.store.database import Database, Fenced
 from perdure.store.log import DeltaStream, DeltaWriter
 from perdure.store.model_calls import ModelCall
-from perdure.store.transcripts import Transcript, Transcripts
+from perdure.store.requests import encode_request
+from perdure.store.transcripts import LastRequest, Transcript, Transcripts
 
 
 class Entry(NamedTuple):
@@ -43,7 +44,7 @@ class Attempt:
     `draft` is a message that was streamed and never finished. A step is `repeated` if it had a
     result before the workflow was reset. `replaced` is the run's earlier execution, if this attempt
     took the conversation over from it. `call` is the record of its model call, which each commit
-    saves, as does the renewal or the release of its lease.
+    saves, as does the renewal or the release of its lease. `refresh` brings that record up to date.
     """
 
     writer: transactions.Writer
@@ -63,6 +64,8 @@ class Attempt:
     _deltas: DeltaWriter
     _stream: DeltaStream
     call: ModelCall | None = None
+    refresh: Callable[[], None] | None = None
+    _last_request: LastRequest | None = None
 
     def __post_init__(self) -> None:
         self._stream.written.set()
@@ -78,6 +81,13 @@ class Attempt:
     def note(self, **facts: Any) -> None:
         """Add to the record of the model call, if this attempt makes one."""
         self.call = self.call and replace(self.call, **facts)
+
+    async def note_request(self, settings: bytes, messages: Sequence[Message]) -> None:
+        if self.call:
+            stored, self._last_request = await encode_request(
+                self._bodies, self.transcript, self.call, settings, messages
+            )
+            self.note(request=stored)
 
     def publish(self, update: AgentResponseUpdate) -> None:
         """Add a delta to the log, without waiting for it."""
@@ -122,6 +132,8 @@ class Attempt:
         )
         earlier = await self._database.write(write, durable=bool(result or continuation))
         self.result = await self._bodies.decode(earlier) if earlier else result_json
+        if result and self._last_request and not earlier:
+            transcript.last_request = self._last_request
         # A step in the background may already have loaded the new messages.
         if entries and transcript.head != entries[-1].id:
             if transcript.head != head:

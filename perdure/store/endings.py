@@ -69,12 +69,14 @@ async def read_record(store: Store, conversation: str, run: str) -> RunRecord | 
     end: dict[str, Any] | Failure
     if turns and turns[0].result:
         end, usage = turns[0].result, Usage.model_validate(turns[0].result["usage"])
+        cost = turns[0].result.get("cost")
     else:
         log = await _read_log(store, conversation, rows.run)
-        end, usage = _end_of(log, turns, rows), log.fold.response().usage
+        folded = log.fold.response()
+        end, usage, cost = _end_of(log, turns, rows), folded.usage, folded.cost
     named = RunRequest.model_validate_json(await decode(rows.request)).agent
     agent = (await store.transcripts.load(conversation, rows.head)).agent_for(named)
-    record = RunRecord.of(rows.run, end, agent, rows.step, usage)
+    record = RunRecord.of(rows.run, end, agent, rows.step, usage, cost)
     if end in (_UNSEEN, _CLOSED, _PRUNED):
         record.status.state = "unknown"
     return record

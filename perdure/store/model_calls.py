@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from perdure.protocol.usage import Usage
+from perdure.protocol.values import preview
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.database import Transaction, insert
 
@@ -47,10 +48,18 @@ class ModelCall:
     void: bool = False
 
 
-def open_call(tx: Transaction, call: ModelCall) -> None:
-    into = "model_calls (conversation, run, id, step, agent, version, started_at)"
+def save_call(tx: Transaction, call: ModelCall) -> None:
+    """Add or update the row. The caller holds the conversation's lock and its token."""
     key = (call.conversation, call.run, call.id)
-    insert(tx, into, [(*key, call.step, call.agent, call.version, call.started_at)])
+    if call.void:
+        tx.execute(f"DELETE FROM model_calls WHERE {_THIS_CALL}", *key)
+        return
+    values = _columns(call)
+    into = f"model_calls (conversation, run, id, {', '.join(values)})"
+    assignments = ", ".join(f"{column} = excluded.{column}" for column in values)
+    upsert = f"ON CONFLICT (conversation, run, id) DO UPDATE SET {assignments}"
+    insert(tx, into, [(*key, *values.values())], upsert)
+    _save_parts(tx, call)
 
 
 def update_call(tx: Transaction, call: ModelCall) -> None:
@@ -58,26 +67,35 @@ def update_call(tx: Transaction, call: ModelCall) -> None:
 
     It leaves a row that has its outcome alone, and brings back nothing of a deleted conversation.
     """
-    key, request, usage = (call.conversation, call.run, call.id), call.request, call.usage
-    if call.void:
-        tx.execute(f"DELETE FROM model_calls WHERE {_THIS_CALL}", *key)
-        return
-    values = {
-        "model": call.model,
+    values = _columns(call)
+    assignments = ", ".join(f"{column} = ?" for column in values)
+    if tx.execute(
+        f"UPDATE model_calls SET {assignments} WHERE {_THIS_CALL} AND outcome IS NULL RETURNING 1",
+        *(*values.values(), call.conversation, call.run, call.id),
+    ):
+        _save_parts(tx, call)
+
+
+def _columns(call: ModelCall) -> dict[str, object]:
+    usage = call.usage
+    return {
+        "step": call.step,
+        "agent": call.agent,
+        "version": call.version,
+        "started_at": call.started_at,
+        "model": call.model and preview(call.model, 500),
         "is_summary": call.is_summary,
         "seconds": max(time.time() - call.started_at, 0),
         "outcome": call.outcome,
         **{name: min(max(getattr(usage, name), 0), _MAX_COUNT) for name in COUNTS},
         "other_counts": json.dumps(usage.model_extra) if usage.model_extra else None,
         "cost": call.cost,
-        "request": request.body.data if request else None,
+        "request": call.request.body.data if call.request else None,
     }
-    assignments = ", ".join(f"{column} = ?" for column in values)
-    is_open = tx.execute(
-        f"UPDATE model_calls SET {assignments} WHERE {_THIS_CALL} AND outcome IS NULL RETURNING 1",
-        *(*values.values(), *key),
-    )
-    if is_open and request:
+
+
+def _save_parts(tx: Transaction, call: ModelCall) -> None:
+    if request := call.request:
         parts = [(call.conversation, hash, part.data) for hash, part in request.parts.items()]
         insert(tx, "request_parts", parts, "ON CONFLICT DO NOTHING")
         save_blobs(tx, call.conversation, [request.body, *request.parts.values()])

@@ -13,7 +13,9 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import Batch
 from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
+from perdure.protocol.names import conversation_key
 from perdure.protocol.requests import Injection, RunRequest
+from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store import schema, transactions
 from perdure.store.attempts import Attempt
@@ -23,6 +25,8 @@ from perdure.store.database import Database, Transaction
 from perdure.store.labels import add_labels, labels_of
 from perdure.store.locations import open_database
 from perdure.store.log import WHOLE_MESSAGE, DeltaStream, DeltaWriter, Tails, UpdateRow
+from perdure.store.requests import read_request
+from perdure.store.steps import read_steps
 from perdure.store.transcripts import Source, Transcripts
 
 _START = AgentResponseUpdate(event=RunEvent(type="start")).to_json()
@@ -184,6 +188,13 @@ class Store:
         rows = await self.database.read(lambda tx: tx.execute(select, conversation))
         transcript = await self.transcripts.load(conversation, rows[0][0] if rows else None)
         return list(transcript.messages)
+
+    async def steps(self, namespace: str, run_id: str, run: str) -> list[Step]:
+        prefix, key = conversation_key(namespace, ""), conversation_key(namespace, run_id)
+        return await read_steps(self.database, self._bodies, prefix, key, run)
+
+    async def request(self, conversation: str, run: str, step: int) -> SentRequest:
+        return await read_request(self.database, self._bodies, conversation, run, step)
 
     def follow(
         self, conversation: str, run: str, after: int, until: asyncio.Future[Any]

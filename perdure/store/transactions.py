@@ -10,7 +10,7 @@ from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import Conversation, Token, select_chain, store_behind
 from perdure.store.database import Fenced, Transaction, insert, marks
 from perdure.store.labels import add_labels, note_fork
-from perdure.store.model_calls import ModelCall, open_call, update_call
+from perdure.store.model_calls import ModelCall, save_call, update_call
 from perdure.store.transcripts import Source, copy_chain
 
 BACKGROUND = "background"
@@ -262,9 +262,8 @@ def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> b
             rows = tx.execute(f"SELECT result FROM steps {where}", conversation.id, writer.key)
             return bytes(rows[0][0])
         save_blobs(tx, conversation.id, [changes.result])
-    if call := changes.call:
-        # Only the attempt's first commit comes before the model has been chosen.
-        (update_call if call.model or changes.result else open_call)(tx, call)
+    if changes.call:
+        save_call(tx, changes.call)
     conversation.publish(tx, changes.updates)
     if not writer.name:
         _extend_transcript(tx, conversation, writer.step, changes.messages)

@@ -40,6 +40,15 @@ class Remembered(NamedTuple):
     run: str | None
 
 
+class LastRequest(NamedTuple):
+    """The stored request of the model call `call`, with its messages if they were `edited`."""
+
+    run: str
+    call: str
+    settings: str
+    edited: list[Message]
+
+
 @dataclass(eq=False)
 class Transcript:
     """A chain of messages, with the id, the run and the step of each. It only ever grows.
@@ -50,6 +59,7 @@ class Transcript:
     what each model's provider has refused. `shortened` has the limits of large results by message
     id, and `excerpts` holds what the model is shown of those in the window. `running` has the
     calls in the background, and `remembered` the approvals that cover later calls.
+    `last_request` is the latest that this worker has recorded of this window.
     """
 
     ids: list[str] = field(default_factory=list)
@@ -66,6 +76,7 @@ class Transcript:
     excerpts: dict[Hashable, Message] = field(default_factory=dict)
     window: list[Message] = field(default_factory=list)
     converted: dict[Hashable, list[Any]] = field(default_factory=dict)
+    last_request: LastRequest | None = None
 
     @property
     def head(self) -> str | None:
@@ -92,6 +103,7 @@ class Transcript:
         if message.input_id == f"summary-{id}":
             self.window, self.converted = compacted(self.window, message), {}
             self.excerpts = {}
+            self.last_request = None
         else:
             self.window.append(without_files(message))
 

@@ -334,6 +334,7 @@ class RunState(Wire):
             inputs=self._turn_inputs(),
             events=self._turn_events(),
             usage=self.spent.usage,
+            cost=self.spent.cost,
             attempt=attempts.number,
             repairs=attempts.repairs,
             pauses=attempts.pauses,
@@ -355,6 +356,7 @@ class RunState(Wire):
             inputs=self._turn_inputs(),
             events=self._turn_events(),
             usage=self.spent.usage,
+            cost=self.spent.cost,
             error=error,
             finish_reason=self.finish_reason,
         )

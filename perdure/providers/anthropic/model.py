@@ -77,6 +77,7 @@ class AnthropicModel(SdkModel[_Client]):
         for drop_thinking in (False, True):
             body = encode(self._model, request, origin, drop_thinking)
             parser = MessagesParser(origin, drop_thinking)
+            request.gauges.append(parser.used)
             updates = exchange.stream("post", "/v1/messages", parser, body=body)
             try:
                 async with aclosing(updates):

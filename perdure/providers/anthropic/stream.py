@@ -117,6 +117,9 @@ class MessagesParser:
             additional_properties={NAMESPACE: self._kept},
         )
 
+    def used(self) -> list[UsageContent]:
+        return [self._usage_content()] if self._usage else []
+
     def _begin(self, message: Object) -> list[AnyContent]:
         """The message may have content already: a program's next call, or a whole answer."""
         self._message = message

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from perdure.protocol.annotations import Annotation
-from perdure.protocol.content import AnyContent, TextContent, TextReasoningContent
+from perdure.protocol.content import AnyContent, TextContent, TextReasoningContent, UsageContent
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.bodies import Object
 from perdure.providers.failures import StreamError
@@ -102,13 +102,16 @@ class ChatParser:
             self._signatures[key] = [block.whole() for block in blocks]
         if self._signatures:
             self._private["item"] = self._signatures
-        usage = openai_usage({**self._response, "usage": self._usage})
+        usage = self.used()
         return AgentResponseUpdate(
             role="assistant",
             contents=[*held, *self._calls.finish(cut_off=bool(early)), *usage],
             finish_reason=early or ("tool_calls" if self._calls else "stop"),
             additional_properties={NAMESPACE: self._private},
         )
+
+    def used(self) -> list[UsageContent]:
+        return openai_usage({**self._response, "usage": self._usage})
 
     def _count(self, holder: Object) -> None:
         """Counts are totals so far, which may come in parts, or be followed by zeros."""

@@ -163,6 +163,7 @@ class OpenAIResponsesModel(_OpenAIModel):
         origin = origin_of("responses", url.host, url.port, url.path, self._model)
         served = responses_served.call_types(request)
         parser = ResponsesParser(origin, request.options.get("max_tokens"), served)
+        request.gauges.append(parser.used)
         return responses_request.encode(self._model, request, origin, profile), parser
 
 
@@ -182,7 +183,9 @@ class OpenAIChatModel(_OpenAIModel):
     ) -> tuple[bytes, Parser]:
         refuse_responses_only(request, self.name)
         origin = origin_of("chat", url.host, url.port, url.path, self._model)
-        return chat_request.encode(self._model, request, origin, profile), ChatParser(origin)
+        parser = ChatParser(origin)
+        request.gauges.append(parser.used)
+        return chat_request.encode(self._model, request, origin, profile), parser
 
 
 class OllamaModel(OpenAIChatModel):

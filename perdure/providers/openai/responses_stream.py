@@ -224,7 +224,7 @@ class ResponsesParser:
     def finish(self) -> AgentResponseUpdate | None:
         if not self.done:
             return None
-        usage = openai_usage(self._response)
+        usage = self.used()
         reason = "tool_calls" if self._ids else "pause" if self._is_paused() else "stop"
         if self._response["status"] == "incomplete":
             why = (self._response.get("incomplete_details") or {}).get("reason")
@@ -239,6 +239,9 @@ class ResponsesParser:
             finish_reason=reason,
             additional_properties={NAMESPACE: {"origin": self._origin}},
         )
+
+    def used(self) -> list[UsageContent]:
+        return openai_usage(self._response)
 
     def _is_cut_off(self, usage: list[UsageContent]) -> bool:
         """Ollama, llama.cpp and `transformers serve` report such a response as completed."""
@@ -288,10 +291,11 @@ class ResponsesParser:
 
     def _end(self, response: Object) -> list[AnyContent]:
         """Take from the final response what the events left out."""
+        self._response = response
         # Only its error and its output are passed on: the rest echoes the tools and their headers.
         if response["status"] in ("failed", "cancelled") or response.get("error"):
             raise StreamError(response.get("error") or f"the response is {response['status']}")
-        self.done, self._response = True, response
+        self.done = True
         streamed: defaultdict[str, deque[Item]] = defaultdict(deque)
         for item in self._items:
             streamed[item.type].append(item)

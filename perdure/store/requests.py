@@ -1,0 +1,124 @@
+"""A model request as it is stored, in a size that doesn't grow with the transcript.
+
+Its messages are ranges of the transcript's window. Its other settings, and each message that the
+window lacks, are parts that a conversation stores once, by hash. An edited message usually stays in
+later requests, so these go on from the request before them.
+"""
+
+import json
+from collections.abc import Sequence
+from itertools import count, takewhile
+
+from pydantic import Field
+
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.messages import Message
+from perdure.protocol.steps import SentRequest
+from perdure.protocol.values import Wire
+from perdure.store.bodies import Bodies, Body
+from perdure.store.database import Database
+from perdure.store.model_calls import ModelCall, StoredRequest
+from perdure.store.transcripts import LastRequest, Transcript, Transcripts
+
+Piece = tuple[int, int] | str
+"""A range of the window, or the hash of a message."""
+
+
+class _Layout(Wire):
+    """The messages are the first `kept` of the call `base`, and then `pieces`.
+
+    The window is that of the transcript at `head`, and `settings` is a hash.
+    """
+
+    head: str | None = None
+    settings: str
+    base: str | None = None
+    kept: int = 0
+    pieces: list[Piece] = Field(default_factory=list)
+
+
+async def encode_request(
+    bodies: Bodies,
+    transcript: Transcript,
+    call: ModelCall,
+    settings: bytes,
+    messages: Sequence[Message],
+) -> tuple[StoredRequest, LastRequest]:
+    """What to store, and what the next request can build on once that is stored."""
+    window, sent = transcript.window, list(messages)
+    last = transcript.last_request
+    if last and last.run != call.run:
+        last = None
+    layout = _Layout(head=transcript.head, settings=bodies.hash(settings))
+    parts: dict[str, Body] = {}
+    if not last or last.settings != layout.settings:
+        parts[layout.settings] = await bodies.encode(settings)
+    # Lists compare their items by identity first, so this reads no message that is unchanged.
+    if is_plain := sent == window:
+        layout.pieces = [(0, len(window))]
+    else:
+        if last and (kept := _shared_start(last.edited, sent)):
+            layout.base, layout.kept = last.call, kept
+        rest = sent[layout.kept :]
+        start = max(len(window) - 2 * len(rest), 0)
+        positions = dict(zip(map(id, window[start:]), count(start)))
+        for message in rest:
+            if (position := positions.get(id(message))) is None:
+                text = message.to_json()
+                layout.pieces.append(key := bodies.hash(text))
+                parts[key] = await bodies.encode(text)
+            else:
+                _add_position(layout.pieces, position)
+    stored = StoredRequest(await bodies.encode(layout.to_json()), parts)
+    return stored, LastRequest(call.run, call.id, layout.settings, [] if is_plain else sent)
+
+
+def _shared_start(earlier: list[Message], later: list[Message]) -> int:
+    if later[: len(earlier)] == earlier:
+        return len(earlier)
+    pairs = zip(earlier, later, strict=False)
+    return sum(1 for _ in takewhile(lambda pair: pair[0] is pair[1] or pair[0] == pair[1], pairs))
+
+
+def _add_position(pieces: list[Piece], position: int) -> None:
+    if pieces and isinstance(last := pieces[-1], tuple) and last[1] == position:
+        pieces[-1] = (last[0], position + 1)
+    else:
+        pieces.append((position, position + 1))
+
+
+async def read_request(
+    database: Database, bodies: Bodies, conversation: str, run: str, step: int
+) -> SentRequest:
+    """The latest request that this step sent."""
+    select = (
+        "SELECT id, step, request FROM model_calls WHERE conversation = ? AND run = ? "
+        "AND step <= ? AND request IS NOT NULL ORDER BY step, started_at"
+    )
+    rows = await database.read(lambda tx: tx.execute(select, conversation, run, step))
+    if not rows or rows[-1][1] != step:
+        reason = "the run has not got that far, sent none, or is older than the record"
+        raise PerdureError("not_found", f"the store has no request of step {step}: {reason}")
+    layouts = {id: body for id, _, body in rows}
+    chain = [_Layout.model_validate_json(await bodies.decode(rows[-1][2]))]
+    while base := chain[-1].base:
+        chain.append(_Layout.model_validate_json(await bodies.decode(layouts[base])))
+    places: list[int | str] = []
+    for layout in reversed(chain):
+        del places[layout.kept :]
+        for piece in layout.pieces:
+            places += [piece] if isinstance(piece, str) else range(*piece)
+
+    async def part(key: str) -> bytes:
+        select = "SELECT body FROM request_parts WHERE conversation = ? AND hash = ?"
+        if not (found := await database.read(lambda tx: tx.execute(select, conversation, key))):
+            raise PerdureError("not_found", "this conversation has been deleted from the store")
+        return await bodies.decode(found[0][0])
+
+    # An earlier head must not displace the transcript that a worker has cached for the next step.
+    window = (await Transcripts(database, bodies).load(conversation, chain[0].head)).window
+    messages = [
+        window[place] if isinstance(place, int) else Message.model_validate_json(await part(place))
+        for place in places
+    ]
+    return SentRequest(**json.loads(await part(chain[0].settings)), messages=messages)
