@@ -47,7 +47,8 @@ async def _items(store: Store, request: PageRequest) -> AsyncGenerator[dict[str,
             yield step.to_dict()
         return
     if request.of == "request":
-        yield (await store.request(key, request.run, request.after)).to_dict()
+        if sent := await store.request(key, request.run, request.after):
+            yield sent.to_dict()
         return
     if request.of == "record":
         if not request.after and (record := await read_record(store, key, request.run)):

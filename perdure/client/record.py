@@ -21,8 +21,13 @@ async def request_of(connection: Connection, address: RunAddress, step: int) -> 
     if not isinstance(step, int) or not 0 < step < 2**62:
         raise PerdureError("invalid_input", f"step must be a step's number, from 1, not {step!r}")
     if store := await _store_with(connection, address):
-        return await store.request(connection.conversation(address.id), address.run, step)
-    return await Relay(connection.temporal, address).request(step)
+        sent = await store.request(connection.conversation(address.id), address.run, step)
+    else:
+        sent = await Relay(connection.temporal, address).request(step)
+    if sent is None:
+        reason = "the run has not got that far, sent none, or is older than the record"
+        raise PerdureError("not_found", f"the store has no request of step {step}: {reason}")
+    return sent
 
 
 async def _store_with(connection: Connection, address: RunAddress) -> Store | None:

@@ -80,9 +80,9 @@ class Relay:
             steps += map(Step.model_validate, items)
         return steps
 
-    async def request(self, step: int) -> SentRequest:
-        [item] = await self._items(self._request(of="request", after=step), None)
-        return SentRequest.model_validate(item)
+    async def request(self, step: int) -> SentRequest | None:
+        items = await self._items(self._request(of="request", after=step), None)
+        return SentRequest.model_validate(items[0]) if items else None
 
     async def record(self) -> RunRecord | None:
         try:

@@ -89,16 +89,15 @@ def _add_position(pieces: list[Piece], position: int) -> None:
 
 async def read_request(
     database: Database, bodies: Bodies, conversation: str, run: str, step: int
-) -> SentRequest:
-    """The latest request that this step sent."""
+) -> SentRequest | None:
+    """The latest request that this step sent, if the store has one."""
     select = (
         "SELECT id, step, request FROM model_calls WHERE conversation = ? AND run = ? "
         "AND step <= ? AND request IS NOT NULL ORDER BY step, started_at"
     )
     rows = await database.read(lambda tx: tx.execute(select, conversation, run, step))
     if not rows or rows[-1][1] != step:
-        reason = "the run has not got that far, sent none, or is older than the record"
-        raise PerdureError("not_found", f"the store has no request of step {step}: {reason}")
+        return None
     layouts = {id: body for id, _, body in rows}
     chain = [_Layout.model_validate_json(await bodies.decode(rows[-1][2]))]
     while base := chain[-1].base:

@@ -193,7 +193,7 @@ class Store:
         prefix, key = conversation_key(namespace, ""), conversation_key(namespace, run_id)
         return await read_steps(self.database, self._bodies, prefix, key, run)
 
-    async def request(self, conversation: str, run: str, step: int) -> SentRequest:
+    async def request(self, conversation: str, run: str, step: int) -> SentRequest | None:
         return await read_request(self.database, self._bodies, conversation, run, step)
 
     def follow(

@@ -127,6 +127,10 @@ async def test_a_run_from_start_to_transcript(shell, scripted):
 
     assert json.loads((await shell.run("status", id, "--json"))[0])["state"] == "completed"
     assert (await shell.run("transcript", id))[0].endswith("assistant:\n  It is 42.\n")
+    table = (await shell.run("steps", id))[0]
+    assert re.search(r"^1 +helper +openai:scripted .* 2 .*✗ network → double$", table, re.M)
+    sent = (await shell.run("request", id, "--step", "2"))[0]
+    assert sent.startswith('tools:\n  {"name": "double"') and sent.endswith("  Be brief\n")
     lines = (await shell.run("watch", id, "--json", "--after", "2"))[0].splitlines()
     updates = [json.loads(line) for line in lines]
     assert updates[0]["offset"] > 2

@@ -128,7 +128,7 @@ async def test_a_request_holds_no_credential(rig):
         "server_url": "https://me:canary@mcp.example/canary?key=canary",
         "authorization": "canary",
     }
-    options = {"provider_options": {"openai": {"extra": [{"apiKey": "canary", "top_k": 5}]}}}
+    options = {"provider_options": {"openai": {"extra": [{"authorization_token": "canary", "top_k": 5}]}}}
     run = await (await rig.serve(["Hi."], agent(hosted, default_options=options))).start("Hi")
     await run.result()
 
@@ -168,8 +168,8 @@ async def test_a_summary_counts_and_a_step_from_before_the_record_is_unknown(rig
     overflow = Fault(400, code="context_length_exceeded", message="maximum context length")
     script = ["One.", overflow, "They said hello.", "Two."]
     handle = await rig.serve(script, agent(prices=PRICES))
-    await (await handle.start("Hello", session="chat")).result()
-    run = await handle.start("Again", session="chat")
+    await (await handle.start("Hello", session="recorded")).result()
+    run = await handle.start("Again", session="recorded")
     response = await run.result()
 
     summary, answer = steps = await run.steps()
