@@ -128,7 +128,9 @@ async def test_a_request_holds_no_credential(rig):
         "server_url": "https://me:canary@mcp.example/canary?key=canary",
         "authorization": "canary",
     }
-    options = {"provider_options": {"openai": {"extra": [{"authorization_token": "canary", "top_k": 5}]}}}
+    options = {
+        "provider_options": {"openai": {"extra": [{"authorization_token": "canary", "top_k": 5}]}}
+    }
     run = await (await rig.serve(["Hi."], agent(hosted, default_options=options))).start("Hi")
     await run.result()
 
