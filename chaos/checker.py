@@ -332,7 +332,7 @@ def _steps(run: Run) -> Findings:
             continue
         tree = _with_sub_agents(steps)
         counted = sum(step["usage"]["total_token_count"] for step in tree)
-        used = run.response["usage"]["total_token_count"]
+        used = run.response["usage"].get("total_token_count", 0)
         errors = {error for step in tree for error in step.get("errors", ())}
         interrupts = any(send["mode"] == "interrupt" for send in run["senders"])
         may_exceed = errors & {"interrupted", "worker_lost"} or interrupts or run["resets"]
