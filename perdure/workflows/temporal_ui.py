@@ -61,8 +61,6 @@ def metadata_of(state: RunState, status: RunStatus) -> WorkflowMetadata:
         *_sub_agents(status),
         *_last_said(state.said + last_said(coming)),
     ]
-    if status.state not in ("completed", "failed", "cancelled"):
-        paragraphs += [_listing("Send a Signal", SIGNALS), _listing("Send an Update", UPDATES)]
     return WorkflowMetadata(definition=definition, current_details="\n\n".join(paragraphs))
 
 
@@ -181,12 +179,6 @@ def _sub_agents(status: RunStatus) -> list[str]:
     if len(status.sub_agents) > MAX_LISTED:
         lines.append("See the other sub-agents under Relationships.")
     return ["\n".join(lines)] if lines else []
-
-
-def _listing(action: str, handlers: Mapping[str, str]) -> str:
-    """The UI's own lists have only the names."""
-    lines = [f"`{name}` " + re.sub(r"\{.*\}", r"`\g<0>`", text) for name, text in handlers.items()]
-    return "\n".join([f"**More Actions, {action}**", *lines])
 
 
 def _or_command(verb: str, *arguments: str) -> str:

@@ -69,14 +69,14 @@ async def test_an_operator_finds_a_waiting_run_reads_it_and_approves(rig, page):
     assert {QUESTION + "\\u202e", 'to: "ada@example.com"', "I will write to her."} <= set(spans)
     assert spans[spans.index("body:") + 1 :][: len(LINES)] == LINES
     await expect(details.locator("img, a, b, em, h1, pre, table")).to_have_count(0)
-    await expect(details).to_contain_text("decide Approve or deny a call that waits")
 
     dialog = await open_dialog(page, "Send an Update")
-    await expect(dialog.get_by_role("option")).to_contain_text(["decide", "respond", "send"])
+    updates = ["decide Approve or deny", "respond Answer", "send Send the model"]
+    await expect(dialog.get_by_role("option")).to_contain_text(updates)
     await page.reload()
 
     dialog = await open_dialog(page, "Send a Signal")
-    signals = ["approve", "respond", "inject", "pause", "resume"]
+    signals = ["approve Approve or deny", "respond", "inject", "pause", "resume"]
     await expect(dialog.get_by_role("option")).to_contain_text(signals)
     await dialog.get_by_role("option", name="approve").click()
     data = next(span for span in spans if '"approved": true' in span)
