@@ -140,6 +140,26 @@ async def test_a_busy_run_takes_messages_without_another_model_call(rig):
     assert_folds_to(await collect(run.stream()), response)
 
 
+async def test_added_messages_outlast_a_rollover_and_a_cancel(rig, monkeypatch):
+    @tool(approval=True)
+    def refund() -> str:
+        return "done"
+
+    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_MESSAGES", 5)
+    handle = await rig.serve([Reply(calls=[ToolCall("refund")])], agent(refund))
+    run = await handle.start("Refund", session=rig.task_queue)
+    await waiting(run)
+    notes = [f"Note {number}" for number in range(12)]
+    for note in notes:
+        await run.send(note, mode="add")
+    await run.cancel()
+    with pytest.raises(RunError, match="cancelled"):
+        await run.result()
+    assert len(await rig.histories(run.id)) > 1
+    assert await said(run) == ["Refund", *notes]
+    assert len(rig.provider.requests) == 1
+
+
 async def test_messages_that_are_refused_raise_and_the_session_goes_on(rig):
     class Screen(Middleware):
         def input(self, ctx, message):
