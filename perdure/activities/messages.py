@@ -16,7 +16,7 @@ from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.history import ClosingTurn, ModelTurn, Turn, checksum
 from perdure.protocol.inputs import Stored, check_messages
-from perdure.protocol.labels import LabelConflict, merge_labels
+from perdure.protocol.labels import merge_labels
 from perdure.protocol.messages import Message, after_background
 from perdure.protocol.requests import Injection
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
@@ -179,7 +179,9 @@ async def _unpack(
         outer = stack.pop()
         try:
             await _take_labels(runtime, attempt, outer.labels)
-        except LabelConflict as error:
+        except PerdureError as error:
+            if error.kind != "invalid_input":
+                raise
             refusal = f"the input {preview(outer.id or '')!r} was refused: {error.message}"
             additions.notice(refusal, error.kind)
             continue

@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from forgetting import forget_runs, temporal  # noqa: F401
-from perdure import PerdureError, RunError, ToolContext, tool
-from perdure.testing import Reply, ToolCall
-from support import agent, eventually, on_both_stores, waiting
+from forgetting import forget, temporal  # noqa: F401
+from perdure import PerdureError, RunError, ToolContext, Usage, tool
+from perdure.testing import Fault, Reply, ToolCall
+from support import agent, collect, eventually, kill, on_both_stores, read_until, waiting
 
 ODD = "o'brien\" OR 1=1 -- %_?\\ é"
 PRICED = "openai:gpt-5-mini"
@@ -111,6 +111,9 @@ async def test_a_conversation_gains_labels_but_never_changes_one(rig):
     for place in ({"session": name}, {"id": name}, {"fork_from": old.head}):
         with pytest.raises(RunError, match="another value for the label 'tenant'"):
             await remote.run("Stranger", **place, **stranger)
+    refused = await remote.start("Stranger", session=name, **stranger)
+    assert (await collect(refused.stream()))[-1].event.kind == "invalid_input"
+    assert (await rig.client.get_run(name).transcript())[0].text == "helper"
 
     await waiting(run := await handle.start("ask", session=name))
     assert (await remote.start("Stranger", session=name, **stranger)).joined
@@ -156,3 +159,34 @@ async def test_erasing_takes_all_of_temporals_histories_along(rig):
 async def test_bad_labels_are_refused(rig, labels):
     with pytest.raises(PerdureError, match=r"invalid_input: .*labels"):
         await rig.client.agent("agent").start("Hi", labels=labels)
+
+
+@on_both_stores
+async def test_a_total_is_the_sum_of_the_steps_after_retries_a_crash_and_retention(rig):
+    labels = {"tenant": "acme"}
+    rig.provider.script = [Fault(500), Reply("Half an answer", fault="stall")]
+    worker = await rig.spawn(f"agent = Agent('agent', model='{PRICED}')")
+    run = await rig.client.agent("agent").start("Hi", labels=labels)
+    await read_until(run.stream(), lambda update: update.text == "Half ")
+    await kill(worker)
+
+    delegate = Reply(calls=[ToolCall("helper", {"input": "Count"})])
+    script = [delegate, Reply("One two", fault="cut"), "Three", "Done", "Forked", "Other"]
+    handle = await rig.serve(script, agent(agent(name="helper", model=PRICED), model=PRICED))
+    fork = await handle.start("Again", fork_from=(await run.result()).head)
+    await fork.result()
+    await handle.run("Hi", labels={"tenant": "other"})
+    before = await rig.client.usage(labels=labels)
+    for id in await ids(rig, **labels):
+        await forget(rig, id)
+
+    steps = [step for id in (run.id, fork.id) for step in await rig.client.get_run(id).steps()]
+    assert len(steps[0].errors) == 2 and steps[0].errors[1] == "worker_lost"
+    steps += steps[0].sub_agents
+    [total] = await rig.client.usage(labels=labels)
+    assert [total] == before
+    assert total.calls == sum(step.attempts for step in steps) == len(rig.provider.requests) - 1
+    assert total.usage == sum((step.usage for step in steps), Usage())
+    assert total.cost == pytest.approx(sum(step.cost for step in steps))
+    assert total.cost == pytest.approx((await run.result()).cost + (await fork.result()).cost)
+    assert total.cost > 0 and total.unpriced_calls >= 1
