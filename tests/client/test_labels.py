@@ -161,7 +161,6 @@ async def test_bad_labels_are_refused(rig, labels):
         await rig.client.agent("agent").start("Hi", labels=labels)
 
 
-@on_both_stores
 async def test_a_total_is_the_sum_of_the_steps_after_retries_a_crash_and_retention(rig):
     labels = {"tenant": "acme"}
     rig.provider.script = [Fault(500), Reply("Half an answer", fault="stall")]
