@@ -8,6 +8,7 @@ from perdure.cli import (
     demo,
     downloads,
     inspecting,
+    replaying,
     runs,
     schedules,
     serve,
@@ -50,5 +51,7 @@ for report in (
     app.command(rich_help_panel="Look at runs")(report)
 for summary in (data.conversations, data.usage):
     app.command(rich_help_panel="Look at runs")(summary)
+for test in (replaying.replay, replaying.export):
+    app.command(rich_help_panel="Test with runs")(test)
 for removal in (data.prune, data.delete):
     app.command(rich_help_panel="Remove data")(removal)

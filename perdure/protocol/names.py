@@ -13,6 +13,7 @@ ACTIVITY_WORKFLOW = "AgentRunActivity"
 GUARD_WORKFLOW = "AgentRunGuard"
 TURN_WORKFLOW = "AgentRunTurn"
 QUEUE_WORKFLOW = "AgentRunQueue"
+REPLAY_WORKFLOW = "AgentRunReplay"
 
 ENQUEUE_SIGNAL = "enqueue"
 PLACE_SIGNAL = "perdure.place"
@@ -36,6 +37,7 @@ AWAIT_CLOSE = "perdure.await_close"
 CANCEL_ORPHANS = "perdure.cancel_orphans"
 READ_PAGE = "perdure.read_page"
 READ_ENDING = "perdure.read_ending"
+REPLAY = "perdure.replay"
 SEND_WEBHOOK = "perdure.send_webhook"
 
 

@@ -6,8 +6,10 @@ later requests, so these go on from the request before them.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
+from functools import partial
 from itertools import count, takewhile
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
@@ -108,11 +110,7 @@ async def read_request(
         for piece in layout.pieces:
             places += [piece] if isinstance(piece, str) else range(*piece)
 
-    async def part(key: str) -> bytes:
-        select = "SELECT body FROM request_parts WHERE conversation = ? AND hash = ?"
-        if not (found := await database.read(lambda tx: tx.execute(select, conversation, key))):
-            raise PerdureError("not_found", "this conversation has been deleted from the store")
-        return await bodies.decode(found[0][0])
+    part = partial(_read_part, database, bodies, conversation)
 
     # An earlier head must not displace the transcript that a worker has cached for the next step.
     window = (await Transcripts(database, bodies).load(conversation, chain[0].head)).window
@@ -121,3 +119,48 @@ async def read_request(
         for place in places
     ]
     return SentRequest(**json.loads(await part(chain[0].settings)), messages=messages)
+
+
+class Edits(NamedTuple):
+    """A call's request: its `settings`, its `length` in messages, and those the window lacked."""
+
+    call: str
+    settings: dict[str, Any]
+    length: int
+    edited: list[Message]
+
+
+async def read_edits(
+    database: Database, bodies: Bodies, conversation: str, run: str, calls: Iterable[str]
+) -> AsyncIterator[Edits]:
+    """The requests of these calls, without the messages that they kept from one another.
+
+    Unlike `read_request` at each step, it takes time in proportion to the length of the run.
+    """
+    select = (
+        "SELECT id, request FROM model_calls "
+        "WHERE conversation = ? AND run = ? AND request IS NOT NULL"
+    )
+    unread = dict(await database.read(lambda tx: tx.execute(select, conversation, run)))
+    part = partial(_read_part, database, bodies, conversation)
+    for call in filter(unread.__contains__, calls):
+        chain = [_Layout.model_validate_json(await bodies.decode(unread.pop(call)))]
+        while (base := chain[-1].base) in unread:
+            chain.append(_Layout.model_validate_json(await bodies.decode(unread[base])))
+        hashes: dict[int, str] = {}
+        for layout in reversed(chain):
+            length = layout.kept
+            hashes = {place: key for place, key in hashes.items() if place < length}
+            for piece in layout.pieces:
+                if isinstance(piece, str):
+                    hashes[length] = piece
+                length += 1 if isinstance(piece, str) else len(range(*piece))
+        edited = [Message.model_validate_json(await part(key)) for key in hashes.values()]
+        yield Edits(call, json.loads(await part(chain[0].settings)), length, edited)
+
+
+async def _read_part(database: Database, bodies: Bodies, conversation: str, key: str) -> bytes:
+    select = "SELECT body FROM request_parts WHERE conversation = ? AND hash = ?"
+    if not (found := await database.read(lambda tx: tx.execute(select, conversation, key))):
+        raise PerdureError("not_found", "this conversation has been deleted from the store")
+    return await bodies.decode(found[0][0])

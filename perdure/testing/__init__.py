@@ -3,6 +3,7 @@
 from perdure.testing.background import Generation
 from perdure.testing.environment import Environment, environment
 from perdure.testing.provider import ScriptedProvider
+from perdure.testing.replaying import replay
 from perdure.testing.request import Request, RequestMessage
 from perdure.testing.script import Fault, Raw, Reply, ToolCall
 
@@ -17,4 +18,5 @@ __all__ = [
     "ScriptedProvider",
     "ToolCall",
     "environment",
+    "replay",
 ]

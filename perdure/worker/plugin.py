@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from datetime import timedelta
 
+from temporalio import activity
 from temporalio.client import Client
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkerConfig
@@ -34,6 +35,7 @@ from perdure.protocol.history import (
 )
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.queue import WorkflowId
+from perdure.protocol.recording import ReplayReport, ReplayRequest
 from perdure.store.locations import store_url
 from perdure.store.rate_limits import RateLimits, check_rate_limits
 from perdure.worker.janitor import tidying
@@ -46,6 +48,7 @@ from perdure.workflows.children import AgentRunActivity, AgentRunGuard
 from perdure.workflows.notification import AgentRunNotification
 from perdure.workflows.queue import AgentRunQueue, AgentRunTurn
 from perdure.workflows.reader import AgentRunReader
+from perdure.workflows.replay import AgentRunReplay
 from perdure.workflows.run import AgentRun
 
 HEARTBEAT_THROTTLE = timedelta(seconds=1)
@@ -94,10 +97,11 @@ class PerdurePlugin(SimplePlugin):
             define(names.AWAIT_CHILD, Delegation, await_child, runtime),
             define(names.AWAIT_CLOSE, WorkflowId, await_close, runtime),
             define(names.CANCEL_ORPHANS, Caller, guard_children, runtime),
+            define(names.REPLAY, ReplayRequest, _replay, runtime),
         ]
         # Runs that began under a webhook send notifications even after it has been removed.
         workflows = [AgentRun, AgentRunActivity, AgentRunGuard, AgentRunNotification]
-        workflows += [AgentRunTurn, AgentRunQueue]
+        workflows += [AgentRunTurn, AgentRunQueue, AgentRunReplay]
         super().__init__("perdure", workflows=workflows, activities=activities)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
@@ -142,6 +146,13 @@ class PerdurePlugin(SimplePlugin):
             max_concurrent_activities=MAX_READERS,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         )
+
+
+async def _replay(runtime: Runtime, request: ReplayRequest) -> ReplayReport:
+    from perdure.replay import player, reading  # Most workers never replay.
+
+    recording = await reading.read_recording(runtime.store, activity.info().namespace, request.id)
+    return await player.replay(recording, runtime, model=request.model)
 
 
 def _without_plugins(client: Client) -> Client:

@@ -1,0 +1,141 @@
+"""Commands that make a regression test of a run."""
+
+import asyncio
+import json
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from temporalio.common import RawValue
+
+import perdure
+from perdure.cli.command import Address, TaskQueue, command
+from perdure.cli.options import AsJson, Model, RunId
+from perdure.cli.terminal import note, say, say_json
+from perdure.client.client import Client
+from perdure.client.failures import translated
+from perdure.client.relay import is_polled
+from perdure.protocol import names
+from perdure.protocol.errors import PerdureError, invalid_input
+from perdure.protocol.payloads import pack, unpack
+from perdure.protocol.recording import Recording, ReplayReport, ReplayRequest, Spending
+
+Sources = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[FILE_OR_MODULE]...",
+        help="Replay here with these agents, such as agents.py, and not on a worker.",
+    ),
+]
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", help="The file to write.", show_default="standard output"),
+]
+
+
+@command
+async def replay(
+    id: RunId,
+    sources: Sources = None,
+    model: Model = None,
+    as_json: AsJson = False,
+    address: Address = None,
+    task_queue: TaskQueue = None,
+) -> None:
+    """Run today's agent on a run's input, with tools answered from the record.
+
+    It reports the first difference and both costs, and exits with 1 if there is a difference.
+    """
+    with invalid_input("replay"):
+        request = ReplayRequest(id=id, model=model)
+    async with await perdure.connect(address=address, task_queue=task_queue) as client:
+        report = await (_here(client, request, sources) if sources else _on_worker(client, request))
+    if as_json:
+        say_json(report.to_dict())
+    else:
+        say("\n".join(_report_lines(report)))
+    if report.difference:
+        raise typer.Exit(1)
+
+
+@command
+async def export(id: RunId, output: Output = None, address: Address = None) -> None:
+    """Write a run as a file that `perdure.testing.replay` replays with no model."""
+    async with await perdure.connect(address=address) as client:
+        recording = await _recording(client, id)
+    text = json.dumps(recording.to_dict(), indent=2)
+    if output is None:
+        say(text)
+        return
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(text + "\n", encoding="utf-8")
+    except OSError as error:
+        raise PerdureError("invalid_input", f"can't write {output}: {error.strerror}") from None
+    note(f"Wrote {output}. It holds the whole conversation, unencrypted.")
+
+
+async def _recording(client: Client, id: str) -> Recording:
+    from perdure.replay.reading import read_recording
+
+    store = await client._connection.require_store()
+    return await read_recording(store, client.temporal.namespace, id)
+
+
+async def _here(client: Client, request: ReplayRequest, sources: list[str]) -> ReplayReport:
+    from perdure.activities.runtime import Runtime
+    from perdure.cli.loading import load_agents
+    from perdure.replay import player
+    from perdure.worker.logging import configure_logging
+
+    configure_logging(json=False, level="warning")
+    recording = await _recording(client, request.id)
+    with invalid_input("agents"):
+        worker = Runtime(load_agents(sources), {})
+    return await player.replay(recording, worker, model=request.model)
+
+
+async def _on_worker(client: Client, request: ReplayRequest) -> ReplayReport:
+    if not await is_polled(client.temporal, client.task_queue):
+        advice = "start one, or name the agents' file after the id"
+        reason = f"no worker polls the task queue {client.task_queue!r}; {advice}"
+        raise PerdureError("unavailable", reason)
+    with translated(request.id):
+        handle = await client.temporal.start_workflow(
+            names.REPLAY_WORKFLOW,
+            pack(request),
+            id=f"perdure-replay-{uuid.uuid4()}",
+            task_queue=client.task_queue,
+            result_type=RawValue,
+        )
+        try:
+            return unpack(await handle.result(), ReplayReport)
+        except asyncio.CancelledError:
+            await handle.cancel()  # Nobody would read the report, and the model costs money.
+            raise
+
+
+def _report_lines(report: ReplayReport) -> Iterator[str]:
+    yield f"The first difference: {report.difference}" if report.difference else "No difference."
+    yield ""
+    yield f"recorded   {_spent(report.recorded)}"
+    yield f"replayed   {_spent(report.replayed)}"
+    if report.whole_run.steps > report.recorded.steps:
+        yield f"whole run  {_spent(report.whole_run)}"
+    if report.changed:
+        yield f"changed    {', '.join(report.changed)}"
+    yield from (f"notice     {notice}" for notice in report.notices)
+
+
+def _spent(spending: Spending) -> str:
+    usage = spending.usage
+    facts = [
+        "cost unknown" if spending.cost is None else f"${spending.cost:.4f}",
+        f"{spending.steps:,} step{'s' * (spending.steps != 1)}",
+        f"{usage.input_token_count:,} tokens in",
+        f"{usage.output_token_count:,} out",
+        *spending.models,
+    ]
+    return ", ".join(facts)

@@ -1,0 +1,145 @@
+"""How a replayed step is compared with the recorded one. These functions do no I/O."""
+
+import json
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
+from operator import eq
+from typing import Any
+
+from perdure.activities import results
+from perdure.agents.tool import Tool, full_name
+from perdure.protocol.content import (
+    FunctionApprovalResponseContent,
+    FunctionCallContent,
+    FunctionResultContent,
+)
+from perdure.protocol.errors import explain
+from perdure.protocol.history import PlannedCall
+from perdure.protocol.messages import Message, result_mark
+from perdure.protocol.recording import Difference, Subject
+from perdure.protocol.response import answer_of
+
+LEAD = 150
+"""How many characters are shown before the first one that differs."""
+SHOWN = 600
+
+
+def difference(step: int, subject: Subject, recorded: object, replayed: object) -> Difference:
+    texts = [_as_json(recorded), _as_json(replayed)]
+    start = max(sum(takewhile(bool, map(eq, *texts))) - LEAD, 0)
+    end = start + SHOWN
+    old, new = ("…" * bool(start) + text[start:end] + "…" * (len(text) > end) for text in texts)
+    return Difference(step=step, subject=subject, recorded=old, replayed=new)
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def calls_in(answer: Message) -> list[FunctionCallContent]:
+    """The calls that wait for a result or for a decision."""
+    return [results.call_of(item, index) for index, item in enumerate(results.open_items(answer))]
+
+
+def signature(call: FunctionCallContent, recorded_ids: Mapping[str, str]) -> str:
+    """Equal for calls that mean the same. An argument can be the id of an earlier call."""
+    try:
+        arguments = _as_json(
+            {
+                name: recorded_ids.get(value, value) if isinstance(value, str) else value
+                for name, value in call.parse_arguments().items()
+            }
+        )
+    except ValueError:
+        arguments = call.arguments_json
+    return f"{full_name(call.namespace, call.name)}({arguments})"
+
+
+def pair_calls(
+    recorded: Message, replayed: Message, recorded_ids: Mapping[str, str]
+) -> list[int] | None:
+    """The place of each replayed call among the recorded ones, or None if the calls differ.
+
+    Calls of one message run in parallel, so their order doesn't count.
+    """
+    places: dict[str, deque[int]] = defaultdict(deque)
+    for place, call in enumerate(calls_in(recorded)):
+        places[signature(call, {})].append(place)
+    paired = []
+    for call in calls_in(replayed):
+        if not (same := places[signature(call, recorded_ids)]):
+            return None
+        paired.append(same.popleft())
+    return None if any(places.values()) else paired
+
+
+def calls_difference(step: int, recorded: Message, replayed: Message) -> Difference:
+    """A message without calls is shown by its answer."""
+
+    def shown(message: Message) -> object:
+        calls = [_shown(call) for call in calls_in(message)]
+        return sorted(calls, key=_as_json) or answer_of(message)
+
+    return difference(step, "calls", shown(recorded), shown(replayed))
+
+
+def _shown(call: FunctionCallContent) -> dict[str, object]:
+    name = full_name(call.namespace, call.name)
+    try:
+        return {name: call.parse_arguments()}
+    except ValueError:
+        return {name: call.arguments_json}
+
+
+def meaning(answer: Message) -> object:
+    """The answer's text, or its value if that is JSON, in which spacing and order don't count."""
+    text = answer_of(answer).strip()
+    try:
+        return json.loads(text) if text.startswith(("{", "[")) else text
+    except (ValueError, RecursionError):
+        return text
+
+
+def changes_in_handling(
+    call: FunctionCallContent, plan: PlannedCall, tool: Tool[..., Any], result: Message
+) -> Iterator[tuple[str, str]]:
+    """How the call was handled and how today's tool would handle it, wherever the two differ."""
+    was_decided = any(isinstance(c, FunctionApprovalResponseContent) for c in result.contents)
+    if was_decided and not plan.approval:
+        yield "needed approval", "needs no approval"
+    content = result.contents[-1]
+    if not isinstance(content, FunctionResultContent) or content.exception:
+        return  # A call that failed may not have got far enough to show any more.
+    if plan.approval and not was_decided:
+        yield "needed no approval", "needs approval"
+    if tool.ends_run != bool(result_mark(result, "ends_run")):
+        yield f"had ends_run={not tool.ends_run}", f"has ends_run={tool.ends_run}"
+    if tool.background != bool(result_mark(result, "started")):
+        yield f"had background={not tool.background}", f"has background={tool.background}"
+    try:
+        tool.bind(call.parse_arguments())
+    except Exception as error:
+        yield "took the arguments", f"refuses the arguments: {explain(error)}"
+
+
+def readdressed(result: Message, call: FunctionCallContent) -> Message:
+    """A recorded result as that of a replayed call."""
+    contents = [
+        content.model_copy(update={"call_id": call.call_id})
+        if isinstance(content, FunctionResultContent)
+        else content
+        for content in result.contents
+    ]
+    return result.model_copy(update={"contents": contents})
+
+
+def given_from_outside(messages: Sequence[Message]) -> list[Message]:
+    """Without summaries, repairs and unfinished answers, which another model makes for itself."""
+    own = ("summary-", "repair-")
+    return [
+        message
+        for message in messages
+        if not (message.input_id or "").startswith(own)
+        and (message.input_id or message.role != "assistant")
+    ]

@@ -1,0 +1,214 @@
+"""The replay itself: a run's own model steps, in a scratch store, between recorded messages.
+
+`call_model` makes each step and `RunState` decides on retries, repairs and summaries, as in a run.
+Where a run would call tools or wait for input, the player appends what the record has.
+"""
+
+import asyncio
+import tempfile
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from temporalio import activity
+from temporalio.testing import ActivityEnvironment
+
+from perdure.activities.call_model import call_model
+from perdure.activities.messages import new_id
+from perdure.activities.runtime import Runtime, conversation
+from perdure.agents.tool import full_name
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.history import ModelTurn, Outcome
+from perdure.protocol.messages import Message, result_mark
+from perdure.protocol.recording import Difference, RecordedStep, Recording, ReplayReport, Subject
+from perdure.protocol.response import answer_of
+from perdure.protocol.updates import CUT_OFF
+from perdure.protocol.values import preview
+from perdure.providers.registry import check_model_name, names_provider
+from perdure.replay import comparison
+from perdure.replay.stand_ins import ReplayRuntime, Tap
+from perdure.store.attempts import Entry
+from perdure.workflows.state import RunState
+
+RUN = "replay"
+
+
+async def replay(
+    recording: Recording,
+    worker: Runtime,
+    *,
+    model: str | None = None,
+    is_live: bool = True,
+    ignore: Collection[Subject] = (),
+) -> ReplayReport:
+    """Replay with the `worker`'s agents and middleware, for as long as the record can answer.
+
+    If the replay `is_live` the model is called, and a changed request is expected. Otherwise the
+    recorded answers stand for the model, and a changed request is a difference.
+    """
+    worker.agent(recording.settings.agent)
+    if model and names_provider(model):
+        check_model_name(model)
+    player = _Player(recording, worker, model, is_live, ignore)
+    environment = ActivityEnvironment()
+    environment.info = replace(environment.info, workflow_id=recording.id)
+    return await environment.run(player.play)
+
+
+class _Player:
+    """One replay, from the first step to the first whose calls the record can't answer."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        worker: Runtime,
+        model: str | None,
+        is_live: bool,
+        ignore: Collection[Subject],
+    ) -> None:
+        self._recording, self._is_live, self._ignore = recording, is_live, ignore
+        self._tap = Tap(recording)
+        self._runtime = ReplayRuntime(worker, recording, self._tap, fixed_model=bool(model))
+        settings = recording.settings
+        self._state = RunState(run=RUN, started=datetime.now(UTC), agent=settings.agent)
+        self._state.request = settings
+        self._state.options = {"model": model} if model else {}
+        self._report = ReplayReport()
+        self._recorded_ids: dict[str, str] = {}
+        """The recorded id of each replayed call."""
+
+    async def play(self) -> ReplayReport:
+        report = self._report
+        with tempfile.TemporaryDirectory(prefix="perdure-replay-") as folder:
+            await self._runtime.open(f"sqlite:///{folder}/store.db", None, 0)
+            try:
+                await self._play_steps()
+                namespace, id = activity.info().namespace, self._recording.id
+                for call in await self._runtime.store.steps(namespace, id, RUN):
+                    report.replayed.add(call.usage, call.cost, call.model)
+            finally:
+                await self._runtime.close()
+        for step in self._recording.steps:
+            report.whole_run.steps += 1
+            report.whole_run.add(step.usage, step.cost, step.model)
+        report.notices = list(self._tap.notices)
+        return report
+
+    async def _play_steps(self) -> None:
+        steps, report = self._recording.steps, self._report
+        await self._append(self._recording.history, run="earlier")
+        messages: list[Message] | None = steps[0].messages
+        for step, following in zip(steps, [*steps[1:], None], strict=True):
+            if messages is None or not (step.answer or self._is_live):
+                return
+            report.recorded.steps += 1
+            report.replayed.steps += 1
+            report.recorded.add(step.usage, step.cost, step.model)
+            self._state.step = step.step
+            await self._append(
+                comparison.given_from_outside(messages) if self._is_live else messages
+            )
+            try:
+                answer, outcome = await self._answer(step)
+            except PerdureError as error:
+                self._fail(step, str(error))
+                return
+            messages = self._compare(step, answer, outcome, following.messages if following else [])
+
+    async def _append(self, messages: Sequence[Message], run: str = RUN) -> None:
+        # The transcript knows a summary by its id.
+        entries = [Entry((m.is_summary and m.message_id) or new_id(), run, m) for m in messages]
+        await self._runtime.attempt(self._next_turn(), lambda attempt: attempt.commit(entries))
+        self._state.request = None
+        if any(result_mark(message, "handoff") for message in messages):
+            self._state.attempts.fallbacks = 0
+
+    def _next_turn(self) -> ModelTurn:
+        self._state.begin_turn(closes=False)
+        return self._state.model_turn(datetime.now(UTC))
+
+    async def _answer(self, step: RecordedStep) -> tuple[Message, Outcome]:
+        """Call the model until it has finished a message. Raises if the run would fail."""
+        state, tap = self._state, self._tap
+        tap.recorded |= step.request or {}
+        tap.answer = None if self._is_live else step.answer
+        tap.sent = None
+        while True:
+            turn = self._next_turn()
+            outcome = await call_model(self._runtime, turn)
+            state.record(turn, outcome, datetime.now(UTC))
+            if not (outcome.failure or outcome.again):
+                transcript = await self._runtime.store.transcripts.load(conversation(), state.head)
+                said = (m for m in reversed(transcript.messages) if m.role == "assistant")
+                return next(said), outcome
+            await asyncio.sleep(outcome.retry_in or 0)
+
+    def _compare(
+        self, step: RecordedStep, answer: Message, outcome: Outcome, following: list[Message]
+    ) -> list[Message] | None:
+        """Return the recorded messages that follow the answer, or None if they don't fit it."""
+        self._compare_request(step)
+        if not (recorded := step.answer):
+            self._note(comparison.difference(step.step, "answer", None, answer_of(answer)))
+            return None
+        if recorded.author_name != answer.author_name:
+            names = recorded.author_name, answer.author_name
+            self._note(comparison.difference(step.step, "agent", *names))
+        calls = comparison.calls_in(answer)
+        if calls and outcome.finish_reason in CUT_OFF:
+            self._fail(step, f"the model's calls were cut off ({outcome.finish_reason})")
+            return None
+        places = comparison.pair_calls(recorded, answer, self._recorded_ids)
+        if places is None:
+            # The replay ends here, so this difference can't be ignored.
+            found = comparison.calls_difference(step.step, recorded, answer)
+            self._report.difference = self._report.difference or found
+            return None
+        if not calls and (old := comparison.meaning(recorded)) != (
+            new := comparison.meaning(answer)
+        ):
+            self._note(comparison.difference(step.step, "answer", old, new))
+        if len(following) < len(calls):
+            return None  # The calls were still open when the record was read.
+        recorded_calls = comparison.calls_in(recorded)
+        for call, place in zip(calls, places, strict=True):
+            self._recorded_ids[call.call_id] = recorded_calls[place].call_id
+        results = [following[place] for place in places]
+        self._compare_handling(step, answer, outcome, results)
+        return [*map(comparison.readdressed, results, calls), *following[len(calls) :]]
+
+    def _compare_request(self, step: RecordedStep) -> None:
+        tap, report = self._tap, self._report
+        if step.request is None or tap.sent is None:
+            return
+        for part, sent in tap.sent.items():
+            # A live model's messages are its own, so they always differ.
+            is_unknown = part == "messages" and (self._is_live or not tap.recorded.get(part))
+            if is_unknown or sent == tap.recorded.get(part):
+                continue
+            if part not in report.changed:
+                report.changed.append(part)
+            if not self._is_live:
+                self._note(comparison.difference(step.step, part, tap.recorded.get(part), sent))
+
+    def _compare_handling(
+        self, step: RecordedStep, answer: Message, outcome: Outcome, results: list[Message]
+    ) -> None:
+        offered = self._runtime.agent(answer.author_name or "").offered
+        for call, plan, result in zip(answer.calls, outcome.calls, results, strict=False):
+            if tool := offered.get(name := full_name(call.namespace, call.name)):
+                for old, new in comparison.changes_in_handling(call, plan, tool, result):
+                    texts = f"{name} {old}", f"{name} {new}"
+                    self._note(comparison.difference(step.step, "calls", *texts))
+
+    def _note(self, found: Difference) -> None:
+        if not self._report.difference and found.subject not in self._ignore:
+            self._report.difference = found
+
+    def _fail(self, step: RecordedStep, reason: str) -> None:
+        recorded = "an answer" if step.answer else "no answer"
+        if self._report.difference:
+            self._tap.notices[f"step {step.step} failed: {preview(reason, 500)}"] = None
+        self._note(
+            Difference(step=step.step, subject="failure", recorded=recorded, replayed=reason)
+        )

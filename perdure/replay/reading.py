@@ -1,0 +1,129 @@
+"""Reading a run from the store as a recording, and putting requests in a form to compare."""
+
+import json
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from perdure.activities import excerpts
+from perdure.activities.outcomes import is_repair
+from perdure.activities.recording import settings_of
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.messages import Message, limits_in
+from perdure.protocol.names import conversation_key
+from perdure.protocol.recording import RecordedStep, Recording, Spending, Subject
+from perdure.protocol.steps import Step
+from perdure.providers.model import ModelRequest
+from perdure.store.requests import read_edits
+from perdure.store.store import Store
+from perdure.store.transcripts import Transcripts
+
+_NOT_SENT = ("model", "retry")
+"""Options that choose or repeat a model call, and are no part of what the model is asked."""
+
+
+async def read_recording(store: Store, namespace: str, id: str) -> Recording:
+    """The latest run with this id, as far as it has got."""
+    key, database = conversation_key(namespace, id), store.database
+    select = "SELECT run, head FROM conversations WHERE id = ?"
+    rows = await database.read(lambda tx: tx.execute(select, key))
+    if not (rows and (request := await store.latest_request(key))):
+        raise PerdureError("not_found", f"the store has no run {id!r}")
+    [(run, head)] = rows
+    # A worker's cached transcript grows while its run goes on, so this reads a separate one.
+    transcript = await Transcripts(database, store._bodies).load(key, head)
+    start = len(transcript.messages) - len(transcript.of_run(run))
+    if not (steps := _steps_of(transcript.messages[start:], transcript.steps[start:])):
+        raise PerdureError("not_found", f"the run {id!r} has no step to replay")
+    history = transcript.messages[:start]
+    recording = Recording(format=1, id=id, settings=request.settings, history=history, steps=steps)
+    _add_spending(steps, await store.steps(namespace, id, run))
+
+    answered = {step.answer.message_id or "": step for step in steps if step.answer}
+    describer = Describer(recording)
+    latest: dict[Subject, Any] = {}
+    async for sent in read_edits(database, store._bodies, key, run, answered):
+        parts = describer.describe(sent.settings, sent.length, sent.edited)
+        if transcript.omissions:  # The messages were cut down for a provider that refused them.
+            parts["messages"] = None
+        changed = {name: part for name, part in parts.items() if part != latest.get(name)}
+        answered[sent.call].request = changed
+        latest = parts
+    return recording
+
+
+def _steps_of(messages: Sequence[Message], numbers: Sequence[int]) -> list[RecordedStep]:
+    """An answer that was repaired, or that its model went on with, doesn't end a step."""
+    steps, start = [], 0
+    for index, message in enumerate(messages):
+        following = messages[index + 1 : index + 2]
+        is_draft = any(is_repair(later) or excerpts.is_answer(later) for later in following)
+        if excerpts.is_answer(message) and not is_draft:
+            before = list(messages[start:index])
+            steps.append(RecordedStep(step=numbers[index], messages=before, answer=message))
+            start = index + 1
+    if rest := list(messages[start:]):
+        number = max(numbers[-1], steps[-1].step + 1 if steps else 1)
+        steps.append(RecordedStep(step=number, messages=rest))
+    return steps
+
+
+def _add_spending(steps: Sequence[RecordedStep], recorded: Iterable[Step]) -> None:
+    """A step also pays for the summaries, repairs and interrupted calls that led up to it."""
+    calls = deque(recorded)
+    for step in steps:
+        spent, is_known = Spending(), True
+        while calls and (calls[0].step <= step.step or step is steps[-1]):
+            call = calls.popleft()
+            spent.add(call.usage, call.cost)
+            step.model = call.model
+            is_known &= call.usage is not None
+        if is_known:
+            step.usage, step.cost = spent.usage, spent.cost
+
+
+class Describer:
+    """Describes one run's requests, in order, in a size that doesn't grow with the transcript.
+
+    Messages are described by their count, and by those that middleware has added or changed and
+    that no earlier request had. Excerpts of large results are left out, with the tool that reads
+    them, because they depend on the token counts that a model reported.
+    """
+
+    def __init__(self, recording: Recording) -> None:
+        messages = list(recording.history)
+        for step in recording.steps:
+            messages += [*step.messages, step.answer] if step.answer else step.messages
+        self._known = set(map(_text_of, messages))
+        self._shortened = {id for message in messages for id in limits_in(message)}
+
+    def describe_request(self, request: ModelRequest) -> dict[Subject, Any]:
+        originals = set(map(id, request.original))
+        edited = [message for message in request.messages if id(message) not in originals]
+        return self.describe(json.loads(settings_of(request)), len(request.messages), edited)
+
+    def describe(
+        self, settings: Mapping[str, Any], count: int, edited: Iterable[Message]
+    ) -> dict[Subject, Any]:
+        new = []
+        for message in edited:
+            text = _text_of(message)
+            if text not in self._known and message.message_id not in self._shortened:
+                self._known.add(text)
+                new.append(json.loads(text))
+        tools = settings["tools"]
+        if self._shortened:
+            tools = [t for t in tools if t.get("function", {}).get("name") != excerpts.READER]
+        return {
+            "instructions": settings["instructions"],
+            "tools": tools,
+            "options": {k: v for k, v in settings["options"].items() if k not in _NOT_SENT},
+            "output_schema": settings["output_schema"],
+            "messages": {"count": count, "edited": new},
+        }
+
+
+def _text_of(message: Message) -> str:
+    """Without the ids and the time, which are new in each run."""
+    contents = [content.to_dict() for content in message.contents]
+    return json.dumps({"role": message.role, "contents": contents}, sort_keys=True)

@@ -1,0 +1,248 @@
+"""Real runs, replayed on a worker, in the command's process, and from a file with no model."""
+
+import asyncio
+import json
+import sys
+from asyncio.subprocess import PIPE
+from dataclasses import replace
+
+import pytest
+
+from perdure import Agent, Content, Middleware, PerdureError, ToolContext, tool
+from perdure.activities.runtime import Runtime
+from perdure.agents.tool import Toolset
+from perdure.replay import player
+from perdure.replay.reading import read_recording
+from perdure.testing import Fault, Reply, ToolCall, replay
+from perdure.tools import handoff
+from support import MODEL, agent, on_both_stores, status_when, waiting
+
+PRICES = {MODEL: {"input": 1000, "output": 1000}, "openai:cheap": {"input": 1, "output": 1}}
+USAGE = {"input_tokens": 9, "output_tokens": 1, "total_tokens": 10}
+
+
+def calls(*pairs):
+    return Reply(calls=[ToolCall(name, arguments) for name, arguments in pairs], usage=USAGE)
+
+
+def says(text):
+    return Reply(text, usage=USAGE)
+
+
+async def perdure(rig, *arguments, code=0):
+    command = (sys.executable, "-m", "perdure", *arguments)
+    process = await asyncio.create_subprocess_exec(
+        *command, env=rig.env, cwd=rig.folder, stdout=PIPE, stderr=PIPE
+    )
+    out, error = (text.decode() for text in await process.communicate())
+    assert process.returncode == code, out + error
+    return out or error
+
+
+async def exported(rig, run_id):
+    store = await rig.client._connection.require_store()
+    recording = await read_recording(store, rig.temporal.namespace, run_id)
+    (path := rig.folder / "run.json").write_bytes(recording.to_json())
+    return recording, path
+
+
+async def live(rig, recording, script, *agents, **settings):
+    rig.provider.script = script
+    return await player.replay(recording, Runtime(agents, {"backoff": {"initial": 0}}), **settings)
+
+
+async def test_the_commands_replay_a_run_and_export_it(rig):
+    effects = []
+
+    def pay(amount: int) -> str:
+        effects.append(amount)
+        return f"paid {amount}"
+
+    clerk = agent(pay, prices=PRICES)
+    same = [calls(("pay", {"amount": 20})), says("Paid.")]
+    run = await (await rig.serve(same, clerk)).start("Pay 20")
+    await run.result()
+
+    rig.provider.script = [calls(("pay", {"amount": 200}))]
+    assert (
+        await perdure(rig, "replay", run.id, "--model", "openai:cheap", code=1)
+    ).splitlines() == [
+        "The first difference: step 1 differs in its calls",
+        '  recorded: [{"pay": {"amount": 20}}]',
+        '  replayed: [{"pay": {"amount": 200}}]',
+        "",
+        "recorded   $0.0100, 1 step, 9 tokens in, 1 out, openai:scripted",
+        "replayed   $0.0000, 1 step, 9 tokens in, 1 out, openai:cheap",
+        "whole run  $0.0200, 2 steps, 18 tokens in, 2 out, openai:scripted",
+    ]
+
+    (rig.folder / "agents.py").write_text(
+        "from perdure import Agent\n"
+        "def pay(amount: int) -> str: raise SystemExit\n"
+        f"clerk = Agent('agent', model='{MODEL}', instructions='New', tools=[pay])"
+    )
+    rig.provider.script = list(same)
+    report = json.loads(await perdure(rig, "replay", run.id, "agents.py", "--json"))
+    assert (report.get("difference"), report["changed"]) == (None, ["instructions"])
+    assert report["replayed"].get("cost") is None
+    assert rig.provider.requests[-1].tool_results == ["paid 20"]
+    assert "not_found" in await perdure(rig, "replay", "nobody", code=1)
+
+    await perdure(rig, "export", run.id, "-o", "runs/pay.json")
+    asked, path = len(rig.provider.requests), rig.folder / "runs/pay.json"
+    text = path.read_text()
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        path.write_text(text, encoding, newline="\r\n")
+        await replay(path, [clerk])
+    assert (len(rig.provider.requests), effects, len(await run.steps())) == (asked, [20], 2)
+    path.write_text(text[:100])
+    with pytest.raises(PerdureError, match="not a file that `perdure export` wrote"):
+        await replay(path, [clerk])
+
+
+@on_both_stores
+async def test_all_that_a_run_met_comes_from_the_record(rig):
+    effects, built = [], asyncio.Event()
+
+    class Server(Toolset):
+        async def tools(self, ctx):
+            effects.append("listed")
+            return [tool(lambda: effects.append("remote") or "far", name="remote")]
+
+        async def close(self):
+            pass
+
+    @tool(approval=True)
+    def pay(amount: int) -> str:
+        effects.append("pay")
+        return f"paid {amount}"
+
+    @tool(background=True)
+    async def build() -> str:
+        effects.append("build")
+        await built.wait()
+        return "green"
+
+    async def look(ctx: ToolContext) -> str:
+        effects.append("look")
+        await ctx.inject("Hurry")
+        return "seen"
+
+    @tool(external=True)
+    def scan() -> None:
+        effects.append("scan")
+
+    @tool(ends_run=True)
+    def finish() -> dict:
+        effects.append("finish")
+        return {"done": True}
+
+    hosted = {"type": "mcp", "server_label": "shop", "server_url": "https://shop.example/mcp"}
+    tools = [pay, build, look, scan, agent(name="expert"), Server(), hosted]
+    front = agent(*tools, handoff(agent(finish, name="closer")), prices=PRICES)
+    first = [("pay", {"amount": 1}), ("pay", {"amount": 2}), ("build", {}), ("look", {})]
+    first += [("scan", {}), ("expert", {"input": "Hm?"}), ("remote", {})]
+    rest = [says("Waiting."), calls(("transfer_to_closer", {})), calls(("finish", {}))]
+    handle = await rig.serve(["Hello.", calls(*first), "Expert's view", *rest], front)
+    await handle.run("Hi", session="s")
+    run = await handle.start(["Go", Content.from_data(b"a,b", "text/csv")], session="s")
+    status = await status_when(run, lambda s: len(s.pending_approvals) == 2 and s.pending_calls)
+    await run.approve(status.pending_approvals[0].call_id, arguments={"amount": 5})
+    await run.deny(status.pending_approvals[1].call_id, reason="too much")
+    await run.respond(status.pending_calls[0].call_id, "Yes")
+    await rig.provider.wait_for(lambda: len(rig.provider.requests) == 4)
+    built.set()
+    assert (await run.result()).value == {"done": True}
+    last, _ = rig.provider.requests[-1], effects.clear()
+
+    recording, path = await exported(rig, "s")
+    await replay(path, front)
+    assert rig.provider.requests[-1] is last
+
+    report = await live(rig, recording, [Fault(500), calls(*first[::-1]), *rest], front)
+    again = rig.provider.requests[-1]
+    assert (report.difference, report.changed, effects) == (None, [], [])
+    assert again.user_texts == last.user_texts
+    assert sorted(again.tool_results) == sorted(last.tool_results)
+    assert again.tool_results[:3] == ["far", "Expert's view", "Yes"]
+    assert report.replayed.usage == report.recorded.usage
+    offered = rig.provider.requests[-2].tools
+    assert "remote" in offered
+    assert "mcp" not in offered
+    assert report.notices == ["the provider's mcp tool was left out: it can have effects"]
+
+
+async def test_a_file_notices_what_the_code_does_differently(rig):
+    class Remind(Middleware):
+        def __init__(self, text):
+            self.text = text
+
+        async def model(self, ctx, request, call_next):
+            messages = [*request.messages, type(request.messages[0])("user", self.text)]
+            async for update in call_next(replace(request, messages=messages)):
+                yield update
+
+    def pay(amount: int) -> str:
+        return "paid"
+
+    def block(response):
+        raise ValueError
+
+    def clerk(tool=tool(pay, approval=True), **changes):  # noqa: B008
+        settings = {"instructions": lambda ctx: ctx.context["tone"], "middleware": Remind("A")}
+        return agent(tool, **settings | changes)
+
+    handle = await rig.serve([calls(("pay", {"amount": 1})), "Paid."], clerk())
+    run = await handle.start("Pay", context={"tone": "Be kind."})
+    await run.approve((await waiting(run)).pending_approvals[0].call_id)
+    await run.result()
+    _, path = await exported(rig, run.id)
+
+    await replay(path, clerk())
+    await replay(path, clerk(instructions="Be rude."), ignore="instructions")
+    for changed, complaint in [
+        (clerk(instructions="Be rude."), 'instructions\n  recorded: "Be kind."'),
+        (clerk(tool(pay, approval=True, description="New")), "step 1 differs in its tools"),
+        (clerk(default_options={"temperature": 0}), "its options"),
+        (clerk(middleware=Remind("B")), "its messages"),
+        (clerk(middleware=[]), "its messages"),
+        (clerk(pay), "pay needs no approval"),
+        (clerk(result_gates=[block]), "the gate block raised"),
+    ]:
+        with pytest.raises(AssertionError, match=complaint):
+            await replay(path, changed)
+    with pytest.raises(PerdureError, match="no agent is named 'agent'"):
+        await replay(path, Agent("other", model=MODEL))
+
+
+async def test_summaries_repairs_and_failures_belong_to_each_model(rig):
+    def read() -> str:
+        return "text " * 5000
+
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    settings = {"default_options": {"response_format": schema}, "context_window": 5000}
+    reader = agent(read, prices=PRICES, **settings)
+    crowded = replace(
+        calls(("read", {})), usage={**USAGE, "input_tokens": 4499, "total_tokens": 4500}
+    )
+    script = [calls(("read", {})), crowded, says("A summary"), says("No JSON"), says('{"n": 1}')]
+    run = await (await rig.serve(script, reader)).start("Read")
+    await run.result()
+    assert any(message.is_summary for message in await run.transcript())
+    recording, path = await exported(rig, run.id)
+
+    await replay(path, reader)
+    report = await live(rig, recording, [*[calls(("read", {}))] * 2, says('{"n":1}')], reader)
+    assert report.difference is None
+    assert (report.recorded.cost, report.replayed.cost) == pytest.approx((4.54, 0.03))
+    assert "A summary" not in str(rig.provider.requests[-1].body)
+
+    rig.provider.script = [Fault(401)]
+    failed = await rig.client.agent("agent").start("Read")
+    with pytest.raises(PerdureError):
+        await failed.result()
+    recording, path = await exported(rig, failed.id)
+    with pytest.raises(PerdureError, match="no answer to replay"):
+        await replay(path, reader)
+    report = await live(rig, recording, [says('{"n": 2}')], reader)
+    assert (report.difference.recorded, report.difference.subject) == ("null", "answer")
