@@ -15,6 +15,7 @@ DELEGATED_TOOLS = {"reserve", "ship"}
 EXTERNAL_TOOLS = {"survey", "inquire"}
 BACKGROUND_TOOLS = {"audit", "inquire", "courier"}
 STARTED = "Started in the background"
+NO_ANSWER = "the run ended before its answer came"
 DELIVERY = re.compile(r"The background call (\S+) (?:has ended.*?\n\n)?(.*)", re.DOTALL)
 """The message that brings a background call's result, or says that the call was stopped."""
 DESKS = ("reception", "cashier")
@@ -198,7 +199,8 @@ def _tool_results(run: Run) -> Findings:
         )
         real = HANDED_OVER if names.get(call) == "transfer" else _results_of(run, call)
         is_real = text.startswith(STARTED) if names.get(call) in BACKGROUND_TOOLS else text in real
-        if not (is_real or never_ran or timed_out or "Outcome unknown" in text):
+        unanswered = run.end == "cancelled" and NO_ANSWER in text and call in ran
+        if not (is_real or never_ran or unanswered or timed_out or "Outcome unknown" in text):
             yield "result not the tool's", f"{call}: {text!r}"
 
 

@@ -102,14 +102,15 @@ class AgentRun:
     @workflow.signal(dynamic=True)
     async def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
         try:
-            await self._handlers.signal(name, arguments)
+            with _outliving_a_cancel():
+                await self._handlers.signal(name, arguments)
         except Exception as error:
             reason = failure_of(error).message
             self._state.notice(f"ignored the signal {preview(name, 50)!r}: {reason}")
 
     @workflow.update(dynamic=True)
     async def update(self, name: str, arguments: Sequence[RawValue]) -> RawValue:
-        with _refusing():
+        with _refusing(), _outliving_a_cancel():
             return pack(await self._handlers.update(name, arguments))
 
     @update.validator
@@ -167,6 +168,17 @@ def _initial_state(start: RawValue) -> RunState:
     else:
         state.open(admit(RunRequest, [start], "start"))
     return state
+
+
+@contextmanager
+def _outliving_a_cancel() -> Iterator[None]:
+    """The SDK raises a cancel in a handler that waits, and would then end the run on the spot."""
+    try:
+        yield
+    except asyncio.CancelledError:
+        if workflow.cancellation_reason() is None:
+            raise
+        raise PerdureError("run_ended", "the run is ending: cancelled") from None
 
 
 @contextmanager

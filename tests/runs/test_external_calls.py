@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
-from perdure import Content, PerdureError, ToolContext, tool
+from perdure import Content, Middleware, PerdureError, ToolContext, tool
 from perdure.testing import Reply, ToolCall
 from perdure.tools import ask_user
 from support import (
@@ -352,3 +352,29 @@ async def test_a_message_does_not_answer_other_calls(rig):
     await run.send("Hurry", mode="interrupt")
     await run.respond("a", 12)
     assert await results_of(rig, run) == ["12"]
+
+
+@pytest.mark.parametrize("by_signal", [True, False])
+async def test_a_cancel_while_an_answer_is_checked_still_closes_the_call(rig, by_signal):
+    is_checking = asyncio.Event()
+
+    class Slow(Middleware):
+        async def tool(self, ctx, call, call_next):
+            await call_next(call)
+            is_checking.set()
+            await asyncio.Event().wait()
+
+    run = await start(rig, agent(count_stock, middleware=[Slow()]), count())
+    handle = rig.temporal.get_workflow_handle(run.id)
+    answer = {"call_id": "a", "result": 7}
+    sending = asyncio.create_task(
+        handle.signal("respond", answer) if by_signal else run.respond("a", 7)
+    )
+    await is_checking.wait()
+    await run.cancel()
+
+    with pytest.raises(PerdureError, match="cancelled"):
+        await run.result()
+    assert [message.role for message in await run.transcript()] == ["user", "assistant", "tool"]
+    [error] = await asyncio.gather(sending, return_exceptions=True)
+    assert getattr(error, "kind", None) == (None if by_signal else "run_ended")
