@@ -131,11 +131,11 @@ def _report_lines(report: ReplayReport) -> Iterator[str]:
 
 def _spent(spending: Spending) -> str:
     usage = spending.usage
+    tokens = [f"{usage.input_token_count:,} tokens in", f"{usage.output_token_count:,} out"]
     facts = [
         "cost unknown" if spending.cost is None else f"${spending.cost:.4f}",
         f"{spending.steps:,} step{'s' * (spending.steps != 1)}",
-        f"{usage.input_token_count:,} tokens in",
-        f"{usage.output_token_count:,} out",
+        *(tokens if usage.total_token_count else []),
         *spending.models,
     ]
     return ", ".join(facts)
