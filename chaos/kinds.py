@@ -101,6 +101,7 @@ class Session(Story):
     """Three turns of one conversation. Some only answer, and the first may be cancelled."""
 
     kind = "session"
+    queues = False
 
     def plan(self, run: Plan) -> list[Plan]:
         if self.random.random() < 0.3:
@@ -112,12 +113,20 @@ class Session(Story):
     async def play(self, users: Users) -> None:
         previous = None
         for turn in self.plans:
-            await users.start_turn(turn, previous)
+            await users.start_turn(turn, previous, queues=self.queues)
             if HELD_TOOL in turn.tools:
                 await self._attend_and_cancel(users, turn)
             else:
                 await users.attend(turn)
             previous = turn
+
+
+class QueuedSession(Session):
+    """A session whose turns go through its queue, which must start each of them once."""
+
+    kind = "queued session"
+    needs_upgrade = True
+    queues = True
 
 
 class Forked(Story):
@@ -243,6 +252,7 @@ KINDS: dict[type[Story], int] = {
     Compacted: 1,
     Cancelled: 2,
     Session: 2,
+    QueuedSession: 1,
     Forked: 1,
     ForkedWhileWaiting: 1,
     Reset: 1,

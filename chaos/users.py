@@ -60,7 +60,7 @@ class Users:
             )
         self.latest[plan.id] = plan
 
-    async def start_turn(self, plan: Plan, previous: Plan | None) -> None:
+    async def start_turn(self, plan: Plan, previous: Plan | None, *, queues: bool) -> None:
         async def first_run_id() -> str | None:
             try:
                 description = await self._client.temporal.get_workflow_handle(plan.id).describe()
@@ -77,11 +77,26 @@ class Users:
                     plan.name, session=plan.id, input_id=plan.name, instructions=plan.name
                 )
 
+        async def has_left_queue() -> bool:
+            """Each look sends the turn again, which must be harmless."""
+            run = await self._client.agent("clerk").start(
+                plan.name,
+                session=plan.id,
+                input_id=plan.name,
+                instructions=plan.name,
+                if_busy="queue",
+            )
+            return (await run.status()).state != "queued"
+
         if previous:
             await self.look_back(previous)
             self._record("turns", run=plan.name, previous=previous.name)
         before = await self.insist(first_run_id) if previous else None
-        await self.insist(start)
+        if queues:
+            while not await self.insist(has_left_queue):
+                await asyncio.sleep(PAUSE_SECONDS)
+        else:
+            await self.insist(start)
         self.latest[plan.id] = plan
 
     async def fork(self, plan: Plan, source: Plan, step: int | None, finished: list[str]) -> None:

@@ -13,6 +13,7 @@ from perdure.client.failures import translated
 from perdure.client.listing import is_plain
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.queue import queue_id, session_of_turn, turn_prefix
 
 _OURS = (
     names.RUN_WORKFLOW,
@@ -20,6 +21,8 @@ _OURS = (
     names.NOTIFICATION_WORKFLOW,
     names.ACTIVITY_WORKFLOW,
     names.GUARD_WORKFLOW,
+    names.TURN_WORKFLOW,
+    names.QUEUE_WORKFLOW,
 )
 
 Execution = tuple[str, str]
@@ -53,15 +56,22 @@ async def erase(temporal: TemporalClient, id: str, executions: Iterable[str]) ->
 async def _listed(temporal: TemporalClient, id: str) -> list[Execution]:
     query = f"WorkflowId STARTS_WITH '{names.reader_prefix(id)}'"
     if is_plain(id):
-        query += f" OR WorkflowId = '{id}'"
+        query += f" OR WorkflowId IN ('{id}', '{queue_id(id)}')"
+        query += f" OR WorkflowId STARTS_WITH '{turn_prefix(id)}'"
     with translated(id):
-        return [(found.id, found.run_id) async for found in temporal.list_workflows(query)]
+        listed = [(found.id, found.run_id) async for found in temporal.list_workflows(query)]
+    # The turns of the session `a/b` have the prefix of the session `a` too.
+    return [execution for execution in listed if session_of_turn(execution[0]) in (None, id)]
 
 
 async def _related(temporal: TemporalClient, execution: Description) -> list[Execution]:
-    """The executions before and after this one, and its children that aren't conversations."""
+    """The executions before and after this one, its turn, and children that aren't runs."""
     runs = [execution.raw_description.workflow_extended_info.reset_run_id]
-    children = []
+    others = []
+    if execution.parent_id and execution.workflow_type == names.RUN_WORKFLOW:
+        parent = await describe(temporal, execution.parent_id, execution.parent_run_id)
+        if parent and parent.workflow_type == names.TURN_WORKFLOW:
+            others.append((parent.id, parent.run_id))
     handle = temporal.get_workflow_handle(execution.id, run_id=execution.run_id)
     with _unless_gone(execution.id):
         async for event in handle.fetch_history_events():
@@ -72,10 +82,10 @@ async def _related(temporal: TemporalClient, execution: Description) -> list[Exe
             ]
             child = event.child_workflow_execution_started_event_attributes
             if child.workflow_type.name not in ("", names.RUN_WORKFLOW):
-                children.append(
+                others.append(
                     (child.workflow_execution.workflow_id, child.workflow_execution.run_id)
                 )
-    return children + [(execution.id, run) for run in runs if run]
+    return others + [(execution.id, run) for run in runs if run]
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """What the gateway needs to know about runs, beyond the client's public methods."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 from temporalio.client import WorkflowExecutionDescription
@@ -42,6 +42,10 @@ class Inspector:
     async def describe(self, run: Run) -> WorkflowExecutionDescription | None:
         """The run's newest execution, or None if Temporal has dropped it."""
         return await run._describe()
+
+    async def check_labels(self, run_id: str, labels: Mapping[str, str]) -> None:
+        """Raise if the conversation has another value for one of these labels."""
+        await self._connection.check_labels(run_id, labels)
 
     async def agent_of_turn(self, turn_id: str) -> str | None:
         """The agent that a queued turn names, or None if there is no such turn."""

@@ -11,6 +11,7 @@ from perdure.client.executions import describe, is_open
 from perdure.client.histories import erase
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import check_labels
+from perdure.protocol.queue import can_queue, queue_id
 from perdure.store import removal
 from perdure.store.labels import Selection
 
@@ -31,6 +32,7 @@ async def delete(
     for conversation in doomed:
         if await _is_running(connection, conversation):
             raise _busy(connection, conversation)
+        await _refuse_if_queued(connection, _id_of(connection, conversation))
     # The store leads to the histories, so it is deleted last, and a second call can finish the job.
     for conversation in reversed(doomed):
         if histories:
@@ -61,6 +63,12 @@ async def _select(
 def _busy(connection: Connection, conversation: removal.Listed) -> PerdureError:
     id = _id_of(connection, conversation)
     return PerdureError("already_running", f"{id!r} is running; cancel it first")
+
+
+async def _refuse_if_queued(connection: Connection, id: str) -> None:
+    """A turn that waits would bring the conversation back."""
+    if can_queue(id) and is_open(await describe(connection.temporal, queue_id(id))):
+        raise PerdureError("already_running", f"{id!r} has queued turns; cancel them first")
 
 
 async def prune(

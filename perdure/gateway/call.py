@@ -82,11 +82,13 @@ class Call:
             raise PerdureError("forbidden", f"you have no access to the run {run_id!r}")
         self._grants[agent, run_id] = Grant() if verdict is True else verdict
 
-    def check_may_join(self, run: Run) -> None:
-        """Refuse input for a run that is going, if the hook doesn't let this caller join."""
-        if any(grant.if_busy in ("queue", "reject") for grant in self._grants.values()):
-            reason = f"you may not add input to the run {run.id!r}; start a turn of your own"
-            raise PerdureError("forbidden", reason)
+    async def check_may_join(self, run: Run) -> None:
+        """Refuse input for a run that is going, if the hook's grant rules that out."""
+        for grant in self._grants.values():
+            if grant.if_busy in ("queue", "reject"):
+                reason = f"you may not add input to the run {run.id!r}; start a turn of your own"
+                raise PerdureError("forbidden", reason)
+            await (await self.inspector()).check_labels(run.id, grant.labels)
 
     async def run(self, run_id: str) -> Run:
         """The latest run with this id, authorised under the agent that has it now.

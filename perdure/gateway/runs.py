@@ -85,7 +85,7 @@ async def transcript(call: Call) -> Response:
 async def send(call: Call) -> Response:
     """Give input to a run that is going."""
     run = await call.run(call.request.path_params["id"])
-    call.check_may_join(run)
+    await call.check_may_join(run)
     injection = call.parse(Injection, await call.json())
     input: Any = injection.input
     return json_response(await run.send(input, mode=injection.mode, id=injection.id))

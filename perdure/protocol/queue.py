@@ -31,7 +31,7 @@ class QueuedTurn(Request):
     until_end: Annotated[StrictBool, SPARSE] = False
 
     def checked(self) -> Self:
-        if not self.session.isprintable() or len(self.session.encode()) > MAX_SESSION_BYTES:
+        if not can_queue(self.session):
             raise ValueError(f"session must be printable text of at most {MAX_SESSION_BYTES} bytes")
         request = self.request.checked().model_copy(update={"session": True})
         return self.model_copy(update={"request": request})
@@ -61,8 +61,16 @@ def queue_id(session: str) -> str:
     return _QUEUE_PREFIX + session
 
 
+def turn_prefix(session: str) -> str:
+    return f"{_TURN_PREFIX}{session}/"
+
+
 def turn_id(session: str, input_id: str) -> str:
-    return f"{_TURN_PREFIX}{session}/{quote(clean_text(input_id), safe='')}"
+    return turn_prefix(session) + quote(clean_text(input_id), safe="")
+
+
+def can_queue(session: str) -> bool:
+    return session.isprintable() and len(session.encode()) <= MAX_SESSION_BYTES
 
 
 def session_of_turn(id: str) -> str | None:

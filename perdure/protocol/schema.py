@@ -124,7 +124,7 @@ def _describe_requests(types: Schema) -> None:
     start["input"], types["Injection"]["properties"]["input"] = _ref("Input"), _ref("Input")
     start["options"] = types["Resume"]["properties"]["options"] = _ref("AnyOptions")
     start["tools"] = _any_of(start["tools"], start["tools"]["items"])
-    for name in ("input", "session", "tools", "options", "context"):
+    for name in ("input", "session", "tools", "options", "context", "labels", "add_only"):
         start[name] = _any_of(start[name], _NULL)
 
     error, stored = _having("error", _STRING), _having("stored", _ref("Stored"))

@@ -148,7 +148,24 @@ async def reader(rig):
     return (await eventually(readers))[0]
 
 
+async def queue(rig):
+    handle = await rig.serve([calling("refund"), "Done.", "Next."], agent(refund))
+    run = await handle.start("Go", session=rig.task_queue)
+    await waiting(run)
+    turn = {"session": run.id, "request": {"agent": "agent", "input": "And then?"}}
+    queued = await rig.temporal.start_workflow(
+        "AgentRunTurn", turn, id=f"{run.id}-turn", task_queue=rig.task_queue
+    )
+
+    async def has_queue():
+        return (await queued.describe()).raw_description.pending_children
+
+    await eventually(has_queue)
+    await approve(run)
+    return queued.id
+
+
 SCENARIOS = (
     *(tools, retry, failure, steering, approval, answers, pause, rollover, cancel),
-    *(sub_agent, wait, compaction, notifications, reader),
+    *(sub_agent, wait, compaction, notifications, reader, queue),
 )

@@ -21,9 +21,11 @@ from perdure.protocol.history import (
     ToolInput,
 )
 from perdure.protocol.pages import PageRequest
+from perdure.protocol.queue import WorkflowId
 from perdure.workflows.children import AgentRunActivity, AgentRunGuard
 from perdure.workflows.loop import Loop
 from perdure.workflows.notification import AgentRunNotification
+from perdure.workflows.queue import AgentRunQueue, AgentRunTurn
 from perdure.workflows.reader import AgentRunReader
 from perdure.workflows.run import AgentRun
 
@@ -36,6 +38,7 @@ ARGUMENTS = {
     names.PUBLISH_EVENTS: Announcement,
     names.STASH_INPUT: Stash,
     names.AWAIT_CHILD: Delegation,
+    names.AWAIT_CLOSE: WorkflowId,
     names.CANCEL_ORPHANS: Caller,
     names.READ_PAGE: PageRequest,
     names.READ_ENDING: Notification,
@@ -48,7 +51,15 @@ LOCAL = re.compile(
 
 async def replay(file):
     replayer = Replayer(
-        workflows=[AgentRun, AgentRunActivity, AgentRunGuard, AgentRunNotification, AgentRunReader]
+        workflows=[
+            AgentRun,
+            AgentRunActivity,
+            AgentRunGuard,
+            AgentRunNotification,
+            AgentRunReader,
+            AgentRunTurn,
+            AgentRunQueue,
+        ]
     )
     for history in load(file):
         await replayer.replay_workflow(history)

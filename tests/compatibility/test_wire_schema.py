@@ -8,7 +8,7 @@ from compatibility.histories import HISTORIES, load
 from compatibility.scenarios import calling, lookup, refund
 from perdure import PerdureError
 from perdure.protocol.requests import parse
-from perdure.protocol.schema import SENT, wire_schema
+from perdure.protocol.schema import RETURNED, SENT, wire_schema
 from perdure.testing import Fault, Reply
 from support import agent, collect, waiting
 
@@ -76,6 +76,8 @@ def public_payloads(history):
     is_run, update = started.workflow_type.name == "AgentRun", {}
     if is_run and not (started.continued_execution_run_id or started.parent_workflow_namespace):
         yield "start", started.input
+    if is_turn := started.workflow_type.name == "AgentRunTurn":
+        yield "turn", started.input
     for event in history.events:
         signal = event.workflow_execution_signaled_event_attributes
         accepted = event.workflow_execution_update_accepted_event_attributes.accepted_request
@@ -87,7 +89,8 @@ def public_payloads(history):
             yield {"send": "inject", "decide": "approve"}.get(name, name), accepted.input.args
         if name := update.get(completed.meta.update_id):
             yield "page" if name == "read" else f"{name}_receipt", completed.outcome.success
-        yield "result", event.workflow_execution_completed_event_attributes.result
+        result = event.workflow_execution_completed_event_attributes.result
+        yield "turn_result" if is_turn else "result", result
 
 
 def test_it_accepts_the_payloads_of_saved_histories():
@@ -97,7 +100,7 @@ def test_it_accepts_the_payloads_of_saved_histories():
             for payload in (payload for payload in found.payloads if payload.data):
                 validator(name).validate(json.loads(payload.data))
                 seen.add(name)
-    assert seen == {*SENT, "result", "page", "send_receipt", "decide_receipt", "respond_receipt"}
+    assert seen == {*SENT, *RETURNED} - {"status", "update"}
 
 
 @pytest.mark.parametrize("length", [2, 500_000])

@@ -23,6 +23,8 @@ def authorize(request, agent, run_id):
     role = request.headers["x-role"]
     if role == "stranger" or agent != "agent" or not run_id.startswith("queue-"):
         return {"context": {}}  # It is true, but neither True nor a Grant.
+    if role == "other tenant":
+        return Grant(labels={"tenant": "other"})
     return Grant(context={"role": role}, labels={"tenant": "acme"}, if_busy="queue", priority=2)
 
 
@@ -34,7 +36,9 @@ async def test_a_viewers_turn_waits_and_has_the_context_that_the_hook_gave(rig, 
     script = [Reply(calls=[ToolCall("refund", id="c")]), "Refunded", "For the viewer", "In a chat"]
     handle = await rig.serve(script, agent(refund, instructions=describe))
     http, id = await gateway(authorize=authorize, allow_overrides=["context"]), rig.task_queue
-    admin = await handle.start("Refund", session=id, context={"role": "admin"})
+    admin = await handle.start(
+        "Refund", session=id, context={"role": "admin"}, labels={"tenant": "acme"}
+    )
     await waiting(admin)
 
     async def post(path, name="viewer", **body):
@@ -44,6 +48,7 @@ async def test_a_viewers_turn_waits_and_has_the_context_that_the_hook_gave(rig, 
     assert (await post("/runs", "stranger", **turn)).status_code == 403
     assert (await post("/runs", **turn, labels={"tenant": "other"})).status_code == 403
     assert (await post(f"/runs/{id}/send", input="Me too")).status_code == 403
+    assert (await post(f"/runs/{id}/send", "other tenant", input="Me too")).status_code == 400
     started = (await post("/runs", **turn, context={"role": "admin", "page": 2})).json()
     assert (started["id"], started["joined"]) == (id, False)
     path = f"/runs/{quote(started['turn_id'])}"

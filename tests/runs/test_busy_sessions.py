@@ -3,15 +3,17 @@
 import asyncio
 import json
 import sys
+from contextlib import suppress
 
 import pytest
 from temporalio.client import WorkflowFailureError
 from temporalio.worker import Replayer
 
 from perdure import PerdureError, RunContext, RunError, tool
+from perdure.client.executions import describe as describe_workflow
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.workflows import queue, waiting
-from support import agent, assert_folds_to, collect, status_when
+from support import agent, assert_folds_to, collect, eventually, status_when
 
 
 @tool(approval=True)
@@ -37,6 +39,15 @@ async def held(rig):
     run = await handle.start("hold", session=rig.task_queue, context={"role": "admin"})
     status = await status_when(run, lambda status: status.pending_approvals)
     return handle, run, status.pending_approvals[0].call_id
+
+
+async def is_deleted(rig, session):
+    with suppress(PerdureError):  # The queue may still be closing.
+        return await rig.client.delete(session, histories=True)
+
+
+async def is_erased(rig, id):
+    return await describe_workflow(rig.temporal, id) is None
 
 
 async def questions(run):
@@ -70,6 +81,9 @@ async def test_a_queued_turn_has_its_own_agent_settings_result_and_stream(rig):
         stream = handle.run(if_busy, session=first.id, if_busy=if_busy, stream=True)
         assert "".join(update.text for update in await collect(stream)) == f"to {if_busy}"
     assert await questions(first) == ["hold", "second", "queue", "reject"]
+
+    await eventually(lambda: is_deleted(rig, first.id))
+    await eventually(lambda: is_erased(rig, second.turn_id))
 
 
 async def test_turns_need_no_worker_and_keep_their_order_through_failures_and_rollovers(
