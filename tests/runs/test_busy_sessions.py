@@ -9,6 +9,7 @@ import pytest
 from temporalio.client import WorkflowFailureError
 from temporalio.worker import Replayer
 
+from forgetting import temporal  # noqa: F401
 from perdure import PerdureError, RunContext, RunError, tool
 from perdure.client.executions import describe as describe_workflow
 from perdure.testing import Fault, Reply, ToolCall
