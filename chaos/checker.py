@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -328,6 +329,8 @@ def _steps(run: Run) -> Findings:
     """They account for the run's usage, and exceed it only by what the run never heard of."""
     for line in run["steps"]:
         steps = line["steps"]
+        if _began_before_the_record(run, steps):
+            continue
         if (attempts := sum(step["attempts"] for step in steps)) < len(run["provider"]):
             yield "steps differ", f"{attempts} attempts made {len(run['provider'])} requests"
         if not run.response:
@@ -340,6 +343,14 @@ def _steps(run: Run) -> Findings:
         may_exceed = errors & {"interrupted", "worker_lost"} or interrupts or run["resets"]
         if counted < used or (counted > used and not may_exceed):
             yield "steps differ", f"they have {counted} tokens, and the run {used}"
+
+
+def _began_before_the_record(run: Run, steps: list[Record]) -> bool:
+    """The test begins with workers of the release, which keep no record."""
+    if not (steps and all("started_at" in step for step in steps)):
+        return bool(steps) or not run.response
+    first = min(datetime.fromisoformat(step["started_at"]) for step in steps).timestamp()
+    return any(request["at"] < first for request in run["provider"])
 
 
 def _with_sub_agents(steps: list[Record]) -> list[Record]:

@@ -11,6 +11,7 @@ from chaos.kinds import KINDS, count_early, plan_stories
 from chaos.records import Recorder, load
 
 USAGE = {"total_token_count": 9}
+STEP = {"started_at": "2000-01-01T00:00:00Z", "attempts": 3, "usage": USAGE, "sub_agents": []}
 
 
 def text(words):
@@ -76,7 +77,7 @@ def sound_run():
         "subscribers": [{"when": w, "via": "store", "updates": updates} for w in ("live", "late")],
         "transcripts": [{"messages": [task, asking, *results, *letters, answer]}],
         "results": [{"end": "completed", "response": response}],
-        "steps": [{"steps": [{"attempts": 3, "usage": USAGE, "sub_agents": []}]}],
+        "steps": [{"steps": [STEP]}],
         "errors": [],
     }
 

@@ -180,3 +180,14 @@ async def test_a_run_goes_on_after_its_first_execution_was_dropped(rig, monkeypa
     result = asyncio.create_task(run.result())
     await run.approve("a")
     assert (await result).answer == "Done"
+
+
+async def test_steps_and_requests_outlast_temporal(rig):
+    await rig.serve(script, agent(version="v1"))
+    run = await end(rig, "hello")
+    steps, request = await run.steps(), await run.request(1)
+    await forget_runs(rig, run)
+
+    later = rig.client.get_run(run.id)
+    assert [step.version for step in steps] == ["v1"]
+    assert (await later.steps(), await later.request(1)) == (steps, request)
