@@ -76,7 +76,7 @@ if hasattr(perdure, "Middleware"):  # The first release has neither middleware n
     reception = desk("reception", "cashier", [lookup, charge, refund, ship], record)
     cashier = desk("cashier", "reception", [lookup, charge, refund, ship], record)
 
-if hasattr(perdure.Run, "respond"):  # Nor has it external or background calls.
+if hasattr(perdure.Run, "respond"):  # Nor has it external, background or read-only calls.
 
     @tool(external=True)
     async def survey(order: str) -> str:
@@ -93,6 +93,11 @@ if hasattr(perdure.Run, "respond"):  # Nor has it external or background calls.
         """Ask the supplier about an order."""
         return await work(record, WORKER, "inquire", order)
 
+    @tool(read_only=True)
+    async def glance(order: str) -> str:
+        """Glance at an order."""
+        return await work(record, WORKER, "glance", order)
+
     courier = Agent(
         "courier",
         model="openai:scripted",
@@ -103,7 +108,7 @@ if hasattr(perdure.Run, "respond"):  # Nor has it external or background calls.
         "manager",
         model="openai:scripted",
         tools=[
-            *(lookup, charge, refund, close, survey, audit, inquire),
+            *(lookup, charge, refund, close, survey, audit, inquire, glance),
             courier.as_tool(background=True),
         ],
         default_options={"idle_timeout": 3},

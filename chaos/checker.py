@@ -10,7 +10,8 @@ from typing import NamedTuple
 from chaos.fold import fold
 from chaos.records import Record, Records
 
-SAFE_TOOLS = {"lookup", "photograph"}
+READ_ONLY_TOOLS = {"glance"}
+SAFE_TOOLS = {"lookup", "photograph", *READ_ONLY_TOOLS}
 GUARDED_TOOLS = {"refund", "close"}
 DELEGATED_TOOLS = {"reserve", "ship"}
 EXTERNAL_TOOLS = {"survey", "inquire"}
@@ -190,7 +191,8 @@ def _tool_results(run: Run) -> Findings:
     names = {call["call_id"]: call["name"] for call in _of("function_call", run.output)}
     for call in sorted(ran - set(names)):
         is_undone = any(asked.get(call, reset["at"]) < reset["at"] for reset in run["resets"])
-        if not (is_undone or run.parent_resets):
+        # A read-only call may begin in a message that is then withdrawn.
+        if not (is_undone or run.parent_resets or tools.get(call) in READ_ONLY_TOOLS):
             yield "tool run off the record", call
     for call, text in _results(run.output).items():
         # A reset forgets what ran after its point.

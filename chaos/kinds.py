@@ -234,6 +234,17 @@ class Background(Story):
         return [replace(run, rounds=[first, *run.rounds], agent="manager")]
 
 
+class ReadOnly(Story):
+    """A run with calls that begin inside the model's activity. Some of them outlast it."""
+
+    kind = "read-only"
+    needs_upgrade = True
+
+    def plan(self, run: Plan) -> list[Plan]:
+        rounds = [["glance"], *(["glance", *calls] for calls in run.rounds)]
+        return [replace(run, rounds=rounds, agent="manager")]
+
+
 class CancelledWithOpenCalls(Cancelled):
     """A run that is cancelled while it has external or background calls."""
 
@@ -260,6 +271,7 @@ KINDS: dict[type[Story], int] = {
     Refused: 1,
     External: 2,
     Background: 2,
+    ReadOnly: 2,
     CancelledWithOpenCalls: 1,
 }
 """How often each kind is in a deck. The stories are dealt from one shuffled deck after another."""

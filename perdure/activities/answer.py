@@ -115,11 +115,15 @@ class Draft:
             self._attempt.publish(update)
             self._is_published = True
 
+    def so_far(self) -> Message:
+        [message] = self._fold.response().messages
+        return message
+
     def finish(self) -> tuple[Message, str]:
         """The message, also if nothing was said, and why it ended."""
         if not self._fold.response().messages:
             self.add(AgentResponseUpdate(contents=[TextContent(text="")]))
-        [message] = self._fold.response().messages
+        message = self.so_far()
         message.created_at = now()
         # Middleware that writes a message itself need not give a reason.
         return message, self._fold.finish_reason or ("tool_calls" if message.calls else "stop")
@@ -299,6 +303,7 @@ async def plan_calls(message: Message, agent: ResolvedAgent) -> list[PlannedCall
             plan.approval.consent_link = shorten(item.consent_link, 8000)
         plan.is_agent = isinstance(tool, AgentTool)
         plan.retry_safe = not tool or tool.retry_safe or isinstance(tool, Delegate)
+        plan.read_only = bool(tool and tool.read_only)
         plan.external_id = call.call_id if tool and tool.external else None
         plan.detaches = bool(tool and tool.background)
         if isinstance(tool, AgentTool) and tool.max_concurrency:

@@ -15,6 +15,7 @@ from perdure.activities.answer import (
     response_of,
     says_nothing,
 )
+from perdure.activities.inline import InlineCalls
 from perdure.activities.messages import Additions, catch_up, new_id, running_total
 from perdure.activities.outcomes import (
     Answered,
@@ -109,6 +110,8 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
         outcome.result = to_result(response)
     await call.commit(ending, additions, outcome)
     await call.throttle.settle(call.meter.requests, call.meter.usage.total_token_count)
+    if isinstance(ending, Answered):
+        await call.inline.finish(ending.message, outcome.calls)
     return outcome
 
 
@@ -127,6 +130,7 @@ class _ModelCall:
         self._hooks, self._attempt, self._turn = runtime.hooks, attempt, turn
         self._agent, self._time_left = agent, time_left
         self._draft = Draft(attempt, draft_id, agent.agent.name)
+        self.inline = InlineCalls(runtime, attempt, turn, agent, self._draft)
         self._deadline = time_left.timeout(agent.timeout)
         self._models: list[Model] = []
         """The model of this attempt, followed by its fallbacks."""
@@ -248,6 +252,7 @@ class _ModelCall:
         async with aclosing(self._stream(self._models[0], request)) as updates:
             async for update in updates:
                 self._draft.add(update)
+                self.inline.watch(update)
         if limits := self._view.new_limits:
             marks = {"core": {"shortened": limits}}
             self._draft.add(AgentResponseUpdate(additional_properties=marks))

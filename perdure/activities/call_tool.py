@@ -1,6 +1,7 @@
 """The activity that calls a tool, and takes what comes back from work that was done elsewhere."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -29,7 +30,10 @@ STORE_RETRY_SECONDS = 1.0
 SIGNAL_TIMEOUT = timedelta(seconds=5)
 
 
-async def call_tool(runtime: Runtime, step: ToolInput) -> ToolOutcome:
+async def call_tool(
+    runtime: Runtime, step: ToolInput, started: Awaitable[Message | Delegation] | None = None
+) -> ToolOutcome:
+    """A read-only call may have `started` before it had a claim."""
     resume_with = []
     if not step.background:
         transcript = await runtime.store_of(step.store).transcripts.load(conversation(), step.head)
@@ -37,7 +41,7 @@ async def call_tool(runtime: Runtime, step: ToolInput) -> ToolOutcome:
     try:
         return await runtime.attempt(
             step,
-            partial(_call_tool, runtime, step),
+            partial(_call_tool, runtime, step, started),
             name=results.step_name(step.result_id, step.background, step.is_answer),
             resume_with=resume_with,
             is_repeatable=step.retry_safe or step.is_answer,
@@ -47,10 +51,15 @@ async def call_tool(runtime: Runtime, step: ToolInput) -> ToolOutcome:
         return ToolOutcome(problem=shorten(str(error), 500))
 
 
-async def _call_tool(runtime: Runtime, step: ToolInput, attempt: Attempt) -> ToolOutcome:
+async def _call_tool(
+    runtime: Runtime,
+    step: ToolInput,
+    started: Awaitable[Message | Delegation] | None,
+    attempt: Attempt,
+) -> ToolOutcome:
     asking = attempt.transcript.message(step.head)
     if not attempt.result:
-        message = await _result(runtime, attempt, step, asking)
+        message = await (started or result_of(runtime, attempt, step, asking))
         if isinstance(message, Delegation):
             return ToolOutcome(delegation=message)
         await _commit_patiently(attempt, _updates(attempt, step, asking, message), message)
@@ -58,7 +67,7 @@ async def _call_tool(runtime: Runtime, step: ToolInput, attempt: Attempt) -> Too
     return await _outcome(runtime, attempt, step, asking, stored)
 
 
-async def _result(
+async def result_of(
     runtime: Runtime, attempt: Attempt, step: ToolInput, asking: Message
 ) -> Message | Delegation:
     decision, calls = step.decision, asking.calls

@@ -38,6 +38,8 @@ class Runtime:
 
     store: Store
     """Set while the worker runs."""
+    runs_tools = True
+    """Whether a model's activity may run read-only tools. That of a replay may not."""
 
     def __init__(
         self,
@@ -183,8 +185,13 @@ class Runtime:
             except TemporalError as error:
                 log.warning("could not look for children that a reset has left", error=str(error))
 
-        self._chores.add(task := asyncio.create_task(cancel()))
+        self.start_chore(cancel())
+
+    def start_chore(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Start work that may outlive its activity, but not the worker."""
+        self._chores.add(task := asyncio.create_task(work))
         task.add_done_callback(self._chores.discard)
+        return task
 
 
 def _handoffs_of(agent: Agent) -> list[str]:

@@ -153,6 +153,10 @@ class ResolvedAgent:
             return built_in if built_in.name == name else None
         return tool if tool and await tool.is_enabled(self.ctx) else None
 
+    def declares(self, tool: Tool[..., Any]) -> bool:
+        """An optional tool belongs to a run only if the caller has asked for it."""
+        return tool in self._declared_tools()
+
     async def needs_approval(
         self, tool: Tool[..., Any], call: FunctionCallContent, ctx: ToolContext
     ) -> bool:

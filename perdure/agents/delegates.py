@@ -26,6 +26,7 @@ class Delegate(Tool[..., Any]):
         if settings.get("external"):
             raise ValueError("an activity, a workflow or an agent can't be an external tool")
         super().__init__(function, **settings)
+        self.read_only = False  # The work is Temporal's to schedule, so it is only `retry_safe`.
 
 
 def activity_tool(

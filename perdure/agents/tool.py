@@ -114,6 +114,7 @@ class Tool(Generic[P, R]):
         description: str | None = None,
         timeout: float | timedelta = DEFAULT_TIMEOUT,
         retry_safe: bool = False,
+        read_only: bool = False,
         approval: Approval = False,
         approval_timeout: float | timedelta | None = None,
         enabled: Enabled = True,
@@ -140,7 +141,8 @@ class Tool(Generic[P, R]):
             name = _check_provider_tool(provider_tool, name, namespace)
         self.name = _check_name(_own_name(function) if name is None else name)
         self.full_name = full_name(namespace and _check_name(namespace), self.name)
-        self.retry_safe = retry_safe
+        self.retry_safe = retry_safe or read_only
+        self.read_only = read_only
         self.ends_run = ends_run
         self.external = external
         self.background = background
@@ -155,6 +157,8 @@ class Tool(Generic[P, R]):
                 raise ValueError(f"allowed_callers is a list of {' and '.join(get_args(Caller))}")
             if background and ends_run:
                 raise ValueError("a call in the background can't end the run")
+            if read_only and (external or background):
+                raise ValueError("a read-only tool can't be external or run in the background")
             self.timeout = check_timeout(timeout)
             self.answer_type = answer_type(function) if external else None
             self.max_result = check_max_result(max_result)
@@ -206,6 +210,10 @@ class Tool(Generic[P, R]):
         except Exception:
             return False
 
+    @property
+    def may_need_approval(self) -> bool:
+        return not self._approval.is_off or bool(self.spec.provider_tool)
+
     async def needs_approval(
         self, call: FunctionCallContent, ctx: ToolContext, *, is_approved: bool = False
     ) -> bool:
@@ -214,7 +222,7 @@ class Tool(Generic[P, R]):
         A person always decides on a call that the provider's safety checks have flagged, even if
         the tool `is_approved` by a remembered decision.
         """
-        if self._approval.is_off and not self.spec.provider_tool:
+        if not self.may_need_approval:
             return False
         try:
             arguments = call.parse_arguments()
@@ -251,6 +259,7 @@ class ToolSettings(TypedDict, total=False):
     description: str | None
     timeout: float | timedelta
     retry_safe: bool
+    read_only: bool
     approval: Approval
     approval_timeout: float | timedelta | None
     enabled: Enabled
@@ -284,6 +293,8 @@ def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[ToolS
         timeout: How long a call may take, in seconds or as a timedelta. Ten minutes by default.
         retry_safe: Whether it may run again if a worker is lost during a call. Otherwise the
             model is told that the outcome is unknown.
+        read_only: Whether it has no effect to protect. It is then `retry_safe`, starts as soon as
+            its arguments are complete, and needs no activity of its own unless it is slow.
         approval: Whether a call waits for a person: True, or a predicate that takes some of the
             arguments by name, or all as one mapping. It can take the context too, by annotation.
             It may be asked more than once.

@@ -229,12 +229,35 @@ class ClosingTurn(Turn):
     finish_reason: str | None = None
 
 
+class ToolOutcome(Wire):
+    """How a tool call ended: with a result in the store, or with a `delegation` to carry out.
+
+    An external call `waits` for an answer, at most for `seconds`, and a wrong one is a `problem`.
+    A background call's result comes as an `injection`. `cancels` names such a call to stop.
+
+    `result` is only a preview for the Temporal UI. `agent` is the agent that now owns the run.
+    With `ends_run`, the next turn writes the result as the answer, and calls no model.
+    """
+
+    result: str | None = None
+    is_error: Flag = False
+    delegation: Delegation | None = None
+    agent: str | None = None
+    ends_run: Flag = False
+    waits: PendingCall | None = None
+    seconds: float | None = None
+    problem: str | None = None
+    injection: Injection | None = None
+    cancels: str | None = None
+
+
 class PlannedCall(Wire):
     """A tool call or a request for consent, at `index` among those in the model's message.
 
     Its `approval` lapses after `expires_in` seconds. An external call is answered under its
     `external_id`. A call that `detaches` is told to the model as started, and then runs in the
-    background. At most `max_concurrency` calls of its `tool` run at once.
+    background. At most `max_concurrency` calls of its `tool` run at once. A `read_only` call may
+    have `finished` inside the model's activity.
     """
 
     index: int
@@ -247,6 +270,8 @@ class PlannedCall(Wire):
     detaches: Flag = False
     tool: str | None = None
     max_concurrency: int | None = None
+    read_only: Flag = False
+    finished: ToolOutcome | None = None
 
 
 class ToolInput(ActivityInput):
@@ -326,28 +351,6 @@ class Outcome(Wire):
     @property
     def is_answer(self) -> bool:
         return not (self.calls or self.again or self.failure)
-
-
-class ToolOutcome(Wire):
-    """How a tool call ended: with a result in the store, or with a `delegation` to carry out.
-
-    An external call `waits` for an answer, at most for `seconds`, and a wrong one is a `problem`.
-    A background call's result comes as an `injection`. `cancels` names such a call to stop.
-
-    `result` is only a preview for the Temporal UI. `agent` is the agent that now owns the run.
-    With `ends_run`, the next turn writes the result as the answer, and calls no model.
-    """
-
-    result: str | None = None
-    is_error: Flag = False
-    delegation: Delegation | None = None
-    agent: str | None = None
-    ends_run: Flag = False
-    waits: PendingCall | None = None
-    seconds: float | None = None
-    problem: str | None = None
-    injection: Injection | None = None
-    cancels: str | None = None
 
 
 class Unread(Wire):

@@ -99,6 +99,8 @@ class ReplayRuntime(Runtime):
     With `fixed_model`, no function of the context overrides the model that the run's options name.
     """
 
+    runs_tools = False
+
     def __init__(self, worker: Runtime, recording: Recording, tap: Tap, fixed_model: bool) -> None:
         super().__init__((), worker.retry, middleware=worker._middleware)
         definitions = (tool for tool in recording.settings.tools if isinstance(tool, dict))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -88,6 +89,13 @@ class Attempt:
                 self._bodies, self.transcript, self.call, settings, messages
             )
             self.note(request=stored)
+
+    def for_step(self, name: str) -> "Attempt":
+        """What a step that has no claim yet can use to publish events, under the same token."""
+        other = copy(self)
+        other.writer = replace(self.writer, name=name)
+        other.call = other.refresh = None
+        return other
 
     def publish(self, update: AgentResponseUpdate) -> None:
         """Add a delta to the log, without waiting for it."""

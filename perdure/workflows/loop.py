@@ -119,6 +119,8 @@ class Loop:
         turn.priority = workflow.info().priority.priority_key
         turn.fairness_key = workflow.info().priority.fairness_key
         summary = f"{state.agent}: {'compact before ' if turn.compact else ''}step {state.step}"
+        if state.finished_inline:
+            summary += f", after {state.finished_inline}"
         call = asyncio.create_task(self.runner.run(names.CALL_MODEL, turn, Outcome, summary))
         self.is_calling_model = True
         try:

@@ -161,6 +161,8 @@ class RunState(Wire):
 
     calls: list[OpenCall] = Field(default_factory=list)
     """The calls that the model's next step waits for."""
+    finished_inline: Annotated[str, SPARSE] = ""
+    """The latest step's calls that needed no activity, in words for the Temporal UI."""
     background: Annotated[list[OpenCall], SPARSE] = Field(default_factory=list)
     clock_stopped: datetime | None = None
     """Since when the run has waited for a paused sub-agent. That time doesn't count either."""
@@ -430,6 +432,10 @@ class RunState(Wire):
                 fallbacks=attempts.fallbacks,
                 crowded=outcome.crowded,
             )
+            self.finished_inline = ", ".join(call.summary for call in self.calls if call.finished)
+            for call in self.calls:
+                if call.finished:
+                    self.close_call(call, call.finished)
 
     def close_call(self, call: OpenCall, outcome: ToolOutcome) -> None:
         """Note that a call has its result. If that only says it has started, the call goes on."""

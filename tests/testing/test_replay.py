@@ -246,3 +246,19 @@ async def test_summaries_repairs_and_failures_belong_to_each_model(rig):
         await replay(path, reader)
     report = await live(rig, recording, [says('{"n": 2}')], reader)
     assert (report.difference.recorded, report.difference.subject) == ("null", "answer")
+
+
+async def test_a_replay_runs_no_read_only_tool(rig):
+    looks = []
+
+    @tool(read_only=True)
+    async def look() -> str:
+        looks.append(1)
+        return "seen"
+
+    script = [calls(("look", {})), says("Seen.")]
+    run = await (await rig.serve([*script], agent(look))).start("Look")
+    await run.result()
+    recording, _ = await exported(rig, run.id)
+    report = await live(rig, recording, script, agent(look))
+    assert (report.difference, looks) == (None, [1])

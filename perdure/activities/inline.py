@@ -1,0 +1,139 @@
+"""Read-only tools, which run inside the activity of the model that has called them.
+
+Such a call may start as soon as its arguments are complete, because it does no harm if the message
+is then withdrawn. Once the message is stored, the call is an ordinary step with a claim of its own.
+So an activity can take over at any time: it waits for that claim's result, or runs the tool again.
+"""
+
+import asyncio
+from contextlib import suppress
+from typing import NamedTuple
+
+from perdure.activities import results
+from perdure.activities.answer import Draft
+from perdure.activities.call_tool import call_tool, result_of
+from perdure.activities.runtime import Runtime
+from perdure.activities.step import ResolvedAgent
+from perdure.agents.tool import full_name
+from perdure.log import log
+from perdure.protocol.content import FunctionCallContent
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.history import Delegation, ModelTurn, PlannedCall, ToolInput
+from perdure.protocol.messages import Message
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.store.attempts import Attempt
+from perdure.store.database import Fenced
+
+PATIENCE_SECONDS = 1.0
+"""How long the model's activity waits for the calls after the model has finished."""
+MAX_CALLS = 64
+"""Later calls of a message get activities, which the workflow runs this many at a time."""
+MAX_LOOKS = 200
+"""Each look for complete arguments reads the whole message. Later calls start at its end."""
+
+
+class _Started(NamedTuple):
+    """A call that has begun before the end of its message."""
+
+    call: FunctionCallContent
+    result: asyncio.Task[Message | Delegation]
+
+
+class InlineCalls:
+    """The read-only calls of one attempt at a model call."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        attempt: Attempt,
+        turn: ModelTurn,
+        agent: ResolvedAgent,
+        draft: Draft,
+    ) -> None:
+        self._runtime, self._attempt, self._turn = runtime, attempt, turn
+        self._agent, self._draft = agent, draft
+        # It may have been one of these tools that killed the worker of an earlier attempt.
+        self._is_allowed = runtime.runs_tools and attempt.number == 1
+        has_tools = any(tool.read_only for tool in agent.agent.offered.values())
+        self._looks_left = MAX_LOOKS if self._is_allowed and has_tools else 0
+        self._started: dict[int, _Started] = {}
+        if self._looks_left and (own_task := asyncio.current_task()):
+            own_task.add_done_callback(self._drop_unused)
+
+    def watch(self, update: AgentResponseUpdate) -> None:
+        """Start the calls whose arguments this update of the draft has completed."""
+        if not (self._looks_left and any(map(_may_end_arguments, update.contents))):
+            return
+        self._looks_left -= 1
+        message = self._draft.so_far()
+        for index, call in enumerate(message.calls[:MAX_CALLS]):
+            if index not in self._started and self._can_start_early(call):
+                name = results.result_id(message, index)
+                step = self._input(index, call.name)
+                work = result_of(self._runtime, self._attempt.for_step(name), step, message)
+                self._started[index] = _Started(call, asyncio.create_task(work))
+
+    async def finish(self, message: Message, plans: list[PlannedCall]) -> None:
+        """Note in the plans which calls have `finished`. The others go on without this activity."""
+        tasks = [
+            self._runtime.start_chore(self._finish(plan, self._take(message, plan.index)))
+            for plan in plans[:MAX_CALLS]
+            if plan.read_only and not plan.approval and self._is_allowed
+        ]
+        if tasks:
+            await asyncio.wait(tasks, timeout=PATIENCE_SECONDS)
+
+    async def _finish(
+        self, plan: PlannedCall, result: asyncio.Task[Message | Delegation] | None
+    ) -> None:
+        try:
+            step = self._input(plan.index, plan.summary)
+            plan.finished = await call_tool(self._runtime, step, result)
+        except (Fenced, PerdureError) as error:
+            log.info("left a read-only call to an activity", reason=type(error).__name__)
+        finally:
+            if result:
+                result.cancel()
+
+    def _take(self, message: Message, index: int) -> asyncio.Task[Message | Delegation] | None:
+        """The work that has begun for a call, unless middleware has since changed the call."""
+        started = self._started.get(index)
+        if started and _identity(started.call) == _identity(message.calls[index]):
+            return self._started.pop(index).result
+        return None
+
+    def _drop_unused(self, _: object) -> None:
+        for started in self._started.values():
+            started.result.cancel()
+
+    def _can_start_early(self, call: FunctionCallContent) -> bool:
+        """Whatever needs a question to users' code is left to the plan."""
+        tool = self._agent.agent.offered.get(full_name(call.namespace, call.name))
+        if tool and tool.read_only and not tool.may_need_approval and _may_end_arguments(call):
+            with suppress(ValueError):
+                call.parse_arguments()
+                return self._agent.declares(tool)
+        return False
+
+    def _input(self, index: int, summary: str) -> ToolInput:
+        turn = self._turn
+        return ToolInput(
+            run=turn.run,
+            step=turn.step,
+            turn=turn.turn + 1,
+            head=self._draft.id,
+            index=index,
+            call=summary,
+            retry_safe=True,
+            model=turn.options.get("model"),
+        )
+
+
+def _may_end_arguments(content: object) -> bool:
+    if not isinstance(content, FunctionCallContent):
+        return False
+    return not isinstance(content.arguments, str) or content.arguments.rstrip().endswith("}")
+
+
+def _identity(call: FunctionCallContent) -> tuple[str | None, ...]:
+    return call.call_id, call.namespace, call.name, call.arguments_json.strip()
