@@ -10,6 +10,7 @@ import perdure
 from perdure.cli.command import Address, command
 from perdure.cli.options import AsJson, Labels, duration, labels_from
 from perdure.cli.terminal import note, say, say_json
+from perdure.client import retention
 from perdure.protocol.labels import keywords_of
 from perdure.store.labels import GROUPS
 
@@ -64,7 +65,7 @@ async def delete(
 ) -> None:
     """Delete a conversation with those of its sub-agents, or all that have these labels."""
     async with await perdure.connect(address=address) as client:
-        count = await client.delete(id, labels=labels_from(label), histories=histories)
+        count = await retention.delete(client._connection, id, labels_from(label), histories)
     deleted = f"Deleted {id} from the store." if id else f"Conversations deleted: {count:,}."
     whose = "its history" if id else "their histories"
     if not count:

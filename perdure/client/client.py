@@ -103,13 +103,13 @@ class Client:
         *,
         labels: Mapping[str, str] | None = None,
         histories: bool = False,
-    ) -> int:
-        """Remove conversations from the store, and return how many. None may be running.
+    ) -> None:
+        """Remove conversations from the store. None may be running.
 
         An `id` takes its sub-agents along, and `labels` take sub-agents and forks. With
         `histories`, Temporal deletes its histories of them too.
         """
-        return await retention.delete(self._connection, id, labels, histories)
+        await retention.delete(self._connection, id, labels, histories)
 
     async def prune(
         self, *, older_than: timedelta | None = None, updates_older_than: timedelta | None = None

@@ -92,7 +92,9 @@ async def test_sub_agents_and_forks_are_listed_totalled_and_deleted_with_their_t
         await client.delete(labels=labels)
     await run.approve("a")
     await run.result()
-    assert await client.delete(labels={"tenant": ODD}) == 4
+    before = await ids(rig)
+    await client.delete(labels={"tenant": ODD})
+    assert len(before - await ids(rig)) == 4
     assert await ids(rig) == {f"{name}-other"}
     assert [row.group for row in await client.usage(by="tenant")] == [{"tenant": "b"}]
 
@@ -148,7 +150,9 @@ async def test_erasing_takes_all_of_temporals_histories_along(rig):
         return [found.id for found in await listed()] == [kept.id]
 
     await eventually(has_reader)
-    assert await rig.client.delete(labels={"tenant": "a"}, histories=True) == 2
+    assert len(await rig.client.conversations(labels={"tenant": "a"})) == 2
+    await rig.client.delete(labels={"tenant": "a"}, histories=True)
+    assert not await rig.client.conversations(labels={"tenant": "a"})
     await eventually(only_the_other_is_left)
 
 

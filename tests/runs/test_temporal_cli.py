@@ -39,7 +39,8 @@ async def test_start_signal_query_and_result_with_the_temporal_command(rig, work
 
     assert (status["state"], status["step"], status["queued"]) == ("running", 1, 1)
     assert (result["text"], result["answer"]) == ("One moment.Both done.", "Both done.")
-    assert result.keys() == {"text", "answer", "messages", "usage", "finish_reason", "head"}
+    fields = {"text", "answer", "messages", "usage", "finish_reason", "head", "response_id"}
+    assert result.keys() == fields
 
 
 async def test_approvals_and_answers_with_the_temporal_command(rig, workflow):
