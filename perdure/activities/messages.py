@@ -17,8 +17,9 @@ from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.history import ClosingTurn, ModelTurn, Turn, checksum
 from perdure.protocol.inputs import Stored, check_messages
 from perdure.protocol.labels import merge_labels
-from perdure.protocol.messages import Message, after_background
+from perdure.protocol.messages import Message, after_background, interrupted_message
 from perdure.protocol.requests import Injection
+from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Usage
 from perdure.protocol.values import clean_text, now, preview, shorten
@@ -78,8 +79,7 @@ async def catch_up(
     interrupted turn got.
     """
     additions = Additions()
-    if attempt.draft:
-        additions.updates.append(withdrawal(attempt.draft))
+    await _settle_draft(attempt, turn, additions)
     await _settle_calls(attempt, turn, additions)
     additions.announce(*turn.events)
 
@@ -143,6 +143,24 @@ async def _screen(
             return f"middleware took more than {seconds:.0f} s to check it"
         return f"{culprit_of(error)} raised {type(error).__name__}: {error}"
     return kept
+
+
+async def _settle_draft(attempt: Attempt, turn: Turn, additions: Additions) -> None:
+    """Withdraw a message that was never finished, or keep its text if a cancel asks for that.
+
+    The text comes from the log, so it has passed the gates, and is what subscribers have seen.
+    """
+    if not attempt.draft:
+        return
+    keeps_text = isinstance(turn, ClosingTurn) and turn.keeps_text
+    streamed = Fold(await attempt.draft_deltas()).response().messages if keeps_text else []
+    if streamed and (kept := interrupted_message(streamed[0])):
+        update = AgentResponseUpdate.from_message(kept, "replace")
+        update.finish_reason = "interrupted"
+        additions.entries.append(Entry(attempt.draft, turn.run, kept))
+        additions.updates.append(update)
+    else:
+        additions.updates.append(withdrawal(attempt.draft))
 
 
 async def _settle_calls(attempt: Attempt, turn: Turn, additions: Additions) -> None:

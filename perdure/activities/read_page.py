@@ -50,6 +50,10 @@ async def _items(store: Store, request: PageRequest) -> AsyncGenerator[dict[str,
         if sent := await store.request(key, request.run, request.after):
             yield sent.to_dict()
         return
+    if request.of == "next_run":
+        if run := await store.next_run(key, request.run, request.after):
+            yield {"run": run}
+        return
     if request.of == "record":
         if not request.after and (record := await read_record(store, key, request.run)):
             yield record.to_dict()

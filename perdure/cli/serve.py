@@ -1,7 +1,7 @@
 """The command that serves the HTTP gateway."""
 
 from contextlib import AbstractAsyncContextManager
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -22,6 +22,10 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option(help="What HTTP callers may set, such as instructions or options. Repeatable."),
 ]
+Retries = Annotated[
+    Literal["hold", "reset"],
+    typer.Option(help="With reset, chats stream tokens. With hold, they get each step whole."),
+]
 
 
 @command
@@ -35,13 +39,14 @@ async def serve(
         list[str] | None, typer.Option(help="A Host name to accept without a token. Repeatable.")
     ] = None,
     allow_override: Overrides = None,
+    retries: Retries = "hold",
     address: Address = None,
     task_queue: TaskQueue = None,
 ) -> None:
     """Start, steer and stream runs over HTTP. The agents run on workers."""
     async with (
         await perdure.connect(address=address, task_queue=task_queue) as client,
-        gateway(client, port, host, allow_origin, allow_host, allow_override) as url,
+        gateway(client, port, host, allow_origin, allow_host, allow_override, retries) as url,
     ):
         stop = stop_signal()
         say(f"Gateway  {url}")
@@ -55,6 +60,7 @@ def gateway(
     origins: list[str] | None = None,
     hosts: list[str] | None = None,
     overrides: list[str] | None = None,
+    retries: Retries = "hold",
 ) -> AbstractAsyncContextManager[str]:
     try:
         from perdure.gateway import access, create_app
@@ -70,5 +76,6 @@ def gateway(
         allow_origins=origins or (),
         allow_hosts=hosts or (),
         allow_overrides=overrides or (),
+        retries=retries,
     )
     return serving(app, host, port)

@@ -225,10 +225,16 @@ async def resume(
 
 
 @command
-async def cancel(id: RunId, address: Address = None) -> None:
+async def cancel(
+    id: RunId,
+    keep_text: Annotated[
+        bool, typer.Option("--keep-text", help="Keep the answer so far, marked as interrupted.")
+    ] = False,
+    address: Address = None,
+) -> None:
     """Ask a run to stop. Its conversation stays valid."""
     async with await perdure.connect(address=address) as client:
         target = client.get_run(id)
-        await target.cancel()
+        await target.cancel(keep_text=keep_text)
         say(f"Asked run {id} to stop.")
         await warn_if_unserved(client, target)

@@ -69,6 +69,7 @@ async def dev(
     gateway_port: serve.Port = serve.PORT,
     allow_origin: serve.Origins = None,
     allow_override: serve.Overrides = None,
+    retries: serve.Retries = "hold",
     task_queue: TaskQueue = None,
     as_json: JsonLogs = False,
     log_level: LogLevel = Level.info,
@@ -93,7 +94,13 @@ async def dev(
         serving = create_worker(client.temporal, agents, task_queue=task_queue)
         try:
             gateway = await stack.enter_async_context(
-                serve.gateway(client, gateway_port, origins=allow_origin, overrides=allow_override)
+                serve.gateway(
+                    client,
+                    gateway_port,
+                    origins=allow_origin,
+                    overrides=allow_override,
+                    retries=retries,
+                )
             )
         except PerdureError as error:
             if error.kind != "unavailable":

@@ -1,7 +1,7 @@
 """The client."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 
@@ -9,7 +9,7 @@ from temporalio.client import Client as TemporalClient
 from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 
-from perdure.client import retention, tenants
+from perdure.client import retention, sessions, tenants
 from perdure.client.agent import AgentHandle
 from perdure.client.codec import with_codec
 from perdure.client.connection import Connection
@@ -19,6 +19,7 @@ from perdure.client.run import Run
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.queue import session_of_turn
+from perdure.protocol.updates import AgentResponseUpdate
 from perdure.store.locations import store_url
 
 DEFAULT_ADDRESS = "127.0.0.1:7233"
@@ -54,6 +55,16 @@ class Client:
         if session := session_of_turn(id):
             return QueuedRun(self._connection, session, id)
         return Run(self._connection, id)
+
+    def follow(
+        self, id: str, *, after: int | None = None
+    ) -> AsyncGenerator[AgentResponseUpdate, None]:
+        """The updates of a session's latest run and of every later one, until you stop reading.
+
+        Each run has a `start` and an `end` event, and its failure raises nothing. With `after`,
+        the updates are those past that offset, so 0 gives all of the session's runs.
+        """
+        return sessions.follow(self._connection, id, after)
 
     async def list_runs(
         self,

@@ -1,6 +1,6 @@
 """What the gateway needs to know about runs, beyond the client's public methods."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import suppress
 
 from temporalio.client import WorkflowExecutionDescription
@@ -11,6 +11,7 @@ from perdure.client.failures import ForeignWorkflow
 from perdure.client.listing import agent_of
 from perdure.client.relay import Relay
 from perdure.client.run import Run
+from perdure.client.sessions import runs_of
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import ForkPoint
@@ -47,6 +48,16 @@ class Inspector:
         """Raise if the conversation has another value for one of these labels."""
         await self._connection.check_labels(run_id, labels)
 
+    def runs_of(self, run_id: str, after: int | None) -> AsyncGenerator[Run, None]:
+        """The run at the offset `after`, or else the latest, and then each run that begins."""
+        return runs_of(self._connection, run_id, after)
+
+    async def agent_of(self, run: Run) -> str | None:
+        """The agent of this very run, also if a later run has taken its id."""
+        if description := await run._describe():
+            return await agent_of(self._connection.temporal, description)
+        return (await self._connection.record(await run._locate())).status.agent
+
     async def agent_of_turn(self, turn_id: str) -> str | None:
         """The agent that a queued turn names, or None if there is no such turn."""
         turn = await describe(self._connection.temporal, turn_id)
@@ -58,9 +69,9 @@ class Inspector:
             store = await self._connection.store()
             request = store and await store.latest_request(self._connection.conversation(run_id))
             return request.agent if request else None
-        if latest := await describe(self._connection.temporal, run_id) or await run._describe():
+        if latest := await describe(self._connection.temporal, run_id):
             return await agent_of(self._connection.temporal, latest)
-        return (await self._connection.record(await run._locate())).status.agent
+        return await self.agent_of(run)
 
     async def owners(self, run_id: str, agents: list[str]) -> list[str]:
         """The agents that serve callers who name these, after the conversation's handoffs."""

@@ -105,7 +105,7 @@ class QueuedRun(Run):
             return RunStatus(state=error.kind if was_stopped else "failed", error=failure_of(error))
         return await super().status()
 
-    async def cancel(self) -> None:
+    async def cancel(self, *, keep_text: bool = False) -> None:
         """Withdraw the turn, whose input then never reaches the transcript, or cancel its run."""
         if self._address is None and is_open(await self._describe_turn()):
             with translated(self.turn_id):
@@ -113,7 +113,7 @@ class QueuedRun(Run):
             # Temporal ignores the cancel of a turn that has just started its run.
             if (await self._describe_turn()).status != Status.COMPLETED:
                 return
-        await super().cancel()
+        await super().cancel(keep_text=keep_text)
 
     async def _response(self) -> AgentResponse:
         await self._await_start()

@@ -84,6 +84,11 @@ class Relay:
         items = await self._items(self._request(of="request", after=step), None)
         return SentRequest.model_validate(items[0]) if items else None
 
+    async def next_run(self, previous: str, offset: int) -> str | None:
+        request = PageRequest(id=self._address.id, run=previous, of="next_run", after=offset)
+        items = await self._items(request, None)
+        return items[0]["run"] if items else None
+
     async def record(self) -> RunRecord | None:
         try:
             items = await self._items(self._request(of="record"), None)

@@ -32,6 +32,7 @@ from perdure.protocol.requests import (
     Answer,
     Decision,
     Injection,
+    KeepText,
     Mode,
     Pause,
     Receipt,
@@ -166,8 +167,18 @@ class Run:
         changes = parse(Resume, {"options": options or {}, "limits": limits})
         await self._order("resume", pack(changes))
 
-    async def cancel(self) -> None:
-        """Ask the run to stop. Input that it has accepted still reaches the transcript."""
+    async def cancel(self, *, keep_text: bool = False) -> None:
+        """Ask the run to stop. Input that it has accepted still reaches the transcript.
+
+        A message that the model is writing is withdrawn. With `keep_text`, its text so far stays
+        in the transcript, as a message that `is_interrupted`.
+        """
+        if keep_text:
+            try:
+                await self._order("keep_text", pack(KeepText()))
+            except PerdureError as error:
+                if error.kind != "run_ended":  # The cancel itself decides whether that is an error.
+                    raise
         first = (await self._locate()).run
         handle = self._connection.temporal.get_workflow_handle(
             self.id, first_execution_run_id=first

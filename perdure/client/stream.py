@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Generic, Literal, Self, TypeAlias, TypeVar, ca
 
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.response import AgentResponse
+from perdure.protocol.response import AgentResponse, Fold
 from perdure.protocol.updates import AgentResponseUpdate
 
 if TYPE_CHECKING:
@@ -21,6 +21,11 @@ Gate: TypeAlias = Callable[[T], Awaitable[None] | None]
 Transform: TypeAlias = Callable[[T], Awaitable[T | None] | T | None]
 Updates: TypeAlias = Iterable[AgentResponseUpdate]
 ResultToUpdates: TypeAlias = Callable[[AgentResponse], Updates | Awaitable[Updates]]
+
+SNAPSHOT_SECONDS = 0.025
+"""The least time between two snapshots, during which updates are collected."""
+SNAPSHOT_SHARE = 0.1
+"""The largest share of a subscriber's time that building snapshots may take."""
 
 
 async def resolved(value: T | Awaitable[T]) -> T:
@@ -92,6 +97,7 @@ class ResponseStream:
         self._buffered = False
         self._result_to_updates: ResultToUpdates | None = None
         self._delivery = self._deliver()
+        self._ahead: asyncio.Future[AgentResponseUpdate | None] | None = None
         self._finishing = asyncio.Lock()
         self._started = self._exhausted = self._closed = False
         self._final: AgentResponse | None = None
@@ -141,14 +147,41 @@ class ResponseStream:
         self._buffered, self._result_to_updates = True, result_to_updates
         return self
 
+    async def snapshots(self) -> AsyncGenerator[AgentResponse, None]:
+        """Yield the response so far as it changes. Show each one in place of the one before.
+
+        Text that a retry has withdrawn, or a transform has replaced, is gone from the next one.
+        Updates that come close together share a snapshot, and the last snapshot has them all.
+        """
+        fold, clock, due = Fold(), asyncio.get_running_loop().time, 0.0
+        async for update in self:
+            fold.add(update)
+            if update.event and update.event.type != "start":
+                continue
+            while (left := due - clock()) > 0 and await self._has_update_within(left):
+                fold.add(await anext(self))
+            began = clock()
+            snapshot = fold.response()
+            pause = max(SNAPSHOT_SECONDS, (clock() - began) / SNAPSHOT_SHARE)
+            yield snapshot
+            due = clock() + pause
+
+    async def _has_update_within(self, seconds: float) -> bool:
+        """Begin the next read and wait for it. A timeout must not cancel it and end the stream."""
+        self._ahead = read = asyncio.ensure_future(anext(self._delivery, None))
+        await asyncio.wait([read], timeout=seconds)
+        is_read = read.done() and not read.cancelled() and not read.exception()
+        return is_read and read.result() is not None
+
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> AgentResponseUpdate:
         self._started = True
-        if self._error:
+        ahead, self._ahead = self._ahead, None
+        if self._error and not ahead:
             raise self._error
-        update = await anext(self._delivery, None)
+        update = await (ahead or anext(self._delivery, None))
         if update is not None:
             return update
         if not self._exhausted and not self._closed:
@@ -170,6 +203,10 @@ class ResponseStream:
 
     async def close(self) -> None:
         """Release the subscription. The run goes on."""
+        if ahead := self._ahead:
+            self._ahead = None
+            ahead.cancel()
+            await asyncio.gather(ahead, return_exceptions=True)
         await self._delivery.aclose()
         self._closed = True
         await self._source.aclose()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
+from typing import get_args
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -20,6 +21,7 @@ from perdure.gateway.errors import error_response
 from perdure.gateway.openapi import document
 from perdure.gateway.overrides import OVERRIDES
 from perdure.gateway.routing import Endpoint, json_response
+from perdure.gateway.ui import Retries
 from perdure.protocol.errors import PerdureError
 
 
@@ -33,6 +35,7 @@ def create_app(
     allow_overrides: Collection[str] = (),
     max_body_bytes: int = MAX_BODY_BYTES,
     keep_alive: float = 15,
+    retries: Retries = "hold",
 ) -> Starlette:
     """The gateway, to serve or to mount. Without a token or a hook it serves only this machine.
 
@@ -45,7 +48,11 @@ def create_app(
         allow_hosts: Names besides loopback's to accept in `Host`, where that is checked.
         allow_overrides: What callers may set besides input, such as `instructions`.
         keep_alive: Seconds between the comments that keep a stream open.
+        retries: For chat requests that name none. `reset` streams tokens and takes back a failed
+            attempt's, and `hold` sends each step once it is final.
     """
+    if retries not in get_args(Retries):
+        raise PerdureError("invalid_input", f"retries is 'hold' or 'reset', not {retries!r}")
     if token is not None and not token.strip():
         raise PerdureError("invalid_input", "the token is empty")
     origins, overrides = {_origin(text) for text in _names(allow_origins)}, _names(allow_overrides)
@@ -54,7 +61,7 @@ def create_app(
         raise PerdureError("invalid_input", reason)
     token = token.strip() if token else environment_token()
     access = Access(token, authorize, origins, _names(allow_hosts))
-    gateway = Gateway(client, access, overrides, max_body_bytes, keep_alive)
+    gateway = Gateway(client, access, overrides, max_body_bytes, keep_alive, retries)
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:

@@ -18,6 +18,7 @@ from perdure.client.stream import resolved
 from perdure.gateway.access import Access, Grant
 from perdure.gateway.bodies import read_json
 from perdure.gateway.overrides import check_overrides
+from perdure.gateway.ui import Retries
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.queue import IfBusy, session_of_turn
 from perdure.protocol.requests import ForkPoint, Request, RunRequest, parse
@@ -43,6 +44,7 @@ class Gateway:
     overrides: Collection[str]
     max_body_bytes: int
     keep_alive: float
+    retries: Retries
     starting: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     _connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -89,6 +91,14 @@ class Call:
                 reason = f"you may not add input to the run {run.id!r}; start a turn of your own"
                 raise PerdureError("forbidden", reason)
             await (await self.inspector()).check_labels(run.id, grant.labels)
+
+    async def authorize_run(self, run: Run) -> None:
+        """Ask the hook about this very run, which need not be the latest with its id."""
+        if self.gateway.access.authorize:
+            inspector = await self.inspector()
+            agent = await inspector.agent_of(run)
+            owners = await inspector.owners(run.id, [agent] if agent else [])
+            await self.authorize(owners[0] if owners else None, run.id)
 
     async def run(self, run_id: str) -> Run:
         """The latest run with this id, authorised under the agent that has it now.

@@ -35,7 +35,9 @@ class Accepted(Wire):
 
 
 class Cancel(Request):
-    """The body of a request to cancel, which has no fields."""
+    """A request to cancel. With `keep_text`, the text that the model has streamed stays."""
+
+    keep_text: bool = False
 
 
 class _ResultQuery(Wire):
@@ -121,8 +123,7 @@ async def respond(call: Call) -> Response:
 async def cancel(call: Call) -> Response:
     """Ask a run to stop."""
     run = await call.run(call.request.path_params["id"])
-    call.parse(Cancel, await call.json())
-    await run.cancel()
+    await run.cancel(keep_text=call.parse(Cancel, await call.json()).keep_text)
     return json_response(Accepted(id=run.id), 202)
 
 
@@ -153,7 +154,7 @@ routes = [
     Endpoint("POST", f"{_RUN}/send", send, Injection, {200: Receipt}),
     Endpoint("POST", f"{_RUN}/approve", approve, Decision, {200: DecisionReceipt}),
     Endpoint("POST", f"{_RUN}/respond", respond, Answer, {200: AnswerReceipt}),
-    Endpoint("POST", f"{_RUN}/cancel", cancel, responses={202: Accepted}),
+    Endpoint("POST", f"{_RUN}/cancel", cancel, Cancel, responses={202: Accepted}),
     Endpoint("POST", f"{_RUN}/pause", pause, responses={202: Accepted}),
     Endpoint("POST", f"{_RUN}/resume", resume, Resume, {202: Accepted}),
     Endpoint(

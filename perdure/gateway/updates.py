@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncGenerator
-from contextlib import suppress
+from contextlib import aclosing, suppress
 
 from pydantic_core import to_json
 from sse_starlette import EventSourceResponse
@@ -12,6 +12,7 @@ from starlette.responses import Response
 
 from perdure.client.executions import is_open
 from perdure.client.run import Run
+from perdure.client.sessions import updates_of
 from perdure.gateway.call import Call
 from perdure.gateway.routing import EVENT_STREAM, Endpoint
 from perdure.protocol.errors import PerdureError, RunError, failure_of, invalid_input
@@ -23,6 +24,7 @@ class _Query(Wire):
     """What a reader can ask for besides an offset."""
 
     sub_agents: bool = False
+    follow: bool = False
 
 
 async def updates(call: Call) -> Response:
@@ -30,20 +32,32 @@ async def updates(call: Call) -> Response:
 
     Each event's id is its offset. The last has an `event` of type `end`; past it comes a 204.
     With `sub_agents=true` their updates come too, in events that have no id.
+    With `follow=true` the stream never ends, and goes on with each later run of this id.
     """
     after = _offset(call.request)
     with invalid_input("query"):
-        sub_agents = _Query.model_validate(dict(call.request.query_params)).sub_agents
-    run = await call.run(call.request.path_params["id"])
+        query = _Query.model_validate(dict(call.request.query_params))
+    run_id = call.request.path_params["id"]
+    if query.follow:
+        if query.sub_agents:
+            raise PerdureError("invalid_input", "query: ask for `follow` or `sub_agents`, not both")
+        await call.find(run_id)
+        return _respond(call, _followed_events(call, run_id, after))
+    run = await call.run(run_id)
     if after and await _has_seen_end(call, run, after):
         return Response(status_code=204)  # The one answer that stops an EventSource quietly.
-    events = _events(call, run, after, sub_agents=sub_agents)
+    return _respond(call, _events(call, run, after or 0, sub_agents=query.sub_agents))
+
+
+def _respond(call: Call, events: AsyncGenerator[bytes, None]) -> Response:
     return EventSourceResponse(events, ping=call.gateway.keep_alive, sep="\n")
 
 
-def _offset(request: Request) -> int:
+def _offset(request: Request) -> int | None:
     # An EventSource reconnects to the same URL, so its header is newer than the query.
-    given = request.headers.get("last-event-id") or request.query_params.get("after") or "0"
+    given = request.headers.get("last-event-id") or request.query_params.get("after")
+    if not given:
+        return None
     if not re.fullmatch(r"[0-9]{1,18}", given.strip()):
         raise PerdureError("invalid_input", "Last-Event-ID and `after` take an update's offset")
     return int(given)
@@ -73,9 +87,27 @@ async def _events(
                             update.offset = max(update.offset or 0, after)
                             yield _data(update)
                     elif _is_news(update, after):
-                        yield b"id: %d\n%b" % (update.offset or 0, _data(update))
+                        yield _numbered(update)
     except PerdureError as error:
-        yield b"event: error\ndata: %b\n\n" % failure_of(error).to_json()
+        yield _error(error)
+
+
+async def _followed_events(
+    call: Call, run_id: str, after: int | None
+) -> AsyncGenerator[bytes, None]:
+    inspector = await call.inspector()
+    try:
+        async with aclosing(inspector.runs_of(run_id, after)) as runs:
+            async for run in runs:
+                await call.authorize_run(run)  # Each run of an id can have another agent.
+                async with aclosing(updates_of(run, after or 0)) as source:
+                    async for update in source:
+                        yield _numbered(update)
+                after = 0
+    except PerdureError as error:
+        yield _error(error)
+    except HTTPException as error:  # A hook can also refuse with a status of its own.
+        yield _error(PerdureError("forbidden", error.detail))
 
 
 def _sub_agent_of(update: AgentResponseUpdate) -> str | None:
@@ -111,6 +143,14 @@ def _is(update: AgentResponseUpdate, event: str) -> bool:
     return update.event is not None and update.event.type == event
 
 
+def _numbered(update: AgentResponseUpdate) -> bytes:
+    return b"id: %d\n%b" % (update.offset or 0, _data(update))
+
+
+def _error(error: PerdureError) -> bytes:
+    return b"event: error\ndata: %b\n\n" % failure_of(error).to_json()
+
+
 def _data(update: AgentResponseUpdate) -> bytes:
     return b"data: %b\n\n" % _json(update.to_dict())
 
@@ -129,6 +169,6 @@ routes = [
         "/runs/{id:path}/updates",
         updates,
         responses={200: EVENT_STREAM, 204: None},
-        query={"after": int, "sub_agents": bool},
+        query={"after": int, "sub_agents": bool, "follow": bool},
     )
 ]

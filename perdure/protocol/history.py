@@ -227,6 +227,7 @@ class ClosingTurn(Turn):
 
     error: Failure | None = None
     finish_reason: str | None = None
+    keeps_text: Flag = False
 
 
 class ToolOutcome(Wire):

@@ -68,6 +68,11 @@ class Message(Wire):
         return get_namespaced_value(self.additional_properties, "core", "summary") is not None
 
     @property
+    def is_interrupted(self) -> bool:
+        """Whether it is the text that a cancel kept of a message that the model didn't finish."""
+        return get_namespaced_value(self.additional_properties, "core", "interrupted") is True
+
+    @property
     def calls(self) -> list[FunctionCallContent]:
         """The tool calls that need a result from us."""
         return [c for c in self.contents if isinstance(c, FunctionCallContent) and not c.hosted]
@@ -130,6 +135,23 @@ def limits_in(message: Message) -> dict[str, int]:
     own = {message.message_id or "": get_namespaced_value(marks, "core", "max_result")}
     limits = own | listed if isinstance(listed, dict) else own
     return {id: limit for id, limit in limits.items() if isinstance(limit, int) and limit > 0}
+
+
+def interrupted_message(draft: Message) -> Message | None:
+    """An unfinished message as plain text, or None if it has no text.
+
+    Providers refuse half a call or unsigned reasoning, and ids and citations that refer to those.
+    """
+    if not draft.text.strip():
+        return None
+    return Message(
+        "assistant",
+        draft.text,
+        message_id=draft.message_id,
+        author_name=draft.author_name,
+        created_at=now(),
+        additional_properties={"core": {"interrupted": True}},
+    )
 
 
 def summary_message(

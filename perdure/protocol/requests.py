@@ -261,6 +261,10 @@ class Pause(_Control):
     """Parks a run once the calls under way have finished."""
 
 
+class KeepText(_Control):
+    """Makes a later cancel keep the text that the model has streamed, and not withdraw it."""
+
+
 class Obstacle(Request):
     """From an activity that has to wait, so that `status` can show the `reason`."""
 

@@ -14,7 +14,7 @@ from perdure.protocol.values import Wire
 from perdure.store import transactions
 from perdure.store.bodies import Bodies
 from perdure.store.database import Database, Fenced
-from perdure.store.log import DeltaStream, DeltaWriter
+from perdure.store.log import DeltaStream, DeltaWriter, select_deltas
 from perdure.store.model_calls import ModelCall
 from perdure.store.requests import encode_request
 from perdure.store.transcripts import LastRequest, Transcript, Transcripts
@@ -149,6 +149,14 @@ class Attempt:
             for entry, json in zip(entries, texts, strict=True):
                 transcript.append(entry.id, entry.run, self.writer.step, entry.message, len(json))
             self._transcripts.keep(self.writer.conversation, transcript)
+
+    async def draft_deltas(self) -> list[AgentResponseUpdate]:
+        """What an earlier attempt has streamed of the `draft`."""
+        select = partial(select_deltas, conversation=self.writer.conversation, draft=self.draft)
+        return [
+            AgentResponseUpdate.model_validate_json(await self._bodies.decode(body))
+            for body in await self._database.read(select)
+        ]
 
     async def revoke(self, name: str) -> None:
         """Stop the attempt that runs the background step of this name, on whichever worker."""

@@ -150,6 +150,17 @@ def _append(tx: Transaction, group: dict[DeltaStream, list[Body]]) -> list[Delta
     return fenced
 
 
+def select_deltas(tx: Transaction, conversation: str, draft: str | None) -> list[bytes]:
+    """The bodies of the deltas of the conversation's open draft."""
+    rows = tx.execute(
+        "SELECT body FROM updates WHERE conversation = ? AND is_delta AND log_offset > "
+        "(SELECT MAX(after_offset) FROM drafts WHERE conversation = ? AND id = ?) "
+        "ORDER BY log_offset",
+        *(conversation, conversation, draft),
+    )
+    return [body for (body,) in rows]
+
+
 PAGE_ROWS = 500
 GROUP_ROWS = 5000
 RECENT_BYTES = 256_000
@@ -208,11 +219,13 @@ class Tails:
         self._listener: asyncio.Task[None] | None = None
 
     async def follow(
-        self, conversation: str, run: str, after: int, until: asyncio.Future[Any]
+        self, conversation: str, run: str | None, after: int, until: asyncio.Future[Any]
     ) -> AsyncGenerator[list[UpdateRow], None]:
-        """Yield a run's rows as they come. End when `until` is done and all have been read."""
-        start = partial(_select_start, conversation=conversation, run=run)
-        cursor = max(after, await self._database.read(start))
+        """Yield a run's rows, or any run's, until `until` is done and all have been read."""
+        cursor = after
+        if run is not None:
+            start = partial(_select_start, conversation=conversation, run=run)
+            cursor = max(after, await self._database.read(start))
         tail = self._tails.setdefault(conversation, _Tail())
         tail.readers += 1
         try:
@@ -226,7 +239,7 @@ class Tails:
                     self._listen(tail, cursor)
                 if rows:
                     cursor = rows[-1].offset
-                if mine := [row for row in rows if row.run == run]:
+                if mine := [row for row in rows if run in (None, row.run)]:
                     yield mine
         finally:
             tail.readers -= 1
@@ -290,6 +303,25 @@ def _select_start(tx: Transaction, conversation: str, run: str) -> int:
         *(run, conversation),
     )
     return int(rows[0][0]) if rows else 0
+
+
+def select_next_run(
+    tx: Transaction, conversation: str, previous: str, offset: int
+) -> tuple[str | None, int]:
+    """The run after `previous`, or without one the run at `offset`, and the log's last offset."""
+    passed = "first_offset" if previous else "first_offset - 1"
+    where = "run = ?" if previous else "first_offset <= ?"
+    rows = tx.execute(
+        f"""
+        SELECT r.run, c.last_offset FROM conversations c
+        LEFT JOIN runs r ON r.conversation = c.id AND r.first_offset > (
+            SELECT COALESCE(MAX({passed}), 0) FROM runs WHERE conversation = ? AND {where}
+        )
+        WHERE c.id = ? ORDER BY r.first_offset LIMIT 1
+        """,
+        *(conversation, previous or offset, conversation),
+    )
+    return (rows[0][0], rows[0][1]) if rows else (None, 0)
 
 
 def _select_new(tx: Transaction, ends: dict[str, int]) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,10 +25,19 @@ from perdure.store.conversations import Conversation
 from perdure.store.database import Database, Transaction
 from perdure.store.labels import add_labels, labels_of
 from perdure.store.locations import open_database
-from perdure.store.log import WHOLE_MESSAGE, DeltaStream, DeltaWriter, Tails, UpdateRow
+from perdure.store.log import (
+    WHOLE_MESSAGE,
+    DeltaStream,
+    DeltaWriter,
+    Tails,
+    UpdateRow,
+    select_next_run,
+)
 from perdure.store.requests import read_request
 from perdure.store.steps import read_steps
 from perdure.store.transcripts import Source, Transcripts
+
+NEXT_RUN_SECONDS = 5.0
 
 _START = AgentResponseUpdate(event=RunEvent(type="start")).to_json()
 
@@ -174,6 +184,10 @@ class Store:
         select = "SELECT 1 FROM runs WHERE conversation = ? AND run = ?"
         return bool(await self.database.read(lambda tx: tx.execute(select, conversation, run)))
 
+    async def has_any_run(self, conversation: str) -> bool:
+        select = "SELECT 1 FROM runs WHERE conversation = ? LIMIT 1"
+        return bool(await self.database.read(lambda tx: tx.execute(select, conversation)))
+
     async def latest_request(self, conversation: str) -> RunRequest | None:
         select = (
             "SELECT request FROM runs WHERE conversation = ? ORDER BY first_offset DESC LIMIT 1"
@@ -201,6 +215,25 @@ class Store:
     ) -> AsyncGenerator[list[UpdateRow], None]:
         """A run's log, in batches. It ends when `until` is done and all has been read."""
         return self._tails.follow(conversation, run, after, until)
+
+    async def next_run(self, conversation: str, previous: str, offset: int) -> str | None:
+        """The run after `previous`, or without one, the run that the log has at `offset`.
+
+        If there is none, it waits a few seconds for the log to grow, and looks once more.
+        """
+        select = partial(
+            select_next_run, conversation=conversation, previous=previous, offset=offset
+        )
+        run, end = await self.database.read(select)
+        if run is None:
+            until = asyncio.ensure_future(asyncio.sleep(NEXT_RUN_SECONDS))
+            try:
+                async with aclosing(self._tails.follow(conversation, None, end, until)) as log:
+                    await anext(log, None)
+            finally:
+                until.cancel()
+            run, _ = await self.database.read(select)
+        return run
 
     async def update(self, row: UpdateRow) -> AgentResponseUpdate:
         json = await self._bodies.decode(row.body.removeprefix(WHOLE_MESSAGE))

@@ -48,7 +48,7 @@ def admit(kind: type[R] | None, arguments: Sequence[RawValue], place: str) -> R:
     """
     try:
         if kind is None:
-            known = "`inject`, `approve`, `respond`, `pause` or `resume`"
+            known = "`inject`, `approve`, `respond`, `pause`, `resume` or `keep_text`"
             raise PerdureError("invalid_input", f"there is no such signal; send {known}")
         request = read(kind, arguments)
     except PerdureError:

@@ -19,6 +19,7 @@ from perdure.protocol.requests import (
     Answer,
     Decision,
     Injection,
+    KeepText,
     Mode,
     Obstacle,
     Pause,
@@ -80,6 +81,9 @@ class Handlers:
                 state.park(workflow.now())
             case "resume":
                 state.resume(workflow.now(), admit(Resume, arguments, place))
+            case "keep_text":
+                admit(KeepText, arguments, place)
+                state.keeps_text = True
             case names.OBSTACLE_SIGNAL:
                 self._loop.runner.reported_obstacle = admit(Obstacle, arguments, place).reason
             case names.REPORT_SIGNAL:

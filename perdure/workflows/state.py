@@ -177,6 +177,8 @@ class RunState(Wire):
     """Whether the next turn only writes a tool's result as the answer. That turn is not a step."""
     answers: int = 0
     """How many answers the run has given."""
+    keeps_text: Flag = False
+    """Whether a cancel keeps the text of the message that the model is writing."""
     answered: bool = False
     """Whether the transcript ends with an answer, or with messages that need none."""
     finish_reason: str | None = None
@@ -361,6 +363,7 @@ class RunState(Wire):
             cost=self.spent.cost,
             error=error,
             finish_reason=self.finish_reason,
+            keeps_text=self.keeps_text and error is not None and error.kind == "cancelled",
         )
 
     def tool_input(self, call: OpenCall, returned: Returned | None) -> ToolInput:

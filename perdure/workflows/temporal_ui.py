@@ -38,6 +38,7 @@ SIGNALS = {
     "inject": _INPUT,
     "pause": "Pause once the calls under way have finished. It needs no data.",
     "resume": 'Continue a paused run, with no data or with {"limits": {"max_steps": 100}}',
+    "keep_text": "Make a later cancel keep the text that has been streamed. It needs no data.",
 }
 UPDATES = {"decide": _DECISION, "respond": _ANSWER, "send": _INPUT}
 QUERIES = {"status": "The run's state, its usage, and the waiting calls with their arguments"}

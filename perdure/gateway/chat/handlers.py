@@ -33,7 +33,8 @@ async def send_to_chat(call: Call) -> Response:
     body = await call.json()
     with invalid_input("request"):
         posted = ChatRequest.model_validate(body)
-    message, retries = posted.subject(), _Query.of(call).retries or posted.retries
+    message = posted.subject()
+    retries = _Query.of(call).retries or posted.retries or call.gateway.retries
     regenerates = posted.trigger == "regenerate-message"
     if message.role == "assistant":
         return await _decide(call, posted.id, message, retries)
@@ -90,7 +91,7 @@ async def resume_chat(call: Call) -> Response:
     turn = chat.turn(query.answer_to) if query.answer_to else chat.open_turn
     if not turn:
         return Response(status_code=204)
-    return _respond(chat, turn.id, chat.run_of(turn), query.retries or "hold")
+    return _respond(chat, turn.id, chat.run_of(turn), query.retries or call.gateway.retries)
 
 
 async def read_chat(call: Call) -> Response:

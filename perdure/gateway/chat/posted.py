@@ -78,7 +78,7 @@ class ChatRequest(BaseModel):
     messages: list[dict[str, Any]] = Field(min_length=1)
     trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
     message_id: str | None = Field(None, alias="messageId")
-    retries: Retries = "hold"
+    retries: Retries | None = None
 
     def subject(self) -> UIMessage:
         """The message that was edited or decided on, or else the last."""

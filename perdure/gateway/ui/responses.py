@@ -1,7 +1,8 @@
 """Starlette responses. FastAPI takes them too."""
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
+from io import StringIO
 
 import anyio
 from pydantic_core import to_json
@@ -13,6 +14,7 @@ from perdure.gateway.ui.chunks import translate
 from perdure.gateway.ui.reader import Pending, Reader, Updates
 from perdure.gateway.ui.tools import Chunk
 from perdure.gateway.ui.translator import Retries, Translator
+from perdure.protocol.errors import PerdureError
 
 KEEP_ALIVE_SECONDS = 15
 
@@ -40,13 +42,19 @@ def ui_message_stream_response(
 
 
 def text_stream_response(
-    stream: Updates, *, status: int = 200, headers: Mapping[str, str] | None = None
+    stream: Updates,
+    *,
+    live: bool = False,
+    status: int = 200,
+    headers: Mapping[str, str] | None = None,
 ) -> Response:
-    """The run's text, each step once it is final. It waits through approvals.
+    """The run's text: token by token if `live`, and else each step once it is final.
 
-    Plain text has no way to report an error, so a run that doesn't complete breaks the connection.
+    It waits through approvals. Plain text can't report an error or take text back. So the
+    connection breaks if the run doesn't complete, or withdraws text that has been sent.
     """
-    response = _TextResponse(Reader(stream), status)
+    reader = Reader(stream)
+    response = _TextResponse(reader, _text(reader, Translator("reset" if live else "hold")), status)
     response.headers.update({**_HEADERS, **(headers or {})})
     return response
 
@@ -75,8 +83,8 @@ class _UIResponse(EventSourceResponse):
 
 
 class _TextResponse(StreamingResponse):
-    def __init__(self, reader: Reader, status: int) -> None:
-        super().__init__(_text(reader), status, media_type="text/plain")
+    def __init__(self, reader: Reader, text: AsyncGenerator[str, None], status: int) -> None:
+        super().__init__(text, status, media_type="text/plain")
         self._reader = reader
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -103,12 +111,41 @@ def _event(chunk: Chunk) -> bytes:
     return b"data: %b\n\n" % to_json(chunk, inf_nan_mode="null")
 
 
-async def _text(reader: Reader) -> AsyncGenerator[str, None]:
-    translator = Translator("hold")
+async def _text(reader: Reader, translator: Translator) -> AsyncGenerator[str, None]:
+    step = _StepText()
     async for update in reader:
-        for chunk in translator.add(update):
-            if chunk["type"] == "text-delta":
-                yield chunk["delta"]
-    for chunk in translator.complete():
-        if chunk["type"] == "text-delta":
-            yield chunk["delta"]
+        if text := step.add(translator.add(update)):
+            yield text
+    if text := step.add(translator.complete()):
+        yield text
+
+
+class _StepText:
+    """The text that has been sent of the current step."""
+
+    def __init__(self) -> None:
+        self._sent = StringIO()
+
+    def add(self, chunks: Iterable[Chunk]) -> str:
+        """The new text in one update's chunks. Raises if they take sent text back.
+
+        An update can write a step anew with the same text, as when it only adds citations.
+        """
+        news, withdrawn = [], ""
+        for chunk in chunks:
+            if chunk["type"] == "reset-step":
+                withdrawn = self._sent.getvalue()
+            elif chunk["type"] == "text-delta":
+                delta = chunk["delta"]
+                if not withdrawn.startswith(delta[: len(withdrawn)]):
+                    break
+                news.append(delta[len(withdrawn) :])
+                self._sent.write(news[-1])
+                withdrawn = withdrawn[len(delta) :]
+            elif chunk["type"] == "finish-step":
+                if withdrawn:
+                    break
+                self._sent = StringIO()
+        if withdrawn:
+            raise PerdureError("stream_rewritten", "the run has withdrawn text that was sent")
+        return "".join(news)
