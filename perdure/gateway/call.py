@@ -100,6 +100,12 @@ class Call:
             owners = await inspector.owners(run.id, [agent] if agent else [])
             await self.authorize(owners[0] if owners else None, run.id)
 
+    async def labels_for(self, agent: str) -> Mapping[str, str]:
+        """The labels that the hook would give a new conversation of this caller."""
+        run_id = f"{agent}-{uuid.uuid4().hex}"
+        await self.authorize(agent, run_id)
+        return self._grants.pop((agent, run_id)).labels
+
     async def run(self, run_id: str) -> Run:
         """The latest run with this id, authorised under the agent that has it now.
 

@@ -1,13 +1,12 @@
 """The routes that list and download the files that tools attached."""
 
-import hashlib
 from urllib.parse import quote
 
 from starlette.responses import Response
 
 from perdure.gateway.call import Call
 from perdure.gateway.routing import Endpoint, json_response
-from perdure.protocol.attachments import File, files_in, safe_name
+from perdure.protocol.attachments import File, file_id, files_in, safe_name
 from perdure.protocol.content import DataContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.values import Wire, preview
@@ -41,11 +40,6 @@ async def download(call: Call) -> Response:
         if isinstance(file, DataContent) and file_id(file) == wanted:
             return Response(file.data, media_type=BYTES, headers=_headers(safe_name(file)))
     raise PerdureError("not_found", f"the run has no file {preview(wanted)!r} to download")
-
-
-def file_id(file: File) -> str:
-    """It depends only on the file, so a link never comes to mean another one."""
-    return hashlib.sha256(f"{file.name}\0{file.uri}".encode()).hexdigest()[:32]
 
 
 async def _attached(call: Call) -> list[File]:

@@ -9,7 +9,7 @@ from perdure.protocol.messages import Message
 from perdure.protocol.requests import Answer, Request
 
 _FIELDS = ("instructions", "options", "context", "labels", "limits", "fork_from")
-OVERRIDES = (*_FIELDS, "tools", "functions", "messages", "stored")
+OVERRIDES = (*_FIELDS, "tools", "functions", "messages", "stored", "listing")
 
 
 def check_overrides(request: Request, allowed: Collection[str]) -> None:

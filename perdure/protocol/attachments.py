@@ -4,6 +4,7 @@ They are a mark on the message with the call's result, so they are stored, strea
 it. A model is shown only a message's contents.
 """
 
+import hashlib
 import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
@@ -58,6 +59,11 @@ def without_files(message: Message) -> Message:
     if marks := {name: mark for name, mark in properties.pop("core").items() if name != MARK}:
         properties["core"] = marks
     return message.model_copy(update={"additional_properties": properties})
+
+
+def file_id(file: File) -> str:
+    """It depends only on the file, so a link never comes to mean another one."""
+    return hashlib.sha256(f"{file.name}\0{file.uri}".encode()).hexdigest()[:32]
 
 
 def safe_name(file: File) -> str:

@@ -2,9 +2,13 @@ from contextlib import AsyncExitStack
 
 import httpx
 import pytest
+from chatting import Chat
 
+from perdure import tool
 from perdure.gateway import create_app
 from perdure.gateway.server import serving
+from perdure.tools import wait
+from support import agent
 
 
 @pytest.fixture
@@ -23,3 +27,16 @@ async def gateway(rig):
             return await stack.enter_async_context(http)
 
         yield serve
+
+
+@pytest.fixture
+async def chat(rig, gateway):
+    @tool(approval=True)
+    def pay() -> str:
+        chat.paid.append(1)
+        return "Paid"
+
+    chat = Chat(rig, await gateway())
+    await rig.serve(chat.script, agent(pay, wait, instructions="Ours"))
+    yield chat
+    chat.hold.set()

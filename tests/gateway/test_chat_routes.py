@@ -1,104 +1,13 @@
 """The chat routes, asked as `useChat` asks them."""
 
 import asyncio
-import json
-import uuid
 
 import pytest
+from chatting import PNG, chunks_of, responded, text_of, tool_chunks, user
 
 from forgetting import forget, temporal  # noqa: F401
-from perdure import tool
 from perdure.gateway import create_app
-from perdure.testing import Fault, Reply, ToolCall
-from perdure.tools import wait
-from support import agent, eventually, paused, status_when
-
-API = "/agents/agent/chat"
-PNG = {"type": "file", "mediaType": "image/png", "url": "data:image/png;base64,AAAA"}
-
-
-def user(id, text=None, *parts):
-    return {"id": id, "role": "user", "parts": [{"type": "text", "text": text or id}, *parts]}
-
-
-def responded(question, call_id, approved, **more):
-    approval = {"id": call_id, "approved": approved, **more}
-    part = {"toolCallId": call_id, "state": "approval-responded", "approval": approval}
-    return {"id": f"answer-{question}", "role": "assistant", "parts": [part]}
-
-
-def chunks_of(response):
-    assert response.status_code == 200, response.text
-    *events, done = [line[6:] for line in response.text.splitlines() if line.startswith("data: ")]
-    assert done == "[DONE]"
-    return [json.loads(event) for event in events]
-
-
-def text_of(chunks):
-    return "".join(chunk["delta"] for chunk in chunks if chunk["type"] == "text-delta")
-
-
-def tool_chunks(chunks):
-    return [chunk["type"][5:] for chunk in chunks if chunk["type"].startswith("tool-")]
-
-
-class Chat:
-    """Its model repeats all that the user has said, slowly after "slow", and pays after "pay"."""
-
-    def __init__(self, rig, http):
-        self.rig, self.http, self.id = rig, http, f"chat-{uuid.uuid4().hex}"
-        self.url, self.hold, self.paid = f"{API}/{self.id}", asyncio.Event(), []
-
-    def script(self, request):
-        last = request.user_texts[-1]
-        if last == "fail":
-            return Fault(401)
-        if last == "sleep":
-            return Reply(calls=[ToolCall("wait", {"seconds": 3600})])
-        if last.startswith("pay") and len(request.tool_results) < last.count("pay"):
-            return Reply("Paying. ", [ToolCall("pay", id="call")])
-        return Reply(
-            f"Heard {' '.join(request.user_texts)}", hold=self.hold if last == "slow" else None
-        )
-
-    async def post(self, *messages, **fields):
-        return await self.http.post(API, json={"id": self.id, "messages": messages, **fields})
-
-    async def send(self, *messages, **fields):
-        return chunks_of(await self.post(*messages, **fields))
-
-    async def begin(self, message):
-        """Send, and return the response as a task once the model is at work."""
-        count = len(self.rig.provider.requests)
-        task = asyncio.create_task(self.send(message))
-        await eventually(lambda: len(self.rig.provider.requests) > count)
-        return task
-
-    async def resume(self, **params):
-        return await self.http.get(f"{self.url}/stream", params=params)
-
-    async def history(self):
-        return [
-            (message["id"], "".join(part.get("text", "") for part in message["parts"]))
-            for message in (await self.http.get(self.url)).json()
-        ]
-
-    @property
-    def run(self):
-        return self.rig.client.get_run(self.id)
-
-
-@pytest.fixture
-async def chat(rig, gateway):
-    @tool(approval=True)
-    def pay() -> str:
-        chat.paid.append(1)
-        return "Paid"
-
-    chat = Chat(rig, await gateway())
-    await rig.serve(chat.script, agent(pay, wait, instructions="Ours"))
-    yield chat
-    chat.hold.set()
+from support import eventually, paused, status_when
 
 
 @pytest.mark.parametrize("client", ["client", "remote"])

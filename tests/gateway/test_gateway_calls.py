@@ -2,8 +2,8 @@
 
 import asyncio
 
+from chatting import Chat, responded, text_of, tool_chunks, user
 from event_streams import refusal
-from test_chat_routes import Chat, responded, text_of, tool_chunks, user
 
 from perdure import tool
 from perdure.testing import Reply, ToolCall

@@ -9,11 +9,17 @@ from starlette.responses import JSONResponse, Response
 
 from perdure.client.run import Run
 from perdure.gateway.call import Call, StartRequest
+from perdure.gateway.chat.listing import ChatList, list_chats
 from perdure.gateway.chat.posted import ChatRequest, UIMessage
-from perdure.gateway.chat.session import Chat
-from perdure.gateway.chat.turns import answer_id, with_page_id
+from perdure.gateway.chat.session import Chat, out_of_date
+from perdure.gateway.chat.turns import Turn, answer_id
+from perdure.gateway.overrides import check_overrides
 from perdure.gateway.routing import EVENT_STREAM, Endpoint
-from perdure.gateway.ui import Retries, ui_message_stream_response
+from perdure.gateway.ui.chunks import translate
+from perdure.gateway.ui.reader import Reader
+from perdure.gateway.ui.responses import UIResponse
+from perdure.gateway.ui.tools import ClientTools
+from perdure.gateway.ui.translator import Retries, Translator
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.messages import Message
 
@@ -30,58 +36,104 @@ class _Query(BaseModel):
 
 async def send_to_chat(call: Call) -> Response:
     """Take a message, an edit, a regeneration or decisions, and stream the answer."""
-    body = await call.json()
-    with invalid_input("request"):
-        posted = ChatRequest.model_validate(body)
+    posted = await _read_post(call)
     message = posted.subject()
     retries = _Query.of(call).retries or posted.retries or call.gateway.retries
-    regenerates = posted.trigger == "regenerate-message"
     if message.role == "assistant":
-        return await _decide(call, posted.id, message, retries)
+        return await _continue(call, posted.id, message, retries)
 
-    name, contents = call.request.path_params["name"], message.contents()
-    input = {"role": "user", "contents": contents}
-    request = call.parse(StartRequest, {"agent": name, "id": posted.id, "input": input})
-    assert isinstance(request.input, list)
+    name, tools = call.request.path_params["name"], posted.tool_names()
+    input = {"role": "user", "contents": message.contents()}
+    request = call.parse(
+        StartRequest, {"agent": name, "id": posted.id, "input": input, "tools": posted.functions()}
+    )
+    regenerates = posted.trigger == "regenerate-message"
     winds_back = regenerates or posted.message_id == message.id
+    if winds_back and posted.last_message_id:
+        # A page that is out of date must not cancel the run of one that isn't.
+        _check_up_to_date(await Chat.load(call, posted.id), message, posted.last_message_id)
     chat = await Chat.load(call, posted.id, cancel=winds_back)
     turn = chat.turn(message.id)
-    if turn and not winds_back:
-        return _respond(chat, turn.id, chat.run_of(turn), retries)
-
-    question = turn.question if turn and regenerates else request.input[0]
-    request.input = [with_page_id(question, message.id)]
+    if turn and winds_back:
+        _check_up_to_date(chat, message, posted.last_message_id)
+        run = await chat.wind_back(turn, request, regenerates=regenerates, client_tools=tools)
+        return _respond(chat, turn.id, run, retries, ClientTools(tools))
     if turn:
-        # Not as a session: this must join no run, and starts clean if nothing came before.
-        return _respond(chat, turn.id, await call.start(request, fork_from=turn.after), retries)
-    if chat.run and chat.is_running and (await chat.run.status()).state == "paused":
-        raise PerdureError("paused", f"the run {chat.id!r} is paused; resume or cancel it first")
-    request.session = True
-    run = await call.start(request, input_id=message.id)
-    return _respond(chat, message.id, run, retries, sent=request.input[0])
+        return _replay(chat, turn, retries)
+
+    previous, open_turn = posted.previous_answer(), chat.open_turn
+    if previous and open_turn and await _waits_are_known(chat, open_turn, previous):
+        await _pass_on(chat, open_turn, previous)
+    run = await chat.send(request, message.id, client_tools=tools)
+    assert isinstance(request.input, list)
+    return _respond(chat, message.id, run, retries, ClientTools(tools), sent=request.input[0])
 
 
-async def _decide(call: Call, chat_id: str, message: UIMessage, retries: Retries) -> Response:
-    if not (decisions := message.decisions()):
-        reason = "the last message must be the user's, or hold responses to approvals"
+async def _read_post(call: Call) -> ChatRequest:
+    try:
+        body = await call.json()
+    except PerdureError as error:
+        if error.kind != "too_large":
+            raise
+        megabytes = call.gateway.max_body_bytes * 3 / 4 / 1e6  # Files travel in base64.
+        advice = f"the message is too large; its files may take about {megabytes:.3g} MB in all"
+        raise PerdureError("too_large", f"{advice} ({error.message})") from None
+    with invalid_input("request"):
+        return ChatRequest.model_validate(body)
+
+
+def _check_up_to_date(chat: Chat, message: UIMessage, last_message_id: str | None) -> None:
+    """Refuse to wind back turns that the page has never shown."""
+    if last_message_id and chat.turn(message.id):
+        last = chat.turns[-1].id
+        if last_message_id not in (last, answer_id(last)):
+            raise out_of_date("the chat has changed since it was loaded")
+
+
+async def _continue(call: Call, chat_id: str, message: UIMessage, retries: Retries) -> Response:
+    """Take the decisions and the tool output in an assistant's message, and stream what follows."""
+    decisions, output = message.decisions(), message.output()
+    if not (decisions or output):
+        reason = "the last message must be the user's, or hold responses to approvals or an output"
         raise PerdureError("invalid_input", reason)
     chat = await Chat.load(call, chat_id)
-    turn = next((turn for turn in reversed(chat.turns) if answer_id(turn.id) == message.id), None)
-    if not turn:
+    if not chat.turns:
         raise PerdureError("not_found", f"the chat has no message {message.id!r}")
-    run, settled = chat.run_of(turn), turn.settled_approvals()
-    for id, decision in decisions.items():
-        # A stale page must not decide a later call that has the same call id.
-        if run and chat.is_running and id not in settled:
-            decide = run.approve if decision.approved else run.deny
-            try:
-                await decide(decision.call_id, reason=decision.reason)
-            except PerdureError as error:
-                # Then somebody else was first, and the stream shows what came of it.
-                if error.kind not in ("invalid_input", "run_ended"):
-                    raise
+    turn = next((turn for turn in reversed(chat.turns) if answer_id(turn.id) == message.id), None)
+    if not (turn and await _waits_are_known(chat, turn, message)):
+        raise out_of_date("the chat no longer has this call")
+    await _pass_on(chat, turn, message)
+    settled = turn.settled_approvals()
     answered = {id: settled.get(id, decision.approved) for id, decision in decisions.items()}
-    return _respond(chat, turn.id, run, retries, answered=answered)
+    tools = ClientTools(turn.client_tools, output.call_id if output else None)
+    return _respond(chat, turn.id, chat.run_of(turn), retries, tools, answered=answered)
+
+
+async def _waits_are_known(chat: Chat, turn: Turn, message: UIMessage) -> bool:
+    """Whether the calls that the page responds to are this turn's, and not a replaced answer's."""
+    settled, stored = turn.settled_approvals(), turn.tool_parts()
+    ids = {each.call_id for id, each in message.decisions().items() if id not in settled}
+    if output := message.output():
+        ids.add(output.call_id)
+    agrees = all(message.agrees_with(stored[id]) for id in ids & stored.keys())
+    if not (agrees and message.id == answer_id(turn.id)):
+        return False
+    # A sub-agent's calls are in no message of this chat.
+    others = ids - stored.keys()
+    if others and chat.is_running and (run := chat.run_of(turn)):
+        others -= {approval.call_id for approval in (await run.status()).pending_approvals}
+    return not others
+
+
+async def _pass_on(chat: Chat, turn: Turn, message: UIMessage) -> None:
+    settled = turn.settled_approvals()
+    for id, decision in message.decisions().items():
+        # A stale page must not decide a later call that has the same call id.
+        if id not in settled:
+            await chat.reply(turn, decision)
+    if output := message.output():
+        check_overrides(output, chat.call.gateway.overrides)
+        await chat.reply(turn, output)
 
 
 async def resume_chat(call: Call) -> Response:
@@ -91,13 +143,20 @@ async def resume_chat(call: Call) -> Response:
     turn = chat.turn(query.answer_to) if query.answer_to else chat.open_turn
     if not turn:
         return Response(status_code=204)
-    return _respond(chat, turn.id, chat.run_of(turn), query.retries or call.gateway.retries)
+    return _replay(chat, turn, query.retries or call.gateway.retries)
 
 
 async def read_chat(call: Call) -> Response:
     """The stored messages as `useChat` holds them, without an answer that is in the making."""
     chat = await Chat.load(call, call.request.path_params["id"])
-    return JSONResponse(chat.history(), headers={"cache-control": "no-store"})
+    messages = []
+    for turn in chat.turns:
+        messages += [turn.shown_question()] if turn is chat.open_turn else turn.shown()
+    return JSONResponse(messages, headers={"cache-control": "no-store"})
+
+
+def _replay(chat: Chat, turn: Turn, retries: Retries) -> Response:
+    return _respond(chat, turn.id, chat.run_of(turn), retries, ClientTools(turn.client_tools))
 
 
 def _respond(
@@ -105,6 +164,7 @@ def _respond(
     question_id: str,
     run: Run | None,
     retries: Retries,
+    tools: ClientTools,
     *,
     sent: Message | None = None,
     answered: Mapping[str, bool] | None = None,
@@ -113,20 +173,26 @@ def _respond(
         with suppress(PerdureError):  # Without a worker, it is asked again.
             if run:
                 status = await run.status()
-                questions = [call.call_id for call in status.pending_calls if call.is_question]
-                return [approval.call_id for approval in status.pending_approvals] + questions
+                calls = [c for c in status.pending_calls if c.is_question or c.name in tools.names]
+                approvals = [approval.call_id for approval in status.pending_approvals]
+                return approvals + [call.call_id for call in calls]
         return []
 
-    return ui_message_stream_response(
-        chat.answer(question_id, run, sent),
-        message_id=answer_id(question_id),
-        retries=retries,
-        answered=answered,
-        pending=pending,
+    reader = Reader(chat.answer(question_id, run, sent))
+    chunks = translate(
+        reader, Translator(retries), answer_id(question_id), answered, pending, tools
     )
+    return UIResponse(reader, chunks)
 
 
 routes = [
+    Endpoint(
+        "GET",
+        "/agents/{name}/chats",
+        list_chats,
+        responses={200: ChatList},
+        query={"limit": int, "after": str},
+    ),
     Endpoint(
         "POST",
         "/agents/{name}/chat",

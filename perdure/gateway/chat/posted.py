@@ -1,13 +1,16 @@
 """What `useChat` posts, and the little of it that counts."""
 
+import json
+from itertools import takewhile
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StrictBool, TypeAdapter
 
 from perdure.gateway.ui import Retries
 from perdure.protocol.errors import invalid_input
-from perdure.protocol.requests import Decision, parse
-from perdure.protocol.values import Text
+from perdure.protocol.files import file_fields
+from perdure.protocol.requests import Answer, CallerFunction, Decision, parse
+from perdure.protocol.values import Text, preview
 
 
 class _Text(BaseModel):
@@ -20,6 +23,13 @@ class _File(BaseModel):
     url: str
     media_type: str | None = Field(None, alias="mediaType")
     filename: str | None = None
+
+    def content(self) -> dict[str, Any]:
+        """It is checked here, so that an error names the file as the user knows it."""
+        with invalid_input(f"the file {preview(self.filename)!r}" if self.filename else "a file"):
+            if self.url.strip() == "data:":  # Some browsers read an empty file as this.
+                raise ValueError("the file is empty")
+            return {"name": self.filename, **file_fields(self.url, self.filename, self.media_type)}
 
 
 class _Approval(BaseModel):
@@ -46,14 +56,7 @@ class UIMessage(BaseModel):
         with invalid_input("the message's parts"):
             parts = _user_parts.validate_python(self.parts)
         return [
-            {"type": "text", "text": part.text}
-            if isinstance(part, _Text)
-            else {
-                "type": "uri",
-                "uri": part.url,
-                "media_type": part.media_type,
-                "name": part.filename,
-            }
+            {"type": "text", "text": part.text} if isinstance(part, _Text) else part.content()
             for part in parts
             if isinstance(part, _File) or part.text.strip()
         ]
@@ -70,14 +73,40 @@ class UIMessage(BaseModel):
             for part in responded
         }
 
+    def output(self) -> Answer | None:
+        """The latest result of a client-side tool. A response hands the page one call at a time."""
+        for part in takewhile(lambda part: part.get("type") != "step-start", reversed(self.parts)):
+            if part.get("providerExecuted") is not False:
+                continue
+            call = {"call_id": part.get("toolCallId")}
+            if part.get("state") == "output-available":
+                return parse(Answer, {**call, "result": part.get("output")})
+            if part.get("state") == "output-error":
+                return parse(Answer, {**call, "error": part.get("errorText") or "The tool failed."})
+        return None
+
+    def agrees_with(self, stored: dict[str, Any]) -> bool:
+        """Whether the page shows this tool part as it is stored. A call's id can come again."""
+        same = (p for p in reversed(self.parts) if p.get("toolCallId") == stored["toolCallId"])
+        shown: dict[str, Any] = next(same, {})
+        names = shown.keys() & {"toolName", "input"}
+        return all(_as_in_browser(shown[name]) == _as_in_browser(stored[name]) for name in names)
+
+
+def _as_in_browser(value: object) -> object:
+    """JavaScript rounds a large integer."""
+    return json.loads(json.dumps(value), parse_int=float)
+
 
 class ChatRequest(BaseModel):
-    """Only one of `messages` is read, and fields that an app adds are ignored."""
+    """At most two of `messages` are read, and fields that an app adds are ignored."""
 
     id: str = Field(min_length=1)
     messages: list[dict[str, Any]] = Field(min_length=1)
     trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
     message_id: str | None = Field(None, alias="messageId")
+    last_message_id: str | None = Field(None, alias="lastMessageId")
+    client_tools: list[Text | CallerFunction] = Field([], alias="clientTools", max_length=128)
     retries: Retries | None = None
 
     def subject(self) -> UIMessage:
@@ -85,3 +114,21 @@ class ChatRequest(BaseModel):
         named = (m for m in self.messages if self.message_id and m.get("id") == self.message_id)
         with invalid_input("the message"):
             return UIMessage.model_validate(next(named, self.messages[-1]))
+
+    def previous_answer(self) -> UIMessage | None:
+        """The assistant's message before the last one. It can hold decisions that weren't sent."""
+        if len(self.messages) < 2 or self.messages[-2].get("role") != "assistant":
+            return None
+        with invalid_input("the previous message"):
+            return UIMessage.model_validate(self.messages[-2])
+
+    def functions(self) -> list[dict[str, Any]]:
+        """The client-side tools that the page defines itself."""
+        return [
+            {"type": "function", **tool.to_dict()}
+            for tool in self.client_tools
+            if isinstance(tool, CallerFunction)
+        ]
+
+    def tool_names(self) -> list[str]:
+        return [tool if isinstance(tool, str) else tool.name for tool in self.client_tools]

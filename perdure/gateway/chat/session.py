@@ -1,21 +1,22 @@
 """A chat as it stands: its stored turns, and the run that is answering."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from temporalio.client import WorkflowExecutionStatus
 
 from perdure.client.delivery import ANSWER_TIMEOUT
 from perdure.client.inspector import Inspector
 from perdure.client.run import Run
-from perdure.gateway.call import Call
-from perdure.gateway.chat.turns import Turn, page_id, turns_of
-from perdure.protocol.errors import PerdureError, RunError
+from perdure.gateway.call import Call, StartRequest
+from perdure.gateway.chat.turns import Ending, Notes, Turn, page_id, turns_of, with_page_id
+from perdure.protocol.errors import PerdureError, RunError, failure_of
 from perdure.protocol.messages import Message
-from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.requests import Answer, Decision
+from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate
 
 POLL_SECONDS = 0.25
 SUPERSEDED = "The user sent a new message instead."
@@ -25,6 +26,7 @@ SUPERSEDED = "The user sent a new message instead."
 class Chat:
     """A chat's turns and its latest run. `latest` are the turns that this run has taken."""
 
+    call: Call
     id: str
     run: Run | None
     is_running: bool
@@ -33,7 +35,23 @@ class Chat:
 
     @classmethod
     async def load(cls, call: Call, id: str, *, cancel: bool = False) -> Self:
-        """Read the chat. With `cancel`, first end its run if that is still going."""
+        """Read the chat. With `cancel`, first end its run if that is still going.
+
+        If a regeneration has ended with nothing to show, this puts the old answer back.
+        """
+        chat = await cls._read(call, id, cancel)
+        last = chat.latest[-1] if chat.latest and not chat.is_running else None
+        if not (last and not last.answer and (replaced := Notes.of(last.question).replaces)):
+            return chat
+        agent = call.request.path_params["name"]
+        restore = StartRequest(agent=agent, id=id, fork_from=replaced, add_only=True)
+        async with _time_limit(id):
+            with suppress(PerdureError):  # Another request may have been first.
+                await (await call.start(restore)).result()
+        return await cls._read(call, id, cancel)
+
+    @classmethod
+    async def _read(cls, call: Call, id: str, cancel: bool) -> Self:
         name = call.request.path_params["name"]
         run = await call.find(id, name)
         inspector = await call.inspector()
@@ -42,11 +60,14 @@ class Chat:
             is_running = run is not None and await _goes_on(inspector, run, cancel)
             first = run and await _first_message(run)
             transcript = await (run.transcript() if run else inspector.stored_transcript(id))
+            ending = await _ending(run) if run and not is_running else None
         turns = turns_of(transcript)
         ids = [message.message_id for message in transcript]
         own = set(ids[ids.index(first) :] if first in ids else ())
         latest = [turn for turn in turns if turn.question.message_id in own]
-        return cls(id, run, is_running, turns, latest)
+        if latest:
+            latest[-1].ending = ending
+        return cls(call, id, run, is_running, turns, latest)
 
     @property
     def open_turn(self) -> Turn | None:
@@ -58,13 +79,51 @@ class Chat:
     def run_of(self, turn: Turn) -> Run | None:
         return self.run if any(turn is each for each in self.latest) else None
 
-    def history(self) -> list[dict[str, Any]]:
-        """The page's messages, without an unfinished answer, which the page gets as a stream."""
-        messages = []
-        for turn in self.turns:
-            answer = [] if turn is self.open_turn else turn.shown_answer()
-            messages += [turn.shown_question(), *answer]
-        return messages
+    async def send(
+        self, request: StartRequest, id: str, *, client_tools: Collection[str] = ()
+    ) -> Run:
+        """Start or join a run with the request's message, which the page knows as `id`."""
+        if self.run and self.is_running and (await self.run.status()).state == "paused":
+            reason = f"the run {self.id!r} is paused; resume or cancel it first"
+            raise PerdureError("paused", reason)
+        previous = self.turns[-1].ending if self.turns else None
+        _annotate(request, id, Notes(previous=previous, client_tools=list(client_tools)))
+        request.session = True
+        return await self.call.start(request, input_id=id)
+
+    async def wind_back(
+        self, turn: Turn, request: StartRequest, *, regenerates: bool, client_tools: Collection[str]
+    ) -> Run:
+        """Replace `turn` and all that follows, with the request's message or with its own."""
+        notes = Notes(previous=Notes.of(turn.question).previous, client_tools=list(client_tools))
+        if regenerates:
+            request.input = [turn.question]
+            # Trying a failed turn again replaces no answer, and its new error is the one to show.
+            if not (turn is self.turns[-1] and turn.ending and turn.ending.error):
+                notes.replaces = self.turns[-1].last_message
+        _annotate(request, turn.id, notes)
+        # Not as a session: this must join no run, and starts clean if nothing came before.
+        return await self.call.start(request, fork_from=turn.after)
+
+    async def reply(self, turn: Turn, reply: Decision | Answer) -> None:
+        """Decide or answer a call of this turn. If somebody else was first, the stream shows it."""
+        if not ((run := self.run_of(turn)) and self.is_running):
+            return
+        try:
+            if isinstance(reply, Answer):
+                await run.respond(reply.call_id, reply.result, error=reply.error)
+            elif reply.approved:
+                await run.approve(reply.call_id, arguments=reply.arguments, reason=reply.reason)
+            else:
+                await run.deny(reply.call_id, reason=reply.reason)
+        except PerdureError as error:
+            if error.kind not in ("invalid_input", "run_ended"):
+                raise
+            # An answer that the call refused must not leave the page waiting.
+            if isinstance(reply, Answer):
+                for waiting in (await run.status()).pending_calls:
+                    if waiting.call_id == reply.call_id:
+                        raise
 
     async def answer(
         self, id: str, run: Run | None, sent: Message | None
@@ -75,9 +134,10 @@ class Chat:
         """
         is_found = False
         if run:
-            making_way = (
-                asyncio.create_task(_make_way(run, id, sent)) if sent and run.joined else None
-            )
+            making_way = None
+            if sent and run.joined:
+                client_tools = self.open_turn.client_tools if self.open_turn else []
+                making_way = asyncio.create_task(_make_way(run, id, sent, client_tools))
             try:
                 async with run.stream() as updates:
                     is_inside = False
@@ -105,6 +165,15 @@ class Chat:
             yield update
 
 
+def out_of_date(reason: str) -> PerdureError:
+    return PerdureError("out_of_date", f"this page is out of date: {reason}; load the chat again")
+
+
+def _annotate(request: StartRequest, id: str, notes: Notes) -> None:
+    assert isinstance(request.input, list)
+    request.input = [notes.attach(with_page_id(request.input[0], id))]
+
+
 @asynccontextmanager
 async def _time_limit(id: str) -> AsyncIterator[None]:
     try:
@@ -129,6 +198,19 @@ async def _goes_on(inspector: Inspector, run: Run, cancel: bool) -> bool:
     return False
 
 
+async def _ending(run: Run) -> Ending | None:
+    """How a run that is over ended, if it failed or its answer was cut off."""
+    try:
+        reason = (await run.result()).finish_reason
+    except PerdureError as error:
+        if error.kind in ("pruned", "end_unknown"):
+            return None
+        if not isinstance(error, RunError):
+            raise
+        return Ending(error=failure_of(error))
+    return Ending(finish_reason=reason) if reason in CUT_OFF else None
+
+
 async def _first_message(run: Run) -> str | None:
     """Wait for the id of the run's first message, so that a quick reload finds what it sent."""
     try:
@@ -143,13 +225,16 @@ async def _first_message(run: Run) -> str | None:
     return None
 
 
-async def _make_way(run: Run, id: str, message: Message) -> None:
-    """Deny pending approvals and interrupt a sleep, so that a new message gets its answer."""
+async def _make_way(run: Run, id: str, message: Message, client_tools: Collection[str]) -> None:
+    """End the waits for the page, and interrupt a sleep, so that a new message gets its answer."""
     while True:
         with suppress(PerdureError):  # Somebody else has decided, or no worker is up yet.
             status = await run.status()
             for approval in status.pending_approvals:
                 await run.deny(approval.call_id, reason=SUPERSEDED)
+            for call in status.pending_calls:
+                if call.name in client_tools:
+                    await run.respond(call.call_id, error=SUPERSEDED)
             if status.state == "sleeping":
                 await run.send(message, mode="interrupt", id=id)  # It is delivered only once.
         await asyncio.sleep(POLL_SECONDS)

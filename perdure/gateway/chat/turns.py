@@ -2,12 +2,46 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
+
+from pydantic import Field, ValidationError
 
 from perdure.gateway.ui import ui_messages
+from perdure.protocol.errors import Failure
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.protocol.values import get_namespaced_value, with_namespaced_value
+from perdure.protocol.values import Wire, get_namespaced_value, with_namespaced_value
+
+
+class Ending(Wire):
+    """How a turn ended, if it was not with a whole answer."""
+
+    error: Failure | None = None
+    finish_reason: str | None = None
+
+
+class Notes(Wire):
+    """What the gateway stores with a user's message, since it keeps no state of its own."""
+
+    previous: Ending | None = None
+    """The ending of the turn before. Only the latest run can be asked for its own."""
+    replaces: str | None = None
+    """For a regeneration, the last message of the chat that it wound back."""
+    client_tools: list[str] = Field(default_factory=list)
+    """The external tools whose calls the page answers."""
+
+    @classmethod
+    def of(cls, message: Message) -> Self:
+        notes = get_namespaced_value(message.additional_properties, "ui", "notes")
+        try:
+            return cls.model_validate(notes or {})
+        except ValidationError:  # A caller's input can have any properties.
+            return cls()
+
+    def attach(self, message: Message) -> Message:
+        notes = self.model_dump(mode="json", exclude_defaults=True)
+        properties = with_namespaced_value(message.additional_properties, "ui", "notes", notes)
+        return message.model_copy(update={"additional_properties": properties})
 
 
 def with_page_id(message: Message, id: str) -> Message:
@@ -34,10 +68,35 @@ class Turn:
     question: Message
     after: str | None
     answer: list[Message] = field(default_factory=list)
+    ending: Ending | None = None
 
     @property
     def id(self) -> str:
         return page_id(self.question) or self.question.message_id or ""
+
+    @property
+    def client_tools(self) -> list[str]:
+        return Notes.of(self.question).client_tools
+
+    @property
+    def last_message(self) -> str | None:
+        """The message to fork from, to keep this turn."""
+        said = (message for message in reversed(self.answer) if message.role == "assistant")
+        return next(said, self.question).message_id
+
+    def shown(self) -> list[dict[str, Any]]:
+        """The turn's UI messages. The metadata of the last one says if it ended badly."""
+        messages = [self.shown_question(), *self.shown_answer()]
+        metadata: dict[str, Any] = {}
+        if self.ending and self.ending.error:
+            metadata["error"] = self.ending.error.to_dict()
+        if self.ending and self.ending.finish_reason:
+            metadata["finishReason"] = self.ending.finish_reason.replace("_", "-")
+        if any(message.is_interrupted for message in self.answer):
+            metadata["interrupted"] = True
+        if metadata:
+            messages[-1]["metadata"] = metadata
+        return messages
 
     def shown_question(self) -> dict[str, Any]:
         [message] = ui_messages([Message(self.question.role, self.question.contents)])
@@ -45,6 +104,11 @@ class Turn:
 
     def shown_answer(self) -> list[dict[str, Any]]:
         return [{**message, "id": answer_id(self.id)} for message in ui_messages(self.answer)]
+
+    def tool_parts(self) -> dict[str, dict[str, Any]]:
+        """The latest part of each call id."""
+        parts = (part for message in self.shown_answer() for part in message["parts"])
+        return {part["toolCallId"]: part for part in parts if "toolCallId" in part}
 
     def settled_approvals(self) -> dict[str, bool]:
         parts = (part for message in self.shown_answer() for part in message["parts"])
@@ -64,6 +128,8 @@ def turns_of(transcript: list[Message]) -> list[Turn]:
     for message in transcript:
         is_input = message.input_id and message.role != "tool"
         if page_id(message) or (is_input and ui_messages([message])):
+            if turns:
+                turns[-1].ending = Notes.of(message).previous
             turns.append(Turn(message, after))
         elif turns and not is_input:
             turns[-1].answer.append(message)

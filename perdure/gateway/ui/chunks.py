@@ -4,10 +4,11 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 
 from perdure.gateway.ui.reader import Pending, Reader, Updates
-from perdure.gateway.ui.tools import Chunk, decided
+from perdure.gateway.ui.tools import Chunk, ClientTools, decided
 from perdure.gateway.ui.translator import Retries, Translator
 from perdure.log import log
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.updates import CUT_OFF
 
 _FINISH_REASONS: dict[str | None, str] = {
     "stop": "stop",
@@ -49,10 +50,12 @@ async def translate(
     message_id: str | None,
     answered: Mapping[str, bool] | None,
     pending: Pending | None,
+    client_tools: ClientTools | None = None,
 ) -> AsyncGenerator[Chunk, None]:
+    client_tools = client_tools or ClientTools()
     async with (
         aclosing(reader),
-        aclosing(_body(reader, translator, answered or {}, pending)) as body,
+        aclosing(_body(reader, translator, answered or {}, pending, client_tools)) as body,
     ):
         yield {"type": "start", **({"messageId": message_id} if message_id else {})}
         has_spoken = False
@@ -61,33 +64,48 @@ async def translate(
                 has_spoken = True
                 yield chunk
         except Exception as error:
+            if translator.finish_reason == "interrupted":
+                yield {"type": "message-metadata", "messageMetadata": {"interrupted": True}}
             for chunk in [*(translator.withdraw() if has_spoken else ()), *_failure(error)]:
                 yield chunk
 
 
 async def _body(
-    reader: Reader, translator: Translator, answered: Mapping[str, bool], pending: Pending | None
+    reader: Reader,
+    translator: Translator,
+    answered: Mapping[str, bool],
+    pending: Pending | None,
+    client_tools: ClientTools,
 ) -> AsyncGenerator[Chunk, None]:
-    unseen = set(answered)
+    # The page has all that comes before the requests and the call that it has responded to.
+    unseen, handed = set(answered), client_tools.answered
     async for update in reader:
         for chunk in translator.add(update):
-            if not unseen:
+            if chunk["type"].startswith("tool-output") and chunk["toolCallId"] == handed:
+                handed = None  # A transcript has no event of the wait.
+            if not (unseen or handed):
                 yield chunk
             elif chunk["type"] == "tool-approval-request":
                 # After a reset, the request comes only with its result.
                 unseen.discard(chunk["approvalId"])
         call = update.event.call if update.event else None
-        is_question = call and call.is_question and not unseen
-        # A page takes no message while a response is open, and a message is the answer.
-        if call and is_question and pending and call.call_id in await reader.still_waiting(pending):
-            yield {"type": "finish", "finishReason": "tool-calls"}
-            return
+        if call and call.call_id == handed:
+            handed = None
+        elif call and pending and not (unseen or handed):
+            # A page posts nothing while a response is open, and its post is the answer.
+            handover = list(translator.hand_over(call)) if call.name in client_tools.names else []
+            is_for_page = call.is_question or handover
+            if is_for_page and call.call_id in await reader.still_waiting(pending):
+                for chunk in handover:
+                    yield chunk
+                yield {"type": "finish", "finishReason": "tool-calls"}
+                return
         if not (asked := translator.questions()):
             continue
-        was_sent = bool(unseen)
+        was_sent = bool(unseen or handed)
         unseen -= {request.id for request in asked}
         for request in asked:
-            request.is_shown = bool(unseen) or request.id in answered
+            request.is_shown = bool(unseen or handed) or request.id in answered
             if request.call and request.id in answered:
                 yield decided(request.call_id, approved=answered[request.id])
         asked = [request for request in asked if not request.is_shown]
@@ -104,7 +122,10 @@ async def _body(
         raise PerdureError("not_found", f"the run has not asked for the approval {min(unseen)!r}")
     for chunk in translator.complete():
         yield chunk
-    yield {"type": "finish", "finishReason": _FINISH_REASONS.get(translator.finish_reason, "other")}
+    end = {"finishReason": _FINISH_REASONS.get(translator.finish_reason, "other")}
+    if translator.finish_reason in CUT_OFF:
+        yield {"type": "message-metadata", "messageMetadata": end}
+    yield {"type": "finish", **end}
 
 
 def _failure(error: Exception) -> list[Chunk]:

@@ -36,8 +36,8 @@ def ui_message_stream_response(
     """`ui_message_chunks` as server-sent events, with keep-alives. Your `headers` win."""
     reader = Reader(stream)
     chunks = translate(reader, Translator(retries), message_id, answered, pending)
-    response = _UIResponse(reader, chunks, status)
-    response.headers.update({**_HEADERS, "x-vercel-ai-ui-message-stream": "v1", **(headers or {})})
+    response = UIResponse(reader, chunks, status)
+    response.headers.update(headers or {})
     return response
 
 
@@ -59,9 +59,14 @@ def text_stream_response(
     return response
 
 
-class _UIResponse(EventSourceResponse):
-    def __init__(self, reader: Reader, chunks: AsyncGenerator[Chunk, None], status: int) -> None:
+class UIResponse(EventSourceResponse):
+    """Sends UI message chunks, and closes their reader however the response ends."""
+
+    def __init__(
+        self, reader: Reader, chunks: AsyncGenerator[Chunk, None], status: int = 200
+    ) -> None:
         super().__init__(_events(chunks), status, ping=KEEP_ALIVE_SECONDS, sep="\n")
+        self.headers.update({**_HEADERS, "x-vercel-ai-ui-message-stream": "v1"})
         self._reader = reader
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -1,12 +1,13 @@
 """Every kind of call and result, ours or a provider's, as the AI SDK's one kind of tool part."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from pydantic_core import from_json, to_json
 
 from perdure.protocol import content as c
+from perdure.protocol.attachments import File, file_id, safe_name
 from perdure.protocol.messages import Message, text_of
 from perdure.protocol.values import get_namespaced_value
 
@@ -29,6 +30,23 @@ class Call(NamedTuple):
         given = self.arguments
         value = _data(given.strip() or "{}") if isinstance(given, str) else readable(given)
         return {**self.start(), "type": "tool-input-available", "input": value}
+
+
+class ClientTools(NamedTuple):
+    """The external tools that the page runs, and the call that it has just `answered`."""
+
+    names: Collection[str] = ()
+    answered: str | None = None
+
+
+def attachment(file: File) -> Chunk:
+    """A file that a tool attached. The page downloads it by its id, unless it is a link."""
+    data: dict[str, Any] = {"name": safe_name(file), "mediaType": file.media_type}
+    if isinstance(file, c.DataContent):
+        data["size"] = len(file.data)
+    else:
+        data["url"] = file.uri
+    return {"type": "data-file", "id": file_id(file), "data": data}
 
 
 def call_of(content: c.Content, index: int = 0) -> Call | None:

@@ -9,11 +9,13 @@ from pydantic_core import to_json
 
 from perdure.gateway.ui.approvals import Request, Requests
 from perdure.gateway.ui.step import Step, parts_of, sources
-from perdure.gateway.ui.tools import Call, Chunk, call_of, outcomes, readable
+from perdure.gateway.ui.tools import Call, Chunk, attachment, call_of, outcomes, readable
 from perdure.protocol import content as c
+from perdure.protocol.attachments import files_in
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.response import Fold
+from perdure.protocol.status import PendingCall
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate, RunEvent
 
 Retries: TypeAlias = Literal["hold", "reset"]
@@ -53,6 +55,8 @@ class Translator:
         self._reached = 0  # Short of `_final` while a run that was reset repeats its messages.
         self._outcomes: dict[str, bytes | None] = {}
         self._replies: set[str | None] = set()
+        self._files: set[str] = set()
+        self._calls: dict[str, Call] = {}
         self._open_items = 0
         self._requests = Requests()
 
@@ -79,6 +83,13 @@ class Translator:
             return []
         taken, self._requests.unasked = self._requests.unasked, []
         return taken
+
+    def hand_over(self, pending: PendingCall) -> Iterator[Chunk]:
+        """Send a call again as the browser's own, which makes `useChat` call `onToolCall`."""
+        if call := self._calls.get(pending.call_id):
+            # An approval can have replaced the arguments.
+            call = call if pending.truncated else call._replace(arguments=pending.arguments)
+            yield {**call.available(), "providerExecuted": False}
 
     def complete(self) -> Iterator[Chunk]:
         yield from self._finish_step()
@@ -141,6 +152,7 @@ class Translator:
     def _send(self, message: Message, may_ask: bool) -> Iterator[Chunk]:
         parts = parts_of(message)
         self._outcomes.update({part.call.id: None for part in parts if part.call})
+        self._calls = {part.call.id: part.call for part in parts if part.call}
         self._requests.next_step()
         asking = [item for item in message.contents if isinstance(item, c.UserInputRequest)]
         for index, item in enumerate(asking if may_ask else (), len(message.calls)):
@@ -159,6 +171,10 @@ class Translator:
             if isinstance(item, _Approval) and item.id in self._outcomes:
                 self._requests.add(item.id)
         yield from self._settle(Message("tool", update.contents))
+        for chunk in map(attachment, files_in([update])):
+            if chunk["id"] not in self._files:
+                self._files.add(chunk["id"])
+                yield chunk
 
     def _settle(self, message: Message) -> Iterator[Chunk]:
         for call_id, chunk in outcomes(message).items():

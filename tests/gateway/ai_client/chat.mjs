@@ -3,8 +3,9 @@ import { json } from "node:stream/consumers";
 
 const isWaiting = (part) => part.state === "approval-requested";
 
-async function run({ version, api, decisions, resume }) {
-  const { AbstractChat, DefaultChatTransport } = await import(`ai${version}`);
+async function run({ version, api, decisions, resume, id = "chat", clientTools, outputs }) {
+  const { AbstractChat, DefaultChatTransport, lastAssistantMessageIsCompleteWithToolCalls } =
+    await import(`ai${version}`);
   const seen = { types: [], data: [], browserCalls: [], asked: [] };
 
   class Transport extends DefaultChatTransport {
@@ -22,11 +23,18 @@ async function run({ version, api, decisions, resume }) {
     snapshot: (value) => structuredClone(value),
   };
   const chat = new (class extends AbstractChat {})({
-    id: "chat",
+    id,
     state,
-    transport: new Transport({ api }),
+    transport: new Transport({ api, body: { clientTools } }),
     onData: (part) => seen.data.push(part),
-    onToolCall: (call) => void seen.browserCalls.push(call),
+    onToolCall: (call) => {
+      seen.browserCalls.push(call);
+      const { toolName: tool, toolCallId } = call.toolCall;
+      const failure = { state: "output-error", errorText: "No signal" };
+      const result = outputs?.[tool] ? { output: outputs[tool] } : failure;
+      if (outputs) void chat.addToolOutput({ tool, toolCallId, ...result });
+    },
+    sendAutomaticallyWhen: outputs && lastAssistantMessageIsCompleteWithToolCalls,
     onFinish: ({ finishReason }) => (seen.finishReason = finishReason),
   });
 

@@ -1,0 +1,85 @@
+"""The list of a caller's chats."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import Field
+from starlette.responses import Response
+
+from perdure.client.tenants import ConversationInfo
+from perdure.gateway.call import Call
+from perdure.gateway.routing import json_response
+from perdure.protocol.errors import PerdureError, invalid_input
+from perdure.protocol.values import Wire
+
+TITLE_LENGTH = 80
+
+
+class ChatEntry(Wire):
+    """A chat in a list. Its `title` is the start of the user's first message."""
+
+    id: str
+    title: str
+    last_activity: datetime
+
+
+class ChatList(Wire):
+    """A page of chats, which can be short. While there is a `next`, pass it as `after` for more."""
+
+    chats: list[ChatEntry]
+    next: str | None = None
+
+
+class _Query(Wire):
+    """Which page of the list to send."""
+
+    limit: Annotated[int, Field(ge=1, le=100)] = 30
+    after: str | None = None
+
+
+async def list_chats(call: Call) -> Response:
+    """List the caller's chats with this agent, the most recently active first."""
+    with invalid_input("the query"):
+        query = _Query.model_validate(dict(call.request.query_params))
+    agent = call.request.path_params["name"]
+    client = await call.gateway.connected()
+    found = await client.conversations(
+        labels=await _selection(call, agent), limit=query.limit, after=query.after
+    )
+    entries = [await _entry(call, agent, info) for info in found if not info.parent]
+    page = ChatList(
+        chats=[entry for entry in entries if entry],
+        next=found[-1].cursor if len(found) == query.limit else None,
+    )
+    response = json_response(page.to_dict())
+    response.headers["cache-control"] = "no-store"
+    return response
+
+
+async def _selection(call: Call, agent: str) -> dict[str, str]:
+    """An id can be all that protects a chat, so listing needs labels or the operator's consent."""
+    labels = await call.labels_for(agent)
+    if not (labels or "listing" in call.gateway.overrides):
+        raise PerdureError(
+            "forbidden",
+            "callers may not list chats; the operator can grant them labels in `authorize`, "
+            "or allow 'listing' with allow_overrides or --allow-override",
+        )
+    return dict(labels)
+
+
+async def _entry(call: Call, agent: str, info: ConversationInfo) -> ChatEntry | None:
+    """None for a conversation that the caller may not read, or that is with another agent."""
+    try:
+        await call.find(info.id, agent)
+    except PerdureError as error:
+        if error.kind not in ("forbidden", "invalid_input", "id_taken"):
+            raise
+        return None
+    inspector = await call.inspector()
+    if await inspector.recorded_agent(info.id, None) != agent:
+        return None
+    transcript = await inspector.stored_transcript(info.id)
+    first = next((message.text for message in transcript if message.role == "user"), "")
+    title = " ".join(first[: 10 * TITLE_LENGTH].split())[:TITLE_LENGTH]
+    return ChatEntry(id=info.id, title=title, last_activity=info.last_activity)

@@ -1,0 +1,233 @@
+"""A chat never misleads: with two tabs, after a failure, and while it waits."""
+
+import asyncio
+import json
+from contextlib import aclosing
+
+import pytest
+from ai_client import chats
+from chatting import PNG, Chat, responded, text_of, user
+from event_streams import refusal
+
+from perdure import ToolContext, tool
+from perdure.gateway import Grant, create_app
+from perdure.protocol.content import Content
+from perdure.testing import Fault, Reply, ToolCall
+from support import MODEL, agent
+
+REGENERATE = {"trigger": "regenerate-message"}
+
+
+async def stored(chat):
+    return (await chat.http.get(chat.url)).json()
+
+
+def cards(message):
+    return {part["toolCallId"]: part["state"] for part in message["parts"] if "toolCallId" in part}
+
+
+async def first_chunk(chat, message, kind):
+    """The first chunk of this type, while the response is still open."""
+    body = {"id": chat.id, "messages": [message], "retries": "reset"}
+    async with (
+        chat.http.stream("POST", "/agents/agent/chat", json=body) as response,
+        aclosing(response.aiter_lines()) as lines,
+    ):
+        async for line in lines:
+            if line.startswith(f'data: {{"type":"{kind}"'):
+                return json.loads(line[6:])
+    raise AssertionError(f"the response has no {kind} chunk")
+
+
+async def test_a_page_that_is_out_of_date_winds_nothing_back(chat):
+    await chat.send(user("a"))
+    going = await chat.begin(user("slow"))
+    for fields in (REGENERATE, {"messageId": "a"}):
+        response = await chat.post(user("a"), **fields, lastMessageId="answer-a")
+        assert refusal(response) == (409, "out_of_date")
+    chat.hold.set()
+    assert text_of(await going) == "Heard a slow"
+    assert (
+        text_of(await chat.send(user("a"), **REGENERATE, lastMessageId="answer-slow")) == "Heard a"
+    )
+
+
+@pytest.mark.parametrize(("client", "id"), [("client", "a"), ("remote", "b")])
+async def test_a_failed_regeneration_keeps_the_old_answer(chat, rig, gateway, client, id):
+    chat.http = await gateway(create_app(getattr(rig, client)))
+    await chat.send(user("a"))
+    await chat.send(user("b"))
+    before = await stored(chat)
+    rig.provider.script = lambda request: Fault(401)
+    for _ in range(2):
+        assert (await chat.send(user(id), **REGENERATE))[-2]["errorText"].startswith("auth")
+    assert await asyncio.gather(stored(chat), stored(chat)) == [before, before]
+    rig.provider.script = chat.script
+    assert text_of(await chat.send(user("c"))) == "Heard a b c"
+
+
+@pytest.mark.parametrize("id", ["old", "new"])
+async def test_an_approval_from_a_replaced_answer_is_out_of_date(chat, rig, id):
+    rig.provider.script = lambda request: Reply(calls=[ToolCall("pay", id="old")])
+    await chat.send(user("a"))
+    rig.provider.script = lambda request: Reply(calls=[ToolCall("pay", id=id)])
+    await chat.send(user("a"), **REGENERATE)
+    decision = responded("a", "old", True)
+    decision["parts"][0].update(toolName="pay", input={"to": "the first answer's payee"})
+    assert refusal(await chat.post(decision)) == (409, "out_of_date")
+    assert refusal(await chat.post(responded("gone", id, True))) == (409, "out_of_date")
+    assert chat.paid == []
+
+
+@pytest.mark.parametrize("approver", ["message", "post", "operator"])
+async def test_a_message_denies_only_the_calls_that_nobody_approved(chat, rig, approver):
+    calls = [ToolCall("pay", id=id) for id in "xy"]
+    rig.provider.script = lambda request: "Done" if request.tool_results else Reply(calls=calls)
+    await chat.send(user("a"))
+    before = [] if approver == "operator" else [responded("a", "x", True)]
+    if approver == "operator":
+        await chat.run.approve("x")
+    elif approver == "post":
+        assert (await chat.send(*before))[-1]["finishReason"] == "tool-calls"
+    assert text_of(await chat.send(*before, user("b"))) == "Done"
+    assert cards((await stored(chat))[1]) == {"x": "output-available", "y": "output-denied"}
+    assert chat.paid == [1]
+
+
+async def test_a_reload_says_how_each_turn_ended(chat, rig):
+    await chat.send(user("pay"))
+    rig.provider.script = lambda request: Fault(401)
+    await chat.send(responded("pay", "call", True))
+    rig.provider.script = lambda request: Reply("Half", finish_reason="length")
+    assert (await chat.send(user("b")))[-2]["messageMetadata"] == {"finishReason": "length"}
+    rig.provider.script = chat.script
+    going = await chat.begin(user("slow"))
+    await rig.temporal.get_workflow_handle(chat.id).terminate()
+    await going
+
+    async def endings():
+        marks = {m["id"]: m["metadata"] for m in await stored(chat) if "metadata" in m}
+        return {id: mark.get("finishReason") or mark["error"]["kind"] for id, mark in marks.items()}
+
+    expected = {"answer-pay": "auth", "answer-b": "length", "slow": "terminated"}
+    assert await endings() == expected
+    await chat.send(user("c"))
+    await chat.send(user("c"), **REGENERATE)
+    assert await endings() == expected
+
+
+async def test_text_that_a_stop_kept_is_marked(chat):
+    going = await chat.begin(user("slow"))
+    await first_chunk(chat, user("slow"), "text-delta")
+    await chat.run.cancel(keep_text=True)
+    assert (await going)[-2]["messageMetadata"] == {"interrupted": True}
+    assert (await stored(chat))[-1]["metadata"]["interrupted"] is True
+
+
+async def test_a_file_that_is_refused_gets_a_readable_reason(chat, gateway):
+    chat.http = await gateway(max_body_bytes=4000)
+    for url, said in [
+        ("data:", "the file 'a.png': the file is empty"),
+        ("data:image/png;base64,", "the file 'a.png': the file is empty"),
+        (PNG["url"] + "A" * 4000, "the message is too large; its files may take about 0.003 MB"),
+    ]:
+        response = await chat.post(user("a", "a", {**PNG, "url": url, "filename": "a.png"}))
+        assert response.json()["message"].startswith(said)
+    assert await stored(chat) == []
+
+
+async def test_a_wait_shows_while_it_lasts(rig, gateway):
+    chat = Chat(rig, await gateway())
+    rig.provider.script = lambda request: Fault(429, headers={"Retry-After": "15"})
+    async with rig.worker(rate_limits={MODEL: {"requests_per_minute": 0.1}}):
+        retry = (await first_chunk(chat, user("a"), "data-retry"))["data"]
+        assert (retry["kind"], retry["delay"] >= 15) == ("rate_limit", True)
+        other = Chat(rig, chat.http)
+        assert (await first_chunk(other, user("a"), "data-throttled"))["data"]["delay"] > 0
+        for each in (chat, other):
+            await rig.temporal.get_workflow_handle(each.id).terminate()
+
+
+async def test_a_tools_progress_and_files_reach_the_page(rig, gateway):
+    @tool
+    async def report(ctx: ToolContext) -> str:
+        await ctx.emit({"done": 1})
+        ctx.attach(Content.from_data(b"a,b", "text/csv", name="a.csv"))
+        return "Attached"
+
+    await rig.serve([Reply(calls=[ToolCall("report", id="r")]), "Done"], agent(report))
+    chat = Chat(rig, await gateway())
+    chunks = await chat.send(user("a"))
+    progress, file = (chunk for chunk in chunks if chunk["type"].startswith("data-"))
+    assert (progress["data"]["call_id"], progress["data"]["data"]) == ("r", {"done": 1})
+    assert file["data"] == {"name": "a.csv", "mediaType": "text/csv", "size": 3}
+    assert file in (await stored(chat))[1]["parts"]
+    download = await chat.http.get(f"/runs/{chat.id}/download", params={"file": file["id"]})
+    assert download.content == b"a,b"
+
+
+@tool(external=True, approval=True)
+def scan() -> str:
+    """The page scans a code."""
+
+
+async def test_the_real_client_answers_external_calls(rig, gateway):
+    def script(request):
+        calls = [ToolCall(name, id=name) for name in ("locate", "broken")]
+        steps = {0: Reply(calls=calls), 2: Reply("Now scan. ", [ToolCall("scan", id="scan")])}
+        return steps.get(len(request.tool_results), " ".join(request.tool_results))
+
+    await rig.serve(script, agent(scan))
+    tools = [{"name": "locate"}, {"name": "broken"}, "scan"]
+    refused = await Chat(rig, await gateway()).post(user("a"), clientTools=tools)
+    assert refusal(refused) == (403, "forbidden")
+    http = await gateway(allow_overrides=["functions"])
+    job = {
+        "api": str(http.base_url.join("/agents/agent/chat")),
+        "clientTools": tools,
+        "outputs": {"locate": "Oslo", "scan": "42"},
+        "decisions": {"scan": True},
+    }
+    for page in await chats(*({**job, "version": v, "id": Chat(rig, http).id} for v in (6, 7))):
+        assert page["error"] is None
+        called = [call["toolCall"]["toolName"] for call in page["browserCalls"]]
+        assert sorted(called) == ["broken", "locate", "scan"]
+        [answer] = page["answers"]
+        texts = [part["text"] for part in answer["parts"] if "text" in part]
+        assert texts == ["Now scan. ", "Oslo Error: No signal 42"]
+        assert list(cards(answer).values()) == [
+            "output-available",
+            "output-error",
+            "output-available",
+        ]
+
+
+async def test_a_client_tool_survives_a_reload_and_yields_to_a_message(rig, gateway):
+    await rig.serve([Reply(calls=[ToolCall("locate")]), "Never mind"], agent())
+    chat = Chat(rig, await gateway(allow_overrides=["functions"]))
+    asked = await chat.send(user("a"), clientTools=[{"name": "locate"}])
+    assert asked[-2]["providerExecuted"] is False
+    assert '"providerExecuted":false' in (await chat.resume()).text
+    assert text_of(await chat.send(user("b"))) == "Never mind"
+    assert "new message instead" in rig.provider.requests[-1].tool_results[0]
+
+
+async def test_a_caller_lists_only_its_own_chats(chat, rig, gateway):
+    def authorize(request, agent, id):
+        return id != hidden.id and Grant(labels={"user": request.headers["user"]})
+
+    http, url = await gateway(authorize=authorize), "/agents/agent/chats"
+    first, secret, second, foreign = (Chat(rig, http) for _ in range(4))
+    hidden = chat
+    for each, name in ((foreign, "bob"), (first, "ann"), (secret, "ann"), (second, "ann")):
+        http.headers["user"] = name
+        await each.send(user("a", f" Hello,\n{name}"))
+    hidden = secret
+    page = (await http.get(url, params={"limit": 2})).json()
+    rest = (await http.get(url, params={"after": page["next"]})).json()
+    listed = [(entry["id"], entry["title"]) for entry in page["chats"] + rest["chats"]]
+    assert (listed, "next" in rest) == ([(c.id, "Hello, ann") for c in (second, first)], False)
+    assert (await http.get("/agents/other/chats")).json()["chats"] == []
+    assert refusal(await chat.http.get(url)) == (403, "forbidden")
+    everything = await gateway(allow_overrides=["listing"])
+    assert len((await everything.get(url)).json()["chats"]) == 4
