@@ -6,7 +6,7 @@ Before raising that cap, run tests/test_temporal_internals.py, which has a test 
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from temporalio import activity, workflow
 from temporalio._workflow_context import _WorkflowLogicFlag
@@ -14,7 +14,9 @@ from temporalio.api.sdk.v1 import WorkflowMetadata
 from temporalio.client import WithStartWorkflowOperation, WorkflowHandle
 from temporalio.common import RawValue
 from temporalio.converter import PayloadConverter
-from temporalio.worker import Worker, WorkflowInstanceDetails
+
+if TYPE_CHECKING:  # A client needs nothing of Temporal's worker.
+    from temporalio.worker import Worker, WorkflowInstanceDetails
 
 
 class Start(NamedTuple):
@@ -65,13 +67,13 @@ def answer_metadata_query(metadata: Callable[[], WorkflowMetadata]) -> None:
     workflow.set_query_handler("__temporal_workflow_metadata", answer)
 
 
-def with_single_batch(details: WorkflowInstanceDetails) -> WorkflowInstanceDetails:
+def with_single_batch(details: "WorkflowInstanceDetails") -> "WorkflowInstanceDetails":
     """Make a workflow see all the events of a workflow task before any of its code runs."""
     flag = _WorkflowLogicFlag.PROCESS_WORKFLOW_ACTIVATION_JOBS_AS_SINGLE_BATCH
     flags = details.default_workflow_logic_flags | {flag}
     return replace(details, default_workflow_logic_flags=flags)
 
 
-def evict(worker: Worker, execution: str) -> None:
+def evict(worker: "Worker", execution: str) -> None:
     """Drop a workflow from the worker's cache, so that its next task replays the history."""
     worker._bridge_worker.request_workflow_eviction(execution)
