@@ -6,6 +6,7 @@ import gc
 import json
 import os
 import platform
+import re
 import resource
 import signal
 import sys
@@ -18,13 +19,33 @@ import uvloop
 
 from benchmarks import plot, report
 from benchmarks.lab import ROOT, open_lab, python_of
-from benchmarks.rows import capacity, delivery, long, memory, resumption, short
+from benchmarks.rows import (
+    actions,
+    cache,
+    capacity,
+    delivery,
+    distant,
+    long,
+    memory,
+    resumption,
+    short,
+)
 from benchmarks.systems import SYSTEMS
 
 STAGES = {
     module.__name__.rpartition(".")[2]: module
-    for module in (short, delivery, capacity, resumption, long, memory)
+    for module in (short, distant, delivery, capacity, long, actions, resumption, cache, memory)
 }
+PHASES = (
+    [["short", "distant", "delivery", "capacity", "long"]],
+    [["actions"], ["resumption", "cache"]],
+    [["memory"]],
+)
+"""A phase's lists run side by side. `actions` counts and mostly waits, so it needs no quiet."""
+TOGETHER = (short, actions, resumption, memory)
+"""These run all systems at once. In `short` they take turns, and the others measure no speed."""
+PAGE = ROOT / "docs/performance.md"
+RESULTS = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.S)
 
 
 def parse() -> argparse.Namespace:
@@ -34,7 +55,12 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", action="extend", choices=STAGES, help="rows to run")
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=SYSTEMS)
     parser.add_argument("--quick", action="store_true", help="small sizes, to try the harness")
+    parser.add_argument("--publish", action="store_true", help="put the table and plot in docs/")
     options = parser.parse_args()
+    if options.publish:
+        if options.quick or options.only or set(options.systems) != set(SYSTEMS):
+            parser.error("--publish needs a whole run: leave out --quick, --only and --systems")
+        options.plot = PAGE.with_suffix(".svg")
     for system in options.systems:
         if not python_of(system).exists():
             parser.error(f"{system} has no environment yet: `make bench` builds it")
@@ -53,12 +79,16 @@ async def measure(stages: list[str], systems: list[str], quick: bool) -> report.
             seen = [lab.results.figures[key].get(system) for key in stage.FIGURES]
             print(f"{name} {system} ({took:.0f} s): {seen}", file=sys.stderr)
 
-        for name in stages:
-            if STAGES[name] in (short, resumption):  # One takes turns, and the other only waits.
-                await asyncio.gather(*(run(name, system) for system in systems))
-            else:
-                for system in systems:
-                    await run(name, system)
+        async def run_in_order(names: list[str]) -> None:
+            for name in (name for name in names if name in stages):
+                if STAGES[name] in TOGETHER:
+                    await asyncio.gather(*(run(name, system) for system in systems))
+                else:
+                    for system in systems:
+                        await run(name, system)
+
+        for phase in PHASES:
+            await asyncio.gather(*map(run_in_order, phase))
         return lab.results
 
 
@@ -75,18 +105,24 @@ def main() -> int:
     gc.set_threshold(50_000)
     results = uvloop.run(measure(stages, systems, options.quick))
 
-    print(report.table(results.figures, systems))
     machine = {
         "system": platform.platform(),
         "cores": os.cpu_count(),
         "memory_gb": round(psutil.virtual_memory().total / 2**30),
         "python": platform.python_version(),
     }
+    where = "Measured on {cores} cores with {memory_gb} GB, with Python {python}.".format(**machine)
+    published = f"\n{report.table(results.figures, systems)}\n\n{where}\n\n"
+    print(published)
     found = {"machine": machine, "quick": options.quick, **vars(results)}
     found["verdicts"] = report.verdicts(results.figures)
     options.json.write_text(json.dumps(found, indent=1, default=asdict))
     if curves := results.details.get("long"):
         plot.draw(curves, options.plot)
+    if options.publish:
+        PAGE.write_text(RESULTS.sub(lambda _: published, PAGE.read_text("utf-8")), "utf-8")
+    for miss in report.misses(results.figures):
+        print(f"Missed: {miss}", file=sys.stderr)
     for failure in results.failures:
         print(f"Cut short: {failure}", file=sys.stderr)
     return bool(results.failures)

@@ -45,12 +45,15 @@ class Worker:
     process: psutil.Process
     temporal: Client
     ours: perdure.Client | None
+    always_streams: bool = False
+    """Whether a peer streams unpaced answers too, as Perdure does."""
 
     async def start(self, job: Job, padding: int = 0) -> Run:
         prompt = job.prompt(padding)
         if self.ours:
             return await PerdureRun.start(self.ours, prompt)
-        return await WorkflowRun.start(self.temporal, self.queue, prompt, bool(job.rate))
+        streamed = self.always_streams or bool(job.rate)
+        return await WorkflowRun.start(self.temporal, self.queue, prompt, streamed)
 
     async def complete(self, job: Job) -> Run:
         run = await self.start(job)

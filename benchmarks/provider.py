@@ -34,6 +34,7 @@ USAGE = {
 }
 AT = {"item_id": "msg_1", "output_index": 0, "content_index": 0}
 GOLDEN_RATIO = 0.618034
+OVERFLOW = {"code": "context_length_exceeded", "message": "The input exceeds the context window."}
 
 
 @dataclass
@@ -65,12 +66,12 @@ def whole(value: object, status: bytes = b"200 OK") -> bytes:
     return head % (status, len(body)) + body
 
 
-def response(id: int, item: Json | None = None) -> Json:
+def response(id: int, *items: Json) -> Json:
     fixed = {"object": "response", "created_at": 1, "model": MODEL, "tools": []}
     fixed |= {"id": f"resp_{id}", "parallel_tool_calls": True, "tool_choice": "auto"}
-    if item is None:
+    if not items:
         return fixed | {"status": "in_progress", "output": []}
-    return fixed | {"status": "completed", "output": [item], "usage": USAGE}
+    return fixed | {"status": "completed", "output": items, "usage": USAGE}
 
 
 def message(text: str) -> Json:
@@ -79,26 +80,29 @@ def message(text: str) -> Json:
     return {"id": AT["item_id"], "type": "message", **said}
 
 
-def opening(id: int, item: Json) -> bytes:
-    added = event("output_item.added", output_index=0, item=item | {"status": "in_progress"})
-    return event("created", response=response(id)) + added
+def added(item: Json, index: int = 0) -> bytes:
+    return event("output_item.added", output_index=index, item=item | {"status": "in_progress"})
 
 
-def ending(id: int, item: Json) -> bytes:
-    done = event("output_item.done", output_index=0, item=item)
-    return chunk(done + event("completed", response=response(id, item))) + chunk(b"")
+def opening(id: int, events: bytes) -> bytes:
+    return SSE + chunk(event("created", response=response(id)) + events)
 
 
-def call(id: int, job: Job, step: int, streamed: bool) -> bytes:
+def ending(id: int, *items: Json) -> bytes:
+    done = event("output_item.done", output_index=len(items) - 1, item=items[-1])
+    return chunk(done + event("completed", response=response(id, *items))) + chunk(b"")
+
+
+def call(id: int, job: Job, step: int) -> Json:
     arguments = json.dumps({"step": step, "size": job.result_bytes})
     item = {"id": f"fc_{id}", "type": "function_call", "status": "completed"}
-    item |= {"call_id": f"call_{id}", "name": job.tool, "arguments": arguments}
-    if not streamed:
-        return whole(response(id, item))
-    delta = event(
-        "function_call_arguments.delta", item_id=item["id"], output_index=0, delta=arguments
-    )
-    return SSE + chunk(opening(id, item | {"arguments": ""}) + delta) + ending(id, item)
+    return item | {"call_id": f"call_{id}", "name": job.tool, "arguments": arguments}
+
+
+def call_events(item: Json, index: int = 0) -> bytes:
+    at = {"item_id": item["id"], "output_index": index}
+    delta = event("function_call_arguments.delta", **at, delta=item["arguments"])
+    return added(item | {"arguments": ""}, index) + delta
 
 
 async def paced(job: Job, id: int, writer: asyncio.StreamWriter) -> list[str]:
@@ -116,8 +120,17 @@ async def paced(job: Job, id: int, writer: asyncio.StreamWriter) -> list[str]:
     while len(words) < job.tokens and not writer.is_closing():
         await asyncio.sleep(start + len(words) / job.rate - time.monotonic())
         send()
-    await gates[job.gate].finish.wait()
     return words
+
+
+async def say(job: Job, id: int, writer: asyncio.StreamWriter) -> Json:
+    """Begin a stream with a message's tokens, and return the whole message."""
+    part = event("content_part.added", **AT, part=message("")["content"][0])
+    writer.write(opening(id, added(message("") | {"content": []}) + part))
+    if job.rate:
+        return message("".join(await paced(job, id, writer)))
+    writer.write(chunk(b"".join(DELTA % word.encode() for word in job.words)))
+    return message("".join(job.words))
 
 
 async def answer(body: bytes, writer: asyncio.StreamWriter) -> None:
@@ -129,19 +142,23 @@ async def answer(body: bytes, writer: asyncio.StreamWriter) -> None:
     done = body.count(RESULT_MARK.encode())
     if len(body) < done * job.result_bytes:
         writer.write(whole({"error": {"message": "results were cut"}}, b"400 Bad Request"))
-    elif done < job.steps:
-        writer.write(call(id, job, done + 1, streamed))
+    elif 0 < job.context_bytes < len(body):
+        writer.write(whole({"error": OVERFLOW}, b"400 Bad Request"))
     elif not streamed:
-        writer.write(whole(response(id, message("".join(job.words)))))
-    else:
-        part = event("content_part.added", **AT, part=message("")["content"][0])
-        writer.write(SSE + chunk(opening(id, message("") | {"content": []}) + part))
+        item = call(id, job, done + 1) if done < job.steps else message("".join(job.words))
+        writer.write(whole(response(id, item)))
+    elif done >= job.steps:
+        said = await say(job, id, writer)
         if job.rate:
-            words = await paced(job, id, writer)
-        else:
-            words = job.words
-            writer.write(chunk(b"".join(DELTA % word.encode() for word in words)))
-        writer.write(ending(id, message("".join(words))))
+            await gates[job.gate].finish.wait()
+        writer.write(ending(id, said))
+    elif job.talks:
+        said, item = await say(job, id, writer), call(id, job, done + 1)
+        between = event("output_item.done", output_index=0, item=said) + call_events(item, 1)
+        writer.write(chunk(between) + ending(id, said, item))
+    else:
+        item = call(id, job, done + 1)
+        writer.write(opening(id, call_events(item)) + ending(id, item))
 
 
 async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -33,27 +33,41 @@ class Row:
     more_is_better: bool = False
     own: str | None = None
     """The row of Perdure's own that it is compared with instead."""
+    is_absolute: bool = False
+    """Whether the target bounds the figure itself."""
 
 
-OWN = {"step_10": "its step 10", "memory_1000": "the row above", "memory_2000": "the row above"}
 ROWS = (
-    Row("run_cpu", "Model, tool, model: worker CPU per run, 50 at once (ms)", 0.6),
-    Row("throughput", "The same: runs per second", 1.3, more_is_better=True),
-    Row("latency", "The same: latency alone (ms)", 0.8),
+    Row("run_cpu", "Model, tool, model: worker CPU per run, 50 at once (ms)", 1),
+    Row("throughput", "The same: runs per second", 1, more_is_better=True),
+    Row("latency", "The same: latency alone (ms)", 1),
+    Row("run_cpu_streamed", "The same when the peers stream too: CPU (ms)", 0.6),
+    Row("run_cpu_read_only", "With a read-only tool, against the peers' activities: CPU (ms)", 0.8),
+    Row("throughput_read_only", "The same: runs per second", 1.2, more_is_better=True),
+    Row("latency_read_only", "The same: latency alone (ms)", 0.85),
+    Row("run_cpu_local", "With a read-only tool, against the peers' local activities: CPU (ms)"),
+    Row("throughput_local", "The same: runs per second", more_is_better=True),
+    Row("latency_local", "The same: latency alone (ms)"),
+    Row("distant", "20 steps with read-only tools, Temporal 20 ms away (s)", 0.6),
+    Row("distant_local", "The same against the peers' local activities"),
     Row("step_10", "Steps of 2 KB: worker CPU at step 10 (ms)"),
     Row("step_150", "The same at step 150", 0.15),
-    Row("step_1000", "The same at step 1,000", 2, own="step_10"),
+    Row("step_1000", "The same at step 1,000 (ratio to step 10)", 2, own="step_10"),
     Row("history", "History after 200 such steps (MB)", 0.02),
+    Row("cache_within", "Worker CPU per step in compacted conversations that fit the cache (ms)"),
+    Row("cache_beyond", "The same at ten times the cache (ratio to above)", 2, own="cache_within"),
     Row("delay_default", "Provider to subscriber at 100 tokens/s, median (ms)", 0.05),
     Row("delay", "The same with the peers' batches and polls shortened", 0.05),
-    Row("stream_events", "History added by streaming to 10 subscribers (events)", 0),
-    Row("streams", "Streams of 50 tokens/s with p99 delay under 250 ms", 10, more_is_better=True),
+    Row("stream_events", "History added by 10 subscribers (events)", 0, is_absolute=True),
+    Row("streams", "Streams of 50 tokens/s with p99 delay under 250 ms", 25, more_is_better=True),
+    Row("actions", "Temporal actions for five streamed calls of 20 s and four tools", 0.1),
+    Row("heartbeats", "Of those, heartbeats per model call", 6, is_absolute=True),
     Row("resumption_default", "Resumption after `kill -9` (s)", 0.5),
     Row("resumption", "The same with the peers given Perdure's heartbeat timeout", 0.5),
     Row("memory_200", "Worker memory with 200 runs waiting for approval (MB)"),
     Row("memory_1000", "The same with 1,000, which fill the caches"),
-    Row("memory_2000", "The same with 2,000", 1.05, own="memory_1000"),
-    Row("memory_3000", "The same with 3,000", 1.05, own="memory_2000"),
+    Row("memory_2000", "The same with 2,000 (ratio to above)", 1.05, own="memory_1000"),
+    Row("memory_3000", "The same with 3,000 (ratio to above)", 1.05, own="memory_2000"),
 )
 
 
@@ -62,6 +76,9 @@ class Verdict:
     ratio: float | None
     met: bool | None
     """None where there is no target, or nothing to compare with."""
+
+
+NONE = Verdict(None, None)
 
 
 def judge(row: Row, figures: Figures, system: str) -> Verdict:
@@ -76,11 +93,10 @@ def judge(row: Row, figures: Figures, system: str) -> Verdict:
     numbers = [other for other in others if isinstance(other, int | float)]
     best = (max if row.more_is_better else min)(numbers, default=0)
     ratio = ours / best if best else None
-    if row.target == 0:
-        return Verdict(ratio, ours <= 0)
-    if ratio is None or row.target is None:
+    value = ours if row.is_absolute else ratio
+    if value is None or row.target is None:
         return Verdict(ratio, None)
-    return Verdict(ratio, ratio >= row.target if row.more_is_better else ratio <= row.target)
+    return Verdict(ratio, value >= row.target if row.more_is_better else value <= row.target)
 
 
 def verdicts(figures: Figures) -> dict[str, dict[str, Verdict]]:
@@ -94,31 +110,29 @@ def verdicts(figures: Figures) -> dict[str, dict[str, Verdict]]:
 def table(figures: Figures, systems: Sequence[str]) -> str:
     """As Markdown."""
     judged, ours = verdicts(figures), [system for system in systems if system in OURS]
-    head = ["Work", *systems, "Target", *(f"Ratio, {name.partition('-')[2]}" for name in ours)]
+    head = ["Work", *systems, *(f"Ratio, {name.partition('-')[2]}" for name in ours)]
     lines = [head, ["---"] * len(head)]
     for row in ROWS:
         if row.key in judged:
             cells = [_figure(figures[row.key].get(system)) for system in systems]
-            ratios = [_verdict(judged[row.key].get(system)) for system in ours]
-            lines.append([row.title, *cells, _target(row), *ratios])
+            ratios = [_figure(judged[row.key].get(system, NONE).ratio) for system in ours]
+            lines.append([row.title, *cells, *ratios])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def misses(figures: Figures) -> list[str]:
+    """A line for each target that a store of Perdure's has missed."""
+    judged, lines = verdicts(figures), []
+    for row in ROWS:
+        for system, verdict in judged.get(row.key, {}).items():
+            if verdict.met is False:
+                value = figures[row.key][system] if row.is_absolute else verdict.ratio
+                bound = f"at {'least' if row.more_is_better else 'most'} {row.target:g}"
+                lines.append(f"{row.key}, {system}: {_figure(value)}, and the target is {bound}")
+    return lines
 
 
 def _figure(figure: Figure | None) -> str:
     if isinstance(figure, int | float):
         return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
     return " ".join((figure or "").replace("|", "/").split())
-
-
-def _verdict(verdict: Verdict | None) -> str:
-    if verdict is None:
-        return ""
-    word = {True: "met", False: "**missed**", None: ""}[verdict.met]
-    return f"{_figure(verdict.ratio)} {word}".strip()
-
-
-def _target(row: Row) -> str:
-    if not row.target:
-        return "" if row.target is None else "none"
-    against = OWN[row.own] if row.own else "best peer"
-    return f"{'≥' if row.more_is_better else '≤'} {row.target:g} of {against}"

@@ -10,6 +10,8 @@ MODEL = "gpt-5.4"
 INSTRUCTIONS = "Be brief."
 TOPIC = "events"
 JOB_MARK, RESULT_MARK = "[[job ", "[[result]]"
+LIGHT_TOOLS = bool(os.environ.get("BENCH_LIGHT_TOOLS"))
+"""Whether this worker's `lookup` is read-only (Perdure) or a local activity (the peers)."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Job:
     """The provider counts requests under this name."""
     held: bool = False
     """Whether the answer waits until the gate is opened."""
+    talks: bool = False
+    """Whether paced tokens come before each tool call too."""
+    context_bytes: int = 0
+    """A longer request is refused as too long for the model. With 0 there is no limit."""
 
     def prompt(self, padding: int = 0) -> str:
         # As hex, it reads the same however a system escapes its JSON.
@@ -34,7 +40,10 @@ class Job:
 
     @classmethod
     def find(cls, text: bytes) -> Self:
-        start = text.index(JOB_MARK.encode()) + len(JOB_MARK)
+        """The latest job in a request. One for a summary has none, and gets a plain answer."""
+        if (mark := text.rfind(JOB_MARK.encode())) < 0:
+            return cls()
+        start = mark + len(JOB_MARK)
         return cls(**json.loads(bytes.fromhex(text[start : text.index(b"]]", start)].decode())))
 
     @property

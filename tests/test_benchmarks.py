@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.report import ROWS, Verdict, judge, table
+from benchmarks.report import ROWS, Verdict, judge, misses, table
 
 US = "perdure-sqlite"
 ROW = {row.key: row for row in ROWS}
@@ -11,16 +11,18 @@ ROW = {row.key: row for row in ROWS}
 @pytest.mark.parametrize(
     ("key", "ours", "first", "second", "ratio", "met"),
     [
-        ("run_cpu", 30, 50, 100, 0.6, True),
-        ("run_cpu", 40, 100, 50, 0.8, False),
-        ("throughput", 26, 10, 20, 1.3, True),
-        ("throughput", 20, 20, 10, 1, False),
+        ("run_cpu_streamed", 30, 50, 100, 0.6, True),
+        ("run_cpu_streamed", 40, 100, 50, 0.8, False),
+        ("throughput_read_only", 24, 10, 20, 1.2, True),
+        ("throughput_read_only", 20, 20, 10, 1, False),
         ("history", 1, "died", 100, 0.01, True),
         ("history", 1, "died", "died", None, None),
         ("history", "not measured", 100, 100, None, None),
         ("streams", 100, 0, 0, None, None),
         ("stream_events", 0, 300, 400, 0, True),
         ("stream_events", 3, 300, 400, 0.01, False),
+        ("heartbeats", 6, 3, 4, 2, True),
+        ("heartbeats", 7, 14, 20, 0.5, False),
         ("step_1000", 20, 1, 1, 2, True),
         ("step_1000", 25, "died", "died", 2.5, False),
         ("memory_200", 100, 200, 400, 0.5, None),
@@ -34,9 +36,9 @@ def test_a_figure_is_judged_against_the_best_peer_or_itself(key, ours, first, se
     assert judge(ROW[key], figures, US) == Verdict(ratio, met)
 
 
-def test_the_table_shows_measured_rows_with_verdicts_and_reasons():
-    figures = {"latency": {US: 90.04, "openai-agents": 100, "pydantic-ai": "died | twice"}}
+def test_the_table_shows_measured_rows_and_misses_are_listed_apart():
+    figures = {"latency": {US: 110.04, "openai-agents": 100, "pydantic-ai": "died | twice"}}
     assert table(figures, [US, "openai-agents", "pydantic-ai"]).splitlines()[2:] == [
-        "| The same: latency alone (ms) | 90 | 100 | died / twice | ≤ 0.8 of best peer "
-        "| 0.9 **missed** |"
+        "| The same: latency alone (ms) | 110 | 100 | died / twice | 1.1 |"
     ]
+    assert misses(figures) == ["latency, perdure-sqlite: 1.1, and the target is at most 1"]

@@ -5,7 +5,7 @@ from benchmarks.streams import trial
 from benchmarks.systems import FLOOR, PEERS
 
 FIGURES = ("streams",)
-DEADLINE = 180
+DEADLINE = 240
 RATE, LIMIT_MS = 50, 250
 PEER_BATCHES = (0.1, 0.15)
 """Longer batches cost less, but leave less of the limit for the way to the subscriber."""
@@ -19,7 +19,7 @@ async def measure(lab: Lab, system: str) -> None:
     for batch in PEER_BATCHES if system in PEERS else (None,):
         async with lab.worker(system, BENCH_BATCH=str(batch or "")) as worker:
             await trial(lab, worker, rate=RATE, seconds=0.1)
-            level = best + _resolution(best) if best else 4 if batch else 64
+            level = best + _resolution(best) if best else _first_level(lab, system)
             failed = None
             while failed is None or failed - best > _resolution(best):
                 if await _passes(lab, worker, level, batch):
@@ -27,8 +27,15 @@ async def measure(lab: Lab, system: str) -> None:
                     lab.results.record(system, streams=best)
                 else:
                     failed = level
-                level = (best + failed) // 2 if failed else best * 2
+                if lab.quick:
+                    break
+                level = (best + failed) // 2 if failed else best + 2 * _resolution(best)
     lab.results.record(system, streams=best)
+
+
+def _first_level(lab: Lab, system: str) -> int:
+    """The search is shortest when it begins near its result."""
+    return 8 if system in PEERS else 20 if lab.quick else 200
 
 
 def _resolution(level: int) -> int:

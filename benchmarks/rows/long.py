@@ -19,8 +19,7 @@ DEADLINE = 150
 WINDOW = 9
 """CPU at a step is the mean over this many steps on each side, so that collections count."""
 HISTORY_STEP = 200
-PATIENCE = 30
-"""Seconds after which a peer that has passed HISTORY_STEP is stopped."""
+"""The peers and the floor are stopped once they have passed it."""
 
 
 class Step(NamedTuple):
@@ -66,9 +65,9 @@ async def _follow(run: Run, job: Job, log: Path, patient: bool) -> str:
     try:
         while not (await asyncio.wait([answer], timeout=1))[0]:
             seconds = time.monotonic() - start
-            enough = not patient and seconds > PATIENCE and len(_read(log)) >= HISTORY_STEP
+            enough = not patient and len(_read(log)) >= HISTORY_STEP
             if enough or seconds > DEADLINE - 20:
-                return f"stopped after {seconds:.0f} s"
+                return "stopped" if enough else f"stopped after {seconds:.0f} s"
         job.check(answer.result())
     except WorkflowFailureError as error:
         return f"died ({str(error.cause).rstrip('.')[:60]})"

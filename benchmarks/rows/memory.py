@@ -13,18 +13,20 @@ from perdure.store.transcripts import CACHE_BYTES
 from perdure.worker.dev_server import dev_server
 
 FIGURES = ("memory_200", "memory_1000", "memory_2000", "memory_3000")
-DEADLINE = 300
+DEADLINE = 600
 CACHED_WORKFLOWS = 1000
 """The default of Temporal's SDK."""
 PROMPT_BYTES = CACHE_BYTES // CACHED_WORKFLOWS
 """So that the run that fills the workflow cache fills Perdure's transcript cache too."""
-LEVELS = (200, CACHED_WORKFLOWS, 2000)
-OUR_LEVELS = (*LEVELS, 3000)
-"""One more shows whether growth has stopped."""
-AT_ONCE = 50
+LEVELS = (200, CACHED_WORKFLOWS)
+OUR_LEVELS = (*LEVELS, 2000, 3000)
+"""The further levels show whether growth has stopped."""
+AT_ONCE = 20
 
 
 async def measure(lab: Lab, system: str) -> None:
+    if system == FLOOR:
+        return
     # A server that held every system's runs would exceed Linux's limit on memory mappings.
     async with dev_server() as server:
         await _measure(replace(lab, temporal=server.client), system)
@@ -32,16 +34,17 @@ async def measure(lab: Lab, system: str) -> None:
 
 async def _measure(lab: Lab, system: str) -> None:
     job = Job(steps=1, tool="refund", gate=uuid.uuid4().hex)
-    padding = 0 if system == FLOOR else PROMPT_BYTES
     levels = OUR_LEVELS if system in OURS else LEVELS
     runs: list[Run] = []
     async with lab.worker(system) as worker:
         for level in levels[:1] if lab.quick else levels:
             while len(runs) < level:
-                runs += await asyncio.gather(*(worker.start(job, padding) for _ in range(AT_ONCE)))
+                starts = (worker.start(job, PROMPT_BYTES) for _ in range(AT_ONCE))
+                runs += await asyncio.gather(*starts)
                 await until(runs[-1].is_waiting)
+            await lab.arrival(job.gate, level)
             await until(worker.is_idle)
-            if system != FLOOR and await lab.gate(job.gate) != level:
+            if await lab.gate(job.gate) != level:
                 raise RuntimeError("not every run made exactly one model call")
             megabytes = worker.process.memory_info().rss / 1e6
             lab.results.record(system, **{f"memory_{level}": megabytes})

@@ -5,7 +5,7 @@ import asyncio
 from temporalio import activity, workflow
 
 from benchmarks.script import Job, note_step
-from benchmarks.workers.serving import CALL_TIMEOUT, HEARTBEAT, Approval, serve
+from benchmarks.workers.serving import CALL_TIMEOUT, HEARTBEAT, serve
 
 
 @activity.defn
@@ -24,10 +24,8 @@ async def tool(step: int) -> None:
 class Run:
     @workflow.run
     async def run(self, prompt: str) -> str:
-        job, approval = Job.find(prompt.encode()), Approval()
+        job = Job.find(prompt.encode())
         for step in range(job.steps + 1):
-            if step and job.tool == "refund":
-                await approval.wait()
             if step:
                 await workflow.execute_activity(tool, step, start_to_close_timeout=CALL_TIMEOUT)
             await workflow.execute_activity(

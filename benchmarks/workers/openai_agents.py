@@ -8,13 +8,23 @@ from temporalio.contrib.workflow_streams import WorkflowStream
 from temporalio.openai_agents import ModelActivityParameters, OpenAIAgentsPlugin
 from temporalio.openai_agents.workflow import activity_as_tool
 
-from agents import Agent, OpenAIProvider, RunConfig, Runner, set_tracing_disabled
+from agents import Agent, OpenAIProvider, RunConfig, Runner, function_tool, set_tracing_disabled
 from benchmarks import script
-from benchmarks.workers.serving import BATCH, CALL_TIMEOUT, HEARTBEAT, Approval, serve
+from benchmarks.workers.serving import (
+    BATCH,
+    CALL_TIMEOUT,
+    HEARTBEAT,
+    LOOKUP,
+    Approval,
+    local_lookup,
+    serve,
+)
 
-activities = [activity.defn(script.lookup), activity.defn(script.refund)]
+activities = [LOOKUP, activity.defn(script.refund)]
 lookup, refund = (activity_as_tool(a, start_to_close_timeout=CALL_TIMEOUT) for a in activities)
 refund.needs_approval = True
+if script.LIGHT_TOOLS:
+    lookup = function_tool(local_lookup, name_override="lookup")
 agent = Agent("bench", model=script.MODEL, instructions=script.INSTRUCTIONS, tools=[lookup, refund])
 SETTINGS: dict[str, Any] = {"max_turns": 10_000, "run_config": RunConfig(tracing_disabled=True)}
 

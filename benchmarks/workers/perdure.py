@@ -1,12 +1,16 @@
 """For `perdure worker`, which runs with its default settings."""
 
+import os
+
 from benchmarks import script
 from perdure import Agent, tool
 
+lookup = tool(read_only=True) if script.LIGHT_TOOLS else tool(retry_safe=True)
 agent = Agent(
     "bench",
     model=f"openai:{script.MODEL}",
     instructions=script.INSTRUCTIONS,
-    tools=[tool(retry_safe=True)(script.lookup), tool(approval=True)(script.refund)],
-    compaction=False,  # Like the peers, it sends the whole transcript at every step.
+    tools=[lookup(script.lookup), tool(approval=True)(script.refund)],
+    # Otherwise it sends the whole transcript at every step, like the peers.
+    compaction=bool(os.environ.get("BENCH_COMPACTION")),
 )

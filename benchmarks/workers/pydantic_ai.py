@@ -18,13 +18,16 @@ from pydantic_ai.usage import UsageLimits
 from temporalio import workflow
 
 from benchmarks import script
-from benchmarks.workers.serving import BATCH, HEARTBEAT, Approval, serve
+from benchmarks.workers.serving import BATCH, HEARTBEAT, LOOKUP, Approval, local_lookup, serve
 
 UNLIMITED = UsageLimits(request_limit=None)
 # An instance, because a model's name is resolved again, client and all, for each call.
 model = OpenAIResponsesModel(
     script.MODEL, provider=OpenAIProvider(openai_client=AsyncOpenAI(max_retries=0))
 )
+# Without an activity of its own, a tool runs in the workflow, where it can start a local one.
+local = Tool(local_lookup, name="lookup", metadata={"temporal": False})
+lookup = local if script.LIGHT_TOOLS else Tool(script.lookup)
 
 
 def durable(name: str, **settings: Any) -> Any:
@@ -33,7 +36,7 @@ def durable(name: str, **settings: Any) -> Any:
         model,
         name=name,
         instructions=script.INSTRUCTIONS,
-        tools=[Tool(script.lookup), Tool(script.refund, requires_approval=True)],
+        tools=[lookup, Tool(script.refund, requires_approval=True)],
         output_type=[str, DeferredToolRequests],
         capabilities=[TemporalDurability(model_activity_config=config, **settings)],
     )
@@ -83,4 +86,4 @@ class Stream:
 
 
 if __name__ == "__main__":
-    serve([Run, Stream], plugins=[PydanticAIPlugin()])
+    serve([Run, Stream], [LOOKUP], [PydanticAIPlugin()])

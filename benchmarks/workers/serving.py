@@ -7,9 +7,11 @@ from datetime import timedelta
 from typing import Any
 
 import uvloop
-from temporalio import workflow
+from temporalio import activity, workflow
 from temporalio.client import Client, Plugin
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from benchmarks import script
 
 
 def _duration(name: str) -> timedelta | None:
@@ -20,6 +22,14 @@ HEARTBEAT = _duration("BENCH_HEARTBEAT")
 """Perdure's heartbeat timeout, or None to leave a system at its default."""
 BATCH = _duration("BENCH_BATCH") or timedelta(milliseconds=100)
 CALL_TIMEOUT = timedelta(seconds=60)
+LOOKUP = activity.defn(script.lookup)
+
+
+async def local_lookup(step: int, size: int) -> str:
+    """Look a record up."""
+    return await workflow.execute_local_activity(
+        LOOKUP, args=[step, size], start_to_close_timeout=CALL_TIMEOUT
+    )
 
 
 def serve(
