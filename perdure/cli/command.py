@@ -30,6 +30,7 @@ def command(function: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, Non
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         try:
+            # Not uvloop: a worker on it has died silently on waking from a freeze in a chaos test.
             asyncio.run(function(*args, **kwargs))
         except KeyboardInterrupt:
             raise typer.Exit(INTERRUPTED) from None

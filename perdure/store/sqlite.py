@@ -20,7 +20,7 @@ SLOWEST_POLL = 0.05
 
 
 class _Connection:
-    """A connection with a thread of its own."""
+    """A connection with a thread of its own, so that a slow disk doesn't stall heartbeats."""
 
     for_update = ""
 
