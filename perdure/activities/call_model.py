@@ -98,14 +98,14 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
     outcome.usage, outcome.cost = call.meter.usage, call.meter.cost
     outcome.notices = news.notices + additions.notices
     if turn.inputs or turn.request:
-        outcome.said = last_said(attempt.transcript.messages)
+        outcome.said = last_said(attempt.transcript.window)
     if turn.request:
         outcome.policy = config_of(runtime, attempt, agent.agent.name)
-        outcome.question = question_in(attempt.transcript.of_run(turn.run))
+        outcome.question = question_in(await attempt.run_messages())
     if turn.request or agent.agent.name != attempt.request.agent:
         outcome.agent = agent.agent.name
     if turn.want_result and isinstance(ending, Answered) and outcome.is_answer:
-        messages = attempt.transcript.of_run(turn.run) + [new.message for new in additions.entries]
+        messages = await attempt.run_messages() + [new.message for new in additions.entries]
         response = response_of(turn.run, messages, total, ending.finish_reason, outcome.head)
         outcome.result = to_result(response)
     await call.commit(ending, additions, outcome)
@@ -145,7 +145,7 @@ class _ModelCall:
 
     async def make(self, news: Additions) -> Ending:
         turn, transcript = self._turn, self._attempt.transcript
-        if turn.request and news.notices and not transcript.of_run(turn.run):
+        if turn.request and news.notices and not transcript.has_run(turn.run):
             return Failed(PerdureError("blocked", news.notices[-1]))
         try:
             async with self._deadline:
@@ -313,7 +313,7 @@ class _ModelCall:
             stream, settings.get("instructions"), self._agent.options
         )
         text = await summariser.summarise(parts.older)
-        readable = excerpts.shortened(self._attempt.transcript.messages, view.limits)
+        readable = excerpts.shortened(self._attempt.transcript, view.limits)
         summary = compaction.as_message(text, parts, readable, view.new_limits)
         return Compacted(summary, len(parts.older))
 

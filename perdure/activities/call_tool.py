@@ -57,7 +57,7 @@ async def _call_tool(
     started: Awaitable[Message | Delegation] | None,
     attempt: Attempt,
 ) -> ToolOutcome:
-    asking = attempt.transcript.message(step.head)
+    asking = await attempt.message(step.head)
     if not attempt.result:
         message = await (started or result_of(runtime, attempt, step, asking))
         if isinstance(message, Delegation):

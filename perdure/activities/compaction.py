@@ -122,7 +122,7 @@ def as_message(
 ) -> Message:
     """The summary's message lists the latest `readable` results, whose ids a model may drop."""
     rows = [
-        f'- call_id="{name}", {len(item.result.text)} characters: {preview(item.result.text[:60])}'
+        f'- call_id="{name}", {item.result.length} characters: {preview(item.result.opening)}'
         for name, item in list(readable.items())[-MAX_LISTED_RESULTS:]
     ]
     if rows:

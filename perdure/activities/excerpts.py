@@ -15,9 +15,9 @@ from perdure.protocol.content import (
     FunctionResultContent,
     TextContent,
 )
-from perdure.protocol.messages import Message
+from perdure.protocol.messages import Message, results_in
 from perdure.protocol.values import get_namespaced_value
-from perdure.store.transcripts import Transcript
+from perdure.store.transcripts import Outline, Transcript
 
 READER = "read_result"
 AFTER_OVERFLOW = (8000, 2000)
@@ -32,32 +32,12 @@ HUGE = 1_000_000
 LimitsById = Mapping[str, int]
 
 
-class Result(NamedTuple):
-    """The whole `text` of a result. It is the content at `place`, or else the message's text."""
-
-    call_id: str
-    text: str
-    place: int | None
-
-
 class Shortened(NamedTuple):
     """A result of which the model is shown `limit` characters."""
 
     message_id: str
-    result: Result
+    result: Outline
     limit: int
-
-
-def results_in(message: Message) -> list[Result]:
-    """The results of our own calls. That of a background call arrives as a user's message."""
-    if message.role == "tool":
-        numbered = enumerate(message.contents)
-        found = ((i, c) for i, c in numbered if isinstance(c, FunctionResultContent))
-        return [Result(content.call_id, content.result, index) for index, content in found]
-    mark = get_namespaced_value(message.additional_properties, "core", "background")
-    if isinstance(mark, dict) and isinstance(call_id := mark.get("call_id"), str):
-        return [Result(call_id, message.text, None)]
-    return []
 
 
 def to_fit(window: Sequence[Message], known: LimitsById, free_tokens: float) -> dict[str, int]:
@@ -119,16 +99,15 @@ def _is_by_program(call: FunctionCallContent) -> bool:
     return False
 
 
-def shortened(messages: Sequence[Message], limits: LimitsById) -> dict[str, Shortened]:
+def shortened(transcript: Transcript, limits: LimitsById) -> dict[str, Shortened]:
     """The results that exceed their limits, by the id that the model reads them with.
 
     That is the call's id. Some servers use one again, so a repeated id gets a number.
     """
-    limited = {m.message_id: m for m in messages if m.message_id in limits}
     found: dict[str, Shortened] = {}
     for message_id, limit in limits.items():
-        for result in results_in(limited[message_id]) if message_id in limited else ():
-            if len(result.text) > limit:
+        for result in transcript.outlines.get(message_id, ()):
+            if result.length > limit:
                 is_repeated = result.call_id in found
                 name = f"{result.call_id}#{len(found) + 1}" if is_repeated else result.call_id
                 found[name] = Shortened(message_id, result, limit)
@@ -142,7 +121,7 @@ def shown(transcript: Transcript, limits: LimitsById, reader: str) -> list[Messa
     """
     if not limits:
         return list(transcript.window)
-    every = cache(lambda: shortened(transcript.messages, limits))
+    every = cache(lambda: shortened(transcript, limits))
 
     def show(message: Message) -> Message:
         message_id = message.message_id or ""
@@ -163,7 +142,7 @@ def shown(transcript: Transcript, limits: LimitsById, reader: str) -> list[Messa
 def _with_excerpts(message: Message, results: Mapping[str, Shortened], reader: str) -> Message:
     contents: list[Content] = list(message.contents)
     for name, (_, result, limit) in results.items():
-        text = excerpt(result.text, limit, name, reader)
+        text = excerpt(text_in(message, result), limit, name, reader)
         if result.place is None:
             contents = _with_text(contents, text)
             continue
@@ -172,6 +151,11 @@ def _with_excerpts(message: Message, results: Mapping[str, Shortened], reader: s
         items = _with_text(content.items, text) if content.items else []
         contents[result.place] = content.model_copy(update={"result": text, "items": items})
     return message.model_copy(update={"contents": contents})
+
+
+def text_in(message: Message, outline: Outline) -> str:
+    """The whole text of one of the message's results."""
+    return next(result.text for result in results_in(message) if result.place == outline.place)
 
 
 def _with_text(contents: Sequence[Content], text: str) -> list[Content]:

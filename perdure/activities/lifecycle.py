@@ -79,7 +79,7 @@ async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outco
     outcome.agent = owner if runtime.serves(owner) else None
     outcome.policy = config_of(runtime, attempt, owner) if turn.request else None
     if turn.error is None:
-        messages = attempt.transcript.of_run(turn.run)
+        messages = await attempt.run_messages()
         total = running_total(turn.usage, turn.cost)
         response = response_of(turn.run, messages, total, turn.finish_reason, head)
         outcome.result = to_result(response)

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from functools import partial
 from typing import Annotated, Any
 
 import regex
@@ -11,6 +12,8 @@ from pydantic import Field
 from perdure.activities import excerpts
 from perdure.activities.results import InvalidArguments
 from perdure.agents.tool import Tool
+from perdure.calling import call_user
+from perdure.protocol.messages import Message
 from perdure.protocol.values import preview
 from perdure.store.transcripts import Transcript
 
@@ -30,11 +33,12 @@ _COUNT = regex.compile(r"(\)?)\{(\d+)")
 _VERBOSE_FLAG = regex.compile(r"\(\?[a-zA-Z01]*x")
 
 
-def reader(transcript: Transcript, taken: Collection[str]) -> Tool[..., Any]:
+def reader(
+    transcript: Transcript, fetch: Callable[[str], Awaitable[Message]], taken: Collection[str]
+) -> Tool[..., Any]:
     """The tool for one conversation. It gives way to a user's tool whose name is `taken`."""
 
-    # It is sync so that it runs in a thread.
-    def read_result(
+    async def read_result(
         call_id: str,
         offset: Annotated[int, Field(ge=0)] = 0,
         pattern: Annotated[str, Field(max_length=MAX_PATTERN_LENGTH)] = "",
@@ -47,15 +51,18 @@ def reader(transcript: Transcript, taken: Collection[str]) -> Tool[..., Any]:
             pattern: A regular expression, to list the lines that match. Begin it with (?i) to
                 ignore case. Leave it out to read a page.
         """
-        readable = excerpts.shortened(transcript.messages, transcript.shortened)
+        readable = excerpts.shortened(transcript, transcript.shortened)
         if not (found := readable.get(call_id.strip())):
             latest = ", ".join(list(readable)[-20:])
             reason = f"No shortened result has the id {preview(call_id)!r}"
             raise InvalidArguments(f"{reason}. The latest are: {latest}.")
-        text, size = found.result.text, max(found.limit, MIN_PAGE) - NOTE_LENGTH
+        text = excerpts.text_in(await fetch(found.result.id), found.result)
+        size = max(found.limit, MIN_PAGE) - NOTE_LENGTH
         if offset >= len(text):
             raise InvalidArguments(f"The offset is past the result's {len(text)} characters.")
-        return search(text, pattern, offset, size) if pattern else page(text, offset, size)
+        # Either takes long on a large text, and `call_user` gives it a thread.
+        read = partial(search, text, pattern) if pattern else partial(page, text)
+        return str(await call_user(read, offset, size, name=name))
 
     name = excerpts.READER
     while name in taken:

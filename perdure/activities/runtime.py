@@ -23,10 +23,10 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.registry import resolve_model
 from perdure.store.attempts import Attempt
 from perdure.store.database import StoreError
+from perdure.store.forks import find_source
 from perdure.store.rate_limits import RateLimit
 from perdure.store.store import Store
 from perdure.store.transactions import Writer
-from perdure.store.transcripts import find_source
 
 T = TypeVar("T")
 

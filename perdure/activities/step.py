@@ -168,7 +168,9 @@ class ResolvedAgent:
     async def result_reader(self) -> Tool[..., Any]:
         """The tool that reads in shortened results, under a name that no other tool has."""
         taken = [tool.full_name for tool in await self._tools() if isinstance(tool, Tool)]
-        return reader(self._attempt.transcript, [*taken, *self.agent.offered])
+        return reader(
+            self._attempt.transcript, self._attempt.message, [*taken, *self.agent.offered]
+        )
 
     async def function_names(self) -> list[str]:
         functions = [tool for tool in await self._tools() if isinstance(tool, Tool)]

@@ -16,7 +16,8 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import ForkPoint
 from perdure.store.database import StoreError
-from perdure.store.transcripts import Transcript, find_holders, find_source, source_in
+from perdure.store.forks import find_holders, find_source, source_in
+from perdure.store.transcripts import Transcript
 
 
 class Inspector:

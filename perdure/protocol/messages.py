@@ -2,11 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, model_validator
 
-from perdure.protocol.content import AnyContent, Content, FunctionCallContent, TextContent
+from perdure.protocol.content import (
+    AnyContent,
+    Content,
+    FunctionCallContent,
+    FunctionResultContent,
+    TextContent,
+)
 from perdure.protocol.values import SPARSE, JsonObject, Text, Wire, get_namespaced_value, now
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -86,6 +92,26 @@ def result_mark(message: Message, name: ResultMark) -> Any:
     if message.role != "tool" or message.input_id:
         return None
     return get_namespaced_value(message.additional_properties, "core", name)
+
+
+class Result(NamedTuple):
+    """The whole `text` of a result. It is the content at `place`, or else the message's text."""
+
+    call_id: str
+    text: str
+    place: int | None
+
+
+def results_in(message: Message) -> list[Result]:
+    """The results of our own calls. That of a background call arrives as a user's message."""
+    if message.role == "tool":
+        numbered = enumerate(message.contents)
+        found = ((i, c) for i, c in numbered if isinstance(c, FunctionResultContent))
+        return [Result(content.call_id, content.result, index) for index, content in found]
+    mark = get_namespaced_value(message.additional_properties, "core", "background")
+    if isinstance(mark, dict) and isinstance(call_id := mark.get("call_id"), str):
+        return [Result(call_id, message.text, None)]
+    return []
 
 
 def delivery_id(result_id: str) -> str:

@@ -139,7 +139,7 @@ class _Player:
             state.record(turn, outcome, datetime.now(UTC))
             if not (outcome.failure or outcome.again):
                 transcript = await self._runtime.store.transcripts.load(conversation(), state.head)
-                said = (m for m in reversed(transcript.messages) if m.role == "assistant")
+                said = (m for m in reversed(transcript.window) if m.role == "assistant")
                 return next(said), outcome
             await asyncio.sleep(outcome.retry_in or 0)
 

@@ -31,8 +31,8 @@ async def read_recording(store: Store, namespace: str, id: str) -> Recording:
         raise PerdureError("not_found", f"the store has no run {id!r}")
     [(run, head)] = rows
     # A worker's cached transcript grows while its run goes on, so this reads a separate one.
-    transcript = await Transcripts(database, store._bodies).load(key, head)
-    start = len(transcript.messages) - len(transcript.of_run(run))
+    transcript = await Transcripts(database, store._bodies).load(key, head, whole=True)
+    start = transcript.start_of(run).position
     if not (steps := _steps_of(transcript.messages[start:], transcript.steps[start:])):
         raise PerdureError("not_found", f"the run {id!r} has no step to replay")
     history = transcript.messages[:start]

@@ -119,7 +119,7 @@ class Attempt:
         transcript = self.transcript
         head = transcript.head
         texts = [entry.message.to_json() for entry in entries]
-        numbered = enumerate(zip(entries, texts, strict=True), len(transcript.messages) + 1)
+        numbered = enumerate(zip(entries, texts, strict=True), transcript.length + 1)
         result_json = result.to_json() if result else None
         changes = transactions.Changes(
             [
@@ -157,6 +157,15 @@ class Attempt:
             AgentResponseUpdate.model_validate_json(await self._bodies.decode(body))
             for body in await self._database.read(select)
         ]
+
+    async def message(self, id: str | None) -> Message:
+        """A message of the transcript, however old."""
+        return await self._transcripts.message(self.writer.conversation, self.transcript, id)
+
+    async def run_messages(self) -> list[Message]:
+        """All that this run has added to the transcript."""
+        writer = self.writer
+        return await self._transcripts.of_run(writer.conversation, self.transcript, writer.run)
 
     async def revoke(self, name: str) -> None:
         """Stop the attempt that runs the background step of this name, on whichever worker."""

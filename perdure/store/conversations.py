@@ -97,9 +97,13 @@ def store_behind() -> PerdureError:
 
 
 def select_chain(
-    tx: Transaction, conversation: str, head: str | None, stop: str | None = None
+    tx: Transaction,
+    conversation: str,
+    head: str | None,
+    stop: str | None = None,
+    first: str | None = None,
 ) -> list[MessageRow]:
-    """The messages up to `head`, oldest first, from the one after `stop` if that is among them."""
+    """The messages up to `head`, oldest first. The chain starts after `stop`, or at `first`."""
     rows = tx.execute(
         """
         WITH RECURSIVE chain AS (
@@ -108,9 +112,10 @@ def select_chain(
             UNION ALL
             SELECT m.id, m.parent, m.depth, m.run, m.step, m.body FROM chain
             JOIN messages m ON m.conversation = ? AND m.id = chain.parent AND m.id <> ?
+            WHERE chain.id <> ?
         )
         SELECT * FROM chain
         """,
-        *(conversation, head, conversation, stop or ""),
+        *(conversation, head, conversation, stop or "", first or ""),
     )
     return sorted(map(MessageRow._make, rows), key=lambda row: row.depth)

@@ -20,6 +20,7 @@ _TABLES = (
     "rate_waits",
     "model_calls",
     "request_parts",
+    "checkpoints",
 )
 _PRUNED = AgentResponseUpdate(event=RunEvent(type="pruned")).to_json()
 

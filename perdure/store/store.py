@@ -23,6 +23,7 @@ from perdure.store.attempts import Attempt
 from perdure.store.bodies import Bodies, save_blobs
 from perdure.store.conversations import Conversation
 from perdure.store.database import Database, Transaction
+from perdure.store.forks import Source
 from perdure.store.labels import add_labels, labels_of
 from perdure.store.locations import open_database
 from perdure.store.log import (
@@ -35,7 +36,7 @@ from perdure.store.log import (
 )
 from perdure.store.requests import read_request
 from perdure.store.steps import read_steps
-from perdure.store.transcripts import Source, Transcripts
+from perdure.store.transcripts import Transcripts
 
 NEXT_RUN_SECONDS = 5.0
 
@@ -98,13 +99,15 @@ class Store:
         request = request or RunRequest.model_validate_json(
             await self._bodies.decode(begun.request)
         )
+        transcript = await self.transcripts.load(writer.conversation, begun.conversation.head)
+        await self.transcripts.save_checkpoint(writer.conversation, transcript)
         return Attempt(
             writer,
             begun.attempts,
             begun.repeated,
             await self._bodies.decode(begun.result) if begun.result else None,
             request.model_copy(update={"labels": from_json(begun.conversation.labels)}),
-            await self.transcripts.load(writer.conversation, begun.conversation.head),
+            transcript,
             begun.conversation.continuation,
             begun.conversation.draft,
             begun.conversation.context_tokens,
@@ -200,7 +203,9 @@ class Store:
     async def transcript(self, conversation: str) -> list[Message]:
         select = "SELECT head FROM conversations WHERE id = ?"
         rows = await self.database.read(lambda tx: tx.execute(select, conversation))
-        transcript = await self.transcripts.load(conversation, rows[0][0] if rows else None)
+        transcript = await self.transcripts.load(
+            conversation, rows[0][0] if rows else None, whole=True
+        )
         return list(transcript.messages)
 
     async def steps(self, namespace: str, run_id: str, run: str) -> list[Step]:

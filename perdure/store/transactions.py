@@ -9,9 +9,9 @@ from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import Conversation, Token, select_chain, store_behind
 from perdure.store.database import Fenced, Transaction, insert, marks
+from perdure.store.forks import Source, copy_chain
 from perdure.store.labels import add_labels, note_fork
 from perdure.store.model_calls import ModelCall, save_call, update_call
-from perdure.store.transcripts import Source, copy_chain
 
 BACKGROUND = "background"
 """Stands for the execution of a step that belongs to none."""

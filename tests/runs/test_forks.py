@@ -6,7 +6,7 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from perdure import RunError, tool
-from perdure.store.transcripts import find_holders
+from perdure.store.forks import find_holders
 from perdure.testing import Reply, ToolCall
 from support import agent, assert_folds_to, collect, on_both_stores, paused, read_until
 

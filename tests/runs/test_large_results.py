@@ -117,6 +117,13 @@ def transcript_of(*messages):
     return transcript
 
 
+def reader_of(transcript):
+    async def fetch(id):
+        return transcript.messages[transcript.ids.index(id)]
+
+    return reader(transcript, fetch, ())
+
+
 def result(id, value, call_id=None, **marks):
     content = Content.from_function_result(call_id or id, value)
     return Message("tool", content, message_id=id, additional_properties={"core": marks})
@@ -145,13 +152,13 @@ def test_a_program_gets_the_whole_result(caller, limits):
     assert excerpts.to_fit([Message("assistant", call), result("a", LOG)], {}, 1000) == limits
 
 
-def test_a_background_result_is_shortened_and_read_like_any_other():
+async def test_a_background_result_is_shortened_and_read_like_any_other():
     marks = {"core": {"background": {"call_id": "c"}, "max_result": 1000}}
     late = Message("user", LOG, message_id="m", input_id="i", additional_properties=marks)
     transcript = transcript_of(result("a", "Started.", "c"), late)
     _, shown = View(transcript, "run", "model", 0, None).window()
     assert len(shown.text) <= 1000 and 'read_result(call_id="c"' in shown.text
-    assert NEEDLE in reader(transcript, ())("c", pattern="ERROR")
+    assert NEEDLE in await reader_of(transcript)("c", pattern="ERROR")
 
 
 def test_an_excerpt_is_made_and_converted_once():
@@ -173,16 +180,16 @@ def test_an_excerpt_keeps_the_results_files():
 async def test_results_with_the_same_call_id_are_told_apart():
     twins = [result(letter, letter * 5000, "call_0", max_result=1000) for letter in "ab"]
     transcript = transcript_of(*twins)
-    read = reader(transcript, ())
+    read = reader_of(transcript)
     for letter, message in zip(
         "ab", excerpts.shown(transcript, transcript.shortened, "read"), strict=True
     ):
         call_id = re.search(r'call_id="(.+?)"', message.contents[0].result)[1]
         assert (await read.bind({"call_id": call_id})(ToolContext())).endswith(letter * 700)
     with pytest.raises(ValueError, match="The latest are: call_0, call_0#2"):
-        read("call_1")
+        await read("call_1")
     with pytest.raises(ValueError, match="past the result's 5000 characters"):
-        read("call_0", offset=5000)
+        await read("call_0", offset=5000)
 
 
 @pytest.mark.parametrize("marks", [{"shortened": {"x": "y", "gone": 5}}, {"max_result": [1]}])

@@ -79,3 +79,11 @@ CREATE TABLE forks (
 );
 
 CREATE INDEX forks_by_source ON forks (source);
+
+-- The window at a conversation's latest summary, whose `id` this is, and all else that a step needs
+-- of the messages before it. Without this row, a step reads those messages and writes it.
+CREATE TABLE checkpoints (
+    conversation TEXT PRIMARY KEY,
+    id TEXT NOT NULL,
+    body BYTEA NOT NULL
+);

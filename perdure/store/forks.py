@@ -1,0 +1,111 @@
+"""The points to fork a conversation at, and the copy that a fork begins with."""
+
+from typing import NamedTuple
+
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.names import conversation_key
+from perdure.protocol.requests import ForkPoint
+from perdure.store.conversations import Conversation, select_chain
+from perdure.store.database import Database, Transaction, insert
+from perdure.store.transcripts import Transcript, Transcripts
+
+
+class Source(NamedTuple):
+    """A conversation, and a message in it."""
+
+    conversation: str
+    head: str
+
+
+async def find_source(
+    database: Database, transcripts: Transcripts, namespace: str, point: str | ForkPoint
+) -> Source:
+    if isinstance(point, str):
+        original, *_ = await find_holders(database, namespace, point)
+        return await source_in(transcripts, original, point)
+    select = "SELECT head FROM conversations WHERE id = ? AND head IS NOT NULL"
+    key = conversation_key(namespace, point.id)
+    if not (rows := await database.read(lambda tx: tx.execute(select, key))):
+        raise PerdureError("not_found", f"fork_from: the store has no run {point.id!r}")
+    return Source(key, _after_step(await transcripts.load(key, rows[0][0], whole=True), point))
+
+
+async def find_holders(database: Database, namespace: str, message: str) -> list[Source]:
+    """The conversations with this message, at their heads: its writer, then the oldest copy."""
+    select = """
+        SELECT c.id, c.head FROM messages m JOIN conversations c ON c.id = m.conversation
+        WHERE m.id = ? AND substr(c.id, 1, ?) = ?
+        ORDER BY
+            EXISTS (SELECT 1 FROM runs r WHERE r.conversation = c.id AND r.run = m.run) DESC,
+            (SELECT MIN(started_at) FROM runs r WHERE r.conversation = c.id)
+    """
+    prefix = conversation_key(namespace, "")
+    if not (
+        rows := await database.read(lambda tx: tx.execute(select, message, len(prefix), prefix))
+    ):
+        raise PerdureError("not_found", f"fork_from: the store has no message {message!r}")
+    return list(map(Source._make, rows))
+
+
+async def source_in(transcripts: Transcripts, holder: Source, message: str) -> Source:
+    """Where a fork from this message begins, in a conversation that holds it."""
+    transcript = await transcripts.load(holder.conversation, holder.head, whole=True)
+    return Source(holder.conversation, _with_results(transcript, message))
+
+
+def _with_results(transcript: Transcript, head: str) -> str:
+    """Finished calls stay finished."""
+    if head not in transcript.ids:
+        return head
+    end = transcript.ids.index(head) + 1
+    while end < len(transcript.ids) and transcript.messages[end].role == "tool":
+        end += 1
+    return transcript.ids[end - 1]
+
+
+def _after_step(transcript: Transcript, point: ForkPoint) -> str:
+    """All that the latest run's model saw at its next step."""
+    if point.step is None:
+        return transcript.ids[-1]
+    if point.step > transcript.steps[-1]:
+        reason = f"the run {point.id!r} has only {transcript.steps[-1]} steps"
+        raise PerdureError("invalid_input", f"fork_from: {reason}")
+    for index in range(transcript.run_start.position, transcript.length):
+        message = transcript.messages[index]
+        is_answer = message.role == "assistant" and not message.input_id
+        if is_answer and transcript.steps[index] > point.step:
+            if not index:
+                raise PerdureError("invalid_input", "fork_from: nothing comes before that step")
+            return transcript.ids[index - 1]
+    return transcript.ids[-1]
+
+
+def copy_chain(tx: Transaction, source: Source, conversation: str) -> None:
+    """A fork owns its messages, so its source can be deleted. Long strings are shared."""
+    if source.conversation == conversation:
+        return
+    is_there = Conversation.is_locked(tx, source.conversation)
+    if not (rows := is_there and select_chain(tx, source.conversation, source.head)):
+        raise PerdureError("not_found", "fork_from: that conversation has just been deleted")
+    insert(tx, "messages", [(conversation, *row) for row in rows], "ON CONFLICT DO NOTHING")
+    tx.execute(
+        "INSERT INTO blob_uses SELECT ?, hash FROM blob_uses WHERE conversation = ? "
+        "ON CONFLICT DO NOTHING",
+        *(conversation, source.conversation),
+    )
+    _copy_open_calls(tx, source, conversation)
+
+
+def _copy_open_calls(tx: Transaction, source: Source, conversation: str) -> None:
+    """The results and claims of the head's calls are in no message yet, but in its steps."""
+    prefix = f"{source.head}-"
+    tx.execute(
+        """
+        INSERT INTO steps (conversation, name, execution, started_at, attempts, result)
+        SELECT ?, name, execution, started_at, attempts, result FROM steps
+        WHERE conversation = ? AND substr(name, 1, ?) = ?
+        ON CONFLICT (conversation, name) DO UPDATE SET result = excluded.result
+        WHERE steps.result IS NULL
+        """,
+        *(conversation, source.conversation, len(prefix), prefix),
+    )
