@@ -9,14 +9,14 @@ from benchmarks.lab import Lab
 from benchmarks.processes import until
 from benchmarks.script import Job
 from benchmarks.systems import FLOOR, OURS
-from perdure.store.transcripts import CACHE_BYTES
+from perdure.store.transcripts import CACHE_MB
 from perdure.worker.dev_server import dev_server
 
 FIGURES = ("memory_200", "memory_1000", "memory_2000", "memory_3000")
 DEADLINE = 600
 CACHED_WORKFLOWS = 1000
 """The default of Temporal's SDK."""
-PROMPT_BYTES = CACHE_BYTES // CACHED_WORKFLOWS
+PROMPT_BYTES = CACHE_MB * 1_000_000 // CACHED_WORKFLOWS
 """So that the run that fills the workflow cache fills Perdure's transcript cache too."""
 LEVELS = (200, CACHED_WORKFLOWS)
 OUR_LEVELS = (*LEVELS, 2000, 3000)

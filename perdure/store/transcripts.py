@@ -25,7 +25,7 @@ from perdure.store.bodies import Bodies, save_blobs
 from perdure.store.conversations import Conversation, MessageRow, select_chain, store_behind
 from perdure.store.database import Database, Fenced, Transaction
 
-CACHE_BYTES = 64_000_000
+CACHE_MB = 64
 """Measured as JSON. With the objects and the provider's format, memory is a few times this."""
 MESSAGE_OVERHEAD_BYTES = 500
 OPENING_LENGTH = 60
@@ -72,7 +72,7 @@ class Checkpoint(Wire):
 
     window: list[Message]
     run_start: RunStart
-    last_author: str | None
+    last_author: str | None = None
     decided: set[str]
     owners: dict[str, str]
     omissions: dict[str, Omissions]
@@ -235,7 +235,7 @@ class Transcripts:
     """The latest transcript of each conversation. The least recently used goes first."""
 
     def __init__(self, database: Database, bodies: Bodies) -> None:
-        self.limit = CACHE_BYTES
+        self.limit_mb: float = CACHE_MB
         self._database = database
         self._bodies = bodies
         self._cached: OrderedDict[tuple[str, bool], tuple[Transcript, int]] = OrderedDict()
@@ -270,7 +270,7 @@ class Transcripts:
         key = (conversation, transcript.whole)
         self._size += transcript.size - self._cached.pop(key, (None, 0))[1]
         self._cached[key] = (transcript, transcript.size)
-        while self._size > self.limit and len(self._cached) > 1:
+        while self._size > self.limit_mb * 1e6 and len(self._cached) > 1:
             self._size -= self._cached.popitem(last=False)[1][1]
 
     async def save_checkpoint(self, conversation: str, transcript: Transcript) -> None:

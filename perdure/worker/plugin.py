@@ -24,6 +24,7 @@ from perdure.agents.agent import Agent
 from perdure.agents.middleware import Middleware, check_middleware
 from perdure.agents.retry import Retry, check_retry
 from perdure.protocol import names
+from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import (
     Announcement,
     Caller,
@@ -38,6 +39,7 @@ from perdure.protocol.queue import WorkflowId
 from perdure.protocol.recording import ReplayReport, ReplayRequest
 from perdure.store.locations import store_url
 from perdure.store.rate_limits import RateLimits, check_rate_limits
+from perdure.store.transcripts import CACHE_MB
 from perdure.worker.janitor import tidying
 from perdure.worker.late_queries import EvictingRunner
 from perdure.worker.notifier import notifier
@@ -67,6 +69,7 @@ class PerdurePlugin(SimplePlugin):
         middleware: Goes around that of each agent, sub-agents included.
         rate_limits: By a model's name, its `requests_per_minute` and `tokens_per_minute`. They
             apply to all the workers of a store together.
+        cache_mb: How many megabytes of conversations the worker keeps in memory, measured as JSON.
     """
 
     def __init__(
@@ -79,7 +82,11 @@ class PerdurePlugin(SimplePlugin):
         telemetry: Sequence[Hook] = (),
         middleware: Iterable[Middleware] = (),
         rate_limits: RateLimits | None = None,
+        cache_mb: float = CACHE_MB,
     ) -> None:
+        if not (isinstance(cache_mb, int | float) and cache_mb >= 0):
+            raise PerdureError("invalid_input", f"cache_mb must be 0 or more, not {cache_mb!r}")
+        self._cache_mb = cache_mb
         self._store_url = store_url(store)
         self._runtime = runtime = Runtime(
             agents, check_retry(retry), telemetry, check_middleware(middleware)
@@ -121,6 +128,7 @@ class PerdurePlugin(SimplePlugin):
                 codec = worker.client.data_converter.payload_codec
                 drain = worker.config().get("graceful_shutdown_timeout", timedelta())
                 await self._runtime.open(self._store_url, codec, drain.total_seconds())
+                self._runtime.store.transcripts.limit_mb = self._cache_mb
             self._workers.append(worker)
         try:
             async with AsyncExitStack() as stack:

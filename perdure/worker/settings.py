@@ -12,6 +12,7 @@ from perdure.agents.middleware import Middleware
 from perdure.client.codec import load_named
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
+from perdure.store.transcripts import CACHE_MB
 from perdure.worker.webhook import Webhook
 
 
@@ -29,6 +30,8 @@ class WorkerSettings(BaseSettings):
     """JSON, such as `{"openai:gpt-5": {"requests_per_minute": 500}}`."""
     drain_seconds: Annotated[float, Field(ge=0, le=7 * 86_400)] = 30
     """How long they get to finish when the worker is asked to stop."""
+    cache_mb: Annotated[float, Field(ge=0)] = CACHE_MB
+    """Megabytes of conversations to keep in memory."""
     middleware: str = ""
     """Each as `module:attribute`, outermost first, with commas between them."""
     webhook_url: SecretStr | None = None

@@ -28,6 +28,7 @@ def create_worker(
     telemetry: Sequence[Hook] | None = None,
     middleware: Iterable[Middleware] | None = None,
     rate_limits: RateLimits | None = None,
+    cache_mb: float | None = None,
 ) -> Worker:
     """A Temporal worker for these agents. Use it with `await worker.run()` or `async with`.
 
@@ -47,6 +48,7 @@ def create_worker(
         telemetry=hooks,
         middleware=middleware,
         rate_limits=rate_limits,
+        cache_mb=settings.cache_mb if cache_mb is None else cache_mb,
     )
     return Worker(
         client,

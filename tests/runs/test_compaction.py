@@ -4,8 +4,9 @@ import json
 import pytest
 
 from perdure import Middleware, RunError, tool
+from perdure.store import conversations, transcripts
 from perdure.testing import Fault, Reply, ToolCall
-from support import agent, assert_folds_to, collect, events
+from support import agent, assert_folds_to, collect, events, on_both_stores
 
 WINDOW = 20_000
 OVERFLOW = Fault(400, "context_length_exceeded")
@@ -145,3 +146,39 @@ async def test_summaries_have_their_own_model_instructions_and_price(rig):
 def test_a_wrong_compaction_setting_is_named(setting, reason):
     with pytest.raises((TypeError, ValueError), match=reason):
         agent(compaction=setting)
+
+
+@on_both_stores
+async def test_a_step_loads_only_the_window_of_a_conversation_that_the_cache_has_lost(
+    rig, monkeypatch
+):
+    loaded, seen = [], {}
+
+    def select_chain(*arguments, **named):
+        loaded.append(len(rows := conversations.select_chain(*arguments, **named)))
+        return rows
+
+    def script(request):
+        if len(json.dumps(request.body)) > WINDOW:
+            return OVERFLOW
+        if not request.tools:
+            return "A summary"
+        seen[session] = request.user_texts
+        return "Done."
+
+    history = [{"role": "user", "content": f"Message {number}"} for number in range(1000)]
+    sessions = [f"{rig.task_queue}-{name}" for name in ("evicted", "cached")]
+    handle = await rig.serve(script, agent(page), cache_mb=0)
+    for session in sessions:
+        await handle.run(history, session=session, add_only=True)
+        await handle.run("First", session=session)
+        await handle.run("Second", session=session)
+
+    # The cache keeps only the latest conversation, which is the second session's.
+    monkeypatch.setattr(transcripts, "select_chain", select_chain)
+    for session in reversed(sessions):
+        await handle.run("Third", session=session)
+    assert 0 < max(loaded) < 10
+    evicted, cached = (seen[session] for session in sessions)
+    assert evicted == cached and evicted[-3:] == ["First", "Second", "Third"]
+    assert len(await rig.client.get_run(sessions[0]).transcript()) > 1000
