@@ -25,8 +25,8 @@ from benchmarks.processes import HOST, child, cpu_seconds, free_port, postgres, 
 from benchmarks.report import Results
 from benchmarks.script import Job
 from benchmarks.systems import FLOOR, OURS
+from perdure.protocol.history import HEARTBEAT_SECONDS
 from perdure.worker.dev_server import dev_server
-from perdure.workflows.execute import HEARTBEAT_TIMEOUT
 
 ROOT = Path(__file__).parent.parent
 LOGS = ROOT / "build" / "bench-logs"
@@ -116,7 +116,7 @@ class Lab:
             "OPENAI_API_KEY": "scripted",
             "PERDURE_TASK_QUEUE": queue,
             "PERDURE_STORE": store or "",
-            "BENCH_HEARTBEAT": str(HEARTBEAT_TIMEOUT.total_seconds()),
+            "BENCH_HEARTBEAT": str(HEARTBEAT_SECONDS),
             **settings,
         }
         module = f"benchmarks.workers.{'perdure' if store else system.replace('-', '_')}"

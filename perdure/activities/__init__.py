@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import structlog
 from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
+from perdure.activities.claims import silence_seconds
 from perdure.activities.runtime import Runtime
 from perdure.log import log
 from perdure.protocol.errors import Failure, PerdureError, failure_of
@@ -20,8 +22,7 @@ from perdure.store.database import Fenced, StoreError
 
 W = TypeVar("W", bound=Wire)
 
-HEARTBEAT_SECONDS = 0.5
-"""Cancellation reaches an activity in the reply to a heartbeat."""
+RPC_TIMEOUT = timedelta(seconds=5)
 
 
 def define(
@@ -39,6 +40,10 @@ def define(
             result = await work(runtime, argument)
         except (ApplicationError, RPCError):
             raise  # Temporal tries again.
+        except Fenced as error:
+            if await _end_if_unwanted():
+                activity.raise_complete_async()
+            raise _to_temporal(error) from None
         except Exception as error:
             raise _to_temporal(error) from None
         finally:
@@ -48,6 +53,16 @@ def define(
         return pack(result)
 
     return run
+
+
+async def _end_if_unwanted() -> bool:
+    """The store tells of a cancel before a heartbeat does. Then the activity has not failed."""
+    handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
+    try:
+        await handle.report_cancellation(rpc_timeout=RPC_TIMEOUT)
+    except RPCError as error:  # Temporal refuses this unless the workflow has cancelled.
+        return error.status == RPCStatusCode.NOT_FOUND
+    return True
 
 
 def _to_temporal(error: Exception) -> ApplicationError:
@@ -65,14 +80,21 @@ def _application_error(failure: Failure, *details: object, non_retryable: bool) 
 
 
 class _Heartbeat:
+    """Shows Temporal that the worker lives. Temporal Cloud bills each heartbeat.
+
+    The first is sent after half the timeout, so a short activity sends none. The SDK then holds
+    each back until 80% of the timeout has passed since the last.
+    """
+
     def __init__(self) -> None:
+        self._seconds = silence_seconds() / 2
         self._schedule()
 
     def stop(self) -> None:
         self._timer.cancel()
 
     def _schedule(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(HEARTBEAT_SECONDS, self._beat)
+        self._timer = asyncio.get_running_loop().call_later(self._seconds, self._beat)
 
     def _beat(self) -> None:
         if not activity.is_cancelled():

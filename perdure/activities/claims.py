@@ -2,15 +2,26 @@
 
 Temporal forgets an attempt when its worker misses heartbeats, and when its run rolls over. Neither
 means that the work has stopped. So an attempt renews a lease in the store and carries on, and a
-later attempt at the same step waits for its result. Each renewal also tells an attempt whether a
-later turn has replaced it.
+later attempt at the same step waits for its result.
+
+A cancel or an interrupt begins a later turn, which fences the attempt. Temporal would tell of it
+only in the reply to a heartbeat, and those are rare, so the worker asks the store every second.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Iterable,
+    Iterator,
+    Sequence,
+)
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
+from itertools import cycle
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -19,6 +30,7 @@ from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.log import log
+from perdure.protocol.history import HEARTBEAT_SECONDS
 from perdure.store import transactions
 from perdure.store.attempts import Attempt
 from perdure.store.database import Database, Fenced, StoreError
@@ -26,17 +38,27 @@ from perdure.store.model_calls import INTERRUPTED, ModelCall
 
 T = TypeVar("T")
 
-LEASE_SECONDS = 6.0
-"""For work that can be repeated. It has run out by the time that Temporal retries the activity."""
 UNSAFE_LEASE_SECONDS = 60.0
 """For a tool that can't be repeated, so that a slow worker doesn't cost the run its result."""
 RENEWAL_SECONDS = 2.0
+"""Each renewal finds the fenced attempts, and so does a read halfway between two renewals."""
 LEASES_PER_WRITE = 1000
 MAX_POLL_SECONDS = 1.0
 RUN_CHECK_SECONDS = 5.0
 """How often an attempt that Temporal has forgotten asks whether its run was terminated."""
 SUSPECT_ATTEMPTS = 2
 SUSPECT_WAIT_SECONDS = 60.0
+
+
+def silence_seconds() -> float:
+    """How long this activity's worker may be silent: its heartbeat timeout."""
+    timeout = activity.info().heartbeat_timeout
+    return timeout.total_seconds() if timeout else HEARTBEAT_SECONDS
+
+
+def lease_seconds(*, is_repeatable: bool) -> float:
+    """How long a claim outlasts its last renewal."""
+    return max(silence_seconds(), 0 if is_repeatable else UNSAFE_LEASE_SECONDS)
 
 
 class Claims:
@@ -139,17 +161,21 @@ class Claims:
             yield
 
     async def _renew_forever(self) -> None:
-        while True:
-            await asyncio.sleep(RENEWAL_SECONDS)
+        for look in cycle((self._check, self._renew)):
+            await asyncio.sleep(RENEWAL_SECONDS / 2)
             try:
-                await self._renew(list(self._held))
+                await look(list(self._held))
             except Exception as error:
                 log.warning("could not renew leases", error=str(error))
 
+    async def _check(self, attempts: Sequence[Attempt]) -> None:
+        for leases in _leases_of(attempts):
+            select = partial(transactions.select_fenced, leases=list(leases))
+            self._stop(leases[fenced] for fenced in await self._database.read(select))
+
     async def _renew(self, attempts: Sequence[Attempt]) -> None:
-        for start in range(0, len(attempts), LEASES_PER_WRITE):
-            batch = attempts[start : start + LEASES_PER_WRITE]
-            leases = {held.lease(held.writer.lease_seconds): held for held in batch}
+        for leases in _leases_of(attempts):
+            batch = leases.values()
             for refresh in filter(None, (held.refresh for held in batch)):
                 with suppress(
                     Exception
@@ -163,9 +189,11 @@ class Claims:
             renew = partial(transactions.renew, leases=list(leases), calls=list(news.values()))
             lost = await self._database.write(renew, durable=False)
             self._saved.update(news)
-            for fenced in lost:
-                if task := self._held.get(leases[fenced]):
-                    task.cancel()
+            self._stop(leases[fenced] for fenced in lost)
+
+    def _stop(self, attempts: Iterable[Attempt]) -> None:
+        for task in filter(None, map(self._held.get, attempts)):
+            task.cancel()
 
     async def _release(self, attempt: Attempt) -> None:
         """Spare the next attempt its wait. If the store is away, the lease runs out by itself."""
@@ -174,9 +202,16 @@ class Claims:
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(RENEWAL_SECONDS):
                 release = partial(
-                    transactions.renew, leases=[attempt.lease(-LEASE_SECONDS)], calls=calls
+                    transactions.renew, leases=[attempt.lease(-HEARTBEAT_SECONDS)], calls=calls
                 )
                 await self._database.write(release, durable=False)
+
+
+def _leases_of(attempts: Sequence[Attempt]) -> Iterator[dict[transactions.Lease, Attempt]]:
+    """In batches that fit one statement."""
+    for start in range(0, len(attempts), LEASES_PER_WRITE):
+        batch = attempts[start : start + LEASES_PER_WRITE]
+        yield {held.lease(held.writer.lease_seconds): held for held in batch}
 
 
 async def _is_running(run: str) -> bool:

@@ -25,6 +25,7 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import preview, shorten
 from perdure.store.attempts import Attempt
 from perdure.store.endings import save_ending
+from perdure.store.transactions import revoke_background
 
 
 async def close_run(runtime: Runtime, turn: ClosingTurn) -> Outcome:
@@ -64,6 +65,8 @@ async def _close_run(runtime: Runtime, turn: ClosingTurn, attempt: Attempt) -> O
 
 async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outcome:
     if turn.error:
+        revoke = partial(revoke_background, conversation=attempt.writer.conversation)
+        await runtime.store.database.write(revoke, durable=False)
         await leave_line(runtime)
     if background := Continuation.left_in(attempt):
         with suppress(PerdureError):  # The agent may be gone.

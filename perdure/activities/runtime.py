@@ -158,7 +158,7 @@ class Runtime:
             step.head,
             name,
             step.carried,
-            claims.LEASE_SECONDS if is_repeatable else claims.UNSAFE_LEASE_SECONDS,
+            claims.lease_seconds(is_repeatable=is_repeatable),
             background,
         )
         source, point = None, request.fork_from if request else None

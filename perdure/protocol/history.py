@@ -153,6 +153,8 @@ class Report(Wire):
     asks: Annotated[bool, SPARSE] = False
 
 
+HEARTBEAT_SECONDS = 8.0
+"""By default, how long a worker may be silent before its steps go to another."""
 STORE_FAILURES = ("store_unavailable", "store_mismatch")
 """Kinds of error that a run waits out, because no step can succeed until they are fixed."""
 

@@ -23,6 +23,9 @@ REPORT_SIGNAL = "perdure.report"
 OBSTACLE_SIGNAL = "perdure.obstacle"
 CHILDREN_QUERY = "perdure.children"
 
+HEARTBEAT_SETTING = "perdure.heartbeat_seconds"
+"""The function through which a worker gives its workflows that setting."""
+
 AGENT_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureAgent")
 STATE_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureState")
 LABELS_ATTRIBUTE = SearchAttributeKey.for_keyword_list("PerdureLabels")

@@ -211,13 +211,13 @@ def _take_over(
         *(conversation.id, writer.run, kept[-1].depth if kept else 0),
     )
     if is_same_run:
-        _revoke_undone(tx, conversation.id, tuple(row.id for row in kept))
+        revoke_background(tx, conversation.id, tuple(row.id for row in kept))
     repeated = [Body(row.body) for row in kept if row.run == writer.run]
     conversation.publish(tx, [*opening.before, *repeated, *opening.after])
 
 
-def _revoke_undone(tx: Transaction, conversation: str, kept: tuple[str, ...]) -> None:
-    """Stop the background calls that a reset has taken back. Names begin with a message's id."""
+def revoke_background(tx: Transaction, conversation: str, kept: tuple[str, ...] = ()) -> None:
+    """Stop the background calls, except those of the `kept` messages, whose ids begin names."""
     select = "SELECT name FROM steps WHERE conversation = ? AND execution = ? AND result IS NULL"
     for (name,) in tx.execute(select, conversation, BACKGROUND):
         if not name.startswith(kept):
@@ -294,25 +294,36 @@ def renew(tx: Transaction, leases: Sequence[Lease], calls: Sequence[ModelCall] =
 
     What the attempts have learned about their model `calls` is saved on the way.
     """
+    fenced = select_fenced(tx, leases)
+    if current := set(leases).difference(fenced):
+        rows = ", ".join(["(?, ?, ?, ?)"] * len(current))
+        tx.execute(
+            f"WITH held (key, step, number, until) AS (VALUES {rows}) "
+            "UPDATE steps SET leased_until = held.until FROM held "
+            "WHERE conversation = held.key AND name = held.step AND attempts = held.number",
+            *(value for lease in leases if lease in current for value in lease[:4]),
+        )
+    for call in calls:
+        update_call(tx, call)
+    return fenced
+
+
+def select_fenced(tx: Transaction, leases: Sequence[Lease]) -> list[Lease]:
+    """The leases of attempts that have been superseded."""
     keys = {lease.conversation for lease in leases}
     select = f"SELECT id, token, run FROM conversations WHERE id IN ({marks(keys)})"
     tokens = {key: valid for key, *valid in tx.execute(select, *keys)}
-    current = [lease for lease in leases if lease.token in tokens.get(lease.conversation, ())]
-    renewed = set()
-    if current:
-        rows = ", ".join(["(?, ?, ?, ?)"] * len(current))
-        found = tx.execute(
-            f"WITH held (key, step, number, until) AS (VALUES {rows}) "
-            "UPDATE steps SET leased_until = held.until FROM held "
-            "WHERE conversation = held.key AND name = held.step AND attempts = held.number "
-            "RETURNING conversation, name, attempts",
-            *(value for lease in current for value in lease[:4]),
-        )
-        renewed = set(map(tuple, found))
-    for call in calls:
-        update_call(tx, call)
+    kept = {lease for lease in leases if lease.token in tokens.get(lease.conversation, ())}
     # No turn fences a step in the background, so it is stopped by taking its claim.
-    kept = {lease for lease in current if isinstance(lease.token, int) or lease[:3] in renewed}
+    if background := [lease for lease in kept if not isinstance(lease.token, int)]:
+        rows = ", ".join(["(?, ?)"] * len(background))
+        found = tx.execute(
+            f"WITH held (key, step) AS (VALUES {rows}) SELECT conversation, name, attempts "
+            "FROM held JOIN steps ON conversation = held.key AND name = held.step",
+            *(value for lease in background for value in lease[:2]),
+        )
+        claims = set(map(tuple, found))
+        kept -= {lease for lease in background if lease[:3] not in claims}
     return [lease for lease in leases if lease not in kept]
 
 

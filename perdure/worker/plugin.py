@@ -9,7 +9,7 @@ from datetime import timedelta
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.plugin import SimplePlugin
-from temporalio.worker import Worker, WorkerConfig
+from temporalio.worker import Interceptor, Worker, WorkerConfig, WorkflowInterceptorClassInput
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from perdure.activities import define
@@ -26,6 +26,7 @@ from perdure.agents.retry import Retry, check_retry
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import (
+    HEARTBEAT_SECONDS,
     Announcement,
     Caller,
     ClosingTurn,
@@ -53,7 +54,6 @@ from perdure.workflows.reader import AgentRunReader
 from perdure.workflows.replay import AgentRunReplay
 from perdure.workflows.run import AgentRun
 
-HEARTBEAT_THROTTLE = timedelta(seconds=1)
 MAX_READERS = 1000
 
 
@@ -70,6 +70,8 @@ class PerdurePlugin(SimplePlugin):
         rate_limits: By a model's name, its `requests_per_minute` and `tokens_per_minute`. They
             apply to all the workers of a store together.
         cache_mb: How many megabytes of conversations the worker keeps in memory, measured as JSON.
+        heartbeat_seconds: How long a worker may be silent before its calls go to another, from 3
+            to 60. A longer time means fewer heartbeats, and a later resumption after a crash.
     """
 
     def __init__(
@@ -83,10 +85,12 @@ class PerdurePlugin(SimplePlugin):
         middleware: Iterable[Middleware] = (),
         rate_limits: RateLimits | None = None,
         cache_mb: float = CACHE_MB,
+        heartbeat_seconds: float = HEARTBEAT_SECONDS,
     ) -> None:
         if not (isinstance(cache_mb, int | float) and cache_mb >= 0):
             raise PerdureError("invalid_input", f"cache_mb must be 0 or more, not {cache_mb!r}")
         self._cache_mb = cache_mb
+        self._heartbeats = _HeartbeatSetting(heartbeat_seconds)
         self._store_url = store_url(store)
         self._runtime = runtime = Runtime(
             agents, check_retry(retry), telemetry, check_middleware(middleware)
@@ -112,14 +116,13 @@ class PerdurePlugin(SimplePlugin):
         super().__init__("perdure", workflows=workflows, activities=activities)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
-        throttle = config.get("max_heartbeat_throttle_interval") or HEARTBEAT_THROTTLE
-        config["max_heartbeat_throttle_interval"] = min(throttle, HEARTBEAT_THROTTLE)
         unsandboxed = config["unsandboxed_workflow_runner"]
         config["unsandboxed_workflow_runner"] = EvictingRunner(unsandboxed, self._workers)
         # For users' workflows that call `run_agent`.
         if isinstance(runner := config.get("workflow_runner"), SandboxedWorkflowRunner):
             restrictions = runner.restrictions.with_passthrough_modules("perdure")
             config["workflow_runner"] = replace(runner, restrictions=restrictions)
+        config["interceptors"] = [*config.get("interceptors", ()), self._heartbeats]
         return super().configure_worker(config)
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
@@ -151,9 +154,24 @@ class PerdurePlugin(SimplePlugin):
             task_queue=names.reader_queue(task_queue),
             workflows=[AgentRunReader],
             activities=[define(names.READ_PAGE, PageRequest, read_page, self._runtime)],
+            interceptors=[self._heartbeats],
             max_concurrent_activities=MAX_READERS,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         )
+
+
+class _HeartbeatSetting(Interceptor):
+    """Gives the setting to a worker's workflows, which need it before their first activity."""
+
+    def __init__(self, seconds: float) -> None:
+        # A lease lasts as long, and has to outlast the time between two renewals.
+        if not (isinstance(seconds, int | float) and 3 <= seconds <= 60):
+            problem = f"heartbeat_seconds must be a number from 3 to 60, not {seconds!r}"
+            raise PerdureError("invalid_input", problem)
+        self._seconds = seconds
+
+    def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
+        input.unsafe_extern_functions[names.HEARTBEAT_SETTING] = lambda: self._seconds
 
 
 async def _replay(runtime: Runtime, request: ReplayRequest) -> ReplayReport:

@@ -12,6 +12,7 @@ from perdure.agents.middleware import Middleware
 from perdure.client.codec import load_named
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.history import HEARTBEAT_SECONDS
 from perdure.store.transcripts import CACHE_MB
 from perdure.worker.webhook import Webhook
 
@@ -32,6 +33,8 @@ class WorkerSettings(BaseSettings):
     """How long they get to finish when the worker is asked to stop."""
     cache_mb: Annotated[float, Field(ge=0)] = CACHE_MB
     """Megabytes of conversations to keep in memory."""
+    heartbeat_seconds: Annotated[float, Field(ge=3, le=60)] = HEARTBEAT_SECONDS
+    """How long the worker may be silent before its calls go to another."""
     middleware: str = ""
     """Each as `module:attribute`, outermost first, with commas between them."""
     webhook_url: SecretStr | None = None

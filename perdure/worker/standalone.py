@@ -29,6 +29,7 @@ def create_worker(
     middleware: Iterable[Middleware] | None = None,
     rate_limits: RateLimits | None = None,
     cache_mb: float | None = None,
+    heartbeat_seconds: float | None = None,
 ) -> Worker:
     """A Temporal worker for these agents. Use it with `await worker.run()` or `async with`.
 
@@ -38,6 +39,8 @@ def create_worker(
         settings = WorkerSettings()
     middleware = settings.load_middleware() if middleware is None else middleware
     rate_limits = settings.rate_limits if rate_limits is None else rate_limits
+    if heartbeat_seconds is None:
+        heartbeat_seconds = settings.heartbeat_seconds
     webhook = webhook or settings.webhook()
     hooks, interceptors = settings.start_telemetry(client) if telemetry is None else (telemetry, [])
     plugin = PerdurePlugin(
@@ -49,6 +52,7 @@ def create_worker(
         middleware=middleware,
         rate_limits=rate_limits,
         cache_mb=settings.cache_mb if cache_mb is None else cache_mb,
+        heartbeat_seconds=heartbeat_seconds,
     )
     return Worker(
         client,

@@ -9,20 +9,25 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
+from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import STORE_FAILURES
+from perdure.protocol.history import HEARTBEAT_SECONDS, STORE_FAILURES
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.values import Wire, code_span
 from perdure.workflows.waiting import until
 
 W = TypeVar("W", bound=Wire)
 
-HEARTBEAT_TIMEOUT = timedelta(seconds=8)
-"""How long a worker may be silent before Temporal offers its activity to another."""
 # Activities keep their own deadlines, which come from settings that only the worker knows.
 NO_DEADLINE = timedelta(days=366)
 TASK_BYTES = 2_500_000
 """Temporal takes at most 4 MB from one workflow task, however many commands it has."""
+
+
+def heartbeat_timeout() -> timedelta:
+    """The worker's setting. It may change during a run, since a replay compares no durations."""
+    setting = workflow.extern_functions().get(names.HEARTBEAT_SETTING)
+    return timedelta(seconds=setting() if setting else HEARTBEAT_SECONDS)
 
 
 class ActivityRunner:
@@ -94,7 +99,7 @@ class ActivityRunner:
                 result_type=RawValue,
                 summary=code_span(summary, 120),
                 start_to_close_timeout=NO_DEADLINE,
-                heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                heartbeat_timeout=heartbeat_timeout(),
                 retry_policy=RetryPolicy(
                     initial_interval=timedelta(seconds=0.25),
                     maximum_interval=timedelta(seconds=5),

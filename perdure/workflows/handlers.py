@@ -31,13 +31,14 @@ from perdure.protocol.values import preview
 from perdure.workflows import waiting
 from perdure.workflows.admission import admit, read
 from perdure.workflows.delegation import take_report
+from perdure.workflows.execute import heartbeat_timeout
 from perdure.workflows.loop import Loop
 from perdure.workflows.open_calls import awaiting, check_reply, decide
 from perdure.workflows.waiting import can_carry_work, until
 
-EARLY_REPLY = timedelta(seconds=15)
-"""How long a decision or an answer waits for its call. Subscribers see a call before the workflow
-does, by as much as the heartbeat timeout if the worker is lost just then."""
+EARLY_REPLY = timedelta(seconds=7)
+"""How much longer than the heartbeat timeout a decision or an answer waits for its call.
+Subscribers see a call before the workflow does, by that timeout if the worker is lost just then."""
 FORWARDED_ANSWER = timedelta(seconds=15)
 """How long an answer to a sub-agent's call waits for the sub-agent's verdict."""
 
@@ -193,7 +194,7 @@ class Handlers:
     async def _await_call(self, reply: Decision | Answer) -> None:
         await until(
             lambda: not self._loop.is_calling_model or awaiting(self._state.open_calls, reply),
-            workflow.now() + EARLY_REPLY,
+            workflow.now() + heartbeat_timeout() + EARLY_REPLY,
             "a reply to a call that the run has not seen yet",
         )
 

@@ -17,7 +17,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.payloads import pack
 from perdure.workflows import admission
-from perdure.workflows.execute import HEARTBEAT_TIMEOUT
+from perdure.workflows.execute import heartbeat_timeout
 from perdure.workflows.waiting import history_is_long
 
 IDLE = timedelta(seconds=30)
@@ -48,7 +48,7 @@ class AgentRunReader:
                 pack(admission.read(PageRequest, arguments)),
                 result_type=RawValue,
                 start_to_close_timeout=timedelta(minutes=5),
-                heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                heartbeat_timeout=heartbeat_timeout(),
                 retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=5)),
             )
         except ActivityError as error:

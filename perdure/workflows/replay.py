@@ -7,7 +7,7 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from perdure.protocol import names
-from perdure.workflows.execute import HEARTBEAT_TIMEOUT
+from perdure.workflows.execute import heartbeat_timeout
 
 TIMEOUT = timedelta(days=1)
 
@@ -24,7 +24,7 @@ class AgentRunReplay:
                 request,
                 result_type=RawValue,
                 schedule_to_close_timeout=TIMEOUT,
-                heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                heartbeat_timeout=heartbeat_timeout(),
                 retry_policy=RetryPolicy(maximum_attempts=1),
             )
         except ActivityError as error:

@@ -29,9 +29,7 @@ TOOLS = """
     agent = Agent("agent", model="openai:scripted", tools=[charge, crash])
 """
 QUICK_TIMEOUTS = """
-    import datetime, perdure.activities.claims, perdure.workflows.execute
-    perdure.workflows.execute.HEARTBEAT_TIMEOUT = datetime.timedelta(seconds=2)
-    perdure.activities.claims.LEASE_SECONDS = 1
+    os.environ["PERDURE_HEARTBEAT_SECONDS"] = "3"
 """
 
 
