@@ -2,40 +2,56 @@
 
 A page's blocks share a namespace and run in order, with `await` allowed at the top level. A worker
 serves each Agent defined so far, and each `async def test_...` is called. A block with the line
-`<!-- compile only -->` above it is not run. Links and their anchors are checked too.
+`<!-- compile only -->` above it is not run, and a shell block is run only with `<!-- run -->`. Each
+recipe has a test of its outcome. Links and their anchors are checked too.
 """
 
 import ast
 import asyncio
 import inspect
 import json
+import os
 import re
 import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
 from types import ModuleType
 
+import httpx
 import pytest
+import uvicorn
 
 from perdure import Agent, Client
-from perdure.testing import Reply, ToolCall
+from perdure.testing import Fault, Reply, ToolCall
+from perdure.worker.dev_server import find_temporal
+from servers import free_port
+from support import eventually
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-LINKING = [*PAGES, ROOT / "examples/README.md"]
-BLOCK = re.compile(r"^(<!-- compile only -->\n+)?```python\b[^\n]*\n(.*?)^```$", re.M | re.S)
+RECIPES = ROOT / "docs/recipes"
+LINKING = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"])
+ANSWER = "Order 7 has shipped."
+BLOCK = re.compile(r"^(?:<!-- ([a-z ]+) -->\n+)?```(\w*)[^\n]*\n(.*?)^```$", re.M | re.S)
 STEERING = re.compile(r"\.(start|inject|send|cancel|status)\(")
 """The model waits during these statements, so that a run can't end before it has been steered."""
 
 
 def statements(page):
-    """Each top-level statement to run, as source and as code with the page's line numbers."""
+    """Each top-level statement to run, as source and as code with the page's line numbers.
+
+    A shell block has no code.
+    """
     text = page.read_text(encoding="utf-8")
     for block in BLOCK.finditer(text):
-        source = "\n" * text.count("\n", 0, block.start(2)) + block[2]
+        if block[1] == "run":
+            yield block[3], None
+        if block[2] != "python":
+            continue
+        source = "\n" * text.count("\n", 0, block.start(3)) + block[3]
         for node in ast.parse(source, page).body:
             code = compile(ast.Module([node], []), page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-            if not block[1]:
+            if block[1] != "compile only":
                 yield ast.unparse(node), code
 
 
@@ -71,25 +87,31 @@ def reply_to(request):
     chat_format = request.body.get("response_format", {}).get("json_schema", {})
     if schema := (responses_format or chat_format).get("schema"):
         return json.dumps(example(schema, schema))
-    return "Order 7 has shipped."
+    return ANSWER
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-async def test_the_examples_run(page, rig, monkeypatch):
-    for name, value in rig.env.items():
+@pytest.fixture
+async def run_page(rig, monkeypatch):
+    """A function that runs a page and returns its names. Its worker stays until the test ends."""
+    path = os.pathsep.join([str(find_temporal().parent), os.environ["PATH"]])
+    for name, value in {**rig.env, "PATH": path}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(rig.folder)
     module = ModuleType("example")
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    names, agents, served, answering = vars(module), {}, {}, asyncio.Event()
+    answering = asyncio.Event()
 
     async def script(request):
         await answering.wait()
         return reply_to(request)
 
-    rig.provider.script = script
-    async with AsyncExitStack() as clients, AsyncExitStack() as worker:
+    async def run_page(page):
+        names, agents, served = vars(module), {}, {}
         for source, code in statements(page):
+            if code is None:
+                shell = await asyncio.create_subprocess_exec("sh", "-ec", source)
+                assert await shell.wait() == 0, source
+                continue
             if not code.co_flags & inspect.CO_COROUTINE:
                 exec(code, names)
                 agents |= {a.name: a for a in names.values() if isinstance(a, Agent)}
@@ -103,8 +125,95 @@ async def test_the_examples_run(page, rig, monkeypatch):
             for client in (value for value in names.values() if isinstance(value, Client)):
                 clients.push_async_callback(client.close)
         answering.set()
-        for test in [value for name, value in names.items() if name.startswith("test_")]:
-            await test()
+        return module
+
+    rig.provider.script = script
+    async with AsyncExitStack() as clients, AsyncExitStack() as worker:
+        yield run_page
+        if workers := vars(module).get("workers"):  # Those that the page has started itself.
+            await workers.aclose()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+async def test_the_examples_run(page, run_page):
+    names = vars(await run_page(page))
+    for test in [value for name, value in names.items() if name.startswith("test_")]:
+        await test()
+
+
+async def test_recipe_fastapi(run_page, rig):
+    page, seen = await run_page(RECIPES / "fastapi.md"), asyncio.Event()
+    script = [Reply("Withdrawn words", hold=seen, fault="cut"), ANSWER, Fault(401)]
+    await rig.serve(script, page.support)
+    server = uvicorn.Server(uvicorn.Config(page.app, port=free_port(), log_config=None))
+    serving = asyncio.create_task(server.serve())
+    url, body = f"http://127.0.0.1:{server.config.port}/tickets/70/messages", {"text": "Where?"}
+    try:
+        await eventually(lambda: server.started)
+        async with httpx.AsyncClient(timeout=None, trust_env=False) as http:
+            async with http.stream("POST", url, json=body) as response:
+                async for line in response.aiter_lines():
+                    if line.startswith("data:"):
+                        shown = json.loads(line.removeprefix("data:"))["text"]
+                    if "Withdrawn" in line:
+                        seen.set()
+            failed = await http.post(url, json=body)
+    finally:
+        server.should_exit = True
+        await serving
+    assert shown == ANSWER
+    assert 'event: error\ndata: {"kind": "auth"}' in failed.text
+
+
+async def test_recipe_retrieval(run_page, rig, capsys):
+    page = await run_page(RECIPES / "retrieval.md")
+    [found] = json.loads(rig.provider.requests[-1].tool_results[0])
+    assert found["source"] == "shipping.md"
+    assert ANSWER in capsys.readouterr().out
+    assert page.search('"NOT* (') == page.search("?") == []
+
+
+async def test_recipe_tenant_keys(run_page, rig, capsys):
+    await run_page(RECIPES / "tenant-keys.md")
+    keys = [request.headers["authorization"] for request in rig.provider.requests]
+    assert keys == ["Bearer key-of-acme", "Bearer key-of-zeta"]
+    output = capsys.readouterr().out
+    assert output.count(ANSWER) == 2
+    assert re.search(r"acme 0\.\d+\nzeta 0\.\d+", output)
+
+
+async def test_recipe_nightly_job(run_page, rig, capsys):
+    await run_page(RECIPES / "nightly-job.md")
+    await rig.temporal.get_schedule_handle("late-orders").delete()
+    assert json.loads(rig.provider.requests[-1].tool_results[0]) == [7, 12]
+    assert ANSWER in capsys.readouterr().out
+
+
+async def test_recipe_moving_in(run_page, rig, capsys):
+    await run_page(RECIPES / "moving-in.md")
+    asked = [(request.user_texts, request.tool_results) for request in rig.provider.requests]
+    assert asked == [(["Where is order 5?", "When will it arrive?"], ["Shipped"])] * 2
+    assert capsys.readouterr().out.count(ANSWER) == 2
+
+
+async def test_recipe_nexus(run_page):
+    assert (await run_page(RECIPES / "nexus.md")).answer == ANSWER
+
+
+async def test_recipe_worker_versioning(run_page, rig):
+    page = await run_page(RECIPES / "worker-versioning.md")
+
+    async def a_new_run_goes_to_the_new_build():
+        await page.client.agent("support").run("Hello")
+        return rig.provider.requests[-1].instructions == "Be warm."
+
+    rig.provider.script = lambda request: ANSWER
+    await eventually(a_new_run_goes_to_the_new_build)
+
+
+def test_every_recipe_has_a_test():
+    for page in RECIPES.iterdir():
+        assert f"test_recipe_{page.stem.replace('-', '_')}" in globals()
 
 
 def prose(page):
@@ -136,4 +245,4 @@ def test_links_and_anchors_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     listed = {file for file, _ in links(ROOT / "README.md")}
-    assert [page.name for page in ROOT.glob("docs/*.md") if page.resolve() not in listed] == []
+    assert [page.name for page in ROOT.glob("docs/**/*.md") if page.resolve() not in listed] == []
