@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from perdure.client.client import Client
-from perdure.gateway import chat, downloads, runs, updates
+from perdure.gateway import ag_ui, chat, downloads, runs, updates
 from perdure.gateway.access import Access, Authorize, environment_token
 from perdure.gateway.bodies import MAX_BODY_BYTES
 from perdure.gateway.call import Call, Gateway
@@ -100,6 +100,7 @@ ENDPOINTS = [
     Endpoint("GET", "/health", health, responses={200: dict[str, str]}, public=True),
     Endpoint("GET", "/openapi.json", openapi, responses={200: dict}, public=True),
     *chat.routes,
+    *ag_ui.routes,
     *updates.routes,
     *downloads.routes,
     *runs.routes,

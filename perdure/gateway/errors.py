@@ -13,6 +13,7 @@ _STATUSES = {
     "too_large": 413,
     "unsupported_media_type": 415,
     "internal": 500,
+    "not_installed": 501,
     "temporal": 502,
     "unavailable": 503,
     "store_unavailable": 503,

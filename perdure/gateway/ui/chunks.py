@@ -66,7 +66,10 @@ async def translate(
         except Exception as error:
             if translator.finish_reason == "interrupted":
                 yield {"type": "message-metadata", "messageMetadata": {"interrupted": True}}
-            for chunk in [*(translator.withdraw() if has_spoken else ()), *_failure(error)]:
+            for chunk in [
+                *(translator.withdraw() if has_spoken else ()),
+                *_failure(reportable(error)),
+            ]:
                 yield chunk
 
 
@@ -128,11 +131,15 @@ async def _body(
     yield {"type": "finish", **end}
 
 
-def _failure(error: Exception) -> list[Chunk]:
-    if not isinstance(error, PerdureError):
-        # It comes from the application's own code, such as a gate, and is not for a browser.
-        log.error("a UI stream failed", exc_info=error)
-        error = PerdureError("internal", "the stream failed; the server's log has the cause")
+def reportable(error: Exception) -> PerdureError:
+    """Other errors come from an application's own code, such as a gate, and are only logged."""
+    if isinstance(error, PerdureError):
+        return error
+    log.error("a UI stream failed", exc_info=error)
+    return PerdureError("internal", "the stream failed; the server's log has the cause")
+
+
+def _failure(error: PerdureError) -> list[Chunk]:
     if error.kind == "cancelled":
         return [{"type": "abort", "reason": error.message}]
     return [{"type": "error", "errorText": str(error)}, {"type": "finish", "finishReason": "error"}]

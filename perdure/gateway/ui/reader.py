@@ -30,6 +30,12 @@ class Reader:
             raise StopAsyncIteration
         return update
 
+    def peek(self) -> asyncio.Future[AgentResponseUpdate | None]:
+        """The read of the next update, which stays in the stream."""
+        if not self._ahead:
+            self._ahead.append(asyncio.ensure_future(self._read()))
+        return self._ahead[0]
+
     async def still_waiting(self, pending: Pending) -> Collection[str]:
         """The calls that wait for a decision at this point of the stream.
 

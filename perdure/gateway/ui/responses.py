@@ -17,10 +17,11 @@ from perdure.gateway.ui.translator import Retries, Translator
 from perdure.protocol.errors import PerdureError
 
 KEEP_ALIVE_SECONDS = 15
+STOPPING = "the server is stopping; the run goes on"
 
 _HEADERS = {"cache-control": "no-cache", "x-accel-buffering": "no"}
 _DONE = b"data: [DONE]\n\n"
-_STOPPING = {"type": "error", "errorText": "unavailable: the server is stopping; the run goes on"}
+_STOPPING = {"type": "error", "errorText": f"unavailable: {STOPPING}"}
 
 
 def ui_message_stream_response(
@@ -59,32 +60,49 @@ def text_stream_response(
     return response
 
 
-class UIResponse(EventSourceResponse):
-    """Sends UI message chunks, and closes their reader however the response ends."""
+class EventResponse(EventSourceResponse):
+    """Sends `events`, which come from `reader`, and `stopping` if the server cuts them short."""
 
     def __init__(
-        self, reader: Reader, chunks: AsyncGenerator[Chunk, None], status: int = 200
+        self,
+        reader: Reader,
+        events: AsyncGenerator[bytes, None],
+        stopping: bytes,
+        status: int = 200,
     ) -> None:
-        super().__init__(_events(chunks), status, ping=KEEP_ALIVE_SECONDS, sep="\n")
-        self.headers.update({**_HEADERS, "x-vercel-ai-ui-message-stream": "v1"})
+        super().__init__(self._watch(events), status, ping=KEEP_ALIVE_SECONDS, sep="\n")
+        self.headers.update(_HEADERS)
         self._reader = reader
+        self._stopping = stopping
+        self._is_whole = False
+
+    async def _watch(self, events: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
+        async with aclosing(events):
+            async for event in events:
+                yield event
+        self._is_whole = True
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_open = False
-
         async def send_honestly(message: Message) -> None:
             """A shutdown ends the body cleanly, which a client takes for a whole answer."""
-            nonlocal is_open
-            if message.get("body", b"").startswith(b"data:"):
-                is_open = message["body"] != _DONE
-            elif is_open and message.get("more_body") is False:
-                message = {**message, "body": _event(_STOPPING)}
+            if message.get("more_body") is False and not self._is_whole:
+                message = {**message, "body": self._stopping}
             await send(message)
 
         try:
             await super().__call__(scope, receive, send_honestly)
         finally:
             await _close(self._reader)
+
+
+class UIResponse(EventResponse):
+    """Sends UI message chunks."""
+
+    def __init__(
+        self, reader: Reader, chunks: AsyncGenerator[Chunk, None], status: int = 200
+    ) -> None:
+        super().__init__(reader, _events(chunks), _event(_STOPPING), status)
+        self.headers["x-vercel-ai-ui-message-stream"] = "v1"
 
 
 class _TextResponse(StreamingResponse):

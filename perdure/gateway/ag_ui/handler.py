@@ -1,0 +1,239 @@
+"""One request: pass on what is new in it, then follow the thread's latest turn."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Collection, Iterable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from ag_ui import core as ag
+from ag_ui.encoder import EventEncoder
+from starlette.responses import Response
+
+from perdure.client.run import Run
+from perdure.gateway.ag_ui import waits
+from perdure.gateway.ag_ui.thread import Thread
+from perdure.gateway.ag_ui.translator import Translator
+from perdure.gateway.call import Call, StartRequest
+from perdure.gateway.chat.session import Chat
+from perdure.gateway.chat.turns import Turn, turns_of
+from perdure.gateway.ui.chunks import reportable
+from perdure.gateway.ui.reader import FIRST_POLL_SECONDS, MAX_POLL_SECONDS, Reader
+from perdure.gateway.ui.responses import STOPPING, EventResponse
+from perdure.protocol.errors import PerdureError, invalid_input
+from perdure.protocol.files import file_fields
+from perdure.protocol.messages import Message
+from perdure.protocol.requests import Answer, Decision
+from perdure.protocol.updates import AgentResponseUpdate
+
+MAX_NEW_MESSAGES = 20
+MAX_MESSAGE_ID_LENGTH = 300
+
+
+@dataclass
+class _Target:
+    """The turn that a response follows. An empty thread has none, and so no `id`.
+
+    `sent` is its question, if this request brought it. It `is_behind` if other work comes first.
+    """
+
+    id: str | None = None
+    run: Run | None = None
+    client_tools: Collection[str] = ()
+    sent: Message | None = None
+    is_behind: bool = False
+
+    async def updates(self, chat: Chat) -> AsyncGenerator[AgentResponseUpdate, None]:
+        if self.id is not None:
+            async with aclosing(chat.answer(self.id, self.run, self.sent)) as updates:
+                async for update in updates:
+                    yield update
+
+
+async def respond(call: Call) -> Response:
+    body = await call.json()
+    with invalid_input("request"):
+        posted = ag.RunAgentInput.model_validate(body)
+    chat = await Chat.load(call, posted.thread_id)
+    requests = {m.id: _start_request(call, posted, m) for m in _new_messages(posted, chat)}
+    target = _Target()
+    if chat.turns:
+        turn = chat.turns[-1]
+        target = _Target(turn.id, chat.run_of(turn), turn.client_tools)
+        await _reply(call, posted, chat, turn)
+    client_tools = [tool.name for tool in posted.tools or ()]
+    for id, request in requests.items():
+        run = await chat.send(request, id, client_tools=client_tools)
+        assert isinstance(request.input, list)
+        is_behind = chat.is_running or run.joined or len(requests) > 1
+        target = _Target(id, run, client_tools, request.input[0], is_behind)
+
+    reader = Reader(target.updates(chat))
+    stopping = EventEncoder().encode(ag.RunErrorEvent(code="unavailable", message=STOPPING))
+    return EventResponse(reader, _encoded(_events(posted, chat, target, reader)), stopping.encode())
+
+
+def _new_messages(posted: ag.RunAgentInput, chat: Chat) -> list[ag.UserMessage]:
+    """The user's messages at the end that the chat lacks. A client has no say in the history."""
+    known = {turn.id for turn in chat.turns}
+    last = takewhile(lambda message: message.role == "user", reversed(posted.messages))
+    new = [m for m in last if isinstance(m, ag.UserMessage) and m.id not in known]
+    if len(new) > MAX_NEW_MESSAGES:
+        raise PerdureError("too_large", f"send at most {MAX_NEW_MESSAGES} new messages at once")
+    if not all(m.id.isprintable() and 0 < len(m.id) <= MAX_MESSAGE_ID_LENGTH for m in new):
+        reason = f"a message's id is printable text of 1 to {MAX_MESSAGE_ID_LENGTH} characters"
+        raise PerdureError("invalid_input", reason)
+    return new[::-1]
+
+
+def _start_request(call: Call, posted: ag.RunAgentInput, message: ag.UserMessage) -> StartRequest:
+    if not (contents := _contents(message.content)):
+        raise PerdureError("invalid_input", f"the message {message.id!r} is empty")
+    tools = [
+        {"type": "function", **tool.model_dump(include={"name", "description", "parameters"})}
+        for tool in posted.tools or ()
+    ]
+    request = {
+        "agent": call.request.path_params["name"],
+        "id": posted.thread_id,
+        "input": {"role": "user", "contents": contents},
+        "tools": tools,
+        "context": {item.description: item.value for item in posted.context or ()},
+    }
+    return call.parse(StartRequest, request)
+
+
+def _contents(content: str | list[ag.ContentPart]) -> list[dict[str, Any]]:
+    contents: list[dict[str, Any]] = []
+    for part in [ag.TextPart(text=content)] if isinstance(content, str) else content:
+        if isinstance(part, ag.TextPart):
+            if part.text.strip():
+                contents.append({"type": "text", "text": part.text})
+            continue
+        url, media_type = part.source.value, part.source.mime_type
+        if isinstance(part.source, ag.FileSource):
+            raise PerdureError("invalid_input", "send a file as `data` or by its `url`")
+        if isinstance(part.source, ag.DataSource):
+            url = f"data:{media_type};base64,{url}"
+        with invalid_input("a file"):
+            contents.append(file_fields(url, None, media_type))
+    return contents
+
+
+async def _reply(call: Call, posted: ag.RunAgentInput, chat: Chat, turn: Turn) -> None:
+    """Pass on decisions, answers and results. Those that no call waits for are left out."""
+    if not (chat.run and chat.is_running and (posted.resume or turn.client_tools)):
+        return
+    status, thread = await chat.run.status(), Thread(_transcript(chat.turns))
+    entries = posted.resume or []
+    answers = list(waits.answers(entries, status, thread))
+    for call_id, message in waits.results(posted.messages, status, thread, turn.client_tools):
+        if message.error:
+            answers.append({"call_id": call_id, "error": message.error})
+        elif isinstance(message.content, str):
+            answers.append({"call_id": call_id, "result": message.content})
+        else:
+            answers.append({"call_id": call_id, "result": _contents(message.content)})
+    replies: list[Decision | Answer] = [
+        *(call.parse(Decision, fields) for fields in waits.decisions(entries, status, thread)),
+        *(call.parse(Answer, fields) for fields in answers),
+    ]
+    for reply in replies:
+        await chat.reply(turn, reply)
+
+
+async def _events(
+    posted: ag.RunAgentInput, chat: Chat, target: _Target, reader: Reader
+) -> AsyncGenerator[ag.BaseEvent, None]:
+    thread_id, run_id = posted.thread_id, posted.run_id
+    yield ag.RunStartedEvent(
+        thread_id=thread_id, run_id=run_id, protocol_version=ag.PROTOCOL_VERSION
+    )
+    translator = Translator(posted.messages)
+    outcome: ag.RunFinishedOutcome | None = None
+    try:
+        for event in translator.load(*await _stored(chat, target, reader)):
+            yield event
+        while not (outcome := await _outcome_before_next(reader, translator, target)):
+            if (update := await anext(reader, None)) is None:
+                break
+            for event in translator.add(update):
+                yield event
+        for event in translator.finish_message():
+            yield event
+    except Exception as error:
+        for event in translator.withdraw():
+            yield event
+        failure = reportable(error)
+        if failure.kind != "cancelled":
+            yield ag.RunErrorEvent(code=failure.kind, message=failure.message)
+            return
+        outcome = ag.RunFinishedCancelledOutcome()
+    is_waiting = outcome is not None and outcome.type != "cancelled"
+    for event in translator.leave_sub_agents(is_waiting=is_waiting):
+        yield event
+    outcome = outcome or ag.RunFinishedSuccessOutcome()
+    yield ag.RunFinishedEvent(thread_id=thread_id, run_id=run_id, outcome=outcome)
+
+
+async def _stored(
+    chat: Chat, target: _Target, reader: Reader
+) -> tuple[list[Message], list[Message]]:
+    """The transcript up to and with the target's question, and its answer so far."""
+    turns = chat.turns
+    if not (target.sent and target.run):
+        if not turns:
+            return [], []
+        return [*_transcript(turns[:-1]), turns[-1].question], turns[-1].answer
+    if target.is_behind:
+        await reader.peek()  # All that precedes the question is stored once its answer begins.
+        turns = turns_of(await target.run.transcript())
+    before = _transcript(takewhile(lambda turn: turn.id != target.id, turns))
+    return [*before, target.sent.model_copy(update={"input_id": target.id})], []
+
+
+async def _outcome_before_next(
+    reader: Reader, translator: Translator, target: _Target
+) -> ag.RunFinishedOutcome | None:
+    """Wait for the next update, unless it turns out that the run waits for the client."""
+    if not (target.run and translator.may_wait):
+        return None
+    polling = asyncio.create_task(_outcome(target.run, translator, target.client_tools))
+    try:
+        either: list[asyncio.Future[Any]] = [reader.peek(), polling]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        return None if reader.peek().done() else polling.result()
+    finally:
+        polling.cancel()
+
+
+async def _outcome(
+    run: Run, translator: Translator, client_tools: Collection[str]
+) -> ag.RunFinishedOutcome:
+    """A request is in the stream a moment before the run knows of it, so this has to ask again."""
+    asked = translator.asked
+    pause = FIRST_POLL_SECONDS
+    while True:
+        await asyncio.sleep(pause)
+        pause = min(pause * 2, MAX_POLL_SECONDS)
+        with suppress(PerdureError):  # No worker is up.
+            status = await run.status()
+            # The stream may be behind, and the client must have a call before it is asked about it.
+            status.pending_calls = [c for c in status.pending_calls if c.call_id in asked]
+            status.pending_approvals = [
+                a for a in status.pending_approvals if a.call_id in asked or a.consent_link
+            ]
+            if outcome := waits.outcome_of(status, translator.thread, client_tools):
+                return outcome
+
+
+def _transcript(turns: Iterable[Turn]) -> list[Message]:
+    return [message for turn in turns for message in (turn.question, *turn.answer)]
+
+
+async def _encoded(events: AsyncGenerator[ag.BaseEvent, None]) -> AsyncGenerator[bytes, None]:
+    encoder = EventEncoder()
+    async with aclosing(events):
+        async for event in events:
+            yield encoder.encode(event).encode()
