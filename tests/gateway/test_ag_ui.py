@@ -137,7 +137,8 @@ async def test_approvals_and_questions_are_interrupts(rig, front, pay):
         return Reply(calls=[ToolCall("pay", {"amount": amount}, id="call")])
 
     asking = Reply(calls=[ToolCall("ask_user", {"question": "More?"}, id="ask")])
-    await rig.serve([paying(1), asking, paying(2), "Done", paying(3), "Fine"], agent(pay, ask_user))
+    script = [paying(1), asking, paying(2), "Done", paying(3), paying(4), "Fine"]
+    await rig.serve(script, agent(pay, ask_user))
     [first] = (await front.run(user("a")))["interrupts"]
     assert (first["reason"], first["toolCallId"]) == ("tool_call", "call")
     assert (await front.run(tab="other"))["interrupts"] == [first]
@@ -168,16 +169,14 @@ async def test_approvals_and_questions_are_interrupts(rig, front, pay):
     assert "Paid 7" in before[2][1] and "Too much" in denied and last == ("assistant", "Done")
     await front.check_reload()
 
-    # A message from a tab that knows of no interrupt denies the call.
+    # A new message denies the call, whether its tab knows of the interrupt or not.
     await front.run(user("b"))
-    await front.run(user("c"), tab="new")
-    assert [role for role, *_ in front.said[-5:]] == [
-        "user",
-        "assistant",
-        "tool",
-        "user",
-        "assistant",
-    ]
+    [last] = (await front.run(user("c"), tab="new"))["interrupts"]
+    dismissal = {"interruptId": last["id"], "status": "cancelled"}
+    await front.run(user("d"), tab="new", resume=[dismissal])
+    roles = [role for role, *_ in front.said[-8:]]
+    assert roles == ["user", "assistant", "tool"] * 2 + ["user", "assistant"]
+    assert all("denied" in front.said[place][1] for place in (-6, -3))
     await front.check_reload()
 
 
@@ -212,6 +211,7 @@ async def test_a_sub_agent_is_suspended_while_it_waits_for_approval(rig, front, 
     assert finished["outcome"] == {"type": "suspended"}
     await front.run(resume=[resolved(interrupt, {"approved": True})])
     assert ["outcome" in event for event in front.of("SUBAGENT_FINISHED")] == [False]
+    assert "progress" in [event["activityType"] for event in front.of("ACTIVITY_SNAPSHOT")]
     assert front.said[2:] == [("tool", "Settled"), ("assistant", "All done")]
 
 
@@ -242,6 +242,15 @@ async def test_a_killed_worker_and_a_killed_gateway_lose_nothing(rig, front):
     await front.read()
     assert (front.error, front.said) == (None, [("user", "a"), ("assistant", "The whole answer")])
     assert len(rig.provider.requests) == 2
+
+
+async def test_a_gateway_that_stops_says_so(rig, front, monkeypatch):
+    await rig.serve([Reply("Never mind", fault="stall")])
+    front.begin(user("a"))
+    await front.read(until="TEXT_MESSAGE_CONTENT")
+    monkeypatch.setattr("sse_starlette.sse.AppStatus.should_exit", True)
+    await front.read()
+    assert (front.events[-1]["type"], front.events[-1]["code"]) == ("RUN_ERROR", "unavailable")
 
 
 async def test_a_cancel_takes_back_the_text_and_two_new_messages_both_arrive(rig, front):

@@ -57,17 +57,22 @@ async def respond(call: Call) -> Response:
         posted = ag.RunAgentInput.model_validate(body)
     chat = await Chat.load(call, posted.thread_id)
     requests = {m.id: _start_request(call, posted, m) for m in _new_messages(posted, chat)}
+    # A client has to cancel its interrupts to send a message. The message goes first then, or the
+    # model would be called without it.
+    entries = posted.resume or []
+    dismissed = [entry for entry in entries if requests and entry.status == "cancelled"]
+    await _reply(chat, [entry for entry in entries if entry not in dismissed], posted.messages)
     target = _Target()
     if chat.turns:
         turn = chat.turns[-1]
         target = _Target(turn.id, chat.run_of(turn), turn.client_tools)
-        await _reply(call, posted, chat, turn)
     client_tools = [tool.name for tool in posted.tools or ()]
     for id, request in requests.items():
         run = await chat.send(request, id, client_tools=client_tools)
         assert isinstance(request.input, list)
         is_behind = chat.is_running or run.joined or len(requests) > 1
         target = _Target(id, run, client_tools, request.input[0], is_behind)
+    await _reply(chat, dismissed, [])
 
     reader = Reader(target.updates(chat))
     stopping = EventEncoder().encode(ag.RunErrorEvent(code="unavailable", message=STOPPING))
@@ -121,14 +126,14 @@ def _contents(content: str | list[ag.ContentPart]) -> list[dict[str, Any]]:
     return contents
 
 
-async def _reply(call: Call, posted: ag.RunAgentInput, chat: Chat, turn: Turn) -> None:
+async def _reply(chat: Chat, entries: list[ag.ResumeEntry], messages: list[ag.Message]) -> None:
     """Pass on decisions, answers and results. Those that no call waits for are left out."""
-    if not (chat.run and chat.is_running and (posted.resume or turn.client_tools)):
+    call, turn = chat.call, chat.open_turn
+    if not (chat.run and turn and (entries or (messages and turn.client_tools))):
         return
     status, thread = await chat.run.status(), Thread(_transcript(chat.turns))
-    entries = posted.resume or []
     answers = list(waits.answers(entries, status, thread))
-    for call_id, message in waits.results(posted.messages, status, thread, turn.client_tools):
+    for call_id, message in waits.results(messages, status, thread, turn.client_tools):
         if message.error:
             answers.append({"call_id": call_id, "error": message.error})
         elif isinstance(message.content, str):
