@@ -57,6 +57,7 @@ def context_of(attempt: Attempt, agent: str, options: Mapping[str, Any]) -> RunC
 
 def config_of(runtime: Runtime, attempt: Attempt, name: str) -> RunConfig:
     config = RunConfig(notifies=runtime.notifies, searchable=runtime.searchable)
+    config.keeps_start_attributes = True
     config.labels = attempt.request.labels
     config.indexes_labels = bool(config.labels) and runtime.indexes_labels
     with suppress(PerdureError):  # The end of a run of an unknown agent is reported too.

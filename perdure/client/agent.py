@@ -1,14 +1,16 @@
 """Starting runs of one agent."""
 
+import time
 import uuid
-from collections.abc import AsyncGenerator, Coroutine
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from contextlib import aclosing
 from datetime import timedelta
 from functools import partial
-from typing import Any, Literal, Unpack, get_args, overload
+from typing import Any, Literal, TypeVar, Unpack, get_args, overload
 
 from temporalio.client import Schedule, ScheduleHandle, SchedulePolicy, ScheduleSpec
-from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.common import SearchAttributePair, TypedSearchAttributes, WorkflowIDConflictPolicy
+from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.client import schedules
 from perdure.client.connection import Connection
@@ -34,6 +36,11 @@ from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import code_span
 from perdure.temporal_internals import start_of
+
+T = TypeVar("T")
+
+UNINDEXED_SECONDS = 60
+"""How long after a refusal a client tries search attributes again. A worker may have added them."""
 
 
 class AgentHandle:
@@ -233,24 +240,43 @@ class AgentHandle:
         signal = bool(joins and request.input)
         conflict = WorkflowIDConflictPolicy
         temporal = self._connection.temporal
+        start = partial(
+            temporal.start_workflow,
+            names.RUN_WORKFLOW,
+            pack(request.settings if joins else request),
+            id=run_id,
+            task_queue=self._task_queue,
+            id_conflict_policy=conflict.USE_EXISTING if joins else conflict.FAIL,
+            start_signal="inject" if signal else None,
+            start_signal_args=[pack(turn)] if signal else [],
+            static_summary=code_span(self.name),
+            priority=priority,
+            start_delay=delay,
+        )
         with translated(run_id):
-            handle = await temporal.start_workflow(
-                names.RUN_WORKFLOW,
-                pack(request.settings if joins else request),
-                id=run_id,
-                task_queue=self._task_queue,
-                id_conflict_policy=conflict.USE_EXISTING if joins else conflict.FAIL,
-                start_signal="inject" if signal else None,
-                start_signal_args=[pack(turn)] if signal else [],
-                static_summary=code_span(self.name),
-                priority=priority,
-                start_delay=delay,
-            )
+            handle = await (start() if delay else self._start_indexed(start))
             execution, is_new = start_of(handle)
             if is_new:
                 return RunAddress(run_id, execution, execution, self._task_queue), False
             joined = temporal.get_workflow_handle(run_id, run_id=execution)
             return address_of(await joined.describe()), True
+
+    async def _start_indexed(self, start: Callable[..., Awaitable[T]]) -> T:
+        """Search attributes cost nothing at a start, and spare the workflow an upsert."""
+        if time.monotonic() < self._connection.unindexed_until:
+            return await start()
+        pairs = [
+            SearchAttributePair(names.AGENT_ATTRIBUTE, self.name),
+            SearchAttributePair(names.STATE_ATTRIBUTE, "running"),
+        ]
+        try:
+            return await start(search_attributes=TypedSearchAttributes(pairs))
+        except RPCError as error:
+            if error.status != RPCStatusCode.INVALID_ARGUMENT:
+                raise
+        handle = await start()
+        self._connection.unindexed_until = time.monotonic() + UNINDEXED_SECONDS
+        return handle
 
 
 def _check_if_busy(if_busy: IfBusy | None, *, is_session: bool) -> None:

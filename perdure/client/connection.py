@@ -35,6 +35,8 @@ class Connection:
     def __init__(self, temporal: TemporalClient, store_url: str | None, task_queue: str) -> None:
         self.temporal = temporal
         self.task_queue = task_queue
+        self.unindexed_until = 0.0
+        """Starts have no search attributes until this monotonic time, as Temporal lacked them."""
         self._store_url = store_url
         self._store: Store | None = None
         self._opening = asyncio.Lock()

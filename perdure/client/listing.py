@@ -141,7 +141,7 @@ class _Search:
             state = self._state if self._state in OPEN_STATES else None
             agent = self._agent if is_plain(self._agent or "") else None
             for key, value in ((names.STATE_ATTRIBUTE, state), (names.AGENT_ATTRIBUTE, agent)):
-                # A run has no attributes until its first model call is over. With nothing to match
+                # A run may lack them until its first model call is over. With nothing to match
                 # this is always true, but still fails where they aren't registered.
                 match = f"= '{value}'" if value else "IS NOT NULL"
                 terms.append(f"({key.name} {match} OR {key.name} IS NULL)")

@@ -315,6 +315,8 @@ class RunConfig(Wire):
     searchable: Flag = False
     labels: Annotated[dict[str, str], SPARSE] = Field(default_factory=dict)
     indexes_labels: Flag = False
+    keeps_start_attributes: Flag = False
+    """Whether search attributes from the start need no upsert. Release 0.1.0 always made one."""
 
 
 class Outcome(Wire):

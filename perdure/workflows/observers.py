@@ -37,7 +37,9 @@ class Observers:
         self._state = state
         self._phase = phase
         self._seen: object = None
-        self._indexed: tuple[str, str] | None = None
+        attributes = workflow.info().typed_search_attributes
+        self._indexed = attributes.get(names.AGENT_ATTRIBUTE), attributes.get(names.STATE_ATTRIBUTE)
+        self._has_upserted = False
         self._owner = state.agent
         self._watched = False
         self._reported: tuple[object, str | None, int] = (None, None, 0)
@@ -57,15 +59,7 @@ class Observers:
             # The `run.ended` webhook reads the owner from the memo.
             workflow.upsert_memo({"agent": pack(state.agent)})
             self._owner = state.agent
-        if state.policy.searchable and (state.agent, phase.name) != self._indexed:
-            values: list[SearchAttributeUpdate[Any]] = [
-                names.AGENT_ATTRIBUTE.value_set(state.agent),
-                names.STATE_ATTRIBUTE.value_set(phase.name),
-            ]
-            if state.policy.indexes_labels and not self._indexed:
-                values.append(names.LABELS_ATTRIBUTE.value_set(keywords_of(state.policy.labels)))
-            workflow.upsert_search_attributes(values)
-            self._indexed = (state.agent, phase.name)
+        self._index(phase)
         if state.orders:
             self._report(status_of(state, phase), final)
         elif state.policy.notifies:
@@ -88,6 +82,28 @@ class Observers:
             self.update(final=True)
             await workflow.wait_condition(lambda: self.is_quiet)
             self._flushed = self._state.turn
+
+    def _index(self, phase: Phase) -> None:
+        """Each upsert is billed, so attributes that the run's start has set are not set again."""
+        policy, wanted = self._state.policy, (self._state.agent, phase.name)
+        if policy.searchable:
+            is_incomplete = policy.indexes_labels or not policy.keeps_start_attributes
+            is_due = wanted != self._indexed or (is_incomplete and not self._has_upserted)
+        else:
+            # No worker has answered yet, but Temporal knows the attributes that the run has.
+            is_stale = None not in self._indexed and wanted != self._indexed
+            is_due = is_stale and workflow.patched("index-early")
+        if not is_due:
+            return
+        values: list[SearchAttributeUpdate[Any]] = [
+            names.AGENT_ATTRIBUTE.value_set(self._state.agent),
+            names.STATE_ATTRIBUTE.value_set(phase.name),
+        ]
+        if policy.indexes_labels:
+            values.append(names.LABELS_ATTRIBUTE.value_set(keywords_of(policy.labels)))
+        workflow.upsert_search_attributes(values)
+        self._indexed = wanted
+        self._has_upserted = policy.searchable
 
     def _fingerprint(self) -> object:
         state = self._state

@@ -14,6 +14,8 @@ from perdure.testing import Reply, ToolCall
 from perdure.worker.dev_server import DevServer
 from support import agent, eventually, waiting
 
+UPSERT = EventType.EVENT_TYPE_UPSERT_WORKFLOW_SEARCH_ATTRIBUTES
+
 
 @pytest.fixture
 async def temporal(temporal):
@@ -72,13 +74,35 @@ async def test_the_first_run_is_in_the_approval_inbox(rig):
     assert EventType.EVENT_TYPE_WORKFLOW_TASK_FAILED not in {e.event_type for e in history.events}
 
 
+async def test_a_run_sets_only_the_attributes_that_its_start_did_not(rig):
+    script = [Reply(calls=[ToolCall("missing")]), "Done."]
+    support = await rig.serve(script * 3)
+    # The worker has registered the attributes by the time that it has served a run.
+    await (await rig.start_json({"agent": "agent", "input": "Go"})).result()
+    for start, upserts in (
+        (support.start, 1),
+        (lambda input: rig.start_json({"agent": "agent", "input": input}), 2),
+    ):
+        run = await start("Go")
+        await run.result()
+        [history] = await rig.histories(run.id)
+        assert [event.event_type for event in history.events].count(UPSERT) == upserts
+    unknown = await rig.client.agent("nobody").start("Go")
+
+    async def are_listed():
+        completed = await listed(rig, "PerdureAgent = 'agent' AND PerdureState = 'completed'")
+        return len(completed) == 3 and await listed(rig, "PerdureState = 'failed'") == [unknown.id]
+
+    await eventually(are_listed)
+
+
 async def test_a_refused_worker_serves_and_indexes_once_an_administrator_acts(rig, administer):
     async def next_is_indexed():
-        return await is_indexed(await support.start("Go"), rig)
+        return await is_indexed(await rig.start_json({"agent": "agent", "input": "Go"}), rig)
 
     with capture_logs() as logs:
         support = await rig.serve(lambda request: "Hi.")
-        assert not await next_is_indexed()
+        assert not await is_indexed(await support.start("Go"), rig)
         await administer()
         await eventually(next_is_indexed)
 
