@@ -1,26 +1,35 @@
 """The example page in headless Chromium, behind Vite's proxy. Only the model is scripted."""
 
 import asyncio
+import base64
+import fcntl
 import os
 import re
+import runpy
 import subprocess
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from perdure import Agent, ToolContext, tool
 from perdure.gateway import create_app
 from perdure.gateway.server import serving
-from perdure.testing import Reply, ToolCall
+from perdure.testing import Fault, Reply, ToolCall
 from programs import npm_install, require_program
-from support import kill
+from support import MODEL, kill
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "chat"
-AGENTS = (EXAMPLE / "agents.py").read_text()
+AGENTS = EXAMPLE / "agents.py"
 VITE = EXAMPLE / "node_modules" / "vite" / "bin" / "vite.js"
 ANSWER = "Dear <b>Ada</b>, <img src=x> thank you."
-EMAIL = Reply("Sending it.", [ToolCall("send_email", {"to": "ada@example.com", "text": "Thanks"})])
+TO_ADA = ToolCall("send_email", {"to": "ada@example.com", "text": "Thanks"})
+TO_BOB = ToolCall("send_email", {"to": "bob@example.com", "text": "Thanks"})
+EMAIL = Reply("Sending it.", [TO_ADA])
+PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +38,10 @@ def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     command = [require_program("npm"), "run", "build", "--", "--outDir", folder]
     subprocess.run(command, cwd=EXAMPLE, check=True)
-    return folder
+    # Vite allows one preview of a project at a time, so pytest's processes take turns.
+    with (EXAMPLE / "vite.config.js").open() as config:
+        fcntl.flock(config, fcntl.LOCK_EX)
+        yield folder
 
 
 @pytest.fixture(scope="module")
@@ -57,112 +69,365 @@ async def previewing(built, gateway):
         await kill(process)
 
 
-@pytest.fixture
-async def worker(rig):
-    return await rig.spawn(AGENTS)
+@pytest.fixture(scope="module")
+async def site(built):
+    """One server and one proxy for all tests. Each test puts its own gateway behind them."""
+
+    async def dispatch(scope, receive, send):
+        if scope["type"] == "http":
+            await site.app(scope, receive, send)
+
+    @asynccontextmanager
+    async def gateway_stopped():
+        await running.aclose()
+        try:
+            yield
+        finally:
+            await running.enter_async_context(serving(dispatch, port=urlsplit(gateway).port))
+
+    site = SimpleNamespace(gateway_stopped=gateway_stopped)
+    async with AsyncExitStack() as running:
+        gateway = await running.enter_async_context(serving(dispatch))
+        async with previewing(built, gateway) as site.url:
+            yield site
 
 
 @pytest.fixture
-async def page(rig, worker, built, browser):
+async def tabs(browser):
     expect.set_options(timeout=50_000)
-    async with (
-        serving(create_app(rig.client)) as gateway,
-        previewing(built, gateway) as url,
-        await browser.new_page() as page,
-    ):
+    async with await browser.new_context() as context:
         errors = []
-        page.on("pageerror", lambda error: errors.append(error))
-        await page.goto(url)
-        yield page
+        context.on("weberror", lambda event: errors.append(event.error))
+        yield context
         assert not errors
+
+
+@pytest.fixture
+def url(rig, site):
+    site.app = create_app(rig.client, allow_overrides=["listing"])
+    return site.url
+
+
+@pytest.fixture
+async def agent(rig):
+    assistant = runpy.run_path(str(AGENTS))["assistant"]
+    return await rig.serve([], assistant)
+
+
+@pytest.fixture
+async def page(agent, url, tabs):
+    return await visit(tabs, url)
+
+
+async def visit(tabs, url, *, follows=True):
+    page = await tabs.new_page()
+    if not follows:
+        await page.route(re.compile("follow=true"), lambda route: route.abort())
+    await page.goto(url)
+    await settles(page)
+    return page
+
+
+def run_of(rig, page):
+    return rig.client.get_run(page.url.partition("chat=")[2])
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
 
 
 async def send(page, text):
     await page.get_by_label("Message").fill(text)
-    await click(page, "Send")
+    await button(page, "Send").click()
 
 
-async def click(page, name):
-    await page.get_by_role("button", name=name).click()
+async def attach(page, name, content, media_type="text/plain"):
+    file = {"name": name, "mimeType": media_type, "buffer": content}
+    await page.get_by_label("Attach files").set_input_files(file)
+
+
+async def settles(page):
+    await expect(page.locator("main")).to_have_attribute("aria-busy", "false")
 
 
 async def shows(page, *texts):
-    await expect(page.locator("article p")).to_have_text(list(texts))
+    await expect(page.locator("article > p")).to_have_text(list(texts))
 
 
-async def ends_with(page, *texts):
+async def alerts(page, text):
+    await expect(page.get_by_role("alert")).to_contain_text(text)
+
+
+async def ends_with(page, *texts, cards=(), notes=()):
     """Both as it was streamed, and as it is stored."""
     for reloads in (False, True):
         if reloads:
-            async with page.expect_response(re.compile("/stream")):
-                await page.reload()
+            await page.reload()
         await shows(page, *texts)
-        await expect(page.locator("main")).to_have_attribute("aria-busy", "false")
-        assert await page.locator("article p, [role=alert]").all_text_contents() == list(texts)
+        await settles(page)
+        await expect(page.locator("output")).to_have_text(list(cards))
+        await expect(page.locator("[role=alert], [role=log] small")).to_contain_text(list(notes))
+        await expect(page.locator("[role=alert], [role=log] small")).to_have_count(len(notes))
 
 
-async def test_a_reload_in_mid_answer(rig, page):
-    hold = asyncio.Event()
-    rig.provider.script = ["Hello.", Reply(ANSWER, hold=hold)]
+async def test_a_reload_in_mid_answer_then_stop_and_regenerate(rig, page):
+    held = Reply("Stopped words", hold=asyncio.Event())
+    rig.provider.script = ["Hello.", held, ANSWER]
     await send(page, "Hi")
     await shows(page, "Hi", "Hello.")
     await send(page, "Write")
-    await shows(page, "Hi", "Hello.", "Write", "Dear")
+    await shows(page, "Hi", "Hello.", "Write", "Stopped")
     await page.reload()
-    await shows(page, "Hi", "Hello.", "Write", "Dear")
-    hold.set()
+    await shows(page, "Hi", "Hello.", "Write", "Stopped")
+    await button(page, "Stop").click()
+    await ends_with(page, "Hi", "Hello.", "Write", "Stopped", notes=["Stopped."])
+    await button(page, "Regenerate").click()
     await ends_with(page, "Hi", "Hello.", "Write", ANSWER)
 
 
-async def test_a_run_that_ends_between_the_history_and_the_resume(rig, page):
+async def test_a_run_that_ends_between_the_history_and_the_resume(rig, tabs, page):
     async def end_the_run_first(route):
         hold.set()
-        await rig.client.get_run(page.url.partition("chat=")[2]).result()
+        await run_of(rig, page).result()
         await route.continue_()
 
     hold = asyncio.Event()
     rig.provider.script = [Reply(ANSWER, hold=hold)]
     await send(page, "Write")
     await shows(page, "Write", "Dear")
-    await page.route(re.compile("/stream"), end_the_run_first)
-    await page.reload()
-    await ends_with(page, "Write", ANSWER)
+    await tabs.route(re.compile("/stream"), end_the_run_first)
+    await ends_with(await visit(tabs, page.url, follows=False), "Write", ANSWER)
 
 
-async def test_a_killed_worker_in_mid_answer(rig, worker, page):
+async def test_a_killed_worker_in_mid_answer(rig, tabs, url):
     rig.provider.script = [Reply("Lost words", hold=asyncio.Event()), ANSWER]
+    worker = await rig.spawn(AGENTS.read_text())
+    page = await visit(tabs, url)
     await send(page, "Write")
     await shows(page, "Write", "Lost")
     await kill(worker)
-    await rig.spawn(AGENTS)
+    await rig.spawn(AGENTS.read_text())
     await ends_with(page, "Write", ANSWER)
 
 
-@pytest.mark.parametrize(
-    ("reloads", "button", "outcome"),
-    [(False, "Approve", '"Sent."'), (True, "Approve", '"Sent."'), (True, "Deny", "Denied")],
-)
-async def test_an_approval(rig, page, reloads, button, outcome):
-    rig.provider.script = [EMAIL, ANSWER]
+async def test_a_gateway_that_stops_in_mid_answer(rig, site, page):
+    hold = asyncio.Event()
+    rig.provider.script = [Reply(ANSWER, hold=hold)]
+    await send(page, "Write")
+    await shows(page, "Write", "Dear")
+    async with site.gateway_stopped():
+        await alerts(page, "can't be reached")
+    await expect(page.get_by_role("alert")).to_have_count(0)
+    hold.set()
+    await ends_with(page, "Write", ANSWER)
+
+
+async def test_a_second_tab_follows_and_one_that_is_behind_cannot_regenerate(rig, tabs, page):
+    rig.provider.script = ["Hello.", EMAIL, "Done."]
+    follower = await visit(tabs, page.url)
+    await send(page, "Hi")
+    await shows(follower, "Hi", "Hello.")
+    behind = await visit(tabs, page.url, follows=False)
     await send(page, "Thank Ada")
-    await expect(page.get_by_role("button", name=button)).to_be_visible()
-    if reloads:
-        await page.reload()
-    await click(page, button)
-    await ends_with(page, "Thank Ada", "Sending it.", ANSWER)
-    await expect(page.locator("output")).to_have_text([outcome])
+    await button(follower, "Approve").click()
+    everything = ("Hi", "Hello.", "Thank Ada", "Sending it.", "Done.")
+    await shows(page, *everything)
+    await shows(behind, "Hi", "Hello.")
+    await button(behind, "Regenerate").click()
+    await alerts(behind, "out of date")
+    await shows(behind, *everything)
+    await ends_with(page, *everything, cards=["Sent."])
 
 
-async def test_a_file_then_stop_and_regenerate(rig, page):
-    rig.provider.script = [Reply("Stopped words", hold=asyncio.Event()), "First.", "Second."]
-    file = {"name": "dot.png", "mimeType": "image/png", "buffer": b"dot"}
-    await page.get_by_label("Files").set_input_files(file)
-    await send(page, "Look")
-    await shows(page, "Look", "Stopped")
-    await click(page, "Stop")
-    await shows(page, "Look")
-    for answer in ("First.", "Second."):
-        await click(page, "Regenerate")
-        await ends_with(page, "Look", answer)
-    await expect(page.get_by_text("File: dot.png")).to_be_visible()
-    assert "data:image/png;base64,ZG90" in str(rig.provider.requests[-1].body)
+async def test_an_approval_that_a_regeneration_has_replaced(rig, tabs, page):
+    rig.provider.script = [EMAIL, Reply("Sending another.", [TO_BOB]), "Fine."]
+    await send(page, "Thank Ada")
+    await expect(button(page, "Approve")).to_be_enabled()
+    behind = await visit(tabs, page.url, follows=False)
+    await expect(button(behind, "Approve")).to_be_enabled()
+    await button(page, "Regenerate").click()
+    await shows(page, "Thank Ada", "Sending another.")
+    await button(behind, "Approve").click()
+    await alerts(behind, "out of date")
+    await shows(behind, "Thank Ada", "Sending another.")
+    await button(behind, "Deny").click()
+    await ends_with(behind, "Thank Ada", "Sending another.", "Fine.", cards=["Denied"])
+
+
+async def test_a_failed_regeneration_keeps_the_old_answer(rig, page):
+    rig.provider.script = ["Hello.", Fault(400, message="No luck.")]
+    await send(page, "Hi")
+    await shows(page, "Hi", "Hello.")
+    await button(page, "Regenerate").click()
+    await alerts(page, "No luck.")
+    await shows(page, "Hi", "Hello.")
+    await settles(page)
+    await alerts(page, "No luck.")
+    await page.reload()
+    await shows(page, "Hi", "Hello.")
+
+
+async def test_a_message_while_approvals_show(rig, page):
+    rig.provider.script = [Reply("Both.", [TO_ADA, TO_BOB]), "Only Ada."]
+    await send(page, "Thank them")
+    await expect(button(page, "Approve")).to_have_count(2)
+    await button(page, "Approve").first.click()
+    await expect(button(page, "Approve")).to_have_count(1)
+    await send(page, "Not Bob")
+    await ends_with(page, "Thank them", "Both.", "Not Bob", "Only Ada.", cards=["Sent.", "Denied"])
+
+
+async def test_a_message_after_an_operator_has_approved(rig, tabs, page):
+    rig.provider.script = [EMAIL, "Done.", "Welcome."]
+    await send(page, "Thank Ada")
+    await expect(button(page, "Approve")).to_be_enabled()
+    behind = await visit(tabs, page.url, follows=False)
+    await expect(button(behind, "Approve")).to_be_enabled()
+    run = run_of(rig, page)
+    await run.approve((await run.status()).pending_approvals[0].call_id)
+    await run.result()
+    await send(behind, "Thanks")
+    texts = ("Thank Ada", "Sending it.", "Done.", "Thanks", "Welcome.")
+    await ends_with(behind, *texts, cards=["Sent."])
+
+
+async def test_errors_and_a_cut_off_answer_outlast_a_reload(rig, page):
+    rig.provider.script = [
+        EMAIL,
+        Fault(401, message="Bad key."),
+        Reply("Half of", finish_reason="length"),
+        Reply("Never ends", hold=asyncio.Event()),
+    ]
+    await send(page, "Thank Ada")
+    await button(page, "Approve").click()
+    await ends_with(page, "Thank Ada", "Sending it.", cards=["Sent."], notes=["Bad key."])
+    await send(page, "Write")
+    await expect(page.get_by_text("cut off")).to_be_visible()
+    await send(page, "More")
+    await expect(page.get_by_text("Never")).to_be_visible()
+    await rig.temporal.get_workflow_handle(run_of(rig, page).id).terminate()
+    await expect(page.get_by_role("alert").last).to_contain_text("terminated")
+    await page.reload()
+    await expect(page.get_by_role("alert").last).to_contain_text("terminated")
+    await expect(page.get_by_text("cut off")).to_be_visible()
+
+
+async def test_a_wait_for_a_rate_limit_shows(rig, page):
+    rig.provider.script = [Fault(429, headers={"retry-after": "15"}), "Late."]
+    await send(page, "Hi")
+    await expect(page.get_by_role("status")).to_contain_text(re.compile(r"again in \d+ s"))
+    await button(page, "Stop").click()
+    await ends_with(page, "Hi", notes=["Stopped."])
+
+
+async def test_what_cannot_be_sent_is_explained_and_kept(rig, tabs, page):
+    rig.provider.script = [EMAIL, "Done."]
+    draft = page.get_by_label("Message")
+    await draft.fill("Thank Ada")
+    await attach(page, "empty.txt", b"")
+    await alerts(page, "empty.txt is empty.")
+    (rig.folder / "big.txt").write_bytes(b"x" * 28_000_000)
+    await page.get_by_label("Attach files").set_input_files(rig.folder / "big.txt")
+    await alerts(page, "big.txt is over the limit of 20 MB.")
+
+    await attach(page, "note.txt", b"A note")
+    await tabs.set_offline(True)
+    await button(page, "Send").click()
+    await alerts(page, "can't be reached")
+    await shows(page)
+    await expect(draft).to_have_value("Thank Ada")
+    await expect(button(page, "Remove note.txt")).to_be_visible()
+    await tabs.set_offline(False)
+    await button(page, "Send").click()
+
+    await expect(button(page, "Approve")).to_be_enabled()
+    await tabs.set_offline(True)
+    await button(page, "Approve").click()
+    await alerts(page, "can't be reached")
+    await tabs.set_offline(False)
+    await button(page, "Approve").click()
+    await ends_with(page, "Thank Ada", "Sending it.", "Done.", cards=["Sent."])
+
+
+async def test_a_long_chat_follows_new_text_unless_the_user_scrolled_up(rig, page):
+    hold, long = asyncio.Event(), "A line.\n\n" * 60
+    rig.provider.script = [Reply([long], [TO_ADA]), Reply(["Start. ", long, "End."], hold=hold)]
+    await send(page, "Write")
+    await expect(button(page, "Approve")).to_be_in_viewport()
+    await button(page, "Approve").click()
+    await expect(page.get_by_text("Start.")).to_be_in_viewport()
+    await page.get_by_text("Start.").hover()
+    await page.mouse.wheel(0, -10_000)
+    await expect(page.locator("article.user")).to_be_in_viewport()
+    hold.set()
+    await expect(page.get_by_text("End.", exact=True)).to_be_visible()
+    await settles(page)
+    await expect(page.locator("article.user")).to_be_in_viewport()
+    await button(page, "Jump to the end").click()
+    await expect(page.get_by_text("End.", exact=True)).to_be_in_viewport()
+
+
+async def test_lines_an_image_reasoning_and_safe_markdown(rig, url, page):
+    markdown = (
+        f"**Bold** [page]({url}) [script](javascript:void(0)) ![chart]({url}leak.png)\n\n"
+        "<img src=leak.png>\n\n| A |\n|---|\n| 1 |"
+    )
+    rig.provider.script = [Reply(markdown, reasoning="Let me look.")]
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    await attach(page, "dot.gif", base64.b64decode(PIXEL), "image/gif")
+    await expect(page.get_by_alt_text("dot.gif")).to_have_js_property("naturalWidth", 1)
+    await page.get_by_label("Message").fill("One")
+    for key in ("Shift+Enter", "2", "Enter"):
+        await page.keyboard.press(key)
+    answer = page.locator("article.assistant")
+    await expect(answer.get_by_role("cell")).to_have_text("1")
+    await expect(answer.locator("strong")).to_have_text("Bold")
+    await expect(answer.locator("a")).to_have_text(["page", "Image: chart"])
+    await expect(answer).to_contain_text("<img src=leak.png>")
+    await answer.get_by_text("Reasoning").click()
+    await expect(answer.get_by_text("Let me look.")).to_be_visible()
+    await expect(page.locator("article img")).to_have_attribute("alt", "dot.gif")
+    assert await page.locator("article.user").inner_text() == "One\n2"
+    assert not [address for address in requested if "leak" in address]
+    assert PIXEL in str(rig.provider.requests[-1].body)
+
+
+async def test_a_question_a_browser_tool_a_download_and_the_list(rig, page):
+    rig.provider.script = [
+        Reply("", [ToolCall("ask_user", {"question": "Which day?", "choices": ["Today"]})]),
+        Reply("", [ToolCall("local_time", {})]),
+        Reply("", [ToolCall("write_document", {"name": "plan.md", "markdown": "# Plan"})]),
+        "Here it is.",
+    ]
+    await send(page, "Plan my day")
+    await button(page, "Today").click()
+    cards = [re.compile("GMT"), "The user has the document."]
+    await ends_with(page, "Plan my day", "Today", "Here it is.", cards=cards)
+    assert "GMT" in str(rig.provider.requests[2].body)
+    async with page.expect_download() as download:
+        await page.get_by_role("link", name="Download plan.md").click()
+    assert Path(await (await download.value).path()).read_text() == "# Plan"
+
+    await page.get_by_role("link", name="New chat").click()
+    await shows(page)
+    await page.get_by_role("link", name="Plan my day").click()
+    await shows(page, "Plan my day", "Today", "Here it is.")
+
+
+async def test_a_tool_shows_its_progress(rig, tabs, url):
+    @tool
+    async def count(ctx: ToolContext) -> str:
+        """Count."""
+        await ctx.emit("3 of 7")
+        await seen.wait()
+        return "7"
+
+    seen = asyncio.Event()
+    script = [Reply("", [ToolCall("count", {})]), "Seven."]
+    await rig.serve(script, Agent("assistant", model=MODEL, tools=[count]))
+    page = await visit(tabs, url)
+    await send(page, "Count")
+    await expect(page.locator("output")).to_have_text("3 of 7")
+    seen.set()
+    await ends_with(page, "Count", "Seven.", cards=["7"])
