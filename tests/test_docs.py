@@ -25,7 +25,7 @@ from perdure import Agent, Client
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.worker.dev_server import find_temporal
 from servers import free_port
-from support import eventually
+from support import eventually, kill
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -110,6 +110,7 @@ async def run_page(rig, monkeypatch):
         for source, code in statements(page):
             if code is None:
                 shell = await asyncio.create_subprocess_exec("sh", "-ec", source)
+                resources.push_async_callback(kill, shell)
                 assert await shell.wait() == 0, source
                 continue
             if not code.co_flags & inspect.CO_COROUTINE:
@@ -123,12 +124,12 @@ async def run_page(rig, monkeypatch):
             answering.clear() if STEERING.search(source) else answering.set()
             await eval(code, names)
             for client in (value for value in names.values() if isinstance(value, Client)):
-                clients.push_async_callback(client.close)
+                resources.push_async_callback(client.close)
         answering.set()
         return module
 
     rig.provider.script = script
-    async with AsyncExitStack() as clients, AsyncExitStack() as worker:
+    async with AsyncExitStack() as resources, AsyncExitStack() as worker:
         yield run_page
         if workers := vars(module).get("workers"):  # Those that the page has started itself.
             await workers.aclose()

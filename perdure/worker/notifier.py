@@ -37,7 +37,9 @@ logging.getLogger("httpx").addFilter(lambda _: not _is_sending.get())
 
 
 @asynccontextmanager
-async def notifier(client: Client, task_queue: str, webhook: Webhook) -> AsyncIterator[None]:
+async def notifier(
+    client: Client, task_queue: str, build_id: str | None, webhook: Webhook
+) -> AsyncIterator[None]:
     @activity.defn(name=names.SEND_WEBHOOK)
     async def send(raw: RawValue) -> None:
         delivery = unpack(raw, Delivery)
@@ -49,6 +51,7 @@ async def notifier(client: Client, task_queue: str, webhook: Webhook) -> AsyncIt
         Worker(
             client,
             task_queue=names.webhook_queue(task_queue),
+            build_id=build_id,
             activities=[send, _read_ending],
             max_concurrent_activities=MAX_DELIVERIES,
             graceful_shutdown_timeout=DRAIN,

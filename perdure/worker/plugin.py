@@ -136,22 +136,24 @@ class PerdurePlugin(SimplePlugin):
         try:
             async with AsyncExitStack() as stack:
                 client, queue = _without_plugins(worker.client), worker.task_queue
+                build = _build_id(worker.config())
                 stack.enter_context(reporting_stalls())
                 await stack.enter_async_context(indexing(worker.client, self._runtime))
-                await stack.enter_async_context(self._readers(client, queue))
+                await stack.enter_async_context(self._readers(client, queue, build))
                 await stack.enter_async_context(tidying(self._runtime.store.database))
                 if self._webhook:
-                    await stack.enter_async_context(notifier(client, queue, self._webhook))
+                    await stack.enter_async_context(notifier(client, queue, build, self._webhook))
                 await next(worker)
         finally:
             self._workers.remove(worker)
             if not self._workers:
                 await self._runtime.close()
 
-    def _readers(self, client: Client, task_queue: str) -> Worker:
+    def _readers(self, client: Client, task_queue: str, build_id: str | None) -> Worker:
         return Worker(
             client,
             task_queue=names.reader_queue(task_queue),
+            build_id=build_id,
             workflows=[AgentRunReader],
             activities=[define(names.READ_PAGE, PageRequest, read_page, self._runtime)],
             interceptors=[self._heartbeats],
@@ -179,6 +181,16 @@ async def _replay(runtime: Runtime, request: ReplayRequest) -> ReplayReport:
 
     recording = await reading.read_recording(runtime.store, activity.info().namespace, request.id)
     return await player.replay(recording, runtime, model=request.model)
+
+
+def _build_id(config: WorkerConfig) -> str | None:
+    """For the workers that this plugin starts.
+
+    A process can have only one worker for each task queue and build, and without a build id
+    Temporal makes one up by hashing every loaded module.
+    """
+    deployment = config.get("deployment_config")
+    return deployment.version.build_id if deployment else config.get("build_id")
 
 
 def _without_plugins(client: Client) -> Client:
