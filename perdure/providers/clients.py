@@ -15,6 +15,7 @@ import httpx2
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import ErrorClassifier, client_secrets, header_secrets, tool_secrets
+from perdure.providers.sockets import use_asyncio_sockets
 from perdure.providers.streaming import CONNECT_TIMEOUT, Parser, read_updates
 
 C = TypeVar("C")
@@ -59,8 +60,8 @@ class SharedClients(Generic[C]):
             for closed in [other for other in list(self._by_loop) if other.is_closed()]:
                 self._by_loop.pop(closed, None)
             spell_out_socks()
-            new_client = partial(self._new_client, self._http_type(limits=LIMITS))
-            self._by_loop[loop] = lru_cache(MAX_CLIENTS)(new_client)
+            use_asyncio_sockets(http := self._http_type(limits=LIMITS))
+            self._by_loop[loop] = lru_cache(MAX_CLIENTS)(partial(self._new_client, http))
         return self._by_loop[loop](base_url, api_key)
 
     def _new_client(self, shared: httpx2.AsyncClient, base_url: str, api_key: str) -> C:
