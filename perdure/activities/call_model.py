@@ -164,8 +164,15 @@ class _ModelCall:
             tokens = self.meter.context_tokens if isinstance(ending, Answered) else 0
             if isinstance(ending, Throttled):
                 tokens = self._attempt.context_tokens
+            finished = {}
+            if isinstance(ending, Answered):
+                finished = await self.inline.collect(ending.message, outcome.calls)
             await self._attempt.commit(
-                additions.entries, additions.updates, result=outcome, context_tokens=tokens
+                additions.entries,
+                [*additions.updates, *map(AgentResponseUpdate.from_message, finished.values())],
+                result=outcome,
+                context_tokens=tokens,
+                finished=finished,
             )
             if isinstance(ending, Answered):
                 log.info("model answered", calls=len(outcome.calls), tokens=tokens)

@@ -127,18 +127,24 @@ async def _outcome(
         sharers = background.MAX_RUNNING if step.background else len(asking.calls)
         pending = _pending(step, asking, stored, ARGUMENT_BYTES // sharers)
         return ToolOutcome(waits=pending, seconds=waits.get("seconds"))
-    if not isinstance(content := stored.contents[-1], FunctionResultContent):
+    outcome = report(step, stored)
+    if step.background:
+        outcome.injection = await background.delivery(runtime, attempt, step.result_id)
+    elif cancelled := result_mark(stored, "cancels"):
+        await attempt.revoke(results.step_name(cancelled, background=True))
+        outcome.cancels = cancelled
+    return outcome
+
+
+def report(step: ToolInput, result: Message) -> ToolOutcome:
+    """Log that a call has finished, and return what the workflow learns of its result."""
+    if not isinstance(content := result.contents[-1], FunctionResultContent):
         return ToolOutcome()
     log.info("tool finished", tool=step.call.partition("(")[0], is_error=bool(content.exception))
     outcome = ToolOutcome(result=preview(content.result), is_error=bool(content.exception))
-    if step.background:
-        outcome.injection = await background.delivery(runtime, attempt, step.result_id)
-        return outcome
-    outcome.agent = (result_mark(stored, "handoff") or {}).get("to")
-    outcome.ends_run = bool(result_mark(stored, "ends_run"))
-    if cancelled := result_mark(stored, "cancels"):
-        await attempt.revoke(results.step_name(cancelled, background=True))
-        outcome.cancels = cancelled
+    if not step.background:
+        outcome.agent = (result_mark(result, "handoff") or {}).get("to")
+        outcome.ends_run = bool(result_mark(result, "ends_run"))
     return outcome
 
 

@@ -1,8 +1,9 @@
 """Read-only tools, which run inside the activity of the model that has called them.
 
 Such a call may start as soon as its arguments are complete, because it does no harm if the message
-is then withdrawn. Once the message is stored, the call is an ordinary step with a claim of its own.
-So an activity can take over at any time: it waits for that claim's result, or runs the tool again.
+is then withdrawn. If it finishes in time, its result is stored together with the message. Otherwise
+it becomes an ordinary step with a claim of its own. So an activity can take over at any time: it
+waits for that claim's result, or runs the tool again.
 """
 
 import asyncio
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 from perdure.activities import results
 from perdure.activities.answer import Draft
-from perdure.activities.call_tool import call_tool, result_of
+from perdure.activities.call_tool import call_tool, report, result_of
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent
 from perdure.agents.tool import full_name
@@ -24,6 +25,8 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.store.attempts import Attempt
 from perdure.store.database import Fenced
 
+GRACE_SECONDS = 0.05
+"""How long the commit of the model's message waits for the calls, which spares them a claim."""
 PATIENCE_SECONDS = 1.0
 """How long the model's activity waits for the calls after the model has finished."""
 MAX_CALLS = 64
@@ -73,12 +76,26 @@ class InlineCalls:
                 work = result_of(self._runtime, self._attempt.for_step(name), step, message)
                 self._started[index] = _Started(call, asyncio.create_task(work))
 
+    async def collect(self, message: Message, plans: list[PlannedCall]) -> dict[str, Message]:
+        """The results to store with the message, by step. Their plans are marked `finished`."""
+        found = ((plan, self._work_on(message, plan.index)) for plan in self._open(plans))
+        working = {work: plan for plan, work in found if work}
+        if working:
+            await asyncio.wait(working, timeout=GRACE_SECONDS)
+        finished = {}
+        for work, plan in working.items():
+            has_returned = work.done() and not work.cancelled() and not work.exception()
+            if has_returned and isinstance(result := work.result(), Message):
+                step = self._input(plan.index, plan.summary)
+                finished[results.step_name(step.result_id)] = result
+                plan.finished = report(step, result)
+        return finished
+
     async def finish(self, message: Message, plans: list[PlannedCall]) -> None:
         """Note in the plans which calls have `finished`. The others go on without this activity."""
         tasks = [
             self._runtime.start_chore(self._finish(plan, self._take(message, plan.index)))
-            for plan in plans[:MAX_CALLS]
-            if plan.read_only and not plan.approval and self._is_allowed
+            for plan in self._open(plans)
         ]
         if tasks:
             await asyncio.wait(tasks, timeout=PATIENCE_SECONDS)
@@ -95,11 +112,20 @@ class InlineCalls:
             if result:
                 result.cancel()
 
+    def _open(self, plans: list[PlannedCall]) -> list[PlannedCall]:
+        """The calls that may run here, and have not finished."""
+        allowed = plans[:MAX_CALLS] if self._is_allowed else []
+        return [plan for plan in allowed if plan.read_only and not (plan.approval or plan.finished)]
+
     def _take(self, message: Message, index: int) -> asyncio.Task[Message | Delegation] | None:
+        """Take the call's work out of those that end with this activity."""
+        return self._started.pop(index).result if self._work_on(message, index) else None
+
+    def _work_on(self, message: Message, index: int) -> asyncio.Task[Message | Delegation] | None:
         """The work that has begun for a call, unless middleware has since changed the call."""
         started = self._started.get(index)
         if started and _identity(started.call) == _identity(message.calls[index]):
-            return self._started.pop(index).result
+            return started.result
         return None
 
     def _drop_unused(self, _: object) -> None:

@@ -166,9 +166,9 @@ class Runtime:
             source = await find_source(store.database, store.transcripts, info.namespace, point)
 
         async def begin() -> Attempt:
-            # A named step's claim must outlast a power cut, or its tool could run twice.
+            # An unsafe tool's claim must outlast a power cut, or the tool could run twice.
             attempt = await store.begin(
-                writer, request, source=source, resume_with=resume_with, durable=name is not None
+                writer, request, source=source, resume_with=resume_with, durable=not is_repeatable
             )
             if attempt.replaced and not step.carried:
                 self._after_reset(Caller(id=info.workflow_id or "", execution=attempt.replaced))

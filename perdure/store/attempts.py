@@ -1,7 +1,7 @@
 """An activity's hold on a conversation."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -110,8 +110,15 @@ class Attempt:
         continuation: Wire | None = None,
         result: Wire | None = None,
         context_tokens: int | None = None,
+        finished: Mapping[str, Wire] | None = None,
     ) -> None:
-        """Write all of these or none, after the deltas. Of a step's results the first one wins."""
+        """Write all of these or none, after the deltas. Of a step's results the first one wins.
+
+        `finished` has the results of steps that never had a claim, by name.
+        """
+        deltas: list[AgentResponseUpdate] = []
+        if result:  # No delta follows a result, so the last ones need no transaction of their own.
+            deltas, self._stream.waiting = self._stream.waiting, []
         await self._stream.written.wait()
         if self._stream.error:
             raise self._stream.error
@@ -134,6 +141,8 @@ class Attempt:
             await encode(result_json) if result_json else None,
             context_tokens,
             self.call,
+            [await encode(delta.to_json()) for delta in deltas],
+            {name: await encode(other.to_json()) for name, other in (finished or {}).items()},
         )
         write = partial(
             transactions.commit, writer=self.writer, token=self._stream.token, changes=changes
@@ -176,7 +185,8 @@ class Attempt:
 
     async def delivered(self, input_ids: Sequence[str]) -> set[str]:
         """Those of the ids that the conversation has received before."""
-        if not input_ids:
+        is_new = self._first_offset == 1 and not self.transcript.length
+        if is_new or not input_ids:
             return set()
         conversation = self.writer.conversation
         return await self._database.read(

@@ -119,6 +119,8 @@ def _select_blob(tx: Transaction, key: str) -> list[tuple[bytes]]:
 
 def save_blobs(tx: Transaction, conversation: str, bodies: Iterable[Body]) -> None:
     blobs = sorted({key: blob for body in bodies for key, blob in body.blobs.items()}.items())
+    if not blobs:
+        return
     insert(tx, "blob_uses", [(conversation, key) for key, _ in blobs], "ON CONFLICT DO NOTHING")
     # This changes nothing, but it locks a blob that exists against its removal.
     insert(tx, "blobs", blobs, "ON CONFLICT (hash) DO UPDATE SET hash = excluded.hash WHERE false")

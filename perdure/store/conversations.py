@@ -37,10 +37,10 @@ class Conversation:
 
     @classmethod
     def lock(cls, tx: Transaction, key: str) -> "Conversation":
-        select = f"SELECT {', '.join(_COLUMNS)} FROM conversations WHERE id = ? {tx.for_update}"
-        if not (rows := tx.execute(select, key)):
-            tx.execute("INSERT INTO conversations (id) VALUES (?) ON CONFLICT DO NOTHING", key)
-            rows = tx.execute(select, key)
+        select = f"SELECT {_ROW} FROM conversations WHERE id = ? {tx.for_update}"
+        add = f"INSERT INTO conversations (id) VALUES (?) ON CONFLICT DO NOTHING RETURNING {_ROW}"
+        # Another transaction can add the row between the first two statements.
+        rows = tx.execute(select, key) or tx.execute(add, key) or tx.execute(select, key)
         return cls(*rows[0])
 
     @staticmethod
@@ -63,18 +63,24 @@ class Conversation:
             self.id,
         )
 
-    def publish(self, tx: Transaction, updates: Sequence[Body]) -> None:
-        if not updates:
+    def publish(
+        self, tx: Transaction, updates: Sequence[Body], deltas: Sequence[Body] = ()
+    ) -> None:
+        """Add to the log. The `deltas` go first."""
+        if not (bodies := [*deltas, *updates]):
             return
-        numbered = enumerate(updates, self.last_offset + 1)
-        rows = [(self.id, offset, self.run, False, body.data) for offset, body in numbered]
+        rows = [
+            (self.id, self.last_offset + number, self.run, number <= len(deltas), body.data)
+            for number, body in enumerate(bodies, 1)
+        ]
         insert(tx, "updates", rows)
-        save_blobs(tx, self.id, updates)
-        self.last_offset += len(updates)
+        save_blobs(tx, self.id, bodies)
+        self.last_offset += len(bodies)
         tx.announce([self.id])
 
 
 _COLUMNS = [column.name for column in fields(Conversation)]
+_ROW = ", ".join(_COLUMNS)
 
 
 class MessageRow(NamedTuple):

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from perdure.protocol.errors import PerdureError
@@ -92,7 +92,10 @@ class NewMessage(NamedTuple):
 
 @dataclass(frozen=True)
 class Changes:
-    """All that an attempt writes in one commit."""
+    """All that an attempt writes in one commit.
+
+    `finished` has the results of other steps, by name, that have ended before anyone knew of them.
+    """
 
     messages: Sequence[NewMessage] = ()
     updates: Sequence[Body] = ()
@@ -101,6 +104,8 @@ class Changes:
     result: Body | None = None
     context_tokens: int | None = None
     call: ModelCall | None = None
+    deltas: Sequence[Body] = ()
+    finished: Mapping[str, Body] = field(default_factory=dict)
 
 
 class Lease(NamedTuple):
@@ -264,7 +269,8 @@ def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> b
         save_blobs(tx, conversation.id, [changes.result])
     if changes.call:
         save_call(tx, changes.call)
-    conversation.publish(tx, changes.updates)
+    _add_finished(tx, conversation, writer, changes.finished)
+    conversation.publish(tx, changes.updates, changes.deltas)
     if not writer.name:
         _extend_transcript(tx, conversation, writer.step, changes.messages)
         conversation.open_draft(tx, changes.draft)
@@ -273,6 +279,26 @@ def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> b
         conversation.context_tokens = changes.context_tokens
     conversation.save(tx)
     return None
+
+
+def _add_finished(
+    tx: Transaction, conversation: Conversation, writer: Writer, results: Mapping[str, Body]
+) -> None:
+    rows = [
+        (
+            conversation.id,
+            name,
+            writer.scope,
+            writer.started_at,
+            1,
+            body.data,
+            conversation.last_offset,
+        )
+        for name, body in results.items()
+    ]
+    columns = "conversation, name, execution, started_at, attempts, result, result_offset"
+    insert(tx, f"steps ({columns})", rows)
+    save_blobs(tx, conversation.id, results.values())
 
 
 def _extend_transcript(
