@@ -4,13 +4,16 @@ BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 AISDK := .venv-aisdk
 
-.PHONY: demo test test-aisdk test-live lint record chaos bench
+.PHONY: demo test test-slow test-aisdk test-live lint record reference chaos bench
 
 demo: .venv/core-installed
 	$(BIN)/perdure demo
 
 test: .venv/dev-installed
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 3 -m "not slow"
+
+test-slow: .venv/dev-installed
+	$(BIN)/pytest -n 3 -m slow
 
 # The AI SDK needs Python 3.12, so it has an environment of its own.
 test-aisdk: $(AISDK)/installed
@@ -27,9 +30,12 @@ lint: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# See docs/upgrading.md.
+# See CONTRIBUTING.md.
 record: .venv/dev-installed
 	PYTHONPATH=tests $(BIN)/python -m compatibility.record $(LABEL)
+
+reference: .venv/dev-installed
+	PYTHONPATH=tests $(BIN)/python -m reference
 
 chaos: .venv/dev-installed
 	$(BIN)/python -m chaos --seed $(SEED)

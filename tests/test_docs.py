@@ -21,6 +21,7 @@ import httpx
 import pytest
 import uvicorn
 
+import reference
 from perdure import Agent, Client
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.worker.dev_server import find_temporal
@@ -247,3 +248,16 @@ def test_links_and_anchors_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = {file for file, _ in links(ROOT / "README.md")}
     assert [page.name for page in ROOT.glob("docs/**/*.md") if page.resolve() not in listed] == []
+
+
+def test_the_api_reference_is_current():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.render(), "run `make reference`"
+
+
+def test_the_table_of_errors_has_every_kind_that_the_source_raises():
+    source = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob("perdure/**/*.py"))
+    raising = r'(?:Perdure|Run|Model|Store)Error\(\s*"(\w+)"|Failure\(\s*kind="(\w+)"'
+    kinds = {"".join(found) for found in re.findall(raising, source)}
+    rows = re.findall(r"^\| (`.+?) \|", (ROOT / "docs/errors.md").read_text(encoding="utf-8"), re.M)
+    assert "unknown_agent" in kinds
+    assert kinds - set(re.findall(r"`(\w+)`", " ".join(rows))) == set()

@@ -31,6 +31,7 @@ POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 class PythonSurface:
     def __init__(self, exports, package="perdure"):
         self.places, self.classes, self._package = {}, set(), package
+        self.typed_dicts = set()
         self._exported = [value for value in exports.values() if inspect.isclass(value)]
         for place, value in exports.items():
             if inspect.isfunction(value):
@@ -55,6 +56,7 @@ class PythonSurface:
         bases = [b for b in kind.__mro__[1:] if b in self._exported or b.__module__ == "builtins"]
         self.places[name] = facts = [f"is a {base.__name__}" for base in bases]
         if is_typeddict(kind):
+            self.typed_dicts.add(kind)
             facts += [f"!needs {key}" for key in kind.__required_keys__]
             for key, hint in typing.get_type_hints(kind, localns=LATE_IMPORTS).items():
                 self.places[f"{name}.{key}"] = self._types(hint)
