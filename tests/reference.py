@@ -19,14 +19,37 @@ HEADING = """# API reference
 <!-- `make reference` writes this page from the docstrings, so edit those instead. -->
 
 These names are [public, and only grow](upgrading.md#what-is-promised). The last section has the
-types that their signatures mention, but that you needn't import.
+types that their signatures mention, but that you needn't import. Messages, contents, responses and
+the other types of the [wire contract](wire-contract.md) also have `to_dict()` and `to_json()`.
 """
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
+class Plain(ast.NodeTransformer):
+    """Leaves out of declarations what only pydantic and the type checker need."""
+
+    def visit_Subscript(self, node):
+        self.generic_visit(node)
+        return node.slice.elts[0] if ast.unparse(node.value) == "Annotated" else node
+
+    def visit_Call(self, node):
+        given = {keyword.arg: keyword.value for keyword in node.keywords}
+        if "default_factory" in given:
+            factory = ast.unparse(given["default_factory"])
+            return ast.Name({"list": "[]", "dict": "{}"}.get(factory, f"{factory}()"))
+        return given.get("default", node) if ast.unparse(node.func).lower() == "field" else node
+
+    def generic_visit(self, node):
+        for field in ("annotation", "returns"):
+            quoted = getattr(getattr(node, field, None), "value", None)
+            if isinstance(quoted, str):
+                setattr(node, field, ast.parse(quoted, mode="eval").body)
+        return super().generic_visit(node)
+
+
 @cache
 def source_of(module):
-    return ast.parse(inspect.getsource(sys.modules[module])).body
+    return Plain().visit(ast.parse(inspect.getsource(sys.modules[module]))).body
 
 
 def definitions(body):
@@ -59,6 +82,7 @@ def is_ours(value):
 
 def signature(name, node):
     arguments = re.sub(r"^(self|cls)\b(, /)?(, )?", "", ast.unparse(node.args))
+    arguments = arguments.replace("=", " = ")
     returned = f" -> {ast.unparse(node.returns)}" if node.name != "__init__" else ""
     prefix = "async " if isinstance(node, ast.AsyncFunctionDef) else ""
     return f"`{prefix}{name}({arguments}){returned}`"
@@ -77,7 +101,8 @@ def declaration(name, node):
 
 def paragraphs(docstring):
     """A docstring as Markdown, with its `Args` as a list."""
-    parsed = docstring_parser.parse(docstring or "", docstring_parser.DocstringStyle.GOOGLE)
+    docstring = re.sub(r"Public members:.*?\.(\n\n|$)", "", docstring or "", flags=re.DOTALL)
+    parsed = docstring_parser.parse(docstring, docstring_parser.DocstringStyle.GOOGLE)
     arguments = [f"- `{p.arg_name}`: {' '.join(p.description.split())}" for p in parsed.params]
     return [text.strip() for text in (parsed.description, "\n".join(arguments)) if text]
 
@@ -107,9 +132,10 @@ def describe_class(kind, places, listed):
     lines = [
         "- " + "\n\n".join([declaration(key, node), *paragraphs(text)]).replace("\n\n", ": ", 1)
         for key, (node, text) in members.items()
-        if f"{name}.{key}" in places and not key.startswith("_")
+        if f"{name}.{key}" in places and not key.startswith(("_", "to_dict", "to_json"))
     ]
     if lines:
+        yield "Members:"
         yield "\n".join(re.sub(r"\n(?=.)", "\n  ", line) for line in lines)
 
 
