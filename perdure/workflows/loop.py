@@ -140,6 +140,7 @@ class Loop:
         try:
             outcome = call.result()
         except PerdureError as error:
+            state.mark_published(len(turn.events))  # A turn does that before all else.
             state.give_up(workflow.now(), failure_of(error))
             return None
         state.record(turn, outcome, workflow.now())
