@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from typing import Any
 
 import httpx
 from temporalio import activity
@@ -38,7 +39,7 @@ logging.getLogger("httpx").addFilter(lambda _: not _is_sending.get())
 
 @asynccontextmanager
 async def notifier(
-    client: Client, task_queue: str, build_id: str | None, webhook: Webhook
+    client: Client, task_queue: str, build: Mapping[str, Any], webhook: Webhook
 ) -> AsyncIterator[None]:
     @activity.defn(name=names.SEND_WEBHOOK)
     async def send(raw: RawValue) -> None:
@@ -51,10 +52,10 @@ async def notifier(
         Worker(
             client,
             task_queue=names.webhook_queue(task_queue),
-            build_id=build_id,
             activities=[send, _read_ending],
             max_concurrent_activities=MAX_DELIVERIES,
             graceful_shutdown_timeout=DRAIN,
+            **build,
         ),
     ):
         yield

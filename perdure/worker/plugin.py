@@ -1,15 +1,22 @@
 """Perdure as part of any Temporal worker."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.plugin import SimplePlugin
-from temporalio.worker import Interceptor, Worker, WorkerConfig, WorkflowInterceptorClassInput
+from temporalio.worker import (
+    Interceptor,
+    Worker,
+    WorkerConfig,
+    WorkerDeploymentConfig,
+    WorkflowInterceptorClassInput,
+)
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from perdure.activities import define
@@ -136,7 +143,7 @@ class PerdurePlugin(SimplePlugin):
         try:
             async with AsyncExitStack() as stack:
                 client, queue = _without_plugins(worker.client), worker.task_queue
-                build = _build_id(worker.config())
+                build = _build_of(worker.config())
                 stack.enter_context(reporting_stalls())
                 await stack.enter_async_context(indexing(worker.client, self._runtime))
                 await stack.enter_async_context(self._readers(client, queue, build))
@@ -149,14 +156,14 @@ class PerdurePlugin(SimplePlugin):
             if not self._workers:
                 await self._runtime.close()
 
-    def _readers(self, client: Client, task_queue: str, build_id: str | None) -> Worker:
+    def _readers(self, client: Client, task_queue: str, build: Mapping[str, Any]) -> Worker:
         return Worker(
             client,
             task_queue=names.reader_queue(task_queue),
-            build_id=build_id,
             workflows=[AgentRunReader],
             activities=[define(names.READ_PAGE, PageRequest, read_page, self._runtime)],
             interceptors=[self._heartbeats],
+            **build,
             max_concurrent_activities=MAX_READERS,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         )
@@ -183,14 +190,16 @@ async def _replay(runtime: Runtime, request: ReplayRequest) -> ReplayReport:
     return await player.replay(recording, runtime, model=request.model)
 
 
-def _build_id(config: WorkerConfig) -> str | None:
-    """For the workers that this plugin starts.
+def _build_of(config: WorkerConfig) -> dict[str, Any]:
+    """The arguments that give the plugin's own workers this build, without its versioning.
 
     A process can have only one worker for each task queue and build, and without a build id
     Temporal makes one up by hashing every loaded module.
     """
-    deployment = config.get("deployment_config")
-    return deployment.version.build_id if deployment else config.get("build_id")
+    if deployment := config.get("deployment_config"):
+        unversioned = WorkerDeploymentConfig(deployment.version, use_worker_versioning=False)
+        return {"deployment_config": unversioned}
+    return {"build_id": config.get("build_id")}
 
 
 def _without_plugins(client: Client) -> Client:
