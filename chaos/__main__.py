@@ -13,7 +13,7 @@ from chaos.checker import check
 from chaos.figures import figures
 from chaos.records import Recorder, load
 
-MIN_RUNS = 20
+MIN_RUNS = 30
 SHOWN = 20
 
 

@@ -46,7 +46,7 @@ def test_the_promises_hold_under_faults(tmp_path):
 
 
 def test_runs_that_miss_the_deadline_are_reported(tmp_path):
-    with chaos("--runs", 20, "--deadline", 0, "--records", tmp_path / "records") as process:
+    with chaos("--runs", 30, "--deadline", 0, "--records", tmp_path / "records") as process:
         report = process.communicate()[0]
     assert process.returncode == 1
-    assert "run lost or stuck 20" in report
+    assert "run lost or stuck 30" in report

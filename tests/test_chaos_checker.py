@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import pytest
 
+from chaos.__main__ import MIN_RUNS
 from chaos.checker import check
 from chaos.cluster import FAULTS, plan_faults
 from chaos.kinds import KINDS, count_early, plan_stories
@@ -411,7 +412,7 @@ def test_each_violation_in_each_kind_of_run_is_found(name, kind, spoil):
     assert (name, kind) in violations_in(runs)
 
 
-@pytest.mark.parametrize("runs", [20, 40, 1000])
+@pytest.mark.parametrize("runs", [MIN_RUNS, 40, 1000])
 @pytest.mark.parametrize("seed", range(1, 6))
 def test_a_seed_decides_the_plan_and_leaves_out_no_kind_of_run_or_fault(seed, runs):
     def plans(seed):

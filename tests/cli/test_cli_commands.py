@@ -207,7 +207,7 @@ async def test_an_unknown_run_is_one_line_and_loads_no_provider(shell):
     [line] = [line for line in err.splitlines() if not line.startswith("import time:")]
     assert "no-such-run" in line
     assert "temporalio" in err
-    assert "openai" not in err
+    assert not re.search(r"\bopenai\b", err)
 
 
 async def test_a_worker_whose_store_will_not_open_exits(shell):

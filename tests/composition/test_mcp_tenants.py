@@ -11,7 +11,7 @@ from mcp import MCPError, types
 from mcp.server import Server
 from starlette.responses import Response
 
-from perdure import RunError
+from perdure import RunError, ToolContext
 from perdure.agents.context import RunContext
 from perdure.tools import MCPServer
 from support import agent, collect, eventually
@@ -143,7 +143,7 @@ async def test_idle_sessions_are_closed_beyond_the_bound_and_busy_ones_are_not(c
         tools = await server.tools(RunContext(context={"tenant": tenant}))
         return {tool.name: tool._function for tool in tools}
 
-    held = asyncio.create_task((await tools_of("a"))["hold"]({}))
+    held = asyncio.create_task((await tools_of("a"))["hold"]({}, ToolContext()))
     await crm.holding.wait()
     of_b = await tools_of("b")
     await tools_of("c")
@@ -151,7 +151,7 @@ async def test_idle_sessions_are_closed_beyond_the_bound_and_busy_ones_are_not(c
     crm.release.set()
     assert (await held)[0].text == "a has [redacted]"
 
-    assert (await of_b["b"]({}))[0].text == "b has [redacted]"
+    assert (await of_b["b"]({}, ToolContext()))[0].text == "b has [redacted]"
     await eventually(lambda: crm.closed == ["b", "c"])
     await server.close()
     assert sorted(crm.closed) == sorted(crm.opened) == ["a", "b", "b", "c"]

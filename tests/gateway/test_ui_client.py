@@ -10,6 +10,7 @@ from ai_client import CLIENTS, chats, comparable, parts, replay, serving
 from perdure import AgentResponse, AgentResponseUpdate, Content, Message
 from perdure.gateway import ui
 from perdure.protocol.annotations import Annotation
+from perdure.protocol.attachments import with_files
 from perdure.protocol.content import UnknownContent
 from perdure.protocol.updates import RunEvent
 
@@ -66,7 +67,12 @@ EVERYTHING = [
     said("a-2", role="tool"),
     said("a-3", role="user"),
     event("paused"),
-    said("a-0", C.from_function_result("ok", {"total": 1}), role="tool"),
+    AgentResponseUpdate.from_message(
+        with_files(
+            Message("tool", [C.from_function_result("ok", {"total": 1})], message_id="a-0"),
+            [C.from_uri(PNG)],
+        )
+    ),
     said(
         "a-1",
         REQUEST,
@@ -152,7 +158,10 @@ async def test_the_client_reads_every_kind_of_chunk(version, retries):
     assert [part["url"] for part in parts(chat) if "url" in part] == [PNG, PAGE.url]
     assert parts(chat)[-1]["providerMetadata"] == {"perdure": {"refusal": True}}
     [stored] = ui.ui_messages(AgentResponse.from_updates(EVERYTHING).messages)
-    assert comparable(parts(chat)) == comparable(stored["parts"])
+    [file] = [part for part in parts(chat) if part["type"] == "data-file"]
+    assert file["data"] == {"name": "file.png", "mediaType": "image/png", "size": 2}
+    others = [part for part in parts(chat) if part != file]  # A response has its files apart.
+    assert comparable(others) == comparable(stored["parts"])
     assert (cancelled["types"][-1], failed["error"]) == ("abort", "terminated: why")
     assert "Half" not in str([cancelled["answers"], failed["answers"]])
 

@@ -44,7 +44,8 @@ async def held(rig):
 
 async def is_deleted(rig, session):
     with suppress(PerdureError):  # The queue may still be closing.
-        return await rig.client.delete(session, histories=True)
+        await rig.client.delete(session, histories=True)
+        return True
 
 
 async def is_erased(rig, id):

@@ -87,4 +87,4 @@ async def test_temporal_logs_a_failed_step_without_its_frames(rig, caplog):
 
     [record] = [record for record in caplog.records if record.name == "temporalio.activity"]
     assert record.exc_info is None
-    assert "Traceback" in record.getMessage() and "401" in record.getMessage()
+    assert "auth: openai:scripted answered 401" in record.getMessage()

@@ -122,7 +122,7 @@ async def test_whatever_goes_wrong_with_a_tool_goes_to_the_model(rig):
         (ToolCall("divide", '{"a": '), "not valid JSON"),
         (ToolCall("multiply"), "There is no tool 'multiply'"),
         (ToolCall("stubborn"), "timed out after 0.1 s"),
-        (ToolCall("opaque"), "Unable to serialize"),
+        (ToolCall("opaque"), "<object>"),
         (ToolCall("gives_up"), "cancelled"),
     ]
     script = [Reply(calls=[call for call, _ in cases]), "Sorry."]
