@@ -25,6 +25,7 @@ def chaos(*arguments):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_the_promises_hold_under_faults(tmp_path):
     with chaos("--runs", 40, "--deadline", 300, "--records", tmp_path / "records") as process:
         report = process.communicate()[0]

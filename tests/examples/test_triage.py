@@ -70,6 +70,7 @@ def lead(request):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 async def test_the_job_finishes_though_the_worker_and_temporal_die_in_each_wait(tmp_path):
     async def perdure(*arguments):
         command = (sys.executable, "-m", "perdure", *arguments)

@@ -3,6 +3,8 @@
 import asyncio
 import itertools
 
+import pytest
+
 from perdure import tool
 from perdure.testing import Reply, ToolCall
 from perdure.workflows.waiting import ROLLOVER_BYTES
@@ -13,6 +15,7 @@ def size(history):
     return sum(event.ByteSize() for event in history.events)
 
 
+@pytest.mark.slow
 async def test_300_steps_of_20_kb_take_little_history(rig):
     @tool
     async def page(number: int) -> str:

@@ -40,6 +40,7 @@ class SmallModel:
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 async def test_2000_steps_fit_a_small_context_window(rig):
     model = SmallModel(rig, 2000)
     run = await (await rig.serve(model, agent(page))).start("Read it all")

@@ -3,6 +3,8 @@
 import asyncio
 import signal
 
+import pytest
+
 from perdure.testing import Reply, ToolCall
 from servers import RestartableTemporal
 from support import (
@@ -99,6 +101,7 @@ async def test_only_a_safe_tool_runs_again(rig):
     assert_folds_to(await collect(run.stream()), response)
 
 
+@pytest.mark.slow
 async def test_a_worker_that_was_presumed_dead_cannot_write(rig):
     stale, fresh = asyncio.Event(), asyncio.Event()
     rig.provider.script = [Reply("Stale words", hold=stale), Reply("Fresh words", hold=fresh)]

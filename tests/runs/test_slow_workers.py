@@ -3,6 +3,8 @@
 import asyncio
 import signal
 
+import pytest
+
 from perdure.testing import Reply, ToolCall
 from support import collect, events, eventually, on_both_stores
 
@@ -39,6 +41,7 @@ async def attempts_of(rig, run):
 
 
 @on_both_stores
+@pytest.mark.slow
 async def test_another_worker_waits_for_the_unsafe_tool_of_a_stalled_one(rig):
     rig.provider.script = [Reply(calls=[ToolCall("charge")]), "Done"]
     slow = await rig.spawn(TOOLS + QUICK_TIMEOUTS)
@@ -78,6 +81,7 @@ async def test_a_stalled_worker_keeps_its_own_model_call(rig):
     assert not events(await collect(run.stream()), "retry")
 
 
+@pytest.mark.slow
 async def test_a_tool_that_segfaults_does_not_use_up_the_attempts_of_other_runs(rig):
     def script(request):
         if request.user_texts == ["Talk"]:
