@@ -1,4 +1,4 @@
-"""`make record`: save what is missing. A history or store that exists is never written again."""
+"""`make record`: save what is missing. What has been saved is never written again."""
 
 import asyncio
 import json
@@ -58,12 +58,13 @@ async def record_stores(temporal):
 
 
 async def main(label=None):
-    save_baselines(SAVED / "baselines")
+    label = label or version("perdure")
+    save_baselines(SAVED / "baselines", label)
     SCHEMA.write_text(json.dumps(wire_schema(), indent=1) + "\n", "utf-8")
     DYNAMIC_CONFIG["limit.historyCount.suggestContinueAsNew"] = str(SUGGEST_ROLLOVER_AT)
     async with dev_server() as temporal:
         await record_stores(temporal)
-        await record_histories(temporal, label or version("perdure"))
+        await record_histories(temporal, label)
 
 
 if __name__ == "__main__":

@@ -84,18 +84,22 @@ SURFACES = {surface.__name__: surface for surface in (python, wire, http, cli)}
 
 
 def broken(name, folder):
-    return breaks(json.loads((folder / f"{name}.json").read_text("utf-8")), SURFACES[name]())
+    """What the surface breaks of any release's baseline."""
+    surface, files = SURFACES[name](), sorted(folder.rglob(f"{name}.json"))
+    assert files, f"{folder} has no baseline of {name}"
+    return [fault for file in files for fault in breaks(json.loads(file.read_bytes()), surface)]
 
 
-def save_baselines(folder):
-    """Take in what has been added, unless anything was broken."""
-    saved = [name for name in SURFACES if (folder / f"{name}.json").exists()]
-    if problems := [f"{name}: {problem}" for name in saved for problem in broken(name, folder)]:
+def save_baselines(folder, label):
+    """Add a set of baselines, unless anything was broken or the label has one."""
+    if problems := [f"{name}: {problem}" for name in SURFACES for problem in broken(name, folder)]:
         raise SystemExit("\n".join(["Nothing was recorded, because users would break:", *problems]))
-    folder.mkdir(parents=True, exist_ok=True)
+    if (new := folder / label).exists():
+        return
+    new.mkdir()
     for name, surface in SURFACES.items():
         places = sorted(surface().items())
         lines = [
             f"{json.dumps(place)}: {json.dumps(sorted(set(facts)))}" for place, facts in places
         ]
-        (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+        (new / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")

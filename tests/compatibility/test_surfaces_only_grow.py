@@ -44,8 +44,8 @@ def test_recording_refuses_to_bless_a_break(tmp_path):
     file = shutil.copytree(BASELINES, tmp_path / "baselines") / "cli.json"
     file.write_text(text := json.dumps({"run --removed": []}))
     with pytest.raises(SystemExit, match="run --removed is gone"):
-        save_baselines(file.parent)
-    assert file.read_text() == text
+        save_baselines(file.parent, "next")
+    assert file.read_text() == text and not (file.parent / "next").exists()
 
 
 FUNCTION = "def f(a: int | str, b: list[int | str] = (), *, c: Literal['x'] = 'x') -> int: ..."

@@ -1,3 +1,18 @@
+-- What a run's latest closing activity saw. It holds unless the run's log goes on past `log_offset`.
+CREATE TABLE endings (
+    conversation TEXT NOT NULL,
+    run TEXT NOT NULL,
+    log_offset BIGINT NOT NULL,
+    body BYTEA NOT NULL,
+    PRIMARY KEY (conversation, run)
+);
+
+-- The attempt that has claimed a step is alive until this time, and keeps moving it on.
+ALTER TABLE steps ADD COLUMN leased_until DOUBLE PRECISION NOT NULL DEFAULT 0;
+
+-- How many tokens the conversation took at its latest model call, or 0 if that isn't known.
+ALTER TABLE conversations ADD COLUMN context_tokens BIGINT NOT NULL DEFAULT 0;
+
 -- One row per attempt at a model call. `id` is that of the message which it was to write.
 -- `outcome` is "answered", "interrupted" or an error's kind. It is null while the attempt runs, and
 -- stays so if its worker is lost. `other_counts` is JSON, with the counts that a provider adds.
