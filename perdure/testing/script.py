@@ -60,7 +60,7 @@ class Reply:
         delay: Seconds between chunks of text.
         hold: Awaited after the first chunk of text, or before the end if there is none.
         fault: After the text, `cut` drops the connection, `stall` goes silent, `pings` sends
-            comments for ever and a `Fault` is sent as an error event. `truncate` sends all but
+            comments forever and a `Fault` is sent as an error event. `truncate` sends all but
             the terminal event and ends cleanly.
         items: Raw Responses items or Anthropic blocks, sent between the reasoning and the text.
     """

@@ -36,7 +36,7 @@ _CANCELLED = Failure(kind="cancelled", message="the run was cancelled")
 
 
 # The sandbox guards against users' code, of which none runs here. The exception types are those
-# of a start with several arguments, which would otherwise fail the workflow task for ever.
+# of a start with several arguments, which would otherwise fail the workflow task forever.
 @workflow.defn(
     name=names.RUN_WORKFLOW,
     sandboxed=False,

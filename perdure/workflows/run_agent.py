@@ -17,7 +17,7 @@ from perdure.protocol.response import AgentResponse
 from perdure.protocol.values import code_span
 
 MAX_NAME_BYTES = 1000
-"""Temporal's limit. A longer name would fail the caller's workflow task for ever."""
+"""Temporal's limit. A longer name would fail the caller's workflow task forever."""
 
 
 async def run_agent(
@@ -60,7 +60,7 @@ async def run_agent(
             result["messages"] = result["messages"] or [_answer(result)]
         return typed_value(AgentResponse.model_validate(result), settings.get("options"))
     except PerdureError as error:
-        # Any other exception would fail the caller's workflow task for ever.
+        # Any other exception would fail the caller's workflow task forever.
         raise ApplicationError(error.message, type=error.kind, non_retryable=True) from None
 
 

@@ -52,7 +52,7 @@ class WorkerProcess:
         self._process.wait()
 
     async def raise_when_lost(self) -> NoReturn:
-        """Otherwise the demo would wait for ever on a worker that couldn't start."""
+        """Otherwise the demo would wait forever on a worker that couldn't start."""
         while self._process.poll() is None:
             await asyncio.sleep(0.2)
         last_words = self._log.read_text(errors="replace")[-1000:]
