@@ -1,10 +1,11 @@
 """Keeping a late query from spoiling the run that it asks about.
 
-A query that waited for a worker arrives with events for which no workflow task has started.
-Temporal's SDK applies them, with the last task's clock, and sends the resulting commands with the
-next task. Replay applies them together with that task's own events, which can give other commands
-or another order, and the run is then stuck permanently. So the copy that ran ahead answers the
-query and is dropped, and the next task starts from the history.
+A query that waited for a worker arrives with events that no workflow task has handled: none has
+started, or a worker that has died holds it. Temporal's SDK applies them as if it were replaying,
+and sends the resulting commands with the next task. A real replay applies them together with that
+task's own events, which can give other commands or another order, and the run is then stuck
+permanently. So the copy that may have run ahead answers the query and is dropped, and the next task
+starts from the history.
 """
 
 from collections.abc import Callable
@@ -44,18 +45,16 @@ class EvictingRunner(WorkflowRunner):
 
 @dataclass
 class _Watch:
-    """Wraps a workflow's `activate`, to notice a query that follows events without a task."""
+    """Wraps a workflow's `activate`, to notice a query that follows replayed events."""
 
     activate: Callable[[WorkflowActivation], WorkflowActivationCompletion]
     evict: Callable[[str], None]
-    clock: int = 0
-    is_ahead: bool = False
-    """May be true by mistake, which costs one replay."""
+    may_be_ahead: bool = False
+    """Events that a task has handled look the same. Dropping such a copy costs only a replay."""
 
     def __call__(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
         if not act.jobs[0].HasField("query_workflow"):
-            clock = act.timestamp.ToNanoseconds()
-            self.clock, self.is_ahead = clock, act.is_replaying and clock == self.clock
-        elif self.is_ahead:
+            self.may_be_ahead = act.is_replaying
+        elif self.may_be_ahead:
             self.evict(act.run_id)
         return self.activate(act)
