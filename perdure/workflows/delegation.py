@@ -165,12 +165,12 @@ class Children:
                     async with self._runner.pin():
                         await signal_run(agent.id, names.BUDGET_SIGNAL, grant(state, call, agent))
                 elif polled and is_closing() and not ending.done():
-                    ending.cancel()
+                    _drop(ending)
                     ending = _poll(polled)
                     known = agent.report
             return ending
         finally:
-            ending.cancel()
+            _drop(ending)
             call.sub_agent = None
             call.is_agent = False
             if agent.report:
@@ -208,6 +208,12 @@ def _poll(work: Delegation) -> asyncio.Task[RawValue]:
         start_to_close_timeout=timedelta(seconds=20),
         retry_policy=RetryPolicy(maximum_interval=interval),
     )
+
+
+def _drop(task: asyncio.Task[RawValue]) -> None:
+    """Cancel a task that nobody may await. Otherwise asyncio would log its end as an error."""
+    task.cancel()
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())
 
 
 def take_report(state: RunState, report: Report) -> None:
