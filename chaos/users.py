@@ -34,7 +34,7 @@ MISTAKES = (RPCStatusCode.INVALID_ARGUMENT, RPCStatusCode.UNIMPLEMENTED)
 
 
 class Users:
-    """They try again when told `unavailable`. Any other surprise is recorded as an error."""
+    """They try again when a server is unavailable. Any other surprise is recorded as an error."""
 
     def __init__(self, direct: Client, remote: Client, model: Model, record: Recorder) -> None:
         self._clients = {"store": direct, "temporal": remote}
@@ -202,7 +202,7 @@ class Users:
             try:
                 return await action()
             except PerdureError as error:
-                if error.kind != "unavailable":
+                if error.kind not in ("unavailable", "store_unavailable"):
                     raise
                 self._record("unavailable", error=error.message)
             except RPCError as error:
