@@ -9,6 +9,8 @@ from perdure.worker.dev_server import dev_server
 from programs import require_program
 from support import agent, waiting
 
+pytestmark = pytest.mark.slow
+
 QUESTION = "Tell Ada that <b>her parcel</b> is *late*."
 LINES = [
     "Dear Ada,",

@@ -17,6 +17,8 @@ from perdure import RunError
 from perdure.testing import Fault, Reply, ToolCall
 from support import assert_folds_to, collect, eventually, kill, on_both_stores, waiting
 
+pytestmark = pytest.mark.slow
+
 RELEASE = "478884f"
 PROGRAMS = Path(__file__).parent / "upgrade"
 TIMER_SECONDS = 5

@@ -21,6 +21,8 @@ from perdure.tools import MCPServer
 from programs import npm_install, require_program
 from support import agent, collect, events, eventually, kill, status_when
 
+pytestmark = pytest.mark.slow
+
 FOLDER = Path(__file__).with_name("official_servers")
 PIXEL = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg"

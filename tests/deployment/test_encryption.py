@@ -18,6 +18,8 @@ from perdure.worker import Webhook, create_worker
 from servers import HOST, RestartableTemporal
 from support import MODEL, Rig, assert_folds_to, collect, eventually, on_both_stores, waiting
 
+pytestmark = pytest.mark.slow
+
 WORDS = {
     *("input", "upload", "injected", "signal", "instructions", "context", "memo"),
     *("answer", "reasoning", "summary", "retry", "failure", "task", "report"),

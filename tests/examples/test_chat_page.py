@@ -22,6 +22,8 @@ from perdure.testing import Fault, Reply, ToolCall
 from programs import npm_install, require_program
 from support import MODEL, kill
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "chat"
 AGENTS = EXAMPLE / "agents.py"
 VITE = EXAMPLE / "node_modules" / "vite" / "bin" / "vite.js"

@@ -5,8 +5,12 @@ import os
 import sys
 from asyncio.subprocess import PIPE, STDOUT
 
+import pytest
+
 from perdure.gateway.overrides import OVERRIDES
 from support import kill
+
+pytestmark = pytest.mark.slow
 
 # Half of the requests name a real agent and run, or few would get past the lookup.
 CONFIG = """

@@ -14,6 +14,8 @@ from perdure.store.store import Store
 from perdure.testing import Reply, ToolCall
 from support import agent, assert_folds_to, collect, eventually, read_until, status_when
 
+pytestmark = pytest.mark.slow
+
 on_both_routes = pytest.mark.parametrize("store_url", ["direct", "pgbouncer"], indirect=True)
 on_pgbouncer = pytest.mark.parametrize("store_url", ["pgbouncer"], indirect=True)
 
