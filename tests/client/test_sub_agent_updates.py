@@ -51,9 +51,10 @@ async def test_every_depth_arrives_live_late_and_resumed(rig, client):
     run = getattr(rig, client).get_run(started.id)
     stream = run.stream(sub_agents=True)
     live = await read_until(stream, is_digging)
-    # The run is quiet now, and a reader who resumes still finds its sub-agents.
+    # Only a sub-agent's report can still come, and a reader who resumes finds the sub-agents.
     async with run.stream(live[-1].offset, sub_agents=True) as resumed:
-        assert not own(await read_until(resumed, is_digging))
+        news = own(await read_until(resumed, is_digging))
+    assert all(new.offset > live[-1].offset and new.event.type == "progress" for new in news)
     hold.set()
     live += await collect(stream)
 
