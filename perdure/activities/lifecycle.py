@@ -109,7 +109,8 @@ def _check_added(additions: Additions) -> None:
 async def publish_events(runtime: Runtime, news: Announcement) -> Outcome:
     async def publish(attempt: Attempt) -> Outcome:
         if not attempt.result:
-            updates = [AgentResponseUpdate(event=event) for event in news.events]
+            events = attempt.take_events(news.events, news.number)
+            updates = [AgentResponseUpdate(event=event) for event in events]
             await attempt.commit(updates=updates, result=Outcome())
         return Outcome()
 

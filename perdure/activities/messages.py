@@ -81,7 +81,7 @@ async def catch_up(
     additions = Additions()
     await _settle_draft(attempt, turn, additions)
     await _settle_calls(attempt, turn, additions)
-    additions.announce(*turn.events)
+    additions.announce(*attempt.take_events(turn.events, turn.published))
 
     inputs: list[tuple[str, list[Message]]] = []
     for injection in turn.inputs:

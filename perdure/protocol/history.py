@@ -188,10 +188,14 @@ class Announcement(ActivityInput):
 
 
 class Turn(ActivityInput):
-    """The input of a turn: the `inputs` and `events` to store, and the run's spending so far."""
+    """The input of a turn: the `inputs` and `events` to store, and the run's spending so far.
+
+    `published` counts the events that came before.
+    """
 
     inputs: Annotated[list[Injection], SPARSE] = Field(default_factory=list)
     events: Annotated[list[RunEvent], SPARSE] = Field(default_factory=list)
+    published: Count = 0
     usage: Usage = Field(default_factory=Usage)
     cost: Annotated[float, SPARSE] = 0
 

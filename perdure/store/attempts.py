@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import RunRequest
-from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import Wire
 from perdure.store import transactions
 from perdure.store.bodies import Bodies
@@ -58,6 +58,7 @@ class Attempt:
     draft: str | None
     context_tokens: int
     replaced: str | None
+    _published: int
     _first_offset: int
     _database: Database
     _bodies: Bodies
@@ -67,6 +68,7 @@ class Attempt:
     call: ModelCall | None = None
     refresh: Callable[[], None] | None = None
     _last_request: LastRequest | None = None
+    _last_event: int = 0
 
     def __post_init__(self) -> None:
         self._stream.written.set()
@@ -96,6 +98,15 @@ class Attempt:
         other.writer = replace(self.writer, name=name)
         other.call = other.refresh = None
         return other
+
+    def take_events(self, events: Sequence[RunEvent], number: int) -> Sequence[RunEvent]:
+        """Those of the workflow's events that the log lacks. The next commit must publish them.
+
+        `number` counts the events that came before. The workflow sends an event until it hears that
+        it was published, so an attempt that was cut short may have done that already.
+        """
+        self._last_event = number + len(events)
+        return events[max(self._published - number, 0) :]
 
     def publish(self, update: AgentResponseUpdate) -> None:
         """Add a delta to the log, without waiting for it."""
@@ -143,6 +154,7 @@ class Attempt:
             self.call,
             [await encode(delta.to_json()) for delta in deltas],
             {name: await encode(other.to_json()) for name, other in (finished or {}).items()},
+            self._last_event,
         )
         write = partial(
             transactions.commit, writer=self.writer, token=self._stream.token, changes=changes

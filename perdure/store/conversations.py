@@ -20,6 +20,7 @@ class Conversation:
     `execution`, of the run `run`, has owned the conversation from the time `since`. Only attempts
     with the current `token` may write. `draft` is the message that is being streamed, and
     `continuation` is the background response that the provider is working on. `labels` is JSON.
+    `published` counts the events from the run's workflow that are in the log.
     """
 
     id: str
@@ -34,6 +35,7 @@ class Conversation:
     last_offset: int
     context_tokens: int
     labels: str
+    published: int
 
     @classmethod
     def lock(cls, tx: Transaction, key: str) -> "Conversation":

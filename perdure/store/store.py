@@ -112,6 +112,7 @@ class Store:
             begun.conversation.draft,
             begun.conversation.context_tokens,
             begun.replaced,
+            begun.conversation.published,
             begun.first_offset,
             self.database,
             self._bodies,

@@ -106,6 +106,7 @@ class Changes:
     call: ModelCall | None = None
     deltas: Sequence[Body] = ()
     finished: Mapping[str, Body] = field(default_factory=dict)
+    published: int = 0
 
 
 class Lease(NamedTuple):
@@ -208,6 +209,7 @@ def _take_over(
         conversation.context_tokens = 0
     conversation.head = head
     conversation.draft = None
+    conversation.published = 0
     conversation.turn = writer.turn - 1
     # Only after a reset does the run have messages already. Its stream starts over with them.
     kept = select_chain(tx, conversation.id, writer.head, stop=base) if writer.head != base else []
@@ -271,6 +273,7 @@ def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> b
         save_call(tx, changes.call)
     _add_finished(tx, conversation, writer, changes.finished)
     conversation.publish(tx, changes.updates, changes.deltas)
+    conversation.published = max(conversation.published, changes.published)
     if not writer.name:
         _extend_transcript(tx, conversation, writer.step, changes.messages)
         conversation.open_draft(tx, changes.draft)

@@ -135,12 +135,10 @@ class Loop:
         state.open_turn = None
         if was_interrupted:
             state.attempts.in_step = False
-            state.mark_published(len(turn.events))
             return None
         try:
             outcome = call.result()
         except PerdureError as error:
-            state.mark_published(len(turn.events))  # A turn does that before all else.
             state.give_up(workflow.now(), failure_of(error))
             return None
         state.record(turn, outcome, workflow.now())

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from perdure.testing import Reply, ToolCall
+from perdure.testing import Fault, Reply, ToolCall
 from servers import RestartableTemporal
 from support import (
     Rig,
@@ -152,3 +152,18 @@ async def test_an_approval_survives_killing_the_worker_and_temporal(store_url, t
         assert (tmp_path / "calls.txt").read_text().split() == ["1", "2"]
         assert (response.answer, len(rig.provider.requests)) == ("Done.", 2)
         assert_folds_to(await live, response)
+
+
+async def test_a_repeated_turn_does_not_repeat_its_events(rig):
+    rig.provider.script = [Fault(401), Reply("One moment", fault="stall"), "Done"]
+    source = "agent = Agent('agent', model='openai:scripted', on_failure='pause')"
+    worker = await rig.spawn(source)
+    run = await rig.client.agent("agent").start("Go")
+    await read_until(run.stream(), lambda update: events([update], "paused"))
+    await run.resume()
+    await rig.provider.wait_for(lambda: len(rig.provider.requests) == 2)
+    await kill(worker)
+    await rig.spawn(source)
+
+    assert (await run.result()).answer == "Done"
+    assert len(events(await collect(run.stream()), "resumed")) == 1

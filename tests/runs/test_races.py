@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from perdure import tool
+from perdure import Middleware, tool
 from perdure.protocol.history import Outcome
 from perdure.protocol.requests import Injection
-from perdure.testing import Reply, ToolCall
+from perdure.testing import Fault, Reply, ToolCall
 from perdure.workflows.state import RunState
-from support import agent, assert_folds_to, collect, events, paused, waiting
+from support import agent, assert_folds_to, collect, events, paused, read_until, waiting
 
 
 def test_an_interrupt_that_arrives_together_with_a_paused_turn_is_taken():
@@ -73,3 +73,32 @@ async def test_a_resent_approval_does_not_approve_a_later_call_with_the_same_id(
     await run.deny(approval.call_id)
     assert_folds_to(await collect(run.stream()), await run.result())
     assert ran == [1]
+
+
+@pytest.mark.parametrize("moment", ["before its first commit", "while it streams"])
+async def test_the_events_of_an_interrupted_turn_are_published_once(rig, moment):
+    is_held = asyncio.Event()
+
+    class Slow(Middleware):
+        async def input(self, ctx, message):
+            if message.text == "More" and moment.startswith("before") and not is_held.is_set():
+                is_held.set()
+                await asyncio.Event().wait()
+            return message
+
+    def script(request):
+        if request.user_texts[-1] == "More":
+            is_held.set()
+            return Reply("One moment", fault="stall")
+        return "Done" if request.user_texts[-1] == "Stop" else Fault(401)
+
+    handle = await rig.serve(script, agent(middleware=[Slow()], on_failure="pause"))
+    run = await handle.start("Go")
+    await read_until(run.stream(), lambda update: events([update], "paused"))
+    await run.inject("More")
+    await run.resume()
+    await is_held.wait()
+    await run.inject("Stop", mode="interrupt")
+
+    assert (await run.result()).answer == "Done"
+    assert len(events(await collect(run.stream()), "resumed")) == 1

@@ -13,6 +13,9 @@ ALTER TABLE steps ADD COLUMN leased_until DOUBLE PRECISION NOT NULL DEFAULT 0;
 -- How many tokens the conversation took at its latest model call, or 0 if that isn't known.
 ALTER TABLE conversations ADD COLUMN context_tokens BIGINT NOT NULL DEFAULT 0;
 
+-- How many of the events that the run's workflow has announced are in the log.
+ALTER TABLE conversations ADD COLUMN published BIGINT NOT NULL DEFAULT 0;
+
 -- One row per attempt at a model call. `id` is that of the message which it was to write.
 -- `outcome` is "answered", "interrupted" or an error's kind. It is null while the attempt runs, and
 -- stays so if its worker is lost. `other_counts` is JSON, with the counts that a provider adds.
