@@ -91,6 +91,7 @@ class Draft:
         """Remarks on the request, such as that an option was dropped, each with its kind."""
         self._is_published = False
         self._decided = attempt.transcript.decided
+        self._running = set(attempt.transcript.running.values())
         self._fresh_ids: dict[str, str] = defaultdict(lambda: f"call_{new_id()}")
 
     def update(self, **fields: Any) -> AgentResponseUpdate:
@@ -133,10 +134,8 @@ class Draft:
 
     def _with_fresh_id(self, content: C) -> C:
         """Some servers number each message's calls anew. An old reply must not fit a new one."""
-        if (
-            self._decided
-            and isinstance(content, FunctionCallContent)
-            and content.call_id in self._decided
+        if isinstance(content, FunctionCallContent) and (
+            content.call_id in self._decided or content.call_id in self._running
         ):
             return content.model_copy(update={"call_id": self._fresh_ids[content.call_id]})
         return content
@@ -259,6 +258,10 @@ def says_nothing(contents: Sequence[Content]) -> bool:
         or (isinstance(content, TextContent) and not content.text.strip())
         for content in contents
     )
+
+
+def is_refusal(message: Message) -> bool:
+    return any(isinstance(c, TextContent) and c.is_refusal for c in message.contents)
 
 
 def value_of(message: Message) -> Any:

@@ -11,6 +11,7 @@ from perdure.activities.answer import (
     Continuation,
     Draft,
     Meter,
+    is_refusal,
     plan_calls,
     response_of,
     says_nothing,
@@ -47,10 +48,13 @@ from perdure.providers.errors import ModelError
 from perdure.providers.model import Model, ModelRequest
 from perdure.providers.roles import alternate
 from perdure.store.attempts import Attempt
+from perdure.store.database import Fenced, StoreError
 from perdure.store.model_calls import ANSWERED, ModelCall
 
 CLOCK_SLACK = 0.05
 """A timer can fire this many seconds early."""
+BAD_REQUESTS = ("invalid_input", "not_found", "store_behind")
+"""The kinds of error that say that the run itself is at fault, and not this attempt."""
 
 
 async def call_model(runtime: Runtime, turn: ModelTurn) -> Outcome:
@@ -64,6 +68,9 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
     if attempt.number > MAX_LOST_ATTEMPTS:
         reason = f"{MAX_LOST_ATTEMPTS} workers were lost during step {turn.step}"
         raise PerdureError("worker_lost", reason)
+    if late := await _late_outcome(attempt, turn):
+        await attempt.commit(result=late)
+        return late
     time_left = TimeLeft(runtime, attempt, turn)
 
     # Catch up with the tools' results and the input. A result can hand the run to another agent.
@@ -87,6 +94,8 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
 
     # Decide.
     outcome = decide(turn, ending)
+    if outcome.remedy and call.is_summarising:
+        outcome.crowded = True  # Otherwise the next turn would try the remedy on an answer.
     total = running_total(turn.usage + call.meter.usage, turn.cost + (call.meter.cost or 0))
     additions = additions_for(turn, ending, outcome, total)
     for text, kind in call.notices.items():
@@ -115,6 +124,22 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
     return outcome
 
 
+async def _late_outcome(attempt: Attempt, turn: ModelTurn) -> Outcome | None:
+    """The previous turn's outcome, if it had stored a message with calls when it was interrupted.
+
+    The calls then run, as they would have if the interrupt had come a moment later.
+    """
+    transcript = attempt.transcript
+    if transcript.head == turn.head or transcript.runs[-1:] != [turn.run]:
+        return None
+    previous = replace(attempt.writer, turn=turn.turn - 1).key
+    stored = (await attempt.results([previous])).get(previous)
+    outcome = Outcome.model_validate_json(stored.json) if stored and stored.json else None
+    if outcome and outcome.calls and outcome.head == transcript.head:
+        return outcome.model_copy(update={"is_late": True})
+    return None
+
+
 class _ModelCall:
     """The I/O of one attempt at a model call, all of which runs under one deadline."""
 
@@ -139,6 +164,7 @@ class _ModelCall:
         self._has_streamed = False
         """Whether a request has entered the middleware, which may answer it without the model."""
         self._has_asked = False
+        self.is_summarising = False
         self.meter = Meter(agent, attempt, draft_id)
         self.throttle = Throttle(runtime, turn)
         self.notices = self._draft.notices
@@ -152,6 +178,7 @@ class _ModelCall:
                 await self._choose_model(has_news=bool(news.entries))
                 if not self._has_question():
                     return None
+                self._check_limits()
                 if result := _ending_result(transcript.window):
                     return await self._answer_with(result)
                 return await (self._compact() if self._must_compact() else self._answer())
@@ -200,6 +227,13 @@ class _ModelCall:
             await left.cancel(agent)
             self.meter.background = None
         self._check_price(name)
+
+    def _check_limits(self) -> None:
+        """The workflow lacks the agent's limits until a turn ends, which interrupts can prevent."""
+        if request := self._turn.request:
+            limit = self._agent.agent.limits.under(request.limits).max_steps
+            if limit and self._turn.step > limit:
+                raise PerdureError("limit_exceeded", f"reached max_steps of {limit}")
 
     def _check_price(self, name: str) -> None:
         turn, agent = self._turn, self._agent
@@ -285,8 +319,8 @@ class _ModelCall:
     async def _finish(self) -> Answered:
         message, reason = self._draft.finish()
         has_calls = reason not in CUT_OFF and bool(results.open_items(message))
-        is_refusal = any(isinstance(c, TextContent) and c.is_refusal for c in message.contents)
-        output = None if has_calls or is_refusal or reason == "pause" else self._agent.output
+        is_answer = not (has_calls or is_refusal(message) or reason == "pause")
+        output = self._agent.output if is_answer else None
         problem = output.problem_with(answer_of(message)) if output else None
         if output and reason in CUT_OFF:
             problem = f"it was cut off ({reason})"
@@ -315,7 +349,8 @@ class _ModelCall:
         if throttled := await self.throttle.admit(writer.name, older):
             return replace(throttled, is_crowded=True)
         stream = partial(self._stream, writer)
-        self._attempt.note(model=(self._summary_model or self._models[0]).name, is_summary=True)
+        self.is_summarising = True
+        self._attempt.note(model=writer.name, is_summary=True)
         summariser = compaction.Summariser(
             stream, settings.get("instructions"), self._agent.options
         )
@@ -343,24 +378,29 @@ class _ModelCall:
         """Raise what is no failure of the model or of users' code, such as a store that is away."""
         is_late = isinstance(cause, TimeoutError) and self._deadline.expired()
         error = self._timeout_error() if is_late else named_failure(cause)
-        if not isinstance(error, ModelError):
-            if isinstance(error, PerdureError) and error.kind in ("blocked", "hook_failed"):
-                return Failed(error)
+        if not isinstance(error, PerdureError) or isinstance(error, StoreError | Fenced):
             raise error from None
         if error.kind == "limit_exceeded":
             return Failed(error)
+        if isinstance(error, ModelError):
+            return await self._model_failed(error)
+        if error.kind in BAD_REQUESTS and not self._has_streamed:
+            raise error from None
+        # Every later turn would need the same summary, and be blocked as well.
+        is_stuck = error.kind == "blocked" and self.is_summarising and self._view.is_stuck
+        return Failed(error, remedy=self._view.next_remedy() if is_stuck else None)
+
+    async def _model_failed(self, error: ModelError) -> Failed:
         turn, settings = self._turn, self._agent.options["retry"]
-        may_compact = self._compacts and turn.compactions < compaction.MAX_IN_A_ROW
-        is_overflow = compaction.is_overflow(error) and not turn.compact
         seconds = max(self._time_left.seconds, 1)
         decision = await retry.decide(error, turn.attempt, settings, seconds)
-        if self._summary_model:
-            # Neither another model nor another request for the run would change how this one fails.
-            return Failed(error, decision)
-        may_fall_back = len(self._models) > 1 and self._agent.awaited_toolset is None
-        # Retries and other models come first, because they lose nothing.
-        is_refused = self._has_asked and degrading.is_refusal(error) and retry.may_replay(error)
-        may_degrade = is_refused and not (decision.retry or may_fall_back)
+        # The agent's model for summaries has no fallback, and its window is not the run's.
+        is_own = self._summary_model is None
+        is_overflow = is_own and compaction.is_overflow(error) and not turn.compact
+        may_compact = self._compacts and turn.compactions < compaction.MAX_IN_A_ROW
+        can_compact = is_overflow and may_compact and self._split() is not None
+        may_fall_back = is_own and len(self._models) > 1 and self._agent.awaited_toolset is None
+        may_degrade = not decision.retry and self._may_degrade(error, can_compact, may_fall_back)
         is_too_large = is_overflow or (may_degrade and self._view.shows_huge_result())
         may_shorten = is_too_large and self._compacts and self._has_asked
         remedy = self._view.next_shortening() if may_shorten else None
@@ -369,9 +409,17 @@ class _ModelCall:
             decision,
             next_model=self._models[1].name if may_fall_back else None,
             remedy=remedy or (self._view.next_remedy() if may_degrade else None),
-            can_compact=is_overflow and may_compact and self._split() is not None,
+            can_compact=can_compact,
             can_resume=error.resumable and self.meter.background is not None,
         )
+
+    def _may_degrade(self, error: ModelError, can_compact: bool, may_fall_back: bool) -> bool:
+        """Another model comes first, since it loses nothing, unless it left the session stuck."""
+        if not (self._has_asked and retry.may_replay(error)):
+            return False
+        if degrading.is_refusal(error):
+            return self._view.is_stuck or not may_fall_back
+        return self._view.is_stuck and degrading.may_be_refusal(error) and not can_compact
 
     def _timeout_error(self) -> ModelError:
         if self._time_left.seconds <= CLOCK_SLACK:

@@ -132,7 +132,7 @@ class Claims:
         shutdown = asyncio.create_task(activity.wait_for_worker_shutdown())
         try:
             while not (task.done() or shutdown.done()):
-                if not await _is_running(run):
+                if not await is_running(run):
                     raise asyncio.CancelledError
                 await asyncio.wait(
                     [task, shutdown], timeout=RUN_CHECK_SECONDS, return_when=asyncio.FIRST_COMPLETED
@@ -214,7 +214,7 @@ def _leases_of(attempts: Sequence[Attempt]) -> Iterator[dict[transactions.Lease,
         yield {held.lease(held.writer.lease_seconds): held for held in batch}
 
 
-async def _is_running(run: str) -> bool:
+async def is_running(run: str) -> bool:
     """Whether this activity's run goes on in some execution. In doubt it does."""
     handle = activity.client().get_workflow_handle(activity.info().workflow_id or "")
     try:

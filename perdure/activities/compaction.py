@@ -5,6 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
+from perdure.activities.answer import is_refusal
 from perdure.activities.excerpts import Shortened
 from perdure.activities.messages import new_id
 from perdure.agents.middleware import Updates
@@ -47,6 +48,13 @@ class Split:
     pinned: list[int]
     recent: int
     older: list[str]
+
+
+class UnusableSummary(ModelError):
+    """The model has answered a request for a summary with something else."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__("provider", f"the model's summary {problem}", suggested=True)
 
 
 def is_overflow(error: ModelError) -> bool:
@@ -110,10 +118,12 @@ class Summariser:
         if fold.finish_reason == "length":
             raise ModelError("context_overflow", "the model's summary was cut off (length)")
         if fold.finish_reason in CUT_OFF:
-            reason = f"the model's summary was cut off ({fold.finish_reason})"
-            raise ModelError("provider", reason, suggested=True)
-        if not (summary := fold.response().text).strip():
-            raise ModelError("provider", "the model's summary is empty", suggested=True)
+            raise UnusableSummary(f"was cut off ({fold.finish_reason})")
+        response = fold.response()
+        if any(map(is_refusal, response.messages)):
+            raise UnusableSummary("is a refusal")
+        if not (summary := response.text).strip():
+            raise UnusableSummary("is empty")
         return summary
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from perdure.activities import excerpts
-from perdure.activities.compaction import describe
+from perdure.activities.compaction import UnusableSummary, describe
 from perdure.protocol.content import (
     Content,
     DataContent,
@@ -20,6 +20,7 @@ from perdure.protocol.content import (
     TextContent,
     UriContent,
 )
+from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message, Omission, Omissions
 from perdure.protocol.values import preview
 from perdure.providers.errors import ModelError
@@ -70,6 +71,10 @@ class View:
     def window(self, reader: str = excerpts.READER) -> list[Message]:
         return degraded(excerpts.shown(self._transcript, self.limits, reader), self.omissions)
 
+    @property
+    def is_stuck(self) -> bool:
+        return is_stuck(self._window, self._inherited)
+
     def shows_huge_result(self) -> bool:
         return excerpts.shows_huge_result(self._window, self.limits)
 
@@ -92,8 +97,27 @@ class View:
 def is_refusal(error: ModelError) -> bool:
     """Whether the request's content may be the cause. Local servers answer such a one with 500."""
     if error.kind in ("provider", "context_overflow"):
-        return error.status in (413, 500)
+        return error.status in (413, 415, 500)
     return error.kind == "invalid_input"
+
+
+def may_be_refusal(error: PerdureError) -> bool:
+    """Whether the content is worth suspecting once a session is stuck.
+
+    A firewall refuses content with 403, for example. Errors that pass by themselves are left out,
+    since a remedy could then seem to cure one.
+    """
+    if not isinstance(error, ModelError):
+        return False
+    if error.kind == "context_overflow" or isinstance(error, UnusableSummary):
+        return True
+    is_lasting = 400 <= (error.status or 0) < 500 and error.status not in (401, 408, 409, 429)
+    return is_lasting and error.kind != "quota"
+
+
+def is_stuck(window: Sequence[Message], inherited: int) -> bool:
+    """Whether the model has answered neither this run nor the end of the one before it."""
+    return inherited > 0 and not any(map(excerpts.is_answer, window[inherited - 1 :]))
 
 
 def remedies(window: Sequence[Message], inherited: int, known: Omissions) -> Iterator[Remedy]:
@@ -118,11 +142,15 @@ def remedies(window: Sequence[Message], inherited: int, known: Omissions) -> Ite
         ("without earlier reasoning", _affected([*older, *newer], "provider_data"), joins),
     ]
     # Text goes only if an earlier run got no answer either, so a wrong option can't cost any.
-    if latest < inherited and not excerpts.is_answer(window[inherited - 1]):
+    if is_stuck(window, inherited):
         as_text = _affected([*older, *newer], "structure")
+        unanswered = as_text | _affected(newer, "all")
+        earlier = list(_affected([m for m in older if m.role != "system"], "all").items())
         ladder += [
             ("with earlier messages as plain text", as_text, bool(as_text) or joins),
-            ("without the messages that got no answer", as_text | _affected(newer, "all"), True),
+            ("without the messages that got no answer", unanswered, True),
+            ("without the oldest messages", unanswered | dict(earlier[: len(earlier) // 2]), True),
+            ("without earlier messages", unanswered | dict(earlier), True),
         ]
     tried = [Omissions()]
     for number, (description, messages, alternates) in enumerate(ladder, 1):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from perdure.activities import results
 from perdure.activities.answer import Draft
 from perdure.activities.call_tool import call_tool, report, result_of
+from perdure.activities.claims import RUN_CHECK_SECONDS, is_running
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent
 from perdure.agents.tool import full_name
@@ -98,7 +99,16 @@ class InlineCalls:
             for plan in self._open(plans)
         ]
         if tasks:
-            await asyncio.wait(tasks, timeout=PATIENCE_SECONDS)
+            _, slow = await asyncio.wait(tasks, timeout=PATIENCE_SECONDS)
+            if slow:
+                self._runtime.start_chore(self._end_with_run(slow))
+
+    async def _end_with_run(self, tasks: set[asyncio.Task[None]]) -> None:
+        """These calls outlive their activity, so Temporal can't tell them of a terminate."""
+        while tasks and await is_running(self._turn.run):
+            _, tasks = await asyncio.wait(tasks, timeout=RUN_CHECK_SECONDS)
+        for task in tasks:
+            task.cancel()
 
     async def _finish(
         self, plan: PlannedCall, result: asyncio.Task[Message | Delegation] | None

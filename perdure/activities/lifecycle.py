@@ -17,7 +17,15 @@ from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.step import ResolvedAgent, config_of, owner_of
 from perdure.activities.throttle import leave_line
 from perdure.protocol.errors import PerdureError, failure_of
-from perdure.protocol.history import Announcement, ClosingTurn, Outcome, Stash, Stashed, Unread
+from perdure.protocol.history import (
+    MAX_NOTICES,
+    Announcement,
+    ClosingTurn,
+    Outcome,
+    Stash,
+    Stashed,
+    Unread,
+)
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.requests import Injection, read_argument
 from perdure.protocol.response import to_result
@@ -115,9 +123,6 @@ async def publish_events(runtime: Runtime, news: Announcement) -> Outcome:
         return Outcome()
 
     return await runtime.attempt(news, publish, name=f"events-{news.number}")
-
-
-MAX_NOTICES = 10
 
 
 async def stash_input(runtime: Runtime, stash: Stash) -> Stashed:

@@ -14,7 +14,7 @@ from perdure.agents.middleware import Middleware, through_input
 from perdure.calling import culprit_of
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.history import ClosingTurn, ModelTurn, Turn, checksum
+from perdure.protocol.history import MAX_NOTICES, ClosingTurn, ModelTurn, Turn, checksum
 from perdure.protocol.inputs import Stored, check_messages
 from perdure.protocol.labels import merge_labels
 from perdure.protocol.messages import Message, after_background, interrupted_message
@@ -28,7 +28,6 @@ from perdure.store.conversations import store_behind
 
 INPUT_SECONDS = 60.0
 """How long middleware may take over one input before that counts as refused."""
-MAX_NOTICES = 10
 
 
 def new_id() -> str:
@@ -173,6 +172,7 @@ async def _settle_calls(attempt: Attempt, turn: Turn, additions: Additions) -> N
     # The workflow calls the model again only when it has seen each call finish.
     has_finished_calls = isinstance(turn, ModelTurn) and turn.head == transcript.head
     error = turn.error if isinstance(turn, ClosingTurn) else None
+    decisions = turn.decisions if isinstance(turn, ClosingTurn) else {}
     is_behind = error is not None and error.kind == "store_behind"
     for index, stored in enumerate(left):
         if stored.message:
@@ -181,7 +181,7 @@ async def _settle_calls(attempt: Attempt, turn: Turn, additions: Additions) -> N
             raise store_behind()
         else:
             reason = results.OUTCOME_UNKNOWN if stored.has_begun or is_behind else results.NOT_RUN
-            message = results.unanswered(asking, index, reason)
+            message = results.unanswered(asking, index, reason, decisions.get(index))
         additions.add(owner, message, publish=False)
         # An earlier run's calls are closed for the model's sake, and aren't part of this response.
         if owner == turn.run and not stored.in_stream:

@@ -138,10 +138,12 @@ def decision_message(asking: Message, index: int, decision: Decision) -> Message
     return Message("user", [response, text], message_id=message_id, created_at=now())
 
 
-def unanswered(asking: Message, index: int, reason: str) -> Message:
+def unanswered(
+    asking: Message, index: int, reason: str, decision: Decision | None = None
+) -> Message:
     """What closes an item that has no result and won't get one."""
     if index < len(calls := asking.calls):
-        return result_message(asking, index, failed(calls[index], reason))
+        return result_message(asking, index, failed(calls[index], reason), decision)
     return decision_message(asking, index, Decision(call_id="-", approved=False, reason=NOT_RUN))
 
 

@@ -28,7 +28,7 @@ from perdure.protocol.options import merge_options, merge_retry
 from perdure.protocol.response import AgentResponse
 from perdure.providers.capabilities import check_hosted
 from perdure.providers.model import Model, ModelRequest
-from perdure.providers.registry import names_provider, resolve_model, with_name
+from perdure.providers.registry import names_provider, resolve_among, resolve_model, with_name
 from perdure.store.attempts import Attempt
 
 DEFAULT_MODEL_TIMEOUT = 3600.0
@@ -114,17 +114,16 @@ class ResolvedAgent:
 
         A function of the context sees what the caller asked for, and has the last word.
         """
-        if choose := self.agent.choose_models:
-            chosen = await self._ask(choose, "model", check_models)
-            return [resolve_model(model) for model in chosen]
-        if self.ctx.model:
-            return [self._model_named(self.ctx.model)]
-        return [resolve_model(model) for model in self.agent.models]
+        own, name = await self._own_models(), self.ctx.model
+        if self.agent.choose_models or not name:
+            return own
+        if same := [model for model in own if model.name == name]:
+            return same[:1]
+        return [resolve_model(name) if names_provider(name) else with_name(own[0], name)]
 
     async def model_named(self, name: str) -> Model:
-        """The model that an earlier attempt has used under this name."""
-        same = (model for model in await self.models() if model.name == name)
-        return next(same, None) or self._model_named(name)
+        """Another model than the step's, such as that of summaries. It keeps a tenant's key."""
+        return resolve_among(await self._own_models(), name)
 
     async def model_request(
         self, window: list[Message], continuation_token: str | None
@@ -185,12 +184,10 @@ class ResolvedAgent:
         except (TypeError, ValueError) as error:
             raise PerdureError("hook_failed", f"{name} returned a wrong value: {error}") from None
 
-    def _model_named(self, name: str) -> Model:
-        """One of the agent's own, which may have its own address, or else a new one."""
-        own = [resolve_model(model) for model in self.agent.models]
-        if same := [model for model in own if model.name == name]:
-            return same[0]
-        return with_name(own[0], name) if own and not names_provider(name) else resolve_model(name)
+    async def _own_models(self) -> list[Model]:
+        choose = self.agent.choose_models
+        chosen = await self._ask(choose, "model", check_models) if choose else self.agent.models
+        return [resolve_model(model) for model in chosen]
 
     async def _is_enabled(self, tool: AnyTool) -> bool:
         return not isinstance(tool, Tool) or await tool.is_enabled(self.ctx)
@@ -212,7 +209,8 @@ class ResolvedAgent:
         if twice := [name for name, count in names.items() if count > 1]:
             reason = f"tools: {agent.name} would have two tools named {twice[0]!r}"
             raise PerdureError("invalid_input", reason)
-        if any(tool.background for tool in functions) and cancel_background.name not in names:
+        has_work = self._attempt.transcript.running or any(tool.background for tool in functions)
+        if has_work and cancel_background.name not in names:
             tools.append(cancel_background)
         return tools
 
@@ -254,6 +252,7 @@ class TimeLeft:
         if seconds is None and turn.request:
             limits = config_of(runtime, attempt, owner_of(runtime, attempt)).limits
             seconds = limits.under(turn.request.limits).max_seconds
+            seconds = seconds and seconds - turn.seconds_spent
         self._ends = None if seconds is None else time.monotonic() + seconds
 
     @property

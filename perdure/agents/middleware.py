@@ -105,6 +105,9 @@ def _around(
             opened.push_async_callback(updates.aclose)
             return updates
 
+        async def begin() -> Updates:
+            return hook(ctx, request, call_next)
+
         async def advance() -> AgentResponseUpdate | None:
             async for update in updates:
                 if not isinstance(update, AgentResponseUpdate):
@@ -112,7 +115,7 @@ def _around(
                 return update
             return None
 
-        async with opened, aclosing(hook(ctx, request, call_next)) as updates:
+        async with opened, aclosing(await call_user(begin, name=name)) as updates:
             while (update := await call_user(advance, name=name)) is not None:
                 yield update
 

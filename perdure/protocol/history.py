@@ -153,6 +153,8 @@ class Report(Wire):
     asks: Annotated[bool, SPARSE] = False
 
 
+MAX_NOTICES = 10
+"""How many notices a run's status shows, and so how many an activity reports."""
 HEARTBEAT_SECONDS = 8.0
 """By default, how long a worker may be silent before its steps go to another."""
 STORE_FAILURES = ("store_unavailable", "store_mismatch")
@@ -206,6 +208,7 @@ class ModelTurn(Turn):
     The counts are those of the workflow's `StepCounters`. `options` are what `resume` brought.
     `noticed` has the checksums of the run's latest notices, so that none is given twice.
     `priority` and `fairness_key` are the run's, which Temporal doesn't tell an eager activity.
+    `seconds_spent` is sent with the `request`, while the workflow doesn't know the agent's limits.
     """
 
     attempt: int = 1
@@ -218,6 +221,7 @@ class ModelTurn(Turn):
     want_result: Flag = False
     needs_price: Flag = False
     seconds_left: float | None = None
+    seconds_spent: Annotated[float, SPARSE] = 0
     options: Annotated[dict[str, Any], SPARSE] = Field(default_factory=dict)
     noticed: Annotated[list[int], SPARSE] = Field(default_factory=list)
     priority: int | None = None
@@ -234,6 +238,8 @@ class ClosingTurn(Turn):
     error: Failure | None = None
     finish_reason: str | None = None
     keeps_text: Flag = False
+    decisions: Annotated[dict[int, Decision], SPARSE] = Field(default_factory=dict)
+    """The decisions on the calls that were open, by index."""
 
 
 class ToolOutcome(Wire):
@@ -330,7 +336,8 @@ class Outcome(Wire):
     in front of which no input can be put, or to `answer` now that the conversation is compacted.
     With `fallback` the next model is. A `crowded` conversation must be compacted first. A
     request that was refused is sent again with the `remedy` of this number. A turn that a rate
-    limit has `throttled` did not call the model, and is repeated after `retry_in`.
+    limit has `throttled` did not call the model, and is repeated after `retry_in`. An
+    outcome `is_late` if it is that of the turn before, which an interrupt came too late to stop.
 
     `agent` is the agent that now owns the run. The activity has already published the `notices`.
     `text` previews the model's message for the Temporal UI. The first turn adds the run's
@@ -354,6 +361,7 @@ class Outcome(Wire):
     again: Literal["repair", "resume", "answer", "fallback"] | None = None
     crowded: Flag = False
     remedy: Count = 0
+    is_late: Flag = False
     agent: str | None = None
     notices: Annotated[list[str], SPARSE] = Field(default_factory=list)
 

@@ -341,7 +341,9 @@ def request_of(agent: str, input: Input, settings: RunSettings) -> tuple[str | N
 
 
 def _named(tool: object) -> object:
-    """Replace a function with its tool's name. Only the name is sent, never the code."""
+    """Replace a function or an agent with its tool's name. Only the name is sent, never code."""
+    if as_tool := getattr(tool, "as_tool", None):
+        return _named(as_tool())
     if isinstance(tool, partial):
         return _named(tool.func)
     if not callable(tool):

@@ -146,7 +146,8 @@ class ErrorBody:
             return "quota"
         if status >= 500 and _SHARED_CACHE_FULL in self.message:
             return "provider"
-        if status != 429 and self._overflowed():
+        # OpenAI answers 429 to a request that is larger than a whole minute's limit of tokens.
+        if self.message.startswith("Request too large") if status == 429 else self._overflowed():
             return "context_overflow"
         if self.detail("reason") == "API_KEY_INVALID":
             return "auth"

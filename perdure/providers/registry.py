@@ -1,5 +1,6 @@
 """From a name such as `openai:gpt-5.4` to a model."""
 
+from collections.abc import Sequence
 from pkgutil import resolve_name
 
 from perdure.protocol.errors import PerdureError
@@ -27,6 +28,17 @@ def resolve_model(name_or_model: str | Model) -> Model:
     provider, name = _split(name_or_model)
     model: Model = resolve_name(_ADAPTERS[provider])(name)
     return model
+
+
+def resolve_among(models: Sequence[Model], name: str) -> Model:
+    """The model of that name, with the address and key of the first of its provider's `models`."""
+    if same := [model for model in models if model.name == name]:
+        return same[0]
+    provider, own_name = _split(name)
+    for model in models:
+        if model.name.startswith(f"{provider}:") and hasattr(model, "_with_name"):
+            return with_name(model, own_name)
+    return resolve_model(name)
 
 
 def names_provider(name: str) -> bool:

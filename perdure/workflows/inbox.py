@@ -82,6 +82,14 @@ class Inbox(Wire):
         self.has_reply = False
         self._measure()
 
+    def put_back(self) -> None:
+        """Undo the taking of an interrupt. The store drops those messages that it already has."""
+        self.steer[:0] = self.taken
+        self.taken.clear()
+        self.interrupts += 1
+        self.has_reply = True
+        self._measure()
+
     def replace(self, batch: Lane, stored: Stored) -> bool:
         """Put a reference in the place of a batch, unless the batch is no longer here."""
         wanted = [id(item) for item in batch]

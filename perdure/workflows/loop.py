@@ -11,6 +11,7 @@ from perdure.protocol import names
 from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.history import Outcome, Stash, Stashed, Unread
 from perdure.protocol.inputs import Stored
+from perdure.protocol.requests import Decision
 from perdure.workflows import rollover
 from perdure.workflows.delegation import Children, announce_waits
 from perdure.workflows.execute import ActivityRunner
@@ -35,6 +36,8 @@ class Loop:
         self.observers = observers
         self.children = Children(state, runner)
         self._background = Background(state, runner, self.children)
+        self._decisions: dict[int, Decision] = {}
+        """The decisions on the calls that were abandoned, by index."""
         # An execution's first signals and updates are handled before the loop starts.
         self.is_calling_model = bool(state.open_turn and not state.open_turn.closes)
 
@@ -74,6 +77,7 @@ class Loop:
         """Leave the conversation valid, with all accepted input in it."""
         await self._background.stop()
         await self.children.cancel(self.state.open_calls)
+        self._decisions |= {c.index: c.decision for c in self.state.calls if c.decision}
         self.state.calls = []
         self.state.background = []
         closed = False
@@ -237,7 +241,7 @@ class Loop:
 
     async def _await_close(self, error: Failure | None) -> dict[str, Any] | None:
         state = self.state
-        turn = state.closing_turn(error)
+        turn = state.closing_turn(error, self._decisions)
         outcome = await self.runner.run(names.CLOSE_RUN, turn, Outcome, "close the run")
         state.open_turn = None
         state.record_delivery(turn, outcome)

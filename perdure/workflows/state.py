@@ -10,6 +10,7 @@ from pydantic import Field
 
 from perdure.protocol.errors import Failure, PerdureError
 from perdure.protocol.history import (
+    MAX_NOTICES,
     Announcement,
     ClosingTurn,
     Count,
@@ -28,15 +29,15 @@ from perdure.protocol.labels import merge_labels
 from perdure.protocol.messages import Message
 from perdure.protocol.options import merge_options
 from perdure.protocol.previews import RECENT_MESSAGES, Said
-from perdure.protocol.requests import Injection, Mode, Resume, RunRequest
+from perdure.protocol.requests import Decision, Injection, Mode, Resume, RunRequest
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.usage import Limits, Spent, Usage
 from perdure.protocol.values import SPARSE, Wire, shorten
 from perdure.workflows.inbox import Inbox
 from perdure.workflows.open_calls import OpenCall, Origin, SubAgent
 
-MAX_NOTICES = 10
 MAX_UNPUBLISHED_EVENTS = 100
+RECENT_REPLIES = 100
 BEYOND_REPAIR = ("blocked", "invalid_output", "store_behind")
 """Errors that another attempt would meet again, so that a pause wouldn't help."""
 LARGE_REPLY = (
@@ -143,6 +144,8 @@ class RunState(Wire):
     inbox: Inbox = Field(default_factory=Inbox)
     received: int = 0
     """How many messages were injected. Those without an id are named by this count."""
+    replies: Annotated[list[int], SPARSE] = Field(default_factory=list)
+    """The checksums of the ids of the latest messages that could answer a question."""
     events: list[RunEvent] = Field(default_factory=list)
     """The events that are not in the stream yet."""
     published: int = 0
@@ -244,7 +247,7 @@ class RunState(Wire):
         input_id = injection.id or f"{self.run}-{self.received}"
         injection = injection.model_copy(update={"id": input_id})
         self.inbox.add(injection)
-        if injection.mode in ("steer", "interrupt"):
+        if injection.mode in ("steer", "interrupt") and self._is_new_reply(input_id):
             self._answer_questions(injection)
 
     def accept_unread(self, mode: Mode, execution: str, place: int | str) -> None:
@@ -252,6 +255,13 @@ class RunState(Wire):
         self.inbox.add_unread(mode, execution, place, self.received)
         if mode in ("steer", "interrupt"):
             self._answer_questions(Injection(input=[Message("user", LARGE_REPLY)]))
+
+    def _is_new_reply(self, input_id: str) -> bool:
+        """A resend answers no question, and neither does a message from one of the run's tools."""
+        is_resend = checksum(input_id) in self.replies
+        self.replies = [*self.replies, checksum(input_id)][-RECENT_REPLIES:]
+        heads = {call.origin.head if call.origin else self.head for call in self.open_calls}
+        return not (is_resend or input_id.partition("-")[0] in heads)
 
     def _answer_questions(self, reply: Injection) -> None:
         """A sub-agent that has asked gets the message too, and this run's transcript keeps it."""
@@ -351,11 +361,12 @@ class RunState(Wire):
             want_result=not self.answers,
             needs_price=bool(self.limits.max_cost) or "max_cost" in shared_budget,
             seconds_left=(self.deadline - now).total_seconds() if self.deadline else None,
+            seconds_spent=(now - self.started).total_seconds() if self.request else 0,
             options=self.options,
             noticed=[checksum(notice) for notice in self.notices],
         )
 
-    def closing_turn(self, error: Failure | None) -> ClosingTurn:
+    def closing_turn(self, error: Failure | None, decisions: dict[int, Decision]) -> ClosingTurn:
         return ClosingTurn(
             **self._position(self.turn),
             inputs=self._turn_inputs(),
@@ -366,6 +377,7 @@ class RunState(Wire):
             error=error,
             finish_reason=self.finish_reason,
             keeps_text=self.keeps_text and error is not None and error.kind == "cancelled",
+            decisions=decisions,
         )
 
     def tool_input(self, call: OpenCall, returned: Returned | None) -> ToolInput:
@@ -406,6 +418,11 @@ class RunState(Wire):
 
     def record(self, turn: ModelTurn, outcome: Outcome, now: datetime) -> None:
         """Note how a model turn ended."""
+        if outcome.is_late:  # The turn has made no step, and has delivered nothing.
+            self.step -= 1
+            self.spent.steps -= 1
+            self.inbox.put_back()
+            turn.events = []
         self.record_delivery(turn, outcome)
         self._keep_said(outcome)
         self.spent += Spent(usage=outcome.usage or Usage(), cost=outcome.cost or 0)
@@ -464,12 +481,14 @@ class RunState(Wire):
             return  # The call ran out of time by a deadline that may have moved since.
         if outcome.remedy:
             attempts.remedy = outcome.remedy
+            attempts.crowded |= outcome.crowded
         elif outcome.crowded:
             attempts.crowded = True
             attempts.remedy = 0
             attempts.number = 1
         elif outcome.again == "fallback":
             attempts.fallbacks += 1
+            attempts.remedy = 0
             attempts.number = 1
         elif outcome.retry_in is None:
             self.give_up(now, failure)

@@ -22,7 +22,7 @@ from perdure import (
     tool,
 )
 from perdure.models import OpenAIChatModel
-from perdure.testing import Fault, Reply, ToolCall
+from perdure.testing import Fault, Reply, ScriptedProvider, ToolCall
 from support import agent, assert_folds_to, collect, events, eventually, paused, waiting
 
 
@@ -340,3 +340,45 @@ def test_mistakes_are_reported_when_the_agent_is_declared():
         agent(middleware=[NoCards])
     with pytest.raises(TypeError, match=r"Returns\.model must be `async def` and yield"):
         agent(middleware=[Returns()])
+
+
+class OverQuota(Middleware):
+    async def model(self, ctx, request, call_next):
+        async for update in call_next(request):
+            yield update
+            raise PerdureError("quota", "this tenant's plan is used up")
+
+
+class WrongSignature(Middleware):
+    async def model(self, request):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("hook", "kind"), [(OverQuota(), "quota"), (WrongSignature(), "hook_failed")]
+)
+async def test_any_failure_of_a_model_hook_withdraws_the_text_and_can_pause(rig, hook, kind):
+    handle = await rig.serve(["Some words"], agent(middleware=[hook], on_failure="pause"))
+    run = await handle.start("Go")
+    assert (await paused(run)).error.kind == kind
+    await run.cancel(keep_text=True)
+    assert AgentResponse.from_updates(await collect(run.stream())).text == ""
+    assert [message.text for message in await run.transcript()] == ["Go"]
+
+
+async def test_a_summary_goes_to_the_address_of_the_tenants_model(rig):
+    overflow = Fault(400, "context_length_exceeded")
+    async with ScriptedProvider(["Hello", overflow, "Summary", "Done"]) as own:
+        model = OpenAIChatModel("large", base_url=own.env["OPENAI_BASE_URL"], api_key="tenant")
+        served = agent(model=lambda ctx: model, compaction={"model": "openai-chat:small"})
+        handle = await rig.serve([], served)
+        await handle.run("One", session=rig.task_queue)
+        assert (await handle.run("Two", session=rig.task_queue)).answer == "Done"
+    assert [request.model for request in own.requests] == ["large", "large", "small", "large"]
+
+
+async def test_a_run_can_name_an_optional_agent_by_its_object(rig):
+    helper = agent(name="helper")
+    handle = await rig.serve(["Done"], agent(optional_tools=[helper]))
+    await handle.run("Go", tools=[helper])
+    assert rig.provider.requests[0].tools == ["helper"]

@@ -1,16 +1,27 @@
 """Orders and input that arrive at an awkward moment."""
 
 import asyncio
+import re
 from datetime import UTC, datetime
 
 import pytest
 
-from perdure import Middleware, tool
+from perdure import Middleware, RunError, ToolContext, tool
 from perdure.protocol.history import Outcome
 from perdure.protocol.requests import Injection
 from perdure.testing import Fault, Reply, ToolCall
+from perdure.tools import ask_user, handoff
 from perdure.workflows.state import RunState
-from support import agent, assert_folds_to, collect, events, paused, read_until, waiting
+from support import (
+    agent,
+    assert_folds_to,
+    collect,
+    events,
+    paused,
+    read_until,
+    status_when,
+    waiting,
+)
 
 
 def test_an_interrupt_that_arrives_together_with_a_paused_turn_is_taken():
@@ -37,6 +48,66 @@ async def test_a_time_limit_that_moves_during_a_model_call_holds_as_moved(rig, o
         await paused(run)
     await run.resume(limits={"max_seconds": 600})
     assert (await run.result()).answer == "Done"
+
+
+@pytest.mark.parametrize("limits", [{"max_steps": 2}, {"max_seconds": 2}])
+async def test_an_agents_limits_hold_although_every_call_is_interrupted(rig, limits):
+    async def model(request):
+        await run.inject("Again", mode="interrupt")
+        return Reply("Thinking", fault="stall")
+
+    handle = await rig.serve(model, agent(limits=limits))
+    run = rig.client.get_run(rig.task_queue)
+    with pytest.raises(RunError, match=f"limit_exceeded: reached {next(iter(limits))}"):
+        await handle.run("Go", id=run.id)
+    assert len(rig.provider.requests) <= limits.get("max_steps", 1000)
+
+
+async def test_a_resend_and_a_tools_own_message_answer_no_question(rig):
+    is_asking = asyncio.Event()
+
+    @tool
+    async def build(ctx: ToolContext) -> None:
+        await is_asking.wait()
+        await ctx.inject("Yes, all green.")
+
+    ask = ToolCall("ask_user", {"question": "May I?"})
+    script = [Reply(calls=[ask]), Reply(calls=[ask, ToolCall("build")]), "Done"]
+    run = await (await rig.serve(script, agent(ask_user, build))).start("Go")
+    await waiting(run)
+    await run.send("Yes", id="reply")
+    await status_when(run, lambda status: status.step == 2 and status.pending_calls)
+    await run.send("Yes", id="reply")
+    is_asking.set()
+    [question] = (await status_when(run, lambda status: status.queued == 2)).pending_calls
+    await run.respond(question.call_id, "No")
+
+    await run.result()
+    assert rig.provider.requests[-1].tool_results[1] == "No"
+
+
+async def test_a_cancel_during_an_approved_call_keeps_the_decision(rig):
+    is_running = asyncio.Event()
+
+    @tool(approval=True)
+    async def pay() -> None:
+        if not is_running.is_set():
+            is_running.set()
+            await asyncio.Event().wait()
+
+    script = [Reply(calls=[ToolCall("pay")]), Reply(calls=[ToolCall("pay")]), "Done"]
+    handle = await rig.serve(script, agent(pay))
+    run = await handle.start("Go", session=rig.task_queue)
+    [approval] = (await waiting(run)).pending_approvals
+    await run.approve(approval.call_id, by="operator", remember="session")
+    await is_running.wait()
+    await run.cancel()
+    await collect(run.stream())
+
+    _, decision, result = (await run.transcript())[-1].contents
+    assert (decision.approved, decision.by) == (True, "operator")
+    assert "Outcome unknown" in result.result
+    assert (await handle.run("Again", session=run.id)).answer == "Done"
 
 
 async def test_a_signal_with_input_that_the_store_lacks_is_reported(rig):
@@ -102,3 +173,23 @@ async def test_the_events_of_an_interrupted_turn_are_published_once(rig, moment)
 
     assert (await run.result()).answer == "Done"
     assert len(events(await collect(run.stream()), "resumed")) == 1
+
+
+async def test_background_calls_stay_apart_and_can_be_cancelled_after_a_handoff(rig):
+    @tool(background=True)
+    async def build() -> None:
+        await asyncio.Event().wait()
+
+    def model(request):
+        results = request.tool_results
+        if len(results) < 2:
+            return Reply(calls=[ToolCall("build", id="call_0")])
+        if len(results) == 2:
+            return Reply(calls=[ToolCall("transfer_to_other")])
+        ids = [re.search(r"call_\w+", result)[0] for result in results[:2]]
+        stops = [ToolCall("cancel_background", {"call_id": id}) for id in ids]
+        return Reply(calls=stops) if len(results) == 3 else " ".join(ids)
+
+    handle = await rig.serve(model, agent(build, handoff(agent(name="other"))))
+    first, second = (await handle.run("Go")).answer.split()
+    assert first == "call_0" != second

@@ -16,6 +16,8 @@ from support import (
     eventually,
     kill,
     on_both_stores,
+    read_until,
+    status_when,
     waiting,
 )
 
@@ -144,6 +146,58 @@ async def test_a_slow_call_moves_to_an_activity_and_is_not_repeated(rig, monkeyp
     updates, response = await collect(run.stream()), await run.result()
     assert (response.text, runs) == ("found", [1])
     assert_folds_to(updates, response)
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+async def test_an_interrupt_during_a_call_lets_its_step_finish(rig, read_only):
+    is_interrupted, saved = asyncio.Event(), []
+
+    @tool(read_only=read_only)
+    async def look() -> str:
+        await is_interrupted.wait()
+        return "found"
+
+    @tool
+    def save() -> str:
+        saved.append(True)
+        return "saved"
+
+    usage = {"input_tokens": 10, "output_tokens": 1}
+    script = [Reply(calls=[ToolCall("look"), ToolCall("save")], usage=usage)]
+    handle = await rig.serve([*script, Reply("Done", usage=usage)], agent(look, save))
+    run = await handle.start("Go")
+    await read_until(run.stream(), lambda update: update.finish_reason == "tool_calls")
+    await run.send("Hurry", mode="interrupt")
+    await status_when(run, lambda status: saved)
+    is_interrupted.set()
+
+    updates, response = await collect(run.stream()), await run.result()
+    last = rig.provider.requests[-1]
+    assert (last.tool_results, last.user_texts) == (["found", "saved"], ["Go", "Hurry"])
+    assert (response.usage.total_token_count, (await run.status()).step) == (22, 2)
+    assert_folds_to(updates, response)
+
+
+async def test_a_slow_call_stops_when_its_run_is_terminated(rig, monkeypatch):
+    monkeypatch.setattr(inline, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(inline, "RUN_CHECK_SECONDS", 0.1)
+    has_stopped = asyncio.Event()
+
+    @tool(read_only=True)
+    async def look() -> None:
+        try:
+            await asyncio.Event().wait()
+        finally:
+            has_stopped.set()
+
+    run = await (await rig.serve(asking(ToolCall("look")), agent(look))).start("Go")
+
+    async def has_moved():
+        return len(await activities(rig, run)) == 2
+
+    await eventually(has_moved)
+    await rig.temporal.get_workflow_handle(run.id).terminate()
+    await eventually(has_stopped.is_set)
 
 
 async def test_a_call_that_loses_its_worker_runs_again_without_the_model(rig):

@@ -163,6 +163,91 @@ async def test_refused_text_fails_one_turn_and_is_then_left_out(rig):
     assert rig.provider.requests[-1].user_texts[0] == "Read"
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Fault(403, message="Blocked by the firewall."),
+        Fault(415),
+        Fault(451),
+        Fault(400, "context_length_exceeded"),
+        Fault(429, "rate_limit_exceeded", "Request too large for m on tokens per min (TPM)"),
+    ],
+)
+async def test_the_turn_after_any_lasting_refusal_works(rig, fault):
+    served = agent(compaction=False)
+    handle = await rig.serve(lambda r: fault if images(r) else "Hello.", served)
+    with pytest.raises(RunError):
+        await handle.run(Message("user", ["Look", picture()]), session=rig.task_queue)
+    assert len(rig.provider.requests) == 1
+    assert (await handle.run("Hi", session=rig.task_queue)).answer == "Hello."
+    assert rig.provider.requests[-1].user_texts[0].startswith("Look")
+
+
+@pytest.mark.parametrize("status", [401, 429, 503])
+async def test_an_outage_that_lasts_two_turns_leaves_nothing_out(rig, status):
+    handle = await rig.serve([Fault(status), Fault(status), "Hi."], agent(retry={"max_retries": 0}))
+    for _ in range(2):
+        with pytest.raises(RunError):
+            await handle.run(Message("user", ["Look", picture()]), session=rig.task_queue)
+    await handle.run("Hi", session=rig.task_queue)
+    assert images(rig.provider.requests[-1]) == 2
+
+
+async def test_a_fallback_that_fails_does_not_leave_the_session_stuck(rig):
+    def model(request):
+        if request.model == "spare":
+            return Fault(429, "insufficient_quota")
+        return NO if images(request) else "Hello."
+
+    handle = await rig.serve(model, agent(model=["openai:m", "openai:spare"]))
+    with pytest.raises(RunError, match="quota"):
+        await handle.run(Message("user", ["Look", picture()]), session=rig.task_queue)
+    assert (await handle.run("Hi", session=rig.task_queue)).answer == "Hello."
+
+
+async def test_an_answered_message_that_is_refused_later_costs_only_the_older_half(rig):
+    handle = await rig.serve(lambda request: "Fine.")
+    for text in ("A forbidden word.", "Two", "Three"):
+        await handle.run(text, session=rig.task_queue)
+    rig.provider.script = lambda request: NO if "forbidden" in sent(request) else "Fine."
+    with pytest.raises(RunError, match="invalid_input"):
+        await handle.run("Four", session=rig.task_queue)
+    assert (await handle.run("Five", session=rig.task_queue)).answer == "Fine."
+    assert "Three" in sent(rig.provider.requests[-1])
+
+
+def no_forbidden_word(response):
+    assert "forbidden" not in response.text
+
+
+@pytest.mark.parametrize(
+    ("answer", "settings"),
+    [
+        (NO, {"compaction": {"model": "openai:small"}}),
+        (Reply(refusal="I can't help with that."), {}),
+        (Reply("The user", finish_reason="content_filter"), {}),
+        ("They said a forbidden word.", {"result_gates": [no_forbidden_word]}),
+    ],
+)
+async def test_a_summary_that_is_refused_fails_one_turn_and_no_more(rig, answer, settings):
+    def model(request):
+        if "<conversation>" in sent(request):
+            return answer if "forbidden" in sent(request) else "The summary."
+        is_full = request.user_texts[-1] == "Two"
+        return Reply("Fine.", usage={"input_tokens": 900 if is_full else 9, "output_tokens": 5})
+
+    served = agent(context_window=1000, retry={"max_retries": 0}, **settings)
+    handle = await rig.serve(model, served)
+    for text in ("A forbidden word.", "Two"):
+        await handle.run(text, session=rig.task_queue)
+    with pytest.raises(RunError):
+        await handle.run("Three", session=rig.task_queue)
+    run = await handle.start("Four", session=rig.task_queue)
+    assert (await run.result()).answer == "Fine."
+    [summary] = [message for message in await run.transcript() if message.is_summary]
+    assert summary.text.endswith("The summary.")
+
+
 async def test_a_refusal_that_no_remedy_cures_fails_and_leaves_nothing_out(rig):
     handle = await rig.serve(
         lambda request: NO if "seed" in request.body else "Fine.", agent(model="openai-chat:m")
