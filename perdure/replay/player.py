@@ -28,6 +28,7 @@ from perdure.providers.registry import check_model_name, names_provider
 from perdure.replay import comparison
 from perdure.replay.stand_ins import ReplayRuntime, Tap
 from perdure.store.attempts import Entry
+from perdure.store.transactions import Writer
 from perdure.workflows.state import RunState
 
 RUN = "replay"
@@ -69,9 +70,7 @@ class _Player:
         self._recording, self._is_live, self._ignore = recording, is_live, ignore
         self._tap = Tap(recording)
         self._runtime = ReplayRuntime(worker, recording, self._tap, fixed_model=bool(model))
-        settings = recording.settings
-        self._state = RunState(run=RUN, started=datetime.now(UTC), agent=settings.agent)
-        self._state.request = settings
+        self._state = RunState(run=RUN, started=datetime.now(UTC), agent=recording.settings.agent)
         self._state.options = {"model": model} if model else {}
         self._report = ReplayReport()
         self._recorded_ids: dict[str, str] = {}
@@ -96,7 +95,7 @@ class _Player:
 
     async def _play_steps(self) -> None:
         steps, report = self._recording.steps, self._report
-        await self._append(self._recording.history, run="earlier")
+        await self._begin()
         messages: list[Message] | None = steps[0].messages
         for step, following in zip(steps, [*steps[1:], None], strict=True):
             if messages is None or not (step.answer or self._is_live):
@@ -115,11 +114,19 @@ class _Player:
                 return
             messages = self._compare(step, answer, outcome, following.messages if following else [])
 
+    async def _begin(self) -> None:
+        """A run's first turn would look for a fork's source, whose copy is the `history` here."""
+        execution = activity.info().workflow_run_id or ""
+        writer = Writer(
+            conversation(), RUN, execution, scheduled_at=0, started_at=0, turn=0, step=0
+        )
+        await self._runtime.store.begin(writer, self._recording.settings)
+        await self._append(self._recording.history, run="earlier")
+
     async def _append(self, messages: Sequence[Message], run: str = RUN) -> None:
         # The transcript knows a summary by its id.
         entries = [Entry((m.is_summary and m.message_id) or new_id(), run, m) for m in messages]
         await self._runtime.attempt(self._next_turn(), lambda attempt: attempt.commit(entries))
-        self._state.request = None
         if any(result_mark(message, "handoff") for message in messages):
             self._state.attempts.fallbacks = 0
 

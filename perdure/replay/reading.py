@@ -36,7 +36,8 @@ async def read_recording(store: Store, namespace: str, id: str) -> Recording:
     if not (steps := _steps_of(transcript.messages[start:], transcript.steps[start:])):
         raise PerdureError("not_found", f"the run {id!r} has no step to replay")
     history = transcript.messages[:start]
-    recording = Recording(format=1, id=id, settings=request.settings, history=history, steps=steps)
+    settings = request.settings.model_copy(update={"labels": await store.labels(key)})
+    recording = Recording(format=1, id=id, settings=settings, history=history, steps=steps)
     _add_spending(steps, await store.steps(namespace, id, run))
 
     answered = {step.answer.message_id or "": step for step in steps if step.answer}

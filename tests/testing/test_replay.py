@@ -262,3 +262,33 @@ async def test_a_replay_runs_no_read_only_tool(rig):
     recording, _ = await exported(rig, run.id)
     report = await live(rig, recording, script, agent(look))
     assert (report.difference, looks) == (None, [1])
+
+
+async def test_forks_and_later_turns_replay_with_what_they_inherited(rig):
+    @tool(approval=True)
+    def pay() -> str:
+        return "paid"
+
+    clerk = agent(pay, instructions=lambda ctx: f"You serve {ctx.labels['tenant']}.")
+    handle, session = await rig.serve([calls(("pay", {})), "Paid."], clerk), rig.task_queue
+    first = await handle.start("Pay", session=session, labels={"tenant": "acme"})
+    await first.approve((await waiting(first)).pending_approvals[0].call_id, remember="run")
+    head = (await first.result()).head
+
+    for input, settings, script in [
+        # A fork from the middle of a run keeps the approval that was remembered for that run.
+        (None, {"fork_from": {"id": session, "step": 1}}, [calls(("pay", {})), "Paid twice."]),
+        ("Thanks", {"fork_from": head}, ["Welcome."]),
+        ("More", {"session": session}, ["No more."]),
+        ("Edited", {"session": session, "fork_from": head}, ["Noted."]),
+    ]:
+        rig.provider.script = list(script)
+        run = await handle.start(input, **settings)
+        await run.result()
+        asked = rig.provider.requests[-1]
+        recording, path = await exported(rig, run.id)
+        await replay(path, clerk)
+        report = await live(rig, recording, script, clerk)
+        assert (report.difference, report.changed, report.replayed.steps) == (None, [], len(script))
+        again = rig.provider.requests[-1]
+        assert (again.instructions, again.user_texts) == ("You serve acme.", asked.user_texts)
