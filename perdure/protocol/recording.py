@@ -18,7 +18,7 @@ Subject = Literal[
 class RecordedStep(Wire):
     """The model's `answer`, and the `messages` that the transcript had gained before it.
 
-    A run's last step has no answer if the run ended without one. `request` has the parts of the
+    A run's last step has no answer if its model call brought none. `request` has the parts of the
     model's request that differ from those of the latest step that has a request. It is None if the
     step's request is unknown.
     """
@@ -35,7 +35,8 @@ class RecordedStep(Wire):
 class Recording(Wire):
     """One run, with the `history` that it inherited from its session or from a fork's source.
 
-    This is the format of the file that `perdure export` writes.
+    `trailing` has the messages after the last step, with which no model was called. This is the
+    format of the file that `perdure export` writes.
     """
 
     format: Literal[1]
@@ -43,6 +44,7 @@ class Recording(Wire):
     settings: RunRequest
     history: list[Message] = Field(default_factory=list)
     steps: Annotated[list[RecordedStep], Field(min_length=1)]
+    trailing: Annotated[list[Message], SPARSE] = Field(default_factory=list)
 
 
 class ReplayRequest(Wire):

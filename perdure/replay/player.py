@@ -97,7 +97,8 @@ class _Player:
         steps, report = self._recording.steps, self._report
         await self._begin()
         messages: list[Message] | None = steps[0].messages
-        for step, following in zip(steps, [*steps[1:], None], strict=True):
+        later = [*(step.messages for step in steps[1:]), self._recording.trailing]
+        for step, following in zip(steps, later, strict=True):
             if messages is None or not (step.answer or self._is_live):
                 return
             report.recorded.steps += 1
@@ -112,7 +113,7 @@ class _Player:
             except PerdureError as error:
                 self._fail(step, str(error))
                 return
-            messages = self._compare(step, answer, outcome, following.messages if following else [])
+            messages = self._compare(step, answer, outcome, following)
 
     async def _begin(self) -> None:
         """A run's first turn would look for a fork's source, whose copy is the `history` here."""

@@ -33,12 +33,16 @@ async def read_recording(store: Store, namespace: str, id: str) -> Recording:
     # A worker's cached transcript grows while its run goes on, so this reads a separate one.
     transcript = await Transcripts(database, store._bodies).load(key, head, whole=True)
     start = transcript.start_of(run).position
-    if not (steps := _steps_of(transcript.messages[start:], transcript.steps[start:])):
+    calls = await store.steps(namespace, id, run)
+    steps, trailing = _steps_of(transcript.messages[start:], transcript.steps[start:], calls)
+    if not steps:
         raise PerdureError("not_found", f"the run {id!r} has no step to replay")
     history = transcript.messages[:start]
     settings = request.settings.model_copy(update={"labels": await store.labels(key)})
-    recording = Recording(format=1, id=id, settings=settings, history=history, steps=steps)
-    _add_spending(steps, await store.steps(namespace, id, run))
+    recording = Recording(
+        format=1, id=id, settings=settings, history=history, steps=steps, trailing=trailing
+    )
+    _add_spending(steps, calls)
 
     answered = {step.answer.message_id or "": step for step in steps if step.answer}
     describer = Describer(recording)
@@ -53,8 +57,13 @@ async def read_recording(store: Store, namespace: str, id: str) -> Recording:
     return recording
 
 
-def _steps_of(messages: Sequence[Message], numbers: Sequence[int]) -> list[RecordedStep]:
-    """An answer that was repaired, or that its model went on with, doesn't end a step."""
+def _steps_of(
+    messages: Sequence[Message], numbers: Sequence[int], calls: Sequence[Step]
+) -> tuple[list[RecordedStep], list[Message]]:
+    """The steps, and the messages after them with which the model was never called.
+
+    An answer that was repaired, or that its model went on with, doesn't end a step.
+    """
     steps, start = [], 0
     for index, message in enumerate(messages):
         following = messages[index + 1 : index + 2]
@@ -63,10 +72,12 @@ def _steps_of(messages: Sequence[Message], numbers: Sequence[int]) -> list[Recor
             before = list(messages[start:index])
             steps.append(RecordedStep(step=numbers[index], messages=before, answer=message))
             start = index + 1
-    if rest := list(messages[start:]):
-        number = max(numbers[-1], steps[-1].step + 1 if steps else 1)
-        steps.append(RecordedStep(step=number, messages=rest))
-    return steps
+    rest = list(messages[start:])
+    # A call whose answer is not among these messages ended a step above, or was undone by a reset.
+    ids = {None, *(message.message_id for message in rest)}
+    if calls and (last := calls[-1]).message_id in ids and all(s.step < last.step for s in steps):
+        return [*steps, RecordedStep(step=last.step, messages=rest)], []
+    return steps, rest
 
 
 def _add_spending(steps: Sequence[RecordedStep], recorded: Iterable[Step]) -> None:

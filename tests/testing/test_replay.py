@@ -15,7 +15,7 @@ from perdure.replay import player
 from perdure.replay.reading import read_recording
 from perdure.testing import Fault, Reply, ToolCall, replay
 from perdure.tools import handoff
-from support import MODEL, agent, on_both_stores, status_when, waiting
+from support import MODEL, agent, collect, on_both_stores, status_when, waiting
 
 PRICES = {MODEL: {"input": 1000, "output": 1000}, "openai:cheap": {"input": 1, "output": 1}}
 USAGE = {"input_tokens": 9, "output_tokens": 1, "total_tokens": 10}
@@ -292,3 +292,28 @@ async def test_forks_and_later_turns_replay_with_what_they_inherited(rig):
         assert (report.difference, report.changed, report.replayed.steps) == (None, [], len(script))
         again = rig.provider.requests[-1]
         assert (again.instructions, again.user_texts) == ("You serve acme.", asked.user_texts)
+
+
+@pytest.mark.parametrize("ending", ["added message", "max_steps", "cancel"])
+async def test_messages_after_the_last_model_call_make_no_step(rig, ending):
+    def pay() -> str:
+        return "paid"
+
+    clerk, session = agent(tool(pay, approval=True)), rig.task_queue
+    script = [calls(("pay", {})), says("Paid.")][: 2 if ending == "added message" else 1]
+    handle = await rig.serve(list(script), clerk)
+    run = await handle.start("Pay", session=session, limits={"max_steps": len(script)})
+    [pending] = (await waiting(run)).pending_approvals
+    if ending == "added message":
+        await handle.add_messages("A note", session=session)
+    await (run.cancel() if ending == "cancel" else run.approve(pending.call_id))
+    await collect(run.stream())
+
+    recording, path = await exported(rig, session)
+    report = await live(rig, recording, [*script, says("Unasked")], clerk)
+    assert (report.difference, report.whole_run.steps) == (None, len(script))
+    assert len(rig.provider.requests) == 2 * len(script)
+    await replay(path, clerk)
+    if ending == "max_steps":  # The last step's results still show how its calls were handled.
+        with pytest.raises(AssertionError, match="pay needs no approval"):
+            await replay(path, agent(pay))
