@@ -43,8 +43,9 @@ class Tap(Middleware):
     ) -> AsyncIterator[AgentResponseUpdate]:
         self.sent = self._describer.describe_request(request)
         if self.answer:
-            marks = self.answer.additional_properties
-            yield AgentResponseUpdate(contents=self.answer.contents, additional_properties=marks)
+            answer = self.answer.model_copy(deep=True)  # Middleware may edit it in place.
+            marks = answer.additional_properties
+            yield AgentResponseUpdate(contents=answer.contents, additional_properties=marks)
             return
         harmless = [tool for tool in request.tools if self._is_harmless(tool)]
         async for update in call_next(replace(request, tools=harmless)):

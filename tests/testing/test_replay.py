@@ -317,3 +317,20 @@ async def test_messages_after_the_last_model_call_make_no_step(rig, ending):
     if ending == "max_steps":  # The last step's results still show how its calls were handled.
         with pytest.raises(AssertionError, match="pay needs no approval"):
             await replay(path, agent(pay))
+
+
+async def test_a_file_notices_middleware_that_edits_an_answer_in_place(rig):
+    class Exclaim(Middleware):
+        async def model(self, ctx, request, call_next):
+            async for update in call_next(request):
+                for content in update.contents:
+                    if content.type == "text":
+                        content.text += "!"
+                yield update
+
+    run = await (await rig.serve(["Hello"])).start("Hi")
+    await run.result()
+    _, path = await exported(rig, run.id)
+    with pytest.raises(AssertionError, match='recorded: "Hello"\n  replayed: "Hello!"'):
+        await replay(path, agent(middleware=Exclaim()))
+    await replay(path, agent(middleware=Exclaim()), ignore=["answer"])
