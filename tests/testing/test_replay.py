@@ -334,3 +334,20 @@ async def test_a_file_notices_middleware_that_edits_an_answer_in_place(rig):
     with pytest.raises(AssertionError, match='recorded: "Hello"\n  replayed: "Hello!"'):
         await replay(path, agent(middleware=Exclaim()))
     await replay(path, agent(middleware=Exclaim()), ignore=["answer"])
+
+
+async def test_a_replay_in_the_command_has_the_workers_middleware(rig, monkeypatch):
+    run = await (await rig.serve(lambda request: "Noted.")).start("My card is 4111")
+    await run.result()
+    (rig.folder / "rules.py").write_text(
+        "from dataclasses import replace\n"
+        "from perdure import Agent, Message, Middleware\n"
+        f"clerk = Agent('agent', model='{MODEL}')\n"
+        "class Redact(Middleware):\n"
+        "    async def model(self, ctx, request, call_next):\n"
+        "        hidden = [Message('user', '[card]')]\n"
+        "        async for update in call_next(replace(request, messages=hidden)): yield update\n"
+    )
+    monkeypatch.setenv("PERDURE_MIDDLEWARE", "rules:Redact")
+    await perdure(rig, "replay", run.id, "rules.py")
+    assert rig.provider.requests[-1].user_texts == ["[card]"]
