@@ -1,12 +1,13 @@
 """Finding runs by agent, state and label."""
 
 import asyncio
+import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Annotated
+from typing import Annotated, SupportsIndex
 
 from pydantic import Field
 from temporalio.client import Client as TemporalClient
@@ -81,8 +82,7 @@ async def list_runs(
     if state is not None and state not in STATES:
         known = ", ".join(STATES)
         raise PerdureError("invalid_input", f"there is no state {preview(state)!r}; use {known}")
-    if limit < 1:
-        raise PerdureError("invalid_input", "limit must be at least 1")
+    check_limit(limit)
     search = partial(_Search, temporal, state, agent, check_labels(labels))
     with translated("*"):
         try:
@@ -95,6 +95,13 @@ async def list_runs(
                 problem = f"listing runs by label needs {needed} ({error.message})"
                 raise PerdureError("unavailable", problem) from None
         return await search(indexed=False).run(limit)
+
+
+def check_limit(limit: object, most: float = math.inf) -> None:
+    if not isinstance(limit, SupportsIndex) or int(limit) < 1:
+        raise PerdureError("invalid_input", "limit must be a whole number of at least 1")
+    if int(limit) > most:
+        raise PerdureError("invalid_input", f"limit must be at most {most:,}")
 
 
 def is_plain(text: str) -> bool:

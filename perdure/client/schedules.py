@@ -9,6 +9,7 @@ from temporalio.client import (
     ScheduleAlreadyRunningError,
     ScheduleHandle,
     ScheduleIntervalSpec,
+    SchedulePolicy,
     ScheduleSpec,
     ScheduleUpdate,
     WorkflowExecution,
@@ -43,6 +44,9 @@ def spec_of(
             raise PerdureError("invalid_input", "cron must be text such as '0 9 * * MON-FRI'")
         return ScheduleSpec(cron_expressions=[cron.strip()], time_zone_name=time_zone)
     if spec is not None:
+        if not isinstance(spec, ScheduleSpec):
+            reason = "spec must be Temporal's ScheduleSpec; pass a cron expression as cron"
+            raise PerdureError("invalid_input", reason)
         return spec
     if not (isinstance(every, timedelta) and timedelta(seconds=1) <= every <= MAX_DELAY):
         raise PerdureError("invalid_input", "every must be a timedelta of 1 second to 100 years")
@@ -87,6 +91,8 @@ def action_of(
 async def create(
     temporal: TemporalClient, id: str, schedule: Schedule, *, replace: bool
 ) -> ScheduleHandle:
+    if not isinstance(schedule.policy, SchedulePolicy):
+        raise PerdureError("invalid_input", "policy must be Temporal's SchedulePolicy")
     with translated(id):
         try:
             return await temporal.create_schedule(id, schedule)

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter, ValidationError
 
 from perdure.client.connection import Connection
+from perdure.client.listing import check_limit
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import LabelName, check_labels
 from perdure.protocol.usage import Usage
@@ -56,8 +57,7 @@ class UsageTotal(Wire):
 async def conversations(
     connection: Connection, labels: Mapping[str, str] | None, limit: int, after: str | None
 ) -> list[ConversationInfo]:
-    if not 1 <= limit <= MAX_PAGE:
-        raise PerdureError("invalid_input", f"limit must be from 1 to {MAX_PAGE:,}")
+    check_limit(limit, MAX_PAGE)
     selection = Selection(connection.conversation(""), check_labels(labels))
     place = None if after is None else _read_cursor(after)
     database = (await connection.require_store()).database

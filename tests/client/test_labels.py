@@ -165,6 +165,13 @@ async def test_bad_labels_are_refused(rig, labels):
         await rig.client.agent("agent").start("Hi", labels=labels)
 
 
+@pytest.mark.parametrize("limit", [None, "5", 1.5, 0])
+async def test_a_bad_limit_is_refused(rig, limit):
+    for listing in (rig.client.conversations, rig.client.list_runs):
+        with pytest.raises(PerdureError, match="invalid_input: limit must be"):
+            await listing(limit=limit)
+
+
 async def test_a_total_is_the_sum_of_the_steps_after_retries_a_crash_and_retention(rig):
     labels = {"tenant": "acme"}
     rig.provider.script = [Fault(500), Reply("Half an answer", fault="stall")]

@@ -89,6 +89,8 @@ async def test_a_mistake_in_a_schedule_is_refused_at_once(rig, name):
         ({"cron": "daily"}, "CronString"),
         ({"cron": NEVER, "time_zone": "Mars/Olympus"}, "Mars/Olympus"),
         ({"every": 60}, "timedelta"),
+        ({"spec": NEVER}, "pass a cron expression as cron"),
+        ({"cron": NEVER, "policy": "skip"}, "SchedulePolicy"),
         ({"cron": NEVER, "options": {"temprature": 1}}, "temprature"),
         ({"cron": NEVER, "input": "x" * 300_000}, "limit is 256,000"),
     ]:
