@@ -74,6 +74,9 @@ def labels_from(pairs: list[str] | None) -> dict[str, str]:
         name, equals, value = map(str.strip, pair.partition("="))
         if not equals or labels.setdefault(name, value) != value:
             raise typer.BadParameter("give each --label once, as in --label tenant=acme")
+        if re.search(r",\s*[\w./-]+\s*=", value):
+            advice = "repeat the flag, as in --label tenant=acme --label env=prod"
+            raise typer.BadParameter(f"--label takes one label; {advice}")
     return labels
 
 

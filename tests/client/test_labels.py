@@ -5,9 +5,11 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import typer
 
 from forgetting import forget, temporal  # noqa: F401
 from perdure import PerdureError, RunError, ToolContext, Usage, tool
+from perdure.cli.options import labels_from
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, collect, eventually, kill, on_both_stores, read_until, waiting
 
@@ -163,6 +165,13 @@ async def test_erasing_takes_all_of_temporals_histories_along(rig):
 async def test_bad_labels_are_refused(rig, labels):
     with pytest.raises(PerdureError, match=r"invalid_input: .*labels"):
         await rig.client.agent("agent").start("Hi", labels=labels)
+
+
+def test_one_flag_takes_one_label():
+    assert labels_from(["tenant=Acme, Inc.", "key=a=="]) == {"tenant": "Acme, Inc.", "key": "a=="}
+    for joined in ("tenant=acme,env=prod", "tenant=acme, env = prod"):
+        with pytest.raises(typer.BadParameter, match="repeat the flag"):
+            labels_from([joined])
 
 
 @pytest.mark.parametrize("limit", [None, "5", 1.5, 0])
