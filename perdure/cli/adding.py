@@ -12,6 +12,7 @@ from perdure.cli.following import minding_workers
 from perdure.cli.options import INPUT, Files, Labels, attachment, json_option, labels_from
 from perdure.cli.terminal import say
 from perdure.protocol.errors import invalid_input
+from perdure.protocol.inputs import items_of
 
 
 class Role(StrEnum):
@@ -60,7 +61,7 @@ async def add(
 
 
 def _read(file: BinaryIO) -> list[Any]:
-    """A list of messages, one message a line, or the body of a request to OpenAI."""
+    """A list of messages, one message a line, or OpenAI's body of a request or of a list."""
     data = file.read()
     with invalid_input(f"{file.name} is not valid JSON"):
         try:
@@ -68,10 +69,10 @@ def _read(file: BinaryIO) -> list[Any]:
         except RecursionError:
             raise ValueError("it is nested too deeply") from None
     match values:
-        case [[*messages] | {"messages": [*messages]}]:
+        case [[*messages] | {"messages": [*messages]} | {"object": "list", "data": [*messages]}]:
             return messages
-        case [{"input": [*messages]} as body]:
-            prompt = body.get("instructions")
+        case [{"input": list() | str() as input} as body] if "type" not in body:
+            messages, prompt = items_of(input), body.get("instructions")
             return [{"role": "system", "content": prompt}, *messages] if prompt else messages
     return values
 

@@ -15,7 +15,10 @@ from perdure.protocol.values import preview
 Item = dict[str, Any]
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
-_FIELDS = {"name", "tool_calls", "tool_call_id", "function_call", "refusal", "annotations"}
+_FIELDS = {
+    *("name", "tool_calls", "tool_call_id", "function_call", "refusal", "annotations"),
+    *("reasoning_content", "weight"),
+}
 _CALLS = ("function_call", "custom_tool_call")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
 _LEFT_OUT = ("reasoning", "web_search_call", "file_search_call", "mcp_list_tools")
@@ -36,10 +39,11 @@ def is_openai(item: object) -> bool:
         return False
     if "role" not in item:
         return item.get("type") in ("message", *_CALLS, *_RESULTS, *_LEFT_OUT, *_UNSUPPORTED)
-    content = item.get("content")
+    content = item.get("content", "")
     parts = content if isinstance(content, list) else []
     return (
         item["role"] == "developer"
+        or (item["role"] == "assistant" and content is None)
         or item.get("type") == "message"
         or bool(item.keys() & _FIELDS)
         or any(isinstance(part, dict) and part.get("type") in _PARTS for part in parts)

@@ -1,4 +1,5 @@
 import asyncio
+import io
 import json
 import sys
 from asyncio.subprocess import PIPE, create_subprocess_exec
@@ -7,6 +8,7 @@ import pytest
 from openai.types.chat import ChatCompletionMessage
 
 from perdure import Message, Middleware, PerdureError, RunError, tool
+from perdure.cli.adding import _read
 from perdure.protocol.requests import Injection, parse
 from perdure.testing import Reply, ToolCall
 from support import agent, assert_folds_to, collect, waiting
@@ -112,6 +114,28 @@ async def test_an_imported_history_goes_on_with_every_provider(rig, history):
 def test_a_malformed_history_is_refused_with_the_cause(history, problem):
     with pytest.raises(PerdureError, match=problem):
         parse(Injection, {"input": history})
+
+
+HI = {"role": "user", "content": "Hi"}
+HELLO = {"role": "assistant", "content": "Hello"}
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        ({"instructions": "Be brief.", "input": "Hi"}, [("system", "Be brief."), ("user", "Hi")]),
+        ({"object": "list", "data": RESPONSES[:1], "has_more": False}, [("system", "Be brief.")]),
+        ([HI, {**HELLO, "content": None}], [("user", "Hi")]),
+        ([{**HELLO, "reasoning_content": "Hm"}], [("assistant", "Hello")]),
+        ({"messages": [{**HELLO, "weight": 1}]}, [("assistant", "Hello")]),
+        # This is Perdure's own format too, in which release 0.1.0 kept it.
+        ([HI, {**HELLO, "content": ""}], [("user", "Hi"), ("assistant", "")]),
+    ],
+)
+def test_a_history_file_is_read_in_each_of_openais_shapes(file, expected):
+    (data := io.BytesIO(json.dumps(file).encode())).name = "history.json"
+    messages = parse(Injection, {"input": _read(data)}).input
+    assert [(message.role, message.text) for message in messages] == expected
 
 
 async def test_a_busy_run_takes_messages_without_another_model_call(rig):
