@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Annotated, SupportsIndex
 
@@ -42,7 +42,7 @@ ANSWER_TIMEOUT = timedelta(seconds=10)
 
 
 class RunInfo(Wire):
-    """A run in a list.
+    """A run in a list, or a session's delayed turn, whose `id` is its `turn_id`.
 
     `state` is as in RunStatus, or `unknown` if only a worker could tell and none answered.
     `started_at` is the time of its start, or of its latest rollover. `parent` is the run or
@@ -143,7 +143,15 @@ class _Search:
             # An attribute keeps its last value when a run is terminated.
             spelt = endings.get(self._state, Status.RUNNING).name.title().replace("_", "")
             status = f"= '{spelt}'"
-        terms = [f"WorkflowType = '{names.RUN_WORKFLOW}'", f"ExecutionStatus {status}"]
+        # Until a session's delayed turn is due, its own workflow stands for its run.
+        delayed = (
+            f"WorkflowType = '{names.TURN_WORKFLOW}' AND ExecutionStatus = 'Running' "
+            f"AND ExecutionTime > '{datetime.now(UTC).isoformat()}'"
+        )
+        terms = [
+            f"(WorkflowType = '{names.RUN_WORKFLOW}' OR ({delayed}))",
+            f"ExecutionStatus {status}",
+        ]
         if self._indexed:
             state = self._state if self._state in OPEN_STATES else None
             agent = self._agent if is_plain(self._agent or "") else None

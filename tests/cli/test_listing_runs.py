@@ -102,3 +102,16 @@ async def test_a_run_is_listed_under_the_agent_that_took_it_over(own):
     await (await own.serve(script, agent(handoff(billing)))).run("Hi", id="handed")
     await lists(own.client, [("handed", "billing", "completed")], agent="billing")
     await lists(own.client, [], agent="agent")
+
+
+async def test_a_delayed_turn_is_listed_until_it_is_due_or_cancelled(own):
+    handle, client = await own.serve(script), own.client
+    late = await handle.start("Later", session="s", delay=timedelta(days=1))
+    await (await handle.start("Soon", session="s", delay=timedelta(seconds=1))).result()
+    done, sleeping = ("s", "agent", "completed"), (late.turn_id, "agent", "sleeping")
+    await lists(client, [done, sleeping])
+    await lists(client, [sleeping], state="sleeping", agent="agent")
+    await lists(client, [], state="running")
+    [found] = await client.list_runs(state="sleeping")
+    await client.get_run(found.id).cancel()
+    await lists(client, [done])
