@@ -109,7 +109,8 @@ async def _on_worker(client: Client, request: ReplayRequest) -> ReplayReport:
         handle = await client.temporal.start_workflow(
             names.REPLAY_WORKFLOW,
             pack(request),
-            id=f"perdure-replay-{uuid.uuid4()}",
+            # The report quotes the conversation, so erasing that must find this workflow.
+            id=f"{names.reader_prefix(request.id)}replay-{uuid.uuid4()}",
             task_queue=client.task_queue,
             result_type=RawValue,
         )

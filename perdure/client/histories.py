@@ -23,6 +23,7 @@ _OURS = (
     names.GUARD_WORKFLOW,
     names.TURN_WORKFLOW,
     names.QUEUE_WORKFLOW,
+    names.REPLAY_WORKFLOW,
 )
 
 Execution = tuple[str, str]

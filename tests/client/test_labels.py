@@ -1,7 +1,9 @@
 """Labels: who has them, and listing, totalling and erasing by them."""
 
 import json
+import sys
 import uuid
+from asyncio.subprocess import create_subprocess_exec
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -138,6 +140,10 @@ async def test_erasing_takes_all_of_temporals_histories_along(rig):
     await handle.run("helper", session=id, labels={"tenant": "a"})
     await handle.run("Hi", session=id)
     await rig.remote.get_run(id).transcript()
+    replay = await create_subprocess_exec(
+        sys.executable, "-m", "perdure", "replay", id, env=rig.env
+    )
+    assert await replay.wait() == 0
     kept = await handle.start("Hi", labels={"tenant": "b"})
     await kept.result()
 
@@ -145,13 +151,14 @@ async def test_erasing_takes_all_of_temporals_histories_along(rig):
         query = f"TaskQueue STARTS_WITH '{rig.task_queue}'"
         return [found async for found in rig.temporal.list_workflows(query)]
 
-    async def has_reader():
-        return "AgentRunReader" in {found.workflow_type for found in await listed()}
+    async def has_readers():
+        types = {found.workflow_type for found in await listed()}
+        return types >= {"AgentRunReader", "AgentRunReplay"}
 
     async def only_the_other_is_left():
         return [found.id for found in await listed()] == [kept.id]
 
-    await eventually(has_reader)
+    await eventually(has_readers)
     assert len(await rig.client.conversations(labels={"tenant": "a"})) == 2
     await rig.client.delete(labels={"tenant": "a"}, histories=True)
     assert not await rig.client.conversations(labels={"tenant": "a"})
