@@ -49,7 +49,7 @@ for report in (
     downloads.download,
 ):
     app.command(rich_help_panel="Look at runs")(report)
-for summary in (data.conversations, data.usage):
+for summary in (data.conversations, data.runs, data.usage):
     app.command(rich_help_panel="Look at runs")(summary)
 for test in (replaying.replay, replaying.export):
     app.command(rich_help_panel="Test with runs")(test)

@@ -8,7 +8,7 @@ import typer
 
 import perdure
 from perdure.cli.command import Address, command
-from perdure.cli.options import AsJson, Labels, duration, labels_from
+from perdure.cli.options import AsJson, Labels, RunId, duration, labels_from
 from perdure.cli.terminal import note, say, say_json
 from perdure.client import retention
 from perdure.protocol.labels import keywords_of
@@ -107,6 +107,33 @@ async def conversations(
         note("No conversations.")
     if len(found) > limit:
         note(f"There are more. Add --after {page[-1].cursor}")
+
+
+@command
+async def runs(
+    id: RunId,
+    limit: Annotated[int, typer.Option(min=1, help="The most runs to show.")] = 50,
+    as_json: AsJson = False,
+    address: Address = None,
+) -> None:
+    """List a session's runs, the newest first. `--response-id` selects one in other commands."""
+    async with await perdure.connect(address=address) as client:
+        found = await client.runs(id, limit=limit + 1)
+    if as_json:
+        say_json([run.to_dict() for run in found[:limit]])
+    else:
+        rows = [
+            (
+                f"{run.started_at:%Y-%m-%d %H:%M:%S}",
+                run.agent or "-",
+                str(run.steps),
+                run.response_id,
+            )
+            for run in found[:limit]
+        ]
+        _say_table(("STARTED (UTC)", "AGENT", "STEPS", "RESPONSE ID"), rows)
+    if len(found) > limit:
+        note("There are more. Raise --limit to see them.")
 
 
 @command

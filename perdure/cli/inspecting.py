@@ -8,7 +8,7 @@ import perdure
 from perdure.cli.command import Address, command
 from perdure.cli.following import minding_workers
 from perdure.cli.hints import Hints
-from perdure.cli.options import AsJson, Labels, RunId, labels_from
+from perdure.cli.options import AsJson, Labels, ResponseId, RunId, labels_from
 from perdure.cli.reports import (
     list_lines,
     request_lines,
@@ -72,28 +72,31 @@ async def transcript(id: RunId, as_json: AsJson = False, address: Address = None
 
 
 @command
-async def steps(id: RunId, as_json: AsJson = False, address: Address = None) -> None:
+async def steps(
+    id: RunId, response_id: ResponseId = None, as_json: AsJson = False, address: Address = None
+) -> None:
     """List a run's model calls and what each cost, with those of its sub-agents."""
     async with await perdure.connect(address=address) as client:
-        found = await client.get_run(id).steps()
+        found = await client.get_run(id, response_id=response_id).steps()
     if as_json:
         say_json([step.to_dict() for step in found])
     elif found:
         say("\n".join(step_lines(found)))
     else:
-        note("No steps.")
+        note("No steps. `perdure runs` lists a session's other runs.")
 
 
 @command
 async def request(
     id: RunId,
     step: Annotated[int, typer.Option(min=1, help="Its number in `perdure steps`.")],
+    response_id: ResponseId = None,
     as_json: AsJson = False,
     address: Address = None,
 ) -> None:
     """Print what a step sent to the model: instructions, tools, options and messages."""
     async with await perdure.connect(address=address) as client:
-        sent = await client.get_run(id)._sent(step)
+        sent = await client.get_run(id, response_id=response_id)._sent(step)
     if as_json:
         say_json(sent.to_dict())
     else:

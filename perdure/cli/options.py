@@ -91,6 +91,10 @@ def with_model(options: dict[str, Any] | None, model: str | None) -> dict[str, A
 
 
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The id of a run or a session.")]
+ResponseId = Annotated[
+    str | None,
+    typer.Option(help="One of the id's runs, from `perdure runs`.", show_default="the latest"),
+]
 INPUT = typer.Argument(callback=_text_or_stdin, help="What to say. `-` reads standard input.")
 RESULT = typer.Argument(
     callback=_text_or_stdin, help="JSON or plain text. `-` reads standard input."

@@ -12,7 +12,7 @@ from temporalio.common import RawValue
 
 import perdure
 from perdure.cli.command import Address, TaskQueue, command
-from perdure.cli.options import AsJson, Model, RunId
+from perdure.cli.options import AsJson, Model, ResponseId, RunId
 from perdure.cli.terminal import note, say, say_json
 from perdure.client.client import Client
 from perdure.client.failures import translated
@@ -39,6 +39,7 @@ Output = Annotated[
 async def replay(
     id: RunId,
     sources: Sources = None,
+    response_id: ResponseId = None,
     model: Model = None,
     as_json: AsJson = False,
     address: Address = None,
@@ -48,9 +49,10 @@ async def replay(
 
     It reports the first difference and both costs, and exits with 1 if there is a difference.
     """
-    with invalid_input("replay"):
-        request = ReplayRequest(id=id, model=model)
     async with await perdure.connect(address=address, task_queue=task_queue) as client:
+        run = await client.get_run(id, response_id=response_id)._locate()
+        with invalid_input("replay"):
+            request = ReplayRequest(id=run.id, response_id=run.run, model=model)
         report = await (_here(client, request, sources) if sources else _on_worker(client, request))
     if as_json:
         say_json(report.to_dict())
@@ -61,10 +63,13 @@ async def replay(
 
 
 @command
-async def export(id: RunId, output: Output = None, address: Address = None) -> None:
+async def export(
+    id: RunId, response_id: ResponseId = None, output: Output = None, address: Address = None
+) -> None:
     """Write a run as a file that `perdure.testing.replay` replays with no model."""
     async with await perdure.connect(address=address) as client:
-        recording = await _recording(client, id)
+        run = await client.get_run(id, response_id=response_id)._locate()
+        recording = await _recording(client, run.id, run.run)
     text = json.dumps(recording.to_dict(), indent=2)
     if output is None:
         say(text)
@@ -77,11 +82,11 @@ async def export(id: RunId, output: Output = None, address: Address = None) -> N
     note(f"Wrote {output}. It holds the whole conversation, unencrypted.")
 
 
-async def _recording(client: Client, id: str) -> Recording:
+async def _recording(client: Client, id: str, run: str) -> Recording:
     from perdure.replay.reading import read_recording
 
     store = await client._connection.require_store()
-    return await read_recording(store, client.temporal.namespace, id)
+    return await read_recording(store, client.temporal.namespace, id, run)
 
 
 async def _here(client: Client, request: ReplayRequest, sources: list[str]) -> ReplayReport:
@@ -92,7 +97,7 @@ async def _here(client: Client, request: ReplayRequest, sources: list[str]) -> R
     from perdure.worker.settings import WorkerSettings
 
     configure_logging(json=False, level="warning")
-    recording = await _recording(client, request.id)
+    recording = await _recording(client, request.id, request.response_id)
     with invalid_input("PERDURE_ settings"):
         settings = WorkerSettings()
     with invalid_input("agents"):

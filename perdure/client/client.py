@@ -50,11 +50,20 @@ class Client:
     def agent(self, name: str) -> AgentHandle:
         return AgentHandle(self._connection, self.task_queue, name)
 
-    def get_run(self, id: str) -> Run:
-        """The latest run with this id, as of its first use, or the run of this `turn_id`."""
+    def get_run(self, id: str, *, response_id: str | None = None) -> Run:
+        """The latest run with this id, as of its first use, or the run of this `turn_id`.
+
+        A `response_id`, from a response, an update or `runs`, names any of the id's runs.
+        """
+        if response_id is not None:
+            return sessions.run_named(self._connection, id, response_id)
         if session := session_of_turn(id):
             return QueuedRun(self._connection, session, id)
         return Run(self._connection, id)
+
+    async def runs(self, id: str, *, limit: int = 50) -> list[sessions.RecordedRun]:
+        """The runs that the store has of a session, or of any other id, the newest first."""
+        return await sessions.recorded_runs(self._connection, id, limit)
 
     def follow(
         self, id: str, *, after: int | None = None

@@ -1,20 +1,71 @@
-"""Following a conversation from each run to the next."""
+"""A conversation's runs: listing them, finding one, and following from each to the next."""
 
 import asyncio
+import sys
+import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from datetime import UTC, datetime
+from functools import partial
 
 from perdure.client.connection import Connection
-from perdure.client.executions import RunAddress, address_of, describe
+from perdure.client.executions import RunAddress, address_of, describe, last_execution
+from perdure.client.listing import check_limit
 from perdure.client.relay import Relay
 from perdure.client.run import Run
-from perdure.protocol.errors import PerdureError, RunError
+from perdure.protocol.errors import PerdureError, RunError, invalid_input
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.values import Wire
 from perdure.store.database import StoreError
+from perdure.store.steps import select_runs
 
 POLL_SECONDS = 1.0
 """How often a follower looks for an id that has no run yet, or tries again after an outage."""
 _PAST_ALL_OFFSETS = 2**61
+
+
+class RecordedRun(Wire):
+    """One of a conversation's runs. `Client.get_run` takes its `response_id`.
+
+    `steps` counts those on record, and `agent` made the last of them.
+    """
+
+    response_id: str
+    started_at: datetime
+    agent: str | None = None
+    steps: int
+
+
+async def recorded_runs(connection: Connection, id: str, limit: int) -> list[RecordedRun]:
+    check_limit(limit, sys.maxsize)
+    database = (await connection.require_store()).database
+    select = partial(select_runs, conversation=connection.conversation(id), limit=limit)
+    if not (rows := await database.read(select)):
+        raise PerdureError("not_found", f"the store has no run {id!r}")
+    return [
+        RecordedRun(
+            response_id=run, started_at=datetime.fromtimestamp(start, UTC), agent=agent, steps=steps
+        )
+        for run, start, agent, steps in rows
+    ]
+
+
+def run_named(connection: Connection, id: str, response_id: str) -> Run:
+    """A handle that looks for this run when it is first used."""
+
+    async def find() -> tuple[RunAddress, bool]:
+        # Temporal would take an empty id for the latest run.
+        with invalid_input("response_id"):
+            run = str(uuid.UUID(str(response_id)))
+        address = RunAddress(id, run, run, connection.task_queue)
+        if last := await last_execution(connection.temporal, address):
+            return address_of(last), False
+        store = await connection.store()
+        if store and not await store.has_run(connection.conversation(id), run):
+            raise PerdureError("not_found", f"{id!r} has no run {run!r}")
+        return address, False
+
+    return Run(connection, id, find)
 
 
 async def runs_of(connection: Connection, id: str, after: int | None) -> AsyncGenerator[Run, None]:

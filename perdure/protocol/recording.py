@@ -48,9 +48,10 @@ class Recording(Wire):
 
 
 class ReplayRequest(Wire):
-    """Asks a worker to replay the latest run with this `id`, perhaps with another `model`."""
+    """Asks a worker to replay one run of the conversation `id`, perhaps with another `model`."""
 
     id: str
+    response_id: str
     model: Name | None = None
 
 

@@ -12,6 +12,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message, limits_in
 from perdure.protocol.names import conversation_key
 from perdure.protocol.recording import RecordedStep, Recording, Spending, Subject
+from perdure.protocol.requests import RunRequest
 from perdure.protocol.steps import Step
 from perdure.providers.model import ModelRequest
 from perdure.store.requests import read_edits
@@ -22,21 +23,27 @@ _NOT_SENT = ("model", "retry")
 """Options that choose or repeat a model call, and are no part of what the model is asked."""
 
 
-async def read_recording(store: Store, namespace: str, id: str) -> Recording:
-    """The latest run with this id, as far as it has got."""
+async def read_recording(store: Store, namespace: str, id: str, run: str) -> Recording:
+    """One run of the conversation `id`, as far as it has got."""
     key, database = conversation_key(namespace, id), store.database
-    select = "SELECT run, head FROM conversations WHERE id = ?"
-    rows = await database.read(lambda tx: tx.execute(select, key))
-    if not (rows and (request := await store.latest_request(key))):
+    select = (
+        "SELECT r.request, r.base, c.run, c.head FROM runs r "
+        "JOIN conversations c ON c.id = r.conversation WHERE c.id = ? AND r.run = ?"
+    )
+    if not (rows := await database.read(lambda tx: tx.execute(select, key, run))):
         raise PerdureError("not_found", f"the store has no run {id!r}")
-    [(run, head)] = rows
+    [(body, base, latest_run, head)] = rows
+    request = RunRequest.model_validate_json(await store._bodies.decode(body))
+    if run != latest_run:
+        head = await _last_message(store, key, run) or base
     # A worker's cached transcript grows while its run goes on, so this reads a separate one.
     transcript = await Transcripts(database, store._bodies).load(key, head, whole=True)
     start = transcript.start_of(run).position
     calls = await store.steps(namespace, id, run)
     steps, trailing = _steps_of(transcript.messages[start:], transcript.steps[start:], calls)
     if not steps:
-        raise PerdureError("not_found", f"the run {id!r} has no step to replay")
+        advice = "`perdure runs` lists a session's other runs"
+        raise PerdureError("not_found", f"this run of {id!r} has no step to replay; {advice}")
     history = transcript.messages[:start]
     settings = request.settings.model_copy(update={"labels": await store.labels(key)})
     recording = Recording(
@@ -55,6 +62,22 @@ async def read_recording(store: Store, namespace: str, id: str) -> Recording:
         answered[sent.call].request = changed
         latest = parts
     return recording
+
+
+async def _last_message(store: Store, conversation: str, run: str) -> str | None:
+    """The id that ends an earlier run. A reset leaves several ends, of which the newest counts."""
+    select = """
+        SELECT id, body FROM messages WHERE conversation = ? AND run = ? AND id NOT IN (
+            SELECT parent FROM messages WHERE conversation = ? AND run = ? AND parent IS NOT NULL
+        )
+        ORDER BY depth DESC
+    """
+    rows = await store.database.read(lambda tx: tx.execute(select, *(conversation, run) * 2))
+    times: dict[str, float] = {}
+    for id, body in rows:
+        created = Message.model_validate_json(await store._bodies.decode(body)).created_at
+        times[id] = created.timestamp() if created else 0
+    return max(times, key=times.__getitem__, default=None)
 
 
 def _steps_of(

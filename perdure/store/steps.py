@@ -1,4 +1,4 @@
-"""Reading a run's steps from the rows of its model calls."""
+"""Reading a conversation's runs and their steps from the rows of its model calls."""
 
 import json
 from collections import defaultdict
@@ -41,6 +41,21 @@ class _Rows(NamedTuple):
     calls: list[_Call]
     unrecorded: list[tuple[int, bytes]]
     sub_agents: list[tuple[int, str, str]]
+
+
+def select_runs(
+    tx: Transaction, conversation: str, limit: int
+) -> list[tuple[str, float, str | None, int]]:
+    """The newest runs, each with its start, the agent of its last call, and its count of steps."""
+    calls = "FROM model_calls WHERE conversation = r.conversation AND run = r.run"
+    return tx.execute(
+        f"""
+        SELECT run, started_at, (SELECT agent {calls} ORDER BY started_at DESC LIMIT 1),
+            (SELECT COUNT(DISTINCT step) {calls})
+        FROM runs r WHERE conversation = ? ORDER BY first_offset DESC LIMIT ?
+        """,
+        *(conversation, limit),
+    )
 
 
 async def read_steps(

@@ -186,7 +186,10 @@ class _HeartbeatSetting(Interceptor):
 async def _replay(runtime: Runtime, request: ReplayRequest) -> ReplayReport:
     from perdure.replay import player, reading  # Most workers never replay.
 
-    recording = await reading.read_recording(runtime.store, activity.info().namespace, request.id)
+    namespace = activity.info().namespace
+    recording = await reading.read_recording(
+        runtime.store, namespace, request.id, request.response_id
+    )
     return await player.replay(recording, runtime, model=request.model)
 
 

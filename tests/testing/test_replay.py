@@ -3,11 +3,15 @@
 import asyncio
 import json
 import sys
+import uuid
 from asyncio.subprocess import PIPE
 from dataclasses import replace
 
 import pytest
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
+from forgetting import forget, temporal  # noqa: F401
 from perdure import Agent, Content, Middleware, PerdureError, ToolContext, tool
 from perdure.activities.runtime import Runtime
 from perdure.agents.tool import Toolset
@@ -39,9 +43,10 @@ async def perdure(rig, *arguments, code=0):
     return out or error
 
 
-async def exported(rig, run_id):
+async def exported(rig, run_id, response_id=None):
     store = await rig.client._connection.require_store()
-    recording = await read_recording(store, rig.temporal.namespace, run_id)
+    run = await rig.client.get_run(run_id, response_id=response_id)._locate()
+    recording = await read_recording(store, rig.temporal.namespace, run.id, run.run)
     (path := rig.folder / "run.json").write_bytes(recording.to_json())
     return recording, path
 
@@ -351,3 +356,76 @@ async def test_a_replay_in_the_command_has_the_workers_middleware(rig, monkeypat
     monkeypatch.setenv("PERDURE_MIDDLEWARE", "rules:Redact")
     await perdure(rig, "replay", run.id, "rules.py")
     assert rig.provider.requests[-1].user_texts == ["[card]"]
+
+
+@on_both_stores
+async def test_any_run_of_a_session_is_listed_read_and_replayed(rig):
+    handle = await rig.serve(lambda request: f"Re: {request.user_texts[-1]}")
+    session, client = rig.task_queue, rig.client
+    one = await handle.run("One", session=session)
+    turn = await handle.start("Two", session=session, if_busy="queue", instructions="Be brief.")
+    two = await turn.result()
+    await handle.run("Instead", session=session, fork_from=one.head)
+    await handle.add_messages("A note", session=session)
+
+    runs = await client.runs(session)
+    assert [(run.agent, run.steps) for run in runs] == [(None, 0), *[("agent", 1)] * 3]
+    assert [run.response_id for run in runs[2:]] == [two.response_id, one.response_id]
+    assert await client.runs(session, limit=2) == runs[:2]
+    await forget(rig, session, one.response_id)
+    for reader in (client, rig.remote):
+        for response in (one, two):
+            run = reader.get_run(session, response_id=response.response_id)
+            assert (await run.result()).text == response.text
+            assert [step.message_id for step in await run.steps()] == [response.head]
+    for wrong, kind in ((str(uuid.uuid4()), "not_found"), ("", "invalid_input")):
+        with pytest.raises(PerdureError, match=kind):
+            await client.get_run(session, response_id=wrong).steps()
+
+    recording, path = await exported(rig, session, two.response_id)
+    assert [message.text for message in recording.history] == ["One", "Re: One"]
+    assert [step.answer.text for step in recording.steps] == ["Re: Two"]
+    await replay(path, agent())
+
+
+async def test_the_commands_take_any_run_of_a_session(rig):
+    handle = await rig.serve(lambda request: f"Re: {request.user_texts[-1]}")
+    session = rig.task_queue
+    turn = await handle.start("One", session=session, if_busy="queue")
+    one = await turn.result()
+    await handle.add_messages("A note", session=session)
+
+    rows = (await perdure(rig, "runs", session)).splitlines()
+    assert rows[2].split()[2:] == ["agent", "1", one.response_id]
+    named = (session, "--response-id", one.response_id)
+    assert one.head in await perdure(rig, "steps", *named, "--json")
+    assert "One" in await perdure(rig, "request", *named, "--step", "1")
+    assert (await perdure(rig, "replay", turn.turn_id)).startswith("No difference.")
+    assert (await perdure(rig, "replay", *named)).startswith("No difference.")
+    assert [request.user_texts for request in rig.provider.requests] == [["One"]] * 3
+    file = await perdure(rig, "export", *named)
+    assert json.loads(file)["steps"][0]["answer"]["message_id"] == one.head
+    assert await perdure(rig, "export", turn.turn_id) == file
+
+
+async def test_an_earlier_run_that_was_reset_replays_as_it_ended(rig):
+    def look() -> str:
+        return "seen"
+
+    script = [calls(("look", {})), "Before the reset", "After the reset", "Later"]
+    handle, session = await rig.serve(script, agent(look)), rig.task_queue
+    first = await handle.run("Look", session=session)
+    [history] = await rig.histories(session)
+    task = next(e for e in history.events if e.HasField("workflow_task_completed_event_attributes"))
+    await rig.temporal.workflow_service.reset_workflow_execution(
+        ResetWorkflowExecutionRequest(
+            namespace=rig.temporal.namespace,
+            workflow_execution=WorkflowExecution(workflow_id=session),
+            workflow_task_finish_event_id=task.event_id,
+            request_id=str(uuid.uuid4()),
+        )
+    )
+    assert (await rig.client.get_run(session).result()).text == "After the reset"
+    await handle.run("More", session=session)
+    recording, _ = await exported(rig, session, first.response_id)
+    assert [step.answer.text for step in recording.steps] == ["After the reset"]
