@@ -4,11 +4,21 @@ import asyncio
 import json
 import uuid
 
+from perdure import ToolContext, tool
 from perdure.testing import Fault, Reply, ToolCall
 from support import eventually
 
 API = "/agents/agent/chat"
 PNG = {"type": "file", "mediaType": "image/png", "url": "data:image/png;base64,AAAA"}
+
+
+@tool
+async def remind(ctx: ToolContext) -> str:
+    await ctx.inject("Be polite.")
+    return "Reminded"
+
+
+REMIND = Reply(calls=[ToolCall("remind", id="remind")])
 
 
 def user(id, text=None, *parts):

@@ -8,6 +8,8 @@ from asyncio.subprocess import PIPE
 
 import pytest
 from ai_client import FOLDER, chats, parts
+from chatting import REMIND, Chat, remind, text_of
+from chatting import user as ui_user
 
 from perdure import ToolContext, tool
 from perdure.testing import Fault, Reply, ToolCall
@@ -197,6 +199,23 @@ async def test_a_front_end_tool_is_an_external_call(rig, front, gateway):
     assert "No GPS" in error and last == ("assistant", "You are in Oslo")
     assert front.messages[3]["metadata"] == {"isError": True}
     await front.check_reload()
+
+
+async def test_a_front_end_tool_stays_one_whoever_adds_input_to_the_run(rig, front, gateway):
+    one, two, three = (Reply(calls=[ToolCall("locate", id=id)]) for id in ("1", "2", "3"))
+    await rig.serve([REMIND, one, two, three, "Done"], agent(remind))
+    assert (await front.run(user("a"), tools=[LOCATE]))["pendingToolCallIds"] == ["1"]
+    result = {"id": "mine", "role": "tool", "toolCallId": "1", "content": "Oslo"}
+    assert (await front.run(result, tools=[LOCATE]))["pendingToolCallIds"] == ["2"]
+
+    chat = Chat(rig, await gateway())
+    chat.id = front.id
+    handed = (await chat.send(ui_user("b")))[-2]
+    assert (handed["toolCallId"], handed["providerExecuted"]) == ("3", False)
+    assert (await front.run(tools=[LOCATE]))["pendingToolCallIds"] == ["3"]
+    assert text_of(await chat.send(ui_user("c"))) == "Done"
+    superseded = "Error: The user sent a new message instead."
+    assert rig.provider.requests[-1].tool_results == ["Reminded", "Oslo", superseded, superseded]
 
 
 async def test_a_sub_agent_is_suspended_while_it_waits_for_approval(rig, front, pay):

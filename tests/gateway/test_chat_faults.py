@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 import pytest
 from ai_client import chats
-from chatting import PNG, Chat, responded, text_of, user
+from chatting import PNG, REMIND, Chat, chunks_of, remind, responded, text_of, user
 from event_streams import refusal
 
 from perdure import ToolContext, tool
@@ -210,6 +210,34 @@ async def test_a_client_tool_survives_a_reload_and_yields_to_a_message(rig, gate
     assert '"providerExecuted":false' in (await chat.resume()).text
     assert text_of(await chat.send(user("b"))) == "Never mind"
     assert "new message instead" in rig.provider.requests[-1].tool_results[0]
+
+
+@pytest.mark.parametrize("reply", ["output", "output after a reload", "message"])
+async def test_a_client_tool_is_answered_after_a_tool_has_injected_input(rig, gateway, reply):
+    await rig.serve([REMIND, Reply(calls=[ToolCall("locate", id="k")]), "Done"], agent(remind))
+    chat = Chat(rig, await gateway(allow_overrides=["functions"]))
+    chunks = await chat.send(user("a"), clientTools=[{"name": "locate"}])
+    if reply == "output after a reload":
+        chunks = chunks_of(await chat.resume())
+    assert (chunks[-2]["toolCallId"], chunks[-2]["providerExecuted"]) == ("k", False)
+    part = {**chunks[-2], "type": "dynamic-tool", "state": "output-available", "output": "Oslo"}
+    output = {"id": chunks[0]["messageId"], "role": "assistant", "parts": [part]}
+    assert text_of(await chat.send(user("b") if reply == "message" else output)) == "Done"
+    result = "Error: The user sent a new message instead." if reply == "message" else "Oslo"
+    assert rig.provider.requests[-1].tool_results == ["Reminded", result]
+
+
+async def test_a_message_brings_its_decisions_after_a_tool_has_injected_input(rig, gateway):
+    @tool(approval=True)
+    def pay() -> str:
+        return "Paid"
+
+    paying = Reply(calls=[ToolCall("pay", id=id) for id in "xy"])
+    await rig.serve([REMIND, paying, "Done"], agent(remind, pay))
+    chat = Chat(rig, await gateway())
+    await chat.send(user("a"))
+    assert text_of(await chat.send(responded("a", "x", True), user("b"))) == "Done"
+    assert cards((await stored(chat))[3]) == {"x": "output-available", "y": "output-denied"}
 
 
 async def test_a_caller_lists_only_its_own_chats(chat, rig, gateway):

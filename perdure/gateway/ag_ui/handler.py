@@ -65,13 +65,14 @@ async def respond(call: Call) -> Response:
     target = _Target()
     if chat.turns:
         turn = chat.turns[-1]
-        target = _Target(turn.id, chat.run_of(turn), turn.client_tools)
+        target = _Target(turn.id, chat.run_of(turn), chat.client_tools)
     client_tools = [tool.name for tool in posted.tools or ()]
     for id, request in requests.items():
         run = await chat.send(request, id, client_tools=client_tools)
         assert isinstance(request.input, list)
         is_behind = chat.is_running or run.joined or len(requests) > 1
-        target = _Target(id, run, client_tools, request.input[0], is_behind)
+        tools = [*client_tools, *chat.client_tools] if run.joined else client_tools
+        target = _Target(id, run, tools, request.input[0], is_behind)
     await _reply(chat, dismissed, [])
 
     reader = Reader(target.updates(chat))
@@ -129,11 +130,11 @@ def _contents(content: str | list[ag.ContentPart]) -> list[dict[str, Any]]:
 async def _reply(chat: Chat, entries: list[ag.ResumeEntry], messages: list[ag.Message]) -> None:
     """Pass on decisions, answers and results. Those that no call waits for are left out."""
     call, turn = chat.call, chat.open_turn
-    if not (chat.run and turn and (entries or (messages and turn.client_tools))):
+    if not (chat.run and turn and (entries or (messages and chat.client_tools))):
         return
     status, thread = await chat.run.status(), Thread(_transcript(chat.turns))
     answers = list(waits.answers(entries, status, thread))
-    for call_id, message in waits.results(messages, status, thread, turn.client_tools):
+    for call_id, message in waits.results(messages, status, thread, chat.client_tools):
         if message.error:
             answers.append({"call_id": call_id, "error": message.error})
         elif isinstance(message.content, str):

@@ -61,10 +61,12 @@ async def send_to_chat(call: Call) -> Response:
     if turn:
         return _replay(chat, turn, retries)
 
-    previous, open_turn = posted.previous_answer(), chat.open_turn
-    if previous and open_turn and await _waits_are_known(chat, open_turn, previous):
-        await _pass_on(chat, open_turn, previous)
+    previous = posted.previous_answer()
+    if previous and chat.is_running and (asking := await _turn_that_asked(chat, previous)):
+        await _pass_on(chat, asking, previous)
     run = await chat.send(request, message.id, client_tools=tools)
+    if run.joined:
+        tools += chat.client_tools
     assert isinstance(request.input, list)
     return _respond(chat, message.id, run, retries, ClientTools(tools), sent=request.input[0])
 
@@ -99,30 +101,30 @@ async def _continue(call: Call, chat_id: str, message: UIMessage, retries: Retri
     chat = await Chat.load(call, chat_id)
     if not chat.turns:
         raise PerdureError("not_found", f"the chat has no message {message.id!r}")
-    turn = next((turn for turn in reversed(chat.turns) if answer_id(turn.id) == message.id), None)
-    if not (turn and await _waits_are_known(chat, turn, message)):
+    if not (turn := await _turn_that_asked(chat, message)):
         raise out_of_date("the chat no longer has this call")
     await _pass_on(chat, turn, message)
     settled = turn.settled_approvals()
     answered = {id: settled.get(id, decision.approved) for id, decision in decisions.items()}
-    tools = ClientTools(turn.client_tools, output.call_id if output else None)
+    tools = ClientTools(chat.client_tools, output.call_id if output else None)
     return _respond(chat, turn.id, chat.run_of(turn), retries, tools, answered=answered)
 
 
-async def _waits_are_known(chat: Chat, turn: Turn, message: UIMessage) -> bool:
-    """Whether the calls that the page responds to are this turn's, and not a replaced answer's."""
+async def _turn_that_asked(chat: Chat, message: UIMessage) -> Turn | None:
+    """The turn with the calls that the page responds to. A replaced answer's calls have none."""
+    if not (turn := chat.streamed_as(message.id)):
+        return None
     settled, stored = turn.settled_approvals(), turn.tool_parts()
     ids = {each.call_id for id, each in message.decisions().items() if id not in settled}
     if output := message.output():
         ids.add(output.call_id)
-    agrees = all(message.agrees_with(stored[id]) for id in ids & stored.keys())
-    if not (agrees and message.id == answer_id(turn.id)):
-        return False
+    if not all(message.agrees_with(stored[id]) for id in ids & stored.keys()):
+        return None
     # A sub-agent's calls are in no message of this chat.
     others = ids - stored.keys()
     if others and chat.is_running and (run := chat.run_of(turn)):
         others -= {approval.call_id for approval in (await run.status()).pending_approvals}
-    return not others
+    return None if others else turn
 
 
 async def _pass_on(chat: Chat, turn: Turn, message: UIMessage) -> None:
@@ -156,7 +158,7 @@ async def read_chat(call: Call) -> Response:
 
 
 def _replay(chat: Chat, turn: Turn, retries: Retries) -> Response:
-    return _respond(chat, turn.id, chat.run_of(turn), retries, ClientTools(turn.client_tools))
+    return _respond(chat, turn.id, chat.run_of(turn), retries, ClientTools(chat.client_tools))
 
 
 def _respond(

@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Self
 
 from temporalio.client import WorkflowExecutionStatus
@@ -12,7 +13,15 @@ from perdure.client.delivery import ANSWER_TIMEOUT
 from perdure.client.inspector import Inspector
 from perdure.client.run import Run
 from perdure.gateway.call import Call, StartRequest
-from perdure.gateway.chat.turns import Ending, Notes, Turn, page_id, turns_of, with_page_id
+from perdure.gateway.chat.turns import (
+    Ending,
+    Notes,
+    Turn,
+    answer_id,
+    page_id,
+    turns_of,
+    with_page_id,
+)
 from perdure.protocol.errors import PerdureError, RunError, failure_of
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Answer, Decision
@@ -73,11 +82,28 @@ class Chat:
     def open_turn(self) -> Turn | None:
         return self.latest[-1] if self.is_running and self.latest else None
 
+    @property
+    def client_tools(self) -> list[str]:
+        """The tools that pages answer in the latest run, whichever of its messages named them."""
+        return [name for turn in self.latest for name in Notes.of(turn.question).client_tools]
+
     def turn(self, id: str) -> Turn | None:
         return next((turn for turn in reversed(self.turns) if turn.id == id), None)
 
+    def streamed_as(self, message_id: str) -> Turn | None:
+        """The turn with all that its response streams under this assistant message's id.
+
+        Input from a tool or an operator begins a new turn, but only a page's ends the response.
+        """
+        turn = next((t for t in reversed(self.turns) if answer_id(t.id) == message_id), None)
+        if not (turn and self.run_of(turn)):
+            return turn
+        later = self.latest[self.latest.index(turn) + 1 :]
+        added = takewhile(lambda each: not page_id(each.question), later)
+        return replace(turn, answer=[m for each in (turn, *added) for m in each.answer])
+
     def run_of(self, turn: Turn) -> Run | None:
-        return self.run if any(turn is each for each in self.latest) else None
+        return self.run if any(turn.question is each.question for each in self.latest) else None
 
     async def send(
         self, request: StartRequest, id: str, *, client_tools: Collection[str] = ()
@@ -136,8 +162,7 @@ class Chat:
         if run:
             making_way = None
             if sent and run.joined:
-                client_tools = self.open_turn.client_tools if self.open_turn else []
-                making_way = asyncio.create_task(_make_way(run, id, sent, client_tools))
+                making_way = asyncio.create_task(_make_way(run, id, sent, self.client_tools))
             try:
                 async with run.stream() as updates:
                     is_inside = False

@@ -75,10 +75,6 @@ class Turn:
         return page_id(self.question) or self.question.message_id or ""
 
     @property
-    def client_tools(self) -> list[str]:
-        return Notes.of(self.question).client_tools
-
-    @property
     def last_message(self) -> str | None:
         """The message to fork from, to keep this turn."""
         said = (message for message in reversed(self.answer) if message.role == "assistant")
