@@ -241,6 +241,22 @@ async def test_a_second_tab_follows_and_one_that_is_behind_cannot_regenerate(rig
     await ends_with(page, *everything, cards=["Sent."])
 
 
+async def test_a_tab_that_has_missed_a_sent_email_cannot_regenerate(rig, tabs, page):
+    rig.provider.script = ["Hello.", EMAIL, "Done.", "Again."]
+    await send(page, "Hi")
+    await ends_with(page, "Hi", "Hello.")
+    behind = await visit(tabs, page.url, follows=False)
+    await shows(behind, "Hi", "Hello.")
+    await button(page, "Regenerate").click()
+    await button(page, "Approve").click()
+    await ends_with(page, "Hi", "Sending it.", "Done.", cards=["Sent."])
+    await button(behind, "Regenerate").click()
+    await alerts(behind, "out of date")
+    await shows(behind, "Hi", "Sending it.", "Done.")
+    await button(behind, "Regenerate").click()
+    await shows(behind, "Hi", "Again.")
+
+
 async def test_an_approval_that_a_regeneration_has_replaced(rig, tabs, page):
     rig.provider.script = [EMAIL, Reply("Sending another.", [TO_BOB]), "Fine."]
     await send(page, "Thank Ada")

@@ -52,6 +52,29 @@ async def test_a_page_that_is_out_of_date_winds_nothing_back(chat):
     )
 
 
+@pytest.mark.parametrize("last", ["b", "answer-b"])
+async def test_regenerating_a_message_that_an_edit_took_back_cancels_nothing(chat, rig, last):
+    await chat.send(user("a"))
+    await chat.send(user("b"))
+    await chat.send(user("a", "new"), messageId="a")
+    going = await chat.begin(user("slow"))
+    response = await chat.post(user("b"), **REGENERATE, lastMessageId=last)
+    assert refusal(response) == (409, "out_of_date")
+    chat.hold.set()
+    assert (text_of(await going), len(rig.provider.requests)) == ("Heard new slow", 4)
+    assert text_of(await chat.send(user("c"), **REGENERATE, lastMessageId="c")).endswith("slow c")
+
+
+async def test_a_regeneration_erases_no_result_that_the_page_has_not_shown(chat):
+    await chat.send(user("pay"))
+    fields = {**REGENERATE, "lastMessageId": "answer-pay"}
+    await chat.send(user("pay"), **fields, lastResultIds=[])
+    await chat.send(responded("pay", "call", True))
+    assert refusal(await chat.post(user("pay"), **fields, lastResultIds=[])) == (409, "out_of_date")
+    assert cards((await stored(chat))[1]) == {"call": "output-available"}
+    assert text_of(await chat.send(user("pay"), **fields, lastResultIds=["call"])) == "Paying. "
+
+
 @pytest.mark.parametrize(("client", "id"), [("client", "a"), ("remote", "b")])
 async def test_a_failed_regeneration_keeps_the_old_answer(chat, rig, gateway, client, id):
     chat.http = await gateway(create_app(getattr(rig, client)))

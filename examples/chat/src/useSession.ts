@@ -127,6 +127,14 @@ export function useSession(id: string) {
     });
   }
 
+  /** With the end of what the page shows, the gateway refuses if the chat has gone on without it. */
+  function regenerate() {
+    const last = chat.messages.at(-1);
+    const results = last?.parts.filter(isToolUIPart).filter(({ state }) => state.startsWith("output-"));
+    const body = { lastMessageId: last?.id, lastResultIds: results?.map((part) => part.toolCallId) };
+    return act(() => chat.regenerate({ body }));
+  }
+
   return {
     id,
     messages: chat.messages,
@@ -138,8 +146,7 @@ export function useSession(id: string) {
     progress,
     send,
     decide,
-    // With the last message's id, the gateway refuses if the chat has gone on without this page.
-    regenerate: () => act(() => chat.regenerate({ body: { lastMessageId: chat.messages.at(-1)?.id } })),
+    regenerate,
     // `chat.stop` would only drop the connection. A cancel ends the run, and with it the stream.
     stop: () => cancel(id).catch((error) => setProblem(error.message)),
   };

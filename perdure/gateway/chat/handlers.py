@@ -51,7 +51,9 @@ async def send_to_chat(call: Call) -> Response:
     winds_back = regenerates or posted.message_id == message.id
     if winds_back and posted.last_message_id:
         # A page that is out of date must not cancel the run of one that isn't.
-        _check_up_to_date(await Chat.load(call, posted.id), message, posted.last_message_id)
+        chat = await Chat.load(call, posted.id)
+        _check_up_to_date(chat, message, posted.last_message_id)
+        _check_results_are_shown(chat, posted.last_result_ids)
     chat = await Chat.load(call, posted.id, cancel=winds_back)
     turn = chat.turn(message.id)
     if turn and winds_back:
@@ -86,10 +88,22 @@ async def _read_post(call: Call) -> ChatRequest:
 
 def _check_up_to_date(chat: Chat, message: UIMessage, last_message_id: str | None) -> None:
     """Refuse to wind back turns that the page has never shown."""
-    if last_message_id and chat.turn(message.id):
-        last = chat.turns[-1].id
-        if last_message_id not in (last, answer_id(last)):
-            raise out_of_date("the chat has changed since it was loaded")
+    if not last_message_id:
+        return
+    if last_message_id == message.id and not (chat.turn(message.id) or chat.is_running):
+        return  # The page tries a message again that never arrived, which takes nothing back.
+    last = chat.turns[-1].id if chat.turns else None
+    if not last or last_message_id not in (last, answer_id(last)):
+        raise out_of_date("the chat has changed since it was loaded")
+
+
+def _check_results_are_shown(chat: Chat, call_ids: list[str] | None) -> None:
+    """Refuse to erase what a tool did unseen. An answer keeps its id when it is replaced."""
+    if call_ids is None or not chat.turns:
+        return
+    for id, part in chat.turns[-1].tool_parts().items():
+        if part["state"] in ("output-available", "output-error") and id not in call_ids:
+            raise out_of_date("a tool has run since the chat was loaded")
 
 
 async def _continue(call: Call, chat_id: str, message: UIMessage, retries: Retries) -> Response:

@@ -106,6 +106,7 @@ class ChatRequest(BaseModel):
     trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
     message_id: str | None = Field(None, alias="messageId")
     last_message_id: str | None = Field(None, alias="lastMessageId")
+    last_result_ids: list[str] | None = Field(None, alias="lastResultIds")
     client_tools: list[Text | CallerFunction] = Field([], alias="clientTools", max_length=128)
     retries: Retries | None = None
 
