@@ -89,6 +89,69 @@ async def test_a_failed_regeneration_keeps_the_old_answer(chat, rig, gateway, cl
     assert text_of(await chat.send(user("c"))) == "Heard a b c"
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply(""),
+        Reply("", finish_reason="content_filter"),
+        Reply("", reasoning="Hm", finish_reason="length"),
+    ],
+    ids=["empty", "filtered", "only reasoning"],
+)
+async def test_a_regeneration_that_says_nothing_keeps_the_old_answer(chat, rig, reply):
+    await chat.send(user("a"))
+    rig.provider.script = lambda request: reply
+    await chat.send(user("a"), **REGENERATE)
+    assert await chat.history() == [("a", "a"), ("answer-a", "Heard a")]
+
+
+@pytest.mark.parametrize("client", ["client", "remote"])
+async def test_an_answer_that_is_put_back_still_says_that_it_was_cut_off(
+    chat, rig, gateway, client
+):
+    chat.http = await gateway(create_app(getattr(rig, client)))
+    rig.provider.script = [Reply("Half", finish_reason="length"), Fault(401), Fault(401), "Next"]
+    await chat.send(user("a"))
+    before = await stored(chat)
+    assert before[1]["metadata"] == {"finishReason": "length"}
+    for _ in range(2):
+        await chat.send(user("a"), **REGENERATE)
+        assert await stored(chat) == before
+    # A second request can put the chat back once more.
+    answer = (await chat.run.transcript())[-1].message_id
+    again = {"agent": "agent", "fork_from": answer, "add_only": True}
+    await (await rig.start_json(again, id=chat.id)).result()
+    await chat.send(user("b"))
+    assert (await stored(chat))[:2] == before
+
+
+async def test_a_failed_regeneration_keeps_the_text_that_a_stop_kept(chat, rig):
+    going = await chat.begin(user("slow"))
+    await first_chunk(chat, user("slow"), "text-delta")
+    await chat.run.cancel(keep_text=True)
+    await going
+    before = await stored(chat)
+    rig.provider.script = lambda request: Fault(401)
+    await chat.send(user("slow"), **REGENERATE)
+    assert await stored(chat) == before
+
+
+async def test_a_failed_regeneration_keeps_an_answer_that_waited_for_approval(chat, rig):
+    await chat.send(user("pay"))
+    rig.provider.script = lambda request: Fault(401)
+    await chat.send(user("pay"), **REGENERATE)
+    assert await chat.history() == [("pay", "pay"), ("answer-pay", "Paying. ")]
+    assert (await stored(chat))[1]["metadata"]["error"]["kind"] == "cancelled"
+
+
+async def test_a_turn_without_an_answer_shows_the_error_of_its_latest_attempt(chat, rig):
+    await chat.send(user("fail"))
+    rig.provider.script = lambda request: Fault(400, message="No luck.")
+    await chat.send(user("fail"), **REGENERATE)
+    [question] = await stored(chat)
+    assert "No luck." in question["metadata"]["error"]["message"]
+
+
 @pytest.mark.parametrize("id", ["old", "new"])
 async def test_an_approval_from_a_replaced_answer_is_out_of_date(chat, rig, id):
     rig.provider.script = lambda request: Reply(calls=[ToolCall("pay", id="old")])

@@ -7,6 +7,7 @@ from chatting import PNG, chunks_of, responded, text_of, tool_chunks, user
 
 from forgetting import forget, temporal  # noqa: F401
 from perdure.gateway import create_app
+from perdure.testing import Fault
 from support import eventually, paused, status_when
 
 
@@ -209,6 +210,17 @@ async def test_a_message_instead_of_a_decision_denies_the_call(chat, rig):
     chunks = await chat.send(user("b"))
     assert (tool_chunks(chunks), text_of(chunks), chat.paid) == ([], "Heard pay b", [])
     assert "new message instead" in str(rig.provider.requests[-1].tool_results)
+
+
+@pytest.mark.parametrize("client", ["client", "remote"])
+async def test_a_chat_that_was_put_back_outlasts_temporals_retention(chat, rig, gateway, client):
+    chat.http = await gateway(create_app(getattr(rig, client)))
+    rig.provider.script = ["Old", Fault(401)]
+    await chat.send(user("a"))
+    await chat.send(user("a"), trigger="regenerate-message")
+    before = await chat.history()
+    await forget(rig, chat.id)
+    assert await chat.history() == before == [("a", "a"), ("answer-a", "Old")]
 
 
 async def test_a_chat_outlasts_temporals_retention(chat, rig):

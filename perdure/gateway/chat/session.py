@@ -1,8 +1,9 @@
 """A chat as it stands: its stored turns, and the run that is answering."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Collection
-from contextlib import asynccontextmanager, suppress
+import math
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Self
@@ -50,7 +51,7 @@ class Chat:
         """
         chat = await cls._read(call, id, cancel)
         last = chat.latest[-1] if chat.latest and not chat.is_running else None
-        if not (last and not last.answer and (replaced := Notes.of(last.question).replaces)):
+        if not (last and (replaced := Notes.of(last.question).replaces) and last.is_blank):
             return chat
         agent = call.request.path_params["name"]
         restore = StartRequest(agent=agent, id=id, fork_from=replaced, add_only=True)
@@ -67,15 +68,19 @@ class Chat:
         # The run is checked first. If it has ended, the transcript then has its whole answer.
         async with _time_limit(id):
             is_running = run is not None and await _goes_on(inspector, run, cancel)
-            first = run and await _first_message(run)
+            # This waits for the run's first message, so that a quick reload finds what it sent.
+            first = await _first_update(run, lambda update: update.message_id) if run else None
             transcript = await (run.transcript() if run else inspector.stored_transcript(id))
-            ending = await _ending(run) if run and not is_running else None
-        turns = turns_of(transcript)
-        ids = [message.message_id for message in transcript]
-        own = set(ids[ids.index(first) :] if first in ids else ())
-        latest = [turn for turn in turns if turn.question.message_id in own]
-        if latest:
-            latest[-1].ending = ending
+            turns = turns_of(transcript)
+            ids = [message.message_id for message in transcript]
+            own = set(
+                ids[ids.index(first.message_id) :] if first and first.message_id in ids else ()
+            )
+            latest = [turn for turn in turns if turn.question.message_id in own]
+            if run and latest and not is_running:
+                latest[-1].ending = await _ending(run)
+            elif run and turns and not latest:
+                turns[-1].ending = await _restored_ending(inspector, run, turns[-1])
         return cls(call, id, run, is_running, turns, latest)
 
     @property
@@ -124,9 +129,10 @@ class Chat:
         notes = Notes(previous=Notes.of(turn.question).previous, client_tools=list(client_tools))
         if regenerates:
             request.input = [turn.question]
-            # Trying a failed turn again replaces no answer, and its new error is the one to show.
-            if not (turn is self.turns[-1] and turn.ending and turn.ending.error):
-                notes.replaces = self.turns[-1].last_message
+            last = self.turns[-1]
+            # If there is no answer to lose, the new attempt's error is the one to show.
+            if not (turn is last and turn.is_blank):
+                notes.replaces, notes.replaced_ending = last.last_message, last.ending
         _annotate(request, turn.id, notes)
         # Not as a session: this must join no run, and starts clean if nothing came before.
         return await self.call.start(request, fork_from=turn.after)
@@ -236,13 +242,33 @@ async def _ending(run: Run) -> Ending | None:
     return Ending(finish_reason=reason) if reason in CUT_OFF else None
 
 
-async def _first_message(run: Run) -> str | None:
-    """Wait for the id of the run's first message, so that a quick reload finds what it sent."""
+async def _restored_ending(inspector: Inspector, run: Run, turn: Turn) -> Ending | None:
+    """How `turn` had ended, if `run` has put it back. The regeneration before it has a note."""
+    if not await inspector.describe(run):
+        return None  # A client without a store would wait forever for the earlier runs.
+    offset = math.inf
+    # Several requests can each have put the turn back, with a run that has no input.
+    while (start := await _first_update(run, lambda update: update.offset)) and start.offset:
+        if not 1 < start.offset < offset:
+            break
+        offset = start.offset
+        async with aclosing(inspector.runs_of(run.id, start.offset - 1)) as runs:
+            run = await anext(runs)
+        if question := await _first_update(run, lambda update: update.input_id):
+            notes = Notes.of(question)
+            return notes.replaced_ending if notes.replaces == turn.last_message else None
+    return None
+
+
+async def _first_update(
+    run: Run, matches: Callable[[AgentResponseUpdate], object]
+) -> AgentResponseUpdate | None:
+    """Wait for the run's first update that matches, or for its end."""
     try:
         async with run.stream() as updates:
             async for update in updates:
-                if update.message_id:
-                    return update.message_id
+                if matches(update):
+                    return update
     except PerdureError as error:
         # Without its updates, a run's turns are shown from the transcript.
         if not (isinstance(error, RunError) or error.kind == "pruned"):

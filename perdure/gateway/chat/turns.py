@@ -12,6 +12,8 @@ from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import Wire, get_namespaced_value, with_namespaced_value
 
+_NO_ANSWER = ("step-start", "reasoning", "data-error")
+
 
 class Ending(Wire):
     """How a turn ended, if it was not with a whole answer."""
@@ -27,11 +29,13 @@ class Notes(Wire):
     """The ending of the turn before. Only the latest run can be asked for its own."""
     replaces: str | None = None
     """For a regeneration, the last message of the chat that it wound back."""
+    replaced_ending: Ending | None = None
+    """The ending of that message's turn."""
     client_tools: list[str] = Field(default_factory=list)
     """The external tools whose calls the page answers."""
 
     @classmethod
-    def of(cls, message: Message) -> Self:
+    def of(cls, message: Message | AgentResponseUpdate) -> Self:
         notes = get_namespaced_value(message.additional_properties, "ui", "notes")
         try:
             return cls.model_validate(notes or {})
@@ -80,6 +84,14 @@ class Turn:
         said = (message for message in reversed(self.answer) if message.role == "assistant")
         return next(said, self.question).message_id
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether the answer has no text, call or file to show. Reasoning alone is no answer."""
+        return not any(
+            part["text"].strip() if part["type"] == "text" else part["type"] not in _NO_ANSWER
+            for part in self._parts()
+        )
+
     def shown(self) -> list[dict[str, Any]]:
         """The turn's UI messages. The metadata of the last one says if it ended badly."""
         messages = [self.shown_question(), *self.shown_answer()]
@@ -103,12 +115,10 @@ class Turn:
 
     def tool_parts(self) -> dict[str, dict[str, Any]]:
         """The latest part of each call id."""
-        parts = (part for message in self.shown_answer() for part in message["parts"])
-        return {part["toolCallId"]: part for part in parts if "toolCallId" in part}
+        return {part["toolCallId"]: part for part in self._parts() if "toolCallId" in part}
 
     def settled_approvals(self) -> dict[str, bool]:
-        parts = (part for message in self.shown_answer() for part in message["parts"])
-        approvals = (part.get("approval", {}) for part in parts)
+        approvals = (part.get("approval", {}) for part in self._parts())
         return {each["id"]: each["approved"] for each in approvals if "approved" in each}
 
     def updates(self) -> Iterator[AgentResponseUpdate]:
@@ -116,6 +126,9 @@ class Turn:
             update = AgentResponseUpdate.from_message(message)
             update.finish_reason = "stop" if message.role == "assistant" else None
             yield update
+
+    def _parts(self) -> Iterator[dict[str, Any]]:
+        return (part for message in self.shown_answer() for part in message["parts"])
 
 
 def turns_of(transcript: list[Message]) -> list[Turn]:
