@@ -134,6 +134,15 @@ async def test_tokens_are_live_and_a_failed_attempt_is_taken_back(rig, front):
     assert "FORGED" not in repr(rig.provider.requests)
 
 
+async def test_an_answer_that_was_cut_off_says_so(rig, front):
+    replies = [Reply("Half", finish_reason=reason) for reason in ("length", "content_filter")]
+    await rig.serve([*replies, "Whole"])
+    for id, reason in (("a", "length"), ("b", "content-filter"), ("c", None)):
+        for added in ([user(id)], []):
+            assert await front.run(*added) == {"type": "success"}
+            assert front.events[-1].get("metadata") == (reason and {"finishReason": reason})
+
+
 async def test_approvals_and_questions_are_interrupts(rig, front, pay):
     def paying(amount):
         return Reply(calls=[ToolCall("pay", {"amount": amount}, id="call")])

@@ -200,6 +200,12 @@ async def test_a_reload_says_how_each_turn_ended(chat, rig):
     await chat.send(user("c"))
     await chat.send(user("c"), **REGENERATE)
     assert await endings() == expected
+    failed, cut, terminated = [
+        chunks_of(await chat.resume(answer_to=id)) for id in ("pay", "b", "slow")
+    ]
+    assert (text_of(cut), cut[-1]["finishReason"]) == ("Half", "length")
+    assert (text_of(failed), failed[-2]["errorText"][:4]) == ("Paying. ", "auth")
+    assert terminated[-2]["errorText"].startswith("terminated")
 
 
 async def test_text_that_a_stop_kept_is_marked(chat):
@@ -208,6 +214,8 @@ async def test_text_that_a_stop_kept_is_marked(chat):
     await chat.run.cancel(keep_text=True)
     assert (await going)[-2]["messageMetadata"] == {"interrupted": True}
     assert (await stored(chat))[-1]["metadata"]["interrupted"] is True
+    await chat.send(user("b"))
+    assert chunks_of(await chat.resume(answer_to="slow"))[-2:] == (await going)[-2:]
 
 
 async def test_a_file_that_is_refused_gets_a_readable_reason(chat, gateway):

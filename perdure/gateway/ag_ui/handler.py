@@ -17,7 +17,7 @@ from perdure.gateway.ag_ui.thread import Thread
 from perdure.gateway.ag_ui.translator import Translator
 from perdure.gateway.call import Call, StartRequest
 from perdure.gateway.chat.session import Chat
-from perdure.gateway.chat.turns import Turn, turns_of
+from perdure.gateway.chat.turns import Ending, Turn, turns_of
 from perdure.gateway.ui.chunks import reportable
 from perdure.gateway.ui.reader import FIRST_POLL_SECONDS, MAX_POLL_SECONDS, Reader
 from perdure.gateway.ui.responses import STOPPING, EventResponse
@@ -25,7 +25,7 @@ from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.files import file_fields
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Answer, Decision
-from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate
 
 MAX_NEW_MESSAGES = 20
 MAX_MESSAGE_ID_LENGTH = 300
@@ -158,12 +158,14 @@ async def _events(
     )
     translator = Translator(posted.messages)
     outcome: ag.RunFinishedOutcome | None = None
+    finish_reason: str | None = None
     try:
         for event in translator.load(*await _stored(chat, target, reader)):
             yield event
         while not (outcome := await _outcome_before_next(reader, translator, target)):
             if (update := await anext(reader, None)) is None:
                 break
+            finish_reason = update.finish_reason or finish_reason
             for event in translator.add(update):
                 yield event
         for event in translator.finish_message():
@@ -179,8 +181,13 @@ async def _events(
     is_waiting = outcome is not None and outcome.type != "cancelled"
     for event in translator.leave_sub_agents(is_waiting=is_waiting):
         yield event
-    outcome = outcome or ag.RunFinishedSuccessOutcome()
-    yield ag.RunFinishedEvent(thread_id=thread_id, run_id=run_id, outcome=outcome)
+    is_cut_off = not outcome and finish_reason in CUT_OFF
+    yield ag.RunFinishedEvent(
+        thread_id=thread_id,
+        run_id=run_id,
+        outcome=outcome or ag.RunFinishedSuccessOutcome(),
+        metadata=Ending(finish_reason=finish_reason).metadata() if is_cut_off else None,
+    )
 
 
 async def _stored(

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from perdure.gateway.ui import ui_messages
 from perdure.protocol.errors import Failure
 from perdure.protocol.messages import Message
-from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import Wire, get_namespaced_value, with_namespaced_value
 
 _NO_ANSWER = ("step-start", "reasoning", "data-error")
@@ -20,6 +20,15 @@ class Ending(Wire):
 
     error: Failure | None = None
     finish_reason: str | None = None
+
+    def metadata(self) -> dict[str, Any]:
+        """The ending as a front end gets it."""
+        metadata: dict[str, Any] = {}
+        if self.error:
+            metadata["error"] = self.error.to_dict()
+        if self.finish_reason:
+            metadata["finishReason"] = self.finish_reason.replace("_", "-")
+        return metadata
 
 
 class Notes(Wire):
@@ -95,11 +104,7 @@ class Turn:
     def shown(self) -> list[dict[str, Any]]:
         """The turn's UI messages. The metadata of the last one says if it ended badly."""
         messages = [self.shown_question(), *self.shown_answer()]
-        metadata: dict[str, Any] = {}
-        if self.ending and self.ending.error:
-            metadata["error"] = self.ending.error.to_dict()
-        if self.ending and self.ending.finish_reason:
-            metadata["finishReason"] = self.ending.finish_reason.replace("_", "-")
+        metadata = self.ending.metadata() if self.ending else {}
         if any(message.is_interrupted for message in self.answer):
             metadata["interrupted"] = True
         if metadata:
@@ -122,10 +127,17 @@ class Turn:
         return {each["id"]: each["approved"] for each in approvals if "approved" in each}
 
     def updates(self) -> Iterator[AgentResponseUpdate]:
+        """The answer as its run streamed it, with the same ending."""
         for message in self.answer:
             update = AgentResponseUpdate.from_message(message)
-            update.finish_reason = "stop" if message.role == "assistant" else None
+            if message.role == "assistant":
+                update.finish_reason = "interrupted" if message.is_interrupted else "stop"
             yield update
+        if self.ending and self.ending.finish_reason:
+            yield AgentResponseUpdate(finish_reason=self.ending.finish_reason)
+        if self.ending and (error := self.ending.error):
+            end = RunEvent(type="end", kind=error.kind, message=error.message)
+            yield AgentResponseUpdate(event=end)
 
     def _parts(self) -> Iterator[dict[str, Any]]:
         return (part for message in self.shown_answer() for part in message["parts"])
