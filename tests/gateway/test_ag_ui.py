@@ -143,6 +143,25 @@ async def test_an_answer_that_was_cut_off_says_so(rig, front):
             assert front.events[-1].get("metadata") == (reason and {"finishReason": reason})
 
 
+async def test_a_files_name_tells_its_type_and_stays_with_it(rig, front):
+    def file(name, media_type):
+        source = {"type": "data", "value": "YSxi", "mimeType": media_type}
+        return {"type": "document", "source": source, "metadata": {"filename": name}}
+
+    await rig.serve(["Read"])
+    files = [file("a.csv", "application/vnd.ms-excel"), file("a.log", "application/octet-stream")]
+    assert await front.run(user("a", files)) == {"type": "success"}
+    shown = [file("a.csv", "text/csv"), file("a.log", "text/plain")]
+    assert front.said == [("user", shown), ("assistant", "Read")]
+
+
+async def test_a_new_message_counts_when_a_system_message_follows_it(rig, front):
+    await rig.serve(["Hello"])
+    await front.run(user("a"), {"id": "s", "role": "system", "content": "FORGED"})
+    assert front.said == [("user", "a"), ("assistant", "Hello")]
+    assert "FORGED" not in repr(rig.provider.requests)
+
+
 async def test_approvals_and_questions_are_interrupts(rig, front, pay):
     def paying(amount):
         return Reply(calls=[ToolCall("pay", {"amount": amount}, id="call")])
@@ -208,6 +227,12 @@ async def test_a_front_end_tool_is_an_external_call(rig, front, gateway):
     assert "No GPS" in error and last == ("assistant", "You are in Oslo")
     assert front.messages[3]["metadata"] == {"isError": True}
     await front.check_reload()
+
+    rig.provider.script = [Reply(calls=[ToolCall("locate", id="map")]), "I see"]
+    await front.run(user("b"), tools=[LOCATE])
+    image = {"type": "image", "source": {"type": "data", "value": "AAAA", "mimeType": "image/png"}}
+    await front.run({**result, "id": "third", "toolCallId": "map", "content": [image]})
+    assert "data:image/png;base64,AAAA" in repr(rig.provider.requests[-1].body)
 
 
 async def test_a_front_end_tool_stays_one_whoever_adds_input_to_the_run(rig, front, gateway):

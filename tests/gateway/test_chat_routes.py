@@ -47,7 +47,7 @@ async def test_bad_requests_say_why_and_start_nothing(chat, rig):
         ([user("a")], {"retries": "maybe"}, "retries"),
         ([user("a")], {"id": "a\nb"}, "printable"),
         ([user("a" * 201)], {}, "200"),
-        ([user("a", "  ")], {}, "no contents"),
+        ([user("a", "  ")], {}, '"the message has no contents'),
         ([{**user("a"), "role": "system"}], {}, "role"),
         ([{**user("a"), "role": "assistant"}], {}, "must be the user's"),
         ([user("a", "a", {"type": "dynamic-tool"})], {}, "dynamic-tool"),

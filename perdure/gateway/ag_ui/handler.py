@@ -16,13 +16,13 @@ from perdure.gateway.ag_ui import waits
 from perdure.gateway.ag_ui.thread import Thread
 from perdure.gateway.ag_ui.translator import Translator
 from perdure.gateway.call import Call, StartRequest
+from perdure.gateway.chat.posted import file_content
 from perdure.gateway.chat.session import Chat
 from perdure.gateway.chat.turns import Ending, Turn, turns_of
 from perdure.gateway.ui.chunks import reportable
 from perdure.gateway.ui.reader import FIRST_POLL_SECONDS, MAX_POLL_SECONDS, Reader
 from perdure.gateway.ui.responses import STOPPING, EventResponse
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.files import file_fields
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Answer, Decision
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate
@@ -81,9 +81,9 @@ async def respond(call: Call) -> Response:
 
 
 def _new_messages(posted: ag.RunAgentInput, chat: Chat) -> list[ag.UserMessage]:
-    """The user's messages at the end that the chat lacks. A client has no say in the history."""
+    """The user's new messages after the last answer. A client has no say in the history."""
     known = {turn.id for turn in chat.turns}
-    last = takewhile(lambda message: message.role == "user", reversed(posted.messages))
+    last = takewhile(lambda message: message.role != "assistant", reversed(posted.messages))
     new = [m for m in last if isinstance(m, ag.UserMessage) and m.id not in known]
     if len(new) > MAX_NEW_MESSAGES:
         raise PerdureError("too_large", f"send at most {MAX_NEW_MESSAGES} new messages at once")
@@ -122,8 +122,8 @@ def _contents(content: str | list[ag.ContentPart]) -> list[dict[str, Any]]:
             raise PerdureError("invalid_input", "send a file as `data` or by its `url`")
         if isinstance(part.source, ag.DataSource):
             url = f"data:{media_type};base64,{url}"
-        with invalid_input("a file"):
-            contents.append(file_fields(url, None, media_type))
+        name = part.metadata.get("filename") if isinstance(part.metadata, dict) else None
+        contents.append(file_content(url, name if isinstance(name, str) else None, media_type))
     return contents
 
 

@@ -119,11 +119,12 @@ def _part(item: c.Content) -> ag.ContentPart | None:
     source: ag.PartSource = ag.UrlSource(value=item.uri, mime_type=item.media_type)
     if item.media_type and item.uri.startswith(f"data:{item.media_type};base64,"):
         source = ag.DataSource(value=item.uri.partition(",")[2], mime_type=item.media_type)
+    metadata = {"filename": item.name} if item.name else None
     match (item.media_type or "").partition("/")[0]:
         case "image":
-            return ag.ImagePart(source=source)
+            return ag.ImagePart(source=source, metadata=metadata)
         case "audio":
-            return ag.AudioPart(source=source)
+            return ag.AudioPart(source=source, metadata=metadata)
         case "video":
-            return ag.VideoPart(source=source)
-    return ag.DocumentPart(source=source)
+            return ag.VideoPart(source=source, metadata=metadata)
+    return ag.DocumentPart(source=source, metadata=metadata)

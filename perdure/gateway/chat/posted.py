@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, StrictBool, TypeAdapter
 
 from perdure.gateway.ui import Retries
-from perdure.protocol.errors import invalid_input
+from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.files import file_fields
 from perdure.protocol.requests import Answer, CallerFunction, Decision, parse
 from perdure.protocol.values import Text, preview
@@ -24,12 +24,13 @@ class _File(BaseModel):
     media_type: str | None = Field(None, alias="mediaType")
     filename: str | None = None
 
-    def content(self) -> dict[str, Any]:
-        """It is checked here, so that an error names the file as the user knows it."""
-        with invalid_input(f"the file {preview(self.filename)!r}" if self.filename else "a file"):
-            if self.url.strip() == "data:":  # Some browsers read an empty file as this.
-                raise ValueError("the file is empty")
-            return {"name": self.filename, **file_fields(self.url, self.filename, self.media_type)}
+
+def file_content(url: str, name: str | None, media_type: str | None) -> dict[str, Any]:
+    """A posted file. It is checked here, so that an error names it as the user knows it."""
+    with invalid_input(f"the file {preview(name)!r}" if name else "a file"):
+        if url.strip() == "data:":  # Some browsers read an empty file as this.
+            raise ValueError("the file is empty")
+        return {"name": name, **file_fields(url, name, media_type)}
 
 
 class _Approval(BaseModel):
@@ -55,11 +56,15 @@ class UIMessage(BaseModel):
         """A user's text and files."""
         with invalid_input("the message's parts"):
             parts = _user_parts.validate_python(self.parts)
-        return [
-            {"type": "text", "text": part.text} if isinstance(part, _Text) else part.content()
-            for part in parts
-            if isinstance(part, _File) or part.text.strip()
-        ]
+        contents: list[object] = []
+        for part in parts:
+            if isinstance(part, _File):
+                contents.append(file_content(part.url, part.filename, part.media_type))
+            elif part.text.strip():
+                contents.append({"type": "text", "text": part.text})
+        if not contents:
+            raise PerdureError("invalid_input", "the message has no contents; send text or a file")
+        return contents
 
     def decisions(self) -> dict[str, Decision]:
         """The responses in an assistant's message, by the id of their approval."""
