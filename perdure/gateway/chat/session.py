@@ -5,7 +5,7 @@ import math
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Self
 
 from temporalio.client import WorkflowExecutionStatus
@@ -72,10 +72,8 @@ class Chat:
             first = await _first_update(run, lambda update: update.message_id) if run else None
             transcript = await (run.transcript() if run else inspector.stored_transcript(id))
             turns = turns_of(transcript)
-            ids = [message.message_id for message in transcript]
-            own = set(
-                ids[ids.index(first.message_id) :] if first and first.message_id in ids else ()
-            )
+            ids = (message.message_id for message in transcript)
+            own = set(dropwhile(lambda id: id != first.message_id, ids)) if first else set()
             latest = [turn for turn in turns if turn.question.message_id in own]
             if run and latest and not is_running:
                 latest[-1].ending = await _ending(run)
