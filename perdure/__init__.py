@@ -8,6 +8,7 @@ from perdure.client.client import Client, connect
 from perdure.client.listing import RunInfo
 from perdure.client.retention import Pruned
 from perdure.client.run import Run
+from perdure.client.sessions import RecordedRun
 from perdure.client.stream import ResponseStream
 from perdure.client.tenants import ConversationInfo, UsageTotal
 from perdure.protocol.annotations import Annotation
@@ -73,6 +74,7 @@ __all__ = [
     "Price",
     "Pruned",
     "Receipt",
+    "RecordedRun",
     "ResponseStream",
     "Run",
     "RunContext",

@@ -140,7 +140,7 @@ R = TypeVar("R", bound=Request)
 
 def parse(kind: type[R], value: object) -> R:
     """Read a caller's request. Any mistake is an `invalid_input` error that names it."""
-    with invalid_input("request" if kind is RunRequest else kind.__name__.lower()):
+    with invalid_input("request" if issubclass(kind, RunRequest) else kind.__name__.lower()):
         given = value.get("input") if isinstance(value, Mapping) else value
         if any(isinstance(item, bytes) for item in (given if isinstance(given, list) else [given])):
             raise ValueError("bytes are ambiguous; send text, or data content with a media type")
