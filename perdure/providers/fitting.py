@@ -23,7 +23,7 @@ from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest, ToolSpec
 from perdure.providers.profile import Api, Profile, matches
 from perdure.providers.roles import alternate
-from perdure.providers.schemas import in_dialect
+from perdure.providers.schemas import finite, in_dialect
 
 ANY_OBJECT = {"type": "object"}
 """The output schema that stands for JSON mode."""
@@ -51,12 +51,7 @@ def fit(
     if is_respelled and fitted.get("provider_options"):
         fitted["provider_options"] = _respelled_data(fitted["provider_options"])
 
-    tools = [
-        replace(tool, parameters=in_dialect(tool.parameters, profile.schema_dialect))
-        if isinstance(tool, ToolSpec)
-        else tool
-        for tool in request.tools
-    ]
+    tools = [_tool(tool, profile) for tool in request.tools]
     fit_message = partial(_message, file_types=profile.file_types, is_respelled=is_respelled)
     messages = request.converted(("fitted", profile.file_types, is_respelled), fit_message)
     request = replace(request, messages=messages, tools=tools, options=fitted)
@@ -65,6 +60,13 @@ def fit(
         request = alternate(request)
     asked_for = [key for key in dropped if given[key] is not None and given[key] is not False]
     return request, [_notice(name, key) for key in asked_for]
+
+
+def _tool(tool: ToolSpec | Mapping[str, Any], profile: Profile) -> ToolSpec | Mapping[str, Any]:
+    if not isinstance(tool, ToolSpec):
+        return tool
+    parameters = in_dialect(tool.parameters, profile.schema_dialect)
+    return replace(tool, parameters=parameters, output_schema=finite(tool.output_schema))
 
 
 def _notice(name: str, option: str) -> AgentResponseUpdate:
@@ -81,9 +83,9 @@ def schema_prompt(schema: Mapping[str, Any]) -> str:
 
 def _with_output_format(request: ModelRequest, api: Api, profile: Profile) -> ModelRequest:
     """Afterwards, `output_schema` is only what the server is asked to enforce."""
-    schema, mode = request.output_schema, profile.structured_output
+    schema, mode = finite(request.output_schema), profile.structured_output
     if schema is None or (mode == "native" and schema != ANY_OBJECT):
-        return request
+        return replace(request, output_schema=schema)
     # A server that constrains decoding does so from the first token, which rules out any call.
     may_call = bool(request.tools) and request.options.get("tool_choice") != "none"
     enforced = ANY_OBJECT if mode == "json_object" else schema

@@ -6,6 +6,7 @@ The arguments of a call are checked against the original schema, never against t
 
 import functools
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -38,6 +39,15 @@ _BOOKKEEPING = (
     "discriminator",
 )
 _TYPES = ("string", "number", "boolean", "object", "array", "null")
+_TYPE_NAMES = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    dict: "object",
+    list: "array",
+    type(None): "null",
+}
 _IMPLIED_TYPES = {"properties": "object", "required": "object", "items": "array", "enum": "string"}
 # Unicode properties, control escapes, backreferences, and groups other than `(?:…)`.
 _UNPORTABLE = re.compile(r"\\[pPkc1-9]|\\u\{|\(\?[^:]|\[\^?\]|\[\[|&&|\|\||--|~~")
@@ -56,7 +66,21 @@ def in_dialect(schema: Mapping[str, Any], dialect: Dialect) -> Object:
 @functools.lru_cache(maxsize=4096)
 def _rewritten(schema: str, dialect: Dialect) -> str:
     """Every model call repeats its tools. The cache holds text, which no caller can change."""
-    return json.dumps(_completed(_Rewriter(json.loads(schema), dialect).parameters(), dialect))
+    rewriter = _Rewriter(finite(json.loads(schema)), dialect)
+    return json.dumps(_completed(rewriter.parameters(), dialect))
+
+
+def finite(schema: Any) -> Any:
+    """A schema or other data, without the keys that hold an infinity or NaN, which JSON lacks."""
+    if isinstance(schema, Mapping):
+        return {key: finite(value) for key, value in schema.items() if _is_finite(value)}
+    return [finite(item) for item in schema] if isinstance(schema, list | tuple) else schema
+
+
+def _is_finite(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_finite, value))
+    return not isinstance(value, float) or math.isfinite(value)
 
 
 class _Rewriter:
@@ -92,6 +116,10 @@ class _Rewriter:
         rest = _modernized(without(schema, *_BOOKKEEPING))
         if self._dialect == "gemini" and "const" in rest:
             rest["enum"] = [rest.pop("const")]
+        is_untyped = rest.keys().isdisjoint(("type", "$ref", "allOf", "anyOf", "oneOf"))
+        if self._dialect == "gemini" and rest.get("enum") and is_untyped:
+            kinds = list(dict.fromkeys(_TYPE_NAMES[type(item)] for item in rest["enum"]))
+            rest["type"] = kinds[0] if len(kinds) == 1 else kinds
         parts = rest.pop("allOf", [])
         expand = expand or len(parts) > 1 or "properties" in rest
         node = {key: rest.pop(key) for key in list(rest) if self._takes(key, rest[key])}

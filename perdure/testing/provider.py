@@ -188,7 +188,8 @@ class ScriptedProvider:
 
     def _receive(self, wire: type[Wire], http: HttpRequest) -> Request:
         try:
-            request = wire.request_type(json.loads(http.body), http.headers)
+            body = json.loads(http.body, parse_constant=_refuse_constant)
+            request = wire.request_type(body, http.headers)
         except ValueError as error:
             raise Rejected(f"The body is not valid JSON: {error}", "invalid_json") from None
         if self._record:
@@ -219,6 +220,11 @@ class ScriptedProvider:
             )
         self._used += 1
         return self._script[self._used - 1]
+
+
+def _refuse_constant(name: str) -> None:
+    """Python reads NaN and Infinity, but providers' parsers don't."""
+    raise ValueError(f"{name} is not a JSON value")
 
 
 async def _play(

@@ -2,13 +2,16 @@
 
 import copy
 import json
+import math
 import random
 
 import pytest
 from jsonschema import Draft202012Validator
 from pydantic import BaseModel
 
+from perdure import Content, Message
 from perdure.providers.model import ToolSpec
+from perdure.providers.profile import Profile
 from perdure.providers.schemas import in_dialect
 from perdure.testing import schema_rules
 
@@ -77,6 +80,15 @@ def test_alternatives_at_the_root_become_one_object_and_are_told(dialect):
         ("gemini", {"type": ["string", "null"]}, {"anyOf": [STRING, {"type": "null"}]}),
         ("gemini", {**STRING, "const": "cat"}, {**STRING, "enum": ["cat"]}),
         ("gemini", {**NUMBER, "enum": [1, 2]}, {**NUMBER, "description": told(enum=[1, 2])}),
+        ("gemini", {"enum": [1, 2]}, {"type": "integer", "description": told(enum=[1, 2])}),
+        ("gemini", {"const": True}, {"type": "boolean", "description": told(enum=[True])}),
+        (
+            "gemini",
+            {"enum": ["a", None]},
+            {"anyOf": [STRING, {"type": "null"}], "description": told(enum=["a", None])},
+        ),
+        ("openai", {**NUMBER, "default": math.inf, "minimum": 0}, {**NUMBER, "minimum": 0}),
+        ("grammar", {**NUMBER, "minimum": -math.inf, "examples": [1, math.nan]}, NUMBER),
         ("grammar", {**STRING, "maxLength": 9000}, {**STRING, "description": told(maxLength=9000)}),
         ("grammar", {**STRING, "pattern": "a"}, {**STRING, "description": told(pattern="a")}),
         ("grammar", {**NUMBER, "maximum": 2**64}, {**NUMBER, "description": told(maximum=2**64)}),
@@ -135,6 +147,24 @@ async def test_awkward_tools_pass_through_every_adapter(any_talk):
     ]
     assert (await any_talk.ask("Ok", tools=tools)).text == "Ok"
     assert "Must also fit" in json.dumps(any_talk.sent["tools"])
+
+
+@pytest.mark.parametrize("mode", ["native", "prompt"])
+async def test_no_schema_of_a_request_holds_an_infinity(any_talk, mode):
+    schema = having(price={**NUMBER, "default": math.inf, "maximum": math.inf})
+    any_talk.model = any_talk.adapter(
+        "m", base_url=any_talk.server.url, api_key="key", profile=Profile(structured_output=mode)
+    )
+    tools = [ToolSpec("search", "Search.", schema, output_schema=schema)]
+    assert (await any_talk.ask("{}", tools=tools, output_schema=schema)).text == "{}"
+    assert "Infinity" not in json.dumps(any_talk.sent)
+
+
+async def test_an_infinity_in_an_earlier_call_does_not_go_back_to_anthropic(claude):
+    call = Content.from_function_call("c", "search", '{"q": "nails", "price": Infinity}')
+    result = Content.from_function_result("c", "None found")
+    await claude.ask("Ok", Message("assistant", [call]), Message("tool", [result]))
+    assert claude.sent["messages"][1]["content"][0]["input"] == {"q": "nails"}
 
 
 LEAVES = [

@@ -196,3 +196,12 @@ def test_a_mistaken_script_is_refused():
         ScriptedProvider("hello")
     with pytest.raises(ValueError, match="'stal'"):
         Reply(fault="stal")
+
+
+@pytest.mark.parametrize("number", ["Infinity", "-Infinity", "NaN"])
+async def test_a_number_that_json_lacks_is_refused(scripted, number):
+    scripted.script = ["Hello"]
+    body = f'{{"model": "m", "input": "hi", "temperature": {number}}}'
+    async with httpx.AsyncClient(timeout=None) as http:
+        response = await http.post(f"{scripted.url}/responses", content=body)
+    assert (response.status_code, response.json()["error"]["code"]) == (400, "invalid_json")

@@ -32,6 +32,7 @@ from perdure.protocol.messages import Message
 from perdure.protocol.values import get_namespaced_value
 from perdure.providers.bodies import Object, to_json, without
 from perdure.providers.errors import ModelError
+from perdure.providers.schemas import finite
 
 NAMESPACE = "anthropic"
 THINKING = ("thinking", "redacted_thinking")
@@ -180,7 +181,7 @@ def _output(content: Content, own: bool) -> list[Object]:
             call = {"id": _valid_name(content.call_id), "name": _valid_name(content.name)}
             arguments = {}
             with suppress(ValueError):  # They were cut short, and the call's result says so.
-                arguments = content.parse_arguments()
+                arguments = finite(content.parse_arguments())
             return [{"type": "tool_use", **call, **(kept or {}), "input": arguments}]
     return [dict(kept)] if kept else []
 
