@@ -1,5 +1,6 @@
 """What a model costs and how much it can read, by genai-prices or by the agent's own word."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+_BEDROCK_ID = re.compile(r"[a-z-]+\.[a-z]")  # As in amazon.nova-pro and us.anthropic.claude-opus.
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -80,12 +83,19 @@ def _counts(charge: Charge, *, caches_for_an_hour: bool) -> dict[str, int]:
     read, written = usage.cache_read_input_token_count, usage.cache_creation_input_token_count
     if hourly is None:
         hourly = written if caches_for_an_hour else 0
+    given = max(usage.input_token_count, read + written)
+    others = usage.model_extra or {}
+    heard = min(others.get("input_audio_tokens", 0), given - written)
     return {
-        "input_tokens": max(usage.input_token_count, read + written),
+        "input_tokens": given,
         "cache_read_tokens": read,
         "cache_write_tokens": written,
         "cache_write_1h_tokens": min(hourly, written),
+        "input_audio_tokens": heard,
+        # Providers don't say how much audio was cached. The least possible gives the highest price.
+        "cache_audio_read_tokens": max(0, heard + read + written - given),
         "output_tokens": usage.output_token_count,
+        "output_audio_tokens": min(others.get("output_audio_tokens", 0), usage.output_token_count),
     }
 
 
@@ -114,9 +124,17 @@ def _listing(model: str) -> "PriceCalculation | None":
     import genai_prices
 
     provider, _, name = model.partition(":")
+    if provider == "ollama":  # Its models have their makers' names, but not their APIs' terms.
+        return None
     maker, _, bare = name.rpartition("/")
+    places: list[tuple[str | None, str]] = [(provider.removesuffix("-chat"), name)]
+    if _BEDROCK_ID.match(bare):
+        places.append(("aws", bare))
+    elif "@" in bare:  # As in Vertex's claude-opus-4@20250514.
+        places.append(("google", bare))
     # A compatible server or a gateway serves other makers' models.
-    for provider_id, model_id in ((provider.removesuffix("-chat"), name), (maker or None, bare)):
+    places.append((maker or None, bare))
+    for provider_id, model_id in places:
         with suppress(LookupError):
             return genai_prices.calc_price(genai_prices.Usage(), model_id, provider_id=provider_id)
     return None

@@ -30,6 +30,10 @@ def _openai_counts(raw: Object) -> Usage:
     total = max(_count(raw, "total_tokens"), read + written)
     # xAI and Gemini bill reasoning as output, but count it only in the total.
     output = total - read if read else written
+    audio = {
+        "input_audio_tokens": _count(inputs, "audio_tokens"),
+        "output_audio_tokens": _count(outputs, "audio_tokens"),
+    }
     return Usage(
         input_token_count=read,
         output_token_count=output,
@@ -38,6 +42,7 @@ def _openai_counts(raw: Object) -> Usage:
         cache_creation_input_token_count=_count(inputs, "cache_write_tokens")
         or _count(raw, "cache_creation_input_tokens"),
         reasoning_output_token_count=_count(outputs, "reasoning_tokens"),
+        **{name: count for name, count in audio.items() if count},
     )
 
 

@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from perdure import Agent
-from perdure.agents.prices import Prices
+from perdure.agents.prices import Prices, context_window
 from perdure.protocol.usage import Receipt
 from perdure.providers.anthropic.stream import MessagesParser
 from perdure.providers.usage import anthropic_usage, openai_usage
@@ -95,6 +97,49 @@ def test_caching_for_an_hour_costs_more(hourly, asked, listed, own):
     assert cost(OPUS, content, cache=asked) == listed
     assert cost(OPUS, content, {OPUS: price}, cache=asked) == own
     assert cost(GPT, content, cache=asked) == 0.125
+
+
+def with_audio(read, heard, cached, stored, written, spoken):
+    inputs = {"audio_tokens": heard, "cached_tokens": cached, "cache_write_tokens": stored}
+    outputs = {"audio_tokens": spoken}
+    return openai(tokens(read, written, input_tokens_details=inputs, output_tokens_details=outputs))
+
+
+@pytest.mark.parametrize(
+    ("model", "counts", "dollars"),
+    [
+        ("gpt-audio", (100_000, 100_000, 0, 0, 100, 0), 3.201),
+        ("gpt-audio", (1000, 600, 0, 0, 1000, 900), 0.0788),
+        ("gpt-realtime", (1000, 600, 600, 0, 0, 0), 0.01304),
+    ],
+)
+def test_audio_has_its_own_price(model, counts, dollars):
+    assert cost(f"openai-chat:{model}", with_audio(*counts)) == dollars
+
+
+@settings(deadline=None)
+@given(
+    st.sampled_from(["gpt-audio", "gpt-realtime", "gemini-2.5-flash", "claude-opus-4-5"]),
+    st.tuples(*[st.integers(0, 9)] * 6),
+)
+def test_counts_that_do_not_add_up_are_still_priced(model, counts):
+    assert cost(f"openai-chat:{model}", with_audio(*counts)) is not None
+
+
+@pytest.mark.parametrize(
+    ("model", "dollars", "window"),
+    [
+        ("anthropic:us.anthropic.claude-opus-4-1-20250805-v1:0", 7.5, 200_000),
+        ("anthropic:global.anthropic.claude-haiku-4-5-20251001-v1:0", 0.5, 200_000),
+        ("openai-chat:bedrock/eu.anthropic.claude-haiku-4-5-20251001-v1:0", 0.55, 200_000),
+        ("anthropic:claude-opus-4-1@20250805", 7.5, 200_000),
+        ("anthropic:claude-opus-4@20250514", 7.5, 200_000),
+        ("ollama:deepseek-r1", None, None),
+    ],
+)
+def test_a_model_is_looked_up_where_it_is_served(model, dollars, window):
+    assert cost(model, openai(tokens(written=100_000))) == dollars
+    assert context_window(model) == window
 
 
 def test_web_searches_have_a_fee():
