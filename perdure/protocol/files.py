@@ -1,5 +1,6 @@
-"""Files in input and in tool results. Nothing is fetched or sniffed, and nothing is guessed."""
+"""Files in input and in tool results. Nothing is fetched, and no type or encoding is guessed."""
 
+import base64
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import PurePosixPath
@@ -48,17 +49,19 @@ _PLAIN_TEXT = frozenset(
     c h cc cpp cxx hpp cs java kt kts scala groovy gradle go mod rs swift m mm dart zig
     rb php pl pm lua r jl hs ml ex exs erl clj lisp el vb asm s f90 sol
     sh bash zsh fish ps1 bat cmd mk cmake service
-    gitignore gitattributes dockerignore editorconfig
+    gitignore gitattributes dockerignore editorconfig gitconfig gitmodules htaccess
+    sum sln csproj fsproj vbproj vcxproj props targets xaml resx razor cshtml plist
+    rmd qmd pem astro prisma hbs ejs erb tmpl bzl sbt gemspec fs elm nim example
     """.split()  # noqa: SIM905
 )
-_PLAIN_TEXT_NAMES = (
-    *("dockerfile", "containerfile", "makefile", "justfile", "gemfile", "jenkinsfile", "procfile"),
-    *("readme", "license", "changelog", "notice", "syslog"),
+# The names of text files that have no such extension.
+_PLAIN_TEXT_NAME = re.compile(
+    r"(\.env|(docker|container|make|just|gem|rake|jenkins|proc|vagrant|caddy|pip)file)(\..+)?"
+    r"|\.[\w-]*(rc|ignore|profile|-version)"
+    r"|readme|license|changelog|notice|authors|codeowners|syslog"
 )
 # What browsers and servers declare when they don't know a file's type.
 _UNKNOWN = ("application/octet-stream", "binary/octet-stream", "application/unknown")
-# What browsers declare for a .csv file on Windows, and for TypeScript.
-_MISLABELS = ("application/vnd.ms-excel", "video/mp2t", "video/vnd.dlna.mpeg-tts")
 _ALIASES = {
     "application/x-pdf": "application/pdf",
     "image/jpg": "image/jpeg",
@@ -88,9 +91,8 @@ def media_type_of(name: object) -> str | None:
     """The media type that a file's name implies."""
     base = _ROTATION.sub("", PurePosixPath(str(name or "")).name.strip().lower())
     _, dot, extension = base.rpartition(".")
-    if extension in (_PLAIN_TEXT if dot else _PLAIN_TEXT_NAMES):
-        return "text/plain"
-    return MEDIA_TYPES.get(dot + extension)
+    is_plain = (dot and extension in _PLAIN_TEXT) or _PLAIN_TEXT_NAME.fullmatch(base)
+    return MEDIA_TYPES.get(dot + extension, "text/plain" if is_plain else None)
 
 
 def is_text(media_type: str | None) -> bool:
@@ -152,6 +154,8 @@ def file_fields(source: str, name: object, media_type: object) -> dict[str, str]
         raise ValueError(f"a file's URL must be http, https or data, not {scheme}")
     data = _base64(source)
     found = _type_of(declared, name)
+    if (named := media_type_of(name)) and _is_mislabelled(found, named, data):
+        found = named
     charset = _CHARSET.search(" ".join(map(str, declared)))
     # UTF-8 is the default, so only another encoding has to travel with the file.
     is_kept = charset and is_text(found) and charset[1].lower() != "utf-8"
@@ -163,15 +167,23 @@ def _type_of(declared: list[object], *names: object) -> str:
     """The first declared type that says something, or else the type that a name implies."""
     given = [_bare(media_type) for media_type in declared if media_type]
     named = next(filter(None, map(media_type_of, names)), None)
-    for media_type in given:
-        is_mislabelled = media_type in _MISLABELS and is_text(named)
-        if media_type not in _UNKNOWN and not is_mislabelled:
-            return media_type
-    if found := named or next(iter(given), None):
+    stated = (media_type for media_type in given if media_type not in _UNKNOWN)
+    if found := next(stated, None) or named or next(iter(given), None):
         return found
     raise UnknownFileType(
         "the file's type is unknown; give it a media_type, or a name such as a.pdf"
     )
+
+
+def _is_mislabelled(media_type: str, named: str, data: str) -> bool:
+    """Whether a text file has the type of another format that shares its extension.
+
+    A browser calls any .ts file a video. Only the bytes can tell: a real video has a NUL early on.
+    """
+    if not is_text(named) or is_text(media_type) or media_type in MEDIA_TYPES.values():
+        return False
+    start = base64.b64decode(data[:4096])
+    return b"\0" not in start or start.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
 
 
 def _bare(media_type: object) -> str:

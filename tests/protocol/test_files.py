@@ -69,6 +69,15 @@ def uploaded(name, label, data=b"a,b"):
         ("C:\\work\\main.rs", "application/octet-stream"),
         ("sales.csv", "application/vnd.ms-excel"),
         ("index.ts", "video/mp2t"),
+        ("main.dart", "application/vnd.dart"),
+        ("go.mod", "audio/x-mod"),
+        ("index.cjs", "application/node"),
+        ("App.tsx", "application/x-tiled-tsx"),
+        ("build.bat", "application/x-msdos-program"),
+        ("notes.org", "application/vnd.lotus-organizer"),
+        ("plot.m", "application/vnd.wolfram.mathematica.package"),
+        *[(name, "") for name in (".env.local", ".env.example", "Dockerfile.dev", ".bashrc")],
+        *[(name, "") for name in (".npmrc", "go.sum", "App.csproj", "CODEOWNERS")],
         ("setup.sh", "application/x-shellscript"),
         ("compose.yml", "application/x-yaml"),
         ("rows", "application/x-ndjson"),
@@ -89,6 +98,9 @@ def test_text_is_text_however_a_browser_labels_it(name, label):
         ("a.xls", "application/vnd.ms-excel", "application/vnd.ms-excel"),
         ("a.docx", "", MEDIA_TYPES[".docx"]),
         ("a.bin", "", "application/octet-stream"),
+        ("readme.zip", "", "application/octet-stream"),
+        ("Dockerfile.pdf", "", "application/pdf"),
+        ("export.php", "application/pdf", "application/pdf"),
         ("log", "", "application/octet-stream"),
     ],
 )
@@ -97,9 +109,20 @@ def test_other_files_get_their_standard_type_and_are_not_text(name, label, media
     assert (file.media_type, file.as_text()) == (media_type, None)
 
 
+def test_a_binary_file_or_a_link_keeps_its_type_under_the_name_of_text():
+    assert uploaded("clip.ts", "video/mp2t", b"G@\x00\x10\x00").media_type == "video/mp2t"
+    assert sent(uri="https://files.test/a.ts", media_type="video/mp2t").media_type == "video/mp2t"
+
+
 @pytest.mark.parametrize(
     ("encoding", "label"),
-    [("utf-8-sig", ""), ("utf-16", ""), ("cp1252", "text/csv;charset=windows-1252")],
+    [
+        ("utf-8-sig", ""),
+        ("utf-16", ""),
+        ("utf-16", "application/vnd.ms-excel"),
+        ("cp1252", "text/csv;charset=windows-1252"),
+        ("cp1252", "application/vnd.ms-excel;charset=windows-1252"),
+    ],
 )
 def test_text_is_decoded_by_its_mark_or_its_charset(encoding, label):
     assert uploaded("a.csv", label, "Köln €".encode(encoding)).as_text() == "Köln €"
