@@ -5,7 +5,8 @@ The tool has had its effect by now, so no value is an error: what JSON can't hol
 
 import dataclasses
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import islice
 from typing import Any
@@ -61,14 +62,13 @@ def _data(value: object, around: tuple[int, ...], has_owner: bool) -> Any:
     around = (*around, id(value))
     try:
         if isinstance(value, Mapping):
-            return {_key(key): _data(item, around, has_owner) for key, item in value.items()}
+            return _object((key, _data(item, around, has_owner)) for key, item in value.items())
         if isinstance(value, list | tuple | set | frozenset):
             return [_data(item, around, has_owner) for item in value]
         simpler = _simplified(value)
         if simpler is not value:
             return _data(simpler, around, has_owner)
-        attributes = {k: v for k, v in getattr(value, "__dict__", {}).items() if k[:1] != "_"}
-        if attributes and not has_owner:
+        if not has_owner and (attributes := _attributes(value)):
             return _data(attributes, around, has_owner=True)
         return f"<{type(value).__name__}>"
     except Exception as error:
@@ -95,11 +95,16 @@ def _exported(value: Any) -> object:
     kind = type(value)
     if kind.__module__ == "numpy" and value.dtype.kind in "mM":
         value = value.astype(str)  # As a list, a time in nanoseconds is a bare integer.
+    elif kind.__module__ == "numpy" and value.dtype.char in "gG":
+        # Python has no long double, so `tolist` would return another one.
+        value = value.astype(float if value.dtype.char == "g" else complex)
     for method in _EXPORTS:
         if hasattr(kind, method):
             return getattr(value, method)()
     if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):
-        return dict(value)
+        # By name, a row gives only the first of the columns that share it.
+        is_row = isinstance(value, Sequence)
+        return _object(zip(kind.keys(value), value, strict=True)) if is_row else dict(value)
     if isinstance(value, Collection):
         return drained(iter(value))
     if any(vars(base).keys() & {"__str__", "__repr__"} for base in kind.__mro__[:-1]):
@@ -107,5 +112,21 @@ def _exported(value: Any) -> object:
     return value
 
 
-def _key(key: object) -> str:
-    return str(_data(key, (), has_owner=True))
+def _attributes(value: object) -> dict[str, object]:
+    """The public attributes, from `__dict__` and from `__slots__`."""
+    state: Any = object.__getstate__(value)
+    parts = filter(None, state if isinstance(state, tuple) else [state])
+    return {name: item for part in parts for name, item in part.items() if name[:1] != "_"}
+
+
+def _object(pairs: Iterable[tuple[object, object]]) -> dict[str, object]:
+    """Keys become text. One that is already taken gets a number, so that no value is lost."""
+    found: dict[str, object] = {}
+    repeats: Counter[str] = Counter()
+    for key, item in pairs:
+        name = text = str(_data(key, (), has_owner=True))
+        while name in found:
+            repeats[text] += 1
+            name = f"{text} ({repeats[text] + 1})"
+        found[name] = item
+    return found

@@ -35,6 +35,19 @@ class Record:
         vars(self).update(attributes)
 
 
+class Slots:
+    __slots__ = ("_token", "id", "unset")
+
+    def __init__(self):
+        self.id, self._token = 7, "t"
+
+
+class SlotsAndRecord(Slots):
+    def __init__(self):
+        super().__init__()
+        self.client = Slots()
+
+
 class Colour(Enum):
     RED = "red"
 
@@ -44,10 +57,10 @@ class Total:
     amount: object
 
 
-def rows():
+def rows(columns="4417 as total"):
     with closing(sqlite3.connect(":memory:")) as database:
         database.row_factory = sqlite3.Row
-        return database.execute("select 4417 as total").fetchall()
+        return database.execute(f"select {columns}").fetchall()
 
 
 def cycle():
@@ -73,6 +86,13 @@ def failing():
         ([float("nan"), float("inf")], "[NaN, Infinity]"),
         ([deque([1]), range(2), {"a": 1}.keys()], '[[1], [0, 1], ["a"]]'),
         ({"raw": b"A"}, '{"raw": "data:application/octet-stream;base64,QQ=="}'),
+        (rows("1 as a, 2 as a, 3 as A"), '[{"a": 1, "a (2)": 2, "A": 3}]'),
+        ({1: "a", "1": "b"}, '{"1": "a", "1 (2)": "b"}'),
+        ([np.longdouble(1.5), np.array([2.5], np.longdouble)], "[1.5, [2.5]]"),
+        (np.clongdouble(1 + 2j), '"1+2j"'),
+        (Slots(), '{"id": 7}'),
+        (SlotsAndRecord(), '{"client": "<Slots>", "id": 7}'),
+        (object(), '"<object>"'),
         (Receipt(), '"receipt 4417"'),
         (Record(id=7, _token="t", client=Record(key="k")), '{"id": 7, "client": "<Record>"}'),
         ([1, Broken()], '[1, "<Broken that can\'t be read: RuntimeError: closed>"]'),
