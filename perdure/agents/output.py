@@ -1,5 +1,6 @@
 """Structured output: the format that an answer must fit."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,17 +12,47 @@ from perdure.agents.signature import check_schema, problem_with
 from perdure.protocol.errors import explain
 from perdure.protocol.options import output_class, output_schema
 
+_THOUGHTS = re.compile(
+    r"(?:\s*+(?:<think(?:ing)?>|\[THINK\]).*?(?:</think(?:ing)?>|\[/THINK\]|\Z)\s*+)*+", re.DOTALL
+)
+# An object or an array that follows a colon or starts a line, with no other brackets around it.
+_IN_PROSE = re.compile(
+    r"[^{\[`]*+(?:(?<![^:\n])|(?<=: ))([{\[].*[}\]])\.?\s*+(?:(?<=\n)[^{}\[\]`]*+)?", re.DOTALL
+)
+# A code block's language and text. A fence inside a string doesn't end it.
+_CODE_BLOCK = re.compile(
+    r'`{3,}+ *+([A-Za-z]\w*+)?((?:"(?:\\.|[^"\\\n])*+"?|(?!```).)*+)`*+', re.DOTALL
+)
+
+
+def without_thoughts(text: str) -> str:
+    """The text after its leading `<think>` blocks. A block that is never closed takes the rest."""
+    return _THOUGHTS.sub("", text, count=1)
+
 
 def json_in(answer: str) -> str:
-    """The JSON in an answer. Many models put it after their thoughts, or in a Markdown fence."""
+    """The JSON in an answer. Many models put it after their thoughts, in a fence or in prose.
+
+    Text that has several candidates is returned as it is, and so fails to parse.
+    """
+    said = without_thoughts(answer)
     with suppress(ValueError):
-        from_json(answer)
-        return answer
-    said = answer.split("</think>", 1)[-1]
-    if said.lstrip().startswith(("{", "[", '"')) or said.count("```") < 2:
+        from_json(said)
         return said
-    fenced = said[said.index("```") : said.rindex("```")].strip("`")
-    return fenced[4:] if fenced[:4].lower() == "json" else fenced
+    if said == answer and not said.lstrip().startswith("```"):
+        # Some chat templates open the thought themselves, so the answer has only its end.
+        said = without_thoughts(said.split("</think>", 1)[-1])
+    if in_prose := _IN_PROSE.fullmatch(said):
+        return in_prose[1]
+    if said.lstrip().startswith(("{", "[", '"')):
+        return said
+    blocks: list[tuple[str, str]] = _CODE_BLOCK.findall(said)
+    candidates = (
+        {text.strip() for language, text in blocks if language.lower().startswith("json")}
+        or {text.strip() for _, text in blocks if text.lstrip().startswith(("{", "["))}
+        or {text.strip() for _, text in blocks}
+    )
+    return candidates.pop() if len(candidates) == 1 else said
 
 
 @dataclass(frozen=True)
