@@ -1,6 +1,6 @@
 """Tools for calls that outlast a step, and the check of the answers that come from outside."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -9,12 +9,13 @@ from pydantic_core import from_json, to_json
 
 from perdure.agents.tool import Tool
 from perdure.calling import call_user
-from perdure.protocol.content import RichContent
+from perdure.protocol.content import Content, DataContent, RichContent
 from perdure.protocol.errors import explain
 from perdure.protocol.files import check_files
 from perdure.protocol.requests import CallerFunction
 
-_ITEMS = TypeAdapter(list[RichContent | str])
+_ITEM: TypeAdapter[Content] = TypeAdapter(RichContent)
+_CONTENT_TYPES = ("text", "data", "uri", "hosted_file", "error")
 
 
 class Question(Tool[..., Any]):
@@ -78,26 +79,44 @@ async def read_answer(tool: Tool[..., Any] | None, answer: object) -> object:
     """The answer as the tool's return type, and with its files as content."""
     expected = tool.answer_type if tool else None
     try:
-        if _has_files(answer):
-            answer = _contents_of(answer)
-            validate = expected and partial(expected.validate_python, answer)
+        decoded = _decoded(answer, expected.parts if expected else {object})
+        if not expected:
+            return decoded
+        if decoded == answer:
+            validate = partial(expected.adapter.validate_json, to_json(answer))
         else:
-            validate = expected and partial(expected.validate_json, to_json(answer))
+            validate = partial(expected.adapter.validate_python, decoded)
         # The type's validators are users' code.
-        return await call_user(validate, name="the answer's type") if validate else answer
+        value = await call_user(validate, name="the answer's type")
+        if any(type(item) is Content for item in _items(value)):  # The base class takes any `type`.
+            raise ValueError(f"the `type` of content is one of {', '.join(_CONTENT_TYPES)}")
+        return value
     except Exception as error:
         raise WrongAnswer(explain(error)) from None
 
 
-def _has_files(answer: object) -> bool:
-    items = answer if isinstance(answer, list) else [answer]
-    return any(
-        isinstance(item, dict) and item.get("type") in ("data", "uri") and "uri" in item
-        for item in items
+def _decoded(answer: object, parts: Collection[type]) -> object:
+    """The answer with the content and bytes that it was before JSON, where `parts` allows them."""
+    takes_content = any(issubclass(part, Content) for part in parts) or (
+        object in parts and any(map(_is_file, _items(answer)))
     )
+    takes_bytes = bytes in parts and str not in parts
 
+    def decode(item: object, path: str) -> object:
+        if takes_content and isinstance(item, dict) and item.get("type") in _CONTENT_TYPES:
+            return _ITEM.validate_python(check_files(item, path))
+        if takes_bytes and isinstance(item, str) and item.startswith("data:"):
+            return DataContent(uri=item).data
+        return item
 
-def _contents_of(answer: object) -> object:
     if isinstance(answer, list):
-        return _ITEMS.validate_python(check_files(answer, "result"))
-    return _ITEMS.validate_python([check_files(answer, "result")])[0]
+        return [decode(item, f"result.{index}") for index, item in enumerate(answer)]
+    return decode(answer, "result")
+
+
+def _items(value: object) -> Collection[object]:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _is_file(item: object) -> bool:
+    return isinstance(item, dict) and item.get("type") in ("data", "uri") and "uri" in item

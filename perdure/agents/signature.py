@@ -3,9 +3,10 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 import docstring_parser
 from jsonschema import SchemaError
@@ -213,14 +214,32 @@ def result_schema(function: Callable[..., object]) -> dict[str, Any] | None:
     return schema if schema.get("type") in ("object", "array") else None
 
 
-def answer_type(function: Callable[..., object]) -> TypeAdapter[Any] | None:
+class AnswerType(NamedTuple):
+    """An external tool's return type. `parts` has the classes of an answer or of its items."""
+
+    adapter: TypeAdapter[Any]
+    parts: frozenset[type]
+
+
+def answer_type(function: Callable[..., object]) -> AnswerType | None:
     """What checks the answers to an external tool. With the return type None, any will do."""
     if (hint := _return_hint(function)) in (type(None), Any):
         return None
     try:
-        return TypeAdapter(hint)
+        return AnswerType(TypeAdapter(hint), frozenset(_parts(hint)))
     except PydanticUserError as error:
         raise TypeError("its return type can't be read from JSON, as an answer must be") from error
+
+
+def _parts(hint: Any) -> Iterator[type]:
+    origin, arguments = get_origin(hint) or hint, get_args(hint)
+    if origin is Annotated:
+        yield from _parts(arguments[0])
+    elif origin in (Union, UnionType, list, tuple, Sequence):
+        for argument in arguments or [Any]:
+            yield from _parts(argument)
+    elif isinstance(origin, type):
+        yield object if origin is Any else origin
 
 
 def _return_hint(function: Callable[..., object]) -> Any:

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing
 from datetime import timedelta
+from pathlib import PurePath
 from typing import Any
 
 from pydantic import BaseModel
@@ -152,6 +153,10 @@ class Run:
 
         Raises `invalid_input` if the call doesn't wait for an answer, or doesn't take this one.
         """
+        items = result if isinstance(result, list | tuple) else [result]
+        if any(isinstance(item, PurePath) for item in items):
+            reason = "a Path is ambiguous; send Content.from_file(path), or str(path) for its name"
+            raise PerdureError("invalid_input", reason)
         answer = parse(Answer, {"call_id": call_id, "result": result, "error": error})
         await self._connection.offload_answer(self.id, answer)
         await self._update("respond", pack(answer.to_argument()))

@@ -2,6 +2,8 @@
 
 import asyncio
 import uuid
+from pathlib import Path
+from typing import Any
 
 import pytest
 from pydantic import BaseModel
@@ -9,6 +11,9 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from perdure import Content, Middleware, PerdureError, ToolContext, tool
+from perdure.agents.external import WrongAnswer, read_answer
+from perdure.content import DataContent
+from perdure.protocol.values import plain
 from perdure.testing import Reply, ToolCall
 from perdure.tools import ask_user
 from support import (
@@ -159,6 +164,59 @@ async def test_an_answer_can_be_an_object_or_hold_files(rig):
     assert Verdict.model_validate_json(reviewed.result).passed
     assert (signed.items, fetched.items) == ([PDF], [Content.from_text("Here it is"), PDF])
     assert str(rig.provider.requests[-1].body).count(PDF.uri) == 2
+
+
+LINK = {"type": "uri", "uri": "https://files.test/b", "title": "B"}
+HELLO = Content.from_text("Hello")
+
+
+def returning(hint):
+    def ask(): ...
+
+    ask.__annotations__["return"] = hint
+    return tool(ask, external=True)
+
+
+@pytest.mark.parametrize(
+    ("hint", "answer"),
+    [
+        (Content, HELLO),
+        (DataContent | None, PDF),
+        (list[Content | str], ["Text", HELLO, PDF]),
+        (tuple[Verdict, Content], (Verdict(passed=True), PDF)),
+        (list, [HELLO, PDF]),
+        (bytes, b"\xff\x00"),
+        (list[bytes], [b"\xff", b""]),
+        (str, PDF.uri),
+        (dict, LINK),
+        (list[dict[str, Any]], [LINK]),
+    ],
+)
+async def test_the_return_type_says_how_an_answer_is_read(hint, answer):
+    assert await read_answer(returning(hint), plain(answer)) == answer
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"), [({"type": "poem"}, "one of text"), ({"type": "text"}, "text")]
+)
+async def test_an_answer_that_only_resembles_content_is_wrong(answer, cause):
+    with pytest.raises(WrongAnswer, match=cause):
+        await read_answer(returning(Content), answer)
+
+
+@pytest.mark.parametrize(
+    ("hint", "answer", "told"),
+    [(Content, HELLO, "Hello"), (bytes, b"A", "data:application/octet-stream;base64,QQ==")],
+)
+async def test_text_content_and_bytes_reach_the_model_but_a_path_is_refused(
+    rig, hint, answer, told
+):
+    run = await start(rig, agent(returning(hint)), ToolCall("ask", id="a"))
+    for path in (Path("x.png"), ["Here it is", Path("x.png")]):
+        with pytest.raises(PerdureError, match=r"invalid_input.*Content\.from_file"):
+            await run.respond("a", path)
+    await run.respond("a", answer)
+    assert await results_of(rig, run) == [told]
 
 
 @pytest.mark.parametrize("is_nested", [False, True])
