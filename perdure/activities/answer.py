@@ -17,7 +17,7 @@ from perdure.activities.step import ResolvedAgent
 from perdure.agents.agent import AgentTool
 from perdure.agents.delegates import Delegate
 from perdure.agents.middleware import Updates
-from perdure.agents.output import json_in
+from perdure.agents.output import json_in, without_thoughts
 from perdure.agents.tool import full_name
 from perdure.calling import culprit_of
 from perdure.log import log
@@ -25,6 +25,7 @@ from perdure.protocol.attachments import files_in
 from perdure.protocol.content import (
     Content,
     FunctionCallContent,
+    FunctionResultContent,
     OAuthConsentRequestContent,
     TextContent,
     TextReasoningContent,
@@ -258,6 +259,14 @@ def says_nothing(contents: Sequence[Content]) -> bool:
         or (isinstance(content, TextContent) and not content.text.strip())
         for content in contents
     )
+
+
+def only_prepares(message: Message) -> bool:
+    """Whether a message has thoughts, commentary or a search, and no answer or file after them."""
+    steps = TextContent | TextReasoningContent | FunctionCallContent | FunctionResultContent
+    if says_nothing(message.contents) or not all(isinstance(c, steps) for c in message.contents):
+        return False
+    return not without_thoughts(answer_of(message)).strip()
 
 
 def is_refusal(message: Message) -> bool:

@@ -12,6 +12,7 @@ from perdure.activities.answer import (
     Draft,
     Meter,
     is_refusal,
+    only_prepares,
     plan_calls,
     response_of,
     says_nothing,
@@ -324,7 +325,7 @@ class _ModelCall:
         problem = output.problem_with(answer_of(message)) if output else None
         if output and reason in CUT_OFF:
             problem = f"it was cut off ({reason})"
-        elif reason == "stop" and self.meter.is_silent and says_nothing(message.contents):
+        elif reason == "stop" and is_answer and self._is_empty(message):
             problem = "it is empty"
         if output and not problem:
             self._draft.add(AgentResponseUpdate(additional_properties=STRUCTURED))
@@ -334,6 +335,11 @@ class _ModelCall:
         return Answered(
             message, reason, plans, problem, is_crowded, output.schema if output else None
         )
+
+    def _is_empty(self, message: Message) -> bool:
+        """A message that middleware has emptied is meant to be so."""
+        is_silent = self.meter.is_silent and says_nothing(message.contents)
+        return is_silent or (self._has_asked and only_prepares(message))
 
     async def _compact(self) -> Compacted | Throttled:
         if not (parts := self._split()):

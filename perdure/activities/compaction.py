@@ -9,6 +9,7 @@ from perdure.activities.answer import is_refusal
 from perdure.activities.excerpts import Shortened
 from perdure.activities.messages import new_id
 from perdure.agents.middleware import Updates
+from perdure.agents.output import without_thoughts
 from perdure.protocol.content import (
     Content,
     FunctionCallContent,
@@ -122,7 +123,7 @@ class Summariser:
         response = fold.response()
         if any(map(is_refusal, response.messages)):
             raise UnusableSummary("is a refusal")
-        if not (summary := response.text).strip():
+        if not (summary := without_thoughts(response.text)).strip():
             raise UnusableSummary("is empty")
         return summary
 

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from perdure import Agent, Content, Message, RunError, tool
+from perdure.activities.answer import only_prepares
 from perdure.agents.output import json_in
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, assert_folds_to, collect, events
@@ -224,6 +225,7 @@ def no_forbidden_word(response):
     ("answer", "settings"),
     [
         (NO, {"compaction": {"model": "openai:small"}}),
+        ("<think>Hm.</think>", {}),
         (Reply(refusal="I can't help with that."), {}),
         (Reply("The user", finish_reason="content_filter"), {}),
         ("They said a forbidden word.", {"result_gates": [no_forbidden_word]}),
@@ -274,6 +276,28 @@ async def test_an_empty_answer_is_asked_for_again(rig, model):
     updates, response = await collect(run.stream()), await run.result()
     assert response.answer == "Read."
     assert_folds_to(updates, response)
+
+
+async def test_thoughts_are_no_answer(rig):
+    handle = await rig.serve(["<think>Hm.</think>", "Read."])
+    assert (await handle.run("Go")).answer == "Read."
+
+
+@pytest.mark.parametrize(
+    ("contents", "expected"),
+    [
+        (
+            [Content.from_text("Wait.", additional_properties={"core": {"phase": "commentary"}})],
+            True,
+        ),
+        ([Content.from_function_call("a", "web_search", hosted=True)], True),
+        ([Content.from_function_call("a", "web_search", hosted=True), "Found."], False),
+        ([Content.from_image_generation_tool_result("a", [picture()])], False),
+        (["<think>Hm.</think>Yes."], False),
+    ],
+)
+def test_a_message_that_only_prepares_an_answer(contents, expected):
+    assert only_prepares(Message("assistant", contents)) is expected
 
 
 async def test_a_model_that_stays_silent_fails_the_run(rig):
