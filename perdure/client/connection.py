@@ -165,6 +165,7 @@ class Connection:
     async def _end_in_temporal(self, address: RunAddress) -> dict[str, Any] | RunError | None:
         execution = address.execution
         while True:
+            failure = None
             handle = self.temporal.get_workflow_handle(
                 address.id, run_id=execution, result_type=RawValue
             )
@@ -172,12 +173,13 @@ class Connection:
                 with translated(address.id):
                     return dict(from_json(json_of(await handle.result())))
             except RunError as error:
-                return error
+                failure = error
             except PerdureError as error:
                 if error.kind != "not_found":
                     raise
-            # Retention drops a long run's early executions while its later ones remain.
+            # A reset goes on from an execution that has failed, or that it has terminated.
+            # And retention drops a long run's early executions while its later ones remain.
             last = await last_execution(self.temporal, address)
             if last is None or last.run_id == execution:
-                return None
+                return failure
             execution = last.run_id

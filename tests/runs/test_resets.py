@@ -1,5 +1,6 @@
 """Temporal's reset, of a run that waits for a sub-agent."""
 
+import asyncio
 import uuid
 
 import pytest
@@ -7,8 +8,8 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from perdure import RunError, tool
-from perdure.testing import Reply, ToolCall
-from support import agent, status_when, waiting
+from perdure.testing import Fault, Reply, ToolCall
+from support import agent, assert_folds_to, collect, events, status_when, waiting
 
 
 def script(request):
@@ -60,6 +61,24 @@ async def test_a_reset_to_after_the_call_keeps_the_sub_agent(rig):
     await run.approve((await waiting(run)).pending_approvals[0].call_id)
     assert ((await run.result()).answer, (await child.result()).answer) == ("paid", "paid")
     assert paid == [1]
+
+
+async def test_a_handle_from_before_the_reset_gets_the_result_and_the_stream(rig):
+    run, _ = await start(rig, [])
+    early = asyncio.gather(run.result(), collect(run.stream()))
+    await reset(rig, run, lambda tasks, _: tasks[-1])
+    await run.approve((await waiting(run)).pending_approvals[0].call_id)
+    for response, updates in (await early, (await run.result(), await collect(run.stream()))):
+        assert (response.answer, events(updates, "end")[0].kind) == ("paid", "completed")
+        assert_folds_to(updates, response)
+
+
+async def test_a_handle_follows_the_reset_of_a_run_that_had_failed(rig):
+    run = await (await rig.serve([Fault(401), "Done"])).start("Go")
+    with pytest.raises(RunError, match="auth"):
+        await run.result()
+    await reset(rig, run, lambda tasks, _: tasks[0])
+    assert (await run.result()).answer == "Done"
 
 
 async def test_a_cancel_reaches_the_sub_agent_after_a_reset(rig):
