@@ -122,7 +122,7 @@ class Caller(Wire):
 class Orders(Wire):
     """A run's demands on its sub-agent. With `parks`, an error pauses it and doesn't end it.
 
-    If it `may_ask`, a sub-agent that has spent its `budget` waits for more.
+    If it `may_ask`, a sub-agent that has none of its `budget` left waits for more.
     """
 
     budget: Budget = Field(default_factory=dict)
@@ -141,8 +141,8 @@ class Assignment(Wire):
 class Report(Wire):
     """A sub-agent's news for the run that called it. A later report has a higher `number`.
 
-    The sub-agent's execution is about to close if the report `is_last`. One that `asks` has spent
-    its budget, and waits for more.
+    The sub-agent's execution is about to close if the report `is_last`. One that `asks` waits for
+    more budget. If it `has_claims`, its own sub-agents may still spend what it was given.
     """
 
     id: str
@@ -151,6 +151,7 @@ class Report(Wire):
     spent: Spent
     is_last: Annotated[bool, SPARSE] = False
     asks: Annotated[bool, SPARSE] = False
+    has_claims: Annotated[bool, SPARSE] = False
 
 
 MAX_NOTICES = 10

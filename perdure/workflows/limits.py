@@ -1,7 +1,8 @@
 """Holding a run to its limits, and sharing them with its sub-agents.
 
-A sub-agent gets a share of what is unclaimed, and asks for more when it has spent that. So the
-shares never add up to more than the limit, and none stays unused while a sub-agent lacks it.
+A sub-agent gets a share of what is unclaimed, and asks for more when that is spent, or claimed by
+its own sub-agents. So the shares never add up to more than the limit, and nothing stays unclaimed
+while a sub-agent lacks it.
 """
 
 import math
@@ -45,7 +46,11 @@ def outlook(state: RunState) -> Outlook:
         return "spent"
     if state.orders and _is_used_up(_left(state, state.orders.budget, unclaimed=False)):
         return "ask" if state.orders.may_ask else "spent"
-    return "claimed" if _is_used_up(_left(state, _bound(state))) else "available"
+    if _is_used_up(_left(state, state.limits.budget)):
+        return "claimed"
+    if state.orders and _is_used_up(_left(state, state.orders.budget)):
+        return "ask" if state.orders.may_ask else "claimed"
+    return "available"
 
 
 def awaits_budget(state: RunState) -> bool:
@@ -61,15 +66,18 @@ def asks_for_budget(state: RunState) -> bool:
 
 
 def grant(state: RunState, call: OpenCall, agent: SubAgent) -> Orders:
-    """Give a sub-agent what it has spent, plus an equal share with all that have none."""
+    """Give a sub-agent what it has spent or claimed, plus an equal share with all that lack one."""
     others = [other for other in state.open_calls if other.is_agent and other is not call]
     parts = 1 + sum(other.sub_agent is None or other.sub_agent.asks for other in others)
     parts += call.origin is not None  # The run itself goes on spending.
-    agent.budget = {}
+    budget: Budget = {}
     for name, left in _left(state, _bound(state)).items():
-        share = max(left, 0) / parts
-        agent.budget[name] = agent.spent.against(name)
-        agent.budget[name] += share if name == "max_cost" else math.ceil(share)
+        spent = agent.spent.against(name)
+        held = max(spent, agent.claim.get(name, 0))
+        # Less than nothing is left after an overshoot, or if a resume has lowered the limit.
+        share = left / parts if left > 0 else left
+        budget[name] = max(spent, held + (share if name == "max_cost" else math.ceil(share)))
+    agent.budget = budget
     agent.granted = agent.report.number if agent.report else 0
     return Orders(
         budget=agent.budget,
@@ -88,10 +96,10 @@ def _bound(state: RunState) -> Budget:
 
 
 def _left(state: RunState, budget: Budget, *, unclaimed: bool = True) -> Budget:
-    """What is left of the budget. A sub-agent that waits for more claims only what it has spent."""
+    """What is left of the budget. Unless it must be `unclaimed`, only spending counts."""
     takers: list[tuple[Spent, Budget]] = [(state.spent, {})]
     for agent in state.sub_agents if budget else ():
-        takers.append((agent.spent, agent.budget if unclaimed and not agent.asks else {}))
+        takers.append((agent.spent, agent.claim if unclaimed else {}))
     return {
         name: total - sum(max(spent.against(name), claim.get(name, 0)) for spent, claim in takers)
         for name, total in budget.items()

@@ -115,7 +115,10 @@ class Observers:
         """It changes whenever the calling run has to be asked anew."""
         state = self._state
         is_asking = state.orders and state.orders.may_ask and asks_for_budget(state)
-        return (state.orders, state.switches) if is_asking else None
+        return (state.orders, state.switches, self._has_claims()) if is_asking else None
+
+    def _has_claims(self) -> bool:
+        return any(agent.claim for agent in self._state.sub_agents)
 
     def _report(self, status: RunStatus, final: bool) -> None:
         state = self._state
@@ -142,6 +145,7 @@ class Observers:
         report = Report(id=info.workflow_id, number=state.reports, status=brief, spent=spent)
         report.is_last = final
         report.asks = bool(asks)
+        report.has_claims = self._has_claims()
         self._send(signal_run(info.parent.workflow_id, names.REPORT_SIGNAL, report))
 
     def _notify(self, status: RunStatus) -> None:

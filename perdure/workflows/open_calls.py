@@ -48,6 +48,15 @@ class SubAgent(Wire):
         return bool(self.report and self.report.asks and self.report.number > self.granted)
 
     @property
+    def claim(self) -> Budget:
+        """Its budget, or nothing while neither it nor any agent below it can spend that.
+
+        A request can cross a grant, so it doesn't prove that the latest budget is spent.
+        """
+        is_stopped = self.asks and self.report and not self.report.has_claims
+        return {} if is_stopped and self.spent.exhausts(self.budget) else self.budget
+
+    @property
     def is_paused(self) -> bool:
         return bool(self.report and self.report.status.state == "paused")
 

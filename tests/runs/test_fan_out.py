@@ -7,7 +7,8 @@ from pydantic import BaseModel
 
 from perdure import RunError, Usage, tool
 from perdure.testing import Fault, Reply, ToolCall
-from support import MODEL, agent, eventually, paused
+from perdure.tools import ask_user
+from support import MODEL, agent, eventually, paused, waiting
 
 PRICES = {name: {"input": 1000, "output": 0} for name in (MODEL, "openai:helper")}
 
@@ -124,19 +125,68 @@ def test_a_wrong_setting_is_refused_by_name(setting):
         team(**setting)
 
 
+async def has_stopped_its_timer(rig, run):
+    [history] = await rig.histories(run.id)
+    started = sum(e.HasField("timer_started_event_attributes") for e in history.events)
+    stopped = sum(e.HasField("timer_canceled_event_attributes") for e in history.events)
+    is_idle = history.events[-1].HasField("workflow_task_completed_event_attributes")
+    return started == stopped and is_idle
+
+
 async def test_a_sub_agents_pause_does_not_spend_its_callers_time(rig):
     replies = iter([Fault(429, "insufficient_quota"), "Found"])
     handle = await rig.serve(fan_out("a", lambda _: next(replies)), team(on_failure="pause"))
     run = await handle.start("Go", limits={"max_seconds": 3600})
     await paused(run)
-
-    async def has_stopped_its_timer():
-        [history] = await rig.histories(run.id)
-        started = sum(e.HasField("timer_started_event_attributes") for e in history.events)
-        stopped = sum(e.HasField("timer_canceled_event_attributes") for e in history.events)
-        is_idle = history.events[-1].HasField("workflow_task_completed_event_attributes")
-        return started == stopped and is_idle
-
-    await eventually(has_stopped_its_timer)
+    await eventually(lambda: has_stopped_its_timer(rig, run))
     await run.resume()
     assert (await run.result()).answer == "Found"
+
+
+def two_levels():
+    leaf = agent(look, ask_user, name="leaf", model="openai:helper")
+    return agent(agent(leaf, name="middle", model="openai:helper"), leaf)
+
+
+def nested(leaves, beside=()):
+    """The run calls `middle`, which calls the `leaves`, and the leaves `beside` that.
+
+    A leaf's task is a number of steps to take. With `ask` in front, its first step is a question.
+    """
+
+    def script(request):
+        task, done = request.messages[0].text, len(request.tool_results)
+        if task in ("Go", "Share"):
+            calls = [ToolCall("leaf", {"input": t}) for t in (beside if task == "Go" else leaves)]
+            middle = [ToolCall("middle", {"input": "Share"})] if task == "Go" else []
+            return Reply(["|".join(request.tool_results)]) if done else Reply(calls=middle + calls)
+        if task.startswith("ask") and not done:
+            return Reply(calls=[ToolCall("ask_user", {"question": "Which?"})])
+        return "done" if done + 1 >= int(task.split()[-1]) else Reply(calls=[ToolCall("look")])
+
+    return script
+
+
+def steps_of(rig, task):
+    return sum(request.messages[0].text == task for request in rig.provider.requests)
+
+
+async def test_a_sub_agent_asks_for_more_when_its_own_sub_agents_have_claimed_its_share(rig):
+    handle = await rig.serve(nested(["ask 2", "16"], beside=["1"] * 9), two_levels())
+    run = await handle.start("Go", limits={"max_steps": 100})
+    await eventually(lambda: steps_of(rig, "16") == 16)
+    await run.respond((await waiting(run)).pending_calls[0].call_id, "That one")
+    assert (await run.result()).answer.split("|") == ["done"] * 11
+    assert len(rig.provider.requests) == 2 + 2 + 2 + 16 + 9
+
+
+async def test_what_is_claimed_further_down_is_not_given_out_twice(rig):
+    handle = await rig.serve(nested(["ask 99", "99"], beside=["98"]), two_levels())
+    run = await handle.start("Go", limits={"max_steps": 23})
+
+    # The middle's share is 11 steps, and the leaf that asks holds 5 of those.
+    await eventually(lambda: steps_of(rig, "99") + steps_of(rig, "98") == 16)
+    await run.respond((await waiting(run)).pending_calls[0].call_id, "That one")
+    with pytest.raises(RunError, match="max_steps of 23"):
+        await run.result()
+    assert len(rig.provider.requests) == 23
