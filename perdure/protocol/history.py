@@ -142,7 +142,8 @@ class Report(Wire):
     """A sub-agent's news for the run that called it. A later report has a higher `number`.
 
     The sub-agent's execution is about to close if the report `is_last`. One that `asks` waits for
-    more budget. If it `has_claims`, its own sub-agents may still spend what it was given.
+    more budget. If it `has_claims`, its own sub-agents may still spend what it was given. It
+    `has_pause` if it or an agent below it is paused, which its state can hide.
     """
 
     id: str
@@ -152,6 +153,7 @@ class Report(Wire):
     is_last: Annotated[bool, SPARSE] = False
     asks: Annotated[bool, SPARSE] = False
     has_claims: Annotated[bool, SPARSE] = False
+    has_pause: Annotated[bool, SPARSE] = False
 
 
 MAX_NOTICES = 10

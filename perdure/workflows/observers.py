@@ -109,7 +109,8 @@ class Observers:
         state = self._state
         progress = (state.step, state.store, state.published, len(state.events))
         own_waits = [call.waits.wrong_answers for call in state.open_calls if call.waits]
-        return self._phase(), state.agent, progress, own_waits, self._request_for_budget()
+        for_caller = (self._request_for_budget(), self._has_pause_below())
+        return self._phase(), state.agent, progress, own_waits, for_caller
 
     def _request_for_budget(self) -> object:
         """It changes whenever the calling run has to be asked anew."""
@@ -120,6 +121,10 @@ class Observers:
     def _has_claims(self) -> bool:
         return any(agent.claim for agent in self._state.sub_agents)
 
+    def _has_pause_below(self) -> bool:
+        """Only the flag counts, so that a history of release 0.1.0 replays without new reports."""
+        return any(agent.report and agent.report.has_pause for agent in self._state.sub_agents)
+
     def _report(self, status: RunStatus, final: bool) -> None:
         state = self._state
         info = workflow.info()
@@ -127,8 +132,9 @@ class Observers:
         waits = [approval.call_id for approval in status.pending_approvals]
         waits += [f"{call.call_id}/{call.wrong_answers}" for call in status.pending_calls]
         asks = self._request_for_budget()
-        is_held = status.state in _NEEDS_A_PERSON or status.pending_calls or asks
-        held = (status.waiting_for, waits, state.switches, asks) if is_held else None
+        pause_below = self._has_pause_below()
+        is_held = status.state in _NEEDS_A_PERSON or status.pending_calls or asks or pause_below
+        held = (status.waiting_for, waits, state.switches, asks, pause_below) if is_held else None
         timer = status.waiting_for if status.state in _ON_A_TIMER else None
         last_held, last_timer, last_steps = self._reported
         is_due = (
@@ -146,6 +152,7 @@ class Observers:
         report.is_last = final
         report.asks = bool(asks)
         report.has_claims = self._has_claims()
+        report.has_pause = pause_below or status.state == "paused"
         self._send(signal_run(info.parent.workflow_id, names.REPORT_SIGNAL, report))
 
     def _notify(self, status: RunStatus) -> None:

@@ -58,7 +58,9 @@ class SubAgent(Wire):
 
     @property
     def is_paused(self) -> bool:
-        return bool(self.report and self.report.status.state == "paused")
+        """Whether it or an agent below it is paused. Release 0.1.0 reports only a state."""
+        report = self.report
+        return bool(report and (report.has_pause or report.status.state == "paused"))
 
 
 class Origin(Wire):

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from perdure import RunError, Usage, tool
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import ask_user
-from support import MODEL, agent, eventually, paused, waiting
+from support import MODEL, agent, eventually, paused, status_when, waiting
 
 PRICES = {name: {"input": 1000, "output": 0} for name in (MODEL, "openai:helper")}
 
@@ -190,3 +190,24 @@ async def test_what_is_claimed_further_down_is_not_given_out_twice(rig):
     with pytest.raises(RunError, match="max_steps of 23"):
         await run.result()
     assert len(rig.provider.requests) == 23
+
+
+@pytest.mark.parametrize("leaves", [["ask 2"], ["ask 2", "ask 3"]])
+async def test_a_pause_further_down_stops_the_clock_though_a_question_hides_it(rig, leaves):
+    handle = await rig.serve(nested(leaves), two_levels())
+    run = await handle.start("Go", limits={"max_seconds": 3600})
+    status = await status_when(run, lambda status: len(status.pending_calls) == len(leaves))
+    middle = rig.client.get_run(status.sub_agents[0].id)
+    leaf = rig.client.get_run((await middle.status()).sub_agents[0].id)
+
+    async def has_a_timer():
+        [history] = await rig.histories(run.id)
+        timers = [e for e in history.events if "timer" in e.WhichOneof("attributes")]
+        return timers[-1].HasField("timer_started_event_attributes")
+
+    await leaf.pause()
+    await status_when(middle, lambda status: status.sub_agents[0].state == "paused")
+    await eventually(lambda: has_stopped_its_timer(rig, run))
+    assert (await run.status()).state == "waiting"
+    await leaf.resume()
+    await eventually(has_a_timer)
