@@ -30,14 +30,16 @@ def phase_of(state: RunState, obstacle: str | None) -> Phase:
         failure = state.parked.failure
         cause = f"{failure.kind}: {shorten(failure.message, 200)}" if failure else "a pause"
         return Phase("paused", f"resume, after {cause}", failure)
-    if state.retry:
-        return Phase("retrying", f"{state.retry.reason} (due {time_text(state.retry.until)})")
-    if awaits_budget(state):
-        return Phase("running", "budget that other agents have claimed")
     phases = [_phase_of_call(call) for call in state.calls]
+    # While the model has work, the background shows only if it needs somebody.
+    shown = ["waiting"]
+    if retry := state.retry:
+        phases.append(Phase("retrying", f"{retry.reason} (due {time_text(retry.until)})"))
+    elif awaits_budget(state):
+        phases.append(Phase("running", "budget that other agents have claimed"))
+        shown.append("paused")  # Only a resume frees what a paused sub-agent has claimed.
     background = [_phase_of_call(call) for call in state.background]
-    # While the model works, the background shows only if it needs somebody.
-    phases += [phase for phase in background if phase.name == "waiting" or not state.has_work]
+    phases += [phase for phase in background if phase.name in shown or not state.has_work]
     for name in ("waiting", "paused", "retrying", "running", "sleeping"):
         if found := [phase for phase in phases if phase.name == name]:
             more = f" and {len(found) - 1} more" if len(found) > 1 else ""

@@ -11,7 +11,7 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.worker import Replayer, Worker
 
 from perdure import Content, Middleware, RunError, ToolContext, tool
-from perdure.testing import Reply, ToolCall
+from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import activity_tool
 from perdure.workflows.run import AgentRun
 from support import (
@@ -141,6 +141,27 @@ async def test_an_external_call_is_answered_while_the_model_goes_on(rig):
     await status_when(run, lambda status: status.pending_calls and status.step == 2)
     await run.respond("a", 7)
     assert (await run.result()).answer == ENDED + "7"
+
+
+async def test_the_wait_for_a_retry_does_not_hide_a_call_that_needs_an_answer(rig):
+    @tool(background=True, external=True)
+    async def build() -> int: ...
+
+    replies = [Reply(calls=[ToolCall("build", id="a")]), Fault(500)]
+    handle = await rig.serve(
+        replies, agent(build), retry={"backoff": {"initial": 3600, "max": 3600}}
+    )
+    run = await handle.start("Build")
+
+    async def is_waiting_to_retry():
+        [history] = await rig.histories(run.id)
+        return any(b"attempt 2" in event.user_metadata.summary.data for event in history.events)
+
+    await eventually(is_waiting_to_retry)
+    status = await status_when(run, lambda status: status.pending_calls)
+    assert (status.state, status.waiting_for) == ("waiting", "the answer to build()")
+    await run.respond("a", 7)
+    await status_when(run, lambda status: status.state == "retrying")
 
 
 async def test_a_failure_arrives_as_a_message(rig):

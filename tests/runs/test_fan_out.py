@@ -211,3 +211,30 @@ async def test_a_pause_further_down_stops_the_clock_though_a_question_hides_it(r
     assert (await run.status()).state == "waiting"
     await leaf.resume()
     await eventually(has_a_timer)
+
+
+@pytest.mark.parametrize("state", ["waiting", "paused"])
+async def test_the_wait_for_budget_does_not_hide_a_sub_agent_that_needs_a_person(rig, state):
+    has_started = asyncio.Event()
+
+    def script(request):
+        if request.model == "helper":
+            has_started.set()
+            question = Reply(calls=[ToolCall("ask_user", {"question": "Which?"})])
+            return question if state == "waiting" else Fault(401)
+        if not request.tool_results:
+            return Reply(calls=[ToolCall("helper", {"input": "Go"})])
+        return Reply(calls=[ToolCall("look")], hold=has_started)
+
+    helper = agent(ask_user, name="helper", model="openai:helper", on_failure="pause")
+    handle = await rig.serve(script, agent(helper.as_tool(background=True), look))
+    run = await handle.start("Go", limits={"max_steps": 6})
+
+    # The sub-agent claims two of the four steps that are left, and the run takes the others.
+    async def has_used_its_steps():
+        [history] = await rig.histories(run.id)
+        results = (event.activity_task_completed_event_attributes for event in history.events)
+        return sum(b'"nothing"' in result.SerializeToString() for result in results) == 3
+
+    await eventually(has_used_its_steps)
+    assert (await status_when(run, lambda status: status.state == state)).step == 4
