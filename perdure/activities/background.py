@@ -1,7 +1,12 @@
 """What the model is told about calls that run in the background."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from perdure.activities import results
 from perdure.activities.runtime import Runtime
+from perdure.activities.step import ResolvedAgent
+from perdure.agents.tool import full_name
 from perdure.protocol.content import (
     Content,
     FunctionCallContent,
@@ -19,15 +24,25 @@ INLINE_BYTES = 2000
 """A larger result goes through the store, so that it doesn't fill the workflow's history."""
 
 CANCELLED = "The call is cancelled. It may have had some of its effect."
+FULL = f"At most {MAX_RUNNING} calls can run in the background. Wait for some to finish."
 _WITHHELD = "has ended.\n\nIts result was refused by a check on input."
 _LEFT = "belongs to an earlier run.\n\nIts result won't arrive, but it may have had its effect."
 
 
-def started(transcript: Transcript, call: FunctionCallContent, index: int) -> FunctionResultContent:
-    """The calls before `index` in the same message may be starting too."""
-    if len(transcript.running) + index >= MAX_RUNNING:
-        reason = f"At most {MAX_RUNNING} calls can run in the background. Wait for some to finish."
-        raise results.InvalidArguments(f"{results.NOT_RUN} {reason}")
+async def has_room(
+    transcript: Transcript, agent: ResolvedAgent, earlier: Sequence[FunctionCallContent]
+) -> bool:
+    """Whether one more call may start. The `earlier` calls of its message may be starting too."""
+    room = MAX_RUNNING - len(transcript.running)
+    if len(earlier) < room:  # Looking a tool up can mean asking a server.
+        return True
+    for name, count in Counter(full_name(call.namespace, call.name) for call in earlier).items():
+        if (tool := await agent.function(name)) and tool.background:
+            room -= count
+    return room > 0
+
+
+def started(call: FunctionCallContent) -> FunctionResultContent:
     return results.succeeded(
         call,
         f"Started in the background as {call.call_id}. Its result will arrive in a later message. "

@@ -111,17 +111,19 @@ class Invocation:
         others = (offered.get(full_name(other.namespace, other.name)) for other in earlier)
         if isinstance(tool, Handoff) and any(isinstance(other, Handoff) for other in others):
             return "Only the first transfer in a message counts."
+        transcript = self._attempt.transcript
+        if step.detaches and not await background.has_room(transcript, agent, earlier):
+            return f"{results.NOT_RUN} {background.FULL}"
         return None
 
     def _detach(self, tool: Tool[..., Any]) -> FunctionResultContent:
         """Tell the model that the call has started. The workflow then sends it again."""
         try:
             _bind(tool, self._call)
-            result = background.started(self._attempt.transcript, self._call, self._step.index)
         except results.InvalidArguments as error:
             return results.raised(self._call, error)
         self.marks["started"] = self._call.call_id
-        return result
+        return background.started(self._call)
 
     async def _run(
         self, agent: ResolvedAgent, tool: Tool[..., Any] | None, ctx: ToolContext

@@ -260,6 +260,18 @@ async def test_cancelling_an_unknown_call_is_an_error_for_the_model(rig, work):
     assert "No call 'a' runs in the background" in response.answer
 
 
+async def test_only_background_calls_count_towards_the_cap(rig, work, monkeypatch):
+    monkeypatch.setattr("perdure.activities.background.MAX_RUNNING", 3)
+    names = ["look", "unknown", "build", "look", "build", "build"]
+    replies = [Reply(calls=[ToolCall(name) for name in each]) for each in (["build"], names)]
+    look = tool(lambda: "Nothing", name="look")
+    await (await rig.serve([*replies, "Waiting"], agent(work.as_tool(), look))).start("Go")
+    await eventually(lambda: len(rig.provider.requests) == 3)
+    results = rig.provider.requests[-1].tool_results
+    assert [i for i, result in enumerate(results) if result.startswith("Started")] == [0, 3, 5]
+    assert "calls can run in the background" in results[6]
+
+
 async def test_calls_beyond_max_concurrency_do_not_hold_the_model_up(rig, work):
     def twice(request):
         if request.messages[-1].text != "Build":
