@@ -12,6 +12,7 @@ from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.tool_context import UserOutput, announce_sub_agent
 from perdure.agents.external import WrongAnswer, read_answer
 from perdure.agents.tool import Tool
+from perdure.protocol.attachments import files_in
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import MAX_DELEGATED_BYTES, Delegation, Returned
@@ -55,7 +56,9 @@ async def resolve(
     runtime: Runtime, returned: Returned, tool: Tool[..., Any] | None, output: UserOutput
 ) -> Returned:
     """Fetch a value that is in the store, and check one that has come from outside."""
-    if returned.run_id:
+    if returned.run_id and returned.error:
+        output.files += files_in(await runtime.store.transcript(conversation(returned.run_id)))
+    elif returned.run_id:
         return Returned(value=await _answer_of(runtime, returned.run_id, returned.cut_off, output))
     if returned.error or not returned.is_answer:
         return returned

@@ -72,7 +72,7 @@ class Children:
             if is_carried and isinstance(error, exceptions.WorkflowAlreadyStartedError):
                 call.child = call.sub_agent = None
                 return None
-            return Returned.from_failure(work, error.cause or error)
+            return _with_run_id(Returned.from_failure(work, error.cause or error), work)
 
     async def rejoin(self, call: OpenCall, work: Delegation, stopping: asyncio.Event) -> Returned:
         """Wait for a child that an earlier execution started."""
@@ -80,7 +80,7 @@ class Children:
         ending = _poll(work)
         if call.sub_agent:
             ending = await self._supervise(call, call.sub_agent, ending, stopping, polled=work)
-        return unpack(await ending, Returned)
+        return _with_run_id(unpack(await ending, Returned), work)
 
     async def cancel(self, calls: Sequence[OpenCall]) -> None:
         """Cancel the calls' children. One that has already ended refuses, which does no harm."""
@@ -191,6 +191,13 @@ class Children:
         if is_late and can_carry_work():
             self._state.notice(f"{what} came after {agent.id!r} had ended")
         agent.decisions.pop(0)
+
+
+def _with_run_id(returned: Returned, work: Delegation) -> Returned:
+    """Name a sub-agent's run even if it has failed, since it may have attached files."""
+    if work.kind == "agent":
+        returned.run_id = work.workflow_id
+    return returned
 
 
 def _children_of(calls: Sequence[OpenCall]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from asyncio import to_thread
+from asyncio import Event, to_thread
 
 import pytest
 
@@ -10,8 +10,8 @@ from perdure import AgentResponse, Content, Message, PerdureError, ToolContext, 
 from perdure.activities.tool_context import UserOutput
 from perdure.cli.downloads import save
 from perdure.protocol.attachments import files_in, safe_name
-from perdure.testing import Reply, ToolCall
-from support import agent, assert_folds_to, collect
+from perdure.testing import Fault, Reply, ToolCall
+from support import agent, assert_folds_to, collect, events, status_when
 
 
 def file(name, data=b"a,b"):
@@ -66,6 +66,31 @@ async def test_a_sub_agents_file_reaches_its_parent_and_the_disk(rig, tmp_path):
     assert f"+ attached out.csv\n  Save:     perdure download {run.id}\n" in watched.stderr
     assert (await perdure("download", run.id, "--to", "new")).stdout == "new/out.csv\n"
     assert (tmp_path / "new/out.csv").read_bytes() == b"a,b\n"
+
+
+@pytest.mark.parametrize("rolls_over", [False, True])
+async def test_a_sub_agent_that_fails_still_hands_over_its_files(rig, monkeypatch, rolls_over):
+    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_MESSAGES", 10)
+    released = Event()
+
+    def script(request):
+        if request.model != "helper":
+            asking = Reply(calls=[ToolCall("helper", {"input": "Go"})])
+            return request.tool_results[0] if request.tool_results else asking
+        attaching = ToolCall("report", {"name": "out.csv", "rows": 1})
+        return Fault(401) if request.tool_results else Reply(calls=[attaching], hold=released)
+
+    helper = agent(report, name="helper", model="openai:helper")
+    run = await (await rig.serve(script, agent(helper))).start("Go")
+    await status_when(run, lambda status: status.sub_agents)
+    while rolls_over and len(await rig.histories(run.id)) == 1:
+        await run.send("A note")
+    released.set()
+    updates, response = await collect(run.stream()), await run.result()
+    assert response.answer.startswith("Error: auth: ")
+    assert response.files == [file("out.csv", b"a,b\n")]
+    assert not events(updates, "sub_agent_answered")
+    assert_folds_to(updates, response)
 
 
 def test_what_can_be_attached(tmp_path):
