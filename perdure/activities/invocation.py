@@ -89,7 +89,11 @@ class Invocation:
             return results.failed(call, refusal)
         if tool and step.detaches:
             return self._detach(tool)
-        return await self._run(agent, tool, ctx)
+        result = await self._run(agent, tool, ctx)
+        limit = tool.max_result if tool else None
+        if limit and isinstance(result, FunctionResultContent) and len(result.result) > limit:
+            self.marks["max_result"] = limit
+        return result
 
     async def _refusal(
         self, agent: ResolvedAgent, tool: Tool[..., Any] | None, ctx: ToolContext
@@ -178,8 +182,6 @@ class Invocation:
         self, agent: ResolvedAgent, tool: Tool[..., Any] | None, value: object
     ) -> FunctionResultContent:
         result = results.succeeded(self._call, value)
-        if tool and tool.max_result and len(result.result) > tool.max_result:
-            self.marks["max_result"] = tool.max_result
         # Middleware refuses a transfer by answering in its place.
         if isinstance(tool, Handoff) and self._has_run:
             self.marks["handoff"] = {"from": agent.agent.name, "to": tool.target}

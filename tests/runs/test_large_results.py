@@ -100,6 +100,17 @@ async def test_a_sub_agents_answer_can_be_shortened(rig):
     assert NEEDLE in (await (await rig.serve(script, agent(dumper))).run("Why?")).answer
 
 
+async def test_a_long_error_is_shortened_too(rig):
+    @tool(max_result=1000)
+    async def logs() -> str:
+        raise RuntimeError("\n".join(LOG.splitlines()[31_237:31_437]))
+
+    response = await (await rig.serve(search_the_log, agent(logs))).run("Why?")
+    shown = rig.provider.requests[1].tool_results[0]
+    assert shown.startswith("Error: RuntimeError: 31238 INFO") and len(shown) <= 1000
+    assert re.match(rf"line 100, offset \d+: {NEEDLE}", response.answer)
+
+
 async def test_a_huge_result_that_is_refused_is_shortened(rig):
     def script(request):
         if any(len(text) > 1_000_000 for text in request.tool_results):
