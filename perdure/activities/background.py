@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from perdure.activities import results
+from perdure.activities import excerpts, results
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent
 from perdure.agents.tool import full_name
@@ -97,7 +97,7 @@ def _without_result(call_id: str, news: str) -> Message:
 def _as_input(stored: Message) -> Message:
     result = stored.contents[-1]
     assert isinstance(result, FunctionResultContent)
-    text = f"The background call {result.call_id} has ended. Its result follows.\n\n{result.result}"
+    text = excerpts.introduction(result.call_id) + result.result
     files: list[Content] = [item for item in result.items if not isinstance(item, TextContent)]
     kept = {
         name: mark

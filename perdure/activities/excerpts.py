@@ -142,9 +142,10 @@ def shown(transcript: Transcript, limits: LimitsById, reader: str) -> list[Messa
 def _with_excerpts(message: Message, results: Mapping[str, Shortened], reader: str) -> Message:
     contents: list[Content] = list(message.contents)
     for name, (_, result, limit) in results.items():
-        text = excerpt(text_in(message, result), limit, name, reader)
+        whole = text_in(message, result)
+        text = excerpt(whole, limit, name, reader)
         if result.place is None:
-            contents = _with_text(contents, text)
+            contents = _with_text(contents, message.text.removesuffix(whole) + text)
             continue
         content = contents[result.place]
         assert isinstance(content, FunctionResultContent)
@@ -155,7 +156,13 @@ def _with_excerpts(message: Message, results: Mapping[str, Shortened], reader: s
 
 def text_in(message: Message, outline: Outline) -> str:
     """The whole text of one of the message's results."""
-    return next(result.text for result in results_in(message) if result.place == outline.place)
+    text = next(result.text for result in results_in(message) if result.place == outline.place)
+    return text.removeprefix(introduction(outline.call_id)) if outline.place is None else text
+
+
+def introduction(call_id: str) -> str:
+    """What precedes a background call's result. Offsets and line numbers don't count it."""
+    return f"The background call {call_id} has ended. Its result follows.\n\n"
 
 
 def _with_text(contents: Sequence[Content], text: str) -> list[Content]:

@@ -196,10 +196,12 @@ async def test_a_large_result_is_shortened_and_can_be_searched(rig):
         if not request.messages[-1].text.startswith(ENDED):
             return script(request)
         assert len(request.messages[-1].text) < 2000
+        assert "in 40000 lines" in request.messages[-1].text
         return Reply(calls=[ToolCall("read_result", {"call_id": "a", "pattern": "line 20000"})])
 
     run = await (await rig.serve(searching, agent(build))).start("Build")
-    assert "line 20000" in (await run.result()).answer
+    offset = (await build()).index("line 20000")
+    assert f"line 20001, offset {offset}: line 20000" in (await run.result()).answer
     [history] = await rig.histories(run.id)
     assert sum(event.ByteSize() for event in history.events) < 100_000
 
