@@ -55,7 +55,8 @@ class Invocation:
         self._asking, self._call = asking, call
         self.marks: dict[str, object] = {}
         self._output = UserOutput(attempt, call.call_id)
-        self._has_run = False
+        self._has_returned: bool | None = None
+        """Whether the tool's latest call gave a result. It is None if middleware has made none."""
 
     async def make(self) -> FunctionResultContent | Delegation:
         """Raises WrongAnswer if the step brings an answer that the tool doesn't take."""
@@ -141,9 +142,15 @@ class Invocation:
             innermost = partial(self._invoke, tool, ctx)
             chain += [ToolTelemetry(runtime.hooks)] if runtime.hooks else []
 
+        async def call_next(call: FunctionCallContent) -> object:
+            self._has_returned = False
+            value = await innermost(call)
+            self._has_returned = True
+            return value
+
         async def run() -> object:
             try:
-                return await through_tool(chain, ctx, call, innermost)
+                return await through_tool(chain, ctx, call, call_next)
             except _Elsewhere as elsewhere:
                 return elsewhere
 
@@ -170,7 +177,6 @@ class Invocation:
         self, tool: Tool[..., Any], ctx: ToolContext, call: FunctionCallContent
     ) -> object:
         value = await _bind(tool, call)(ctx)
-        self._has_run = True
         if tool.external or isinstance(tool, Delegate):
             raise _Elsewhere(None if tool.external else cast(Delegation, value))
         if tool is cancel_background:
@@ -183,9 +189,10 @@ class Invocation:
     ) -> FunctionResultContent:
         result = results.succeeded(self._call, value)
         # Middleware refuses a transfer by answering in its place.
-        if isinstance(tool, Handoff) and self._has_run:
+        if isinstance(tool, Handoff) and self._has_returned:
             self.marks["handoff"] = {"from": agent.agent.name, "to": tool.target}
-        elif tool and tool.ends_run:
+        # What middleware has made of an error is meant for the model, and is no answer.
+        elif tool and tool.ends_run and self._has_returned is not False:
             is_text = isinstance(value, str | bytes | bytearray | None) or result.items
             self.marks["ends_run"] = "text" if is_text else "json"
         return result

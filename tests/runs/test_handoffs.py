@@ -156,3 +156,32 @@ async def test_an_error_does_not_end_the_run_and_input_is_still_answered(rig):
     released.set()
     assert (await run.result()).answer == "Window"
     assert [m.text for m in await run.transcript()][-3:] == ["Booked", "Which seat?", "Window"]
+
+
+class Friendly(Middleware):
+    async def tool(self, ctx, call, call_next):
+        try:
+            return await call_next(call)
+        except Exception as error:
+            return f"{error}. Try again."
+
+
+async def test_an_error_that_a_hook_turns_into_text_does_not_end_the_run(rig):
+    @tool(ends_run=True)
+    def book(seat: int) -> str:
+        if seat == 1:
+            raise ValueError("It is taken")
+        return f"Seat {seat}"
+
+    script = [Reply(calls=[ToolCall("book", {"seat": seat})]) for seat in ("window", 1, 2)]
+    response = await (await rig.serve(script, agent(book, middleware=Friendly()))).run("Go")
+    invalid, taken = rig.provider.requests[-1].tool_results
+    assert invalid.startswith("Invalid arguments") and taken == "It is taken. Try again."
+    assert response.answer == "Seat 2"
+
+
+async def test_nor_does_the_failure_of_a_sub_agent(rig):
+    helper = agent(name="helper").as_tool(ends_run=True)
+    script = [Reply(calls=[ToolCall("helper", {"input": "Go"})]), Fault(401), "Sorry"]
+    response = await (await rig.serve(script, agent(helper, middleware=Friendly()))).run("Go")
+    assert response.answer == "Sorry"
