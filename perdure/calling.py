@@ -60,7 +60,12 @@ async def call_user(
     _current.set(call)
     try:
         result = bound() if inspect.iscoroutinefunction(bound) else await _in_thread(call)
-        return await result if inspect.isawaitable(result) else result
+        if inspect.isawaitable(result):
+            result = await result
+        if inspect.iscoroutine(result):
+            result.close()
+            raise TypeError(f"{name} returned a coroutine, which never ran; an `await` is missing")
+        return result
     except Exception as error:
         _blame(error, name, may_refuse)
         raise
@@ -69,6 +74,8 @@ async def call_user(
         is_cancelled = isinstance(error, asyncio.CancelledError) and task and task.cancelling()
         if is_cancelled or isinstance(error, GeneratorExit | Unwind) or _came_from_signal(error):
             raise
+        if unwind := _unwind_in(error):
+            raise unwind from None
         failure = _as_failure(error)
         failure.__cause__ = error
         _blame(failure, name, may_refuse=False)
@@ -79,6 +86,14 @@ async def call_user(
 
 class Unwind(BaseException):
     """Perdure's own way out through users' code, which `except Exception` doesn't stop."""
+
+
+def _unwind_in(error: BaseException) -> Unwind | None:
+    """A TaskGroup wraps it in a group. That is a failure only if it holds something else too."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error if isinstance(error, Unwind) else None
+    found = [_unwind_in(inner) for inner in error.exceptions]
+    return found[0] if all(found) else None
 
 
 def culprit_of(error: BaseException) -> str | None:

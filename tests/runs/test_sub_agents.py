@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from perdure import RunError, ToolContext, Usage, tool
+from perdure import Middleware, RunError, ToolContext, Usage, tool
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, assert_folds_to, collect, events, paused, status_when, waiting
 
@@ -119,3 +119,27 @@ async def test_an_operators_pause_holds_sub_agents(rig):
     hold.set()
     await run.resume()
     assert (await run.result()).answer == "Found"
+
+
+async def test_a_hook_can_call_a_sub_agent_in_a_task_group(rig):
+    class Grouped(Middleware):
+        async def tool(self, ctx, call, call_next):
+            async with asyncio.TaskGroup() as group:
+                task = group.create_task(call_next(call))
+            return f"[{task.result()}]"
+
+    lead = team(middleware=[Grouped(), Grouped()])
+    handle = await rig.serve(scripted(lambda request: "Found"), lead)
+    assert (await handle.run("Go")).answer == "[[Found]]"
+
+
+async def test_a_hook_that_forgets_to_await_is_an_error(rig):
+    class Forgetful(Middleware):
+        async def tool(self, ctx, call, call_next):
+            return call_next(call)
+
+    handle = await rig.serve(scripted(lambda request: "Found"), team(middleware=Forgetful()))
+    assert (await handle.run("Go")).answer == (
+        "Error: TypeError: Forgetful.tool returned a coroutine, which never ran; "
+        "an `await` is missing"
+    )
