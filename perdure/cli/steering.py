@@ -1,6 +1,7 @@
 """Commands that steer a run under way."""
 
 import getpass
+import re
 from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated, Any
@@ -28,6 +29,9 @@ from perdure.cli.options import (
 from perdure.cli.terminal import note, say, say_json
 from perdure.protocol.content import Scope
 from perdure.protocol.status import PendingApproval
+
+_OF_A_SUB_AGENT = re.compile(r"(\d+-)?\d+\.")
+"""The prefix that a run puts before the ids of its sub-agents' calls."""
 
 
 class Mode(StrEnum):
@@ -112,7 +116,9 @@ async def approve(
                     call_id, arguments=arguments, by=by, reason=reason, remember=scope
                 )
     say(f"{'Denied' if deny else 'Approved'} {subject}, as {by}.")
-    if scope:
+    if scope and _OF_A_SUB_AGENT.match(call_id):
+        say("The tool needs no more approvals in this run of the sub-agent. Other runs ask again.")
+    elif scope:
         say(f"The tool needs no more approvals in this {scope}.")
 
 

@@ -32,6 +32,9 @@ def pay(amount: int) -> str:
     return f"paid {amount}"
 
 clerk = Agent("clerk", model="openai:scripted", tools=[pay], on_failure="pause")
+manager = Agent(
+    "manager", model="openai:scripted", tools=[clerk, clerk.as_tool(name="aside", background=True)]
+)
 
 @tool(external=True)
 def postcode() -> str: ...
@@ -273,7 +276,8 @@ async def test_calls_are_answered_from_another_shell(shell, scripted):
     await shell.start("worker", "agents.py")
     running = await shell.start("run", "asker", "Go", "--id", id)
     await read_until(running.stderr, f"2. Blue\n  Answer:   perdure respond {id} q ANSWER")
-    await shell.run("approve", id, "--remember", "run")
+    out, _ = await shell.run("approve", id, "--remember", "run")
+    assert out.endswith("The tool needs no more approvals in this run.\n")
     assert f"perdure respond {id} p RESULT" in (await shell.run("status", id))[0]
     assert "not valid JSON" in (await shell.run("respond", id, "s", "{'a': 1}", code=1))[1]
     await asyncio.gather(
@@ -289,6 +293,25 @@ async def test_calls_are_answered_from_another_shell(shell, scripted):
     assert "Dear reader" in json.dumps(scripted.requests[1].body)
     out, _ = await shell.run("transcript", id)
     assert "approved for the run" in out and "tool:\n  ← build (background): green" in out
+
+
+async def test_a_sub_agents_approval_is_remembered_only_for_its_run(shell, scripted):
+    def script(request):
+        done = len(request.tool_results)
+        if request.tools == ["pay"]:
+            return "Paid" if done == 2 else Reply(calls=[ToolCall("pay", {"amount": done})])
+        calls = [ToolCall(name, {"input": "Pay twice"}) for name in ("clerk", "aside")[done:][:1]]
+        return Reply(calls=calls) if calls else "Done"
+
+    scripted.script = script
+    id = uuid.uuid4().hex
+    await shell.start("worker", "agents.py")
+    running = await shell.start("run", "manager", "Go", "--id", id)
+    for _ in range(2):
+        await read_until(running.stderr, f"perdure approve {id}")
+        out, _ = await shell.run("approve", id, "--remember", "session")
+        assert "in this run of the sub-agent" in out and "session" not in out
+    await finish(running)
 
 
 async def test_run_asks_at_a_terminal(shell, scripted, rig):
