@@ -1,7 +1,15 @@
 """Middleware: an application's way into a step, and the chains that run it."""
 
 import inspect
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Iterable,
+    Sequence,
+)
 from contextlib import AsyncExitStack, aclosing
 from typing import Any, TypeVar
 
@@ -135,7 +143,17 @@ async def through_tool(
         if depth == len(hooks):
             return await run(call)
         hook, name = hooks[depth]
-        return await call_user(hook, ctx, call, lambda call: enter(depth + 1, call), name=name)
+        made: list[Coroutine[Any, Any, Any]] = []
+
+        def call_next(call: FunctionCallContent) -> Awaitable[Any]:
+            made.append(enter(depth + 1, call))
+            return made[-1]
+
+        result = await call_user(hook, ctx, call, call_next, name=name)
+        if made and inspect.getcoroutinestate(made[0]) == inspect.CORO_CREATED:
+            made[0].close()
+            raise TypeError(f"{name} must be `async def` and await call_next")
+        return result
 
     return await enter(0, call)
 

@@ -59,7 +59,7 @@ class Returned(Wire):
     """How delegated work ended: with a `value`, an `error`, or the answer of the run `run_id`.
 
     That answer may have been `cut_off`, for the reason given. What `is_answer` to an external call
-    has yet to be checked, and its value may be `stored`.
+    has yet to be checked, and its value may be `stored`. A sub-agent's `error` has a `run_id` too.
     """
 
     value: Any = None

@@ -382,3 +382,15 @@ async def test_a_run_can_name_an_optional_agent_by_its_object(rig):
     handle = await rig.serve(["Done"], agent(optional_tools=[helper]))
     await handle.run("Go", tools=[helper])
     assert rig.provider.requests[0].tools == ["helper"]
+
+
+async def test_a_sync_tool_hook_that_uses_the_result_is_an_error(rig):
+    class Brackets(Middleware):
+        def tool(self, ctx, call, call_next):
+            return f"[{call_next(call)}]"
+
+    looker = agent(tool(lambda: "found", name="look"), middleware=Brackets())
+    await (await rig.serve([calling("look"), "Done"], looker)).run("Go")
+    assert rig.provider.requests[-1].tool_results == [
+        "Error: TypeError: Brackets.tool must be `async def` and await call_next"
+    ]
