@@ -29,6 +29,7 @@ from perdure.replay import comparison
 from perdure.replay.stand_ins import ReplayRuntime, Tap
 from perdure.store.attempts import Entry
 from perdure.store.transactions import Writer
+from perdure.workflows.activity_inputs import model_turn
 from perdure.workflows.state import RunState
 
 RUN = "replay"
@@ -133,7 +134,7 @@ class _Player:
 
     def _next_turn(self) -> ModelTurn:
         self._state.begin_turn(closes=False)
-        return self._state.model_turn(datetime.now(UTC))
+        return model_turn(self._state, datetime.now(UTC))
 
     async def _answer(self, step: RecordedStep) -> tuple[Message, Outcome]:
         """Call the model until it has finished a message. Raises if the run would fail."""

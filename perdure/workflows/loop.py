@@ -13,6 +13,7 @@ from perdure.protocol.history import Outcome, Stash, Stashed, Unread
 from perdure.protocol.inputs import Stored
 from perdure.protocol.requests import Decision
 from perdure.workflows import rollover
+from perdure.workflows.activity_inputs import announcement, closing_turn, model_turn
 from perdure.workflows.delegation import Children, announce_waits
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.inbox import Lane, has_unread, overflow
@@ -119,7 +120,7 @@ class Loop:
 
     async def _await_model(self) -> dict[str, Any] | None:
         state = self.state
-        turn = state.model_turn(workflow.now())
+        turn = model_turn(state, workflow.now())
         turn.priority = workflow.info().priority.priority_key
         turn.fairness_key = workflow.info().priority.fairness_key
         summary = f"{state.agent}: {'compact before ' if turn.compact else ''}step {state.step}"
@@ -216,7 +217,7 @@ class Loop:
 
     async def _publish(self) -> None:
         state = self.state
-        news = state.announcement()
+        news = announcement(state)
         await self.runner.run(names.PUBLISH_EVENTS, news, Outcome, summary_of(news.events[-1]))
         state.mark_published(len(news.events))
 
@@ -241,7 +242,7 @@ class Loop:
 
     async def _await_close(self, error: Failure | None) -> dict[str, Any] | None:
         state = self.state
-        turn = state.closing_turn(error, self._decisions)
+        turn = closing_turn(state, error, self._decisions)
         outcome = await self.runner.run(names.CLOSE_RUN, turn, Outcome, "close the run")
         state.open_turn = None
         state.record_delivery(turn, outcome)

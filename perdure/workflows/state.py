@@ -4,23 +4,19 @@ The state is one value, which a rollover hands to the next execution.
 """
 
 from datetime import datetime, timedelta
-from typing import Annotated, Any, TypedDict, cast
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from perdure.protocol.errors import Failure, PerdureError
 from perdure.protocol.history import (
     MAX_NOTICES,
-    Announcement,
-    ClosingTurn,
     Count,
     Flag,
     ModelTurn,
     Orders,
     Outcome,
-    Returned,
     RunConfig,
-    ToolInput,
     ToolOutcome,
     Turn,
     checksum,
@@ -29,7 +25,7 @@ from perdure.protocol.labels import merge_labels
 from perdure.protocol.messages import Message
 from perdure.protocol.options import merge_options
 from perdure.protocol.previews import RECENT_MESSAGES, Said
-from perdure.protocol.requests import Decision, Injection, Mode, Resume, RunRequest
+from perdure.protocol.requests import Injection, Mode, Resume, RunRequest
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.usage import Limits, Spent, Usage
 from perdure.protocol.values import SPARSE, Wire, shorten
@@ -90,18 +86,6 @@ class OpenTurn(Wire):
     closes: bool
     events: int
     """How many of the run's unpublished events the turn was given."""
-
-
-class _Position(TypedDict):
-    """The fields that every `ActivityInput` has."""
-
-    run: str
-    step: int
-    turn: int
-    head: str | None
-    store: str | None
-    request: RunRequest | None
-    carried: bool
 
 
 class RunState(Wire):
@@ -340,68 +324,6 @@ class RunState(Wire):
         self.open_turn = OpenTurn(closes=closes, events=len(self.events))
         self.carried = False
 
-    def model_turn(self, now: datetime) -> ModelTurn:
-        attempts = self.attempts
-        shared_budget = self.orders.budget if self.orders else {}
-        return ModelTurn(
-            **self._position(self.turn),
-            inputs=self._turn_inputs(),
-            events=self._turn_events(),
-            published=self.published,
-            usage=self.spent.usage,
-            cost=self.spent.cost,
-            attempt=attempts.number,
-            repairs=attempts.repairs,
-            pauses=attempts.pauses,
-            fallbacks=attempts.fallbacks,
-            compactions=attempts.compactions,
-            remedy=attempts.remedy,
-            compact=attempts.crowded and not (self.holding_input or self.concluding),
-            # A result grows with the run, so only the first answer brings one along.
-            want_result=not self.answers,
-            needs_price=bool(self.limits.max_cost) or "max_cost" in shared_budget,
-            seconds_left=(self.deadline - now).total_seconds() if self.deadline else None,
-            seconds_spent=(now - self.started).total_seconds() if self.request else 0,
-            options=self.options,
-            noticed=[checksum(notice) for notice in self.notices],
-        )
-
-    def closing_turn(self, error: Failure | None, decisions: dict[int, Decision]) -> ClosingTurn:
-        return ClosingTurn(
-            **self._position(self.turn),
-            inputs=self._turn_inputs(),
-            events=self._turn_events(),
-            published=self.published,
-            usage=self.spent.usage,
-            cost=self.spent.cost,
-            error=error,
-            finish_reason=self.finish_reason,
-            keeps_text=self.keeps_text and error is not None and error.kind == "cancelled",
-            decisions=decisions,
-        )
-
-    def tool_input(self, call: OpenCall, returned: Returned | None) -> ToolInput:
-        position = self._position(self.turn + 1)
-        if call.origin:
-            position["head"] = call.origin.head
-            position["step"] = call.origin.step
-        return ToolInput(
-            **position,
-            index=call.index,
-            call=call.summary,
-            retry_safe=call.retry_safe,
-            decision=call.decision,
-            returned=returned,
-            model=self.options.get("model"),
-            is_external=call.external_id is not None,
-            detaches=call.detaches,
-            background=call.origin is not None,
-        )
-
-    def announcement(self) -> Announcement:
-        events = self.events[: self.publishing]
-        return Announcement(**self._position(self.turn + 1), events=events, number=self.published)
-
     def record_delivery(self, turn: Turn, outcome: Outcome) -> None:
         """Note that a turn has put its input and its events in the store."""
         self.head = outcome.head
@@ -511,22 +433,3 @@ class RunState(Wire):
 
     def _keep_notice(self, message: str) -> None:
         self.notices = [*self.notices, shorten(message, 500)][-MAX_NOTICES:]
-
-    def _position(self, turn: int) -> _Position:
-        return _Position(
-            run=self.run,
-            step=self.step,
-            turn=turn,
-            head=self.head,
-            store=self.store,
-            request=self.request,
-            carried=self.carried,
-        )
-
-    def _turn_inputs(self) -> list[Injection]:
-        # Unread input is stashed before a turn begins, which leaves only injections.
-        return cast(list[Injection], list(self.inbox.taken))
-
-    def _turn_events(self) -> list[RunEvent]:
-        assert self.open_turn
-        return self.events[: self.open_turn.events]

@@ -11,6 +11,7 @@ from perdure.protocol import names
 from perdure.protocol.history import Delegation, Returned, ToolOutcome
 from perdure.protocol.requests import Answer, Decision
 from perdure.protocol.status import PendingCall
+from perdure.workflows.activity_inputs import tool_input
 from perdure.workflows.delegation import Children
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.open_calls import OpenCall
@@ -159,7 +160,7 @@ class Calls:
     async def _execute(self, call: OpenCall, returned: Returned | None) -> ToolOutcome:
         if self._stopping.is_set():
             raise asyncio.CancelledError
-        step = self._state.tool_input(call, returned)
+        step = tool_input(self._state, call, returned)
         summary = f"result of {call.summary}" if returned else call.summary
         return await self._runner.run(names.CALL_TOOL, step, ToolOutcome, summary)
 

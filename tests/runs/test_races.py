@@ -11,6 +11,7 @@ from perdure.protocol.history import Outcome
 from perdure.protocol.requests import Injection
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import ask_user, handoff
+from perdure.workflows.activity_inputs import model_turn
 from perdure.workflows.state import RunState
 from support import (
     agent,
@@ -30,7 +31,7 @@ def test_an_interrupt_that_arrives_together_with_a_paused_turn_is_taken():
     state = RunState(run="run", started=now)
     state.begin_attempt()
     state.begin_turn(closes=False)
-    turn = state.model_turn(now)
+    turn = model_turn(state, now)
     state.accept(Injection(input="Stop", mode="interrupt"))
     state.record(turn, Outcome(again="resume"), now)
     state.begin_attempt()

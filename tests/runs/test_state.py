@@ -19,6 +19,7 @@ from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import INLINE_BYTES
 from perdure.protocol.requests import Injection, Resume, RunRequest
 from perdure.protocol.usage import DEFAULT_MAX_STEPS, Limits, Spent, Usage
+from perdure.workflows.activity_inputs import model_turn, tool_input
 from perdure.workflows.inbox import Inbox, has_unread, overflow
 from perdure.workflows.limits import enforce_budget, enforce_deadline, grant
 from perdure.workflows.open_calls import OpenCall, SubAgent
@@ -39,7 +40,7 @@ def started(**limits):
 def begin(state):
     state.begin_attempt()
     state.begin_turn(closes=False)
-    return state.model_turn(NOW)
+    return model_turn(state, NOW)
 
 
 def call_model(state, **outcome):
@@ -125,7 +126,7 @@ def test_options_stay_untried_if_a_carried_turn_began_without_them():
     begin(state)
     state.resume(NOW, Resume(options={"model": "openai:typo"}))
     state.carried = True
-    state.record(state.model_turn(NOW), Outcome(store="store", calls=[CALL]), NOW)
+    state.record(model_turn(state, NOW), Outcome(store="store", calls=[CALL]), NOW)
     assert state.options_untried
     call_model(state)
     assert not state.options_untried
@@ -170,9 +171,9 @@ def test_a_background_call_stays_open_once_it_has_started(is_error):
 def test_a_tool_learns_the_model_that_resume_named():
     state = started()
     call_model(state, calls=[CALL])
-    assert state.tool_input(state.calls[0], None).model is None
+    assert tool_input(state, state.calls[0], None).model is None
     state.resume(NOW, Resume(options={"model": "openai:other"}))
-    assert state.tool_input(state.calls[0], None).model == "openai:other"
+    assert tool_input(state, state.calls[0], None).model == "openai:other"
 
 
 def test_an_activitys_notices_reach_the_status_and_are_not_published_again():
@@ -208,7 +209,7 @@ def test_each_input_and_event_is_delivered_once_whatever_the_model_does(rounds):
             state.notice(name)
         state = rolled_over(state)
         # Only the list of known notices may grow while the turn is in flight.
-        assert state.model_turn(NOW).model_copy(update={"noticed": turn.noticed}) == turn
+        assert model_turn(state, NOW).model_copy(update={"noticed": turn.noticed}) == turn
         state.record(turn, Outcome(**outcome), NOW)
         turns.append(turn)
         for call in state.calls:
