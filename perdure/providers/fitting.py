@@ -76,10 +76,6 @@ def _notice(name: str, option: str) -> AgentResponseUpdate:
     )
 
 
-def may_call(request: ModelRequest) -> bool:
-    return bool(request.tools) and request.options.get("tool_choice") != "none"
-
-
 def schema_prompt(schema: Mapping[str, Any]) -> str:
     ask = "Give your final answer as JSON alone, without a code fence, to fit this schema:"
     return f"{ask}\n{json.dumps(schema, ensure_ascii=False)}"
@@ -90,9 +86,10 @@ def _with_output_format(request: ModelRequest, api: Api, profile: Profile) -> Mo
     schema, mode = finite(request.output_schema), profile.structured_output
     if schema is None or (mode == "native" and schema != ANY_OBJECT):
         return replace(request, output_schema=schema)
-    enforced = ANY_OBJECT if mode == "json_object" else schema
     # A server that constrains decoding does so from the first token, which rules out any call.
-    if mode == "prompt" or (may_call(request) and mode != "native"):
+    may_call = bool(request.tools) and request.options.get("tool_choice") != "none"
+    enforced = ANY_OBJECT if mode == "json_object" else schema
+    if mode == "prompt" or (may_call and mode != "native"):
         request = replace(request, output_schema=None)
     else:
         request = replace(request, output_schema=enforced)

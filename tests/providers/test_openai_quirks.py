@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.providers.model import ToolSpec
 from perdure.providers.openai.chat_stream import ChatParser
 from perdure.testing import Raw
 
@@ -226,30 +225,6 @@ async def test_errors_in_a_200(responses, chat, error, kind, framed):
 )
 async def test_chat_answers_that_do_not_pass_as_complete(chat, chunks, words):
     assert words in (await chat.fail(Raw(chunks))).message
-
-
-TOOLS = [ToolSpec("look", "Look.", {})]
-
-
-@pytest.mark.parametrize("delta", [{"content": "Let me look."}, {"reasoning": "I will look."}])
-async def test_text_before_a_lost_call_is_no_answer(chat, delta):
-    error = await chat.fail(Raw([chunk("tool_calls", **delta), DONE]), tools=TOOLS)
-    assert "no call" in error.message
-    assert error.suggested, "the attempt is retried"
-
-
-@pytest.mark.parametrize(
-    "asked",
-    [
-        {},
-        {"tools": TOOLS, "options": {"tool_choice": "none"}},
-        {"tools": TOOLS, "output_schema": {"type": "object", "required": ["n"]}},
-    ],
-)
-async def test_a_real_answer_can_end_with_the_reason_of_a_call(chat, asked):
-    chat.model = chat.adapter("gpt-5.4", base_url=chat.server.url, api_key="key")
-    response = await chat.ask(Raw([chunk("tool_calls", content=N), DONE]), **asked)
-    assert (response.text, response.finish_reason) == (N, "stop")
 
 
 async def test_a_response_with_nothing_in_it_is_flagged(responses):

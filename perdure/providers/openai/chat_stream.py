@@ -60,14 +60,10 @@ class _Block:
 
 
 class ChatParser:
-    """Turns the chunks of a Chat Completions stream into the fragments of one message.
+    """Turns the chunks of a Chat Completions stream into the fragments of one message."""
 
-    With `trusts_reason`, a stop for a call that never came is a failure even after some text.
-    """
-
-    def __init__(self, origin: str, trusts_reason: bool = False) -> None:
+    def __init__(self, origin: str) -> None:
         self.done = False
-        self._trusts_reason = trusts_reason
         self._private: Object = {"origin": origin}
         self._texts: defaultdict[str, Growing] = defaultdict(Growing)
         self._calls = Calls()
@@ -93,12 +89,11 @@ class ChatParser:
     def finish(self) -> AgentResponseUpdate | None:
         if not (self.done or self._reason):
             return None
-        is_empty = not (self._texts or self._calls)
-        if is_empty and (not self._reason or (self._reason == "stop" and not self._began)):
-            raise StreamError(EMPTY_ANSWER)
-        lacks_call = self._reason in ("tool_calls", "function_call") and not self._calls
-        if lacks_call and (is_empty or self._trusts_reason):
-            raise StreamError(_NO_CALL)
+        if not (self._texts or self._calls):
+            if not self._reason or (self._reason == "stop" and not self._began):
+                raise StreamError(EMPTY_ANSWER)
+            if self._reason in ("tool_calls", "function_call"):
+                raise StreamError(_NO_CALL)
         early = _EARLY_STOPS.get(self._reason)
         held = [_text(key, rest) for key, text in self._texts.items() if (rest := text.flush())]
         if not self._is_annotated and (sources := _sources(self._response)):

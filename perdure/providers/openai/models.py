@@ -25,7 +25,7 @@ from perdure.providers.clients import (
     SharedClients,
     missing_key,
 )
-from perdure.providers.fitting import fit, may_call
+from perdure.providers.fitting import fit
 from perdure.providers.model import ModelRequest
 from perdure.providers.openai import (
     background,
@@ -183,9 +183,7 @@ class OpenAIChatModel(_OpenAIModel):
     ) -> tuple[bytes, Parser]:
         refuse_responses_only(request, self.name)
         origin = origin_of("chat", url.host, url.port, url.path, self._model)
-        # Gateways that enforce a schema through a hidden tool end a real answer with `tool_calls`.
-        trusts_reason = may_call(request) and request.output_schema is None
-        parser = ChatParser(origin, trusts_reason)
+        parser = ChatParser(origin)
         request.gauges.append(parser.used)
         return chat_request.encode(self._model, request, origin, profile), parser
 
