@@ -20,6 +20,7 @@ from perdure.activities.answer import (
 from perdure.activities.inline import InlineCalls
 from perdure.activities.messages import Additions, catch_up, new_id, running_total
 from perdure.activities.outcomes import (
+    MAX_REPAIRS,
     Answered,
     Compacted,
     Ending,
@@ -137,7 +138,7 @@ async def _late_outcome(attempt: Attempt, turn: ModelTurn) -> Outcome | None:
     stored = (await attempt.results([previous])).get(previous)
     outcome = Outcome.model_validate_json(stored.json) if stored and stored.json else None
     if outcome and outcome.calls and outcome.head == transcript.head:
-        return outcome.model_copy(update={"is_late": True})
+        return outcome.model_copy(update={"late_step": transcript.steps[-1]})
     return None
 
 
@@ -339,7 +340,9 @@ class _ModelCall:
     def _is_empty(self, message: Message) -> bool:
         """A message that middleware has emptied is meant to be so."""
         is_silent = self.meter.is_silent and says_nothing(message.contents)
-        return is_silent or (self._has_asked and only_prepares(message))
+        # An answer can itself begin with a tag that looks like a thought.
+        is_insistent = self._turn.repairs >= MAX_REPAIRS and answer_of(message).strip()
+        return is_silent or (self._has_asked and only_prepares(message) and not is_insistent)
 
     async def _compact(self) -> Compacted | Throttled:
         if not (parts := self._split()):
@@ -361,6 +364,9 @@ class _ModelCall:
             stream, settings.get("instructions"), self._agent.options
         )
         text = await summariser.summarise(parts.older)
+        if view.remedy:
+            news = f"the conversation could only be summarised {view.remedy.description}"
+            self.notices[news] = "degraded"
         readable = excerpts.shortened(self._attempt.transcript, view.limits)
         summary = compaction.as_message(text, parts, readable, view.new_limits)
         return Compacted(summary, len(parts.older))
@@ -393,8 +399,10 @@ class _ModelCall:
         if error.kind in BAD_REQUESTS and not self._has_streamed:
             raise error from None
         # Every later turn would need the same summary, and be blocked as well.
-        is_stuck = error.kind == "blocked" and self.is_summarising and self._view.is_stuck
-        return Failed(error, remedy=self._view.next_remedy() if is_stuck else None)
+        is_blocked = error.kind == "blocked" and self.is_summarising
+        if is_blocked and await self._attempt.is_stuck(error.kind):
+            return Failed(error, remedy=self._view.next_remedy(is_last_resort=True))
+        return Failed(error)
 
     async def _model_failed(self, error: ModelError) -> Failed:
         turn, settings = self._turn, self._agent.options["retry"]
@@ -406,26 +414,28 @@ class _ModelCall:
         may_compact = self._compacts and turn.compactions < compaction.MAX_IN_A_ROW
         can_compact = is_overflow and may_compact and self._split() is not None
         may_fall_back = is_own and len(self._models) > 1 and self._agent.awaited_toolset is None
-        may_degrade = not decision.retry and self._may_degrade(error, can_compact, may_fall_back)
+        # Retries and other models come first, because they lose nothing. But a session is stuck
+        # if they were of no help to an earlier run.
+        may_change = self._has_asked and retry.may_replay(error) and not decision.retry
+        is_stuck = may_change and await self._attempt.is_stuck(error.kind)
+        if degrading.is_refusal(error):
+            may_degrade = may_change and (is_stuck or not may_fall_back)
+        else:
+            has_other_way = can_compact or may_fall_back
+            may_degrade = is_stuck and degrading.may_be_refusal(error) and not has_other_way
         is_too_large = is_overflow or (may_degrade and self._view.shows_huge_result())
         may_shorten = is_too_large and self._compacts and self._has_asked
         remedy = self._view.next_shortening() if may_shorten else None
+        if may_degrade and not remedy:
+            remedy = self._view.next_remedy(is_last_resort=is_stuck and not may_fall_back)
         return Failed(
             error,
             decision,
             next_model=self._models[1].name if may_fall_back else None,
-            remedy=remedy or (self._view.next_remedy() if may_degrade else None),
+            remedy=remedy,
             can_compact=can_compact,
             can_resume=error.resumable and self.meter.background is not None,
         )
-
-    def _may_degrade(self, error: ModelError, can_compact: bool, may_fall_back: bool) -> bool:
-        """Another model comes first, since it loses nothing, unless it left the session stuck."""
-        if not (self._has_asked and retry.may_replay(error)):
-            return False
-        if degrading.is_refusal(error):
-            return self._view.is_stuck or not may_fall_back
-        return self._view.is_stuck and degrading.may_be_refusal(error) and not can_compact
 
     def _timeout_error(self) -> ModelError:
         if self._time_left.seconds <= CLOCK_SLACK:

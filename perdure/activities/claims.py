@@ -198,12 +198,10 @@ class Claims:
     async def _release(self, attempt: Attempt) -> None:
         """Spare the next attempt its wait. If the store is away, the lease runs out by itself."""
         attempt.note(outcome=INTERRUPTED)
-        calls = [attempt.call] if attempt.call else []
+        writer, number, call = attempt.writer, attempt.number, attempt.call
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(RENEWAL_SECONDS):
-                release = partial(
-                    transactions.renew, leases=[attempt.lease(-HEARTBEAT_SECONDS)], calls=calls
-                )
+                release = partial(transactions.release, writer=writer, number=number, call=call)
                 await self._database.write(release, durable=False)
 
 

@@ -20,7 +20,6 @@ from perdure.protocol.content import (
     TextContent,
     UriContent,
 )
-from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message, Omission, Omissions
 from perdure.protocol.values import preview
 from perdure.providers.errors import ModelError
@@ -31,6 +30,8 @@ from perdure.store.transcripts import Transcript
 _File = DataContent | UriContent | HostedFileContent
 LEVEL = 10
 """A remedy's number is this times the level of shortening, plus its place among the `remedies`."""
+DROPS_HISTORY = 8
+"""The place of the first remedy that leaves out messages which the model has answered."""
 
 
 @dataclass(frozen=True)
@@ -71,16 +72,15 @@ class View:
     def window(self, reader: str = excerpts.READER) -> list[Message]:
         return degraded(excerpts.shown(self._transcript, self.limits, reader), self.omissions)
 
-    @property
-    def is_stuck(self) -> bool:
-        return is_stuck(self._window, self._inherited)
-
     def shows_huge_result(self) -> bool:
         return excerpts.shows_huge_result(self._window, self.limits)
 
-    def next_remedy(self) -> Remedy | None:
+    def next_remedy(self, *, is_last_resort: bool) -> Remedy | None:
+        """Messages that were answered are left out only as the last resort."""
         remedy = self._first_remedy(self._place + 1)
-        return remedy and replace(remedy, number=self._level * LEVEL + remedy.number)
+        if not remedy or (remedy.number >= DROPS_HISTORY and not is_last_resort):
+            return None
+        return replace(remedy, number=self._level * LEVEL + remedy.number)
 
     def next_shortening(self) -> Remedy | None:
         """The next level at which the model would be shown less."""
@@ -101,23 +101,16 @@ def is_refusal(error: ModelError) -> bool:
     return error.kind == "invalid_input"
 
 
-def may_be_refusal(error: PerdureError) -> bool:
+def may_be_refusal(error: ModelError) -> bool:
     """Whether the content is worth suspecting once a session is stuck.
 
     A firewall refuses content with 403, for example. Errors that pass by themselves are left out,
     since a remedy could then seem to cure one.
     """
-    if not isinstance(error, ModelError):
-        return False
     if error.kind == "context_overflow" or isinstance(error, UnusableSummary):
         return True
     is_lasting = 400 <= (error.status or 0) < 500 and error.status not in (401, 408, 409, 429)
     return is_lasting and error.kind != "quota"
-
-
-def is_stuck(window: Sequence[Message], inherited: int) -> bool:
-    """Whether the model has answered neither this run nor the end of the one before it."""
-    return inherited > 0 and not any(map(excerpts.is_answer, window[inherited - 1 :]))
 
 
 def remedies(window: Sequence[Message], inherited: int, known: Omissions) -> Iterator[Remedy]:
@@ -142,7 +135,7 @@ def remedies(window: Sequence[Message], inherited: int, known: Omissions) -> Ite
         ("without earlier reasoning", _affected([*older, *newer], "provider_data"), joins),
     ]
     # Text goes only if an earlier run got no answer either, so a wrong option can't cost any.
-    if is_stuck(window, inherited):
+    if latest < inherited and not excerpts.is_answer(window[inherited - 1]):
         as_text = _affected([*older, *newer], "structure")
         unanswered = as_text | _affected(newer, "all")
         earlier = list(_affected([m for m in older if m.role != "system"], "all").items())

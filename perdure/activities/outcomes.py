@@ -9,7 +9,7 @@ from typing import Any
 
 from perdure.activities import results
 from perdure.activities.answer import value_of
-from perdure.activities.degrading import Remedy
+from perdure.activities.degrading import LEVEL, Remedy
 from perdure.activities.messages import Additions, new_id
 from perdure.agents.retry import NOT_COVERED, RetryDecision, may_replay
 from perdure.protocol.content import UsageContent
@@ -87,7 +87,8 @@ def decide(turn: ModelTurn, ending: Ending) -> Outcome:
         case Failed():
             return _after_failure(ending)
         case Compacted():
-            return Outcome(again="answer")
+            # Results stay shortened, but what the summary needed left out, the answer may not.
+            return Outcome(again="answer", remedy=turn.remedy - turn.remedy % LEVEL)
         case Throttled(reason, seconds, is_crowded):
             return Outcome(again="answer", throttled=reason, retry_in=seconds, crowded=is_crowded)
     return Outcome()

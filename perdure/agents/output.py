@@ -42,7 +42,9 @@ def json_in(answer: str) -> str:
     if said == answer and not said.lstrip().startswith("```"):
         # Some chat templates open the thought themselves, so the answer has only its end.
         said = without_thoughts(said.split("</think>", 1)[-1])
-    if in_prose := _IN_PROSE.fullmatch(said):
+    in_prose = _IN_PROSE.fullmatch(said)
+    # With words on both sides it may be only an example.
+    if in_prose and not (in_prose.start(1) and re.search(r"\w", said[in_prose.end(1) :])):
         return in_prose[1]
     if said.lstrip().startswith(("{", "[", '"')):
         return said

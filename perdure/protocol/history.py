@@ -340,7 +340,7 @@ class Outcome(Wire):
     With `fallback` the next model is. A `crowded` conversation must be compacted first. A
     request that was refused is sent again with the `remedy` of this number. A turn that a rate
     limit has `throttled` did not call the model, and is repeated after `retry_in`. An
-    outcome `is_late` if it is that of the turn before, which an interrupt came too late to stop.
+    outcome with a `late_step` is that earlier step's, which an interrupt came too late to stop.
 
     `agent` is the agent that now owns the run. The activity has already published the `notices`.
     `text` previews the model's message for the Temporal UI. The first turn adds the run's
@@ -364,7 +364,7 @@ class Outcome(Wire):
     again: Literal["repair", "resume", "answer", "fallback"] | None = None
     crowded: Flag = False
     remedy: Count = 0
-    is_late: Flag = False
+    late_step: Count = 0
     agent: str | None = None
     notices: Annotated[list[str], SPARSE] = Field(default_factory=list)
 

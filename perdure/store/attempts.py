@@ -15,7 +15,7 @@ from perdure.store import transactions
 from perdure.store.bodies import Bodies
 from perdure.store.database import Database, Fenced
 from perdure.store.log import DeltaStream, DeltaWriter, select_deltas
-from perdure.store.model_calls import ModelCall
+from perdure.store.model_calls import ModelCall, has_failed_before
 from perdure.store.requests import encode_request
 from perdure.store.transcripts import LastRequest, Transcript, Transcripts
 
@@ -187,6 +187,12 @@ class Attempt:
         """All that this run has added to the transcript."""
         writer = self.writer
         return await self._transcripts.of_run(writer.conversation, self.transcript, writer.run)
+
+    async def is_stuck(self, kind: str) -> bool:
+        """Whether an error of this kind has also kept an earlier run from getting an answer."""
+        if not self.call:
+            return False
+        return await self._database.read(partial(has_failed_before, call=self.call, kind=kind))
 
     async def revoke(self, name: str) -> None:
         """Stop the attempt that runs the background step of this name, on whichever worker."""

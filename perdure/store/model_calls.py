@@ -76,6 +76,21 @@ def update_call(tx: Transaction, call: ModelCall) -> None:
         _save_parts(tx, call)
 
 
+def has_failed_before(tx: Transaction, call: ModelCall, kind: str) -> bool:
+    """Whether the call's model failed like this in an earlier run, and none has answered since."""
+    rows = tx.execute(
+        """
+        SELECT 1 FROM model_calls
+        WHERE conversation = ? AND run <> ? AND model = ? AND outcome = ? AND started_at > (
+            SELECT COALESCE(MAX(started_at), 0) FROM model_calls
+            WHERE conversation = ? AND outcome = ? AND NOT is_summary
+        ) LIMIT 1
+        """,
+        *(call.conversation, call.run, call.model, kind, call.conversation, ANSWERED),
+    )
+    return bool(rows)
+
+
 def _columns(call: ModelCall) -> dict[str, object]:
     usage = call.usage
     return {

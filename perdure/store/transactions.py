@@ -202,6 +202,7 @@ def _take_over(
         )
         return
     conversation.token += 1
+    conversation.published = 0  # A reset can take the workflow's count back.
     if rolled_over:
         return
     base = _register_run(tx, conversation, opening)
@@ -209,7 +210,6 @@ def _take_over(
         conversation.context_tokens = 0
     conversation.head = head
     conversation.draft = None
-    conversation.published = 0
     conversation.turn = writer.turn - 1
     # Only after a reset does the run have messages already. Its stream starts over with them.
     kept = select_chain(tx, conversation.id, writer.head, stop=base) if writer.head != base else []
@@ -335,6 +335,17 @@ def renew(tx: Transaction, leases: Sequence[Lease], calls: Sequence[ModelCall] =
     for call in calls:
         update_call(tx, call)
     return fenced
+
+
+def release(tx: Transaction, writer: Writer, number: int, call: ModelCall | None) -> None:
+    """End the lease of the writer's attempt `number`, also if that has been fenced out."""
+    tx.execute(
+        "UPDATE steps SET leased_until = 0 "
+        "WHERE conversation = ? AND name = ? AND attempts = ? AND started_at = ?",
+        *(writer.conversation, writer.key, number, writer.started_at),
+    )
+    if call:
+        update_call(tx, call)
 
 
 def select_fenced(tx: Transaction, leases: Sequence[Lease]) -> list[Lease]:

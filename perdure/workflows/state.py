@@ -278,6 +278,8 @@ class RunState(Wire):
 
     def resume(self, now: datetime, changes: Resume) -> None:
         self.limits = self.limits.under(changes.limits)
+        if self.request and changes.limits:  # Until a turn has ended, activities apply the limits.
+            self.request = self.request.model_copy(update={"limits": self.limits})
         self.options = merge_options(self.options, changes.options)
         self.options_untried |= bool(changes.options)
         self.switches += 1
@@ -340,9 +342,9 @@ class RunState(Wire):
 
     def record(self, turn: ModelTurn, outcome: Outcome, now: datetime) -> None:
         """Note how a model turn ended."""
-        if outcome.is_late:  # The turn has made no step, and has delivered nothing.
-            self.step -= 1
-            self.spent.steps -= 1
+        if outcome.late_step:  # The turn has made no step, and has delivered nothing.
+            self.spent.steps -= self.step - outcome.late_step
+            self.step = outcome.late_step
             self.inbox.put_back()
             turn.events = []
         self.record_delivery(turn, outcome)
@@ -361,6 +363,7 @@ class RunState(Wire):
             attempts.crowded = False
             attempts.number = 1
             attempts.compactions += 1
+            attempts.remedy = outcome.remedy
         else:
             # A carried turn may have used earlier options, and a concluding one calls no model.
             if turn.options == self.options and not (turn.carried or self.concluding):

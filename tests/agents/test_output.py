@@ -47,6 +47,7 @@ def test_a_value_of_any_kind_is_left_whole(form, value):
         '{"a": 1}\n{"a":',
         'Here it is: [{"a": 1},',
         '{"a": 1} would be wrong.',
+        'I cannot. The schema wants something like: {"a": 0}\nBut I have no data.',
         "I can't answer, as is said in [1].",
         '<think>Perhaps: {"a": 1}',
         '<think>```json\n{"a": 1}\n```</think>I cannot say.',

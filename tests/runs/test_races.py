@@ -64,6 +64,15 @@ async def test_an_agents_limits_hold_although_every_call_is_interrupted(rig, lim
     assert len(rig.provider.requests) <= limits.get("max_steps", 1000)
 
 
+async def test_a_limit_that_is_raised_during_the_first_call_holds_as_raised(rig):
+    script = [Reply("Thinking", fault="stall"), "Done"]
+    run = await (await rig.serve(script, agent(limits={"max_steps": 1}))).start("Go")
+    await rig.provider.wait_for(lambda: rig.provider.requests)
+    await run.resume(limits={"max_steps": 10})
+    await run.inject("Again", mode="interrupt")
+    assert (await run.result()).answer == "Done"
+
+
 async def test_a_resend_and_a_tools_own_message_answer_no_question(rig):
     is_asking = asyncio.Event()
 

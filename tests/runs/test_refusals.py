@@ -9,7 +9,7 @@ from perdure import Agent, Content, Message, RunError, tool
 from perdure.activities.answer import only_prepares
 from perdure.agents.output import json_in
 from perdure.testing import Fault, Reply, ToolCall
-from support import agent, assert_folds_to, collect, events
+from support import agent, assert_folds_to, collect, events, on_both_stores
 
 APIS = ["openai:m", "openai-chat:m", "anthropic:m"]
 NO = Fault(400, message="No.")
@@ -206,6 +206,7 @@ async def test_a_fallback_that_fails_does_not_leave_the_session_stuck(rig):
     assert (await handle.run("Hi", session=rig.task_queue)).answer == "Hello."
 
 
+@on_both_stores
 async def test_an_answered_message_that_is_refused_later_costs_only_the_older_half(rig):
     handle = await rig.serve(lambda request: "Fine.")
     for text in ("A forbidden word.", "Two", "Three"):
@@ -215,6 +216,25 @@ async def test_an_answered_message_that_is_refused_later_costs_only_the_older_ha
         await handle.run("Four", session=rig.task_queue)
     assert (await handle.run("Five", session=rig.task_queue)).answer == "Fine."
     assert "Three" in sent(rig.provider.requests[-1])
+
+
+@pytest.mark.parametrize("status", [400, 403])
+async def test_added_messages_do_not_make_a_session_stuck(rig, status):
+    def model(request):
+        return Fault(status) if request.model == "m" and "One" in sent(request) else "Fine."
+
+    handle = await rig.serve(lambda request: "Fine.", agent(model=["openai:m", "openai:spare"]))
+    await handle.run("One", session=rig.task_queue)
+    await handle.add_messages("Two", session=rig.task_queue)
+    rig.provider.script = model
+    await handle.run("Three", session=rig.task_queue)
+    assert [request.model for request in rig.provider.requests] == ["m", "m", "spare"]
+    assert rig.provider.requests[-1].user_texts == ["One", "Two", "Three"]
+
+
+async def test_an_answer_that_only_looks_like_a_thought_is_accepted_in_the_end(rig):
+    handle = await rig.serve(lambda request: "<thinking> is the tag to use.")
+    assert (await handle.run("Which tag?")).answer == "<thinking> is the tag to use."
 
 
 def no_forbidden_word(response):
@@ -248,6 +268,8 @@ async def test_a_summary_that_is_refused_fails_one_turn_and_no_more(rig, answer,
     assert (await run.result()).answer == "Fine."
     [summary] = [message for message in await run.transcript() if message.is_summary]
     assert summary.text.endswith("The summary.")
+    [notice] = events(await collect(run.stream()), "notice")
+    assert notice.kind == "degraded" and "summarised without" in notice.message
 
 
 async def test_a_refusal_that_no_remedy_cures_fails_and_leaves_nothing_out(rig):

@@ -5,11 +5,12 @@ import uuid
 
 import pytest
 from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import ResetReapplyExcludeType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from perdure import RunError, tool
 from perdure.testing import Fault, Reply, ToolCall
-from support import agent, assert_folds_to, collect, events, status_when, waiting
+from support import agent, assert_folds_to, collect, events, read_until, status_when, waiting
 
 
 def script(request):
@@ -30,7 +31,7 @@ async def start(rig, paid, **settings):
     return run, rig.client.get_run(child.id)
 
 
-async def reset(rig, run, choose):
+async def reset(rig, run, choose, **settings):
     """Reset to the workflow task that `choose` picks, given the tasks and the child's start."""
     [history] = await rig.histories(run.id)
     tasks, started = [], None
@@ -45,6 +46,7 @@ async def reset(rig, run, choose):
         workflow_execution=WorkflowExecution(workflow_id=run.id),
         workflow_task_finish_event_id=choose(tasks, started),
         request_id=str(uuid.uuid4()),
+        **settings,
     )
     await rig.temporal.workflow_service.reset_workflow_execution(request)
     return rig.client.get_run(run.id)
@@ -110,3 +112,22 @@ async def test_terminating_a_run_cancels_its_sub_agent(rig):
 async def test_a_sub_agents_id_fits_any_temporal_server(rig):
     run, child = await start(rig, [], id=f"{uuid.uuid4()}" + "é" * 100)
     assert len(run.id.encode()) < len(child.id.encode()) <= 255
+
+
+async def test_events_that_a_reset_took_back_hide_no_later_ones(rig):
+    pay = tool(lambda: "paid", name="pay", approval=True)
+    run = await (await rig.serve(script, agent(pay))).start("Go")
+    [approval] = (await waiting(run)).pending_approvals
+    [history] = await rig.histories(run.id)
+    await rig.temporal.get_workflow_handle(run.id).signal("inject", {"bogus": True})
+    await read_until(run.stream(), lambda update: events([update], "notice"))
+
+    def before_the_signal(tasks, _):
+        return max(task for task in tasks if task <= len(history.events))
+
+    signals = [ResetReapplyExcludeType.RESET_REAPPLY_EXCLUDE_TYPE_SIGNAL]
+    run = await reset(rig, run, before_the_signal, reset_reapply_exclude_types=signals)
+    await run.pause()
+    await run.resume()
+    await run.approve(approval.call_id)
+    assert len(events(await collect(run.stream()), "paused")) == 1

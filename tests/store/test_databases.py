@@ -1,9 +1,12 @@
 import asyncio
+from dataclasses import replace
 
 import pytest
 
 from perdure import Client, PerdureError, tool
+from perdure.protocol.requests import RunRequest
 from perdure.store.store import Store
+from perdure.store.transactions import Claimed, Writer, release
 from perdure.testing import Reply, ToolCall
 from postgres import Postgres
 from support import (
@@ -127,3 +130,19 @@ async def test_a_subscriber_needs_only_to_read(rig, postgres):
     async with Client(rig.temporal, store=rig.store.replace("perdure@", "reader@")) as client:
         assert await client._connection.store()
         assert_folds_to(await collect(client.get_run(run.id).stream()), response)
+
+
+@on_both_stores
+async def test_an_attempt_that_was_fenced_out_can_still_give_up_its_lease(store_url):
+    store = await Store.open(store_url)
+    turn = Writer("talk", "run", "run", scheduled_at=0, started_at=0.1, turn=1, step=1)
+    await store.begin(turn, RunRequest(agent="agent"))
+    call = replace(turn, turn=2, name="call", lease_seconds=600)
+    await store.begin(call)
+    await store.begin(replace(turn, turn=2))
+    again = replace(call, turn=3, started_at=0.2)
+    with pytest.raises(Claimed):
+        await store.begin(again)
+    await store.database.write(lambda tx: release(tx, call, 1, None))
+    assert (await store.begin(again)).number == 2
+    await store.close()
