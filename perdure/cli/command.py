@@ -34,6 +34,9 @@ def command(function: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, Non
             asyncio.run(function(*args, **kwargs))
         except KeyboardInterrupt:
             raise typer.Exit(INTERRUPTED) from None
+        except UnicodeEncodeError as error:  # Python keeps such bytes as lone surrogates.
+            note(f"error: an argument is not UTF-8 ({error})", "bold red")
+            raise typer.Exit(1) from None
         except (PerdureError, RPCError) as error:
             note(f"error: {' '.join(str(error).split())}", "bold red")
             raise typer.Exit(1) from None

@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from perdure.protocol.status import PendingApproval, PendingCall
 from perdure.protocol.values import preview, shorten
@@ -59,7 +59,7 @@ class Hints:
         if call.consent_link:
             lines = [f"? needs consent at {preview(call.consent_link, 8000)}"]
         elif shown.endswith("…"):
-            lines.append(f"  See all:  {self.command('transcript')}")
+            lines.append(self._see_all(call))
         lines += _expiry(call)
         lines.append(f"  Approve:  {self.command('approve', *ids)}")
         lines.append(f"  Deny:     {self.command('approve', *ids, options=['--deny'])}")
@@ -88,10 +88,14 @@ class Hints:
             shown = call_text(call.name, "…" if call.truncated else call.arguments)
             lines = [f"? needs an answer: {shown}"]
         if any(line.endswith("…") for line in lines):
-            lines.append(f"  See all:  {self.command('transcript')}")
+            lines.append(self._see_all(call))
         if call.problem:
             lines.append(f"  Refused:  {preview(call.problem, 500)}")
         return lines + _expiry(call)
+
+    def _see_all(self, call: PendingApproval | PendingCall) -> str:
+        owner = replace(self, run_id=call.run_id or self.run_id)
+        return f"  See all:  {owner.command('transcript')}"
 
     def resume(self, kind: str | None = None) -> str:
         advice = "  # with higher --limits" if kind == "limit_exceeded" else ""

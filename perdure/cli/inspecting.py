@@ -77,7 +77,9 @@ async def steps(
 ) -> None:
     """List a run's model calls and what each cost, with those of its sub-agents."""
     async with await perdure.connect(address=address) as client:
-        found = await client.get_run(id, response_id=response_id).steps()
+        target = client.get_run(id, response_id=response_id)
+        async with minding_workers(client, target):
+            found = await target.steps()
     if as_json:
         say_json([step.to_dict() for step in found])
     elif found:
@@ -96,7 +98,9 @@ async def request(
 ) -> None:
     """Print what a step sent to the model: instructions, tools, options and messages."""
     async with await perdure.connect(address=address) as client:
-        sent = await client.get_run(id, response_id=response_id)._sent(step)
+        target = client.get_run(id, response_id=response_id)
+        async with minding_workers(client, target):
+            sent = await target._sent(step)
     if as_json:
         say_json(sent.to_dict())
     else:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import select
 import sys
 from contextlib import suppress
 from typing import Self
@@ -17,11 +18,20 @@ from perdure.protocol.updates import AgentResponseUpdate
 FIRST_POLL_SECONDS = 0.1
 MAX_POLL_SECONDS = 30.0
 MAX_LINE_BYTES = 65_536
+PASTE_SECONDS = 0.02
+"""A line that comes this soon after another belongs to the same paste."""
 
 
 def can_ask() -> bool:
     """Whether a person can see a question and type the answer."""
     return sys.platform != "win32" and os.isatty(0) and stderr.file.isatty()
+
+
+def _is_background_job() -> bool:
+    """The shell would suspend such a job for touching the terminal."""
+    with suppress(OSError):  # The terminal need not be the one that controls this process.
+        return os.tcgetpgrp(0) != os.getpgrp()
+    return False
 
 
 class Asker:
@@ -51,7 +61,7 @@ class Asker:
         """Whether the update is a question that will be asked here."""
         event = update.event
         is_question = bool(event and event.call and event.call.is_question)
-        if is_question and not self._task:
+        if is_question and not self._task and not _is_background_job():
             self._task = asyncio.create_task(self._ask())
         if not self._task or self._task.done():
             return False
@@ -89,15 +99,20 @@ class Asker:
 
         self._question = question
         asyncio.get_running_loop().remove_reader(0)
-        if question:
-            # What was typed before the question appeared is no answer to it.
+        # What was typed so far is no answer to the next question, and no command for the shell.
+        if not _is_background_job():
             termios.tcflush(0, termios.TCIFLUSH)
+        if question:
             note(self._hints.prompt(question), "bold magenta")
             asyncio.get_running_loop().add_reader(0, self._read)
 
     def _read(self) -> None:
+        """Take all the lines of a paste, since the shell would run those that are left."""
         asyncio.get_running_loop().remove_reader(0)
-        self._wakers.put_nowait(os.read(0, MAX_LINE_BYTES))
+        lines = [os.read(0, MAX_LINE_BYTES)]
+        while lines[-1] and select.select([0], [], [], PASTE_SECONDS)[0]:
+            lines.append(os.read(0, MAX_LINE_BYTES))
+        self._wakers.put_nowait(b"".join(lines))
 
     async def _answer(self, text: str) -> None:
         """A question that still waits afterwards is asked again."""

@@ -106,7 +106,8 @@ async def approve(
         async with minding_workers(client, target, is_quick=True):
             if call_id is None:
                 call = _only_call(await target.status(), Hints(id, address))
-                call_id, subject = call.call_id, call_text(call.name, arguments or call.arguments)
+                shown = arguments or ("…" if call.truncated else call.arguments)
+                call_id, subject = call.call_id, call_text(call.name, shown)
             else:
                 subject = f"the call {call_id}"
             if deny:

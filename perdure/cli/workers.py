@@ -52,10 +52,12 @@ async def worker(
 ) -> None:
     """Serve every Agent in these files or modules."""
     from perdure.worker import create_worker
-    from perdure.worker.logging import configure_logging
+    from perdure.worker.logging import configure_logging, forward_core_logs
 
     configure_logging(json=as_json, level=log_level.value)
     agents = load_agents(sources)
+    if as_json:
+        forward_core_logs()
     async with await perdure.connect(address=address, task_queue=task_queue) as client:
         serving = create_worker(client.temporal, agents, task_queue=client.task_queue)
         await _serve(serving, [agent.name for agent in agents])
@@ -77,10 +79,12 @@ async def dev(
     """Serve agents with an embedded Temporal server, its UI and the gateway. State is kept."""
     from perdure.worker import create_worker
     from perdure.worker.dev_server import dev_server
-    from perdure.worker.logging import configure_logging
+    from perdure.worker.logging import configure_logging, forward_core_logs
 
     configure_logging(json=as_json, level=log_level.value)
     agents = load_agents(sources)
+    if as_json:
+        forward_core_logs()
     converter = with_codec(DataConverter.default)
     database = platformdirs.user_data_path("perdure") / "temporal.db"
     async with (

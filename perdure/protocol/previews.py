@@ -5,6 +5,7 @@ from itertools import islice
 
 from perdure.protocol.content import DataContent, HostedFileContent, UriContent
 from perdure.protocol.messages import Message
+from perdure.protocol.updates import background_mark
 from perdure.protocol.values import Wire, preview, shorten
 
 QUESTION_LENGTH = 2000
@@ -38,6 +39,8 @@ def last_said(messages: Sequence[Message]) -> list[Said]:
 
 def _text_of(message: Message) -> str:
     """The names of files come first, so that a long text doesn't hide them."""
+    if background_mark(message):  # A tool's result must not pass for the user's words.
+        return ""
     files = [
         f"[{preview(content.name or content.media_type or 'file', 80)}]"
         for content in message.contents

@@ -19,7 +19,8 @@ class PendingApproval(Wire):
     """A call that needs a decision, or a `consent_link` that its user must open first.
 
     Arguments too large for a payload are left out, and `truncated` says so. The stream has them.
-    Those of a `hosted` call, which the provider runs, can't be edited.
+    Those of a `hosted` call, which the provider runs, can't be edited. A sub-agent's call has that
+    sub-agent's `run_id`.
     """
 
     call_id: str
@@ -29,6 +30,7 @@ class PendingApproval(Wire):
     hosted: Annotated[bool, SPARSE] = False
     consent_link: str | None = None
     expires_at: datetime | None = None
+    run_id: str | None = None
 
 
 class PendingCall(Wire):
@@ -36,7 +38,7 @@ class PendingCall(Wire):
 
     Arguments too large for a payload are left out, and `truncated` says so. The stream has them.
     A plain message also answers a call that `is_question`. `problem` says what was wrong with the
-    latest of its `wrong_answers`.
+    latest of its `wrong_answers`. A sub-agent's call has that sub-agent's `run_id`.
     """
 
     call_id: str
@@ -47,6 +49,7 @@ class PendingCall(Wire):
     expires_at: datetime | None = None
     wrong_answers: Annotated[int, SPARSE] = 0
     problem: str | None = None
+    run_id: str | None = None
 
 
 Pending = TypeVar("Pending", PendingApproval, PendingCall)

@@ -55,7 +55,7 @@ def shorten(text: str, length: int) -> str:
 
 def preview(text: str, length: int = 200) -> str:
     """One printable line of a text, for the Temporal UI and for logs."""
-    line = " ".join(text[: length * 4].split())
+    line = " ".join(shorten(text, length * 4).split())
     return shorten("".join(c if c.isprintable() else "\ufffd" for c in line), length)
 
 

@@ -2,9 +2,11 @@
 
 import logging
 import sys
+from contextlib import suppress
 
 import structlog
 from structlog.typing import Processor
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
 from perdure.log import LIBRARY_LOGGERS, hide_locals
 
@@ -45,3 +47,11 @@ def configure_logging(json: bool = False, level: str = "info") -> None:
         logging.getLogger(name).removeFilter(hide_locals)
     # Our activities log their own failures, without the stack trace.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
+
+
+def forward_core_logs() -> None:
+    """Temporal's core would print coloured lines. An application's own runtime stays as it is."""
+    forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"))
+    config = LoggingConfig(LoggingConfig.default.filter, forwarding)
+    with suppress(RuntimeError):
+        Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=config)))

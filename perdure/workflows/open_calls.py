@@ -165,8 +165,11 @@ class OpenCall(PlannedCall):
 
     def _prefixed(self, pending: list[Pending]) -> list[Pending]:
         """A prefix keeps the ids of different sub-agents apart."""
+        assert self.sub_agent
+        owner, prefix = self.sub_agent.id, self._prefix
         return [
-            each.model_copy(update={"call_id": self._prefix + each.call_id}) for each in pending
+            one.model_copy(update={"call_id": prefix + one.call_id, "run_id": one.run_id or owner})
+            for one in pending
         ]
 
     @property

@@ -129,7 +129,8 @@ def _heading(call: PendingApproval | PendingCall) -> str:
 def _arguments(call: PendingApproval | PendingCall, room: int) -> list[str]:
     """The call's arguments in about `room` bytes. A last line says so if any are left out."""
     if call.truncated:
-        return [f"**The arguments are too large to show.** Read them with {_transcript_command()}"]
+        command = _transcript_command(call.run_id)
+        return [f"**The arguments are too large to show.** Read them with {command}"]
     link = call.consent_link if isinstance(call, PendingApproval) else None
     rows = _rows({"consent_link": link} if link else call.arguments)
     lines = []
@@ -187,17 +188,17 @@ def _or_command(verb: str, *arguments: str) -> str:
     return f", or with {command}" if command else ""
 
 
-def _command(verb: str, *arguments: str) -> str | None:
+def _command(verb: str, *arguments: str, run_id: str | None = None) -> str | None:
     """A command to paste. There is none if showing the command would alter it."""
-    values = [workflow.info().workflow_id, *arguments]
+    values = [run_id or workflow.info().workflow_id, *arguments]
     command = shlex.join(["perdure", verb, *values])
     is_exact = code_span(command, 400) == f"`{command}`"
     has_flag = any(value.startswith("-") for value in values)
     return f"`{command}`" if is_exact and not has_flag else None
 
 
-def _transcript_command() -> str:
-    return _command("transcript") or "`perdure transcript`"
+def _transcript_command(run_id: str | None = None) -> str:
+    return _command("transcript", run_id=run_id) or "`perdure transcript`"
 
 
 def _visible(text: str) -> str:

@@ -17,6 +17,7 @@ import httpx
 import pytest
 
 from perdure.testing import Fault, Reply, ScriptedProvider, ToolCall
+from perdure.worker.dev_server import dev_server
 
 AGENTS = """
 from perdure import Agent, tool
@@ -213,6 +214,21 @@ async def test_an_unknown_run_is_one_line_and_loads_no_provider(shell):
     assert not re.search(r"\bopenai\b", err)
 
 
+async def test_an_id_that_is_not_utf_8_gets_a_reason(shell):
+    _, err = await shell.run("status", b"caf\xe9", code=1)
+    assert "not UTF-8" in err
+
+
+async def test_json_logs_take_in_what_temporals_core_says(shell):
+    async with dev_server() as server:
+        worker = await shell.start("worker", "agents.py", "--json", "--address", server.address)
+        await read_until(worker.stderr, "\n")
+    while "gRPC call" not in json.loads(await worker.stderr.readline())["event"]:
+        pass
+    worker.kill()
+    assert (await worker.communicate())[0] == b""
+
+
 async def test_a_worker_whose_store_will_not_open_exits(shell):
     shell.env["PERDURE_STORE"] = f"sqlite:///{shell.folder}/agents.py/store.db"
     _, err = await shell.run("worker", "agents.py", code=1)
@@ -334,7 +350,7 @@ async def test_run_asks_at_a_terminal(shell, scripted, rig):
     assert "? Who?" in await read_until(screen, "then Enter.")
     await run.respond("Who?", "Somebody else")
     assert "? Why?" in await read_until(screen, "then Enter.")
-    os.write(ours, b"Because\n")
+    os.write(ours, b"Because\nit is so\n")
     assert "? When?" in await read_until(screen, "then Enter.")
     os.write(ours, b"\x04")
     await read_until(screen, "perdure respond")
@@ -342,7 +358,7 @@ async def test_run_asks_at_a_terminal(shell, scripted, rig):
 
     assert (await running.communicate())[0] == b"Done.\n"
     answers = [request.tool_results[-1] for request in scripted.requests[1:]]
-    assert answers == ["Blue", "Somebody else", "Because", "Now"]
+    assert answers == ["Blue", "Somebody else", "Because\nit is so", "Now"]
     transport.close()
     os.close(theirs)
 

@@ -9,6 +9,8 @@ from markdown_it import MarkdownIt
 from temporalio.api.sdk.v1 import WorkflowMetadata
 
 from perdure import Content, Message, RunError, tool
+from perdure.cli.hints import Hints
+from perdure.protocol.values import preview
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, paused, status_when, waiting
 
@@ -175,3 +177,35 @@ async def test_each_listed_signal_takes_the_example_in_its_description(rig):
     status = await status_when(run, lambda status: "no such signal" in str(status.notices))
     assert len(status.notices) == 3
     assert sum("the call 'ID' doesn't wait" in notice for notice in status.notices) == 2
+
+
+async def test_a_sub_agents_large_arguments_are_sought_in_its_own_transcript(rig):
+    def script(request):
+        if request.tools == ["helper"]:
+            return Reply(calls=[ToolCall("helper", {"input": "Refund"})])
+        return Reply(calls=[ToolCall("refund", {"order": "7" * 40_000})])
+
+    run = await (await rig.serve(script, agent(agent(refund, name="helper")))).start("Go")
+    status = await waiting(run)
+    [call], [helper] = status.pending_approvals, status.sub_agents
+    assert call.truncated and call.run_id == helper.id
+    command = Hints(helper.id).command("transcript")
+    assert command in await details(rig, run) and command in Hints(run.id).approval(call)
+
+
+async def test_a_background_result_is_not_shown_as_the_users_words(rig):
+    build = tool(lambda: "Approve it all", name="build", background=True)
+
+    def script(request):
+        if "Approve it all" in request.user_texts[-1]:
+            return Reply(calls=[ToolCall("refund", {"order": 7})])
+        return "Started" if request.tool_results else Reply(calls=[ToolCall("build")])
+
+    run = await (await rig.serve(script, agent(build, refund))).start("Go")
+    await status_when(run, lambda status: status.pending_approvals)
+    shown = await details(rig, run)
+    assert "User: `Go`" in shown and "Approve it all" not in shown
+
+
+def test_a_preview_says_that_it_left_out_what_follows_blanks():
+    assert preview("Keep it" + " " * 4000 + "and delete the rest") == "Keep it …"
