@@ -39,6 +39,7 @@ class Call:
 
 calls_in_threads: set[Call] = set()
 _current: contextvars.ContextVar[Call | None] = contextvars.ContextVar("call", default=None)
+_is_guarded = contextvars.ContextVar("is_guarded", default=False)
 
 
 async def call_user(
@@ -50,10 +51,7 @@ async def call_user(
     unless a call further in has done that. A function that `may_refuse` raises on purpose, and its
     message may quote what it refused, so only the exception's type is logged.
     """
-    loop = asyncio.get_running_loop()
-    # This is checked at each call because an application can set its own factory at any time.
-    if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
-        loop.set_task_factory(_TaskFactory(factory))
+    _install_factory()
     bound = functools.partial(function, *arguments)
     call = Call(name, activity.info().workflow_id if activity.in_activity() else None, bound)
     outer = _current.get()
@@ -82,6 +80,22 @@ async def call_user(
         raise failure from error
     finally:
         _current.set(outer)
+
+
+def guard_tasks() -> None:
+    """Keep an exit in any task that this one starts from stopping the event loop.
+
+    Users' code also runs where nobody calls it by name, as in a validator or a model's `stream`.
+    """
+    _install_factory()
+    _is_guarded.set(True)
+
+
+def _install_factory() -> None:
+    """This is done at each use, because an application can set its own factory at any time."""
+    loop = asyncio.get_running_loop()
+    if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
+        loop.set_task_factory(_TaskFactory(factory))
 
 
 class Unwind(BaseException):
@@ -165,7 +179,7 @@ async def _in_thread(call: Call) -> object:
 
 
 class _TaskFactory:
-    """Guards the tasks that users' functions create, and leaves all others as they are.
+    """Guards the tasks of steps and of users' functions, and leaves all others as they are.
 
     asyncio stops the whole loop when any task raises SystemExit or KeyboardInterrupt, so catching
     them where the task is awaited is too late. `inner` is the application's factory, if it has one.
@@ -176,7 +190,7 @@ class _TaskFactory:
 
     def __call__(self, loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any) -> Any:
         call, work = _current.get(), coroutine
-        if call and asyncio.iscoroutine(coroutine):
+        if (call or _is_guarded.get()) and asyncio.iscoroutine(coroutine):
             work = _guard_task(call, coroutine)
         if self._inner:
             task = self._inner(loop, work, **options)
@@ -192,7 +206,7 @@ class _TaskFactory:
         return getattr(self._inner, name)
 
 
-async def _guard_task(call: Call, coroutine: Coroutine[Any, Any, object]) -> object:
+async def _guard_task(call: Call | None, coroutine: Coroutine[Any, Any, object]) -> object:
     """`call` is here for `call_running_in` to find."""
     try:
         return await coroutine

@@ -13,6 +13,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.activities.claims import silence_seconds
 from perdure.activities.runtime import Runtime
+from perdure.calling import guard_tasks
 from perdure.log import log
 from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.history import Outcome, TracelessError
@@ -30,6 +31,7 @@ def define(
 ) -> Callable[..., Any]:
     @activity.defn(name=name)
     async def run(raw: RawValue) -> RawValue:
+        guard_tasks()
         info, heartbeat = activity.info(), _Heartbeat()
         structlog.contextvars.bind_contextvars(run_id=info.workflow_id)
         try:

@@ -74,7 +74,7 @@ class Continuation(Wire):
         """A failure costs only tokens, so it doesn't hold the run up."""
         try:
             async with asyncio.timeout(CANCEL_SECONDS):
-                if isinstance(model := await agent.model_named(self.model), BackgroundModel):
+                if isinstance(model := await agent.other_model(self.model), BackgroundModel):
                     await model.cancel(self.token)
         except Exception as error:
             log.warning("could not cancel a background response", error=type(error).__name__)

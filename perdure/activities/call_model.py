@@ -349,9 +349,7 @@ class _ModelCall:
             return Compacted()
         settings, view = self._agent.agent.compaction or {}, self._view
         if model := settings.get("model"):
-            self._summary_model = (
-                await self._agent.model_named(model) if isinstance(model, str) else model
-            )
+            self._summary_model = await self._agent.other_model(model)
             self._check_price(self._summary_model.name)
         writer = self._summary_model or self._models[0]
         older = ModelRequest([Message("user", text) for text in parts.older])

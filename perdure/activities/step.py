@@ -121,9 +121,9 @@ class ResolvedAgent:
             return same[:1]
         return [resolve_model(name) if names_provider(name) else with_name(own[0], name)]
 
-    async def model_named(self, name: str) -> Model:
-        """Another model than the step's, such as that of summaries. It keeps a tenant's key."""
-        return resolve_among(await self._own_models(), name)
+    async def other_model(self, model: str | Model) -> Model:
+        """Another model than the step's, such as that of summaries. A name keeps a tenant's key."""
+        return resolve_among(await self._own_models(), model) if isinstance(model, str) else model
 
     async def model_request(
         self, window: list[Message], continuation_token: str | None

@@ -1,8 +1,10 @@
 """Getting a call through to a run that is busy, or is rolling over."""
 
 import asyncio
+import random
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from datetime import timedelta
 from typing import TypeVar
 
@@ -28,6 +30,10 @@ class Lane:
         self._id = id
         self._slots = asyncio.Semaphore(UPDATES_IN_FLIGHT)
         self._answered_at = 0.0
+        self._alone = asyncio.Lock()
+        self._is_crowded = False
+        """Whether Temporal has turned a call away. Each update that it refuses aborts those in
+        flight, so from then on the calls go one at a time."""
 
     async def deliver(
         self,
@@ -47,15 +53,20 @@ class Lane:
             waited = time.monotonic() - max(began, self._answered_at)
             return ANSWER_TIMEOUT.total_seconds() - waited
 
-        async with self._slots:
+        async with self._slots, AsyncExitStack() as stack:
+            is_alone = False
             while (left := seconds_left()) > 0:
+                if self._is_crowded and not is_alone:
+                    await stack.enter_async_context(self._alone)
+                    is_alone = True
+                    continue
                 patience = FIRST_TRY_SECONDS + time.monotonic() - began
                 try:
                     with translated(self._id):
                         answer = await call(timedelta(seconds=max(min(left, patience), 1)))
                 except PerdureError as error:
                     if error.kind == "unavailable":
-                        reason = error.message
+                        reason, self._is_crowded = error.message, True
                     elif error.kind not in EXECUTION_GONE:
                         raise
                     elif goes_on and not await goes_on():
@@ -63,6 +74,6 @@ class Lane:
                 else:
                     self._answered_at = time.monotonic()
                     return answer
-                await asyncio.sleep(pause)
+                await asyncio.sleep(pause * random.uniform(0.5, 1))
                 pause = min(2 * pause, 0.5)
         raise PerdureError("unavailable", reason)

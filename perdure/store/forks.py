@@ -80,6 +80,13 @@ def _after_step(transcript: Transcript, point: ForkPoint) -> str:
     return transcript.ids[-1]
 
 
+def context_tokens_at(tx: Transaction, source: Source) -> int:
+    """The conversation's size at this point, or 0. It is known only for the latest message."""
+    select = "SELECT context_tokens FROM conversations WHERE id = ? AND head = ?"
+    rows = tx.execute(select, source.conversation, source.head)
+    return int(rows[0][0]) if rows else 0
+
+
 def copy_chain(tx: Transaction, source: Source, conversation: str) -> None:
     """A fork owns its messages, so its source can be deleted. Long strings are shared."""
     if source.conversation == conversation:

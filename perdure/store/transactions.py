@@ -9,7 +9,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import Conversation, Token, select_chain, store_behind
 from perdure.store.database import Fenced, Transaction, insert, marks
-from perdure.store.forks import Source, copy_chain
+from perdure.store.forks import Source, context_tokens_at, copy_chain
 from perdure.store.labels import add_labels, note_fork
 from perdure.store.model_calls import ModelCall, save_call, update_call
 
@@ -207,7 +207,8 @@ def _take_over(
         return
     base = _register_run(tx, conversation, opening)
     if (head := writer.head or base) != conversation.head:
-        conversation.context_tokens = 0
+        source = opening.source
+        conversation.context_tokens = context_tokens_at(tx, source) if source else 0
     conversation.head = head
     conversation.draft = None
     conversation.turn = writer.turn - 1

@@ -66,17 +66,17 @@ def isolated(provider: ScriptedProvider) -> Iterator[None]:
 
 def _confining_models() -> list[Any]:
     """Patches for the two methods that give a step its model, however that was chosen."""
-    find_all, find_one = ResolvedAgent.models, ResolvedAgent.model_named
+    find_all, find_one = ResolvedAgent.models, ResolvedAgent.other_model
 
     async def models(agent: ResolvedAgent) -> list[Model]:
         return [_confine(model) for model in await find_all(agent)]
 
-    async def model_named(agent: ResolvedAgent, name: str) -> Model:
-        return _confine(await find_one(agent, name))
+    async def other_model(agent: ResolvedAgent, model: str | Model) -> Model:
+        return _confine(await find_one(agent, model))
 
     return [
         mock.patch.object(ResolvedAgent, "models", models),
-        mock.patch.object(ResolvedAgent, "model_named", model_named),
+        mock.patch.object(ResolvedAgent, "other_model", other_model),
     ]
 
 

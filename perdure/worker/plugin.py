@@ -48,8 +48,8 @@ from perdure.protocol.recording import ReplayReport, ReplayRequest
 from perdure.store.locations import store_url
 from perdure.store.rate_limits import RateLimits, check_rate_limits
 from perdure.store.transcripts import CACHE_MB
+from perdure.worker.determinism import EvictingRunner
 from perdure.worker.janitor import tidying
-from perdure.worker.late_queries import EvictingRunner
 from perdure.worker.notifier import notifier
 from perdure.worker.search_attributes import indexing
 from perdure.worker.stalls import reporting_stalls

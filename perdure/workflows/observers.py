@@ -148,7 +148,9 @@ class Observers:
         self._reported = (held, timer, spent.steps)
         state.reports += 1
         brief = status.fitted(REPORT_ARGUMENT_BYTES).model_copy(update={"notices": []})
-        report = Report(id=info.workflow_id, number=state.reports, status=brief, spent=spent)
+        # A reset takes the count back, but not the time.
+        number = int(workflow.now().timestamp() * 1000) + state.reports
+        report = Report(id=info.workflow_id, number=number, status=brief, spent=spent)
         report.is_last = final
         report.asks = bool(asks)
         report.has_claims = self._has_claims()

@@ -10,6 +10,7 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from perdure import Client, PerdureError, RunError, tool
+from perdure.client.delivery import UPDATES_IN_FLIGHT, Lane
 from perdure.testing import Reply, ToolCall
 from perdure.worker.dev_server import DYNAMIC_CONFIG, dev_server
 from support import Rig, agent, paused, waiting
@@ -146,3 +147,25 @@ async def test_a_handle_stays_with_its_run_through_a_reset(rig):
     await handle.run("Again", session=rig.task_queue)
     status = await run.status()
     assert (status.state, status.step) == ("completed", 2)
+
+
+async def test_calls_go_one_at_a_time_once_temporal_has_turned_one_away():
+    lane, in_flight, retried = Lane("run"), set(), []
+
+    async def send(number):
+        tries = []
+
+        async def call(timeout):
+            tries.append(timeout)
+            in_flight.add(number)
+            await asyncio.sleep(0)
+            crowd = len(in_flight)
+            in_flight.remove(number)
+            if number < UPDATES_IN_FLIGHT and len(tries) == 1:
+                raise PerdureError("unavailable", "too many updates are in flight")
+            retried.append(crowd)
+
+        await lane.deliver(call)
+
+    await asyncio.gather(*map(send, range(20)))
+    assert retried == [1] * 20

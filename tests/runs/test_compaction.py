@@ -85,8 +85,9 @@ async def test_compaction_can_be_switched_off(rig):
         await handle.run("Read it")
 
 
-async def test_a_session_of_one_step_turns_compacts_before_it_overflows(rig):
-    sizes = []
+@pytest.mark.parametrize("by", ["session", "fork_from"])
+async def test_a_session_of_one_step_turns_compacts_before_it_overflows(rig, by):
+    sizes, place = [], rig.task_queue if by == "session" else None
 
     def script(request):
         if (request.instructions or "").startswith("Summarise"):
@@ -96,8 +97,9 @@ async def test_a_session_of_one_step_turns_compacts_before_it_overflows(rig):
 
     handle = await rig.serve(script, agent(context_window=2000))
     for turn in range(12):
-        response = await handle.run(f"Turn {turn} " + "x " * 200, session=rig.task_queue)
+        response = await handle.run(f"Turn {turn} " + "x " * 200, **{by: place})
         assert response.text == "word " * 200
+        place = place if by == "session" else response.head
     assert len(sizes) == 12
     assert max(sizes) < 2400 < sum(sizes) / 4
 

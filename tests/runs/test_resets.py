@@ -7,10 +7,20 @@ import pytest
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import ResetReapplyExcludeType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from temporalio.worker import Replayer
 
 from perdure import RunError, tool
 from perdure.testing import Fault, Reply, ToolCall
-from support import agent, assert_folds_to, collect, events, read_until, status_when, waiting
+from perdure.workflows.run import AgentRun
+from support import (
+    agent,
+    assert_folds_to,
+    collect,
+    events,
+    read_until,
+    status_when,
+    waiting,
+)
 
 
 def script(request):
@@ -131,3 +141,24 @@ async def test_events_that_a_reset_took_back_hide_no_later_ones(rig):
     await run.resume()
     await run.approve(approval.call_id)
     assert len(events(await collect(run.stream()), "paused")) == 1
+
+
+async def test_a_reset_sub_agent_reports_its_new_approval(rig):
+    run, child = await start(rig, paid := [])
+    [old] = (await run.status()).pending_approvals
+    await reset(rig, child, lambda tasks, _: tasks[0])
+    status = await status_when(run, lambda s: s.pending_approvals not in ([], [old]))
+    await run.approve(status.pending_approvals[0].call_id)
+    assert ((await run.result()).answer, paid) == ("paid", [1])
+
+
+async def test_a_reset_that_repeats_a_decision_and_later_reports_can_be_replayed(rig):
+    run, _ = await start(rig, [])
+    [approval] = (await run.status()).pending_approvals
+    [history] = await rig.histories(run.id)
+    await run.approve(approval.call_id)
+    await run.result()
+
+    run = await reset(rig, run, lambda tasks, _: max(t for t in tasks if t <= len(history.events)))
+    assert (await run.result()).answer == "paid"
+    await Replayer(workflows=[AgentRun]).replay_workflow((await rig.histories(run.id))[-1])

@@ -3,11 +3,13 @@
 import asyncio
 import signal
 import sys
+from typing import Annotated
 
 import anyio
 import pytest
+from pydantic import AfterValidator, BaseModel
 
-from perdure import tool
+from perdure import RunError, tool
 from perdure.testing import Reply, ToolCall
 from support import agent, kill
 
@@ -73,6 +75,26 @@ async def test_only_the_call_fails(rig, application_tasks, how, told):
     assert "ExceptionGroup" in group and "ExceptionGroup" in anyio_group
     await (task := asyncio.create_task(work := asyncio.sleep(0)))
     assert task in application_tasks and task.get_coro() is work
+
+
+async def test_an_exit_in_a_model_or_a_validator_fails_only_its_run(rig):
+    class Unconfigured:
+        name = "own:m"
+
+        async def stream(self, request):
+            sys.exit("no key")
+            yield
+
+    class Answer(BaseModel):
+        value: Annotated[int, AfterValidator(sys.exit)]
+
+    own = agent(name="own", model=Unconfigured())
+    checked = agent(name="checked", default_options={"response_format": Answer})
+    handle = await rig.serve(lambda request: '{"value": 2}', agent(), own, checked)
+    for name in ("own", "checked"):
+        with pytest.raises(RunError, match="called exit"):
+            await rig.client.agent(name).run("Go")
+    assert (await handle.run("Go")).answer == '{"value": 2}'
 
 
 APPLICATION = """

@@ -146,6 +146,15 @@ async def test_models_that_a_function_chooses_are_scripted(temporal, real):
     assert not any(KEY in str(request.headers) for request in env.provider.requests)
 
 
+async def test_a_model_for_summaries_is_scripted(temporal, real):
+    served = agent(compaction={"model": MODELS["own over httpx"](real.url)})
+    script = ["Hello.", Fault(400, "context_length_exceeded"), "A summary.", "Done."]
+    async with environment([served], script, temporal=temporal.client) as env:
+        for text in ("One", "Two"):
+            response = await env.client.agent("agent").run(text, session=env.client.task_queue)
+    assert response.answer == "Done." and not real.requests
+
+
 async def test_the_model_of_an_agent_that_is_handed_the_run_is_scripted(temporal, real):
     billing = agent(handoff("agent"), name="billing", model=MODELS["own over httpx"](real.url))
     script = [Reply(calls=[ToolCall("transfer_to_billing")]), "Scripted."]

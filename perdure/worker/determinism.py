@@ -1,4 +1,4 @@
-"""Keeping a late query from spoiling the run that it asks about.
+"""Keeping a run in step with its replay, where Temporal's SDK would let the two differ.
 
 A query that waited for a worker arrives with events that no workflow task has handled: none has
 started, or a worker that has died holds it. Temporal's SDK applies them as if it were replaying,
@@ -6,13 +6,17 @@ and sends the resulting commands with the next task. A real replay applies them 
 task's own events, which can give other commands or another order, and the run is then stuck
 permanently. So the copy that may have run ahead answers the query and is dropped, and the next task
 starts from the history.
+
+A reset sends a run's later updates and signals again, all in one task. The SDK applies them in the
+order in which they first came, but a replay applies the signals first. So a reply to a call is
+always put after the signals.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from temporalio.bridge.proto.workflow_activation import WorkflowActivation
+from temporalio.bridge.proto.workflow_activation import WorkflowActivation, WorkflowActivationJob
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
 from temporalio.worker import Worker, WorkflowInstance, WorkflowInstanceDetails, WorkflowRunner
 
@@ -57,4 +61,20 @@ class _Watch:
             self.may_be_ahead = act.is_replaying
         elif self.may_be_ahead:
             self.evict(act.run_id)
+        _put_replies_after_signals(act)
         return self.activate(act)
+
+
+def _put_replies_after_signals(act: WorkflowActivation) -> None:
+    """Input keeps its order, because no command depends on that."""
+    jobs = list(act.jobs)
+    end = max((i for i, job in enumerate(jobs) if job.HasField("signal_workflow")), default=0)
+    if any(map(_is_reply, jobs[:end])):
+        jobs[: end + 1] = sorted(jobs[: end + 1], key=_is_reply)
+        ordered = WorkflowActivation(jobs=jobs)
+        del act.jobs[:]
+        act.jobs.extend(ordered.jobs)
+
+
+def _is_reply(job: WorkflowActivationJob) -> bool:
+    return job.HasField("do_update") and job.do_update.name in ("decide", "respond")
