@@ -89,7 +89,7 @@ async def test_redacted_text_stays_so_and_a_users_tool_keeps_its_name(rig):
 
 async def test_a_sub_agents_answer_can_be_shortened(rig):
     def script(request):
-        return LOG if request.user_texts == ["Dump"] else ask(request)
+        return Reply([LOG]) if request.user_texts == ["Dump"] else ask(request)
 
     def ask(request):
         if len(request.messages) == 1:
