@@ -10,7 +10,7 @@ from temporalio.service import RPCError
 
 from perdure.activities import background, results
 from perdure.activities.invocation import Invocation
-from perdure.activities.runtime import Runtime, conversation
+from perdure.activities.runtime import Runtime
 from perdure.activities.tool_context import own_run
 from perdure.agents.external import WrongAnswer
 from perdure.log import log
@@ -34,16 +34,11 @@ async def call_tool(
     runtime: Runtime, step: ToolInput, started: Awaitable[Message | Delegation] | None = None
 ) -> ToolOutcome:
     """A read-only call may have `started` before it had a claim."""
-    resume_with = []
-    if not step.background:
-        transcript = await runtime.store_of(step.store).transcripts.load(conversation(), step.head)
-        resume_with = results.placeholders(transcript.messages[-1])
     try:
         return await runtime.attempt(
             step,
             partial(_call_tool, runtime, step, started),
             name=results.step_name(step.result_id, step.background, step.is_answer),
-            resume_with=resume_with,
             is_repeatable=step.retry_safe or step.is_answer,
             background=step.background,
         )

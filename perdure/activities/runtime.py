@@ -8,7 +8,7 @@ from temporalio import activity
 from temporalio.converter import PayloadCodec
 from temporalio.exceptions import TemporalError
 
-from perdure.activities import claims
+from perdure.activities import claims, results
 from perdure.activities.children import cancel_orphans
 from perdure.activities.claims import Claims
 from perdure.activities.telemetry import Hook
@@ -19,7 +19,6 @@ from perdure.log import log
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import ActivityInput, Caller
-from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.registry import resolve_model
 from perdure.store.attempts import Attempt
 from perdure.store.database import StoreError
@@ -141,7 +140,6 @@ class Runtime:
         work: Callable[[Attempt], Coroutine[Any, Any, T]],
         *,
         name: str | None = None,
-        resume_with: Sequence[AgentResponseUpdate] = (),
         is_repeatable: bool = True,
         background: bool = False,
     ) -> T:
@@ -164,6 +162,12 @@ class Runtime:
         source, point = None, request.fork_from if request else None
         if point and not await store.has_run(writer.conversation, step.run):
             source = await find_source(store.database, store.transcripts, info.namespace, point)
+
+        resume_with = []
+        if name and step.head and not background:
+            # After a reset this step may restart the stream, where results must keep their order.
+            transcript = await store.transcripts.load(writer.conversation, step.head)
+            resume_with = results.placeholders(transcript.messages[-1])
 
         async def begin() -> Attempt:
             # An unsafe tool's claim must outlast a power cut, or the tool could run twice.

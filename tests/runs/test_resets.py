@@ -17,6 +17,7 @@ from support import (
     assert_folds_to,
     collect,
     events,
+    eventually,
     read_until,
     status_when,
     waiting,
@@ -162,3 +163,23 @@ async def test_a_reset_that_repeats_a_decision_and_later_reports_can_be_replayed
     run = await reset(rig, run, lambda tasks, _: max(t for t in tasks if t <= len(history.events)))
     assert (await run.result()).answer == "paid"
     await Replayer(workflows=[AgentRun]).replay_workflow((await rig.histories(run.id))[-1])
+
+
+async def test_results_keep_their_order_when_an_event_restarts_the_stream(rig):
+    look, pay = tool(lambda: "seen", name="look"), tool(lambda: "paid", name="pay", approval=True)
+    replies = [Reply(calls=[ToolCall("look"), ToolCall("pay")]), "Done"]
+    run = await (await rig.serve(replies, agent(look, pay))).start("Go")
+
+    async def has_looked():
+        [history] = await rig.histories(run.id)
+        kinds = [event.WhichOneof("attributes") for event in history.events]
+        # The workflow has had a task for its start, for the model's answer and for the result.
+        return kinds.count("workflow_task_completed_event_attributes") == 3
+
+    await eventually(has_looked)
+    run = await reset(rig, run, lambda tasks, _: tasks[-1])
+    await run.pause()
+    await run.resume()
+    await read_until(run.stream(), lambda update: events([update], "resumed"))
+    await run.approve((await waiting(run)).pending_approvals[0].call_id)
+    assert_folds_to(await collect(run.stream()), await run.result())
