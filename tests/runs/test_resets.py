@@ -17,7 +17,6 @@ from support import (
     assert_folds_to,
     collect,
     events,
-    eventually,
     read_until,
     status_when,
     waiting,
@@ -166,20 +165,22 @@ async def test_a_reset_that_repeats_a_decision_and_later_reports_can_be_replayed
 
 
 async def test_results_keep_their_order_when_an_event_restarts_the_stream(rig):
-    look, pay = tool(lambda: "seen", name="look"), tool(lambda: "paid", name="pay", approval=True)
-    replies = [Reply(calls=[ToolCall("look"), ToolCall("pay")]), "Done"]
-    run = await (await rig.serve(replies, agent(look, pay))).start("Go")
+    pay = tool(lambda: "paid", name="pay", approval=True)
+    replies = [Reply(calls=[ToolCall("pay"), ToolCall("pay")]), "Done", "Done again"]
+    run = await (await rig.serve(replies, agent(pay))).start("Go")
+    first, second = (await waiting(run)).pending_approvals
+    await run.approve(first.call_id)
+    await run.approve(second.call_id)
+    await run.result()
 
-    async def has_looked():
-        [history] = await rig.histories(run.id)
-        kinds = [event.WhichOneof("attributes") for event in history.events]
-        # The workflow has had a task for its start, for the model's answer and for the result.
-        return kinds.count("workflow_task_completed_event_attributes") == 3
-
-    await eventually(has_looked)
-    run = await reset(rig, run, lambda tasks, _: tasks[-1])
+    # The run goes back to its wait, and the first thing that it then publishes is an event.
+    kinds = ResetReapplyExcludeType
+    decisions = [kinds.RESET_REAPPLY_EXCLUDE_TYPE_SIGNAL, kinds.RESET_REAPPLY_EXCLUDE_TYPE_UPDATE]
+    run = await reset(rig, run, lambda tasks, _: tasks[1], reset_reapply_exclude_types=decisions)
     await run.pause()
     await run.resume()
-    await read_until(run.stream(), lambda update: events([update], "resumed"))
-    await run.approve((await waiting(run)).pending_approvals[0].call_id)
+    updates = await read_until(run.stream(), lambda update: events([update], "resumed"))
+    await run.approve(second.call_id)
+    await read_until(run.stream(after=updates[-1].offset), lambda update: update.contents)
+    await run.approve(first.call_id)
     assert_folds_to(await collect(run.stream()), await run.result())
