@@ -173,6 +173,8 @@ class Children:
             _drop(ending)
             call.sub_agent = None
             call.is_agent = False
+            if agent.answered:
+                call.problem = "the sub-agent ended before it had checked the answer"
             if agent.report:
                 state.spent += agent.report.spent
 
@@ -237,9 +239,11 @@ def take_report(state: RunState, report: Report) -> None:
         is_same_step = agent.report and agent.report.status.step == status.step
         agent.decided = [i for i in agent.decided if i in waiting] if is_same_step else []
         # An answer has been judged once its call has gone, or counts one more wrong answer.
-        before = agent.report.status.pending_calls if agent.report else []
-        unchanged = {pending.call_id for pending in status.pending_calls if pending in before}
-        agent.answered = [call_id for call_id in agent.answered if call_id in unchanged]
+        # A run that is cut short drops its calls without a verdict.
+        if status.state not in ("failed", "cancelled"):
+            before = agent.report.status.pending_calls if agent.report else []
+            unchanged = {pending.call_id for pending in status.pending_calls if pending in before}
+            agent.answered = [call_id for call_id in agent.answered if call_id in unchanged]
         agent.report = report
         agent.announced = [key for key in _waits_of(call) if key in known]
         reason = f", for {status.waiting_for}" if status.state != "running" else ""

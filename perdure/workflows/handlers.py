@@ -184,7 +184,7 @@ class Handlers:
             await await_verdict()
         check_reply(state.open_calls, answer).take(answer)
         await await_verdict()
-        if call.answer is answer:
+        if call.is_checking(call_id) and not state.holds(call):
             raise PerdureError("invalid_input", f"the call {preview(call_id)!r} has been stopped")
         if not (call.sub_agent and call.is_checking(call_id)) and (
             problem := call.problem_with(call_id)

@@ -1,12 +1,13 @@
 """An external call waits, without a worker, for an answer from outside."""
 
 import asyncio
+import threading
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import pytest
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
@@ -21,6 +22,7 @@ from support import (
     assert_folds_to,
     collect,
     events,
+    eventually,
     kill,
     read_until,
     status_when,
@@ -304,6 +306,44 @@ async def test_a_sub_agents_call_is_answered_at_its_parent(rig):
     assert all(isinstance(error, PerdureError) for error in wrong)
     assert [first, second].count(None) == 1
     assert await results_of(rig, run) == ["12" if first is None else "13"]
+
+
+@pytest.mark.parametrize("ending", ["cancel", "terminate"])
+async def test_an_answer_is_refused_if_its_sub_agent_ends_before_the_verdict(rig, ending):
+    checking, released = threading.Event(), threading.Event()
+
+    def check_slowly(number):
+        checking.set()
+        released.wait()
+        return number
+
+    @tool(external=True, name="count_stock")
+    def slow(item: str) -> Annotated[int, AfterValidator(check_slowly)]: ...
+
+    run = await start(rig, agent(agent(slow, name="helper")), count())
+    [call] = (await status_when(run, lambda status: status.pending_calls)).pending_calls
+    answering = asyncio.create_task(run.respond(call.call_id, 12))
+    try:
+        await eventually(checking.is_set)
+        await getattr(rig.temporal.get_workflow_handle(call.run_id), ending)()
+        with pytest.raises(PerdureError, match="ended before it had checked the answer"):
+            await answering
+    finally:
+        released.set()
+
+
+@pytest.mark.parametrize("background", [False, True])
+async def test_an_answer_for_a_sub_agent_is_refused_if_it_comes_with_a_cancel(rig, background):
+    served = agent(agent(count_stock, name="helper").as_tool(background=background))
+    rig.provider.script = calling(count())
+    async with rig.worker(served):
+        run = await rig.client.agent("agent").start("Go")
+        [call] = (await waiting(run)).pending_calls
+    await rig.temporal.get_workflow_handle(run.id).cancel()
+    answering = asyncio.create_task(run.respond(call.call_id, 12))
+    async with rig.worker(served):
+        with pytest.raises(PerdureError, match=r"ended|stopped"):
+            await answering
 
 
 async def test_a_waiting_call_rolls_over(rig, monkeypatch):
