@@ -39,10 +39,10 @@ def built(tmp_path_factory):
     npm_install(EXAMPLE)
     folder = tmp_path_factory.mktemp("page")
     command = [require_program("npm"), "run", "build", "--", "--outDir", folder]
-    subprocess.run(command, cwd=EXAMPLE, check=True)
-    # Vite allows one preview of a project at a time, so pytest's processes take turns.
+    # Vite allows one build or preview of a project at a time, so pytest's processes take turns.
     with (EXAMPLE / "vite.config.js").open() as config:
         fcntl.flock(config, fcntl.LOCK_EX)
+        subprocess.run(command, cwd=EXAMPLE, check=True)
         yield folder
 
 
