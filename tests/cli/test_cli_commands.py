@@ -324,7 +324,7 @@ async def test_a_sub_agents_approval_is_remembered_only_for_its_run(shell, scrip
     await shell.start("worker", "agents.py")
     running = await shell.start("run", "manager", "Go", "--id", id)
     for _ in range(2):
-        await read_until(running.stderr, f"perdure approve {id}")
+        await read_until(running.stderr, "needs approval")
         out, _ = await shell.run("approve", id, "--remember", "session")
         assert "in this run of the sub-agent" in out and "session" not in out
     await finish(running)
