@@ -122,8 +122,11 @@ def _save_with_one_token(self: Conversation, tx: Any, save: Any = Conversation.s
 
 # These runs are short, and rollovers should meet faults too. Old and new workers replay the same
 # histories, so they get the same thresholds. The first release lacks the last two settings.
-patch("perdure.workflows.waiting.ROLLOVER_EVENTS", 50).start()
-patch("perdure.workflows.waiting.FORCED_ROLLOVER_EVENTS", 60, create=True).start()
+if find_spec("perdure.timings"):
+    patch.multiple("perdure.timings.TIMINGS", rollover_events=50, forced_rollover_events=60).start()
+else:  # This is the release's worker.
+    thresholds = {"ROLLOVER_EVENTS": 50, "FORCED_ROLLOVER_EVENTS": 60}
+    patch.multiple("perdure.workflows.waiting", create=True, **thresholds).start()
 if find_spec("perdure.activities.claims"):
     patch("perdure.activities.claims.UNSAFE_LEASE_SECONDS", 20).start()
 # Temporal tells no child of a reset, so a run's helpers look for themselves, by default hourly.

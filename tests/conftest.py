@@ -1,10 +1,12 @@
 import os
 import signal
 import uuid
+from dataclasses import asdict
 
 import pytest
 from hypothesis import settings
 
+from perdure.timings import TIMINGS
 from perdure.worker.dev_server import dev_server
 from postgres import Postgres
 from support import Rig
@@ -13,6 +15,24 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # A shell makes its background jobs ignore Ctrl-C, and the tests' processes would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Every test that needs PostgreSQL is slow."""
+    for item in items:
+        store = getattr(item, "callspec", None) and item.callspec.params.get("store_url")
+        if store == "postgres" or "postgres" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture
+def timings():
+    """The product's waits and thresholds. What a test changes is put back after it."""
+    before = asdict(TIMINGS)
+    yield TIMINGS
+    for name, value in before.items():
+        setattr(TIMINGS, name, value)
 
 
 @pytest.fixture(scope="session")

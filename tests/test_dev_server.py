@@ -1,7 +1,6 @@
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 
 import httpx
 import platformdirs
@@ -86,8 +85,8 @@ async def test_when_nothing_works_the_error_says_how_to_install(put_on_path, mon
     assert "could not install it: offline" in capsys.readouterr().err
 
 
-async def test_a_program_that_does_not_start_is_named(put_on_path, monkeypatch):
-    monkeypatch.setattr("perdure.worker.dev_server.STARTUP_TIMEOUT", timedelta(seconds=0.2))
+async def test_a_program_that_does_not_start_is_named(put_on_path, timings):
+    timings.dev_server_start = 0.2
     program = put_on_path("temporal", "raise SystemExit(1)")
     with pytest.raises(PerdureError, match=f"{program} did not start"):
         async with dev_server():

@@ -1,24 +1,17 @@
-"""A model's message: asking for it, streaming it, and planning the calls that it makes."""
+"""A model's message: asking for it, counting what it used, and reading it."""
 
 import asyncio
-import json
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic_core import from_json
 
-from perdure.activities import results
-from perdure.activities.messages import new_id, withdrawal
 from perdure.activities.recording import settings_of
 from perdure.activities.step import ResolvedAgent
-from perdure.agents.agent import AgentTool
-from perdure.agents.delegates import Delegate
 from perdure.agents.middleware import Updates
 from perdure.agents.output import json_in, without_thoughts
-from perdure.agents.tool import full_name
 from perdure.calling import culprit_of
 from perdure.log import log
 from perdure.protocol.attachments import files_in
@@ -26,33 +19,26 @@ from perdure.protocol.content import (
     Content,
     FunctionCallContent,
     FunctionResultContent,
-    OAuthConsentRequestContent,
     TextContent,
     TextReasoningContent,
     UsageContent,
 )
 from perdure.protocol.errors import PerdureError, failure_of
-from perdure.protocol.history import PlannedCall
 from perdure.protocol.messages import Message
 from perdure.protocol.response import (
     AgentResponse,
-    Fold,
     answer_of,
     assistant_messages,
     produced_in,
 )
-from perdure.protocol.status import PendingApproval, fit
-from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Receipt, Usage
-from perdure.protocol.values import Wire, get_namespaced_value, now, preview, shorten
+from perdure.protocol.values import Wire, get_namespaced_value
 from perdure.providers.capabilities import has_side_effects
 from perdure.providers.errors import ModelError, ReplaySafety
 from perdure.providers.model import BackgroundModel, Model, ModelRequest
 from perdure.providers.streaming import MALFORMED
 from perdure.store.attempts import Attempt
 from perdure.store.database import Fenced
-
-C = TypeVar("C", bound=Content)
 
 CANCEL_SECONDS = 10
 STRUCTURED = {"core": {"model_output_kind": "json"}}
@@ -78,68 +64,6 @@ class Continuation(Wire):
                     await model.cancel(self.token)
         except Exception as error:
             log.warning("could not cancel a background response", error=type(error).__name__)
-
-
-class Draft:
-    """The message that is being written. It folds the updates and publishes them."""
-
-    def __init__(self, attempt: Attempt, message_id: str, author: str) -> None:
-        self.id = message_id
-        self._attempt = attempt
-        self._author = author
-        self._fold = Fold([self.update()])
-        self.notices: dict[str, str | None] = {}
-        """Remarks on the request, such as that an option was dropped, each with its kind."""
-        self._is_published = False
-        self._decided = attempt.transcript.decided
-        self._running = set(attempt.transcript.running.values())
-        self._fresh_ids: dict[str, str] = defaultdict(lambda: f"call_{new_id()}")
-
-    def update(self, **fields: Any) -> AgentResponseUpdate:
-        return AgentResponseUpdate(
-            message_id=self.id, role="assistant", author_name=self._author, **fields
-        )
-
-    def add(self, update: AgentResponseUpdate) -> None:
-        if update.event:
-            self.notices[update.event.message] = update.event.kind
-            return
-        # Subscribers hear of usage and of the finish only when the answer is committed.
-        contents = [self._with_fresh_id(c) for c in update.contents if type(c) is not UsageContent]
-        author = None if self._is_published else self._author
-        ours = {"message_id": self.id, "role": "assistant", "author_name": author}
-        update = update.model_copy(
-            update={**ours, "contents": contents, "input_id": None, "created_at": None}
-        )
-        self._fold.add(update)
-        update.finish_reason = None
-        if contents or update.additional_properties or update.merge_mode == "replace":
-            self._attempt.publish(update)
-            self._is_published = True
-
-    def so_far(self) -> Message:
-        [message] = self._fold.response().messages
-        return message
-
-    def finish(self) -> tuple[Message, str]:
-        """The message, also if nothing was said, and why it ended."""
-        if not self._fold.response().messages:
-            self.add(AgentResponseUpdate(contents=[TextContent(text="")]))
-        message = self.so_far()
-        message.created_at = now()
-        # Middleware that writes a message itself need not give a reason.
-        return message, self._fold.finish_reason or ("tool_calls" if message.calls else "stop")
-
-    def withdrawal(self) -> list[AgentResponseUpdate]:
-        return [withdrawal(self.id)] if self._is_published else []
-
-    def _with_fresh_id(self, content: C) -> C:
-        """Some servers number each message's calls anew. An old reply must not fit a new one."""
-        if isinstance(content, FunctionCallContent) and (
-            content.call_id in self._decided or content.call_id in self._running
-        ):
-            return content.model_copy(update={"call_id": self._fresh_ids[content.call_id]})
-        return content
 
 
 @dataclass(eq=False)
@@ -297,43 +221,3 @@ def response_of(
         head=head,
         response_id=run,
     )
-
-
-async def plan_calls(message: Message, agent: ResolvedAgent) -> list[PlannedCall]:
-    """Tell the workflow how to run what the message leaves open."""
-    plans = []
-    for index, item in enumerate(results.open_items(message)[: results.MAX_CALLS]):
-        call = results.call_of(item, index)
-        is_hosted = item is not call
-        plan = PlannedCall(index=index, summary=_summary_of(call))
-        tool = None if is_hosted else await agent.function(full_name(call.namespace, call.name))
-        ctx = agent.tool_context(call.call_id, results.result_id(message, index))
-        if is_hosted or (tool and await agent.needs_approval(tool, call, ctx)):
-            plan.approval = PendingApproval(**results.described(call), hosted=is_hosted)
-            plan.expires_in = tool.approval_timeout if tool else None
-        if plan.approval and isinstance(item, OAuthConsentRequestContent):
-            plan.approval.consent_link = shorten(item.consent_link, 8000)
-        plan.is_agent = isinstance(tool, AgentTool)
-        plan.retry_safe = not tool or tool.retry_safe or isinstance(tool, Delegate)
-        plan.read_only = bool(tool and tool.read_only)
-        plan.external_id = call.call_id if tool and tool.external else None
-        plan.detaches = bool(tool and tool.background)
-        if isinstance(tool, AgentTool) and tool.max_concurrency:
-            plan.tool, plan.max_concurrency = tool.full_name, tool.max_concurrency
-        plans.append(plan)
-    fitted = iter(fit([plan.approval for plan in plans if plan.approval]))
-    for plan in plans:
-        plan.approval = plan.approval and next(fitted)
-    return plans
-
-
-def _summary_of(call: FunctionCallContent) -> str:
-    """One line for the Temporal UI, such as `refund(order=7)`."""
-    try:
-        shown = ", ".join(
-            f"{name}={preview(json.dumps(value, ensure_ascii=False), 40)}"
-            for name, value in call.parse_arguments().items()
-        )
-    except ValueError:
-        shown = call.arguments_json
-    return f"{preview(call.name, 64)}({preview(shown, 80)})"

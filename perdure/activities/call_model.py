@@ -9,14 +9,13 @@ from perdure.activities import compaction, degrading, excerpts, results
 from perdure.activities.answer import (
     STRUCTURED,
     Continuation,
-    Draft,
     Meter,
     is_refusal,
     only_prepares,
-    plan_calls,
     response_of,
     says_nothing,
 )
+from perdure.activities.drafts import Draft
 from perdure.activities.inline import InlineCalls
 from perdure.activities.messages import Additions, catch_up, new_id, running_total
 from perdure.activities.outcomes import (
@@ -30,6 +29,7 @@ from perdure.activities.outcomes import (
     decide,
     is_repair,
 )
+from perdure.activities.plans import plan_calls
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
 from perdure.activities.step import ResolvedAgent, TimeLeft, config_of, owner_of
 from perdure.activities.telemetry import ModelTelemetry

@@ -35,6 +35,7 @@ from perdure.store import transactions
 from perdure.store.attempts import Attempt
 from perdure.store.database import Database, Fenced, StoreError
 from perdure.store.model_calls import INTERRUPTED, ModelCall
+from perdure.timings import TIMINGS
 
 T = TypeVar("T")
 
@@ -44,8 +45,6 @@ RENEWAL_SECONDS = 2.0
 """Each renewal finds the fenced attempts, and so does a read halfway between two renewals."""
 LEASES_PER_WRITE = 1000
 MAX_POLL_SECONDS = 1.0
-RUN_CHECK_SECONDS = 5.0
-"""How often an attempt that Temporal has forgotten asks whether its run was terminated."""
 SUSPECT_ATTEMPTS = 2
 SUSPECT_WAIT_SECONDS = 60.0
 
@@ -135,7 +134,7 @@ class Claims:
                 if not await is_running(run):
                     raise asyncio.CancelledError
                 await asyncio.wait(
-                    [task, shutdown], timeout=RUN_CHECK_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                    [task, shutdown], timeout=TIMINGS.run_check, return_when=asyncio.FIRST_COMPLETED
                 )
             await asyncio.wait([task], timeout=self._drain_seconds)
         finally:
@@ -216,7 +215,7 @@ async def is_running(run: str) -> bool:
     """Whether this activity's run goes on in some execution. In doubt it does."""
     handle = activity.client().get_workflow_handle(activity.info().workflow_id or "")
     try:
-        latest = await handle.describe(rpc_timeout=timedelta(seconds=RUN_CHECK_SECONDS))
+        latest = await handle.describe(rpc_timeout=timedelta(seconds=TIMINGS.run_check))
     except RPCError as error:
         return error.status != RPCStatusCode.NOT_FOUND
     is_open = not latest.close_time or latest.status == WorkflowExecutionStatus.CONTINUED_AS_NEW

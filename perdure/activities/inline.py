@@ -11,9 +11,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from perdure.activities import results
-from perdure.activities.answer import Draft
 from perdure.activities.call_tool import call_tool, report, result_of
-from perdure.activities.claims import RUN_CHECK_SECONDS, is_running
+from perdure.activities.claims import is_running
+from perdure.activities.drafts import Draft
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent
 from perdure.agents.tool import full_name
@@ -25,11 +25,10 @@ from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.store.attempts import Attempt
 from perdure.store.database import Fenced
+from perdure.timings import TIMINGS
 
 GRACE_SECONDS = 0.05
 """How long the commit of the model's message waits for the calls, which spares them a claim."""
-PATIENCE_SECONDS = 1.0
-"""How long the model's activity waits for the calls after the model has finished."""
 MAX_CALLS = 64
 """Later calls of a message get activities, which the workflow runs this many at a time."""
 MAX_LOOKS = 200
@@ -99,14 +98,14 @@ class InlineCalls:
             for plan in self._open(plans)
         ]
         if tasks:
-            _, slow = await asyncio.wait(tasks, timeout=PATIENCE_SECONDS)
+            _, slow = await asyncio.wait(tasks, timeout=TIMINGS.inline_patience)
             if slow:
                 self._runtime.start_chore(self._end_with_run(slow))
 
     async def _end_with_run(self, tasks: set[asyncio.Task[None]]) -> None:
         """These calls outlive their activity, so Temporal can't tell them of a terminate."""
         while tasks and await is_running(self._turn.run):
-            _, tasks = await asyncio.wait(tasks, timeout=RUN_CHECK_SECONDS)
+            _, tasks = await asyncio.wait(tasks, timeout=TIMINGS.run_check)
         for task in tasks:
             task.cancel()
 

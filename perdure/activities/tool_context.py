@@ -24,13 +24,11 @@ from perdure.protocol.requests import Injection, parse
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store.attempts import Attempt
 from perdure.store.database import Fenced, StoreError
+from perdure.timings import TIMINGS
 
 MAX_EVENT_BYTES = 256_000
 BACKLOG_BYTES = 500_000
 """With this much progress not yet in the store, `emit` waits."""
-PATIENCE_SECONDS = 5.0
-"""How long a tool waits for the store to take its progress. Its own work matters more."""
-RETRY_SECONDS = 0.5
 MAX_ATTACHED_BYTES = 64_000_000
 
 
@@ -76,7 +74,7 @@ class UserOutput:
             return
         try:
             if error_type is None:
-                await asyncio.wait([self._writer], timeout=PATIENCE_SECONDS)
+                await asyncio.wait([self._writer], timeout=TIMINGS.progress_patience)
         finally:
             if self._writer.cancel():
                 await asyncio.wait([self._writer])
@@ -118,7 +116,7 @@ class UserOutput:
         if self._backlog_bytes >= BACKLOG_BYTES and not self._is_stalled:
             self._written.clear()
             try:
-                await asyncio.wait_for(self._written.wait(), PATIENCE_SECONDS)
+                await asyncio.wait_for(self._written.wait(), TIMINGS.progress_patience)
             except TimeoutError:
                 self._is_stalled = True
         return self._backlog_bytes < BACKLOG_BYTES
@@ -130,7 +128,7 @@ class UserOutput:
                     await self._write()
                 except StoreError as error:
                     log.warning("holding progress until the store is back", error=error.message)
-                    await asyncio.sleep(RETRY_SECONDS)
+                    await asyncio.sleep(TIMINGS.progress_retry)
 
     async def _write(self) -> None:
         batch = [*self._backlog]

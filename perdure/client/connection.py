@@ -23,6 +23,7 @@ from perdure.protocol.messages import Message
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES, json_of
 from perdure.protocol.requests import Answer, Injection, RunRequest
+from perdure.store import catalog
 from perdure.store.database import StoreError
 from perdure.store.endings import read_record
 from perdure.store.locations import default_url, sqlite_path
@@ -64,6 +65,13 @@ class Connection:
                 codec = self.temporal.data_converter.payload_codec
                 self._store = await Store.open(url, codec, upgrade=False)
         return self._store
+
+    async def catalog(self) -> catalog.Catalog:
+        """The agents of this client's task queue. It is empty if the client lacks their store."""
+        with suppress(StoreError):
+            database = (await self.require_store()).database
+            return await catalog.read(database, self.temporal.namespace, self.task_queue)
+        return {}
 
     async def close(self) -> None:
         if store := self._store:

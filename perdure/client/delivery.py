@@ -10,11 +10,10 @@ from typing import TypeVar
 
 from perdure.client.failures import ended, translated
 from perdure.protocol.errors import PerdureError
+from perdure.timings import TIMINGS
 
 T = TypeVar("T")
 
-ANSWER_TIMEOUT = timedelta(seconds=20)
-"""How long a run may answer none of a client's calls before they fail."""
 FIRST_TRY_SECONDS = 3.0
 """A call that meets a rollover may never be answered, while the next is at once."""
 UPDATES_IN_FLIGHT = 8
@@ -51,7 +50,7 @@ class Lane:
 
         def seconds_left() -> float:
             waited = time.monotonic() - max(began, self._answered_at)
-            return ANSWER_TIMEOUT.total_seconds() - waited
+            return TIMINGS.run_answer - waited
 
         async with self._slots, AsyncExitStack() as stack:
             is_alone = False

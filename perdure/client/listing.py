@@ -26,6 +26,7 @@ from perdure.protocol.payloads import unpack
 from perdure.protocol.queue import is_reserved
 from perdure.protocol.status import RunStatus
 from perdure.protocol.values import SPARSE, Wire, preview
+from perdure.timings import TIMINGS
 
 OPEN_STATES = ("running", "retrying", "waiting", "sleeping", "paused")
 _ENDINGS = {
@@ -38,7 +39,6 @@ _ENDINGS = {
 STATES = (*OPEN_STATES, *_ENDINGS.values())
 
 PAGE_SIZE = 50
-ANSWER_TIMEOUT = timedelta(seconds=10)
 
 
 class RunInfo(Wire):
@@ -195,7 +195,9 @@ class _Search:
             return None
         handle = self._temporal.get_workflow_handle(execution.id)
         try:
-            raw = await handle.query("status", result_type=RawValue, rpc_timeout=ANSWER_TIMEOUT)
+            raw = await handle.query(
+                "status", result_type=RawValue, rpc_timeout=timedelta(seconds=TIMINGS.listed_status)
+            )
         except TemporalError as error:
             if isinstance(error, RPCError) and error.status != RPCStatusCode.NOT_FOUND:
                 self._unserved.add(execution.task_queue)  # Later pages skip the wait.

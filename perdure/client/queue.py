@@ -12,7 +12,7 @@ from temporalio.common import Priority, RawValue, WorkflowIDConflictPolicy, Work
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from perdure.client.connection import Connection
-from perdure.client.delivery import ANSWER_TIMEOUT, Lane
+from perdure.client.delivery import Lane
 from perdure.client.executions import RunAddress, describe, is_open
 from perdure.client.failures import RECONNECT_SECONDS, ended, translated
 from perdure.client.run import Run
@@ -25,6 +25,7 @@ from perdure.protocol.response import AgentResponse
 from perdure.protocol.status import RunStatus
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import code_span
+from perdure.timings import TIMINGS
 
 
 async def enqueue(
@@ -135,7 +136,7 @@ class QueuedRun(Run):
     async def _locate(self, *, in_store: bool = True) -> RunAddress:
         await self._submit()
         try:
-            async with asyncio.timeout(ANSWER_TIMEOUT.total_seconds()):
+            async with asyncio.timeout(TIMINGS.run_answer):
                 return await self._await_start()
         except TimeoutError:
             raise PerdureError("queued", f"the turn {self.turn_id!r} has not begun") from None

@@ -26,9 +26,7 @@ from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.temporal_internals import collect_failure
-
-PATIENCE_SECONDS = 30.0
-"""How long a read waits for a worker, unless it follows a run that is still going."""
+from perdure.timings import TIMINGS
 
 
 async def is_polled(temporal: TemporalClient, task_queue: str) -> bool:
@@ -124,7 +122,7 @@ class Relay:
                 await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
                 if request.wait and not reading.done() and not request.skip:
                     return Page(store="")
-            return await asyncio.wait_for(reading, PATIENCE_SECONDS)
+            return await asyncio.wait_for(reading, TIMINGS.relay_patience)
         except TimeoutError:
             raise PerdureError(
                 "unavailable",

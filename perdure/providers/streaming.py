@@ -14,10 +14,10 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import preview
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import ErrorClassifier, StreamError
+from perdure.timings import TIMINGS
 
 CONNECT_TIMEOUT = 10.0
 DEFAULT_IDLE_TIMEOUT = 300.0
-_DRAIN_SECONDS = 0.5
 _OPENING_BYTES = 65_536
 # Reading an event of the wrong shape raises one of these. Validating each event first would add
 # work for every token.
@@ -93,7 +93,7 @@ def _unfinished(opening: bytes, classifier: ErrorClassifier) -> ModelError:
 async def _drain(chunks: AsyncIterator[bytes]) -> None:
     """Read the response to its end, because only then can its connection be reused."""
     with suppress(Exception):
-        async with asyncio.timeout(_DRAIN_SECONDS):
+        async with asyncio.timeout(TIMINGS.response_drain):
             async for _ in chunks:
                 pass
 

@@ -27,7 +27,7 @@ async def read_recording(store: Store, namespace: str, id: str, run: str) -> Rec
     """One run of the conversation `id`, as far as it has got."""
     key, database = conversation_key(namespace, id), store.database
     select = (
-        "SELECT r.request, r.base, c.run, c.head FROM runs r "
+        "SELECT r.settings, r.base, c.run, c.head FROM runs r "
         "JOIN conversations c ON c.id = r.conversation WHERE c.id = ? AND r.run = ?"
     )
     if not (rows := await database.read(lambda tx: tx.execute(select, key, run))):

@@ -17,6 +17,7 @@ from perdure.store.database import Database, Fenced
 from perdure.store.log import DeltaStream, DeltaWriter, select_deltas
 from perdure.store.model_calls import ModelCall, has_failed_before
 from perdure.store.requests import encode_request
+from perdure.store.runs import select_delivered
 from perdure.store.transcripts import LastRequest, Transcript, Transcripts
 
 
@@ -207,9 +208,7 @@ class Attempt:
         if is_new or not input_ids:
             return set()
         conversation = self.writer.conversation
-        return await self._database.read(
-            lambda tx: transactions.select_delivered(tx, conversation, input_ids)
-        )
+        return await self._database.read(lambda tx: select_delivered(tx, conversation, input_ids))
 
     async def results(self, names: Sequence[str]) -> dict[str, StepResult]:
         """What the steps of these names left, if they began."""

@@ -15,10 +15,9 @@ from temporalio.converter import PayloadCodec
 
 from perdure.protocol.errors import PerdureError
 from perdure.store.database import Database, StoreError, Transaction, insert
+from perdure.timings import TIMINGS
 
 LONG_STRING_BYTES = 16_384
-CODEC_SECONDS = 5.0
-"""The deadline of one call to the codec, which gets a second more for each megabyte."""
 CODEC_DELAYS = (0.1, 0.5)
 """Seconds before each repeat of a call that failed."""
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
@@ -92,7 +91,7 @@ async def _call_codec(
     method: Callable[[Sequence[Payload]], Awaitable[list[Payload]]], payload: Payload
 ) -> Payload:
     """A codec may be a remote service, so its failure counts as an unavailable store."""
-    seconds = CODEC_SECONDS + len(payload.data) // 1_000_000
+    seconds = TIMINGS.codec_call + len(payload.data) // 1_000_000
     for delay in (0, *CODEC_DELAYS):
         if delay:
             await asyncio.sleep(delay)

@@ -101,7 +101,7 @@ class _Rows(NamedTuple):
 def _select(tx: Transaction, conversation: str, run: str) -> _Rows | None:
     found = tx.execute(
         """
-        SELECT r.run, r.request, r.base, c.run, c.turn, e.body
+        SELECT r.run, r.settings, r.base, c.run, c.turn, e.body
         FROM conversations c JOIN runs r ON r.conversation = c.id
         LEFT JOIN endings e ON e.conversation = c.id AND e.run = r.run AND NOT EXISTS (
             SELECT 1 FROM updates u

@@ -24,6 +24,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 
 from perdure.protocol.errors import PerdureError
 from perdure.store.database import StoreError, Transaction
+from perdure.timings import TIMINGS
 
 T = TypeVar("T")
 
@@ -31,14 +32,7 @@ POOL_SIZE = 8
 TRIES = 3
 """How often work is begun, if it keeps losing its connection before it commits."""
 TICK_SECONDS = 0.1
-SILENCE_SECONDS = 5.0
-"""After this long without a byte, the server is asked whether it is at work on the statement."""
-STATEMENT_SECONDS = 600.0
-"""How long the server may be at work on one statement, except in a migration."""
 CONNECTION_SECONDS = 10.0
-QUEUE_SECONDS = 30
-POLL_SECONDS = 1.0
-"""Readers look this often in any case, so a missed notification only delays them."""
 FAST_POLL_SECONDS = 0.05
 """They look this often while no connection listens, which is always so behind a pooler."""
 NOTIFICATION_BYTES = 7000
@@ -98,8 +92,8 @@ class _Connection(psycopg.Connection[TupleRow]):
 
     def on_silence(self, seconds: float) -> None:
         """Raise to end a wait. It is called on each tick, with the silence so far."""
-        if seconds >= SILENCE_SECONDS:
-            raise _GivenUp(f"no answer in {SILENCE_SECONDS:g} s")
+        if seconds >= TIMINGS.postgres_silence:
+            raise _GivenUp(f"no answer in {TIMINGS.postgres_silence:g} s")
 
     def wait(self, gen: PQGen[T], *arguments: Any, **options: Any) -> T:
         return super().wait(self._watched(gen), TICK_SECONDS)
@@ -162,7 +156,7 @@ class _PooledConnection(_Connection):
 
     def on_silence(self, seconds: float) -> None:
         if seconds <= TICK_SECONDS:
-            self._next_check = SILENCE_SECONDS
+            self._next_check = TIMINGS.postgres_silence
             self._is_suspect = False
         if self.server.is_closing and seconds >= 1:
             raise _GivenUp("the store was closed")
@@ -170,11 +164,11 @@ class _PooledConnection(_Connection):
             return
         if self._is_suspect:
             raise psycopg.OperationalError("the connection has stopped answering")
-        if seconds >= STATEMENT_SECONDS and not self.is_migrating:
-            raise _GivenUp(f"a statement has run for more than {STATEMENT_SECONDS:g} s")
+        if seconds >= TIMINGS.postgres_statement and not self.is_migrating:
+            raise _GivenUp(f"a statement has run for more than {TIMINGS.postgres_statement:g} s")
         # A statement that has just ended gets a moment for its answer to arrive.
         self._is_suspect = not self.server.is_at_work(self.tag)
-        self._next_check = seconds + SILENCE_SECONDS / (5 if self._is_suspect else 1)
+        self._next_check = seconds + TIMINGS.postgres_silence / (5 if self._is_suspect else 1)
 
 
 class _Session:
@@ -280,7 +274,9 @@ class PostgresDatabase:
         self._watched = conversations
         self._listener = self._listener or asyncio.create_task(self._listen_forever())
         with suppress(TimeoutError):
-            async with asyncio.timeout(POLL_SECONDS if self._is_listening else FAST_POLL_SECONDS):
+            async with asyncio.timeout(
+                TIMINGS.postgres_poll if self._is_listening else FAST_POLL_SECONDS
+            ):
                 await self._heard.wait()
         self._heard.clear()
 
@@ -296,12 +292,14 @@ class PostgresDatabase:
         job = self._threads.submit(self._try, work, time.monotonic())
         result = asyncio.wrap_future(job)
         try:
-            for _ in range(QUEUE_SECONDS):
+            for _ in range(TIMINGS.postgres_queue):
                 await asyncio.wait([result], timeout=1)
                 if job.running() or job.done():
                     break
             if job.cancel():
-                raise _GivenUp(f"all {POOL_SIZE} connections were busy for {QUEUE_SECONDS} s")
+                raise _GivenUp(
+                    f"all {POOL_SIZE} connections were busy for {TIMINGS.postgres_queue} s"
+                )
             return await result
         except (psycopg.IntegrityError, psycopg.DataError):
             raise
@@ -350,21 +348,21 @@ class PostgresDatabase:
                 finally:
                     self._is_listening = False
                     await connection.close()
-            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.sleep(TIMINGS.postgres_poll)
 
     async def _listen(self, connection: psycopg.AsyncConnection[TupleRow]) -> None:
         """Listen until the connection fails. Behind a pooler, return at once."""
-        async with asyncio.timeout(SILENCE_SECONDS):
+        async with asyncio.timeout(TIMINGS.postgres_silence):
             cursor = await connection.execute(_BACKEND)
         if await cursor.fetchall() != [(connection.info.backend_pid,)]:
             return
         while True:
             # Repeating this shows whether the connection is still alive.
-            async with asyncio.timeout(SILENCE_SECONDS):
+            async with asyncio.timeout(TIMINGS.postgres_silence):
                 await connection.execute("LISTEN perdure")
             self._is_listening = True
             self._heard.set()
-            async for notification in connection.notifies(timeout=SILENCE_SECONDS):
+            async for notification in connection.notifies(timeout=TIMINGS.postgres_silence):
                 names = notification.payload.split("\n")
                 if any(not name or name in self._watched for name in names):
                     self._heard.set()

@@ -21,6 +21,7 @@ _TABLES = (
     "model_calls",
     "request_parts",
     "checkpoints",
+    "uploads",
 )
 _PRUNED = AgentResponseUpdate(event=RunEvent(type="pruned")).to_json()
 

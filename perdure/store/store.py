@@ -35,6 +35,7 @@ from perdure.store.log import (
     select_next_run,
 )
 from perdure.store.requests import read_request
+from perdure.store.runs import Opening
 from perdure.store.steps import read_steps
 from perdure.store.transcripts import Transcripts
 
@@ -86,7 +87,7 @@ class Store:
         Raises Claimed while an earlier attempt holds the step's lease.
         """
         encode = self._bodies.encode
-        opening = transactions.Opening(
+        opening = Opening(
             request=await encode(request.to_json()) if request else None,
             session=bool(request and request.session),
             source=source,
@@ -194,7 +195,7 @@ class Store:
 
     async def latest_request(self, conversation: str) -> RunRequest | None:
         select = (
-            "SELECT request FROM runs WHERE conversation = ? ORDER BY first_offset DESC LIMIT 1"
+            "SELECT settings FROM runs WHERE conversation = ? ORDER BY first_offset DESC LIMIT 1"
         )
         rows = await self.database.read(lambda tx: tx.execute(select, conversation))
         return (

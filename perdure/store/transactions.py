@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import Conversation, Token, select_chain, store_behind
 from perdure.store.database import Fenced, Transaction, insert, marks
-from perdure.store.forks import Source, context_tokens_at, copy_chain
-from perdure.store.labels import add_labels, note_fork
+from perdure.store.forks import context_tokens_at
 from perdure.store.model_calls import ModelCall, save_call, update_call
+from perdure.store.runs import Opening, register_run
 
 BACKGROUND = "background"
 """Stands for the execution of a step that belongs to none."""
@@ -54,18 +53,6 @@ class Writer:
     def is_for(self, other: "Writer") -> bool:
         """Whether both are for the same step."""
         return (self.conversation, self.key) == (other.conversation, other.key)
-
-
-@dataclass(frozen=True)
-class Opening:
-    """What begins a run's stream: the updates to put `before` and `after` its messages so far."""
-
-    request: Body | None
-    session: bool
-    source: Source | None
-    labels: Mapping[str, str]
-    before: Sequence[Body]
-    after: Sequence[Body]
 
 
 class Begun(NamedTuple):
@@ -171,7 +158,7 @@ def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
         raise Fenced if is_stale else Claimed
     [(attempts, result, result_offset)] = claimed
     [(request, first_offset)] = tx.execute(
-        "SELECT request, first_offset FROM runs WHERE conversation = ? AND run = ?",
+        "SELECT settings, first_offset FROM runs WHERE conversation = ? AND run = ?",
         *(conversation.id, writer.run),
     )
     repeated = result is None and result_offset is not None
@@ -205,7 +192,7 @@ def _take_over(
     conversation.published = 0  # A reset can take the workflow's count back.
     if rolled_over:
         return
-    base = _register_run(tx, conversation, opening)
+    base = register_run(tx, conversation, opening)
     if (head := writer.head or base) != conversation.head:
         source = opening.source
         conversation.context_tokens = context_tokens_at(tx, source) if source else 0
@@ -230,29 +217,6 @@ def revoke_background(tx: Transaction, conversation: str, kept: tuple[str, ...] 
     for (name,) in tx.execute(select, conversation, BACKGROUND):
         if not name.startswith(kept):
             revoke(tx, conversation, name)
-
-
-def _register_run(tx: Transaction, conversation: Conversation, opening: Opening) -> str | None:
-    """Note where the run's stream starts, and return the head from which it started."""
-    first_offset = conversation.last_offset + 1
-    known: list[tuple[str | None]] = tx.execute(
-        "UPDATE runs SET first_offset = ? WHERE conversation = ? AND run = ? RETURNING base",
-        *(first_offset, conversation.id, conversation.run),
-    )
-    if known:
-        return known[0][0]
-    if opening.request is None:
-        raise PerdureError("not_found", "this run's conversation has been deleted from the store")
-    base = conversation.head if opening.session else None
-    add_labels(tx, conversation, opening.labels)
-    if opening.source:
-        copy_chain(tx, opening.source, conversation.id)
-        note_fork(tx, conversation, opening.source.conversation)
-        base = opening.source.head
-    save_blobs(tx, conversation.id, [opening.request])
-    row = (conversation.id, conversation.run, base, first_offset, time.time(), opening.request.data)
-    insert(tx, "runs", [row])
-    return base
 
 
 def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> bytes | None:
@@ -382,15 +346,6 @@ def select_attempts(tx: Transaction, writer: Writer) -> int:
         *(writer.conversation, writer.key, writer.scope),
     )
     return int(rows[0][0]) if rows else 0
-
-
-def select_delivered(tx: Transaction, conversation: str, ids: Sequence[str]) -> set[str]:
-    found: set[str] = set()
-    for start in range(0, len(ids), 1000):
-        batch = ids[start : start + 1000]
-        select = f"SELECT id FROM inputs WHERE conversation = ? AND id IN ({marks(batch)})"
-        found.update(row[0] for row in tx.execute(select, conversation, *batch))
-    return found
 
 
 def select_results(

@@ -17,9 +17,9 @@ from temporalio.client import Client
 from temporalio.testing import WorkflowEnvironment
 
 from perdure.protocol.errors import PerdureError
+from perdure.timings import TIMINGS
 
 HOST = "127.0.0.1"
-STARTUP_TIMEOUT = timedelta(seconds=60)
 HOW_TO_INSTALL = (
     "Install the Temporal CLI (https://docs.temporal.io/cli, or `brew install temporal`) "
     "so that `temporal` is on PATH."
@@ -110,7 +110,7 @@ async def dev_server(
             dev_server_existing_path=str(program) if program else None,
             dev_server_database_filename=str(database) if database else None,
             dev_server_log_level="never",
-            dev_server_startup_timeout=STARTUP_TIMEOUT,
+            dev_server_startup_timeout=timedelta(seconds=TIMINGS.dev_server_start),
             dev_server_extra_args=[
                 "--output=none",
                 *(f"--dynamic-config-value={key}={value}" for key, value in DYNAMIC_CONFIG.items()),

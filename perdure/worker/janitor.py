@@ -8,18 +8,16 @@ from contextlib import asynccontextmanager
 from perdure.log import log
 from perdure.store.database import Database
 from perdure.store.log import squash_deltas
-
-KEEP_DELTAS_SECONDS = 3600.0
-INTERVAL_SECONDS = 60.0
+from perdure.timings import TIMINGS
 
 
 @asynccontextmanager
 async def tidying(database: Database) -> AsyncIterator[None]:
     async def tidy() -> None:
         while True:
-            await asyncio.sleep(INTERVAL_SECONDS)
+            await asyncio.sleep(TIMINGS.tidy_interval)
             try:
-                await squash_deltas(database, time.time() - KEEP_DELTAS_SECONDS)
+                await squash_deltas(database, time.time() - TIMINGS.keep_deltas)
             except Exception as error:
                 log.warning("could not squash old deltas", error=str(error))
 

@@ -23,9 +23,9 @@ from perdure.protocol.history import Delivery, Ending, Notification
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.status import RunStatus
 from perdure.providers.clients import spell_out_socks
+from perdure.timings import TIMINGS
 from perdure.worker.webhook import Webhook
 
-TIMEOUT_SECONDS = 15
 MAX_DELIVERIES = 100
 DRAIN = timedelta(seconds=1)
 
@@ -65,7 +65,7 @@ async def _post(http: httpx.AsyncClient, request: httpx.Request) -> None:
     _is_sending.set(True)
     status = None
     try:
-        async with asyncio.timeout(TIMEOUT_SECONDS):
+        async with asyncio.timeout(TIMINGS.webhook_answer):
             # The body is never read: it could be endless, or echo the URL.
             response = await http.send(request, stream=True)
             await response.aclose()
@@ -74,7 +74,7 @@ async def _post(http: httpx.AsyncClient, request: httpx.Request) -> None:
         status = response.status_code
         problem = f"the webhook answered {status}"
     except TimeoutError:
-        problem = f"the webhook did not answer in {TIMEOUT_SECONDS} s"
+        problem = f"the webhook did not answer in {TIMINGS.webhook_answer} s"
     except Exception as error:  # Its message could quote the URL.
         problem = f"the webhook could not be reached ({type(error).__name__})"
     info = activity.info()

@@ -14,11 +14,8 @@ from types import FrameType
 from perdure import calling
 from perdure.calling import Call
 from perdure.log import log
+from perdure.timings import TIMINGS
 
-TICK_SECONDS = 0.25
-STALL_SECONDS = 3.0
-STUCK_SECONDS = 60.0
-"""A stall is reported when it ends. One that lasts this long may never end, so it can't wait."""
 BUSY_SHARE = 0.1
 """A thread that was on a CPU for this share of a stall was working, not waiting."""
 
@@ -66,29 +63,29 @@ class _Watch:
         self._stopped.set()
 
     def _schedule(self) -> None:
-        self._due, self._cpu = time.monotonic() + TICK_SECONDS, time.thread_time()
-        self._timer = self._loop.call_later(TICK_SECONDS, self._tick)
+        self._due, self._cpu = time.monotonic() + TIMINGS.stall_tick, time.thread_time()
+        self._timer = self._loop.call_later(TIMINGS.stall_tick, self._tick)
 
     def _tick(self) -> None:
         due, cpu = self._due, time.thread_time() - self._cpu
         self._schedule()
-        if (seconds := time.monotonic() - due) >= STALL_SECONDS:
+        if (seconds := time.monotonic() - due) >= TIMINGS.stall:
             self._report("the event loop stalled", due, seconds, cpu > seconds * BUSY_SHARE)
 
     def _observe(self) -> None:
         woke = time.monotonic()
-        while not self._stopped.wait(TICK_SECONDS):
+        while not self._stopped.wait(TIMINGS.stall_tick):
             due, slept_at, woke = self._due, woke, time.monotonic()
             seconds = woke - due
             is_sampled = self._sample and self._sample.due == due and self._sample.gil_was_free
-            if seconds >= STALL_SECONDS / 2 and not is_sampled:
+            if seconds >= TIMINGS.stall / 2 and not is_sampled:
                 frames = sys._current_frames()
                 on_loop = frames.get(self._loop_thread)
                 call = calling.call_running_in(on_loop) if on_loop else None
                 locations = {thread: _location(frame) for thread, frame in frames.items()}
-                self._sample = _Sample(due, call, locations, woke - slept_at < STALL_SECONDS / 2)
+                self._sample = _Sample(due, call, locations, woke - slept_at < TIMINGS.stall / 2)
                 del frames, on_loop  # They would keep every thread's variables alive.
-            elif seconds >= STUCK_SECONDS:
+            elif seconds >= TIMINGS.stuck:
                 self._report("the event loop stalled, and is still stuck", due, seconds, True)
 
     def _report(self, event: str, due: float, seconds: float, loop_was_busy: bool) -> None:

@@ -20,6 +20,7 @@ from perdure.protocol.requests import Answer, Decision
 from perdure.protocol.status import ARGUMENT_BYTES
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.values import code_span, preview
+from perdure.timings import TIMINGS
 from perdure.workflows.children import run_activity
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.limits import grant, outlook
@@ -27,7 +28,6 @@ from perdure.workflows.open_calls import OpenCall, SubAgent
 from perdure.workflows.state import RunState
 from perdure.workflows.waiting import can_carry_work, signal_run
 
-POLL_INTERVAL = timedelta(seconds=30)
 SUB_AGENT_POLL_INTERVAL = timedelta(minutes=5)
 """A sub-agent reports its own end, so polling has to find only one that was terminated."""
 
@@ -208,7 +208,9 @@ def _children_of(calls: Sequence[OpenCall]) -> list[str]:
 
 def _poll(work: Delegation) -> asyncio.Task[RawValue]:
     """Wait for a child through Temporal's retries, which hold no worker and add no history."""
-    interval = SUB_AGENT_POLL_INTERVAL if work.kind == "agent" else POLL_INTERVAL
+    interval = (
+        SUB_AGENT_POLL_INTERVAL if work.kind == "agent" else timedelta(seconds=TIMINGS.child_poll)
+    )
     return workflow.start_activity(
         names.AWAIT_CHILD,
         pack(work),

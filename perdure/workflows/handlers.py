@@ -28,7 +28,7 @@ from perdure.protocol.requests import (
 )
 from perdure.protocol.status import AnswerReceipt, DecisionReceipt
 from perdure.protocol.values import preview
-from perdure.workflows import waiting
+from perdure.timings import TIMINGS
 from perdure.workflows.admission import admit, read
 from perdure.workflows.delegation import take_report
 from perdure.workflows.execute import heartbeat_timeout
@@ -63,7 +63,7 @@ class Handlers:
         run from ever acting. Once a run has tried to roll over, Temporal makes the senders wait.
         """
         is_outpaced = self._has_left_unread and self._state.inbox.unread > 1
-        return is_outpaced or self._messages >= waiting.ROLLOVER_MESSAGES
+        return is_outpaced or self._messages >= TIMINGS.rollover_messages
 
     async def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
         self._messages += 1
@@ -155,7 +155,7 @@ class Handlers:
         """
         if len(arguments) != 1:
             return False
-        is_burst = self._messages > waiting.ROLLOVER_MESSAGES
+        is_burst = self._messages > TIMINGS.rollover_messages
         is_large = not self._state.inbox.has_room(arguments[0].payload.ByteSize())
         return (is_burst or is_large) and can_carry_work()
 

@@ -16,10 +16,9 @@ from perdure.protocol import names
 from perdure.protocol.history import Delivery, Ending, Notification
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.values import Wire
+from perdure.timings import TIMINGS
 from perdure.workflows.waiting import history_is_long
 
-LOOK_AGAIN = timedelta(hours=1)
-"""Temporal does not cancel the children of a run that it has reset."""
 GIVE_UP_AFTER = timedelta(days=3)
 BACKOFF = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_interval=timedelta(hours=1))
 
@@ -45,7 +44,9 @@ async def await_end(
     """Wait until the parent execution has closed, which Temporal signals by cancelling this one."""
     while True:
         with suppress(asyncio.CancelledError, TimeoutError):
-            await workflow.wait_condition(_is_cancelled, timeout=LOOK_AGAIN)
+            await workflow.wait_condition(
+                _is_cancelled, timeout=timedelta(seconds=TIMINGS.parent_poll)
+            )
         is_last_look = _is_cancelled()
         look = asyncio.create_task(read_ending())
         with suppress(asyncio.CancelledError):  # The run may close during the look.

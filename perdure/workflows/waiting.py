@@ -11,13 +11,9 @@ from temporalio.exceptions import ApplicationError
 
 from perdure.protocol.payloads import pack
 from perdure.protocol.values import code_span
+from perdure.timings import TIMINGS
 
-ROLLOVER_EVENTS = 1500
 ROLLOVER_BYTES = 8_000_000
-FORCED_ROLLOVER_EVENTS = 3000
-"""From here on a rollover no longer waits for the work in flight."""
-ROLLOVER_MESSAGES = 250
-"""Signals and updates in one execution. Temporal refuses them past 10,000 and 2,000."""
 
 
 async def until(condition: Callable[[], object], time: datetime | None, reason: str) -> None:
@@ -41,7 +37,7 @@ def history_is_long() -> bool:
     info = workflow.info()
     return (
         info.is_continue_as_new_suggested()
-        or info.get_current_history_length() > ROLLOVER_EVENTS
+        or info.get_current_history_length() > TIMINGS.rollover_events
         or info.get_current_history_size() > ROLLOVER_BYTES
     )
 
@@ -49,7 +45,7 @@ def history_is_long() -> bool:
 def history_is_full() -> bool:
     info = workflow.info()
     return (
-        info.get_current_history_length() > FORCED_ROLLOVER_EVENTS
+        info.get_current_history_length() > TIMINGS.forced_rollover_events
         or info.get_current_history_size() > ROLLOVER_BYTES
     )
 

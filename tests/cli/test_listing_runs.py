@@ -12,7 +12,6 @@ from perdure import Agent, Client, PerdureError, tool
 from perdure.client import listing
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import handoff
-from perdure.workflows import waiting as waits
 from support import MODEL, agent, eventually, status_when, waiting
 
 ODD = "o'dd\\\" OR WorkflowType != '"
@@ -56,8 +55,8 @@ async def lists(client, expected, **filters):
     await eventually(check)
 
 
-async def test_runs_are_found_by_state_and_agent(own, monkeypatch):
-    monkeypatch.setattr(waits, "ROLLOVER_EVENTS", 8)
+async def test_runs_are_found_by_state_and_agent(own, monkeypatch, timings):
+    timings.rollover_events = 8
     monkeypatch.setattr(listing, "PAGE_SIZE", 2)
     handle, client = await own.serve(script, agent(pay)), own.client
     for text in ("fail", "done"):
@@ -79,8 +78,8 @@ async def test_runs_are_found_by_state_and_agent(own, monkeypatch):
     assert {run.id for run in await client.list_runs(limit=2)} == {"ask", "think"}
 
 
-async def test_a_run_that_no_worker_serves_is_listed(rig, monkeypatch):
-    monkeypatch.setattr(listing, "ANSWER_TIMEOUT", timedelta(seconds=1))
+async def test_a_run_that_no_worker_serves_is_listed(rig, timings):
+    timings.listed_status = 1
     run = await rig.client.agent(rig.task_queue).start("Hi")
     [found] = await eventually(lambda: rig.client.list_runs(agent=rig.task_queue, state="running"))
     assert found.id == run.id

@@ -168,8 +168,8 @@ async def test_an_old_run_that_was_cancelled_while_paused_is_not_blamed_on_the_m
         await run.result()
 
 
-async def test_a_run_goes_on_after_its_first_execution_was_dropped(rig, monkeypatch):
-    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_EVENTS", 30)
+async def test_a_run_goes_on_after_its_first_execution_was_dropped(rig, timings):
+    timings.rollover_events = 30
     run = await (
         await rig.serve([Reply(calls=[ToolCall("ask", id="a")]), "Done"], agent(ask))
     ).start("Hi")

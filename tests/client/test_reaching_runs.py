@@ -2,7 +2,6 @@
 
 import asyncio
 import uuid
-from datetime import timedelta
 
 import pytest
 from temporalio.api.common.v1 import WorkflowExecution
@@ -24,8 +23,8 @@ async def ask() -> str:
 
 
 @pytest.fixture
-def frequent_rollovers(monkeypatch):
-    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_EVENTS", 40)
+def frequent_rollovers(timings):
+    timings.rollover_events = 40
 
 
 async def check_crowd(rig, *, clients, senders, each):
@@ -69,8 +68,8 @@ async def test_calls_outlast_the_caps_of_one_execution(tmp_path, monkeypatch):
         await check_crowd(rig, clients=1, senders=9, each=4)
 
 
-async def test_without_a_worker_a_crowd_of_sends_fails_together(rig, monkeypatch):
-    monkeypatch.setattr("perdure.client.delivery.ANSWER_TIMEOUT", timedelta(seconds=1))
+async def test_without_a_worker_a_crowd_of_sends_fails_together(rig, timings):
+    timings.run_answer = 1
     run = await rig.client.agent("agent").start("Hi")
     errors = await asyncio.gather(*(run.send("x") for _ in range(2000)), return_exceptions=True)
     assert {error.kind for error in errors} == {"unavailable"}

@@ -76,8 +76,8 @@ async def test_a_stream_has_its_run(rig):
         await stream.get_final_response()
 
 
-async def test_a_failed_runs_stream_does_not_end_before_its_updates_are_read(rig, monkeypatch):
-    monkeypatch.setattr("perdure.client.relay.PATIENCE_SECONDS", 1)
+async def test_a_failed_runs_stream_does_not_end_before_its_updates_are_read(rig, timings):
+    timings.relay_patience = 1
     rig.provider.script = [Fault(401)]
     async with rig.worker():
         run = await rig.client.agent("agent").start("Go")

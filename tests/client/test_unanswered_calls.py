@@ -1,5 +1,4 @@
 import asyncio
-from datetime import timedelta
 
 import pytest
 from temporalio import workflow
@@ -24,8 +23,8 @@ class FailsItsTasks:
         raise RuntimeError("as after a race with a rollover, or a bad deploy")
 
 
-async def test_a_failed_workflow_task_is_a_reason_to_try_again(rig, monkeypatch):
-    monkeypatch.setattr("perdure.client.delivery.ANSWER_TIMEOUT", timedelta(seconds=1))
+async def test_a_failed_workflow_task_is_a_reason_to_try_again(rig, timings):
+    timings.run_answer = 1
     run = await rig.client.agent("agent").start("Hi")
 
     async def keeps_failing():

@@ -8,7 +8,6 @@ from ai_client import CLIENTS, chats, comparable, parts, replay, serving
 
 from perdure import AgentResponseUpdate, Message, tool
 from perdure.gateway import ui
-from perdure.gateway.ui import responses
 from perdure.protocol.messages import summary_message
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, status_when, waiting
@@ -124,8 +123,8 @@ async def test_plain_text_has_no_duplicates_and_a_failure_breaks_it(rig):
 
 
 @pytest.mark.parametrize("respond", [ui.ui_message_stream_response, ui.text_stream_response])
-async def test_a_disconnect_closes_an_idle_stream(respond, monkeypatch):
-    monkeypatch.setattr(responses, "KEEP_ALIVE_SECONDS", 0.01)
+async def test_a_disconnect_closes_an_idle_stream(respond, timings):
+    timings.keep_alive = 0.01
     closed = asyncio.Event()
 
     async def updates():

@@ -192,8 +192,8 @@ async def test_closing_the_stream_hangs_up(talk):
     await talk.server.wait_for(lambda: talk.server.requests[0].disconnected)
 
 
-async def test_the_connection_is_reused(talk, monkeypatch):
-    monkeypatch.setattr("perdure.providers.streaming._DRAIN_SECONDS", 60)
+async def test_the_connection_is_reused(talk, timings):
+    timings.response_drain = 60
     await talk.ask("One")
     connections = set(talk.server._connections)
     await talk.ask("Two")

@@ -25,8 +25,8 @@ async def answer(model):
     return "".join([update.text async for update in model.stream(REQUEST)])
 
 
-async def test_tenants_share_a_connection_but_no_key_or_cookie(server, model_of, monkeypatch):
-    monkeypatch.setattr("perdure.providers.streaming._DRAIN_SECONDS", 60)
+async def test_tenants_share_a_connection_but_no_key_or_cookie(server, model_of, timings):
+    timings.response_drain = 60
     server.script = [Fault(500, headers={"set-cookie": "session=of-a"}), "One", "Two"]
     with pytest.raises(ModelError):
         await answer(model_of("a"))

@@ -164,12 +164,12 @@ async def test_a_busy_run_takes_messages_without_another_model_call(rig):
     assert_folds_to(await collect(run.stream()), response)
 
 
-async def test_added_messages_outlast_a_rollover_and_a_cancel(rig, monkeypatch):
+async def test_added_messages_outlast_a_rollover_and_a_cancel(rig, timings):
     @tool(approval=True)
     def refund() -> str:
         return "done"
 
-    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_MESSAGES", 5)
+    timings.rollover_messages = 5
     handle = await rig.serve([Reply(calls=[ToolCall("refund")])], agent(refund))
     run = await handle.start("Refund", session=rig.task_queue)
     await waiting(run)

@@ -116,8 +116,8 @@ async def test_a_predicate_in_doubt_asks(rig, shop, ran, predicate):
     assert not ran
 
 
-async def test_a_waiting_run_rolls_over(rig, shop, ran, monkeypatch):
-    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_EVENTS", 40)
+async def test_a_waiting_run_rolls_over(rig, shop, ran, timings):
+    timings.rollover_events = 40
     run = await (await rig.serve([Reply(calls=[refund("a")]), "Done"], shop())).start("Refund")
     await waiting(run)
     for number in range(30):

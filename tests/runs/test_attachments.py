@@ -69,8 +69,8 @@ async def test_a_sub_agents_file_reaches_its_parent_and_the_disk(rig, tmp_path):
 
 
 @pytest.mark.parametrize("rolls_over", [False, True])
-async def test_a_sub_agent_that_fails_still_hands_over_its_files(rig, monkeypatch, rolls_over):
-    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_MESSAGES", 10)
+async def test_a_sub_agent_that_fails_still_hands_over_its_files(rig, timings, rolls_over):
+    timings.rollover_messages = 10
     released = Event()
 
     def script(request):

@@ -2,7 +2,6 @@
 
 import asyncio
 import uuid
-from datetime import timedelta
 
 import pytest
 from temporalio import activity
@@ -89,8 +88,8 @@ def work():
 
 
 @pytest.fixture
-def few_messages(monkeypatch):
-    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_MESSAGES", 5)
+def few_messages(timings):
+    timings.rollover_messages = 5
 
 
 @pytest.mark.parametrize(
@@ -103,17 +102,17 @@ def few_messages(monkeypatch):
     ],
 )
 async def test_the_run_takes_input_and_rolls_over_until_the_result_comes(
-    rig, work, monkeypatch, kind, threshold
+    rig, work, timings, kind, threshold
 ):
     count = {"events": 70, "messages": 5}[threshold]
-    monkeypatch.setattr(f"perdure.workflows.waiting.ROLLOVER_{threshold.upper()}", count)
+    setattr(timings, f"rollover_{threshold}", count)
 
     @activity.defn
     async def build() -> str:
         return await work()
 
     # A run that has rolled over polls for the end of an activity.
-    monkeypatch.setattr("perdure.workflows.delegation.POLL_INTERVAL", timedelta(seconds=1))
+    timings.child_poll = 1
     queue = f"{rig.task_queue}-plain"
     delegated = activity_tool(build, task_queue=queue, background=True)
     async with Worker(rig.temporal, task_queue=queue, activities=[build]):

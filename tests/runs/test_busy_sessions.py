@@ -13,7 +13,7 @@ from forgetting import temporal  # noqa: F401
 from perdure import PerdureError, RunContext, RunError, tool
 from perdure.client.executions import describe as describe_workflow
 from perdure.testing import Fault, Reply, ToolCall
-from perdure.workflows import queue, waiting
+from perdure.workflows import queue
 from support import agent, assert_folds_to, collect, eventually, status_when
 
 
@@ -89,9 +89,9 @@ async def test_a_queued_turn_has_its_own_agent_settings_result_and_stream(rig):
 
 
 async def test_turns_need_no_worker_and_keep_their_order_through_failures_and_rollovers(
-    rig, monkeypatch
+    rig, timings
 ):
-    monkeypatch.setattr(waiting, "ROLLOVER_EVENTS", 25)
+    timings.rollover_events = 25
     handle, session = rig.client.agent("agent"), rig.task_queue
     texts = ["one", "fail", "withdrawn", "x" * 2_500_000, "terminated", "two", "three"]
     runs = [await handle.start(text, session=session, if_busy="queue") for text in texts]

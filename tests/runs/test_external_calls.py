@@ -346,8 +346,8 @@ async def test_an_answer_for_a_sub_agent_is_refused_if_it_comes_with_a_cancel(ri
             await answering
 
 
-async def test_a_waiting_call_rolls_over(rig, monkeypatch):
-    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_EVENTS", 40)
+async def test_a_waiting_call_rolls_over(rig, timings):
+    timings.rollover_events = 40
     run = await start(rig, agent(count_stock), count("a"), count("b"))
     await run.respond("a", 1)
     for _ in range(8):

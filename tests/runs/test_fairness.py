@@ -12,7 +12,6 @@ from temporalio.worker import Worker
 from perdure import PerdureError, Usage
 from perdure.testing import Reply, ToolCall
 from perdure.worker import PerdurePlugin, create_worker
-from perdure.workflows import waiting
 from support import (
     MODEL,
     agent,
@@ -61,8 +60,8 @@ async def test_a_backlog_of_200_runs_lets_another_tenant_and_an_urgent_run_throu
     assert "from the small tenant" in served
 
 
-async def test_rollovers_and_sub_agents_keep_the_priority(rig, monkeypatch):
-    monkeypatch.setattr(waiting, "ROLLOVER_EVENTS", 10)
+async def test_rollovers_and_sub_agents_keep_the_priority(rig, timings):
+    timings.rollover_events = 10
     script = [Reply(calls=[ToolCall("helper", {"input": "Look"})]), "Looked", "Done"]
     lead = await rig.serve(script, agent(agent(name="helper").as_tool()))
     run = await lead.start("Go", priority=2, fairness_key="acme")

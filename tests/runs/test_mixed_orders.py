@@ -20,8 +20,8 @@ def is_queued(text):
 
 
 @pytest.mark.parametrize("seed", range(2))
-async def test_the_promises_hold(rig, seed, monkeypatch):
-    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_EVENTS", 40)
+async def test_the_promises_hold(rig, seed, timings):
+    timings.rollover_events = 40
     model, caller = random.Random(seed), random.Random(-seed - 1)
     numbers, paid, approved, sent = itertools.count(), [], set(), []
     is_ending = False

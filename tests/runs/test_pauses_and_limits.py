@@ -63,8 +63,8 @@ async def test_an_operator_pauses_a_run_between_calls(rig):
 
 
 @pytest.mark.parametrize("limits", [{"max_steps": 3}, {"max_tokens": 2500}, {"max_cost": 2.5}])
-async def test_limits_count_across_rollovers(rig, limits, monkeypatch):
-    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_EVENTS", 12)
+async def test_limits_count_across_rollovers(rig, limits, timings):
+    timings.rollover_events = 12
     run = await (await rig.serve(endless, agent(ping, prices=PRICES))).start("Go", limits=limits)
     [(name, value)] = limits.items()
     with pytest.raises(RunError, match=f"limit_exceeded: reached {name} of {value}"):

@@ -6,7 +6,6 @@ import time
 import pytest
 
 from perdure import ToolContext, tool
-from perdure.activities import tool_context
 from perdure.activities.tool_context import UserOutput
 from perdure.store.database import StoreError
 from perdure.store.log import squash_deltas
@@ -101,9 +100,9 @@ async def test_a_slow_store_holds_the_tool_back():
 
 
 @pytest.mark.parametrize("comes_back", [True, False])
-async def test_a_store_that_is_away_costs_progress_and_not_the_tool(monkeypatch, comes_back):
-    monkeypatch.setattr(tool_context, "PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr(tool_context, "RETRY_SECONDS", 0.01)
+async def test_a_store_that_is_away_costs_progress_and_not_the_tool(timings, comes_back):
+    timings.progress_patience = 0.05
+    timings.progress_retry = 0.01
     log = Log(is_away=True)
     async with UserOutput(log, "call") as output:
         for _ in range(50):

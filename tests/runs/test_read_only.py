@@ -5,7 +5,6 @@ import asyncio
 import pytest
 
 from perdure import AgentResponse, AgentResponseUpdate, Middleware, ToolContext, tool
-from perdure.activities import inline
 from perdure.testing import Reply, ToolCall
 from support import (
     MODEL,
@@ -23,9 +22,9 @@ from support import (
 
 
 @pytest.fixture(autouse=True)
-def patient(monkeypatch):
+def patient(timings):
     """On a busy machine no tool may count as slow by accident."""
-    monkeypatch.setattr(inline, "PATIENCE_SECONDS", 60)
+    timings.inline_patience = 60
 
 
 def asking(*calls, **settings):
@@ -126,8 +125,8 @@ async def test_a_call_starts_before_its_message_ends_and_is_dropped_if_that_chan
     await stopped.wait()
 
 
-async def test_a_slow_call_moves_to_an_activity_and_is_not_repeated(rig, monkeypatch):
-    monkeypatch.setattr(inline, "PATIENCE_SECONDS", 0.01)
+async def test_a_slow_call_moves_to_an_activity_and_is_not_repeated(rig, timings):
+    timings.inline_patience = 0.01
     release, runs = asyncio.Event(), []
 
     @tool(read_only=True)
@@ -178,9 +177,9 @@ async def test_an_interrupt_during_a_call_lets_its_step_finish(rig, read_only):
     assert_folds_to(updates, response)
 
 
-async def test_a_slow_call_stops_when_its_run_is_terminated(rig, monkeypatch):
-    monkeypatch.setattr(inline, "PATIENCE_SECONDS", 0.01)
-    monkeypatch.setattr(inline, "RUN_CHECK_SECONDS", 0.1)
+async def test_a_slow_call_stops_when_its_run_is_terminated(rig, timings):
+    timings.inline_patience = 0.01
+    timings.run_check = 0.1
     has_stopped = asyncio.Event()
 
     @tool(read_only=True)

@@ -61,8 +61,8 @@ def script(request):
 
 
 @pytest.fixture
-def few_messages(monkeypatch):
-    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_MESSAGES", 5)
+def few_messages(timings):
+    timings.rollover_messages = 5
 
 
 async def roll_over(rig, run):

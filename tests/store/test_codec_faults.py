@@ -60,12 +60,12 @@ def script(request):
 
 @pytest.mark.parametrize("side", ["encode", "decode"])
 @pytest.mark.parametrize("fault", [refuse, cancel, hang])
-async def test_one_failed_call_costs_nothing(rig, codec, monkeypatch, fault, side):
+async def test_one_failed_call_costs_nothing(rig, codec, timings, fault, side):
     async def once():
         codec.fault = None
         await fault()
 
-    monkeypatch.setattr(bodies, "CODEC_SECONDS", 0.2)
+    timings.codec_call = 0.2
     codec.fault, codec.side = once, side
     run = await (await rig.serve(script)).start("13")
     updates = await collect(run.stream())
@@ -73,8 +73,8 @@ async def test_one_failed_call_costs_nothing(rig, codec, monkeypatch, fault, sid
     assert (codec.faults, len(rig.provider.requests), events(updates, "retry")) == (1, 1, [])
 
 
-async def test_a_stall_holds_up_no_other_run(rig, codec, monkeypatch):
-    monkeypatch.setattr(bodies, "CODEC_SECONDS", 3600)
+async def test_a_stall_holds_up_no_other_run(rig, codec, timings):
+    timings.codec_call = 3600
     release = asyncio.Event()
     codec.fault = release.wait
     handle = await rig.serve(script)
@@ -87,8 +87,8 @@ async def test_a_stall_holds_up_no_other_run(rig, codec, monkeypatch):
 
 
 @pytest.mark.parametrize(("fault", "said"), [(refuse, "key service is down"), (hang, "no answer")])
-async def test_a_lasting_fault_is_shown_and_waited_out(rig, codec, monkeypatch, fault, said):
-    monkeypatch.setattr(bodies, "CODEC_SECONDS", 0.2)
+async def test_a_lasting_fault_is_shown_and_waited_out(rig, codec, timings, fault, said):
+    timings.codec_call = 0.2
     codec.fault = fault
     handle = await rig.serve(script)
     unlucky, *others = await asyncio.gather(*map(handle.start, ["13", "1", "2", "3"]))

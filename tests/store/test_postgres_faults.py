@@ -21,8 +21,8 @@ on_pgbouncer = pytest.mark.parametrize("store_url", ["pgbouncer"], indirect=True
 
 
 @pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(module, "SILENCE_SECONDS", 1.0)
+def impatient(monkeypatch, timings):
+    timings.postgres_silence = 1.0
     monkeypatch.setitem(module._NETWORK, "connect_timeout", 2)
 
 
@@ -94,8 +94,8 @@ async def test_work_on_a_dead_connection_is_repeated_unless_it_may_have_committe
     assert await database.write(count) == 2
 
 
-async def test_closing_ends_the_wait_for_a_silent_server(store_url, proxy, monkeypatch):
-    monkeypatch.setattr(module, "SILENCE_SECONDS", 3600)
+async def test_closing_ends_the_wait_for_a_silent_server(store_url, proxy, timings):
+    timings.postgres_silence = 3600
     store = await Store.open(store_url)
     proxy.drops = lambda data: b"LISTEN" in data or b"BEGIN" in data
     await store.database.changed(["a"])
@@ -106,14 +106,14 @@ async def test_closing_ends_the_wait_for_a_silent_server(store_url, proxy, monke
         await writing
 
 
-async def test_the_listener_replaces_a_dead_connection(impatient, database, proxy, monkeypatch):
+async def test_the_listener_replaces_a_dead_connection(impatient, database, proxy, timings):
     await database.changed(["a"])
     await eventually(lambda: database._is_listening)
     proxy.drops = lambda data: not proxy.dead and b"LISTEN" in data
     await eventually(lambda: not database._is_listening)
     await eventually(lambda: database._is_listening)
-    monkeypatch.setattr(module, "POLL_SECONDS", 3600)
-    monkeypatch.setattr(module, "SILENCE_SECONDS", 3600)
+    timings.postgres_poll = 3600
+    timings.postgres_silence = 3600
     await database.changed(["a"])
     changed = asyncio.create_task(database.changed(["a"]))
     await database.write(lambda tx: tx.announce(["a"]))
@@ -121,7 +121,7 @@ async def test_the_listener_replaces_a_dead_connection(impatient, database, prox
 
 
 @on_both_routes
-async def test_a_slow_statement_may_go_on_while_the_server_works(impatient, database, monkeypatch):
+async def test_a_slow_statement_may_go_on_while_the_server_works(impatient, database, timings):
     def sleep(tx):
         return tx.execute("SELECT 1 FROM pg_sleep(2.5)")
 
@@ -130,15 +130,15 @@ async def test_a_slow_statement_may_go_on_while_the_server_works(impatient, data
         return sleep(tx)
 
     assert await asyncio.gather(database.read(sleep), database.write(sleep)) == [[(1,)]] * 2
-    monkeypatch.setattr(module, "STATEMENT_SECONDS", 0.5)
+    timings.postgres_statement = 0.5
     migration = asyncio.create_task(database.write(migrate))
     with pytest.raises(PerdureError, match="a statement has run for more than"):
         await database.write(lambda tx: tx.execute("SELECT pg_sleep(60)"))
     assert await migration == [(1,)]
 
 
-async def test_the_wait_for_a_thread_is_bounded(database, monkeypatch):
-    monkeypatch.setattr(module, "QUEUE_SECONDS", 1)
+async def test_the_wait_for_a_thread_is_bounded(database, timings):
+    timings.postgres_queue = 1
     release, started = threading.Event(), []
 
     def occupy(tx):
@@ -221,9 +221,7 @@ async def test_a_program_that_leaves_its_store_open_exits_quietly(postgres_url):
 
 
 @on_pgbouncer
-async def test_runs_stream_through_pgbouncer_and_leave_its_sessions_clean(
-    rig, postgres, monkeypatch
-):
+async def test_runs_stream_through_pgbouncer_and_leave_its_sessions_clean(rig, postgres, timings):
     @tool
     async def look() -> str:
         return "x" * 20_000
@@ -232,7 +230,7 @@ async def test_runs_stream_through_pgbouncer_and_leave_its_sessions_clean(
         return Reply("One two", hold=hold) if request.tool_results else Reply(calls=[call])
 
     # Subscribers must not depend on the slow poll, although no notification reaches them.
-    monkeypatch.setattr(module, "POLL_SECONDS", 3600)
+    timings.postgres_poll = 3600
     hold, call = asyncio.Event(), ToolCall("look")
     handle = await rig.serve(script, agent(look))
     runs = [await handle.start("Hi") for _ in range(12)]

@@ -49,9 +49,9 @@ async def test_squashed_deltas_fold_alike_from_any_offset(rig):
         assert_folds_to(seen[:count] + resumed, response)
 
 
-async def test_a_worker_squashes_old_deltas_by_itself(rig, monkeypatch):
-    monkeypatch.setattr("perdure.worker.janitor.INTERVAL_SECONDS", 0.05)
-    monkeypatch.setattr("perdure.worker.janitor.KEEP_DELTAS_SECONDS", 0)
+async def test_a_worker_squashes_old_deltas_by_itself(rig, timings):
+    timings.tidy_interval = 0.05
+    timings.keep_deltas = 0
     await (await rig.serve(["word " * 100])).run("Hi")
 
     async def is_small():

@@ -1,7 +1,6 @@
 import base64
 import logging
 from contextlib import suppress
-from datetime import timedelta
 
 import pytest
 import standardwebhooks
@@ -15,7 +14,7 @@ from temporalio.client import WorkflowFailureError
 from perdure import PerdureError, RunError, tool
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import handoff
-from perdure.worker import Webhook, create_worker, notifier
+from perdure.worker import Webhook, create_worker
 from support import agent, eventually, paused, waiting
 
 KEY = base64.b64encode(b"0123456789abcdef0123456789abcdef").decode()
@@ -144,8 +143,8 @@ async def test_a_stopped_run_is_told(rig, receiver, how, state):
     assert (ended["data"]["state"], ended["data"]["error"]["kind"]) == (state, state)
 
 
-async def test_a_rollover_tells_nothing_and_repeats_nothing(rig, receiver, monkeypatch):
-    monkeypatch.setattr("perdure.workflows.waiting.ROLLOVER_EVENTS", 40)
+async def test_a_rollover_tells_nothing_and_repeats_nothing(rig, receiver, timings):
+    timings.rollover_events = 40
     support = await rig.serve([ASK, "Done."], agent(refund), webhook=receiver.webhook)
     run = await support.start("Go")
     status = await waiting(run)
@@ -157,8 +156,8 @@ async def test_a_rollover_tells_nothing_and_repeats_nothing(rig, receiver, monke
     assert [one["data"]["state"] for one in heard(receiver)] == ["waiting", "completed"]
 
 
-async def test_a_reset_is_not_an_end(rig, receiver, monkeypatch):
-    monkeypatch.setattr("perdure.workflows.notification.LOOK_AGAIN", timedelta(seconds=0.2))
+async def test_a_reset_is_not_an_end(rig, receiver, timings):
+    timings.parent_poll = 0.2
     support = await rig.serve([ASK, "Done."], agent(refund), webhook=receiver.webhook)
     run = await support.start("Go")
     await eventually(lambda: receiver.posts)
@@ -180,9 +179,9 @@ async def test_a_reset_is_not_an_end(rig, receiver, monkeypatch):
 
 
 async def test_the_end_is_told_after_a_wait_that_outlasts_the_watchers_history(
-    rig, receiver, monkeypatch
+    rig, receiver, monkeypatch, timings
 ):
-    monkeypatch.setattr("perdure.workflows.notification.LOOK_AGAIN", timedelta(seconds=0.01))
+    timings.parent_poll = 0.01
     monkeypatch.setattr("perdure.workflows.notification.history_is_long", is_second_look)
     run = await (await rig.serve([ASK], agent(refund), webhook=receiver.webhook)).start("Go")
     query = f"TaskQueue = '{rig.task_queue}' AND ExecutionStatus = 'ContinuedAsNew'"
@@ -216,9 +215,9 @@ async def test_a_sub_agents_approval_is_told_once_by_its_parent(rig, receiver):
 @pytest.mark.parametrize(
     "answers", [[500, 204], [307, 200], ["hang", 200], [410], ["endless"]], ids=str
 )
-async def test_delivery_is_retried_until_it_is_settled(rig, receiver, answers, monkeypatch, caplog):
+async def test_delivery_is_retried_until_it_is_settled(rig, receiver, answers, timings, caplog):
     if "hang" in answers:
-        monkeypatch.setattr(notifier, "TIMEOUT_SECONDS", 2)
+        timings.webhook_answer = 2
     caplog.set_level(logging.INFO)
     receiver.answers = list(answers)
     with capture_logs() as logs:
@@ -234,11 +233,11 @@ async def test_delivery_is_retried_until_it_is_settled(rig, receiver, answers, m
         assert secret not in f"{events}{logs}{caplog.text}"
 
 
-async def test_a_hanging_receiver_takes_no_slot_from_runs(rig, receiver, monkeypatch):
+async def test_a_hanging_receiver_takes_no_slot_from_runs(rig, receiver, monkeypatch, timings):
     monkeypatch.setenv("PERDURE_MAX_ACTIVITIES", "1")
     monkeypatch.setenv("PERDURE_WEBHOOK_URL", f" {receiver.url}{PATH}\n")
     monkeypatch.setenv("PERDURE_WEBHOOK_SECRET", f"{KEY.rstrip('=')}\r\n")
-    monkeypatch.setattr(notifier, "TIMEOUT_SECONDS", 3600)
+    timings.webhook_answer = 3600
     receiver.answers, rig.provider.script = ["hang"] * 3, ["Hi."] * 3
     async with create_worker(rig.temporal, [agent()], task_queue=rig.task_queue, store=rig.store):
         for count in (1, 2, 3):

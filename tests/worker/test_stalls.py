@@ -18,9 +18,9 @@ SECONDS = 0.8
 
 
 @pytest.fixture(autouse=True)
-def short_limits(monkeypatch):
-    monkeypatch.setattr(stalls, "TICK_SECONDS", 0.02)
-    monkeypatch.setattr(stalls, "STALL_SECONDS", 0.5)
+def short_limits(timings):
+    timings.stall_tick = 0.02
+    timings.stall = 0.5
 
 
 @tool
@@ -79,8 +79,8 @@ async def test_a_stall_names_its_tool(rig, culprit):
     assert found[-1]["location"].startswith(__file__)
 
 
-async def test_a_stall_that_does_not_end_is_reported_while_it_lasts(monkeypatch):
-    monkeypatch.setattr(stalls, "STUCK_SECONDS", 0.6)
+async def test_a_stall_that_does_not_end_is_reported_while_it_lasts(timings):
+    timings.stuck = 0.6
     with capture_logs() as logs, stalls.reporting_stalls():
         while not logs:
             time.sleep(0.01)

@@ -10,7 +10,6 @@ from typing import Self
 
 from temporalio.client import WorkflowExecutionStatus
 
-from perdure.client.delivery import ANSWER_TIMEOUT
 from perdure.client.inspector import Inspector
 from perdure.client.run import Run
 from perdure.gateway.call import Call, StartRequest
@@ -27,6 +26,7 @@ from perdure.protocol.errors import PerdureError, RunError, failure_of
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Answer, Decision
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate
+from perdure.timings import TIMINGS
 
 POLL_SECONDS = 0.25
 SUPERSEDED = "The user sent a new message instead."
@@ -206,7 +206,7 @@ def _annotate(request: StartRequest, id: str, notes: Notes) -> None:
 @asynccontextmanager
 async def _time_limit(id: str) -> AsyncIterator[None]:
     try:
-        async with asyncio.timeout(ANSWER_TIMEOUT.total_seconds()):
+        async with asyncio.timeout(TIMINGS.run_answer):
             yield
     except TimeoutError:
         reason = f"no answer about the chat {id!r}; is a worker running?"

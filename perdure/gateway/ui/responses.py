@@ -15,8 +15,8 @@ from perdure.gateway.ui.reader import Pending, Reader, Updates
 from perdure.gateway.ui.tools import Chunk
 from perdure.gateway.ui.translator import Retries, Translator
 from perdure.protocol.errors import PerdureError
+from perdure.timings import TIMINGS
 
-KEEP_ALIVE_SECONDS = 15
 STOPPING = "the server is stopping; the run goes on"
 
 _HEADERS = {"cache-control": "no-cache", "x-accel-buffering": "no"}
@@ -70,7 +70,7 @@ class EventResponse(EventSourceResponse):
         stopping: bytes,
         status: int = 200,
     ) -> None:
-        super().__init__(self._watch(events), status, ping=KEEP_ALIVE_SECONDS, sep="\n")
+        super().__init__(self._watch(events), status, ping=TIMINGS.keep_alive, sep="\n")
         self.headers.update(_HEADERS)
         self._reader = reader
         self._stopping = stopping

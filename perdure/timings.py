@@ -1,0 +1,67 @@
+"""The waits and thresholds that tests change, so that they need not wait for the real ones."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Timings:
+    """Times in seconds, and the sizes at which a run rolls over. It is not part of the public API.
+
+    The three sizes decide when a workflow continues as new, so a change to one needs a patch.
+    """
+
+    rollover_events: int = 1500
+    """The length of a history from which a run rolls over between two activities."""
+    forced_rollover_events: int = 3000
+    """The length from which a rollover no longer waits for the work in flight."""
+    rollover_messages: int = 250
+    """Signals and updates in one execution. Temporal refuses them past 10,000 and 2,000."""
+    child_poll: float = 30
+    """The longest pause between two looks at a child that an earlier execution started."""
+    parent_poll: float = 3600
+    """How often a watcher looks at its run, since Temporal tells no child of a reset."""
+    inline_patience: float = 1
+    """How long a model's activity waits for read-only calls after the model has finished."""
+    run_check: float = 5
+    """How often an attempt that Temporal has forgotten asks whether its run was terminated."""
+    progress_patience: float = 5
+    """How long a tool waits for the store to take its progress. Its own work matters more."""
+    progress_retry: float = 0.5
+    """The pause before progress is offered again to a store that was away."""
+    response_drain: float = 0.5
+    """How long a finished response may take to end, so that its connection can be reused."""
+    codec_call: float = 5
+    """The deadline of one call to the codec, which gets a second more for each megabyte."""
+    postgres_silence: float = 5
+    """After this long without a byte, the server is asked whether it is still at work."""
+    postgres_statement: float = 600
+    """How long the server may be at work on one statement, except in a migration."""
+    postgres_queue: int = 30
+    """How long work waits for one of the pool's connections."""
+    postgres_poll: float = 1
+    """Readers look this often in any case, so a missed notification only delays them."""
+    run_answer: float = 20
+    """How long a run may answer none of a client's calls before they fail."""
+    listed_status: float = 10
+    """How long a list waits for the status of a run that has no search attributes."""
+    relay_patience: float = 30
+    """How long a read waits for a worker, unless it follows a run that is still going."""
+    keep_alive: float = 15
+    """The pause between two comments on an idle event stream."""
+    dev_server_start: float = 60
+    """How long a local Temporal server may take to start."""
+    keep_deltas: float = 3600
+    """How long a message's token deltas stay in the log."""
+    tidy_interval: float = 60
+    """The pause between two searches for old deltas."""
+    webhook_answer: float = 15
+    """How long a webhook may take to answer."""
+    stall_tick: float = 0.25
+    """How often a worker checks that its event loop is running."""
+    stall: float = 3.0
+    """How long the event loop may be blocked before that is reported."""
+    stuck: float = 60.0
+    """A stall is reported when it ends. One that lasts this long is reported at once."""
+
+
+TIMINGS = Timings()
