@@ -46,6 +46,7 @@ def test_the_promises_hold_under_faults(tmp_path):
     assert counts["steps taken over, after"]["timeout"] > 0
 
 
+@pytest.mark.slow
 def test_runs_that_miss_the_deadline_are_reported(tmp_path):
     with chaos("--runs", 30, "--deadline", 0, "--records", tmp_path / "records") as process:
         report = process.communicate()[0]

@@ -202,6 +202,7 @@ async def test_recipe_nexus(run_page):
     assert (await run_page(RECIPES / "nexus.md")).answer == ANSWER
 
 
+@pytest.mark.slow
 async def test_recipe_worker_versioning(run_page, rig):
     page = await run_page(RECIPES / "worker-versioning.md")
 
@@ -250,6 +251,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in ROOT.glob("docs/**/*.md") if page.resolve() not in listed] == []
 
 
+@pytest.mark.slow
 def test_the_api_reference_is_current():
     assert reference.PAGE.read_text(encoding="utf-8") == reference.render(), "run `make reference`"
 

@@ -3,6 +3,8 @@
 import asyncio
 import sys
 
+import pytest
+
 import perdure
 
 STARTS_A_RUN = """
@@ -21,6 +23,7 @@ ONLY_FOR_SERVING = {
 }
 
 
+@pytest.mark.slow
 async def test_starting_a_run_loads_nothing_that_serves_agents(temporal):
     address = temporal.client.service_client.config.target_host
     process = await asyncio.create_subprocess_exec(

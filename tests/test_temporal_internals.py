@@ -97,6 +97,7 @@ async def test_start_of(probes):
     assert internals.start_of(second) == (execution, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("collects", [True, False])
 async def test_collect_failure(probes, caplog, collects):
     async def fail():

@@ -107,6 +107,7 @@ async def shell(tmp_path, temporal, scripted):
             await process.communicate()
 
 
+@pytest.mark.slow
 async def test_a_run_from_start_to_transcript(shell, scripted):
     hold = asyncio.Event()
     scripted.script = [
@@ -146,6 +147,7 @@ async def test_a_run_from_start_to_transcript(shell, scripted):
     await finish(worker)
 
 
+@pytest.mark.slow
 async def test_an_operator_decides_resumes_and_forks(shell, scripted):
     calls = [ToolCall("pay", {"amount": 5}, id="one"), ToolCall("pay", {"amount": 9}, id="two")]
     scripted.script = [Reply(calls=calls), Fault(429, "insufficient_quota"), "Paid.", "Forked."]
@@ -176,6 +178,7 @@ async def test_an_operator_decides_resumes_and_forks(shell, scripted):
     assert re.search(r"approved by .*paid 4.*denied by ops \(too much\)", out, re.S)
 
 
+@pytest.mark.slow
 async def test_cancel_ends_a_watcher_with_an_error(shell, scripted):
     scripted.script = [Reply("Never finished", fault="stall")]
     await shell.start("worker", "agents.py")
@@ -188,6 +191,7 @@ async def test_cancel_ends_a_watcher_with_an_error(shell, scripted):
     assert "error: cancelled" in err
 
 
+@pytest.mark.slow
 async def test_text_files_reach_the_model_and_any_answer_is_printed(shell, scripted):
     scripted.script = ["Ulm → York"]
     (shell.folder / "server.log").write_text("disk full")
@@ -205,6 +209,7 @@ async def test_text_files_reach_the_model_and_any_answer_is_printed(shell, scrip
     assert "Köln" in sent
 
 
+@pytest.mark.slow
 async def test_an_unknown_run_is_one_line_and_loads_no_provider(shell):
     shell.env["PYTHONPROFILEIMPORTTIME"] = "1"
     _, err = await shell.run("status", "no-such-run", code=1)
@@ -214,11 +219,13 @@ async def test_an_unknown_run_is_one_line_and_loads_no_provider(shell):
     assert not re.search(r"\bopenai\b", err)
 
 
+@pytest.mark.slow
 async def test_an_id_that_is_not_utf_8_gets_a_reason(shell):
     _, err = await shell.run("status", b"caf\xe9", code=1)
     assert "not UTF-8" in err
 
 
+@pytest.mark.slow
 async def test_json_logs_take_in_what_temporals_core_says(shell):
     async with dev_server() as server:
         worker = await shell.start("worker", "agents.py", "--json", "--address", server.address)
@@ -229,12 +236,14 @@ async def test_json_logs_take_in_what_temporals_core_says(shell):
     assert (await worker.communicate())[0] == b""
 
 
+@pytest.mark.slow
 async def test_a_worker_whose_store_will_not_open_exits(shell):
     shell.env["PERDURE_STORE"] = f"sqlite:///{shell.folder}/agents.py/store.db"
     _, err = await shell.run("worker", "agents.py", code=1)
     assert "agents.py/store.db" in err.splitlines()[-1]
 
 
+@pytest.mark.slow
 async def test_dev_finishes_its_call_on_ctrl_c_and_keeps_its_runs(shell, scripted):
     hold = asyncio.Event()
     scripted.script = [Reply("Still here.", hold=hold)]
@@ -263,6 +272,7 @@ async def test_dev_finishes_its_call_on_ctrl_c_and_keeps_its_runs(shell, scripte
     assert len(scripted.requests) == 1
 
 
+@pytest.mark.slow
 async def test_the_demo_survives_and_leaves_nothing_behind(shell):
     scratch = shell.folder / "scratch"
     scratch.mkdir()
@@ -282,6 +292,7 @@ def question(text, id, *choices):
     return ToolCall("ask_user", {"question": text, "choices": choices}, id=id)
 
 
+@pytest.mark.slow
 async def test_calls_are_answered_from_another_shell(shell, scripted):
     calls = [question("Which?", "q", "Red", "Blue"), ToolCall("postcode", id="p")]
     calls += [ToolCall("scan", id="s"), ToolCall("scan", id="t"), ToolCall("pay", {"amount": 1})]
@@ -311,6 +322,7 @@ async def test_calls_are_answered_from_another_shell(shell, scripted):
     assert "approved for the run" in out and "tool:\n  ← build (background): green" in out
 
 
+@pytest.mark.slow
 async def test_a_sub_agents_approval_is_remembered_only_for_its_run(shell, scripted):
     def script(request):
         done = len(request.tool_results)
@@ -330,6 +342,7 @@ async def test_a_sub_agents_approval_is_remembered_only_for_its_run(shell, scrip
     await finish(running)
 
 
+@pytest.mark.slow
 async def test_run_asks_at_a_terminal(shell, scripted, rig):
     calls = [question("Which?", "a", "Red", "Blue")]
     later = [Reply(calls=[question(text, text)]) for text in ("Who?", "Why?", "When?")]
@@ -363,6 +376,7 @@ async def test_run_asks_at_a_terminal(shell, scripted, rig):
     os.close(theirs)
 
 
+@pytest.mark.slow
 async def test_a_worker_that_has_just_died_is_missed_though_temporal_lists_it(shell, scripted):
     scripted.script = ["Hello"]
     worker = await shell.start("worker", "agents.py", stderr=DEVNULL)

@@ -55,6 +55,7 @@ async def lists(client, expected, **filters):
     await eventually(check)
 
 
+@pytest.mark.slow
 async def test_runs_are_found_by_state_and_agent(own, monkeypatch, timings):
     timings.rollover_events = 8
     monkeypatch.setattr(listing, "PAGE_SIZE", 2)

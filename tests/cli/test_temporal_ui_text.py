@@ -112,6 +112,7 @@ async def test_the_details_show_a_call_that_waits_for_an_answer(rig):
     assert any("the answer to count" in summary for summary in await summaries(rig, run))
 
 
+@pytest.mark.slow
 async def test_the_question_and_the_last_things_said_show_however_they_came(rig):
     hold = asyncio.Event()
     steps = [Reply(f"Step {n}", [ToolCall("missing", {})]) for n in range(6)]

@@ -68,6 +68,7 @@ async def erase_endings(rig):
     await database.write(lambda tx: tx.execute("DELETE FROM endings"))
 
 
+@pytest.mark.slow
 @on_both_stores
 async def test_each_kind_of_end_reads_as_it_did(rig):
     await rig.serve(script, agent(ask))
@@ -103,6 +104,7 @@ async def test_an_unknown_id_is_not_found_without_a_store_or_a_worker(rig):
     assert await outcome(rig.remote.get_run("never-ran")) == "not_found"
 
 
+@pytest.mark.slow
 @on_both_stores
 async def test_a_sessions_earlier_turns_keep_their_own_ends(rig):
     await rig.serve(script, agent(ask))

@@ -50,6 +50,7 @@ async def ids(rig, **labels):
     return {found.id for found in await rig.client.conversations(labels=labels)}
 
 
+@pytest.mark.slow
 @on_both_stores
 async def test_sub_agents_and_forks_are_listed_totalled_and_deleted_with_their_tenant(rig):
     handle, client, name = await serve(rig), rig.client, rig.task_queue
@@ -103,6 +104,7 @@ async def test_sub_agents_and_forks_are_listed_totalled_and_deleted_with_their_t
     assert [row.group for row in await client.usage(by="tenant")] == [{"tenant": "b"}]
 
 
+@pytest.mark.slow
 async def test_a_conversation_gains_labels_but_never_changes_one(rig):
     handle, name, remote = await serve(rig), rig.task_queue, rig.remote.agent("agent")
     old = await handle.run("helper", session=name)
@@ -135,6 +137,7 @@ async def test_a_conversation_gains_labels_but_never_changes_one(rig):
     }
 
 
+@pytest.mark.slow
 async def test_erasing_takes_all_of_temporals_histories_along(rig):
     handle, id = await serve(rig), f"{ODD} {uuid.uuid4()}"
     await handle.run("helper", session=id, labels={"tenant": "a"})
@@ -188,6 +191,7 @@ async def test_a_bad_limit_is_refused(rig, limit):
             await listing(limit=limit)
 
 
+@pytest.mark.slow
 async def test_a_total_is_the_sum_of_the_steps_after_retries_a_crash_and_retention(rig):
     labels = {"tenant": "acme"}
     rig.provider.script = [Fault(500), Reply("Half an answer", fault="stall")]

@@ -50,15 +50,18 @@ async def check_crowd(rig, *, clients, senders, each):
     return run
 
 
+@pytest.mark.slow
 async def test_three_hundred_sends_at_once_all_arrive(rig):
     await check_crowd(rig, clients=1, senders=301, each=1)
 
 
+@pytest.mark.slow
 async def test_clients_that_share_a_run_ride_through_its_rollovers(rig, frequent_rollovers):
     run = await check_crowd(rig, clients=3, senders=24, each=4)
     assert len(await rig.histories(run.id)) > 2
 
 
+@pytest.mark.slow
 async def test_calls_outlast_the_caps_of_one_execution(tmp_path, monkeypatch):
     monkeypatch.setitem(DYNAMIC_CONFIG, "history.maxTotalUpdates", "10")
     store = f"sqlite:///{tmp_path}/store.db"
@@ -75,6 +78,7 @@ async def test_without_a_worker_a_crowd_of_sends_fails_together(rig, timings):
     assert {error.kind for error in errors} == {"unavailable"}
 
 
+@pytest.mark.slow
 async def test_orders_arrive_while_a_run_rolls_over(rig, frequent_rollovers):
     run = await (await rig.serve([ASK], agent(ask))).start("Hi")
     await waiting(run)

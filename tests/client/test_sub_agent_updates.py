@@ -44,6 +44,7 @@ def is_digging(update):
     return any(events(inner, "tool_progress") for inner in by_run([update]).values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", ["client", "remote"])
 async def test_every_depth_arrives_live_late_and_resumed(rig, client):
     hold = asyncio.Event()
@@ -86,6 +87,7 @@ async def test_a_sub_agent_that_fails_at_once_is_not_missed(rig):
     assert updates[-1].event.kind == "completed"
 
 
+@pytest.mark.slow
 async def test_a_cancel_ends_every_stream(rig):
     run = await (await rig.serve(script, family(asyncio.Event()))).start("Go")
     stream = run.stream(sub_agents=True)

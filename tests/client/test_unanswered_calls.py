@@ -23,6 +23,7 @@ class FailsItsTasks:
         raise RuntimeError("as after a race with a rollover, or a bad deploy")
 
 
+@pytest.mark.slow
 async def test_a_failed_workflow_task_is_a_reason_to_try_again(rig, timings):
     timings.run_answer = 1
     run = await rig.client.agent("agent").start("Hi")

@@ -40,6 +40,7 @@ def test_every_class_that_users_are_handed_can_be_imported():
     assert PythonSurface(exports).classes - set(filter(inspect.isclass, exports.values())) == set()
 
 
+@pytest.mark.slow
 def test_recording_refuses_to_bless_a_break(tmp_path):
     file = shutil.copytree(BASELINES, tmp_path / "baselines") / "cli.json"
     file.write_text(text := json.dumps({"run --removed": []}))

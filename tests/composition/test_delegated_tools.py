@@ -133,6 +133,7 @@ async def there(rig):
             yield {"task_queue": worker.task_queue}
 
 
+@pytest.mark.slow
 async def test_arguments_and_results_travel(rig, there):
     tools = [
         *(activity_tool(function, **there) for function in (find, ship, nothing, Stock.count)),
@@ -172,6 +173,7 @@ def test_an_argument_can_be_a_standard_dataclass():
     assert activity_tool(weigh).spec.parameters["$defs"]["Box"]["required"] == ["kilos"]
 
 
+@pytest.mark.slow
 async def test_the_model_is_told_what_went_wrong(rig, there):
     nowhere = {"task_queue": "nowhere", "timeout": 1}
     tools = [
@@ -214,6 +216,7 @@ async def test_a_retry_safe_activity_outlasts_an_attempt_that_never_reports(rig,
     assert await results_of(rig, [tool], "stall") == ["second attempt"]
 
 
+@pytest.mark.slow
 async def test_many_large_results_at_once(rig, there):
     calls = [("produce", {"text": '"x*"', "times": 1_400_000})] * 6
     results = await results_of(rig, [activity_tool(produce, **there)], *calls)

@@ -93,6 +93,7 @@ async def kept_by(rig, run):
     return b"".join(kept).decode(errors="replace")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("headers", [headers_of, fetched_headers_of])
 async def test_each_tenant_has_its_own_tools_and_its_key_goes_nowhere(
     crm, rig, headers, capfd, caplog

@@ -66,12 +66,14 @@ async def ask(rig, *calls):
     return results_in(await rig.client.agent("agent").run("Go"))
 
 
+@pytest.mark.slow
 async def test_a_servers_large_result_is_shortened(rig, shop):
     await (await rig.serve(calling("large"), agent(shop.stdio(max_result=1000)))).run("Go")
     last = rig.provider.requests[-1]
     assert len(last.tool_results[0]) <= 1000 and last.tools[-1] == "read_result"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 async def test_results_reach_the_model_and_the_key_goes_nowhere(
     rig, shop, transport, capfd, caplog
@@ -105,6 +107,7 @@ async def test_results_reach_the_model_and_the_key_goes_nowhere(
     assert KEY not in logs + sent + str(updates)
 
 
+@pytest.mark.slow
 async def test_settings_choose_rename_and_guard_tools(rig, shop):
     approval = {"orders.find": lambda order: order > 5}
     server = shop.stdio(
@@ -124,6 +127,7 @@ async def test_settings_choose_rename_and_guard_tools(rig, shop):
     assert is_gone(pid)
 
 
+@pytest.mark.slow
 async def test_a_stdio_server_that_dies_is_started_again(rig, shop):
     [lost] = await results_of(rig, [shop.stdio()], "crash")
     assert "may have had its effect" in lost
@@ -134,12 +138,14 @@ async def test_a_stdio_server_that_dies_is_started_again(rig, shop):
     assert int(new_pid) != int(pid)
 
 
+@pytest.mark.slow
 async def test_a_retry_safe_call_is_sent_again(rig, shop):
     [pid] = await results_of(rig, [shop.stdio(retry_safe="crash")], "crash")
     assert pid.isdigit()
     assert Path(shop.env["SHOP_MARK"]).exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", [{}, {"SHOP_SESSIONS": "1"}], ids=["stateless", "sessions"])
 async def test_a_run_waits_for_an_http_server_that_died(rig, shop, protocol):
     shop.env |= protocol
@@ -158,6 +164,7 @@ async def test_a_run_waits_for_an_http_server_that_died(rig, shop, protocol):
     assert await ask(rig, "pid") == [str(shop.process.pid)]
 
 
+@pytest.mark.slow
 async def test_a_bad_request_is_not_taken_for_a_lost_session(rig, shop):
     shop.env["SHOP_SESSIONS"] = "1"
     await shop.start()
@@ -166,6 +173,7 @@ async def test_a_bad_request_is_not_taken_for_a_lost_session(rig, shop):
     assert Path(shop.env["SHOP_MARK"]).read_text() == "refused"
 
 
+@pytest.mark.slow
 async def test_a_server_that_is_no_use_fails_the_run_by_name(rig, shop):
     await shop.start()
     silent = [sys.executable, "-c", "import sys; sys.stdin.read()"]
@@ -255,6 +263,7 @@ def test_mistakes_are_reported_at_once(server, settings, words):
     assert KEY not in str(caught.value)
 
 
+@pytest.mark.slow
 def test_only_mcp_servers_need_the_extra():
     code = "import sys; sys.modules['mcp'] = None; import perdure.tools as t; t.MCPServer(['x'])"
     process = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

@@ -30,6 +30,7 @@ async def start(rig, request):
         yield start
 
 
+@pytest.mark.slow
 async def test_a_workflow_gets_the_response(rig, start):
     session, long = str(uuid.uuid4()), Reply(["x" * 500_000])
     rig.provider.script = ["One.", "Two.", '{"urgent": true}', long]

@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+import pytest
 from commands import perdure
 
 from perdure import tool
@@ -14,6 +15,7 @@ async def ask() -> str:
     return "yes"
 
 
+@pytest.mark.slow
 async def test_prune_and_delete(rig):
     handle = await rig.serve(["Kept", "Unwanted", ASK, "Done"], agent(ask))
     old, unwanted, running = (f"{name} {rig.task_queue}" for name in ("old", "unwanted", "running"))
@@ -47,6 +49,7 @@ async def test_a_session_in_use_keeps_its_streams_for_as_long_as_was_asked(rig):
         assert_folds_to(await collect(first.stream()), response)
 
 
+@pytest.mark.slow
 async def test_commands_by_label(rig):
     await rig.serve(["One", "Two"])
     acme = ("--label", " tenant = acme\r")

@@ -78,6 +78,7 @@ async def connections(rig, monkeypatch):
     endpoint.close()
 
 
+@pytest.mark.slow
 async def test_a_worker_and_a_client_use_tls_and_send_the_key(rig, connections):
     rig.provider.script = ["Hello."]
     await rig.spawn()

@@ -41,6 +41,7 @@ def echo_tools(request):
     return "".join(request.tool_results) or "Second try"
 
 
+@pytest.mark.slow
 async def test_sigterm_lets_the_calls_under_way_finish(rig, capfd):
     worker, paying, talking = await start_two_calls(rig, hold := asyncio.Event())
     worker.terminate()
@@ -55,6 +56,7 @@ async def test_sigterm_lets_the_calls_under_way_finish(rig, capfd):
     assert (rig.folder / "calls.txt").read_text() == "paying\n"
 
 
+@pytest.mark.slow
 async def test_calls_that_outlast_the_drain_move_to_another_worker(rig, monkeypatch):
     monkeypatch.setenv("PERDURE_DRAIN_SECONDS", "0.2")
     worker, paying, talking = await start_two_calls(rig, asyncio.Event())

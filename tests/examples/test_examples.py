@@ -63,6 +63,7 @@ def refunds(rig):
         return ledger.execute("SELECT order_id, amount FROM refunds ORDER BY rowid").fetchall()
 
 
+@pytest.mark.slow
 async def test_the_support_agent_asks_only_about_a_large_refund(rig, launch, perdure):
     rig.provider.script = [
         Reply(calls=[ToolCall("lookup", {"order": 7})]),
@@ -82,6 +83,7 @@ async def test_the_support_agent_asks_only_about_a_large_refund(rig, launch, per
     assert "espresso machine" in rig.provider.requests[-1].tool_results[0]
 
 
+@pytest.mark.slow
 async def test_the_research_job_delegates_sleeps_and_pauses_at_its_budget(rig, launch, perdure):
     costly = Usage(input_token_count=10, output_token_count=400_000, total_token_count=400_010)
     lead = [
@@ -108,6 +110,7 @@ async def test_the_research_job_delegates_sleeps_and_pauses_at_its_budget(rig, l
     assert rig.provider.requests[-1].tool_results[:2] == ["Findings on cost", "Findings on safety"]
 
 
+@pytest.mark.slow
 async def test_the_typescript_service_starts_signals_and_follows(rig, service):
     async def view_where(condition):
         async for line in lines:

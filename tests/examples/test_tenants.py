@@ -44,6 +44,7 @@ async def perdure(rig):
         yield perdure
 
 
+@pytest.mark.slow
 async def test_two_tenants_are_served_across_a_kill_at_the_handoff(rig, perdure):
     requests, triage = rig.provider.requests, rig.client.agent("triage")
     rig.provider.script = [

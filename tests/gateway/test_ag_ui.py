@@ -102,6 +102,7 @@ def pay():
     return pay
 
 
+@pytest.mark.slow
 async def test_tokens_are_live_and_a_failed_attempt_is_taken_back(rig, front):
     holds = asyncio.Event(), asyncio.Event()
     wrong = Reply("Wrong words", [ToolCall("locate")], reasoning="Hm", hold=holds[0], fault="cut")
@@ -134,6 +135,7 @@ async def test_tokens_are_live_and_a_failed_attempt_is_taken_back(rig, front):
     assert "FORGED" not in repr(rig.provider.requests)
 
 
+@pytest.mark.slow
 async def test_an_answer_that_was_cut_off_says_so(rig, front):
     replies = [Reply("Half", finish_reason=reason) for reason in ("length", "content_filter")]
     await rig.serve([*replies, "Whole"])
@@ -162,6 +164,7 @@ async def test_a_new_message_counts_when_a_system_message_follows_it(rig, front)
     assert "FORGED" not in repr(rig.provider.requests)
 
 
+@pytest.mark.slow
 async def test_approvals_and_questions_are_interrupts(rig, front, pay):
     def paying(amount):
         return Reply(calls=[ToolCall("pay", {"amount": amount}, id="call")])
@@ -210,6 +213,7 @@ async def test_approvals_and_questions_are_interrupts(rig, front, pay):
     await front.check_reload()
 
 
+@pytest.mark.slow
 async def test_a_front_end_tool_is_an_external_call(rig, front, gateway):
     calls = [ToolCall("locate", id="one"), ToolCall("locate", {"exact": True}, id="two")]
     await rig.serve([Reply("Looking", calls), "You are in Oslo"])
@@ -235,6 +239,7 @@ async def test_a_front_end_tool_is_an_external_call(rig, front, gateway):
     assert "data:image/png;base64,AAAA" in repr(rig.provider.requests[-1].body)
 
 
+@pytest.mark.slow
 async def test_a_front_end_tool_stays_one_whoever_adds_input_to_the_run(rig, front, gateway):
     one, two, three = (Reply(calls=[ToolCall("locate", id=id)]) for id in ("1", "2", "3"))
     await rig.serve([REMIND, one, two, three, "Done"], agent(remind))
@@ -252,6 +257,7 @@ async def test_a_front_end_tool_stays_one_whoever_adds_input_to_the_run(rig, fro
     assert rig.provider.requests[-1].tool_results == ["Reminded", "Oslo", superseded, superseded]
 
 
+@pytest.mark.slow
 async def test_a_sub_agent_is_suspended_while_it_waits_for_approval(rig, front, pay):
     clerk = agent(pay, name="clerk")
     delegating = Reply(calls=[ToolCall("clerk", {"input": "Pay"}, id="job")])
@@ -268,6 +274,7 @@ async def test_a_sub_agent_is_suspended_while_it_waits_for_approval(rig, front, 
     assert front.said[2:] == [("tool", "Settled"), ("assistant", "All done")]
 
 
+@pytest.mark.slow
 async def test_a_killed_worker_and_a_killed_gateway_lose_nothing(rig, front):
     hold = asyncio.Event()
     rig.provider.script = [Reply("Lost words", fault="stall")]
@@ -306,6 +313,7 @@ async def test_a_gateway_that_stops_says_so(rig, front, monkeypatch):
     assert (front.events[-1]["type"], front.events[-1]["code"]) == ("RUN_ERROR", "unavailable")
 
 
+@pytest.mark.slow
 async def test_a_cancel_takes_back_the_text_and_two_new_messages_both_arrive(rig, front):
     await rig.serve([Reply("Never mind", fault="stall")])
     front.begin(user("a"))
@@ -329,6 +337,7 @@ async def test_a_cancel_takes_back_the_text_and_two_new_messages_both_arrive(rig
     await front.check_reload()
 
 
+@pytest.mark.slow
 async def test_a_repeated_call_id_and_a_message_that_answers_a_question(rig, front):
     @tool
     def look() -> str:
@@ -373,6 +382,7 @@ async def test_a_bad_request_is_refused_and_starts_nothing(rig, gateway):
     assert (await http.get(f"/runs/{id}")).status_code == 404
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("approver", ["useChat", "AG-UI"])
 async def test_a_run_from_the_temporal_client_is_watched_by_both(
     rig, front, gateway, pay, approver
@@ -420,6 +430,7 @@ async def test_a_run_from_the_temporal_client_is_watched_by_both(
     assert list(filter(None, shown)) == ["Paying now", "Paid 5", "It is paid"]
 
 
+@pytest.mark.slow
 async def test_the_other_routes_need_no_ag_ui_package(rig):
     source = """
 import sys; sys.modules["ag_ui"] = None

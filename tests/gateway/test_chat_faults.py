@@ -75,6 +75,7 @@ async def test_a_regeneration_erases_no_result_that_the_page_has_not_shown(chat)
     assert text_of(await chat.send(user("pay"), **fields, lastResultIds=["call"])) == "Paying. "
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("client", "id"), [("client", "a"), ("remote", "b")])
 async def test_a_failed_regeneration_keeps_the_old_answer(chat, rig, gateway, client, id):
     chat.http = await gateway(create_app(getattr(rig, client)))
@@ -105,6 +106,7 @@ async def test_a_regeneration_that_says_nothing_keeps_the_old_answer(chat, rig, 
     assert await chat.history() == [("a", "a"), ("answer-a", "Heard a")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", ["client", "remote"])
 async def test_an_answer_that_is_put_back_still_says_that_it_was_cut_off(
     chat, rig, gateway, client
@@ -265,6 +267,7 @@ def scan() -> str:
     """The page scans a code."""
 
 
+@pytest.mark.slow
 async def test_the_real_client_answers_external_calls(rig, gateway):
     def script(request):
         calls = [ToolCall(name, id=name) for name in ("locate", "broken")]
@@ -334,6 +337,7 @@ async def test_a_message_brings_its_decisions_after_a_tool_has_injected_input(ri
     assert cards((await stored(chat))[3]) == {"x": "output-available", "y": "output-denied"}
 
 
+@pytest.mark.slow
 async def test_a_caller_lists_only_its_own_chats(chat, rig, gateway):
     def authorize(request, agent, id):
         return id != hidden.id and Grant(labels={"user": request.headers["user"]})

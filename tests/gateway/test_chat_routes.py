@@ -11,6 +11,7 @@ from perdure.testing import Fault
 from support import eventually, paused, status_when
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", ["client", "remote"])
 async def test_a_conversation_is_stored_under_the_pages_ids(chat, rig, gateway, client):
     chat.http = await gateway(create_app(getattr(rig, client)))
@@ -212,6 +213,7 @@ async def test_a_message_instead_of_a_decision_denies_the_call(chat, rig):
     assert "new message instead" in str(rig.provider.requests[-1].tool_results)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", ["client", "remote"])
 async def test_a_chat_that_was_put_back_outlasts_temporals_retention(chat, rig, gateway, client):
     chat.http = await gateway(create_app(getattr(rig, client)))

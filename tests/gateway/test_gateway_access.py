@@ -131,6 +131,7 @@ async def forgetful(rig):
         yield client
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", ["running", "completed", "forgotten by Temporal"])
 async def test_the_hook_sees_the_real_agent(rig, gateway, forgetful, state):
     async def only_public(request, agent, run_id):

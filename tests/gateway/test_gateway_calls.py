@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from chatting import Chat, responded, text_of, tool_chunks, user
 from event_streams import refusal
 
@@ -20,6 +21,7 @@ def pay() -> str:
     return "Paid"
 
 
+@pytest.mark.slow
 async def test_a_caller_answers_calls_and_has_an_approval_remembered(rig, gateway):
     calls = [ToolCall(name, id=name) for name in ("count", "locate", "pay")]
     await rig.serve([Reply(calls=calls), Reply(calls=[ToolCall("pay")]), "Done"], agent(count, pay))

@@ -36,6 +36,7 @@ async def announced(process):
     return (await process.stdout.readline()).decode().strip()
 
 
+@pytest.mark.slow
 async def test_serve_stops_cleanly_with_a_stream_open(rig, perdure):
     hold = asyncio.Event()
     await rig.serve([Reply("Still here", hold=hold)])
@@ -49,12 +50,14 @@ async def test_serve_stops_cleanly_with_a_stream_open(rig, perdure):
     assert (await rig.client.get_run(id).result()).text == "Still here"
 
 
+@pytest.mark.slow
 async def test_serve_refuses_another_address_without_a_token(perdure):
     serve = await perdure("serve", "--port", "0", "--host", "0.0.0.0")
     assert b"PERDURE_GATEWAY_TOKEN" in (await serve.communicate())[1]
     assert serve.returncode == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("extra", [True, False])
 async def test_dev_includes_the_gateway_if_it_can(rig, perdure, extra):
     rig.provider.script = ["Hello"]

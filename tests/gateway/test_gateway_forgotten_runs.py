@@ -11,6 +11,7 @@ from perdure.gateway import create_app
 from perdure.testing import Fault
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", ["client", "remote"])
 async def test_the_routes_answer_from_the_store_under_the_real_agent(rig, gateway, client):
     handle, id, asked = await rig.serve(["One"]), rig.task_queue, set()
@@ -42,6 +43,7 @@ async def test_the_routes_answer_from_the_store_under_the_real_agent(rig, gatewa
     assert (await answers())[-1] == before[-1]
 
 
+@pytest.mark.slow
 async def test_the_commands_answer_from_the_store(rig):
     run = await (await rig.serve([Fault(401)])).start("Hello there")
     await asyncio.gather(run.result(), return_exceptions=True)

@@ -4,6 +4,8 @@ import asyncio
 import json
 from urllib.parse import quote
 
+import pytest
+
 from perdure import RunContext, tool
 from perdure.gateway import Grant
 from perdure.testing import Reply, ToolCall
@@ -32,6 +34,7 @@ def role(name):
     return {"x-role": name}
 
 
+@pytest.mark.slow
 async def test_a_viewers_turn_waits_and_has_the_context_that_the_hook_gave(rig, gateway):
     script = [Reply(calls=[ToolCall("refund", id="c")]), "Refunded", "For the viewer", "In a chat"]
     handle = await rig.serve(script, agent(refund, instructions=describe))

@@ -30,6 +30,7 @@ def allowed(agents):
     return {"x-agents": agents}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", ["client", "remote"])
 @pytest.mark.parametrize("turns", [1, 2])
 async def test_authorize_is_asked_about_the_agent_that_took_over(rig, gateway, client, turns):

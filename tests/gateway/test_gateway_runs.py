@@ -123,6 +123,7 @@ async def test_text_is_taken_as_browsers_and_editors_write_it(rig, gateway):
     assert (await run.transcript())[0].text == '["' * 100 + "\ufffd"
 
 
+@pytest.mark.slow
 async def test_a_pdf_of_20_mb_reaches_the_transcript(rig, gateway):
     await rig.serve(["Read it"])
     http = await gateway()

@@ -17,6 +17,7 @@ from support import assert_folds_to, eventually, read_until
 TEXT = "One\n\ndata: two\r\u2028 three \x85 four"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [TEXT, Fault(400)])
 async def test_a_stream_resumes_from_every_offset_and_then_stops_its_reader(rig, gateway, reply):
     run = await (await rig.serve([reply])).start("Hi")
@@ -54,6 +55,7 @@ async def test_a_quiet_stream_is_kept_alive_and_leaving_cancels_nothing(rig, gat
     assert (await run.result()).text == "Still here"
 
 
+@pytest.mark.slow
 async def test_500_subscribers_get_everything_and_leave_no_trace(rig, gateway):
     hold, text = asyncio.Event(), "word " * 20
     handle, http = await rig.serve([text, Reply(text, hold=hold)]), await gateway()
@@ -80,6 +82,7 @@ async def test_500_subscribers_get_everything_and_leave_no_trace(rig, gateway):
     assert [e.event_type for e in watched.events] == [e.event_type for e in quiet.events]
 
 
+@pytest.mark.slow
 async def test_a_stalled_reader_is_not_buffered_for_and_delays_no_shutdown(rig):
     size, sent = 24_000_000, []
     run = await (await rig.serve([Reply(["x" * 100_000] * (size // 100_000))])).start("Hi")

@@ -122,6 +122,7 @@ def chunk_types():
     return named | derived | {"data-retry", "data-paused"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "retries"), CLIENTS)
 async def test_the_client_reads_every_kind_of_chunk(version, retries):
     decisions = {"no": False, "mcp": False, "consent-3": True}
@@ -213,6 +214,7 @@ def random_run(seed):
     return updates
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "retries"), CLIENTS)
 async def test_the_client_ends_with_the_fold(version, retries):
     runs = [random_run(seed) for seed in range(100)]

@@ -43,6 +43,7 @@ def route(run, retries):
     return endpoint
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "retries"), CLIENTS)
 async def test_retries_and_approvals_end_as_the_transcript(rig, version, retries):
     calls = [ToolCall("refund", id="a"), ToolCall("lookup"), ToolCall("refund", id="b")]
@@ -66,6 +67,7 @@ async def test_retries_and_approvals_end_as_the_transcript(rig, version, retries
         assert [p["approval"]["approved"] for p in shown if "approval" in p] == [True, False, True]
 
 
+@pytest.mark.slow
 async def test_a_resume_passes_what_is_decided_even_if_a_call_id_comes_again(rig):
     script = [Reply(text, [ToolCall("refund", id="a")]) for text in ("One", "Two")] + ["Done"]
     run = await (await rig.serve(script, agent(refund))).start("Refund")
@@ -83,6 +85,7 @@ async def test_a_resume_passes_what_is_decided_even_if_a_call_id_comes_again(rig
     assert shown == ["One", "output-available", "Two", "output-denied", "Done"]
 
 
+@pytest.mark.slow
 async def test_a_sub_agents_approval_is_a_part_of_its_own(rig):
     def script(request):
         if request.tool_results:

@@ -119,6 +119,7 @@ def test_arguments_are_text_or_a_mapping():
 WORDS = st.text(min_size=1, max_size=8)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(WORDS, WORDS, WORDS), min_size=1, max_size=3), st.randoms())
 def test_any_chunking_and_retrying_folds_to_the_response(turns, random):
     def chunks(whole):

@@ -148,6 +148,7 @@ async def test_a_schema_is_enforced_or_else_described(claude, shape, cited, enfo
         assert json.dumps(schema) in claude.server.requests[-1].instructions
 
 
+@pytest.mark.slow
 def test_a_missing_extra_is_named():
     code = (
         "import sys; sys.modules['anthropic'] = None\n"

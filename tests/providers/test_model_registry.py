@@ -24,6 +24,7 @@ def test_a_bad_name_lists_the_valid_forms(name):
         check_model_name(name)
 
 
+@pytest.mark.slow
 def test_checking_a_name_loads_no_sdk():
     code = (
         "import sys; from perdure.providers.registry import check_model_name;"

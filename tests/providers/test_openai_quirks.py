@@ -98,6 +98,7 @@ def test_broken_arguments_are_not_guessed(chunks):
         calls_in(chunks)
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.dictionaries(st.text("a{}"), st.text('{}"😀') | st.just({})), min_size=1),
     st.integers(1, 9),

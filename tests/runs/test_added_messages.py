@@ -200,6 +200,7 @@ async def test_messages_that_are_refused_raise_and_the_session_goes_on(rig):
     assert await said(rig.client.get_run(session)) == ["Hello", "Hi"]
 
 
+@pytest.mark.slow
 async def test_plain_json_and_the_command_line_add_messages(rig):
     await rig.serve([])
     session, start = rig.task_queue, {"agent": "agent", "session": True, "add_only": True}

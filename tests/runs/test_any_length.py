@@ -43,6 +43,7 @@ async def test_300_steps_of_20_kb_take_little_history(rig):
     assert all(history.events[0].ByteSize() < 2000 for history in histories)
 
 
+@pytest.mark.slow
 async def test_a_10_mb_result_is_had_once_and_reaches_everybody(rig):
     calls = []
 
@@ -63,6 +64,7 @@ async def test_a_10_mb_result_is_had_once_and_reaches_everybody(rig):
     assert (plain["answer"], plain["truncated"]) == ("Read.", ["messages"])
 
 
+@pytest.mark.slow
 async def test_an_answer_of_12000_tokens(rig):
     tokens = [f"w{number} " for number in range(12_000)]
     stream = (await rig.serve([Reply(tokens)])).run("Write", stream=True)
@@ -71,6 +73,7 @@ async def test_an_answer_of_12000_tokens(rig):
     assert (await stream.get_final_response()).text == "".join(tokens)
 
 
+@pytest.mark.slow
 async def test_large_signals_spill_to_the_store(rig):
     hold = asyncio.Event()
     run = await (await rig.serve([Reply("One moment", hold=hold), "Read."])).start("Wait")

@@ -55,6 +55,7 @@ async def test_transformed_text_is_validated_and_deltas_are_left_alone(rig):
     assert_folds_to(updates, response)
 
 
+@pytest.mark.slow
 async def test_a_large_pdf_from_the_client_and_the_command_line_is_stored_once(rig):
     pdf = rig.folder / "report.pdf"
     pdf.write_bytes(random.Random(0).randbytes(20_000_000))

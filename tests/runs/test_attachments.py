@@ -26,6 +26,7 @@ def report(name: str, rows: int, ctx: ToolContext) -> str:
     return "attached"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1, 600_000])
 async def test_files_reach_the_response_and_never_the_model(rig, rows):
     names = ["whole.csv", "partial.csv"]
@@ -43,6 +44,7 @@ async def test_files_reach_the_response_and_never_the_model(rig, rows):
     assert "base64" not in repr(rig.provider.requests)
 
 
+@pytest.mark.slow
 async def test_a_sub_agents_file_reaches_its_parent_and_the_disk(rig, tmp_path):
     def script(request):
         if request.tool_results:

@@ -28,6 +28,7 @@ async def assert_generated_once(rig, run):
     return updates
 
 
+@pytest.mark.slow
 async def test_a_killed_worker_s_response_is_resumed(rig):
     worker = await rig.spawn()
     run, generation, hold = await begin(rig)

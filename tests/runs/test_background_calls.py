@@ -273,6 +273,7 @@ async def test_only_background_calls_count_towards_the_cap(rig, work, monkeypatc
     assert "calls can run in the background" in results[6]
 
 
+@pytest.mark.slow
 async def test_calls_beyond_max_concurrency_do_not_hold_the_model_up(rig, work):
     def twice(request):
         if request.messages[-1].text != "Build":
@@ -369,6 +370,7 @@ HANGING = """
 """
 
 
+@pytest.mark.slow
 async def test_an_unsafe_call_is_not_repeated_when_its_worker_is_killed(rig, work):
     rig.provider.script = script
     worker = await rig.spawn(HANGING)

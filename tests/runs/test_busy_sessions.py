@@ -56,6 +56,7 @@ async def questions(run):
     return [message.text for message in await run.transcript() if message.role == "user"]
 
 
+@pytest.mark.slow
 async def test_a_queued_turn_has_its_own_agent_settings_result_and_stream(rig):
     handle, first, call_id = await held(rig)
     with pytest.raises(PerdureError, match="already_running"):
@@ -88,6 +89,7 @@ async def test_a_queued_turn_has_its_own_agent_settings_result_and_stream(rig):
     await eventually(lambda: is_erased(rig, second.turn_id))
 
 
+@pytest.mark.slow
 async def test_turns_need_no_worker_and_keep_their_order_through_failures_and_rollovers(
     rig, timings
 ):
@@ -159,6 +161,7 @@ async def test_a_cancel_reaches_the_turns_own_run_whenever_it_comes(rig):
     await asyncio.gather(*(cancel_after(number / 10) for number in range(8)))
 
 
+@pytest.mark.slow
 async def test_the_command_queues_and_rejects(rig):
     _, first, call_id = await held(rig)
 

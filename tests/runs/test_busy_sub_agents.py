@@ -53,6 +53,7 @@ async def test_the_caller_refuses_an_edit_that_its_sub_agent_would(rig):
     assert (await run.result()).answer == "Deleted"
 
 
+@pytest.mark.slow
 async def test_a_sub_agent_that_polls_does_not_fill_its_callers_history(rig):
     naps = [Reply(calls=[ToolCall("wait", {"seconds": 0})]) for _ in range(30)]
     run = await (await rig.serve(scripted([*naps, "Ready"]), team(wait))).start("Go")

@@ -52,6 +52,7 @@ async def test_2000_steps_fit_a_small_context_window(rig):
     assert results == [f"{number:04}" for number in range(2000)]
 
 
+@pytest.mark.slow
 async def test_a_known_window_is_never_overflowed(rig):
     model = SmallModel(rig, 40, size=1000)
     run = await (await rig.serve(model, agent(page, context_window=2500))).start("Read it all")
@@ -151,6 +152,7 @@ def test_a_wrong_compaction_setting_is_named(setting, reason):
         agent(compaction=setting)
 
 
+@pytest.mark.slow
 @on_both_stores
 async def test_a_step_loads_only_the_window_of_a_conversation_that_the_cache_has_lost(
     rig, monkeypatch

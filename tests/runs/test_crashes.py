@@ -59,6 +59,7 @@ REFUND = """
 """
 
 
+@pytest.mark.slow
 async def test_a_worker_killed_in_mid_stream(rig):
     rig.provider.script = [Reply("Hel lo", fault="stall")]
     worker = await rig.spawn()
@@ -77,6 +78,7 @@ async def test_a_worker_killed_in_mid_stream(rig):
     assert await remote == updates
 
 
+@pytest.mark.slow
 async def test_only_a_safe_tool_runs_again(rig):
     calls = [ToolCall("safe"), ToolCall("unsafe"), ToolCall("quick")]
     rig.provider.script = [Reply(calls=calls), "Done."]
@@ -124,6 +126,7 @@ async def test_a_worker_that_was_presumed_dead_cannot_write(rig):
     assert_folds_to(updates, await run.result())
 
 
+@pytest.mark.slow
 async def test_an_approval_survives_killing_the_worker_and_temporal(store_url, tmp_path):
     async with (
         RestartableTemporal(tmp_path) as server,
@@ -154,6 +157,7 @@ async def test_an_approval_survives_killing_the_worker_and_temporal(store_url, t
         assert_folds_to(await live, response)
 
 
+@pytest.mark.slow
 async def test_a_repeated_turn_does_not_repeat_its_events(rig):
     rig.provider.script = [Fault(401), Reply("One moment", fault="stall"), "Done"]
     source = "agent = Agent('agent', model='openai:scripted', on_failure='pause')"

@@ -295,6 +295,7 @@ async def test_the_caller_answers_a_function_that_it_declared(rig):
         await handle.run("Go", tools=[{"type": "function", "name": "two words"}])
 
 
+@pytest.mark.slow
 async def test_a_sub_agents_call_is_answered_at_its_parent(rig):
     run = await start(rig, agent(agent(count_stock, name="helper")), count())
     [*_, asked] = await read_until(run.stream(), lambda u: u.event and u.event.call)
@@ -359,6 +360,7 @@ async def test_a_waiting_call_rolls_over(rig, timings):
     assert len(events(await collect(run.stream()), "pending_call")) == 2
 
 
+@pytest.mark.slow
 async def test_a_signal_answers_while_no_worker_is_up(rig):
     rig.provider.script = calling(count())
     worker = await rig.spawn("""

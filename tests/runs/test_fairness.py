@@ -35,6 +35,7 @@ async def queued_activities(rig):
     return described.stats.approximate_backlog_count
 
 
+@pytest.mark.slow
 async def test_a_backlog_of_200_runs_lets_another_tenant_and_an_urgent_run_through(rig):
     hold = asyncio.Event()
     rig.provider.script = lambda request: Reply("Hello there", hold=hold)
@@ -86,6 +87,7 @@ async def throttled(run):
     return await status_when(run, lambda status: "rate limit" in (status.waiting_for or ""))
 
 
+@pytest.mark.slow
 @on_both_stores
 async def test_workers_share_a_limit_on_requests_whose_line_is_fair(rig, monkeypatch):
     rig.provider.script = lambda request: "Hello"

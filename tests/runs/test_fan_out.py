@@ -44,6 +44,7 @@ def endless(request):
     return Reply(calls=[ToolCall("look")], usage=costing(0.01))
 
 
+@pytest.mark.slow
 async def test_a_costly_item_gets_more_than_an_equal_share(rig):
     def helper(request):
         is_costly = request.messages[0].text == "costly"
@@ -58,6 +59,7 @@ async def test_a_costly_item_gets_more_than_an_equal_share(rig):
     assert (await run.status()).cost == pytest.approx(0.121)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("running", [2, 6])
 async def test_cost_overshoots_by_at_most_one_call_per_running_sub_agent(rig, running):
     handle = await rig.serve(fan_out("abcdef", endless), team(max_concurrency=running))
@@ -69,6 +71,7 @@ async def test_cost_overshoots_by_at_most_one_call_per_running_sub_agent(rig, ru
     assert 0.1 <= paid <= 0.1 + 0.01 * running
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("steps", "background"), [(4, False), (15, False), (15, True)])
 async def test_steps_are_exact(rig, steps, background):
     handle = await rig.serve(fan_out("abcdef", endless), team(background=background))
@@ -78,6 +81,7 @@ async def test_steps_are_exact(rig, steps, background):
     assert steps - 6 * background <= len(rig.provider.requests) <= steps
 
 
+@pytest.mark.slow
 async def test_max_concurrency_bounds_the_sub_agents_that_run(rig):
     running, counts, released = set(), [], asyncio.Event()
 
@@ -171,6 +175,7 @@ def steps_of(rig, task):
     return sum(request.messages[0].text == task for request in rig.provider.requests)
 
 
+@pytest.mark.slow
 async def test_a_sub_agent_asks_for_more_when_its_own_sub_agents_have_claimed_its_share(rig):
     handle = await rig.serve(nested(["ask 2", "16"], beside=["1"] * 9), two_levels())
     run = await handle.start("Go", limits={"max_steps": 100})
@@ -180,6 +185,7 @@ async def test_a_sub_agent_asks_for_more_when_its_own_sub_agents_have_claimed_it
     assert len(rig.provider.requests) == 2 + 2 + 2 + 16 + 9
 
 
+@pytest.mark.slow
 async def test_what_is_claimed_further_down_is_not_given_out_twice(rig):
     handle = await rig.serve(nested(["ask 99", "99"], beside=["98"]), two_levels())
     run = await handle.start("Go", limits={"max_steps": 23})
@@ -192,6 +198,7 @@ async def test_what_is_claimed_further_down_is_not_given_out_twice(rig):
     assert len(rig.provider.requests) == 23
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("leaves", [["ask 2"], ["ask 2", "ask 3"]])
 async def test_a_pause_further_down_stops_the_clock_though_a_question_hides_it(rig, leaves):
     handle = await rig.serve(nested(leaves), two_levels())

@@ -56,6 +56,7 @@ async def test_a_fork_from_a_head_or_a_message(rig, source):
     assert "saw 1" in (await handle.run(fork_from=asking, options={"model": "openai:b"})).text
 
 
+@pytest.mark.slow
 async def test_a_session_can_be_wound_back(rig, source):
     handle = rig.client.agent("agent")
     await handle.run("More", session=source.id)
@@ -135,6 +136,7 @@ async def test_a_fork_of_a_paused_run_has_its_last_result(rig):
     assert (await handle.run(fork_from={"id": run.id, "step": 1})).text == "receipt"
 
 
+@pytest.mark.slow
 async def test_a_message_belongs_to_the_conversation_that_wrote_it(rig, source):
     handle, older = rig.client.agent("agent"), f"a-{rig.task_queue}"
     await handle.run("Early", session=older)

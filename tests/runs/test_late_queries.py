@@ -17,6 +17,7 @@ from support import agent, eventually, status_when
 RUNS = 5  # Temporal decides whether a run's query or its task comes first.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("messages", [[], ["More"]], ids=["alone", "with an update"])
 async def test_a_timer_that_fires_during_a_query_leaves_the_history_replayable(rig, messages):
     rig.provider.script = [Fault(429, headers={"retry-after": "4"})] * RUNS + ["Done"] * RUNS * 2

@@ -1,10 +1,13 @@
 """The most approvals that one message can ask for."""
 
+import pytest
+
 from perdure import tool
 from perdure.testing import Reply, ToolCall
 from support import agent, collect, eventually, status_when, waiting
 
 
+@pytest.mark.slow
 async def test_500_long_denials_of_a_paused_run_fit_a_rollover(rig):
     @tool(approval=True)
     async def pay() -> None: ...

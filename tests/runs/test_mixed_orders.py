@@ -19,6 +19,7 @@ def is_queued(text):
     return text.startswith("queue")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 async def test_the_promises_hold(rig, seed, timings):
     timings.rollover_events = 40

@@ -35,6 +35,7 @@ BAD_STARTS = [
 ]
 
 
+@pytest.mark.slow
 async def test_a_bad_start_fails_with_a_named_error(rig):
     await rig.serve([])
     for arguments, kind, words in BAD_STARTS:
@@ -133,6 +134,7 @@ async def test_whatever_goes_wrong_with_a_tool_goes_to_the_model(rig):
         assert words in result
 
 
+@pytest.mark.slow
 async def test_blocking_tools_heartbeat_and_stall_nobody(rig):
     release, calls = threading.Event(), []
 

@@ -66,6 +66,7 @@ async def test_interrupt_aborts_the_model_call(rig):
     await rig.provider.wait_for(lambda: rig.provider.requests[0].disconnected)
 
 
+@pytest.mark.slow
 async def test_200_signals_across_a_rollover_and_the_end(rig):
     @tool
     async def step() -> str:

@@ -25,6 +25,7 @@ def emitted(updates):
     return [event.data for event in events(updates, "tool_progress")]
 
 
+@pytest.mark.slow
 @on_both_stores
 async def test_progress_is_whole_and_in_order_and_costs_no_history(rig):
     @tool

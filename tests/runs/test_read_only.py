@@ -199,6 +199,7 @@ async def test_a_slow_call_stops_when_its_run_is_terminated(rig, timings):
     await eventually(has_stopped.is_set)
 
 
+@pytest.mark.slow
 async def test_a_call_that_loses_its_worker_runs_again_without_the_model(rig):
     source = f"""
         import asyncio, pathlib

@@ -53,6 +53,7 @@ def query(rig, sql):
         return database.execute(sql).fetchall()
 
 
+@pytest.mark.slow
 @on_both_stores
 async def test_steps_account_for_a_run_with_a_retry_and_a_sub_agent(rig):
     began = datetime.now(UTC)
@@ -140,6 +141,7 @@ async def test_a_request_holds_no_credential(rig):
     assert not any(b"canary" in file.read_bytes() for file in rig.folder.glob("store.db*"))
 
 
+@pytest.mark.slow
 @on_both_stores
 async def test_lost_and_interrupted_attempts_count_as_far_as_they_were_reported(rig):
     stalled = Reply("Hel lo", fault="stall", usage=USED)

@@ -104,6 +104,7 @@ async def test_too_many_bytes_cost_the_older_files_and_not_the_latest(rig):
     assert answered == [0, 1, 2, 1, 2, 1, 2]
 
 
+@pytest.mark.slow
 async def test_too_many_bytes_of_text_are_compacted(rig):
     @tool
     def dump() -> str:
@@ -343,6 +344,7 @@ async def test_a_summary_that_was_cut_off_is_never_used(rig, reason):
     assert (await handle.run("Go on. " * 100)).answer.endswith("The whole summary.")
 
 
+@pytest.mark.slow
 async def test_a_caller_is_told_that_its_sub_agent_was_cut_off(rig):
     def model(request):
         if not request.tools:

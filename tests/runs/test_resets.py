@@ -67,6 +67,7 @@ async def assert_is_cancelled(run):
         await run.result()
 
 
+@pytest.mark.slow
 async def test_a_reset_to_after_the_call_keeps_the_sub_agent(rig):
     run, child = await start(rig, paid := [])
     run = await reset(rig, run, lambda tasks, _: tasks[-1])
@@ -75,6 +76,7 @@ async def test_a_reset_to_after_the_call_keeps_the_sub_agent(rig):
     assert paid == [1]
 
 
+@pytest.mark.slow
 async def test_a_handle_from_before_the_reset_gets_the_result_and_the_stream(rig):
     run, _ = await start(rig, [])
     early = asyncio.gather(run.result(), collect(run.stream()))
@@ -101,6 +103,7 @@ async def test_a_cancel_reaches_the_sub_agent_after_a_reset(rig):
     await assert_is_cancelled(child)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("point", ["the first task", "the call", "the child's start"])
 async def test_a_reset_to_before_the_call_replaces_the_sub_agent(rig, point):
     run, child = await start(rig, paid := [])
@@ -143,6 +146,7 @@ async def test_events_that_a_reset_took_back_hide_no_later_ones(rig):
     assert len(events(await collect(run.stream()), "paused")) == 1
 
 
+@pytest.mark.slow
 async def test_a_reset_sub_agent_reports_its_new_approval(rig):
     run, child = await start(rig, paid := [])
     [old] = (await run.status()).pending_approvals
@@ -152,6 +156,7 @@ async def test_a_reset_sub_agent_reports_its_new_approval(rig):
     assert ((await run.result()).answer, paid) == ("paid", [1])
 
 
+@pytest.mark.slow
 async def test_a_reset_that_repeats_a_decision_and_later_reports_can_be_replayed(rig):
     run, _ = await start(rig, [])
     [approval] = (await run.status()).pending_approvals

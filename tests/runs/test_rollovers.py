@@ -83,6 +83,7 @@ async def assert_replays(rig, run):
         await Replayer(workflows=[AgentRun]).replay_workflow(history)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tool", "sub-agent", "activity", "workflow"])
 async def test_a_call_runs_once_across_rollovers(rig, few_messages, kind):
     work, queue = Work(), f"{rig.task_queue}-plain"
@@ -190,6 +191,7 @@ async def test_the_end_of_a_run_stops_work_from_before_the_rollover(rig, few_mes
         await run.result()
 
 
+@pytest.mark.slow
 async def test_a_sub_agent_is_steered_and_paid_for_across_rollovers(rig, few_messages):
     run = await (await rig.serve(script, agent(agent(pay, name="helper")))).start("Go")
     [asked] = (await waiting(run)).pending_approvals
@@ -234,6 +236,7 @@ async def test_a_tool_can_inject_after_a_rollover(rig, few_messages):
     assert (await user_texts(run))[-1] == "From the tool"
 
 
+@pytest.mark.slow
 async def test_sixty_signals_of_a_megabyte_arrive_during_one_unsafe_tool(rig):
     work = Work()
     run = await (await rig.serve(script, agent(tool(work, name="work")))).start("Go")

@@ -37,6 +37,7 @@ async def ticks(schedule, count):
     return await eventually(started)
 
 
+@pytest.mark.slow
 async def test_a_scheduled_session_remembers_earlier_ticks(rig, name):
     handle = await rig.serve(lambda request: Reply(f"Tick {len(rig.provider.requests)}"))
     await handle.schedule(name, "Report", every=timedelta(seconds=1), session=f"{name}-session")
@@ -45,6 +46,7 @@ async def test_a_scheduled_session_remembers_earlier_ticks(rig, name):
     assert (sent.count("Report"), sent.count("Tick")) == (3, 2)
 
 
+@pytest.mark.slow
 async def test_a_tick_waits_for_a_busy_session_and_lasts_as_long_as_its_run(rig, name):
     call = Reply(calls=[ToolCall("refund")])
     script = [call, Reply("Done"), call, Fault(401)]
@@ -124,6 +126,7 @@ async def test_a_message_that_is_sent_begins_a_delayed_run(rig):
     assert (await waiting(run)).pending_approvals
 
 
+@pytest.mark.slow
 async def test_the_command_line_manages_a_schedule(rig, name):
     async def perdure(*arguments):
         command = (sys.executable, "-m", "perdure", "schedule", *arguments)

@@ -63,6 +63,7 @@ async def test_another_worker_waits_for_the_unsafe_tool_of_a_stalled_one(rig):
     assert (rig.folder / "calls.txt").read_text().split() == [str(slow.pid)]
 
 
+@pytest.mark.slow
 async def test_a_stalled_worker_keeps_its_own_model_call(rig):
     hold = asyncio.Event()
     rig.provider.script = [Reply("Slow words", hold=hold)]

@@ -13,6 +13,7 @@ from postgres import Postgres
 from support import Rig, agent, eventually, paused, status_when, waiting
 
 
+@pytest.mark.slow
 async def test_a_finished_tool_shows_that_it_waits_for_the_store(temporal, tmp_path, monkeypatch):
     started, released = [], asyncio.Event()
 

@@ -51,6 +51,7 @@ async def test_sub_agents_answer_and_their_usage_counts(rig):
     assert answers == {"5 for ['u1']", "20000 for ['u1']"}
 
 
+@pytest.mark.slow
 async def test_a_sub_agents_approvals_are_decided_at_the_parent(rig):
     @tool(approval=True)
     async def publish(page: int) -> str:
@@ -89,6 +90,7 @@ async def test_a_failed_sub_agent_is_a_tool_error(rig):
     assert (await handle.run("Go")).answer.startswith("Error: auth: ")
 
 
+@pytest.mark.slow
 async def test_sub_agents_share_the_limit(rig):
     handle = await rig.serve(scripted(endless, ["a", "b", "c"]), team(whoami))
     with pytest.raises(RunError, match="max_steps of 10"):
@@ -96,6 +98,7 @@ async def test_sub_agents_share_the_limit(rig):
     assert len(rig.provider.requests) == 10
 
 
+@pytest.mark.slow
 async def test_a_pause_reaches_up_and_a_resume_down(rig):
     replies = iter([Fault(429, "insufficient_quota"), *[endless(None)] * 2, "Found"])
     script = scripted(lambda request: next(replies))

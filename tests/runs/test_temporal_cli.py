@@ -43,6 +43,7 @@ async def test_start_signal_query_and_result_with_the_temporal_command(rig, work
     assert result.keys() == fields
 
 
+@pytest.mark.slow
 async def test_approvals_and_answers_with_the_temporal_command(rig, workflow):
     @tool(external=True, approval=True)
     async def build() -> int: ...

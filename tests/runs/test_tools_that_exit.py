@@ -125,6 +125,7 @@ asyncio.new_event_loop().run_until_complete(main())
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "code"), [("SIGINT", -signal.SIGINT), ("SIGTERM", 7), ("own task", 7)]
 )

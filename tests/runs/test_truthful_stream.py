@@ -12,6 +12,7 @@ from support import agent, assert_folds_to, collect, events, on_both_stores, rea
 pytestmark = on_both_stores
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reader", ["client", "remote"])
 async def test_live_late_and_resumed_after_retries(rig, reader):
     second_done = asyncio.Event()

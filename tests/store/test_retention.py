@@ -60,6 +60,7 @@ async def test_a_worker_squashes_old_deltas_by_itself(rig, timings):
     await eventually(is_small)
 
 
+@pytest.mark.slow
 async def test_pruning_spares_running_runs_and_forks(rig):
     script = [LONG, Reply(calls=[ToolCall("ask", id="a")]), "Done"]
     handle = await rig.serve(script, agent(ask))
@@ -98,6 +99,7 @@ async def test_pruned_updates_leave_the_session_whole(rig):
     assert (await rows(rig, "updates"), len(await second.transcript())) == (2, 6)
 
 
+@pytest.mark.slow
 async def test_deleting_leaves_nothing_of_a_conversation_or_its_sub_agents(rig):
     script = [Reply(calls=[ToolCall("helper", {"input": LONG})]), LONG + "!", "Done", "Anew"]
     handle = await rig.serve(script, agent(agent(name="helper")))

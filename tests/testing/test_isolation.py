@@ -97,6 +97,7 @@ async def ask_directly(model):
     return AgentResponse.from_updates([update async for update in model.stream(request)]).text
 
 
+@pytest.mark.slow
 async def test_models_reach_the_script_and_afterwards_their_provider(temporal, real, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", KEY)
     models = {name: build(real.url) for name, build in MODELS.items()}
@@ -135,6 +136,7 @@ async def test_fallbacks_sub_agents_and_the_sdk_in_a_tool_are_scripted(temporal,
     assert not real.requests
 
 
+@pytest.mark.slow
 async def test_models_that_a_function_chooses_are_scripted(temporal, real):
     served = agent(model=lambda ctx: MODELS[ctx.context["model"]](real.url))
     async with environment([served], lambda _: "Scripted.", temporal=temporal.client) as env:
@@ -191,6 +193,7 @@ async def test_the_workers_middleware_runs_and_its_own_traffic_is_left_alone(tem
     assert [request.instructions for request in env.provider.requests] == ["Real."]
 
 
+@pytest.mark.slow
 async def test_what_cannot_be_scripted_fails_before_it_is_sent(temporal, real):
     url = httpx.URL(real.url)
     opened = http.client.HTTPConnection(url.host, url.port)

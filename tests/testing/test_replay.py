@@ -56,6 +56,7 @@ async def live(rig, recording, script, *agents, **settings):
     return await player.replay(recording, Runtime(agents, {"backoff": {"initial": 0}}), **settings)
 
 
+@pytest.mark.slow
 async def test_the_commands_replay_a_run_and_export_it(rig):
     effects = []
 
@@ -105,6 +106,7 @@ async def test_the_commands_replay_a_run_and_export_it(rig):
         await replay(path, [clerk])
 
 
+@pytest.mark.slow
 @on_both_stores
 async def test_all_that_a_run_met_comes_from_the_record(rig):
     effects, built = [], asyncio.Event()
@@ -269,6 +271,7 @@ async def test_a_replay_runs_no_read_only_tool(rig):
     assert (report.difference, looks) == (None, [1])
 
 
+@pytest.mark.slow
 async def test_forks_and_later_turns_replay_with_what_they_inherited(rig):
     @tool(approval=True)
     def pay() -> str:
@@ -341,6 +344,7 @@ async def test_a_file_notices_middleware_that_edits_an_answer_in_place(rig):
     await replay(path, agent(middleware=Exclaim()), ignore=["answer"])
 
 
+@pytest.mark.slow
 async def test_a_replay_in_the_command_has_the_workers_middleware(rig, monkeypatch):
     run = await (await rig.serve(lambda request: "Noted.")).start("My card is 4111")
     await run.result()
@@ -358,6 +362,7 @@ async def test_a_replay_in_the_command_has_the_workers_middleware(rig, monkeypat
     assert rig.provider.requests[-1].user_texts == ["[card]"]
 
 
+@pytest.mark.slow
 @on_both_stores
 async def test_any_run_of_a_session_is_listed_read_and_replayed(rig):
     handle = await rig.serve(lambda request: f"Re: {request.user_texts[-1]}")
@@ -388,6 +393,7 @@ async def test_any_run_of_a_session_is_listed_read_and_replayed(rig):
     await replay(path, agent())
 
 
+@pytest.mark.slow
 async def test_the_commands_take_any_run_of_a_session(rig):
     handle = await rig.serve(lambda request: f"Re: {request.user_texts[-1]}")
     session = rig.task_queue

@@ -29,6 +29,7 @@ async def texts(stream):
             yield text
 
 
+@pytest.mark.slow
 async def test_a_list_is_used_in_order_until_it_runs_out(scripted, sdk):
     scripted.script = ["one", Reply("two")]
     assert [(await ask(sdk)).output_text for _ in range(2)] == ["one", "two"]

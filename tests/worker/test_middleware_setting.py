@@ -20,6 +20,7 @@ inner = Sign("inner")
 """
 
 
+@pytest.mark.slow
 async def test_a_worker_process_loads_classes_and_instances_in_order(rig, monkeypatch):
     (rig.folder / "policies.py").write_text(POLICIES)
     monkeypatch.setenv("PERDURE_MIDDLEWARE", "policies:Sign, policies:inner")

@@ -83,6 +83,7 @@ async def test_a_call_that_waits_for_an_answer_is_told_once(rig, receiver):
     assert [one["type"] for one in heard(receiver)] == ["run.waiting", "run.waiting", "run.ended"]
 
 
+@pytest.mark.slow
 async def test_the_agent_that_owns_the_run_after_a_handoff_is_named(rig, receiver):
     billing = agent(refund, name="billing")
     transfer = Reply(calls=[ToolCall("transfer_to_billing")])
@@ -143,6 +144,7 @@ async def test_a_stopped_run_is_told(rig, receiver, how, state):
     assert (ended["data"]["state"], ended["data"]["error"]["kind"]) == (state, state)
 
 
+@pytest.mark.slow
 async def test_a_rollover_tells_nothing_and_repeats_nothing(rig, receiver, timings):
     timings.rollover_events = 40
     support = await rig.serve([ASK, "Done."], agent(refund), webhook=receiver.webhook)
@@ -156,6 +158,7 @@ async def test_a_rollover_tells_nothing_and_repeats_nothing(rig, receiver, timin
     assert [one["data"]["state"] for one in heard(receiver)] == ["waiting", "completed"]
 
 
+@pytest.mark.slow
 async def test_a_reset_is_not_an_end(rig, receiver, timings):
     timings.parent_poll = 0.2
     support = await rig.serve([ASK, "Done."], agent(refund), webhook=receiver.webhook)
@@ -178,6 +181,7 @@ async def test_a_reset_is_not_an_end(rig, receiver, timings):
     assert ends == ["completed"]
 
 
+@pytest.mark.slow
 async def test_the_end_is_told_after_a_wait_that_outlasts_the_watchers_history(
     rig, receiver, monkeypatch, timings
 ):
@@ -200,6 +204,7 @@ def is_second_look():
     return workflow.info().get_current_history_length() > 5
 
 
+@pytest.mark.slow
 async def test_a_sub_agents_approval_is_told_once_by_its_parent(rig, receiver):
     helper = agent(refund, name="helper")
     script = [Reply(calls=[ToolCall("helper", {"input": "Go"})]), ASK, "Helped.", "Done."]

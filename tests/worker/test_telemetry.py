@@ -93,6 +93,7 @@ async def test_spans_join_the_callers_trace_and_hold_no_content(rig, provider):
     assert "private" not in "".join(s.to_json() for s in provider.exporter.get_finished_spans())
 
 
+@pytest.mark.slow
 async def test_content_is_recorded_when_asked_for(rig, provider):
     hooks = [Tracing(provider, content=True)]
     await (await rig.serve(list(SCRIPT), agent(lookup), telemetry=hooks)).run("Where?")
@@ -129,6 +130,7 @@ async def test_tokens_retries_and_first_tokens_are_counted(rig):
         assert registry.get_sample_value(f"perdure_{name}", {"agent": "agent", **labels}) == value
 
 
+@pytest.mark.slow
 async def test_callers_cannot_add_labels_without_end(rig, monkeypatch):
     monkeypatch.setattr("perdure.telemetry.prometheus.MAX_UNDECLARED_MODELS", 1)
     registry = CollectorRegistry()
@@ -140,6 +142,7 @@ async def test_callers_cannot_add_labels_without_end(rig, monkeypatch):
     assert {sample.labels["model"] for sample in samples} == {"openai:a", "other", MODEL}
 
 
+@pytest.mark.slow
 async def test_variables_are_all_that_the_worker_command_needs(rig, provider, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -171,6 +174,7 @@ async def test_variables_are_all_that_the_worker_command_needs(rig, provider, mo
     assert f'perdure_tokens_total{{agent="agent",model="{MODEL}",type="input"}} 9.0' in page
 
 
+@pytest.mark.slow
 def test_a_worker_loads_no_telemetry_unless_asked():
     program = "import sys, perdure.worker; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
