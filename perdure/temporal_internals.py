@@ -77,3 +77,14 @@ def with_single_batch(details: "WorkflowInstanceDetails") -> "WorkflowInstanceDe
 def evict(worker: "Worker", execution: str) -> None:
     """Drop a workflow from the worker's cache, so that its next task replays the history."""
     worker._bridge_worker.request_workflow_eviction(execution)
+
+
+def discard_worker(worker: "Worker") -> None:
+    """End a worker that a plugin won't run, or else `shutdown` and `async with` wait forever.
+
+    This also frees its task queue for another worker of the same client.
+    """
+    if not worker._started:
+        worker._started = True
+        worker._bridge_worker.initiate_shutdown()
+        worker._shutdown_complete_event.set()

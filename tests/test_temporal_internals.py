@@ -160,6 +160,14 @@ async def test_evict(probes):
         await eventually(is_replayed)
 
 
+async def test_discard_worker(probes):
+    discarded = probes.worker()
+    internals.discard_worker(discarded)
+    await discarded.shutdown()
+    async with probes.worker():
+        assert await (await probes.start("continued")).result() == "continued"
+
+
 def test_no_other_file_imports_a_private_name():
     private = re.compile(r"(from|import) temporalio\S*(\._| import _)|\b(activity|workflow)\._\w")
     files = Path(perdure.__file__).parent.rglob("*.py")

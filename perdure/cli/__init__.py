@@ -25,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for command in (demo.demo, workers.dev, workers.worker, serve.serve):
+for command in (demo.demo, workers.dev, workers.worker, serve.serve, workers.pair):
     app.command(rich_help_panel="Serve agents")(command)
 for action in (
     runs.run,

@@ -94,14 +94,12 @@ async def _here(client: Client, request: ReplayRequest, sources: list[str]) -> R
     from perdure.cli.loading import load_agents
     from perdure.replay import player
     from perdure.worker.logging import configure_logging
-    from perdure.worker.settings import WorkerSettings
+    from perdure.worker.settings import with_named_middleware
 
     configure_logging(json=False, level="warning")
     recording = await _recording(client, request.id, request.response_id)
-    with invalid_input("PERDURE_ settings"):
-        settings = WorkerSettings()
     with invalid_input("agents"):
-        worker = Runtime(load_agents(sources), {}, middleware=settings.load_middleware())
+        worker = Runtime(load_agents(sources), {}, middleware=with_named_middleware())
     return await player.replay(recording, worker, model=request.model)
 
 

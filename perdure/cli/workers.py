@@ -3,7 +3,8 @@
 import asyncio
 import gc
 import shlex
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from enum import StrEnum
 from typing import Annotated
 
@@ -19,9 +20,12 @@ from perdure.cli.command import Address, TaskQueue, command
 from perdure.cli.loading import load_agents
 from perdure.cli.signals import stop_signal
 from perdure.cli.terminal import say
+from perdure.client import pairing
 from perdure.client.codec import with_codec
 from perdure.log import log
 from perdure.protocol.errors import PerdureError
+from perdure.store.locations import store_url
+from perdure.store.store import Store
 
 TEMPORAL_PORT = 7233
 UI_PORT = 8233
@@ -72,6 +76,10 @@ async def dev(
     allow_origin: serve.Origins = None,
     allow_override: serve.Overrides = None,
     retries: serve.Retries = "hold",
+    pair: Annotated[
+        bool,
+        typer.Option("--pair", help="First do what `perdure pair` does."),
+    ] = False,
     task_queue: TaskQueue = None,
     as_json: JsonLogs = False,
     log_level: LogLevel = Level.info,
@@ -95,6 +103,7 @@ async def dev(
         ) as client,
         AsyncExitStack() as stack,
     ):
+        await _pair_dev_server(client, move=pair)
         serving = create_worker(client.temporal, agents, task_queue=task_queue)
         try:
             gateway = await stack.enter_async_context(
@@ -125,6 +134,46 @@ async def dev(
         await _serve(serving, [agent.name for agent in agents])
 
 
+@command
+async def pair(address: Address = None, task_queue: TaskQueue = None) -> None:
+    """Pair the store with this Temporal server and task queue, in place of any others."""
+    async with (
+        await perdure.connect(address=address, task_queue=task_queue) as client,
+        _store(upgrade=False) as store,
+    ):
+        await _move(client, store)
+
+
+async def _move(client: perdure.Client, store: Store) -> None:
+    left = await pairing.move(client.temporal, client.task_queue, store)
+    paired = (
+        f"{store.database.location} is paired with the task queue {client.task_queue!r} "
+        f"of the namespace {client.temporal.namespace!r}."
+    )
+    say("\n".join([*left, paired]))
+
+
+async def _pair_dev_server(client: perdure.Client, *, move: bool) -> None:
+    """Refuse with a cure of its own, since `perdure pair` can't reach a server that has stopped."""
+    async with _store(upgrade=True) as store:
+        if move:
+            await _move(client, store)
+        try:
+            await pairing.pair(client.temporal, client.task_queue, store)
+        except (pairing.OtherStore, pairing.OtherNamespace) as error:
+            problem = error.message.replace("run `perdure pair`", "add --pair")
+            raise PerdureError(error.kind, problem) from None
+
+
+@asynccontextmanager
+async def _store(*, upgrade: bool) -> AsyncIterator[Store]:
+    store = await Store.open(store_url(), upgrade=upgrade)
+    try:
+        yield store
+    finally:
+        await store.close()
+
+
 async def _serve(worker: Worker, names: list[str]) -> None:
     """Serve until a signal comes, and then drain. A second signal ends the process at once."""
     stop = stop_signal()
@@ -141,7 +190,6 @@ async def _serve(worker: Worker, names: list[str]) -> None:
     log.info("serving", agents=names, task_queue=worker.task_queue)
     draining = asyncio.create_task(drain_when_asked())
     try:
-        # Not `async with`, which hangs if the worker fails to start, as when its store won't open.
         await worker.run()
     finally:
         draining.cancel()

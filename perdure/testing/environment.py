@@ -12,6 +12,8 @@ from temporalio.worker import Worker
 from perdure.agents.agent import Agent
 from perdure.agents.middleware import Middleware
 from perdure.client.client import Client
+from perdure.client.codec import client_with_codec
+from perdure.client.pairing import release
 from perdure.testing.isolation import isolated
 from perdure.testing.provider import Script, ScriptedProvider
 from perdure.worker.dev_server import dev_server
@@ -38,14 +40,17 @@ async def environment(
 
     A Temporal server is started unless `temporal` is a client of one. Until the block ends, each
     request to a provider goes to the scripted one, without its real key, or else fails unsent.
-    `middleware` is the worker's, which goes around that of each agent.
+    `middleware` is the worker's, which goes around that of each agent. PERDURE_CODEC and
+    PERDURE_MIDDLEWARE apply as they do to any worker.
     """
     async with AsyncExitStack() as stack:
         temporal = temporal or (await stack.enter_async_context(dev_server())).client
+        temporal = client_with_codec(temporal)
         provider = await stack.enter_async_context(ScriptedProvider(script))
         stack.enter_context(isolated(provider))
         store = f"sqlite:///{stack.enter_context(tempfile.TemporaryDirectory())}/store.db"
         task_queue = f"test-{uuid.uuid4()}"
+        stack.push_async_callback(release, temporal, task_queue)
         plugin = PerdurePlugin(
             agents, store=store, retry={"backoff": {"initial": 0.01}}, middleware=middleware
         )

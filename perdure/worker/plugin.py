@@ -28,8 +28,9 @@ from perdure.activities.read_page import read_page
 from perdure.activities.runtime import Runtime
 from perdure.activities.telemetry import Hook
 from perdure.agents.agent import Agent
-from perdure.agents.middleware import Middleware, check_middleware
+from perdure.agents.middleware import Middleware
 from perdure.agents.retry import Retry, check_retry
+from perdure.client.codec import check_codec, client_with_codec
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import (
@@ -48,10 +49,13 @@ from perdure.protocol.recording import ReplayReport, ReplayRequest
 from perdure.store.locations import store_url
 from perdure.store.rate_limits import RateLimits, check_rate_limits
 from perdure.store.transcripts import CACHE_MB
+from perdure.temporal_internals import discard_worker
 from perdure.worker.determinism import EvictingRunner
 from perdure.worker.janitor import tidying
 from perdure.worker.notifier import notifier
+from perdure.worker.pairing import PairingGuard
 from perdure.worker.search_attributes import indexing
+from perdure.worker.settings import with_named_middleware
 from perdure.worker.stalls import reporting_stalls
 from perdure.worker.webhook import Webhook
 from perdure.workflows.children import AgentRunActivity, AgentRunGuard
@@ -67,13 +71,16 @@ MAX_READERS = 1000
 class PerdurePlugin(SimplePlugin):
     """Makes a worker serve agents: `Worker(client, task_queue=…, plugins=[PerdurePlugin(agents)])`.
 
+    If PERDURE_CODEC is set, the worker's client must have that codec, as `perdure.connect` gives it.
+
     Args:
         agents: What callers can start.
         store: The store's URL. PERDURE_STORE by default, or else a file in the user's data folder.
         retry: Retry settings that agents and runs can override.
         webhook: Hears when a run needs approval, pauses or ends.
         telemetry: Hooks from `perdure.telemetry`.
-        middleware: Goes around that of each agent, sub-agents included.
+        middleware: Goes around that of each agent, sub-agents included, and inside what
+            PERDURE_MIDDLEWARE names.
         rate_limits: By a model's name, its `requests_per_minute` and `tokens_per_minute`. They
             apply to all the workers of a store together.
         cache_mb: How many megabytes of conversations the worker keeps in memory, measured as JSON.
@@ -100,22 +107,24 @@ class PerdurePlugin(SimplePlugin):
         self._heartbeats = _HeartbeatSetting(heartbeat_seconds)
         self._store_url = store_url(store)
         self._runtime = runtime = Runtime(
-            agents, check_retry(retry), telemetry, check_middleware(middleware)
+            agents, check_retry(retry), telemetry, with_named_middleware(middleware)
         )
         runtime.limit_rates(check_rate_limits(rate_limits or {}))
         self._webhook, runtime.notifies = webhook, webhook is not None
         self._opening = asyncio.Lock()
         self._workers: list[Worker] = []
+        self._pairing = PairingGuard(runtime)
+        paired = self._pairing.guard  # For each activity that uses the store.
         activities = [
-            define(names.CALL_MODEL, ModelTurn, call_model, runtime),
-            define(names.CALL_TOOL, ToolInput, call_tool, runtime),
-            define(names.CLOSE_RUN, ClosingTurn, close_run, runtime),
-            define(names.PUBLISH_EVENTS, Announcement, publish_events, runtime),
-            define(names.STASH_INPUT, Stash, stash_input, runtime),
+            define(names.CALL_MODEL, ModelTurn, paired(call_model), runtime),
+            define(names.CALL_TOOL, ToolInput, paired(call_tool), runtime),
+            define(names.CLOSE_RUN, ClosingTurn, paired(close_run), runtime),
+            define(names.PUBLISH_EVENTS, Announcement, paired(publish_events), runtime),
+            define(names.STASH_INPUT, Stash, paired(stash_input), runtime),
             define(names.AWAIT_CHILD, Delegation, await_child, runtime),
             define(names.AWAIT_CLOSE, WorkflowId, await_close, runtime),
             define(names.CANCEL_ORPHANS, Caller, guard_children, runtime),
-            define(names.REPLAY, ReplayRequest, _replay, runtime),
+            define(names.REPLAY, ReplayRequest, paired(_replay), runtime),
         ]
         # Runs that began under a webhook send notifications even after it has been removed.
         workflows = [AgentRun, AgentRunActivity, AgentRunGuard, AgentRunNotification]
@@ -123,6 +132,9 @@ class PerdurePlugin(SimplePlugin):
         super().__init__("perdure", workflows=workflows, activities=activities)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        # Adding a codec here would also encode the worker's other workflows, unknown to their callers.
+        check_codec(config["client"])
+        config["client"] = client_with_codec(config["client"])  # Its errors pass the codec too.
         unsandboxed = config["unsandboxed_workflow_runner"]
         config["unsandboxed_workflow_runner"] = EvictingRunner(unsandboxed, self._workers)
         # For users' workflows that call `run_agent`.
@@ -133,6 +145,16 @@ class PerdurePlugin(SimplePlugin):
         return super().configure_worker(config)
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        async with AsyncExitStack() as stack:
+            try:
+                await self._prepare(worker, stack)
+            except BaseException:
+                discard_worker(worker)
+                raise
+            await next(worker)
+
+    async def _prepare(self, worker: Worker, stack: AsyncExitStack) -> None:
+        """Start all that the worker needs before it polls. The stack ends it again."""
         async with self._opening:
             if not self._workers:
                 codec = worker.client.data_converter.payload_codec
@@ -140,28 +162,29 @@ class PerdurePlugin(SimplePlugin):
                 await self._runtime.open(self._store_url, codec, drain.total_seconds())
                 self._runtime.store.transcripts.limit_mb = self._cache_mb
             self._workers.append(worker)
-        try:
-            async with AsyncExitStack() as stack:
-                client, queue = _without_plugins(worker.client), worker.task_queue
-                build = _build_of(worker.config())
-                stack.enter_context(reporting_stalls())
-                await stack.enter_async_context(indexing(worker.client, self._runtime))
-                await stack.enter_async_context(self._readers(client, queue, build))
-                await stack.enter_async_context(tidying(self._runtime.store.database))
-                if self._webhook:
-                    await stack.enter_async_context(notifier(client, queue, build, self._webhook))
-                await next(worker)
-        finally:
-            self._workers.remove(worker)
-            if not self._workers:
-                await self._runtime.close()
+        stack.push_async_callback(self._leave, worker)
+        client, queue = _without_plugins(worker.client), worker.task_queue
+        build = _build_of(worker.config())
+        await stack.enter_async_context(self._pairing.watching(client, queue))
+        stack.enter_context(reporting_stalls())
+        await stack.enter_async_context(indexing(worker.client, self._runtime))
+        await stack.enter_async_context(self._readers(client, queue, build))
+        await stack.enter_async_context(tidying(self._runtime.store.database))
+        if self._webhook:
+            await stack.enter_async_context(notifier(client, queue, build, self._webhook))
+
+    async def _leave(self, worker: Worker) -> None:
+        self._workers.remove(worker)
+        if not self._workers:
+            await self._runtime.close()
 
     def _readers(self, client: Client, task_queue: str, build: Mapping[str, Any]) -> Worker:
+        read = self._pairing.guard(read_page)
         return Worker(
             client,
             task_queue=names.reader_queue(task_queue),
             workflows=[AgentRunReader],
-            activities=[define(names.READ_PAGE, PageRequest, read_page, self._runtime)],
+            activities=[define(names.READ_PAGE, PageRequest, read, self._runtime)],
             interceptors=[self._heartbeats],
             **build,
             max_concurrent_activities=MAX_READERS,

@@ -1,5 +1,7 @@
-"""What the environment says of a worker that serves agents and nothing else."""
+"""What the environment says of a worker."""
 
+import os
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 from pydantic import Field, Json, PositiveInt, SecretStr
@@ -8,7 +10,7 @@ from temporalio.client import Client
 from temporalio.worker import Interceptor
 
 from perdure.activities.telemetry import Hook
-from perdure.agents.middleware import Middleware
+from perdure.agents.middleware import Middleware, check_middleware
 from perdure.client.codec import load_named
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
@@ -17,8 +19,21 @@ from perdure.store.transcripts import CACHE_MB
 from perdure.worker.webhook import Webhook
 
 
+def with_named_middleware(given: Iterable[Middleware] = ()) -> tuple[Middleware, ...]:
+    """The middleware that PERDURE_MIDDLEWARE names, outermost first, and then what is given.
+
+    An instance that is in both runs once.
+    """
+    listed = filter(None, map(str.strip, os.environ.get("PERDURE_MIDDLEWARE", "").split(",")))
+    named = check_middleware(load_named("PERDURE_MIDDLEWARE", name, Middleware) for name in listed)
+    return tuple({id(item): item for item in (*named, *check_middleware(given))}.values())
+
+
 class WorkerSettings(BaseSettings):
-    """Each field is read from the variable of its name, with the prefix `PERDURE_`."""
+    """The settings of a worker that serves agents and nothing else.
+
+    Each field is read from the variable of its name, with the prefix `PERDURE_`.
+    """
 
     model_config = SettingsConfigDict(env_prefix="PERDURE_", env_ignore_empty=True)
 
@@ -35,18 +50,12 @@ class WorkerSettings(BaseSettings):
     """Megabytes of conversations to keep in memory."""
     heartbeat_seconds: Annotated[float, Field(ge=3, le=60)] = HEARTBEAT_SECONDS
     """How long the worker may be silent before its calls go to another."""
-    middleware: str = ""
-    """Each as `module:attribute`, outermost first, with commas between them."""
     webhook_url: SecretStr | None = None
     webhook_secret: SecretStr | None = None
     metrics_port: Annotated[int, Field(ge=1, le=65535)] | None = None
     metrics_host: str = "127.0.0.1"
     tracing: bool = False
     trace_content: bool = False
-
-    def load_middleware(self) -> list[Middleware]:
-        named = filter(None, map(str.strip, self.middleware.split(",")))
-        return [load_named("PERDURE_MIDDLEWARE", name, Middleware) for name in named]
 
     def webhook(self) -> Webhook | None:
         url, secret = self.webhook_url, self.webhook_secret

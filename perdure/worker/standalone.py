@@ -10,6 +10,7 @@ from perdure.activities.telemetry import Hook
 from perdure.agents.agent import Agent
 from perdure.agents.middleware import Middleware
 from perdure.agents.retry import Retry
+from perdure.client.codec import client_with_codec
 from perdure.protocol.errors import invalid_input
 from perdure.store.rate_limits import RateLimits
 from perdure.worker.plugin import PerdurePlugin
@@ -34,10 +35,11 @@ def create_worker(
     """A Temporal worker for these agents. Use it with `await worker.run()` or `async with`.
 
     The arguments are those of `PerdurePlugin`. PERDURE_ variables stand in for any left out.
+    PERDURE_CODEC and PERDURE_MIDDLEWARE apply in any case.
     """
     with invalid_input("PERDURE_ settings"):
         settings = WorkerSettings()
-    middleware = settings.load_middleware() if middleware is None else middleware
+    client = client_with_codec(client)
     rate_limits = settings.rate_limits if rate_limits is None else rate_limits
     if heartbeat_seconds is None:
         heartbeat_seconds = settings.heartbeat_seconds
@@ -49,7 +51,7 @@ def create_worker(
         retry=retry,
         webhook=webhook,
         telemetry=hooks,
-        middleware=middleware,
+        middleware=middleware or (),
         rate_limits=rate_limits,
         cache_mb=settings.cache_mb if cache_mb is None else cache_mb,
         heartbeat_seconds=heartbeat_seconds,

@@ -7,6 +7,7 @@ import pytest
 from temporalio.client import WorkflowFailureError, WorkflowUpdateFailedError
 
 from perdure import PerdureError, RunError, tool
+from perdure.client import pairing
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.workflows.state import RunState
 from support import agent, collect, eventually, status_when
@@ -169,10 +170,12 @@ async def test_a_worker_with_another_store_says_so(rig):
         run = await rig.client.agent("agent").start("Hi")
         await rig.provider.wait_for(lambda: len(rig.provider.requests) == 2)
     await run.inject("Again", mode="interrupt")
+    await pairing.release(rig.temporal, rig.task_queue)  # Or that worker would not even start.
     async with rig.worker(store=f"sqlite:///{rig.folder}/other.db"):
         status = await status_when(run, lambda status: "mismatch" in (status.waiting_for or ""))
     assert "PERDURE_STORE" in status.waiting_for
 
+    await pairing.release(rig.temporal, rig.task_queue)
     async with rig.worker():
         assert (await run.result()).text == "Hello."
     assert rig.provider.requests[2].user_texts == ["Hi", "Again"]

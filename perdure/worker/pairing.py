@@ -1,0 +1,95 @@
+"""Keeping a worker from its store unless the store is paired with the worker's task queue."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from temporalio import activity
+from temporalio.client import Client
+
+from perdure.activities.runtime import Runtime
+from perdure.client.pairing import OtherNamespace, OtherStore, pair
+from perdure.log import log
+from perdure.protocol import names
+from perdure.store import catalog
+from perdure.store.database import StoreError
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+CHECK_SECONDS = 2.0
+
+
+class PairingGuard:
+    """Knows, for each task queue that a plugin serves, whether its activities may run."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._refusals: dict[tuple[str, str], StoreError] = {}
+
+    def guard(
+        self, work: Callable[[Runtime, A], Awaitable[R]]
+    ) -> Callable[[Runtime, A], Awaitable[R]]:
+        """Make an activity fail while its worker is refused. The run waits, and shows why."""
+
+        async def guarded(runtime: Runtime, argument: A) -> R:
+            info = activity.info()
+            if refusal := self._refusals.get((info.namespace, info.task_queue)):
+                raise StoreError(refusal.kind, refusal.message)
+            return await work(runtime, argument)
+
+        return guarded
+
+    @asynccontextmanager
+    async def watching(self, client: Client, task_queue: str) -> AsyncIterator[None]:
+        """Pair a starting worker and publish its agents, then notice any move during the block.
+
+        A worker with a second store doesn't start, since it would take the right workers' tasks.
+        One on a second server does: no other worker is there to tell the runs why they wait.
+        """
+        is_published = False
+
+        async def check() -> None:
+            nonlocal is_published
+            store = self._runtime.store
+            is_marked = await pair(client, task_queue, store)
+            if not is_published:
+                if not is_marked:
+                    log.warning("a second store can't be refused: may not start a workflow")
+                entries: list[catalog.AgentEntry] = []
+                await catalog.publish(store.database, client.namespace, task_queue, entries)
+                is_published = True
+            self._note(client.namespace, task_queue, None)
+
+        async def keep_checking() -> None:
+            while True:
+                await asyncio.sleep(CHECK_SECONDS)
+                try:
+                    await check()
+                except (OtherStore, OtherNamespace) as refusal:
+                    self._note(client.namespace, task_queue, refusal)
+                except Exception as error:  # An outage changes no pairing.
+                    log.debug("could not check the store's pairing", error=str(error))
+
+        try:
+            await check()
+        except OtherNamespace as refusal:
+            self._note(client.namespace, task_queue, refusal)
+        task = asyncio.create_task(keep_checking())
+        try:
+            yield
+        finally:
+            task.cancel()
+
+    def _note(self, namespace: str, task_queue: str, refusal: StoreError | None) -> None:
+        keys = [(namespace, task_queue), (namespace, names.reader_queue(task_queue))]
+        was_refused = keys[0] in self._refusals
+        if refusal:
+            self._refusals.update(dict.fromkeys(keys, refusal))
+            if not was_refused:
+                log.error("refusing all work", kind=refusal.kind, error=refusal.message)
+        elif was_refused:
+            for key in keys:
+                del self._refusals[key]
+            log.info("the store is paired now")
