@@ -20,6 +20,8 @@ class Timings:
     """The longest pause between two looks at a child that an earlier execution started."""
     parent_poll: float = 3600
     """How often a watcher looks at its run, since Temporal tells no child of a reset."""
+    unguarded_input: float = 60
+    """How long input waits in a session's run before a guard is started to save it."""
     inline_patience: float = 1
     """How long a model's activity waits for read-only calls after the model has finished."""
     run_check: float = 5
@@ -56,6 +58,8 @@ class Timings:
     """The pause between two searches for old deltas."""
     webhook_answer: float = 15
     """How long a webhook may take to answer."""
+    pairing_check: float = 10
+    """How often a worker checks that its store is still paired with its task queue."""
     stall_tick: float = 0.25
     """How often a worker checks that its event loop is running."""
     stall: float = 3.0

@@ -50,6 +50,8 @@ class Additions:
     updates: list[AgentResponseUpdate] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     """The latest notices among the updates."""
+    is_resend: bool = False
+    """Whether the run has nothing to do, because an earlier run has answered all its input."""
 
     def add(self, run: str, message: Message, *, publish: bool = True) -> None:
         # Input can be forked from by its message id. A result's would come again after a reset.

@@ -85,3 +85,10 @@ def check_messages(messages: list[Message] | Stored) -> None:
         unanswered |= {call.call_id for call in message.calls}
     if unanswered:
         raise ValueError(f"the call {min(unanswered)!r} is not followed by its result")
+
+
+class InputIds(Wire):
+    """The ids of some inputs. `store` is the identity of the store that has their conversation."""
+
+    ids: list[str]
+    store: str | None = None

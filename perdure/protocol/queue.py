@@ -81,5 +81,5 @@ def session_of_turn(id: str) -> str | None:
 
 
 def is_reserved(id: str) -> bool:
-    """Whether a run with this id could take the place of a session's queue or of a turn."""
-    return id.startswith((_QUEUE_PREFIX, _TURN_PREFIX))
+    """Whether a run with this id could take the place of one of Perdure's own workflows."""
+    return id.startswith((_QUEUE_PREFIX, _TURN_PREFIX, "perdure-store-"))

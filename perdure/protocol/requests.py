@@ -101,6 +101,7 @@ class RunRequest(Request):
     fork_from: ForkFrom | None = None
     add_only: Annotated[StrictBool, SPARSE] = False
     labels: Annotated[Labels, SPARSE] = Field(default_factory=dict)
+    allowed_agents: list[Name] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -115,6 +116,13 @@ class RunRequest(Request):
     def settings(self) -> "RunRequest":
         """The request without its input."""
         return self.model_copy(update={"input": [], "input_id": None})
+
+    def may_join(self, running: "RunRequest") -> bool:
+        """Whether this turn asks for the same agent, rights and settings as a run that is going."""
+        if self.fork_from and self.input_id != running.input_id:
+            return False
+        own_to_a_turn = {"input", "input_id", "fork_from", "add_only"}
+        return self.model_dump(exclude=own_to_a_turn) == running.model_dump(exclude=own_to_a_turn)
 
     def checked(self) -> Self:
         check_messages(self.input)
@@ -307,6 +315,8 @@ class RunSettings(TypedDict, total=False):
     """Such as a tenant's name. Within a priority, the keys that have work waiting take turns."""
     labels: Mapping[str, str] | None
     """Whose conversation this is, such as `{"tenant": "acme"}`. A label's value never changes."""
+    allowed_agents: Sequence[str] | None
+    """The run fails with `forbidden` if a handoff has left the conversation with another agent."""
 
 
 def priority_of(settings: RunSettings) -> Priority:
