@@ -38,7 +38,7 @@ from pydantic import (
 from perdure.protocol.annotations import Annotation
 from perdure.protocol.files import decode_text, file_fields, is_text
 from perdure.protocol.returned import result_text
-from perdure.protocol.usage import Usage
+from perdure.protocol.usage import Costed, Usage
 from perdure.protocol.values import (
     SPARSE,
     Json,
@@ -537,12 +537,11 @@ class ErrorContent(Content):
     error_details: Text | None = None
 
 
-class UsageContent(Streamed):
-    """The tokens that have been used. A run's total also has their `cost`, in US dollars."""
+class UsageContent(Streamed, Costed):
+    """The tokens that have been used. A run's total also has their `cost` and `known_cost`."""
 
     type: Literal["usage"] = "usage"
     usage_details: Usage
-    cost: float | None = None
 
 
 RichContent = (

@@ -29,20 +29,34 @@ class PerdureError(Exception):
 
 
 class Failure(Wire):
-    """An error as data."""
+    """An error as data. One of the kind `cut_off` or `content_filter` has the `partial_text`."""
 
     kind: str
     message: str
+    partial_text: str | None = None
+
+    def brief(self) -> "Failure":
+        """This failure with only the start of its partial text, for a status or a calling run."""
+        text = self.partial_text and shorten(self.partial_text, MAX_MESSAGE_LENGTH)
+        return self.model_copy(update={"partial_text": text})
 
 
 class RunError(PerdureError):
-    """A run failed, or was `cancelled`, `terminated` or `timed_out`."""
+    """A run failed, or was `cancelled`, `terminated` or `timed_out`.
+
+    If the kind is `cut_off` or `content_filter`, `partial_text` is the answer as far as it came.
+    """
+
+    def __init__(self, kind: str, message: str, partial_text: str | None = None) -> None:
+        super().__init__(kind, message)
+        self.partial_text = partial_text
 
 
 def failure_of(error: BaseException) -> Failure:
     if not isinstance(error, PerdureError):
         error = PerdureError("internal", f"{type(error).__name__}: {error}")
-    return Failure(kind=error.kind, message=error.message)
+    text = error.partial_text if isinstance(error, RunError) else None
+    return Failure(kind=error.kind, message=error.message, partial_text=text)
 
 
 def explain(error: Exception) -> str:

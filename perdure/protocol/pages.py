@@ -18,12 +18,15 @@ class PageRequest(Request):
     only after a while. `skip` is how much of an oversized item the caller already holds.
     The `record` is one item, and with an empty `run` it is that of the latest run. A `request`
     is one item too, that of the step `after`. So is the `next_run`: the one that follows `run`,
-    or with an empty `run`, the one at the offset `after`.
+    or with an empty `run`, the one at the offset `after`. So is the `run_of_input`: the run that
+    took the input whose id is in `run`.
     """
 
     id: str = Field(pattern=r"^[^\x00]+$")
     run: str = Field(pattern=r"^[^\x00]*$")
-    of: Literal["updates", "transcript", "record", "steps", "request", "next_run"] = "updates"
+    of: Literal[
+        "updates", "transcript", "record", "steps", "request", "next_run", "run_of_input"
+    ] = "updates"
     after: int = Field(0, ge=0, lt=2**62)
     wait: bool = True
     skip: NonNegativeInt = 0

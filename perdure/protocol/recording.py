@@ -6,7 +6,7 @@ from pydantic import Field
 
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import RunRequest
-from perdure.protocol.usage import Usage
+from perdure.protocol.usage import Costed, Usage
 from perdure.protocol.values import SPARSE, Name, Wire
 
 Subject = Literal[
@@ -15,7 +15,7 @@ Subject = Literal[
 """What a replay compares. The first five are parts of the model's request."""
 
 
-class RecordedStep(Wire):
+class RecordedStep(Costed):
     """The model's `answer`, and the `messages` that the transcript had gained before it.
 
     A run's last step has no answer if its model call brought none. `request` has the parts of the
@@ -29,7 +29,6 @@ class RecordedStep(Wire):
     answer: Message | None = None
     model: str | None = None
     usage: Usage | None = None
-    cost: float | None = None
 
 
 class Recording(Wire):
@@ -71,19 +70,20 @@ class Difference(Wire):
         )
 
 
-class Spending(Wire):
-    """What some steps took. `cost` is in US dollars, and None if it isn't known for all of them."""
+class Spending(Costed):
+    """What some steps took. `cost` is None unless it is known for all, and `known_cost` is not."""
 
     steps: int = 0
     models: list[str] = Field(default_factory=list)
     usage: Usage = Field(default_factory=Usage)
     cost: float | None = 0
 
-    def add(self, usage: Usage | None, cost: float | None, model: str | None = None) -> None:
+    def add(
+        self, usage: Usage | None, cost: float | None, model: str | None = None, known: float = 0
+    ) -> None:
         if model and model not in self.models:
             self.models.append(model)
-        if usage and not usage.total_token_count:
-            cost = cost or 0  # A call that was refused has no price, and costs nothing.
+        self.known_cost += cost or known
         self.usage += usage or Usage()
         self.cost = None if self.cost is None or cost is None else self.cost + cost
 

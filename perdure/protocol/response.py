@@ -28,13 +28,26 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.messages import Message, Role
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.protocol.usage import Usage
-from perdure.protocol.values import SPARSE, JsonObject, Wire, merge_properties
+from perdure.protocol.usage import Costed, Spent, Usage
+from perdure.protocol.values import (
+    SPARSE,
+    JsonObject,
+    Wire,
+    get_namespaced_value,
+    merge_properties,
+    shorten,
+)
 
 
 def answer_of(message: Message) -> str:
     parts = [content for content in message.contents if isinstance(content, TextContent)]
     return "".join(part.text for part in parts if not part.is_commentary)
+
+
+def partial_text_of(message: Message) -> str | None:
+    """The text of an answer that failed its run by being cut off. None for any other message."""
+    is_partial = get_namespaced_value(message.additional_properties, "core", "cut_off")
+    return answer_of(message) if is_partial and not message.input_id else None
 
 
 def assistant_messages(messages: Sequence[Message]) -> list[Message]:
@@ -46,20 +59,30 @@ def produced_in(messages: Sequence[Message]) -> list[Message]:
     return [without_files(message) for message in messages if not message.input_id]
 
 
-class AgentResponse(Wire):
+def running_total(usage: Usage, cost: float) -> UsageContent:
+    """What a run has spent so far, as its stream reports it."""
+    totals = Spent(usage=usage, cost=cost).totals()
+    return UsageContent(
+        usage_details=totals["usage"],
+        cost=totals["cost"],
+        known_cost=totals["known_cost"],
+        merge_mode="replace",
+    )
+
+
+class AgentResponse(Costed):
     """What a run produced.
 
     `head` is the id of the transcript's last message. `response_id` is the run's first Temporal
     run id, which tells the runs of one session apart. `files` are what its tools, and those of its
-    sub-agents, attached for the user. `cost` is that of `usage`, in US dollars, as far as the
-    models' prices are known.
+    sub-agents, attached for the user. `cost` is that of `usage`, in US dollars. It is None if
+    any part of it is unknown, and `known_cost` is the part that is known.
     """
 
     messages: list[Message] = Field(default_factory=list)
     files: Annotated[list[File], SPARSE] = Field(default_factory=list)
     value: Any = None
     usage: Usage = Field(default_factory=Usage)
-    cost: float | None = None
     finish_reason: str | None = None
     head: str | None = None
     response_id: str | None = None
@@ -239,7 +262,7 @@ class Fold:
         self._drafts: list[_Draft] = []
         self._by_id: dict[str, _Draft] = {}
         self._usage = Usage()
-        self._cost: float | None = None
+        self._costs = Costed()
         self.finish_reason: str | None = None
         self._value: Any = None
 
@@ -262,7 +285,7 @@ class Fold:
                 draft.add(content)
             elif content.merge_mode == "replace":
                 self._usage = content.usage_details
-                self._cost = content.cost
+                self._costs = content
             else:
                 self._usage += content.usage_details
 
@@ -273,7 +296,8 @@ class Fold:
             messages=produced_in(messages),
             files=files_in(messages),
             usage=self._usage,
-            cost=self._cost,
+            cost=self._costs.cost,
+            known_cost=self._costs.known_cost,
             finish_reason=self.finish_reason,
             value=self._value,
             response_id=self._response_id,
@@ -316,6 +340,11 @@ def to_result(response: AgentResponse) -> dict[str, Any]:
             result[name] = None if name == "value" else result[name][: FIELD_BYTES // 6]
             truncated.append(name)
     return {**result, "truncated": truncated} if truncated else result
+
+
+def bounded_text(text: str) -> str:
+    """The text, cut if it is too large for a payload."""
+    return text if _fits([to_json(text)]) else shorten(text, FIELD_BYTES // 6)
 
 
 def without_content(result: dict[str, Any]) -> dict[str, Any]:

@@ -8,18 +8,18 @@ from pydantic import Field
 
 from perdure.protocol.content import FunctionCallContent
 from perdure.protocol.messages import Message
-from perdure.protocol.usage import Usage
+from perdure.protocol.usage import Costed, Usage
 from perdure.protocol.values import SPARSE, Wire
 
 
-class Step(Wire):
+class Step(Costed):
     """One model call of the run `run_id`, with all of its attempts. What is None is unknown.
 
     `seconds`, `usage` and `cost` add up the attempts, and leave out `sub_agents`, which has the
     steps of the sub-agents that this step called. `agent`, `version` and `model` are those of the
     last attempt. `errors` says why attempts brought no answer: an error's kind, `interrupted` or
     `worker_lost`. `message_id` names the answer. A summary is listed apart, under the number of the
-    step that it made room for.
+    step that it made room for. Where `cost` is None, `known_cost` is the part that is known.
     """
 
     run_id: str
@@ -33,7 +33,6 @@ class Step(Wire):
     attempts: int | None = None
     errors: Annotated[list[str], SPARSE] = Field(default_factory=list)
     usage: Usage | None = None
-    cost: float | None = None
     message_id: str | None = None
     tool_calls: list[FunctionCallContent] = Field(default_factory=list)
     sub_agents: list["Step"] = Field(default_factory=list)

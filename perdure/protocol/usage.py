@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self, TypedDict
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from perdure.protocol.values import SPARSE, Wire, get_namespaced_value
 
@@ -12,7 +12,8 @@ from perdure.protocol.values import SPARSE, Wire, get_namespaced_value
 class Usage(Wire):
     """Tokens used. The input count includes cached tokens, and the output count reasoning.
 
-    A provider may add counts of its own.
+    `estimated_calls` counts the model calls whose tokens are an estimate, because the provider did
+    not report them all. A provider may add counts of its own.
     """
 
     model_config = ConfigDict(extra="allow")
@@ -24,9 +25,26 @@ class Usage(Wire):
     cache_creation_input_token_count: Annotated[int, SPARSE] = 0
     cache_read_input_token_count: Annotated[int, SPARSE] = 0
     reasoning_output_token_count: Annotated[int, SPARSE] = 0
+    estimated_calls: Annotated[int, SPARSE] = 0
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage.model_validate(Counter(self.to_dict()) + Counter(other.to_dict()))
+
+
+class Costed(Wire):
+    """A value with a `cost` in US dollars, which is None if any part of it is unknown.
+
+    `known_cost` is the part that is known, and so equals `cost` where that is not None.
+    """
+
+    cost: float | None = None
+    known_cost: Annotated[float, SPARSE] = 0
+
+    @model_validator(mode="after")
+    def _know_a_whole_cost(self) -> Self:
+        if self.cost:
+            self.known_cost = self.cost
+        return self
 
 
 class Charge(Wire):
@@ -94,12 +112,42 @@ class Limits(Wire):
         return amounts
 
 
+class Totals(TypedDict):
+    """Spending in the fields with which callers are shown it."""
+
+    usage: Usage
+    cost: float | None
+    known_cost: float
+
+
+_UNPRICED = "unpriced_calls"
+
+
 class Spent(Wire):
-    """A run's spending, with that of its sub-agents."""
+    """A run's spending, with that of its sub-agents. `cost` is the known part, which limits count.
+
+    Calls of unknown cost are one more count in `usage`, so every sum and payload carries them.
+    """
 
     steps: int = 0
     usage: Usage = Field(default_factory=Usage)
     cost: float = 0
+
+    @classmethod
+    def of(cls, usage: Usage | None, cost: float | None) -> "Spent":
+        """The spending of a model call. Tokens without a `cost` make it an unpriced call."""
+        spent = cls(usage=usage or Usage(), cost=cost or 0)
+        return spent + cls.unknown() if cost is None and spent.usage.total_token_count else spent
+
+    @classmethod
+    def unknown(cls) -> "Spent":
+        """The spending of a model call whose cost is not known."""
+        return cls(usage=Usage.model_validate({_UNPRICED: 1}))
+
+    def totals(self) -> Totals:
+        counts, known = self.usage.to_dict(), round(self.cost, 8)
+        cost = None if counts.pop(_UNPRICED, 0) else known
+        return Totals(usage=Usage.model_validate(counts), cost=cost, known_cost=known)
 
     def __add__(self, other: "Spent") -> "Spent":
         return Spent(
@@ -116,3 +164,18 @@ class Spent(Wire):
     def against(self, limit: str) -> float:
         tokens = self.usage.total_token_count
         return {"max_steps": self.steps, "max_tokens": tokens, "max_cost": self.cost}[limit]
+
+
+def cost_text(amount: Costed) -> str:
+    """A cost in words that can't pass a part off as the whole."""
+    if amount.cost is not None:
+        return f"${amount.cost:,.4f}"
+    return f"at least ${amount.known_cost:,.4f}" if amount.known_cost else "cost unknown"
+
+
+def spending_text(usage: Usage, amount: Costed) -> str:
+    """Tokens and cost on one line, such as `900 tokens in, 100 out, $0.0120`."""
+    text = f"{usage.input_token_count:,} tokens in, {usage.output_token_count:,} out"
+    if usage.estimated_calls:
+        text += " (estimated)"
+    return f"{text}, {cost_text(amount)}" if usage.total_token_count or amount.cost else text

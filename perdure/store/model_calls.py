@@ -10,7 +10,7 @@ from perdure.protocol.values import preview
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.database import Transaction, insert
 
-COUNTS = tuple(Usage.model_fields)
+COUNTS = tuple(name for name in Usage.model_fields if name.endswith("_token_count"))
 """The columns with token counts."""
 ANSWERED = "answered"
 INTERRUPTED = "interrupted"
