@@ -145,6 +145,6 @@ def report(step: ToolInput, result: Message) -> ToolOutcome:
 
 def _pending(step: ToolInput, asking: Message, result: Message, room: int) -> PendingCall:
     call = results.as_decided(asking.calls[step.index], step.decision)
-    is_question = result_mark(result, "waits")["is_question"]
-    pending = PendingCall(**results.described(call), is_question=is_question)
+    flags = {name: on for name, on in result_mark(result, "waits").items() if name != "seconds"}
+    pending = PendingCall(**results.described(call), **flags)
     return fit([pending], room)[0]

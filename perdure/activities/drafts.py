@@ -34,12 +34,20 @@ class Draft:
         self._is_published = False
         self._decided = attempt.transcript.decided
         self._running = set(attempt.transcript.running.values())
+        self._is_used: dict[str, bool] = {}
         self._fresh_ids: dict[str, str] = defaultdict(lambda: f"call_{new_id()}")
 
     def update(self, **fields: Any) -> AgentResponseUpdate:
         return AgentResponseUpdate(
             message_id=self.id, role="assistant", author_name=self._author, **fields
         )
+
+    async def check_ids(self, update: AgentResponseUpdate) -> None:
+        """Find the ids in an update that were used before, so that `add` replaces them."""
+        for content in update.contents:
+            if isinstance(content, FunctionCallContent) and content.call_id not in self._is_used:
+                id = content.call_id
+                self._is_used[id] = id in self._decided or id in self._running
 
     def add(self, update: AgentResponseUpdate) -> None:
         if update.event:

@@ -13,7 +13,7 @@ from perdure.activities.tool_context import UserOutput, tool_context
 from perdure.agents.agent import Handoff
 from perdure.agents.context import ToolContext
 from perdure.agents.delegates import Delegate
-from perdure.agents.external import Question, cancel_background
+from perdure.agents.external import CallerTool, Question, cancel_background
 from perdure.agents.middleware import through_tool
 from perdure.agents.tool import DEFAULT_TIMEOUT, Tool, full_name
 from perdure.calling import Unwind, culprit_of, named_failure
@@ -170,7 +170,12 @@ class Invocation:
             return await delegated.prepare(runtime, self._attempt, call, value.work)
         assert tool
         seconds = tool.timeout if tool.has_timeout else None
-        self.marks["waits"] = {"seconds": seconds, "is_question": isinstance(tool, Question)}
+        self.marks["waits"] = {
+            "seconds": seconds,
+            "is_question": isinstance(tool, Question),
+            "is_for_caller": isinstance(tool, CallerTool),
+            "retry_safe": tool.retry_safe and not isinstance(tool, CallerTool),
+        }
         return results.failed(call, results.NO_ANSWER)
 
     async def _invoke(

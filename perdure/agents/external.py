@@ -22,6 +22,10 @@ class Question(Tool[..., Any]):
     """An external tool whose calls a plain message to the session answers too."""
 
 
+class CallerTool(Tool[..., Any]):
+    """A function that a run's caller has declared, and answers."""
+
+
 async def _ask_user(question: str, choices: list[str] | None = None) -> None:
     """Ask the user a question, and wait for the answer. Use it when you can't go on without one.
 
@@ -61,7 +65,7 @@ def _caller_tool(definition: bytes) -> Tool[..., Any]:
         """The caller does all the work."""
 
     function = CallerFunction.of(from_json(definition))
-    return Tool(
+    return CallerTool(
         start,
         name=function.name,
         description=function.description or "",

@@ -13,6 +13,8 @@ from perdure.protocol.values import SPARSE, Wire
 
 ARGUMENT_BYTES = 256_000
 """For all the calls of one list in a payload."""
+LATE_REQUEST = "again_"
+"""How the id of a request for approval begins if it is made just before the tool would run."""
 
 
 class PendingApproval(Wire):
@@ -47,6 +49,10 @@ class PendingCall(Wire):
     truncated: Annotated[bool, SPARSE] = False
     is_question: Annotated[bool, SPARSE] = False
     expires_at: datetime | None = None
+    is_for_caller: Annotated[bool, SPARSE] = False
+    """Whether the run's caller has declared this function among the run's `tools`."""
+    retry_safe: Annotated[bool, SPARSE] = False
+    """Whether whoever answers the call may run it again."""
     wrong_answers: Annotated[int, SPARSE] = 0
     problem: str | None = None
     run_id: str | None = None

@@ -202,11 +202,11 @@ class Attempt:
             partial(transactions.revoke, conversation=conversation, name=name)
         )
 
-    async def delivered(self, input_ids: Sequence[str]) -> set[str]:
-        """Those of the ids that the conversation has received before."""
+    async def delivered(self, input_ids: Sequence[str]) -> dict[str, str]:
+        """Those of the ids that the conversation has received before, with the run of each."""
         is_new = self._first_offset == 1 and not self.transcript.length
         if is_new or not input_ids:
-            return set()
+            return {}
         conversation = self.writer.conversation
         return await self._database.read(lambda tx: select_delivered(tx, conversation, input_ids))
 

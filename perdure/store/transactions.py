@@ -26,6 +26,7 @@ class Writer:
     Temporal's clock. A `carried` writer continues the steps of the execution before its own. Its
     claim keeps other attempts away until `lease_seconds` after its last renewal. A step in the
     `background` goes on across turns and executions, and may write until another run begins.
+    Unless a step `is_repeatable`, its claim counts as an effect until its attempt says otherwise.
     """
 
     conversation: str
@@ -40,6 +41,7 @@ class Writer:
     carried: bool = False
     lease_seconds: float = 0
     background: bool = False
+    is_repeatable: bool = True
 
     @property
     def key(self) -> str:
@@ -279,8 +281,11 @@ def _extend_transcript(
         conversation.head = new.id
     insert(tx, "messages", rows)
     save_blobs(tx, conversation.id, [new.body for new in messages])
-    inputs = [(conversation.id, new.input_id, new.run, new.depth) for new in messages]
-    insert(tx, "inputs", [row for row in inputs if row[1]], "ON CONFLICT DO NOTHING")
+    # An input's row points to its first message. An id from another chain moves to this one.
+    first = {new.input_id: new for new in reversed(messages) if new.input_id}
+    inputs = [(conversation.id, id, new.run, new.depth) for id, new in first.items()]
+    move = "ON CONFLICT (conversation, id) DO UPDATE SET run = excluded.run, depth = excluded.depth"
+    insert(tx, "inputs", inputs, move)
 
 
 def renew(tx: Transaction, leases: Sequence[Lease], calls: Sequence[ModelCall] = ()) -> list[Lease]:

@@ -10,7 +10,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import Count, Delegation, Flag, PlannedCall, Report, ToolOutcome
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES
 from perdure.protocol.requests import Answer, Decision, Injection
-from perdure.protocol.status import Pending, PendingApproval, PendingCall
+from perdure.protocol.status import LATE_REQUEST, Pending, PendingApproval, PendingCall
 from perdure.protocol.usage import Budget, Spent
 from perdure.protocol.values import SPARSE, Wire, preview
 
@@ -230,3 +230,12 @@ def decide(calls: Sequence[OpenCall], decision: Decision) -> None:
         asked = other.approval
         if asked and other.is_undecided and asked.name == name and not asked.hosted:
             other.take(Decision(call_id=asked.call_id, approved=True, by=decision.by))
+
+
+def may_be_early(calls: Sequence[OpenCall], reply: Decision | Answer) -> bool:
+    """Whether the reply may be to a request that a tool's activity has only just published."""
+    if not (isinstance(reply, Decision) and reply.call_id.startswith(LATE_REQUEST)):
+        return False
+    if any(call.approval and call.approval.call_id == reply.call_id for call in calls):
+        return False
+    return any(not (call.is_undecided or call.child or call.waits) for call in calls)
