@@ -11,7 +11,7 @@ from temporalio.envconfig import ClientConfig
 
 from perdure.client import retention, sessions, tenants
 from perdure.client.agent import AgentHandle
-from perdure.client.codec import with_codec
+from perdure.client.codec import client_with_codec, with_codec
 from perdure.client.connection import Connection
 from perdure.client.listing import RunInfo, list_runs
 from perdure.client.queue import QueuedRun
@@ -42,7 +42,7 @@ class Client:
         task_queue: str | None = None,
         store: str | Literal[False] | None = None,
     ) -> None:
-        self.temporal = temporal
+        self.temporal = temporal = client_with_codec(temporal)
         self.task_queue = task_queue or os.environ.get("PERDURE_TASK_QUEUE") or names.TASK_QUEUE
         url = None if store is False else store_url(store)
         self._connection = Connection(temporal, url, self.task_queue)

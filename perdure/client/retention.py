@@ -9,6 +9,7 @@ from functools import partial
 from perdure.client.connection import Connection
 from perdure.client.executions import describe, is_open
 from perdure.client.histories import erase
+from perdure.client.pairing import check_namespace
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import check_labels
 from perdure.protocol.queue import can_queue, queue_id
@@ -27,6 +28,7 @@ class Pruned:
 async def delete(
     connection: Connection, id: str | None, labels: Mapping[str, str] | None, histories: bool
 ) -> int:
+    await check_namespace(connection.temporal, await connection.require_store())
     doomed = await _select(connection, id, labels)
     database = (await connection.require_store()).database
     for conversation in doomed:
@@ -77,6 +79,7 @@ async def prune(
     ages = [age.total_seconds() for age in (conversations, updates) if age is not None]
     if not ages or min(ages) < 0:
         raise PerdureError("invalid_input", "give an age for conversations, updates or both")
+    await check_namespace(connection.temporal, await connection.require_store())
     database, pruned, now = (await connection.require_store()).database, Pruned(), time.time()
     delete_before, trim_before = (
         0 if age is None else now - age.total_seconds() for age in (conversations, updates)

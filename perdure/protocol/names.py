@@ -60,4 +60,6 @@ def webhook_queue(task_queue: str) -> str:
 
 
 def conversation_key(namespace: str, workflow_id: str) -> str:
-    return f"{namespace}/{workflow_id}"
+    """A conversation's id in the store. Its first slash always ends the namespace."""
+    # A namespace's name travels in a header, so it never holds this control character.
+    return namespace.replace("/", "\x1f") + f"/{workflow_id}"

@@ -2,6 +2,7 @@
 
 Each long string is cut out, stored once under its hash, and leaves that hash between NUL bytes,
 which JSON never holds. So a file costs its size once, however many messages and updates show it.
+The hash covers the conversation's id, so no other tenant or encryption key comes to depend on it.
 """
 
 import asyncio
@@ -47,18 +48,19 @@ class Bodies:
         # The mark keeps a store that has gained a codec from reusing a blob in the clear.
         return hashlib.sha256(data).hexdigest() + ("e" if self._codec else "")
 
-    async def encode(self, json: bytes) -> Body:
+    async def encode(self, json: bytes, conversation: str = "") -> Body:
+        """Prepare JSON for this conversation's rows."""
         blobs: dict[str, bytes] = {}
 
         def cut(match: re.Match[bytes]) -> bytes:
             if len(string := match[0]) < LONG_STRING_BYTES:
                 return string
-            blobs[key := self.hash(string)] = string
+            blobs[key := self.hash(b"%s\0%s" % (conversation.encode(), string))] = string
             return b"\0%s\0" % key.encode()
 
         if len(json) > LONG_STRING_BYTES:
             json = _STRING.sub(cut, json)
-        return Body(await self._seal(json), {k: await self._seal(v) for k, v in blobs.items()})
+        return Body(await self.seal(json), {k: await self.seal(v) for k, v in blobs.items()})
 
     async def decode(self, data: bytes) -> bytes:
         pieces = (await self._unseal(data)).split(b"\0")
@@ -70,7 +72,12 @@ class Bodies:
             pieces[position] = await self._unseal(rows[0][0])
         return b"".join(pieces)
 
-    async def _seal(self, data: bytes) -> bytes:
+    async def references(self, data: bytes) -> set[str]:
+        """The hashes of the long strings that were cut out of a stored body."""
+        return {key.decode() for key in (await self._unseal(data)).split(b"\0")[1::2]}
+
+    async def seal(self, data: bytes) -> bytes:
+        """Pass JSON through the codec, with no string cut out. `decode` reads the result."""
         if self._codec is None:
             return data
         plain = Payload(metadata={"encoding": b"binary/plain"}, data=data)

@@ -103,7 +103,10 @@ class DeltaWriter:
     ) -> list[Body]:
         try:
             updates = join_texts(deltas) if join else deltas
-            return [await self._bodies.encode(update.to_json()) for update in updates]
+            return [
+                await self._bodies.encode(update.to_json(), stream.conversation)
+                for update in updates
+            ]
         except Exception as error:
             stream.error = error
             return []

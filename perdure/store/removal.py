@@ -3,13 +3,14 @@
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
+from perdure.protocol.errors import PerdureError
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store.conversations import Conversation
 from perdure.store.database import Database, Transaction, marks
 from perdure.store.labels import Selection
 
 PAGE = 500
-_TABLES = (
+TABLES = (
     "runs",
     "messages",
     "inputs",
@@ -21,6 +22,9 @@ _TABLES = (
     "model_calls",
     "request_parts",
     "checkpoints",
+    "labels",
+    "forks",
+    "borrowed_blobs",
     "uploads",
 )
 _PRUNED = AgentResponseUpdate(event=RunEvent(type="pruned")).to_json()
@@ -89,10 +93,9 @@ def delete(tx: Transaction, conversation: Listed) -> bool:
         "DELETE FROM conversations WHERE id = ? AND touched_at = ? RETURNING 1", *conversation
     ):
         return False
-    for table in _TABLES:
+    for table in TABLES:
         tx.execute(f"DELETE FROM {table} WHERE conversation = ?", key)
-    tx.execute("DELETE FROM labels WHERE conversation = ?", key)
-    tx.execute("DELETE FROM forks WHERE conversation = ? OR source = ?", key, key)
+    tx.execute("DELETE FROM forks WHERE source = ?", key)
     # Another conversation can take this id, and must not pass its labels on to these.
     tx.execute("UPDATE conversations SET owner = NULL WHERE owner = ?", key)
     used = tx.execute("DELETE FROM blob_uses WHERE conversation = ? RETURNING hash", key)
@@ -105,6 +108,12 @@ def delete(tx: Transaction, conversation: Listed) -> bool:
         unused = "NOT EXISTS (SELECT 1 FROM blob_uses u WHERE u.hash = blobs.hash)"
         tx.execute(f"DELETE {these} AND {unused}", *batch)
     return True
+
+
+def refuse_if_erased(tx: Transaction, run: str) -> None:
+    """Keep a late activity of a deleted run from storing the run's input again."""
+    if tx.execute("SELECT 1 FROM erased_runs WHERE run = ?", run):
+        raise PerdureError("not_found", "this run's conversation has been deleted from the store")
 
 
 def prune_updates(tx: Transaction, listed: Listed, time: float, *, is_over: bool) -> int:

@@ -48,13 +48,14 @@ async def encode_request(
 ) -> tuple[StoredRequest, LastRequest]:
     """What to store, and what the next request can build on once that is stored."""
     window, sent = transcript.window, list(messages)
+    encode = partial(bodies.encode, conversation=call.conversation)
     last = transcript.last_request
     if last and last.run != call.run:
         last = None
     layout = _Layout(head=transcript.head, settings=bodies.hash(settings))
     parts: dict[str, Body] = {}
     if not last or last.settings != layout.settings:
-        parts[layout.settings] = await bodies.encode(settings)
+        parts[layout.settings] = await encode(settings)
     # Lists compare their items by identity first, so this reads no message that is unchanged.
     if is_plain := sent == window:
         layout.pieces = [(0, len(window))]
@@ -68,10 +69,10 @@ async def encode_request(
             if (position := positions.get(id(message))) is None:
                 text = message.to_json()
                 layout.pieces.append(key := bodies.hash(text))
-                parts[key] = await bodies.encode(text)
+                parts[key] = await encode(text)
             else:
                 _add_position(layout.pieces, position)
-    stored = StoredRequest(await bodies.encode(layout.to_json()), parts)
+    stored = StoredRequest(await encode(layout.to_json()), parts)
     return stored, LastRequest(call.run, call.id, layout.settings, [] if is_plain else sent)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from temporalio import workflow
-from temporalio.common import SearchAttributeUpdate
+from temporalio.common import SearchAttributePair, SearchAttributeUpdate, TypedSearchAttributes
 
 from perdure.protocol import names
 from perdure.protocol.history import Notification, Report
@@ -25,6 +25,14 @@ EAGER_REPORTS = 20
 
 _NEEDS_A_PERSON = ("waiting", "paused")
 _ON_A_TIMER = ("sleeping", "retrying")
+
+
+def inherited_labels() -> TypedSearchAttributes | None:
+    """The search attributes for a run that this workflow starts, so that it has labels at once."""
+    keywords = workflow.info().typed_search_attributes.get(names.LABELS_ATTRIBUTE)
+    if not keywords:
+        return None
+    return TypedSearchAttributes([SearchAttributePair(names.LABELS_ATTRIBUTE, keywords)])
 
 
 class Observers:
