@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Seque
 from contextlib import suppress
 from typing import TYPE_CHECKING, Generic, Literal, Self, TypeAlias, TypeVar, cast
 
+from perdure.client.withdrawals import Reading
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.response import AgentResponse, Fold
@@ -81,6 +82,9 @@ class ResponseStream:
     Gates and transforms, sync or async, run in this process and affect only this stream. A gate
     blocks by raising. A transform returns a new value, or None to keep the one that it was given.
     Once a hook or the run has failed, every read raises that error.
+
+    A retry withdraws text that has been delivered. A loop that has read the `text` of such an
+    update, and never looked at `merge_mode`, ends with the error `withdrawn`.
     """
 
     def __init__(
@@ -88,8 +92,13 @@ class ResponseStream:
         updates: AsyncGenerator[AgentResponseUpdate, None],
         response: Callable[[], Awaitable[AgentResponse]],
         run: "Run | None" = None,
+        *,
+        resumed: bool = False,
     ) -> None:
         self._run = run
+        self._reading = Reading(resumed=resumed)
+        self._end: AgentResponseUpdate | None = None
+        """The `end` event, if the error `withdrawn` was raised in its place."""
         self._source = updates
         self._response = response
         self._update_hooks = Hooks(AgentResponseUpdate)
@@ -154,12 +163,13 @@ class ResponseStream:
         Updates that come close together share a snapshot, and the last snapshot has them all.
         """
         fold, clock, due = Fold(), asyncio.get_running_loop().time, 0.0
-        async for update in self:
+        while update := await self._next():
             fold.add(update)
             if update.event and update.event.type != "start":
                 continue
             while (left := due - clock()) > 0 and await self._has_update_within(left):
-                fold.add(await anext(self))
+                if update := await self._next():
+                    fold.add(update)
             began = clock()
             snapshot = fold.response()
             pause = max(SNAPSHOT_SECONDS, (clock() - began) / SNAPSHOT_SHARE)
@@ -177,6 +187,18 @@ class ResponseStream:
         return self
 
     async def __anext__(self) -> AgentResponseUpdate:
+        update, self._end = self._end or await self._next(), None
+        # Many loops leave at the `end` event, so the check can't wait until after it.
+        if update is None or _is_completion(update):
+            self._end = update
+            self._reading.check()
+            self._end = None
+        if update is None:
+            raise StopAsyncIteration
+        return self._reading.watched(update)
+
+    async def _next(self) -> AgentResponseUpdate | None:
+        """The next update, or None at the end."""
         self._started = True
         ahead, self._ahead = self._ahead, None
         if self._error and not ahead:
@@ -189,7 +211,7 @@ class ResponseStream:
                 "stream_closed",
                 "a read was cancelled, which ends a stream; resume with `run.stream(after=offset)`",
             )
-        raise StopAsyncIteration
+        return None
 
     async def __aenter__(self) -> Self:
         return self
@@ -214,7 +236,7 @@ class ResponseStream:
     async def get_final_response(self) -> AgentResponse:
         """Read what is left, and return the run's whole response, also after `close`."""
         async with self._finishing:
-            async for _ in self:
+            while await self._next():
                 pass
             if self._update_hooks.gated and not self._exhausted:
                 raise PerdureError(
@@ -279,6 +301,11 @@ class ResponseStream:
         guarded = self._buffered or self._update_hooks.gated or self._result_hooks.gated
         if guarded or self._final is not None:
             self._require_unread("a transform")
+
+
+def _is_completion(update: AgentResponseUpdate) -> bool:
+    event = update.event
+    return event is not None and (event.type, event.kind) == ("end", "completed")
 
 
 def without_withdrawn(updates: Sequence[AgentResponseUpdate]) -> list[AgentResponseUpdate]:

@@ -1,0 +1,135 @@
+"""Noticing that a loop over a stream has kept text that was withdrawn.
+
+Text is delivered as the model writes it, and a retry can take it back. A loop that prints or joins
+`update.text` would end with a wrong answer. So the updates that it is given record what it reads.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.updates import AgentResponseUpdate
+
+_SHOWS_ALL = ("to_dict", "to_json", "model_dump", "model_dump_json")
+_READS_MERGE_MODE = frozenset({"merge_mode", *_SHOWS_ALL})
+_READS_EVENT = frozenset({"event", *_SHOWS_ALL})
+_WATCHED_NAMES = frozenset({"text", *_READS_MERGE_MODE, *_READS_EVENT})
+
+
+@dataclass
+class _Draft:
+    """What a message has said since it began, or since it was last replaced."""
+
+    has_text: bool = False
+    is_read: bool = False
+
+
+@dataclass
+class _Restart:
+    """A `start` event, which withdraws all the `drafts` before it, as after a reset."""
+
+    drafts: list[_Draft]
+    is_seen: bool = False
+
+
+@dataclass
+class Reading:
+    """What one loop has been given, and what it has read of that.
+
+    A stream that was `resumed` may begin by withdrawing text that an earlier stream delivered.
+    """
+
+    resumed: bool = False
+    heeds_merge_mode: bool = False
+    _drafts: dict[str, dict[str | None, _Draft]] = field(default_factory=dict)
+    """By sub-agent and message. The run's own are under the empty name."""
+    _replaced: list[_Draft] = field(default_factory=list)
+    _restarts: list[_Restart] = field(default_factory=list)
+
+    def watched(self, update: AgentResponseUpdate, run_id: str = "") -> AgentResponseUpdate:
+        """An equal update that records here what is read of it."""
+        event = update.event
+        if event is None:
+            return _Watched.of(update, self, self._draft_for(update, run_id))
+        if event.update:
+            inner = self.watched(event.update, event.run_id or "")
+            return update.model_copy(update={"event": event.model_copy(update={"update": inner})})
+        if event.type == "start" and (drafts := self._drafts.pop(run_id, None)):
+            self._restarts.append(restart := _Restart(list(drafts.values())))
+            return _Watched.of(update, self, restart)
+        return update
+
+    def check(self) -> None:
+        """Raise `withdrawn`, once, if the loop has read text and has missed its withdrawal."""
+        missed = [] if self.heeds_merge_mode else [*self._replaced]
+        for restart in self._restarts:
+            # Most loops read `event`, so that alone doesn't show that they start over.
+            if not (restart.is_seen and self.heeds_merge_mode):
+                missed += restart.drafts
+        if any(draft.has_text and draft.is_read for draft in missed):
+            self._replaced, self._restarts = [], []
+            raise PerdureError(
+                "withdrawn",
+                "this loop has read text that was later withdrawn or replaced, as by a retry, so "
+                "what it printed or joined is not the answer. The run has completed, and "
+                "`await stream.get_final_response()` returns its answer. To show text as it is "
+                "written, loop over `stream.snapshots()`",
+            )
+
+    def _draft_for(self, update: AgentResponseUpdate, run_id: str) -> _Draft:
+        drafts = self._drafts.setdefault(run_id, {})
+        is_replace = update.merge_mode == "replace"
+        if is_replace and (earlier := drafts.pop(update.message_id, None)):
+            self._replaced.append(earlier)
+        elif is_replace and self.resumed and not (run_id or drafts or update.contents):
+            # A loop that reads this update's text has also read the text before the offset.
+            self._replaced.append(earlier := _Draft(has_text=True))
+            return earlier
+        if (draft := drafts.get(update.message_id)) is None:
+            draft = drafts[update.message_id] = _Draft()
+        draft.has_text = draft.has_text or bool(update.text)
+        return draft
+
+
+class _Watched(AgentResponseUpdate):
+    """An update that tells a `Reading` which attributes are read. Its copies are plain updates."""
+
+    __slots__ = ("_watch",)
+
+    @classmethod
+    def of(cls, update: AgentResponseUpdate, reading: Reading, subject: _Draft | _Restart) -> Self:
+        watched = cls.__new__(cls)
+        watched.__setstate__(update.__getstate__())
+        object.__setattr__(watched, "_watch", (reading, subject))
+        return watched
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _WATCHED_NAMES:
+            reading, subject = object.__getattribute__(self, "_watch")
+            if name in _READS_MERGE_MODE:
+                reading.heeds_merge_mode = True
+            if isinstance(subject, _Draft):
+                subject.is_read = subject.is_read or name == "text"
+            else:
+                subject.is_seen = subject.is_seen or name in _READS_EVENT
+        return object.__getattribute__(self, name)
+
+    def _plain(self) -> AgentResponseUpdate:
+        plain = AgentResponseUpdate.__new__(AgentResponseUpdate)
+        plain.__setstate__(self.__getstate__())
+        return plain
+
+    def __eq__(self, other: object) -> bool:
+        return self._plain() == (other._plain() if isinstance(other, _Watched) else other)
+
+    def __repr__(self) -> str:
+        return repr(self._plain())
+
+    def __copy__(self) -> Any:
+        return self._plain().__copy__()
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Any:
+        return self._plain().__deepcopy__(memo)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return AgentResponseUpdate, (), self.__getstate__()
