@@ -1,6 +1,7 @@
 """What a model must do."""
 
 from collections.abc import AsyncGenerator, Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import count
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
@@ -71,6 +72,8 @@ class ModelRequest:
         default_factory=list, repr=False, compare=False
     )
     """A model adds a function that tells what the provider has reported of the call so far."""
+    context_window: int | None = field(default=None, repr=False, compare=False)
+    """The window that the agent states, for a model whose server doesn't tell its own."""
 
     def __post_init__(self) -> None:
         if not self.original:
@@ -191,3 +194,21 @@ class BackgroundModel(Model, Protocol):
 
     async def cancel(self, continuation_token: str) -> None:
         """Stop the response, unless it has ended. A failure is a `ModelError`."""
+
+
+@runtime_checkable
+class WindowedModel(Model, Protocol):
+    """A model whose context window is a setting of its server, and doesn't follow from its name."""
+
+    async def discover_window(self) -> int | None:
+        """The window in tokens, or None if the server doesn't tell. A failure is a `ModelError`."""
+
+
+async def window_of(model: Model, stated: int | None) -> int | None:
+    """The smaller of the window that the agent states and the one that the server tells."""
+    told = None
+    # The first test spares other models the second, which is slow.
+    if hasattr(model, "discover_window") and isinstance(model, WindowedModel):
+        with suppress(ModelError):  # The model's call reports a server that is away.
+            told = await model.discover_window()
+    return min(filter(None, (stated, told)), default=None)

@@ -10,7 +10,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.providers.model import BackgroundModel, Model, ModelRequest
+from perdure.providers.model import BackgroundModel, Model, ModelRequest, window_of
 from perdure.providers.registry import resolve_model, with_name
 
 TextTransform = Callable[[str], str | Awaitable[str]]
@@ -51,6 +51,9 @@ class _Transformed:
     async def cancel(self, continuation_token: str) -> None:
         if isinstance(self.model, BackgroundModel):
             await self.model.cancel(continuation_token)
+
+    async def discover_window(self) -> int | None:
+        return await window_of(self.model, None)
 
     async def _apply(self, message: Message) -> Message:
         contents: list[AnyContent | None] = list(message.contents)
