@@ -82,6 +82,9 @@ class ForkPoint(Wire):
     step: Annotated[int, Field(ge=0, lt=2**62)] | None = None
 
 
+FROM_START = "start"
+"""The fork point before a conversation's first message."""
+
 ForkFrom = Annotated[
     Annotated[Name, Tag("<head>")] | Annotated[ForkPoint, Tag("<point>")],
     Discriminator(lambda value: "<head>" if isinstance(value, str) else "<point>"),
@@ -306,7 +309,8 @@ class RunSettings(TypedDict, total=False):
     """For tools to read. The model doesn't see it."""
     limits: Mapping[str, Any] | None
     fork_from: str | Mapping[str, Any] | None
-    """A response's `head`, or `{"id": run id, "step": number}`, to go on from."""
+    """A response's `head`, or `{"id": run id, "step": number}`, to go on from. With
+    `"start"`, a session begins again."""
     add_only: bool
     """Store the input without calling the model."""
     priority: int | None
