@@ -8,7 +8,7 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from perdure.protocol.errors import Failure
-from perdure.protocol.usage import Usage
+from perdure.protocol.usage import Costed, Usage
 from perdure.protocol.values import SPARSE, Wire
 
 ARGUMENT_BYTES = 256_000
@@ -95,21 +95,21 @@ class SubAgentStatus(Wire):
     step: int = 0
 
 
-class RunStatus(Wire):
+class RunStatus(Costed):
     """Where a run stands.
 
     `state` is `running`, `retrying`, `waiting` for a decision or an answer, `sleeping` or `paused`,
     and in the end `completed`, `failed` or `cancelled`. A turn that waits for its session is
     `queued`. `step` counts the run's own model calls, while `usage` and `cost` include those of
     sub-agents. `queued` counts the inputs that wait for the model, and `notices` holds the latest
-    reports, as of malformed signals. `error` is what ended or paused it.
+    reports, as of malformed signals. `error` is what ended or paused it. `cost` is None if any part
+    of it is unknown, and `known_cost` is the part that is known.
     """
 
     state: str
     agent: str | None = None
     step: int = 0
     usage: Usage = Field(default_factory=Usage)
-    cost: float | None = None
     waiting_for: str | None = None
     pending_approvals: list[PendingApproval] = Field(default_factory=list)
     pending_calls: Annotated[list[PendingCall], SPARSE] = Field(default_factory=list)
