@@ -60,6 +60,14 @@ class Timings:
     """How long a webhook may take to answer."""
     pairing_check: float = 10
     """How often a worker checks that its store is still paired with its task queue."""
+    index_lag: float = 60
+    """How long a removal waits for Temporal's index to catch up."""
+    history_removal: float = 300
+    """How long `delete` waits for Temporal to finish deleting histories."""
+    transcript_cache: float = 300
+    """A cached transcript that stays unused for this long is dropped within as long again."""
+    keep_window: float = 60
+    """How long the context window that a server has told is used before it is asked again."""
     stall_tick: float = 0.25
     """How often a worker checks that its event loop is running."""
     stall: float = 3.0

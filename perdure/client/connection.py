@@ -168,7 +168,7 @@ class Connection:
             return record.result or {}
         if failure.kind == "pruned":
             raise gone(address.id)
-        return RunError(failure.kind, failure.message)
+        return RunError(failure.kind, failure.message, failure.partial_text)
 
     async def _end_in_temporal(self, address: RunAddress) -> dict[str, Any] | RunError | None:
         execution = address.execution

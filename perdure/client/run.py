@@ -95,7 +95,7 @@ class Run:
         with self._connection.ending(address) as ending:
             end = await asyncio.shield(ending)
         if isinstance(end, RunError):
-            raise RunError(end.kind, end.message)
+            raise RunError(end.kind, end.message, end.partial_text)
         if not end.get("truncated"):
             # The results of release 0.1.0 have no response id.
             return AgentResponse.model_validate({"response_id": address.run, **end})
@@ -109,7 +109,8 @@ class Run:
 
         With `sub_agents`, their updates come too, each in an event of type `sub_agent_update`.
         """
-        return ResponseStream(self._updates(after, sub_agents=sub_agents), self.result, self)
+        updates = self._updates(after, sub_agents=sub_agents)
+        return ResponseStream(updates, self.result, self, resumed=after > 0)
 
     async def inject(self, input: Input, *, mode: Mode = "steer", id: str | None = None) -> None:
         """Send input by signal, which needs no worker to be up. An `id` makes a resend harmless."""

@@ -33,7 +33,7 @@ from perdure.workflows.admission import admit, read
 from perdure.workflows.delegation import take_report
 from perdure.workflows.execute import heartbeat_timeout
 from perdure.workflows.loop import Loop
-from perdure.workflows.open_calls import awaiting, check_reply, decide
+from perdure.workflows.open_calls import awaiting, check_reply, decide, may_be_early
 from perdure.workflows.waiting import can_carry_work, until
 
 EARLY_REPLY = timedelta(seconds=7)
@@ -111,7 +111,7 @@ class Handlers:
             known = "`send`, `decide` or `respond`"
             raise PerdureError("invalid_input", f"there is no such update; use {known}")
         reply = read(Decision, arguments) if name == "decide" else read(Answer, arguments)
-        if not self._loop.is_calling_model:
+        if not self._may_be_early(reply):
             check_reply(self._state.open_calls, reply)
         return reply
 
@@ -191,9 +191,13 @@ class Handlers:
         ):
             raise PerdureError("invalid_input", f"the answer to {preview(call_id)!r}: {problem}")
 
+    def _may_be_early(self, reply: Decision | Answer) -> bool:
+        """Whether subscribers may have seen the reply's call before the run has."""
+        return self._loop.is_calling_model or may_be_early(self._state.open_calls, reply)
+
     async def _await_call(self, reply: Decision | Answer) -> None:
         await until(
-            lambda: not self._loop.is_calling_model or awaiting(self._state.open_calls, reply),
+            lambda: not self._may_be_early(reply) or awaiting(self._state.open_calls, reply),
             workflow.now() + heartbeat_timeout() + EARLY_REPLY,
             "a reply to a call that the run has not seen yet",
         )

@@ -12,6 +12,7 @@ from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.history import Outcome, Stash, Stashed, Unread
 from perdure.protocol.inputs import Stored
 from perdure.protocol.requests import Decision
+from perdure.protocol.usage import Spent
 from perdure.workflows import rollover
 from perdure.workflows.activity_inputs import announcement, closing_turn, model_turn
 from perdure.workflows.delegation import Children, announce_waits
@@ -131,6 +132,8 @@ class Loop:
         try:
             await workflow.wait_condition(lambda: call.done() or state.is_interrupted)
         except asyncio.CancelledError:
+            if not state.concluding:
+                state.spent += Spent.unknown()  # The run will never hear what this call has cost.
             await stop(call)
             raise
         finally:

@@ -27,6 +27,7 @@ from perdure.protocol.queue import (
 )
 from perdure.protocol.values import Wire, code_span
 from perdure.workflows.admission import admit, read
+from perdure.workflows.observers import inherited_labels
 from perdure.workflows.waiting import check_cancelled, history_is_long, signal_run, until
 
 ASK_AGAIN = timedelta(minutes=10)
@@ -172,6 +173,7 @@ async def _start(
         parent_close_policy=policy.REQUEST_CANCEL if is_tied else policy.ABANDON,
         cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
         static_summary=code_span(summary),
+        search_attributes=inherited_labels() if name == names.RUN_WORKFLOW else None,
     )
 
 

@@ -82,7 +82,10 @@ class AgentRun:
         await self._abandon(self._failure)
         if self._failure.kind == "cancelled":
             raise asyncio.CancelledError
-        raise TracelessError(self._failure.message, type=self._failure.kind, non_retryable=True)
+        failure = self._failure.brief() if self._state.orders else self._failure
+        text = failure.partial_text
+        details = [] if text is None else [pack({"partial_text": text})]
+        raise TracelessError(failure.message, *details, type=failure.kind, non_retryable=True)
 
     async def _abandon(self, failure: Failure, *, is_first: bool = True) -> None:
         try:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from perdure.protocol.errors import Failure, PerdureError
+from perdure.protocol.errors import Failure, RunError
 from perdure.protocol.history import (
     MAX_NOTICES,
     Count,
@@ -27,7 +27,7 @@ from perdure.protocol.options import merge_options
 from perdure.protocol.previews import RECENT_MESSAGES, Said
 from perdure.protocol.requests import Injection, Mode, Resume, RunRequest
 from perdure.protocol.updates import RunEvent
-from perdure.protocol.usage import Limits, Spent, Usage
+from perdure.protocol.usage import Limits, Spent
 from perdure.protocol.values import SPARSE, Wire, shorten
 from perdure.workflows.inbox import Inbox
 from perdure.workflows.open_calls import OpenCall, Origin, SubAgent
@@ -294,7 +294,7 @@ class RunState(Wire):
     def stop(self, now: datetime, failure: Failure, *, parks: bool) -> None:
         """Pause the run if it `parks`. Otherwise raise the failure, which ends the run."""
         if not parks or failure.kind in BEYOND_REPAIR:
-            raise PerdureError(failure.kind, failure.message)
+            raise RunError(failure.kind, failure.message, failure.partial_text)
         self.park(now, failure)
 
     def give_up(self, now: datetime, failure: Failure) -> None:
@@ -349,7 +349,7 @@ class RunState(Wire):
             turn.events = []
         self.record_delivery(turn, outcome)
         self._keep_said(outcome)
-        self.spent += Spent(usage=outcome.usage or Usage(), cost=outcome.cost or 0)
+        self.spent += Spent.of(outcome.usage, outcome.cost)
         attempts = self.attempts
         if outcome.throttled:
             attempts.crowded |= outcome.crowded
