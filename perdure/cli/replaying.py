@@ -21,6 +21,7 @@ from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.recording import Recording, ReplayReport, ReplayRequest, Spending
+from perdure.protocol.usage import cost_text
 
 Sources = Annotated[
     list[str] | None,
@@ -140,7 +141,7 @@ def _spent(spending: Spending) -> str:
     usage = spending.usage
     tokens = [f"{usage.input_token_count:,} tokens in", f"{usage.output_token_count:,} out"]
     facts = [
-        "cost unknown" if spending.cost is None else f"${spending.cost:.4f}",
+        cost_text(spending),
         f"{spending.steps:,} step{'s' * (spending.steps != 1)}",
         *(tokens if usage.total_token_count else []),
         *spending.models,

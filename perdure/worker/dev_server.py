@@ -29,6 +29,7 @@ HOW_TO_INSTALL = (
 DYNAMIC_CONFIG = {
     "history.transferProcessorMaxPollRPS": "1000",
     "history.workflowIdReuseMinimalInterval": '"0s"',  # Else each continue-as-new takes 1 s.
+    "history.transferProcessorEnsureCloseBeforeDelete": "false",  # Else a deletion takes a minute.
     "system.enableActivityEagerExecution": "true",
     "matching.enableFairness": "true",  # Else fairness keys are silently ignored.
     # Tasks are ordered only within a partition. All four are still read, or else the tasks in a

@@ -9,16 +9,16 @@ from temporalio import activity
 from temporalio.client import Client
 
 from perdure.activities.runtime import Runtime
+from perdure.client.namespaces import separate_namespaces
 from perdure.client.pairing import OtherNamespace, OtherStore, pair
 from perdure.log import log
 from perdure.protocol import names
 from perdure.store import catalog
 from perdure.store.database import StoreError
+from perdure.timings import TIMINGS
 
 A = TypeVar("A")
 R = TypeVar("R")
-
-CHECK_SECONDS = 2.0
 
 
 class PairingGuard:
@@ -57,6 +57,7 @@ class PairingGuard:
             if not is_published:
                 if not is_marked:
                     log.warning("a second store can't be refused: may not start a workflow")
+                await separate_namespaces(client, store.database)
                 entries: list[catalog.AgentEntry] = []
                 await catalog.publish(store.database, client.namespace, task_queue, entries)
                 is_published = True
@@ -64,7 +65,7 @@ class PairingGuard:
 
         async def keep_checking() -> None:
             while True:
-                await asyncio.sleep(CHECK_SECONDS)
+                await asyncio.sleep(TIMINGS.pairing_check)
                 try:
                     await check()
                 except (OtherStore, OtherNamespace) as refusal:

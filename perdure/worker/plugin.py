@@ -71,7 +71,7 @@ MAX_READERS = 1000
 class PerdurePlugin(SimplePlugin):
     """Makes a worker serve agents: `Worker(client, task_queue=…, plugins=[PerdurePlugin(agents)])`.
 
-    If PERDURE_CODEC is set, the worker's client must have that codec, as `perdure.connect` gives it.
+    If PERDURE_CODEC is set, the worker's client must have that codec. `perdure.connect` adds it.
 
     Args:
         agents: What callers can start.
@@ -132,7 +132,7 @@ class PerdurePlugin(SimplePlugin):
         super().__init__("perdure", workflows=workflows, activities=activities)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
-        # Adding a codec here would also encode the worker's other workflows, unknown to their callers.
+        # A codec added here would also encode the worker's other workflows, unknown to callers.
         check_codec(config["client"])
         config["client"] = client_with_codec(config["client"])  # Its errors pass the codec too.
         unsandboxed = config["unsandboxed_workflow_runner"]

@@ -14,7 +14,7 @@ import structlog
 
 from compatibility import SAVED, SCHEMA, histories, stores
 from compatibility.scenarios import SCENARIOS, SUGGEST_ROLLOVER_AT
-from compatibility.surfaces import save_baselines
+from compatibility.surfaces import refuse_breaks
 from perdure.protocol.schema import wire_schema
 from perdure.store.schema import MIGRATIONS
 from perdure.worker.dev_server import DYNAMIC_CONFIG, dev_server
@@ -59,7 +59,7 @@ async def record_stores(temporal):
 
 async def main(label=None):
     label = label or version("perdure")
-    save_baselines(SAVED / "baselines", label)
+    refuse_breaks()
     SCHEMA.write_text(json.dumps(wire_schema(), indent=1) + "\n", "utf-8")
     DYNAMIC_CONFIG["limit.historyCount.suggestContinueAsNew"] = str(SUGGEST_ROLLOVER_AT)
     async with dev_server() as temporal:

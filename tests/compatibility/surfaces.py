@@ -1,11 +1,13 @@
 """Perdure's four public surfaces, and their baselines."""
 
 import json
+import tomllib
 from enum import EnumType
 from importlib import import_module
 
 import typer
 
+from compatibility import SAVED
 from compatibility.growth import breaks
 from compatibility.json_surface import describe_json
 from compatibility.python_surface import PythonSurface
@@ -13,6 +15,9 @@ from perdure.cli import app
 from perdure.gateway.app import ENDPOINTS
 from perdure.gateway.openapi import document
 from perdure.protocol.schema import RETURNED, SENT, wire_schema
+
+BASELINES = SAVED / "baselines"
+ANNOUNCED = SAVED.parent / "announced_breaks.toml"
 
 SUBMODULES = (
     *("content", "gateway", "models", "options", "retry", "testing", "tools", "worker"),
@@ -83,23 +88,36 @@ def _values(parameter):
 SURFACES = {surface.__name__: surface for surface in (python, wire, http, cli)}
 
 
-def broken(name, folder):
-    """What the surface breaks of any release's baseline."""
-    surface, files = SURFACES[name](), sorted(folder.rglob(f"{name}.json"))
-    assert files, f"{folder} has no baseline of {name}"
-    return [fault for file in files for fault in breaks(json.loads(file.read_bytes()), surface)]
+def broken(name, folder=BASELINES):
+    """What the surface breaks of the last release's baseline."""
+    baseline = json.loads((folder / f"{name}.json").read_bytes())
+    return [f"{name}: {fault}" for fault in breaks(baseline, SURFACES[name]())]
 
 
-def save_baselines(folder, label):
-    """Add a set of baselines, unless anything was broken or the label has one."""
-    if problems := [f"{name}: {problem}" for name in SURFACES for problem in broken(name, folder)]:
+def announced(file=ANNOUNCED):
+    """Each break that is meant, with the words by which the changelog announces it."""
+    entries = tomllib.loads(file.read_text("utf-8")).get("break", [])
+    return {finding: entry["changelog"] for entry in entries for finding in entry["findings"]}
+
+
+def refuse_breaks(folder=BASELINES, file=ANNOUNCED):
+    found, meant = (fault for name in SURFACES for fault in broken(name, folder)), announced(file)
+    if problems := [fault for fault in found if fault not in meant]:
         raise SystemExit("\n".join(["Nothing was recorded, because users would break:", *problems]))
-    if (new := folder / label).exists():
-        return
-    new.mkdir()
+
+
+def replace_baselines(folder=BASELINES, file=ANNOUNCED):
+    """`make baseline`: make today's surfaces the ones to keep, and forget the announced breaks."""
+    refuse_breaks(folder, file)
     for name, surface in SURFACES.items():
         places = sorted(surface().items())
         lines = [
             f"{json.dumps(place)}: {json.dumps(sorted(set(facts)))}" for place, facts in places
         ]
-        (new / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+        (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+    heading, _, _ = file.read_text("utf-8").partition("\n[[break]]")
+    file.write_text(heading, "utf-8")
+
+
+if __name__ == "__main__":
+    replace_baselines()

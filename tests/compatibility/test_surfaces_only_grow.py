@@ -9,25 +9,32 @@ from typing import Annotated
 import pytest
 import typer
 
-from compatibility import SAVED, SCHEMA
+from compatibility import SCHEMA
 from compatibility.growth import breaks
 from compatibility.json_surface import describe_json
 from compatibility.python_surface import PythonSurface
 from compatibility.surfaces import (
+    ANNOUNCED,
+    BASELINES,
     PUBLIC_MODULES,
     SURFACES,
+    announced,
     broken,
     cli,
     python_exports,
-    save_baselines,
+    replace_baselines,
 )
-
-BASELINES = SAVED / "baselines"
 
 
 @pytest.mark.parametrize("name", SURFACES)
-def test_it_has_only_grown(name):
-    assert broken(name, BASELINES) == []
+def test_it_has_only_grown_apart_from_the_announced_breaks(name):
+    assert set(broken(name)) == {each for each in announced() if each.startswith(f"{name}: ")}
+
+
+def test_the_changelog_announces_each_break():
+    for finding, words in announced().items():
+        changelog = (SCHEMA.parents[1] / "CHANGELOG.md").read_text("utf-8")
+        assert words in " ".join(changelog.split()), finding
 
 
 def test_the_docs_import_only_from_modules_that_are_checked():
@@ -41,12 +48,18 @@ def test_every_class_that_users_are_handed_can_be_imported():
 
 
 @pytest.mark.slow
-def test_recording_refuses_to_bless_a_break(tmp_path):
-    file = shutil.copytree(BASELINES, tmp_path / "baselines") / "cli.json"
-    file.write_text(text := json.dumps({"run --removed": []}))
-    with pytest.raises(SystemExit, match="run --removed is gone"):
-        save_baselines(file.parent, "next")
-    assert file.read_text() == text and not (file.parent / "next").exists()
+def test_only_an_announced_break_gets_into_a_new_baseline(tmp_path):
+    folder, listed = shutil.copytree(BASELINES, tmp_path / "baselines"), tmp_path / "breaks.toml"
+    shutil.copy(ANNOUNCED, listed)
+    (file := folder / "cli.json").write_text(text := json.dumps({"run --removed": []}))
+    with pytest.raises(SystemExit, match="cli: run --removed is gone"):
+        replace_baselines(folder, listed)
+    assert file.read_text() == text
+
+    entry = '\n[[break]]\nchangelog = "--removed"\nfindings = ["cli: run --removed is gone"]\n'
+    listed.write_text(listed.read_text() + entry)
+    replace_baselines(folder, listed)
+    assert broken("cli", folder) == [] and announced(listed) == {}
 
 
 FUNCTION = "def f(a: int | str, b: list[int | str] = (), *, c: Literal['x'] = 'x') -> int: ..."

@@ -1,27 +1,25 @@
-"""Today's worker finishes the runs that a real worker of the release left, in the same store."""
+"""Today's worker finishes the runs that a real worker of a release left, in the same store."""
 
 import asyncio
-import os
-import subprocess
-import sys
 from collections import Counter
 from contextlib import AsyncExitStack
 from datetime import timedelta
-from pathlib import Path
+from functools import partial
 
 import pytest
 from temporalio import activity, workflow
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from compatibility.releases import PROGRAMS, RELEASES, TODAY, start_python, unpack_release
 from perdure import RunError
 from perdure.testing import Fault, Reply, ToolCall
 from support import assert_folds_to, collect, eventually, kill, on_both_stores, waiting
 
 pytestmark = pytest.mark.slow
 
-RELEASE = "478884f"
-PROGRAMS = Path(__file__).parent / "upgrade"
 TIMER_SECONDS = 5
+CALLS_ACTIVITIES = {"0.1.0": "AgentRun", "0.2.0": "AgentRunActivity"}
+"""The workflow in which each release runs the activity of an `activity_tool`."""
 
 CALLS = {
     **dict.fromkeys(("approval", "denial", "cancel", "paused", "refused"), ToolCall("refund")),
@@ -93,22 +91,10 @@ class Ship:
         return "shipped"
 
 
-@pytest.fixture
-def release(tmp_path):
-    """A folder with the release's source."""
-    archive = subprocess.run(
-        ["git", "archive", RELEASE, "perdure"], cwd=PROGRAMS.parents[2], capture_output=True
-    )
-    if archive.returncode:
-        reason = f"needs the commit {RELEASE}, as in a full clone: {archive.stderr.decode()}"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-    (folder := tmp_path / "release").mkdir()
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
-    return folder
-
-
 @on_both_stores
-async def test_runs_in_every_kind_of_wait_finish_after_an_upgrade(rig, release):
+@pytest.mark.parametrize("version", RELEASES)
+async def test_runs_in_every_kind_of_wait_finish_after_an_upgrade(rig, version):
+    release = unpack_release(version, rig.folder)
     rig.provider.script = script = Script()
     prefix, outside, outside_queue = f"{rig.task_queue}-", Outside(), f"outside-{rig.task_queue}"
     (rig.folder / "outside_queue.txt").write_text(outside_queue)
@@ -123,15 +109,7 @@ async def test_runs_in_every_kind_of_wait_finish_after_an_upgrade(rig, release):
         return tools and len(outside.calls) == 2 and len(script.requests.get("model", ())) == 2
 
     async with AsyncExitStack() as stack:
-
-        async def python(source, *arguments):
-            env = {**rig.env, "PYTHONPATH": str(source)}
-            process = await asyncio.create_subprocess_exec(
-                sys.executable, *arguments, env=env, cwd=rig.folder
-            )
-            stack.push_async_callback(kill, process)
-            return process
-
+        python = partial(start_python, rig, stack)
         await stack.enter_async_context(
             Worker(
                 rig.temporal,
@@ -146,7 +124,7 @@ async def test_runs_in_every_kind_of_wait_finish_after_an_upgrade(rig, release):
         await eventually(all_in_flight)
         await kill(old)
         script.is_upgraded = True
-        await python(PROGRAMS.parents[2], *serve)
+        await python(TODAY, *serve)
 
         runs = {name: rig.client.get_run(prefix + name) for name in (*ANSWERS, "cancel")}
         await carry_on(runs)
@@ -175,7 +153,7 @@ async def test_runs_in_every_kind_of_wait_finish_after_an_upgrade(rig, release):
     # No finished work was redone: each first answer was asked for once, and each tool ran once.
     for name in CALLS:
         assert sum(not request.tool_results for request in script.requests[name]) == 1, name
-    assert sorted(outside.calls) == ["AgentRun", "Ship"]
+    assert sorted(outside.calls) == [CALLS_ACTIVITIES[version], "Ship"]
     calls = tool_calls()
     [delegated] = [call for call in calls if call.startswith("today sub-agent")]
     assert calls == Counter(

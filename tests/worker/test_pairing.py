@@ -72,7 +72,7 @@ async def test_a_worker_with_a_second_store_does_not_start(rig):
 async def test_a_second_cluster_gets_nothing_from_the_store_until_it_is_moved_there(
     rig, staging, open_store, timings
 ):
-    # timings.pairing_check = 0.05
+    timings.pairing_check = 0.05
     await rig.serve(echo)
     await turn(rig, "My card is 4242")
     run = await (await staging.serve([])).start("Hello", session=rig.task_queue)
