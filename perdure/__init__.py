@@ -19,6 +19,7 @@ from perdure.protocol.requests import Receipt
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.status import PendingApproval, PendingCall, RunStatus, SubAgentStatus
 from perdure.protocol.steps import Step
+from perdure.protocol.tool_errors import ToolError
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Limits, Usage
 from perdure.protocol.values import get_namespaced_value, with_namespaced_value
@@ -86,6 +87,7 @@ __all__ = [
     "SubAgentStatus",
     "Tool",
     "ToolContext",
+    "ToolError",
     "Usage",
     "UsageTotal",
     "connect",

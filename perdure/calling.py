@@ -10,7 +10,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
@@ -19,6 +20,7 @@ from temporalio import activity
 
 from perdure.log import log
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.tool_errors import note_caller
 
 _CULPRIT = "_perdure_culprit"
 
@@ -40,6 +42,7 @@ class Call:
 calls_in_threads: set[Call] = set()
 _current: contextvars.ContextVar[Call | None] = contextvars.ContextVar("call", default=None)
 _is_guarded = contextvars.ContextVar("is_guarded", default=False)
+_holds_logs = contextvars.ContextVar("holds_logs", default=False)
 
 
 async def call_user(
@@ -65,6 +68,7 @@ async def call_user(
             raise TypeError(f"{name} returned a coroutine, which never ran; an `await` is missing")
         return result
     except Exception as error:
+        note_caller(error, function)
         _blame(error, name, may_refuse)
         raise
     except BaseException as error:
@@ -80,6 +84,16 @@ async def call_user(
         raise failure from error
     finally:
         _current.set(outer)
+
+
+@contextmanager
+def holding_logs() -> Iterator[None]:
+    """Leave the log of failures to the caller, because a hook further out may redact them."""
+    token = _holds_logs.set(True)
+    try:
+        yield
+    finally:
+        _holds_logs.reset(token)
 
 
 def guard_tasks() -> None:
@@ -130,7 +144,7 @@ def _blame(error: Exception, name: str, may_refuse: bool) -> None:
     vars(error)[_CULPRIT] = name
     if may_refuse:
         log.info("refused", function=name, error=type(error).__name__)
-    else:
+    elif not _holds_logs.get():
         log.warning("function raised", function=name, exc_info=error)
 
 

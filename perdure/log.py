@@ -1,6 +1,8 @@
 """The logger that all of Perdure uses. It writes through the application's structlog setup."""
 
 import logging
+import os
+import re
 import sys
 import traceback
 from functools import partialmethod
@@ -13,6 +15,36 @@ LIBRARY_LOGGERS = (
 )
 """These log the exceptions that escape from Perdure's code."""
 _SERVING = ("perdure.activities", "perdure.agents", "perdure.gateway", "perdure.workflows")
+
+MIN_SECRET_LENGTH = 8
+"""A shorter value is a setting such as `1` or `debug`, and hiding it would garble messages."""
+_SECRET = r"(?:key|token|secret|passw(?:or)?d|pwd|signature|credentials?|authorization|cookie)"
+_SECRET_VARIABLE = re.compile(_SECRET + r"(?:$|_)", re.IGNORECASE)
+_CREDENTIALS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(://)[^\s/]+(?=@)",  # A URL's user and password.
+        r"([?&][\w.%\[\]-]{1,64}=)[^\s&'\"<>]+",  # A key can have any name in a URL's query.
+        r"(\b(?:bearer|basic) )(?=[a-z]*[^a-z\s])[\w.~+/=-]{8,}",
+        r"(header value )b?['\"].*",
+        rf"({_SECRET}['\"]?(?:=|: ?| = ))"
+        r"(?:b?'[^'\n]*'|b?\"[^\"\n]*\"|\w+ \[redacted\]|[^\s,;&'\"]+)",
+        r"()\b(?:[sr]k[-_]|gh[pousr]_|xox[a-z]-|AIza|eyJ)[\w.-]{16,}",  # Vendors' keys, and JWTs.
+    )
+]
+_URL = re.compile(r"(://[^\s/]+)(/[^\s'\"<>?]+)")
+_TOKEN_IN_PATH = re.compile(r"(?<=/)(?=[\w:-]*\d)[\w:-]{20,}")
+
+
+def without_credentials(text: str) -> str:
+    """Hide the secrets of this process's environment, and whatever has the form of a credential."""
+    values = {value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)}
+    for value in sorted(values, key=len, reverse=True):
+        if len(value) >= MIN_SECRET_LENGTH:
+            text = text.replace(value, "[redacted]")
+    for pattern in _CREDENTIALS:
+        text = pattern.sub(r"\1[redacted]", text)
+    return _URL.sub(lambda url: url[1] + _TOKEN_IN_PATH.sub("[redacted]", url[2]), text)
 
 
 class Log:
@@ -30,10 +62,10 @@ class Log:
     ) -> None:
         for name, value in fields.items():
             if isinstance(value, BaseException):
-                fields[name] = f"{type(value).__name__}: {value}"
+                fields[name] = without_credentials(f"{type(value).__name__}: {value}")
         error = sys.exception() if exc_info is True else exc_info
         if isinstance(error, BaseException):
-            fields["exception"] = _as_text(error)
+            fields["exception"] = traceback_of(error)
         getattr(self._logger, level)(event, **fields)
 
     debug = partialmethod(_write, "debug")
@@ -49,13 +81,14 @@ def hide_locals(record: logging.LogRecord) -> bool:
     if record.exc_info and (error := record.exc_info[1]):
         frames = traceback.walk_tb(record.exc_info[2])
         if any(str(frame.f_globals.get("__name__")).startswith(_SERVING) for frame, _ in frames):
-            record.msg, record.args = f"{record.getMessage()}\n{_as_text(error)}", ()
+            record.msg, record.args = f"{record.getMessage()}\n{traceback_of(error)}", ()
             record.exc_info = None
     return True
 
 
-def _as_text(error: BaseException) -> str:
-    return "".join(traceback.format_exception(error)).rstrip()
+def traceback_of(error: BaseException, *, with_causes: bool = True) -> str:
+    lines = traceback.format_exception(error, chain=with_causes)
+    return without_credentials("".join(lines).rstrip())
 
 
 log = Log()

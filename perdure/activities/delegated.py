@@ -13,12 +13,18 @@ from perdure.activities.tool_context import UserOutput, announce_sub_agent
 from perdure.agents.external import WrongAnswer, read_answer
 from perdure.agents.tool import Tool
 from perdure.protocol.attachments import files_in
+from perdure.protocol.chains import Chain
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import MAX_DELEGATED_BYTES, Delegation, Returned
 from perdure.protocol.inputs import Stored
 from perdure.protocol.requests import Injection
-from perdure.protocol.response import AgentResponse, assistant_messages
+from perdure.protocol.response import (
+    AgentResponse,
+    assistant_messages,
+    partial_text_of,
+    produced_in,
+)
 from perdure.store.attempts import Attempt
 
 INLINE_TASK_BYTES = 8000
@@ -27,8 +33,13 @@ MAX_ID_BYTES = 255
 
 
 async def prepare(
-    runtime: Runtime, attempt: Attempt, call: FunctionCallContent, work: Delegation
+    runtime: Runtime,
+    attempt: Attempt,
+    call: FunctionCallContent,
+    work: Delegation,
+    callers: Chain | None = None,
 ) -> Delegation | FunctionResultContent:
+    """Make the work ready for the workflow. The guards of the `callers` will cover a sub-agent."""
     if work.kind != "wait":
         work.workflow_id = _child_id(call, attempt)
     if request := work.request:
@@ -57,7 +68,11 @@ async def resolve(
 ) -> Returned:
     """Fetch a value that is in the store, and check one that has come from outside."""
     if returned.run_id and returned.error:
-        output.files += files_in(await runtime.store.transcript(conversation(returned.run_id)))
+        messages = await runtime.store.transcript(conversation(returned.run_id))
+        output.files += files_in(messages)
+        said = assistant_messages(produced_in(messages))
+        if said and (text := partial_text_of(said[-1])):
+            return Returned(error=f"{returned.error}\nThe incomplete answer:\n\n{text}")
     elif returned.run_id:
         return Returned(value=await _answer_of(runtime, returned.run_id, returned.cut_off, output))
     if returned.error or not returned.is_answer:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 from temporalio import activity
@@ -13,14 +14,18 @@ from perdure.activities.children import cancel_orphans
 from perdure.activities.claims import Claims
 from perdure.activities.telemetry import Hook
 from perdure.agents.agent import Agent, AgentTool, Handoff
-from perdure.agents.middleware import Middleware
+from perdure.agents.guards import Guards, passed_on
+from perdure.agents.middleware import Middleware, screens_input
 from perdure.agents.prices import context_window
 from perdure.log import log
 from perdure.protocol import names
+from perdure.protocol.chains import Chain
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import ActivityInput, Caller
+from perdure.protocol.requests import FROM_START
 from perdure.providers.registry import resolve_model
 from perdure.store.attempts import Attempt
+from perdure.store.catalog import AgentEntry
 from perdure.store.database import StoreError
 from perdure.store.forks import find_source
 from perdure.store.rate_limits import RateLimit
@@ -109,14 +114,43 @@ class Runtime:
         return agent in self._agents
 
     def middleware_of(self, agent: str) -> list[Middleware]:
-        """The worker's middleware goes around the agent's."""
-        return [*self._middleware, *(self._agents[agent].middleware if self.serves(agent) else ())]
+        """The worker's middleware and the agent's own, without what a run makes it inherit."""
+        return list(self.guards(agent, {}).middleware)
+
+    def guards(self, agent: str, chain: Chain) -> Guards:
+        """What covers a step of this agent, to which the agents of the `chain` have led."""
+        return Guards.of(agent, chain, self._agents, self._middleware)
+
+    def catalog(self) -> list[AgentEntry]:
+        """Describe the agents for callers."""
+        return [
+            AgentEntry(
+                name=name, screens_input=self.screens_input(name), handoffs=_handoffs_of(agent)
+            )
+            for name, agent in self._agents.items()
+        ]
+
+    def screens_input(self, agent: str) -> bool:
+        """Whether an `input` hook can see what is sent to the agent, however its run came about."""
+        return not self._screened.isdisjoint(self._reachable([agent], _handoffs_of))
+
+    @cached_property
+    def _screened(self) -> set[str]:
+        """The agents that have an `input` hook, or can inherit one."""
+        passing = [name for name, agent in self._agents.items() if screens_input(passed_on(agent))]
+        own = [name for name in self._agents if screens_input(self.middleware_of(name))]
+        return {*own, *self._reachable(passing, _led_to_by)}
+
+    def _reachable(self, agents: list[str], step: Callable[[Agent], list[str]]) -> list[str]:
+        """Those of the agents that are served, and all that any number of steps lead to."""
+        found = [name for name in agents if self.serves(name)]
+        for name in found:
+            found += set(step(self._agents[name])) - set(found)
+        return found
 
     def can_offer(self, agent: str, tool: str) -> bool:
         """Whether the agent has the tool, or one that it can hand off to, at any distance."""
-        reachable = [agent] if self.serves(agent) else []
-        for name in reachable:
-            reachable += set(_handoffs_of(self._agents[name])) - set(reachable)
+        reachable = self._reachable([agent], _handoffs_of)
         return any(tool in self._agents[name].offered for name in reachable)
 
     def store_of(self, identity: str | None) -> Store:
@@ -158,9 +192,10 @@ class Runtime:
             step.carried,
             claims.lease_seconds(is_repeatable=is_repeatable),
             background,
+            is_repeatable,
         )
         source, point = None, request.fork_from if request else None
-        if point and not await store.has_run(writer.conversation, step.run):
+        if point and point != FROM_START and not await store.has_run(writer.conversation, step.run):
             source = await find_source(store.database, store.transcripts, info.namespace, point)
 
         resume_with = []
@@ -200,6 +235,11 @@ class Runtime:
 
 def _handoffs_of(agent: Agent) -> list[str]:
     return [tool.target for tool in agent.offered.values() if isinstance(tool, Handoff)]
+
+
+def _led_to_by(agent: Agent) -> list[str]:
+    called = [tool.agent.name for tool in agent.offered.values() if isinstance(tool, AgentTool)]
+    return called + _handoffs_of(agent)
 
 
 def conversation(workflow_id: str | None = None) -> str:

@@ -16,13 +16,15 @@ from perdure.activities.runtime import Runtime
 from perdure.agents.agent import check_models, check_text
 from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.external import caller_tool, cancel_background
+from perdure.agents.guards import has_guards, unavailable
 from perdure.agents.middleware import Gates, Middleware
 from perdure.agents.output import OutputFormat, json_in
 from perdure.agents.tool import Tool, Toolset
 from perdure.calling import call_user
+from perdure.protocol.chains import Chain, joined
 from perdure.protocol.content import FunctionCallContent
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.history import ModelTurn, RunConfig
+from perdure.protocol.history import ModelTurn, RunConfig, Turn
 from perdure.protocol.messages import Message
 from perdure.protocol.options import merge_options, merge_retry
 from perdure.protocol.response import AgentResponse
@@ -41,6 +43,24 @@ def owner_of(runtime: Runtime, attempt: Attempt, coming: Iterable[Message] = ())
     named = attempt.request.agent
     owner = attempt.transcript.agent_for(named, coming)
     return owner if runtime.serves(owner) else named
+
+
+def chain_to(attempt: Attempt, agent: str, coming: Iterable[Message] = ()) -> Chain:
+    """The agents that led to this one: the run's callers, and then those that handed it off."""
+    return joined(getattr(attempt, "callers", {}), attempt.transcript.givers_of(agent, coming))
+
+
+def input_middleware(
+    runtime: Runtime, attempt: Attempt, turn: Turn, agent: str, coming: Iterable[Message]
+) -> Sequence[Middleware]:
+    """The middleware that a turn's input has to pass.
+
+    If the worker lacks some of it, a model's turn fails, and a closing turn refuses the input.
+    """
+    guards = runtime.guards(agent, chain_to(attempt, agent, coming))
+    if guards.missing and isinstance(turn, ModelTurn) and turn.inputs:
+        raise unavailable(guards.missing)
+    return guards.middleware
 
 
 def context_of(attempt: Attempt, agent: str, options: Mapping[str, Any]) -> RunContext:
@@ -86,7 +106,9 @@ class ResolvedAgent:
         self.request = attempt.request
         self.agent = agent = runtime.agent(owner or owner_of(runtime, attempt))
         self.ctx = context_of(attempt, agent.name, options)
-        self.middleware = runtime.middleware_of(agent.name)
+        self._chain = chain_to(attempt, agent.name)
+        self._guards = runtime.guards(agent.name, self._chain)
+        self.middleware = self._guards.middleware
         chosen = merge_options(self.request.options, options)
         defaults = {**agent.default_options, "retry": merge_retry(runtime.retry, agent.retry)}
         self.options = merge_options(defaults, chosen)
@@ -101,10 +123,19 @@ class ResolvedAgent:
         """The toolset that was asked and has not answered. A failure is then not the model's."""
 
     @property
-    def gates(self) -> list[Middleware]:
-        agent = self.agent
-        has_gates = agent.update_gates or agent.result_gates
-        return [Gates(agent.update_gates, agent.result_gates, self._value_of)] if has_gates else []
+    def gates(self) -> list[Gates]:
+        updates, results = self._guards.update_gates, self._guards.result_gates
+        return [Gates(updates, results, self._value_of)] if updates or results else []
+
+    @property
+    def callers_of_sub_agent(self) -> Chain:
+        """The agents whose guards cover a sub-agent that this one calls."""
+        return joined(self._chain, {self.agent.name: has_guards(self.agent)})
+
+    def handoff_mark(self, target: str) -> dict[str, object]:
+        """The mark on the result of a transfer, which later steps find this agent's guards by."""
+        mark: dict[str, object] = {"from": self.agent.name, "to": target}
+        return mark | {"has_guards": True} if has_guards(self.agent) else mark
 
     def tool_context(self, call_id: str, key: str, **private: Any) -> ToolContext:
         return ToolContext(**vars(self.ctx), call_id=call_id, idempotency_key=key, **private)
@@ -230,8 +261,11 @@ class ResolvedAgent:
         return tools
 
     def _value_of(self, response: AgentResponse) -> object:
-        fits = self.output and not self.output.problem_with(response.answer)
-        return from_json(json_in(response.answer)) if fits else None
+        if self.output and self.output.problem_with(response.answer):
+            return None
+        with suppress(ValueError):
+            return from_json(json_in(response.answer))
+        return None
 
 
 def _callers(definition: Mapping[str, Any]) -> AnyTool:

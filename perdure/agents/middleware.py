@@ -14,7 +14,8 @@ from contextlib import AsyncExitStack, aclosing
 from typing import Any, TypeVar
 
 from perdure.agents.context import RunContext, ToolContext
-from perdure.calling import call_user
+from perdure.calling import call_user, culprit_of, holding_logs
+from perdure.log import log, traceback_of
 from perdure.protocol.content import FunctionCallContent, UsageContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
@@ -29,11 +30,15 @@ Updates = AsyncGenerator[AgentResponseUpdate, None]
 
 
 class Middleware:
-    """Changes what goes into a step and what comes out. Override any of its three methods.
+    """Changes what goes into a step and what comes out. Override any of its methods.
 
     They run in activities, so they can do I/O, and they run again when an attempt is repeated. One
     instance serves all runs at once. Messages are shared, so copy one instead of changing it.
     """
+
+    inherit: bool = True
+    """Whether an agent's middleware also covers its sub-agents and the agents that it hands off to.
+    Set it to False on middleware that is no guard, such as one that adds to the agent's prompt."""
 
     async def input(self, ctx: RunContext, message: Message) -> Message:
         """Return the message to keep in place of one that was sent, or raise to refuse it."""
@@ -58,6 +63,13 @@ class Middleware:
         """Return the result of a call. `call_next` returns or raises as the tool itself does."""
         return await call_next(call)
 
+    async def progress(self, ctx: ToolContext, data: Any) -> Any:
+        """Return the data to publish in place of what a tool has emitted, or None to drop it.
+
+        Middleware with a `tool` hook withholds all progress unless it has this hook too.
+        """
+        return data
+
 
 def check_middleware(middleware: Middleware | Iterable[Middleware]) -> tuple[Middleware, ...]:
     listed = tuple(middleware) if isinstance(middleware, Iterable) else (middleware,)
@@ -74,6 +86,10 @@ def _hooks(middleware: Sequence[Middleware], method: str) -> list[tuple[Callable
     default = getattr(Middleware, method)
     hooks = [(getattr(item, method), f"{type(item).__name__}.{method}") for item in middleware]
     return [(hook, name) for hook, name in hooks if getattr(hook, "__func__", hook) is not default]
+
+
+def screens_input(middleware: Sequence[Middleware]) -> bool:
+    return bool(_hooks(middleware, "input"))
 
 
 async def through_input(
@@ -136,12 +152,23 @@ async def through_tool(
     call: FunctionCallContent,
     run: Callable[[FunctionCallContent], Awaitable[Any]],
 ) -> Any:
-    """The first middleware is the outermost, and `run` calls the tool."""
+    """The first middleware is the outermost, and `run` calls the tool.
+
+    A failure is logged as it leaves the outermost hook, so the log has nothing that a hook redacts.
+    """
     hooks = _hooks(middleware, "tool")
+    given: dict[int, tuple[Exception, str]] = {}
+    """The errors that hooks were given, each with its text at that time."""
 
     async def enter(depth: int, call: FunctionCallContent) -> Any:
-        if depth == len(hooks):
-            return await run(call)
+        try:
+            return await (run(call) if depth == len(hooks) else around(depth, call))
+        except Exception as error:
+            if depth:
+                given.setdefault(id(error), (error, repr(error)))
+            raise
+
+    async def around(depth: int, call: FunctionCallContent) -> Any:
         hook, name = hooks[depth]
         made: list[Coroutine[Any, Any, Any]] = []
 
@@ -155,7 +182,43 @@ async def through_tool(
             raise TypeError(f"{name} must be `async def` and await call_next")
         return result
 
-    return await enter(0, call)
+    try:
+        with holding_logs():
+            return await enter(0, call)
+    except Exception as error:
+        _, text = given.pop(id(error), (None, None))
+        if culprit := culprit_of(error):
+            # The causes of an error that a hook has replaced or edited say what it has taken out.
+            is_untouched = not given and text in (None, repr(error))
+            trace = traceback_of(error, with_causes=is_untouched)
+            log.warning("function raised", function=culprit, exception=trace)
+        raise
+    finally:
+        for handled, _ in given.values():
+            if culprit := culprit_of(handled):
+                log.warning("function raised", function=culprit, error=type(handled).__name__)
+
+
+def withholder_of_progress(middleware: Sequence[Middleware]) -> str | None:
+    """The name of a middleware that may redact what a tool returns, but can't see what it emits."""
+    found = (item for item in middleware if _hooks([item], "tool"))
+    return next((type(item).__name__ for item in found if not _hooks([item], "progress")), None)
+
+
+async def through_progress(middleware: Sequence[Middleware], ctx: ToolContext, data: Any) -> Any:
+    """Pass progress outwards, as a result goes. Raises `Dropped` if a hook doesn't pass it on."""
+    for hook, name in reversed(_hooks(middleware, "progress")):
+        try:
+            data = await call_user(hook, ctx, data, name=name, may_refuse=True)
+        except Exception:
+            raise Dropped from None
+        if data is None:
+            raise Dropped
+    return data
+
+
+class Dropped(Exception):
+    """A `progress` hook has refused an event."""
 
 
 class Gates(Middleware):
@@ -180,15 +243,19 @@ class Gates(Middleware):
         call_next: Callable[[ModelRequest], AsyncIterator[AgentResponseUpdate]],
     ) -> AsyncIterator[AgentResponseUpdate]:
         held = [update async for update in call_next(request)]
-        for update in held:
-            if not all(isinstance(content, UsageContent) for content in update.contents):
-                await _pass_gates(self._update_gates, update)
-        response = Fold(held).response()
-        if request.output_schema:
-            response.value = self._value_of(response)
-        await _pass_gates(self._result_gates, response)
+        await self.check(held, has_value=bool(request.output_schema))
         for update in held:
             yield update
+
+    async def check(self, updates: Sequence[AgentResponseUpdate], *, has_value: bool) -> None:
+        """Raise `blocked` unless the updates of one message pass all gates."""
+        for update in updates:
+            if not all(isinstance(content, UsageContent) for content in update.contents):
+                await _pass_gates(self._update_gates, update)
+        response = Fold(updates).response()
+        if has_value:
+            response.value = self._value_of(response)
+        await _pass_gates(self._result_gates, response)
 
 
 def check_gates(gates: Gate[T] | Iterable[Gate[T]]) -> tuple[Gate[T], ...]:

@@ -85,12 +85,12 @@ class _Player:
                 await self._play_steps()
                 namespace, id = activity.info().namespace, self._recording.id
                 for call in await self._runtime.store.steps(namespace, id, RUN):
-                    report.replayed.add(call.usage, call.cost, call.model)
+                    report.replayed.add(call.usage, call.cost, call.model, call.known_cost)
             finally:
                 await self._runtime.close()
         for step in self._recording.steps:
             report.whole_run.steps += 1
-            report.whole_run.add(step.usage, step.cost, step.model)
+            report.whole_run.add(step.usage, step.cost, step.model, step.known_cost)
         report.notices = list(self._tap.notices)
         return report
 
@@ -104,7 +104,7 @@ class _Player:
                 return
             report.recorded.steps += 1
             report.replayed.steps += 1
-            report.recorded.add(step.usage, step.cost, step.model)
+            report.recorded.add(step.usage, step.cost, step.model, step.known_cost)
             self._state.step = step.step
             await self._append(
                 comparison.given_from_outside(messages) if self._is_live else messages

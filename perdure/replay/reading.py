@@ -110,11 +110,11 @@ def _add_spending(steps: Sequence[RecordedStep], recorded: Iterable[Step]) -> No
         spent, is_known = Spending(), True
         while calls and (calls[0].step <= step.step or step is steps[-1]):
             call = calls.popleft()
-            spent.add(call.usage, call.cost)
+            spent.add(call.usage, call.cost, known=call.known_cost)
             step.model = call.model
             is_known &= call.usage is not None
         if is_known:
-            step.usage, step.cost = spent.usage, spent.cost
+            step.usage, step.cost, step.known_cost = spent.usage, spent.cost, spent.known_cost
 
 
 class Describer:

@@ -16,6 +16,7 @@ from perdure.protocol.messages import Message
 from perdure.protocol.recording import Recording, Subject
 from perdure.protocol.requests import CallerFunction
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.values import get_namespaced_value
 from perdure.providers.capabilities import has_side_effects
 from perdure.providers.model import ModelRequest
 from perdure.replay.reading import Describer
@@ -26,6 +27,8 @@ class Tap(Middleware):
 
     While it has an `answer`, it gives that and the model isn't called.
     """
+
+    inherit = False  # Each agent has it as its own, which keeps it innermost.
 
     def __init__(self, recording: Recording) -> None:
         self._describer = Describer(recording)
@@ -45,7 +48,11 @@ class Tap(Middleware):
         if self.answer:
             answer = self.answer.model_copy(deep=True)  # Middleware may edit it in place.
             marks = answer.additional_properties
-            yield AgentResponseUpdate(contents=answer.contents, additional_properties=marks)
+            yield AgentResponseUpdate(
+                contents=answer.contents,
+                additional_properties=marks,
+                finish_reason=get_namespaced_value(marks, "core", "cut_off"),
+            )
             return
         harmless = [tool for tool in request.tools if self._is_harmless(tool)]
         async for update in call_next(replace(request, tools=harmless)):

@@ -1,5 +1,6 @@
 """Transcripts in memory, so that a step loads only what is new, and never more than its window."""
 
+import asyncio
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable
 from copy import copy
@@ -7,7 +8,10 @@ from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
+from pydantic import Field
+
 from perdure.protocol.attachments import without_files
+from perdure.protocol.chains import Chain, joined
 from perdure.protocol.content import FunctionApprovalResponseContent as Decided
 from perdure.protocol.content import FunctionCallContent
 from perdure.protocol.messages import (
@@ -24,6 +28,7 @@ from perdure.protocol.values import Wire
 from perdure.store.bodies import Bodies, save_blobs
 from perdure.store.conversations import Conversation, MessageRow, select_chain, store_behind
 from perdure.store.database import Database, Fenced, Transaction
+from perdure.timings import TIMINGS
 
 CACHE_MB = 64
 """Measured as JSON. With the objects and the provider's format, memory is a few times this."""
@@ -75,6 +80,7 @@ class Checkpoint(Wire):
     last_author: str | None = None
     decided: set[str]
     owners: dict[str, str]
+    givers: dict[str, Chain] = Field(default_factory=dict)
     omissions: dict[str, Omissions]
     shortened: dict[str, int]
     outlines: dict[str, list[Outline]]
@@ -91,7 +97,8 @@ class Transcript:
 
     `window` is what the model sees, and `converted` holds that in providers' formats.
     `decided` has the ids of the calls that took a decision or an answer. `owners` says, for each
-    agent that has taken part in a handoff, which agent has the conversation now. `omissions` has
+    agent that has taken part in a handoff, which agent has the conversation now, and `givers`
+    which agents have led to it by handoffs. `omissions` has
     what each model's provider has refused. By message id, `shortened` has the limits of large
     results, and `outlines` describes those results and all others in the window. `excerpts` holds
     what the model is shown of them. `running` has the calls in the background, and `remembered` the
@@ -111,6 +118,7 @@ class Transcript:
     last_author: str | None = None
     decided: set[str] = field(default_factory=set)
     owners: dict[str, str] = field(default_factory=dict)
+    givers: dict[str, Chain] = field(default_factory=dict)
     omissions: dict[str, Omissions] = field(default_factory=dict)
     shortened: dict[str, int] = field(default_factory=dict)
     outlines: dict[str, list[Outline]] = field(default_factory=dict)
@@ -125,6 +133,9 @@ class Transcript:
     def restore(cls, row: MessageRow, summary: Message, json: bytes) -> "Transcript":
         """The transcript that ends with this summary, from the JSON of its checkpoint."""
         checkpoint = Checkpoint.model_validate_json(json)
+        if not checkpoint.givers:  # A checkpoint of format 2 has only the owners.
+            for name, owner in checkpoint.owners.items():
+                checkpoint.givers[owner] = {**checkpoint.givers.get(owner, {}), name: False}
         return cls(
             ids=[row.id],
             messages=[summary],
@@ -160,6 +171,7 @@ class Transcript:
             self.decided.add(call_id)
         self.running = after_background(self.running, message)
         self.owners = _after_handoff(self.owners, message)
+        self.givers = _with_giver(self.givers, message)
         for model, omissions in omissions_in(message).items():
             self.omissions[model] = self.omissions.get(model, Omissions()) | omissions
         self.shortened.update(limits_in(message))
@@ -203,6 +215,10 @@ class Transcript:
         """The agent that serves a caller who names `name`, once the `coming` messages are added."""
         return reduce(_after_handoff, coming, self.owners).get(name, name)
 
+    def givers_of(self, agent: str, coming: Iterable[Message] = ()) -> Chain:
+        """The agents whose handoffs have led to this one, once the `coming` messages are added."""
+        return reduce(_with_giver, coming, self.givers).get(agent, {})
+
     def inherited(self, run: str) -> int:
         """How many messages of the window come from before `run`."""
         return max(len(self.window) - self.length + self.start_of(run).position, 0)
@@ -231,6 +247,14 @@ def _after_handoff(owners: dict[str, str], message: Message) -> dict[str, str]:
     return {**owners, **moved, giver: taker, taker: taker}
 
 
+def _with_giver(givers: dict[str, Chain], message: Message) -> dict[str, Chain]:
+    if not (handoff := result_mark(message, "handoff")):
+        return givers
+    giver, taker = handoff["from"], handoff["to"]
+    own = {giver: handoff.get("has_guards", False)}
+    return {**givers, taker: joined(givers.get(taker, {}), givers.get(giver, {}), own)}
+
+
 class Transcripts:
     """The latest transcript of each conversation. The least recently used goes first."""
 
@@ -240,6 +264,8 @@ class Transcripts:
         self._bodies = bodies
         self._cached: OrderedDict[tuple[str, bool], tuple[Transcript, int]] = OrderedDict()
         self._size = 0
+        self._used: set[tuple[str, bool]] = set()
+        self._sweep: asyncio.TimerHandle | None = None
 
     async def load(self, conversation: str, head: str | None, *, whole: bool = False) -> Transcript:
         """The transcript that ends at `head`. A step never needs it `whole`."""
@@ -272,13 +298,29 @@ class Transcripts:
         self._cached[key] = (transcript, transcript.size)
         while self._size > self.limit_mb * 1e6 and len(self._cached) > 1:
             self._size -= self._cached.popitem(last=False)[1][1]
+        self._used.add(key)
+        if self._sweep is None:
+            self._sweep_later()
+
+    def _sweep_later(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._sweep = loop.call_later(TIMINGS.transcript_cache, self._drop_idle)
+
+    def _drop_idle(self) -> None:
+        """Drop what is no longer in use, so that a deleted conversation leaves memory too."""
+        for key in self._cached.keys() - self._used:
+            self._size -= self._cached.pop(key)[1]
+        self._used.clear()
+        self._sweep = None
+        if self._cached:
+            self._sweep_later()
 
     async def save_checkpoint(self, conversation: str, transcript: Transcript) -> None:
         """A checkpoint follows from the messages alone, so any attempt may write it or lose it."""
         if not (checkpoint := transcript.unsaved):
             return
         summary, transcript.unsaved = transcript.ids[0], None
-        body = await self._bodies.encode(checkpoint.to_json())
+        body = await self._bodies.encode(checkpoint.to_json(), conversation)
         upsert = """
             INSERT INTO checkpoints SELECT conversation, id, ? FROM messages
             WHERE conversation = ? AND id = ?

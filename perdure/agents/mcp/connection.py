@@ -20,7 +20,7 @@ from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 
 from perdure.agents.mcp.target import Target
-from perdure.log import log
+from perdure.log import log, without_credentials
 from perdure.protocol.values import shorten
 from perdure.providers.clients import spell_out_socks
 from perdure.providers.errors import ModelError
@@ -99,7 +99,7 @@ class Connection:
                 return ModelError("tool_unavailable", f"{label} exited")
             output = self._stderr.tail() or "nothing"
             return ModelError("tool_unavailable", f"{label} exited at start, and wrote: {output}")
-        reason = self._target.redact(describe(error))
+        reason = without_credentials(self._target.redact(describe(error)))
         return ModelError(
             "tool_unavailable", f"{label} failed: {reason}" + f" (HTTP {status})" * bool(status)
         )

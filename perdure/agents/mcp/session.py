@@ -16,6 +16,7 @@ from perdure.agents.mcp.connection import Connection, redacting_logs
 from perdure.agents.mcp.results import contents_of, text_of
 from perdure.agents.mcp.target import Target
 from perdure.protocol.content import Content, TextContent
+from perdure.protocol.tool_errors import ToolError
 from perdure.protocol.values import shorten
 from perdure.providers.errors import ModelError
 
@@ -27,10 +28,6 @@ LIST_SECONDS = 300.0
 MAX_PROGRESS_LENGTH = 10_000
 MAX_SESSIONS = 128
 """How many sessions a server keeps open, unless more than this are in use at once."""
-
-
-class ToolError(Exception):
-    """A call to an MCP tool failed. The model sees this class's name and the message."""
 
 
 class Session:
