@@ -19,7 +19,7 @@ _SERVING = ("perdure.activities", "perdure.agents", "perdure.gateway", "perdure.
 MIN_SECRET_LENGTH = 8
 """A shorter value is a setting such as `1` or `debug`, and hiding it would garble messages."""
 _SECRET = r"(?:key|token|secret|passw(?:or)?d|pwd|signature|credentials?|authorization|cookie)"
-_SECRET_VARIABLE = re.compile(_SECRET + r"(?:$|_)", re.IGNORECASE)
+_SECRET_VARIABLE = re.compile(rf"(?<!^OLD)(?!^PWD$){_SECRET}$|SECRET_|_KEY_ID$", re.IGNORECASE)
 _CREDENTIALS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
