@@ -160,7 +160,7 @@ async def _pair_dev_server(client: perdure.Client, *, move: bool) -> None:
             await _move(client, store)
         try:
             await pairing.pair(client.temporal, client.task_queue, store)
-        except (pairing.OtherStore, pairing.OtherNamespace) as error:
+        except pairing.Refusal as error:
             problem = error.message.replace("run `perdure pair`", "add --pair")
             raise PerdureError(error.kind, problem) from None
 

@@ -26,13 +26,14 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
-from perdure.store.database import StoreError, Transaction
+from perdure.store.database import StoreError, Transaction, insert
 from perdure.store.labels import Selection
 from perdure.store.store import Store
 
 MARKER_WORKFLOW = "AgentStore"
 MARKER_DELAY = timedelta(days=36_500)
 RPC_TIMEOUT = timedelta(seconds=30)
+_ENCODED_QUEUE = "FROM encoded_queues WHERE namespace = ? AND task_queue = ?"
 
 
 class Partner(NamedTuple):
@@ -42,7 +43,11 @@ class Partner(NamedTuple):
     place: str
 
 
-class OtherStore(StoreError):
+class Refusal(StoreError):
+    """A worker may not use this store for this task queue."""
+
+
+class OtherStore(Refusal):
     """The task queue is paired with another store."""
 
     def __init__(self, task_queue: str, theirs: Partner, ours: Partner) -> None:
@@ -55,7 +60,7 @@ class OtherStore(StoreError):
         )
 
 
-class OtherNamespace(StoreError):
+class OtherNamespace(Refusal):
     """The store is paired with a namespace of the same name on another Temporal server."""
 
     def __init__(self, store: Store, namespace: str, theirs: Partner, ours: Partner) -> None:
@@ -97,6 +102,7 @@ async def pair(temporal: TemporalClient, task_queue: str, store: Store) -> bool:
         raise OtherStore(task_queue, marked, ours)
     recorded = await _namespace_in(store, name) or await _record(store, name, namespace)
     _compare_namespaces(store, name, recorded, namespace)
+    await _keep_codec(temporal, task_queue, store)
     if marked is None:
         await marker.write(ours)
         if (marked := await marker.read()) and marked.id != ours.id:
@@ -114,6 +120,10 @@ async def move(temporal: TemporalClient, task_queue: str, store: Store) -> list[
     if (recorded := await _namespace_in(store, name)) and recorded.id != namespace.id:
         await _record(store, name, namespace, replace=True)
         left.append(f"The store has left the namespace {recorded.id} at {recorded.place}.")
+    if not temporal.data_converter.payload_codec:
+        delete = f"DELETE {_ENCODED_QUEUE} RETURNING 1"
+        if await store.database.write(lambda tx: tx.execute(delete, name, task_queue)):
+            left.append("The task queue's workers no longer need a codec.")
     await pair(temporal, task_queue, store)
     return left
 
@@ -138,6 +148,22 @@ def _as_partner(store: Store) -> Partner:
 def _compare_namespaces(store: Store, name: str, theirs: Partner, ours: Partner) -> None:
     if theirs.id != ours.id:
         raise OtherNamespace(store, name, theirs, ours)
+
+
+async def _keep_codec(temporal: TemporalClient, task_queue: str, store: Store) -> None:
+    """Once one worker of a task queue has had a codec, refuse any that has none."""
+    key, has_codec = (temporal.namespace, task_queue), bool(temporal.data_converter.payload_codec)
+    select = f"SELECT 1 {_ENCODED_QUEUE}"
+    is_encoded = await store.database.read(lambda tx: tx.execute(select, *key))
+    if is_encoded and not has_codec:
+        raise Refusal(
+            "codec_missing",
+            f"the workers of the task queue {task_queue!r} use a payload codec, and this one has "
+            "none. Set PERDURE_CODEC. To do without what they have encoded, run `perdure pair`.",
+        )
+    if has_codec and not is_encoded:
+        into = "encoded_queues (namespace, task_queue)"
+        await store.database.write(lambda tx: insert(tx, into, [key], "ON CONFLICT DO NOTHING"))
 
 
 async def _namespace_of(temporal: TemporalClient) -> Partner:

@@ -10,7 +10,7 @@ from temporalio.client import Client
 
 from perdure.activities.runtime import Runtime
 from perdure.client.namespaces import separate_namespaces
-from perdure.client.pairing import OtherNamespace, OtherStore, pair
+from perdure.client.pairing import OtherNamespace, Refusal, pair
 from perdure.log import log
 from perdure.protocol import names
 from perdure.store import catalog
@@ -26,7 +26,7 @@ class PairingGuard:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._refusals: dict[tuple[str, str], StoreError] = {}
+        self._refusals: dict[tuple[str, str], Refusal] = {}
 
     def guard(
         self, work: Callable[[Runtime, A], Awaitable[R]]
@@ -45,8 +45,8 @@ class PairingGuard:
     async def watching(self, client: Client, task_queue: str) -> AsyncIterator[None]:
         """Pair a starting worker and publish its agents, then notice any move during the block.
 
-        A worker with a second store doesn't start, since it would take the right workers' tasks.
-        One on a second server does: no other worker is there to tell the runs why they wait.
+        A refused worker doesn't start, since it would take the right workers' tasks. Only one on a
+        second server does: no other worker is there to tell the runs why they wait.
         """
         is_published = False
 
@@ -56,7 +56,9 @@ class PairingGuard:
             is_marked = await pair(client, task_queue, store)
             if not is_published:
                 if not is_marked:
-                    log.warning("a second store can't be refused: may not start a workflow")
+                    log.warning(
+                        "this worker may not start workflows, so a second store goes unseen"
+                    )
                 await separate_namespaces(client, store.database)
                 entries: list[catalog.AgentEntry] = []
                 await catalog.publish(store.database, client.namespace, task_queue, entries)
@@ -68,7 +70,7 @@ class PairingGuard:
                 await asyncio.sleep(TIMINGS.pairing_check)
                 try:
                     await check()
-                except (OtherStore, OtherNamespace) as refusal:
+                except Refusal as refusal:
                     self._note(client.namespace, task_queue, refusal)
                 except Exception as error:  # An outage changes no pairing.
                     log.debug("could not check the store's pairing", error=str(error))
@@ -83,7 +85,7 @@ class PairingGuard:
         finally:
             task.cancel()
 
-    def _note(self, namespace: str, task_queue: str, refusal: StoreError | None) -> None:
+    def _note(self, namespace: str, task_queue: str, refusal: Refusal | None) -> None:
         keys = [(namespace, task_queue), (namespace, names.reader_queue(task_queue))]
         was_refused = keys[0] in self._refusals
         if refusal:

@@ -8,6 +8,7 @@ from temporalio.worker import Worker
 
 import perdure
 from perdure import PerdureError, RunError
+from perdure.client import pairing
 from perdure.store.locations import sqlite_path
 from perdure.testing import Fault, environment
 from perdure.worker import PerdurePlugin, create_worker
@@ -72,3 +73,20 @@ async def test_the_plugin_refuses_a_client_without_it(rig):
 async def test_a_client_with_another_codec_is_refused(rig):
     with pytest.raises(PerdureError, match="has a Plain"):
         create_worker(client_with(rig, Plain()), [agent()], store=rig.store)
+
+
+async def test_a_worker_that_has_lost_the_setting_is_refused(rig, monkeypatch):
+    rig.provider.script = ["Hello"]
+    where = {"task_queue": rig.task_queue, "store": rig.store}
+    client = perdure.Client(rig.temporal, task_queue=rig.task_queue, store=False)
+    async with create_worker(rig.temporal, [agent()], **where):
+        assert (await client.agent("agent").run("Hi")).answer == "Hello"
+    monkeypatch.delenv("PERDURE_CODEC")
+    with pytest.raises(PerdureError, match=r"codec_missing.*Set PERDURE_CODEC"):
+        await rig.worker().run()
+
+    store = await rig.client._connection.require_store()
+    assert await pairing.move(rig.temporal, rig.task_queue, store) == [
+        "The task queue's workers no longer need a codec."
+    ]
+    assert (await (await rig.serve(["Plain"])).run("Hi")).answer == "Plain"

@@ -2,19 +2,23 @@
 
 import asyncio
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
+from datetime import timedelta
 
 import pytest
+from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
+from temporalio.client import Client as TemporalClient
 from temporalio.service import RPCError, RPCStatusCode
 
-from perdure import PerdureError
+from perdure import PerdureError, tool
 from perdure.client import pairing
 from perdure.client.executions import describe, is_open
+from perdure.store import catalog
 from perdure.store.locations import sqlite_path
 from perdure.store.store import Store
-from perdure.testing import environment
+from perdure.testing import Reply, ToolCall, environment
 from perdure.worker.dev_server import dev_server
-from support import Rig, agent, eventually, on_both_stores, status_when
+from support import Rig, agent, eventually, on_both_stores, status_when, waiting
 
 
 def echo(request):
@@ -192,3 +196,43 @@ async def test_a_restarted_server_with_its_database_is_the_same_one(tmp_path, op
             assert await pairing.pair(server.client, "queue", store)
             with pytest.raises(pairing.OtherStore):
                 await pairing.pair(server.client, "queue", await open_store("other"))
+
+
+@pytest.mark.parametrize("action", ["prune", "delete"])
+async def test_removal_through_another_server_spares_a_waiting_run(rig, staging, action):
+    @tool(approval=True)
+    def refund() -> str:
+        return "Refunded"
+
+    handle = await rig.serve([Reply(calls=[ToolCall("refund", id="c")]), "Done"], agent(refund))
+    await waiting(run := await handle.start("Refund me"))
+    with pytest.raises(PerdureError, match=r"store_mismatch.*TEMPORAL_ADDRESS"):
+        if action == "prune":
+            await staging.client.prune(older_than=timedelta())
+        else:
+            await staging.client.delete(run.id)
+    await run.approve("c")
+    assert (await run.result()).answer == "Done"
+
+
+async def test_namespaces_share_a_store(rig, open_store):
+    name, store = rig.task_queue, await open_store()
+    request = RegisterNamespaceRequest(namespace=name)
+    request.workflow_execution_retention_period.FromTimedelta(timedelta(days=1))
+    await rig.temporal.workflow_service.register_namespace(request)
+    other = TemporalClient(rig.temporal.service_client, namespace=name)
+
+    async def is_paired():
+        with suppress(PerdureError):  # Temporal takes a moment to serve a new namespace.
+            return await pairing.pair(other, rig.task_queue, store)
+
+    assert await pairing.pair(rig.temporal, rig.task_queue, store)
+    await eventually(is_paired)
+    for temporal in (rig.temporal, other):
+        await pairing.check_namespace(temporal, store)
+
+
+async def test_a_worker_publishes_its_agents_before_it_polls(rig, open_store):
+    await (await rig.serve(echo)).run("Hi")
+    database = (await open_store()).database
+    assert list(await catalog.read(database, "default", rig.task_queue)) == ["agent"]

@@ -5,3 +5,10 @@ CREATE TABLE namespaces (
     id TEXT NOT NULL,
     address TEXT NOT NULL
 );
+
+-- The task queues whose workers have a payload codec. A worker without one would fail their runs.
+CREATE TABLE encoded_queues (
+    namespace TEXT NOT NULL,
+    task_queue TEXT NOT NULL,
+    PRIMARY KEY (namespace, task_queue)
+);
