@@ -8,7 +8,7 @@ open, so retention spares it, and it needs no right beyond starting a workflow.
 import hashlib
 import socket
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import NamedTuple
@@ -26,6 +26,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
+from perdure.store import catalog
 from perdure.store.database import StoreError, Transaction, insert
 from perdure.store.labels import Selection
 from perdure.store.store import Store
@@ -90,9 +91,20 @@ async def check_namespace(temporal: TemporalClient, store: Store) -> None:
         )
 
 
-async def pair(temporal: TemporalClient, task_queue: str, store: Store) -> bool:
+async def is_paired(temporal: TemporalClient, task_queue: str) -> bool:
+    """Whether the task queue has a store, as far as this client may know."""
+    return await _Marker(temporal, task_queue).read() is not None
+
+
+async def pair(
+    temporal: TemporalClient,
+    task_queue: str,
+    store: Store,
+    agents: Sequence[catalog.AgentEntry] = (),
+) -> bool:
     """Pair the store with the namespace and the task queue, unless either has another partner.
 
+    A worker's `agents` are published before the marker, so whoever sees that can read them.
     Return False if Temporal doesn't let this client keep a marker. The store's side holds anyway.
     """
     name, namespace, ours = temporal.namespace, await _namespace_of(temporal), _as_partner(store)
@@ -103,6 +115,8 @@ async def pair(temporal: TemporalClient, task_queue: str, store: Store) -> bool:
     recorded = await _namespace_in(store, name) or await _record(store, name, namespace)
     _compare_namespaces(store, name, recorded, namespace)
     await _keep_codec(temporal, task_queue, store)
+    if agents:
+        await catalog.publish(store.database, name, task_queue, agents)
     if marked is None:
         await marker.write(ours)
         if (marked := await marker.read()) and marked.id != ours.id:

@@ -13,7 +13,6 @@ from perdure.client.namespaces import separate_namespaces
 from perdure.client.pairing import OtherNamespace, Refusal, pair
 from perdure.log import log
 from perdure.protocol import names
-from perdure.store import catalog
 from perdure.store.database import StoreError
 from perdure.timings import TIMINGS
 
@@ -48,21 +47,18 @@ class PairingGuard:
         A refused worker doesn't start, since it would take the right workers' tasks. Only one on a
         second server does: no other worker is there to tell the runs why they wait.
         """
-        is_published = False
+        is_first = True
 
         async def check() -> None:
-            nonlocal is_published
+            nonlocal is_first
             store = self._runtime.store
-            is_marked = await pair(client, task_queue, store)
-            if not is_published:
+            agents = self._runtime.catalog() if is_first else ()
+            is_marked = await pair(client, task_queue, store, agents)
+            if is_first:
                 if not is_marked:
-                    log.warning(
-                        "this worker may not start workflows, so a second store goes unseen"
-                    )
+                    log.warning("this worker may not start workflows, so it can't mark its store")
                 await separate_namespaces(client, store.database)
-                entries: list[catalog.AgentEntry] = []
-                await catalog.publish(store.database, client.namespace, task_queue, entries)
-                is_published = True
+                is_first = False
             self._note(client.namespace, task_queue, None)
 
         async def keep_checking() -> None:
