@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 AISDK := .venv-aisdk
 
-.PHONY: demo test test-slow test-aisdk test-live lint record reference chaos bench
+.PHONY: demo test test-slow test-aisdk test-live lint record baseline reference chaos bench
 
 demo: .venv/core-installed
 	$(BIN)/perdure demo
@@ -33,6 +33,9 @@ lint: .venv/dev-installed
 # See CONTRIBUTING.md.
 record: .venv/dev-installed
 	PYTHONPATH=tests $(BIN)/python -m compatibility.record $(LABEL)
+
+baseline: .venv/dev-installed
+	PYTHONPATH=tests $(BIN)/python -m compatibility.surfaces
 
 reference: .venv/dev-installed
 	PYTHONPATH=tests $(BIN)/python -m reference

@@ -26,6 +26,7 @@ INLINE_BYTES = 2000
 CANCELLED = "The call is cancelled. It may have had some of its effect."
 FULL = f"At most {MAX_RUNNING} calls can run in the background. Wait for some to finish."
 _WITHHELD = "has ended.\n\nIts result was refused by a check on input."
+_LOST = "has ended.\n\nIts result was lost, but it may have had its effect."
 _LEFT = "belongs to an earlier run.\n\nIts result won't arrive, but it may have had its effect."
 
 
@@ -85,8 +86,17 @@ async def left_behind(attempt: Attempt, running: dict[str, str]) -> list[tuple[s
 
 def withheld(running: dict[str, str], input_id: str) -> list[Message]:
     """What the model gets in place of refused input: nothing, unless it waits for that input."""
+    return _in_place_of(running, input_id, _WITHHELD)
+
+
+def lost(running: dict[str, str], input_id: str) -> list[Message]:
+    """The same for input that the store no longer has."""
+    return _in_place_of(running, input_id, _LOST)
+
+
+def _in_place_of(running: dict[str, str], input_id: str, news: str) -> list[Message]:
     ended = (call for result, call in running.items() if delivery_id(result) == input_id)
-    return [_without_result(call_id, _WITHHELD) for call_id in ended]
+    return [_without_result(call_id, news) for call_id in ended]
 
 
 def _without_result(call_id: str, news: str) -> Message:

@@ -1,56 +1,51 @@
-"""The activities beside a run's steps: closing it, publishing its events, and stashing input."""
+"""The activities beside a run's steps: closing it, and publishing its events."""
 
-import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from temporalio import activity
-from temporalio.api.common.v1 import Payload
-from temporalio.common import RawValue
-from temporalio.converter import WorkflowSerializationContext
-from temporalio.service import RPCError, RPCStatusCode
-
-from perdure.activities.answer import Continuation, response_of
-from perdure.activities.messages import Additions, catch_up, running_total
-from perdure.activities.runtime import Runtime, conversation
+from perdure.activities.answer import Continuation, response_of, says_nothing
+from perdure.activities.messages import Additions, catch_up
+from perdure.activities.outcomes import is_repair
+from perdure.activities.resends import first_answer
+from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent, config_of, owner_of
 from perdure.activities.throttle import leave_line
+from perdure.activities.unread import stash_input  # noqa
 from perdure.protocol.errors import PerdureError, failure_of
 from perdure.protocol.history import (
-    MAX_NOTICES,
     Announcement,
     ClosingTurn,
     Outcome,
-    Stash,
-    Stashed,
-    Unread,
 )
 from perdure.protocol.pages import RunRecord
-from perdure.protocol.requests import Injection, read_argument
-from perdure.protocol.response import to_result
+from perdure.protocol.response import Fold, running_total, to_result
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.protocol.values import preview, shorten
 from perdure.store.attempts import Attempt
 from perdure.store.endings import save_ending
+from perdure.store.runs import undo_fork
 from perdure.store.transactions import revoke_background
+
+
+class _ForkUndone(Exception):
+    """The transcript is no longer the one that the attempt has loaded."""
 
 
 async def close_run(runtime: Runtime, turn: ClosingTurn) -> Outcome:
     close = partial(_close_run, runtime, turn)
-    try:
-        return await runtime.attempt(turn, close)
-    except PerdureError as error:
-        # The run's input needs a place all the same.
-        if error.kind == "store_behind" and turn.error:
-            turn.head, turn.error = None, failure_of(error)
-        elif (
-            turn.request and turn.request.fork_from and error.kind in ("not_found", "invalid_input")
-        ):
-            turn.request.fork_from = None
-        else:
-            raise
-    return await runtime.attempt(turn, close)
+    while True:
+        try:
+            return await runtime.attempt(turn, close)
+        except _ForkUndone:
+            continue
+        except PerdureError as error:
+            # The run's input needs a place all the same.
+            has_no_source = error.kind in ("not_found", "invalid_input")
+            if error.kind == "store_behind" and turn.error and turn.head:
+                turn.head, turn.error = None, failure_of(error)
+            elif has_no_source and turn.request and turn.request.fork_from:
+                turn.request.fork_from = None
+            else:
+                raise
 
 
 async def _close_run(runtime: Runtime, turn: ClosingTurn, attempt: Attempt) -> Outcome:
@@ -73,6 +68,7 @@ async def _close_run(runtime: Runtime, turn: ClosingTurn, attempt: Attempt) -> O
 
 async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outcome:
     if turn.error:
+        await _undo_fruitless_fork(runtime, attempt, turn)
         revoke = partial(revoke_background, conversation=attempt.writer.conversation)
         await runtime.store.database.write(revoke, durable=False)
         await leave_line(runtime)
@@ -90,20 +86,41 @@ async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outco
     outcome.agent = owner if runtime.serves(owner) else None
     outcome.policy = config_of(runtime, attempt, owner) if turn.request else None
     if turn.error is None:
-        messages = await attempt.run_messages()
+        messages, reason = await attempt.run_messages(), turn.finish_reason
+        if not messages and (first := await first_answer(runtime, attempt)):
+            messages, reason = first
+            additions.updates += map(AgentResponseUpdate.from_message, messages)
         total = running_total(turn.usage, turn.cost)
-        response = response_of(turn.run, messages, total, turn.finish_reason, head)
+        response = response_of(turn.run, messages, total, reason, head)
         outcome.result = to_result(response)
         # After a reset, the stream has started over without these.
         additions.updates.append(
             AgentResponseUpdate(
                 contents=[total],
-                finish_reason=turn.finish_reason,
+                finish_reason=reason,
                 value=response.value,
             )
         )
     await attempt.commit(additions.entries, additions.updates, result=outcome)
     return outcome
+
+
+async def _undo_fruitless_fork(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> None:
+    """Give a session its turns back if a run that was to answer again has ended with nothing."""
+    if not (attempt.request.session and attempt.request.fork_from):
+        return
+    messages = await attempt.run_messages()
+    written = [message for message in messages if not message.input_id]
+    if turn.keeps_text and attempt.draft:
+        written += Fold(await attempt.draft_deltas()).response().messages
+    if not all(says_nothing(message.contents) for message in written):
+        return
+
+    sent = (m for m in messages if not (is_repair(m) or m.is_summary))
+    inputs = [(m.message_id or "", m.input_id) for m in sent if m.input_id]
+    undo = partial(undo_fork, key=attempt.writer.conversation, run=turn.run, inputs=inputs)
+    if await runtime.store.database.write(undo):
+        raise _ForkUndone
 
 
 def _check_added(additions: Additions) -> None:
@@ -123,67 +140,3 @@ async def publish_events(runtime: Runtime, news: Announcement) -> Outcome:
         return Outcome()
 
     return await runtime.attempt(news, publish, name=f"events-{news.number}")
-
-
-async def stash_input(runtime: Runtime, stash: Stash) -> Stashed:
-    store = runtime.store_of(stash.store)
-    injections: list[Injection] = []
-    notices: list[str] = []
-    for item in stash.injections:
-        for found in await _read(item, stash.run) if isinstance(item, Unread) else [item]:
-            if isinstance(found, Injection):
-                injections.append(found)
-            else:
-                notices.append(shorten(found, 500))
-    stored = await store.upload(conversation(), injections)
-    return Stashed(stored=stored.stored, count=stored.count, notices=notices[-MAX_NOTICES:])
-
-
-async def _read(unread: Unread, run: str) -> list[Injection | str]:
-    """Each message as the workflow would have accepted it, or else a notice of what is wrong."""
-    info = activity.info()
-    context = WorkflowSerializationContext(
-        namespace=info.namespace, workflow_id=info.workflow_id or ""
-    )
-    converter = activity.client().data_converter.with_context(context)
-    sent = await _arguments_in_history(unread)
-    found: list[Injection | str] = []
-    for place, number in unread.messages:
-        if place not in sent:
-            found.append("a message was lost, because Temporal no longer has the history with it")
-            continue
-        arguments: list[RawValue] = await converter.decode(sent[place], [RawValue])
-        try:
-            injection = read_argument(Injection, arguments, converter.payload_converter)
-        except PerdureError as error:
-            found.append(f"ignored the signal 'inject': {error.message}")
-            continue
-        default_id = preview(place) if isinstance(place, str) else f"{run}-{number}"
-        found.append(injection.model_copy(update={"id": injection.id or default_id}))
-        await asyncio.sleep(0)  # Thousands of messages must not hold the other runs up.
-    return found
-
-
-async def _arguments_in_history(unread: Unread) -> dict[int | str, Sequence[Payload]]:
-    workflow_id = activity.info().workflow_id or ""
-    handle = activity.client().get_workflow_handle(workflow_id, run_id=unread.execution)
-    wanted, signals = {place for place, _ in unread.messages}, 0
-    sent: dict[int | str, Sequence[Payload]] = {}
-    try:
-        async for event in handle.fetch_history_events():
-            signal = event.workflow_execution_signaled_event_attributes
-            update = event.workflow_execution_update_accepted_event_attributes.accepted_request
-            admitted = event.workflow_execution_update_admitted_event_attributes.request
-            signals += signal.signal_name == "inject"
-            if signal.signal_name == "inject" and signals in wanted:
-                sent[signals] = signal.input.payloads
-            # A reset applies an update again as an admitted one, which then has the argument.
-            for request in (admitted, update):
-                if request.meta.update_id in wanted and request.input.args.payloads:
-                    sent[request.meta.update_id] = request.input.args.payloads
-            if len(sent) == len(wanted):
-                break
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
-    return sent

@@ -54,6 +54,10 @@ async def _items(store: Store, request: PageRequest) -> AsyncGenerator[dict[str,
         if run := await store.next_run(key, request.run, request.after):
             yield {"run": run}
         return
+    if request.of == "run_of_input":
+        if run := await store.run_of_input(key, request.run):
+            yield {"run": run}
+        return
     if request.of == "record":
         if not request.after and (record := await read_record(store, key, request.run)):
             yield record.to_dict()

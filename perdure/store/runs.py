@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
@@ -10,6 +11,7 @@ from perdure.store.conversations import Conversation
 from perdure.store.database import Transaction, insert, marks
 from perdure.store.forks import Source, copy_chain
 from perdure.store.labels import add_labels, note_fork
+from perdure.store.removal import refuse_if_erased
 
 
 @dataclass(frozen=True)
@@ -22,35 +24,137 @@ class Opening:
     labels: Mapping[str, str]
     before: Sequence[Body]
     after: Sequence[Body]
+    starts_over: bool = False
+    """Whether a session's run begins with no messages, as a fork from before the first would."""
+    may_replace: bool = False
+    """Whether the run may take the place of the conversation's messages, as no session's are."""
+
+
+class Occupied(Exception):
+    """A run would drop the messages that are stored under its id, and has not been allowed to."""
+
+
+class Past(NamedTuple):
+    """What a run of a session inherits from the runs before it."""
+
+    follows: str | None = None
+    """The execution that wrote to the conversation last."""
+    repeats: str | None = None
+    """The run that had already taken this run's input."""
 
 
 def register_run(tx: Transaction, conversation: Conversation, opening: Opening) -> str | None:
     """Note where the run's stream starts, and return the head from which it started."""
-    first_offset = conversation.last_offset + 1
+    key, first_offset = conversation.id, conversation.last_offset + 1
     known: list[tuple[str | None]] = tx.execute(
         "UPDATE runs SET first_offset = ? WHERE conversation = ? AND run = ? RETURNING base",
-        *(first_offset, conversation.id, conversation.run),
+        *(first_offset, key, conversation.run),
     )
+    follows = None
+    if conversation.last_offset:
+        # The row still names the previous writer, since the caller saves it afterwards.
+        select = "SELECT run, execution FROM conversations WHERE id = ?"
+        [(latest, follows)] = tx.execute(select, key)
+        if not known:  # That run may have been terminated, and so could not undo its fork.
+            select = "SELECT displaced FROM runs WHERE conversation = ? AND run = ? AND base = ?"
+            rows = tx.execute(select, key, latest, conversation.head)
+            conversation.head = (rows and rows[0][0]) or conversation.head
+        drops_turns = latest != conversation.run if known else not opening.session
+        if drops_turns and conversation.head and not opening.may_replace:
+            raise Occupied
     if known:
         return known[0][0]
+    refuse_if_erased(tx, conversation.run)
     if opening.request is None:
         raise PerdureError("not_found", "this run's conversation has been deleted from the store")
+
     base = conversation.head if opening.session else None
+    displaced = None
     add_labels(tx, conversation, opening.labels)
     if opening.source:
-        copy_chain(tx, opening.source, conversation.id)
+        copy_chain(tx, opening.source, key)
         note_fork(tx, conversation, opening.source.conversation)
-        base = opening.source.head
-    save_blobs(tx, conversation.id, [opening.request])
-    row = (conversation.id, conversation.run, base, first_offset, time.time(), opening.request.data)
-    insert(tx, "runs", [row])
+        base, displaced = opening.source.head, base
+    elif opening.starts_over:
+        base, displaced = None, base
+    save_blobs(tx, key, [opening.request])
+    columns = "conversation, run, base, first_offset, started_at, settings, follows, displaced"
+    start = (key, conversation.run, base, first_offset, time.time())
+    insert(tx, f"runs ({columns})", [(*start, opening.request.data, follows, displaced)])
     return base
 
 
-def select_delivered(tx: Transaction, conversation: str, ids: Sequence[str]) -> set[str]:
-    found: set[str] = set()
+def keep_fork(tx: Transaction, key: str, run: str) -> None:
+    """Make it final that this run has wound its session back."""
+    tx.execute("UPDATE runs SET displaced = NULL WHERE conversation = ? AND run = ?", key, run)
+
+
+def undo_fork(tx: Transaction, key: str, run: str, inputs: Sequence[tuple[str, str]]) -> bool:
+    """Put a session back as it was before this run forked it. Return False if it didn't.
+
+    The messages that the run has received since are copied to the end. Each of these `inputs` is
+    the id of such a message, with its input id.
+    """
+    conversation = Conversation.lock(tx, key)
+    update = """
+        UPDATE runs SET base = displaced, displaced = NULL
+        WHERE conversation = ? AND run = ? AND displaced IS NOT NULL RETURNING base
+    """
+    if conversation.run != run or not (rows := tx.execute(update, key, run)):
+        return False
+
+    [(head,)] = rows
+    copy = """
+        INSERT INTO messages (conversation, id, parent, depth, run, step, body)
+        SELECT m.conversation, ?, p.id, p.depth + 1, m.run, m.step, m.body
+        FROM messages m JOIN messages p ON p.conversation = m.conversation AND p.id = ?
+        WHERE m.conversation = ? AND m.id = ? RETURNING id, depth
+    """
+    move = "UPDATE inputs SET depth = ? WHERE conversation = ? AND id = ?"
+    for message, input_id in inputs:
+        [(head, depth)] = tx.execute(copy, f"{message}-kept", head, key, message)
+        tx.execute(move, depth, key, input_id)
+    conversation.head, conversation.context_tokens = head, 0
+    conversation.save(tx)
+    return True
+
+
+def select_past(tx: Transaction, conversation: str, run: str) -> Past:
+    select = "SELECT follows, repeats FROM runs WHERE conversation = ? AND run = ?"
+    return next(map(Past._make, tx.execute(select, conversation, run)), Past())
+
+
+def note_repeat(tx: Transaction, conversation: str, run: str, first: str) -> None:
+    update = "UPDATE runs SET repeats = ? WHERE conversation = ? AND run = ?"
+    tx.execute(update, first, conversation, run)
+
+
+def select_delivered(tx: Transaction, conversation: str, ids: Sequence[str]) -> dict[str, str]:
+    """Those of these inputs that the transcript holds, each with the run that took it.
+
+    The table also lists the inputs of chains that a fork or another run has since replaced.
+    """
+    found = []
     for start in range(0, len(ids), 1000):
         batch = ids[start : start + 1000]
-        select = f"SELECT id FROM inputs WHERE conversation = ? AND id IN ({marks(batch)})"
-        found.update(row[0] for row in tx.execute(select, conversation, *batch))
-    return found
+        select = (
+            f"SELECT id, run, depth FROM inputs WHERE conversation = ? AND id IN ({marks(batch)})"
+        )
+        found += tx.execute(select, conversation, *batch)
+    if not found:
+        return {}
+    chain = tx.execute(
+        """
+        WITH RECURSIVE chain AS (
+            SELECT m.parent, m.depth, m.run FROM conversations c
+            JOIN messages m ON m.conversation = c.id AND m.id = c.head WHERE c.id = ?
+            UNION ALL
+            SELECT m.parent, m.depth, m.run FROM chain
+            JOIN messages m ON m.conversation = ? AND m.id = chain.parent WHERE chain.depth > ?
+        )
+        SELECT depth, run FROM chain
+        """,
+        *(conversation, conversation, min(depth for _, _, depth in found)),
+    )
+    run_at = dict(chain)
+    return {id: run for id, run, depth in found if run_at.get(depth) == run}

@@ -11,16 +11,15 @@ from pydantic_core import from_json
 from temporalio.converter import PayloadCodec
 
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import Batch
 from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
 from perdure.protocol.names import conversation_key
-from perdure.protocol.requests import Injection, RunRequest
+from perdure.protocol.requests import FROM_START, Injection, RunRequest
 from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store import schema, transactions
 from perdure.store.attempts import Attempt
-from perdure.store.bodies import Bodies, save_blobs
+from perdure.store.bodies import Bodies
 from perdure.store.conversations import Conversation
 from perdure.store.database import Database, Transaction
 from perdure.store.forks import Source
@@ -35,9 +34,10 @@ from perdure.store.log import (
     select_next_run,
 )
 from perdure.store.requests import read_request
-from perdure.store.runs import Opening
+from perdure.store.runs import Occupied, Opening, select_delivered
 from perdure.store.steps import read_steps
 from perdure.store.transcripts import Transcripts
+from perdure.store.uploads import Uploads
 
 NEXT_RUN_SECONDS = 5.0
 
@@ -54,6 +54,7 @@ class Store:
         self._deltas = DeltaWriter(database, self._bodies)
         self._tails = Tails(database)
         self.transcripts = Transcripts(database, self._bodies)
+        self.uploads = Uploads(database, self._bodies)
 
     @classmethod
     async def open(
@@ -86,17 +87,23 @@ class Store:
         If the workflow was reset, its stream starts over: its messages, then `resume_with`.
         Raises Claimed while an earlier attempt holds the step's lease.
         """
-        encode = self._bodies.encode
+        encode = partial(self._bodies.encode, conversation=writer.conversation)
         opening = Opening(
             request=await encode(request.to_json()) if request else None,
             session=bool(request and request.session),
             source=source,
+            starts_over=bool(request and request.fork_from == FROM_START),
             labels=request.labels if request else {},
             before=[await encode(_START)],
             after=[await encode(update.to_json()) for update in resume_with],
         )
         work = partial(transactions.begin, writer=writer, opening=opening)
-        begun = await self.database.write(work, durable=durable)
+        try:
+            begun = await self.database.write(work, durable=durable)
+        except Occupied:
+            await self.check_no_session(writer.conversation)
+            work = partial(work, opening=replace(opening, may_replace=True))
+            begun = await self.database.write(work, durable=durable)
         request = request or RunRequest.model_validate_json(
             await self._bodies.decode(begun.request)
         )
@@ -124,40 +131,30 @@ class Store:
             ),
         )
 
-    async def upload(self, conversation: str, injections: list[Injection]) -> Stored:
-        """Keep input that is too large to travel through Temporal."""
-        json = Batch(injections=injections).to_json()
-        key = self._bodies.hash(json)
-        body = await self._bodies.encode(json)
-        upload = replace(body, blobs={**body.blobs, key: body.data})
-
-        def save(tx: Transaction) -> None:
-            Conversation.lock(tx, conversation).save(tx)
-            save_blobs(tx, conversation, [upload])
-
-        await self.database.write(save)
-        return Stored(stored=key, count=sum(injection.count for injection in injections))
-
-    async def download(self, conversation: str, stored: Stored) -> list[Injection]:
-        """A sub-agent can also read what was uploaded for the runs that called it."""
-        select = """
-            WITH RECURSIVE callers (id) AS (
-                SELECT id FROM conversations WHERE id = ?
-                UNION SELECT owner FROM conversations JOIN callers USING (id)
-            )
-            SELECT body FROM blobs WHERE hash = ? AND EXISTS (
-                SELECT 1 FROM callers JOIN blob_uses ON conversation = id AND blob_uses.hash = ?
-            )
-        """
-        key = stored.stored
-        rows = await self.database.read(lambda tx: tx.execute(select, conversation, key, key))
-        if not rows:
+    async def check_no_session(self, conversation: str) -> None:
+        """Refuse to let a run take the place of a session's turns."""
+        if (latest := await self.latest_request(conversation)) and latest.session:
             raise PerdureError(
                 "invalid_input",
-                f"the input was uploaded to a store other than {self.database.location}; "
-                "give the client and the worker the same PERDURE_STORE",
+                "this id names a session, whose turns the run would drop; continue it with "
+                "`session`, wind it back with `session` and `fork_from`, or choose another id",
             )
-        return Batch.model_validate_json(await self._bodies.decode(rows[0][0])).injections
+
+    async def upload(self, conversation: str, injections: list[Injection]) -> Stored:
+        """Keep input that is too large to travel through Temporal."""
+        return await self.uploads.save(conversation, injections)
+
+    async def download(self, conversation: str, stored: Stored) -> list[Injection]:
+        return (await self.uploads.read(conversation, stored)).injections
+
+    async def run_of_input(self, conversation: str, input_id: str) -> str | None:
+        """The run that took this input, if the transcript has it."""
+        select = partial(select_delivered, conversation=conversation, ids=[input_id])
+        return (await self.database.read(select)).get(input_id)
+
+    async def settings_of(self, conversation: str, run: str) -> RunRequest | None:
+        """The run's request, without its input."""
+        return await self._request_where("conversation = ? AND run = ?", conversation, run)
 
     async def adopt(self, owner: transactions.Writer, conversation: str) -> None:
         """Note which step called a sub-agent, whose conversation is deleted with its caller's."""
@@ -194,13 +191,13 @@ class Store:
         return bool(await self.database.read(lambda tx: tx.execute(select, conversation)))
 
     async def latest_request(self, conversation: str) -> RunRequest | None:
-        select = (
-            "SELECT settings FROM runs WHERE conversation = ? ORDER BY first_offset DESC LIMIT 1"
-        )
-        rows = await self.database.read(lambda tx: tx.execute(select, conversation))
-        return (
-            RunRequest.model_validate_json(await self._bodies.decode(rows[0][0])) if rows else None
-        )
+        return await self._request_where("conversation = ?", conversation)
+
+    async def _request_where(self, condition: str, *parameters: str) -> RunRequest | None:
+        select = f"SELECT settings FROM runs WHERE {condition} ORDER BY first_offset DESC LIMIT 1"
+        if not (rows := await self.database.read(lambda tx: tx.execute(select, *parameters))):
+            return None
+        return RunRequest.model_validate_json(await self._bodies.decode(rows[0][0]))
 
     async def transcript(self, conversation: str) -> list[Message]:
         select = "SELECT head FROM conversations WHERE id = ?"

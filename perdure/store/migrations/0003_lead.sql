@@ -11,11 +11,22 @@ CREATE TABLE catalog (
     PRIMARY KEY (namespace, task_queue, agent)
 );
 
--- Input that travels through Temporal only as its `id`. Once it has been delivered, `body` holds
--- only what the `input` hooks kept.
+-- Input for an agent with `input` hooks, which travels through Temporal only as its `id`. Once the
+-- hooks have seen it, `body` holds only what they kept. What a terminated run had accepted has an
+-- `heir`: the run that is to deliver it, or at first the empty string.
 CREATE TABLE uploads (
     conversation TEXT NOT NULL,
     id TEXT NOT NULL,
     body BYTEA NOT NULL,
+    heir TEXT,
     PRIMARY KEY (conversation, id)
 );
+
+-- The Temporal run id of the execution that wrote to the conversation last before this run.
+ALTER TABLE runs ADD COLUMN follows TEXT;
+
+-- The head that a session had when this run forked it.
+ALTER TABLE runs ADD COLUMN displaced TEXT;
+
+-- The earlier run that had already taken this run's input, and whose answer this run repeats.
+ALTER TABLE runs ADD COLUMN repeats TEXT;

@@ -1,0 +1,246 @@
+"""Taking a turn's input in: fetching it, dropping resends, and passing it through the hooks."""
+
+import asyncio
+import uuid
+from collections.abc import Sequence
+from functools import partial, reduce
+from typing import NamedTuple
+
+from temporalio import activity
+
+from perdure.activities import background, resends
+from perdure.activities.runtime import Runtime
+from perdure.activities.step import TimeLeft, context_of, input_middleware, owner_of
+from perdure.activities.unread import rescue_input
+from perdure.agents.middleware import through_input
+from perdure.calling import culprit_of
+from perdure.protocol.errors import PerdureError, invalid_input
+from perdure.protocol.history import ClosingTurn, ModelTurn, Turn
+from perdure.protocol.inputs import Stored, check_messages
+from perdure.protocol.labels import merge_labels
+from perdure.protocol.messages import Message, after_background
+from perdure.protocol.requests import Injection
+from perdure.protocol.tool_errors import describe
+from perdure.protocol.values import preview
+from perdure.store.attempts import Attempt
+from perdure.store.runs import keep_fork, select_past
+from perdure.store.uploads import Batch, is_private
+
+INPUT_SECONDS = 60.0
+"""How long middleware may take over one input before that counts as refused."""
+
+
+class Input(NamedTuple):
+    """The messages that were sent under one id."""
+
+    id: str
+    messages: list[Message]
+
+
+class _Fetched(NamedTuple):
+    """An injection, and the upload that it has come from, if any."""
+
+    injection: Injection
+    batch: Batch | None = None
+
+
+class Intake:
+    """The input of one turn, on its way to the transcript.
+
+    `settled` are the messages that the turn adds before it. `notices` collects texts for the run's
+    status, each with its kind.
+    """
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        attempt: Attempt,
+        turn: Turn,
+        settled: Sequence[Message],
+        time_left: TimeLeft | None,
+    ) -> None:
+        self._runtime, self._attempt, self._turn = runtime, attempt, turn
+        self._uploads, self._key = runtime.store.uploads, attempt.writer.conversation
+        self._time_left = time_left
+        self._agent = owner_of(runtime, attempt, settled)
+        self._middleware = input_middleware(runtime, attempt, turn, self._agent, settled)
+        self._running = reduce(after_background, settled, attempt.transcript.running)
+        self._is_first_call = isinstance(turn, ModelTurn) and turn.request is not None
+        self._unscreened: dict[str, Batch] = {}
+        """The private uploads that still hold their messages as they were sent, by key."""
+        self.notices: list[tuple[str, str | None]] = []
+        self.is_resend = False
+        """Whether all that the run began with has been answered by an earlier run."""
+        self.restarts_stream = False
+        """Whether the stream may show that earlier answer, which is no part of the new one."""
+
+    async def take(self) -> list[Input]:
+        """Return what to add to the transcript, in order."""
+        await self._rescue()
+        if not self._is_allowed():
+            await self._discard_all()
+            return []
+
+        own = await self._fetch(self._turn.inputs, is_required=self._is_first_call)
+        seen = await self._delivered(own)
+        takers = [seen.get(each.injection.id or "", self._turn.run) for each in own]
+        self.is_resend = self._is_first_call and bool(own) and self._turn.run not in takers
+        earlier = [] if self.is_resend else await self._left_by_earlier_runs()
+        accepted = await self._accept(own, {*seen, *(each.id for each in earlier)})
+        await self._overwrite_uploads(earlier + accepted)
+        if self.is_resend:
+            await resends.repeat(self._runtime, self._attempt, takers[-1])
+            return []
+
+        if self._is_first_call and (accepted or not own):
+            left = await background.left_behind(self._attempt, self._running)
+            news = [_Fetched(Injection(input=messages, id=id)) for id, messages in left]
+            accepted[:0] = await self._accept(news, set())
+        if accepted and self._attempt.request.session:
+            await self._note_first_input()
+        return earlier + accepted
+
+    async def _rescue(self) -> None:
+        """Save what the session's previous run had accepted, if that run was terminated."""
+        if self._turn.request and self._turn.request.session:
+            select = partial(select_past, conversation=self._key, run=self._turn.run)
+            if follows := (await self._runtime.store.database.read(select)).follows:
+                await rescue_input(self._runtime, activity.info().workflow_id or "", follows)
+
+    def _is_allowed(self) -> bool:
+        """Raises if the run begins with an agent that it may not have, unless it is failing."""
+        turn, allowed = self._turn, self._attempt.request.allowed_agents
+        if allowed is None or self._agent in allowed or self._attempt.transcript.has_run(turn.run):
+            return True
+        if isinstance(turn, ClosingTurn) and turn.error:
+            return False
+        reason = "the conversation has been handed to an agent that this turn may not use"
+        raise PerdureError("forbidden", reason)
+
+    async def _discard_all(self) -> None:
+        for injection in self._turn.inputs:
+            if isinstance(injection.input, Stored):
+                await self._uploads.discard(self._key, injection.input.stored)
+
+    async def _note_first_input(self) -> None:
+        attempt, turn = self._attempt, self._turn
+        if attempt.transcript.has_run(turn.run):
+            return
+        if not turn.request:
+            self.restarts_stream = bool(await resends.repeated_run(self._runtime, attempt))
+        elif turn.request.fork_from:
+            keep = partial(keep_fork, key=self._key, run=turn.run)
+            await self._runtime.store.database.write(keep)
+
+    async def _left_by_earlier_runs(self) -> list[Input]:
+        """Take what the session's terminated runs had accepted, and never delivered."""
+        request = self._turn.request
+        if not (request and request.session) or request.fork_from:
+            return []
+        left = await self._uploads.inherit(self._key, self._turn.run)
+        found = await self._fetch([Injection(input=stored) for stored in left], is_required=False)
+        return await self._accept(found, set(await self._delivered(found)))
+
+    async def _delivered(self, found: Sequence[_Fetched]) -> dict[str, str]:
+        return await self._attempt.delivered([each.injection.id or "" for each in found])
+
+    async def _fetch(self, injections: Sequence[Injection], *, is_required: bool) -> list[_Fetched]:
+        """The injections, with those of each upload in place of the reference to it."""
+        found = []
+        stack = [_Fetched(injection) for injection in reversed(injections)]
+        while stack:
+            injection, batch = stack.pop()
+            if not await self._take_labels(injection):
+                continue
+            if not isinstance(injection.input, Stored):
+                found.append(_Fetched(injection, batch))
+                continue
+            try:
+                batch = await self._open(injection.input, injection.id)
+                stack += [_Fetched(inner, batch) for inner in reversed(batch.injections)]
+            except PerdureError as error:
+                # Input that can't be found fails only a run that has nothing else to do.
+                if error.kind != "invalid_input" or is_required:
+                    raise
+                self.notices.append((error.message, None))
+                if lost := background.lost(self._running, injection.id or ""):
+                    found.append(_Fetched(Injection(input=lost, id=injection.id)))
+        return found
+
+    async def _open(self, stored: Stored, id: str | None) -> Batch:
+        """Read an upload. An injection without an id takes the `id` of the reference."""
+        batch = await self._uploads.read(self._key, stored)
+        for injection in batch.injections:
+            injection.id = injection.id or id
+        if batch.screened_by == self._key:
+            for input_id, reason in batch.refusals.items():
+                self._report_refusal(input_id, reason, "blocked")
+        elif is_private(stored):
+            self._unscreened[stored.stored] = batch
+        return batch
+
+    async def _take_labels(self, injection: Injection) -> bool:
+        """Give the conversation the sender's labels. Return False if it is someone else's."""
+        request = self._attempt.request
+        try:
+            if (merged := merge_labels(request.labels, injection.labels)) != request.labels:
+                await self._runtime.store.label(self._key, injection.labels)
+                request.labels = merged
+        except PerdureError as error:
+            if error.kind != "invalid_input":
+                raise
+            self._report_refusal(injection.id or "", error.message, error.kind)
+            return False
+        return True
+
+    async def _accept(self, found: Sequence[_Fetched], seen: set[str]) -> list[Input]:
+        """The inputs that are not among the `seen`, as the hooks keep them."""
+        accepted = []
+        for injection, batch in found:
+            id = injection.id or uuid.uuid4().hex
+            if id in seen or isinstance(injection.input, Stored) or not injection.input:
+                continue
+            seen.add(id)
+            is_screened = batch and batch.screened_by == self._key
+            kept = injection.input if is_screened else await self._screen(injection.input)
+            if isinstance(kept, str):
+                self._report_refusal(id, kept, "blocked")
+                if batch:
+                    batch.refusals[id] = kept
+                kept = background.withheld(self._running, id)
+            accepted += [Input(id, kept)] if kept else []
+        return accepted
+
+    async def _overwrite_uploads(self, accepted: Sequence[Input]) -> None:
+        """Leave in each private upload only what the hooks kept, which a reset delivers again."""
+        kept = dict(accepted)
+        for key, batch in self._unscreened.items():
+            for injection in batch.injections:
+                if not isinstance(injection.input, Stored):
+                    injection.input = kept.get(injection.id or "", [])
+            batch.screened_by = self._key
+            await self._uploads.overwrite(self._key, key, batch)
+
+    async def _screen(self, messages: list[Message]) -> list[Message] | str:
+        """The messages of one input as middleware keeps them, or else why it refuses them all."""
+        if not self._middleware:
+            return messages
+        options = self._turn.options if isinstance(self._turn, ModelTurn) else {}
+        ctx = context_of(self._attempt, self._agent, options)
+        left = self._time_left.seconds if self._time_left else INPUT_SECONDS
+        deadline = asyncio.timeout(seconds := min(max(left, 1), INPUT_SECONDS))
+        try:
+            async with deadline:
+                kept = [await through_input(self._middleware, ctx, message) for message in messages]
+            with invalid_input("the message that middleware returned"):
+                check_messages(kept)
+        except PerdureError as error:
+            return error.message
+        except Exception as error:
+            if deadline.expired():
+                return f"middleware took more than {seconds:.0f} s to check it"
+            return f"{culprit_of(error)} raised {describe(error)}"
+        return kept
+
+    def _report_refusal(self, input_id: str, reason: str, kind: str) -> None:
+        self.notices.append((f"the input {preview(input_id)!r} was refused: {reason}", kind))

@@ -1,0 +1,193 @@
+"""Input that is only in Temporal's history: too large for the workflow, or left by a terminate."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from temporalio import activity
+from temporalio.api.common.v1 import Payload
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.client import WorkflowContinuedAsNewError, WorkflowExecutionDescription
+from temporalio.client import WorkflowExecutionStatus as Status
+from temporalio.common import RawValue
+from temporalio.converter import DataConverter, WorkflowSerializationContext
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.activities.children import guard_children
+from perdure.activities.runtime import Runtime, conversation
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.history import MAX_NOTICES, Caller, Ending, Stash, Stashed, Unread
+from perdure.protocol.payloads import INLINE_BYTES
+from perdure.protocol.requests import Injection, RunRequest, read_argument
+from perdure.protocol.values import preview, shorten
+
+
+class _Sent(NamedTuple):
+    """The argument of a message in a history. Its `place` is as in `Unread`."""
+
+    place: int | str
+    payloads: Sequence[Payload]
+
+
+async def stash_input(runtime: Runtime, stash: Stash) -> Stashed:
+    """Move input from the workflow, or from its history, to the store."""
+    store = runtime.store_of(stash.store)
+    found = await _resolve(stash.injections, stash.run)
+    injections = [item for item in found if isinstance(item, Injection)]
+    notices = [shorten(item, 500) for item in found if isinstance(item, str)]
+    private = any(entry.screens_input for entry in runtime.catalog())
+    stored = await store.uploads.save(conversation(), injections, private=private)
+    return Stashed(stored=stored.stored, count=stored.count, notices=notices[-MAX_NOTICES:])
+
+
+async def guard_run(runtime: Runtime, caller: Caller) -> Ending:
+    """Do for a terminated execution what it could not, and say whether to go on watching it."""
+    ending = await guard_children(runtime, caller)
+    if not ending.is_running:
+        request = await runtime.store.latest_request(conversation(caller.id))
+        if request and request.session:
+            await rescue_input(runtime, caller.id, caller.execution)
+    return ending
+
+
+async def rescue_input(runtime: Runtime, workflow_id: str, execution: str) -> None:
+    """If this execution's run was terminated, keep what it had accepted for the next turn.
+
+    That is all the input of its last execution. Delivery drops what the transcript already has.
+    """
+    with _unless_forgotten():
+        last = await _last_execution(workflow_id, execution)
+        was_stopped = last.status in (Status.TERMINATED, Status.TIMED_OUT)
+        was_reset = last.raw_description.workflow_extended_info.reset_run_id
+        if was_stopped and not was_reset and (injections := await _accepted_by(last)):
+            await runtime.store.uploads.leave(conversation(workflow_id), last.run_id, injections)
+
+
+async def _last_execution(workflow_id: str, execution: str) -> WorkflowExecutionDescription:
+    while True:
+        handle = activity.client().get_workflow_handle(workflow_id, run_id=execution)
+        if (described := await handle.describe()).status != Status.CONTINUED_AS_NEW:
+            return described
+        try:
+            await handle.result(follow_runs=False)
+        except WorkflowContinuedAsNewError as rollover:
+            execution = rollover.new_execution_run_id
+
+
+async def _accepted_by(execution: WorkflowExecutionDescription) -> list[Injection]:
+    """The input that an execution began with or was sent, under the ids that it gave them."""
+    run = execution.raw_description.workflow_execution_info.first_run_id
+    events = [event async for event in _events(execution.id, execution.run_id)]
+    start = events[0].workflow_execution_started_event_attributes.input.payloads
+    held, received = await _held_at_start(execution.id, start, run)
+    found = await _resolve(held, run, execution.id)
+    places = _Places()
+    for sent in filter(None, map(places.message_in, events)):
+        item = await _injection(execution.id, sent, run, received + 1)
+        found.append(item)
+        # The workflow counts a large message without looking at it.
+        is_large = sum(payload.ByteSize() for payload in sent.payloads) > INLINE_BYTES
+        received += isinstance(item, Injection) or is_large
+    return [item for item in found if isinstance(item, Injection)]
+
+
+async def _held_at_start(
+    workflow_id: str, start: Sequence[Payload], run: str
+) -> tuple[list[Injection | Unread], int]:
+    """The input in an execution's argument, and how many messages its run had received by then."""
+    converter = _converter(workflow_id)
+    arguments: list[RawValue] = await converter.decode(start, [RawValue])
+    if arguments and arguments[0].payload.data.startswith(b'{"carried":'):
+        state = json.loads(arguments[0].payload.data)["carried"]
+        lanes = (state["inbox"].get(name, []) for name in ("taken", "added", "steer", "queue"))
+        held = Stash.model_validate({"injections": [item for lane in lanes for item in lane]})
+        return held.injections, state["received"]
+    with suppress(PerdureError):
+        request = read_argument(RunRequest, arguments, converter.payload_converter)
+        # A turn that may be refused, or that was to follow a fork, is not for any other turn.
+        if request.input and not (request.allowed_agents or request.fork_from):
+            return [Injection(input=request.input, id=request.input_id or run)], 0
+    return [], 0
+
+
+async def _resolve(
+    items: Sequence[Injection | Unread], run: str, workflow_id: str | None = None
+) -> list[Injection | str]:
+    """Each message as the workflow would have accepted it, or else a notice of what is wrong."""
+    workflow_id = workflow_id or activity.info().workflow_id or ""
+    found: list[Injection | str] = []
+    for item in items:
+        found += await _read(workflow_id, item, run) if isinstance(item, Unread) else [item]
+    return found
+
+
+async def _read(workflow_id: str, unread: Unread, run: str) -> list[Injection | str]:
+    wanted, places = {place for place, _ in unread.messages}, _Places()
+    sent: dict[int | str, _Sent] = {}
+    with _unless_forgotten():
+        async for event in _events(workflow_id, unread.execution):
+            if (message := places.message_in(event)) and message.place in wanted:
+                sent[message.place] = message
+            if len(sent) == len(wanted):
+                break
+
+    lost = "a message was lost, because Temporal no longer has the history with it"
+    return [
+        await _injection(workflow_id, sent[place], run, number) if place in sent else lost
+        for place, number in unread.messages
+    ]
+
+
+async def _injection(workflow_id: str, sent: _Sent, run: str, number: int) -> Injection | str:
+    await asyncio.sleep(0)  # Thousands of messages must not hold the other runs up.
+    converter = _converter(workflow_id)
+    arguments: list[RawValue] = await converter.decode(sent.payloads, [RawValue])
+    try:
+        injection = read_argument(Injection, arguments, converter.payload_converter)
+    except PerdureError as error:
+        return f"ignored the signal 'inject': {error.message}"
+    default_id = preview(sent.place) if isinstance(sent.place, str) else f"{run}-{number}"
+    return injection.model_copy(update={"id": injection.id or default_id})
+
+
+class _Places:
+    """Finds the messages among a history's events, which it must be shown in order."""
+
+    def __init__(self) -> None:
+        self._signals = 0
+
+    def message_in(self, event: HistoryEvent) -> _Sent | None:
+        signal = event.workflow_execution_signaled_event_attributes
+        if signal.signal_name == "inject":
+            self._signals += 1
+            return _Sent(self._signals, signal.input.payloads)
+        # A reset applies an update again as an admitted one, which then has the argument.
+        accepted = event.workflow_execution_update_accepted_event_attributes.accepted_request
+        admitted = event.workflow_execution_update_admitted_event_attributes.request
+        for request in (admitted, accepted):
+            if request.input.name == "send" and request.input.args.payloads:
+                return _Sent(request.meta.update_id, request.input.args.payloads)
+        return None
+
+
+def _events(workflow_id: str, execution: str) -> AsyncIterator[HistoryEvent]:
+    handle = activity.client().get_workflow_handle(workflow_id, run_id=execution)
+    return handle.fetch_history_events()
+
+
+def _converter(workflow_id: str) -> DataConverter:
+    namespace = activity.info().namespace
+    context = WorkflowSerializationContext(namespace=namespace, workflow_id=workflow_id)
+    return activity.client().data_converter.with_context(context)
+
+
+@contextmanager
+def _unless_forgotten() -> Iterator[None]:
+    """Leave the block if Temporal no longer has the execution."""
+    try:
+        yield
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise

@@ -1,0 +1,136 @@
+"""Input that waits in the store, and travels through Temporal only as a reference.
+
+An upload is a blob that shares its long strings with the messages that it becomes. A private upload
+may hold text that an `input` hook will redact. It shares nothing, so that it can be overwritten.
+"""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import Field
+
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.inputs import Stored
+from perdure.protocol.requests import Injection
+from perdure.protocol.values import SPARSE, Wire
+from perdure.store.bodies import Bodies, save_blobs
+from perdure.store.conversations import Conversation
+from perdure.store.database import Database, Transaction, insert
+
+_PRIVATE = "private-"
+_Prepared = tuple[str, Callable[[Transaction], None]]
+"""An upload's key, and the work that writes it."""
+
+
+class Batch(Wire):
+    """Input that is kept in the store under one key."""
+
+    injections: list[Injection]
+    screened_by: str | None = None
+    """The conversation whose `input` hooks have made it what it is."""
+    refusals: Annotated[dict[str, str], SPARSE] = Field(default_factory=dict)
+    """Why those hooks refused the inputs that are missing, by their ids."""
+
+
+def is_private(stored: Stored) -> bool:
+    return stored.stored.startswith(_PRIVATE)
+
+
+class Uploads:
+    """Saves and reads the uploads of a store."""
+
+    def __init__(self, database: Database, bodies: Bodies) -> None:
+        self._database = database
+        self._bodies = bodies
+
+    async def save(
+        self,
+        conversation: str,
+        injections: list[Injection],
+        *,
+        private: bool = False,
+        run: str | None = None,
+    ) -> Stored:
+        """Keep input for a conversation. With a `run`, only while that run has the conversation."""
+        json = Batch(injections=injections).to_json()
+        key, write = await (self._private if private else self._shared)(conversation, json)
+
+        def save(tx: Transaction) -> None:
+            locked = Conversation.lock(tx, conversation)
+            if run not in (None, locked.run):
+                raise PerdureError("not_found", "the run has ended")
+            locked.save(tx)
+            write(tx)
+
+        await self._database.write(save)
+        return Stored(stored=key, count=sum(injection.count for injection in injections))
+
+    async def read(self, conversation: str, stored: Stored) -> Batch:
+        """A sub-agent can also read what was uploaded for the runs that called it."""
+        source = "blob_uses JOIN blobs USING (hash) WHERE hash = ?"
+        select = f"""
+            WITH RECURSIVE callers (id) AS (
+                SELECT id FROM conversations WHERE id = ?
+                UNION SELECT owner FROM conversations JOIN callers USING (id)
+            )
+            SELECT body FROM {"uploads WHERE id = ?" if is_private(stored) else source}
+            AND conversation IN (SELECT id FROM callers) LIMIT 1
+        """
+        rows = await self._database.read(lambda tx: tx.execute(select, conversation, stored.stored))
+        if not rows:
+            raise PerdureError(
+                "invalid_input",
+                f"{self._database.location} lacks an input that was uploaded; give the client and "
+                "the worker the same PERDURE_STORE, or send it again if the store was restored",
+            )
+        return Batch.model_validate_json(await self._bodies.decode(rows[0][0]))
+
+    async def overwrite(self, conversation: str, key: str, batch: Batch) -> None:
+        """Replace a private upload. That of another conversation stays as it is."""
+        body = await self._bodies.seal(batch.to_json())
+        update = "UPDATE uploads SET body = ? WHERE conversation = ? AND id = ?"
+        await self._database.write(lambda tx: tx.execute(update, body, conversation, key))
+
+    async def discard(self, conversation: str, key: str) -> None:
+        """Delete a private upload that no run will take."""
+        delete = "DELETE FROM uploads WHERE conversation = ? AND id = ?"
+        await self._database.write(lambda tx: tx.execute(delete, conversation, key))
+
+    async def leave(self, conversation: str, execution: str, injections: list[Injection]) -> None:
+        """Keep a terminated execution's input for the next run, unless the session is deleted."""
+        body = await self._bodies.seal(Batch(injections=injections).to_json())
+        row = (conversation, _PRIVATE + execution, body, "")
+
+        def save(tx: Transaction) -> None:
+            if Conversation.is_locked(tx, conversation):
+                into = "uploads (conversation, id, body, heir)"
+                insert(tx, into, [row], "ON CONFLICT DO NOTHING")
+
+        await self._database.write(save)
+
+    async def inherit(self, conversation: str, run: str) -> list[Stored]:
+        """Give a run what terminated executions have left, unless another run has delivered it."""
+        open_to_it = """
+            conversation = ? AND heir IS NOT NULL AND (heir = ? OR NOT EXISTS (
+                SELECT 1 FROM messages m WHERE m.conversation = ? AND m.run = uploads.heir
+            ))
+        """
+        who = (conversation, run, conversation)
+        select = f"SELECT id FROM uploads WHERE {open_to_it}"
+        if rows := await self._database.read(lambda tx: tx.execute(select, *who)):
+            update = f"UPDATE uploads SET heir = ? WHERE {open_to_it} RETURNING id"
+            rows = await self._database.write(lambda tx: tx.execute(update, run, *who))
+        return [Stored(stored=key) for (key,) in rows]
+
+    async def _shared(self, conversation: str, json: bytes) -> _Prepared:
+        key = self._bodies.hash(conversation.encode() + b"\0" + json)
+        body = await self._bodies.encode(json, conversation)
+        upload = replace(body, blobs={**body.blobs, key: body.data})
+        return key, lambda tx: save_blobs(tx, conversation, [upload])
+
+    async def _private(self, conversation: str, json: bytes) -> _Prepared:
+        key = _PRIVATE + secrets.token_hex(16)  # A hash would let anyone test a guess at the text.
+        row = (conversation, key, await self._bodies.seal(json))
+        return key, lambda tx: insert(tx, "uploads (conversation, id, body)", [row])
