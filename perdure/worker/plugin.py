@@ -22,11 +22,13 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 from perdure.activities import define
 from perdure.activities.call_model import call_model
 from perdure.activities.call_tool import call_tool
-from perdure.activities.children import await_child, await_close, guard_children
-from perdure.activities.lifecycle import close_run, publish_events, stash_input
+from perdure.activities.children import await_child, await_close
+from perdure.activities.lifecycle import close_run, publish_events
 from perdure.activities.read_page import read_page
+from perdure.activities.resends import find_resends
 from perdure.activities.runtime import Runtime
 from perdure.activities.telemetry import Hook
+from perdure.activities.unread import guard_run, stash_input
 from perdure.agents.agent import Agent
 from perdure.agents.middleware import Middleware
 from perdure.agents.retry import Retry, check_retry
@@ -43,6 +45,7 @@ from perdure.protocol.history import (
     Stash,
     ToolInput,
 )
+from perdure.protocol.inputs import InputIds
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.queue import WorkflowId
 from perdure.protocol.recording import ReplayReport, ReplayRequest
@@ -121,9 +124,10 @@ class PerdurePlugin(SimplePlugin):
             define(names.CLOSE_RUN, ClosingTurn, paired(close_run), runtime),
             define(names.PUBLISH_EVENTS, Announcement, paired(publish_events), runtime),
             define(names.STASH_INPUT, Stash, paired(stash_input), runtime),
+            define(names.FIND_RESENDS, InputIds, paired(find_resends), runtime),
             define(names.AWAIT_CHILD, Delegation, await_child, runtime),
             define(names.AWAIT_CLOSE, WorkflowId, await_close, runtime),
-            define(names.CANCEL_ORPHANS, Caller, guard_children, runtime),
+            define(names.CANCEL_ORPHANS, Caller, paired(guard_run), runtime),
             define(names.REPLAY, ReplayRequest, paired(_replay), runtime),
         ]
         # Runs that began under a webhook send notifications even after it has been removed.
