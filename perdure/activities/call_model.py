@@ -1,15 +1,16 @@
 """The activity that calls the model: begin, catch up, build the request, stream, decide, commit."""
 
-from contextlib import aclosing
+from collections.abc import Callable
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import takewhile
+from typing import TypeVar
 
-from perdure.activities import compaction, degrading, excerpts, results
+from perdure.activities import compaction, degrading, ending_results, excerpts, results
 from perdure.activities.answer import (
     STRUCTURED,
     Continuation,
-    Meter,
     is_refusal,
     only_prepares,
     response_of,
@@ -17,7 +18,8 @@ from perdure.activities.answer import (
 )
 from perdure.activities.drafts import Draft
 from perdure.activities.inline import InlineCalls
-from perdure.activities.messages import Additions, catch_up, new_id, running_total
+from perdure.activities.messages import Additions, catch_up, new_id
+from perdure.activities.meter import Meter
 from perdure.activities.outcomes import (
     MAX_REPAIRS,
     Answered,
@@ -27,9 +29,12 @@ from perdure.activities.outcomes import (
     Throttled,
     additions_for,
     decide,
+    is_chosen_length,
     is_repair,
+    repair_request,
 )
 from perdure.activities.plans import plan_calls
+from perdure.activities.repeats import MAX_REPEATS, runaway_tool
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
 from perdure.activities.step import ResolvedAgent, TimeLeft, config_of, owner_of
 from perdure.activities.telemetry import ModelTelemetry
@@ -44,14 +49,19 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import ModelTurn, Outcome
 from perdure.protocol.messages import Message, result_mark
 from perdure.protocol.previews import last_said, question_in
-from perdure.protocol.response import answer_of, to_result
+from perdure.protocol.response import answer_of, partial_text_of, running_total, to_result
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate, RunEvent
+from perdure.protocol.usage import Spent, Usage
+from perdure.protocol.values import preview
 from perdure.providers.errors import ModelError
-from perdure.providers.model import Model, ModelRequest
+from perdure.providers.model import Model, ModelRequest, window_of
 from perdure.providers.roles import alternate
+from perdure.store import model_calls
 from perdure.store.attempts import Attempt
-from perdure.store.database import Fenced, StoreError
+from perdure.store.database import Fenced, StoreError, Transaction
 from perdure.store.model_calls import ANSWERED, ModelCall
+
+T = TypeVar("T")
 
 CLOCK_SLACK = 0.05
 """A timer can fire this many seconds early."""
@@ -80,7 +90,9 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
     if attempt.number > 1:
         reason = "the previous attempt lost its worker or its store"
         news.announce(RunEvent(type="retry", kind="worker_lost", message=reason, delay=0))
-    draft_id = new_id()
+    if not (news.entries or turn.inputs) and _ends_cut_off(attempt, turn):
+        news.add(turn.run, repair_request("That answer was cut off. Give it again, whole."))
+    draft_id, follows_a_loss = new_id(), attempt.draft is not None
     # A background response can't be resumed once it has missed a message.
     background = None if news.entries else Continuation.left_in(attempt)
     owner = owner_of(runtime, attempt, [entry.message for entry in news.entries])
@@ -98,7 +110,10 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
     outcome = decide(turn, ending)
     if outcome.remedy and call.is_summarising:
         outcome.crowded = True  # Otherwise the next turn would try the remedy on an answer.
-    total = running_total(turn.usage + call.meter.usage, turn.cost + (call.meter.cost or 0))
+    if follows_a_loss:
+        await call.take_over_spending()
+    spent = call.spent
+    total = running_total(turn.usage + spent.usage, turn.cost + spent.cost)
     additions = additions_for(turn, ending, outcome, total)
     for text, kind in call.notices.items():
         additions.notice(text, kind, given=turn.noticed)
@@ -106,7 +121,7 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
     # Commit the message, its last updates and the outcome together.
     outcome.head = additions.entries[-1].id if additions.entries else attempt.transcript.head
     outcome.store = runtime.store.identity
-    outcome.usage, outcome.cost = call.meter.usage, call.meter.cost
+    outcome.usage, outcome.cost = spent.usage, spent.cost
     outcome.notices = news.notices + additions.notices
     if turn.inputs or turn.request:
         outcome.said = last_said(attempt.transcript.window)
@@ -120,10 +135,16 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
         response = response_of(turn.run, messages, total, ending.finish_reason, outcome.head)
         outcome.result = to_result(response)
     await call.commit(ending, additions, outcome)
-    await call.throttle.settle(call.meter.requests, call.meter.usage.total_token_count)
+    await call.throttle.settle(call.meter.requests, call.meter.spent.usage.total_token_count)
     if isinstance(ending, Answered):
         await call.inline.finish(ending.message, outcome.calls)
     return outcome
+
+
+def _ends_cut_off(attempt: Attempt, turn: ModelTurn) -> bool:
+    """Whether the run's last message is a partial answer, at which it paused and was resumed."""
+    transcript = attempt.transcript
+    return transcript.has_run(turn.run) and partial_text_of(transcript.messages[-1]) is not None
 
 
 async def _late_outcome(attempt: Attempt, turn: ModelTurn) -> Outcome | None:
@@ -166,6 +187,11 @@ class _ModelCall:
         self._has_streamed = False
         """Whether a request has entered the middleware, which may answer it without the model."""
         self._has_asked = False
+        self._context_window: int | None = None
+        self._bridges_outage = False
+        """Whether the model only stands in for one that is unavailable."""
+        self._unreported = Spent()
+        self._database, self._is_replay = runtime.store.database, not runtime.runs_tools
         self.is_summarising = False
         self.meter = Meter(agent, attempt, draft_id)
         self.throttle = Throttle(runtime, turn)
@@ -178,18 +204,29 @@ class _ModelCall:
         try:
             async with self._deadline:
                 await self._choose_model(has_news=bool(news.entries))
-                if not self._has_question():
+                if news.is_resend or not self._has_question():
                     return None
                 self._check_limits()
+                await self._check_repeats()
                 if result := _ending_result(transcript.window):
                     return await self._answer_with(result)
                 return await (self._compact() if self._must_compact() else self._answer())
         except Exception as error:
             return await self._failed(error)
 
+    @property
+    def spent(self) -> Spent:
+        return self.meter.spent + self._unreported
+
+    async def take_over_spending(self) -> None:
+        """Report what the lost or interrupted attempts before this one have spent, too."""
+        self._unreported = await self._look_up(model_calls.unreported_spending) or Spent()
+
     async def commit(self, ending: Ending, additions: Additions, outcome: Outcome) -> None:
         if not isinstance(ending, Failed):
-            self._attempt.note(outcome=ANSWERED, void=not self._has_streamed)
+            # The row also marks the attempts before it as reported.
+            is_void = not self._has_streamed and self._unreported == Spent()
+            self._attempt.note(outcome=ANSWERED, void=is_void)
             tokens = self.meter.context_tokens if isinstance(ending, Answered) else 0
             if isinstance(ending, Throttled):
                 tokens = self._attempt.context_tokens
@@ -222,6 +259,9 @@ class _ModelCall:
         self._models = models[turn.fallbacks :] or models[-1:]  # A deploy may have removed some.
         name = self._models[0].name
         self._attempt.note(model=name)
+        if name != models[0].name:
+            cause = await self._look_up(partial(model_calls.latest_outcome, model=models[0].name))
+            self._bridges_outage = cause not in degrading.ABOUT_CONTENT
         if self._attempt.number > 1:
             self._count_retry("worker_lost")
         left = self.meter.background
@@ -229,6 +269,8 @@ class _ModelCall:
             await left.cancel(agent)
             self.meter.background = None
         self._check_price(name)
+        known = await window_of(self._models[0], agent.agent.context_window)
+        self._context_window = known or context_window(name)
 
     def _check_limits(self) -> None:
         """The workflow lacks the agent's limits until a turn ends, which interrupts can prevent."""
@@ -236,6 +278,22 @@ class _ModelCall:
             limit = self._agent.agent.limits.under(request.limits).max_steps
             if limit and self._turn.step > limit:
                 raise PerdureError("limit_exceeded", f"reached max_steps of {limit}")
+
+    async def _check_repeats(self) -> None:
+        """Stop a runaway loop. A step that was stopped before has been resumed, and may go on."""
+        transcript = self._attempt.transcript
+        tool = runaway_tool(transcript.window[transcript.inherited(self._turn.run) :])
+        was_stopped = partial(model_calls.has_failed_in_step, kind="limit_exceeded")
+        if tool and not await self._look_up(was_stopped):
+            limit = f"{MAX_REPEATS} identical failing calls in a row"
+            raise PerdureError(
+                "limit_exceeded", f"reached {limit}, of the tool {preview(tool, 64)}"
+            )
+
+    async def _look_up(self, select: Callable[[Transaction, ModelCall], T]) -> T | None:
+        """Ask the record about the calls before this one."""
+        call = self._attempt.call
+        return await self._database.read(lambda tx: select(tx, call)) if call else None
 
     def _check_price(self, name: str) -> None:
         turn, agent = self._turn, self._agent
@@ -254,15 +312,12 @@ class _ModelCall:
         # A summary that follows an overflow reads large results shortened, so they stay readable.
         has_overflowed = turn.compact and not self._is_crowded(attempt.context_tokens)
         remedy = turn.remedy or (degrading.LEVEL if has_overflowed else 0)
-        return degrading.View(attempt.transcript, turn.run, self._models[0].name, remedy, free)
+        model, keeps = self._models[0].name, self._bridges_outage
+        return degrading.View(attempt.transcript, turn.run, model, remedy, free, keeps_files=keeps)
 
     @property
     def _compacts(self) -> bool:
         return self._agent.agent.compaction is not None
-
-    @property
-    def _context_window(self) -> int | None:
-        return self._agent.agent.context_window or context_window(self._models[0].name)
 
     def _has_question(self) -> bool:
         """False if all input was refused, or was a resend of what has been answered."""
@@ -281,6 +336,9 @@ class _ModelCall:
         reader = await self._agent.result_reader() if self._view.limits else None
         window = self._view.window(reader.name) if reader else self._view.window()
         request = await self._agent.model_request(window, background.token if background else None)
+        if self._bridges_outage:
+            # A model that can't read the files of inherited messages would leave them out.
+            request = replace(request, inherited=0, cache={})
         if reader:
             request = replace(request, tools=[*request.tools, reader.spec])
         if request.output_schema and request.tools and is_repair(window[-1]):
@@ -294,6 +352,7 @@ class _ModelCall:
             return throttled
         async with aclosing(self._stream(self._models[0], request)) as updates:
             async for update in updates:
+                await self._draft.check_ids(update)
                 self._draft.add(update)
                 self.inline.watch(update)
         if limits := self._view.new_limits:
@@ -309,6 +368,7 @@ class _ModelCall:
 
     async def _answer_with(self, result: Message) -> Answered:
         """Make the result of a tool that `ends_run` the answer."""
+        await ending_results.check_answer(self._agent, result, is_replay=self._is_replay)
         content = result.contents[-1]
         assert isinstance(content, FunctionResultContent)
         is_json = result_mark(result, "ends_run") == "json" and not self._agent.output
@@ -331,11 +391,23 @@ class _ModelCall:
         if output and not problem:
             self._draft.add(AgentResponseUpdate(additional_properties=STRUCTURED))
             message, _ = self._draft.finish()
+        is_partial = self._is_partial(reason) and not (problem and self._turn.repairs < MAX_REPAIRS)
+        if is_partial:
+            mark = {"core": {"cut_off": reason}}
+            self._draft.add(AgentResponseUpdate(additional_properties=mark))
+            message, _ = self._draft.finish()
         plans = await plan_calls(message, self._agent) if has_calls else []
         is_crowded = self._is_crowded(self.meter.context_tokens)
-        return Answered(
-            message, reason, plans, problem, is_crowded, output.schema if output else None
-        )
+        schema = output.schema if output else None
+        return Answered(message, reason, plans, problem, is_crowded, schema, is_partial)
+
+    def _is_partial(self, reason: str) -> bool:
+        """Whether the message was stopped before its end, and not at the user's own wish."""
+        if reason != "length":
+            return reason in CUT_OFF
+        if not self.meter.latest:  # Middleware has answered in the model's place.
+            return not is_chosen_length(self._agent.options, Usage(estimated_calls=1))
+        return not is_chosen_length(self.meter.latest[1].options, self.meter.latest_usage)
 
     def _is_empty(self, message: Message) -> bool:
         """A message that middleware has emptied is meant to be so."""
@@ -382,6 +454,8 @@ class _ModelCall:
         """Roles are made to alternate last, because middleware can add messages."""
         self._has_asked = True
         request = alternate(request) if self._view.omissions.alternate else request
+        if model is self._models[0]:
+            request = replace(request, context_window=self._agent.agent.context_window)
         return self.meter.stream(model, request)
 
     async def _failed(self, cause: Exception) -> Failed:
@@ -426,6 +500,8 @@ class _ModelCall:
         remedy = self._view.next_shortening() if may_shorten else None
         if may_degrade and not remedy:
             remedy = self._view.next_remedy(is_last_resort=is_stuck and not may_fall_back)
+        if remedy and degrading.may_be_outage(error) and not await self._is_confirmed(error):
+            remedy = None
         return Failed(
             error,
             decision,
@@ -434,6 +510,16 @@ class _ModelCall:
             can_compact=can_compact,
             can_resume=error.resumable and self.meter.background is not None,
         )
+
+    async def _is_confirmed(self, error: ModelError) -> bool:
+        """Whether the error comes from the request's content. In doubt it doesn't."""
+        if latest := self.meter.latest:
+            model, request = latest
+            with suppress(TimeoutError):
+                async with self._time_left.timeout(self._agent.timeout):
+                    probe = partial(self.meter.probe, model)
+                    return await degrading.is_confirmed(error, request, probe)
+        return False
 
     def _timeout_error(self) -> ModelError:
         if self._time_left.seconds <= CLOCK_SLACK:

@@ -32,7 +32,6 @@ MAX_MESSAGE_LENGTH = 200_000
 MIN_PIECE_LENGTH = 500
 MAX_LISTED_RESULTS = 10
 _OPTIONS = ("idle_timeout", "store", "user", "safety_identifier", "metadata", "service_tier")
-"""Those of a run's options that apply to its summaries too."""
 
 INSTRUCTIONS = (
     "Summarise an agent's conversation, so that the agent can go on from your summary alone. "
@@ -56,6 +55,11 @@ class UnusableSummary(ModelError):
 
     def __init__(self, problem: str) -> None:
         super().__init__("provider", f"the model's summary {problem}", suggested=True)
+
+
+def side_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a run's options that also apply to our own requests, such as for a summary."""
+    return {name: options[name] for name in _OPTIONS if name in options}
 
 
 def is_overflow(error: ModelError) -> bool:
@@ -109,7 +113,7 @@ class Summariser:
 
     async def _ask(self, text: str) -> str:
         """A summary that was cut off for its length counts as an overflow."""
-        options = {name: self.options[name] for name in _OPTIONS if name in self.options}
+        options = side_options(self.options)
         instructions = self.instructions or INSTRUCTIONS
         request = ModelRequest([Message("user", text)], instructions, options=options)
         fold = Fold()

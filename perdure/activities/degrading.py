@@ -4,13 +4,16 @@ A refusal doesn't say reliably what was wrong. So each remedy that would change 
 in turn, from the least loss to the most. The answer that one brings records it for later requests
 to that model. An overflow has a remedy too, which is to shorten large results. The transcript
 itself keeps everything.
+
+A remedy would also seem to cure an outage that happens to end. So an error that an outage can cause
+counts as a refusal only once `is_confirmed` has shown that it follows the content.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from perdure.activities import excerpts
-from perdure.activities.compaction import UnusableSummary, describe
+from perdure.activities.compaction import UnusableSummary, describe, side_options
 from perdure.protocol.content import (
     Content,
     DataContent,
@@ -32,6 +35,10 @@ LEVEL = 10
 """A remedy's number is this times the level of shortening, plus its place among the `remedies`."""
 DROPS_HISTORY = 8
 """The place of the first remedy that leaves out messages which the model has answered."""
+CONTROLS = 2
+"""How often a provider must answer a harmless request, and then fail the real one again."""
+ABOUT_CONTENT = ("invalid_input", "context_overflow")
+"""The kinds of error that find fault with the request."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +54,21 @@ class View:
     """A conversation as one model is shown it, while the remedy of this `number` is tried.
 
     New results are shortened to fit in `free_tokens`, if that is known. `new_limits` are those of
-    the `limits` that the transcript has not recorded yet.
+    the `limits` that the transcript has not recorded yet. A view that `keeps_files` has no remedy
+    that leaves one out.
     """
 
     def __init__(
-        self, transcript: Transcript, run: str, model: str, number: int, free_tokens: float | None
+        self,
+        transcript: Transcript,
+        run: str,
+        model: str,
+        number: int,
+        free_tokens: float | None,
+        *,
+        keeps_files: bool = False,
     ) -> None:
-        self._transcript = transcript
+        self._transcript, self._keeps_files = transcript, keeps_files
         self._window, self._inherited = transcript.window, transcript.inherited(run)
         self._known = transcript.omissions.get(model, Omissions())
         self._level, self._place = divmod(number, LEVEL)
@@ -91,26 +106,54 @@ class View:
 
     def _first_remedy(self, least: int) -> Remedy | None:
         found = remedies(self._window, self._inherited, self._known)
+        if self._keeps_files:
+            with_files = _affected(self._window, "files").keys()
+            found = (one for one in found if with_files.isdisjoint(one.omissions.messages))
         return next((remedy for remedy in found if remedy.number >= least), None)
 
 
 def is_refusal(error: ModelError) -> bool:
-    """Whether the request's content may be the cause. Local servers answer such a one with 500."""
+    """Whether the error says that the request's content may be the cause."""
     if error.kind in ("provider", "context_overflow"):
-        return error.status in (413, 415, 500)
+        return error.status in (413, 415) or (error.kind, error.status) == ("context_overflow", 500)
     return error.kind == "invalid_input"
 
 
 def may_be_refusal(error: ModelError) -> bool:
     """Whether the content is worth suspecting once a session is stuck.
 
-    A firewall refuses content with 403, for example. Errors that pass by themselves are left out,
-    since a remedy could then seem to cure one.
+    A firewall refuses content with 403, for example, and a local server with 500.
     """
     if error.kind == "context_overflow" or isinstance(error, UnusableSummary):
         return True
+    if (error.kind, error.status) == ("provider", 500):
+        return True
     is_lasting = 400 <= (error.status or 0) < 500 and error.status not in (401, 408, 409, 429)
     return is_lasting and error.kind != "quota"
+
+
+def may_be_outage(error: ModelError) -> bool:
+    """Whether a provider, or a proxy before it, can fail like this whatever it is sent."""
+    if error.status in (None, 400, 413, 415, 422):
+        return False
+    return error.status == 404 or error.kind not in ABOUT_CONTENT
+
+
+async def is_confirmed(
+    error: ModelError,
+    request: ModelRequest,
+    probe: Callable[[ModelRequest], Awaitable[ModelError | None]],
+) -> bool:
+    """Whether the provider answers a harmless request, and still fails this one in the same way."""
+    options = side_options(request.options)
+    harmless = ModelRequest([Message("user", "Reply with only the word OK.")], options=options)
+    for _ in range(CONTROLS):
+        if await probe(harmless):
+            return False
+        again = await probe(request)
+        if not again or (again.kind, again.status) != (error.kind, error.status):
+            return False
+    return True
 
 
 def remedies(window: Sequence[Message], inherited: int, known: Omissions) -> Iterator[Remedy]:

@@ -4,6 +4,7 @@ These functions do no I/O. They are given how the call ended, and return the dec
 """
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,20 +17,35 @@ from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import Failure, PerdureError
 from perdure.protocol.history import ModelTurn, Outcome, PlannedCall
 from perdure.protocol.messages import Message
+from perdure.protocol.response import answer_of, bounded_text
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate, RunEvent
+from perdure.protocol.usage import Usage
 from perdure.protocol.values import now, preview, shorten
 from perdure.providers.errors import ModelError
 from perdure.store.attempts import Entry
 
 MAX_REPAIRS = 2
 MAX_PAUSES = 20
+_TOKEN_LIMITS = ("max_tokens", "max_output_tokens", "max_completion_tokens", "maxOutputTokens")
+"""Our name for the limit on an answer's length, and those that `provider_options` can have."""
+_LIMIT_SLACK = 1024
+"""Servers count loosely, so an answer that ends this many tokens short has reached its limit."""
+_CUT_OFF_ERRORS = {
+    "length": (
+        "cut_off",
+        "the answer was cut off at the model's own limit, or at the end of its context window; "
+        "ask for less, or set the option max_tokens",
+    ),
+    "content_filter": ("content_filter", "the provider's content filter stopped the answer"),
+}
 
 
 @dataclass(frozen=True)
 class Answered:
     """The model has finished a message. A `problem` keeps it from being the answer.
 
-    The answer has to fit the `schema`, if there is one.
+    The answer has to fit the `schema`, if there is one. A message that `is_partial` was filtered,
+    or cut off at a length that the user didn't set, and will not be repaired.
     """
 
     message: Message
@@ -38,6 +54,7 @@ class Answered:
     problem: str | None = None
     is_crowded: bool = False
     schema: dict[str, Any] | None = None
+    is_partial: bool = False
 
 
 @dataclass(frozen=True)
@@ -101,7 +118,11 @@ def _after_answer(turn: ModelTurn, answer: Answered) -> Outcome:
         calls=answer.plans,
         crowded=answer.is_crowded,
     )
-    if answer.problem and turn.repairs >= MAX_REPAIRS:
+    if answer.is_partial:
+        kind, reason = _CUT_OFF_ERRORS[answer.finish_reason]
+        text = bounded_text(answer_of(answer.message))
+        outcome.failure = Failure(kind=kind, message=reason, partial_text=text)
+    elif answer.problem and turn.repairs >= MAX_REPAIRS:
         fault = "didn't fit response_format" if answer.schema else "was of no use"
         reason = f"the answer {fault} after {MAX_REPAIRS} repairs"
         outcome.failure = Failure(kind="invalid_output", message=f"{reason}: {answer.problem}")
@@ -112,7 +133,23 @@ def _after_answer(turn: ModelTurn, answer: Answered) -> Outcome:
         if turn.pauses >= MAX_PAUSES:
             reason = f"the model paused its turn {MAX_PAUSES} times in a row"
             outcome.failure = Failure(kind="provider", message=reason)
+    if outcome.failure:
+        outcome.crowded = False  # With a failure, this would mean to compact and try again.
     return outcome
+
+
+def is_chosen_length(options: Mapping[str, Any], usage: Usage) -> bool:
+    """Whether an answer of this `usage` has ended at a length that the request's options set.
+
+    One that ends well short of that has met another limit, such as the end of the context window.
+    """
+    places = [options, *(options.get("provider_options") or {}).values()]
+    limits = [place.get(name) for place in places for name in _TOKEN_LIMITS]
+    return any(
+        usage.estimated_calls or usage.output_token_count >= limit * 0.9 - _LIMIT_SLACK
+        for limit in limits
+        if isinstance(limit, int)
+    )
 
 
 def _after_failure(failed: Failed) -> Outcome:
@@ -190,9 +227,14 @@ def _add_answer(
     else:
         additions.updates += results.placeholders(message, answer.plans)
     if outcome.again == "repair":
-        # Released clients leave a message out of the response only if it has an input id.
-        stamp = {"message_id": new_id(), "input_id": f"repair-{new_id()}", "created_at": now()}
-        additions.add(run, Message("user", _repair_prompt(answer), **stamp))
+        additions.add(run, repair_request(_repair_prompt(answer)))
+
+
+def repair_request(prompt: str) -> Message:
+    """A message of our own that asks the model for a better answer."""
+    # Released clients leave a message out of the response only if it has an input id.
+    stamp = {"message_id": new_id(), "input_id": f"repair-{new_id()}", "created_at": now()}
+    return Message("user", prompt, **stamp)
 
 
 def _repair_prompt(answer: Answered) -> str:

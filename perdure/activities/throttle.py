@@ -1,21 +1,18 @@
 """Keeping a model call within the rate limit that all workers share."""
 
-import json
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from perdure.activities.compaction import describe
+from perdure.activities.meter import estimated_input
 from perdure.activities.outcomes import Throttled
 from perdure.activities.runtime import Runtime, conversation
 from perdure.protocol.history import ModelTurn
 from perdure.protocol.requests import DEFAULT_PRIORITY
-from perdure.providers.model import ModelRequest, ToolSpec
+from perdure.providers.model import ModelRequest
 from perdure.store import rate_limits
 from perdure.store.database import StoreError
-
-CHARACTERS_PER_TOKEN = 4
 
 
 @dataclass
@@ -36,7 +33,7 @@ class Throttle:
             model,
             self.turn.priority or DEFAULT_PRIORITY,
             self.turn.fairness_key or "",
-            _size_of(request) // CHARACTERS_PER_TOKEN,
+            estimated_input(request),
         )
         wait = await self.runtime.store.database.write(
             lambda tx: rate_limits.admit(tx, call, limit, time.time()), durable=False
@@ -66,12 +63,3 @@ async def leave_line(runtime: Runtime) -> None:
     if runtime.rate_limits:
         leave = partial(rate_limits.leave, conversation=conversation())
         await runtime.store.database.write(leave, durable=False)
-
-
-def _size_of(request: ModelRequest) -> int:
-    """The characters of the request's text. Files are left out."""
-    texts = [describe(content) for message in request.messages for content in message.contents]
-    for tool in request.tools:
-        if isinstance(tool, ToolSpec):
-            texts += [tool.description, json.dumps(dict(tool.parameters))]
-    return len(request.instructions or "") + sum(map(len, texts))

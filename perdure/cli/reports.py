@@ -20,7 +20,7 @@ from perdure.protocol.messages import Message
 from perdure.protocol.status import RunStatus
 from perdure.protocol.steps import SentRequest, Step, walk
 from perdure.protocol.updates import AgentResponseUpdate, background_mark
-from perdure.protocol.usage import Usage
+from perdure.protocol.usage import Costed, Usage, cost_text, spending_text
 from perdure.protocol.values import preview
 
 
@@ -35,8 +35,7 @@ def list_lines(runs: Iterable[RunInfo]) -> Iterator[str]:
 
 
 def spending(status: RunStatus) -> str:
-    usage, cost = status.usage, f", ${status.cost:.4f}" if status.cost else ""
-    return f"{usage.input_token_count:,} tokens in, {usage.output_token_count:,} out{cost}"
+    return spending_text(status.usage, status)
 
 
 def status_lines(status: RunStatus, hints: Hints) -> Iterator[str]:
@@ -78,12 +77,13 @@ _STEP_HEADINGS = [
 
 
 def step_lines(steps: Sequence[Step]) -> Iterator[str]:
-    """A table with sub-agents indented, and a total. A `?` stands for what is unknown."""
+    """A table with sub-agents indented, and a total. `?` is unknown, and `~` an estimate."""
     tree = list(walk(steps))
     usages = [step.usage for _, step in tree if step.usage]
-    costs = [step.cost for _, step in tree if step.cost is not None]
-    total = _amounts(sum(usages, Usage()) if usages else None, sum(costs) if costs else None)
-    gaps = f"{len(tree) - len(costs)} of unknown cost" if 0 < len(costs) < len(tree) else ""
+    known, unknown = sum(step.known_cost for _, step in tree), sum(s.cost is None for _, s in tree)
+    costs = Costed(cost=None if unknown else known, known_cost=known)
+    total = _amounts(sum(usages, Usage()) if usages else None, costs)
+    gaps = f"{unknown} of unknown cost" if 0 < unknown < len(tree) else ""
     rows = [
         _STEP_HEADINGS,
         *(_step_row(*item) for item in tree),
@@ -108,16 +108,17 @@ def _step_row(depth: int, step: Step) -> list[str]:
         f"{step.started_at:%Y-%m-%d %H:%M:%S}" if step.started_at else "?",
         "?" if step.seconds is None else f"{step.seconds:.1f}",
         str(step.attempts or "?"),
-        *_amounts(step.usage, step.cost),
+        *_amounts(step.usage, step),
         " ".join(notes),
     ]
 
 
-def _amounts(usage: Usage | None, cost: float | None) -> list[str]:
+def _amounts(usage: Usage | None, costs: Costed) -> list[str]:
+    about = "~" if usage and usage.estimated_calls else ""
     return [
-        f"{usage.input_token_count:,}" if usage else "?",
-        f"{usage.output_token_count:,}" if usage else "?",
-        "?" if cost is None else f"${cost:.4f}",
+        f"{about}{usage.input_token_count:,}" if usage else "?",
+        f"{about}{usage.output_token_count:,}" if usage else "?",
+        cost_text(costs) if costs.cost is not None or costs.known_cost else "?",
     ]
 
 

@@ -85,7 +85,7 @@ def _unanswered(run_id: str, error: Exception) -> PerdureError:
 def _run_error(cause: BaseException) -> RunError:
     match cause:
         case exceptions.ApplicationError():
-            return RunError(cause.type or "internal", cause.message)
+            return RunError(cause.type or "internal", cause.message, _partial_text(cause))
         case exceptions.CancelledError():
             return RunError("cancelled", "the run was cancelled")
         case exceptions.TerminatedError():
@@ -93,3 +93,10 @@ def _run_error(cause: BaseException) -> RunError:
         case exceptions.TimeoutError():
             return RunError("timed_out", "the run reached its Temporal timeout")
     return RunError("internal", str(cause))
+
+
+def _partial_text(error: exceptions.ApplicationError) -> str | None:
+    match error.details:
+        case [{"partial_text": str(text)}, *_]:
+            return text
+    return None

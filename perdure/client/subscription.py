@@ -39,7 +39,7 @@ async def subscribe(
     event = RunEvent(type="end", kind=kind, message=message)
     yield AgentResponseUpdate(offset=after + 1, response_id=address.run, event=event)
     if isinstance(end, RunError):
-        raise RunError(end.kind, end.message)
+        raise RunError(end.kind, end.message, end.partial_text)
 
 
 def _says_more(end: object, error: PerdureError) -> bool:

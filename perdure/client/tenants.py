@@ -14,9 +14,10 @@ from perdure.client.connection import Connection
 from perdure.client.listing import check_limit
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import LabelName, check_labels
-from perdure.protocol.usage import Usage
+from perdure.protocol.usage import Costed, Usage
 from perdure.protocol.values import Wire, preview
-from perdure.store.labels import GROUPS, Found, Selection, select_page, select_totals
+from perdure.store.labels import Found, Selection, select_page
+from perdure.store.totals import GROUPS, select_totals
 
 MAX_PAGE = 10_000
 MAX_GROUPS = 10
@@ -41,15 +42,16 @@ class ConversationInfo(Wire):
     cursor: str
 
 
-class UsageTotal(Wire):
+class UsageTotal(Costed):
     """What a group of model calls used. `group` has a value for each name in `by`.
 
-    `calls` counts attempts. `cost` is in US dollars, and leaves out the `unpriced_calls`.
+    `calls` counts attempts. `cost` is in US dollars. It is None if there are `unpriced_calls`,
+    and `known_cost` is that of the others.
     """
 
     group: dict[str, str | None]
     usage: Usage = Field(default_factory=Usage)
-    cost: float = 0
+    cost: float | None = 0
     calls: int = 0
     unpriced_calls: int = 0
 
@@ -106,9 +108,10 @@ async def usage(
         }
         total = totals.setdefault(part.group, UsageTotal(group=group))
         total.usage += part.usage
-        total.cost += part.cost
+        total.known_cost += part.cost
         total.calls += part.calls
-        total.unpriced_calls += part.calls - part.priced
+        total.unpriced_calls += part.unpriced
+        total.cost = None if total.unpriced_calls else total.known_cost
     return sorted(totals.values(), key=lambda total: [key or "" for key in total.group.values()])
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt
 from perdure.protocol.errors import Failure
 from perdure.protocol.requests import Request
 from perdure.protocol.status import RunStatus
-from perdure.protocol.usage import Usage
+from perdure.protocol.usage import Spent, Usage
 from perdure.protocol.values import Wire
 
 
@@ -62,7 +62,9 @@ class RunRecord(Wire):
         usage: Usage,
         cost: float | None,
     ) -> Self:
-        status = RunStatus(state="completed", agent=agent, step=step, usage=usage, cost=cost)
+        """The `usage` and the `cost` are those of the run's `Spent`."""
+        totals = Spent(usage=usage, cost=cost or 0).totals()
+        status = RunStatus(state="completed", agent=agent, step=step, **totals)
         if not isinstance(end, Failure):
             return cls(run=run, status=status, result=end)
         status.state = "cancelled" if end.kind == "cancelled" else "failed"

@@ -35,7 +35,8 @@ class Recording(Wire):
     """One run, with the `history` that it inherited from its session or from a fork's source.
 
     `trailing` has the messages after the last step, with which no model was called. This is the
-    format of the file that `perdure export` writes.
+    format of the file that `perdure export` writes. `callers` are the agents that led to it as a
+    sub-agent, whose guards cover it.
     """
 
     format: Literal[1]
@@ -44,6 +45,7 @@ class Recording(Wire):
     history: list[Message] = Field(default_factory=list)
     steps: Annotated[list[RecordedStep], Field(min_length=1)]
     trailing: Annotated[list[Message], SPARSE] = Field(default_factory=list)
+    callers: Annotated[dict[str, bool], SPARSE] = Field(default_factory=dict)
 
 
 class ReplayRequest(Wire):

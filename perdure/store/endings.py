@@ -16,9 +16,8 @@ from perdure.protocol.errors import Failure
 from perdure.protocol.history import Outcome
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.requests import RunRequest
-from perdure.protocol.response import Fold, to_result
+from perdure.protocol.response import AgentResponse, Fold, to_result
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.protocol.usage import Usage
 from perdure.store.bodies import save_blobs
 from perdure.store.conversations import Conversation
 from perdure.store.database import Transaction
@@ -38,7 +37,8 @@ _PRUNED = Failure(kind="pruned", message="the updates that told how the run ende
 
 async def save_ending(store: Store, writer: Writer, record: RunRecord) -> None:
     """Do nothing if another turn has begun since the writer's."""
-    body, key = await store._bodies.encode(record.to_json()), writer.conversation
+    key = writer.conversation
+    body = await store._bodies.encode(record.to_json(), key)
 
     def save(tx: Transaction) -> None:
         if Conversation.is_locked(tx, key) and tx.execute(
@@ -68,15 +68,16 @@ async def read_record(store: Store, conversation: str, run: str) -> RunRecord | 
     turns = [Outcome.model_validate_json(await decode(body)) for body in rows.turns]
     end: dict[str, Any] | Failure
     if turns and turns[0].result:
-        end, usage = turns[0].result, Usage.model_validate(turns[0].result["usage"])
-        cost = turns[0].result.get("cost")
+        end = turns[0].result
+        response = AgentResponse.model_validate(end)
     else:
         log = await _read_log(store, conversation, rows.run)
-        folded = log.fold.response()
-        end, usage, cost = _end_of(log, turns, rows), folded.usage, folded.cost
+        end, response = _end_of(log, turns, rows), log.fold.response()
     named = RunRequest.model_validate_json(await decode(rows.request)).agent
     agent = (await store.transcripts.load(conversation, rows.head)).agent_for(named)
-    record = RunRecord.of(rows.run, end, agent, rows.step, usage, cost)
+    record = RunRecord.of(rows.run, end, agent, rows.step, response.usage, response.known_cost)
+    # The log of a run that did not complete has no word of the calls after its last answer.
+    record.status.cost = None if isinstance(end, Failure) else response.cost
     if end in (_UNSEEN, _CLOSED, _PRUNED):
         record.status.state = "unknown"
     return record

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from perdure.protocol.usage import Usage
+from perdure.protocol.usage import Spent, Usage
 from perdure.protocol.values import preview
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.database import Transaction, insert
@@ -14,6 +14,23 @@ COUNTS = tuple(name for name in Usage.model_fields if name.endswith("_token_coun
 """The columns with token counts."""
 ANSWERED = "answered"
 INTERRUPTED = "interrupted"
+UNPRICED = f"""
+    CASE WHEN m.cost IS NOT NULL THEN 0
+        WHEN m.total_token_count > 0 THEN 1
+        WHEN m.outcome IN ('{ANSWERED}', '{INTERRUPTED}') AND m.request IS NOT NULL THEN 1
+        WHEN m.outcome IS NOT NULL THEN 0
+        WHEN EXISTS (
+            SELECT 1 FROM model_calls later
+            WHERE later.conversation = m.conversation AND later.started_at > m.started_at
+        ) THEN 1
+        ELSE 0
+    END
+"""
+"""1 if the cost of the row `m` is unknown, and else 0.
+
+A row without a cost is free if nothing was sent or the provider refused it. One without an outcome
+is under way, unless a later call shows that it was lost before it had saved what it sent.
+"""
 
 _THIS_CALL = "conversation = ? AND run = ? AND id = ?"
 _MAX_COUNT = 2**40
@@ -91,8 +108,55 @@ def has_failed_before(tx: Transaction, call: ModelCall, kind: str) -> bool:
     return bool(rows)
 
 
+def latest_outcome(tx: Transaction, call: ModelCall, model: str) -> str | None:
+    """How the latest attempt of this model has ended in the call's run."""
+    rows = tx.execute(
+        "SELECT outcome FROM model_calls WHERE conversation = ? AND run = ? AND model = ? "
+        "AND outcome IS NOT NULL ORDER BY started_at DESC LIMIT 1",
+        *(call.conversation, call.run, model),
+    )
+    return rows[0][0] if rows else None
+
+
+def has_failed_in_step(tx: Transaction, call: ModelCall, kind: str) -> bool:
+    """Whether an earlier attempt at the call's step has failed like this."""
+    rows = tx.execute(
+        "SELECT 1 FROM model_calls WHERE conversation = ? AND run = ? AND step = ? AND outcome = ?",
+        *(call.conversation, call.run, call.step, kind),
+    )
+    return bool(rows)
+
+
+def unreported_spending(tx: Transaction, call: ModelCall) -> Spent:
+    """What the lost and interrupted attempts just before this one have spent.
+
+    They returned no outcome, so the run hears of them only from the attempt that follows.
+    """
+    rows = tx.execute(
+        f"""
+        SELECT {UNPRICED}, cost, other_counts, {", ".join(COUNTS)} FROM model_calls m
+        WHERE conversation = ? AND run = ? AND id <> ? AND started_at > (
+            SELECT COALESCE(MAX(started_at), 0) FROM model_calls
+            WHERE conversation = ? AND run = ? AND outcome <> ?
+        )
+        """,
+        *(call.conversation, call.run, call.id, call.conversation, call.run, INTERRUPTED),
+    )
+    spent = Spent()
+    for is_unpriced, cost, *counts in rows:
+        spent += Spent(usage=usage_of(*counts), cost=cost or 0)
+        spent += Spent.unknown() if is_unpriced else Spent()
+    return spent
+
+
+def usage_of(other_counts: str | None, *counts: int) -> Usage:
+    """The usage in the columns `other_counts` and `COUNTS`."""
+    return Usage(**dict(zip(COUNTS, counts, strict=True)), **json.loads(other_counts or "{}"))
+
+
 def _columns(call: ModelCall) -> dict[str, object]:
     usage = call.usage
+    others = {name: count for name, count in usage.to_dict().items() if name not in COUNTS}
     return {
         "step": call.step,
         "agent": call.agent,
@@ -103,7 +167,7 @@ def _columns(call: ModelCall) -> dict[str, object]:
         "seconds": max(time.time() - call.started_at, 0),
         "outcome": call.outcome,
         **{name: min(max(getattr(usage, name), 0), _MAX_COUNT) for name in COUNTS},
-        "other_counts": json.dumps(usage.model_extra) if usage.model_extra else None,
+        "other_counts": json.dumps(others) if others else None,
         "cost": call.cost,
         "request": call.request.body.data if call.request else None,
     }

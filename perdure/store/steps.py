@@ -1,17 +1,16 @@
 """Reading a conversation's runs and their steps from the rows of its model calls."""
 
-import json
 from collections import defaultdict
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from perdure.protocol.messages import Message
 from perdure.protocol.steps import Step
 from perdure.protocol.usage import Usage
 from perdure.store.bodies import Bodies
 from perdure.store.database import Database, Transaction
-from perdure.store.model_calls import ANSWERED, COUNTS
+from perdure.store.model_calls import ANSWERED, COUNTS, UNPRICED, usage_of
 
 
 class _Call(NamedTuple):
@@ -27,6 +26,7 @@ class _Call(NamedTuple):
     seconds: float
     outcome: str | None
     cost: float | None
+    is_unpriced: bool
     answer: bytes | None
     usage: Usage
 
@@ -91,7 +91,7 @@ def _step_of(run_id: str, calls: list[_Call], *, may_run: bool) -> Step:
     """An attempt without an outcome was lost, unless it is the run's latest, which `may_run`."""
     last = calls[-1]
     ended = calls[:-1] if may_run and last.outcome is None else calls
-    costs = [call.cost for call in calls if call.cost is not None]
+    known_cost = sum(call.cost or 0 for call in calls)
     return Step(
         run_id=run_id,
         step=last.step,
@@ -104,7 +104,8 @@ def _step_of(run_id: str, calls: list[_Call], *, may_run: bool) -> Step:
         attempts=len(calls),
         errors=[call.outcome or "worker_lost" for call in ended if call.outcome != ANSWERED],
         usage=sum((call.usage for call in calls), Usage()),
-        cost=sum(costs) if costs else None,
+        cost=None if any(call.is_unpriced for call in calls) else known_cost,
+        known_cost=known_cost,
     )
 
 
@@ -115,14 +116,14 @@ def _with_answer(step: Step, answer: Message) -> Step:
 def _select(tx: Transaction, conversation: str, run: str) -> _Rows:
     found = tx.execute(
         f"""
-        SELECT c.id, c.step, agent, version, model, is_summary, started_at, seconds, outcome, cost,
-            m.body, other_counts, {", ".join(COUNTS)}
-        FROM model_calls c LEFT JOIN messages m ON m.conversation = c.conversation AND m.id = c.id
-        WHERE c.conversation = ? AND c.run = ? ORDER BY started_at
+        SELECT m.id, m.step, agent, version, model, is_summary, started_at, seconds, outcome, cost,
+            {UNPRICED}, a.body, other_counts, {", ".join(COUNTS)}
+        FROM model_calls m LEFT JOIN messages a ON a.conversation = m.conversation AND a.id = m.id
+        WHERE m.conversation = ? AND m.run = ? ORDER BY started_at
         """,
         *(conversation, run),
     )
-    calls = [_Call._make([*row[:11], _usage_of(*row[11:])]) for row in found]
+    calls = [_Call._make([*row[:12], usage_of(*row[12:])]) for row in found]
     unrecorded = tx.execute(
         "SELECT step, body FROM messages WHERE conversation = ? AND run = ? AND step < ? "
         "ORDER BY depth",
@@ -140,7 +141,3 @@ def _select(tx: Transaction, conversation: str, run: str) -> _Rows:
         *(conversation, run),
     )
     return _Rows(calls, unrecorded, sub_agents)
-
-
-def _usage_of(other_counts: str | None, *counts: Any) -> Usage:
-    return Usage(**dict(zip(COUNTS, counts, strict=True)), **json.loads(other_counts or "{}"))

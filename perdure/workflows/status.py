@@ -65,14 +65,12 @@ def _phase_of_call(call: OpenCall) -> Phase:
 
 
 def status_of(state: RunState, phase: Phase) -> RunStatus:
-    spent = state.total_spent
     reports = [agent.report for agent in state.sub_agents if agent.report]
     return RunStatus(
         state=phase.name,
         agent=state.agent or None,
         step=state.step,
-        usage=spent.usage,
-        cost=round(spent.cost, 8) or None,
+        **state.total_spent.totals(),
         waiting_for=phase.reason,
         pending_approvals=fit(pending_approvals(state.open_calls)[:MAX_PENDING]),
         pending_calls=fit(pending_calls(state.open_calls)[:MAX_PENDING]),
@@ -82,7 +80,7 @@ def status_of(state: RunState, phase: Phase) -> RunStatus:
             for r in reports
         ],
         notices=state.notices,
-        error=phase.error,
+        error=phase.error and phase.error.brief(),
     )
 
 

@@ -21,6 +21,7 @@ from perdure.protocol.messages import Message
 from perdure.protocol.previews import QUESTION_LENGTH, RECENT_MESSAGES, Said, last_said, question_in
 from perdure.protocol.requests import Injection
 from perdure.protocol.status import PendingApproval, PendingCall, RunStatus
+from perdure.protocol.usage import spending_text
 from perdure.protocol.values import code_span
 from perdure.workflows.state import RunState
 from perdure.workflows.status import time_text
@@ -66,8 +67,6 @@ def metadata_of(state: RunState, status: RunStatus) -> WorkflowMetadata:
 
 
 def _summary(status: RunStatus) -> list[str]:
-    usage = status.usage
-    cost = f", ${status.cost:.4f}" if status.cost else ""
     lines = [
         f"**{status.state.capitalize()}**: {code_span(status.agent or '')} at step {status.step}"
     ]
@@ -79,9 +78,7 @@ def _summary(status: RunStatus) -> list[str]:
         lines.append("Waits for the model")
     if status.state == "paused":
         lines.append(f"Resume with More Actions, Send a Signal, `resume`{_or_command('resume')}")
-    lines.append(
-        f"Used {usage.input_token_count:,} tokens in, {usage.output_token_count:,} out{cost}"
-    )
+    lines.append(f"Used {spending_text(status.usage, status)}")
     lines += [f"Notice: {code_span(notice, 400)}" for notice in status.notices[-1:]]
     return ["\n".join(lines)]
 

@@ -1,0 +1,246 @@
+"""Counting what model calls use and cost, by the provider's report or else by an estimate."""
+
+import json
+from collections.abc import Iterable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from perdure.activities.answer import Continuation, says_nothing
+from perdure.activities.recording import settings_of
+from perdure.activities.step import ResolvedAgent
+from perdure.agents.middleware import Updates
+from perdure.calling import culprit_of
+from perdure.log import log
+from perdure.protocol.content import (
+    Content,
+    DataContent,
+    FunctionCallContent,
+    FunctionResultContent,
+    HostedFileContent,
+    TextContent,
+    TextReasoningContent,
+    UriContent,
+    UsageContent,
+)
+from perdure.protocol.errors import PerdureError, failure_of
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.usage import Receipt, Spent, Usage
+from perdure.providers.capabilities import has_side_effects
+from perdure.providers.errors import ModelError, ReplaySafety
+from perdure.providers.model import Model, ModelRequest, ToolSpec
+from perdure.providers.streaming import MALFORMED
+from perdure.store.attempts import Attempt
+from perdure.store.database import Fenced
+
+BYTES_PER_TOKEN = 4
+FILE_TOKENS = 1500
+"""About what a picture or a page takes. A file's size in bytes says little about its tokens."""
+
+
+def estimated_input(request: ModelRequest) -> int:
+    """About how many tokens a model reads for this request."""
+    size = _bytes_in(request.instructions or "")
+    size += sum(_size_of(message.contents) for message in request.messages)
+    for tool in request.tools:
+        if isinstance(tool, ToolSpec):
+            size += _bytes_in(tool.description) + len(json.dumps(dict(tool.parameters)))
+    return _tokens(size)
+
+
+def completed(reported: Usage, given: int, made: int) -> Usage:
+    """The usage with these estimates of input and output tokens where it reports none or fewer."""
+    given = reported.input_token_count or given
+    made = max(reported.output_token_count, made)
+    more = given - reported.input_token_count + made - reported.output_token_count
+    if not more:
+        return reported
+    total = max(reported.total_token_count, given + made)
+    counts = {"input_token_count": given, "output_token_count": made, "total_token_count": total}
+    return reported.model_copy(update={**counts, "estimated_calls": 1})
+
+
+def _size_of(contents: Iterable[Content]) -> int:
+    size = 0
+    for content in contents:
+        if isinstance(content, TextContent | TextReasoningContent):
+            size += _bytes_in(content.text)
+        elif isinstance(content, FunctionCallContent):
+            size += len(content.name) + _bytes_in(str(content.arguments or ""))
+        elif isinstance(content, FunctionResultContent):
+            size += _size_of(content.items) if content.items else _bytes_in(content.result)
+        elif isinstance(content, DataContent | UriContent | HostedFileContent):
+            size += FILE_TOKENS * BYTES_PER_TOKEN
+    return size
+
+
+def _bytes_in(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def _tokens(size: int) -> int:
+    return -(-size // BYTES_PER_TOKEN)
+
+
+@dataclass(eq=False)
+class _Reading:
+    """What is known of one call to a model."""
+
+    model: str
+    request: ModelRequest
+    usage: Usage = field(default_factory=Usage)
+    receipt: Receipt = field(default_factory=Receipt)
+    output_size: int = 0
+    has_begun: bool = False
+    """Whether any of the answer has come."""
+    is_finished: bool = False
+    is_refused: bool = False
+    """Whether the call failed before the provider took it on, so that it is not billed."""
+
+    def add(self, update: AgentResponseUpdate) -> None:
+        for content in update.contents:
+            if type(content) is UsageContent:
+                self._report(content)
+        self.output_size += _size_of(update.contents)
+        self.has_begun = self.has_begun or not update.event
+        self.is_finished = self.is_finished or update.finish_reason is not None
+
+    def fail(self, error: Exception) -> None:
+        # A provider that has gone silent may be thinking, and bills that.
+        is_silence = isinstance(error, ModelError) and error.kind == "timeout" and not error.status
+        self.is_refused = not (self.has_begun or is_silence)
+
+    def so_far(self, *, goes_on: bool) -> tuple[Usage, Receipt]:
+        """What the call has used. If it `goes_on` without us, a later attempt will hear that."""
+        if self.is_finished and self.usage.input_token_count:
+            return self.usage, self.receipt
+        best = self if self.is_finished else self._gauged()
+        is_unbilled = self.is_refused or (goes_on and not self.is_finished)
+        if is_unbilled:
+            return best.usage, best.receipt
+        usage = completed(best.usage, self._input_tokens, _tokens(self.output_size))
+        if usage is best.usage:
+            return usage, best.receipt
+        return usage, best.receipt.model_copy(update={"charges": [], "context_tokens": None})
+
+    @cached_property
+    def _input_tokens(self) -> int:
+        return max(estimated_input(self.request), 1)
+
+    def _report(self, content: UsageContent) -> None:
+        base = Usage() if content.merge_mode == "replace" else self.usage
+        self.usage = base + content.usage_details
+        self.receipt = Receipt.found_in(content.additional_properties)
+
+    def _gauged(self) -> "_Reading":
+        """What the provider has told the request's gauges, if that is more than the updates had."""
+        gauged = _Reading(self.model, self.request)
+        with suppress(*MALFORMED):
+            for gauge in self.request.gauges:
+                for content in gauge():
+                    gauged._report(content)
+        return gauged if gauged.usage.total_token_count > self.usage.total_token_count else self
+
+
+class Meter:
+    """The inner end of the middleware chain. It calls the model, and counts what really happened.
+
+    Middleware can call the model twice or not at all, and can drop or invent updates. What the
+    provider doesn't report, as of a call that breaks off, is estimated.
+    """
+
+    def __init__(self, agent: ResolvedAgent, attempt: Attempt, draft: str) -> None:
+        self._agent, self._attempt, self._draft = agent, attempt, draft
+        self.requests = 0
+        self.spent = Spent()
+        self.latest: tuple[Model, ModelRequest] | None = None
+        """The latest call, as it left the middleware."""
+        self.latest_usage = Usage()
+        self.context_tokens = 0
+        """The size of the latest call, with its answer."""
+        self.is_silent = False
+        """Whether the model has been called, and has said nothing so far."""
+        self.replay_safety: ReplaySafety = "unknown"
+        self.background = Continuation.left_in(attempt)
+        self._open: list[_Reading] = []
+        attempt.refresh = self._note
+
+    async def stream(self, model: Model, request: ModelRequest) -> Updates:
+        self.latest = (model, request)
+        # A summary's request repeats the transcript as text, so it would double the storage.
+        if self._attempt.call and not self._attempt.call.is_summary:
+            await self._attempt.note_request(settings_of(request), request.messages)
+        async with aclosing(self._counted(model, request)) as updates:
+            async for update in updates:
+                yield update
+
+    async def probe(self, model: Model, request: ModelRequest) -> ModelError | None:
+        """Make a call only to see whether it fails. It is counted, and its answer is dropped."""
+        try:
+            async with aclosing(self._counted(model, request)) as updates:
+                async for _ in updates:
+                    pass
+        except ModelError as error:
+            return error
+        return None
+
+    async def _counted(self, model: Model, request: ModelRequest) -> Updates:
+        if request.continuation_token or has_side_effects(request):
+            self.replay_safety = "safe" if request.continuation_token else "unsafe"
+        self.requests += 1
+        request = replace(request, gauges=[])
+        self._open.append(reading := _Reading(model.name, request))
+        self.is_silent = True
+        try:
+            async with aclosing(model.stream(request)) as updates:
+                async for update in updates:
+                    if token := update.continuation_token:
+                        await self._save_background(model, token)
+                        update = update.model_copy(update={"continuation_token": None})
+                    reading.add(update)
+                    self.is_silent = self.is_silent and says_nothing(update.contents)
+                    yield update
+        except Exception as error:
+            reading.fail(error)
+            if isinstance(error, PerdureError) or culprit_of(error):
+                raise
+            # Otherwise the middleware that this passes through would get the blame.
+            log.exception("the model raised", model=model.name)
+            raise PerdureError("internal", failure_of(error).message) from None
+        finally:
+            self._open.remove(reading)
+            self._count(reading)
+        if not reading.is_finished:
+            raise ModelError("network", "the model's stream ended before its answer did")
+
+    def _count(self, reading: _Reading) -> None:
+        usage, receipt = reading.so_far(goes_on=self.background is not None)
+        self.spent += self._priced(reading, usage, receipt)
+        self.latest_usage = usage
+        self.context_tokens = receipt.context_tokens or usage.total_token_count
+        self._note()
+
+    def _note(self) -> None:
+        """Put the totals on record, with those of the calls that are under way."""
+        if not (self.requests and (call := self._attempt.call)):
+            return
+        spent = self.spent
+        for reading in self._open:
+            spent += self._priced(reading, *reading.so_far(goes_on=self.background is not None))
+        totals = spent.totals()
+        if (totals["usage"], totals["cost"]) != (call.usage, call.cost):
+            self._attempt.note(usage=totals["usage"], cost=totals["cost"])
+
+    def _priced(self, reading: _Reading, usage: Usage, receipt: Receipt) -> Spent:
+        prices = self._agent.agent.prices
+        return Spent.of(usage, prices.cost(reading.model, usage, receipt, reading.request.options))
+
+    async def _save_background(self, model: Model, token: str) -> None:
+        self.replay_safety = "safe"
+        self.background = Continuation(run=self._attempt.writer.run, model=model.name, token=token)
+        try:
+            await self._attempt.commit(draft=self._draft, continuation=self.background)
+        except Fenced:
+            if not Continuation.left_in(self._attempt):
+                await self.background.cancel(self._agent)
+            raise
