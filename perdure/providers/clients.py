@@ -13,6 +13,7 @@ from typing import Any, Generic, Literal, TypeVar
 import httpx2
 
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers.addresses import redirect_in, variable
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import ErrorClassifier, client_secrets, header_secrets, tool_secrets
 from perdure.providers.sockets import use_asyncio_sockets
@@ -36,7 +37,8 @@ class SharedClients(Generic[C]):
     An evicted client therefore has nothing to close, and its requests in flight carry on.
 
     `prefix` starts the names of the SDK's environment variables. `build` makes an SDK client from
-    a base URL, a key and an instance of `http_type`.
+    a base URL, a key and an instance of `http_type`. `takes_environment` says whether the key in
+    those variables is meant for a base URL.
     """
 
     def __init__(
@@ -44,17 +46,21 @@ class SharedClients(Generic[C]):
         prefix: str,
         http_type: Callable[..., httpx2.AsyncClient],
         build: Callable[[str, str, httpx2.AsyncClient], C],
+        takes_environment: Callable[[str], bool],
     ) -> None:
         self._url_variable = f"{prefix}_BASE_URL"
         self._key_variable = f"{prefix}_API_KEY"
         self._http_type = http_type
         self._build = build
+        self._takes_environment = takes_environment
         self._by_loop: dict[asyncio.AbstractEventLoop, Callable[[str, str], C]] = {}
 
     def __call__(self, base_url: str | None, api_key: str | None) -> C:
         """The running loop's client for these settings, which default to the SDK's variables."""
-        base_url = (base_url or os.environ.get(self._url_variable, "")).strip()
-        api_key = (api_key or os.environ.get(self._key_variable, "")).strip()
+        base_url, api_key = (base_url or "").strip(), (api_key or "").strip()
+        if not api_key and (not base_url or self._takes_environment(base_url)):
+            api_key = variable(self._key_variable)
+        base_url = base_url or variable(self._url_variable)
         loop = asyncio.get_running_loop()
         if loop not in self._by_loop:
             for closed in [other for other in list(self._by_loop) if other.is_closed()]:
@@ -83,6 +89,17 @@ class SharedClients(Generic[C]):
                 "invalid_input",
                 f"the base URL must be a valid http:// or https:// URL ({self._url_variable})",
             )
+
+
+def drop_environment(client: Any, own_headers: Mapping[str, str] | None = None) -> None:
+    """Make an SDK's client forget the headers that its constructor took from the environment.
+
+    Neither SDK has a way to turn that off, and each copy of a client reads the variables again.
+    """
+    client._custom_headers = dict(own_headers or {})
+    for name in ("organization", "project", "admin_api_key"):
+        if vars(client).get(name):
+            setattr(client, name, None)
 
 
 def spell_out_socks() -> None:
@@ -162,9 +179,14 @@ class SdkExchange:
                 yield update
 
     async def fetch(
-        self, method: Literal["get", "post"], path: str, query: Mapping[str, Any] | None = None
+        self,
+        method: Literal["get", "post"],
+        path: str,
+        query: Mapping[str, Any] | None = None,
+        *,
+        body: bytes | None = None,
     ) -> bytes:
-        return (await self._send(method, path, None, query, stream=False)).content
+        return (await self._send(method, path, body, query, stream=False)).content
 
     def _event_stream(self, body: Chunks) -> AbstractAsyncContextManager[Chunks]:
         return nullcontext(body)
@@ -180,6 +202,7 @@ class SdkExchange:
         query: Mapping[str, Any] | None,
         *,
         stream: bool,
+        redirects: int = 0,
     ) -> httpx2.Response:
         """Send raw bytes, because the SDK's typed requests and events would double the CPU time."""
         classifier, idle_timeout = self.classifier, self._idle_timeout
@@ -195,6 +218,7 @@ class SdkExchange:
                 stream_cls=self.sdk.AsyncStream[object],
                 options={
                     "max_retries": 0,
+                    "follow_redirects": False,
                     "timeout": httpx2.Timeout(idle_timeout, connect=CONNECT_TIMEOUT),
                     "params": query or {},
                     **self.request_options,
@@ -203,6 +227,13 @@ class SdkExchange:
             )
         except self.sdk.APIStatusError as error:
             self._sent[:] = [error.request.headers]
+            if moved := redirect_in(error.response, classifier.model, redirects):
+                # OpenAI's SDK has removed the credentials from `moved`, so it can't be sent itself.
+                if moved.method == "GET":
+                    method, body = "get", None
+                return await self._send(
+                    method, str(moved.url), body, None, stream=stream, redirects=redirects + 1
+                )
             raise classifier.refused(
                 error.body, error.status_code, error.response.headers
             ) from None

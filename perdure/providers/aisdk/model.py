@@ -13,6 +13,7 @@ from perdure.protocol.errors import explain
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.aisdk import params as parameters
 from perdure.providers.aisdk.answer import Answer
+from perdure.providers.aisdk.credentials import drop_foreign_headers, must_withhold_key
 from perdure.providers.aisdk.history import history
 from perdure.providers.aisdk.mending import Mender
 from perdure.providers.aisdk.tap import Tap
@@ -97,26 +98,30 @@ class AiSdkModel:
     def _provider(self, tap: Tap, target: Target) -> ai.Provider[Any]:
         """A copy that sends through the tap and never retries. The user's stays as it is."""
         provider = self._model.provider
+        withholds_key = must_withhold_key(self._model)
         # A server without TLS is usually a local one, which needs no key.
-        if provider.base_url.startswith("https:") and not provider.is_configured():
+        needs_key = provider.base_url.startswith("https:") and not withholds_key
+        if needs_key and not provider.is_configured():
             names = " and ".join(filter(None, (provider.api_key_env, *provider.config_envs)))
             raise ModelError("auth", f"{self.name} has no credentials: set {names} on the worker")
         try:
-            client = provider.client
+            client: Any = provider.client
         except RuntimeError:
-            if target.api == "custom":  # It need not have a client.
-                return provider
-            raise
+            if target.api != "custom":  # Only a custom provider need not have a client.
+                raise
+            client = None
+        provider = provider.model_copy(update={"api_key_value": NO_KEY} if withholds_key else {})
         if target.api == "gateway":
             client = copy.copy(client)
             client._http = tap.around(client._http)
-        elif target.api != "custom":
-            settings = {} if has_own_client(provider) else _settings(provider, target)
-            http = tap.around(client._client)
-            client = client.with_options(max_retries=0, http_client=http, **settings)
         elif hasattr(client, "with_options"):
-            client = client.with_options(max_retries=0)
-        provider = provider.model_copy()
+            is_made_by_sdk = hasattr(provider, "_make_sdk_client") and not has_own_client(provider)
+            settings: dict[str, Any] = _settings(provider, target) if is_made_by_sdk else {}
+            if target.api != "custom":
+                settings["http_client"] = tap.around(client._client)
+            client = client.with_options(max_retries=0, **settings)
+            if is_made_by_sdk:
+                drop_foreign_headers(client, provider)
         provider._set_client(client)
         return provider
 

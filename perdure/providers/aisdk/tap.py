@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, aclosing, suppress
 
 import httpx2
 
+from perdure.providers.addresses import redirect_in
 from perdure.providers.aisdk.labels import apply_labels
 from perdure.providers.aisdk.mending import Mender
 from perdure.providers.errors import ModelError
@@ -52,8 +53,7 @@ class Tap(httpx2.AsyncBaseTransport):
         )
         self.sent = request.headers
         try:
-            response = await self._http.send(request, stream=True)
-            self._open.push_async_callback(response.aclose)
+            response = await self._send(request)
             if response.is_success:
                 body = await self._open.enter_async_context(aclosing(self._events(response)))
                 return httpx2.Response(
@@ -62,12 +62,20 @@ class Tap(httpx2.AsyncBaseTransport):
             await response.aread()
         except httpx2.RequestError as error:
             self.failure = self._classifier.disconnected(error, self._idle_timeout)
+        except ModelError as error:
+            self.failure = error
         else:
             report: object = response.text
             with suppress(ValueError, RecursionError):
                 report = json.loads(response.text)
             self.failure = self._classifier.refused(report, response.status_code, response.headers)
         raise self.failure
+
+    async def _send(self, request: httpx2.Request, redirects: int = 0) -> httpx2.Response:
+        response = await self._http.send(request, stream=True, follow_redirects=False)
+        self._open.push_async_callback(response.aclose)
+        moved = redirect_in(response, self._classifier.model, redirects)
+        return await self._send(moved, redirects + 1) if moved else response
 
     async def _events(self, response: httpx2.Response) -> AsyncGenerator[bytes, None]:
         mender = self._mender

@@ -4,17 +4,26 @@ import os
 import re
 from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager, aclosing
+from functools import partial
 from typing import Any, get_args
 
 import anthropic
 import httpx2
 
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers import addresses
 from perdure.providers.anthropic.request import SAMPLING, SAMPLING_VERSION, carried, encode
 from perdure.providers.anthropic.stream import MessagesParser, as_event_stream
 from perdure.providers.bodies import origin_of, pick
 from perdure.providers.capabilities import refuse_responses_only
-from perdure.providers.clients import NO_KEY, Chunks, SdkExchange, SharedClients, missing_key
+from perdure.providers.clients import (
+    NO_KEY,
+    Chunks,
+    SdkExchange,
+    SharedClients,
+    drop_environment,
+    missing_key,
+)
 from perdure.providers.errors import ModelError
 from perdure.providers.fitting import fit
 from perdure.providers.model import ModelRequest
@@ -26,18 +35,25 @@ _Client = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrockMantle | _Cl
 
 _STALE_THINKING = re.compile(r"(signature|data).{0,40}thinking|thinking.{0,80}(signature|modified)")
 
+_takes_environment = partial(
+    addresses.takes_environment, prefix="ANTHROPIC", vendor=addresses.ANTHROPIC
+)
+
 
 def _build(base_url: str, api_key: str, http: httpx2.AsyncClient) -> anthropic.AsyncAnthropic:
     """Without a key, the SDK looks for its other credentials, such as a profile."""
+    is_foreign = bool(base_url) and not _takes_environment(base_url)
     # A profile may name a server, and the SDK would take a blank variable for an address.
-    default = "https://api.anthropic.com" if "ANTHROPIC_BASE_URL" in os.environ else None
+    default = addresses.ANTHROPIC if "ANTHROPIC_BASE_URL" in os.environ else None
     client = anthropic.AsyncAnthropic(
         # The SDK adds /v1, which people who come from OpenAI's have typed already.
         base_url=base_url.rstrip("/").removesuffix("/v1") or default,
-        api_key=api_key or None,
+        api_key=api_key or (NO_KEY if is_foreign else None),
         max_retries=0,
         http_client=http,
     )
+    if is_foreign:
+        drop_environment(client)
     if client.api_key or client.auth_token or client.credentials:
         return client
     if not base_url:
@@ -45,14 +61,17 @@ def _build(base_url: str, api_key: str, http: httpx2.AsyncClient) -> anthropic.A
     return client.with_options(api_key=NO_KEY)
 
 
-shared_client = SharedClients[_Client]("ANTHROPIC", anthropic.DefaultAsyncHttpxClient, _build)
+shared_client = SharedClients[_Client](
+    "ANTHROPIC", anthropic.DefaultAsyncHttpxClient, _build, _takes_environment
+)
 
 
 class AnthropicModel(SdkModel[_Client]):
     """A model behind Anthropic's Messages API.
 
-    `base_url` and `api_key` default to `ANTHROPIC_BASE_URL` and `ANTHROPIC_API_KEY`. Pass a
-    `client` for anything else, such as headers, a proxy, Bedrock or Vertex.
+    `base_url` defaults to `ANTHROPIC_BASE_URL`. At that address and at Anthropic's own, `api_key`
+    defaults to `ANTHROPIC_API_KEY`. Pass a `client` for anything else, such as headers, a proxy,
+    Bedrock or Vertex.
     """
 
     _prefix = "anthropic"

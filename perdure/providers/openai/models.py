@@ -1,9 +1,9 @@
 """The models behind OpenAI's two APIs. They differ only in their requests and their events."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager, aclosing
+from functools import partial
 from types import MappingProxyType
 from typing import ClassVar
 
@@ -12,6 +12,7 @@ import openai
 from openai import AsyncOpenAI
 
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers import addresses
 from perdure.providers.bodies import origin_of
 from perdure.providers.capabilities import (
     has_side_effects,
@@ -23,6 +24,7 @@ from perdure.providers.clients import (
     Chunks,
     SdkExchange,
     SharedClients,
+    drop_environment,
     missing_key,
 )
 from perdure.providers.fitting import fit
@@ -37,36 +39,35 @@ from perdure.providers.openai import (
 from perdure.providers.openai.chat_stream import ChatParser
 from perdure.providers.openai.events import as_event_stream
 from perdure.providers.openai.responses_stream import ResponsesParser
-from perdure.providers.profile import Profile, overlay
+from perdure.providers.profile import Profile
 from perdure.providers.sdk_model import SdkModel
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT, Parser
 
 _CANCEL_TIMEOUT = 10.0
-_OLLAMA_PORT = 11434
-_OLLAMA = Profile(file_types=("image/*",), token_limit="max_tokens")
+
+_takes_environment = partial(addresses.takes_environment, prefix="OPENAI", vendor=addresses.OPENAI)
+
+
+def new_client(
+    base_url: str, api_key: str, http: httpx2.AsyncClient, *, takes_environment: bool
+) -> AsyncOpenAI:
+    """A client that sends the headers in OpenAI's variables only if it `takes_environment`."""
+    client = AsyncOpenAI(
+        base_url=base_url, api_key=api_key or NO_KEY, max_retries=0, http_client=http
+    )
+    if not takes_environment:
+        drop_environment(client)
+    return client
 
 
 def _build(base_url: str, api_key: str, http: httpx2.AsyncClient) -> AsyncOpenAI:
-    if not (api_key or base_url):
+    url = base_url or addresses.OPENAI
+    if not api_key and addresses.is_among(url, [addresses.OPENAI]):
         raise missing_key("OPENAI")
-    return AsyncOpenAI(
-        base_url=base_url or "https://api.openai.com/v1",
-        api_key=api_key or NO_KEY,
-        max_retries=0,
-        http_client=http,
-    )
+    return new_client(url, api_key, http, takes_environment=_takes_environment(url))
 
 
-def _build_for_ollama(base_url: str, api_key: str, http: httpx2.AsyncClient) -> AsyncOpenAI:
-    address = base_url or os.environ.get("OLLAMA_HOST", "").strip() or "localhost"
-    # Like Ollama's own tools, we take `HOST`, `HOST:PORT` or a URL.
-    url = httpx2.URL(address if "://" in address else f"http://{address}")
-    if "://" not in address:
-        url = url.copy_with(port=url.port or _OLLAMA_PORT)
-    return _build(f"{str(url).rstrip('/').removesuffix('/v1')}/v1", api_key, http)
-
-
-shared_client = SharedClients("OPENAI", openai.DefaultAsyncHttpxClient, _build)
+shared_client = SharedClients("OPENAI", openai.DefaultAsyncHttpxClient, _build, _takes_environment)
 
 
 class Exchange(SdkExchange):
@@ -130,8 +131,8 @@ class _OpenAIModel(SdkModel[openai.AsyncOpenAI], ABC):
 class OpenAIResponsesModel(_OpenAIModel):
     """A model behind the Responses API, which stores nothing without `store` or `background`.
 
-    `base_url` and `api_key` default to `OPENAI_BASE_URL` and `OPENAI_API_KEY`. Pass a `client`
-    for anything else, such as headers or a proxy.
+    `base_url` defaults to `OPENAI_BASE_URL`. At that address and at OpenAI's own, `api_key`
+    defaults to `OPENAI_API_KEY`. Pass a `client` for anything else, such as headers or a proxy.
     """
 
     _prefix = "openai"
@@ -170,8 +171,8 @@ class OpenAIResponsesModel(_OpenAIModel):
 class OpenAIChatModel(_OpenAIModel):
     """A model behind Chat Completions, at OpenAI or on any compatible server.
 
-    `base_url` and `api_key` default to `OPENAI_BASE_URL` and `OPENAI_API_KEY`. Pass a `client`
-    for anything else, such as headers or a proxy.
+    `base_url` defaults to `OPENAI_BASE_URL`. At that address and at OpenAI's own, `api_key`
+    defaults to `OPENAI_API_KEY`. Pass a `client` for anything else, such as headers or a proxy.
     """
 
     _prefix = "openai-chat"
@@ -186,17 +187,3 @@ class OpenAIChatModel(_OpenAIModel):
         parser = ChatParser(origin)
         request.gauges.append(parser.used)
         return chat_request.encode(self._model, request, origin, profile), parser
-
-
-class OllamaModel(OpenAIChatModel):
-    """A model that Ollama serves, through its Chat Completions API.
-
-    `base_url` defaults to `OLLAMA_BASE_URL`, then `OLLAMA_HOST`, then this machine. `api_key`
-    defaults to `OLLAMA_API_KEY`.
-    """
-
-    _prefix = "ollama"
-    _shared_client = SharedClients("OLLAMA", openai.DefaultAsyncHttpxClient, _build_for_ollama)
-
-    def _profile(self, host: str) -> Profile:
-        return overlay(super()._profile(host), _OLLAMA, self._override)

@@ -1,0 +1,185 @@
+"""Models that Ollama serves.
+
+Ollama drops the oldest messages of a request that is too long for its window, and reports nothing.
+So we ask for the window, and raise the overflow that other servers would report.
+"""
+
+import json
+import re
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import httpx2
+import openai
+from openai import AsyncOpenAI
+
+from perdure.protocol.content import UsageContent
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers import addresses
+from perdure.providers.bodies import to_json
+from perdure.providers.clients import SharedClients
+from perdure.providers.errors import ModelError
+from perdure.providers.model import ModelRequest
+from perdure.providers.openai.models import Exchange, OpenAIChatModel, new_client
+from perdure.providers.profile import Profile, overlay
+from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT, MALFORMED, Parser
+from perdure.timings import TIMINGS
+
+DEFAULT_WINDOW = 4096
+"""Ollama's own default, which is assumed if neither the server nor the agent says otherwise."""
+IMAGE_TOKENS = 768
+"""What Ollama counts for an image."""
+MESSAGE_TOKENS = 8
+"""About what a chat template adds to each message."""
+_PORT = 11434
+_PROFILE = Profile(file_types=("image/*",), token_limit="max_tokens")
+# Tokenizers join the letters of common words, and often take digits and signs one by one.
+_PIECE = re.compile(r"[A-Z]?[a-z]{1,6}|[\u0370-\u052f]{1,2}|\s{2,}|[^ ]")
+
+_windows: WeakKeyDictionary[AsyncOpenAI, dict[str, tuple[float, int | None]]] = WeakKeyDictionary()
+"""For each client and model, when the server was asked and the window that it told."""
+
+
+def _url_of(address: str) -> str:
+    """Like Ollama's own tools, we take `HOST`, `HOST:PORT` or a URL."""
+    url = httpx2.URL(address if "://" in address else f"http://{address}")
+    if "://" not in address:
+        url = url.copy_with(port=url.port or _PORT)
+    return f"{str(url).rstrip('/').removesuffix('/v1')}/v1"
+
+
+def _own_url() -> str:
+    named = addresses.variable("OLLAMA_BASE_URL") or addresses.variable("OLLAMA_HOST")
+    return _url_of(named or "localhost")
+
+
+def _build(base_url: str, api_key: str, http: httpx2.AsyncClient) -> AsyncOpenAI:
+    url = _url_of(base_url) if base_url else _own_url()
+    return new_client(url, api_key, http, takes_environment=False)
+
+
+def _takes_environment(base_url: str) -> bool:
+    return addresses.takes_environment(base_url, "OLLAMA", addresses.OLLAMA) or addresses.is_among(
+        base_url, [_own_url()]
+    )
+
+
+class OllamaModel(OpenAIChatModel):
+    """A model that Ollama serves, through its Chat Completions API.
+
+    `base_url` defaults to `OLLAMA_BASE_URL`, then `OLLAMA_HOST`, then this machine. At that address
+    and at Ollama's own, `api_key` defaults to `OLLAMA_API_KEY`.
+    """
+
+    _prefix = "ollama"
+    _shared_client = SharedClients(
+        "OLLAMA", openai.DefaultAsyncHttpxClient, _build, _takes_environment
+    )
+
+    async def discover_window(self) -> int | None:
+        """The window that the server runs this model with, or None if it doesn't tell."""
+        client = self._connect()
+        known = _windows.setdefault(client, {})
+        asked, window = known.get(self._model, (None, None))
+        if asked is None or time.monotonic() - asked >= TIMINGS.keep_window:
+            window = await self._ask_window(client)
+            known[self._model] = (time.monotonic(), window)
+        return window
+
+    async def _ask_window(self, client: AsyncOpenAI) -> int | None:
+        exchange = Exchange(client, self.name, DEFAULT_IDLE_TIMEOUT)
+        root = str(client.base_url.copy_with(query=None)).rstrip("/").removesuffix("/v1")
+        body = to_json({"model": self._model, "stream": False})
+
+        async def ask(path: str, body: bytes | None = None) -> Any:
+            try:
+                return json.loads(
+                    await exchange.fetch("post" if body else "get", root + path, body=body)
+                )
+            except ModelError as error:
+                # A proxy may pass on only `/v1`. An outage must not be taken for that.
+                if not error.status or error.suggested:
+                    raise
+                return {}
+
+        try:
+            if shown := await ask("/api/show", body):
+                if shown.get("remote_host") or addresses.is_among(root, [addresses.OLLAMA]):
+                    return _trained_window(shown)
+                # The window is chosen when the model is loaded, which an empty prompt does.
+                await ask("/api/generate", body)
+                return _loaded_window(await ask("/api/ps"), self._model) or _stated_window(shown)
+        except MALFORMED:
+            pass
+        return None
+
+    def _profile(self, host: str) -> Profile:
+        return overlay(super()._profile(host), _PROFILE, self._override)
+
+    async def _deliver(
+        self, request: ModelRequest, exchange: Exchange, body: bytes, parser: Parser
+    ) -> AsyncGenerator[AgentResponseUpdate, None]:
+        told = await self.discover_window()
+        window = told or request.context_window or DEFAULT_WINDOW
+        if (tokens := estimate_tokens(json.loads(body))) > window:
+            problem = f"the request takes about {tokens:,} tokens"
+            raise self._overflow(problem, window, is_told=bool(told))
+        async with aclosing(super()._deliver(request, exchange, body, parser)) as updates:
+            async for update in updates:
+                # An answer that outgrows the window pushes the start of the prompt out of it.
+                if told and (tokens := _reported_tokens(update)) > told:
+                    problem = f"the request and its answer took {tokens:,} tokens"
+                    raise self._overflow(problem, told, is_told=True)
+                yield update
+
+    def _overflow(self, problem: str, window: int, *, is_told: bool) -> ModelError:
+        cure = (
+            "raise OLLAMA_CONTEXT_LENGTH on the server, or the model's num_ctx"
+            if is_told
+            else "the server doesn't tell its window, so state it with Agent(context_window=...)"
+        )
+        message = f"{self.name}: {problem}, and the context window is {window:,}; {cure}"
+        return ModelError("context_overflow", message, suggested=False, replay_safety="safe")
+
+
+def _loaded_window(running: dict[str, Any], model: str) -> int | None:
+    names = (model.lower(), f"{model.lower()}:latest")
+    found = (m for m in running.get("models") or () if str(m.get("name")).lower() in names)
+    return next((int(m.get("context_length") or 0) for m in found), 0) or None
+
+
+def _stated_window(shown: dict[str, Any]) -> int | None:
+    """The `num_ctx` of the model's Modelfile, which Ollama lowers to what it was trained for."""
+    found = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)
+    return min(int(found[1]), _trained_window(shown) or int(found[1])) if found else None
+
+
+def _trained_window(shown: dict[str, Any]) -> int | None:
+    info = shown.get("model_info") or {}
+    return int(info.get(f"{info.get('general.architecture')}.context_length") or 0) or None
+
+
+def _reported_tokens(update: AgentResponseUpdate) -> int:
+    usages = (c.usage_details for c in update.contents if isinstance(c, UsageContent))
+    return max((usage.total_token_count or 0 for usage in usages), default=0)
+
+
+def estimate_tokens(body: dict[str, Any]) -> int:
+    """About how many tokens a request takes. It errs upwards, since too low a count loses text."""
+    texts, tokens = [json.dumps(body.get("tools") or "", ensure_ascii=False)], 0
+    is_latest_turn = True
+    for message in reversed(body["messages"]):
+        tokens += MESSAGE_TOKENS
+        content = message.get("content") or ""
+        for part in content if isinstance(content, list) else [{"text": content}]:
+            tokens += 0 if "text" in part else IMAGE_TOKENS
+            texts.append(part.get("text", ""))
+        texts += [str(call.get("function")) for call in message.get("tool_calls") or ()]
+        # Chat templates leave out the reasoning of earlier turns.
+        is_latest_turn = is_latest_turn and message["role"] != "user"
+        if is_latest_turn:
+            texts.append(str(message.get("reasoning") or ""))
+    return tokens + sum(max(len(_PIECE.findall(text)), len(text) // 4) for text in texts)
