@@ -42,7 +42,7 @@ async def create(
     id: ScheduleId,
     agent: Annotated[str, typer.Argument(help="The agent's name.")],
     text: Annotated[str | None, INPUT] = None,
-    cron: Annotated[str | None, typer.Option(help="Such as '0 9 * * MON-FRI'.")] = None,
+    cron: Annotated[str | None, typer.Option(help="As in a crontab: '0 9 * * MON-FRI'.")] = None,
     time_zone: Annotated[
         str | None, typer.Option(help="For --cron, such as Europe/Oslo.", show_default="UTC")
     ] = None,

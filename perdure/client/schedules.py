@@ -1,5 +1,6 @@
 """Runs that start later, on Temporal's own Schedules and start delays."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 from temporalio.client import Client as TemporalClient
@@ -14,8 +15,12 @@ from temporalio.client import (
     ScheduleUpdate,
     WorkflowExecution,
 )
+from temporalio.common import TypedSearchAttributes
 
+from perdure.client.connection import Connection
+from perdure.client.cron import cron_spec
 from perdure.client.failures import translated
+from perdure.client.indexing import start_indexed
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.inputs import Input
@@ -42,7 +47,7 @@ def spec_of(
     if cron is not None:
         if not (isinstance(cron, str) and cron.strip()):
             raise PerdureError("invalid_input", "cron must be text such as '0 9 * * MON-FRI'")
-        return ScheduleSpec(cron_expressions=[cron.strip()], time_zone_name=time_zone)
+        return cron_spec(cron, time_zone, datetime.now(UTC))
     if spec is not None:
         if not isinstance(spec, ScheduleSpec):
             reason = "spec must be Temporal's ScheduleSpec; pass a cron expression as cron"
@@ -105,6 +110,39 @@ async def create(
         schedule.state = (await handle.describe()).schedule.state
         await handle.update(lambda _: ScheduleUpdate(schedule))
         return handle
+
+
+async def save(
+    connection: Connection,
+    id: str,
+    schedule: Schedule,
+    agent: str,
+    labels: Mapping[str, str],
+    *,
+    replace: bool,
+) -> ScheduleHandle:
+    """Create or replace a schedule. It and its ticks can be found by their agent and labels."""
+    if not isinstance(schedule.policy, SchedulePolicy):
+        raise PerdureError("invalid_input", "policy must be Temporal's SchedulePolicy")
+    temporal, action = connection.temporal, schedule.action
+    assert isinstance(action, ScheduleActionStartWorkflow)
+
+    async def send(search_attributes: TypedSearchAttributes) -> ScheduleHandle:
+        action.typed_search_attributes = search_attributes
+        try:
+            return await temporal.create_schedule(id, schedule, search_attributes=search_attributes)
+        except ScheduleAlreadyRunningError:
+            if not replace:
+                problem = f"the schedule {id!r} exists already; replace it, or choose another id"
+                raise PerdureError("already_running", problem) from None
+        handle = temporal.get_schedule_handle(id)
+        # A schedule that an operator has paused stays paused.
+        schedule.state = (await handle.describe()).schedule.state
+        await handle.update(lambda _: ScheduleUpdate(schedule, search_attributes))
+        return handle
+
+    with translated(id):
+        return await start_indexed(connection, send, agent, labels)
 
 
 def check_delay(delay: timedelta | None) -> None:

@@ -88,7 +88,7 @@ async def test_a_mistake_in_a_schedule_is_refused_at_once(rig, name):
     for mistake, cause in [
         ({"cron": NEVER}, "exists already"),
         ({}, "one of cron, every and spec"),
-        ({"cron": "daily"}, "CronString"),
+        ({"cron": "daily"}, "five fields"),
         ({"cron": NEVER, "time_zone": "Mars/Olympus"}, "Mars/Olympus"),
         ({"every": 60}, "timedelta"),
         ({"spec": NEVER}, "pass a cron expression as cron"),
