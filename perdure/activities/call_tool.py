@@ -9,37 +9,47 @@ from functools import partial
 from temporalio.service import RPCError
 
 from perdure.activities import background, results
+from perdure.activities.approvals import have_same_arguments
 from perdure.activities.invocation import Invocation
 from perdure.activities.runtime import Runtime
 from perdure.activities.tool_context import own_run
 from perdure.agents.external import WrongAnswer
 from perdure.log import log
 from perdure.protocol import names
-from perdure.protocol.content import FunctionResultContent
+from perdure.protocol.content import (
+    FunctionApprovalResponseContent,
+    FunctionCallContent,
+    FunctionResultContent,
+)
 from perdure.protocol.history import Delegation, ToolInput, ToolOutcome
 from perdure.protocol.messages import Message, result_mark
 from perdure.protocol.payloads import pack
 from perdure.protocol.requests import Obstacle
-from perdure.protocol.status import ARGUMENT_BYTES, PendingCall, fit
+from perdure.protocol.status import ARGUMENT_BYTES, LATE_REQUEST, PendingCall, fit
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
-from perdure.protocol.values import preview, shorten
+from perdure.protocol.values import get_namespaced_value, preview, shorten
 from perdure.store.attempts import Attempt
+from perdure.store.calls import CallNotes, Child, LateRequest
 from perdure.store.database import StoreError
 
 STORE_RETRY_SECONDS = 1.0
 SIGNAL_TIMEOUT = timedelta(seconds=5)
 
+Progress = Message | Delegation | LateRequest
+"""How far an attempt gets: to a result, to work for the workflow, or to a request for approval."""
+
 
 async def call_tool(
-    runtime: Runtime, step: ToolInput, started: Awaitable[Message | Delegation] | None = None
+    runtime: Runtime, step: ToolInput, started: Awaitable[Progress] | None = None
 ) -> ToolOutcome:
     """A read-only call may have `started` before it had a claim."""
+    is_denied = step.decision is not None and not step.decision.approved
     try:
         return await runtime.attempt(
             step,
             partial(_call_tool, runtime, step, started),
             name=results.step_name(step.result_id, step.background, step.is_answer),
-            is_repeatable=step.retry_safe or step.is_answer,
+            is_repeatable=step.retry_safe or step.is_answer or step.detaches or is_denied,
             background=step.background,
         )
     except WrongAnswer as error:
@@ -49,49 +59,94 @@ async def call_tool(
 async def _call_tool(
     runtime: Runtime,
     step: ToolInput,
-    started: Awaitable[Message | Delegation] | None,
+    started: Awaitable[Progress] | None,
     attempt: Attempt,
 ) -> ToolOutcome:
     asking = await attempt.message(step.head)
-    if not attempt.result:
-        message = await (started or result_of(runtime, attempt, step, asking))
-        if isinstance(message, Delegation):
-            return ToolOutcome(delegation=message)
-        await _commit_patiently(attempt, _updates(attempt, step, asking, message), message)
+    is_reused = attempt.result is not None
+    if not is_reused:
+        progress = await (started or result_of(runtime, attempt, step, asking))
+        if isinstance(progress, LateRequest):
+            return await _ask(attempt, step, asking, progress)
+        if isinstance(progress, Delegation):
+            return await _delegate(attempt, step, progress)
+        await _commit_patiently(attempt, _updates(attempt, step, asking, progress), progress)
     stored = Message.model_validate_json(attempt.result or b"")
+    if is_reused and result_mark(stored, "waits"):  # Its answer may have come before a reset.
+        [whole] = await results.load(attempt, [step.result_id], background=step.background)
+        stored = whole.message or stored
+    if is_reused and attempt.past.was_reset:  # The stream may have started over.
+        await attempt.commit(updates=_updates(attempt, step, asking, stored))
     return await _outcome(runtime, attempt, step, asking, stored)
 
 
 async def result_of(
     runtime: Runtime, attempt: Attempt, step: ToolInput, asking: Message
-) -> Message | Delegation:
+) -> Progress:
     decision, calls = step.decision, asking.calls
     if decision and step.index >= len(calls):
         return results.decision_message(asking, step.index, decision)
-    call = results.as_decided(calls[step.index], decision)
-    if decision and not decision.approved:
-        return results.result_message(asking, step.index, results.denied(call, decision), decision)
-    invocation = Invocation(runtime, attempt, step, asking, call)
+    call, notes = calls[step.index], await _notes_of(attempt, step)
+    invocation = Invocation(runtime, attempt, step, asking, notes)
     result = await invocation.make()
-    if isinstance(result, Delegation):
+    if not isinstance(result, FunctionResultContent):
         return result
+    given = invocation.consent.given
+    is_edited = not have_same_arguments(given, call) and not (decision and not decision.approved)
     # A result that is the run's answer takes no note for the model.
-    if call is not calls[step.index] and "ends_run" not in invocation.marks:
-        result = results.with_edit(result, call)
-    message = results.result_message(asking, step.index, result, decision)
+    if is_edited and "ends_run" not in invocation.marks:
+        result = results.with_edit(result, given)
+    message = results.result_message(asking, step.index, result, invocation.consent.record)
     message.additional_properties = {"core": invocation.marks} if invocation.marks else {}
     return message
+
+
+async def _notes_of(attempt: Attempt, step: ToolInput) -> CallNotes:
+    """An answer is a step of its own, which needs the call's notes only for a late decision."""
+    if not (step.is_answer and step.decision and step.decision.call_id.startswith(LATE_REQUEST)):
+        return await attempt.notes()
+    name = results.step_name(step.result_id, step.background)
+    return (await attempt.results([name]))[name].notes
+
+
+async def _ask(
+    attempt: Attempt, step: ToolInput, asking: Message, late: LateRequest
+) -> ToolOutcome:
+    """Store and publish a late request, and have the workflow wait for its decision."""
+    earlier, approval = (await attempt.notes()).late, late.plan.approval
+    assert approval
+    event = RunEvent(type="approval", approval=fit([approval])[0])
+    is_new = not earlier or earlier.request.id != late.request.id or attempt.replaced
+    updates = [AgentResponseUpdate(event=event, contents=[late.request])] if is_new else []
+    await attempt.commit(updates=updates, notes=CallNotes(late=late))
+    [approval] = fit([approval], _room(step, asking))
+    return ToolOutcome(is_error=True, asks=late.plan.model_copy(update={"approval": approval}))
+
+
+async def _delegate(attempt: Attempt, step: ToolInput, work: Delegation) -> ToolOutcome:
+    """Note the child workflow before it starts, so that it can be found after a reset."""
+    if not work.workflow_id:
+        return ToolOutcome(delegation=work)
+    notes, is_agent = await attempt.notes(), work.kind == "agent"
+    # The workflow's own prefix is the call's position, which only these calls can have alone.
+    is_first = attempt.first_offset == 1 and (step.step == 1 or step.background)
+    if is_agent and not (is_first and notes == CallNotes()):
+        work.prefix = f"{step.index}-{work.workflow_id[-8:]}."
+    is_unsafe = not (is_agent or work.retry_safe)
+    notes.child = Child(id=work.workflow_id, is_agent=is_agent, is_unsafe=is_unsafe)
+    await attempt.commit(notes=notes)
+    return ToolOutcome(delegation=work)
 
 
 def _updates(
     attempt: Attempt, step: ToolInput, asking: Message, result: Message
 ) -> list[AgentResponseUpdate]:
     if result_mark(result, "waits"):
-        pending = _pending(step, asking, result, ARGUMENT_BYTES)
+        pending = _pending(asking.calls[step.index], result, ARGUMENT_BYTES)
         return [AgentResponseUpdate(event=RunEvent(type="pending_call", call=pending))]
     if step.background:  # Its result reaches the stream as input.
         return []
-    replaces = attempt.repeated or step.decision or step.is_external
+    replaces = attempt.result or attempt.past.repeated or step.decision or step.is_external
     return [AgentResponseUpdate.from_message(result, "replace" if replaces else "append")]
 
 
@@ -118,9 +173,7 @@ async def _outcome(
 ) -> ToolOutcome:
     """What the stored result means for the workflow."""
     if waits := result_mark(stored, "waits"):
-        # The workflow keeps the arguments of all waiting calls, so they share one payload's room.
-        sharers = background.MAX_RUNNING if step.background else len(asking.calls)
-        pending = _pending(step, asking, stored, ARGUMENT_BYTES // sharers)
+        pending = _pending(asking.calls[step.index], stored, _room(step, asking))
         return ToolOutcome(waits=pending, seconds=waits.get("seconds"))
     outcome = report(step, stored)
     if step.background:
@@ -137,14 +190,23 @@ def report(step: ToolInput, result: Message) -> ToolOutcome:
         return ToolOutcome()
     log.info("tool finished", tool=step.call.partition("(")[0], is_error=bool(content.exception))
     outcome = ToolOutcome(result=preview(content.result), is_error=bool(content.exception))
+    outcome.notices = get_namespaced_value(result.additional_properties, "core", "notices", [])
     if not step.background:
         outcome.agent = (result_mark(result, "handoff") or {}).get("to")
         outcome.ends_run = bool(result_mark(result, "ends_run"))
     return outcome
 
 
-def _pending(step: ToolInput, asking: Message, result: Message, room: int) -> PendingCall:
-    call = results.as_decided(asking.calls[step.index], step.decision)
+def _room(step: ToolInput, asking: Message) -> int:
+    """The workflow keeps the arguments of all waiting calls, so they share one payload's room."""
+    return ARGUMENT_BYTES // (background.MAX_RUNNING if step.background else len(asking.calls))
+
+
+def _pending(call: FunctionCallContent, result: Message, room: int) -> PendingCall:
+    """Whoever answers an approved call is shown the arguments that were approved."""
+    for content in result.contents:
+        if isinstance(content, FunctionApprovalResponseContent):
+            call = content.function_call
     flags = {name: on for name, on in result_mark(result, "waits").items() if name != "seconds"}
     pending = PendingCall(**results.described(call), **flags)
     return fit([pending], room)[0]

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from perdure.activities import results
-from perdure.activities.call_tool import call_tool, report, result_of
+from perdure.activities.call_tool import Progress, call_tool, report, result_of
 from perdure.activities.claims import is_running
 from perdure.activities.drafts import Draft
 from perdure.activities.runtime import Runtime
@@ -20,7 +20,7 @@ from perdure.agents.tool import full_name
 from perdure.log import log
 from perdure.protocol.content import FunctionCallContent
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import Delegation, ModelTurn, PlannedCall, ToolInput
+from perdure.protocol.history import ModelTurn, PlannedCall, ToolInput
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.store.attempts import Attempt
@@ -39,7 +39,7 @@ class _Started(NamedTuple):
     """A call that has begun before the end of its message."""
 
     call: FunctionCallContent
-    result: asyncio.Task[Message | Delegation]
+    result: asyncio.Task[Progress]
 
 
 class InlineCalls:
@@ -109,12 +109,12 @@ class InlineCalls:
         for task in tasks:
             task.cancel()
 
-    async def _finish(
-        self, plan: PlannedCall, result: asyncio.Task[Message | Delegation] | None
-    ) -> None:
+    async def _finish(self, plan: PlannedCall, result: asyncio.Task[Progress] | None) -> None:
         try:
             step = self._input(plan.index, plan.summary)
-            plan.finished = await call_tool(self._runtime, step, result)
+            outcome = await call_tool(self._runtime, step, result)
+            # A request for approval is in the store, where the call's own activity finds it.
+            plan.finished = None if outcome.asks else outcome
         except (Fenced, PerdureError) as error:
             log.info("left a read-only call to an activity", reason=type(error).__name__)
         finally:
@@ -126,11 +126,11 @@ class InlineCalls:
         allowed = plans[:MAX_CALLS] if self._is_allowed else []
         return [plan for plan in allowed if plan.read_only and not (plan.approval or plan.finished)]
 
-    def _take(self, message: Message, index: int) -> asyncio.Task[Message | Delegation] | None:
+    def _take(self, message: Message, index: int) -> asyncio.Task[Progress] | None:
         """Take the call's work out of those that end with this activity."""
         return self._started.pop(index).result if self._work_on(message, index) else None
 
-    def _work_on(self, message: Message, index: int) -> asyncio.Task[Message | Delegation] | None:
+    def _work_on(self, message: Message, index: int) -> asyncio.Task[Progress] | None:
         """The work that has begun for a call, unless middleware has since changed the call."""
         started = self._started.get(index)
         if started and _identity(started.call) == _identity(message.calls[index]):

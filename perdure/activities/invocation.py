@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
+from copy import deepcopy
 from functools import partial
 from typing import Any, cast
 
-from perdure.activities import background, delegated, results
+from perdure.activities import approvals, background, delegated, resets, results
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
 from perdure.activities.step import ResolvedAgent
 from perdure.activities.telemetry import TIMED_OUT, ToolTelemetry
@@ -23,17 +24,18 @@ from perdure.protocol.errors import explain, failure_of
 from perdure.protocol.history import Delegation, Returned, ToolInput
 from perdure.protocol.messages import Message
 from perdure.store.attempts import Attempt
+from perdure.store.calls import CallNotes, LateRequest
 
-_EXPECTED = (results.InvalidArguments, results.DelegatedError)
+_EXPECTED = (results.InvalidArguments, results.NotApproved, results.DelegatedError)
 
 
 class _Elsewhere(Unwind):
     """Leaves the middleware, which runs again for the result.
 
-    The workflow does the `work`. If there is none, it waits for an answer.
+    The workflow does the `work`, or gets a decision on it. If there is none, it waits for an answer.
     """
 
-    def __init__(self, work: Delegation | None) -> None:
+    def __init__(self, work: Delegation | LateRequest | None) -> None:
         self.work = work
 
 
@@ -49,26 +51,65 @@ class Invocation:
         attempt: Attempt,
         step: ToolInput,
         asking: Message,
-        call: FunctionCallContent,
+        notes: CallNotes,
     ) -> None:
         self._runtime, self._attempt, self._step = runtime, attempt, step
-        self._asking, self._call = asking, call
+        self._asking, self._notes = asking, notes
+        self.consent = approvals.consent_of(asking.calls[step.index], step.decision, notes.late)
+        self._call = call = self.consent.given
         self.marks: dict[str, object] = {}
         self._output = UserOutput(attempt, call.call_id)
+        self._may_have_run = attempt.number > 1 or bool(notes.late and notes.late.may_have_run)
+        """Whether an earlier attempt was cut short, so that "not run" could be untrue."""
+        self._admitting = asyncio.Lock()
+        self._has_invoked = False
+        self._request: LateRequest | None = None
         self._has_returned: bool | None = None
         """Whether the tool's latest call gave a result. It is None if middleware has made none."""
 
-    async def make(self) -> FunctionResultContent | Delegation:
+    async def make(self) -> FunctionResultContent | Delegation | LateRequest:
         """Raises WrongAnswer if the step brings an answer that the tool doesn't take."""
         async with self._output:
-            result = await self._make()
+            result = (None if self._step.returned else await self._foregone()) or await self._make()
         if files := self._output.files:
             self.marks["files"] = [file.to_dict() for file in files]
         if self._step.is_external:
             self.marks["external"] = self._call.call_id
         return result
 
-    async def _make(self) -> FunctionResultContent | Delegation:
+    async def _foregone(self) -> FunctionResultContent | LateRequest | None:
+        """What comes of the call whatever its tool is, given its past and its decision."""
+        attempt, call, decision = self._attempt, self._call, self._step.decision
+        late, child = self._notes.late, self._notes.child
+        if attempt.past.has_effect:
+            return results.failed(call, results.OUTCOME_UNKNOWN)
+        was_reset = attempt.past.was_reset
+        # Only a reset brings a call back to its start once its child has begun.
+        if child and await resets.has_started(child):
+            was_reset = self._may_have_run = True
+            if child.is_unsafe:
+                return results.failed(call, results.OUTCOME_UNKNOWN)
+            author = self._asking.author_name
+            if child.is_agent and (ran := await resets.effects_below(attempt, author, call, child)):
+                self.marks["notices"] = resets.notices_of(ran)
+                news = f"A reset stopped it after these calls:\n{resets.listing(ran)}"
+                return results.failed(call, f"{results.OUTCOME_UNKNOWN} {news}")
+        if decision and not decision.approved:
+            denied = results.denied(call, decision)
+            may_have_run = was_reset or (late and late.may_have_run)
+            return results.failed(call, results.OUTCOME_UNKNOWN) if may_have_run else denied
+        if was_reset:
+            asked = self._asking.calls[self._step.index]
+            self.consent = approvals.consent_of(asked, decision, late, is_spent=True)
+        elif late and not approvals.answers(decision, late):
+            return late
+        return None
+
+    def _refused(self, reason: str) -> FunctionResultContent:
+        """Tell the model why the tool has not run, unless an earlier attempt may have run it."""
+        return results.failed(self._call, results.OUTCOME_UNKNOWN if self._may_have_run else reason)
+
+    async def _make(self) -> FunctionResultContent | Delegation | LateRequest:
         attempt, step, call = self._attempt, self._step, self._call
         agent = tool = refusal = None
         try:
@@ -78,38 +119,34 @@ class Invocation:
             ctx = tool_context(self._runtime, attempt, agent, self._output)
             async with asyncio.timeout(agent.timeout):
                 tool = await agent.function(full_name(call.namespace, call.name))
-                refusal = None if step.returned else await self._refusal(agent, tool, ctx)
+                refusal = None if step.returned else await self._refusal(agent, tool)
         except Exception as error:
             # Work that has been done elsewhere always gets its result.
             if not (agent and step.returned):
-                reason = f"{results.NOT_RUN} {failure_of(named_failure(error)).message}"
-                return results.failed(
-                    call, results.OUTCOME_UNKNOWN if attempt.number > 1 else reason
-                )
+                message = failure_of(named_failure(error)).message
+                return self._refused(f"{results.NOT_RUN} {message}")
         if refusal:
-            return results.failed(call, refusal)
+            return self._refused(refusal)
         if tool and step.detaches:
             return self._detach(tool)
+        if tool and not step.returned and _is_unsafe(tool):
+            await attempt.presume_effect()  # A deploy may have come between the plan and the call.
         result = await self._run(agent, tool, ctx)
         limit = tool.max_result if tool else None
         if limit and isinstance(result, FunctionResultContent) and len(result.result) > limit:
             self.marks["max_result"] = limit
         return result
 
-    async def _refusal(
-        self, agent: ResolvedAgent, tool: Tool[..., Any] | None, ctx: ToolContext
-    ) -> str | None:
+    async def _refusal(self, agent: ResolvedAgent, tool: Tool[..., Any] | None) -> str | None:
         """Why the call must not run."""
         step = self._step
-        is_harmless = step.detaches or (tool and (tool.retry_safe or isinstance(tool, Delegate)))
+        is_harmless = step.detaches or (tool and not _is_unsafe(tool))
         if self._attempt.number > (MAX_LOST_ATTEMPTS if is_harmless else 1):
             return results.OUTCOME_UNKNOWN
         if tool is None:
             known = ", ".join(await agent.function_names()) or "none"
             return f"There is no tool {self._call.name!r}. The tools are: {known}."
         # A deploy may have come between the plan and the call.
-        if not step.decision and await agent.needs_approval(tool, self._call, ctx):
-            return f"{tool.name} needs approval now, and was not run. Call again."
         if tool.external and not step.is_external:
             return f"{tool.name} has changed, and was not run. Call again."
         earlier, offered = self._asking.calls[: step.index], agent.agent.offered
@@ -132,14 +169,14 @@ class Invocation:
 
     async def _run(
         self, agent: ResolvedAgent, tool: Tool[..., Any] | None, ctx: ToolContext
-    ) -> FunctionResultContent | Delegation:
+    ) -> FunctionResultContent | Delegation | LateRequest:
         runtime, call, chain = self._runtime, self._call, list(agent.middleware)
         if returned := self._step.returned:
             returned = await delegated.resolve(runtime, returned, tool, self._output)
             innermost = partial(_hand_over, returned)
         else:
             assert tool
-            innermost = partial(self._invoke, tool, ctx)
+            innermost = partial(self._invoke, agent, tool, ctx)
             chain += [ToolTelemetry(runtime.hooks)] if runtime.hooks else []
 
         async def call_next(call: FunctionCallContent) -> object:
@@ -150,7 +187,8 @@ class Invocation:
 
         async def run() -> object:
             try:
-                return await through_tool(chain, ctx, call, call_next)
+                # A hook that changes its call in place must not change what was approved.
+                return await through_tool(chain, ctx, call.model_copy(deep=True), call_next)
             except _Elsewhere as elsewhere:
                 return elsewhere
 
@@ -165,7 +203,12 @@ class Invocation:
             self.marks.clear()
             if not (culprit_of(error) or isinstance(error, _EXPECTED)):
                 log.warning("function raised", function=call.name, exc_info=True)
-            return results.raised(call, error)
+            failed = results.raised(call, error)
+            if self._may_have_run and not (self._has_invoked or self._step.returned):
+                return results.failed(call, f"{results.OUTCOME_UNKNOWN} {failed.exception}")
+            return failed
+        if isinstance(value.work, LateRequest):
+            return value.work
         if value.work:
             return await delegated.prepare(runtime, self._attempt, call, value.work)
         assert tool
@@ -179,15 +222,64 @@ class Invocation:
         return results.failed(call, results.NO_ANSWER)
 
     async def _invoke(
-        self, tool: Tool[..., Any], ctx: ToolContext, call: FunctionCallContent
+        self,
+        agent: ResolvedAgent,
+        tool: Tool[..., Any],
+        ctx: ToolContext,
+        call: FunctionCallContent,
     ) -> object:
-        value = await _bind(tool, call)(ctx)
+        # A hook can change only the arguments, so the call is checked under its own name.
+        call = self._call.model_copy(update={"arguments": deepcopy(call.arguments)})
+        async with self._admitting:
+            run = _bind(tool, await self._admit(agent, tool, ctx, call))
+            self._has_invoked = True
+        self._attempt.has_effect = _is_unsafe(tool)
+        value = await run(ctx)
         if tool.external or isinstance(tool, Delegate):
             raise _Elsewhere(None if tool.external else cast(Delegation, value))
         if tool is cancel_background:
             self.marks["cancels"] = background.find(self._attempt.transcript, cast(str, value))
             return background.CANCELLED
         return value
+
+    async def _admit(
+        self,
+        agent: ResolvedAgent,
+        tool: Tool[..., Any],
+        ctx: ToolContext,
+        call: FunctionCallContent,
+    ) -> FunctionCallContent:
+        """Return the call that may run, or leave the middleware to ask for a decision on it."""
+        if self._request:
+            raise _Elsewhere(self._request)
+        consent = self.consent
+        approved = None if self._has_invoked else consent.approved
+        if approved and approvals.have_same_arguments(approved, call):
+            return call
+        if consent.covers_all:
+            needs_approval = await tool.needs_approval(call, ctx, is_approved=True)
+        else:
+            needs_approval = await agent.needs_approval(tool, call, ctx)
+        if not needs_approval:
+            return call
+        # A hook that adds a timestamp never passes the same arguments twice.
+        if approved and consent.is_final:
+            return approved
+        if self._has_invoked:  # The hooks would run again after a decision, and repeat that call.
+            raise results.NotApproved(
+                f"{tool.name} has run once, and may have had its effect. Middleware called it "
+                "again, which needs an approval of its own, so that call was not run."
+            )
+        writer = self._attempt.writer
+        self._request = approvals.late_request(
+            consent,
+            call,
+            index=self._step.index,
+            attempt_id=f"{writer.execution}/{writer.key}",
+            expires_in=tool.approval_timeout,
+            may_have_run=self._may_have_run,
+        )
+        raise _Elsewhere(self._request)
 
     def _succeeded(
         self, agent: ResolvedAgent, tool: Tool[..., Any] | None, value: object
@@ -201,6 +293,11 @@ class Invocation:
             is_text = isinstance(value, str | bytes | bytearray | None) or result.items
             self.marks["ends_run"] = "text" if is_text else "json"
         return result
+
+
+def _is_unsafe(tool: Tool[..., Any]) -> bool:
+    """Whether the tool's function must not run twice. That of a delegate only describes work."""
+    return not (tool.retry_safe or isinstance(tool, Delegate))
 
 
 def _bind(

@@ -23,7 +23,7 @@ async def plan_calls(message: Message, agent: ResolvedAgent) -> list[PlannedCall
     for index, item in enumerate(results.open_items(message)[: results.MAX_CALLS]):
         call = results.call_of(item, index)
         is_hosted = item is not call
-        plan = PlannedCall(index=index, summary=_summary_of(call))
+        plan = PlannedCall(index=index, summary=summary_of(call))
         tool = None if is_hosted else await agent.function(full_name(call.namespace, call.name))
         ctx = agent.tool_context(call.call_id, results.result_id(message, index))
         if is_hosted or (tool and await agent.needs_approval(tool, call, ctx)):
@@ -45,7 +45,7 @@ async def plan_calls(message: Message, agent: ResolvedAgent) -> list[PlannedCall
     return plans
 
 
-def _summary_of(call: FunctionCallContent) -> str:
+def summary_of(call: FunctionCallContent) -> str:
     """One line for the Temporal UI, such as `refund(order=7)`."""
     try:
         shown = ", ".join(

@@ -25,6 +25,7 @@ from perdure.protocol.requests import MAX_ERROR_LENGTH, Decision
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import now, plain, shorten
 from perdure.store.attempts import Attempt, StepResult
+from perdure.store.calls import LateRequest, Record
 
 MAX_CALLS = 500
 """Per message. The model is told that those beyond were not run."""
@@ -82,17 +83,29 @@ async def load(
 ) -> list[StoredResult]:
     names = [(step_name(id, background), step_name(id, background, True)) for id in result_ids]
     steps = await attempt.results([name for pair in names for name in pair])
-    return [_stored(steps.get(start), steps.get(answer)) for start, answer in names]
+    return [
+        _stored(id, steps.get(start), steps.get(answer))
+        for id, (start, answer) in zip(result_ids, names, strict=True)
+    ]
 
 
-def _stored(start: StepResult | None, answer: StepResult | None) -> StoredResult:
+def _stored(name: str, start: StepResult | None, answer: StepResult | None) -> StoredResult:
     """An answer counts over what the function came to, and keeps the files that it attached."""
     own = Message.model_validate_json(start.json) if start and start.json else None
+    if start and not own and not start.is_claimed and not start.notes.child:
+        own = _left_undecided(name, start.notes.late) if start.notes.late else None
     waits = bool(own and result_mark(own, "waits"))
     if not (answer and answer.json):
         return StoredResult(bool(start), own, bool(start and start.in_stream) and not waits)
     message, files = Message.model_validate_json(answer.json), files_in([own] if own else [])
     return StoredResult(True, with_files(message, files), answer.in_stream and waits and not files)
+
+
+def _left_undecided(result_id: str, late: LateRequest) -> Message:
+    """The result of a call whose run went on, or ended, while its late request was open."""
+    reason = OUTCOME_UNKNOWN if late.may_have_run else f"{NOT_RUN} It was waiting for approval."
+    contents = [*late.record, failed(late.given, reason)]
+    return Message("tool", contents, message_id=result_id, created_at=now())
 
 
 def described(call: FunctionCallContent) -> dict[str, Any]:
@@ -112,7 +125,7 @@ def placeholders(asking: Message, plans: Sequence[PlannedCall] = ()) -> list[Age
         AgentResponseUpdate(
             role="user" if isinstance(item, OAuthConsentRequestContent) else "tool",
             message_id=result_id(asking, index),
-            contents=[_request(call_of(item, index))] if index in asked else [],
+            contents=[request_for(call_of(item, index))] if index in asked else [],
         )
         for index, item in enumerate(items)
         if len(items) > 1 or asked
@@ -120,17 +133,15 @@ def placeholders(asking: Message, plans: Sequence[PlannedCall] = ()) -> list[Age
 
 
 def result_message(
-    asking: Message, index: int, result: FunctionResultContent, decision: Decision | None = None
+    asking: Message, index: int, result: FunctionResultContent, record: Record
 ) -> Message:
-    call = asking.calls[index]
-    record = [_request(call), _response(call, decision)] if decision else []
     return Message("tool", [*record, result], message_id=result_id(asking, index), created_at=now())
 
 
 def decision_message(asking: Message, index: int, decision: Decision) -> Message:
     """The answer to a provider's own request."""
     item, message_id = open_items(asking)[index], result_id(asking, index)
-    response = _response(call_of(item, index), decision)
+    response = response_to(request_for(call_of(item, index)), decision)
     if not isinstance(item, OAuthConsentRequestContent):
         return Message("tool", [response], message_id=message_id, created_at=now())
     # No API has an item for this, so the model is told in words.
@@ -143,7 +154,12 @@ def unanswered(
 ) -> Message:
     """What closes an item that has no result and won't get one."""
     if index < len(calls := asking.calls):
-        return result_message(asking, index, failed(calls[index], reason), decision)
+        request = request_for(calls[index])
+        is_decided = decision and decision.call_id == request.id
+        record: Record = (
+            [request, response_to(request, decision)] if decision and is_decided else []
+        )
+        return result_message(asking, index, failed(calls[index], reason), record)
     return decision_message(asking, index, Decision(call_id="-", approved=False, reason=NOT_RUN))
 
 
@@ -177,12 +193,16 @@ class InvalidArguments(ValueError):
     """A call's arguments don't fit its tool, which has not run."""
 
 
+class NotApproved(PermissionError):
+    """Middleware has called a tool again, and no decision covers that call."""
+
+
 class DelegatedError(RuntimeError):
     """Work that was done elsewhere has failed, as that of a sub-agent or of another system."""
 
 
 def raised(call: FunctionCallContent, error: BaseException) -> FunctionResultContent:
-    if isinstance(error, InvalidArguments | DelegatedError):
+    if isinstance(error, InvalidArguments | NotApproved | DelegatedError):
         return failed(call, str(error))
     reason = error.message if isinstance(error, PerdureError) else str(error)
     return failed(call, f"{type(error).__name__}: {reason}")
@@ -206,14 +226,16 @@ def with_edit(result: FunctionResultContent, call: FunctionCallContent) -> Funct
     return result.model_copy(update={"result": f"{note}\n{result.result}", "items": items})
 
 
-def _request(call: FunctionCallContent) -> FunctionApprovalRequestContent:
+def request_for(call: FunctionCallContent) -> FunctionApprovalRequestContent:
     return FunctionApprovalRequestContent(id=call.call_id, function_call=call)
 
 
-def _response(call: FunctionCallContent, decision: Decision) -> FunctionApprovalResponseContent:
+def response_to(
+    request: FunctionApprovalRequestContent, decision: Decision
+) -> FunctionApprovalResponseContent:
     return FunctionApprovalResponseContent(
-        id=call.call_id,
-        function_call=as_decided(call, decision),
+        id=request.id,
+        function_call=as_decided(request.function_call, decision),
         approved=decision.approved,
         reason=decision.reason,
         by=decision.by,

@@ -273,10 +273,19 @@ def _read_docstring(source: Callable[..., object]) -> tuple[str, dict[str, str]]
 
 def context_parameters(function: Callable[..., object]) -> list[str]:
     """The parameters that ask for the context by their annotation."""
+    return _annotated_as(_is_context, function)
+
+
+def mapping_parameters(function: Callable[..., object]) -> list[str]:
+    """The parameters that are annotated as a mapping."""
+    return _annotated_as(_is_mapping, function)
+
+
+def _annotated_as(fits: Callable[[object], bool], function: Callable[..., object]) -> list[str]:
     found = []
     for name, parameter in inspect.signature(function).parameters.items():
         with suppress(TypeError):  # Another parameter's type may exist only for type checkers.
-            if _is_context(_hints(_source(function), {name: parameter})[name]):
+            if fits(_hints(_source(function), {name: parameter})[name]):
                 found.append(name)
     return found
 
@@ -334,6 +343,13 @@ def _is_context(hint: object) -> bool:
     if get_origin(hint) is Annotated:
         return _is_context(get_args(hint)[0])
     return hint in (ToolContext, ToolContext | None, RunContext, RunContext | None)
+
+
+def _is_mapping(hint: object) -> bool:
+    origin = get_origin(hint) or hint
+    if origin in (Annotated, Union, UnionType):
+        return _is_mapping(get_args(hint)[0])
+    return isinstance(origin, type) and issubclass(origin, Mapping)
 
 
 def _note(hint: object) -> str | None:

@@ -26,6 +26,7 @@ from perdure.agents.signature import (
     answer_type,
     check_schema,
     context_parameters,
+    mapping_parameters,
     result_schema,
 )
 from perdure.calling import call_user
@@ -41,12 +42,14 @@ from perdure.providers.capabilities import (
 from perdure.providers.model import ToolSpec
 
 Approval = bool | Callable[..., bool | Awaitable[bool]]
+_BY_POSITION = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL)
 
 
 class ApprovalRule:
-    """A predicate names the arguments that it wants, or else takes them all as one mapping.
+    """A predicate names the arguments that it wants, or takes them all as one mapping.
 
-    A parameter that is annotated as a context receives that.
+    That mapping goes to a parameter that is called `args` or `arguments`, or is annotated as a
+    mapping. A parameter that is annotated as a context receives that.
     """
 
     def __init__(self, approval: Approval, arguments: Collection[str]) -> None:
@@ -56,30 +59,36 @@ class ApprovalRule:
         if not callable(approval):
             raise TypeError(f"approval is True, False or a predicate, not {approval!r}")
         self._context_names = context_parameters(approval)
+        fixed = approval.keywords if isinstance(approval, functools.partial) else {}
         declared = inspect.signature(approval).parameters.values()
-        parameters = [p for p in declared if p.name not in self._context_names]
-        self._takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
-        required = [p.name for p in parameters if p.default is p.empty and p.kind != p.VAR_KEYWORD]
-        unknown = [name for name in required if name not in arguments]
-        self._mapping_name = unknown[0] if len(required) == len(unknown) == 1 else None
-        self._names = {p.name for p in parameters}
-        if unknown and not self._mapping_name:
-            raise TypeError(f"approval asks for {unknown[0]!r}, which is not one of its arguments")
+        self._parameters = [p for p in declared if p.name not in fixed]
+        self._takes_all = any(p.kind is p.VAR_KEYWORD for p in declared)
+        own = [p for p in self._parameters if p.name not in self._context_names]
+        others = [p for p in own if p.name not in arguments and p.kind is not p.VAR_KEYWORD]
+        mappings = {"args", "arguments", *mapping_parameters(approval)}
+        self._mapping_names = [p.name for p in others if p.name in mappings]
+        unknown = [p for p in others if p.name not in mappings]
+        # A default can hold a constant, as in `lambda amount, limit=limit`, beside a real argument.
+        if len(unknown) < len(own):
+            unknown = [p for p in unknown if p.default is p.empty]
+        if unknown:
+            raise TypeError(
+                f"approval asks for {unknown[0].name!r}, which is not one of its arguments "
+                f"({', '.join(arguments) or 'it has none'}); call the parameter `arguments` to "
+                "get them all as a mapping, or annotate it as RunContext to get the context"
+            )
 
     async def applies_to(self, values: Mapping[str, Any], ctx: ToolContext, tool: str) -> bool:
         """In doubt it does: only False lets a call through."""
         if isinstance(self._approval, bool):
             return self._approval
-        contexts = dict.fromkeys(self._context_names, ctx)
-        if self._mapping_name and not contexts:
-            ask = functools.partial(self._approval, dict(values))
-        elif self._mapping_name:
-            ask = functools.partial(
-                self._approval, **{self._mapping_name: dict(values)}, **contexts
-            )
-        else:
-            wanted = {k: v for k, v in values.items() if self._takes_all or k in self._names}
-            ask = functools.partial(self._approval, **(wanted | contexts))
+        names = {p.name for p in self._parameters}
+        wanted = {k: v for k, v in values.items() if self._takes_all or k in names}
+        wanted |= {name: dict(values) for name in self._mapping_names}
+        wanted |= dict.fromkeys(self._context_names, ctx)
+        by_position = (p for p in self._parameters if p.kind in _BY_POSITION)
+        positional = [wanted.pop(p.name) for p in by_position if p.name in wanted]
+        ask = functools.partial(self._approval, *positional, **wanted)
         try:
             verdict = await call_user(ask, name=f"the approval predicate of {tool}")
             return verdict is None or bool(verdict)
@@ -296,8 +305,8 @@ def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[ToolS
         read_only: Whether it has no effect to protect. It is then `retry_safe`, starts as soon as
             its arguments are complete, and needs no activity of its own unless it is slow.
         approval: Whether a call waits for a person: True, or a predicate that takes some of the
-            arguments by name, or all as one mapping. It can take the context too, by annotation.
-            It may be asked more than once.
+            arguments by name, or all as a mapping called `arguments`. It can take the context too,
+            by annotation. It may be asked more than once.
         approval_timeout: How long it waits before it counts as denied. Forever by default.
         enabled: A function of the `RunContext` that says whether a run has the tool. It is asked at
             each step, and again when a call is about to run.

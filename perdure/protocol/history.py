@@ -53,6 +53,8 @@ class Delegation(Wire):
     task_queue: str | None = None
     seconds: float | None = None
     retry_safe: Annotated[bool, SPARSE] = False
+    prefix: str | None = None
+    """What goes before the ids of a sub-agent's calls, if the call's position would not do."""
 
 
 class Returned(Wire):
@@ -265,6 +267,9 @@ class ToolOutcome(Wire):
     problem: str | None = None
     injection: Injection | None = None
     cancels: str | None = None
+    asks: "PlannedCall | None" = None
+    """The call has not run, and needs this approval first."""
+    notices: Annotated[list[str], SPARSE] = Field(default_factory=list)
 
 
 class PlannedCall(Wire):
@@ -288,6 +293,9 @@ class PlannedCall(Wire):
     max_concurrency: int | None = None
     read_only: Flag = False
     finished: ToolOutcome | None = None
+
+
+ToolOutcome.model_rebuild()
 
 
 class ToolInput(ActivityInput):
@@ -367,6 +375,12 @@ class Outcome(Wire):
     late_step: Count = 0
     agent: str | None = None
     notices: Annotated[list[str], SPARSE] = Field(default_factory=list)
+
+    @property
+    def waiting_ids(self) -> list[str]:
+        """The ids under which the calls wait for a decision or an answer."""
+        approvals = [call.approval.call_id for call in self.calls if call.approval]
+        return approvals + [call.external_id for call in self.calls if call.external_id]
 
     @property
     def is_answer(self) -> bool:

@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from perdure.protocol.history import Outcome
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import RunRequest
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import Wire
-from perdure.store import transactions
+from perdure.store import calls, transactions
 from perdure.store.bodies import Bodies
-from perdure.store.database import Database, Fenced
+from perdure.store.calls import CallNotes
+from perdure.store.database import Database, Fenced, Transaction
 from perdure.store.log import DeltaStream, DeltaWriter, select_deltas
 from perdure.store.model_calls import ModelCall, has_failed_before
 from perdure.store.requests import encode_request
@@ -34,6 +36,10 @@ class StepResult(NamedTuple):
 
     json: bytes | None
     in_stream: bool
+    is_claimed: bool
+    """False if its last attempt has ended with `notes`, and no other has begun."""
+    has_effect: bool | None
+    notes: CallNotes
 
 
 @dataclass(eq=False)
@@ -43,15 +49,15 @@ class Attempt:
     Every write raises Fenced once a later attempt, turn or run has begun.
 
     `number` counts the attempts at this step, `result` is what an earlier one committed, and
-    `draft` is a message that was streamed and never finished. A step is `repeated` if it had a
-    result before the workflow was reset. `replaced` is the run's earlier execution, if this attempt
+    `draft` is a message that was streamed and never finished. `past` has what else the earlier
+    attempts have left. `replaced` is the run's earlier execution, if this attempt
     took the conversation over from it. `call` is the record of its model call, which each commit
     saves, as does the renewal or the release of its lease. `refresh` brings that record up to date.
     """
 
     writer: transactions.Writer
     number: int
-    repeated: bool
+    past: transactions.Past
     result: bytes | None
     request: RunRequest
     transcript: Transcript
@@ -60,7 +66,8 @@ class Attempt:
     context_tokens: int
     replaced: str | None
     _published: int
-    _first_offset: int
+    first_offset: int
+    """Where the run's stream starts. It is 1 in a conversation's first run, until a reset."""
     _database: Database
     _bodies: Bodies
     _transcripts: Transcripts
@@ -68,6 +75,9 @@ class Attempt:
     _stream: DeltaStream
     call: ModelCall | None = None
     refresh: Callable[[], None] | None = None
+    has_effect: bool = False
+    """Whether this attempt has called an unsafe tool."""
+    _has_told_of_reset: bool = False
     _last_request: LastRequest | None = None
     _last_event: int = 0
 
@@ -123,10 +133,12 @@ class Attempt:
         result: Wire | None = None,
         context_tokens: int | None = None,
         finished: Mapping[str, Wire] | None = None,
+        notes: CallNotes | None = None,
     ) -> None:
         """Write all of these or none, after the deltas. Of a step's results the first one wins.
 
-        `finished` has the results of steps that never had a claim, by name.
+        `finished` has the results of steps that never had a claim, by name. A tool call whose work
+        goes on in a later activity leaves `notes` in place of a result.
         """
         deltas: list[AgentResponseUpdate] = []
         if result:  # No delta follows a result, so the last ones need no transaction of their own.
@@ -134,7 +146,7 @@ class Attempt:
         await self._stream.written.wait()
         if self._stream.error:
             raise self._stream.error
-        encode = self._bodies.encode
+        encode = partial(self._bodies.encode, conversation=self.writer.conversation)
         transcript = self.transcript
         head = transcript.head
         texts = [entry.message.to_json() for entry in entries]
@@ -156,11 +168,16 @@ class Attempt:
             [await encode(delta.to_json()) for delta in deltas],
             {name: await encode(other.to_json()) for name, other in (finished or {}).items()},
             self._last_event,
+            call_ids=result.waiting_ids if isinstance(result, Outcome) else (),
+            has_effect=self.has_effect or self.past.has_effect,
+            notes=await encode(notes.to_json()) if notes else None,
+            number=self.number,
+            has_told_of_reset=self._has_told_of_reset,
         )
         write = partial(
             transactions.commit, writer=self.writer, token=self._stream.token, changes=changes
         )
-        earlier = await self._database.write(write, durable=bool(result or continuation))
+        earlier = await self._database.write(write, durable=bool(result or continuation or notes))
         self.result = await self._bodies.decode(earlier) if earlier else result_json
         if result and self._last_request and not earlier:
             transcript.last_request = self._last_request
@@ -204,22 +221,65 @@ class Attempt:
 
     async def delivered(self, input_ids: Sequence[str]) -> dict[str, str]:
         """Those of the ids that the conversation has received before, with the run of each."""
-        is_new = self._first_offset == 1 and not self.transcript.length
+        is_new = self.first_offset == 1 and not self.transcript.length
         if is_new or not input_ids:
             return {}
         conversation = self.writer.conversation
         return await self._database.read(lambda tx: select_delivered(tx, conversation, input_ids))
 
-    async def results(self, names: Sequence[str]) -> dict[str, StepResult]:
-        """What the steps of these names left, if they began."""
-        conversation = self.writer.conversation
-        rows = await self._database.read(
-            lambda tx: transactions.select_results(tx, conversation, names)
-        )
-        return {
-            name: StepResult(
-                await self._bodies.decode(body) if body else None,
-                in_stream=body is not None and (offset or 0) >= self._first_offset,
+    async def is_call_id_used(self, id: str) -> bool:
+        """Whether a call of this conversation has waited for a reply under this id."""
+        if id in self.transcript.decided:
+            return True
+        # Only a cancel or a reset can keep such an id from the transcript.
+        select = partial(calls.is_call_id_used, conversation=self.writer.conversation, id=id)
+        return self.first_offset > 1 and await self._database.read(select)
+
+    async def presume_effect(self) -> None:
+        """Make sure that later attempts know that this one may have run an unsafe tool."""
+        if self.writer.is_repeatable:
+            await self._database.write(
+                partial(transactions.presume_effect, writer=self.writer, token=self._stream.token)
             )
-            for name, body, offset in rows
+
+    async def notes(self) -> CallNotes:
+        """What an earlier attempt at this tool call has left."""
+        return await self._decode_notes(self.past.notes)
+
+    async def results(
+        self, names: Sequence[str], conversation: str | None = None
+    ) -> dict[str, StepResult]:
+        """What the steps of these names left, if they began, here or in a sub-agent's run."""
+        key = conversation or self.writer.conversation
+        rows = await self._database.read(partial(calls.select_steps, conversation=key, names=names))
+        return {
+            row.name: StepResult(
+                await self._bodies.decode(row.result) if row.result else None,
+                in_stream=row.result is not None and (row.result_offset or 0) >= self.first_offset,
+                is_claimed=row.attempts > 0,
+                has_effect=None if row.has_effect is None else bool(row.has_effect),
+                notes=await self._decode_notes(row.notes),
+            )
+            for row in rows
         }
+
+    async def take_abandoned(self) -> list[Message]:
+        """The messages that a reset has taken back. Once this turn has a result, there are none."""
+        if not (run := self.past.rewound_run):
+            return []
+        self._has_told_of_reset = True
+        key, head = self.writer.conversation, self.transcript.head
+        return await self._read(lambda tx: calls.select_abandoned(tx, key, run, head))
+
+    async def messages_of(self, conversation: str) -> list[Message]:
+        """All that a sub-agent has written."""
+        return await self._read(partial(calls.select_written, conversation=conversation))
+
+    async def _read(self, select: Callable[[Transaction], list[bytes]]) -> list[Message]:
+        bodies = await self._database.read(select)
+        return [Message.model_validate_json(await self._bodies.decode(body)) for body in bodies]
+
+    async def _decode_notes(self, body: bytes | None) -> CallNotes:
+        if not body:
+            return CallNotes()
+        return CallNotes.model_validate_json(await self._bodies.decode(body))

@@ -20,7 +20,8 @@ class Conversation:
     `execution`, of the run `run`, has owned the conversation from the time `since`. Only attempts
     with the current `token` may write. `draft` is the message that is being streamed, and
     `continuation` is the background response that the provider is working on. `labels` is JSON.
-    `published` counts the events from the run's workflow that are in the log.
+    `published` counts the events from the run's workflow that are in the log. A reset has taken
+    back messages of `rewound_run`, and the model has yet to be told.
     """
 
     id: str
@@ -36,6 +37,7 @@ class Conversation:
     context_tokens: int
     labels: str
     published: int
+    rewound_run: str | None
 
     @classmethod
     def lock(cls, tx: Transaction, key: str) -> "Conversation":

@@ -14,6 +14,7 @@ from perdure.store.runs import Opening, register_run
 
 BACKGROUND = "background"
 """Stands for the execution of a step that belongs to none."""
+_STEP = "WHERE conversation = ? AND name = ?"
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,32 @@ class Writer:
         """Attempts with the same scope share a step's claim and its result."""
         return BACKGROUND if self.background else self.execution
 
+    @property
+    def outlasts_resets(self) -> bool:
+        """Whether the step is a tool call, which a reset can't undo.
+
+        Turns, the publishing of events and the check of an answer start afresh.
+        """
+        return bool(self.name) and not (
+            self.key.startswith("events-") or self.key.endswith("-answer")
+        )
+
     def is_for(self, other: "Writer") -> bool:
         """Whether both are for the same step."""
         return (self.conversation, self.key) == (other.conversation, other.key)
+
+
+class Past(NamedTuple):
+    """What earlier attempts at a step have left, besides a result."""
+
+    repeated: bool = False
+    """Whether the step had a result, which a reset has discarded."""
+    was_reset: bool = False
+    """Whether an execution that a reset has ended began or finished this tool call."""
+    has_effect: bool = False
+    """Whether an attempt may have had an effect that must not be repeated."""
+    notes: bytes | None = None
+    rewound_run: str | None = None
 
 
 class Begun(NamedTuple):
@@ -62,11 +86,15 @@ class Begun(NamedTuple):
 
     conversation: Conversation
     attempts: int
-    repeated: bool
+    past: Past
     result: bytes | None
     request: bytes
     first_offset: int
     replaced: str | None
+
+    @property
+    def repeated(self) -> Past:
+        return self.past
 
 
 class NewMessage(NamedTuple):
@@ -96,6 +124,14 @@ class Changes:
     deltas: Sequence[Body] = ()
     finished: Mapping[str, Body] = field(default_factory=dict)
     published: int = 0
+    call_ids: Sequence[str] = ()
+    """The ids under which the new message's calls wait for a decision or an answer."""
+    has_effect: bool = False
+    """Whether any attempt at the step may have had an effect. It is kept with a result or notes."""
+    notes: Body | None = None
+    """With these, the attempt `number` ends without a result, and doesn't count as a lost one."""
+    number: int = 0
+    has_told_of_reset: bool = False
 
 
 class Lease(NamedTuple):
@@ -131,41 +167,58 @@ def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
         conversation.turn = writer.turn
         conversation.token += 1
     conversation.save(tx)
-    # After a reset the same step comes from another execution, and starts afresh.
-    # `started_at` keeps out a frozen worker's attempt, which Temporal has since given to another.
-    now = time.time()
-    claimed = tx.execute(
-        """
-        INSERT INTO steps (conversation, name, execution, started_at, attempts, leased_until)
-        VALUES (?, ?, ?, ?, 1, ?)
-        ON CONFLICT (conversation, name) DO UPDATE SET
-            attempts = CASE WHEN steps.execution = excluded.execution
-                THEN steps.attempts + 1 ELSE 1 END,
-            result = CASE WHEN steps.execution = excluded.execution THEN steps.result END,
-            execution = excluded.execution,
-            started_at = excluded.started_at,
-            leased_until = excluded.leased_until
-        WHERE steps.started_at <= excluded.started_at AND (
-            steps.leased_until <= ? OR steps.result IS NOT NULL
-            OR steps.execution <> excluded.execution
-        )
-        RETURNING attempts, result, result_offset
-        """,
-        *(conversation.id, writer.key, writer.scope, writer.started_at),
-        *(now + writer.lease_seconds, now),
-    )
-    if not claimed:
-        select = "SELECT 1 FROM steps WHERE conversation = ? AND name = ? AND started_at > ?"
-        is_stale = tx.execute(select, conversation.id, writer.key, writer.started_at)
-        raise Fenced if is_stale else Claimed
-    [(attempts, result, result_offset)] = claimed
+    attempts, result, past = _claim(tx, writer)
     [(request, first_offset)] = tx.execute(
         "SELECT settings, first_offset FROM runs WHERE conversation = ? AND run = ?",
         *(conversation.id, writer.run),
     )
-    repeated = result is None and result_offset is not None
+    past = past._replace(rewound_run=conversation.rewound_run)
     replaced = None if previous == writer.execution else previous
-    return Begun(conversation, attempts, repeated, result, request, first_offset, replaced)
+    return Begun(conversation, attempts, past, result, request, first_offset, replaced)
+
+
+def _claim(tx: Transaction, writer: Writer) -> tuple[int, bytes | None, Past]:
+    """Take the step's row. Return the attempt's number, the step's result, and its past."""
+    now, key = time.time(), (writer.conversation, writer.key)
+    claim = (writer.scope, writer.started_at, now + writer.lease_seconds)
+    if tx.execute(
+        "INSERT INTO steps (conversation, name, execution, started_at, leased_until, attempts, "
+        "has_effect) VALUES (?, ?, ?, ?, ?, 1, ?) ON CONFLICT DO NOTHING RETURNING 1",
+        *(*key, *claim, not writer.is_repeatable),
+    ):
+        return 1, None, Past()
+    [(scope, started_at, leased_until, attempts, result, offset, has_effect, notes)] = tx.execute(
+        "SELECT execution, started_at, leased_until, attempts, result, result_offset, has_effect, "
+        f"notes FROM steps {_STEP} {tx.for_update}",
+        *key,
+    )
+    # This keeps out a frozen worker's attempt, which Temporal has since given to another.
+    if started_at > writer.started_at:
+        raise Fenced
+    if scope == writer.scope and result is None and leased_until > now:
+        raise Claimed
+    # After a reset the same step comes from another execution.
+    if scope != writer.scope and not writer.outlasts_resets:
+        attempts, result = 0, None
+    was_reset = scope != writer.scope and attempts > 0
+    if has_effect is None:  # The row is of an earlier format.
+        has_effect = attempts > 0 and (was_reset or not writer.is_repeatable)
+    may_have_effect = bool(has_effect) or not (writer.is_repeatable or result)
+    tx.execute(
+        "UPDATE steps SET execution = ?, started_at = ?, leased_until = ?, attempts = ?, "
+        f"result = ?, has_effect = ? {_STEP}",
+        *(*claim, attempts + 1, result, may_have_effect, *key),
+    )
+    repeated = result is None and offset is not None
+    return attempts + 1, result, Past(repeated, was_reset, bool(has_effect), notes)
+
+
+def presume_effect(tx: Transaction, writer: Writer, token: Token) -> None:
+    """Note that the step is about to run an unsafe tool, which its claim did not foresee."""
+    conversation = Conversation.lock(tx, writer.conversation)
+    if token not in (conversation.token, conversation.run):
+        raise Fenced
+    tx.execute(f"UPDATE steps SET has_effect = TRUE {_STEP}", writer.conversation, writer.key)
 
 
 def _take_over(
@@ -198,6 +251,7 @@ def _take_over(
     if (head := writer.head or base) != conversation.head:
         source = opening.source
         conversation.context_tokens = context_tokens_at(tx, source) if source else 0
+        conversation.rewound_run = writer.run if is_same_run else None
     conversation.head = head
     conversation.draft = None
     conversation.turn = writer.turn - 1
@@ -226,16 +280,27 @@ def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> b
     conversation = Conversation.lock(tx, writer.conversation)
     if token not in (conversation.token, conversation.run):
         raise Fenced
+    key = (conversation.id, writer.key)
     if changes.result:
-        where = "WHERE conversation = ? AND name = ?"
         if not tx.execute(
-            f"UPDATE steps SET result = ?, result_offset = ? {where} "
+            f"UPDATE steps SET result = ?, result_offset = ?, has_effect = ? {_STEP} "
             "AND result IS NULL RETURNING 1",
-            *(changes.result.data, conversation.last_offset, conversation.id, writer.key),
+            *(changes.result.data, conversation.last_offset, changes.has_effect, *key),
         ):
-            rows = tx.execute(f"SELECT result FROM steps {where}", conversation.id, writer.key)
-            return bytes(rows[0][0])
+            return bytes(tx.execute(f"SELECT result FROM steps {_STEP}", *key)[0][0])
         save_blobs(tx, conversation.id, [changes.result])
+        if changes.has_told_of_reset:
+            conversation.rewound_run = None
+    if changes.notes:
+        if not tx.execute(
+            f"UPDATE steps SET notes = ?, has_effect = ?, attempts = 0, leased_until = 0 {_STEP} "
+            "AND result IS NULL AND attempts = ? RETURNING 1",
+            *(changes.notes.data, changes.has_effect, *key, changes.number),
+        ):
+            raise Fenced
+        save_blobs(tx, conversation.id, [changes.notes])
+    call_ids = [(conversation.id, id) for id in changes.call_ids]
+    insert(tx, "call_ids", call_ids, "ON CONFLICT DO NOTHING")
     if changes.call:
         save_call(tx, changes.call)
     _add_finished(tx, conversation, writer, changes.finished)
@@ -263,10 +328,13 @@ def _add_finished(
             1,
             body.data,
             conversation.last_offset,
+            False,
         )
         for name, body in results.items()
     ]
-    columns = "conversation, name, execution, started_at, attempts, result, result_offset"
+    columns = (
+        "conversation, name, execution, started_at, attempts, result, result_offset, has_effect"
+    )
     insert(tx, f"steps ({columns})", rows)
     save_blobs(tx, conversation.id, results.values())
 
@@ -351,13 +419,3 @@ def select_attempts(tx: Transaction, writer: Writer) -> int:
         *(writer.conversation, writer.key, writer.scope),
     )
     return int(rows[0][0]) if rows else 0
-
-
-def select_results(
-    tx: Transaction, conversation: str, names: Sequence[str]
-) -> list[tuple[str, bytes | None, int | None]]:
-    return tx.execute(
-        "SELECT name, result, result_offset FROM steps "
-        f"WHERE conversation = ? AND name IN ({marks(names)})",
-        *(conversation, *names),
-    )

@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio import exceptions, workflow
-from temporalio.common import RawValue, RetryPolicy
+from temporalio.common import RawValue, RetryPolicy, WorkflowIDReusePolicy
 
 from perdure.protocol import names
 from perdure.protocol.history import Assignment, Caller, Delegation, Report, Returned
@@ -24,6 +24,7 @@ from perdure.timings import TIMINGS
 from perdure.workflows.children import run_activity
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.limits import grant, outlook
+from perdure.workflows.observers import inherited_labels
 from perdure.workflows.open_calls import OpenCall, SubAgent
 from perdure.workflows.state import RunState
 from perdure.workflows.waiting import can_carry_work, signal_run
@@ -79,6 +80,7 @@ class Children:
         await self._start_guard()
         ending = _poll(work)
         if call.sub_agent:
+            call.sub_agent.prefix = call.sub_agent.prefix and _prefix_of(work)
             ending = await self._supervise(call, call.sub_agent, ending, stopping, polled=work)
         return _with_run_id(unpack(await ending, Returned), work)
 
@@ -111,6 +113,7 @@ class Children:
             name, arguments, seconds = names.ACTIVITY_WORKFLOW, [work], None
         elif work.request and work.workflow_id:
             call.sub_agent = SubAgent(id=work.workflow_id, told=self._state.switches)
+            call.sub_agent.prefix = _prefix_of(work)
             orders = grant(self._state, call, call.sub_agent)
             assignment = Assignment(request=work.request, orders=orders)
             name, arguments = names.RUN_WORKFLOW, [{"assigned": assignment.to_dict()}]
@@ -121,6 +124,9 @@ class Children:
                 name,
                 args=[pack(argument) for argument in arguments],
                 id=work.workflow_id,
+                # A reset to this very task would otherwise repeat a child that has ended.
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                search_attributes=inherited_labels() if name == names.RUN_WORKFLOW else None,
                 result_type=RawValue,
                 task_queue=work.task_queue if work.kind == "workflow" else None,
                 execution_timeout=timedelta(seconds=seconds) if seconds else None,
@@ -193,6 +199,10 @@ class Children:
         if is_late and can_carry_work():
             self._state.notice(f"{what} came after {agent.id!r} had ended")
         agent.decisions.pop(0)
+
+
+def _prefix_of(work: Delegation) -> str | None:
+    return work.prefix if work.prefix and workflow.patched("unique-prefix") else None
 
 
 def _with_run_id(returned: Returned, work: Delegation) -> Returned:

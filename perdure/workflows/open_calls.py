@@ -22,6 +22,8 @@ class SubAgent(Wire):
     """What the calling run knows of the sub-agent's run `id`."""
 
     id: str
+    prefix: str | None = None
+    """What goes before the ids of its calls, in place of the calling call's position."""
     told: int = 0
     """The value of `RunState.switches` when the sub-agent was last sent orders."""
     report: Report | None = None
@@ -99,9 +101,15 @@ class OpenCall(PlannedCall):
     @classmethod
     def of(cls, plan: PlannedCall, now: datetime) -> "OpenCall":
         call = cls(**dict(plan))
-        if call.approval and call.expires_in:
-            call.approval.expires_at = now + timedelta(seconds=call.expires_in)
+        call.ask(plan, now)
         return call
+
+    def ask(self, plan: PlannedCall, now: datetime) -> None:
+        """Wait for the plan's approval, if it has one. No earlier decision counts for it."""
+        self.summary, self.approval, self.decision = plan.summary, plan.approval, None
+        self.held_bytes = 0
+        if self.approval and plan.expires_in:
+            self.approval.expires_at = now + timedelta(seconds=plan.expires_in)
 
     @property
     def is_undecided(self) -> bool:
@@ -174,6 +182,8 @@ class OpenCall(PlannedCall):
 
     @property
     def _prefix(self) -> str:
+        if self.sub_agent and self.sub_agent.prefix:
+            return self.sub_agent.prefix
         return f"{self.origin.step}-{self.index}." if self.origin else f"{self.index}."
 
 
@@ -229,7 +239,8 @@ def decide(calls: Sequence[OpenCall], decision: Decision) -> None:
     for other in calls if decision.remember else ():
         asked = other.approval
         if asked and other.is_undecided and asked.name == name and not asked.hosted:
-            other.take(Decision(call_id=asked.call_id, approved=True, by=decision.by))
+            by, scope = decision.by, decision.remember
+            other.take(Decision(call_id=asked.call_id, approved=True, by=by, remember=scope))
 
 
 def may_be_early(calls: Sequence[OpenCall], reply: Decision | Answer) -> bool:

@@ -82,6 +82,9 @@ class Calls:
             self._spawn(self._check_answers, call)
         if not (call.wake_at or call.waits):
             await self._start(call)
+        while call.is_undecided and not self._stopping.is_set():  # Its activity has asked.
+            await self._await_decision(call)
+            await self._start(call)
         if call.wake_at and not self._stopping.is_set():
             await self._sleep(call)
         if call.waits and not self._stopping.is_set():
@@ -147,7 +150,12 @@ class Calls:
 
     async def _step(self, call: OpenCall, returned: Returned | None = None) -> Delegation | None:
         outcome = await self._execute(call, returned)
-        if outcome.waits:
+        if outcome.notices and workflow.patched("tool-notices"):
+            for notice in outcome.notices:
+                self._state.notice(notice)
+        if outcome.asks and workflow.patched("late-requests"):
+            call.ask(outcome.asks, workflow.now())
+        elif outcome.waits:
             call.waits = outcome.waits
             if outcome.seconds:
                 call.waits.expires_at = workflow.now() + timedelta(seconds=outcome.seconds)

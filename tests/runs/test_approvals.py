@@ -106,7 +106,7 @@ async def test_an_approval_expires(rig, shop, ran):
     assert not ran
 
 
-@pytest.mark.parametrize("predicate", [lambda amount: 1 / 0, lambda call: None, lambda **_: True])
+@pytest.mark.parametrize("predicate", [lambda amount: 1 / 0, lambda args: None, lambda **_: True])
 async def test_a_predicate_in_doubt_asks(rig, shop, ran, predicate):
     run = await (await rig.serve([Reply(calls=[refund("a")])], shop(predicate))).start("Refund")
     await waiting(run)

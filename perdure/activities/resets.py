@@ -1,0 +1,163 @@
+"""Finding the unsafe calls that a reset has taken out of the transcript, but could not undo."""
+
+import asyncio
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from temporalio import activity
+from temporalio.client import WorkflowFailureError
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.activities import results
+from perdure.activities.runtime import conversation
+from perdure.protocol.content import (
+    FunctionApprovalResponseContent,
+    FunctionCallContent,
+    FunctionResultContent,
+)
+from perdure.protocol.history import MAX_NOTICES
+from perdure.protocol.messages import Message, result_mark
+from perdure.protocol.values import now, preview
+from perdure.store.attempts import Attempt, StepResult
+from perdure.store.calls import Child
+
+STOP_SECONDS = 30.0
+"""How long a sub-agent that a reset has left gets to stop, before its calls are listed."""
+MAX_LISTED = 100
+"""The model is told of this many calls one by one, and of the others by their number."""
+
+_FINISHED, _FAILED, _UNKNOWN = "finished", "ended with an error", "may or may not have finished"
+
+
+class Effect(NamedTuple):
+    """A call of an unsafe tool that has run, with the `agent` that made it."""
+
+    agent: str | None
+    call: FunctionCallContent
+    ending: str
+
+    def __str__(self) -> str:
+        arguments = preview(self.call.arguments_json, 300)
+        return f"{self.call.name}({arguments}), called by {self.agent}, {self.ending}"
+
+
+class Told(NamedTuple):
+    """What the status and the model are told. There is no `message` if the transcript has it."""
+
+    notices: list[str]
+    message: Message | None
+
+
+async def report(attempt: Attempt) -> Told | None:
+    """Tell of the unsafe calls in the part of the run that a reset has abandoned, if any."""
+    if not (messages := await attempt.take_abandoned()):
+        return None
+    if not (effects := await _effects_of(attempt, attempt.writer.conversation, messages)):
+        return None
+    input_id = f"reset-{attempt.first_offset}"
+    if await attempt.delivered([input_id]):
+        return Told(notices_of(effects), None)
+    text = (
+        "This run was reset to an earlier point. You no longer see the calls below, but they were "
+        f"made, and nothing has undone them. Don't repeat them without checking.\n{listing(effects)}"
+    )
+    id = secrets.token_hex(10)
+    message = Message("user", text, message_id=id, input_id=input_id, created_at=now())
+    return Told(notices_of(effects), message)
+
+
+def listing(effects: Sequence[Effect]) -> str:
+    others = Counter(effect.call.name for effect in effects[MAX_LISTED:])
+    lines = [*effects[:MAX_LISTED], *(f"{n} more calls of {name}" for name, n in others.items())]
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def notices_of(effects: Sequence[Effect]) -> list[str]:
+    """One for each call, as far as a status has room."""
+    shown = effects if len(effects) <= MAX_NOTICES else effects[: MAX_NOTICES - 1]
+    notices = [f"a reset did not undo the call {effect}" for effect in shown]
+    if more := len(effects) - len(shown):
+        notices.append(f"a reset did not undo {more} more calls, which the transcript lists")
+    return notices
+
+
+async def has_started(child: Child) -> bool:
+    """Whether the workflow has started the child. An attempt can be lost before it could."""
+    try:
+        await activity.client().get_workflow_handle(child.id).describe()
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        return False
+    return True
+
+
+async def effects_below(
+    attempt: Attempt, agent: str | None, call: FunctionCallContent, child: Child
+) -> list[Effect]:
+    """Stop the sub-agent of a call, and list the unsafe calls that it and its sub-agents made."""
+    has_stopped = await _stop(child)
+    key = conversation(child.id)
+    effects = await _effects_of(attempt, key, await attempt.messages_of(key))
+    return effects if has_stopped else [*effects, Effect(agent, call, _UNKNOWN)]
+
+
+async def _stop(child: Child) -> bool:
+    handle = activity.client().get_workflow_handle(child.id)
+    try:
+        async with asyncio.timeout(STOP_SECONDS):
+            await handle.cancel()
+            with suppress(WorkflowFailureError):
+                await handle.result()
+    except TimeoutError:
+        return False
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+    return True
+
+
+async def _effects_of(attempt: Attempt, key: str, messages: Sequence[Message]) -> list[Effect]:
+    calls = {
+        results.step_name(results.result_id(message, index), background): (message, call)
+        for message in messages
+        if results.open_items(message)
+        for index, call in enumerate(message.calls)
+        for background in (False, True)
+    }
+    steps = await attempt.results(list(calls), key)
+    found = await asyncio.gather(
+        *(
+            _effects_of_step(attempt, message.author_name, call, steps[name])
+            for name, (message, call) in calls.items()
+            if name in steps
+        )
+    )
+    return [effect for effects in found for effect in effects]
+
+
+async def _effects_of_step(
+    attempt: Attempt, agent: str | None, call: FunctionCallContent, step: StepResult
+) -> list[Effect]:
+    child = step.notes.child
+    if child and child.is_agent:
+        return await effects_below(attempt, agent, call, child)
+    if step.has_effect is False and not (child and child.is_unsafe):
+        return []
+    if not step.json:
+        return [Effect(agent, call, _UNKNOWN)]
+    result = Message.model_validate_json(step.json)
+    for content in result.contents:
+        if isinstance(content, FunctionApprovalResponseContent):
+            # Only the steps of an earlier format don't say whether their tool has run.
+            if step.has_effect is None and not content.approved:
+                return []
+            call = content.function_call
+    last = result.contents[-1]
+    error = last.exception if isinstance(last, FunctionResultContent) else None
+    if result_mark(result, "waits") or (error or "").startswith(results.OUTCOME_UNKNOWN):
+        return [Effect(agent, call, _UNKNOWN)]
+    return [Effect(agent, call, _FAILED if error else _FINISHED)]
