@@ -33,6 +33,7 @@ class Draft:
         self.notices: dict[str, str | None] = {}
         """Remarks on the request, such as that an option was dropped, each with its kind."""
         self._is_published = False
+        self._decided = attempt.transcript.decided
         self._running = set(attempt.transcript.running.values())
         self._is_used: dict[str, bool] = {}
         self._fresh_ids: dict[str, str] = defaultdict(lambda: f"call_{new_id()}")
@@ -43,7 +44,7 @@ class Draft:
         )
 
     async def check_ids(self, update: AgentResponseUpdate) -> None:
-        """Find the ids in an update that were used before, so that `add` replaces them."""
+        """Find the ids in an update that a cancel or a reset has kept out of the transcript."""
         for content in update.contents:
             if isinstance(content, FunctionCallContent) and not content.hosted:
                 id = content.call_id
@@ -52,7 +53,7 @@ class Draft:
             else:
                 continue
             if id not in self._is_used:
-                self._is_used[id] = id in self._running or await self._attempt.is_call_id_used(id)
+                self._is_used[id] = await self._attempt.is_call_id_used(id)
 
     def add(self, update: AgentResponseUpdate) -> None:
         if update.event:
@@ -89,11 +90,14 @@ class Draft:
 
     def _with_fresh_id(self, content: C) -> C:
         """Some servers number each message's calls anew. An old reply must not fit a new one."""
-        if isinstance(content, FunctionCallContent) and self._is_used.get(content.call_id):
+        if isinstance(content, FunctionCallContent) and self._is_taken(content.call_id):
             return content.model_copy(update={"call_id": self._fresh_ids[content.call_id]})
         if isinstance(content, OAuthConsentRequestContent):
             # Without an id it is named by its position, which only the first step can have alone.
             is_first = self._attempt.first_offset == self._attempt.writer.step == 1
-            if self._is_used.get(content.id) if content.id else not is_first:
+            if self._is_taken(content.id) if content.id else not is_first:
                 return content.model_copy(update={"id": f"consent-{new_id()}"})
         return content
+
+    def _is_taken(self, id: str) -> bool:
+        return id in self._decided or id in self._running or self._is_used.get(id, False)

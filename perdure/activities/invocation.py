@@ -32,7 +32,7 @@ _EXPECTED = (results.InvalidArguments, results.NotApproved, results.DelegatedErr
 class _Elsewhere(Unwind):
     """Leaves the middleware, which runs again for the result.
 
-    The workflow does the `work`, or gets a decision on it. If there is none, it waits for an answer.
+    The workflow does the `work`, or gets a decision on it. Without any, it waits for an answer.
     """
 
     def __init__(self, work: Delegation | LateRequest | None) -> None:

@@ -62,8 +62,8 @@ async def report(attempt: Attempt) -> Told | None:
         return Told(notices_of(effects), None)
     text = (
         "This run was reset to an earlier point. You no longer see the calls below, but they were "
-        f"made, and nothing has undone them. Don't repeat them without checking.\n{listing(effects)}"
-    )
+        "made, and nothing has undone them. Don't repeat them without checking.\n"
+    ) + listing(effects)
     id = secrets.token_hex(10)
     message = Message("user", text, message_id=id, input_id=input_id, created_at=now())
     return Told(notices_of(effects), message)

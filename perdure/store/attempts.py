@@ -228,10 +228,8 @@ class Attempt:
         return await self._database.read(lambda tx: select_delivered(tx, conversation, input_ids))
 
     async def is_call_id_used(self, id: str) -> bool:
-        """Whether a call of this conversation has waited for a reply under this id."""
-        if id in self.transcript.decided:
-            return True
-        # Only a cancel or a reset can keep such an id from the transcript.
+        """Whether a call has waited for a reply under this id, though the transcript may lack it."""
+        # In a first run that was never reset, the transcript knows all such ids.
         select = partial(calls.is_call_id_used, conversation=self.writer.conversation, id=id)
         return self.first_offset > 1 and await self._database.read(select)
 

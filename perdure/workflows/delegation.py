@@ -58,7 +58,7 @@ class Children:
         """Do the work. Return None if its id is taken, which a reset can bring about."""
         work.task_queue = work.task_queue or workflow.info().task_queue
         if is_carried := bool(work.workflow_id) and can_carry_work():
-            await self._start_guard()
+            await self.start_guard()
         await self._runner.make_room(len(work.to_json()))
         call.delegated_to = f"the {work.kind} {work.name} on task queue {work.task_queue}"
         try:
@@ -77,7 +77,7 @@ class Children:
 
     async def rejoin(self, call: OpenCall, work: Delegation, stopping: asyncio.Event) -> Returned:
         """Wait for a child that an earlier execution started."""
-        await self._start_guard()
+        await self.start_guard()
         ending = _poll(work)
         if call.sub_agent:
             call.sub_agent.prefix = call.sub_agent.prefix and _prefix_of(work)
@@ -91,7 +91,7 @@ class Children:
             with suppress(exceptions.ApplicationError):
                 await workflow.get_external_workflow_handle(child).cancel()
 
-    async def _start_guard(self) -> None:
+    async def start_guard(self) -> None:
         if self._guard is None:
             info = workflow.info()
             start = workflow.start_child_workflow(

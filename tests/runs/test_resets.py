@@ -1,22 +1,26 @@
-"""Temporal's reset, of a run that waits for a sub-agent."""
+"""Temporal's reset: what becomes of sub-agents, of finished calls and of decisions."""
 
 import asyncio
 import uuid
 
 import pytest
+from temporalio import activity
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import ResetReapplyExcludeType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
-from temporalio.worker import Replayer
+from temporalio.worker import Replayer, Worker
 
 from perdure import RunError, tool
 from perdure.testing import Fault, Reply, ToolCall
+from perdure.tools import activity_tool
 from perdure.workflows.run import AgentRun
 from support import (
     agent,
     assert_folds_to,
     collect,
     events,
+    eventually,
+    on_both_stores,
     read_until,
     status_when,
     waiting,
@@ -49,7 +53,7 @@ async def reset(rig, run, choose, **settings):
         if event.HasField("workflow_task_completed_event_attributes"):
             tasks.append(event.event_id)
         child = event.start_child_workflow_execution_initiated_event_attributes
-        if child.workflow_type.name == "AgentRun":
+        if child.workflow_type.name in ("AgentRun", "AgentRunActivity"):
             started = len(tasks) - 1
     request = ResetWorkflowExecutionRequest(
         namespace="default",
@@ -189,3 +193,139 @@ async def test_results_keep_their_order_when_an_event_restarts_the_stream(rig):
     await read_until(run.stream(after=updates[-1].offset), lambda update: update.contents)
     await run.approve(first.call_id)
     assert_folds_to(await collect(run.stream()), await run.result())
+
+
+def paying(paid, **settings):
+    async def pay() -> str:
+        paid.append(1)
+        return "paid"
+
+    return tool(pay, **settings)
+
+
+def after_the_model(tasks, _):
+    return tasks[1]
+
+
+WITHOUT_REPLIES = {
+    "reset_reapply_exclude_types": [
+        ResetReapplyExcludeType.RESET_REAPPLY_EXCLUDE_TYPE_SIGNAL,
+        ResetReapplyExcludeType.RESET_REAPPLY_EXCLUDE_TYPE_UPDATE,
+    ]
+}
+
+
+@on_both_stores
+async def test_a_finished_call_is_reused_and_its_approval_is_spent(rig):
+    run = await (await rig.serve(script, agent(paying(paid := [], approval=True)))).start("Go")
+    await run.approve((await waiting(run)).pending_approvals[0].call_id)
+    await run.result()
+    run = await reset(rig, run, after_the_model)
+    assert ((response := await run.result()).answer, paid) == ("paid", [1])
+    assert_folds_to(await collect(run.stream()), response)
+
+
+async def test_an_answered_external_call_is_reused(rig):
+    run = await (await rig.serve(script, agent(paying(paid := [], external=True)))).start("Go")
+    await run.respond((await waiting(run)).pending_calls[0].call_id, "outside")
+    await run.result()
+    run = await reset(rig, run, after_the_model, **WITHOUT_REPLIES)
+    assert ((await run.result()).answer, paid) == ("outside", [1])
+
+
+@pytest.mark.parametrize("point", [after_the_model, lambda tasks, started: tasks[started]])
+@pytest.mark.parametrize("kind", ["sub-agent", "activity"])
+async def test_finished_work_of_a_child_is_reused(rig, kind, point):
+    paid = []
+
+    @activity.defn
+    async def pay() -> str:
+        paid.append(1)
+        return "paid"
+
+    there = f"{rig.task_queue}-billing"
+    helper = agent(paying(paid), name="helper")
+    served = agent(helper if kind == "sub-agent" else activity_tool(pay, task_queue=there))
+    async with Worker(rig.temporal, task_queue=there, activities=[pay]):
+        run = await (await rig.serve(script, served)).start("Go")
+        await run.result()
+        run = await reset(rig, run, point)
+        assert ((await run.result()).answer, paid) == ("paid", [1])
+    assert len(rig.provider.requests) == (5 if kind == "sub-agent" else 3)
+
+
+@pytest.mark.parametrize("retry_safe", [False, True])
+async def test_a_call_that_a_reset_cuts_short_never_runs_on_its_old_approval(rig, retry_safe):
+    starts = []
+
+    @tool(approval=True, retry_safe=retry_safe)
+    async def pay() -> str:
+        starts.append(1)
+        if len(starts) == 1:
+            await asyncio.Event().wait()
+        return "paid"
+
+    run = await (await rig.serve(script, agent(pay))).start("Go")
+    [old] = (await waiting(run)).pending_approvals
+    await run.approve(old.call_id)
+    await eventually(lambda: starts)
+    run = await reset(rig, run, after_the_model)
+    if not retry_safe:
+        assert (await run.result()).answer.startswith("Error: Outcome unknown")
+        assert starts == [1]
+        return
+    status = await status_when(run, lambda s: s.pending_approvals not in ([], [old]))
+    assert starts == [1]
+    await run.approve(status.pending_approvals[0].call_id)
+    assert ((await run.result()).answer, starts) == ("paid", [1, 1])
+
+
+async def test_a_sub_agent_that_has_run_an_unsafe_tool_is_not_started_again(rig):
+    def pay_then_ask(request):
+        if request.body["tools"][0]["name"] == "helper":
+            return script(request)
+        return Reply(calls=[ToolCall("confirm" if request.tool_results else "pay")])
+
+    confirm = tool(lambda: "", name="confirm", approval=True)
+    helper = agent(paying(paid := []), confirm, name="helper")
+    run = await (await rig.serve(pay_then_ask, agent(helper))).start("Go")
+    await waiting(run)
+    run = await reset(rig, run, after_the_model)
+    answer = (await run.result()).answer
+    assert "Outcome unknown" in answer
+    assert answer.endswith("\n- pay({}), called by helper, finished")
+    assert any("pay({})" in notice for notice in (await run.status()).notices)
+    assert paid == [1]
+
+
+@on_both_stores
+@pytest.mark.parametrize("is_nested", [False, True])
+async def test_abandoned_unsafe_calls_are_reported_and_their_ids_not_reused(rig, is_nested):
+    def numbering(request):
+        if request.tool_results:
+            return "Done"
+        if request.body["tools"][0]["name"] == "helper":
+            return Reply(calls=[ToolCall("helper", {"input": "task"}, "h")])
+        names = ["pay", "look", "refuse"]
+        return Reply(calls=[ToolCall(name, id=name) for name in names])
+
+    look = tool(lambda: "seen", name="look", retry_safe=True)
+    refuse = tool(lambda: "never", name="refuse", approval=True)
+    clerk = agent(paying(paid := [], approval=True), look, refuse, name="helper")
+    run = await (await rig.serve(numbering, agent(clerk) if is_nested else clerk)).start("Go")
+    old = [approval.call_id for approval in (await waiting(run)).pending_approvals]
+    await run.approve(old[0])
+    await run.deny(old[1])
+    await run.result()
+
+    run = await reset(rig, run, lambda tasks, _: tasks[0])
+    status = await status_when(run, lambda status: len(status.pending_approvals) == 2)
+    assert not {approval.call_id for approval in status.pending_approvals} & set(old)
+    told = [notice for notice in status.notices if "reset" in notice]
+    assert told == ["a reset did not undo the call pay({}), called by helper, finished"]
+    for approval in status.pending_approvals:
+        await run.deny(approval.call_id)
+    assert_folds_to(await collect(run.stream()), await run.result())
+    [news] = [text for text in rig.provider.requests[-1].user_texts if "reset" in text]
+    assert news.endswith("checking.\n- pay({}), called by helper, finished")
+    assert paid == [1]
