@@ -6,7 +6,7 @@ from copy import deepcopy
 from functools import partial
 from typing import Any, cast
 
-from perdure.activities import approvals, background, delegated, resets, results
+from perdure.activities import approvals, background, delegated, ending_results, resets, results
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
 from perdure.activities.step import ResolvedAgent
 from perdure.activities.telemetry import TIMED_OUT, ToolTelemetry
@@ -132,6 +132,8 @@ class Invocation:
         if tool and not step.returned and _is_unsafe(tool):
             await attempt.presume_effect()  # A deploy may have come between the plan and the call.
         result = await self._run(agent, tool, ctx)
+        if (kind := self.marks.get("ends_run")) and isinstance(result, FunctionResultContent):
+            result = await ending_results.gated(agent, call, result, kind)
         limit = tool.max_result if tool else None
         if limit and isinstance(result, FunctionResultContent) and len(result.result) > limit:
             self.marks["max_result"] = limit
@@ -202,7 +204,7 @@ class Invocation:
         except Exception as error:
             self.marks.clear()
             if not (culprit_of(error) or isinstance(error, _EXPECTED)):
-                log.warning("function raised", function=call.name, exc_info=True)
+                log.warning("function raised", function=call.name, error=error)
             failed = results.raised(call, error)
             if self._may_have_run and not (self._has_invoked or self._step.returned):
                 return results.failed(call, f"{results.OUTCOME_UNKNOWN} {failed.exception}")
@@ -210,7 +212,9 @@ class Invocation:
         if isinstance(value.work, LateRequest):
             return value.work
         if value.work:
-            return await delegated.prepare(runtime, self._attempt, call, value.work)
+            return await delegated.prepare(
+                runtime, self._attempt, call, value.work, agent.callers_of_sub_agent
+            )
         assert tool
         seconds = tool.timeout if tool.has_timeout else None
         self.marks["waits"] = {
@@ -287,7 +291,7 @@ class Invocation:
         result = results.succeeded(self._call, value)
         # Middleware refuses a transfer by answering in its place.
         if isinstance(tool, Handoff) and self._has_returned:
-            self.marks["handoff"] = {"from": agent.agent.name, "to": tool.target}
+            self.marks["handoff"] = agent.handoff_mark(tool.target)
         # What middleware has made of an error is meant for the model, and is no answer.
         elif tool and tool.ends_run and self._has_returned is not False:
             is_text = isinstance(value, str | bytes | bytearray | None) or result.items

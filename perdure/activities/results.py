@@ -22,6 +22,7 @@ from perdure.protocol.files import check_files
 from perdure.protocol.history import PlannedCall
 from perdure.protocol.messages import Message, result_mark
 from perdure.protocol.requests import MAX_ERROR_LENGTH, Decision
+from perdure.protocol.tool_errors import describe
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import now, plain, shorten
 from perdure.store.attempts import Attempt, StepResult
@@ -204,8 +205,7 @@ class DelegatedError(RuntimeError):
 def raised(call: FunctionCallContent, error: BaseException) -> FunctionResultContent:
     if isinstance(error, InvalidArguments | NotApproved | DelegatedError):
         return failed(call, str(error))
-    reason = error.message if isinstance(error, PerdureError) else str(error)
-    return failed(call, f"{type(error).__name__}: {reason}")
+    return failed(call, describe(error))
 
 
 def denied(call: FunctionCallContent, decision: Decision) -> FunctionResultContent:

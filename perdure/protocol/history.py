@@ -16,6 +16,7 @@ from perdure.protocol.payloads import pack
 from perdure.protocol.previews import Said
 from perdure.protocol.requests import Decision, Injection, RunRequest
 from perdure.protocol.status import PendingApproval, PendingCall, RunStatus
+from perdure.protocol.tool_errors import describe_reported
 from perdure.protocol.updates import CUT_OFF, RunEvent
 from perdure.protocol.usage import Budget, Limits, Spent, Usage
 from perdure.protocol.values import SPARSE, Wire, plain, shorten
@@ -110,7 +111,7 @@ def _explain(work: Delegation, error: BaseException) -> str:
     while isinstance(error, _WRAPPERS) and error.cause:
         error = error.cause
     if isinstance(error, exceptions.ApplicationError):
-        return f"{error.type or 'Error'}: {error.message}"
+        return describe_reported(error)
     return f"{work.name} did not finish: {error}"
 
 

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from perdure.protocol.chains import Chain
 from perdure.protocol.history import Outcome
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import RunRequest
@@ -75,6 +76,8 @@ class Attempt:
     _stream: DeltaStream
     call: ModelCall | None = None
     refresh: Callable[[], None] | None = None
+    callers: Chain = field(default_factory=dict)
+    """The agents that led to the conversation as a sub-agent's."""
     has_effect: bool = False
     """Whether this attempt has called an unsafe tool."""
     _has_told_of_reset: bool = False
@@ -228,7 +231,7 @@ class Attempt:
         return await self._database.read(lambda tx: select_delivered(tx, conversation, input_ids))
 
     async def is_call_id_used(self, id: str) -> bool:
-        """Whether a call has waited for a reply under this id, though the transcript may lack it."""
+        """Whether a call has waited for a reply under this id, which the transcript may lack."""
         # In a first run that was never reset, the transcript knows all such ids.
         select = partial(calls.is_call_id_used, conversation=self.writer.conversation, id=id)
         return self.first_offset > 1 and await self._database.read(select)

@@ -21,7 +21,7 @@ class Conversation:
     with the current `token` may write. `draft` is the message that is being streamed, and
     `continuation` is the background response that the provider is working on. `labels` is JSON.
     `published` counts the events from the run's workflow that are in the log. A reset has taken
-    back messages of `rewound_run`, and the model has yet to be told.
+    back messages of `rewound_run`, and the model has yet to be told. `callers` is JSON too.
     """
 
     id: str
@@ -38,6 +38,7 @@ class Conversation:
     labels: str
     published: int
     rewound_run: str | None
+    callers: str
 
     @classmethod
     def lock(cls, tx: Transaction, key: str) -> "Conversation":

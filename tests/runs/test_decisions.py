@@ -181,7 +181,7 @@ async def test_a_deploy_never_repeats_an_unsafe_call(rig, successor):
         return "paid"
 
     rig.provider.script = pay_once
-    async with rig.worker(agent(hanging), drain_seconds=0):
+    async with rig.worker(agent(hanging)):
         run = await rig.client.agent("agent").start("Go")
         await eventually(lambda: paid)
     there = f"{rig.task_queue}-billing"

@@ -221,7 +221,8 @@ async def test_a_finished_call_is_reused_and_its_approval_is_spent(rig):
     await run.approve((await waiting(run)).pending_approvals[0].call_id)
     await run.result()
     run = await reset(rig, run, after_the_model)
-    assert ((response := await run.result()).answer, paid) == ("paid", [1])
+    response = await run.result()
+    assert (response.answer, paid) == ("paid", [1])
     assert_folds_to(await collect(run.stream()), response)
 
 
