@@ -114,10 +114,13 @@ class ToolTelemetry(Middleware):
         with _entered([hook.tool_call(seen) for hook in self._hooks], seen):
             try:
                 value = await call_next(call)
-                seen.result = results.succeeded(call, value)
             except Exception as error:
                 seen.result = results.raised(call, error)
                 raise
+            try:
+                seen.result = results.succeeded(call, value)
+            except Exception as error:  # A hook further out may still make a result of the value.
+                seen.result, seen.error = results.raised(call, error), "tool_error"
         return value
 
 

@@ -3,16 +3,20 @@
 import asyncio
 import itertools
 import os
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from temporalio import activity
-from temporalio.client import WorkflowHandle
+from temporalio.client import Client, WorkflowHandle
+from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent
 from perdure.agents.context import ToolContext
+from perdure.agents.middleware import Dropped, Middleware, through_progress, withholder_of_progress
 from perdure.log import log
 from perdure.protocol.attachments import File, files_in
 from perdure.protocol.content import Content, DataContent, UriContent
@@ -22,8 +26,10 @@ from perdure.protocol.messages import Message
 from perdure.protocol.payloads import INLINE_BYTES, pack
 from perdure.protocol.requests import Injection, parse
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
+from perdure.protocol.values import plain
 from perdure.store.attempts import Attempt
 from perdure.store.database import Fenced, StoreError
+from perdure.store.transactions import Writer
 from perdure.timings import TIMINGS
 
 MAX_EVENT_BYTES = 256_000
@@ -60,6 +66,8 @@ class UserOutput:
         self._backlog_bytes = 0
         self._dropped = 0
         self._in_order = asyncio.Lock()
+        self._in_hooks = asyncio.Lock()
+        self._has_withheld = False
         self._written = asyncio.Event()
         self._writer: asyncio.Task[None] | None = None
         self._is_stalled = False
@@ -86,8 +94,20 @@ class UserOutput:
         self._attached_bytes = size
         self.files.append(file)
 
-    async def emit(self, data: object) -> None:
-        await self._publish(RunEvent(type="tool_progress", call_id=self.call_id, data=data))
+    async def emit(self, middleware: Sequence[Middleware], ctx: ToolContext, data: object) -> None:
+        """Publish progress as the `progress` hooks leave it."""
+        data = plain(data)
+        if self._is_closed or self._has_withheld:
+            return
+        if name := withholder_of_progress(middleware):
+            self._has_withheld = True
+            text = f"progress is withheld, because {name} has a `tool` hook but no `progress` hook"
+            await self._publish(RunEvent(type="notice", call_id=self.call_id, message=text))
+            return
+        async with self._in_hooks:
+            with suppress(Dropped):
+                data = await through_progress(middleware, ctx, data)
+                await self._publish(RunEvent(type="tool_progress", call_id=self.call_id, data=data))
 
     async def sub_agent_answered(self, run_id: str, transcript: list[Message]) -> None:
         self.files += files_in(transcript)
@@ -173,21 +193,52 @@ def _too_many_bytes(size: int) -> PerdureError:
 def tool_context(
     runtime: Runtime, attempt: Attempt, agent: ResolvedAgent, output: UserOutput
 ) -> ToolContext:
-    run, numbers = own_run(), itertools.count(1)
+    temporal, info, writer = activity.client(), activity.info(), attempt.writer
+    numbers = itertools.count(1)
 
     async def inject(input: object, mode: str) -> None:
         # The id makes the message of a tool that runs again a resend.
-        input_id = f"{attempt.writer.key}-{next(numbers)}"
+        input_id = f"{writer.key}-{next(numbers)}"
         injection = parse(Injection, {"input": input, "mode": mode, "id": input_id})
         if len(injection.to_json()) > INLINE_BYTES:
-            injection.input = await runtime.store.upload(attempt.writer.conversation, [injection])
-        await run.signal("inject", pack(injection))
+            injection.input = await runtime.store.upload(writer.conversation, [injection])
+        await _inject(temporal, info.workflow_id or "", writer, injection)
 
+    # A `progress` hook gets a context that can't emit, which would call the hook again.
+    of_hooks = agent.tool_context(output.call_id, writer.key)
     return agent.tool_context(
         output.call_id,
-        attempt.writer.key,
+        writer.key,
         _inject=inject,
-        _emit=output.emit,
+        _emit=partial(output.emit, agent.middleware, of_hooks),
         _attach=output.attach,
         _loop=asyncio.get_running_loop(),
     )
+
+
+async def _inject(temporal: Client, run_id: str, writer: Writer, injection: Injection) -> None:
+    """Signal the writer's own run, in whichever execution it is by now.
+
+    A tool's thread can outlive its run, and a signal to the id alone would reach the next one.
+    """
+    execution = writer.execution
+    while True:
+        with _unless_closed():
+            handle = temporal.get_workflow_handle(run_id, run_id=execution)
+            return await handle.signal("inject", pack(injection))
+        latest = None
+        with _unless_closed():
+            latest = await temporal.get_workflow_handle(run_id).describe()
+        is_own = latest and latest.raw_info.first_run_id == writer.run
+        if not (latest and is_own) or latest.run_id == execution:
+            raise PerdureError("not_found", "the run has ended, so it takes no more messages")
+        execution = latest.run_id
+
+
+@contextmanager
+def _unless_closed() -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise

@@ -63,7 +63,7 @@ class Agent:
             mappings.
         optional_tools: Tools that a run has only if it asks for them by name.
         middleware: What runs around this agent's input, model calls and tool calls, outermost
-            first.
+            first. It also covers the agent's sub-agents, and the agents that it hands off to.
         default_options: Options that a run can override, such as `temperature`.
         retry: When and how often a failed model call is tried again.
         limits: Bounds on each run, such as `max_steps`.
@@ -74,7 +74,8 @@ class Agent:
         context_window: In tokens, if genai-prices doesn't know it, or to compact sooner.
         update_gates: Functions that see each update of a model's message, and raise to block it.
         result_gates: The same for each whole message, as a response. With either kind of gate, a
-            message is held back until it has passed, and a blocked one fails the run.
+            message is held back until it has passed, and a blocked one fails the run. Gates cover
+            sub-agents, the agents after a handoff, and the result of a tool that `ends_run` too.
     """
 
     def __init__(

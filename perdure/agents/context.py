@@ -43,7 +43,7 @@ class ToolContext(RunContext):
     _loop: asyncio.AbstractEventLoop | None = field(default=None, repr=False)
 
     async def inject(self, input: object, *, mode: str = "steer") -> None:
-        """Send a message to this tool's own run."""
+        """Send a message to this tool's own run. Raises `not_found` if that has ended."""
         if self._inject:
             await self._inject(input, mode)
 

@@ -42,7 +42,7 @@ class Guards:
             *(item for agent in own for item in agent.middleware),
         ]
         return cls(
-            list({id(item): item for item in middleware}.values()),
+            _once_each(middleware),
             _distinct(gate for agent in own + earlier for gate in agent.update_gates),
             _distinct(gate for agent in own + earlier for gate in agent.result_gates),
             missing,
@@ -81,6 +81,14 @@ class Unavailable(Middleware):
 
     async def tool(self, *_: Any) -> Any:  # type: ignore[override]
         raise unavailable(self._agent)
+
+
+def _once_each(middleware: Iterable[Middleware]) -> list[Middleware]:
+    """Keep the first of each. Instances of one class that have no attributes are all the same."""
+    found: dict[object, Middleware] = {}
+    for item in middleware:
+        found.setdefault(id(item) if object.__getstate__(item) else type(item), item)
+    return list(found.values())
 
 
 def _distinct(gates: Iterable[Any]) -> list[Any]:

@@ -1,6 +1,7 @@
 """What a tool returned, as text for the model.
 
-The tool has had its effect by now, so no value is an error: what JSON can't hold is described.
+The tool has had its effect by now, so what JSON can't hold is described where that is safe. An
+object that offers no form of itself is an error, because its attributes may be private.
 """
 
 import dataclasses
@@ -14,6 +15,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from perdure.log import log
+from perdure.protocol.tool_errors import describe, is_from_library
 from perdure.protocol.values import MAX_DEPTH, Wire, plain
 
 MAX_ITEMS = 100_000
@@ -24,11 +27,15 @@ _MAX_INTEGER_BITS = 2_000  # Python may refuse to write a longer integer.
 _EXPORTS = ("to_dict", "_asdict", "tolist", "to_list")
 
 
+class NotJSON(TypeError):
+    """A result holds an object that has no JSON form."""
+
+
 def result_text(value: object) -> str:
     """Text stays as it is, None is empty, and anything else becomes JSON."""
     if isinstance(value, str | None):
         return value or ""
-    return json.dumps(_data(value, (), has_owner=False), ensure_ascii=False)
+    return json.dumps(_data(value, ()), ensure_ascii=False)
 
 
 def drained(value: object) -> object:
@@ -39,18 +46,14 @@ def drained(value: object) -> object:
     try:
         items.extend(islice(value, MAX_ITEMS + 1))
     except Exception as error:
-        items.append(f"<reading more items failed: {type(error).__name__}: {error}>")
+        items.append(f"<reading more items failed: {_told(error)}>")
     if len(items) > MAX_ITEMS:
         items[-1] = f"<only the first {MAX_ITEMS:,} items were read>"
     return items
 
 
-def _data(value: object, around: tuple[int, ...], has_owner: bool) -> Any:
-    """`around` has the ids of the values that hold this one.
-
-    `has_owner` is true among the attributes of a plain object, where another plain object is only
-    named. It may be a client or a connection, whose attributes hold secrets.
-    """
+def _data(value: object, around: tuple[int, ...]) -> Any:
+    """Turn a value into JSON data. `around` has the ids of the values that hold this one."""
     if isinstance(value, int) and value.bit_length() > _MAX_INTEGER_BITS:
         return str(Decimal(value))
     if isinstance(value, str | int | float | bytes | bytearray | Wire | None):
@@ -62,17 +65,27 @@ def _data(value: object, around: tuple[int, ...], has_owner: bool) -> Any:
     around = (*around, id(value))
     try:
         if isinstance(value, Mapping):
-            return _object((key, _data(item, around, has_owner)) for key, item in value.items())
+            return _object((key, _data(item, around)) for key, item in value.items())
         if isinstance(value, list | tuple | set | frozenset):
-            return [_data(item, around, has_owner) for item in value]
+            return [_data(item, around) for item in value]
         simpler = _simplified(value)
         if simpler is not value:
-            return _data(simpler, around, has_owner)
-        if not has_owner and (attributes := _attributes(value)):
-            return _data(attributes, around, has_owner=True)
-        return f"<{type(value).__name__}>"
+            return _data(simpler, around)
+    except NotJSON:
+        raise
     except Exception as error:
-        return f"<{type(value).__name__} that can't be read: {type(error).__name__}: {error}>"
+        return f"<{type(value).__name__} that can't be read: {_told(error)}>"
+    raise NotJSON(
+        f"the tool ran, but its result has an object of the class {type(value).__name__}, which "
+        "has no JSON form; it must return a mapping, a dataclass or a pydantic model instead"
+    )
+
+
+def _told(error: BaseException) -> str:
+    """Describe an error inside a result. A library's message goes to the log instead."""
+    if is_from_library(error):
+        log.warning("a tool's result holds an error", error=error)
+    return describe(error)
 
 
 def _simplified(value: Any) -> object:
@@ -81,6 +94,8 @@ def _simplified(value: Any) -> object:
         return value.model_dump(by_alias=True)
     if isinstance(value, Iterator):
         return drained(value)
+    if isinstance(value, BaseException):
+        return _told(value)
     if isinstance(value, memoryview):
         return value.tobytes()
     if dataclasses.is_dataclass(value) and not hasattr(value, "__pydantic_serializer__"):
@@ -107,16 +122,10 @@ def _exported(value: Any) -> object:
         return _object(zip(kind.keys(value), value, strict=True)) if is_row else dict(value)
     if isinstance(value, Collection):
         return drained(iter(value))
-    if any(vars(base).keys() & {"__str__", "__repr__"} for base in kind.__mro__[:-1]):
+    # A `__repr__` is for the programmer, and often lists all attributes.
+    if any("__str__" in vars(base) for base in kind.__mro__[:-1]):
         return str(value)
     return value
-
-
-def _attributes(value: object) -> dict[str, object]:
-    """The public attributes, from `__dict__` and from `__slots__`."""
-    state: Any = object.__getstate__(value)
-    parts = filter(None, state if isinstance(state, tuple) else [state])
-    return {name: item for part in parts for name, item in part.items() if name[:1] != "_"}
 
 
 def _object(pairs: Iterable[tuple[object, object]]) -> dict[str, object]:
@@ -124,7 +133,7 @@ def _object(pairs: Iterable[tuple[object, object]]) -> dict[str, object]:
     found: dict[str, object] = {}
     repeats: Counter[str] = Counter()
     for key, item in pairs:
-        name = text = str(_data(key, (), has_owner=True))
+        name = text = str(_data(key, ()))
         while name in found:
             repeats[text] += 1
             name = f"{text} ({repeats[text] + 1})"

@@ -1,4 +1,4 @@
-"""Whatever a tool returns is told to the model."""
+"""What a tool returns is told to the model, unless it is an object with no form of its own."""
 
 import itertools
 import json
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from enum import Enum
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -40,12 +41,6 @@ class Slots:
 
     def __init__(self):
         self.id, self._token = 7, "t"
-
-
-class SlotsAndRecord(Slots):
-    def __init__(self):
-        super().__init__()
-        self.client = Slots()
 
 
 class Colour(Enum):
@@ -90,11 +85,9 @@ def failing():
         ({1: "a", "1": "b"}, '{"1": "a", "1 (2)": "b"}'),
         ([np.longdouble(1.5), np.array([2.5], np.longdouble)], "[1.5, [2.5]]"),
         (np.clongdouble(1 + 2j), '"1+2j"'),
-        (Slots(), '{"id": 7}'),
-        (SlotsAndRecord(), '{"client": "<Slots>", "id": 7}'),
-        (object(), '"<object>"'),
         (Receipt(), '"receipt 4417"'),
-        (Record(id=7, _token="t", client=Record(key="k")), '{"id": 7, "client": "<Record>"}'),
+        (map(json.loads, ["secret"]), '["<reading more items failed: JSONDecodeError>"]'),
+        ([ValueError("no stock")], '["ValueError: no stock"]'),
         ([1, Broken()], '[1, "<Broken that can\'t be read: RuntimeError: closed>"]'),
         (cycle(), '[1, "<a reference to a value that holds this one>"]'),
         ([[1]] * 2, "[[1], [1]]"),
@@ -106,6 +99,23 @@ def failing():
 def test_a_value_that_is_not_json_is_told(value, text):
     result = succeeded(CALL, value)
     assert (result.result, result.exception) == (text, None)
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [
+        (Record(password_hash="x1"), "Record"),
+        (Slots(), "Slots"),
+        (SimpleNamespace(password_hash="x1"), "SimpleNamespace"),
+        ({"users": [Record(password_hash="x1")]}, "Record"),
+        (Total(Record(password_hash="x1")), "Record"),
+        (iter([Record(password_hash="x1")]), "Record"),
+    ],
+)
+def test_a_plain_object_is_an_error_that_shows_no_attribute(value, kind):
+    with pytest.raises(TypeError, match=f"the tool ran, .* class {kind},") as caught:
+        succeeded(CALL, value)
+    assert "x1" not in str(caught.value)
 
 
 def test_an_endless_iterator_is_cut_and_says_so():

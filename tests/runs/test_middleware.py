@@ -74,7 +74,7 @@ async def test_the_workers_middleware_goes_around_each_agents_own(rig):
             *(("input", "helper", 1), ("model", "helper", 1)),
             ("model", "agent", 2),
         ]
-        for owner in ("worker's", "lead's" if name == "agent" else "helper's")
+        for owner in ("worker's", "lead's", "helper's")[: 2 if name == "agent" else 3]
     ]
 
 
