@@ -44,9 +44,10 @@ async def prepare(
         work.workflow_id = _child_id(call, attempt)
     if request := work.request:
         await runtime.store.adopt(attempt.writer, conversation(work.workflow_id))
-        if len(request.to_json()) > INLINE_TASK_BYTES:
+        is_private = runtime.screens_input(request.agent)
+        if is_private or len(request.to_json()) > INLINE_TASK_BYTES:
             task = [Injection(input=request.input)]
-            request.input = await runtime.store.upload(conversation(work.workflow_id), task)
+            request.input = await runtime.store.uploads.save(conversation(work.workflow_id), task, private=is_private)
         request.context = attempt.request.context
     if (size := len(work.to_json())) > MAX_DELEGATED_BYTES:
         limit = f"the limit is {MAX_DELEGATED_BYTES:,}"
@@ -98,7 +99,7 @@ async def _answer_of(
 async def _download(runtime: Runtime, stored: Stored) -> object:
     """A client uploads a large answer as one message, whose text is the answer as JSON."""
     try:
-        match await runtime.store.download(conversation(), stored):
+        match (await runtime.store.uploads.read(conversation(), stored)).injections:
             case [Injection(input=[message])]:
                 return from_json(message.text)
     except ValueError as error:

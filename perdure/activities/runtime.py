@@ -113,10 +113,6 @@ class Runtime:
     def serves(self, agent: str) -> bool:
         return agent in self._agents
 
-    def middleware_of(self, agent: str) -> list[Middleware]:
-        """The worker's middleware and the agent's own, without what a run makes it inherit."""
-        return list(self.guards(agent, {}).middleware)
-
     def guards(self, agent: str, chain: Chain) -> Guards:
         """What covers a step of this agent, to which the agents of the `chain` have led."""
         return Guards.of(agent, chain, self._agents, self._middleware)
@@ -138,7 +134,7 @@ class Runtime:
     def _screened(self) -> set[str]:
         """The agents that have an `input` hook, or can inherit one."""
         passing = [name for name, agent in self._agents.items() if screens_input(passed_on(agent))]
-        own = [name for name in self._agents if screens_input(self.middleware_of(name))]
+        own = [name for name in self._agents if screens_input(self.guards(name, {}).middleware)]
         return {*own, *self._reachable(passing, _led_to_by)}
 
     def _reachable(self, agents: list[str], step: Callable[[Agent], list[str]]) -> list[str]:

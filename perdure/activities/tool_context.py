@@ -200,8 +200,11 @@ def tool_context(
         # The id makes the message of a tool that runs again a resend.
         input_id = f"{writer.key}-{next(numbers)}"
         injection = parse(Injection, {"input": input, "mode": mode, "id": input_id})
-        if len(injection.to_json()) > INLINE_BYTES:
-            injection.input = await runtime.store.upload(writer.conversation, [injection])
+        is_private = runtime.screens_input(agent.agent.name)
+        if is_private or len(injection.to_json()) > INLINE_BYTES:
+            injection.input = await runtime.store.uploads.save(
+                writer.conversation, [injection], private=is_private, run=writer.run
+            )
         await _inject(temporal, info.workflow_id or "", writer, injection)
 
     # A `progress` hook gets a context that can't emit, which would call the hook again.

@@ -28,6 +28,7 @@ from perdure.providers.registry import check_model_name, names_provider
 from perdure.replay import comparison
 from perdure.replay.stand_ins import ReplayRuntime, Tap
 from perdure.store.attempts import Entry
+from perdure.store.callers import add_callers
 from perdure.store.transactions import Writer
 from perdure.workflows.activity_inputs import model_turn
 from perdure.workflows.state import RunState
@@ -123,6 +124,8 @@ class _Player:
             conversation(), RUN, execution, scheduled_at=0, started_at=0, turn=0, step=0
         )
         await self._runtime.store.begin(writer, self._recording.settings)
+        callers = self._recording.callers
+        await self._runtime.store.database.write(lambda tx: add_callers(tx, writer.conversation, callers))
         await self._append(self._recording.history, run="earlier")
 
     async def _append(self, messages: Sequence[Message], run: str = RUN) -> None:

@@ -15,6 +15,7 @@ from perdure.protocol.recording import RecordedStep, Recording, Spending, Subjec
 from perdure.protocol.requests import RunRequest
 from perdure.protocol.steps import Step
 from perdure.providers.model import ModelRequest
+from perdure.store.callers import callers_of
 from perdure.store.requests import read_edits
 from perdure.store.store import Store
 from perdure.store.transcripts import Transcripts
@@ -49,6 +50,7 @@ async def read_recording(store: Store, namespace: str, id: str, run: str) -> Rec
     recording = Recording(
         format=1, id=id, settings=settings, history=history, steps=steps, trailing=trailing
     )
+    recording.callers = dict(await database.read(lambda tx: callers_of(tx, key)))
     _add_spending(steps, calls)
 
     answered = {step.answer.message_id or "": step for step in steps if step.answer}

@@ -3,12 +3,19 @@
 import json
 
 from perdure.protocol.chains import Chain, joined
+from perdure.store.conversations import Conversation
 from perdure.store.database import Transaction
 
 
 def callers_of(tx: Transaction, conversation: str) -> Chain:
     rows = tx.execute("SELECT callers FROM conversations WHERE id = ?", conversation)
     return json.loads(rows[0][0]) if rows else {}
+
+
+def add_callers(tx: Transaction, conversation: str, more: Chain) -> None:
+    locked = Conversation.lock(tx, conversation)
+    locked.callers = with_callers(locked.callers, more)
+    locked.save(tx)
 
 
 def with_callers(callers: str, more: Chain) -> str:

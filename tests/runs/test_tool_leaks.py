@@ -239,7 +239,7 @@ async def test_a_late_inject_does_not_reach_the_next_run_of_that_id(rig, size):
     await asyncio.to_thread(began.wait, PATIENCE)
     await first.cancel()
     await collect(first.stream())
-    await first.delete()
+    await rig.client.delete(first.id)
     second = await handle.start("Pay", id=rig.task_queue)
     await waiting(second)
     go_on.set()
