@@ -47,7 +47,9 @@ async def prepare(
         is_private = runtime.screens_input(request.agent)
         if is_private or len(request.to_json()) > INLINE_TASK_BYTES:
             task = [Injection(input=request.input)]
-            request.input = await runtime.store.uploads.save(conversation(work.workflow_id), task, private=is_private)
+            request.input = await runtime.store.uploads.save(
+                conversation(work.workflow_id), task, private=is_private
+            )
         request.context = attempt.request.context
     if (size := len(work.to_json())) > MAX_DELEGATED_BYTES:
         limit = f"the limit is {MAX_DELEGATED_BYTES:,}"

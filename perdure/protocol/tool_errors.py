@@ -59,11 +59,12 @@ def describe(error: BaseException, package: str | None = None) -> str:
         # A library that retries a function, for example, wraps what that function raised.
         is_meant = isinstance(error.__cause__, ToolError)
         return _outline(error) + (f": {error.__cause__}" if is_meant else "")
-    text = str(error)
+    text, has_library = str(error), False
     for cause in _causes(error):
         if is_from_library(cause, package):
             text = _without_quotes(text, [repr(cause), str(cause)], _outline(cause))
-    return f"{name}: {text}"
+            has_library = True
+    return f"{name}: {without_credentials(text) if has_library else text}"
 
 
 def is_from_library(error: BaseException, package: str | None = None) -> bool:
@@ -86,13 +87,16 @@ def is_from_library(error: BaseException, package: str | None = None) -> bool:
 
 def describe_reported(error: ApplicationError) -> str:
     """As `describe`, for the failure of an activity or a workflow, which Temporal has recorded."""
+    if error.type == ToolError.__name__:
+        return f"{error.type}: {error.message}"
     if _is_reported_by_library(error):
         return _reported_outline(error)
     text = error.message
-    for cause in _causes(error) if error.type != ToolError.__name__ else ():
+    for cause in _causes(error):
         if isinstance(cause, ApplicationError) and _is_reported_by_library(cause):
             text = _without_quotes(text, [cause.message], _reported_outline(cause))
-    return f"{error.type or 'Error'}: {text}"
+    # Temporal records no cause that `from None` hides, so a quote of one may be left.
+    return f"{error.type or 'Error'}: {without_credentials(text)}"
 
 
 def _is_reported_by_library(error: ApplicationError) -> bool:
@@ -158,7 +162,7 @@ def _without_quotes(text: str, quotes: list[str], outline: str) -> str:
     for quote in quotes:
         if len(quote) >= MIN_QUOTE_LENGTH:
             text = text.replace(quote, outline)
-    return without_credentials(text)
+    return text
 
 
 def _outline(error: BaseException) -> str:

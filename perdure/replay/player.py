@@ -125,7 +125,9 @@ class _Player:
         )
         await self._runtime.store.begin(writer, self._recording.settings)
         callers = self._recording.callers
-        await self._runtime.store.database.write(lambda tx: add_callers(tx, writer.conversation, callers))
+        await self._runtime.store.database.write(
+            lambda tx: add_callers(tx, writer.conversation, callers)
+        )
         await self._append(self._recording.history, run="earlier")
 
     async def _append(self, messages: Sequence[Message], run: str = RUN) -> None:

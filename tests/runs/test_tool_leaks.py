@@ -36,7 +36,7 @@ def wrapping(kind, text):
         try:
             fetch()
         except httpx.HTTPError as error:
-            raise kind(text(error)) from None
+            raise kind(text(error)) from error
 
     return wrap
 
@@ -82,6 +82,12 @@ def test_it_decides_alike_for_a_failure_that_temporal_reports(function, told):
     arguments = (converter.payload_converter,)
     converter.failure_converter.to_failure(raised_by(function), *arguments, failure)
     assert describe_reported(converter.failure_converter.from_failure(failure, *arguments)) == told
+
+
+def test_a_cause_that_is_hidden_is_not_quoted_either():
+    error = raised_by(wrapping(ValueError, repr))
+    error.__cause__ = None  # As `from None` leaves it.
+    assert describe(error) == "ValueError: HTTPStatusError (status 503)"
 
 
 def test_each_error_of_a_group_is_judged_by_itself():
