@@ -47,7 +47,7 @@ def owner_of(runtime: Runtime, attempt: Attempt, coming: Iterable[Message] = ())
 
 def chain_to(attempt: Attempt, agent: str, coming: Iterable[Message] = ()) -> Chain:
     """The agents that led to this one: the run's callers, and then those that handed it off."""
-    return joined(getattr(attempt, "callers", {}), attempt.transcript.givers_of(agent, coming))
+    return joined(attempt.callers, attempt.transcript.givers_of(agent, coming))
 
 
 def input_middleware(

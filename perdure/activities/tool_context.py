@@ -3,9 +3,8 @@
 import asyncio
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent
 from perdure.agents.context import ToolContext
-from perdure.agents.middleware import Dropped, Middleware, through_progress, withholder_of_progress
+from perdure.agents.middleware import Dropped, through_progress, withholder_of_progress
 from perdure.log import log
 from perdure.protocol.attachments import File, files_in
 from perdure.protocol.content import Content, DataContent, UriContent
@@ -66,8 +65,6 @@ class UserOutput:
         self._backlog_bytes = 0
         self._dropped = 0
         self._in_order = asyncio.Lock()
-        self._in_hooks = asyncio.Lock()
-        self._has_withheld = False
         self._written = asyncio.Event()
         self._writer: asyncio.Task[None] | None = None
         self._is_stalled = False
@@ -94,20 +91,11 @@ class UserOutput:
         self._attached_bytes = size
         self.files.append(file)
 
-    async def emit(self, middleware: Sequence[Middleware], ctx: ToolContext, data: object) -> None:
-        """Publish progress as the `progress` hooks leave it."""
-        data = plain(data)
-        if self._is_closed or self._has_withheld:
-            return
-        if name := withholder_of_progress(middleware):
-            self._has_withheld = True
-            text = f"progress is withheld, because {name} has a `tool` hook but no `progress` hook"
-            await self._publish(RunEvent(type="notice", call_id=self.call_id, message=text))
-            return
-        async with self._in_hooks:
-            with suppress(Dropped):
-                data = await through_progress(middleware, ctx, data)
-                await self._publish(RunEvent(type="tool_progress", call_id=self.call_id, data=data))
+    async def emit(self, data: object) -> None:
+        await self._publish(RunEvent(type="tool_progress", call_id=self.call_id, data=data))
+
+    async def notice(self, text: str) -> None:
+        await self._publish(RunEvent(type="notice", call_id=self.call_id, message=text))
 
     async def sub_agent_answered(self, run_id: str, transcript: list[Message]) -> None:
         self.files += files_in(transcript)
@@ -129,7 +117,6 @@ class UserOutput:
                 self._dropped += 1
             if not self._is_closed and (self._writer is None or self._writer.done()):
                 self._writer = asyncio.create_task(self._write_all())
-        await asyncio.sleep(0)  # A tool that emits in a tight loop must not hold up the worker.
 
     async def _has_room(self) -> bool:
         """Wait for a slow store, but only once for one that has stopped."""
@@ -163,6 +150,29 @@ class UserOutput:
         self._dropped -= dropped
         self._is_stalled = False
         self._written.set()
+
+
+class _Progress:
+    """Passes what a call emits through the `progress` hooks, in order, and on to its output."""
+
+    def __init__(self, agent: ResolvedAgent, key: str, output: UserOutput) -> None:
+        self._middleware, self._output = agent.middleware, output
+        # The hooks get a context that can't emit, since that would call them again.
+        self._ctx = agent.tool_context(output.call_id, key)
+        self._in_order = asyncio.Lock()
+        self._has_withheld = False
+
+    async def emit(self, data: object) -> None:
+        if not (name := withholder_of_progress(self._middleware)):
+            async with self._in_order:
+                with suppress(Dropped):
+                    kept = await through_progress(self._middleware, self._ctx, plain(data))
+                    await self._output.emit(kept)
+        elif not self._has_withheld:
+            self._has_withheld = True
+            reason = f"{name} has a `tool` hook but no `progress` hook"
+            await self._output.notice(f"progress is withheld, because {reason}")
+        await asyncio.sleep(0)  # A tool that emits in a tight loop must not hold up the worker.
 
 
 def _file_of(content: object) -> File:
@@ -207,13 +217,11 @@ def tool_context(
             )
         await _inject(temporal, info.workflow_id or "", writer, injection)
 
-    # A `progress` hook gets a context that can't emit, which would call the hook again.
-    of_hooks = agent.tool_context(output.call_id, writer.key)
     return agent.tool_context(
         output.call_id,
         writer.key,
         _inject=inject,
-        _emit=partial(output.emit, agent.middleware, of_hooks),
+        _emit=_Progress(agent, writer.key, output).emit,
         _attach=output.attach,
         _loop=asyncio.get_running_loop(),
     )
