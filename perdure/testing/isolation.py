@@ -11,6 +11,7 @@ import os
 import re
 import socket
 import ssl
+import sys
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -52,6 +53,11 @@ def isolated(provider: ScriptedProvider) -> Iterator[None]:
     patches: list[Any] = [
         mock.patch.dict(os.environ, provider.env),
         mock.patch.object(SdkModel, "_connect", connect),
+        # The scripted provider reports an overflow itself, so no server is asked for its window.
+        mock.patch(
+            "perdure.providers.openai.OllamaModel.discover_window",
+            mock.AsyncMock(return_value=sys.maxsize),
+        ),
         *_confining_models(),
         *_redirecting(httpx, provider),
         *_redirecting(httpx2, provider),

@@ -100,7 +100,7 @@ async def _read_ending(raw: RawValue) -> RawValue:
             await handle.result(follow_runs=False)
     except RunError as error:
         state = error.kind if error.kind in _STOPPED else "failed"
-        status = RunStatus(state=state, error=failure_of(error))
+        status = RunStatus(state=state, error=failure_of(error).brief())
     # The notification was sent ahead, and the run may have been handed to another agent since.
     if isinstance(owner := await described.memo_value("agent", None), str):
         news.agent = owner
