@@ -128,7 +128,7 @@ class Intake:
             return
         if not turn.request:
             self.restarts_stream = bool(await resends.repeated_run(self._runtime, attempt))
-        elif turn.request.fork_from:
+        elif turn.request.fork_from and turn.turn == 1:  # The input came with the fork.
             keep = partial(keep_fork, key=self._key, run=turn.run)
             await self._runtime.store.database.write(keep)
 

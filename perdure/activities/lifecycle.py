@@ -10,7 +10,6 @@ from perdure.activities.resends import first_answer
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent, config_of, owner_of
 from perdure.activities.throttle import leave_line
-from perdure.activities.unread import stash_input  # noqa
 from perdure.protocol.errors import PerdureError, failure_of
 from perdure.protocol.history import (
     Announcement,

@@ -4,16 +4,13 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from perdure.activities import results
+from perdure.activities import resets, results
 from perdure.activities.intake import Intake
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import TimeLeft
 from perdure.protocol.history import MAX_NOTICES, ClosingTurn, ModelTurn, Turn, checksum
 from perdure.protocol.messages import Message, interrupted_message
-from perdure.protocol.response import (
-    Fold,
-    running_total,  # noqa
-)
+from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import clean_text, now, shorten
 from perdure.store.attempts import Attempt, Entry
@@ -69,6 +66,12 @@ async def catch_up(
     await _settle_draft(attempt, turn, additions)
     await _settle_calls(attempt, turn, additions)
     additions.announce(*attempt.take_events(turn.events, turn.published))
+
+    if told := await resets.report(attempt):
+        for text in told.notices:
+            additions.notice(text, "reset")
+        if told.message:
+            additions.add(turn.run, told.message)
 
     settled = [entry.message for entry in additions.entries]
     intake = Intake(runtime, attempt, turn, settled, time_left)

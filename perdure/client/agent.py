@@ -1,32 +1,24 @@
 """Starting runs of one agent."""
 
-import time
 import uuid
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Coroutine
+from contextlib import aclosing, suppress
 from datetime import timedelta
-from functools import partial
-from typing import Any, Literal, TypeVar, Unpack, get_args, overload
+from typing import Any, Literal, Unpack, get_args, overload
 
 from temporalio.client import Schedule, ScheduleHandle, SchedulePolicy, ScheduleSpec
-from temporalio.common import SearchAttributePair, TypedSearchAttributes, WorkflowIDConflictPolicy
-from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.client import schedules
 from perdure.client.connection import Connection
-from perdure.client.executions import RunAddress, address_of
-from perdure.client.failures import translated
-from perdure.client.queue import QueuedRun, enqueue
+from perdure.client.queue import QueuedRun
 from perdure.client.run import Run
+from perdure.client.starting import Placed, Start
 from perdure.client.stream import ResponseStream
-from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.inputs import Input
-from perdure.protocol.payloads import pack
-from perdure.protocol.queue import IfBusy, QueuedTurn, is_reserved, turn_id
+from perdure.protocol.queue import IfBusy, is_reserved, turn_id
 from perdure.protocol.requests import (
     Injection,
-    Mode,
     RunRequest,
     RunSettings,
     priority_of,
@@ -34,13 +26,7 @@ from perdure.protocol.requests import (
 )
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.protocol.values import code_span
-from perdure.temporal_internals import start_of
-
-T = TypeVar("T")
-
-UNINDEXED_SECONDS = 60
-"""How long after a refusal a client tries search attributes again. A worker may have added them."""
+from perdure.store.database import StoreError
 
 
 class AgentHandle:
@@ -110,11 +96,10 @@ class AgentHandle:
     ) -> Run:
         """Start a run, and return at once.
 
-        If the session has a run going, `if_busy` decides. With `join`, the default, the input goes
-        to that run. With `queue` it waits for a run of its own. `reject` raises `already_running`.
-
-        A session takes input of one `input_id` only once, which makes a resend harmless.
-
+        If the session has a run going, the input joins that run if it has the same agent, context,
+        labels and settings, and otherwise waits for a run of its own. `if_busy` overrides that with
+        `join`, `queue`, or `reject`, which raises `already_running`.
+        A resend with the same `input_id` changes nothing, and gets the first one's answer or error.
         With a `delay`, the run begins that much later. A session's turn then queues when it is due.
         """
         if input_id is not None and not settings.get("session"):
@@ -124,25 +109,31 @@ class AgentHandle:
             if if_busy not in (None, "queue"):
                 raise PerdureError("invalid_input", "with a delay, if_busy can only be queue")
             if_busy = "queue"
-        run = self._unstarted(input, settings, input_id or str(uuid.uuid4()), if_busy, delay)
+        id = input_id or str(uuid.uuid4())
+        run = self._unstarted(input, settings, id, if_busy, delay, may_be_resend=bool(input_id))
         await run._submit()
         return run
 
     async def add_messages(
-        self, input: Input, *, input_id: str | None = None, **settings: Unpack[RunSettings]
+        self,
+        input: Input,
+        *,
+        input_id: str | None = None,
+        if_busy: IfBusy | None = None,
+        **settings: Unpack[RunSettings],
     ) -> Run:
         """Add messages to a `session` without calling the model. They may be in OpenAI's formats.
 
-        If the session is busy, its run takes them and this returns at once. Otherwise a short run
-        stores them, and this waits for it, so that the next turn doesn't join that run.
+        If the session is busy, they join its run or queue as in `start`, and this returns at once.
+        Otherwise a short run stores them, and this waits for it, so that no turn joins that run.
         """
         if not settings.get("session"):
             raise PerdureError("invalid_input", "add_messages needs a session")
         if not input:
             raise PerdureError("invalid_input", "there are no messages to add")
         settings["add_only"] = True
-        run = await self.start(input, input_id=input_id, **settings)
-        if not run.joined:
+        run = await self.start(input, input_id=input_id, if_busy=if_busy, **settings)
+        if not (run.joined or run.turn_id):
             await run.result()
         return run
 
@@ -170,8 +161,10 @@ class AgentHandle:
             spec=schedules.spec_of(cron, every, time_zone, spec),
             policy=policy or SchedulePolicy(),
         )
-        temporal = self._connection.temporal
-        return await schedules.create(temporal, schedule_id, schedule, replace=replace)
+        labels = settings.get("labels") or {}
+        return await schedules.save(
+            self._connection, schedule_id, schedule, self.name, labels, replace=replace
+        )
 
     def _unstarted(
         self,
@@ -180,103 +173,37 @@ class AgentHandle:
         input_id: str,
         if_busy: IfBusy | None,
         delay: timedelta | None = None,
+        *,
+        may_be_resend: bool = False,
     ) -> Run:
         """A handle that starts its run when it is first used."""
-        run_id = settings.get("session") or settings.get("id")
-        run_id = run_id or f"{self.name}-{uuid.uuid4().hex[:12]}"
-        options = settings.get("options")
-        _check_if_busy(if_busy, is_session=bool(settings.get("session")))
-        if if_busy == "queue":
-            id = turn_id(run_id, str(input_id))
-            send = partial(self._enqueue, id, run_id, input, settings, input_id, delay)
-            return QueuedRun(self._connection, run_id, id, send, options=options)
-        joins = bool(settings.get("session")) and if_busy != "reject"
-        start = partial(self._start, run_id, input, settings, input_id, delay, joins=joins)
-        return Run(self._connection, run_id, start, options=options)
+        session, options = settings.get("session"), settings.get("options")
+        run_id = session or settings.get("id") or f"{self.name}-{uuid.uuid4().hex[:12]}"
+        _check_if_busy(if_busy, is_session=bool(session))
+
+        async def send() -> Placed:
+            priority = priority_of(settings)
+            request = await self._request(run_id, input, settings, input_id)
+            start = Start(self._connection, run_id, request, priority, delay, may_be_resend)
+            return await start.send(if_busy)
+
+        known_turn = turn_id(run_id, str(input_id)) if if_busy == "queue" else None
+        return QueuedRun(self._connection, run_id, known_turn, send, options=options)
 
     async def _request(
         self, run_id: str, input: Input, settings: RunSettings, input_id: str
     ) -> RunRequest:
         _, request = request_of(self.name, input, settings)
         if is_reserved(run_id):
-            raise PerdureError("invalid_input", f"the id {run_id!r} is of a kind that queues use")
+            raise PerdureError("invalid_input", f"the id {run_id!r} is of a kind that Perdure uses")
         if request.session:
             with invalid_input("input_id"):
                 request.input_id = Injection(input=[], id=input_id).id
-        await self._connection.check_labels(run_id, request.labels)
-        await self._connection.offload_input(run_id, request)
+        elif settings.get("id"):
+            with suppress(StoreError):  # The worker would refuse it too.
+                store = await self._connection.require_store()
+                await store.check_no_session(self._connection.conversation(run_id))
         return request
-
-    async def _enqueue(
-        self,
-        id: str,
-        session: str,
-        input: Input,
-        settings: RunSettings,
-        input_id: str,
-        delay: timedelta | None,
-    ) -> None:
-        request = await self._request(session, input, settings, input_id)
-        with invalid_input("request"):
-            turn = QueuedTurn(session=session, request=request).checked()
-        await enqueue(self._connection, self._task_queue, id, turn, priority_of(settings), delay)
-
-    async def _start(
-        self,
-        run_id: str,
-        input: Input,
-        settings: RunSettings,
-        input_id: str,
-        delay: timedelta | None,
-        *,
-        joins: bool,
-    ) -> tuple[RunAddress, bool]:
-        """Return the run's address, and whether the input joined a run that was going."""
-        priority = priority_of(settings)
-        request = await self._request(run_id, input, settings, input_id)
-        # Temporal drops the start argument of a caller who joins, so such a turn is a signal.
-        mode: Mode = "add" if request.add_only else "steer"
-        turn = Injection(input=request.input, id=request.input_id, mode=mode, labels=request.labels)
-        signal = bool(joins and request.input)
-        conflict = WorkflowIDConflictPolicy
-        temporal = self._connection.temporal
-        start = partial(
-            temporal.start_workflow,
-            names.RUN_WORKFLOW,
-            pack(request.settings if joins else request),
-            id=run_id,
-            task_queue=self._task_queue,
-            id_conflict_policy=conflict.USE_EXISTING if joins else conflict.FAIL,
-            start_signal="inject" if signal else None,
-            start_signal_args=[pack(turn)] if signal else [],
-            static_summary=code_span(self.name),
-            priority=priority,
-            start_delay=delay,
-        )
-        with translated(run_id):
-            handle = await (start() if delay else self._start_indexed(start))
-            execution, is_new = start_of(handle)
-            if is_new:
-                return RunAddress(run_id, execution, execution, self._task_queue), False
-            joined = temporal.get_workflow_handle(run_id, run_id=execution)
-            return address_of(await joined.describe()), True
-
-    async def _start_indexed(self, start: Callable[..., Awaitable[T]]) -> T:
-        """Search attributes cost nothing at a start, and spare the workflow an upsert."""
-        if time.monotonic() < self._connection.unindexed_until:
-            return await start()
-        pairs = [
-            SearchAttributePair(names.AGENT_ATTRIBUTE, self.name),
-            SearchAttributePair(names.STATE_ATTRIBUTE, "running"),
-        ]
-        try:
-            return await start(search_attributes=TypedSearchAttributes(pairs))
-        except RPCError as error:
-            if error.status != RPCStatusCode.INVALID_ARGUMENT:
-                raise
-        handle = await start()
-        self._connection.unindexed_until = time.monotonic() + UNINDEXED_SECONDS
-        return handle
 
 
 def _check_if_busy(if_busy: IfBusy | None, *, is_session: bool) -> None:

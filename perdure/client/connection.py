@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -11,8 +11,9 @@ from pydantic_core import from_json, to_json
 from temporalio.client import Client as TemporalClient
 from temporalio.common import RawValue
 
+from perdure.client import pairing
 from perdure.client.delivery import Lane
-from perdure.client.executions import Ending, RunAddress, last_execution
+from perdure.client.executions import Ending, RunAddress, last_execution, start_argument
 from perdure.client.failures import RECONNECT_SECONDS, gone, translated
 from perdure.client.relay import Relay
 from perdure.protocol import names
@@ -28,6 +29,7 @@ from perdure.store.database import StoreError
 from perdure.store.endings import read_record
 from perdure.store.locations import default_url, sqlite_path
 from perdure.store.store import Store
+from perdure.store.uploads import is_private
 
 
 class Connection:
@@ -40,6 +42,8 @@ class Connection:
         """Starts have no search attributes until this monotonic time, as Temporal lacked them."""
         self._store_url = store_url
         self._store: Store | None = None
+        self._catalog: catalog.Catalog = {}
+        self._has_other_store = False
         self._opening = asyncio.Lock()
         self._endings: dict[RunAddress, Ending] = {}
         self._waiters: Counter[RunAddress] = Counter()
@@ -67,11 +71,17 @@ class Connection:
         return self._store
 
     async def catalog(self) -> catalog.Catalog:
-        """The agents of this client's task queue. It is empty if the client lacks their store."""
+        """The agents of this client's task queue. It is empty if the client lacks their store.
+
+        While the store is away, it is the catalog that the client saw last.
+        """
         with suppress(StoreError):
-            database = (await self.require_store()).database
-            return await catalog.read(database, self.temporal.namespace, self.task_queue)
-        return {}
+            store = await self.require_store()
+            found = await catalog.read(store.database, self.temporal.namespace, self.task_queue)
+            if found and not self._catalog:
+                await pairing.check_namespace(self.temporal, store)
+            self._catalog = found
+        return self._catalog
 
     async def close(self) -> None:
         if store := self._store:
@@ -86,14 +96,54 @@ class Connection:
                 merge_labels(await store.labels(self.conversation(run_id)), labels)
 
     async def offload_input(self, run_id: str, request: RunRequest | Injection) -> None:
-        """Put input that Temporal can't carry in the store, and leave a reference."""
-        size = len(request.to_json())
-        if size <= MAX_PAYLOAD_BYTES - INLINE_BYTES or isinstance(request.input, Stored):
+        """Put input in the store, and leave a reference, if Temporal can't or mustn't carry it."""
+        if isinstance(request.input, Stored) or not request.input:
+            return
+        size, key = len(request.to_json()), self.conversation(run_id)
+        is_screened = await self._may_be_screened(getattr(request, "agent", None))
+        if size <= MAX_PAYLOAD_BYTES - INLINE_BYTES and not is_screened:
             return
         # The upload must have its owner's labels, even if no run ever takes it.
         if request.labels and (store := await self.store()):
-            await store.label(self.conversation(run_id), request.labels)
-        request.input = await self._upload(run_id, request.input, size) or request.input
+            await store.label(key, request.labels)
+        if is_screened:
+            uploads = (await self.require_store()).uploads
+            request.input = await uploads.save(key, [Injection(input=request.input)], private=True)
+        else:
+            request.input = await self._upload(run_id, request.input, size) or request.input
+
+    async def discard_input(self, run_id: str, request: RunRequest | Injection) -> None:
+        """Delete what `offload_input` stored for the hooks, now that no run will take it."""
+        if isinstance(request.input, Stored) and is_private(request.input):
+            with suppress(StoreError):
+                uploads = (await self.require_store()).uploads
+                await uploads.discard(self.conversation(run_id), request.input.stored)
+
+    @asynccontextmanager
+    async def sending(self, run_id: str, request: RunRequest | Injection) -> AsyncIterator[None]:
+        """Offload the request's input, and take it back if the block's call is refused."""
+        await self.offload_input(run_id, request)
+        try:
+            yield
+        except PerdureError as error:
+            if error.kind != "unavailable":  # The call may then have arrived all the same.
+                await self.discard_input(run_id, request)
+            raise
+
+    async def _may_be_screened(self, agent: str | None) -> bool:
+        """Whether an `input` hook may see what is sent to this agent, or else to any agent."""
+        if known := await self.catalog():
+            entries = [known[agent]] if agent in known else known.values()
+            return any(entry.screens_input for entry in entries)
+        # Before the first worker has started, a store that was named will be that worker's.
+        if self._store_url in (None, default_url()) or self._has_other_store:
+            return False
+        with suppress(StoreError):
+            await pairing.check_namespace(self.temporal, await self.require_store(create=True))
+            if not await pairing.is_paired(self.temporal, self.task_queue):
+                return True
+            self._has_other_store = not await self.catalog()
+        return bool(self._catalog) and await self._may_be_screened(agent)
 
     async def offload_answer(self, run_id: str, answer: Answer) -> None:
         """As `offload_input`, for the answer to an external call."""
@@ -114,6 +164,15 @@ class Connection:
                 f"the input takes {size:,} bytes, and without a store the limit is "
                 f"{MAX_PAYLOAD_BYTES:,}; set PERDURE_STORE to the workers' store",
             )
+        return None
+
+    async def request_of(self, address: RunAddress) -> RunRequest | None:
+        """What a run was started with, or None if that is malformed or no longer known."""
+        if request := await start_argument(self.temporal, RunRequest, address.id, address.run):
+            return request
+        with suppress(StoreError):
+            store = await self.require_store()
+            return await store.settings_of(self.conversation(address.id), address.run)
         return None
 
     def lane(self, run_id: str) -> Lane:

@@ -2,15 +2,20 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecutionDescription as Description
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.client import WorkflowHistoryEventFilterType
+from temporalio.common import RawValue
+from temporalio.converter import WorkflowSerializationContext
 
 from perdure.client.failures import translated
 from perdure.protocol.errors import PerdureError, RunError
+from perdure.protocol.requests import Request, read_argument
+
+R = TypeVar("R", bound=Request)
 
 Ending = asyncio.Future[dict[str, Any] | RunError]
 """A run's result as JSON, or why it has none."""
@@ -71,3 +76,22 @@ async def _successor(temporal: TemporalClient, description: Description) -> str 
     with translated(description.id):
         last = await anext(handle.fetch_history_events(event_filter_type=only_last))
     return last.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
+
+
+async def start_argument(
+    temporal: TemporalClient, kind: type[R], id: str, execution: str | None = None
+) -> R | None:
+    """The request that an execution began with. None if it is gone, or is of another kind."""
+    handle = temporal.get_workflow_handle(id, run_id=execution)
+    try:
+        with translated(id):
+            first = await anext(handle.fetch_history_events(page_size=1))
+        context = WorkflowSerializationContext(namespace=temporal.namespace, workflow_id=id)
+        converter = temporal.data_converter.with_context(context)
+        payloads = first.workflow_execution_started_event_attributes.input.payloads
+        arguments = await converter.decode(payloads, [RawValue] * len(payloads))
+        return read_argument(kind, arguments, converter.payload_converter)
+    except PerdureError as error:
+        if error.kind not in ("not_found", "invalid_input"):
+            raise
+        return None

@@ -1,93 +1,42 @@
-"""Queueing a turn in a session, and the handle on it."""
+"""The handle on a session's turn, which may have to wait in the session's queue."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing
-from datetime import timedelta
 from typing import Any
 
 from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
 from temporalio.client import WorkflowExecutionStatus as Status
-from temporalio.common import Priority, RawValue, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
-from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.common import RawValue
 
 from perdure.client.connection import Connection
-from perdure.client.delivery import Lane
-from perdure.client.executions import RunAddress, describe, is_open
+from perdure.client.executions import RunAddress, describe, is_open, start_argument
 from perdure.client.failures import RECONNECT_SECONDS, ended, translated
 from perdure.client.run import Run
 from perdure.client.schedules import delayed_status
-from perdure.protocol import names
+from perdure.client.starting import Placed
 from perdure.protocol.errors import PerdureError, RunError, failure_of
-from perdure.protocol.payloads import pack, unpack
-from perdure.protocol.queue import Queue, QueuedTurn, StartedTurn, WorkflowId, queue_id
+from perdure.protocol.payloads import unpack
+from perdure.protocol.queue import QueuedTurn, StartedTurn
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.status import RunStatus
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
-from perdure.protocol.values import code_span
 from perdure.timings import TIMINGS
 
 
-async def enqueue(
-    connection: Connection,
-    task_queue: str,
-    id: str,
-    turn: QueuedTurn,
-    priority: Priority,
-    delay: timedelta | None,
-) -> None:
-    """Start the turn's workflow and take its place in the queue. Neither needs a worker.
-
-    If this process dies between the two, the turn asks for a place by itself. So does a turn
-    with a `delay`, when it is due.
-    """
-    temporal = connection.temporal
-    with translated(turn.session):
-        try:
-            await temporal.start_workflow(
-                names.TURN_WORKFLOW,
-                pack(turn),
-                id=id,
-                task_queue=task_queue,
-                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-                id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
-                static_summary=code_span(turn.request.agent),
-                priority=priority,
-                start_delay=delay,
-            )
-        except WorkflowAlreadyStartedError:
-            return  # It is a resend, and the turn has started its run.
-    if delay:
-        return
-    await Lane(turn.session).deliver(
-        lambda timeout: temporal.start_workflow(
-            names.QUEUE_WORKFLOW,
-            pack(Queue(session=turn.session)),
-            id=queue_id(turn.session),
-            task_queue=task_queue,
-            start_signal=names.ENQUEUE_SIGNAL,
-            start_signal_args=[pack(WorkflowId(id=id))],
-            priority=priority,
-            rpc_timeout=timeout,
-        )
-    )
-
-
 class QueuedRun(Run):
-    """The run of a queued turn, which may not have begun.
+    """The run of a turn that may be queued, and so may not have begun.
 
     `result` and `stream` wait for it to begin, and `status` and `cancel` work before that.
     The other methods wait for a short time, and then raise `queued`.
     """
 
-    turn_id: str
-
     def __init__(
         self,
         connection: Connection,
         session: str,
-        turn_id: str,
-        send: Callable[[], Awaitable[None]] | None = None,
+        turn_id: str | None,
+        send: Callable[[], Awaitable[Placed]] | None = None,
         *,
         options: Mapping[str, Any] | None = None,
     ) -> None:
@@ -96,7 +45,7 @@ class QueuedRun(Run):
         self._send = send
 
     async def status(self) -> RunStatus:
-        if self._address is None and is_open(turn := await self._describe_turn()):
+        if await self._is_queued() and is_open(turn := await self._describe_turn()):
             ahead = f"the runs and turns ahead of it in the session {self.id!r}, or a worker"
             return delayed_status(turn) or RunStatus(state="queued", waiting_for=ahead)
         try:
@@ -108,11 +57,12 @@ class QueuedRun(Run):
 
     async def cancel(self, *, keep_text: bool = False) -> None:
         """Withdraw the turn, whose input then never reaches the transcript, or cancel its run."""
-        if self._address is None and is_open(await self._describe_turn()):
-            with translated(self.turn_id):
+        if await self._is_queued() and is_open(await self._describe_turn()):
+            with translated(self._turn.id):
                 await self._turn.cancel()
             # Temporal ignores the cancel of a turn that has just started its run.
             if (await self._describe_turn()).status != Status.COMPLETED:
+                await self._discard_input()
                 return
         await super().cancel(keep_text=keep_text)
 
@@ -141,11 +91,11 @@ class QueuedRun(Run):
         except TimeoutError:
             raise PerdureError("queued", f"the turn {self.turn_id!r} has not begun") from None
         except RunError:
-            raise ended(self.turn_id) from None
+            raise ended(self._turn.id) from None
 
     async def _describe(self) -> WorkflowExecutionDescription | None:
         """Until the turn has a run, its own workflow stands for that."""
-        if self._address is None:
+        if await self._is_queued():
             turn = await self._describe_turn()
             if turn.status != Status.COMPLETED:
                 return turn
@@ -154,8 +104,17 @@ class QueuedRun(Run):
     async def _submit(self) -> None:
         async with self._starting:
             if self._send is not None:
-                await self._send()
+                self._address, self.joined, self.turn_id = await self._send()
                 self._send = None
+
+    async def _is_queued(self) -> bool:
+        """Whether the turn went to the queue, and is not known to have its run."""
+        await self._submit()
+        return self._address is None
+
+    async def _discard_input(self) -> None:
+        if turn := await start_argument(self._connection.temporal, QueuedTurn, self._turn.id):
+            await self._connection.discard_input(self.id, turn.request)
 
     async def _await_start(self) -> RunAddress:
         """Raises RunError if the turn ends without a run."""
@@ -163,7 +122,7 @@ class QueuedRun(Run):
         while self._address is None:
             try:
                 task_queue = (await self._describe_turn()).task_queue
-                with translated(self.turn_id):
+                with translated(self._turn.id):
                     run = unpack(await self._turn.result(), StartedTurn).run_id
                 self._address = RunAddress(self.id, run, run, task_queue)
             except PerdureError as error:
@@ -174,10 +133,11 @@ class QueuedRun(Run):
 
     async def _describe_turn(self) -> WorkflowExecutionDescription:
         await self._submit()
-        if description := await describe(self._connection.temporal, self.turn_id):
+        if description := await describe(self._connection.temporal, self._turn.id):
             return description
         raise PerdureError("not_found", f"no turn {self.turn_id!r}")
 
     @property
     def _turn(self) -> WorkflowHandle[Any, RawValue]:
+        assert self.turn_id
         return self._connection.temporal.get_workflow_handle(self.turn_id, result_type=RawValue)

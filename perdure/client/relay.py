@@ -87,6 +87,11 @@ class Relay:
         items = await self._items(request, None)
         return items[0]["run"] if items else None
 
+    async def run_of_input(self, input_id: str) -> str | None:
+        request = PageRequest(id=self._address.id, run=input_id, of="run_of_input")
+        items = await self._items(request, None)
+        return items[0]["run"] if items else None
+
     async def record(self) -> RunRecord | None:
         try:
             items = await self._items(self._request(of="record"), None)

@@ -54,7 +54,7 @@ class Run:
     """A run, across its rollovers and resets, and after Temporal has forgotten it.
 
     `id` is its workflow id. `joined` is true if `start` found the session busy, and added its
-    input to the run that was going. That run keeps its own agent, context and settings.
+    input to the run that was going, or if it was a resend to such a run.
     A turn that was queued has a `turn_id`, by which `Client.get_run` finds its run.
 
     Input and the transcript belong to the id, so `inject`, `send` and `transcript` reach a
@@ -115,17 +115,23 @@ class Run:
     async def inject(self, input: Input, *, mode: Mode = "steer", id: str | None = None) -> None:
         """Send input by signal, which needs no worker to be up. An `id` makes a resend harmless."""
         # The input always gets an id, so that `deliver` can safely send it again.
-        argument = await self._injection(input, mode, str(uuid.uuid4()) if id is None else id)
+        id = str(uuid.uuid4()) if id is None else id
+        injection = parse(Injection, {"input": input, "mode": mode, "id": id})
         await self._locate()
         handle = self._connection.temporal.get_workflow_handle(self.id)
-        await Lane(self.id).deliver(
-            lambda timeout: handle.signal("inject", argument, rpc_timeout=timeout), self._is_taken
-        )
+        async with self._connection.sending(self.id, injection):
+            argument = pack(injection)
+            await Lane(self.id).deliver(
+                lambda timeout: handle.signal("inject", argument, rpc_timeout=timeout),
+                self._is_taken,
+            )
 
     async def send(self, input: Input, *, mode: Mode = "steer", id: str | None = None) -> Receipt:
         """As `inject`, but wait until the run has accepted the input."""
-        argument = await self._injection(input, mode, id)
-        return unpack(await self._update("send", argument, any_run=True), Receipt)
+        injection = parse(Injection, {"input": input, "mode": mode, "id": id})
+        await self._locate()
+        async with self._connection.sending(self.id, injection):
+            return unpack(await self._update("send", pack(injection), any_run=True), Receipt)
 
     async def approve(
         self,
@@ -222,6 +228,8 @@ class Run:
                 "pending_approvals": [],
                 "pending_calls": [],
             }
+            if status.state in ("running", "retrying"):
+                over["cost"] = None  # A model call may have been under way.
             return status.model_copy(update={"state": kind, "error": error, **over})
         return status
 
@@ -263,11 +271,6 @@ class Run:
 
     async def _locate_other(self, run_id: str, *, in_store: bool) -> RunAddress:
         return await Run(self._connection, run_id)._locate(in_store=in_store)
-
-    async def _injection(self, input: Input, mode: Mode, id: str | None) -> RawValue:
-        injection = parse(Injection, {"input": input, "mode": mode, "id": id})
-        await self._connection.offload_input(self.id, injection)
-        return pack(injection)
 
     async def _decide(self, **fields: object) -> None:
         await self._update("decide", pack(parse(Decision, fields)))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
+from perdure.store.callers import callers_of, with_callers
 from perdure.store.conversations import Conversation
 from perdure.store.database import Transaction, insert, marks
 from perdure.store.forks import Source, copy_chain
@@ -74,6 +75,8 @@ def register_run(tx: Transaction, conversation: Conversation, opening: Opening) 
     if opening.source:
         copy_chain(tx, opening.source, key)
         note_fork(tx, conversation, opening.source.conversation)
+        inherited = callers_of(tx, opening.source.conversation)
+        conversation.callers = with_callers(conversation.callers, inherited)
         base, displaced = opening.source.head, base
     elif opening.starts_over:
         base, displaced = None, base

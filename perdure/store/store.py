@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import from_json
 from temporalio.converter import PayloadCodec
 
+from perdure.protocol.chains import Chain
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
@@ -20,6 +21,7 @@ from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store import schema, transactions
 from perdure.store.attempts import Attempt
 from perdure.store.bodies import Bodies
+from perdure.store.callers import with_callers
 from perdure.store.conversations import Conversation
 from perdure.store.database import Database, Transaction
 from perdure.store.forks import Source
@@ -112,7 +114,7 @@ class Store:
         return Attempt(
             writer,
             begun.attempts,
-            begun.repeated,
+            begun.past,
             await self._bodies.decode(begun.result) if begun.result else None,
             request.model_copy(update={"labels": from_json(begun.conversation.labels)}),
             transcript,
@@ -129,6 +131,7 @@ class Store:
             DeltaStream(
                 writer.conversation, writer.run if writer.background else begun.conversation.token
             ),
+            callers=from_json(begun.conversation.callers),
         )
 
     async def check_no_session(self, conversation: str) -> None:
@@ -156,11 +159,14 @@ class Store:
         """The run's request, without its input."""
         return await self._request_where("conversation = ? AND run = ?", conversation, run)
 
-    async def adopt(self, owner: transactions.Writer, conversation: str) -> None:
+    async def adopt(
+        self, owner: transactions.Writer, conversation: str, callers: Chain | None = None
+    ) -> None:
         """Note which step called a sub-agent, whose conversation is deleted with its caller's."""
 
         def note(tx: Transaction) -> None:
             adopted = Conversation.lock(tx, conversation)
+            adopted.callers = with_callers(adopted.callers, callers or {})
             adopted.save(tx)
             add_labels(tx, adopted, labels_of(tx, owner.conversation))
             tx.execute(

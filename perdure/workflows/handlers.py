@@ -39,6 +39,7 @@ from perdure.workflows.waiting import can_carry_work, until
 EARLY_REPLY = timedelta(seconds=7)
 """How much longer than the heartbeat timeout a decision or an answer waits for its call.
 Subscribers see a call before the workflow does, by that timeout if the worker is lost just then."""
+MAX_UNCHECKED = 500
 FORWARDED_ANSWER = timedelta(seconds=15)
 """How long an answer to a sub-agent's call waits for the sub-agent's verdict."""
 
@@ -129,24 +130,30 @@ class Handlers:
             return AnswerReceipt(call_id=request.call_id)
         info = workflow.current_update_info()
         assert info
+        own_id = request.id
         # Temporal applies a resent update again after a rollover. The store then knows its id.
-        request.id = request.id or preview(info.id)
+        request.id = own_id or preview(info.id)
         if self._is_too_much(arguments):
-            self._leave_unread(request.mode, info.id)
+            self._leave_unread(request.mode, info.id, own_id)
         else:
-            state.accept(request)
+            state.accept(request, may_be_resend=_is_checked(own_id))
         return Receipt(id=request.id, queued=state.inbox.waiting)
 
     def _inject(self, arguments: Sequence[RawValue], place: str) -> None:
         self._injections += 1
         if self._is_too_much(arguments):
-            self._leave_unread(_mode_of(arguments[0]), self._injections)
+            mode, id = _envelope_of(arguments[0])
+            self._leave_unread(mode, self._injections, id)
         else:
-            self._state.accept(admit(Injection, arguments, place))
+            injection = admit(Injection, arguments, place)
+            self._state.accept(injection, may_be_resend=_is_checked(injection.id))
 
-    def _leave_unread(self, mode: Mode, place: int | str) -> None:
+    def _leave_unread(self, mode: Mode, place: int | str, id: str | None) -> None:
         self._has_left_unread = True
-        self._state.accept_unread(mode, workflow.info().run_id, place)
+        # The state has no room for the ids of a whole burst.
+        has_room = len(self._state.inbox.unchecked) < MAX_UNCHECKED
+        id = id if has_room and _is_checked(id) else None
+        self._state.accept_unread(mode, workflow.info().run_id, place, id)
 
     def _is_too_much(self, arguments: Sequence[RawValue]) -> bool:
         """Input that is large, or one of a burst, stays in the history for an activity to read.
@@ -203,14 +210,16 @@ class Handlers:
         )
 
 
-def _mode_of(argument: RawValue) -> Mode:
-    """The mode of an injection that hasn't been checked."""
+def _is_checked(id: str | None) -> bool:
+    """Whether the store is asked about a message before it ends a wait. Only an id can repeat."""
+    return bool(id) and workflow.patched("check-resends")
+
+
+def _envelope_of(argument: RawValue) -> tuple[Mode, str | None]:
+    """The mode and the id of an injection that hasn't been validated."""
     with suppress(ValueError):
-        match from_json(argument.payload.data):
-            case {"mode": "queue"}:
-                return "queue"
-            case {"mode": "interrupt"}:
-                return "interrupt"
-            case {"mode": "add"}:
-                return "add"
-    return "steer"
+        if isinstance(sent := from_json(argument.payload.data), dict):
+            mode, id = sent.get("mode"), sent.get("id")
+            is_id = isinstance(id, str) and id.isprintable() and len(id) <= 1000
+            return mode if mode in ("queue", "interrupt", "add") else "steer", id if is_id else None
+    return "steer", None

@@ -13,6 +13,15 @@ from perdure.protocol.values import SPARSE, Wire
 Lane = list[Injection | Unread]
 
 
+class Unchecked(Wire):
+    """A message that would end a wait, unless the store shows it to be a resend."""
+
+    id: str
+    interrupts: Flag = False
+    askers: Annotated[list[str], SPARSE] = Field(default_factory=list)
+    """The sub-agents whose questions were open when it came."""
+
+
 class Inbox(Wire):
     """A run's undelivered input.
 
@@ -29,6 +38,8 @@ class Inbox(Wire):
     """How many of those in `steer` came to interrupt."""
     has_reply: Flag = False
     """Whether a caller's message is in `steer`, where it can answer a question."""
+    unchecked: Annotated[list[Unchecked], SPARSE] = Field(default_factory=list)
+    """Those in `steer` that count as neither an interrupt nor a reply yet."""
     size: Count = 0
     """The size in bytes of the input that waits, not counting unread input."""
 
@@ -80,6 +91,7 @@ class Inbox(Wire):
             lane.clear()
         self.interrupts = 0
         self.has_reply = False
+        self.unchecked = []
         self._measure()
 
     def put_back(self) -> None:
@@ -108,6 +120,10 @@ class Inbox(Wire):
     def _measure(self) -> None:
         held = (item for lane in self.waiting_lanes for item in lane)
         self.size = sum(len(item.to_json()) for item in held if isinstance(item, Injection))
+
+
+def by_id(lane: Lane) -> dict[str | None, Injection]:
+    return {item.id: item for item in lane if isinstance(item, Injection)}
 
 
 def has_unread(lane: Lane) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -10,9 +11,10 @@ from temporalio import workflow
 from perdure.protocol import names
 from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.history import Outcome, Stash, Stashed, Unread
-from perdure.protocol.inputs import Stored
+from perdure.protocol.inputs import InputIds, Stored
 from perdure.protocol.requests import Decision
 from perdure.protocol.usage import Spent
+from perdure.timings import TIMINGS
 from perdure.workflows import rollover
 from perdure.workflows.activity_inputs import announcement, closing_turn, model_turn
 from perdure.workflows.delegation import Children, announce_waits
@@ -98,6 +100,35 @@ class Loop:
             for lane in filter(has_unread, lanes):
                 await self._stash(lane)
 
+    async def check_resends(self) -> None:
+        """Ask the store about each message that would end a wait, since a resend must not."""
+        state = self.state
+        while True:
+            await workflow.wait_condition(lambda: state.needs_check)
+            checked = list(state.inbox.unchecked)
+            ids = InputIds(ids=[message.id for message in checked], store=state.store)
+            resends = InputIds(ids=[])
+            with suppress(PerdureError):  # In doubt a message is new.
+                resends = await self.runner.run(names.FIND_RESENDS, ids, InputIds, "find resends")
+            state.record_check(checked, resends.ids)
+
+    async def guard_input(self) -> None:
+        """Start the guard once a session's input has waited for a while.
+
+        The next turn looks for what a terminated run had accepted, but by then Temporal may have
+        dropped the history. The guard looks at once.
+        """
+        state = self.state
+        await workflow.wait_condition(lambda: state.is_session and any(state.inbox.waiting_lanes))
+        if not workflow.patched("guard-input"):
+            return None
+        while True:
+            await workflow.sleep(TIMINGS.unguarded_input, summary="watch undelivered input")
+            if not state.inbox.is_empty:
+                async with self.runner.pin():
+                    return await self.children.start_guard()
+            await workflow.wait_condition(lambda: any(state.inbox.waiting_lanes))
+
     async def _take_up_carried_work(self) -> dict[str, Any] | None:
         """Repeat the activity that was in flight at a rollover. It finds the first one's result."""
         state = self.state
@@ -147,6 +178,8 @@ class Loop:
         try:
             outcome = call.result()
         except PerdureError as error:
+            if error.kind == "worker_lost":
+                state.spent += Spent.unknown()
             state.give_up(workflow.now(), failure_of(error))
             return None
         state.record(turn, outcome, workflow.now())

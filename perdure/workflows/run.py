@@ -68,6 +68,8 @@ class AgentRun:
         self._tasks = [
             asyncio.create_task(self._observers.follow()),
             asyncio.create_task(self._loop.stash_unread()),
+            asyncio.create_task(self._loop.check_resends()),
+            asyncio.create_task(self._loop.guard_input()),
             asyncio.create_task(rollover.force_when(self._is_full, self._state, self._runner)),
         ]
         if self._failure is None:

@@ -3,6 +3,7 @@
 The state is one value, which a rollover hands to the next execution.
 """
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Annotated, Any
 
@@ -29,11 +30,13 @@ from perdure.protocol.requests import Injection, Mode, Resume, RunRequest
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.usage import Limits, Spent
 from perdure.protocol.values import SPARSE, Wire, shorten
-from perdure.workflows.inbox import Inbox
-from perdure.workflows.open_calls import OpenCall, Origin, SubAgent
+from perdure.workflows.inbox import Inbox, Unchecked, by_id
+from perdure.workflows.open_calls import OpenCall, Origin, SubAgent, pending_calls
 
 MAX_UNPUBLISHED_EVENTS = 100
 RECENT_REPLIES = 100
+URGENT = ("steer", "interrupt")
+"""The modes of the messages that can end a wait."""
 BEYOND_REPAIR = ("blocked", "invalid_output", "store_behind")
 """Errors that another attempt would meet again, so that a pause wouldn't help."""
 LARGE_REPLY = (
@@ -102,6 +105,7 @@ class RunState(Wire):
     """The agent that owns the run. A handoff changes it."""
     request: RunRequest | None = None
     """The caller's settings, until the store has them."""
+    is_session: Flag = False
     policy: RunConfig = Field(default_factory=RunConfig)
     limits: Limits = Field(default_factory=Limits)
     orders: Orders | None = None
@@ -219,41 +223,86 @@ class RunState(Wire):
     def open(self, request: RunRequest) -> None:
         self.agent = request.agent
         self.request = request.settings
+        self.is_session = request.session
         self.limits = request.limits or self.limits
         self.answered = request.add_only
         if request.input:
             lane = self.inbox.added if request.add_only else self.inbox.taken
             lane.append(Injection(input=request.input, id=request.input_id or self.run))
 
-    def accept(self, injection: Injection) -> None:
+    def accept(self, injection: Injection, *, may_be_resend: bool = False) -> None:
+        """Put a message in the inbox. One that `may_be_resend` ends no wait until it is checked."""
         merge_labels(self.policy.labels, injection.labels)  # It raises for someone else's input.
         self.received += 1
-        input_id = injection.id or f"{self.run}-{self.received}"
-        injection = injection.model_copy(update={"id": input_id})
-        self.inbox.add(injection)
-        if injection.mode in ("steer", "interrupt") and self._is_new_reply(input_id):
-            self._answer_questions(injection)
+        input_id, mode = injection.id or f"{self.run}-{self.received}", injection.mode
+        if may_be_resend and mode in URGENT:
+            self._await_check(input_id, mode)
+            self.inbox.add(injection.model_copy(update={"mode": "steer"}))
+            return
+        self.inbox.add(injection := injection.model_copy(update={"id": input_id}))
+        if mode in URGENT and not (self._is_recent(input_id) or self._is_from_a_tool(input_id)):
+            self._answer_questions(injection, self._askers())
 
-    def accept_unread(self, mode: Mode, execution: str, place: int | str) -> None:
+    def accept_unread(
+        self, mode: Mode, execution: str, place: int | str, id_to_check: str | None = None
+    ) -> None:
         self.received += 1
+        if id_to_check and mode in URGENT:
+            self._await_check(id_to_check, mode)
+            self.inbox.add_unread("steer", execution, place, self.received)
+            return
         self.inbox.add_unread(mode, execution, place, self.received)
-        if mode in ("steer", "interrupt"):
-            self._answer_questions(Injection(input=[Message("user", LARGE_REPLY)]))
+        if mode in URGENT:
+            self._answer_questions(_large_reply(), self._askers())
 
-    def _is_new_reply(self, input_id: str) -> bool:
-        """A resend answers no question, and neither does a message from one of the run's tools."""
+    @property
+    def needs_check(self) -> bool:
+        """Whether a message would end a wait now, if it proved to be new."""
+        unchecked = self.inbox.unchecked
+        if not unchecked or any(message.interrupts for message in unchecked):
+            return bool(unchecked)
+        return any(pending.is_question for pending in pending_calls(self.open_calls))
+
+    def record_check(self, checked: list[Unchecked], resends: Collection[str]) -> None:
+        """Let those of the checked messages take effect that are new, and still wait."""
+        inbox, ids = self.inbox, {message.id for message in checked}
+        done = [message for message in inbox.unchecked if message.id in ids]
+        inbox.unchecked = [message for message in inbox.unchecked if message.id not in ids]
+        waiting, delivered = by_id(inbox.steer), {*resends, *by_id(inbox.taken)}
+        for message in (message for message in done if message.id not in delivered):
+            inbox.interrupts += message.interrupts
+            if not self._is_from_a_tool(message.id):
+                self._answer_questions(waiting.get(message.id) or _large_reply(), message.askers)
+
+    def _await_check(self, input_id: str, mode: Mode) -> None:
+        if not self._is_recent(input_id):
+            message = Unchecked(id=input_id, interrupts=mode == "interrupt", askers=self._askers())
+            self.inbox.unchecked.append(message)
+
+    def _is_recent(self, input_id: str) -> bool:
+        """Note a message's id, and say whether one of the latest messages had it too."""
         is_resend = checksum(input_id) in self.replies
         self.replies = [*self.replies, checksum(input_id)][-RECENT_REPLIES:]
-        heads = {call.origin.head if call.origin else self.head for call in self.open_calls}
-        return not (is_resend or input_id.partition("-")[0] in heads)
+        return is_resend
 
-    def _answer_questions(self, reply: Injection) -> None:
+    def _is_from_a_tool(self, input_id: str) -> bool:
+        heads = {call.origin.head if call.origin else self.head for call in self.open_calls}
+        return input_id.partition("-")[0] in heads
+
+    def _askers(self) -> list[str]:
+        """The sub-agents that wait for the answer to a question."""
+        return [
+            call.sub_agent.id
+            for call in self.open_calls
+            if call.sub_agent and any(pending.is_question for pending in call.pending_calls)
+        ]
+
+    def _answer_questions(self, reply: Injection, askers: Collection[str]) -> None:
         """A sub-agent that has asked gets the message too, and this run's transcript keeps it."""
         self.inbox.has_reply = True
-        for call in self.open_calls:
-            has_asked = any(pending.is_question for pending in call.pending_calls)
-            if has_asked and call.sub_agent and reply not in call.sub_agent.decisions:
-                call.sub_agent.decisions.append(reply)
+        for agent in self.sub_agents:
+            if agent.id in askers and reply not in agent.decisions:
+                agent.decisions.append(reply)
 
     def announce(self, event: RunEvent) -> None:
         if len(self.events) < MAX_UNPUBLISHED_EVENTS:
@@ -436,3 +485,7 @@ class RunState(Wire):
 
     def _keep_notice(self, message: str) -> None:
         self.notices = [*self.notices, shorten(message, 500)][-MAX_NOTICES:]
+
+
+def _large_reply() -> Injection:
+    return Injection(input=[Message("user", LARGE_REPLY)])

@@ -56,10 +56,9 @@ async def test_steer_comes_after_the_tool_results_and_queue_after_the_answer(rig
 
 async def test_interrupt_aborts_the_model_call(rig):
     run = await (await rig.serve([Reply("Wrong way", fault="stall"), "Right."])).start("Go")
-    stream = run.stream()
-    updates = await read_until(stream, lambda update: update.text == "Wrong ")
+    updates = await read_until(run.stream(), lambda update: update.text == "Wrong ")
     await run.inject("Stop", mode="interrupt")
-    updates += await collect(stream)
+    updates += await collect(run.stream(after=updates[-1].offset))
 
     assert await said(run) == [("user", "Go"), ("user", "Stop"), ("assistant", "Right.")]
     assert_folds_to(updates, await run.result())
@@ -186,7 +185,7 @@ async def test_a_tool_injects_into_its_own_run(rig):
 
 async def test_a_session_continues_and_a_reused_id_starts_clean(rig):
     hold = asyncio.Event()
-    handle = await rig.serve([Reply("One moment", hold=hold), "Two.", "Three.", "Four."])
+    handle = await rig.serve([Reply("One moment", hold=hold), "Two.", "Three.", "Four.", "Five."])
     first = await handle.start("a", session=rig.task_queue)
     await rig.provider.wait_for(lambda: rig.provider.requests)
     second = await handle.start("b", session=first.id)
@@ -195,8 +194,10 @@ async def test_a_session_continues_and_a_reused_id_starts_clean(rig):
     assert (first.joined, second.joined) == (False, True)
     assert await first.result() == await second.result()
     assert (await handle.run("c", session=first.id)).text == "Three."
-    await handle.run("d", id=first.id)
-    assert [request.user_texts for request in rig.provider.requests[2:]] == [["a", "b", "c"], ["d"]]
+    for text in "de":
+        await handle.run(text, id=f"{first.id}-plain")
+    heard = [request.user_texts for request in rig.provider.requests[2:]]
+    assert heard == [["a", "b", "c"], ["d"], ["e"]]
     assert_folds_to(await collect(first.stream()), await first.result())
 
 

@@ -1,0 +1,220 @@
+"""Handing a request to Temporal: as a new run, as input for a run, or as a queued turn."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from typing import Any, NamedTuple
+
+from temporalio.common import Priority, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from perdure.client.connection import Connection
+from perdure.client.delivery import Lane
+from perdure.client.executions import RunAddress, address_of, describe, is_open, last_execution
+from perdure.client.failures import translated
+from perdure.client.indexing import start_indexed
+from perdure.client.relay import Relay
+from perdure.protocol import names
+from perdure.protocol.errors import PerdureError, invalid_input
+from perdure.protocol.payloads import pack
+from perdure.protocol.queue import IfBusy, Queue, QueuedTurn, WorkflowId, queue_id, turn_id
+from perdure.protocol.requests import Injection, Mode, RunRequest
+from perdure.protocol.values import code_span
+from perdure.store.database import StoreError
+from perdure.temporal_internals import start_of
+
+
+class Placed(NamedTuple):
+    """Where a request has gone: to the run at `address`, or else to the queue as `turn_id`."""
+
+    address: RunAddress | None = None
+    joined: bool = False
+    turn_id: str | None = None
+
+
+@dataclass
+class Start:
+    """One request on its way to the workflow id `id`."""
+
+    connection: Connection
+    id: str
+    request: RunRequest
+    priority: Priority
+    delay: timedelta | None = None
+    may_be_resend: bool = False
+    """Whether the caller chose the input's id, which is the only way for one to come twice."""
+
+    async def send(self, if_busy: IfBusy | None) -> Placed:
+        await self.connection.check_labels(self.id, self.request.labels)
+        if if_busy != "queue" and (first := await self._first_in_store()):
+            return first
+        async with self.connection.sending(self.id, self.request):
+            match if_busy:
+                case "queue":
+                    return await self._enqueue()
+                case "join":
+                    return await self._start_or_join()
+                case None if self.request.session:
+                    return await self._start_or_wait()
+            return await self._start(self.request)
+
+    async def _start_or_wait(self) -> Placed:
+        """Start a run. If the session is busy, join a run with the same settings, or else queue."""
+        while True:
+            try:
+                return await self._start(self.request)
+            except PerdureError as error:
+                if error.kind != "already_running":
+                    raise
+            busy = await describe(self.connection.temporal, self.id)
+            if busy is None or busy.close_time:
+                continue
+            if busy.workflow_type != names.RUN_WORKFLOW:
+                raise PerdureError("already_running", f"the workflow {self.id!r} is not a run")
+
+            address = address_of(busy)
+            if first := await self._first_by_relay(address):
+                return first
+            running = await self.connection.request_of(address)
+            if not (running and self.request.may_join(running)):
+                return await self._enqueue()
+            if await self._signal(address):
+                return Placed(address, joined=True)
+
+    async def _start_or_join(self) -> Placed:
+        # Temporal drops the start argument of a caller who joins, so the input is a signal.
+        signal = {"start_signal": "inject", "start_signal_args": [pack(self._injection)]}
+        return await self._start(
+            self.request.settings,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            **(signal if self.request.input else {}),
+        )
+
+    async def _start(self, request: RunRequest, **options: Any) -> Placed:
+        connection, temporal = self.connection, self.connection.temporal
+        start = partial(
+            temporal.start_workflow,
+            names.RUN_WORKFLOW,
+            pack(request),
+            id=self.id,
+            task_queue=connection.task_queue,
+            static_summary=code_span(request.agent),
+            priority=self.priority,
+            start_delay=self.delay,
+            **options,
+        )
+        with translated(self.id):
+            handle = await start_indexed(
+                connection, start, request.agent, request.labels, is_running=not self.delay
+            )
+            execution, is_new = start_of(handle)
+            if is_new:
+                return Placed(RunAddress(self.id, execution, execution, connection.task_queue))
+            joined = temporal.get_workflow_handle(self.id, run_id=execution)
+            return Placed(address_of(await joined.describe()), joined=True)
+
+    async def _signal(self, address: RunAddress) -> bool:
+        """Send the input to this very execution. Return False if that has closed."""
+        if not self.request.input:
+            return True
+        handle = self.connection.temporal.get_workflow_handle(self.id, run_id=address.execution)
+        argument = pack(self._injection)
+
+        async def goes_on() -> bool:
+            return False  # The caller looks at the session again.
+
+        try:
+            await Lane(self.id).deliver(
+                lambda timeout: handle.signal("inject", argument, rpc_timeout=timeout), goes_on
+            )
+        except PerdureError as error:
+            if error.kind != "run_ended":
+                raise
+            return False
+        return True
+
+    async def _enqueue(self) -> Placed:
+        """Start the turn's workflow and take its place in the queue. Neither needs a worker.
+
+        If this process dies between the two, the turn asks for a place by itself. So does a turn
+        with a delay, when it is due.
+        """
+        connection, request = self.connection, self.request
+        with invalid_input("request"):
+            turn = QueuedTurn(session=self.id, request=request).checked()
+        id = turn_id(self.id, request.input_id or "")
+        start = partial(
+            connection.temporal.start_workflow,
+            names.TURN_WORKFLOW,
+            pack(turn),
+            id=id,
+            task_queue=connection.task_queue,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
+            static_summary=code_span(request.agent),
+            priority=self.priority,
+            start_delay=self.delay,
+        )
+        handle = None
+        # The error is for a resend whose turn has started its run.
+        with translated(self.id), suppress(WorkflowAlreadyStartedError):
+            handle = await start_indexed(connection, start, request.agent, request.labels)
+        if not (handle and start_of(handle).is_new):
+            await connection.discard_input(self.id, request)
+        if handle and not self.delay:
+            await self._take_place(id)
+        return Placed(turn_id=id)
+
+    async def _take_place(self, turn: str) -> None:
+        await Lane(self.id).deliver(
+            lambda timeout: self.connection.temporal.start_workflow(
+                names.QUEUE_WORKFLOW,
+                pack(Queue(session=self.id)),
+                id=queue_id(self.id),
+                task_queue=self.connection.task_queue,
+                start_signal=names.ENQUEUE_SIGNAL,
+                start_signal_args=[pack(WorkflowId(id=turn))],
+                priority=self.priority,
+                rpc_timeout=timeout,
+            )
+        )
+
+    async def _first_in_store(self) -> Placed | None:
+        """The run that has taken this input before. Without the store, a worker finds that out."""
+        request, key = self.request, self.connection.conversation(self.id)
+        if not (self.may_be_resend and request.input_id):
+            return None
+        with suppress(StoreError):
+            store = await self.connection.require_store()
+            if not (run := await store.run_of_input(key, request.input_id)):
+                return None
+            # A new fork may wind the first one back, and its input is then no resend.
+            first = await store.settings_of(key, run)
+            if first and request.fork_from in (None, first.fork_from):
+                return await self._placed_at(run)
+        return None
+
+    async def _first_by_relay(self, busy: RunAddress) -> Placed | None:
+        """Ask a worker the same, since a resend that joined would get a later turn's answer."""
+        input_id, relay = self.request.input_id, Relay(self.connection.temporal, busy)
+        if not (self.may_be_resend and input_id) or self.request.fork_from:
+            return None
+        if await self.connection.catalog() or not await relay.is_served():
+            return None
+        try:
+            run = await relay.run_of_input(input_id)
+        except PerdureError:
+            return None  # A turn is accepted also while no worker answers.
+        return await self._placed_at(run) if run else None
+
+    async def _placed_at(self, run: str) -> Placed:
+        address = RunAddress(self.id, run, run, self.connection.task_queue)
+        last = await last_execution(self.connection.temporal, address)
+        return Placed(address_of(last) if last else address, joined=is_open(last))
+
+    @property
+    def _injection(self) -> Injection:
+        request = self.request
+        mode: Mode = "add" if request.add_only else "steer"
+        return Injection(input=request.input, id=request.input_id, mode=mode, labels=request.labels)

@@ -1,0 +1,166 @@
+"""Nothing drops a session's turns or its accepted messages unasked."""
+
+import asyncio
+import sqlite3
+import uuid
+from contextlib import closing
+
+import pytest
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+
+from forgetting import forget, temporal  # noqa: F401
+from perdure import PerdureError, RunError, tool
+from perdure.testing import Fault, Reply, ToolCall
+from support import agent, eventually, on_both_stores, status_when, waiting
+
+
+@tool(approval=True)
+def refund() -> str:
+    return "Refunded."
+
+
+def asks_once(request):
+    return Reply(calls=[ToolCall("refund")]) if len(request.user_texts) == 1 else "Noted."
+
+
+async def texts(rig, session):
+    transcript = await rig.client.get_run(session).transcript()
+    return [message.text for message in transcript if message.text]
+
+
+@pytest.mark.parametrize("client", ["client", "remote"])
+async def test_a_plain_run_under_a_sessions_id_is_refused(rig, client):
+    handle, session = await rig.serve(["Hello Ada.", "Ada."]), rig.task_queue
+    await handle.run("I am Ada", session=session)
+    with pytest.raises(PerdureError, match=r"invalid_input: this id names a session"):
+        await getattr(rig, client).agent("agent").run("Hi", id=session)
+    await handle.run("Who am I?", session=session)
+    assert await texts(rig, session) == ["I am Ada", "Hello Ada.", "Who am I?", "Ada."]
+
+
+async def test_a_reset_of_an_earlier_turn_is_refused(rig):
+    handle, session = await rig.serve(lambda request: "Noted."), rig.task_queue
+    first = await handle.run("One", session=session)
+    await handle.run("Two", session=session)
+    await rig.temporal.workflow_service.reset_workflow_execution(
+        ResetWorkflowExecutionRequest(
+            namespace=rig.temporal.namespace,
+            workflow_execution=WorkflowExecution(workflow_id=session, run_id=first.response_id),
+            workflow_task_finish_event_id=4,
+            request_id=uuid.uuid4().hex,
+        )
+    )
+    with pytest.raises(RunError, match="whose turns the run would drop"):
+        await rig.client.get_run(session).result()
+    await handle.run("Three", session=session)
+    assert rig.provider.requests[-1].user_texts == ["One", "Two", "Three"]
+
+
+@on_both_stores
+@pytest.mark.parametrize("end", ["fail", "cancel", "terminate"])
+async def test_a_regenerate_that_brings_no_answer_gives_the_old_one_back(rig, end):
+    second = Fault(401) if end == "fail" else Reply("Never", fault="stall")
+    handle, session = await rig.serve(["First.", second, "Next."]), rig.task_queue
+    await handle.run("One", session=session)
+    question, _ = await rig.client.get_run(session).transcript()
+
+    run = await handle.start(session=session, fork_from=question.message_id)
+    await rig.provider.wait_for(lambda: len(rig.provider.requests) == 2)
+    if end != "fail":
+        await getattr(rig.temporal.get_workflow_handle(session), end)()
+    with pytest.raises(RunError):
+        await run.result()
+    if end != "terminate":
+        assert await texts(rig, session) == ["One", "First."]
+    await handle.run("Two", session=session)
+    assert await texts(rig, session) == ["One", "First.", "Two", "Next."]
+
+
+@on_both_stores
+async def test_a_message_that_joined_a_failed_regenerate_is_kept_too(rig):
+    script = ["First.", Reply("Never", fault="stall"), Fault(401)]
+    handle, session = await rig.serve(script), rig.task_queue
+    await handle.run("One", session=session)
+    question, _ = await rig.client.get_run(session).transcript()
+    run = await handle.start(session=session, fork_from=question.message_id)
+    await rig.provider.wait_for(lambda: len(rig.provider.requests) == 2)
+    await run.send("Shorter", mode="interrupt")
+    with pytest.raises(RunError):
+        await run.result()
+    assert await texts(rig, session) == ["One", "First.", "Shorter"]
+
+
+async def test_a_session_can_begin_again(rig):
+    handle, session = await rig.serve(["First.", "Second."]), rig.task_queue
+    await handle.run("One", session=session)
+    await handle.run("Two", session=session, fork_from="start")
+    assert await texts(rig, session) == ["Two", "Second."]
+
+
+@on_both_stores
+@pytest.mark.parametrize("rolls_over", [False, True])
+async def test_the_next_turn_gets_what_a_terminated_run_had_accepted(rig, timings, rolls_over):
+    timings.rollover_messages = 3 if rolls_over else 250
+    handle, session = await rig.serve(asks_once, agent(refund)), rig.task_queue
+    run = await handle.start("Refund me", session=session)
+    await waiting(run)
+    sent = ["a", "b", "c" * 300_000, "d"]
+    for text in sent:
+        await run.send(text)
+    await rig.temporal.get_workflow_handle(session).signal("inject", "e")
+    await rig.temporal.get_workflow_handle(session).terminate()
+
+    for text in ("Hello?", "Again"):
+        await handle.run(text, session=session)
+    assert rig.provider.requests[-1].user_texts == ["Refund me", *sent, "e", "Hello?", "Again"]
+
+
+async def test_that_holds_after_temporal_has_dropped_the_history(rig, timings):
+    timings.unguarded_input = 0.01
+    handle, session = await rig.serve(asks_once, agent(refund)), rig.task_queue
+    run = await handle.start("Refund me", session=session)
+    await waiting(run)
+    await run.send("My address has changed")
+    workflow = rig.temporal.get_workflow_handle(session)
+
+    async def started_guard():
+        children = (await workflow.describe()).raw_description.pending_children
+        return next((child.workflow_id for child in children if child.run_id), None)
+
+    guard = rig.temporal.get_workflow_handle(await eventually(started_guard))
+    await workflow.terminate()
+    await guard.result()
+    await forget(rig, session)
+    await handle.run("Hello?", session=session)
+    assert rig.provider.requests[-1].user_texts == ["Refund me", "My address has changed", "Hello?"]
+
+
+async def test_the_model_is_told_of_a_background_result_that_a_restore_has_lost(rig):
+    built = asyncio.Event()
+
+    @tool(background=True)
+    async def build() -> str:
+        await built.wait()
+        return "green " * 1000
+
+    def script(request):
+        return (
+            request.messages[-1].text if request.tool_results else Reply(calls=[ToolCall("build")])
+        )
+
+    run = await (await rig.serve(script, agent(build))).start("Go")
+
+    async def has_answered():
+        return len(await run.transcript()) == 4
+
+    await eventually(has_answered)
+    await run.pause()
+    with closing(sqlite3.connect(rig.folder / "store.db", timeout=30)) as store:
+        store.backup(backup := sqlite3.connect(":memory:"))
+        built.set()
+        await status_when(run, lambda status: status.queued)
+        backup.backup(store)
+    await run.resume()
+    assert "Its result was lost" in (await run.result()).answer
+    assert "lacks an input" in (await run.status()).notices[-1]
