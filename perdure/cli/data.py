@@ -12,7 +12,8 @@ from perdure.cli.options import AsJson, Labels, RunId, duration, labels_from
 from perdure.cli.terminal import note, say, say_json
 from perdure.client import retention
 from perdure.protocol.labels import keywords_of
-from perdure.store.labels import GROUPS
+from perdure.protocol.usage import cost_text
+from perdure.store.totals import GROUPS
 
 
 def _age_option(help: str) -> Any:
@@ -59,21 +60,23 @@ async def delete(
     id: Annotated[str | None, typer.Argument(metavar="ID", help="A run or a session.")] = None,
     label: Labels = None,
     histories: Annotated[
-        bool, typer.Option("--histories", help="Delete Temporal's histories too.")
-    ] = False,
+        bool, typer.Option("--histories/--keep-histories", help="Delete Temporal's histories too.")
+    ] = True,
     address: Address = None,
 ) -> None:
-    """Delete a conversation with those of its sub-agents, or all that have these labels."""
+    """Erase a conversation or all that have these labels, with their schedules and waiting work."""
     async with await perdure.connect(address=address) as client:
-        count = await retention.delete(client._connection, id, labels_from(label), histories)
-    deleted = f"Deleted {id} from the store." if id else f"Conversations deleted: {count:,}."
-    whose = "its history" if id else "their histories"
-    if not count:
+        deleted = await retention.delete(client._connection, id, labels_from(label), histories)
+    if deleted == retention.Deleted():
         say("No conversation has these labels.")
-    elif histories:
-        say(f"{deleted} Temporal is deleting {whose}.")
-    else:
-        say(f"{deleted} Temporal keeps {whose} until its retention ends.")
+        return
+    say(f"Deleted {id}." if id else f"Conversations deleted: {len(deleted.conversations):,}.")
+    if deleted.pending:
+        say(f"Runs and turns that had not begun: {len(deleted.pending):,}.")
+    if deleted.schedules:
+        say(f"Schedules: {', '.join(sorted(deleted.schedules))}.")
+    if not histories:
+        say("Temporal keeps the histories until its retention ends.")
 
 
 @command
@@ -160,13 +163,15 @@ async def usage(
             f"{total.calls:,}",
             f"{total.usage.input_token_count:,}",
             f"{total.usage.output_token_count:,}",
-            f"${total.cost:,.4f}",
+            cost_text(total),
         )
         for total in totals
     ]
     _say_table((*map(str.upper, names), "CALLS", "TOKENS IN", "TOKENS OUT", "COST"), rows)
     if unpriced := sum(total.unpriced_calls for total in totals):
-        note(f"Calls whose cost is unknown, and is left out: {unpriced:,}")
+        note(f"Calls whose cost is unknown: {unpriced:,}")
+    if estimated := sum(total.usage.estimated_calls for total in totals):
+        note(f"Calls whose tokens are estimated: {estimated:,}")
 
 
 def _say_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

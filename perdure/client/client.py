@@ -85,7 +85,8 @@ class Client:
     ) -> list[RunInfo]:
         """The namespace's runs, one for each id: open ones first, and the newest first.
 
-        Temporal's index can be a moment behind the runs.
+        Waiting turns are listed too, and with `labels` so are schedules. Temporal's index can be a
+        moment behind the runs.
         """
         return await list_runs(self.temporal, state, agent, labels, limit)
 
@@ -122,12 +123,12 @@ class Client:
         id: str | None = None,
         *,
         labels: Mapping[str, str] | None = None,
-        histories: bool = False,
+        histories: bool = True,
     ) -> None:
-        """Remove conversations from the store. None may be running.
+        """Erase conversations, with their schedules and their work that has not begun.
 
-        An `id` takes its sub-agents along, and `labels` take sub-agents and forks. With
-        `histories`, Temporal deletes its histories of them too.
+        An `id` takes its sub-agents along, and `labels` take sub-agents and forks. No run of theirs
+        may be going. It waits until Temporal has removed their `histories`, for up to a minute.
         """
         await retention.delete(self._connection, id, labels, histories)
 

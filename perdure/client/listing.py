@@ -4,8 +4,7 @@ import asyncio
 import math
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Annotated, SupportsIndex
 
@@ -17,13 +16,15 @@ from temporalio.common import RawValue
 from temporalio.exceptions import TemporalError
 from temporalio.service import RPCError, RPCStatusCode
 
+from perdure.client.executions import describe
 from perdure.client.failures import translated
 from perdure.client.schedules import delayed_status
+from perdure.client.starts import agent_of, read_schedules, read_start
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import check_labels, keywords_of
 from perdure.protocol.payloads import unpack
-from perdure.protocol.queue import is_reserved
+from perdure.protocol.queue import is_reserved, session_of_turn
 from perdure.protocol.status import RunStatus
 from perdure.protocol.values import SPARSE, Wire, preview
 from perdure.timings import TIMINGS
@@ -36,17 +37,19 @@ _ENDINGS = {
     Status.TERMINATED: "terminated",
     Status.TIMED_OUT: "timed_out",
 }
-STATES = (*OPEN_STATES, *_ENDINGS.values())
+STATES = (*OPEN_STATES, "queued", "scheduled", *_ENDINGS.values())
 
 PAGE_SIZE = 50
+_UNINDEXED = f"{names.AGENT_ATTRIBUTE.name} IS NULL AND {names.LABELS_ATTRIBUTE.name} IS NULL"
+"""Work that was started without search attributes. Its labels are only in its start argument."""
 
 
 class RunInfo(Wire):
-    """A run in a list, or a session's delayed turn, whose `id` is its `turn_id`.
+    """A run in a list, a session's waiting turn, whose `id` is its `turn_id`, or a schedule.
 
-    `state` is as in RunStatus, or `unknown` if only a worker could tell and none answered.
-    `started_at` is the time of its start, or of its latest rollover. `parent` is the run or
-    workflow that started it. `labels` are known once its first model call is over.
+    `state` is as in RunStatus, `scheduled` for a schedule, or `unknown` if only a worker could tell
+    and none answered. `started_at` is the time of its start, or of its latest rollover. `parent` is
+    the run or workflow that started it.
     """
 
     id: str
@@ -56,20 +59,6 @@ class RunInfo(Wire):
     ended_at: datetime | None = None
     parent: str | None = None
     labels: Annotated[dict[str, str], SPARSE] = Field(default_factory=dict)
-
-
-class _Start(Wire):
-    """The fields of a start argument that lead to the agent's name, which can be nested."""
-
-    agent: str | None = None
-    carried: "_Start | None" = None
-    assigned: "_Start | None" = None
-    request: "_Start | None" = None
-
-    @property
-    def name(self) -> str | None:
-        inner = self.carried or self.assigned or self.request
-        return self.agent or (inner.name if inner else None)
 
 
 async def list_runs(
@@ -109,6 +98,17 @@ def is_plain(text: str) -> bool:
     return bool(re.fullmatch(r"[\w.=/ -]+", text, re.A))
 
 
+def label_query(labels: Mapping[str, str]) -> str:
+    """A list query for all that has these labels. Check its results, since it can match more."""
+    matches = (f"= '{word}'" if is_plain(word) else "IS NOT NULL" for word in keywords_of(labels))
+    return " AND ".join(f"{names.LABELS_ATTRIBUTE.name} {match}" for match in matches)
+
+
+def labels_of(execution: WorkflowExecution) -> dict[str, str]:
+    keywords = execution.typed_search_attributes.get(names.LABELS_ATTRIBUTE) or ()
+    return dict(keyword.partition("=")[::2] for keyword in keywords)
+
+
 class _Search:
     """Temporal narrows the runs down as far as it can, and each is then checked here."""
 
@@ -126,15 +126,29 @@ class _Search:
         self._unserved: set[str] = set()
 
     async def run(self, limit: int) -> list[RunInfo]:
+        runs = [] if self._state == "scheduled" else await self._runs(limit)
+        if self._state == "scheduled" or (self._labels and not self._state):
+            runs = sorted([*runs, *await self._schedules()], key=lambda run: bool(run.ended_at))
+        return runs[:limit]
+
+    async def _runs(self, limit: int) -> list[RunInfo]:
         found: dict[str, RunInfo] = {}
         pages = self._temporal.list_workflows(self._query(), page_size=PAGE_SIZE)
         while True:
             await pages.fetch_next_page()
             for run in await asyncio.gather(*map(self._info, pages.current_page or ())):
-                if self._matches(run):
+                if run and self._matches(run):
                     found.setdefault(run.id, run)
             if len(found) >= limit or not pages.next_page_token:
-                return list(found.values())[:limit]
+                return list(found.values())
+
+    async def _schedules(self) -> list[RunInfo]:
+        query = f"({label_query(self._labels)}) OR ({_UNINDEXED})" if self._labels else None
+        found = [
+            RunInfo(id=id, agent=start.agent, state="scheduled", started_at=at, labels=start.labels)
+            for id, at, start in await read_schedules(self._temporal, query)
+        ]
+        return list(filter(self._matches, found))
 
     def _query(self) -> str:
         endings = {name: status for status, name in _ENDINGS.items()}
@@ -143,13 +157,10 @@ class _Search:
             # An attribute keeps its last value when a run is terminated.
             spelt = endings.get(self._state, Status.RUNNING).name.title().replace("_", "")
             status = f"= '{spelt}'"
-        # Until a session's delayed turn is due, its own workflow stands for its run.
-        delayed = (
-            f"WorkflowType = '{names.TURN_WORKFLOW}' AND ExecutionStatus = 'Running' "
-            f"AND ExecutionTime > '{datetime.now(UTC).isoformat()}'"
-        )
+        # Until a session's turn begins, its own workflow stands for its run.
+        turn = f"WorkflowType = '{names.TURN_WORKFLOW}' AND ExecutionStatus = 'Running'"
         terms = [
-            f"(WorkflowType = '{names.RUN_WORKFLOW}' OR ({delayed}))",
+            f"(WorkflowType = '{names.RUN_WORKFLOW}' OR ({turn}))",
             f"ExecutionStatus {status}",
         ]
         if self._indexed:
@@ -160,9 +171,9 @@ class _Search:
                 # this is always true, but still fails where they aren't registered.
                 match = f"= '{value}'" if value else "IS NOT NULL"
                 terms.append(f"({key.name} {match} OR {key.name} IS NULL)")
-        for keyword in keywords_of(self._labels):
-            match = f"= '{keyword}'" if is_plain(keyword) else "IS NOT NULL"
-            terms.append(f"{names.LABELS_ATTRIBUTE.name} {match}")
+        if self._labels:
+            unread = f"{_UNINDEXED} AND ExecutionStatus = 'Running'"
+            terms.append(f"(({label_query(self._labels)}) OR ({unread}))")
         return " AND ".join(terms)
 
     def _matches(self, run: RunInfo) -> bool:
@@ -171,15 +182,24 @@ class _Search:
         might_be = run.state == "unknown" and self._state in OPEN_STATES
         return self._agent in (None, run.agent) and (might_be or self._state in (None, run.state))
 
-    async def _info(self, execution: WorkflowExecution) -> RunInfo:
-        attributes = execution.typed_search_attributes
+    async def _info(self, execution: WorkflowExecution) -> RunInfo | None:
+        attributes, labels = execution.typed_search_attributes, labels_of(execution)
         agent = attributes.get(names.AGENT_ATTRIBUTE)
+        if not (agent or labels):
+            labels = (await read_start(self._temporal, execution)).labels
+        if not self._labels.items() <= labels.items():
+            return None
         state = _ENDINGS.get(execution.status or Status.RUNNING) or attributes.get(
             names.STATE_ATTRIBUTE
         )
-        if not state and (status := delayed_status(execution) or await self._status(execution)):
+        if not state and (status := delayed_status(execution)):
+            state = status.state
+        elif execution.workflow_type == names.TURN_WORKFLOW:
+            if await _has_started_run(self._temporal, execution):
+                return None
+            state = "queued"
+        elif not state and (status := await self._status(execution)):
             agent, state = status.agent, status.state
-        keywords = attributes.get(names.LABELS_ATTRIBUTE) or ()
         return RunInfo(
             id=execution.id,
             agent=agent or await agent_of(self._temporal, execution),
@@ -187,7 +207,7 @@ class _Search:
             started_at=execution.start_time,
             ended_at=execution.close_time,
             parent=None if is_reserved(execution.parent_id or "") else execution.parent_id,
-            labels=dict(keyword.partition("=")[::2] for keyword in keywords),
+            labels=labels,
         )
 
     async def _status(self, execution: WorkflowExecution) -> RunStatus | None:
@@ -205,19 +225,10 @@ class _Search:
         return unpack(raw, RunStatus)
 
 
-async def agent_of(temporal: TemporalClient, execution: WorkflowExecution) -> str | None:
-    """The agent that has the run now. Unlike a query, this needs no worker.
-
-    The start argument names the first agent, and the workflow writes each later one to the memo.
-    A memo that is still as it was at the start may be a caller's own, so it doesn't count.
-    """
-    handle = temporal.get_workflow_handle(execution.id, run_id=execution.run_id)
-    with suppress(RPCError, ValueError, KeyError):  # It may be deleted, malformed or encrypted.
-        first = await anext(handle.fetch_history_events(page_size=1))
-        started = first.workflow_execution_started_event_attributes
-        memo = execution.raw_info.memo.fields.get("agent")
-        if memo is not None and memo != started.memo.fields.get("agent"):
-            return str(await execution.memo_value("agent"))
-        for start in await temporal.data_converter.decode(started.input.payloads[:1], [RawValue]):
-            return _Start.model_validate_json(start.payload.data).name
-    return None
+async def _has_started_run(temporal: TemporalClient, turn: WorkflowExecution) -> bool:
+    """A schedule's tick stays open for as long as its run, which has a row of its own."""
+    if session_of_turn(turn.id):
+        return False
+    described = await describe(temporal, turn.id, turn.run_id)
+    children = described.raw_description.pending_children if described else ()
+    return any(child.workflow_type_name == names.RUN_WORKFLOW for child in children)

@@ -1,20 +1,33 @@
-"""The end of a conversation's life."""
+"""The end of a conversation's life: deleting it on request, and pruning it by its age."""
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 
+from temporalio.client import Client as TemporalClient
+from temporalio.client import WorkflowExecutionDescription as Description
+from temporalio.client import WorkflowExecutionStatus as Status
+
+from perdure.client import traces
 from perdure.client.connection import Connection
-from perdure.client.executions import describe, is_open
-from perdure.client.histories import erase
+from perdure.client.executions import address_of, describe, is_open
+from perdure.client.histories import Execution, await_removal, erase
+from perdure.client.namespaces import separate_namespaces
 from perdure.client.pairing import check_namespace
+from perdure.client.schedules import WORKFLOWS, has_begun
+from perdure.client.starts import for_each, unless_gone
+from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import check_labels
-from perdure.protocol.queue import can_queue, queue_id
-from perdure.store import removal
-from perdure.store.labels import Selection
+from perdure.store import borrowing, removal
+from perdure.store.bodies import Bodies
+from perdure.store.sqlite import SqliteDatabase
+from perdure.store.store import Store
+
+MAX_ROUNDS = 5
+"""How often `delete` looks again and finds more, before it blames callers who keep sending."""
 
 
 @dataclass
@@ -25,69 +38,124 @@ class Pruned:
     updates: int = 0
 
 
+@dataclass
+class Deleted:
+    """The ids of what `delete` removed. `pending` are runs and turns that had not begun."""
+
+    conversations: set[str] = field(default_factory=set)
+    pending: set[str] = field(default_factory=set)
+    schedules: set[str] = field(default_factory=set)
+    histories: set[Execution] = field(default_factory=set)
+
+
 async def delete(
     connection: Connection, id: str | None, labels: Mapping[str, str] | None, histories: bool
-) -> int:
-    await check_namespace(connection.temporal, await connection.require_store())
-    doomed = await _select(connection, id, labels)
-    database = (await connection.require_store()).database
-    for conversation in doomed:
-        if await _is_running(connection, conversation):
-            raise _busy(connection, conversation)
-        await _refuse_if_queued(connection, _id_of(connection, conversation))
-    # The store leads to the histories, so it is deleted last, and a second call can finish the job.
-    for conversation in reversed(doomed):
-        if histories:
-            executions = await database.read(partial(removal.executions, key=conversation.id))
-            if await _is_running(connection, conversation):
-                raise _busy(connection, conversation)
-            await erase(connection.temporal, _id_of(connection, conversation), executions)
-        if not await database.write(partial(removal.delete, conversation=conversation)):
-            raise _busy(connection, conversation)
-    return len(doomed)
-
-
-async def _select(
-    connection: Connection, id: str | None, labels: Mapping[str, str] | None
-) -> list[removal.Listed]:
-    selection = Selection(connection.conversation(""), check_labels(labels))
-    if (id is None) != bool(selection.labels):
+) -> Deleted:
+    """Remove what there is, and look again until nothing is left."""
+    checked = check_labels(labels)
+    if (id is None) != bool(checked) or not (id is None or (isinstance(id, str) and id)):
         raise PerdureError("invalid_input", "give either an id or at least one label")
-    database = (await connection.require_store()).database
-    if id is None:
-        return await database.read(partial(removal.labelled, selection=selection))
-    family = await database.read(partial(removal.family, key=connection.conversation(id)))
-    if not family:
-        raise PerdureError("not_found", f"{database.location} has no conversation {id!r}")
-    return family
+    store, deleted = await _own_store(connection), Deleted()
+    for _ in range(MAX_ROUNDS):
+        found = await traces.find(connection, id, checked)
+        if await _stop_pending(connection.temporal, found, deleted):
+            continue  # A turn or a tick may just have started a run.
+        if not await _remove(connection, found, deleted, histories):
+            break
+    else:
+        raise PerdureError("already_running", "new work keeps arriving; stop its callers first")
+    await _finish(connection)
+    if id and deleted == Deleted():
+        raise PerdureError("not_found", f"{store.database.location} has no conversation {id!r}")
+    return deleted
 
 
-def _busy(connection: Connection, conversation: removal.Listed) -> PerdureError:
-    id = _id_of(connection, conversation)
+async def _stop_pending(temporal: TemporalClient, found: traces.Traces, deleted: Deleted) -> bool:
+    """End all that has not begun, and return whether there was any. Refuse a run that has begun."""
+    kinds = (*WORKFLOWS, names.QUEUE_WORKFLOW)
+    pending = [e for e in found.executions if not e.close_time and e.workflow_type in kinds]
+    for execution in pending:
+        if await _has_begun(temporal, execution):
+            raise _busy(execution.id)
+
+    async def delete_schedule(id: str) -> None:
+        with unless_gone(id):
+            await temporal.get_schedule_handle(id).delete()
+
+    async def terminate(execution: Description) -> None:
+        with unless_gone(execution.id):
+            handle = temporal.get_workflow_handle(execution.id, run_id=execution.run_id)
+            await handle.terminate(reason="its conversation was deleted")
+
+    await for_each(delete_schedule, found.schedules)
+    deleted.schedules.update(found.schedules)
+    # A queue starts the next turn as soon as the run or turn ahead has ended, so it goes first.
+    for kind in reversed(kinds):
+        await for_each(terminate, (each for each in pending if each.workflow_type == kind))
+    deleted.pending.update(each.id for each in pending if each.workflow_type in WORKFLOWS)
+    return bool(pending or found.schedules)
+
+
+async def _has_begun(temporal: TemporalClient, execution: Description) -> bool:
+    if execution.workflow_type != names.RUN_WORKFLOW:
+        return False
+    with unless_gone(execution.id):
+        is_rollover = address_of(execution).run != execution.run_id
+        return is_rollover or await has_begun(temporal, execution)
+    return False
+
+
+async def _remove(
+    connection: Connection, found: traces.Traces, deleted: Deleted, histories: bool
+) -> bool:
+    """Delete what has ended, and return whether there was any."""
+    temporal, database = connection.temporal, (await connection.require_store()).database
+    runs = [each for each in found.executions if each.workflow_type == names.RUN_WORKFLOW]
+    if cut_off := {address_of(run).run for run in runs if run.status != Status.COMPLETED}:
+        await database.write(partial(removal.note_erased, runs=cut_off))
+    erased = []
+    if histories:
+        schedulers = [(f"temporal-sys-scheduler:{id}", "") for id in deleted.schedules]
+        erased = await erase(temporal, [(e.id, e.run_id) for e in found.executions] + schedulers)
+        deleted.histories.update(erased)
+    # The store leads to the histories, so it is deleted last, and a second call can finish the job.
+    for conversation in reversed(found.conversations):
+        id = _id_of(connection, conversation.id)
+        if is_open(await describe(temporal, id)):
+            raise _busy(id)
+        if await database.write(partial(removal.delete, conversation=conversation)):
+            deleted.conversations.add(id)
+    await await_removal(temporal, erased)
+    # Readers don't count, since a subscriber starts a new one whenever its own is deleted.
+    has_work = any(each.workflow_type in WORKFLOWS for each in found.executions)
+    return bool(found.conversations or (histories and has_work))
+
+
+def _busy(id: str) -> PerdureError:
     return PerdureError("already_running", f"{id!r} is running; cancel it first")
-
-
-async def _refuse_if_queued(connection: Connection, id: str) -> None:
-    """A turn that waits would bring the conversation back."""
-    if can_queue(id) and is_open(await describe(connection.temporal, queue_id(id))):
-        raise PerdureError("already_running", f"{id!r} has queued turns; cancel them first")
 
 
 async def prune(
     connection: Connection, conversations: timedelta | None, updates: timedelta | None
 ) -> Pruned:
+    """Remove what is older than these ages, except what a run or a waiting turn still needs."""
     ages = [age.total_seconds() for age in (conversations, updates) if age is not None]
     if not ages or min(ages) < 0:
         raise PerdureError("invalid_input", "give an age for conversations, updates or both")
-    await check_namespace(connection.temporal, await connection.require_store())
-    database, pruned, now = (await connection.require_store()).database, Pruned(), time.time()
+    store, pruned, now = await _own_store(connection), Pruned(), time.time()
+    database, prefix = store.database, connection.conversation("")
     delete_before, trim_before = (
         0 if age is None else now - age.total_seconds() for age in (conversations, updates)
     )
     cutoff = max(delete_before, trim_before)
-    async for listed in removal.older(database, connection.conversation(""), cutoff):
-        is_over = listed.touched_at < cutoff and not await _is_running(connection, listed)
-        if is_over and listed.touched_at < delete_before:
+    awaited = await traces.sessions_with_turns(connection.temporal) if delete_before else set()
+    async for listed in removal.older(database, prefix, cutoff):
+        callers = await database.read(partial(removal.callers, key=listed.id))
+        if any([await _is_running(connection, caller) for caller in callers]):
+            continue  # A running run's stream, steps and files include those of its sub-agents.
+        is_over = listed.touched_at < cutoff and not await _is_running(connection, listed.id)
+        is_awaited = any(_id_of(connection, key) in awaited for key in (listed.id, *callers))
+        if is_over and listed.touched_at < delete_before and not is_awaited:
             pruned.conversations += await database.write(
                 partial(removal.delete, conversation=listed)
             )
@@ -95,12 +163,30 @@ async def prune(
             pruned.updates += await database.write(
                 partial(removal.prune_updates, listed=listed, time=trim_before, is_over=is_over)
             )
+    await _finish(connection)
     return pruned
 
 
-async def _is_running(connection: Connection, conversation: removal.Listed) -> bool:
-    return is_open(await describe(connection.temporal, _id_of(connection, conversation)))
+async def _own_store(connection: Connection) -> Store:
+    """The store, if this Temporal server is the one that knows which of its runs are going."""
+    store = await connection.require_store()
+    await check_namespace(connection.temporal, store)
+    await separate_namespaces(connection.temporal, store.database)
+    return store
 
 
-def _id_of(connection: Connection, conversation: removal.Listed) -> str:
-    return conversation.id.removeprefix(connection.conversation(""))
+async def _finish(connection: Connection) -> None:
+    """Remove the copies of what was deleted: in forks, and in SQLite's write-ahead log."""
+    database = (await connection.require_store()).database
+    bodies = Bodies(database, connection.temporal.data_converter.payload_codec)
+    await borrowing.settle(database, bodies, connection.conversation(""))
+    if isinstance(database, SqliteDatabase):
+        await database.empty_log()
+
+
+async def _is_running(connection: Connection, key: str) -> bool:
+    return is_open(await describe(connection.temporal, _id_of(connection, key)))
+
+
+def _id_of(connection: Connection, key: str) -> str:
+    return key.removeprefix(connection.conversation(""))

@@ -14,6 +14,7 @@ GUARD_WORKFLOW = "AgentRunGuard"
 TURN_WORKFLOW = "AgentRunTurn"
 QUEUE_WORKFLOW = "AgentRunQueue"
 REPLAY_WORKFLOW = "AgentRunReplay"
+PROBE_WORKFLOW = "AgentIndexProbe"
 
 ENQUEUE_SIGNAL = "enqueue"
 PLACE_SIGNAL = "perdure.place"

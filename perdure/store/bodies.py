@@ -15,7 +15,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadCodec
 
 from perdure.protocol.errors import PerdureError
-from perdure.store.database import Database, StoreError, Transaction, insert
+from perdure.store.database import Database, StoreError, Transaction, insert, marks
 from perdure.timings import TIMINGS
 
 LONG_STRING_BYTES = 16_384
@@ -48,7 +48,7 @@ class Bodies:
         # The mark keeps a store that has gained a codec from reusing a blob in the clear.
         return hashlib.sha256(data).hexdigest() + ("e" if self._codec else "")
 
-    async def encode(self, json: bytes, conversation: str = "") -> Body:
+    async def encode(self, json: bytes, conversation: str) -> Body:
         """Prepare JSON for this conversation's rows."""
         blobs: dict[str, bytes] = {}
 
@@ -124,9 +124,23 @@ def _select_blob(tx: Transaction, key: str) -> list[tuple[bytes]]:
 
 
 def save_blobs(tx: Transaction, conversation: str, bodies: Iterable[Body]) -> None:
-    blobs = sorted({key: blob for body in bodies for key, blob in body.blobs.items()}.items())
-    if not blobs:
-        return
-    insert(tx, "blob_uses", [(conversation, key) for key, _ in blobs], "ON CONFLICT DO NOTHING")
-    # This changes nothing, but it locks a blob that exists against its removal.
-    insert(tx, "blobs", blobs, "ON CONFLICT (hash) DO UPDATE SET hash = excluded.hash WHERE false")
+    """Store the long strings that the conversation doesn't have yet."""
+    blobs = {key: blob for body in bodies for key, blob in body.blobs.items()}
+    for key in sorted(blobs):
+        use = "INSERT INTO blob_uses VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+        if tx.execute(use, conversation, key):
+            # A fork can keep the blob of a deleted conversation with this id, under an older key.
+            upsert = "ON CONFLICT (hash) DO UPDATE SET body = excluded.body"
+            insert(tx, "blobs", [(key, blobs[key])], upsert)
+
+
+def drop_unused_blobs(tx: Transaction, hashes: Iterable[str]) -> None:
+    """Delete those of the blobs that no conversation uses any more."""
+    ordered = sorted(hashes)
+    for start in range(0, len(ordered), 500):
+        batch = ordered[start : start + 500]
+        these = f"FROM blobs WHERE hash IN ({marks(batch)})"
+        # The lock waits for those who are saving the same blob, so the next statement sees them.
+        tx.execute(f"SELECT 1 {these} ORDER BY hash {tx.for_update}", *batch)
+        unused = "NOT EXISTS (SELECT 1 FROM blob_uses u WHERE u.hash = blobs.hash)"
+        tx.execute(f"DELETE {these} AND {unused}", *batch)

@@ -88,18 +88,19 @@ def context_tokens_at(tx: Transaction, source: Source) -> int:
 
 
 def copy_chain(tx: Transaction, source: Source, conversation: str) -> None:
-    """A fork owns its messages, so its source can be deleted. Long strings are shared."""
+    """A fork owns its messages, so its source can be deleted. Long strings are borrowed."""
     if source.conversation == conversation:
         return
     is_there = Conversation.is_locked(tx, source.conversation)
     if not (rows := is_there and select_chain(tx, source.conversation, source.head)):
         raise PerdureError("not_found", "fork_from: that conversation has just been deleted")
     insert(tx, "messages", [(conversation, *row) for row in rows], "ON CONFLICT DO NOTHING")
-    tx.execute(
+    borrowed = tx.execute(
         "INSERT INTO blob_uses SELECT ?, hash FROM blob_uses WHERE conversation = ? "
-        "ON CONFLICT DO NOTHING",
+        "ON CONFLICT DO NOTHING RETURNING conversation, hash",
         *(conversation, source.conversation),
     )
+    insert(tx, "borrowed_blobs", borrowed)
     _copy_open_calls(tx, source, conversation)
 
 

@@ -1,15 +1,19 @@
 """Removing conversations and old updates. Whoever calls this has asked Temporal what still runs."""
 
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import NamedTuple
 
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
+from perdure.store.bodies import drop_unused_blobs
 from perdure.store.conversations import Conversation
-from perdure.store.database import Database, Transaction, marks
+from perdure.store.database import Database, Transaction, insert, marks
 from perdure.store.labels import Selection
 
 PAGE = 500
+KEEP_ERASED_SECONDS = 7 * 86_400
+"""How long the id of an erased run is kept, for a worker that was frozen in its first step."""
 TABLES = (
     "runs",
     "messages",
@@ -22,6 +26,7 @@ TABLES = (
     "model_calls",
     "request_parts",
     "checkpoints",
+    "call_ids",
     "labels",
     "forks",
     "borrowed_blobs",
@@ -71,20 +76,47 @@ def family(tx: Transaction, key: str) -> list[Listed]:
     return list(map(Listed._make, rows))
 
 
+def callers(tx: Transaction, key: str) -> list[str]:
+    """The conversations that called this one as a sub-agent, at any distance."""
+    select = """
+        WITH RECURSIVE callers (id) AS (
+            SELECT owner FROM conversations WHERE id = ?
+            UNION SELECT owner FROM conversations JOIN callers USING (id)
+        )
+        SELECT id FROM callers WHERE id <> ?
+    """
+    return [caller for (caller,) in tx.execute(select, key, key)]
+
+
 def labelled(tx: Transaction, selection: Selection) -> list[Listed]:
+    """The selected conversations, and their forks from format 1, which no label has reached."""
     where, parameters = selection.where("id")
-    rows = tx.execute(f"SELECT id, touched_at FROM conversations WHERE {where}", *parameters)
-    return list(map(Listed._make, rows))
+    select = f"""
+        WITH RECURSIVE found AS (
+            SELECT id, touched_at, labels FROM conversations WHERE {where}
+            UNION
+            SELECT c.id, c.touched_at, c.labels FROM found JOIN forks ON forks.source = found.id
+            JOIN conversations c ON c.id = forks.conversation AND c.labels = '{{}}'
+        )
+        SELECT * FROM found
+    """
+    rows = tx.execute(select, *parameters)
+    heirs = (family(tx, key) if labels == "{}" else [Listed(key, at)] for key, at, labels in rows)
+    return list(dict.fromkeys(listed for some in heirs for listed in some))
 
 
-def executions(tx: Transaction, key: str) -> list[str]:
-    """The Temporal run ids with which a conversation's runs began, and of its latest writer."""
-    rows = tx.execute(
-        "SELECT run FROM runs WHERE conversation = ? "
-        "UNION SELECT execution FROM conversations WHERE id = ?",
-        *(key, key),
-    )
-    return [execution for (execution,) in rows]
+def executions(tx: Transaction, keys: Sequence[str]) -> set[str]:
+    """The Temporal run ids with which conversations' runs began, and of their latest writers."""
+    found: set[str] = set()
+    for start in range(0, len(keys), PAGE):
+        batch = keys[start : start + PAGE]
+        rows = tx.execute(
+            f"SELECT run FROM runs WHERE conversation IN ({marks(batch)}) "
+            f"UNION SELECT execution FROM conversations WHERE id IN ({marks(batch)})",
+            *(*batch, *batch),
+        )
+        found.update(execution for (execution,) in rows)
+    return found
 
 
 def delete(tx: Transaction, conversation: Listed) -> bool:
@@ -93,21 +125,27 @@ def delete(tx: Transaction, conversation: Listed) -> bool:
         "DELETE FROM conversations WHERE id = ? AND touched_at = ? RETURNING 1", *conversation
     ):
         return False
+    # Its forks have text of its sources too, so those sources' later labels must still reach them.
+    tx.execute(
+        "INSERT INTO forks SELECT DISTINCT heir.conversation, own.source "
+        "FROM forks heir, forks own WHERE heir.source = ? AND own.conversation = ? "
+        "ON CONFLICT DO NOTHING",
+        *(key, key),
+    )
     for table in TABLES:
         tx.execute(f"DELETE FROM {table} WHERE conversation = ?", key)
     tx.execute("DELETE FROM forks WHERE source = ?", key)
     # Another conversation can take this id, and must not pass its labels on to these.
     tx.execute("UPDATE conversations SET owner = NULL WHERE owner = ?", key)
     used = tx.execute("DELETE FROM blob_uses WHERE conversation = ? RETURNING hash", key)
-    hashes = sorted(hash for (hash,) in used)
-    for start in range(0, len(hashes), PAGE):
-        batch = hashes[start : start + PAGE]
-        these = f"FROM blobs WHERE hash IN ({marks(batch)})"
-        # The lock waits for those who are saving the same blob, so the next statement sees them.
-        tx.execute(f"SELECT 1 {these} ORDER BY hash {tx.for_update}", *batch)
-        unused = "NOT EXISTS (SELECT 1 FROM blob_uses u WHERE u.hash = blobs.hash)"
-        tx.execute(f"DELETE {these} AND {unused}", *batch)
+    drop_unused_blobs(tx, (hash for (hash,) in used))
     return True
+
+
+def note_erased(tx: Transaction, runs: Iterable[str]) -> None:
+    now = time.time()
+    tx.execute("DELETE FROM erased_runs WHERE erased_at < ?", now - KEEP_ERASED_SECONDS)
+    insert(tx, "erased_runs", [(run, now) for run in sorted(runs)], "ON CONFLICT DO NOTHING")
 
 
 def refuse_if_erased(tx: Transaction, run: str) -> None:

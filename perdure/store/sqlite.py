@@ -64,6 +64,7 @@ class _Connection:
         while True:
             try:
                 connection.execute("PRAGMA journal_mode = WAL")
+                connection.execute("PRAGMA secure_delete = ON")
                 return connection
             except sqlite3.OperationalError:
                 # Processes that create the file together get no busy timeout on this statement.
@@ -103,6 +104,17 @@ class SqliteDatabase:
             return result
 
         return await self._writer.run(transact)
+
+    async def empty_log(self) -> None:
+        """Empty the write-ahead log, which holds old versions of pages, and so deleted rows."""
+        deadline = time.monotonic() + 6 * BUSY_SECONDS
+        checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)"
+        # The first column says that another connection was in the way.
+        while (await self._writer.run(lambda connection: connection.execute(checkpoint)))[0][0]:
+            if time.monotonic() > deadline:
+                problem = "a long read keeps deleted rows in its write-ahead log; repeat the call"
+                raise StoreError("store_unavailable", f"{self.location}: {problem}")
+            await asyncio.sleep(SLOWEST_POLL)
 
     async def changed(self, conversations: Collection[str]) -> None:
         while (version := await self._watcher.run(self._poll)) == self._version:

@@ -32,7 +32,8 @@ async def test_squashed_deltas_fold_alike_from_any_offset(rig):
         Reply(["Still ", "going ", LONG], hold=hold),
     ]
     run = await (await rig.serve(script)).start("Hi")
-    seen = await read_until(stream := run.stream(), lambda update: update.text == "Still ")
+    stream = run.stream()
+    seen = await read_until(stream, lambda u: u.merge_mode != "replace" and u.text == "Still ")
     database = (await rig.client._connection.require_store()).database
     assert await squash_deltas(database, time.time()) == 2
     hold.set()
@@ -119,7 +120,7 @@ async def test_deleting_leaves_nothing_of_a_conversation_or_its_sub_agents(rig):
         "blob_uses",
     ]
     assert {table: await rows(rig, table) for table in tables} == dict.fromkeys(tables, 0)
-    with pytest.raises(PerdureError, match="pruned or deleted"):
+    with pytest.raises(PerdureError, match="not_found"):
         await rig.client.get_run(rig.task_queue).transcript()
     with pytest.raises(PerdureError, match="has no conversation"):
         await rig.client.delete(rig.task_queue)

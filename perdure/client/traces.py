@@ -1,0 +1,175 @@
+"""Finding all that Temporal has of a conversation or a tenant, even if the store has nothing."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from itertools import takewhile
+
+from temporalio.client import Client as TemporalClient
+from temporalio.client import WorkflowExecution
+from temporalio.client import WorkflowExecutionDescription as Description
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.client.connection import Connection
+from perdure.client.failures import translated
+from perdure.client.histories import Execution, delete_execution, describe_ours
+from perdure.client.listing import is_plain, label_query, labels_of
+from perdure.client.schedules import WORKFLOWS
+from perdure.client.starts import Start, for_each, read_schedules, read_start
+from perdure.protocol import names
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.queue import can_queue, queue_id, session_of_turn, turn_prefix
+from perdure.store import removal
+from perdure.store.labels import Selection
+from perdure.timings import TIMINGS
+
+_IS_TURN = f"WorkflowType = '{names.TURN_WORKFLOW}'"
+_IS_WORK = f"WorkflowType IN ('{names.RUN_WORKFLOW}', '{names.TURN_WORKFLOW}')"
+_IS_TICK = f"{_IS_TURN} AND WorkflowId NOT STARTS_WITH '{turn_prefix('')[:-1]}'"
+_MAY_BE_UNSTORED = (
+    "(ExecutionStatus IN ('Running', 'Terminated') "
+    f"OR ({_IS_TURN} AND ExecutionStatus = 'Canceled'))"
+)
+"""A run that has ended in any other way has left its conversation in the store."""
+
+
+@dataclass
+class Traces:
+    """What is left of something that is to be deleted."""
+
+    conversations: list[removal.Listed]
+    executions: list[Description]
+    schedules: list[str]
+
+
+async def find(connection: Connection, id: str | None, labels: Mapping[str, str]) -> Traces:
+    """The traces of the conversation `id`, or else of all that has these labels."""
+    temporal, prefix = connection.temporal, connection.conversation("")
+    database = (await connection.require_store()).database
+    await catch_up(temporal)
+    conversations = await database.read(
+        partial(removal.family, key=prefix + id)
+        if id
+        else partial(removal.labelled, selection=Selection(prefix, labels))
+    )
+    ids = {each.id.removeprefix(prefix) for each in conversations} | ({id} if id else set())
+
+    def is_doomed(start: Start) -> bool:
+        return start.session in ids or bool(labels and labels.items() <= start.labels.items())
+
+    with translated(id or "*"):
+        labelled, unread = await _by_label(connection, labels) if labels else ([], [])
+        unread += await _listed(temporal, f"{_IS_TICK} AND {_MAY_BE_UNSTORED}")
+        starts = await for_each(partial(read_start, temporal), unread)
+        labelled += [each for each, start in zip(unread, starts, strict=True) if is_doomed(start)]
+        # A label on one execution says nothing of the others with its id, so they are left alone.
+        wanted = [(each.id, each.run_id) for each in labelled]
+        for some in await for_each(partial(_by_id, connection), ids):
+            wanted += some
+        for some in await for_each(partial(_readers, connection), {e.id for e in labelled} - ids):
+            wanted += some
+        types = WORKFLOWS if labels else [names.TURN_WORKFLOW]
+        schedules = await read_schedules(temporal, types=types)
+    doomed = [schedule.id for schedule in schedules if is_doomed(schedule.start)]
+    return Traces(conversations, await describe_ours(temporal, wanted), doomed)
+
+
+async def sessions_with_turns(temporal: TemporalClient) -> set[str]:
+    """The sessions for which a queued or delayed turn is waiting."""
+    await catch_up(temporal)
+    with translated("*"):
+        turns = await _listed(temporal, f"{_IS_TURN} AND ExecutionStatus = 'Running'")
+    ticks = [turn for turn in turns if not session_of_turn(turn.id)]
+    sessions = [session_of_turn(turn.id) for turn in turns]
+    sessions += [start.session for start in await for_each(partial(read_start, temporal), ticks)]
+    return {session for session in sessions if session}
+
+
+async def catch_up(temporal: TemporalClient) -> None:
+    """Wait until Temporal's index has what was accepted before now.
+
+    Temporal doesn't tell its lag, so this starts a workflow that nobody serves, and looks for it.
+    """
+    id, began = f"perdure-probe-{uuid.uuid4()}", time.monotonic()
+    with translated(id):
+        probe = await temporal.start_workflow(
+            names.PROBE_WORKFLOW,
+            id=id,
+            task_queue=names.PROBE_WORKFLOW,
+            execution_timeout=timedelta(seconds=TIMINGS.index_lag + 60),
+        )
+        try:
+            while not await _listed(temporal, f"WorkflowId = '{id}'"):
+                if (waited := time.monotonic() - began) > TIMINGS.index_lag:
+                    problem = f"Temporal's index of workflows is over {waited:.0f} s behind"
+                    raise PerdureError("unavailable", f"{problem}; repeat the call later")
+                await asyncio.sleep(min(waited / 2, 1))
+            lag = time.monotonic() - began
+        finally:
+            with suppress(PerdureError):  # It would time out by itself.
+                await delete_execution(temporal, (id, probe.result_run_id or ""))
+    # Each of Temporal's shards indexes by itself, so the others get as long again.
+    await asyncio.sleep(lag)
+
+
+async def _by_label(
+    connection: Connection, labels: Mapping[str, str]
+) -> tuple[list[WorkflowExecution], list[WorkflowExecution]]:
+    """The executions that are indexed with these labels, and those that only their start can tell.
+
+    A caller in another language sets no search attribute, and a namespace may lack ours.
+    """
+    temporal, has_labels = connection.temporal, label_query(labels)
+    try:
+        indexed = await _listed(temporal, f"{_IS_WORK} AND {has_labels}")
+        is_scheduler = "TemporalNamespaceDivision = 'TemporalScheduler'"
+        indexed += await _listed(temporal, f"{is_scheduler} AND {has_labels}")
+        unlabelled = f"{names.LABELS_ATTRIBUTE.name} IS NULL AND {_MAY_BE_UNSTORED}"
+        others = await _listed(temporal, f"{_IS_WORK} AND {unlabelled}")
+    except RPCError as error:
+        if error.status != RPCStatusCode.INVALID_ARGUMENT:
+            raise
+        indexed, others = [], await _listed(temporal, _IS_WORK)
+    keys = [connection.conversation(each.id) for each in others]
+    database = (await connection.require_store()).database
+    stored = await database.read(partial(removal.executions, keys=keys))
+    return (
+        [each for each in indexed if labels.items() <= labels_of(each).items()],
+        [each for each in others if each.run_id not in stored],
+    )
+
+
+async def _by_id(connection: Connection, id: str) -> list[Execution]:
+    """Every execution with this id, with its readers, its queue and its turns."""
+    database = (await connection.require_store()).database
+    stored = await database.read(partial(removal.executions, keys=[connection.conversation(id)]))
+    found = [(id, execution) for execution in ("", *stored)]
+    found += [(queue_id(id), "")] if can_queue(id) else []
+    terms = [f"WorkflowId STARTS_WITH '{names.reader_prefix(id)}'"]
+    if is_plain(id):
+        terms.append(f"WorkflowId IN ('{id}', '{queue_id(id)}')")
+        terms.append(f"WorkflowId STARTS_WITH '{turn_prefix(id)}'")
+    else:
+        # This prefix fits more sessions. A turn that has completed is found through its run.
+        prefix = "".join(takewhile(is_plain, turn_prefix(id)))
+        terms.append(f"(WorkflowId STARTS_WITH '{prefix}' AND ExecutionStatus != 'Completed')")
+    listed = await _listed(connection.temporal, " OR ".join(terms))
+    # The turns of the session `a/b` have the prefix of the session `a` too.
+    return found + [(e.id, e.run_id) for e in listed if session_of_turn(e.id) in (None, id)]
+
+
+async def _readers(connection: Connection, id: str) -> list[Execution]:
+    """The readers of an id whose conversation was pruned. They hold its pages too."""
+    if await (await connection.require_store()).has_any_run(connection.conversation(id)):
+        return []
+    query = f"WorkflowId STARTS_WITH '{names.reader_prefix(id)}'"
+    return [(each.id, each.run_id) for each in await _listed(connection.temporal, query)]
+
+
+async def _listed(temporal: TemporalClient, query: str) -> list[WorkflowExecution]:
+    return [found async for found in temporal.list_workflows(query)]
