@@ -19,6 +19,7 @@ from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.requests import Answer, Decision
 from perdure.protocol.status import ARGUMENT_BYTES
 from perdure.protocol.updates import RunEvent
+from perdure.protocol.usage import Spent
 from perdure.protocol.values import code_span, preview
 from perdure.timings import TIMINGS
 from perdure.workflows.children import run_activity
@@ -183,6 +184,8 @@ class Children:
                 call.problem = "the sub-agent ended before it had checked the answer"
             if agent.report:
                 state.spent += agent.report.spent
+            if not (agent.report and agent.report.is_last):
+                state.spent += Spent.unknown()  # It was stopped, and may have spent more.
 
     async def _forward(self, agent: SubAgent) -> None:
         # It stays in the state until it is sent, so that a rollover can't lose it.
