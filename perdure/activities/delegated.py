@@ -37,13 +37,13 @@ async def prepare(
     attempt: Attempt,
     call: FunctionCallContent,
     work: Delegation,
-    callers: Chain | None = None,
+    callers: Chain,
 ) -> Delegation | FunctionResultContent:
     """Make the work ready for the workflow. The guards of the `callers` will cover a sub-agent."""
     if work.kind != "wait":
         work.workflow_id = _child_id(call, attempt)
     if request := work.request:
-        await runtime.store.adopt(attempt.writer, conversation(work.workflow_id))
+        await runtime.store.adopt(attempt.writer, conversation(work.workflow_id), callers)
         is_private = runtime.screens_input(request.agent)
         if is_private or len(request.to_json()) > INLINE_TASK_BYTES:
             task = [Injection(input=request.input)]
