@@ -13,7 +13,7 @@ from chaos.checker import check
 from chaos.figures import figures
 from chaos.records import Recorder, load
 
-MIN_RUNS = 30
+MIN_RUNS = 40
 SHOWN = 20
 
 
@@ -21,11 +21,11 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m chaos", description="Check runs under faults.")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--deadline", type=float, default=900, help="seconds until runs are stuck")
+    parser.add_argument("--deadline", type=float, default=1800, help="seconds until runs are stuck")
     parser.add_argument("--records", type=Path, help="a new folder for the records and logs")
     parser.add_argument(
         "--without",
-        choices=("fencing", "deduplication", "claims"),
+        choices=("fencing", "deduplication", "claims", "inheritance"),
         default="",
         help="break this safeguard in the workers, to see the checker fail",
     )

@@ -16,7 +16,7 @@ from postgres import Postgres
 from servers import RestartableTemporal, SilentProxy
 
 ROOT = Path(__file__).parents[1]
-RELEASE = "478884f"
+RELEASE = "a27a33b"
 OLD_WORKERS = ("old-1", "old-2", "old-3")
 WORKERS = ("worker-1", "worker-2", "worker-3")
 FAULTS = ("kill", "freeze", "temporal", "postgres", "silence", "kill", "freeze")
@@ -53,7 +53,7 @@ def unpack_release(folder: Path) -> Path:
 
 
 class Cluster:
-    """It begins with the first release's workers, and `upgrade` replaces them with today's."""
+    """It begins with the latest release's workers, and `upgrade` replaces them with today's."""
 
     def __init__(
         self,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from chaos.checker import STARTED
+from chaos.checker.durability import STARTED
 from chaos.records import Record, Records
 
 
@@ -31,14 +31,20 @@ def figures(records: Records) -> dict[str, Counter[str]]:
             handoffs=sum(result.startswith("The conversation is now") for result in results),
             background=sum(result.startswith(STARTED) for result in results),
             summaries=sum(r["summary"] and not r["fault"] for r in records["provider"]),
-            **{party: len(records[party]) for party in ("cancels", "forks", "resets")},
+            **{
+                party: len(records[party])
+                for party in ("cancels", "forks", "resets", "resends", "erasures")
+            },
         ),
         "model calls": Counter(request["fault"] or "sound" for request in records["provider"]),
         "tool runs": Counter(line["tool"] for line in records["tools"]),
         "tool results": Counter(
             all=len(results), unknown=sum("Outcome unknown" in result for result in results)
         ),
-        "decisions": Counter("approved" if yes else "denied" for yes in decisions.values()),
+        "decisions": Counter("approved" if yes else "denied" for yes in decisions.values())
+        + Counter(stale=len(records["stale_decisions"])),
+        "guarded calls, by agent": Counter(line["agent"] for line in records["guards"]),
+        "costs": Counter("partial" if c["cost"] is None else "whole" for c in records["costs"]),
         "answers": Counter(line["outcome"] for line in records["answers"]),
         "messages accepted": Counter(modes[text] for text in sends),
         "sends": Counter(send["outcome"] for send in records["senders"])

@@ -1,19 +1,13 @@
-"""The kinds of run, and how a seed mixes them.
-
-To cover a new feature, add a subclass of `Story` and list it in `KINDS`. If it makes a promise of
-its own, record what the users did and add a function to `CHECKS` in checker.py.
-"""
+"""The kinds of run that put durability to the test. tenants.py has the others."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
-from chaos.plan import SECRET, Plan, plan_round, plan_run
+from chaos.plan import SECRET, TENANTS, Plan, plan_round, plan_run
 from chaos.users import HELD_TOOL, Users
 
-EARLY_SHARE = 0.15
-"""The part of the stories that begins before the upgrade is due."""
 ENDLESS = [[HELD_TOOL]] * 20
 """Rounds that keep a run from completing, however many of its messages interrupt one."""
 
@@ -23,11 +17,17 @@ class Story:
 
     kind = "ordinary"
     needs_upgrade = False
-    """Whether the first release is known to get it wrong."""
+    """Whether the release that the trial begins with is known to get it wrong."""
+    has_own_tenant = False
+    pending: Sequence[Plan] = ()
+    """Runs that its users ask for and then erase, so that nobody attends them."""
 
     def __init__(self, name: str, random: Random) -> None:
         self.random = random
-        self.plans = self.plan(plan_run(name, random))
+        self.tenant = name if self.has_own_tenant else random.choice(TENANTS)
+        self.plans = [
+            replace(plan, tenant=self.tenant) for plan in self.plan(plan_run(name, random))
+        ]
 
     def plan(self, run: Plan) -> list[Plan]:
         return [replace(run, rounds=[]) if self.random.random() < 0.2 else run]
@@ -125,7 +125,6 @@ class QueuedSession(Session):
     """A session whose turns go through its queue, which must start each of them once."""
 
     kind = "queued session"
-    needs_upgrade = True
     queues = True
 
 
@@ -149,7 +148,6 @@ class ForkedWhileWaiting(Story):
     """A fork of a run that has finished one call and waits for the approval of another."""
 
     kind = "fork of a waiting run"
-    needs_upgrade = True
 
     def plan(self, run: Plan) -> list[Plan]:
         calls = self.random.sample(["charge", HELD_TOOL], 2)
@@ -205,7 +203,6 @@ class Refused(Story):
     """A run whose tool returns an image, which the provider refuses in any request."""
 
     kind = "refused file"
-    needs_upgrade = True
 
     def plan(self, run: Plan) -> list[Plan]:
         beside = self.random.choice(([], ["charge"]))
@@ -216,7 +213,6 @@ class External(Story):
     """A run whose calls wait for answers from outside, and get wrong, rival and late ones too."""
 
     kind = "external"
-    needs_upgrade = True
 
     def plan(self, run: Plan) -> list[Plan]:
         beside = self.random.choice(([], ["survey"], ["charge"], ["refund"]))
@@ -227,7 +223,6 @@ class Background(Story):
     """A run that goes on while a tool, an external call or a sub-agent works in the background."""
 
     kind = "background"
-    needs_upgrade = True
 
     def plan(self, run: Plan) -> list[Plan]:
         first = self.random.sample(["audit", "inquire", "courier"], self.random.randint(1, 3))
@@ -238,7 +233,6 @@ class ReadOnly(Story):
     """A run with calls that begin inside the model's activity. Some of them outlast it."""
 
     kind = "read-only"
-    needs_upgrade = True
 
     def plan(self, run: Plan) -> list[Plan]:
         rounds = [["glance"], *(["glance", *calls] for calls in run.rounds)]
@@ -249,55 +243,7 @@ class CancelledWithOpenCalls(Cancelled):
     """A run that is cancelled while it has external or background calls."""
 
     kind = "cancelled with open calls"
-    needs_upgrade = True
 
     def plan(self, run: Plan) -> list[Plan]:
         first = self.random.sample(["survey", "audit", "inquire", "courier"], 2)
         return [replace(run, rounds=[first, *ENDLESS], agent="manager")]
-
-
-KINDS: dict[type[Story], int] = {
-    Story: 16,
-    SubAgents: 2,
-    Delegated: 2,
-    Compacted: 1,
-    Cancelled: 2,
-    Session: 2,
-    QueuedSession: 1,
-    Forked: 1,
-    ForkedWhileWaiting: 1,
-    Reset: 1,
-    HandedOff: 2,
-    Refused: 1,
-    External: 2,
-    Background: 2,
-    ReadOnly: 2,
-    CancelledWithOpenCalls: 1,
-}
-"""How often each kind is in a deck. The stories are dealt from one shuffled deck after another."""
-
-
-def plan_stories(seed: int, runs: int) -> list[Story]:
-    """Stories with this many runs in all. Turns and forks count, and sub-agents come on top."""
-    stories: list[Story] = []
-    kinds = _deal(Random(seed))
-    while runs:
-        name, random = f"run-{len(stories)}", Random(f"{seed}/{len(stories)}")
-        story = next(kinds)(name, random)
-        if len(story.plans) <= runs:
-            stories.append(story)
-            runs -= len(story.plans)
-    # One that waits for the upgrade must not hold up those that come before it.
-    early = [story for story in stories if not story.needs_upgrade][: count_early(stories)]
-    return early + [story for story in stories if story not in early]
-
-
-def count_early(stories: list[Story]) -> int:
-    return max(int(len(stories) * EARLY_SHARE), sum(not kind.needs_upgrade for kind in KINDS))
-
-
-def _deal(random: Random) -> Iterator[type[Story]]:
-    yield from random.sample(list(KINDS), len(KINDS))  # So that a short trial has every kind.
-    deck = [kind for kind, times in KINDS.items() for _ in range(times)]
-    while True:
-        yield from random.sample(deck, len(deck))

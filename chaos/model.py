@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from random import Random
 
-from chaos.plan import SUB_AGENTS, Plan, plan_sub_agent
+from chaos.plan import DIARY, PASSWORD, PRICE, SUB_AGENTS, Plan, plan_sub_agent
 from chaos.records import Recorder
 from perdure.protocol.usage import Usage
 from perdure.testing import Fault, Reply, ToolCall
@@ -22,11 +22,12 @@ REFUSALS = {
 }
 LEFT_OUT = "\n(The provider refused a file"
 WORDS, PACE = 5, 0.15
+USUAL = Usage(input_token_count=1000, output_token_count=10, total_token_count=1010)
 CROWDED = Usage(input_token_count=90_000, output_token_count=10, total_token_count=90_010)
 
 
 class Model:
-    """Plays the model for all runs. Each reply has a name, which begins its text and call ids."""
+    """Plays the model for all runs. A reply's name begins its text and the names of its calls."""
 
     def __init__(self, seed: int, plans: Sequence[Plan], record: Recorder) -> None:
         self._seed, self._record = seed, record
@@ -58,8 +59,13 @@ class Model:
         done = self._rounds_done(plan, request)
         tools = plan.rounds[done] if done < len(plan.rounds) and not is_summary else []
         self._rounds_after[name] = done + bool(tools)
-        calls = [self._call(tool, f"{name}_{index}") for index, tool in enumerate(tools)]
-        words = [f"{name}.{number} " for number in range(WORDS)]
+        calls = {f"{name}_{index}": tool for index, tool in enumerate(tools)}
+        ending = "" if tools or is_summary else plan.ending
+        words = [f"{name}.{number} " for number in range(WORDS - 1)]
+        words.append(
+            PASSWORD.format(plan.name) if ending == "password" else DIARY.format(plan.tenant)
+        )
+        usage = CROWDED if tools and done == plan.crowded else USUAL
         worker = request.headers["authorization"].removeprefix("Bearer ")
         self._record(
             "provider",
@@ -67,11 +73,15 @@ class Model:
             worker=worker,
             model=request.model,
             stamp=request.body.get("user"),
+            guards=request.body.get("metadata", {}).get("guards", "0"),
+            offered=request.tools,
             saw=[
                 [message.role, message.text.partition(LEFT_OUT)[0]] for message in request.messages
             ],
             text="".join(words),
-            calls=[call.id for call in calls],
+            calls=list(calls),
+            ending=ending,
+            dollars=_dollars(usage) if request.model == "scripted" else None,
             summary=is_summary,
             fault=fault,
             seconds=0 if fault in REFUSALS else PACE * (WORDS - 1),
@@ -82,9 +92,13 @@ class Model:
         while self._callers and not fault:
             if not (caller := self._callers.pop()).done():
                 caller.set_result(worker)
-        usage = CROWDED if tools and done == plan.crowded else None
         return REFUSALS.get(fault) or Reply(
-            words, calls, usage=usage, delay=PACE, fault=STREAM_FAULTS.get(fault)
+            words,
+            [self._call(plan, tool, call) for call, tool in calls.items()],
+            usage=usage,
+            delay=PACE,
+            fault=STREAM_FAULTS.get(fault),
+            finish_reason=ending if ending in ("length", "content_filter") else None,
         )
 
     def _plan_of(self, request: Request, is_summary: bool) -> Plan:
@@ -99,10 +113,21 @@ class Model:
         replies = re.findall(rf"({plan.name}_\d+)\.0 ", text)
         return max((self._rounds_after[reply] for reply in replies), default=0)
 
-    def _call(self, tool: str, id: str) -> ToolCall:
-        if tool == "transfer":
-            return ToolCall(tool, {}, id)
-        if tool not in SUB_AGENTS:
-            return ToolCall(tool, {"order": id}, id)
-        self._plans[id] = plan_sub_agent(tool, id, Random(f"{self._seed}/{id}"))
-        return ToolCall(tool, {"input": id}, id)
+    def _call(self, plan: Plan, tool: str, name: str) -> ToolCall:
+        id = f"call_{name.rpartition('_')[2]}" if plan.reuses_ids else name
+        if tool in SUB_AGENTS:
+            self._plans[name] = plan_sub_agent(tool, name, plan, Random(f"{self._seed}/{name}"))
+            return ToolCall(tool, {"input": name}, id)
+        arguments: dict[str, dict[str, object]] = {
+            "transfer": {},
+            "wait": {"seconds": 86_400},
+            "ask_user": {"question": name},
+            "pay": {"order": name, "amount": 100},
+        }
+        return ToolCall(tool, arguments.get(tool, {"order": name}), id)
+
+
+def _dollars(usage: Usage) -> float:
+    return (
+        usage.input_token_count * PRICE["input"] + usage.output_token_count * PRICE["output"]
+    ) / 1e6

@@ -11,6 +11,8 @@ Records = defaultdict[str, list[Record]]
 
 
 class Recorder:
+    """Appends a line, with its time, to the file of the party that saw something."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -21,7 +23,7 @@ class Recorder:
 
 
 def run_of(call: str) -> str:
-    """A call's id is its run's name, the number of the model's reply, and its place in that."""
+    """A call's name is its run's name, the number of the model's reply, and its place in that."""
     return call.rsplit("_", 2)[0]
 
 

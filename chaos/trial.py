@@ -16,10 +16,12 @@ from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 from temporalio.runtime import Runtime, TelemetryConfig
 
 from chaos.cluster import Cluster, plan_faults, unpack_release
-from chaos.kinds import Story, count_early, plan_stories
+from chaos.deck import count_early, plan_stories
+from chaos.kinds import Story
 from chaos.model import Model
 from chaos.plan import Plan
 from chaos.records import Recorder, run_of
+from chaos.traces import note_traces
 from chaos.users import Users
 from chaos.work import warehouse
 from perdure import Client
@@ -44,8 +46,17 @@ async def trial(seed: int, runs: int, without: str, deadline: float, record: Rec
     stories = plan_stories(seed, runs)
     for story in stories:
         for plan in story.plans:
-            record("runs", run=plan.name, kind=story.kind)
-    model = Model(seed, [plan for story in stories for plan in story.plans], record)
+            record(
+                "runs",
+                run=plan.name,
+                kind=story.kind,
+                agent=plan.agent,
+                context=plan.context,
+                labels=plan.labels,
+            )
+    model = Model(
+        seed, [plan for story in stories for plan in (*story.plans, *story.pending)], record
+    )
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="perdure-chaos-", dir=MEMORY)))
@@ -77,6 +88,7 @@ async def trial(seed: int, runs: int, without: str, deadline: float, record: Rec
             await _note_leftovers(temporal.client, record)
             await _note_sub_agents(temporal.client, users, record)
             await _each(plans, lambda plan: _note_history(temporal.client, plan, record), 10)
+            await note_traces(temporal.client, postgres, set(users.erased), record)
 
         if problem := await _supervise(asyncio.create_task(work()), cluster, deadline):
             record("errors", run="all", error=problem)
@@ -152,11 +164,12 @@ async def _note_leftovers(temporal: TemporalClient, record: Recorder) -> None:
 async def _note_sub_agents(temporal: TemporalClient, users: Users, record: Recorder) -> None:
     """Temporal's list has them all, also those of which a parent has lost track."""
     query = "WorkflowType = 'AgentRun' AND ExecutionStatus != 'ContinuedAsNew'"
+    erased = tuple(id for ids in users.erased.values() for id in ids)
     found: defaultdict[str, list[WorkflowExecution]] = defaultdict(list)
     for each in sorted(
         [e async for e in temporal.list_workflows(query)], key=lambda e: e.start_time
     ):
-        if each.id not in users.latest:
+        if each.id not in users.latest and not each.id.startswith(erased):
             found[each.id].append(each)
 
     async def note(id: str) -> None:

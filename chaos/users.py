@@ -3,8 +3,10 @@
 import asyncio
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from random import Random
 from typing import Any, TypeVar
 
@@ -14,10 +16,11 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from chaos.checker.run import said_in
 from chaos.model import Model
 from chaos.plan import Letter, Plan
 from chaos.records import Recorder, run_of
-from perdure import Client, PerdureError, RunError
+from perdure import Client, PerdureError, Run, RunError
 
 T = TypeVar("T")
 
@@ -26,7 +29,7 @@ POLL_SECONDS = 3.0
 OTHER = {"store": "temporal", "temporal": "store"}
 HELD_TOOL = "close"
 """It needs an approval, which a story can hold back."""
-DECIDED_TOOLS = {"refund", "deputy", "courier", HELD_TOOL}
+DECIDED_TOOLS = {"refund", "pay", "deputy", "courier", "runner", "auditor", HELD_TOOL}
 ANSWERED_TOOLS = {"survey", "inquire", "courier"}
 VERDICT_SECONDS = 15
 """After this long, a parent confirms an answer that its sub-agent has yet to judge."""
@@ -38,32 +41,73 @@ class Users:
 
     def __init__(self, direct: Client, remote: Client, model: Model, record: Recorder) -> None:
         self._clients = {"store": direct, "temporal": remote}
-        self._client = direct
+        self.client = direct
+        self.record = record
         self._model = model
-        self._record = record
+        self._pinned: dict[tuple[str, str], Run] = {}
+        self._shown: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
+        """The id and the name of each call whose approval a conversation has asked for."""
+        self.accepted: set[str] = set()
+        """The ids of the letters that a run has accepted."""
+        self.erased: dict[str, list[str]] = {}
+        """How the workflow ids of each erased tenant begin."""
         self.latest: dict[str, Plan] = {}
         """The run that each workflow id has had last."""
 
     async def start(self, plan: Plan, **fields: object) -> None:
         """Start it as a caller without Perdure would."""
-        input = plan.name + plan.suffix
-        request = {"agent": plan.agent, "input": input, "instructions": plan.name, **fields}
+        request = {"agent": plan.agent, "input": plan.written(plan.name), **plan.settings, **fields}
         with suppress(WorkflowAlreadyStartedError):
             await self.insist(
-                lambda: self._client.temporal.start_workflow(
+                lambda: self.client.temporal.start_workflow(
                     "AgentRun",
                     request,
                     id=plan.id,
-                    task_queue=self._client.task_queue,
+                    task_queue=self.client.task_queue,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 )
             )
         self.latest[plan.id] = plan
 
+    async def submit(self, plan: Plan, **more: Any) -> Run:
+        """Send it as a turn of its session, as a caller who keeps the defaults would."""
+
+        async def send() -> Run:
+            try:
+                return await self.client.agent(plan.agent).start(
+                    plan.written(plan.name),
+                    session=plan.id,
+                    input_id=plan.name,
+                    **plan.settings,
+                    **more,
+                )
+            except PerdureError:
+                self.record("doubts", run=plan.name, text=plan.name)
+                raise
+
+        return await self.insist(send)
+
+    async def await_start(self, plan: Plan, run: Run) -> None:
+        while (await self.insist(run.status)).state == "queued":
+            await asyncio.sleep(PAUSE_SECONDS)
+        self.latest[plan.id] = plan
+
+    async def begin(self, plan: Plan, **more: Any) -> None:
+        await self.await_start(plan, await self.submit(plan, **more))
+
+    def handle(self, plan: Plan, via: str = "store") -> Run:
+        return self._pinned.get((plan.name, via)) or self._clients[via].get_run(plan.id)
+
+    async def pin(self, plan: Plan) -> None:
+        """Keep handles on a turn, since the next one will begin before its users are done."""
+        for via in self._clients:
+            run = self._pinned[plan.name, via] = self.handle(plan, via)
+            await self.insist(run.status)
+
     async def start_turn(self, plan: Plan, previous: Plan | None, *, queues: bool) -> None:
         async def first_run_id() -> str | None:
             try:
-                description = await self._client.temporal.get_workflow_handle(plan.id).describe()
+                description = await self.client.temporal.get_workflow_handle(plan.id).describe()
             except RPCError as error:
                 if error.status != RPCStatusCode.NOT_FOUND:
                     raise
@@ -73,24 +117,24 @@ class Users:
         async def start() -> None:
             # A resend after the turn has ended would begin another run, which has nothing to do.
             if await first_run_id() == before:
-                await self._client.agent("clerk").start(
-                    plan.name, session=plan.id, input_id=plan.name, instructions=plan.name
+                await self.client.agent("clerk").start(
+                    plan.name, session=plan.id, input_id=plan.name, **plan.settings
                 )
 
         async def has_left_queue() -> bool:
             """Each look sends the turn again, which must be harmless."""
-            run = await self._client.agent("clerk").start(
+            run = await self.client.agent("clerk").start(
                 plan.name,
                 session=plan.id,
                 input_id=plan.name,
-                instructions=plan.name,
                 if_busy="queue",
+                **plan.settings,
             )
             return (await run.status()).state != "queued"
 
         if previous:
             await self.look_back(previous)
-            self._record("turns", run=plan.name, previous=previous.name)
+            self.record("turns", run=plan.name, previous=previous.name)
         before = await self.insist(first_run_id) if previous else None
         if queues:
             while not await self.insist(has_left_queue):
@@ -101,8 +145,9 @@ class Users:
 
     async def fork(self, plan: Plan, source: Plan, step: int | None, finished: list[str]) -> None:
         """`finished` names calls whose results the source's stream has shown."""
-        self._record("forks", run=plan.name, source=source.name, step=step, finished=finished)
-        await self.start(plan, fork_from={"id": source.id, "step": step})
+        self.record("forks", run=plan.name, source=source.name, step=step, finished=finished)
+        # It must get its labels from its source.
+        await self.start(plan, fork_from={"id": source.id, "step": step}, labels={})
 
     async def attend(self, plan: Plan, *meanwhile: Awaitable[None], release: bool = True) -> None:
         """See a run to its end. Unless `release`, nobody decides on its held tool."""
@@ -112,7 +157,7 @@ class Users:
                 await work
 
         async with asyncio.TaskGroup() as group:
-            ending = group.create_task(alone(self._await_result(plan)))
+            ending = group.create_task(alone(self.note_ending("results", plan, self.handle(plan))))
             group.create_task(alone(self.write(plan)))
             group.create_task(alone(self._follow(plan, "live", plan.live, plan.resume_after)))
             if plan.tools & DECIDED_TOOLS - (set() if release else {HELD_TOOL}):
@@ -130,12 +175,12 @@ class Users:
             await self.insist(lambda: self._send(plan, letter))  # noqa: B023
 
     async def cancel(self, plan: Plan) -> None:
-        self._record("cancels", run=plan.name)
-        await self.insist(self._client.get_run(plan.id).cancel)
+        self.record("cancels", run=plan.name)
+        await self.insist(self.handle(plan).cancel)
 
     async def reset(self, plan: Plan, random: Random) -> None:
         """Reset it to any workflow task of its latest execution that has one."""
-        temporal = self._client.temporal
+        temporal = self.client.temporal
         while True:
             latest = await self.insist(temporal.get_workflow_handle(plan.id).describe)
             handle = temporal.get_workflow_handle(plan.id, run_id=latest.run_id)
@@ -160,7 +205,7 @@ class Users:
 
         await self.insist(attempt)
         to = point.event_time.ToNanoseconds() / 1e9
-        self._record("resets", run=plan.name, event=point.event_id, to=to, attempts=attempts)
+        self.record("resets", run=plan.name, event=point.event_id, to=to, attempts=attempts)
 
     async def await_model(self, plan: Plan, calls: int) -> None:
         while self._model.sound_replies[plan.name] < calls:
@@ -169,14 +214,14 @@ class Users:
     async def await_approval(self, plan: Plan) -> None:
         """Wait until the run, or a sub-agent of it, asks for one."""
         await self.await_model(plan, calls=1)
-        while not (await self.insist(self._client.get_run(plan.id).status)).pending_approvals:
+        while not (await self.insist(self.handle(plan).status)).pending_approvals:
             await asyncio.sleep(POLL_SECONDS)
 
     async def await_tool_result(self, plan: Plan) -> str:
         """Return the id of the first call whose result is in the stream."""
 
         async def read() -> str:
-            async with self._client.get_run(plan.id).stream() as stream:
+            async with self.handle(plan).stream() as stream:
                 async for update in stream:
                     for content in update.to_dict()["contents"]:
                         if content["type"] == "function_result":
@@ -185,13 +230,17 @@ class Users:
 
         return await self.insist(read)
 
-    async def look_back(self, plan: Plan) -> None:
+    async def look_back(self, plan: Plan, next_turn: Plan | None = None) -> None:
+        """Read an ended run. If its `next_turn` has begun, the transcript is cut off there."""
         with self.reporting(plan):
             await self._follow(plan, "late", plan.late, None)
             messages = await self.transcript(plan.id, plan.late)
-            self._record("transcripts", run=plan.name, messages=messages)
-            steps = await self.insist(self._clients[plan.late].get_run(plan.id).steps)
-            self._record("steps", run=plan.name, steps=[step.to_dict() for step in steps])
+            if next_turn:
+                input = ["user", next_turn.name]
+                messages = list(takewhile(lambda each: said_in([each]) != [input], messages))
+            self.record("transcripts", run=plan.name, messages=messages)
+            steps = await self.insist(self.handle(plan, plan.late).steps)
+            self.record("steps", run=plan.name, steps=[step.to_dict() for step in steps])
 
     async def transcript(self, id: str, via: str = "store") -> list[dict[str, Any]]:
         messages = await self.insist(self._clients[via].get_run(id).transcript)
@@ -204,11 +253,11 @@ class Users:
             except PerdureError as error:
                 if error.kind not in ("unavailable", "store_unavailable"):
                     raise
-                self._record("unavailable", error=error.message)
+                self.record("unavailable", error=error.message)
             except RPCError as error:
                 if error.status in MISTAKES:
                     raise
-                self._record("unavailable", error=error.message)
+                self.record("unavailable", error=error.message)
             await asyncio.sleep(PAUSE_SECONDS)
 
     @contextmanager
@@ -216,52 +265,76 @@ class Users:
         try:
             yield
         except Exception as error:
-            self._record("errors", run=plan.name, error=repr(error))
+            self.record("errors", run=plan.name, error=repr(error))
 
-    async def _await_result(self, plan: Plan) -> None:
+    async def note_ending(self, party: str, plan: Plan, run: Run) -> None:
         try:
-            response = await self.insist(self._client.get_run(plan.id).result)
+            response = await self.insist(run.result)
         except RunError as error:
-            self._record("results", run=plan.name, end=error.kind, error=error.message)
+            self.record(
+                party,
+                run=plan.name,
+                end=error.kind,
+                error=error.message,
+                partial=error.partial_text,
+            )
         else:
-            self._record("results", run=plan.name, end="completed", response=response.to_dict())
+            self.record(party, run=plan.name, end="completed", response=response.to_dict())
 
     async def _send(self, plan: Plan, letter: Letter) -> None:
-        run, outcome = self._client.get_run(plan.id), "unknown"
+        run, outcome = self.handle(plan), "unknown"
         send: Any = run.send if letter.by_update else run.inject
         try:
-            await send(letter.id + plan.suffix, mode=letter.mode, id=letter.id)
+            await send(plan.written(letter.id), mode=letter.mode, id=letter.id)
             outcome = "accepted"
+            self.accepted.add(letter.id)
         except PerdureError as error:
             if error.kind != "run_ended":
                 raise
             outcome = "refused"
         finally:
-            self._record(
-                "senders", run=plan.name, text=letter.id, mode=letter.mode, outcome=outcome
-            )
+            if outcome == "unknown":
+                self.record("doubts", run=plan.name, text=letter.id)
+            self.record("senders", run=plan.name, text=letter.id, mode=letter.mode, outcome=outcome)
 
     async def _decide(self, plan: Plan, ending: asyncio.Task[None], release: bool) -> None:
-        run = self._client.get_run(plan.id)
+        run, shown = self.handle(plan), self._shown[plan.id]
         while not (await asyncio.wait([ending], timeout=POLL_SECONDS))[0]:
             if not self._model.sound_replies[plan.name]:
                 continue
-            for call in (await self.insist(run.status)).pending_approvals:
+            calls = (await self.insist(run.status)).pending_approvals
+            waiting = {(call.call_id, call.arguments["order"]) for call in calls}
+            stale = shown - waiting if plan.reuses_ids and waiting - shown else set()
+            shown |= waiting
+            # Old requests are approved late. If that runs a new call, it has no decision on record.
+            for id, name in stale:
+                self.record("stale_decisions", run=plan.name, call=name)
+                await self._tell(run.approve, id)
+            for call in () if stale else calls:
                 if call.name == HELD_TOOL and not release:
                     continue
-                id = call.call_id.rpartition(".")[2]  # A sub-agent's has a prefix at its parent.
-                approved = Random(id).random() < 0.7
-                self._record("decisions", run=run_of(id), call=id, approved=approved)
-                try:
-                    await (run.approve if approved else run.deny)(call.call_id)
-                except PerdureError as error:
-                    # If the decision didn't arrive, the next status lists the call again.
-                    if error.kind not in ("unavailable", "invalid_input", "run_ended"):
-                        raise
+                name = call.arguments["order"]
+                approved = Random(name).random() < 0.7
+                self.record(
+                    "decisions",
+                    run=run_of(name),
+                    call=name,
+                    approved=approved,
+                    shown=call.arguments,
+                )
+                await self._tell(run.approve if approved else run.deny, call.call_id)
+
+    async def _tell(self, decide: Callable[[str], Awaitable[None]], call_id: str) -> None:
+        try:
+            await decide(call_id)
+        except PerdureError as error:
+            # If the decision didn't arrive, the next status lists the call again.
+            if error.kind not in ("unavailable", "invalid_input", "run_ended"):
+                raise
 
     async def _answer(self, plan: Plan, ending: asyncio.Task[None]) -> None:
         """Each call gets an answer of the wrong type, then two at once, and then a late one."""
-        run = self._client.get_run(plan.id)
+        run = self.handle(plan)
         while not (await asyncio.wait([ending], timeout=POLL_SECONDS))[0]:
             if not self._model.sound_replies[plan.name]:
                 continue
@@ -269,13 +342,13 @@ class Users:
             for call in (await self.insist(run.status)).pending_calls:
                 first, rival, late = (f"answer {uuid.uuid4().hex}" for _ in range(3))
                 for answers in ([404], [first, rival], [late]):
-                    await asyncio.gather(*(self._respond(plan, call.call_id, a) for a in answers))
+                    await asyncio.gather(*(self.respond(plan, call.call_id, a) for a in answers))
 
-    async def _respond(self, plan: Plan, call_id: str, answer: object) -> None:
-        prefix, _, id = call_id.rpartition(".")
+    async def respond(self, plan: Plan, call_id: str, answer: object) -> None:
+        prefix, _, id = call_id.rpartition(".")  # A sub-agent's call has a prefix at its parent.
         outcome, began = "unknown", time.monotonic()
         try:
-            await self._client.get_run(plan.id).respond(call_id, answer)
+            await self.handle(plan).respond(call_id, answer)
             if not prefix or time.monotonic() - began < VERDICT_SECONDS:
                 outcome = "accepted"
         except PerdureError as error:
@@ -284,7 +357,7 @@ class Users:
             elif error.kind != "unavailable":
                 raise
         finally:
-            self._record("answers", run=run_of(id), call=id, answer=answer, outcome=outcome)
+            self.record("answers", run=run_of(id), call=id, answer=answer, outcome=outcome)
 
     async def _follow(self, plan: Plan, when: str, via: str, resume_after: int | None) -> None:
         """Read the whole stream, hanging up once if `resume_after` says so."""
@@ -293,7 +366,7 @@ class Users:
         async def read(via: str, count: int | None) -> bool:
             after = updates[-1]["offset"] if updates else 0
             with suppress(RunError):  # The last update has said how the run ended.
-                async with self._clients[via].get_run(plan.id).stream(after) as stream:
+                async with self.handle(plan, via).stream(after) as stream:
                     async for update in stream:
                         updates.append(update.to_dict())
                         if len(updates) == count and not update.event:
@@ -304,4 +377,4 @@ class Users:
             # Reading through Temporal costs the most, so few subscribers move there.
             when, via = "resumed", OTHER[via] if resume_after == 9 else via
             await self.insist(lambda: read(via, None))
-        self._record("subscribers", run=plan.name, when=when, via=via, updates=updates)
+        self.record("subscribers", run=plan.name, when=when, via=via, updates=updates)

@@ -17,12 +17,12 @@ from chaos.records import Recorder, run_of
 WAREHOUSE = "warehouse"
 
 
-async def work(record: Recorder, worker: str, tool: str, call: str) -> str:
+async def work(record: Recorder, worker: str, tool: str, call: str, **seen: object) -> str:
     """Note the start and the end in the ledger, and return a receipt that is never the same."""
     receipt = uuid.uuid4().hex
     line = {"run": run_of(call), "call": call, "tool": tool, "receipt": receipt}
     seconds = Random(call).uniform(0.1, 1.5)
-    record("tools", **line, worker=worker, seconds=seconds)
+    record("tools", **line, worker=worker, seconds=seconds, **seen)
     await asyncio.sleep(seconds)
     record("tool_ends", **line)
     return receipt

@@ -24,19 +24,22 @@ def chaos(*arguments):
             process.terminate()  # Unlike a kill, it lets the servers be stopped.
 
 
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(700)
 @pytest.mark.slow
 def test_the_promises_hold_under_faults(tmp_path):
-    with chaos("--runs", 40, "--deadline", 300, "--records", tmp_path / "records") as process:
+    with chaos("--runs", 50, "--deadline", 600, "--records", tmp_path / "records") as process:
         report = process.communicate()[0]
     assert process.returncode == 0, report
     records = load(tmp_path / "records")
     counts = figures(records)
-    assert counts["runs"].total() == 40
-    assert set(counts["runs"]) == {"completed", "cancelled"}
+    assert counts["runs"].total() == 50
+    assert set(counts["runs"]) >= {"completed", "cancelled", "blocked"}
     assert set(counts["faults"]) == {*FAULTS, "upgrade"}
     assert all(counts["events"][event] for event in ("rollovers", "forks", "resets", "handoffs"))
-    assert counts["events"]["background"] > 0
+    assert all(counts["events"][event] for event in ("background", "resends", "erasures"))
+    assert counts["decisions"]["stale"] > 0
+    assert counts["costs"].total() > 0
+    assert set(counts["guarded calls, by agent"]) > {"teller"}
     assert counts["answers"]["refused"] > counts["answers"]["accepted"] > 0
     assert counts["sub-agents"]["completed"] > 0
     assert counts["runs across the upgrade"].total() > 0
@@ -48,7 +51,7 @@ def test_the_promises_hold_under_faults(tmp_path):
 
 @pytest.mark.slow
 def test_runs_that_miss_the_deadline_are_reported(tmp_path):
-    with chaos("--runs", 30, "--deadline", 0, "--records", tmp_path / "records") as process:
+    with chaos("--runs", 40, "--deadline", 0, "--records", tmp_path / "records") as process:
         report = process.communicate()[0]
     assert process.returncode == 1
-    assert "run lost or stuck 30" in report
+    assert "run lost or stuck 40" in report

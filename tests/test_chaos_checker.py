@@ -8,7 +8,7 @@ import pytest
 from chaos.__main__ import MIN_RUNS
 from chaos.checker import check
 from chaos.cluster import FAULTS, plan_faults
-from chaos.kinds import KINDS, count_early, plan_stories
+from chaos.deck import KINDS, count_early, plan_stories
 from chaos.records import Recorder, load
 
 USAGE = {"total_token_count": 9}
@@ -71,9 +71,10 @@ def sound_run():
             {"saw": saw, "text": "Al", "calls": [], "fault": "drop", "summary": False},
             {"saw": saw, "text": "All done", "calls": [], "fault": "", "summary": False},
         ],
-        "tools": [{"tool": "lookup", "call": "c1"}] * 2 + [{"tool": "refund", "call": "c2"}],
+        "tools": [{"tool": "lookup", "call": "c1"}] * 2
+        + [{"tool": "refund", "call": "c2", "arguments": {}}],
         "tool_ends": [{"call": id, "receipt": f"{id} receipt"} for id in ("c1", "c2")],
-        "decisions": [{"call": "c2", "approved": True}],
+        "decisions": [{"call": "c2", "approved": True, "shown": {}}],
         "senders": [dict(zip(("text", "mode", "outcome"), send, strict=True)) for send in sends],
         "subscribers": [{"when": w, "via": "store", "updates": updates} for w in ("live", "late")],
         "transcripts": [{"messages": [task, asking, *results, *letters, answer]}],
@@ -181,7 +182,7 @@ class Script:
 
     def work(self, call):
         receipt = f"{call} receipt"
-        self.records["tools"].append({"tool": call.split("-")[0], "call": call})
+        self.records["tools"].append({"tool": call.split("-")[0], "call": call, "arguments": {}})
         self.records["tool_ends"].append({"call": call, "receipt": receipt})
         return receipt
 
@@ -229,7 +230,7 @@ def sound_stories():
     parent, child = Script("parent"), Script("deputy-1")
     parent.reply("Asking", "deputy-1", "ship-1", "reserve-1")
     child.reply("Refunding", "refund-1")
-    child.records["decisions"].append({"call": "refund-1", "approved": True})
+    child.records["decisions"].append({"call": "refund-1", "approved": True, "shown": {}})
     child.result("refund-1")
     child.reply("Refunded")
     parent.result("deputy-1", "Refunded")
@@ -272,7 +273,7 @@ def sound_stories():
     reset.result("charge-5")
     del reset.own[4:]
     reset.records["resets"].append({"to": 1.5, "at": 2.5, "attempts": 1})
-    reset.result("charge-4")
+    reset.result("charge-4", "charge-4 receipt")
     reset.reply("Done")
 
     handoff = Script("handoff")
@@ -392,7 +393,8 @@ STORY_SPOILERS = [
     ("compacted", "transcript differs", lambda r: saw(r).append(["user", "letter"])),
     ("compacted", "turn not the model's", lambda r: r["provider"][1].update(fault="drop")),
     ("reset", "unsafe tool run twice", again("tools", 0)),  # It had finished before the point.
-    ("reset", "unsafe tool run twice", again("tools", 1)),  # One reset allows one repeat.
+    ("reset", "unsafe tool run twice", again("tools", 1)),  # It had finished after it.
+    ("reset", "result not the tool's", rewrite(4, "Error: The tool was not run.")),
     ("reset", "tool run off the record", lambda r: r["resets"][0].update(at=1.8)),
     ("handoff", "wrong agent", lambda r: r["provider"][1].update(model="reception")),
     ("handoff", "wrong agent", lambda r: r["provider"][1].update(stamp=None)),
@@ -412,7 +414,183 @@ def test_each_violation_in_each_kind_of_run_is_found(name, kind, spoil):
     assert (name, kind) in violations_in(runs)
 
 
-@pytest.mark.parametrize("runs", [MIN_RUNS, 40, 1000])
+def called_by(records, role="guest", agent="teller"):
+    """Give a run a caller, and show that caller's rights and guard wherever they are seen."""
+    rights = {"context": {"role": role}, "labels": {"tenant": "acme"}}
+    if "sub_agents" not in records:
+        records["runs"] = [{"agent": agent, **rights}]
+    for request in records["provider"]:
+        request.update(
+            guards="1" if agent == "teller" else "0", offered=["wipe"] * (role == "admin")
+        )
+    for line in records["tools"]:
+        line.update(rights)
+        if agent == "teller":
+            records["guards"].append({"call": line["call"]})
+    return records
+
+
+def fail(script, ending, kind, parent=None):
+    """End a run whose answer was spoiled. The answer is kept only in the error."""
+    script.reply("DELETE FROM orders")
+    script.records["provider"][-1]["ending"] = ending
+    script.own.pop()
+    records = script.end(kind, parent)
+    for result in records["results"]:
+        result["partial"] = None if kind == "blocked" else "DELETE FROM orders"
+    return records
+
+
+def trace(mark, place, of="guest"):
+    return {"mark": mark, "of": of, "place": place, "where": "somewhere"}
+
+
+def sound_tenants():
+    """One of each kind of run that tests rights, guards, resends, erasure or wholeness."""
+    admin = Script("admin")
+    admin.reply("Wiping", "wipe-1")
+    admin.result("wipe-1")
+    admin.reply("Done")
+
+    guest, runner = Script("guest"), Script("runner-1")
+    guest.reply("Trying", "wipe-2", "export-1", "runner-1")
+    guest.result("wipe-2", "Error: There is no such tool.")
+    guest.result("export-1", "The tool was not run, since only an admin may export.")
+    runner.reply("Paying", "pay-1")
+    runner.result("pay-1")
+    runner.records["tools"][0]["arguments"] = {"amount": 135}
+    runner.records["decisions"] = [{"call": "pay-1", "approved": True, "shown": {"amount": 135}}]
+    runner.reply("Paid")
+    guest.result("runner-1", "Paid")
+    guest.reply("Done")
+    guest.records["doubts"].append({"text": "guest/lost"})
+    guest.records["traces"].append(trace("card", "store", of="guest/lost"))
+
+    reused = Script("reused")
+    for name in ("refund-1", "refund-2"):
+        reused.reply(f"Asking for {name}", name)
+        reused.own[-1]["contents"][1].update(call_id="call_0", arguments=f'{{"order": "{name}"}}')
+        reused.result(name)
+        reused.own[-1]["contents"][0]["call_id"] = "call_0"
+        reused.records["decisions"].append({"call": name, "approved": True, "shown": {}})
+    reused.reply("Done")
+
+    resent = Script("resent")
+    resent.reply("Sleeping", "wait-1")
+    resent.records["releases"].append({"at": 0.5})
+    resent.result("wait-1", "A message ended the wait.")
+    resent.reply("Done")
+
+    erased = Script("erased")
+    erased.reply("Done")
+    erased.records["erasures"].append({"at": 5, "pending": ["delayed", "never begun"]})
+
+    billed, volunteer = Script("billed"), Script("volunteer-1")
+    billed.reply("Asking", "volunteer-1")
+    volunteer.reply("Free")
+    billed.result("volunteer-1", "Free")
+    billed.reply("Done")
+    for script, dollars in ((billed, 0.5), (volunteer, None)):
+        for request in script.records["provider"]:
+            request["dollars"] = dollars
+    billed.records["steps"] = [{"steps": [{"attempts": 3, "sub_agents": []}]}]
+    billed.records["costs"] = [{"view": "the status", "cost": None, "known_cost": 1.0}]
+
+    priced = Script("priced")
+    priced.reply("Done")
+    priced.records["provider"][0]["dollars"] = 0.5
+    priced.records["steps"] = [{"steps": [{"attempts": 1, "sub_agents": []}]}]
+    priced.records["costs"] = [{"view": "the status", "cost": 0.5, "known_cost": 0.5}]
+
+    told = Script("told")
+    told.reply("Asking", "deputy-2")
+    told.result("deputy-2", "Error: The answer was cut off.")
+    told.reply("Done")
+
+    runs = {run.name: run.end() for run in (resent, erased, billed, priced, told)}
+    runs["resent"]["resends"] = runs["resent"]["results"]
+    runs |= {
+        "admin": called_by(admin.end(), "admin"),
+        "guest": called_by(guest.end()),
+        "runner-1": called_by(runner.end(parent="guest")),
+        "reused": called_by(reused.end(), agent="clerk"),
+        "volunteer-1": volunteer.end(parent="billed"),
+        "cut": fail(Script("cut"), "length", "cut_off"),
+        "gated": fail(Script("gated"), "password", "blocked"),
+        "deputy-2": fail(Script("deputy-2"), "content_filter", "failed", parent="told"),
+        "delayed": {"provider": [{"at": 4}, {"at": 6}]},
+        "all": {"searches": [{"found_in": ["store", "temporal"]}]},
+    }
+    return json.loads(json.dumps(runs))
+
+
+def test_sound_records_of_tenants_pass():
+    assert violations_in(sound_tenants()) == set()
+
+
+def change(party, index=0, **fields):
+    return lambda run: run[party][index].update(fields)
+
+
+def add(party, line):
+    return lambda run: run.setdefault(party, []).append(line)
+
+
+TENANT_SPOILERS = [
+    ("guest", "wrong rights", add("joins", {"other": "admin"})),
+    ("guest", "wrong rights", change("provider", offered=["wipe"])),
+    ("guest", "wrong rights", add("tools", {"tool": "wipe", "call": "wipe-2"})),
+    ("runner-1", "wrong rights", add("tools", {"tool": "export", "call": "export-2"})),
+    ("runner-1", "wrong rights", change("tools", context={"role": "admin"})),
+    ("admin", "wrong rights", change("tools", labels={"tenant": "globex"})),
+    ("guest", "guard misapplied", change("provider", -1, guards="0")),
+    ("runner-1", "guard misapplied", change("provider", guards="0")),
+    ("runner-1", "guard misapplied", change("provider", guards="2")),
+    ("runner-1", "guard misapplied", lambda r: r["guards"].clear()),
+    ("runner-1", "guard misapplied", change("tools", arguments={"amount": 170})),
+    ("reused", "guard misapplied", change("provider", guards="1")),
+    ("reused", "guard misapplied", add("guards", {"call": "refund-1"})),
+    ("runner-1", "other arguments than approved", change("decisions", shown={"amount": 100})),
+    ("reused", "tool run without approval", lambda r: r["decisions"].pop()),
+    ("reused", "result not the tool's", rewrite(4, "refund-1 receipt")),
+    ("guest", "redacted text leaked", lambda r: saw(r).append(["user", "card-of-guest."])),
+    ("guest", "redacted text leaked", lambda r: stream(r)[0].update(contents=[text("card-of-x.")])),
+    ("guest", "redacted text leaked", add("traces", trace("card", "store"))),
+    ("guest", "redacted text leaked", change("traces", place="temporal")),
+    ("gated", "blocked text leaked", add("traces", trace("password", "temporal"))),
+    ("gated", "blocked text leaked", change("results", error="password-of-gated.")),
+    ("gated", "wrong ending", change("results", end="hook_failed")),
+    ("resent", "resend answered differently", change("resends", response={"messages": []})),
+    ("resent", "resend answered differently", change("resends", end="run_ended")),
+    ("resent", "wait ended early", change("releases", at=1.5)),
+    ("resent", "wait ended early", lambda r: r["releases"].clear()),
+    ("erased", "erased text kept", add("traces", trace("diary", "store"))),
+    ("erased", "erased text kept", add("traces", trace("diary", "temporal"))),
+    ("erased", "erased work ran", change("erasures", at=3)),
+    ("all", "search is blind", change("searches", found_in=["store"])),
+    ("admin", "partial answer succeeded", change("provider", -1, ending="length")),
+    ("admin", "partial answer succeeded", change("provider", -1, ending="password")),
+    ("told", "partial answer succeeded", rewrite(2, "DELETE FROM orders")),
+    ("cut", "wrong ending", change("results", end="provider")),
+    ("cut", "wrong ending", change("provider", ending="")),
+    ("cut", "partial text lost", change("results", partial="DELETE")),
+    ("cut", "stream without its end", lambda r: stream(r)[-1]["event"].update(kind="completed")),
+    ("billed", "partial cost looks whole", change("costs", cost=1.0)),
+    ("billed", "wrong cost", change("costs", known_cost=0.5)),
+    ("billed", "wrong cost", change("costs", known_cost=1.5)),
+    ("priced", "wrong cost", change("costs", cost=None)),
+    ("priced", "wrong cost", change("costs", cost=0.25)),
+]
+
+
+@pytest.mark.parametrize(("name", "kind", "spoil"), TENANT_SPOILERS)
+def test_each_violation_among_tenants_is_found(name, kind, spoil):
+    runs = sound_tenants()
+    spoil(runs[name])
+    assert (name, kind) in violations_in(runs)
+
+
+@pytest.mark.parametrize("runs", [MIN_RUNS, 50, 1000])
 @pytest.mark.parametrize("seed", range(1, 6))
 def test_a_seed_decides_the_plan_and_leaves_out_no_kind_of_run_or_fault(seed, runs):
     def plans(seed):

@@ -1,20 +1,31 @@
-"""Judges the records. It knows the wire contract, and none of Perdure's code."""
+"""The checks of promises 1 to 10: nothing is lost, doubled or redone, and streams are true."""
 
+import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import pairwise
-from typing import NamedTuple
 
+from chaos.checker.run import (
+    Findings,
+    Run,
+    calls_in,
+    is_answer,
+    parts_of,
+    results_in,
+    said_in,
+    text_of,
+    with_sub_agents,
+)
 from chaos.fold import fold
-from chaos.records import Record, Records
+from chaos.records import Record
 
 READ_ONLY_TOOLS = {"glance"}
 SAFE_TOOLS = {"lookup", "photograph", *READ_ONLY_TOOLS}
-GUARDED_TOOLS = {"refund", "close"}
 DELEGATED_TOOLS = {"reserve", "ship"}
 EXTERNAL_TOOLS = {"survey", "inquire"}
+WAITING_TOOLS = {"wait", "ask_user"}
 BACKGROUND_TOOLS = {"audit", "inquire", "courier"}
 STARTED = "Started in the background"
 NO_ANSWER = "the run ended before its answer came"
@@ -24,143 +35,29 @@ DESKS = ("reception", "cashier")
 """The agents of a handoff story, which begins at the first."""
 HANDED_OVER = {f"The conversation is now with {desk}.": desk for desk in DESKS}
 
-Findings = Iterator[tuple[str, str]]
 
-
-class Violation(NamedTuple):
-    """A promise of this kind was broken in this run."""
-
-    kind: str
-    run: str
-    detail: str
-
-
-class Run:
-    """What each party recorded about one run: an ordinary one, a turn, a fork or a sub-agent."""
-
-    def __init__(self, name: str, everyone: dict[str, Records]) -> None:
-        self.name = name
-        self._everyone = everyone
-
-    def __getitem__(self, party: str) -> list[Record]:
-        return self._everyone[self.name][party] if self.name in self._everyone else []
-
-    def other(self, name: str) -> "Run":
-        return Run(name, self._everyone)
-
-    @property
-    def end(self) -> str | None:
-        lines = self["results"] or self["sub_agents"]
-        return lines[-1]["end"] if lines else None
-
-    @property
-    def response(self) -> Record | None:
-        return self["results"][0].get("response") if self["results"] else None
-
-    @property
-    def transcript(self) -> list[Record]:
-        return self["transcripts"][-1]["messages"] if self["transcripts"] else []
-
-    @property
-    def inherited(self) -> list[Record]:
-        """What its transcript has from a session's earlier turns or a fork's source."""
-        if not (self["turns"] or self["forks"]):
-            return []
-        said = _said(self.transcript)
-        input = ["user", self.name]
-        return self.transcript[: said.index(input)] if input in said else self.transcript
-
-    @property
-    def own(self) -> list[Record]:
-        return self.transcript[len(self.inherited) :]
-
-    @property
-    def output(self) -> list[Record]:
-        """The model's turns and the tools' results. Without a response, the transcript has them."""
-        if self.response:
-            return list(self.response["messages"])
-        return [message for message in self.own if message["role"] != "user"]
-
-    @property
-    def summaries(self) -> list[Record]:
-        """The requests for a summary whose replies are in the transcript."""
-        texts = [text for role, text in _said(self.transcript) if role == "user"]
-        asked = [request for request in self["provider"] if request["summary"]]
-        return [request for request in asked if any(request["text"] in text for text in texts)]
-
-    @property
-    def last_request(self) -> Record | None:
-        """The request that the run's answer replied to."""
-        answer = _text(self.output[-1]) if self.end == "completed" and self.output else None
-        return next((request for request in self["provider"] if request["text"] == answer), None)
-
-    @property
-    def parent_resets(self) -> list[Record]:
-        return self.other(self["sub_agents"][0]["parent"])["resets"] if self["sub_agents"] else []
-
-    def is_summary(self, text: str) -> bool:
-        return any(request["text"] in text for request in self.summaries)
-
-
-def check(records: Records) -> list[Violation]:
-    everyone: dict[str, Records] = {}
-    for party, lines in records.items():
-        for line in lines:
-            if "run" in line:
-                everyone.setdefault(line["run"], defaultdict(list))[party].append(line)
-    return [
-        Violation(kind, name, detail)
-        for name in everyone
-        for kind, detail in _judge(Run(name, everyone))
-    ]
-
-
-def _judge(run: Run) -> Findings:
-    yield from (("error", line["error"]) for line in run["errors"])
-    yield from (("left running", f"{line['type']} {line['id']}") for line in run["leftovers"])
-    yield from _effects(run)
-    if run.end and not run["transcripts"]:
-        yield "transcript unread", f"the run is {run.end}"
-    elif run.end in ("completed", "cancelled"):
-        for judge in CHECKS:
-            yield from judge(run)
-    elif run.end:
-        yield "wrong ending", f"{run.end}: {[line['error'] for line in run['results']]}"
-    elif run["runs"]:
-        yield "run lost or stuck", f"no result after {len(run['provider'])} model calls"
-
-
-def _effects(run: Run) -> Findings:
-    approved = {line["call"] for line in run["decisions"] if line["approved"]}
+def effects(run: Run) -> Findings:
+    """An unsafe call runs at most once, whatever befell its run, a reset included."""
     for (tool, call), times in Counter((t["tool"], t["call"]) for t in run["tools"]).items():
-        if times > _times_allowed(run, call) and tool not in SAFE_TOOLS:
+        if times > 1 and tool not in SAFE_TOOLS:
             yield "unsafe tool run twice", f"{tool} ran {times} times for {call}"
-        if tool in GUARDED_TOOLS and call not in approved:
-            yield "tool run without approval", call
-
-
-def _times_allowed(run: Run, call: str) -> int:
-    """A reset can repeat a call, unless the model had its result before the point of the reset."""
-    results = _results_of(run, call)
-    shown = [r["at"] for r in run["provider"] if any(text in results for _, text in r["saw"])]
-    resets = [reset for reset in run["resets"] if not any(at < reset["to"] for at in shown)]
-    return 1 + sum(reset["attempts"] for reset in resets)
 
 
 def _results_of(run: Run, call: str) -> set[str]:
     """What the tool or the sub-agent really returned, or what was sent for an external call."""
-    if any(line["call"] == call and line["tool"] in EXTERNAL_TOOLS for line in run["tools"]):
+    is_external = any(t["call"] == call and t["tool"] in EXTERNAL_TOOLS for t in run["tools"])
+    if is_external or calls_in(run.output).get(call) == "ask_user":
         sent = [line["answer"] for line in run["answers"] if line["call"] == call]
         return {answer for answer in sent if isinstance(answer, str)}
     receipts = {line["receipt"] for line in run["tool_ends"] if line["call"] == call}
     endings = [line["messages"][-1] for line in run.other(call)["transcripts"]]
-    return receipts | {_text(message) for message in endings if _is_answer(message)}
+    return receipts | {text_of(message) for message in endings if is_answer(message)}
 
 
 def _ending(run: Run) -> Findings:
     if run["results"] and run.end != ("cancelled" if run["cancels"] else "completed"):
         yield "wrong ending", f"{run.end}, after {len(run['cancels'])} cancels"
-    if run.end == "completed" and not (run.output and _is_answer(run.output[-1])):
+    if run.end == "completed" and not (run.output and is_answer(run.output[-1])):
         yield "run lost or stuck", "it ended without an answer"
 
 
@@ -169,7 +66,7 @@ def _turns(run: Run) -> Findings:
     whole = [(reply["text"], reply["calls"]) for reply in run["provider"] if not reply["fault"]]
     for message in run.output:
         if message["role"] == "assistant":
-            turn = (_text(message), [call["call_id"] for call in _of("function_call", [message])])
+            turn = (text_of(message), list(calls_in([message])))
             if turn in whole:
                 whole.remove(turn)
             else:
@@ -181,22 +78,25 @@ def _turns(run: Run) -> Findings:
 
 def _tool_results(run: Run) -> Findings:
     for messages in (run.output, run.transcript):
-        calls = [call["call_id"] for call in _of("function_call", messages)]
-        answered = [result["call_id"] for result in _of("function_result", messages)]
+        calls = [call["call_id"] for call in parts_of("function_call", messages)]
+        answered = [result["call_id"] for result in parts_of("function_result", messages)]
         if answered != calls:
             yield "call without its result", f"the calls are {calls}, and the results {answered}"
     tools = {line["call"]: line["tool"] for line in run["tools"]}
     asked = {call: request["at"] for request in run["provider"] for call in request["calls"]}
     ran = set(tools) | {call for call in asked if run.other(call)["provider"]}
-    names = {call["call_id"]: call["name"] for call in _of("function_call", run.output)}
+    names = calls_in(run.output)
     for call in sorted(ran - set(names)):
         is_undone = any(asked.get(call, reset["at"]) < reset["at"] for reset in run["resets"])
         # A read-only call may begin in a message that is then withdrawn.
         if not (is_undone or run.parent_resets or tools.get(call) in READ_ONLY_TOOLS):
             yield "tool run off the record", call
-    for call, text in _results(run.output).items():
-        # A reset forgets what ran after its point.
-        never_ran = "was not run" in text and (call not in ran or run["resets"])
+    for call, text in results_in(run.output).items():
+        if names.get(call) == "wait" or run.other(call).end == "failed":
+            continue  # These have checks of their own.
+        never_ran = call not in ran and (
+            "was not run" in text or (names.get(call) == "wipe" and text.startswith("Error"))
+        )
         timed_out = names.get(call) in DELEGATED_TOOLS and (
             "timed out" in text or ("No worker" in text and call not in ran)
         )
@@ -212,7 +112,7 @@ def _answers(run: Run) -> Findings:
 
     A refused answer can be the result too: a client that has lost the receipt sends it again.
     """
-    results = _results(run.output) | dict(_deliveries([text for _, text in _said(run.own)]))
+    results = results_in(run.output) | dict(_deliveries([text for _, text in said_in(run.own)]))
     accepted = [line for line in run["answers"] if line["outcome"] == "accepted"]
     for call, times in Counter(line["call"] for line in accepted).items():
         if times > 1:
@@ -228,7 +128,7 @@ def _answers(run: Run) -> Findings:
 
 def _background(run: Run) -> Findings:
     """Each call that was started reports once, with its own result. A cancel can come first."""
-    started = {call for call, text in _results(run.output).items() if text.startswith(STARTED)}
+    started = {call for call, text in results_in(run.output).items() if text.startswith(STARTED)}
     for witness, texts in _witnesses(run):
         deliveries = _deliveries(texts)
         seen = Counter(call for call, _ in deliveries)
@@ -279,9 +179,9 @@ def _witnesses(run: Run) -> Iterator[tuple[str, list[str]]]:
     if run.last_request and not run.summaries:
         saw = run.last_request["saw"][len(run.inherited) :]
         yield "the model", [text for role, text in saw if role == "user"]
-    yield "the transcript", [text for role, text in _said(run.own) if role == "user"]
+    yield "the transcript", [text for role, text in said_in(run.own) if role == "user"]
     for line in run["subscribers"]:
-        yield _name(line), [_text(m) for m in fold(line["updates"])[0] if m["input_id"]]
+        yield _name(line), [text_of(m) for m in fold(line["updates"])[0] if m["input_id"]]
 
 
 def _messages(sends: list[Record], witness: str, texts: list[str]) -> Findings:
@@ -307,7 +207,7 @@ def _transcript(run: Run) -> Findings:
     if [message for message in run.own if message["role"] != "user"] != run.output:
         yield "transcript differs", "from the result"
     request = run.last_request
-    if request and not run.summaries and request["saw"] != _said(run.transcript[:-1]):
+    if request and not run.summaries and request["saw"] != said_in(run.transcript[:-1]):
         yield "transcript differs", "from what the model saw"
 
 
@@ -315,7 +215,7 @@ def _compaction(run: Run) -> Findings:
     """The model sees the latest summary, and in order all that no summary was made from."""
     if not (run.summaries and run.last_request):
         return
-    saw, before = run.last_request["saw"], _said(run.transcript[:-1])
+    saw, before = run.last_request["saw"], said_in(run.transcript[:-1])
     if not any(run.summaries[-1]["text"] in text for _, text in saw):
         yield "compaction lost something", "the model didn't see the summary"
     remaining = iter(before)
@@ -337,7 +237,7 @@ def _steps(run: Run) -> Findings:
             yield "steps differ", f"{attempts} attempts made {len(run['provider'])} requests"
         if not run.response:
             continue
-        tree = _with_sub_agents(steps)
+        tree = with_sub_agents(steps)
         counted = sum(step["usage"]["total_token_count"] for step in tree)
         used = run.response["usage"].get("total_token_count", 0)
         errors = {error for step in tree for error in step.get("errors", ())}
@@ -355,10 +255,6 @@ def _began_before_the_record(run: Run, steps: list[Record]) -> bool:
     return any(request["at"] < first for request in run["provider"])
 
 
-def _with_sub_agents(steps: list[Record]) -> list[Record]:
-    return [each for step in steps for each in (step, *_with_sub_agents(step["sub_agents"]))]
-
-
 def _session(run: Run) -> Findings:
     for turn in run["turns"]:
         if run.inherited != run.other(turn["previous"]).transcript:
@@ -369,22 +265,40 @@ def _fork(run: Run) -> Findings:
     """It begins as its source does, and has each result that the source had by then."""
     for fork in run["forks"]:
         source = run.other(fork["source"])
-        copied = _said([message for message in run.inherited if message["role"] != "tool"])
-        original = _said([message for message in source.transcript if message["role"] != "tool"])
+        copied = said_in([message for message in run.inherited if message["role"] != "tool"])
+        original = said_in([message for message in source.transcript if message["role"] != "tool"])
         is_whole = fork["step"] is None and not fork["finished"]
         if not copied or copied != (original if is_whole else original[: len(copied)]):
             yield "fork differs", f"it has {copied}, and its source {original}"
-        ours, theirs = _results(run.inherited), _results(source.transcript)
+        ours, theirs = results_in(run.inherited), results_in(source.transcript)
         for call in fork["finished"] or ours:
             if ours.get(call) != theirs.get(call):
                 yield "fork lost a result", f"{call}: {ours.get(call)!r}, not {theirs.get(call)!r}"
 
 
 def _sub_agent(run: Run) -> Findings:
-    """Its name is the id of the call that started it."""
-    lines = run["sub_agents"]
-    if lines and len(lines) > _times_allowed(run.other(lines[0]["parent"]), run.name):
+    """It runs once. A reset can start it anew, unless its answer came before the reset's point."""
+    if not (lines := run["sub_agents"]):
+        return
+    parent = run.other(lines[0]["parent"])
+    answers = _results_of(parent, run.name)
+    shown = [r["at"] for r in parent["provider"] if any(text in answers for _, text in r["saw"])]
+    resets = [reset for reset in parent["resets"] if not any(at < reset["to"] for at in shown)]
+    if len(lines) > 1 + sum(reset["attempts"] for reset in resets):
         yield "sub-agent run twice", f"as {[line['id'] for line in lines]}"
+
+
+def _resends(run: Run) -> Findings:
+    """A turn that is sent again gets the first one's response, and no resend ends a wait."""
+    for line in run["resends"]:
+        if (line["end"], line.get("response")) != (run.end, run.response):
+            yield "resend answered differently", f"{line['end']}: {line.get('response')}"
+    released = min((line["at"] for line in run["releases"]), default=math.inf)
+    for message in run.output:
+        if WAITING_TOOLS.intersection(calls_in([message]).values()):
+            [turn] = said_in([message])
+            if any(turn in r["saw"] and r["at"] < released for r in run["provider"]):
+                yield "wait ended early", f"the model went on after {turn[1]!r}"
 
 
 def _handoffs(run: Run) -> Findings:
@@ -395,9 +309,9 @@ def _handoffs(run: Run) -> Findings:
     ran = {line["call"] for line in run["tools"]}
     for message in run.output:
         if message["role"] != "assistant":
-            owner = HANDED_OVER.get(_text(message), owner)
+            owner = HANDED_OVER.get(text_of(message), owner)
             continue
-        request = requests.get(_text(message), {})
+        request = requests.get(text_of(message), {})
         seen = [message.get("author_name"), request.get("model"), request.get("stamp")]
         if set(seen) != {owner}:
             yield "wrong agent", f"{owner}'s turn has the author, model and middleware {seen}"
@@ -422,17 +336,10 @@ CHECKS = (
     _session,
     _fork,
     _sub_agent,
+    _resends,
     _handoffs,
 )
 """What must hold for each run that has completed or was cancelled."""
-
-
-def _is_answer(message: Record) -> bool:
-    return message["role"] == "assistant" and not _of("function_call", [message])
-
-
-def _results(messages: list[Record]) -> dict[str, str]:
-    return {part["call_id"]: part["result"] for part in _of("function_result", messages)}
 
 
 def _deliveries(texts: list[str]) -> list[tuple[str, str]]:
@@ -440,17 +347,5 @@ def _deliveries(texts: list[str]) -> list[tuple[str, str]]:
     return [(match[1], match[2]) for text in texts if (match := DELIVERY.match(text))]
 
 
-def _said(messages: list[Record]) -> list[list[str]]:
-    return [[message["role"], _text(message)] for message in messages]
-
-
 def _name(subscriber: Record) -> str:
     return f"the {subscriber['when']} subscriber via {subscriber['via']}"
-
-
-def _of(type: str, messages: list[Record]) -> list[Record]:
-    return [part for message in messages for part in message["contents"] if part["type"] == type]
-
-
-def _text(message: Record) -> str:
-    return "".join(part.get("text") or part.get("result") or "" for part in message["contents"])
