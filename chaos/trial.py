@@ -81,7 +81,7 @@ async def trial(seed: int, runs: int, without: str, deadline: float, record: Rec
         async def work() -> None:
             await cluster.await_store()
             faults = plan_faults(seed, runs, count_early(stories), len(stories))
-            await _storm(stories, faults, users, cluster, model)
+            await _storm(stories, faults, users, cluster, model, deadline / 3)
             # By now every frozen worker has had its chance to spoil a finished run.
             plans = list(users.latest.values())
             await _each(plans, users.look_back, lanes=20)
@@ -112,8 +112,14 @@ async def _supervise(work: asyncio.Task[None], cluster: Cluster, seconds: float)
 
 
 async def _storm(
-    stories: list[Story], faults: dict[int, str], users: Users, cluster: Cluster, model: Model
+    stories: list[Story],
+    faults: dict[int, str],
+    users: Users,
+    cluster: Cluster,
+    model: Model,
+    patience: float,
 ) -> None:
+    """Play the stories. One that outlasts `patience` is given up, so that the rest are judged."""
     early = count_early(stories)
 
     async def upgrade() -> None:
@@ -131,7 +137,13 @@ async def _storm(
         if number in faults:
             group.create_task(cluster.strike(faults[number]))
         with users.reporting(story.plans[0]):
-            await story.play(users)
+            try:
+                await asyncio.wait_for(story.play(users), patience)
+            except TimeoutError:
+                for plan in story.plans:
+                    users.latest.pop(plan.id, None)
+                    users.abandoned.append(plan.id)
+                raise
 
     async with asyncio.TaskGroup() as group:
         await _each(range(len(stories)), play, AT_ONCE)
@@ -164,12 +176,13 @@ async def _note_leftovers(temporal: TemporalClient, record: Recorder) -> None:
 async def _note_sub_agents(temporal: TemporalClient, users: Users, record: Recorder) -> None:
     """Temporal's list has them all, also those of which a parent has lost track."""
     query = "WorkflowType = 'AgentRun' AND ExecutionStatus != 'ContinuedAsNew'"
+    roots = {*users.latest, *users.abandoned}
     erased = tuple(id for ids in users.erased.values() for id in ids)
     found: defaultdict[str, list[WorkflowExecution]] = defaultdict(list)
     for each in sorted(
         [e async for e in temporal.list_workflows(query)], key=lambda e: e.start_time
     ):
-        if each.id not in users.latest and not each.id.startswith(erased):
+        if each.id not in roots and not each.id.startswith(erased):
             found[each.id].append(each)
 
     async def note(id: str) -> None:

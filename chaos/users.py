@@ -49,6 +49,8 @@ class Users:
         """The id and the name of each call whose approval a conversation has asked for."""
         self.accepted: set[str] = set()
         """The ids of the letters that a run has accepted."""
+        self.abandoned: list[str] = []
+        """The workflow ids of the stories that were given up."""
         self.erased: dict[str, list[str]] = {}
         """How the workflow ids of each erased tenant begin."""
         self.latest: dict[str, Plan] = {}

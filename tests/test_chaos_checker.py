@@ -518,7 +518,7 @@ def sound_tenants():
         "cut": fail(Script("cut"), "length", "cut_off"),
         "gated": fail(Script("gated"), "password", "blocked"),
         "deputy-2": fail(Script("deputy-2"), "content_filter", "failed", parent="told"),
-        "delayed": {"provider": [{"at": 4}, {"at": 6}]},
+        "delayed": {"provider": [{"at": 4, "saw": []}, {"at": 6, "saw": []}]},
         "all": {"searches": [{"found_in": ["store", "temporal"]}]},
     }
     return json.loads(json.dumps(runs))
