@@ -15,7 +15,7 @@ MARK = re.compile(rb"(card|diary|password)-of-([\w/-]+)\.")
 """Finds the marks that plan.py defines, with the tenant, run or message that each belongs to."""
 QUERIES = ("", "TemporalNamespaceDivision = 'TemporalScheduler'")
 """Temporal lists the workflows behind its schedules only when it is asked for them."""
-DELETION_SECONDS = 180
+DELETION_SECONDS = 90
 """How long Temporal may take to delete a history, which it does in the background."""
 
 Marks = set[tuple[str, str]]
@@ -25,7 +25,7 @@ Execution = tuple[str, str]
 async def note_traces(
     temporal: TemporalClient, postgres: Postgres, erased: set[str], record: Recorder
 ) -> None:
-    """Record one place for each mark that is found. `erased` names tenants."""
+    """Record where each mark is found. `erased` names tenants."""
     histories = await _search_temporal(temporal, {("diary", tenant) for tenant in erased})
     places = {"store": await _search_store(postgres), "temporal": histories}
     found_in = set()
@@ -45,9 +45,9 @@ async def note_traces(
 async def _search_store(postgres: Postgres) -> dict[str, Marks]:
     """Read every value of every table, whatever the schema is."""
     found = {}
-    query = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+    query = "SELECT relid::regclass::text FROM pg_stat_user_tables"
     for (table,) in await postgres.execute(query):
-        rows = await postgres.execute(f'SELECT * FROM "{table}"')
+        rows = await postgres.execute(f"SELECT * FROM {table}")
         values = (v if isinstance(v, bytes) else str(v).encode() for row in rows for v in row)
         found[table] = _marks_in(b"\n".join(values))
     return found

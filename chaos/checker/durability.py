@@ -33,7 +33,9 @@ DELIVERY = re.compile(r"The background call (\S+) (?:has ended.*?\n\n)?(.*)", re
 """The message that brings a background call's result, or says that the call was stopped."""
 DESKS = ("reception", "cashier")
 """The agents of a handoff story, which begins at the first."""
-HANDED_OVER = {f"The conversation is now with {desk}.": desk for desk in DESKS}
+HANDED_OVER = {
+    f"The conversation is now with {desk}.": desk for desk in (*DESKS, "teller", "office")
+}
 
 
 def effects(run: Run) -> Findings:
