@@ -184,6 +184,8 @@ class Reset(Story):
             await asyncio.sleep(self.random.uniform(0, 3))
         await users.reset(run, self.random)
         await users.attend(replace(run, letters=[]))
+        status = await users.insist(users.handle(run).status)
+        users.record("notices", run=run.name, notices=status.notices)
 
 
 class HandedOff(Story):

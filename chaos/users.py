@@ -192,7 +192,7 @@ class Users:
             ]:
                 break
             await asyncio.sleep(PAUSE_SECONDS)
-        point, attempts = random.choice(tasks), 0
+        point, attempts, began = random.choice(tasks), 0, time.time()
         request = ResetWorkflowExecutionRequest(
             namespace=temporal.namespace,
             workflow_execution=WorkflowExecution(workflow_id=plan.id, run_id=latest.run_id),
@@ -207,7 +207,9 @@ class Users:
 
         await self.insist(attempt)
         to = point.event_time.ToNanoseconds() / 1e9
-        self.record("resets", run=plan.name, event=point.event_id, to=to, attempts=attempts)
+        self.record(
+            "resets", run=plan.name, event=point.event_id, to=to, began=began, attempts=attempts
+        )
 
     async def await_model(self, plan: Plan, calls: int) -> None:
         while self._model.sound_replies[plan.name] < calls:

@@ -182,7 +182,9 @@ class Script:
 
     def work(self, call):
         receipt = f"{call} receipt"
-        self.records["tools"].append({"tool": call.split("-")[0], "call": call, "arguments": {}})
+        self.records["tools"].append(
+            {"tool": call.split("-")[0], "call": call, "arguments": {}, "at": 0}
+        )
         self.records["tool_ends"].append({"call": call, "receipt": receipt})
         return receipt
 
@@ -272,8 +274,10 @@ def sound_stories():
     reset.reply("Third", "charge-5")
     reset.result("charge-5")
     del reset.own[4:]
-    reset.records["resets"].append({"to": 1.5, "at": 2.5, "attempts": 1})
+    reset.records["resets"].append({"to": 1.5, "began": 2.4, "at": 2.5, "attempts": 1})
     reset.result("charge-4", "charge-4 receipt")
+    reset.hear("This run was reset, and charge-5 was not undone.")
+    reset.records["notices"].append({"notices": ["a reset did not undo the call charge-5"]})
     reset.reply("Done")
 
     handoff = Script("handoff")
@@ -395,6 +399,8 @@ STORY_SPOILERS = [
     ("reset", "unsafe tool run twice", again("tools", 0)),  # It had finished before the point.
     ("reset", "unsafe tool run twice", again("tools", 1)),  # It had finished after it.
     ("reset", "result not the tool's", rewrite(4, "Error: The tool was not run.")),
+    ("reset", "abandoned call untold", lambda r: saw(r).pop()),
+    ("reset", "abandoned call untold", lambda r: r["notices"].clear()),
     ("reset", "tool run off the record", lambda r: r["resets"][0].update(at=1.8)),
     ("handoff", "wrong agent", lambda r: r["provider"][1].update(model="reception")),
     ("handoff", "wrong agent", lambda r: r["provider"][1].update(stamp=None)),

@@ -31,6 +31,8 @@ STARTED = "Started in the background"
 NO_ANSWER = "the run ended before its answer came"
 DELIVERY = re.compile(r"The background call (\S+) (?:has ended.*?\n\n)?(.*)", re.DOTALL)
 """The message that brings a background call's result, or says that the call was stopped."""
+RESET = "This run was reset"
+"""How the message begins that lists the calls which a reset has not undone."""
 DESKS = ("reception", "cashier")
 """The agents of a handoff story, which begins at the first."""
 HANDED_OVER = {
@@ -173,6 +175,8 @@ def _inputs(run: Run) -> Findings:
         if texts[:1] != [run.name]:
             yield "message lost", f"{witness} doesn't begin with the run's input"
         letters = [text for text in texts[1:] if not (run.is_summary(text) or DELIVERY.match(text))]
+        if run["resets"]:
+            letters = [text for text in letters if not text.startswith(RESET)]
         yield from _messages(run["senders"], witness, letters)
 
 
@@ -290,6 +294,25 @@ def _sub_agent(run: Run) -> Findings:
         yield "sub-agent run twice", f"as {[line['id'] for line in lines]}"
 
 
+def _abandoned(run: Run) -> Findings:
+    """The model and the status are told of each unsafe call that a reset took out of the run."""
+    if not (run["resets"] and run.last_request):
+        return
+    kept = calls_in(run.output)
+    dropped = [run.other(c) for r in run["provider"] for c in r["calls"] if c not in kept]
+    lines = [line for line in run["tools"] if line["call"] not in kept]
+    lines += [line for child in dropped for each in child.family for line in each["tools"]]
+    witnesses = {
+        "the model": [text for _, text in run.last_request["saw"] if text.startswith(RESET)],
+        "the status": [text for line in run["notices"] for text in line["notices"]],
+    }
+    for line in lines:
+        if line["tool"] not in SAFE_TOOLS and line["at"] < run["resets"][-1]["began"]:
+            for witness, texts in witnesses.items():
+                if not any(line["call"] in text for text in texts):
+                    yield "abandoned call untold", f"{witness} doesn't know of {line['call']}"
+
+
 def _resends(run: Run) -> Findings:
     """A turn that is sent again gets the first one's response, and no resend ends a wait."""
     for line in run["resends"]:
@@ -338,6 +361,7 @@ CHECKS = (
     _session,
     _fork,
     _sub_agent,
+    _abandoned,
     _resends,
     _handoffs,
 )
