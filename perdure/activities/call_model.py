@@ -80,7 +80,10 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
     if attempt.number > MAX_LOST_ATTEMPTS:
         reason = f"{MAX_LOST_ATTEMPTS} workers were lost during step {turn.step}"
         raise PerdureError("worker_lost", reason)
-    if late := await _late_outcome(attempt, turn):
+    missed = await _missed_outcome(attempt, turn)
+    if missed and missed.calls and missed.head == attempt.transcript.head:
+        # The calls run, as they would have if the interrupt had come a moment later.
+        late = missed.model_copy(update={"late_step": attempt.transcript.steps[-1]})
         await attempt.commit(result=late)
         return late
     time_left = TimeLeft(runtime, attempt, turn)
@@ -112,7 +115,7 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
         outcome.crowded = True  # Otherwise the next turn would try the remedy on an answer.
     if follows_a_loss:
         await call.take_over_spending()
-    spent = call.spent
+    spent = call.spent + Spent.of(missed.usage, missed.cost) if missed else call.spent
     total = running_total(turn.usage + spent.usage, turn.cost + spent.cost)
     additions = additions_for(turn, ending, outcome, total)
     for text, kind in call.notices.items():
@@ -147,20 +150,15 @@ def _ends_cut_off(attempt: Attempt, turn: ModelTurn) -> bool:
     return transcript.has_run(turn.run) and partial_text_of(transcript.messages[-1]) is not None
 
 
-async def _late_outcome(attempt: Attempt, turn: ModelTurn) -> Outcome | None:
-    """The previous turn's outcome, if it had stored a message with calls when it was interrupted.
-
-    The calls then run, as they would have if the interrupt had come a moment later.
-    """
+async def _missed_outcome(attempt: Attempt, turn: ModelTurn) -> Outcome | None:
+    """The previous turn's outcome, if an interrupt kept the workflow from hearing of it."""
     transcript = attempt.transcript
     if transcript.head == turn.head or transcript.runs[-1:] != [turn.run]:
         return None
     previous = replace(attempt.writer, turn=turn.turn - 1).key
     stored = (await attempt.results([previous])).get(previous)
     outcome = Outcome.model_validate_json(stored.json) if stored and stored.json else None
-    if outcome and outcome.calls and outcome.head == transcript.head:
-        return outcome.model_copy(update={"late_step": transcript.steps[-1]})
-    return None
+    return outcome if outcome and outcome.head != turn.head else None
 
 
 class _ModelCall:

@@ -36,6 +36,8 @@ from perdure.store.database import Fenced
 BYTES_PER_TOKEN = 4
 FILE_TOKENS = 1500
 """About what a picture or a page takes. A file's size in bytes says little about its tokens."""
+_PAID_CONTENT = ("code_interpreter_tool_call", "image_generation_tool_call", "shell_tool_result")
+_PAID_TOOLS = ("file_search", "code_execution")
 
 
 def estimated_input(request: ModelRequest) -> int:
@@ -58,6 +60,13 @@ def completed(reported: Usage, given: int, made: int) -> Usage:
     total = max(reported.total_token_count, given + made)
     counts = {"input_token_count": given, "output_token_count": made, "total_token_count": total}
     return reported.model_copy(update={**counts, "estimated_calls": 1})
+
+
+def _is_paid_tool(content: Content) -> bool:
+    """Whether this is the work of a hosted tool that is billed apart from tokens and searches."""
+    if isinstance(content, FunctionCallContent):
+        return content.hosted and not content.server_name and content.name.endswith(_PAID_TOOLS)
+    return content.type in _PAID_CONTENT
 
 
 def _size_of(contents: Iterable[Content]) -> int:
@@ -91,6 +100,7 @@ class _Reading:
     usage: Usage = field(default_factory=Usage)
     receipt: Receipt = field(default_factory=Receipt)
     output_size: int = 0
+    has_paid_tool: bool = False
     has_begun: bool = False
     """Whether any of the answer has come."""
     is_finished: bool = False
@@ -101,6 +111,8 @@ class _Reading:
         for content in update.contents:
             if type(content) is UsageContent:
                 self._report(content)
+            elif type(content) is not TextContent and _is_paid_tool(content):
+                self.has_paid_tool = True
         self.output_size += _size_of(update.contents)
         self.has_begun = self.has_begun or not update.event
         self.is_finished = self.is_finished or update.finish_reason is not None
@@ -228,12 +240,14 @@ class Meter:
         for reading in self._open:
             spent += self._priced(reading, *reading.so_far(goes_on=self.background is not None))
         totals = spent.totals()
-        if (totals["usage"], totals["cost"]) != (call.usage, call.cost):
-            self._attempt.note(usage=totals["usage"], cost=totals["cost"])
+        if totals != {"usage": call.usage, "cost": call.cost, "known_cost": call.known_cost}:
+            self._attempt.note(**totals)
 
     def _priced(self, reading: _Reading, usage: Usage, receipt: Receipt) -> Spent:
-        prices = self._agent.agent.prices
-        return Spent.of(usage, prices.cost(reading.model, usage, receipt, reading.request.options))
+        prices, model = self._agent.agent.prices, reading.model
+        spent = Spent.of(usage, prices.cost(model, usage, receipt, reading.request.options))
+        is_partial = prices.lacks_fees(model, receipt, has_paid_tool=reading.has_paid_tool)
+        return spent + Spent.unknown() if is_partial else spent
 
     async def _save_background(self, model: Model, token: str) -> None:
         self.replay_safety = "safe"

@@ -40,6 +40,12 @@ class Prices:
     def knows(self, model: str) -> bool:
         return model in self.own or _listing(model) is not None
 
+    def lacks_fees(self, model: str, receipt: Receipt, *, has_paid_tool: bool) -> bool:
+        """Whether `cost` leaves out fees of hosted tools. Only web searches have listed prices."""
+        if model in self.own:
+            return has_paid_tool or receipt.web_searches > 0
+        return has_paid_tool and not receipt.cost
+
     def cost(
         self,
         model: str,

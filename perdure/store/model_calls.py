@@ -14,6 +14,8 @@ COUNTS = tuple(name for name in Usage.model_fields if name.endswith("_token_coun
 """The columns with token counts."""
 ANSWERED = "answered"
 INTERRUPTED = "interrupted"
+KNOWN_COST = "COALESCE(m.cost, m.known_cost, 0)"
+"""The known part of the cost of the row `m`."""
 UNPRICED = f"""
     CASE WHEN m.cost IS NOT NULL THEN 0
         WHEN m.total_token_count > 0 THEN 1
@@ -61,6 +63,7 @@ class ModelCall:
     outcome: str | None = None
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None
+    known_cost: float = 0
     request: StoredRequest | None = None
     void: bool = False
 
@@ -134,7 +137,7 @@ def unreported_spending(tx: Transaction, call: ModelCall) -> Spent:
     """
     rows = tx.execute(
         f"""
-        SELECT {UNPRICED}, cost, other_counts, {", ".join(COUNTS)} FROM model_calls m
+        SELECT {UNPRICED}, {KNOWN_COST}, other_counts, {", ".join(COUNTS)} FROM model_calls m
         WHERE conversation = ? AND run = ? AND id <> ? AND started_at > (
             SELECT COALESCE(MAX(started_at), 0) FROM model_calls
             WHERE conversation = ? AND run = ? AND outcome <> ?
@@ -144,7 +147,7 @@ def unreported_spending(tx: Transaction, call: ModelCall) -> Spent:
     )
     spent = Spent()
     for is_unpriced, cost, *counts in rows:
-        spent += Spent(usage=usage_of(*counts), cost=cost or 0)
+        spent += Spent(usage=usage_of(*counts), cost=cost)
         spent += Spent.unknown() if is_unpriced else Spent()
     return spent
 
@@ -169,6 +172,7 @@ def _columns(call: ModelCall) -> dict[str, object]:
         **{name: min(max(getattr(usage, name), 0), _MAX_COUNT) for name in COUNTS},
         "other_counts": json.dumps(others) if others else None,
         "cost": call.cost,
+        "known_cost": call.known_cost,
         "request": call.request.body.data if call.request else None,
     }
 

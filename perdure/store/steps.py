@@ -10,7 +10,7 @@ from perdure.protocol.steps import Step
 from perdure.protocol.usage import Usage
 from perdure.store.bodies import Bodies
 from perdure.store.database import Database, Transaction
-from perdure.store.model_calls import ANSWERED, COUNTS, UNPRICED, usage_of
+from perdure.store.model_calls import ANSWERED, COUNTS, KNOWN_COST, UNPRICED, usage_of
 
 
 class _Call(NamedTuple):
@@ -25,7 +25,7 @@ class _Call(NamedTuple):
     started_at: float
     seconds: float
     outcome: str | None
-    cost: float | None
+    known_cost: float
     is_unpriced: bool
     answer: bytes | None
     usage: Usage
@@ -91,7 +91,7 @@ def _step_of(run_id: str, calls: list[_Call], *, may_run: bool) -> Step:
     """An attempt without an outcome was lost, unless it is the run's latest, which `may_run`."""
     last = calls[-1]
     ended = calls[:-1] if may_run and last.outcome is None else calls
-    known_cost = sum(call.cost or 0 for call in calls)
+    known_cost = sum(call.known_cost for call in calls)
     return Step(
         run_id=run_id,
         step=last.step,
@@ -116,8 +116,8 @@ def _with_answer(step: Step, answer: Message) -> Step:
 def _select(tx: Transaction, conversation: str, run: str) -> _Rows:
     found = tx.execute(
         f"""
-        SELECT m.id, m.step, agent, version, model, is_summary, started_at, seconds, outcome, cost,
-            {UNPRICED}, a.body, other_counts, {", ".join(COUNTS)}
+        SELECT m.id, m.step, agent, version, model, is_summary, started_at, seconds, outcome,
+            {KNOWN_COST}, {UNPRICED}, a.body, other_counts, {", ".join(COUNTS)}
         FROM model_calls m LEFT JOIN messages a ON a.conversation = m.conversation AND a.id = m.id
         WHERE m.conversation = ? AND m.run = ? ORDER BY started_at
         """,

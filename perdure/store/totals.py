@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from perdure.protocol.usage import Usage
 from perdure.store.database import Transaction
 from perdure.store.labels import Selection
-from perdure.store.model_calls import COUNTS, UNPRICED
+from perdure.store.model_calls import COUNTS, KNOWN_COST, UNPRICED
 
 GROUPS = {
     "agent": "m.agent",
@@ -21,7 +21,7 @@ GROUPS = {
 
 
 class Total(NamedTuple):
-    """The sums over one group of model calls. `cost` leaves out the `unpriced` ones."""
+    """The sums over one group of model calls. Some are `unpriced`, and `cost` is what is known."""
 
     group: Sequence[Any]
     usage: Usage
@@ -40,7 +40,7 @@ def select_totals(
     names = [name.removeprefix("label:") for name in by if name not in GROUPS]
     where, parameters = selection.where("m.conversation")
     rows = tx.execute(
-        f"SELECT {', '.join(keys)}, COUNT(*), SUM({UNPRICED}), SUM(cost), "
+        f"SELECT {', '.join(keys)}, COUNT(*), SUM({UNPRICED}), SUM({KNOWN_COST}), "
         f"{', '.join(f'SUM({count})' for count in COUNTS)} FROM model_calls m "
         f"WHERE {where} AND started_at >= ? AND started_at < ? "
         f"GROUP BY {', '.join(str(place) for place, _ in enumerate(keys, 1))}",
@@ -51,5 +51,5 @@ def select_totals(
         others, calls, unpriced, cost, *sums = row[len(by) :]
         counts = {name: count * calls for name, count in json.loads(others or "{}").items()}
         counts |= zip(COUNTS, map(int, sums), strict=True)
-        totals.append(Total(row[: len(by)], Usage(**counts), calls, int(unpriced), cost or 0.0))
+        totals.append(Total(row[: len(by)], Usage(**counts), calls, int(unpriced), cost))
     return totals

@@ -159,12 +159,17 @@ async def test_lost_and_interrupted_attempts_count_as_far_as_they_were_reported(
     assert (await run.request(1)).messages[0].text == "Hi"
     await rig.serve([stalled, Reply("Yes.", usage=USED)], agent(model=CLAUDE, prices=PRICES))
     await read_until(stream, lambda update: update.text == "Hel ")
+    await eventually(lambda: has_input(200))
     await run.inject("Stop", mode="interrupt")
-    assert (await run.result()).usage == USED
+    assert (await run.result()).usage.input_token_count == 300
 
-    await eventually(lambda: has_input(300))
+    async def has_both_errors():
+        errors = [error for step in await run.steps() for error in step.errors]
+        return errors == ["worker_lost", "interrupted"]
+
+    await eventually(has_both_errors)
+    assert await has_input(300)
     steps = await run.steps()
-    assert [error for step in steps for error in step.errors] == ["worker_lost", "interrupted"]
     assert sum(step.cost for step in steps) >= 0.32
 
 

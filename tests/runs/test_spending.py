@@ -6,6 +6,7 @@ from perdure import Agent, AgentResponse, Content, Message, Middleware, PerdureE
 from perdure.activities.meter import completed, estimated_input
 from perdure.activities.repeats import runaway_tool
 from perdure.cli.reports import spending, step_lines
+from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Costed, Spent, Usage, cost_text
 from perdure.providers.model import ModelRequest
 from perdure.store.endings import read_record
@@ -88,6 +89,22 @@ async def test_an_unpriced_sub_agent_makes_every_total_partial(rig):
     assert [step.cost for step in (*steps, *steps[0].sub_agents)] == [0.12, 0.12, None]
     assert "at least $0.2400" in spending(status)
     assert "at least $0.2400" in list(step_lines(steps))[-1]
+
+
+@on_both_stores
+async def test_a_hosted_tools_fee_is_unknown_and_its_tokens_are_not(rig):
+    class Painter:
+        name = MODEL
+
+        async def stream(self, request):
+            contents = [Content.from_image_generation_tool_call("a"), Content.from_text("Done.")]
+            yield AgentResponseUpdate(
+                contents=[*contents, Content.from_usage(USED)], finish_reason="stop"
+            )
+
+    run = await (await rig.serve([], agent(model=Painter(), prices=PRICES))).start("Paint")
+    for view in (await run.result(), *await run.steps(), *await rig.client.usage()):
+        assert (view.cost, view.known_cost) == (None, 0.12)
 
 
 @on_both_stores

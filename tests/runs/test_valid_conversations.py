@@ -66,7 +66,8 @@ async def test_a_call_that_was_cut_off_never_runs(rig):
     cut = Reply(calls=[ToolCall("send", '{"text": "Dear')], finish_reason="length")
     handle = await rig.serve([cut, "Fine."], agent(send))
 
-    assert (await handle.run("Go", session=rig.task_queue)).finish_reason == "length"
+    with pytest.raises(RunError, match="cut_off"):
+        await handle.run("Go", session=rig.task_queue)
     await handle.run("Again", session=rig.task_queue)
     assert "cut off" in rig.provider.requests[1].tool_results[0]
 
