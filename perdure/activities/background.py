@@ -67,7 +67,7 @@ async def delivery(runtime: Runtime, attempt: Attempt, result_id: str) -> Inject
     assert stored.message
     injection = Injection(input=[_as_input(stored.message)], id=delivery_id(result_id))
     if len(injection.to_json()) > INLINE_BYTES:
-        injection.input = await runtime.store.upload(attempt.writer.conversation, [injection])
+        injection.input = await runtime.store.uploads.save(attempt.writer.conversation, [injection])
     return injection
 
 

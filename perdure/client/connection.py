@@ -157,7 +157,7 @@ class Connection:
         """Return None if there is no store, and Temporal can carry this size after all."""
         # A store that was named is the workers', even if none of them has opened it yet.
         if store := await self.store(create=self._store_url != default_url()):
-            return await store.upload(self.conversation(run_id), [Injection(input=messages)])
+            return await store.uploads.save(self.conversation(run_id), [Injection(input=messages)])
         if size > MAX_PAYLOAD_BYTES:
             raise PerdureError(
                 "invalid_input",

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 from temporalio.client import WorkflowExecutionDescription, WorkflowHandle
@@ -16,6 +16,7 @@ from perdure.client.run import Run
 from perdure.client.schedules import delayed_status
 from perdure.client.starting import Placed
 from perdure.protocol.errors import PerdureError, RunError, failure_of
+from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import unpack
 from perdure.protocol.queue import QueuedTurn, StartedTurn
 from perdure.protocol.response import AgentResponse
@@ -61,8 +62,8 @@ class QueuedRun(Run):
             with translated(self._turn.id):
                 await self._turn.cancel()
             # Temporal ignores the cancel of a turn that has just started its run.
-            if (await self._describe_turn()).status != Status.COMPLETED:
-                await self._discard_input()
+            if (turn := await self._describe_turn()).status != Status.COMPLETED:
+                await self._discard_input(turn)
                 return
         await super().cancel(keep_text=keep_text)
 
@@ -112,9 +113,18 @@ class QueuedRun(Run):
         await self._submit()
         return self._address is None
 
-    async def _discard_input(self) -> None:
-        if turn := await start_argument(self._connection.temporal, QueuedTurn, self._turn.id):
-            await self._connection.discard_input(self.id, turn.request)
+    async def _discard_input(self, cancelled: WorkflowExecutionDescription) -> None:
+        """Delete the turn's upload, unless the cancel came too late to keep it from a run."""
+        turn = await start_argument(self._connection.temporal, QueuedTurn, self._turn.id)
+        if not (turn and isinstance(turn.request.input, Stored)):
+            return
+        raw = cancelled.raw_description
+        if raw.pending_children or raw.pending_workflow_task.HasField("started_time"):
+            with suppress(RunError):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._await_start(), TIMINGS.run_answer)
+                return
+        await self._connection.discard_input(self.id, turn.request)
 
     async def _await_start(self) -> RunAddress:
         """Raises RunError if the turn ends without a run."""

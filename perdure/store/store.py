@@ -12,10 +12,9 @@ from temporalio.converter import PayloadCodec
 
 from perdure.protocol.chains import Chain
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
 from perdure.protocol.names import conversation_key
-from perdure.protocol.requests import FROM_START, Injection, RunRequest
+from perdure.protocol.requests import FROM_START, RunRequest
 from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store import schema, transactions
@@ -142,13 +141,6 @@ class Store:
                 "this id names a session, whose turns the run would drop; continue it with "
                 "`session`, wind it back with `session` and `fork_from`, or choose another id",
             )
-
-    async def upload(self, conversation: str, injections: list[Injection]) -> Stored:
-        """Keep input that is too large to travel through Temporal."""
-        return await self.uploads.save(conversation, injections)
-
-    async def download(self, conversation: str, stored: Stored) -> list[Injection]:
-        return (await self.uploads.read(conversation, stored)).injections
 
     async def run_of_input(self, conversation: str, input_id: str) -> str | None:
         """The run that took this input, if the transcript has it."""

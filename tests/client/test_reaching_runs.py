@@ -141,11 +141,11 @@ async def test_a_handle_stays_with_its_run_through_a_reset(rig):
             request_id=run.id,
         )
     )
-    await waiting(run)
+    [asked] = (await waiting(run)).pending_approvals
     await run.pause()
     await paused(run)
     await run.resume()
-    await run.approve("a")
+    await run.approve(asked.call_id)
     await rig.client.get_run(run.id).result()
     await handle.run("Again", session=rig.task_queue)
     status = await run.status()

@@ -186,7 +186,7 @@ async def test_the_command_queues_and_rejects(rig):
         ({"session": "s" * 901, "if_busy": "queue"}, "900 bytes"),
         ({"session": 5, "if_busy": "queue"}, "printable text"),
         ({"session": "s", "if_busy": "queue", "input_id": "\ud800" * 999}, "input_id"),
-        ({"id": "perdure-queue/s"}, "queues use"),
+        ({"id": "perdure-queue/s"}, "Perdure uses"),
     ],
 )
 async def test_mistakes_are_named(rig, settings, problem):
