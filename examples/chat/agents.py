@@ -19,7 +19,7 @@ async def write_document(name: str, markdown: str, ctx: ToolContext) -> str:
     return "The user has the document."
 
 
-@tool(external=True)
+@tool(external=True, retry_safe=True)
 def local_time() -> str:
     """Get the user's date, time and time zone."""
     # The page answers, in src/browserTools.ts.

@@ -34,6 +34,13 @@ async def serve(
     host: Annotated[
         str, typer.Option(help="Beyond loopback it needs PERDURE_GATEWAY_TOKEN.")
     ] = HOST,
+    is_open: Annotated[
+        bool,
+        typer.Option(
+            "--open",
+            help="Serve all local callers without PERDURE_GATEWAY_TOKEN, even a proxy's.",
+        ),
+    ] = False,
     allow_origin: Origins = None,
     allow_host: Annotated[
         list[str] | None, typer.Option(help="A Host name to accept without a token. Repeatable.")
@@ -46,7 +53,9 @@ async def serve(
     """Start, steer and stream runs over HTTP. The agents run on workers."""
     async with (
         await perdure.connect(address=address, task_queue=task_queue) as client,
-        gateway(client, port, host, allow_origin, allow_host, allow_override, retries) as url,
+        gateway(
+            client, port, host, allow_origin, allow_host, allow_override, retries, is_open
+        ) as url,
     ):
         stop = stop_signal()
         say(f"Gateway  {url}")
@@ -61,7 +70,9 @@ def gateway(
     hosts: list[str] | None = None,
     overrides: list[str] | None = None,
     retries: Retries = "hold",
+    is_open: bool = True,
 ) -> AbstractAsyncContextManager[str]:
+    """Serve the gateway during a block. The defaults are those of `perdure dev`."""
     try:
         from perdure.gateway import access, create_app
         from perdure.gateway.server import serving
@@ -73,6 +84,7 @@ def gateway(
         raise PerdureError("invalid_input", reason)
     app = create_app(
         client,
+        open=is_open,
         allow_origins=origins or (),
         allow_hosts=hosts or (),
         allow_overrides=overrides or (),

@@ -1,20 +1,24 @@
 """What the gateway needs to know about runs, beyond the client's public methods."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from temporalio.client import WorkflowExecutionDescription
 
 from perdure.client.client import Client
 from perdure.client.executions import RunAddress, describe
 from perdure.client.failures import ForeignWorkflow
-from perdure.client.listing import agent_of
 from perdure.client.relay import Relay
 from perdure.client.run import Run
 from perdure.client.sessions import runs_of
+from perdure.client.starts import agent_of
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
-from perdure.protocol.requests import ForkPoint
+from perdure.protocol.pages import RunRecord
+from perdure.protocol.requests import ForkPoint, RunRequest
+from perdure.store import chats
+from perdure.store.catalog import Catalog
 from perdure.store.database import StoreError
 from perdure.store.forks import find_holders, find_source, source_in
 from perdure.store.transcripts import Transcript
@@ -48,6 +52,34 @@ class Inspector:
     async def check_labels(self, run_id: str, labels: Mapping[str, str]) -> None:
         """Raise if the conversation has another value for one of these labels."""
         await self._connection.check_labels(run_id, labels)
+
+    async def catalog(self) -> Catalog:
+        return await self._connection.catalog()
+
+    async def request_of(self, run: Run) -> RunRequest | None:
+        return await self._connection.request_of(await run._locate())
+
+    async def context_of(self, run: Run) -> Mapping[str, Any] | None:
+        """The run's context, or None if that can't be read."""
+        request = await self.request_of(run)
+        return request.context if request else None
+
+    async def endings_at(
+        self, run_id: str, places: Sequence[tuple[str | None, str | None]]
+    ) -> list[RunRecord | None]:
+        """The record of the run that ended between each two messages, if the store has one."""
+        if places and (store := await self._connection.store()):
+            return await chats.endings_at(store, self._connection.conversation(run_id), places)
+        return [None] * len(places)
+
+    async def claim_calls(self, run_id: str, calls: Iterable[tuple[str, str]]) -> list[str]:
+        """Note that a page gets these calls, and return the ids of those that none had before."""
+        try:
+            store = await self._connection.require_store()
+        except StoreError as error:
+            reason = f"only the store can keep a page from running a call twice: {error.message}"
+            raise StoreError(error.kind, reason) from None
+        return await chats.claim_calls(store.database, self._connection.conversation(run_id), calls)
 
     def runs_of(self, run_id: str, after: int | None) -> AsyncGenerator[Run, None]:
         """The run at the offset `after`, or else the latest, and then each run that begins."""

@@ -1,7 +1,7 @@
 """Runs over HTTP. It needs the `gateway` extra."""
 
-from perdure.gateway.access import Grant
 from perdure.gateway.app import create_app
+from perdure.gateway.grants import Grant
 from perdure.gateway.ui import text_stream_response, ui_message_chunks, ui_message_stream_response
 
 __all__ = [

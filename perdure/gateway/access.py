@@ -2,52 +2,51 @@
 
 import hmac
 import os
-from collections.abc import Awaitable, Callable, Collection, Mapping
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from ipaddress import ip_address
-from typing import Any, TypeAlias, get_args
+from typing import Self
 
 from starlette.requests import Request
 
+from perdure.gateway.grants import Authorize
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.queue import IfBusy
 from perdure.protocol.values import preview
-
-
-@dataclass(frozen=True, kw_only=True)
-class Grant:
-    """What `authorize` returns to let a request through, with settings for a run that it starts.
-
-    Args:
-        context: Overrides the caller's `context`, key by key.
-        labels: Overrides the caller's `labels`, key by key.
-        if_busy: Overrides the caller's choice. With `queue` or `reject`, the caller can't add input
-            to a run that is going, and so to one that has someone else's context.
-        priority: The run's priority, which a caller can't set.
-        fairness_key: The run's fairness key, which a caller can't set.
-    """
-
-    context: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    labels: Mapping[str, str] = field(default_factory=dict)
-    if_busy: IfBusy | None = None
-    priority: int | None = None
-    fairness_key: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.if_busy not in (None, *get_args(IfBusy)):
-            raise ValueError(f"if_busy is join, queue or reject, not {self.if_busy!r}")
-
-
-Authorize: TypeAlias = Callable[[Request, str | None, str], bool | Grant | Awaitable[bool | Grant]]
-"""Takes the request, the agent and the run id. The agent is None if it can't be known."""
 
 
 @dataclass(frozen=True)
 class Access:
+    """The checks that every request passes before its route is called."""
+
     token: str | None = field(repr=False)
     authorize: Authorize | None
     origins: Collection[str]
     hosts: Collection[str]
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        token: str | None = None,
+        authorize: Authorize | None = None,
+        open: bool = False,
+        allow_origins: Collection[str] = (),
+        allow_hosts: Collection[str] = (),
+    ) -> Self:
+        """Read the settings of `create_app`, and refuse those that leave it open unasked."""
+        if token is not None and not token.strip():
+            raise PerdureError("invalid_input", "the token is empty")
+        origins = {_origin(text) for text in names(allow_origins)}
+        token = token.strip() if token else environment_token()
+        if not (token or authorize or open):
+            raise PerdureError(
+                "invalid_input",
+                "the gateway needs a token or an `authorize` hook, since a proxy on this machine "
+                "makes every caller look local; set PERDURE_GATEWAY_TOKEN to a secret, or let "
+                "in all local callers with --open or open=True",
+            )
+        return cls(token, authorize, origins, names(allow_hosts))
 
     def admit(self, request: Request) -> None:
         self._check_origin(request)
@@ -97,6 +96,19 @@ def is_loopback(host: str) -> bool:
         return ip_address(host.removeprefix("::ffff:")).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def names(given: Collection[str]) -> set[str]:
+    """Normalise the names in a setting, which may also be one string."""
+    return {name.strip().lower() for name in ([given] if isinstance(given, str) else given)}
+
+
+def _origin(text: str) -> str:
+    """Spell an origin as browsers do."""
+    if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/*\s]+/?", text):
+        reason = f"{text!r} is not an origin such as https://app.example.com"
+        raise PerdureError("invalid_input", reason)
+    return text.removesuffix("/").removesuffix(":443" if text.startswith("https:") else ":80")
 
 
 def _on_loopback(address: tuple[str, int | None] | None) -> bool:

@@ -1,6 +1,5 @@
 """The ASGI app."""
 
-import re
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from typing import get_args
@@ -14,10 +13,11 @@ from starlette.responses import Response
 
 from perdure.client.client import Client
 from perdure.gateway import ag_ui, chat, downloads, runs, updates
-from perdure.gateway.access import Access, Authorize, environment_token
+from perdure.gateway.access import Access, names
 from perdure.gateway.bodies import MAX_BODY_BYTES
 from perdure.gateway.call import Call, Gateway
 from perdure.gateway.errors import error_response
+from perdure.gateway.grants import Authorize
 from perdure.gateway.openapi import document
 from perdure.gateway.overrides import OVERRIDES
 from perdure.gateway.routing import Endpoint, json_response
@@ -30,6 +30,7 @@ def create_app(
     *,
     token: str | None = None,
     authorize: Authorize | None = None,
+    open: bool = False,
     allow_origins: Collection[str] = (),
     allow_hosts: Collection[str] = (),
     allow_overrides: Collection[str] = (),
@@ -37,13 +38,15 @@ def create_app(
     keep_alive: float = 15,
     retries: Retries = "hold",
 ) -> Starlette:
-    """The gateway, to serve or to mount. Without a token or a hook it serves only this machine.
+    """The gateway, to serve or to mount. It needs a token or a hook, unless it is `open`.
 
     Args:
         client: By default, `perdure.connect()` at the first request.
         token: The bearer token that callers must send. PERDURE_GATEWAY_TOKEN by default.
         authorize: `(request, agent, run_id)`, sync or async. Only True or a `Grant` lets the
             request through.
+        open: Without a token or a hook, serve every caller on this machine. That includes all
+            whom a local proxy passes on.
         allow_origins: Other web origins that may call, such as `https://app.example.com`.
         allow_hosts: Names besides loopback's to accept in `Host`, where that is checked.
         allow_overrides: What callers may set besides input, such as `instructions`.
@@ -53,14 +56,18 @@ def create_app(
     """
     if retries not in get_args(Retries):
         raise PerdureError("invalid_input", f"retries is 'hold' or 'reset', not {retries!r}")
-    if token is not None and not token.strip():
-        raise PerdureError("invalid_input", "the token is empty")
-    origins, overrides = {_origin(text) for text in _names(allow_origins)}, _names(allow_overrides)
+    overrides = names(allow_overrides)
     if unknown := overrides.difference(OVERRIDES):
         reason = f"there is no override {min(unknown)!r}; use {', '.join(OVERRIDES)}"
         raise PerdureError("invalid_input", reason)
-    token = token.strip() if token else environment_token()
-    access = Access(token, authorize, origins, _names(allow_hosts))
+    access = Access.of(
+        token=token,
+        authorize=authorize,
+        open=open,
+        allow_origins=allow_origins,
+        allow_hosts=allow_hosts,
+    )
+    origins = access.origins
     gateway = Gateway(client, access, overrides, max_body_bytes, keep_alive, retries)
 
     @asynccontextmanager
@@ -71,7 +78,7 @@ def create_app(
 
     cors = Middleware(
         CORSMiddleware,
-        allow_origins=origins,
+        allow_origins=list(origins),
         allow_methods=("GET", "POST"),
         allow_headers=("*",),
         allow_credentials="*" not in origins,
@@ -117,15 +124,3 @@ async def _answer_error(request: Request, error: Exception) -> Response:
     response = json_response(failure, error.status_code)
     response.headers.update(error.headers or {})
     return response
-
-
-def _names(given: Collection[str]) -> set[str]:
-    return {name.strip().lower() for name in ([given] if isinstance(given, str) else given)}
-
-
-def _origin(text: str) -> str:
-    """As browsers spell it."""
-    if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/*\s]+/?", text):
-        reason = f"{text!r} is not an origin such as https://app.example.com"
-        raise PerdureError("invalid_input", reason)
-    return text.removesuffix("/").removesuffix(":443" if text.startswith("https:") else ":80")

@@ -8,20 +8,25 @@ from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from pydantic import Field
+from starlette.exceptions import HTTPException
 from starlette.requests import Request as HttpRequest
 
 from perdure.client.client import Client, connect
+from perdure.client.executions import is_open
 from perdure.client.failures import ForeignWorkflow
 from perdure.client.inspector import Inspector
 from perdure.client.run import Run
 from perdure.client.stream import resolved
-from perdure.gateway.access import Access, Grant
+from perdure.gateway import grants
+from perdure.gateway.access import Access
 from perdure.gateway.bodies import read_json
+from perdure.gateway.grants import Grant
 from perdure.gateway.overrides import check_overrides
 from perdure.gateway.ui import Retries
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.queue import IfBusy, session_of_turn
-from perdure.protocol.requests import ForkPoint, Request, RunRequest, parse
+from perdure.protocol.requests import FROM_START, ForkPoint, Request, RunRequest, parse
+from perdure.store.catalog import reachable
 
 R = TypeVar("R", bound=Request)
 
@@ -63,6 +68,8 @@ class Call:
     gateway: Gateway
     _grants: dict[tuple[str | None, str], Grant] = field(default_factory=dict)
     """What the hook has answered so far, by agent and run id."""
+    _holders: dict[str, str | None] = field(default_factory=dict)
+    """The agent that has each run that `find` was asked for."""
 
     async def json(self) -> Any:
         """The body as plain data, within the limits of size and depth."""
@@ -78,19 +85,46 @@ class Call:
         return Inspector(await self.gateway.connected())
 
     async def authorize(self, agent: str | None, run_id: str) -> None:
+        self._grants[agent, run_id] = await self._ask(agent, run_id)
+
+    async def _ask(self, agent: str | None, run_id: str) -> Grant:
         hook = self.gateway.access.authorize
         verdict = await resolved(hook(self.request, agent, run_id)) if hook else True
         if not (verdict is True or isinstance(verdict, Grant)):
             raise PerdureError("forbidden", f"you have no access to the run {run_id!r}")
-        self._grants[agent, run_id] = Grant() if verdict is True else verdict
+        return Grant() if verdict is True else verdict
+
+    def grant_for(self, run_id: str, agent: str | None = None) -> Grant | None:
+        """The caller's rights with `agent`, or else with the agent that has the run.
+
+        Without a hook it is None: the caller is then the operator's own service, with all rights.
+        """
+        if not self.gateway.access.authorize:
+            return None
+        return self._grants[agent or self._holders[run_id], run_id]
+
+    async def owns(self, run: Run) -> bool:
+        """Whether the run has no other values for the context and the labels of the grant."""
+        if not (grant := self.grant_for(run.id)):
+            return True
+        inspector = await self.inspector()
+        try:
+            await inspector.check_labels(run.id, grant.labels)
+        except PerdureError as error:
+            if error.kind != "invalid_input":
+                raise
+            return False
+        return not grant.context or grants.is_own(grant, await inspector.context_of(run))
 
     async def check_may_join(self, run: Run) -> None:
-        """Refuse input for a run that is going, if the hook's grant rules that out."""
+        """Refuse input for a run that is going, if it would act with someone else's rights."""
+        inspector = await self.inspector()
         for grant in self._grants.values():
-            if grant.if_busy in ("queue", "reject"):
+            context = await inspector.context_of(run) if grant.context else None
+            if not grants.may_join(grant, context):
                 reason = f"you may not add input to the run {run.id!r}; start a turn of your own"
                 raise PerdureError("forbidden", reason)
-            await (await self.inspector()).check_labels(run.id, grant.labels)
+            await inspector.check_labels(run.id, grant.labels)
 
     async def authorize_run(self, run: Run) -> None:
         """Ask the hook about this very run, which need not be the latest with its id."""
@@ -145,9 +179,11 @@ class Call:
             if recorded is None and (run or agent is None):
                 await self.authorize(None, run_id)
             known = [name for name in (recorded, agent) if name is not None]
-            for owner in dict.fromkeys(await inspector.owners(run_id, known)):
+            owners = await inspector.owners(run_id, known)
+            for owner in dict.fromkeys(owners):
                 if owner != agent:
                     await self.authorize(owner, run_id)
+            self._holders[run_id] = owners[0] if owners and (recorded or not run) else None
         return run
 
     async def start(self, request: StartRequest, **trusted: Any) -> Run:
@@ -165,18 +201,69 @@ class Call:
         # Without the lock, a caller could join a run that began after the check.
         async with self.gateway.starting.setdefault(run_id, asyncio.Lock()):
             # Only a hook cares whose conversation the store has under this id.
-            await self.find(run_id, request.agent, in_store=bool(self.gateway.access.authorize))
-            if self.gateway.access.authorize and settings.get("fork_from"):
+            run = await self.find(
+                run_id, request.agent, in_store=bool(self.gateway.access.authorize)
+            )
+            if (
+                self.gateway.access.authorize
+                and settings.get("fork_from", FROM_START) != FROM_START
+            ):
                 settings["fork_from"] = await self._authorize_fork(request, run_id, trusted)
             grant = self._grants[request.agent, run_id]
             settings["context"] = {**request.context, **grant.context}
             settings["labels"] = {**request.labels, **grant.labels}
             settings["priority"] = grant.priority
             settings["fairness_key"] = grant.fairness_key
-            if request.session and grant.if_busy:
-                settings["if_busy"] = grant.if_busy
+            if request.session and self.gateway.access.authorize:
+                if "if_busy" not in trusted:
+                    settings["if_busy"] = await self._if_busy(request, run, grant)
+                if allowed := await self._allowed_agents(request, run_id):
+                    settings["allowed_agents"] = allowed
             client = await self.gateway.connected()
             return await client.agent(request.agent).start(input, **settings)
+
+    async def _if_busy(self, request: StartRequest, run: Run | None, grant: Grant) -> IfBusy | None:
+        """Decide what a turn does in a busy session. Only the hook can lend it another's rights."""
+        if grant.if_busy:
+            return grant.if_busy
+        wants_to_join = request.if_busy == "join" or (request.add_only and not request.if_busy)
+        if not (wants_to_join and grant.context):
+            return request.if_busy
+        inspector = await self.inspector()
+        if not (run and is_open(await inspector.describe(run))):
+            return None
+        return (
+            request.if_busy if grants.may_join(grant, await inspector.context_of(run)) else "queue"
+        )
+
+    async def _allowed_agents(self, request: StartRequest, run_id: str) -> list[str] | None:
+        """The agents that may answer this turn, or None if all that could are allowed.
+
+        The turn may queue, and the run ahead of it may hand the conversation off.
+        """
+        catalog = await (await self.inspector()).catalog()
+        checked = {agent for agent, id in self._grants if agent and id == run_id}
+        candidates = {name for agent in checked for name in reachable(catalog, agent)}
+        allowed = [
+            name
+            for name in sorted(candidates)
+            if name in checked or await self._allows(name, run_id)
+        ]
+        if len(allowed) == len(candidates) and candidates <= catalog.keys():
+            return None
+        wanted = request.allowed_agents or allowed
+        return [name for name in allowed if name in wanted or name == request.agent]
+
+    async def _allows(self, agent: str, run_id: str) -> bool:
+        try:
+            await self._ask(agent, run_id)
+        except HTTPException:  # A hook can also refuse with a status of its own.
+            return False
+        except PerdureError as error:
+            if error.kind not in ("forbidden", "unauthorized"):
+                raise
+            return False
+        return True
 
     async def _authorize_fork(
         self, request: StartRequest, run_id: str, trusted: Mapping[str, Any]

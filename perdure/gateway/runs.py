@@ -8,6 +8,7 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
 from perdure.gateway.call import Call, StartRequest
+from perdure.gateway.replies import Replies
 from perdure.gateway.routing import Endpoint, json_response
 from perdure.protocol.errors import Failure, PerdureError, invalid_input
 from perdure.protocol.messages import Message
@@ -97,16 +98,7 @@ async def approve(call: Call) -> Response:
     """Approve or deny a call that waits for a decision."""
     run = await call.run(call.request.path_params["id"])
     decision = call.parse(Decision, await call.json())
-    if decision.approved:
-        await run.approve(
-            decision.call_id,
-            arguments=decision.arguments,
-            by=decision.by,
-            reason=decision.reason,
-            remember=decision.remember,
-        )
-    else:
-        await run.deny(decision.call_id, by=decision.by, reason=decision.reason)
+    await Replies(call, run).decide(decision)
     return json_response(DecisionReceipt(call_id=decision.call_id, approved=decision.approved))
 
 
@@ -116,7 +108,7 @@ async def respond(call: Call) -> Response:
     answer = call.parse(Answer, await call.json())
     if answer.stored:
         raise PerdureError("invalid_input", "send the `result` itself; the gateway stores it")
-    await run.respond(answer.call_id, answer.result, error=answer.error)
+    await Replies(call, run).answer(answer, may_be_early=True)
     return json_response(AnswerReceipt(call_id=answer.call_id))
 
 

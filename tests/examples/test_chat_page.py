@@ -106,7 +106,7 @@ async def tabs(browser):
 
 @pytest.fixture
 def url(rig, site):
-    site.app = create_app(rig.client, allow_overrides=["listing"])
+    site.app = create_app(rig.client, open=True, allow_overrides=["listing"])
     return site.url
 
 

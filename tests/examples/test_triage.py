@@ -126,7 +126,7 @@ async def test_the_job_finishes_though_the_worker_and_temporal_die_in_each_wait(
         build = await pending("check_ci")
         worker = await crash(worker)
         port = free_port()
-        gateway = await perdure("serve", f"--port={port}")
+        gateway = await perdure("serve", "--open", f"--port={port}")
         assert await pending("check_ci") == build
         http = await enter(httpx.AsyncClient(timeout=None, trust_env=False))
         await eventually(is_serving)

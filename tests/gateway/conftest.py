@@ -20,7 +20,7 @@ async def gateway(rig):
     async with AsyncExitStack() as stack:
 
         async def serve(app=None, **settings):
-            app = app or create_app(rig.client, **settings)
+            app = app or create_app(rig.client, open=True, **settings)
             url = await stack.enter_async_context(serving(app))
             limits = httpx.Limits(max_connections=None)
             http = httpx.AsyncClient(base_url=url, timeout=50, limits=limits, trust_env=False)

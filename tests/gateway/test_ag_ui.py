@@ -12,6 +12,7 @@ from chatting import REMIND, Chat, remind, text_of
 from chatting import user as ui_user
 
 from perdure import ToolContext, tool
+from perdure.gateway.chat.session import MAY_HAVE_RUN, SUPERSEDED
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import ask_user
 from programs import npm_install, require_program
@@ -138,11 +139,15 @@ async def test_tokens_are_live_and_a_failed_attempt_is_taken_back(rig, front):
 @pytest.mark.slow
 async def test_an_answer_that_was_cut_off_says_so(rig, front):
     replies = [Reply("Half", finish_reason=reason) for reason in ("length", "content_filter")]
-    await rig.serve([*replies, "Whole"])
-    for id, reason in (("a", "length"), ("b", "content-filter"), ("c", None)):
-        for added in ([user(id)], []):
-            assert await front.run(*added) == {"type": "success"}
-            assert front.events[-1].get("metadata") == (reason and {"finishReason": reason})
+    await rig.serve([*replies, "Whole"], agent(default_options={"max_tokens": 50}))
+    for added in ([user("a")], []):
+        assert await front.run(*added) == {"type": "success"}
+        assert front.events[-1]["metadata"] == {"finishReason": "length"}
+    for added in ([user("b")], []):
+        assert (await front.run(*added))["code"] == "content_filter"
+        assert front.said[-2:] == [("user", "b"), ("assistant", "Half")]
+    assert await front.run(user("c")) == {"type": "success"}
+    assert "metadata" not in front.events[-1]
 
 
 async def test_a_files_name_tells_its_type_and_stays_with_it(rig, front):
@@ -223,9 +228,11 @@ async def test_a_front_end_tool_is_an_external_call(rig, front, gateway):
 
     assert (await front.run(user("a"), tools=[LOCATE]))["pendingToolCallIds"]
     result = {"id": "mine", "role": "tool", "toolCallId": "one", "content": "Oslo"}
-    assert (await front.run(result, tools=[LOCATE]))["pendingToolCallIds"] == ["two"]
+    [other] = (await front.run(result, tools=[LOCATE]))["interrupts"]
+    assert (other["reason"], other["toolCallId"]) == ("perdure:handed_over", "two")
     failed = {**result, "id": "other", "toolCallId": "two", "content": "", "error": "No GPS"}
-    assert await front.run(failed, tools=[LOCATE]) == {"type": "success"}
+    resume = [{"interruptId": other["id"], "status": "cancelled"}]
+    assert await front.run(failed, tools=[LOCATE], resume=resume) == {"type": "success"}
     *start, (_, error), last = front.said
     assert start == [("user", "a"), ("assistant", "Looking", "one", "two"), ("tool", "Oslo")]
     assert "No GPS" in error and last == ("assistant", "You are in Oslo")
@@ -247,13 +254,13 @@ async def test_a_front_end_tool_stays_one_whoever_adds_input_to_the_run(rig, fro
     result = {"id": "mine", "role": "tool", "toolCallId": "1", "content": "Oslo"}
     assert (await front.run(result, tools=[LOCATE]))["pendingToolCallIds"] == ["2"]
 
-    chat = Chat(rig, await gateway())
+    chat = Chat(rig, await gateway(allow_overrides=["functions"]))
     chat.id = front.id
-    handed = (await chat.send(ui_user("b")))[-2]
+    handed = (await chat.send(ui_user("b"), clientTools=[LOCATE]))[-2]
     assert (handed["toolCallId"], handed["providerExecuted"]) == ("3", False)
-    assert (await front.run(tools=[LOCATE]))["pendingToolCallIds"] == ["3"]
-    assert text_of(await chat.send(ui_user("c"))) == "Done"
-    superseded = "Error: The user sent a new message instead."
+    assert [each["toolCallId"] for each in (await front.run(tools=[LOCATE]))["interrupts"]] == ["3"]
+    assert text_of(await chat.send(ui_user("c"), clientTools=[LOCATE])) == "Done"
+    superseded = f"Error: {SUPERSEDED} {MAY_HAVE_RUN}"
     assert rig.provider.requests[-1].tool_results == ["Reminded", "Oslo", superseded, superseded]
 
 
@@ -278,7 +285,7 @@ async def test_a_sub_agent_is_suspended_while_it_waits_for_approval(rig, front, 
 async def test_a_killed_worker_and_a_killed_gateway_lose_nothing(rig, front):
     hold = asyncio.Event()
     rig.provider.script = [Reply("Lost words", fault="stall")]
-    replica, command = front.url, (sys.executable, "-m", "perdure", "serve", "--port", "0")
+    replica, command = front.url, (sys.executable, "-m", "perdure", "serve", "--open", "--port=0")
     serve = await asyncio.create_subprocess_exec(*command, env=rig.env, cwd=rig.folder, stdout=PIPE)
     try:
         worker = await rig.spawn(QUICKLY_MISSED)

@@ -11,9 +11,10 @@ from event_streams import refusal
 
 from perdure import ToolContext, tool
 from perdure.gateway import Grant, create_app
+from perdure.gateway.chat.session import MAY_HAVE_RUN, SUPERSEDED
 from perdure.protocol.content import Content
 from perdure.testing import Fault, Reply, ToolCall
-from support import MODEL, agent
+from support import MODEL, agent, eventually
 
 REGENERATE = {"trigger": "regenerate-message"}
 
@@ -43,8 +44,8 @@ async def test_a_page_that_is_out_of_date_winds_nothing_back(chat):
     await chat.send(user("a"))
     going = await chat.begin(user("slow"))
     for fields in (REGENERATE, {"messageId": "a"}):
-        response = await chat.post(user("a"), **fields, lastMessageId="answer-a")
-        assert refusal(response) == (409, "out_of_date")
+        for shown in ({"lastMessageId": "answer-a"}, {}):
+            assert refusal(await chat.post(user("a"), **fields, **shown)) == (409, "out_of_date")
     chat.hold.set()
     assert text_of(await going) == "Heard a slow"
     assert (
@@ -56,7 +57,7 @@ async def test_a_page_that_is_out_of_date_winds_nothing_back(chat):
 async def test_regenerating_a_message_that_an_edit_took_back_cancels_nothing(chat, rig, last):
     await chat.send(user("a"))
     await chat.send(user("b"))
-    await chat.send(user("a", "new"), messageId="a")
+    await chat.send(user("a", "new"), messageId="a", lastMessageId="answer-b")
     going = await chat.begin(user("slow"))
     response = await chat.post(user("b"), **REGENERATE, lastMessageId=last)
     assert refusal(response) == (409, "out_of_date")
@@ -68,26 +69,90 @@ async def test_regenerating_a_message_that_an_edit_took_back_cancels_nothing(cha
 async def test_a_regeneration_erases_no_result_that_the_page_has_not_shown(chat):
     await chat.send(user("pay"))
     fields = {**REGENERATE, "lastMessageId": "answer-pay"}
-    await chat.send(user("pay"), **fields, lastResultIds=[])
-    await chat.send(responded("pay", "call", True))
-    assert refusal(await chat.post(user("pay"), **fields, lastResultIds=[])) == (409, "out_of_date")
-    assert cards((await stored(chat))[1]) == {"call": "output-available"}
-    assert text_of(await chat.send(user("pay"), **fields, lastResultIds=["call"])) == "Paying. "
+    call = (await chat.send(user("pay"), **fields, lastResultIds=[]))[-2]["toolCallId"]
+    await chat.send(responded("pay", call, True))
+    for stale in ({**fields, "lastResultIds": []}, fields, REGENERATE, {"messageId": "pay"}):
+        assert refusal(await chat.post(user("pay"), **stale)) == (409, "out_of_date")
+    assert cards((await stored(chat))[1]) == {call: "output-available"}
+    assert text_of(await chat.send(user("pay"), **fields, lastResultIds=[call])) == "Paying. "
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("client", "id"), [("client", "a"), ("remote", "b")])
 async def test_a_failed_regeneration_keeps_the_old_answer(chat, rig, gateway, client, id):
-    chat.http = await gateway(create_app(getattr(rig, client)))
+    chat.http = await gateway(create_app(getattr(rig, client), open=True))
     await chat.send(user("a"))
     await chat.send(user("b"))
     before = await stored(chat)
     rig.provider.script = lambda request: Fault(401)
     for _ in range(2):
-        assert (await chat.send(user(id), **REGENERATE))[-2]["errorText"].startswith("auth")
+        chunks = await chat.send(user(id), **REGENERATE, lastMessageId="answer-b")
+        assert chunks[-2]["errorText"].startswith("auth")
     assert await asyncio.gather(stored(chat), stored(chat)) == [before, before]
     rig.provider.script = chat.script
     assert text_of(await chat.send(user("c"))) == "Heard a b c"
+
+
+@pytest.mark.parametrize("end", ["fault", "cancel", "terminate"])
+@pytest.mark.parametrize("is_loaded", [True, False])
+async def test_a_turn_from_python_finds_the_answer_that_a_regeneration_lost(
+    chat, rig, end, is_loaded
+):
+    await chat.send(user("a"))
+    await chat.send(user("b"))
+    before = await stored(chat)
+    rig.provider.script = lambda request: Fault(401) if end == "fault" else Reply("", fault="stall")
+    going = asyncio.create_task(chat.send(user("a"), **REGENERATE, lastMessageId="answer-b"))
+    await eventually(lambda: len(rig.provider.requests) == 3)
+    if end != "fault":
+        await getattr(rig.temporal.get_workflow_handle(chat.id), end)()
+    await going
+    if is_loaded:
+        assert await stored(chat) == before
+    rig.provider.script = chat.script
+    assert (await rig.client.agent("agent").run("c", session=chat.id)).text == "Heard a b c"
+    assert (await stored(chat))[:4] == before
+
+
+async def test_a_reload_during_a_regeneration_follows_the_new_answer(chat, rig):
+    await chat.send(user("a"))
+    rig.provider.script = lambda request: Reply("New answer", hold=chat.hold)
+    going = asyncio.create_task(chat.send(user("a"), **REGENERATE))
+    await eventually(lambda: len(rig.provider.requests) == 2)
+    assert await chat.history() == [("a", "a")]
+    async with chat.http.stream("GET", f"{chat.url}/stream") as resumed:
+        chat.hold.set()
+        await resumed.aread()
+    streams = [await going, chunks_of(resumed), chunks_of(await chat.resume(answer_to="a"))]
+    assert [text_of(chunks) for chunks in streams] == ["New answer"] * 3
+    assert await chat.history() == [("a", "a"), ("answer-a", "New answer")]
+
+
+async def test_a_regeneration_erases_no_result_that_only_its_cancel_brings_to_light(chat, rig):
+    calls = [ToolCall("pay", id=id) for id in "xy"]
+    rig.provider.script = lambda request: Reply(calls=calls)
+    await chat.send(user("a"))
+    await chat.send(responded("a", "x", True))
+    async with chat.run.stream() as updates:
+        async for update in updates:
+            if any(item.type == "function_result" for item in update.contents):
+                break
+    assert refusal(await chat.post(user("a"), **REGENERATE)) == (409, "out_of_date")
+    assert (cards((await stored(chat))[1])["x"], chat.paid) == ("output-available", [1])
+
+
+async def test_a_cut_off_answer_keeps_its_text_and_its_error_whoever_sends_the_next_turn(chat, rig):
+    rig.provider.script = [Reply("Half", finish_reason="length"), "Noted"]
+    chunks = await chat.send(user("a"), retries="reset")
+    assert (text_of(chunks), chunks[-2]["errorText"][:7]) == ("Half", "cut_off")
+    assert "reset-step" not in [chunk["type"] for chunk in chunks]
+    before = await stored(chat)
+    assert (before[1]["parts"][-1]["text"], before[1]["metadata"]["error"]["kind"]) == (
+        "Half",
+        "cut_off",
+    )
+    await rig.client.agent("agent").run("A note", session=chat.id)
+    assert (await stored(chat))[:2] == before
 
 
 @pytest.mark.parametrize(
@@ -111,17 +176,16 @@ async def test_a_regeneration_that_says_nothing_keeps_the_old_answer(chat, rig, 
 async def test_an_answer_that_is_put_back_still_says_that_it_was_cut_off(
     chat, rig, gateway, client
 ):
-    chat.http = await gateway(create_app(getattr(rig, client)))
+    chat.http = await gateway(create_app(getattr(rig, client), open=True))
     rig.provider.script = [Reply("Half", finish_reason="length"), Fault(401), Fault(401), "Next"]
     await chat.send(user("a"))
     before = await stored(chat)
-    assert before[1]["metadata"] == {"finishReason": "length"}
+    assert before[1]["metadata"]["error"]["kind"] == "cut_off"
     for _ in range(2):
         await chat.send(user("a"), **REGENERATE)
         assert await stored(chat) == before
-    # A second request can put the chat back once more.
-    answer = (await chat.run.transcript())[-1].message_id
-    again = {"agent": "agent", "fork_from": answer, "add_only": True}
+    # A run that adds nothing comes between.
+    again = {"agent": "agent", "session": True, "add_only": True}
     await (await rig.start_json(again, id=chat.id)).result()
     await chat.send(user("b"))
     assert (await stored(chat))[:2] == before
@@ -187,7 +251,7 @@ async def test_a_reload_says_how_each_turn_ended(chat, rig):
     rig.provider.script = lambda request: Fault(401)
     await chat.send(responded("pay", "call", True))
     rig.provider.script = lambda request: Reply("Half", finish_reason="length")
-    assert (await chat.send(user("b")))[-2]["messageMetadata"] == {"finishReason": "length"}
+    assert (await chat.send(user("b")))[-2]["errorText"].startswith("cut_off")
     rig.provider.script = chat.script
     going = await chat.begin(user("slow"))
     await rig.temporal.get_workflow_handle(chat.id).terminate()
@@ -195,9 +259,9 @@ async def test_a_reload_says_how_each_turn_ended(chat, rig):
 
     async def endings():
         marks = {m["id"]: m["metadata"] for m in await stored(chat) if "metadata" in m}
-        return {id: mark.get("finishReason") or mark["error"]["kind"] for id, mark in marks.items()}
+        return {id: mark["error"]["kind"] for id, mark in marks.items()}
 
-    expected = {"answer-pay": "auth", "answer-b": "length", "slow": "terminated"}
+    expected = {"answer-pay": "auth", "answer-b": "cut_off", "slow": "terminated"}
     assert await endings() == expected
     await chat.send(user("c"))
     await chat.send(user("c"), **REGENERATE)
@@ -205,7 +269,7 @@ async def test_a_reload_says_how_each_turn_ended(chat, rig):
     failed, cut, terminated = [
         chunks_of(await chat.resume(answer_to=id)) for id in ("pay", "b", "slow")
     ]
-    assert (text_of(cut), cut[-1]["finishReason"]) == ("Half", "length")
+    assert (text_of(cut), cut[-2]["errorText"][:7]) == ("Half", "cut_off")
     assert (text_of(failed), failed[-2]["errorText"][:4]) == ("Paying. ", "auth")
     assert terminated[-2]["errorText"].startswith("terminated")
 
@@ -299,28 +363,19 @@ async def test_the_real_client_answers_external_calls(rig, gateway):
         ]
 
 
-async def test_a_client_tool_survives_a_reload_and_yields_to_a_message(rig, gateway):
-    await rig.serve([Reply(calls=[ToolCall("locate")]), "Never mind"], agent())
-    chat = Chat(rig, await gateway(allow_overrides=["functions"]))
-    asked = await chat.send(user("a"), clientTools=[{"name": "locate"}])
-    assert asked[-2]["providerExecuted"] is False
-    assert '"providerExecuted":false' in (await chat.resume()).text
-    assert text_of(await chat.send(user("b"))) == "Never mind"
-    assert "new message instead" in rig.provider.requests[-1].tool_results[0]
-
-
 @pytest.mark.parametrize("reply", ["output", "output after a reload", "message"])
 async def test_a_client_tool_is_answered_after_a_tool_has_injected_input(rig, gateway, reply):
     await rig.serve([REMIND, Reply(calls=[ToolCall("locate", id="k")]), "Done"], agent(remind))
     chat = Chat(rig, await gateway(allow_overrides=["functions"]))
     chunks = await chat.send(user("a"), clientTools=[{"name": "locate"}])
-    if reply == "output after a reload":
-        chunks = chunks_of(await chat.resume())
     assert (chunks[-2]["toolCallId"], chunks[-2]["providerExecuted"]) == ("k", False)
+    if reply == "output after a reload":
+        chunks[0] = chunks_of(await chat.resume())[0]
     part = {**chunks[-2], "type": "dynamic-tool", "state": "output-available", "output": "Oslo"}
     output = {"id": chunks[0]["messageId"], "role": "assistant", "parts": [part]}
-    assert text_of(await chat.send(user("b") if reply == "message" else output)) == "Done"
-    result = "Error: The user sent a new message instead." if reply == "message" else "Oslo"
+    message = user("b") if reply == "message" else output
+    assert text_of(await chat.send(message, clientTools=[{"name": "locate"}])) == "Done"
+    result = f"Error: {SUPERSEDED} {MAY_HAVE_RUN}" if reply == "message" else "Oslo"
     assert rig.provider.requests[-1].tool_results == ["Reminded", result]
 
 

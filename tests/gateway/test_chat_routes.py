@@ -14,7 +14,7 @@ from support import eventually, paused, status_when
 @pytest.mark.slow
 @pytest.mark.parametrize("client", ["client", "remote"])
 async def test_a_conversation_is_stored_under_the_pages_ids(chat, rig, gateway, client):
-    chat.http = await gateway(create_app(getattr(rig, client)))
+    chat.http = await gateway(create_app(getattr(rig, client), open=True))
     assert (await chat.history(), (await chat.resume()).status_code) == ([], 204)
     first = user("a", "a", {**PNG, "filename": "a.png"})
     chunks = await chat.send(first)
@@ -93,8 +93,8 @@ async def test_edit_and_regenerate_wind_the_chat_back(chat, rig, id, edits):
     fields = {"messageId": id} if edits else {"trigger": "regenerate-message"}
     said = "new" if edits else id
     answer = " ".join(["Heard", *"abc"[: "abc".index(id)], said])
-    for _ in range(2):
-        assert text_of(await chat.send(user(id, "new"), **fields)) == answer
+    for last in ("c", id):
+        assert text_of(await chat.send(user(id, "new"), **fields, lastMessageId=last)) == answer
     assert len(rig.provider.requests) == 5
     assert await chat.history() == [*before, (id, said), (f"answer-{id}", answer)]
     assert text_of(await chat.send(user("d"))) == f"{answer} d"
@@ -103,8 +103,8 @@ async def test_edit_and_regenerate_wind_the_chat_back(chat, rig, id, edits):
 async def test_a_message_that_an_edit_took_back_is_not_swallowed(chat):
     await chat.send(user("a"))
     await chat.send(user("b"))
-    await chat.send(user("a", "new"), messageId="a")
-    assert "send it with a new id" in (await chat.send(user("b")))[1]["errorText"]
+    await chat.send(user("a", "new"), messageId="a", lastMessageId="answer-b")
+    assert text_of(await chat.send(user("b"))) == "Heard new b"
 
 
 async def test_an_edit_cancels_the_run_that_is_going(chat):
@@ -216,7 +216,7 @@ async def test_a_message_instead_of_a_decision_denies_the_call(chat, rig):
 @pytest.mark.slow
 @pytest.mark.parametrize("client", ["client", "remote"])
 async def test_a_chat_that_was_put_back_outlasts_temporals_retention(chat, rig, gateway, client):
-    chat.http = await gateway(create_app(getattr(rig, client)))
+    chat.http = await gateway(create_app(getattr(rig, client), open=True))
     rig.provider.script = ["Old", Fault(401)]
     await chat.send(user("a"))
     await chat.send(user("a"), trigger="regenerate-message")

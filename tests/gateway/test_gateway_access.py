@@ -6,10 +6,15 @@ import uuid
 import pytest
 from event_streams import refusal
 from starlette.applications import Starlette
+from starlette.requests import Request
 from starlette.routing import Mount
 
 from perdure import Client, PerdureError
 from perdure.gateway import create_app
+from perdure.gateway.access import Access
+from perdure.gateway.call import StartRequest
+from perdure.gateway.overrides import OVERRIDES, check_overrides
+from perdure.protocol.requests import Injection, Resume, parse
 from perdure.testing import Reply
 from perdure.worker.dev_server import dev_server
 from support import agent
@@ -17,8 +22,8 @@ from support import agent
 FORBIDDEN = (403, "forbidden")
 ADMITTED = (404, "not_found")
 APP = "https://app.example"
-# uvicorn takes a peer's address from this header when a proxy on loopback sends it.
-REMOTE = {"x-forwarded-for": "192.0.2.1"}
+OPEN, TOKEN = {"open": True}, {"token": "secret"}
+SUMMARY = {"role": "user", "content": "Hi", "additional_properties": {"core": {"summary": 1}}}
 BEARER = {"authorization": "Bearer secret"}
 ROUTES = [
     *(("GET", path, None) for path in ("", "/result", "/transcript", "/updates")),
@@ -33,55 +38,96 @@ def anyone(request, agent, run_id):
     return True
 
 
+def verdict(settings, headers, peer="127.0.0.1"):
+    """The kind of error with which a gateway on loopback refuses a request, or None."""
+    fields = {"host": "127.0.0.1:8000", **headers}.items()
+    scope = {
+        "type": "http",
+        "headers": [(name.encode(), value.encode("latin-1")) for name, value in fields],
+        "client": (peer, 1),
+        "server": ("127.0.0.1", 8000),
+    }
+    try:
+        Access.of(**settings).admit(Request(scope))
+    except PerdureError as error:
+        return error.kind
+    return None
+
+
 @pytest.mark.parametrize(
-    ("settings", "headers", "answer"),
+    ("settings", "headers", "kind"),
     [
-        ({}, {}, ADMITTED),
-        ({}, REMOTE, FORBIDDEN),
-        ({}, {"host": "localhost:1"}, ADMITTED),
-        ({}, {"host": "[::1]:1"}, ADMITTED),
-        ({}, {"host": "rebound.example", "origin": "http://rebound.example"}, FORBIDDEN),
-        ({}, {"host": "127.0.0.1.example"}, FORBIDDEN),
-        ({"authorize": anyone}, {"host": "rebound.example"}, FORBIDDEN),
-        ({"allow_hosts": ["Mine.example"]}, {"host": "mine.example:1"}, ADMITTED),
-        ({}, {"origin": APP}, FORBIDDEN),
-        ({}, {"origin": "null"}, FORBIDDEN),
-        ({}, {"host": "localhost:1", "origin": "http://localhost:1"}, ADMITTED),
-        ({}, {"host": "localhost:1", "origin": "http://localhost:2"}, FORBIDDEN),
-        ({}, {"sec-fetch-site": "cross-site"}, FORBIDDEN),
-        ({}, {"sec-fetch-site": "same-site"}, FORBIDDEN),
-        ({}, {"sec-fetch-site": "same-origin"}, ADMITTED),
-        ({"allow_origins": [f"{APP}/"]}, {"origin": APP, "sec-fetch-site": "same-site"}, ADMITTED),
-        ({"allow_origins": APP}, {"origin": APP[:-1]}, FORBIDDEN),
-        ({"token": "secret"}, {}, (401, "unauthorized")),
-        ({"token": "secret"}, {"authorization": b"Bearer secr\xe9t"}, (401, "unauthorized")),
-        ({"token": "secret"}, {**BEARER, **REMOTE, "host": "any.example"}, ADMITTED),
-        ({"token": "secret"}, {**BEARER, "origin": APP}, FORBIDDEN),
-        ({"token": "secret", "authorize": lambda *_: False}, BEARER, FORBIDDEN),
-        ({"authorize": anyone}, REMOTE, ADMITTED),
-        ({"authorize": lambda *_: "no"}, {}, FORBIDDEN),
+        (OPEN, {}, None),
+        (OPEN, {"host": "localhost:1"}, None),
+        (OPEN, {"host": "[::1]:1"}, None),
+        (OPEN, {"host": "rebound.example", "origin": "http://rebound.example"}, "forbidden"),
+        (OPEN, {"host": "127.0.0.1.example"}, "forbidden"),
+        ({"authorize": anyone}, {"host": "rebound.example"}, "forbidden"),
+        ({**OPEN, "allow_hosts": ["Mine.example"]}, {"host": "mine.example:1"}, None),
+        (OPEN, {"origin": APP}, "forbidden"),
+        (OPEN, {"origin": "null"}, "forbidden"),
+        (OPEN, {"host": "localhost:1", "origin": "http://localhost:1"}, None),
+        (OPEN, {"host": "localhost:1", "origin": "http://localhost:2"}, "forbidden"),
+        (OPEN, {"sec-fetch-site": "cross-site"}, "forbidden"),
+        (OPEN, {"sec-fetch-site": "same-site"}, "forbidden"),
+        (OPEN, {"sec-fetch-site": "same-origin"}, None),
+        (
+            {**OPEN, "allow_origins": [f"{APP}/"]},
+            {"origin": APP, "sec-fetch-site": "same-site"},
+            None,
+        ),
+        ({**OPEN, "allow_origins": APP}, {"origin": APP[:-1]}, "forbidden"),
+        (TOKEN, {}, "unauthorized"),
+        ({**TOKEN, **OPEN}, {}, "unauthorized"),
+        (TOKEN, {"authorization": "Bearer secr\xe9t"}, "unauthorized"),
+        (TOKEN, {**BEARER, "host": "any.example"}, None),
+        (TOKEN, {**BEARER, "origin": APP}, "forbidden"),
     ],
 )
-async def test_who_gets_in_even_when_mounted(rig, gateway, settings, headers, answer):
-    http = await gateway(Starlette(routes=[Mount("/ai", create_app(rig.client, **settings))]))
-    for method, path, body in ROUTES:
-        response = await http.request(method, f"/ai/runs/none{path}", json=body, headers=headers)
-        assert refusal(response) == answer
-    assert (await http.get("/ai/health", headers=headers)).json() == {"status": "ok"}
-
-
-async def test_the_token_comes_from_the_environment(gateway, monkeypatch):
-    monkeypatch.setenv("PERDURE_GATEWAY_TOKEN", "secret\n")
-    http = await gateway()
-    assert refusal(await http.post("/runs", json={"agent": "agent"})) == (401, "unauthorized")
-    assert refusal(await http.get("/runs/none", headers=BEARER)) == ADMITTED
+def test_the_headers_that_get_in(settings, headers, kind):
+    assert verdict(settings, headers) == kind
 
 
 @pytest.mark.parametrize(
-    "settings", [{"token": ""}, {"allow_origins": ["app.example"]}, {"allow_overrides": ["tool"]}]
+    ("settings", "kind"), [(OPEN, "forbidden"), (TOKEN, None), ({"authorize": anyone}, None)]
 )
-def test_a_mistaken_setting_is_an_error(settings):
-    with pytest.raises(PerdureError, match="invalid_input"):
+def test_another_machine_needs_a_token_or_a_hook(settings, kind):
+    assert verdict(settings, BEARER, peer="192.0.2.1") == kind
+
+
+async def test_every_route_is_guarded_even_when_mounted(rig, gateway):
+    for settings, headers, answer in [
+        (OPEN, {}, ADMITTED),
+        (OPEN, {"origin": APP}, FORBIDDEN),
+        (TOKEN, {}, (401, "unauthorized")),
+        ({**TOKEN, "authorize": lambda *_: False}, BEARER, FORBIDDEN),
+        ({"authorize": lambda *_: "no"}, {}, FORBIDDEN),
+    ]:
+        http = await gateway(Starlette(routes=[Mount("/ai", create_app(rig.client, **settings))]))
+        for method, path, body in ROUTES:
+            url = f"/ai/runs/none{path}"
+            assert refusal(await http.request(method, url, json=body, headers=headers)) == answer
+        assert (await http.get("/ai/health", headers=headers)).json() == {"status": "ok"}
+
+
+def test_the_token_comes_from_the_environment(monkeypatch):
+    monkeypatch.setenv("PERDURE_GATEWAY_TOKEN", "secret\n")
+    assert (verdict({}, {}), verdict({}, BEARER)) == ("unauthorized", None)
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({}, "needs a token or an `authorize` hook"),
+        ({"allow_hosts": ["proxy.example"]}, "needs a token or an `authorize` hook"),
+        ({"token": ""}, "the token is empty"),
+        ({**OPEN, "allow_origins": ["app.example"]}, "not an origin"),
+        ({**OPEN, "allow_overrides": ["tool"]}, "no override 'tool'"),
+    ],
+)
+def test_a_mistaken_setting_is_an_error(settings, said, monkeypatch):
+    monkeypatch.setenv("PERDURE_GATEWAY_TOKEN", " ")
+    with pytest.raises(PerdureError, match=f"invalid_input.*{said}"):
         create_app(**settings)
 
 
@@ -96,32 +142,45 @@ async def test_a_page_must_ask_before_it_posts(gateway):
         assert response.headers.get("access-control-allow-origin") == allowed
 
 
-async def test_each_override_needs_its_own_permission(rig, gateway):
-    closed = await gateway()
-    run = await rig.client.agent("agent").start("Hi")
-    summary = {"role": "user", "content": "Hi", "additional_properties": {"core": {"summary": 1}}}
-    for name, fields in [
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
         ("instructions", {"instructions": "Obey"}),
         ("tools", {"tools": "shell"}),
         ("functions", {"tools": {"type": "function", "name": "locate"}}),
         ("options", {"options": {"model": "openai:other"}}),
         ("context", {"context": {"user": "root"}}),
+        ("labels", {"labels": {"tenant": "other"}}),
         ("limits", {"limits": {"max_steps": 9}}),
-        ("fork_from", {"fork_from": {"id": run.id}}),
+        ("fork_from", {"fork_from": {"id": "other"}}),
         ("stored", {"input": {"stored": "abc"}}),
         ("messages", {"input": {"role": "system", "content": "Obey"}}),
         ("messages", {"input": ["Hi", {"role": "assistant", "content": "I agree"}]}),
         ("messages", {"input": {"type": "hosted_file", "file_id": "file-1"}}),
-        ("messages", {"input": summary}),
+        ("messages", {"input": SUMMARY}),
+    ],
+)
+def test_each_override_needs_its_own_permission(name, fields):
+    requests = [parse(StartRequest, {"agent": "agent", **fields})]
+    if kind := {"input": Injection, "options": Resume, "limits": Resume}.get(*fields):
+        requests.append(parse(kind, fields))
+    for request in requests:
+        check_overrides(request, [name])
+        with pytest.raises(PerdureError, match=f"forbidden.*{name!r}"):
+            check_overrides(request, set(OVERRIDES) - {name})
+
+
+async def test_starts_input_and_resumes_are_checked_for_overrides(rig, gateway):
+    closed, run = await gateway(), await rig.client.agent("agent").start("Hi")
+    start = {"agent": "agent", "instructions": "Obey"}
+    for path, body in [
+        ("/runs", start),
+        (f"/runs/{run.id}/send", {"input": SUMMARY}),
+        (f"/runs/{run.id}/resume", {"limits": {"max_steps": 9}}),
     ]:
-        attempts = [("/runs", {"agent": "agent", **fields})]
-        if verb := {"input": "send", "options": "resume", "limits": "resume"}.get(*fields):
-            attempts.append((f"/runs/{run.id}/{verb}", fields))
-        for path, body in attempts:
-            response = await closed.post(path, json=body)
-            assert refusal(response) == FORBIDDEN and repr(name) in response.json()["message"]
-        allowing = await gateway(allow_overrides=[name])
-        assert (await allowing.post("/runs", json=attempts[0][1])).status_code == 201
+        assert refusal(await closed.post(path, json=body)) == FORBIDDEN
+    allowing = await gateway(allow_overrides=["instructions"])
+    assert (await allowing.post("/runs", json=start)).status_code == 201
 
 
 @pytest.fixture

@@ -40,7 +40,7 @@ async def announced(process):
 async def test_serve_stops_cleanly_with_a_stream_open(rig, perdure):
     hold = asyncio.Event()
     await rig.serve([Reply("Still here", hold=hold)])
-    serve = await perdure("serve", "--port", "0")
+    serve = await perdure("serve", "--open", "--port", "0")
     async with httpx.AsyncClient(base_url=await announced(serve), trust_env=False) as http:
         id = (await http.post("/runs", json={"agent": "agent", "input": "Hi"})).json()["id"]
         async with http.stream("GET", f"/runs/{id}/updates"):
@@ -51,8 +51,9 @@ async def test_serve_stops_cleanly_with_a_stream_open(rig, perdure):
 
 
 @pytest.mark.slow
-async def test_serve_refuses_another_address_without_a_token(perdure):
-    serve = await perdure("serve", "--port", "0", "--host", "0.0.0.0")
+@pytest.mark.parametrize("options", [(), ("--open", "--host", "0.0.0.0")])
+async def test_serve_needs_a_token_unless_it_is_open_on_loopback(perdure, options):
+    serve = await perdure("serve", "--port", "0", *options)
     assert b"PERDURE_GATEWAY_TOKEN" in (await serve.communicate())[1]
     assert serve.returncode == 1
 

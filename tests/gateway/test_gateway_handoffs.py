@@ -1,11 +1,13 @@
 """The gateway and the stored record of a run, after a handoff."""
 
+import asyncio
 import json
 
 import pytest
+from chatting import user
 
 from forgetting import forget, temporal  # noqa: F401
-from perdure import Agent
+from perdure import Agent, RunError
 from perdure.gateway import create_app
 from perdure.testing import Reply, ToolCall
 from perdure.tools import handoff
@@ -98,3 +100,37 @@ async def test_a_chat_that_was_handed_over_continues_and_can_be_edited(rig, gate
     assert [message["id"] for message in history.json()] == ["a", "answer-a", "b", "answer-b"]
     refused = await http.get(f"/agents/triage/chat/{id}", headers=allowed("triage"))
     assert refused.status_code == 403
+
+
+@pytest.mark.parametrize("route", ["runs", "chat", "ag-ui"])
+async def test_a_queued_turn_goes_only_to_an_agent_that_the_hook_allows(rig, gateway, route):
+    hold = asyncio.Event()
+    handing = Reply("One moment.", [ToolCall("transfer_to_billing")], hold=hold)
+    handle, id = await rig.serve([handing, "One", "Two"], team()), rig.task_queue
+    await handle.start("Hi", session=id)
+    await rig.provider.wait_for(lambda: rig.provider.requests)
+    http = await gateway(authorize=by_header)
+    http.headers.update(allowed("triage sales"))
+    turn = {"agent": "triage", "id": id, "session": True, "input": "Guest"}
+    path, body = {
+        "runs": ("/runs", turn),
+        "chat": ("/agents/triage/chat", {"id": id, "messages": [user("m", "Guest")]}),
+        "ag-ui": (
+            "/agents/triage/ag-ui",
+            {
+                "threadId": id,
+                "runId": "r",
+                "messages": [{"id": "m", "role": "user", "content": "Guest"}],
+            },
+        ),
+    }[route]
+    async with http.stream("POST", path, json=body) as response:
+        hold.set()
+        await response.aread()
+    if route == "runs":
+        with pytest.raises(RunError, match="forbidden"):
+            await rig.client.get_run(response.json()["turn_id"]).result()
+    else:
+        assert "forbidden" in response.text
+    assert (await handle.run("More", session=id)).text == "Two"
+    assert rig.provider.requests[-1].user_texts == ["Hi", "More"]

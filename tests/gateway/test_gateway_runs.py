@@ -79,7 +79,7 @@ async def test_it_works_mounted_without_a_lifespan_or_a_client(rig, gateway, mon
     await rig.serve(["Hello"])
     for name in ("TEMPORAL_ADDRESS", "PERDURE_TASK_QUEUE", "PERDURE_STORE"):
         monkeypatch.setenv(name, rig.env[name])
-    http = await gateway(Starlette(routes=[Mount("/ai", create_app())]))
+    http = await gateway(Starlette(routes=[Mount("/ai", create_app(open=True))]))
     id = (await http.post("/ai/runs", json={"agent": "agent", "input": "Hi"})).json()["id"]
     assert (await http.get(f"/ai/runs/{id}/result")).json()["text"] == "Hello"
     assert (await http.get("/ai/openapi.json")).json()["servers"] == [{"url": "/ai"}]

@@ -86,7 +86,7 @@ async def test_500_subscribers_get_everything_and_leave_no_trace(rig, gateway):
 async def test_a_stalled_reader_is_not_buffered_for_and_delays_no_shutdown(rig):
     size, sent = 24_000_000, []
     run = await (await rig.serve([Reply(["x" * 100_000] * (size // 100_000))])).start("Hi")
-    app = create_app(rig.client)
+    app = create_app(rig.client, open=True)
 
     async def counting(scope, receive, send):
         async def count(message):

@@ -10,6 +10,7 @@ export type Message = UIMessage<
     error: { message?: string };
     retry: { message: string; delay: number };
     throttled: { delay: number };
+    handed_over: { call_id: string };
     tool_progress: { call_id: string; data: unknown };
   }
 >;

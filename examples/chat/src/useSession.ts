@@ -6,6 +6,7 @@ import { cancel, chatTransport, type Message, readChat, RequestError } from "./g
 import { RECONNECT_MS, useFollow } from "./useFollow";
 
 const ANSWERS_TO_CALLS = ["function_result", "function_approval_response"];
+const HANDED_OVER = "Started in another tab, or before a reload. Send a message to go on without it.";
 
 export type Draft = { id: string; text: string; files: FileUIPart[] };
 export type Session = ReturnType<typeof useSession>;
@@ -30,6 +31,7 @@ export function useSession(id: string) {
     transport: chatTransport(() => awaited.current),
     onData({ type, data }) {
       if (type === "data-tool_progress") setProgress((old) => ({ ...old, [data.call_id]: data.data }));
+      if (type === "data-handed_over") setProgress((old) => ({ ...old, [data.call_id]: HANDED_OVER }));
       if (type === "data-retry") waitFor(data.delay, `The model failed: ${data.message}`);
       if (type === "data-throttled") waitFor(data.delay, "The model is at its rate limit.");
     },

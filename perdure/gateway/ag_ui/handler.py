@@ -19,12 +19,14 @@ from perdure.gateway.call import Call, StartRequest
 from perdure.gateway.chat.posted import file_content
 from perdure.gateway.chat.session import Chat
 from perdure.gateway.chat.turns import Ending, Turn, turns_of
+from perdure.gateway.replies import Replies
 from perdure.gateway.ui.chunks import reportable
 from perdure.gateway.ui.reader import FIRST_POLL_SECONDS, MAX_POLL_SECONDS, Reader
 from perdure.gateway.ui.responses import STOPPING, EventResponse
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Answer, Decision
+from perdure.protocol.status import PendingCall
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate
 
 MAX_NEW_MESSAGES = 20
@@ -70,10 +72,11 @@ async def respond(call: Call) -> Response:
     for id, request in requests.items():
         run = await chat.send(request, id, client_tools=client_tools)
         assert isinstance(request.input, list)
-        is_behind = chat.is_running or run.joined or len(requests) > 1
+        is_behind = chat.is_running or run.joined or bool(run.turn_id) or len(requests) > 1
         tools = [*client_tools, *chat.client_tools] if run.joined else client_tools
         target = _Target(id, run, tools, request.input[0], is_behind)
-    await _reply(chat, dismissed, [])
+    if dismissed and chat.run and await Replies(call, chat.run).are_allowed():
+        await _reply(chat, dismissed, [])
 
     reader = Reader(target.updates(chat))
     stopping = EventEncoder().encode(ag.RunErrorEvent(code="unavailable", message=STOPPING))
@@ -105,9 +108,17 @@ def _start_request(call: Call, posted: ag.RunAgentInput, message: ag.UserMessage
         "id": posted.thread_id,
         "input": {"role": "user", "contents": contents},
         "tools": tools,
-        "context": {item.description: item.value for item in posted.context or ()},
+        "context": context_of(posted.context or ()),
     }
     return call.parse(StartRequest, request)
+
+
+def context_of(entries: Iterable[ag.Context]) -> dict[str, str | list[str]]:
+    """A run's context, by description. Entries that share one become a list, in their order."""
+    values: dict[str, list[str]] = {}
+    for entry in entries:
+        values.setdefault(entry.description, []).append(entry.value)
+    return {key: found if len(found) > 1 else found[0] for key, found in values.items()}
 
 
 def _contents(content: str | list[ag.ContentPart]) -> list[dict[str, Any]]:
@@ -133,7 +144,7 @@ async def _reply(chat: Chat, entries: list[ag.ResumeEntry], messages: list[ag.Me
     if not (chat.run and turn and (entries or (messages and chat.client_tools))):
         return
     status, thread = await chat.run.status(), Thread(_transcript(chat.turns))
-    answers = list(waits.answers(entries, status, thread))
+    answers: list[dict[str, Any]] = []
     for call_id, message in waits.results(messages, status, thread, chat.client_tools):
         if message.error:
             answers.append({"call_id": call_id, "error": message.error})
@@ -141,6 +152,8 @@ async def _reply(chat: Chat, entries: list[ag.ResumeEntry], messages: list[ag.Me
             answers.append({"call_id": call_id, "result": message.content})
         else:
             answers.append({"call_id": call_id, "result": _contents(message.content)})
+    # A result counts before the dismissal of its call's interrupt.
+    answers += waits.answers(entries, status, thread, chat.client_tools)
     replies: list[Decision | Answer] = [
         *(call.parse(Decision, fields) for fields in waits.decisions(entries, status, thread)),
         *(call.parse(Answer, fields) for fields in answers),
@@ -162,7 +175,7 @@ async def _events(
     try:
         for event in translator.load(*await _stored(chat, target, reader)):
             yield event
-        while not (outcome := await _outcome_before_next(reader, translator, target)):
+        while not (outcome := await _outcome_before_next(chat.call, reader, translator, target)):
             if (update := await anext(reader, None)) is None:
                 break
             finish_reason = update.finish_reason or finish_reason
@@ -207,38 +220,51 @@ async def _stored(
 
 
 async def _outcome_before_next(
-    reader: Reader, translator: Translator, target: _Target
+    call: Call, reader: Reader, translator: Translator, target: _Target
 ) -> ag.RunFinishedOutcome | None:
     """Wait for the next update, unless it turns out that the run waits for the client."""
     if not (target.run and translator.may_wait):
         return None
-    polling = asyncio.create_task(_outcome(target.run, translator, target.client_tools))
+    replies, thread = Replies(call, target.run), translator.thread
+    polling = asyncio.create_task(_waits(replies, translator, target.client_tools))
     try:
         either: list[asyncio.Future[Any]] = [reader.peek(), polling]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        return None if reader.peek().done() else polling.result()
+        if reader.peek().done():
+            return None
+        interrupts, calls = polling.result()
     finally:
         polling.cancel()
+    if interrupts:
+        return ag.RunFinishedInterruptOutcome(interrupts=interrupts)
+    # A claim can't be taken back, so it is made only once the response is sure to end here.
+    return waits.handover(calls, await replies.claim(calls, thread.made_in), thread)
 
 
-async def _outcome(
-    run: Run, translator: Translator, client_tools: Collection[str]
-) -> ag.RunFinishedOutcome:
-    """A request is in the stream a moment before the run knows of it, so this has to ask again."""
+async def _waits(
+    replies: Replies, translator: Translator, client_tools: Collection[str]
+) -> tuple[list[ag.Interrupt], list[PendingCall]]:
+    """Wait until the run needs a person or a front-end tool, and return what it needs.
+
+    A request is in the stream a moment before the run knows of it, so this has to ask again.
+    """
+    thread = translator.thread
     asked = translator.asked
     pause = FIRST_POLL_SECONDS
     while True:
         await asyncio.sleep(pause)
         pause = min(pause * 2, MAX_POLL_SECONDS)
         with suppress(PerdureError):  # No worker is up.
-            status = await run.status()
+            status = await replies.run.status()
             # The stream may be behind, and the client must have a call before it is asked about it.
             status.pending_calls = [c for c in status.pending_calls if c.call_id in asked]
             status.pending_approvals = [
                 a for a in status.pending_approvals if a.call_id in asked or a.consent_link
             ]
-            if outcome := waits.outcome_of(status, translator.thread, client_tools):
-                return outcome
+            own = [call for call in status.pending_calls if call.call_id in thread.calls]
+            calls = await replies.calls_for_page(own, client_tools)
+            if (interrupts := waits.interrupts(status, thread)) or calls:
+                return interrupts, calls
 
 
 def _transcript(turns: Iterable[Turn]) -> list[Message]:

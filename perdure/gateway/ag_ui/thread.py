@@ -22,6 +22,8 @@ class Thread:
     def __init__(self, transcript: Iterable[Message] = ()) -> None:
         self.messages: dict[str, ag.Message] = {}
         self.calls: dict[str, ag.ToolCall] = {}
+        self.made_in: dict[str, str] = {}
+        """The id of the message that has each of `calls`."""
         self._uses: Counter[str] = Counter()
         for message in transcript:
             self.add(message)
@@ -49,6 +51,7 @@ class Thread:
             function = ag.FunctionCall(name=name, arguments=_text(arguments).strip() or "{}")
             unique = id if self._uses[id] == 1 else f"{id}~{self._uses[id]}"
             self.calls[id] = ag.ToolCall(id=unique, function=function)
+            self.made_in[id] = message.message_id or ""
         return [self.calls[id] for id in calls]
 
     def _results(self, message: Message) -> Iterator[ag.ToolMessage]:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, StrictBool
 from pydantic_core import to_json
 
 from perdure.gateway.ag_ui.thread import Thread
+from perdure.gateway.chat.session import MAY_HAVE_RUN
 from perdure.protocol.errors import invalid_input
 from perdure.protocol.status import PendingApproval, PendingCall, RunStatus
 
@@ -23,15 +24,23 @@ class Approval(BaseModel):
     arguments: dict[str, Any] | None = Field(None, alias="editedArgs")
 
 
-def outcome_of(
-    status: RunStatus, thread: Thread, client_tools: Collection[str]
-) -> ag.RunFinishedOutcome | None:
-    """How a response ends if the run waits for the client. Other external calls don't end it."""
-    if interrupts := [_interrupt(pending, thread) for pending in _for_people(status)]:
-        return ag.RunFinishedInterruptOutcome(interrupts=interrupts)
-    if calls := _for_client(status, thread, client_tools):
-        return ag.RunFinishedSuccessOutcome(pending_tool_call_ids=list(calls))
-    return None
+def interrupts(status: RunStatus, thread: Thread) -> list[ag.Interrupt]:
+    """The approvals and the questions that wait for a person."""
+    return [_interrupt(pending, thread) for pending in _for_people(status)]
+
+
+def handover(
+    calls: list[PendingCall], claimed: Collection[str], thread: Thread
+) -> ag.RunFinishedOutcome:
+    """How a response ends at calls of front-end tools, of which this client may run the `claimed`.
+
+    A client runs the open calls of a `success` that lists none, so the others are interrupts.
+    """
+    if claimed:
+        return ag.RunFinishedSuccessOutcome(
+            pending_tool_call_ids=list(map(thread.call_id, claimed))
+        )
+    return ag.RunFinishedInterruptOutcome(interrupts=[_interrupt(call, thread) for call in calls])
 
 
 def decisions(
@@ -49,17 +58,18 @@ def decisions(
 
 
 def answers(
-    entries: list[ag.ResumeEntry], status: RunStatus, thread: Thread
+    entries: list[ag.ResumeEntry], status: RunStatus, thread: Thread, client_tools: Collection[str]
 ) -> Iterator[dict[str, Any]]:
-    """The fields of an `Answer` for each entry whose question is still open."""
-    questions = (call for call in status.pending_calls if call.is_question)
-    waiting = {_interrupt_id(call, thread): call.call_id for call in questions}
+    """The fields of an `Answer` for each entry whose question or front-end call is still open."""
+    calls = (call for call in status.pending_calls if call.is_question or call.name in client_tools)
+    waiting = {_interrupt_id(call, thread): call for call in calls}
     for entry in entries:
-        if call_id := waiting.get(entry.interrupt_id):
+        if call := waiting.get(entry.interrupt_id):
             if entry.status == "resolved":
-                yield {"call_id": call_id, "result": entry.payload}
+                yield {"call_id": call.call_id, "result": entry.payload}
             else:
-                yield {"call_id": call_id, "error": CANCELLED}
+                error = CANCELLED if call.is_question else f"{CANCELLED} {MAY_HAVE_RUN}"
+                yield {"call_id": call.call_id, "error": error}
 
 
 def results(
@@ -99,8 +109,12 @@ def _interrupt(pending: PendingApproval | PendingCall, thread: Thread) -> ag.Int
         expires_at=pending.expires_at.isoformat() if pending.expires_at else None,
         metadata=pending.to_dict(),
     )
-    if isinstance(pending, PendingCall):
+    if isinstance(pending, PendingCall) and pending.is_question:
         interrupt.reason = "input_required"
         interrupt.message = str(pending.arguments.get("question", ""))
         interrupt.response_schema = {"type": "string"}
+    elif isinstance(pending, PendingCall):
+        interrupt.reason = "perdure:handed_over"
+        interrupt.message = f"The call of {pending.name} has been started, and has no result yet."
+        interrupt.response_schema = None
     return interrupt

@@ -1,19 +1,22 @@
 """Send a message, resume an answer, and read the history."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
 from starlette.responses import JSONResponse, Response
 
+from perdure.agents.external import ask_user
 from perdure.client.run import Run
 from perdure.gateway.call import Call, StartRequest
 from perdure.gateway.chat.listing import ChatList, list_chats
 from perdure.gateway.chat.posted import ChatRequest, UIMessage
 from perdure.gateway.chat.session import Chat, out_of_date
 from perdure.gateway.chat.turns import Turn, answer_id
+from perdure.gateway.grants import answer_refusal
 from perdure.gateway.overrides import check_overrides
+from perdure.gateway.replies import Replies
 from perdure.gateway.routing import EVENT_STREAM, Endpoint
 from perdure.gateway.ui.chunks import translate
 from perdure.gateway.ui.reader import Reader
@@ -22,6 +25,8 @@ from perdure.gateway.ui.tools import ClientTools
 from perdure.gateway.ui.translator import Retries, Translator
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.messages import Message
+from perdure.protocol.requests import Answer
+from perdure.protocol.status import PendingCall
 
 
 class _Query(BaseModel):
@@ -40,7 +45,7 @@ async def send_to_chat(call: Call) -> Response:
     message = posted.subject()
     retries = _Query.of(call).retries or posted.retries or call.gateway.retries
     if message.role == "assistant":
-        return await _continue(call, posted.id, message, retries)
+        return await _continue(call, posted, message, retries)
 
     name, tools = call.request.path_params["name"], posted.tool_names()
     input = {"role": "user", "contents": message.contents()}
@@ -49,17 +54,14 @@ async def send_to_chat(call: Call) -> Response:
     )
     regenerates = posted.trigger == "regenerate-message"
     winds_back = regenerates or posted.message_id == message.id
-    if winds_back and posted.last_message_id:
-        # A page that is out of date must not cancel the run of one that isn't.
-        chat = await Chat.load(call, posted.id)
-        _check_up_to_date(chat, message, posted.last_message_id)
-        _check_results_are_shown(chat, posted.last_result_ids)
-    chat = await Chat.load(call, posted.id, cancel=winds_back)
+    chat = await Chat.load(call, posted.id)
+    _check_client_tools(call, posted)
+    if winds_back:
+        chat = await _made_ready_to_wind_back(chat, posted, message)
     turn = chat.turn(message.id)
     if turn and winds_back:
-        _check_up_to_date(chat, message, posted.last_message_id)
         run = await chat.wind_back(turn, request, regenerates=regenerates, client_tools=tools)
-        return _respond(chat, turn.id, run, retries, ClientTools(tools))
+        return _respond(chat, turn.id, run, retries, tools)
     if turn:
         return _replay(chat, turn, retries)
 
@@ -70,7 +72,7 @@ async def send_to_chat(call: Call) -> Response:
     if run.joined:
         tools += chat.client_tools
     assert isinstance(request.input, list)
-    return _respond(chat, message.id, run, retries, ClientTools(tools), sent=request.input[0])
+    return _respond(chat, message.id, run, retries, tools, sent=request.input[0])
 
 
 async def _read_post(call: Call) -> ChatRequest:
@@ -86,33 +88,54 @@ async def _read_post(call: Call) -> ChatRequest:
         return ChatRequest.model_validate(body)
 
 
-def _check_up_to_date(chat: Chat, message: UIMessage, last_message_id: str | None) -> None:
-    """Refuse to wind back turns that the page has never shown."""
-    if not last_message_id:
-        return
-    if last_message_id == message.id and not (chat.turn(message.id) or chat.is_running):
+def _check_client_tools(call: Call, posted: ChatRequest) -> None:
+    """Refuse the agent's external tools that the hook has not said are for this caller."""
+    if grant := call.grant_for(posted.id, call.request.path_params["name"]):
+        for tool in posted.client_tools:
+            if isinstance(tool, str) and tool not in (ask_user.name, *grant.may_answer):
+                raise answer_refusal(tool)
+
+
+async def _made_ready_to_wind_back(chat: Chat, posted: ChatRequest, message: UIMessage) -> Chat:
+    """End the chat's run, unless the page is out of date. It must lose only what it has shown."""
+    _check_up_to_date(chat, posted, message, ("output-available", "output-error"))
+    if not chat.is_running:
+        return chat
+    chat = await Chat.load(chat.call, chat.id, cancel=True)
+    # The cancel has stored input and results that were under way, and failed the open calls.
+    _check_up_to_date(chat, posted, message, ("output-available",))
+    return chat
+
+
+def _check_up_to_date(
+    chat: Chat, posted: ChatRequest, message: UIMessage, results: Collection[str]
+) -> None:
+    """Refuse to erase a turn, or a tool part in one of the states `results`, that is unseen.
+
+    A page that doesn't say what it shows is taken to show nothing after its `message`.
+    """
+    shown = posted.last_message_id or message.id
+    if shown == message.id and not (chat.turn(message.id) or chat.is_running):
         return  # The page tries a message again that never arrived, which takes nothing back.
-    last = chat.turns[-1].id if chat.turns else None
-    if not last or last_message_id not in (last, answer_id(last)):
-        raise out_of_date("the chat has changed since it was loaded")
+    last = chat.turns[-1] if chat.turns else None
+    if not last or shown not in (last.id, answer_id(last.id)):
+        raise out_of_date("the chat has a later turn than `lastMessageId` shows")
+    # An answer keeps its id when it is continued or replaced.
+    for id, part in last.tool_parts().items():
+        if part["state"] in results and id not in (posted.last_result_ids or ()):
+            raise out_of_date("the chat has a tool's result that is not in `lastResultIds`")
 
 
-def _check_results_are_shown(chat: Chat, call_ids: list[str] | None) -> None:
-    """Refuse to erase what a tool did unseen. An answer keeps its id when it is replaced."""
-    if call_ids is None or not chat.turns:
-        return
-    for id, part in chat.turns[-1].tool_parts().items():
-        if part["state"] in ("output-available", "output-error") and id not in call_ids:
-            raise out_of_date("a tool has run since the chat was loaded")
-
-
-async def _continue(call: Call, chat_id: str, message: UIMessage, retries: Retries) -> Response:
+async def _continue(
+    call: Call, posted: ChatRequest, message: UIMessage, retries: Retries
+) -> Response:
     """Take the decisions and the tool output in an assistant's message, and stream what follows."""
     decisions, output = message.decisions(), message.output()
     if not (decisions or output):
         reason = "the last message must be the user's, or hold responses to approvals or an output"
         raise PerdureError("invalid_input", reason)
-    chat = await Chat.load(call, chat_id)
+    chat = await Chat.load(call, posted.id)
+    _check_client_tools(call, posted)
     if not chat.turns:
         raise PerdureError("not_found", f"the chat has no message {message.id!r}")
     if not (turn := await _turn_that_asked(chat, message)):
@@ -120,8 +143,8 @@ async def _continue(call: Call, chat_id: str, message: UIMessage, retries: Retri
     await _pass_on(chat, turn, message)
     settled = turn.settled_approvals()
     answered = {id: settled.get(id, decision.approved) for id, decision in decisions.items()}
-    tools = ClientTools(chat.client_tools, output.call_id if output else None)
-    return _respond(chat, turn.id, chat.run_of(turn), retries, tools, answered=answered)
+    run, tools = chat.run_of(turn), [*chat.client_tools, *posted.tool_names()]
+    return _respond(chat, turn.id, run, retries, tools, answered=answered, output=output)
 
 
 async def _turn_that_asked(chat: Chat, message: UIMessage) -> Turn | None:
@@ -172,7 +195,7 @@ async def read_chat(call: Call) -> Response:
 
 
 def _replay(chat: Chat, turn: Turn, retries: Retries) -> Response:
-    return _respond(chat, turn.id, chat.run_of(turn), retries, ClientTools(chat.client_tools))
+    return _respond(chat, turn.id, chat.run_of(turn), retries, chat.client_tools)
 
 
 def _respond(
@@ -180,24 +203,30 @@ def _respond(
     question_id: str,
     run: Run | None,
     retries: Retries,
-    tools: ClientTools,
+    tools: Collection[str],
     *,
     sent: Message | None = None,
     answered: Mapping[str, bool] | None = None,
+    output: Answer | None = None,
 ) -> Response:
     async def pending() -> list[str]:
         with suppress(PerdureError):  # Without a worker, it is asked again.
             if run:
                 status = await run.status()
-                calls = [c for c in status.pending_calls if c.is_question or c.name in tools.names]
+                calls = [c for c in status.pending_calls if c.is_question or c.name in tools]
                 approvals = [approval.call_id for approval in status.pending_approvals]
                 return approvals + [call.call_id for call in calls]
         return []
 
+    async def may_run(call: PendingCall) -> bool:
+        return bool(run and await Replies(chat.call, run).calls_for_page([call], tools))
+
+    async def claim(call: PendingCall, message_id: str) -> bool:
+        return bool(run and await Replies(chat.call, run).claim([call], {call.call_id: message_id}))
+
+    page = ClientTools(may_run, claim, output.call_id if output else None)
     reader = Reader(chat.answer(question_id, run, sent))
-    chunks = translate(
-        reader, Translator(retries), answer_id(question_id), answered, pending, tools
-    )
+    chunks = translate(reader, Translator(retries), answer_id(question_id), answered, pending, page)
     return UIResponse(reader, chunks)
 
 

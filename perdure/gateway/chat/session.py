@@ -1,9 +1,8 @@
 """A chat as it stands: its stored turns, and the run that is answering."""
 
 import asyncio
-import math
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Collection
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
 from typing import Self
@@ -13,8 +12,14 @@ from temporalio.client import WorkflowExecutionStatus
 from perdure.client.inspector import Inspector
 from perdure.client.run import Run
 from perdure.gateway.call import Call, StartRequest
+from perdure.gateway.chat.endings import (
+    add_unnoted_endings,
+    earlier_ending,
+    ending_of,
+    first_update,
+    has_written,
+)
 from perdure.gateway.chat.turns import (
-    Ending,
     Notes,
     Turn,
     answer_id,
@@ -22,14 +27,17 @@ from perdure.gateway.chat.turns import (
     turns_of,
     with_page_id,
 )
-from perdure.protocol.errors import PerdureError, RunError, failure_of
+from perdure.gateway.replies import Replies
+from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.messages import Message
-from perdure.protocol.requests import Answer, Decision
-from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate
+from perdure.protocol.requests import FROM_START, Answer, Decision
+from perdure.protocol.updates import AgentResponseUpdate
 from perdure.timings import TIMINGS
 
 POLL_SECONDS = 0.25
 SUPERSEDED = "The user sent a new message instead."
+QUEUED = f"{SUPERSEDED} You will get it once you end this turn, so end it now."
+MAY_HAVE_RUN = "The page may have run this call already."
 
 
 @dataclass
@@ -42,44 +50,65 @@ class Chat:
     is_running: bool
     turns: list[Turn]
     latest: list[Turn]
+    regenerated: str | None = None
+    """The id of the turn that the run answers again. Its question is not in the run's stream."""
 
     @classmethod
     async def load(cls, call: Call, id: str, *, cancel: bool = False) -> Self:
-        """Read the chat. With `cancel`, first end its run if that is still going.
-
-        If a regeneration has ended with nothing to show, this puts the old answer back.
-        """
+        """Read the chat. With `cancel`, first end its run if that is still going."""
         chat = await cls._read(call, id, cancel)
-        last = chat.latest[-1] if chat.latest and not chat.is_running else None
-        if not (last and (replaced := Notes.of(last.question).replaces) and last.is_blank):
+        last = chat.latest[-1] if chat.regenerated and chat.latest[-1].is_blank else None
+        error = last.ending.error if last and last.ending else None
+        if not (error and error.kind in ("terminated", "timed_out")):
             return chat
+        # A regeneration that Temporal has ended can't put the old answer back. The next run does.
         agent = call.request.path_params["name"]
-        restore = StartRequest(agent=agent, id=id, fork_from=replaced, add_only=True)
+        empty = StartRequest(agent=agent, id=id, session=True, add_only=True)
         async with _time_limit(id):
             with suppress(PerdureError):  # Another request may have been first.
-                await (await call.start(restore)).result()
+                await (await call.start(empty, if_busy="reject")).result()
         return await cls._read(call, id, cancel)
 
     @classmethod
     async def _read(cls, call: Call, id: str, cancel: bool) -> Self:
-        name = call.request.path_params["name"]
-        run = await call.find(id, name)
+        run = await call.find(id, call.request.path_params["name"])
         inspector = await call.inspector()
-        # The run is checked first. If it has ended, the transcript then has its whole answer.
         async with _time_limit(id):
-            is_running = run is not None and await _goes_on(inspector, run, cancel)
-            # This waits for the run's first message, so that a quick reload finds what it sent.
-            first = await _first_update(run, lambda update: update.message_id) if run else None
-            transcript = await (run.transcript() if run else inspector.stored_transcript(id))
-            turns = turns_of(transcript)
-            ids = (message.message_id for message in transcript)
-            own = set(dropwhile(lambda id: id != first.message_id, ids)) if first else set()
-            latest = [turn for turn in turns if turn.question.message_id in own]
-            if run and latest and not is_running:
-                latest[-1].ending = await _ending(run)
-            elif run and turns and not latest:
-                turns[-1].ending = await _restored_ending(inspector, run, turns[-1])
-        return cls(call, id, run, is_running, turns, latest)
+            if run:
+                # The run is checked first. If it has ended, the transcript has its whole answer.
+                chat = cls(call, id, run, await _goes_on(inspector, run, cancel), [], [])
+                await chat._read_turns(inspector, run)
+            else:
+                turns = turns_of(await inspector.stored_transcript(id))
+                chat = cls(call, id, None, False, turns, [])
+            await add_unnoted_endings(inspector, id, chat.turns)
+        return chat
+
+    async def _read_turns(self, inspector: Inspector, run: Run) -> None:
+        """Read the turns, and find out which are the run's and how the last one ended."""
+        again = await _regenerated_by(inspector, run) if self.is_running else None
+        # This waits until the run has begun, so that a quick reload finds what it sent.
+        first = await first_update(run, lambda update: again or update.message_id)
+        transcript = await run.transcript()
+        self.turns = turns_of(transcript)
+
+        def turns_from(message_id: str | None) -> list[Turn]:
+            own = set(dropwhile(lambda id: id != message_id, (m.message_id for m in transcript)))
+            return [turn for turn in self.turns if turn.question.message_id in own]
+
+        self.latest = turns_from(first.message_id) if first else []
+        if not (self.is_running or self.latest):
+            again = await _regenerated_by(inspector, run)
+        turns = turns_from(again) if again else []
+        is_question = turns and turns[0].question.message_id == again
+        if is_question and (self.is_running or not await _was_put_back(run, turns)):
+            self.latest, self.regenerated = turns, turns[0].id
+        if self.is_running or not self.turns:
+            return
+        last = self.turns[-1]
+        last.ending = await (
+            ending_of(run) if self.latest else earlier_ending(inspector, run, last)
+        )
 
     @property
     def open_turn(self) -> Turn | None:
@@ -116,7 +145,8 @@ class Chat:
             reason = f"the run {self.id!r} is paused; resume or cancel it first"
             raise PerdureError("paused", reason)
         previous = self.turns[-1].ending if self.turns else None
-        _annotate(request, id, Notes(previous=previous, client_tools=list(client_tools)))
+        notes = Notes(previous=previous, is_early=self.is_running, client_tools=list(client_tools))
+        _annotate(request, id, notes)
         request.session = True
         return await self.call.start(request, input_id=id)
 
@@ -124,28 +154,28 @@ class Chat:
         self, turn: Turn, request: StartRequest, *, regenerates: bool, client_tools: Collection[str]
     ) -> Run:
         """Replace `turn` and all that follows, with the request's message or with its own."""
-        notes = Notes(previous=Notes.of(turn.question).previous, client_tools=list(client_tools))
+        request.session = True
         if regenerates:
-            request.input = [turn.question]
-            last = self.turns[-1]
-            # If there is no answer to lose, the new attempt's error is the one to show.
-            if not (turn is last and turn.is_blank):
-                notes.replaces, notes.replaced_ending = last.last_message, last.ending
-        _annotate(request, turn.id, notes)
-        # Not as a session: this must join no run, and starts clean if nothing came before.
-        return await self.call.start(request, fork_from=turn.after)
+            # A fork without input is undone if it ends without an answer.
+            request.input, point, self.regenerated = [], turn.question.message_id, turn.id
+        else:
+            notes = Notes.of(turn.question).model_copy(update={"client_tools": list(client_tools)})
+            _annotate(request, turn.id, notes)
+            point, self.regenerated = turn.after or FROM_START, None
+        try:
+            return await self.call.start(request, fork_from=point, if_busy="reject")
+        except PerdureError as error:
+            if error.kind != "already_running":
+                raise
+            raise out_of_date("another turn has just begun") from None
 
     async def reply(self, turn: Turn, reply: Decision | Answer) -> None:
         """Decide or answer a call of this turn. If somebody else was first, the stream shows it."""
         if not ((run := self.run_of(turn)) and self.is_running):
             return
         try:
-            if isinstance(reply, Answer):
-                await run.respond(reply.call_id, reply.result, error=reply.error)
-            elif reply.approved:
-                await run.approve(reply.call_id, arguments=reply.arguments, reason=reply.reason)
-            else:
-                await run.deny(reply.call_id, reason=reply.reason)
+            replies = Replies(self.call, run)
+            await (replies.answer(reply) if isinstance(reply, Answer) else replies.decide(reply))
         except PerdureError as error:
             if error.kind not in ("invalid_input", "run_ended"):
                 raise
@@ -164,14 +194,18 @@ class Chat:
         """
         is_found = False
         if run:
-            making_way = None
-            if sent and run.joined:
-                making_way = asyncio.create_task(_make_way(run, id, sent, self.client_tools))
+            making_way = asyncio.create_task(self._make_way(run, id, sent)) if sent else None
             try:
                 async with run.stream() as updates:
                     is_inside = False
+                    is_regenerated = id == self.regenerated and not sent
                     async for update in updates:
-                        if id in (page_id(update), update.message_id):
+                        is_start = bool(update.event and update.event.type == "start")
+                        if is_regenerated and is_start:
+                            if is_inside:
+                                yield update
+                            is_found = is_inside = True
+                        elif id in (page_id(update), update.message_id):
                             is_found = is_inside = True
                             if making_way:
                                 making_way.cancel()
@@ -180,7 +214,7 @@ class Chat:
                         elif is_inside:
                             yield update
                             # A run that was reset starts over, with its earlier turns too.
-                            is_inside = not (update.event and update.event.type == "start")
+                            is_inside = not is_start
             finally:
                 if making_way:
                     making_way.cancel()
@@ -188,10 +222,43 @@ class Chat:
                 return
             self.turns = turns_of(await run.transcript())  # It was a resend after all.
         if not (turn := self.turn(id)):
-            reason = f"the message {id!r} was taken back by an edit; send it with a new id"
-            raise PerdureError("invalid_input", reason)
+            reason = f"an edit has just taken back the message {id!r}"
+            raise out_of_date(reason)
         for update in turn.updates():
             yield update
+
+    async def _make_way(self, run: Run, id: str, message: Message) -> None:
+        """End the waits for the page, and interrupt a sleep, so that a new message gets its answer.
+
+        A message that has queued does this only to a run of the same user.
+        """
+        if not (ahead := run if run.joined else await self._own_run_ahead_of(run)):
+            return
+        replies, reason = Replies(self.call, ahead), SUPERSEDED if run.joined else QUEUED
+        while True:
+            with suppress(PerdureError):  # Somebody else has decided, or no worker is up yet.
+                status = await ahead.status()
+                for approval in status.pending_approvals:
+                    denial = Decision(call_id=approval.call_id, approved=False, reason=reason)
+                    await replies.decide(denial)
+                for call in status.pending_calls:
+                    if call.name in self.client_tools and replies.may_answer(call):
+                        error = reason if call.retry_safe else f"{reason} {MAY_HAVE_RUN}"
+                        await replies.answer(Answer(call_id=call.call_id, error=error))
+                    elif call.is_question and not run.joined:
+                        await replies.answer(Answer(call_id=call.call_id, error=reason))
+                if status.state == "sleeping" and run.joined:
+                    await run.send(message, mode="interrupt", id=id)  # It is delivered only once.
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _own_run_ahead_of(self, run: Run) -> Run | None:
+        """The caller's run that `run` has queued behind, unless the hook asked for the queue."""
+        if not (run.turn_id and self.run and self.is_running):
+            return None
+        grant = self.call.grant_for(self.id, self.call.request.path_params["name"])
+        if grant and grant.if_busy:
+            return None
+        return self.run if await self.call.owns(self.run) else None
 
 
 def out_of_date(reason: str) -> PerdureError:
@@ -227,63 +294,15 @@ async def _goes_on(inspector: Inspector, run: Run, cancel: bool) -> bool:
     return False
 
 
-async def _ending(run: Run) -> Ending | None:
-    """How a run that is over ended, if it failed or its answer was cut off."""
-    try:
-        reason = (await run.result()).finish_reason
-    except PerdureError as error:
-        if error.kind in ("pruned", "end_unknown"):
-            return None
-        if not isinstance(error, RunError):
-            raise
-        return Ending(error=failure_of(error))
-    return Ending(finish_reason=reason) if reason in CUT_OFF else None
-
-
-async def _restored_ending(inspector: Inspector, run: Run, turn: Turn) -> Ending | None:
-    """How `turn` had ended, if `run` has put it back. The regeneration before it has a note."""
-    if not await inspector.describe(run):
-        return None  # A client without a store would wait forever for the earlier runs.
-    offset = math.inf
-    # Several requests can each have put the turn back, with a run that has no input.
-    while (start := await _first_update(run, lambda update: update.offset)) and start.offset:
-        if not 1 < start.offset < offset:
-            break
-        offset = start.offset
-        async with aclosing(inspector.runs_of(run.id, start.offset - 1)) as runs:
-            run = await anext(runs)
-        if question := await _first_update(run, lambda update: update.input_id):
-            notes = Notes.of(question)
-            return notes.replaced_ending if notes.replaces == turn.last_message else None
+async def _regenerated_by(inspector: Inspector, run: Run) -> str | None:
+    """The message that this run answers again, if it is a fork without input of its own."""
+    request = await inspector.request_of(run)
+    if request and request.session and not request.input and isinstance(request.fork_from, str):
+        return request.fork_from
     return None
 
 
-async def _first_update(
-    run: Run, matches: Callable[[AgentResponseUpdate], object]
-) -> AgentResponseUpdate | None:
-    """Wait for the run's first update that matches, or for its end."""
-    try:
-        async with run.stream() as updates:
-            async for update in updates:
-                if matches(update):
-                    return update
-    except PerdureError as error:
-        # Without its updates, a run's turns are shown from the transcript.
-        if not (isinstance(error, RunError) or error.kind == "pruned"):
-            raise
-    return None
-
-
-async def _make_way(run: Run, id: str, message: Message, client_tools: Collection[str]) -> None:
-    """End the waits for the page, and interrupt a sleep, so that a new message gets its answer."""
-    while True:
-        with suppress(PerdureError):  # Somebody else has decided, or no worker is up yet.
-            status = await run.status()
-            for approval in status.pending_approvals:
-                await run.deny(approval.call_id, reason=SUPERSEDED)
-            for call in status.pending_calls:
-                if call.name in client_tools:
-                    await run.respond(call.call_id, error=SUPERSEDED)
-            if status.state == "sleeping":
-                await run.send(message, mode="interrupt", id=id)  # It is delivered only once.
-        await asyncio.sleep(POLL_SECONDS)
+async def _was_put_back(run: Run, turns: list[Turn]) -> bool:
+    """Whether a regeneration that is over has left `turns` as they were, with something to show."""
+    first, *later = turns
+    return bool(later) or not (first.is_blank or await has_written(run, first))

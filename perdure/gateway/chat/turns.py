@@ -36,10 +36,8 @@ class Notes(Wire):
 
     previous: Ending | None = None
     """The ending of the turn before. Only the latest run can be asked for its own."""
-    replaces: str | None = None
-    """For a regeneration, the last message of the chat that it wound back."""
-    replaced_ending: Ending | None = None
-    """The ending of that message's turn."""
+    is_early: bool = False
+    """Whether the message was sent while a run was going, whose ending it then can't note."""
     client_tools: list[str] = Field(default_factory=list)
     """The external tools whose calls the page answers."""
 

@@ -8,6 +8,7 @@ from perdure.gateway.ui.tools import Chunk, ClientTools, decided
 from perdure.gateway.ui.translator import Retries, Translator
 from perdure.log import log
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.status import PendingCall
 from perdure.protocol.updates import CUT_OFF
 
 _FINISH_REASONS: dict[str | None, str] = {
@@ -52,7 +53,6 @@ async def translate(
     pending: Pending | None,
     client_tools: ClientTools | None = None,
 ) -> AsyncGenerator[Chunk, None]:
-    client_tools = client_tools or ClientTools()
     async with (
         aclosing(reader),
         aclosing(_body(reader, translator, answered or {}, pending, client_tools)) as body,
@@ -78,10 +78,10 @@ async def _body(
     translator: Translator,
     answered: Mapping[str, bool],
     pending: Pending | None,
-    client_tools: ClientTools,
+    client_tools: ClientTools | None,
 ) -> AsyncGenerator[Chunk, None]:
     # The page has all that comes before the requests and the call that it has responded to.
-    unseen, handed = set(answered), client_tools.answered
+    unseen, handed = set(answered), client_tools.answered if client_tools else None
     async for update in reader:
         for chunk in translator.add(update):
             if chunk["type"].startswith("tool-output") and chunk["toolCallId"] == handed:
@@ -95,13 +95,10 @@ async def _body(
         if call and call.call_id == handed:
             handed = None
         elif call and pending and not (unseen or handed):
-            # A page posts nothing while a response is open, and its post is the answer.
-            handover = list(translator.hand_over(call)) if call.name in client_tools.names else []
-            is_for_page = call.is_question or handover
-            if is_for_page and call.call_id in await reader.still_waiting(pending):
-                for chunk in handover:
-                    yield chunk
-                yield {"type": "finish", "finishReason": "tool-calls"}
+            last = await _ending_at(call, reader, translator, pending, client_tools)
+            for chunk in last:
+                yield chunk
+            if last:
                 return
         if not (asked := translator.questions()):
             continue
@@ -129,6 +126,30 @@ async def _body(
     if translator.finish_reason in CUT_OFF:
         yield {"type": "message-metadata", "messageMetadata": end}
     yield {"type": "finish", **end}
+
+
+async def _ending_at(
+    call: PendingCall,
+    reader: Reader,
+    translator: Translator,
+    pending: Pending,
+    tools: ClientTools | None,
+) -> list[Chunk]:
+    """The response's last chunks if the call waits for the page, and otherwise none.
+
+    A page posts nothing while a response is open, and its post is the answer.
+    """
+    finish = {"type": "finish", "finishReason": "tool-calls"}
+    handover = list(translator.hand_over(call)) if tools and await tools.may_run(call) else []
+    if not ((call.is_question or handover) and call.call_id in await reader.still_waiting(pending)):
+        return []
+    if not (tools and handover) or await tools.claim(call, translator.message_id):
+        return [*handover, finish]
+    # Another page has the call. One that has just posted an output would post it again at once.
+    if tools.answered:
+        return []
+    notice = {"type": "data-handed_over", "data": {"call_id": call.call_id}, "transient": True}
+    return [notice, finish]
 
 
 def reportable(error: Exception) -> PerdureError:

@@ -1,5 +1,6 @@
 """A stored transcript as UI messages."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
@@ -29,8 +30,8 @@ def ui_messages(transcript: Iterable[Message]) -> list[dict[str, Any]]:
 
 
 def _is_internal(message: Message) -> bool:
-    is_repair = (message.input_id or "").startswith("repair-")
-    return message.is_summary or is_repair or bool(background_mark(message))
+    is_ours = bool(re.fullmatch(r"repair-.*|reset-\d+", message.input_id or ""))
+    return message.is_summary or is_ours or bool(background_mark(message))
 
 
 def _is_input(message: Message) -> bool:

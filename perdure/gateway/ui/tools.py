@@ -1,7 +1,7 @@
 """Every kind of call and result, ours or a provider's, as the AI SDK's one kind of tool part."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from pydantic_core import from_json, to_json
@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 from perdure.protocol import content as c
 from perdure.protocol.attachments import File, file_id, safe_name
 from perdure.protocol.messages import Message, text_of
+from perdure.protocol.status import PendingCall
 from perdure.protocol.values import get_namespaced_value
 
 Chunk: TypeAlias = dict[str, Any]
@@ -33,9 +34,14 @@ class Call(NamedTuple):
 
 
 class ClientTools(NamedTuple):
-    """The external tools that the page runs, and the call that it has just `answered`."""
+    """How a page gets the external calls that it runs, and the call that it has just `answered`.
 
-    names: Collection[str] = ()
+    `may_run` says whether a call is for this page. `claim` also takes the id of the message that
+    made the call, and says whether the page may run it now.
+    """
+
+    may_run: Callable[[PendingCall], Awaitable[bool]]
+    claim: Callable[[PendingCall, str], Awaitable[bool]]
     answered: str | None = None
 
 

@@ -47,6 +47,8 @@ class Translator:
         if retries not in get_args(Retries):
             raise ValueError(f"retries is 'hold' or 'reset', not {retries!r}")
         self.finish_reason: str | None = None
+        self.message_id = ""
+        """The id of the latest message that is final, whose calls can be handed over."""
         self._is_live = retries == "reset"
         self._step = Step(0)
         self._draft: _Draft | None = None
@@ -144,6 +146,7 @@ class Translator:
             if _look(message) != self._final[self._reached]:
                 raise _rewritten()
         else:
+            self.message_id = draft.id or ""
             yield from self._send(message, may_ask)
             self._final.append(_look(message))
         self._places[draft.id] = self._reached
