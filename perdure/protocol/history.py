@@ -405,12 +405,6 @@ class Unread(Wire):
         return len(self.messages)
 
 
-class Batch(Wire):
-    """Input that is kept in the store under one key."""
-
-    injections: list[Injection]
-
-
 class Stash(Wire):
     """Input for an activity to move to the store, as one batch."""
 

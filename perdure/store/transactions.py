@@ -92,10 +92,6 @@ class Begun(NamedTuple):
     first_offset: int
     replaced: str | None
 
-    @property
-    def repeated(self) -> Past:
-        return self.past
-
 
 class NewMessage(NamedTuple):
     """A message to add to the transcript. `depth` is its position there, from 1."""
