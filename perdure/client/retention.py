@@ -64,7 +64,7 @@ async def delete(
             break
     else:
         raise PerdureError("already_running", "new work keeps arriving; stop its callers first")
-    await _finish(connection)
+    await _finish(connection, rewrite=True)
     if id and deleted == Deleted():
         raise PerdureError("not_found", f"{store.database.location} has no conversation {id!r}")
     return deleted
@@ -163,7 +163,7 @@ async def prune(
             pruned.updates += await database.write(
                 partial(removal.prune_updates, listed=listed, time=trim_before, is_over=is_over)
             )
-    await _finish(connection)
+    await _finish(connection, rewrite=False)
     return pruned
 
 
@@ -175,12 +175,14 @@ async def _own_store(connection: Connection) -> Store:
     return store
 
 
-async def _finish(connection: Connection) -> None:
-    """Remove the copies of what was deleted: in forks, and in SQLite's write-ahead log."""
+async def _finish(connection: Connection, *, rewrite: bool) -> None:
+    """Remove the copies of what was deleted: in forks, and in SQLite's files."""
     database = (await connection.require_store()).database
     bodies = Bodies(database, connection.temporal.data_converter.payload_codec)
     await borrowing.settle(database, bodies, connection.conversation(""))
     if isinstance(database, SqliteDatabase):
+        if rewrite:
+            await database.rewrite()
         await database.empty_log()
 
 

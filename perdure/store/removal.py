@@ -27,6 +27,7 @@ TABLES = (
     "request_parts",
     "checkpoints",
     "call_ids",
+    "handovers",
     "labels",
     "forks",
     "borrowed_blobs",

@@ -17,6 +17,8 @@ BUSY_SECONDS = 5.0
 # SQLite can't notify another process, so readers poll: fast after a change, then ever slower.
 FASTEST_POLL = 0.002
 SLOWEST_POLL = 0.05
+MAX_REWRITTEN_BYTES = 200_000_000
+"""Every run waits while the file is rewritten, which takes a few seconds at this size."""
 
 
 class _Connection:
@@ -104,6 +106,19 @@ class SqliteDatabase:
             return result
 
         return await self._writer.run(transact)
+
+    async def rewrite(self) -> None:
+        """Rewrite a file that is small enough. Gaps in its pages can hold copies of deleted rows."""
+
+        def vacuum(connection: _Connection) -> None:
+            [(used,)] = connection.execute(
+                "SELECT (page_count - freelist_count) * page_size "
+                "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+            )
+            if used <= MAX_REWRITTEN_BYTES:
+                connection.execute("VACUUM")
+
+        await self._writer.run(vacuum)
 
     async def empty_log(self) -> None:
         """Empty the write-ahead log, which holds old versions of pages, and so deleted rows."""

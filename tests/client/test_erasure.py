@@ -198,6 +198,23 @@ async def test_a_tenants_pending_work_is_listed_and_erased(rig):
     await kept_schedule.delete()
 
 
+@pytest.mark.slow
+async def test_a_schedules_ticks_are_erased_also_after_it_was_deleted(rig):
+    handle, acme, secret = await serve(rig), {"tenant": unique("acme")}, unique("secret")
+    for place in ({}, {"session": unique("session")}):
+        schedule = await handle.schedule(unique("s"), secret, cron=NEVER, labels=acme, **place)
+        await schedule.trigger()
+
+    async def have_run():
+        states = sorted(each.state for each in await rig.client.list_runs(labels=acme))
+        return states == ["completed", "completed", "scheduled", "scheduled"]
+
+    await eventually(have_run)
+    await schedule.delete()
+    await rig.client.delete(labels=acme)
+    assert await in_store(rig, secret) + await in_temporal(rig, secret) == []
+
+
 async def test_a_running_run_keeps_all_of_its_tenant_from_being_erased(rig):
     handle, acme = await serve(rig), {"tenant": unique("acme")}
     await waiting(run := await handle.start("ask", labels=acme))
@@ -282,3 +299,20 @@ async def test_an_idle_transcript_leaves_the_cache(rig, timings):
     store = await rig.client._connection.require_store()
     assert await store.transcript(f"default/{run.id}")
     await eventually(lambda: not store.transcripts._cached, seconds=20)
+
+
+@pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
+async def test_rewriting_a_sqlite_file_leaves_no_copy_of_a_deleted_row(rig):
+    await (await serve(rig)).run("Hi", id=(id := unique("run")))
+    database = (await rig.client._connection.require_store()).database
+    # Rows that were deleted without being overwritten stand for those that SQLite has moved.
+    for statement in (
+        "PRAGMA secure_delete = OFF",
+        "INSERT INTO blobs VALUES ('a', 'a stray copy'), ('b', 'kept')",
+        "DELETE FROM blobs WHERE hash = 'a'",
+    ):
+        await database.write(lambda tx, statement=statement: tx.execute(statement))
+    await database.empty_log()
+    assert await in_store(rig, "stray copy")
+    await rig.client.delete(id)
+    assert await in_store(rig, "stray copy") == []

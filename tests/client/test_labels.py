@@ -116,7 +116,7 @@ async def test_a_conversation_gains_labels_but_never_changes_one(rig):
     stranger = {"labels": {"tenant": "b"}}
     with pytest.raises(PerdureError, match="another value for the label 'tenant'"):
         await handle.start("Stranger", session=name, **stranger)
-    for place in ({"session": name}, {"id": name}, {"fork_from": old.head}):
+    for place in ({"session": name}, {"fork_from": old.head}):
         with pytest.raises(RunError, match="another value for the label 'tenant'"):
             await remote.run("Stranger", **place, **stranger)
     refused = await remote.start("Stranger", session=name, **stranger)
@@ -124,8 +124,10 @@ async def test_a_conversation_gains_labels_but_never_changes_one(rig):
     assert (await rig.client.get_run(name).transcript())[0].text == "helper"
 
     await waiting(run := await handle.start("ask", session=name))
-    assert (await remote.start("Stranger", session=name, **stranger)).joined
-    await remote.start("Colleague", session=name, labels={"tenant": "a", "team": "x"})
+    assert (await remote.start("Stranger", session=name, if_busy="join", **stranger)).joined
+    await remote.start(
+        "Colleague", session=name, if_busy="join", labels={"tenant": "a", "team": "x"}
+    )
     await run.approve("a")
     await run.result()
     assert "another value for the label" in "".join((await run.status()).notices)

@@ -5,13 +5,17 @@ import sqlite3
 import uuid
 from contextlib import closing
 from datetime import timedelta
+from functools import partial
 
 import pytest
+from temporalio.api.common.v1 import Payload
 from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.client import Client as TemporalClient
+from temporalio.converter import DataConverter, PayloadCodec
 from temporalio.service import RPCError
 
 from perdure import Client
+from perdure.client.executions import describe
 from perdure.protocol.names import conversation_key
 from perdure.store import schema
 from support import eventually
@@ -39,6 +43,44 @@ async def namespace(rig, name):
     return client
 
 
+class Keyed(PayloadCodec):
+    """Stands for encryption. It writes with the first of its keys, and reads with any."""
+
+    def __init__(self, *keys):
+        self.keys = keys
+
+    async def encode(self, payloads):
+        metadata = {"encoding": b"binary/encrypted", "key": self.keys[0]}
+        return [Payload(metadata=metadata, data=p.SerializeToString()[::-1]) for p in payloads]
+
+    async def decode(self, payloads):
+        assert all(p.metadata.get("key", self.keys[0]) in self.keys for p in payloads)
+        return [Payload.FromString(p.data[::-1]) if "key" in p.metadata else p for p in payloads]
+
+
+@pytest.mark.slow
+async def test_a_new_conversation_needs_no_old_key_and_a_sealed_fork_is_trimmed(rig):
+    rig.provider.script, session = lambda request: "Fine", rig.task_queue
+
+    def client_with(*keys):
+        converter = DataConverter(payload_codec=Keyed(*keys))
+        rig.temporal = TemporalClient(rig.temporal.service_client, data_converter=converter)
+        return Client(rig.temporal, task_queue=rig.task_queue, store=rig.store)
+
+    async with client_with(b"old") as client, rig.worker():
+        first = await client.agent("agent").run(LONG, session=session)
+        await client.agent("agent").run("Later " + LONG, session=session)
+        await client.agent("agent").run("Go on", fork_from=first.head, id=f"{session}-fork")
+    async with client_with(b"new", b"old") as client, rig.worker():
+        await client.agent("agent").run(LONG, id=f"{session}-new")
+        await client.delete(session)
+        assert (await client.get_run(f"{session}-fork").transcript())[0].text == LONG
+        blobs = await query(await client._connection.require_store(), "SELECT hash FROM blobs")
+        assert len(blobs) == 2
+    async with client_with(b"new") as client:
+        assert (await client.get_run(f"{session}-new").transcript())[0].text == LONG
+
+
 async def test_each_conversation_stores_a_long_string_once_for_itself(rig):
     handle = await rig.serve(lambda request: LONG)
     for session in ("a", "a", "b"):
@@ -54,6 +96,24 @@ async def test_each_conversation_stores_a_long_string_once_for_itself(rig):
 def test_no_namespace_is_a_prefix_of_anothers_ids(one, other):
     for outer, inner in ((one, other), (other, one)):
         assert not conversation_key(inner, "prod/x").startswith(conversation_key(outer, ""))
+
+
+@pytest.mark.slow
+async def test_a_namespace_without_search_attributes_erases_only_its_own_tenant(rig):
+    handle, acme = await rig.serve(["Hello"]), {"tenant": "acme"}
+    await handle.run("Hi", labels=acme)
+    bare = await namespace(rig, f"bare-{uuid.uuid4().hex[:8]}")
+    async with Client(bare, task_queue=rig.task_queue, store=rig.store) as client:
+        later = partial(client.agent("agent").start, "Later", delay=timedelta(hours=1))
+        run, kept = await later(labels=acme), await later(labels={"tenant": "b"})
+        turn = await later(session="s", labels=acme)
+        await client.agent("agent").schedule("nightly", "Hi", cron="0 4 1 1 *", labels=acme)
+        await client.delete(labels=acme)
+    left = [bool(await describe(bare, id)) for id in (run.id, turn.turn_id, kept.id)]
+    assert left == [False, False, True]
+    with pytest.raises(RPCError):
+        await bare.get_schedule_handle("nightly").describe()
+    assert len(await rig.client.conversations(labels=acme)) == 1
 
 
 @pytest.mark.slow
