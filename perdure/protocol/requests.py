@@ -7,10 +7,12 @@ from typing import Annotated, Any, Literal, Self, TypedDict, TypeVar
 from pydantic import (
     Discriminator,
     Field,
+    SerializerFunctionWrapHandler,
     StrictBool,
     Tag,
     TypeAdapter,
     ValidationError,
+    model_serializer,
     model_validator,
 )
 from pydantic_core import to_json
@@ -91,6 +93,10 @@ ForkFrom = Annotated[
 ]
 
 
+_ALLOWED = "perdure.allowed_agents"
+"""Where `allowed_agents` travels. Any release's workflow passes a key of the context on unread."""
+
+
 class RunRequest(Request):
     agent: Name
     input: Annotated[Messages, SPARSE] = Field(default_factory=list)
@@ -104,7 +110,7 @@ class RunRequest(Request):
     fork_from: ForkFrom | None = None
     add_only: Annotated[StrictBool, SPARSE] = False
     labels: Annotated[Labels, SPARSE] = Field(default_factory=dict)
-    allowed_agents: list[Name] | None = None
+    allowed_agents: Annotated[list[Name], Field(min_length=1)] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -113,7 +119,17 @@ class RunRequest(Request):
             raise ValueError('expected an object such as {"agent": "support", "input": "Hello"}')
         if isinstance(data.get("tools"), str | dict):
             data = {**data, "tools": [data["tools"]]}
+        if isinstance(context := data.get("context"), dict) and _ALLOWED in context:
+            context = dict(context)
+            data = {"allowed_agents": context.pop(_ALLOWED), **data, "context": context}
         return {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
+
+    @model_serializer(mode="wrap")
+    def _move_allowed_agents(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        data = serialize(self)
+        if allowed := data.pop("allowed_agents", None):
+            data["context"] = {**data.get("context", {}), _ALLOWED: allowed}
+        return data
 
     @property
     def settings(self) -> "RunRequest":

@@ -275,7 +275,9 @@ class RunState(Wire):
                 self._answer_questions(waiting.get(message.id) or _large_reply(), message.askers)
 
     def _await_check(self, input_id: str, mode: Mode) -> None:
-        if not self._is_recent(input_id):
+        # A message that still waits can be sent again as an interrupt, to hurry it.
+        is_hurried = mode == "interrupt" and input_id in by_id(self.inbox.steer)
+        if not self._is_recent(input_id) or (is_hurried and not self.inbox.interrupts):
             message = Unchecked(id=input_id, interrupts=mode == "interrupt", askers=self._askers())
             self.inbox.unchecked.append(message)
 

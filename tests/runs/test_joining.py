@@ -87,3 +87,10 @@ async def test_a_queued_turn_goes_only_to_an_agent_that_it_may_use(rig):
         "Salaries?",
         "Bonuses?",
     ]
+
+
+def test_allowed_agents_travel_in_a_field_that_every_release_takes():
+    request = parse(RunRequest, {**ADMIN, "allowed_agents": ["support"]})
+    assert request.to_dict().keys() == ADMIN.keys()
+    assert parse(RunRequest, request.to_dict()) == request
+    assert request.context == ADMIN["context"]
