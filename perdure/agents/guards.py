@@ -35,14 +35,14 @@ class Guards:
         )
         earlier = [served[other] for other in chain if other in served and other != name]
         own = [served[name]] if name in served else []
-        middleware = [
-            *([Unavailable(missing)] if missing else []),
-            *workers,
-            *(item for agent in earlier for item in passed_on(agent)),
-            *(item for agent in own for item in agent.middleware),
+        lists = [
+            [Unavailable(missing)] if missing else [],
+            workers,
+            *map(passed_on, earlier),
+            *(agent.middleware for agent in own),
         ]
         return cls(
-            _once_each(middleware),
+            _once_each(lists),
             _distinct(gate for agent in own + earlier for gate in agent.update_gates),
             _distinct(gate for agent in own + earlier for gate in agent.result_gates),
             missing,
@@ -72,22 +72,28 @@ class Unavailable(Middleware):
     def __init__(self, agent: str) -> None:
         self._agent = agent
 
-    async def input(self, *_: Any) -> Message:  # type: ignore[override]
+    async def input(self, *_: Any) -> Message:
         raise unavailable(self._agent)
 
-    async def model(self, *_: Any) -> AsyncIterator[AgentResponseUpdate]:  # type: ignore[override]
+    async def model(self, *_: Any) -> AsyncIterator[AgentResponseUpdate]:
         raise unavailable(self._agent)
         yield  # A `model` hook has to be a generator.
 
-    async def tool(self, *_: Any) -> Any:  # type: ignore[override]
+    async def tool(self, *_: Any) -> Any:
         raise unavailable(self._agent)
 
 
-def _once_each(middleware: Iterable[Middleware]) -> list[Middleware]:
-    """Keep the first of each. Instances of one class that have no attributes are all the same."""
-    found: dict[object, Middleware] = {}
-    for item in middleware:
-        found.setdefault(id(item) if object.__getstate__(item) else type(item), item)
+def _once_each(lists: Iterable[Sequence[Middleware]]) -> list[Middleware]:
+    """Join the lists, and keep the first place of each middleware.
+
+    Two agents that each list `Audit()` mean the same one, provided that it has no attributes.
+    """
+    found: dict[int, Middleware] = {}
+    for listed in lists:
+        outer = {type(item) for item in found.values() if not object.__getstate__(item)}
+        for item in listed:
+            if type(item) not in outer or object.__getstate__(item):
+                found.setdefault(id(item), item)
     return list(found.values())
 
 

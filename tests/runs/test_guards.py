@@ -8,7 +8,8 @@ import pytest
 from perdure import Message, Middleware, RunError, tool
 from perdure.activities.runtime import Runtime
 from perdure.agents.guards import Guards
-from perdure.testing import Reply, ToolCall
+from perdure.replay.reading import read_recording
+from perdure.testing import Reply, ToolCall, replay
 from perdure.tools import handoff
 from support import agent, collect, events
 
@@ -67,7 +68,7 @@ def test_each_guard_runs_once_in_its_outermost_place():
     assert names("lead", {"lead": True, "own": True}) == ["own", "shared", "lead", "tone"]
     assert names("own", {"removed": False}) == ["own", "shared"]
     assert Guards.of("own", {"lead": True}, served, ()).result_gates == [no_cards]
-    assert len(Guards.of("none", {}, served, [Guard(), Guard()]).middleware) == 1
+    assert len(Guards.of("a", {}, {"a": agent(middleware=Guard())}, [Guard()]).middleware) == 1
 
 
 def test_the_catalog_says_whose_input_a_hook_can_see():
@@ -175,3 +176,20 @@ async def test_a_removed_agent_fails_a_turn_only_if_it_had_guards(rig, had_guard
     async with rig.worker(billing, *[agent()] * had_guards):
         assert (await rig.client.agent("billing").run("More", session=session)).answer == "Again"
     assert rig.provider.requests[-1].user_texts == ["Go", "More"]
+
+
+async def test_a_replay_applies_the_same_guards(rig):
+    helper = agent(name="helper")
+    lead = agent(handoff(agent(helper, name="billing")), middleware=Guard())
+    script = [calling("transfer_to_billing"), calling("helper", input="Task"), "Found", "Done"]
+    run = await (await rig.serve(script, lead)).start("Go")
+    [started] = events(await collect(run.stream()), "sub_agent_started")
+    store, path = await rig.client._connection.require_store(), rig.folder / "run.json"
+
+    for run_id in (run.id, started.run_id):
+        address = await rig.client.get_run(run_id)._locate()
+        recording = await read_recording(store, rig.temporal.namespace, run_id, address.run)
+        path.write_bytes(recording.to_json())
+        await replay(path, lead)
+    with pytest.raises(AssertionError, match="guard_unavailable"):
+        await replay(path, helper)

@@ -255,3 +255,27 @@ async def test_a_late_inject_does_not_reach_the_next_run_of_that_id(rig, size):
     await second.result()
     assert rig.provider.requests[-1].user_texts == ["Pay"]
     assert "balance" not in stored(rig)
+
+
+async def test_an_inject_follows_its_run_across_a_rollover(rig, timings):
+    began, go_on = asyncio.Event(), asyncio.Event()
+
+    @tool
+    async def slow(ctx: ToolContext) -> None:
+        began.set()
+        await go_on.wait()
+        await ctx.inject("Late")
+
+    async def has_rolled_over():
+        return len(await rig.histories(run.id)) > 1
+
+    timings.rollover_messages = 2
+    handle = await rig.serve([Reply(calls=[ToolCall("slow")]), "Done"], agent(slow))
+    run = await handle.start("Go")
+    await began.wait()
+    for text in ("One", "Two"):
+        await run.inject(text)
+    await eventually(has_rolled_over)
+    go_on.set()
+    await run.result()
+    assert rig.provider.requests[-1].user_texts == ["Go", "One", "Two", "Late"]
