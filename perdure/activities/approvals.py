@@ -77,7 +77,7 @@ def late_request(
     earlier = [item.id for item in consent.record]
     digest = hashlib.sha256(json.dumps([attempt_id, earlier, _canonical(call)]).encode())
     id = LATE_REQUEST + digest.hexdigest()[:20]
-    approval = PendingApproval(**results.described(call) | {"call_id": id})
+    approval = PendingApproval.model_validate(results.described(call) | {"call_id": id})
     return LateRequest(
         plan=PlannedCall(
             index=index, summary=summary_of(call), approval=approval, expires_in=expires_in
