@@ -1,10 +1,13 @@
 """Missing usage is estimated, a partial cost never looks whole, and a runaway loop is stopped."""
 
+import asyncio
+
 import pytest
 
 from perdure import Agent, AgentResponse, Content, Message, Middleware, PerdureError, RunError, tool
 from perdure.activities.meter import completed, estimated_input
 from perdure.activities.repeats import runaway_tool
+from perdure.activities.throttle import Throttle
 from perdure.cli.reports import spending, step_lines
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Costed, Spent, Usage, cost_text
@@ -140,6 +143,23 @@ async def test_an_interrupted_call_counts_in_its_run(rig):
     response = await run.result()
     assert (response.usage.input_token_count, response.usage.estimated_calls) == (150, 1)
     assert response.cost == pytest.approx(sum(step.cost for step in await run.steps()))
+
+
+async def test_an_answer_that_was_stored_just_before_an_interrupt_counts(rig, monkeypatch):
+    is_stored = asyncio.Event()
+
+    async def stall_once(*arguments):
+        if not is_stored.is_set():
+            is_stored.set()
+            await asyncio.Event().wait()
+
+    monkeypatch.setattr(Throttle, "settle", stall_once)  # It follows the answer's commit.
+    handle = await rig.serve(lambda request: Reply("Yes.", usage=USED), agent(prices=PRICES))
+    run = await handle.start("Go")
+    await is_stored.wait()
+    await run.inject("Stop", mode="interrupt")
+    response = await run.result()
+    assert (response.usage, response.cost) == (USED + USED, 0.24)
 
 
 async def test_a_cancelled_call_leaves_the_cost_open(rig):
