@@ -1,4 +1,7 @@
-"""What a provider refuses is left out, and nothing cut off or empty passes as complete."""
+"""What a provider refuses is left out, and nothing cut off or empty passes as complete.
+
+There is one run for each kind of case. Their permutations are in test_remedies.py.
+"""
 
 import json
 import os
@@ -11,7 +14,6 @@ from perdure.agents.output import json_in
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, assert_folds_to, collect, events, on_both_stores
 
-APIS = ["openai:m", "openai-chat:m", "anthropic:m"]
 NO = Fault(400, message="No.")
 
 
@@ -37,9 +39,8 @@ def images(request):
     return sent(request).count("iVBORw0KG")
 
 
-@pytest.mark.parametrize("model", APIS)
-async def test_a_refused_file_fails_its_own_turn_and_no_other(rig, model):
-    handle = await rig.serve(lambda r: NO if images(r) else "Hello.", agent(model=model))
+async def test_a_refused_file_fails_its_own_turn_and_no_other(rig):
+    handle = await rig.serve(lambda r: NO if images(r) else "Hello.")
     with pytest.raises(RunError, match="invalid_input"):
         await handle.run(Message("user", ["Look", picture()]), session=rig.task_queue)
     assert len(rig.provider.requests) == 1
@@ -59,35 +60,27 @@ async def test_a_refused_file_fails_its_own_turn_and_no_other(rig, model):
     assert len(rig.provider.requests) == before + 2
 
 
-@pytest.mark.parametrize("status", [400, 500])
-async def test_a_tools_refused_file_is_left_out_and_the_run_goes_on(rig, status):
+async def test_a_tools_refused_file_is_left_out_and_the_run_goes_on(rig):
     def model(request):
         if images(request):
-            return Fault(status)
+            return NO
         return "Blind." if "left out" in sent(request) else Reply(calls=[ToolCall("shot")])
 
     handle = await rig.serve(model, agent(shot, retry={"max_retries": 1}))
     assert (await handle.run("Look")).answer == "Blind."
 
 
-@pytest.mark.parametrize(
-    ("fault", "kind", "attempts"),
-    [
-        (Fault(500, "insufficient_quota"), "quota", 1),
-        (Fault(500, "invalid_api_key"), "auth", 1),
-        (Fault(500, message="AuthenticationError: Incorrect API key provided"), "auth", 1),
-        (Fault(500, "rate_limit_exceeded"), "rate_limit", 2),
-    ],
-)
-async def test_a_500_about_the_account_leaves_nothing_out(rig, fault, kind, attempts):
+async def test_a_500_about_the_account_leaves_nothing_out(rig):
+    fault = Fault(500, "rate_limit_exceeded")
+
     def model(request):
         return fault if request.tool_results else Reply(calls=[ToolCall("shot")])
 
     handle = await rig.serve(model, agent(shot, retry={"max_retries": 1}))
     with pytest.raises(RunError) as raised:
         await handle.run("Look")
-    assert raised.value.kind == kind
-    assert [images(request) for request in rig.provider.requests[1:]] == [1] * attempts
+    assert raised.value.kind == "rate_limit"
+    assert [images(request) for request in rig.provider.requests[1:]] == [1, 1]
 
 
 async def test_too_many_bytes_cost_the_older_files_and_not_the_latest(rig):
@@ -166,14 +159,7 @@ async def test_refused_text_fails_one_turn_and_is_then_left_out(rig):
 
 
 @pytest.mark.parametrize(
-    "fault",
-    [
-        Fault(403, message="Blocked by the firewall."),
-        Fault(415),
-        Fault(451),
-        Fault(400, "context_length_exceeded"),
-        Fault(429, "rate_limit_exceeded", "Request too large for m on tokens per min (TPM)"),
-    ],
+    "fault", [Fault(403, message="Blocked by the firewall."), Fault(400, "context_length_exceeded")]
 )
 async def test_the_turn_after_any_lasting_refusal_works(rig, fault):
     served = agent(compaction=False)
@@ -185,9 +171,8 @@ async def test_the_turn_after_any_lasting_refusal_works(rig, fault):
     assert rig.provider.requests[-1].user_texts[0].startswith("Look")
 
 
-@pytest.mark.parametrize("status", [401, 429, 503])
-async def test_an_outage_that_lasts_two_turns_leaves_nothing_out(rig, status):
-    handle = await rig.serve([Fault(status), Fault(status), "Hi."], agent(retry={"max_retries": 0}))
+async def test_an_outage_that_lasts_two_turns_leaves_nothing_out(rig):
+    handle = await rig.serve([Fault(503), Fault(503), "Hi."], agent(retry={"max_retries": 0}))
     for _ in range(2):
         with pytest.raises(RunError):
             await handle.run(Message("user", ["Look", picture()]), session=rig.task_queue)
@@ -247,8 +232,6 @@ def no_forbidden_word(response):
     [
         (NO, {"compaction": {"model": "openai:small"}}),
         ("<think>Hm.</think>", {}),
-        (Reply(refusal="I can't help with that."), {}),
-        (Reply("The user", finish_reason="content_filter"), {}),
         ("They said a forbidden word.", {"result_gates": [no_forbidden_word]}),
     ],
 )
@@ -292,10 +275,9 @@ async def test_a_dropped_option_is_reported_once_in_a_run(rig):
     assert notice.kind == "dropped_option" and "seed" in notice.message
 
 
-@pytest.mark.parametrize("model", APIS)
-async def test_an_empty_answer_is_asked_for_again(rig, model):
+async def test_an_empty_answer_is_asked_for_again(rig):
     script = [Reply(calls=[ToolCall("read")]), Reply(" ", reasoning="Hm"), "Read."]
-    run = await (await rig.serve(script, agent(read, model=model))).start("Go")
+    run = await (await rig.serve(script, agent(read))).start("Go")
     updates, response = await collect(run.stream()), await run.result()
     assert response.answer == "Read."
     assert_folds_to(updates, response)
@@ -353,7 +335,7 @@ async def test_a_caller_is_told_that_its_sub_agent_was_cut_off(rig):
             return str(request.tool_results[0])
         return Reply(calls=[ToolCall("expert", {"input": "Is it?"})])
 
-    expert = Agent("expert", model="openai:m")
+    expert = Agent("expert", model="openai:m", default_options={"max_tokens": 50})
     handle = await rig.serve(model, agent(expert.as_tool()), expert)
     answer = (await handle.run("Ask")).answer
     assert "cut off (length)" in answer and "It is safe to" in answer
