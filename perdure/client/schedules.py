@@ -93,25 +93,6 @@ def action_of(
     )
 
 
-async def create(
-    temporal: TemporalClient, id: str, schedule: Schedule, *, replace: bool
-) -> ScheduleHandle:
-    if not isinstance(schedule.policy, SchedulePolicy):
-        raise PerdureError("invalid_input", "policy must be Temporal's SchedulePolicy")
-    with translated(id):
-        try:
-            return await temporal.create_schedule(id, schedule)
-        except ScheduleAlreadyRunningError:
-            if not replace:
-                problem = f"the schedule {id!r} exists already; replace it, or choose another id"
-                raise PerdureError("already_running", problem) from None
-        handle = temporal.get_schedule_handle(id)
-        # A schedule that an operator has paused stays paused.
-        schedule.state = (await handle.describe()).schedule.state
-        await handle.update(lambda _: ScheduleUpdate(schedule))
-        return handle
-
-
 async def save(
     connection: Connection,
     id: str,

@@ -199,7 +199,8 @@ async def test_the_users_client_and_params_are_used_and_left_alone(talk):
 @over("aisdk-responses")
 async def test_a_missing_key_is_named(talk, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    talk.model = aisdk_models.responses("m", "https://127.0.0.1:1")
+    monkeypatch.setenv("OPENAI_BASE_URL", talk.server.url.replace("http:", "https:"))
+    talk.model = aisdk_models.responses("m")
     error = await talk.fail("Ok")
     assert error.kind == "auth"
     assert "OPENAI_API_KEY" in error.message

@@ -3,12 +3,15 @@ import sys
 from asyncio.subprocess import PIPE, STDOUT, create_subprocess_exec
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from temporalio.client import ScheduleOverlapPolicy, SchedulePolicy
 from temporalio.service import RPCError
 
 from perdure import PerdureError, RunError, tool
+from perdure.protocol.labels import keywords_of
+from perdure.protocol.names import LABELS_ATTRIBUTE
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, eventually, waiting
 
@@ -150,3 +153,18 @@ async def test_the_command_line_manages_a_schedule(rig, name):
     assert (await schedule.describe()).info.next_action_times[0].hour == 15
     assert await perdure("delete", name) == f"Deleted {name}.\n"
     assert "no schedule" in await perdure("pause", name)
+
+
+async def test_a_replaced_schedule_has_only_its_new_labels(rig, name):
+    handle = await rig.serve(["Hello"])
+    assert (await handle.run("Hi")).text == "Hello"  # The worker has registered the attributes.
+
+    async def has(labels):
+        described = await rig.temporal.get_schedule_handle(name).describe()
+        both = (described, described.schedule.action)
+        found = [list(each.typed_search_attributes.get(LABELS_ATTRIBUTE) or ()) for each in both]
+        return found == [list(keywords_of(labels))] * 2
+
+    for labels in ({"tenant": "old"}, {"tenant": "new"}, {}):
+        await handle.schedule(name, "Go", cron=NEVER, labels=labels, replace=True)
+        await eventually(partial(has, labels))
