@@ -172,6 +172,10 @@ async def test_temporals_reset_works_from_any_task(rig, source, task):
     )
     again = rig.client.get_run(source.id)
     response = await again.result()
-    assert response.answer == "scripted saw 2 and ['Count']"
-    assert (await again.transcript())[1:] == response.messages
+    # Only the calls that the model makes anew run, and it is told of those that it has lost.
+    lost = [[0, 1], [1], [1], [], [], []][task]
+    assert rig.counted == [0, 1, *lost]
+    assert response.answer.startswith("scripted saw 2 and")
+    assert [n for n in (0, 1) if f'count({{"number": {n}}})' in response.answer] == lost
+    assert [m for m in await again.transcript() if not m.input_id] == response.messages
     assert_folds_to(await collect(again.stream()), response)
