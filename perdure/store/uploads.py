@@ -2,8 +2,11 @@
 
 An upload is a blob that shares its long strings with the messages that it becomes. A private upload
 may hold text that an `input` hook will redact. It shares nothing, so that it can be overwritten.
+A database's own log and its backups keep what was overwritten. So the text is first stored under a
+mask, whose seed is a part of the reference and is never in the store.
 """
 
+import hashlib
 import secrets
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,6 +23,7 @@ from perdure.store.conversations import Conversation
 from perdure.store.database import Database, Transaction, insert
 
 _PRIVATE = "private-"
+_MASKED = b"\x03"
 _Prepared = tuple[str, Callable[[Transaction], None]]
 """An upload's key, and the work that writes it."""
 
@@ -78,25 +82,31 @@ class Uploads:
             SELECT body FROM {"uploads WHERE id = ?" if is_private(stored) else source}
             AND conversation IN (SELECT id FROM callers) LIMIT 1
         """
-        rows = await self._database.read(lambda tx: tx.execute(select, conversation, stored.stored))
+        id, seed = _parts(stored.stored)
+        rows = await self._database.read(lambda tx: tx.execute(select, conversation, id))
         if not rows:
             raise PerdureError(
                 "invalid_input",
                 f"{self._database.location} lacks an input that was uploaded; give the client and "
                 "the worker the same PERDURE_STORE, or send it again if the store was restored",
             )
-        return Batch.model_validate_json(await self._bodies.decode(rows[0][0]))
+        [(body,)] = rows
+        if body.startswith(_MASKED):
+            body = _toggle_mask(body.removeprefix(_MASKED), seed)
+        return Batch.model_validate_json(await self._bodies.decode(body))
 
     async def overwrite(self, conversation: str, key: str, batch: Batch) -> None:
         """Replace a private upload. That of another conversation stays as it is."""
         body = await self._bodies.seal(batch.to_json())
+        id, _ = _parts(key)
         update = "UPDATE uploads SET body = ? WHERE conversation = ? AND id = ?"
-        await self._database.write(lambda tx: tx.execute(update, body, conversation, key))
+        await self._database.write(lambda tx: tx.execute(update, body, conversation, id))
 
     async def discard(self, conversation: str, key: str) -> None:
         """Delete a private upload that no run will take."""
+        id, _ = _parts(key)
         delete = "DELETE FROM uploads WHERE conversation = ? AND id = ?"
-        await self._database.write(lambda tx: tx.execute(delete, conversation, key))
+        await self._database.write(lambda tx: tx.execute(delete, conversation, id))
 
     async def leave(self, conversation: str, execution: str, injections: list[Injection]) -> None:
         """Keep a terminated execution's input for the next run, unless the session is deleted."""
@@ -131,6 +141,17 @@ class Uploads:
         return key, lambda tx: save_blobs(tx, conversation, [upload])
 
     async def _private(self, conversation: str, json: bytes) -> _Prepared:
-        key = _PRIVATE + secrets.token_hex(16)  # A hash would let anyone test a guess at the text.
-        row = (conversation, key, await self._bodies.seal(json))
-        return key, lambda tx: insert(tx, "uploads (conversation, id, body)", [row])
+        id, seed = _PRIVATE + secrets.token_hex(8), secrets.token_hex(16)
+        row = (conversation, id, _MASKED + _toggle_mask(await self._bodies.seal(json), seed))
+        return f"{id}/{seed}", lambda tx: insert(tx, "uploads (conversation, id, body)", [row])
+
+
+def _parts(key: str) -> tuple[str, str]:
+    """The id under which an upload is stored, and the seed of its mask, if it has one."""
+    id, _, seed = key.partition("/")
+    return id, seed
+
+
+def _toggle_mask(data: bytes, seed: str) -> bytes:
+    mask = hashlib.shake_256(seed.encode()).digest(len(data))
+    return (int.from_bytes(data) ^ int.from_bytes(mask)).to_bytes(len(data))

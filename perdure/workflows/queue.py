@@ -63,6 +63,9 @@ class AgentRunTurn:
                 workflow.continue_as_new(start)
             elif self._place is None:
                 await _enqueue(turn.session)
+                # A signal or a start that ends just then hides a cancel.
+                if workflow.cancellation_reason() is not None and workflow.patched("end-at-once"):
+                    continue
                 await until(lambda: self._place, workflow.now() + ASK_AGAIN, "the turns ahead")
             elif self._place.verdict == "full":
                 reason = f"{MAX_QUEUED_TURNS:,} turns already wait for the session {turn.session!r}"

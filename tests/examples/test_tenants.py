@@ -99,5 +99,4 @@ async def test_two_tenants_are_served_across_a_kill_at_the_handoff(rig, perdure)
         assert b"billing" in kept
         assert b"canary" not in kept
         assert b"4242 4242" not in kept
-    assert b"4111 1111" not in store + log
-    assert b"4111 1111" in history  # Temporal records a run's input before any worker sees it.
+        assert b"4111 1111" not in kept

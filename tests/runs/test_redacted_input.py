@@ -21,10 +21,15 @@ class Redact(Middleware):
 
 
 def in_store(rig):
+    """The store's files that hold the card, and the uploads that no hook has seen."""
+    files = [
+        file.name for file in rig.folder.glob("store.db*") if CARD.encode() in file.read_bytes()
+    ]
     with closing(sqlite3.connect(rig.folder / "store.db")) as store:
-        tables = store.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
-        rows = {name: store.execute(f"SELECT * FROM {name}").fetchall() for (name,) in tables}
-    return [(name, repr(row)[:400]) for name in rows for row in rows[name] if CARD in repr(row)]
+        return (
+            files
+            + store.execute("SELECT id FROM uploads WHERE substr(body, 1, 1) = x'03'").fetchall()
+        )
 
 
 async def in_history(rig, *ids):
