@@ -120,10 +120,11 @@ async def test_a_server_that_does_not_tell_has_ollamas_default_or_the_stated_win
     [
         ("1234567890" * 100, 1000),
         ("漢字" * 500, 1000),
+        ("voraussichtlich " * 100, 500),
         ('{"a":1},' * 100, 500),
         ([{"type": "image_url", "image_url": {"url": "data:" + "A" * 100_000}}], 768),
     ],
-    ids=["digits", "ideographs", "json", "image"],
+    ids=["digits", "ideographs", "long words", "json", "image"],
 )
 def test_dense_content_is_not_underestimated(content, least):
     assert (

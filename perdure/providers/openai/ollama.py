@@ -36,8 +36,8 @@ MESSAGE_TOKENS = 8
 """About what a chat template adds to each message."""
 _PORT = 11434
 _PROFILE = Profile(file_types=("image/*",), token_limit="max_tokens")
-# Tokenizers join the letters of common words, and often take digits and signs one by one.
-_PIECE = re.compile(r"[A-Z]?[a-z]{1,6}|[\u0370-\u052f]{1,2}|\s{2,}|[^ ]")
+# Tokenizers know short words whole, split long ones, and often take digits and signs one by one.
+_PIECE = re.compile(r"\b[A-Z]?[a-z]{1,5}|[a-z]{1,2}|[\u0370-\u052f]{1,2}|\s{2,}|[^ ]")
 
 _windows: WeakKeyDictionary[AsyncOpenAI, dict[str, tuple[float, int | None]]] = WeakKeyDictionary()
 """For each client and model, when the server was asked and the window that it told."""
@@ -168,7 +168,7 @@ def _reported_tokens(update: AgentResponseUpdate) -> int:
 
 
 def estimate_tokens(body: dict[str, Any]) -> int:
-    """About how many tokens a request takes. It errs upwards, since too low a count loses text."""
+    """About how many tokens a request takes. It leans high, since too low a count loses text."""
     texts, tokens = [json.dumps(body.get("tools") or "", ensure_ascii=False)], 0
     is_latest_turn = True
     for message in reversed(body["messages"]):
