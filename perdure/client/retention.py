@@ -148,13 +148,13 @@ async def prune(
         0 if age is None else now - age.total_seconds() for age in (conversations, updates)
     )
     cutoff = max(delete_before, trim_before)
-    awaited = await traces.sessions_with_turns(connection.temporal) if delete_before else set()
+    awaited = await traces.awaited(connection) if delete_before else set()
     async for listed in removal.older(database, prefix, cutoff):
         callers = await database.read(partial(removal.callers, key=listed.id))
         if any([await _is_running(connection, caller) for caller in callers]):
             continue  # A running run's stream, steps and files include those of its sub-agents.
         is_over = listed.touched_at < cutoff and not await _is_running(connection, listed.id)
-        is_awaited = any(_id_of(connection, key) in awaited for key in (listed.id, *callers))
+        is_awaited = not awaited.isdisjoint([listed.id, *callers])
         if is_over and listed.touched_at < delete_before and not is_awaited:
             pruned.conversations += await database.write(
                 partial(removal.delete, conversation=listed)

@@ -15,6 +15,7 @@ from temporalio.common import RawValue
 from perdure.client.failures import translated
 from perdure.client.schedules import WORKFLOWS
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.requests import ForkFrom
 from perdure.protocol.values import Wire
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class Start(NamedTuple):
     agent: str | None
     labels: dict[str, str]
     session: str | None
+    fork_from: ForkFrom | None = None
 
 
 class Scheduled(NamedTuple):
@@ -45,6 +47,7 @@ class _Argument(Wire):
     agent: str | None = None
     labels: dict[str, str] | None = None
     session: str | bool | None = None
+    fork_from: ForkFrom | None = None
     carried: "_Argument | None" = None
     assigned: "_Argument | None" = None
     request: "_Argument | None" = None
@@ -54,7 +57,8 @@ class _Argument(Wire):
         nested = self.carried or self.assigned or self.request
         inner = nested.start if nested else Start(None, {}, None)
         session = self.session if isinstance(self.session, str) else None
-        return Start(self.agent or inner.agent, self.labels or inner.labels, session)
+        fork_from = self.fork_from or inner.fork_from
+        return Start(self.agent or inner.agent, self.labels or inner.labels, session, fork_from)
 
 
 async def read_start(temporal: TemporalClient, execution: WorkflowExecution) -> Start:

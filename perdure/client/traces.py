@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import takewhile
 
@@ -24,7 +24,9 @@ from perdure.client.starts import Start, for_each, read_schedules, read_start
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.queue import can_queue, queue_id, session_of_turn, turn_prefix
+from perdure.protocol.requests import ForkPoint
 from perdure.store import removal
+from perdure.store.forks import holders_of
 from perdure.store.labels import Selection
 from perdure.timings import TIMINGS
 
@@ -79,15 +81,24 @@ async def find(connection: Connection, id: str | None, labels: Mapping[str, str]
     return Traces(conversations, await describe_ours(temporal, wanted), doomed)
 
 
-async def sessions_with_turns(temporal: TemporalClient) -> set[str]:
-    """The sessions for which a queued or delayed turn is waiting."""
+async def awaited(connection: Connection) -> set[str]:
+    """The conversations that a waiting turn or a delayed run will continue, or will fork."""
+    temporal, database = connection.temporal, (await connection.require_store()).database
     await catch_up(temporal)
+    is_later = f"{_IS_TURN} OR ExecutionTime > '{datetime.now(UTC).isoformat()}'"
     with translated("*"):
-        turns = await _listed(temporal, f"{_IS_TURN} AND ExecutionStatus = 'Running'")
-    ticks = [turn for turn in turns if not session_of_turn(turn.id)]
-    sessions = [session_of_turn(turn.id) for turn in turns]
-    sessions += [start.session for start in await for_each(partial(read_start, temporal), ticks)]
-    return {session for session in sessions if session}
+        query = f"{_IS_WORK} AND ExecutionStatus = 'Running' AND ({is_later})"
+        waiting = await _listed(temporal, query)
+    keys = set()
+    starts = await for_each(partial(read_start, temporal), waiting)
+    for execution, start in zip(waiting, starts, strict=True):
+        keys.add(connection.conversation(start.session or session_of_turn(execution.id) or ""))
+        if isinstance(point := start.fork_from, ForkPoint):
+            keys.add(connection.conversation(point.id))
+        elif point:
+            holders = await holders_of(database, temporal.namespace, point)
+            keys.update(holder.conversation for holder in holders[:1])
+    return keys
 
 
 async def catch_up(temporal: TemporalClient) -> None:

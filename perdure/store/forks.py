@@ -31,6 +31,13 @@ async def find_source(
 
 
 async def find_holders(database: Database, namespace: str, message: str) -> list[Source]:
+    """As `holders_of`, but raise `not_found` if there is none."""
+    if not (holders := await holders_of(database, namespace, message)):
+        raise PerdureError("not_found", f"fork_from: the store has no message {message!r}")
+    return holders
+
+
+async def holders_of(database: Database, namespace: str, message: str) -> list[Source]:
     """The conversations with this message, at their heads: its writer, then the oldest copy."""
     select = """
         SELECT c.id, c.head FROM messages m JOIN conversations c ON c.id = m.conversation
@@ -40,10 +47,7 @@ async def find_holders(database: Database, namespace: str, message: str) -> list
             (SELECT MIN(started_at) FROM runs r WHERE r.conversation = c.id)
     """
     prefix = conversation_key(namespace, "")
-    if not (
-        rows := await database.read(lambda tx: tx.execute(select, message, len(prefix), prefix))
-    ):
-        raise PerdureError("not_found", f"fork_from: the store has no message {message!r}")
+    rows = await database.read(lambda tx: tx.execute(select, message, len(prefix), prefix))
     return list(map(Source._make, rows))
 
 

@@ -108,7 +108,7 @@ class SqliteDatabase:
         return await self._writer.run(transact)
 
     async def rewrite(self) -> None:
-        """Rewrite a file that is small enough. Gaps in its pages can hold copies of deleted rows."""
+        """Rewrite a file that is small enough. Gaps in its pages can keep deleted rows."""
 
         def vacuum(connection: _Connection) -> None:
             [(used,)] = connection.execute(

@@ -292,6 +292,15 @@ async def test_pruning_spares_a_running_runs_sub_agents_and_a_waiting_turns_sess
     )
 
 
+async def test_pruning_spares_the_source_of_a_delayed_fork(rig):
+    handle, ids = await serve(rig), [unique("run") for _ in range(3)]
+    first, *_ = [await handle.run("Hi", id=id) for id in ids]
+    for point in (first.head, {"id": ids[1]}):
+        await handle.start("Later", fork_from=point, delay=LATER)
+    await rig.client.prune(older_than=timedelta(0))
+    assert {each.id for each in await rig.client.conversations()} == set(ids[:2])
+
+
 async def test_an_idle_transcript_leaves_the_cache(rig, timings):
     timings.transcript_cache = 0.05
     run = await (await serve(rig)).start("Hi")

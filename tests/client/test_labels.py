@@ -219,6 +219,9 @@ async def test_a_total_is_the_sum_of_the_steps_after_retries_a_crash_and_retenti
     assert [total] == before
     assert total.calls == sum(step.attempts for step in steps) == len(rig.provider.requests) - 1
     assert total.usage == sum((step.usage for step in steps), Usage())
-    assert total.cost == pytest.approx(sum(step.cost for step in steps))
-    assert total.cost == pytest.approx((await run.result()).cost + (await fork.result()).cost)
-    assert total.cost > 0 and total.unpriced_calls >= 1
+    responses = [await run.result(), await fork.result()]
+    for parts in (steps, responses):
+        assert total.known_cost == pytest.approx(sum(part.known_cost for part in parts))
+    # The killed worker may or may not have saved an estimate.
+    assert total.known_cost > 0 and (total.cost is None) == (total.unpriced_calls == 1)
+    assert (total.cost is None) == (steps[0].cost is None) == (responses[0].cost is None)
