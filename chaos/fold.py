@@ -10,6 +10,8 @@ def fold(updates: list[Record]) -> tuple[list[Record], Record | None]:
     for update in updates:
         if update.get("event", {}).get("type") == "start":
             messages, usage = {}, None
+        if "event" in update:
+            continue
         id = update["message_id"]
         blank = {"message_id": id, "role": update["role"], "input_id": update.get("input_id")}
         if id not in messages or update["merge_mode"] == "replace":

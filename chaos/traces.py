@@ -15,7 +15,7 @@ MARK = re.compile(rb"(card|diary|password)-of-([\w/-]+)\.")
 """Finds the marks that plan.py defines, with the tenant, run or message that each belongs to."""
 QUERIES = ("", "TemporalNamespaceDivision = 'TemporalScheduler'")
 """Temporal lists the workflows behind its schedules only when it is asked for them."""
-DELETION_SECONDS = 90
+DELETION_SECONDS = 60
 """How long Temporal may take to delete a history, which it does in the background."""
 
 Marks = set[tuple[str, str]]

@@ -3,8 +3,8 @@
 import asyncio
 import time
 import uuid
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 from random import Random
@@ -20,12 +20,13 @@ from chaos.checker.run import said_in
 from chaos.model import Model
 from chaos.plan import Letter, Plan
 from chaos.records import Recorder, run_of
-from perdure import Client, PerdureError, Run, RunError
+from perdure import Client, PerdureError, Run, RunError, RunStatus
 
 T = TypeVar("T")
 
 PAUSE_SECONDS = 1.0
 POLL_SECONDS = 3.0
+MAX_POLL_SECONDS = 20.0
 OTHER = {"store": "temporal", "temporal": "store"}
 HELD_TOOL = "close"
 """It needs an approval, which a story can hold back."""
@@ -47,6 +48,8 @@ class Users:
         self._pinned: dict[tuple[str, str], Run] = {}
         self._shown: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
         """The id and the name of each call whose approval a conversation has asked for."""
+        self._requests: Counter[str] = Counter()
+        """How often each run's stream has shown a request for a decision or an answer."""
         self.accepted: set[str] = set()
         """The ids of the letters that a run has accepted."""
         self.abandoned: list[str] = []
@@ -301,12 +304,23 @@ class Users:
                 self.record("doubts", run=plan.name, text=letter.id)
             self.record("senders", run=plan.name, text=letter.id, mode=letter.mode, outcome=outcome)
 
+    async def _statuses(self, plan: Plan, ending: asyncio.Task[None]) -> AsyncIterator[RunStatus]:
+        """Look soon after the stream has asked for something, and then ever less often.
+
+        Each look is a query, and steady polling by all users would starve the runs' own tasks.
+        """
+        run, asked, looked, pause = self.handle(plan), 0, time.monotonic(), MAX_POLL_SECONDS
+        while not (await asyncio.wait([ending], timeout=PAUSE_SECONDS))[0]:
+            if asked < self._requests[plan.name]:
+                asked, pause = self._requests[plan.name], PAUSE_SECONDS
+            if time.monotonic() >= looked + pause:
+                yield await self.insist(run.status)
+                looked, pause = time.monotonic(), min(pause * 3, MAX_POLL_SECONDS)
+
     async def _decide(self, plan: Plan, ending: asyncio.Task[None], release: bool) -> None:
         run, shown = self.handle(plan), self._shown[plan.id]
-        while not (await asyncio.wait([ending], timeout=POLL_SECONDS))[0]:
-            if not self._model.sound_replies[plan.name]:
-                continue
-            calls = (await self.insist(run.status)).pending_approvals
+        async for status in self._statuses(plan, ending):
+            calls = status.pending_approvals
             waiting = {(call.call_id, call.arguments["order"]) for call in calls}
             stale = shown - waiting if plan.reuses_ids and waiting - shown else set()
             shown |= waiting
@@ -338,12 +352,9 @@ class Users:
 
     async def _answer(self, plan: Plan, ending: asyncio.Task[None]) -> None:
         """Each call gets an answer of the wrong type, then two at once, and then a late one."""
-        run = self.handle(plan)
-        while not (await asyncio.wait([ending], timeout=POLL_SECONDS))[0]:
-            if not self._model.sound_replies[plan.name]:
-                continue
+        async for status in self._statuses(plan, ending):
             # If no answer has arrived, the next status lists the call again.
-            for call in (await self.insist(run.status)).pending_calls:
+            for call in status.pending_calls:
                 first, rival, late = (f"answer {uuid.uuid4().hex}" for _ in range(3))
                 for answers in ([404], [first, rival], [late]):
                     await asyncio.gather(*(self.respond(plan, call.call_id, a) for a in answers))
@@ -373,6 +384,8 @@ class Users:
                 async with self.handle(plan, via).stream(after) as stream:
                     async for update in stream:
                         updates.append(update.to_dict())
+                        asks = update.event and update.event.type in ("approval", "pending_call")
+                        self._requests[plan.name] += bool(asks or update.user_input_requests)
                         if len(updates) == count and not update.event:
                             return False
             return True
