@@ -192,6 +192,9 @@ class Scheduled(Turn):
             await users.await_model(plan, calls=1)
             handle = users.client.temporal.get_schedule_handle(plan.id)
             await users.insist(handle.pause)
+            # A scheduler that is behind can still tick until it has seen the pause.
+            while not (await users.insist(handle.describe)).schedule.state.paused:
+                await asyncio.sleep(PAUSE_SECONDS)
         await users.await_model(plan, calls=1)
         users.latest[plan.id] = plan
         await users.attend(plan)

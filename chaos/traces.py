@@ -4,7 +4,10 @@ import asyncio
 import re
 import time
 from collections import defaultdict
+from pathlib import Path
+from urllib.parse import quote
 
+from temporalio.api.history.v1 import History
 from temporalio.client import Client as TemporalClient
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -26,7 +29,9 @@ async def note_traces(
     temporal: TemporalClient, postgres: Postgres, erased: set[str], record: Recorder
 ) -> None:
     """Record where each mark is found. `erased` names tenants."""
-    histories = await _search_temporal(temporal, {("diary", tenant) for tenant in erased})
+    histories = await _search_temporal(
+        temporal, {("diary", tenant) for tenant in erased}, record.folder / "histories"
+    )
     places = {"store": await _search_store(postgres), "temporal": histories}
     found_in = set()
     for place, findings in places.items():
@@ -53,8 +58,11 @@ async def _search_store(postgres: Postgres) -> dict[str, Marks]:
     return found
 
 
-async def _search_temporal(temporal: TemporalClient, doomed: Marks) -> dict[str, Marks]:
-    """Read every history. Those with a `doomed` mark are read again until they have gone."""
+async def _search_temporal(
+    temporal: TemporalClient, doomed: Marks, folder: Path
+) -> dict[str, Marks]:
+    """Read and save every history. One with a `doomed` mark is read again until it has gone."""
+    folder.mkdir()
     found: dict[Execution, Marks] = {}
     lanes = asyncio.Semaphore(10)
 
@@ -67,7 +75,9 @@ async def _search_temporal(temporal: TemporalClient, doomed: Marks) -> dict[str,
                 raise
             found[id, run_id] = set()
         else:
-            found[id, run_id] = _marks_in(b"\n".join(e.SerializeToString() for e in history.events))
+            data = History(events=history.events).SerializeToString()
+            (folder / f"{quote(id, safe='')}.{run_id}.pb").write_bytes(data)
+            found[id, run_id] = _marks_in(data)
 
     left = [(e.id, e.run_id) for query in QUERIES async for e in temporal.list_workflows(query)]
     await asyncio.gather(*(read(*execution) for execution in left))
