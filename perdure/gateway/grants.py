@@ -71,7 +71,7 @@ def may_join(grant: Grant, context: Mapping[str, Any] | None) -> bool:
     """Whether the caller's input may enter a run with this context, which is None if unknown."""
     if grant.if_busy:
         return grant.if_busy == "join"
-    own = plain(dict(grant.context))
+    own: dict[str, Any] = plain(dict(grant.context))
     return {key: value for key, value in (context or {}).items() if key in own} == own
 
 

@@ -114,6 +114,13 @@ async def test_a_turn_from_python_finds_the_answer_that_a_regeneration_lost(
     assert (await stored(chat))[:4] == before
 
 
+async def test_a_refused_regeneration_leaves_out_neither_its_question_nor_its_file(chat, rig):
+    await chat.send(user("a", "a", PNG))
+    rig.provider.script = [Fault(400, message="No luck."), "An answer to something else"]
+    assert "No luck." in (await chat.send(user("a"), **REGENERATE))[-2]["errorText"]
+    assert await chat.history() == [("a", "a"), ("answer-a", "Heard a")]
+
+
 async def test_a_reload_during_a_regeneration_follows_the_new_answer(chat, rig):
     await chat.send(user("a"))
     rig.provider.script = lambda request: Reply("New answer", hold=chat.hold)

@@ -82,7 +82,7 @@ async def test_a_callers_own_memo_does_not_name_the_agent(rig, gateway):
 
 
 async def test_a_chat_that_was_handed_over_continues_and_can_be_edited(rig, gateway):
-    await rig.serve([to("billing"), "One", "Two", "Edited"], team())
+    await rig.serve([to("billing"), "One", "Two", "Edited", "Again", "Anew"], team())
     http, id = await gateway(authorize=by_header), rig.task_queue
     http.headers.update(allowed("triage billing"))
 
@@ -100,6 +100,9 @@ async def test_a_chat_that_was_handed_over_continues_and_can_be_edited(rig, gate
     assert [message["id"] for message in history.json()] == ["a", "answer-a", "b", "answer-b"]
     refused = await http.get(f"/agents/triage/chat/{id}", headers=allowed("triage"))
     assert refused.status_code == 403
+    assert await send("b", trigger="regenerate-message") == "Again"
+    assert await send("a", messageId="a", lastMessageId="answer-b") == "Anew"
+    assert [request.instructions for request in rig.provider.requests[4:]] == ["billing", None]
 
 
 @pytest.mark.parametrize("route", ["runs", "chat", "ag-ui"])

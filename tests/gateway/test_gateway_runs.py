@@ -41,7 +41,7 @@ async def test_a_session_is_joined_and_a_plain_id_is_not(rig, gateway):
     await http.post("/runs", json={**turn, "session": True})
     await rig.provider.wait_for(lambda: rig.provider.requests)
     assert (await http.post("/runs", json={**turn, "session": True})).json()["joined"]
-    assert refusal(await http.post("/runs", json=turn)) == (409, "already_running")
+    assert refusal(await http.post("/runs", json=turn)) == (400, "invalid_input")
     assert refusal(await http.get(f"/runs/{id}/result?wait=0.01")) == (202, "still_running")
     hold.set()
     assert (await http.get(f"/runs/{id}/result")).json()["answer"] == "Two"

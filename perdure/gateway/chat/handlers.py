@@ -7,7 +7,6 @@ from typing import Any
 from pydantic import BaseModel
 from starlette.responses import JSONResponse, Response
 
-from perdure.agents.external import ask_user
 from perdure.client.run import Run
 from perdure.gateway.call import Call, StartRequest
 from perdure.gateway.chat.listing import ChatList, list_chats
@@ -92,7 +91,7 @@ def _check_client_tools(call: Call, posted: ChatRequest) -> None:
     """Refuse the agent's external tools that the hook has not said are for this caller."""
     if grant := call.grant_for(posted.id, call.request.path_params["name"]):
         for tool in posted.client_tools:
-            if isinstance(tool, str) and tool not in (ask_user.name, *grant.may_answer):
+            if isinstance(tool, str) and tool not in ("ask_user", *grant.may_answer):
                 raise answer_refusal(tool)
 
 
