@@ -137,8 +137,6 @@ patch("perdure.activities.claims.UNSAFE_LEASE_SECONDS", 20).start()
 if WITHOUT == "fencing":
     patch.object(Conversation, "save", _save_with_one_token).start()
 if WITHOUT == "deduplication":
-    patch(
-        "perdure.store.attempts.Attempt.delivered", AsyncMock(side_effect=lambda _: set())
-    ).start()
+    patch("perdure.store.attempts.Attempt.delivered", AsyncMock(side_effect=lambda _: {})).start()
 if WITHOUT == "inheritance":
     patch.object(Guard, "inherit", False, create=True).start()

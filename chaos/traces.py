@@ -39,9 +39,9 @@ async def note_traces(
         for where, marks in findings.items():
             for mark in marks:
                 wheres[mark].append(where)
-        for (kind, owner), where in wheres.items():
+        for (kind, owner), sites in wheres.items():
             run = owner.partition("/")[0]
-            record("traces", run=run, mark=kind, of=owner, place=place, where=where[:5])
+            record("traces", run=run, mark=kind, of=owner, place=place, where=sites[:5])
             if kind == "diary":
                 found_in.add(place)
     record("searches", run="all", found_in=sorted(found_in))

@@ -76,21 +76,9 @@ class Users:
 
     async def submit(self, plan: Plan, **more: Any) -> Run:
         """Send it as a turn of its session, as a caller who keeps the defaults would."""
-
-        async def send() -> Run:
-            try:
-                return await self.client.agent(plan.agent).start(
-                    plan.written(plan.name),
-                    session=plan.id,
-                    input_id=plan.name,
-                    **plan.settings,
-                    **more,
-                )
-            except PerdureError:
-                self.record("doubts", run=plan.name, text=plan.name)
-                raise
-
-        return await self.insist(send)
+        start = self.client.agent(plan.agent).start
+        settings = {"session": plan.id, "input_id": plan.name, **plan.settings, **more}
+        return await self.insist(lambda: start(plan.written(plan.name), **settings))
 
     async def await_start(self, plan: Plan, run: Run) -> None:
         while (await self.insist(run.status)).state == "queued":
@@ -300,8 +288,6 @@ class Users:
                 raise
             outcome = "refused"
         finally:
-            if outcome == "unknown":
-                self.record("doubts", run=plan.name, text=letter.id)
             self.record("senders", run=plan.name, text=letter.id, mode=letter.mode, outcome=outcome)
 
     async def _statuses(self, plan: Plan, ending: asyncio.Task[None]) -> AsyncIterator[RunStatus]:

@@ -447,8 +447,8 @@ def fail(script, ending, kind, parent=None):
     return records
 
 
-def trace(mark, place, of="guest"):
-    return {"mark": mark, "of": of, "place": place, "where": "somewhere"}
+def trace(mark, place):
+    return {"mark": mark, "of": "guest", "place": place, "where": "somewhere"}
 
 
 def sound_tenants():
@@ -469,8 +469,6 @@ def sound_tenants():
     runner.reply("Paid")
     guest.result("runner-1", "Paid")
     guest.reply("Done")
-    guest.records["doubts"].append({"text": "guest/lost"})
-    guest.records["traces"].append(trace("card", "store", of="guest/lost"))
 
     reused = Script("reused")
     for name in ("refund-1", "refund-2"):
@@ -562,7 +560,7 @@ TENANT_SPOILERS = [
     ("guest", "redacted text leaked", lambda r: saw(r).append(["user", "card-of-guest."])),
     ("guest", "redacted text leaked", lambda r: stream(r)[0].update(contents=[text("card-of-x.")])),
     ("guest", "redacted text leaked", add("traces", trace("card", "store"))),
-    ("guest", "redacted text leaked", change("traces", place="temporal")),
+    ("guest", "redacted text leaked", add("traces", trace("card", "temporal"))),
     ("gated", "blocked text leaked", add("traces", trace("password", "temporal"))),
     ("gated", "blocked text leaked", change("results", error="password-of-gated.")),
     ("gated", "wrong ending", change("results", end="hook_failed")),

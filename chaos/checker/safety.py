@@ -71,12 +71,10 @@ def _secrets(run: Run) -> Findings:
         yield "redacted text leaked", "to the model or to a reader"
     if "password-of-" in json.dumps(outputs):
         yield "blocked text leaked", "to a reader"
-    # A send that broke off may have left an upload, of which no worker has heard.
-    doubts = {line["text"] for line in run["doubts"]}
     for trace in run["traces"]:
         if trace["mark"] == "password":
             yield "blocked text leaked", _place(trace)
-        elif trace["mark"] == "card" and not (trace["place"] == "store" and trace["of"] in doubts):
+        elif trace["mark"] == "card":
             yield "redacted text leaked", f"that of {trace['of']}, {_place(trace)}"
 
 
