@@ -44,7 +44,7 @@ async def holders_of(database: Database, namespace: str, message: str) -> list[S
         WHERE m.id = ? AND substr(c.id, 1, ?) = ?
         ORDER BY
             EXISTS (SELECT 1 FROM runs r WHERE r.conversation = c.id AND r.run = m.run) DESC,
-            (SELECT MIN(started_at) FROM runs r WHERE r.conversation = c.id)
+            (SELECT MIN(began_at) FROM runs r WHERE r.conversation = c.id)
     """
     prefix = conversation_key(namespace, "")
     rows = await database.read(lambda tx: tx.execute(select, message, len(prefix), prefix))

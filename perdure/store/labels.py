@@ -87,7 +87,7 @@ def select_page(
     rows = tx.execute(
         f"""
         SELECT c.*,
-            (SELECT MIN(started_at) FROM runs WHERE conversation = c.id),
+            (SELECT MIN(began_at) FROM runs WHERE conversation = c.id),
             (SELECT agent FROM model_calls WHERE conversation = c.id
                 ORDER BY started_at DESC LIMIT 1)
         FROM (

@@ -47,7 +47,7 @@ async def older(database: Database, prefix: str, time: float) -> AsyncIterator[L
     """The conversations that were idle by then, or that began a run before then."""
     select = (
         "SELECT id, touched_at FROM conversations c WHERE id > ? AND substr(id, 1, ?) = ? AND ("
-        "touched_at < ? OR EXISTS (SELECT 1 FROM runs WHERE conversation = c.id AND started_at < ?)"
+        "touched_at < ? OR EXISTS (SELECT 1 FROM runs WHERE conversation = c.id AND began_at < ?)"
         f") ORDER BY id LIMIT {PAGE}"
     )
     last = ""
@@ -160,7 +160,7 @@ def prune_updates(tx: Transaction, listed: Listed, time: float, *, is_over: bool
     if not Conversation.is_locked(tx, key := listed.id):
         return 0
     [(end,)] = tx.execute(
-        "SELECT MAX(first_offset) - 1 FROM runs WHERE conversation = ? AND started_at < ?",
+        "SELECT MAX(first_offset) - 1 FROM runs WHERE conversation = ? AND began_at < ?",
         *(key, time),
     )
     select = "SELECT last_offset FROM conversations WHERE id = ? AND touched_at = ?"

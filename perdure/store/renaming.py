@@ -17,7 +17,7 @@ def ambiguous(tx: Transaction, prefix: str) -> list[tuple[str, str]]:
     """The id and the latest execution of each old conversation that this namespace could own."""
     select = """
         SELECT id, execution FROM conversations c, ambiguous_ids WHERE substr(id, 1, ?) = ? AND
-        COALESCE((SELECT MIN(started_at) FROM runs WHERE conversation = c.id), touched_at) < until
+        COALESCE((SELECT MIN(began_at) FROM runs WHERE conversation = c.id), touched_at) < until
     """
     return tx.execute(select, len(prefix) + 1, f"{prefix}/")
 

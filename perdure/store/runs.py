@@ -81,7 +81,7 @@ def register_run(tx: Transaction, conversation: Conversation, opening: Opening) 
     elif opening.starts_over:
         base, displaced = None, base
     save_blobs(tx, key, [opening.request])
-    columns = "conversation, run, base, first_offset, started_at, settings, follows, displaced"
+    columns = "conversation, run, base, first_offset, began_at, settings, follows, displaced"
     start = (key, conversation.run, base, first_offset, time.time())
     insert(tx, f"runs ({columns})", [(*start, opening.request.data, follows, displaced)])
     return base

@@ -50,7 +50,7 @@ def select_runs(
     calls = "FROM model_calls WHERE conversation = r.conversation AND run = r.run"
     return tx.execute(
         f"""
-        SELECT run, started_at, (SELECT agent {calls} ORDER BY started_at DESC LIMIT 1),
+        SELECT run, began_at, (SELECT agent {calls} ORDER BY started_at DESC LIMIT 1),
             (SELECT COUNT(DISTINCT step) {calls})
         FROM runs r WHERE conversation = ? ORDER BY first_offset DESC LIMIT ?
         """,
@@ -134,9 +134,9 @@ def _select(tx: Transaction, conversation: str, run: str) -> _Rows:
         """
         SELECT c.owner_step, c.id, r.run FROM conversations c JOIN runs r ON r.conversation = c.id
         WHERE c.owner = ? AND c.owner_run = ? AND NOT EXISTS (
-            SELECT 1 FROM runs e WHERE e.conversation = c.id AND e.started_at < r.started_at
+            SELECT 1 FROM runs e WHERE e.conversation = c.id AND e.began_at < r.began_at
         )
-        ORDER BY r.started_at
+        ORDER BY r.began_at
         """,
         *(conversation, run),
     )

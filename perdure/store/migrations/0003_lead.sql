@@ -1,6 +1,8 @@
 -- A worker of format 2 reads this column only when it claims a step. So from now on it is refused
 -- every new step, with an error that runs wait out, and can still commit the work that it has begun.
 ALTER TABLE runs RENAME COLUMN request TO settings;
+-- The same for the fork point, which it looks up before its claim and might not understand.
+ALTER TABLE runs RENAME COLUMN started_at TO began_at;
 
 -- The agents that a task queue's workers serve. `entry` is JSON.
 CREATE TABLE catalog (
