@@ -220,8 +220,16 @@ class Transcript:
         return reduce(_with_giver, coming, self.givers).get(agent, {})
 
     def inherited(self, run: str) -> int:
-        """How many messages of the window come from before `run`."""
-        return max(len(self.window) - self.length + self.start_of(run).position, 0)
+        """How many messages of the window come from before `run`.
+
+        A run without input, such as a regeneration, answers the user's message before it. That
+        message counts as its own, so that neither it nor its files are left out.
+        """
+        count = max(len(self.window) - self.length + self.start_of(run).position, 0)
+        if not count or any(first.input_id for first in self.window[count : count + 1]):
+            return count
+        last = self.window[count - 1]
+        return count - (last.role == "user" and bool(last.input_id) and not last.is_summary)
 
     def has_run(self, run: str) -> bool:
         """Whether the latest message is of this run."""
