@@ -20,6 +20,8 @@ CALLS = {
     "refund": ToolCall("refund"),
     "delegate": ToolCall("helper", {"input": "refund hunter2"}),
 }
+LATE_SETTINGS = [{}, {"allowed_agents": ["shop"]}, {"fork_from": "start"}]
+"""The gateway sends the last two unasked, and the release knows neither."""
 
 
 def script(request):
@@ -39,9 +41,9 @@ class Shop:
         self._notes = rig.folder / "calls.txt"
         self._notes.touch()
 
-    def start(self, name, text, agent="shop", client=None):
+    def start(self, name, text, agent="shop", client=None, **settings):
         handle = (client or self.rig.client).agent(agent)
-        return handle.start(text, session=f"{self.rig.task_queue}-{name}")
+        return handle.start(text, session=f"{self.rig.task_queue}-{name}", **settings)
 
     def calls(self):
         lines = self._notes.read_text().replace(f"{self.rig.task_queue}-", "").splitlines()
@@ -78,8 +80,13 @@ async def test_it_commits_the_tool_that_it_runs_and_takes_no_new_step(rig, shop)
 
     store = await Store.open(rig.store)  # This migrates it, as today's first worker does.
     try:
-        late = await shop.start("late", "Hello")
-        await status_when(late, lambda status: "store_unavailable" in (status.waiting_for or ""))
+        late = [
+            await shop.start(f"late-{number}", "Hello", **settings)
+            for number, settings in enumerate(LATE_SETTINGS)
+        ]
+        for run in late:
+            await status_when(run, lambda status: status.waiting_for or status.error)
+            assert "store_unavailable" in ((await run.status()).waiting_for or "")
         await asyncio.gather(*(flooded.inject(f"Note {number}") for number in range(255)))
 
         async def has_rolled_over():
@@ -98,7 +105,8 @@ async def test_it_commits_the_tool_that_it_runs_and_takes_no_new_step(rig, shop)
     assert len(rig.provider.requests) == 2
 
     await shop.python(TODAY, *SERVE)
-    await assert_ends_with(late, "Hello")
+    for run in late:
+        await assert_ends_with(run, "Hello")
     for run in (charging, flooded):
         await assert_ends_with(run, "charged")
     assert sum(message.text.startswith("Note") for message in await flooded.transcript()) == 255
