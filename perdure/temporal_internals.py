@@ -55,6 +55,12 @@ def apply_continue_as_new(error: workflow.ContinueAsNewError) -> None:
     error._apply_command()  # type: ignore[attr-defined]
 
 
+def would_patch(id: str) -> bool:
+    """What `workflow.patched` would return at its first call, without recording the marker."""
+    notified: set[str] = workflow._Runtime.current()._patches_notified  # type: ignore[attr-defined]
+    return id in notified or not workflow.unsafe.is_replaying()
+
+
 def answer_metadata_query(metadata: Callable[[], WorkflowMetadata]) -> None:
     """Take over the query from which the Temporal UI gets a workflow's handlers and details.
 

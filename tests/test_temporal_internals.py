@@ -13,7 +13,7 @@ from temporalio.api.sdk.v1 import WorkflowMetadata
 from temporalio.client import WithStartWorkflowOperation
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
-from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+from temporalio.worker import Replayer, UnsandboxedWorkflowRunner, Worker
 
 import perdure
 from perdure import temporal_internals as internals
@@ -21,6 +21,7 @@ from support import eventually
 
 USE_EXISTING = WorkflowIDConflictPolicy.USE_EXISTING
 instances = []
+patch_answers = []
 
 
 @activity.defn(name="renamed")
@@ -38,6 +39,9 @@ class ProbeWorkflow:
     async def run(self, mode: str) -> str:
         if mode == "continued":
             return mode
+        if mode in ("patched", "unpatched"):
+            patch_answers.append(internals.would_patch("probe"))
+            return str(mode == "patched" and workflow.patched("probe"))
         if mode == "roll over":
             self.task = asyncio.create_task(self.roll_over())
         try:
@@ -158,6 +162,16 @@ async def test_evict(probes):
             return await handle.query("count") > cached
 
         await eventually(is_replayed)
+
+
+@pytest.mark.parametrize("mode", ["patched", "unpatched"])
+async def test_would_patch(probes, mode):
+    patch_answers.clear()
+    async with probes.worker():
+        await (handle := await probes.start(mode)).result()
+    replayer = Replayer(workflows=[ProbeWorkflow], workflow_runner=UnsandboxedWorkflowRunner())
+    await replayer.replay_workflow(await handle.fetch_history())
+    assert patch_answers == [True, mode == "patched"]
 
 
 async def test_discard_worker(probes):
