@@ -136,7 +136,7 @@ class Handlers:
         if self._is_too_much(arguments):
             self._leave_unread(request.mode, info.id, own_id)
         else:
-            state.accept(request, may_be_resend=_is_checked(own_id))
+            state.accept(request, may_be_resend=self._loop.will_check(own_id))
         return Receipt(id=request.id, queued=state.inbox.waiting)
 
     def _inject(self, arguments: Sequence[RawValue], place: str) -> None:
@@ -146,13 +146,13 @@ class Handlers:
             self._leave_unread(mode, self._injections, id)
         else:
             injection = admit(Injection, arguments, place)
-            self._state.accept(injection, may_be_resend=_is_checked(injection.id))
+            self._state.accept(injection, may_be_resend=self._loop.will_check(injection.id))
 
     def _leave_unread(self, mode: Mode, place: int | str, id: str | None) -> None:
         self._has_left_unread = True
         # The state has no room for the ids of a whole burst.
         has_room = len(self._state.inbox.unchecked) < MAX_UNCHECKED
-        id = id if has_room and _is_checked(id) else None
+        id = id if has_room and self._loop.will_check(id) else None
         self._state.accept_unread(mode, workflow.info().run_id, place, id)
 
     def _is_too_much(self, arguments: Sequence[RawValue]) -> bool:
@@ -208,11 +208,6 @@ class Handlers:
             workflow.now() + heartbeat_timeout() + EARLY_REPLY,
             "a reply to a call that the run has not seen yet",
         )
-
-
-def _is_checked(id: str | None) -> bool:
-    """Whether the store is asked about a message before it ends a wait. Only an id can repeat."""
-    return bool(id) and workflow.patched("check-resends")
 
 
 def _envelope_of(argument: RawValue) -> tuple[Mode, str | None]:

@@ -14,6 +14,7 @@ from perdure.protocol.history import Outcome, Stash, Stashed, Unread
 from perdure.protocol.inputs import InputIds, Stored
 from perdure.protocol.requests import Decision
 from perdure.protocol.usage import Spent
+from perdure.temporal_internals import would_patch
 from perdure.timings import TIMINGS
 from perdure.workflows import rollover
 from perdure.workflows.activity_inputs import announcement, closing_turn, model_turn
@@ -27,6 +28,7 @@ from perdure.workflows.status import summary_of
 from perdure.workflows.tool_calls import Background, Calls
 from perdure.workflows.waiting import check_cancelled, history_is_long, stop, until
 
+CHECK_RESENDS = "check-resends"
 STASH_DELAY = timedelta(seconds=1)
 """During a flood of input the worker has to be quick, so stashing waits for its end."""
 
@@ -42,6 +44,7 @@ class Loop:
         self._background = Background(state, runner, self.children)
         self._decisions: dict[int, Decision] = {}
         """The decisions on the calls that were abandoned, by index."""
+        self._checks_resends = False
         # An execution's first signals and updates are handled before the loop starts.
         self.is_calling_model = bool(state.open_turn and not state.open_turn.closes)
 
@@ -100,9 +103,24 @@ class Loop:
             for lane in filter(has_unread, lanes):
                 await self._stash(lane)
 
+    def will_check(self, id: str | None) -> bool:
+        """Whether the store is asked about a message with this id before that ends a wait.
+
+        The patch's marker is left to `check_resends`. A handler must issue no command, because
+        after a reset a replay can run an update and a signal in another order.
+        """
+        self._checks_resends |= bool(id) and would_patch(CHECK_RESENDS)
+        return bool(id) and self._checks_resends
+
     async def check_resends(self) -> None:
         """Ask the store about each message that would end a wait, since a resend must not."""
         state = self.state
+        await workflow.wait_condition(lambda: self._checks_resends or state.needs_check)
+        if not (self._checks_resends or would_patch(CHECK_RESENDS)):
+            # A worker that doesn't check has run this execution so far, and dropped the list.
+            state.inbox.unchecked = []
+            await workflow.wait_condition(lambda: self._checks_resends)
+        workflow.patched(CHECK_RESENDS)
         while True:
             await workflow.wait_condition(lambda: state.needs_check)
             checked = list(state.inbox.unchecked)

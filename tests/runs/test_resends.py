@@ -4,10 +4,14 @@ import asyncio
 
 import pytest
 from pydantic import BaseModel
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from temporalio.worker import Replayer
 
 from perdure import RunError, ToolContext, tool
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import ask_user, wait
+from perdure.workflows.run import AgentRun
 from support import agent, assert_folds_to, collect, eventually, status_when, waiting
 
 QUESTION = ToolCall("ask_user", {"question": "Delete it?"})
@@ -143,3 +147,22 @@ async def test_an_id_from_an_earlier_run_with_the_same_workflow_id_is_no_resend(
             hold.set()
             await run.result()
         assert await user_texts(run) == [text, "Sum it up"]
+
+
+@pytest.mark.parametrize("ways", [("send", "inject"), ("inject", "send")])
+async def test_a_run_that_was_reset_to_before_its_messages_can_be_replayed(rig, ways):
+    run = await (await rig.serve(lambda _: Reply(calls=[QUESTION]), agent(ask_user))).start("Go")
+    await waiting(run)
+    for way in ways:
+        await getattr(run, way)(way, mode="queue", id=way)
+    await rig.temporal.workflow_service.reset_workflow_execution(
+        ResetWorkflowExecutionRequest(
+            namespace=rig.temporal.namespace,
+            workflow_execution=WorkflowExecution(workflow_id=run.id),
+            workflow_task_finish_event_id=4,
+            request_id=run.id,
+        )
+    )
+    assert (await waiting(run)).queued == 2
+    [history] = await rig.histories(run.id)
+    await Replayer(workflows=[AgentRun]).replay_workflow(history)
