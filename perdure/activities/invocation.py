@@ -81,7 +81,7 @@ class Invocation:
         """What comes of the call whatever its tool is, given its past and its decision."""
         attempt, call, decision = self._attempt, self._call, self._step.decision
         late, child = self._notes.late, self._notes.child
-        if attempt.past.has_effect:
+        if attempt.past.has_effect and not attempt.past.is_guess:
             return results.failed(call, results.OUTCOME_UNKNOWN)
         was_reset = attempt.past.was_reset
         # Only a reset brings a call back to its start once its child has begun.
@@ -127,6 +127,10 @@ class Invocation:
                 return self._refused(f"{results.NOT_RUN} {message}")
         if refusal:
             return self._refused(refusal)
+        # An effect that gets this far was a guess, which only a function's own word can lift.
+        is_safe = tool and tool.retry_safe and not isinstance(tool, Delegate)
+        if attempt.past.has_effect and not (step.returned or is_safe):
+            return results.failed(call, results.OUTCOME_UNKNOWN)
         if tool and step.detaches:
             return self._detach(tool)
         if tool and not step.returned and _is_unsafe(tool):

@@ -79,6 +79,8 @@ class Past(NamedTuple):
     """Whether an attempt may have had an effect that must not be repeated."""
     notes: bytes | None = None
     rewound_run: str | None = None
+    is_guess: bool = False
+    """Whether `has_effect` is only assumed, since format 1 kept no word of a tool's safety."""
 
 
 class Begun(NamedTuple):
@@ -197,8 +199,12 @@ def _claim(tx: Transaction, writer: Writer) -> tuple[int, bytes | None, Past]:
     if scope != writer.scope and not writer.outlasts_resets:
         attempts, result = 0, None
     was_reset = scope != writer.scope and attempts > 0
+    is_guess = False
     if has_effect is None:  # The row is of an earlier format.
         has_effect = attempts > 0 and (was_reset or not writer.is_repeatable)
+        # Only format 1 recorded no model calls.
+        recorded = "SELECT 1 FROM model_calls WHERE conversation = ? LIMIT 1"
+        is_guess = not (was_reset or tx.execute(recorded, writer.conversation))
     may_have_effect = bool(has_effect) or not (writer.is_repeatable or result)
     tx.execute(
         "UPDATE steps SET execution = ?, started_at = ?, leased_until = ?, attempts = ?, "
@@ -206,7 +212,8 @@ def _claim(tx: Transaction, writer: Writer) -> tuple[int, bytes | None, Past]:
         *(*claim, attempts + 1, result, may_have_effect, *key),
     )
     repeated = result is None and offset is not None
-    return attempts + 1, result, Past(repeated, was_reset, bool(has_effect), notes)
+    past = Past(repeated, was_reset, bool(has_effect), notes, is_guess=is_guess)
+    return attempts + 1, result, past
 
 
 def presume_effect(tx: Transaction, writer: Writer, token: Token) -> None:
