@@ -94,6 +94,19 @@ def assert_folds_to(updates, response):
     assert AgentResponse.from_updates(updates) == response.model_copy(update={"head": None})
 
 
+class ReadyWorker(Worker):
+    """A worker whose `async with` begins once it has published its agents and polls."""
+
+    async def __aenter__(self):
+        await super().__aenter__()
+        try:
+            await eventually(lambda: self.is_running)
+        except BaseException as error:
+            await self.__aexit__(type(error), error, None)
+            raise
+        return self
+
+
 class Rig:
     def __init__(self, temporal, task_queue, store, folder):
         self.server, self.temporal = temporal, temporal.client
@@ -114,7 +127,7 @@ class Rig:
     def worker(self, *agents, **settings):
         settings = {"store": self.store, "retry": {"backoff": {"initial": 0.01}}, **settings}
         plugin = PerdurePlugin(agents or [agent()], **settings)
-        return Worker(
+        return ReadyWorker(
             self.temporal,
             task_queue=self.task_queue,
             plugins=[plugin],

@@ -3,7 +3,7 @@
 import asyncio
 
 from compatibility.histories import family
-from perdure import tool
+from perdure import Middleware, tool
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import ask_user
 from perdure.tools import wait as wait_tool
@@ -165,7 +165,34 @@ async def queue(rig):
     return queued.id
 
 
+async def resend(rig):
+    script = [calling("wait", seconds=9e3), "Done."]
+    handle = await rig.serve(script, agent(wait_tool))
+    run = await handle.start("Go", session=rig.task_queue, input_id="first")
+    await status_when(run, lambda status: status.state == "sleeping")
+    await run.send("Go", mode="interrupt", id="first")
+    await run.send("Wake up", mode="interrupt", id="second")
+
+
+async def second_request(rig):
+    class NextOrder(Middleware):
+        async def tool(self, ctx, call, call_next):
+            return await call_next(call.model_copy(update={"arguments": {"order": 8}}))
+
+    run = await start(rig, [calling("refund"), "Done."], refund, middleware=NextOrder())
+    await approve(run)
+    await status_when(run, lambda status: status.pending_approvals)
+    await approve(run)
+
+
+async def later_sub_agent(rig):
+    helper = agent(refund, name="helper")
+    script = [calling("lookup"), calling("helper", input="Refund it"), calling("refund")]
+    await approve(await start(rig, [*script, "Refunded.", "Done."], lookup, helper))
+
+
 SCENARIOS = (
     *(tools, retry, failure, steering, approval, answers, pause, rollover, cancel),
     *(sub_agent, wait, compaction, notifications, reader, queue),
+    *(resend, second_request, later_sub_agent),
 )

@@ -35,7 +35,9 @@ async def test_a_call_with_invalid_arguments_goes_back_with_all_its_fields(rig, 
 async def test_a_call_that_was_cut_off_is_not_run(rig, counted, model):
     cut = Reply(calls=[ToolCall("count", '{"n":1}')], finish_reason="length")
     served = await rig.serve([cut], agent(counted, model=model))
-    assert ((await served.run("Count")).finish_reason, counted.seen) == ("length", [])
+    with pytest.raises(RunError, match="cut_off"):
+        await served.run("Count")
+    assert counted.seen == []
 
 
 @both

@@ -124,7 +124,7 @@ async def test_whatever_goes_wrong_with_a_tool_goes_to_the_model(rig):
         (ToolCall("divide", '{"a": '), "not valid JSON"),
         (ToolCall("multiply"), "There is no tool 'multiply'"),
         (ToolCall("stubborn"), "timed out after 0.1 s"),
-        (ToolCall("opaque"), "<object>"),
+        (ToolCall("opaque"), "has no JSON form"),
         (ToolCall("gives_up"), "cancelled"),
     ]
     script = [Reply(calls=[call for call, _ in cases]), "Sorry."]
@@ -165,7 +165,12 @@ async def test_blocking_tools_heartbeat_and_stall_nobody(rig):
 
 
 async def test_a_worker_with_another_store_says_so(rig):
-    rig.provider.script = [Fault(500), Reply("Hel", fault="stall"), "Hello."]
+    def script(request):
+        if len(rig.provider.requests) == 1:
+            return Fault(500)
+        return "Hello." if "Again" in request.user_texts else Reply("Hel", fault="stall")
+
+    rig.provider.script = script
     async with rig.worker():
         run = await rig.client.agent("agent").start("Hi")
         await rig.provider.wait_for(lambda: len(rig.provider.requests) == 2)
@@ -178,4 +183,4 @@ async def test_a_worker_with_another_store_says_so(rig):
     await pairing.release(rig.temporal, rig.task_queue)
     async with rig.worker():
         assert (await run.result()).text == "Hello."
-    assert rig.provider.requests[2].user_texts == ["Hi", "Again"]
+    assert rig.provider.requests[-1].user_texts == ["Hi", "Again"]

@@ -48,6 +48,9 @@ async def test_a_step_takes_one_activity_and_the_call_still_shows(rig):
         async def tool(self, ctx, call, call_next):
             return (await call_next(call)).upper()
 
+        async def progress(self, ctx, data):
+            return data
+
     @tool(read_only=True)
     async def weather(city: str, ctx: ToolContext) -> str:
         await ctx.emit(city)

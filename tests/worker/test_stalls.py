@@ -11,6 +11,7 @@ from structlog.testing import capture_logs
 
 from perdure import tool
 from perdure.testing import Reply, ToolCall
+from perdure.timings import TIMINGS
 from perdure.worker import stalls
 from support import agent, eventually
 
@@ -75,7 +76,7 @@ async def test_a_stall_names_its_tool(rig, culprit):
     assert found[-1]["event"] == "the event loop stalled"
     assert found[-1]["log_level"] == "warning"
     assert found[-1]["run_id"] == run.id
-    assert found[-1]["seconds"] >= stalls.STALL_SECONDS
+    assert found[-1]["seconds"] >= TIMINGS.stall
     assert found[-1]["location"].startswith(__file__)
 
 
@@ -84,7 +85,7 @@ async def test_a_stall_that_does_not_end_is_reported_while_it_lasts(timings):
     with capture_logs() as logs, stalls.reporting_stalls():
         while not logs:
             time.sleep(0.01)
-        await asyncio.sleep(stalls.TICK_SECONDS)
+        await asyncio.sleep(TIMINGS.stall_tick)
 
     [line] = logs
     assert "still stuck" in line["event"] and line["location"].startswith(__file__)
