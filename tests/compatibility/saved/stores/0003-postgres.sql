@@ -1,0 +1,316 @@
+SELECT pg_catalog.set_config('search_path', '', false);
+CREATE SCHEMA perdure;
+CREATE TABLE perdure.ambiguous_ids (
+    until double precision NOT NULL
+);
+CREATE TABLE perdure.blob_uses (
+    conversation text NOT NULL,
+    hash text NOT NULL
+);
+CREATE TABLE perdure.blobs (
+    hash text NOT NULL,
+    body bytea NOT NULL
+);
+CREATE TABLE perdure.borrowed_blobs (
+    conversation text NOT NULL,
+    hash text NOT NULL
+);
+CREATE TABLE perdure.call_ids (
+    conversation text NOT NULL,
+    id text NOT NULL
+);
+CREATE TABLE perdure.catalog (
+    namespace text NOT NULL,
+    task_queue text NOT NULL,
+    agent text NOT NULL,
+    entry text NOT NULL
+);
+CREATE TABLE perdure.checkpoints (
+    conversation text NOT NULL,
+    id text NOT NULL,
+    body bytea NOT NULL
+);
+CREATE TABLE perdure.conversations (
+    id text NOT NULL,
+    run text DEFAULT ''::text NOT NULL,
+    execution text DEFAULT ''::text NOT NULL,
+    since double precision DEFAULT 0 NOT NULL,
+    turn bigint DEFAULT 0 NOT NULL,
+    token bigint DEFAULT 0 NOT NULL,
+    head text,
+    draft text,
+    continuation text,
+    last_offset bigint DEFAULT 0 NOT NULL,
+    touched_at double precision DEFAULT 0 NOT NULL,
+    owner text,
+    context_tokens bigint DEFAULT 0 NOT NULL,
+    published bigint DEFAULT 0 NOT NULL,
+    owner_run text,
+    owner_step bigint,
+    labels text DEFAULT '{}'::text NOT NULL,
+    callers text DEFAULT '{}'::text NOT NULL,
+    rewound_run text
+);
+CREATE TABLE perdure.drafts (
+    conversation text NOT NULL,
+    after_offset bigint NOT NULL,
+    id text NOT NULL,
+    started_at double precision NOT NULL
+);
+CREATE TABLE perdure.encoded_queues (
+    namespace text NOT NULL,
+    task_queue text NOT NULL
+);
+CREATE TABLE perdure.endings (
+    conversation text NOT NULL,
+    run text NOT NULL,
+    log_offset bigint NOT NULL,
+    body bytea NOT NULL
+);
+CREATE TABLE perdure.erased_runs (
+    run text NOT NULL,
+    erased_at double precision NOT NULL
+);
+CREATE TABLE perdure.forks (
+    conversation text NOT NULL,
+    source text NOT NULL
+);
+CREATE TABLE perdure.handovers (
+    conversation text NOT NULL,
+    message text NOT NULL,
+    call_id text NOT NULL
+);
+CREATE TABLE perdure.inputs (
+    conversation text NOT NULL,
+    id text NOT NULL,
+    run text NOT NULL,
+    depth bigint NOT NULL
+);
+CREATE TABLE perdure.labels (
+    conversation text NOT NULL,
+    name text NOT NULL,
+    value text NOT NULL
+);
+CREATE TABLE perdure.messages (
+    conversation text NOT NULL,
+    id text NOT NULL,
+    parent text,
+    depth bigint NOT NULL,
+    run text NOT NULL,
+    step bigint NOT NULL,
+    body bytea NOT NULL
+);
+CREATE TABLE perdure.model_calls (
+    conversation text NOT NULL,
+    run text NOT NULL,
+    id text NOT NULL,
+    step bigint NOT NULL,
+    agent text NOT NULL,
+    version text,
+    started_at double precision NOT NULL,
+    model text,
+    is_summary boolean DEFAULT false NOT NULL,
+    seconds double precision DEFAULT 0 NOT NULL,
+    outcome text,
+    input_token_count bigint DEFAULT 0 NOT NULL,
+    output_token_count bigint DEFAULT 0 NOT NULL,
+    total_token_count bigint DEFAULT 0 NOT NULL,
+    cache_creation_input_token_count bigint DEFAULT 0 NOT NULL,
+    cache_read_input_token_count bigint DEFAULT 0 NOT NULL,
+    reasoning_output_token_count bigint DEFAULT 0 NOT NULL,
+    other_counts text,
+    cost double precision,
+    request bytea,
+    known_cost double precision
+);
+CREATE TABLE perdure.namespaces (
+    name text NOT NULL,
+    id text NOT NULL,
+    address text NOT NULL
+);
+CREATE TABLE perdure.rate_limits (
+    model text NOT NULL,
+    requests double precision DEFAULT 0 NOT NULL,
+    tokens double precision DEFAULT 0 NOT NULL,
+    counted_at double precision DEFAULT 0 NOT NULL
+);
+CREATE TABLE perdure.rate_waits (
+    conversation text NOT NULL,
+    model text NOT NULL,
+    fairness_key text NOT NULL,
+    priority bigint NOT NULL,
+    round bigint NOT NULL,
+    since double precision NOT NULL,
+    tokens bigint NOT NULL,
+    due double precision NOT NULL
+);
+CREATE TABLE perdure.request_parts (
+    conversation text NOT NULL,
+    hash text NOT NULL,
+    body bytea NOT NULL
+);
+CREATE TABLE perdure.runs (
+    conversation text NOT NULL,
+    run text NOT NULL,
+    base text,
+    first_offset bigint NOT NULL,
+    began_at double precision NOT NULL,
+    settings bytea NOT NULL,
+    follows text,
+    displaced text,
+    repeats text
+);
+CREATE TABLE perdure.steps (
+    conversation text NOT NULL,
+    name text NOT NULL,
+    execution text NOT NULL,
+    started_at double precision NOT NULL,
+    attempts bigint NOT NULL,
+    result bytea,
+    result_offset bigint,
+    leased_until double precision DEFAULT 0 NOT NULL,
+    has_effect boolean,
+    notes bytea
+);
+CREATE TABLE perdure.store (
+    identity text NOT NULL,
+    version bigint NOT NULL
+);
+CREATE TABLE perdure.updates (
+    conversation text NOT NULL,
+    log_offset bigint NOT NULL,
+    run text NOT NULL,
+    is_delta boolean NOT NULL,
+    body bytea NOT NULL
+);
+CREATE TABLE perdure.uploads (
+    conversation text NOT NULL,
+    id text NOT NULL,
+    body bytea NOT NULL,
+    heir text
+);
+INSERT INTO perdure.blob_uses VALUES ('default/saved-session', 'f39b10bf32feda398d939a151daf9bf4576f3236e6bef4cfd324849724d0f940');
+INSERT INTO perdure.blobs VALUES ('f39b10bf32feda398d939a151daf9bf4576f3236e6bef4cfd324849724d0f940', '"data:application/pdf;base64,JVBERi0xLjcKAAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fICEiIyQlJicoKSorLC0uLzAxMjM0NTY3ODk6Ozw9Pj9AQUJDREVGR0hJSktMTU5PUFFSU1RVVldYWVpbXF1eX2BhYmNkZWZnaGlqa2xtbm9wcXJzdHV2d3h5ent8fX5/gIGCg4SFhoeIiYqLjI2Oj5CRkpOUlZaXmJmam5ydnp+goaKjpKWmp6ipqqusra6vsLGys7S1tre4ubq7vL2+v8DBwsPExcbHyMnKy8zNzs/Q0dLT1NXW19jZ2tvc3d7f4OHi4+Tl5ufo6err7O3u7/Dx8vP09fb3+Pn6+/z9/v8AAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4/QEFCQ0RFRkdISUpLTE1OT1BRUlNUVVZXWFlaW1xdXl9gYWJjZGVmZ2hpamtsbW5vcHFyc3R1dnd4eXp7fH1+f4CBgoOEhYaHiImKi4yNjo+QkZKTlJWWl5iZmpucnZ6foKGio6SlpqeoqaqrrK2ur7CxsrO0tba3uLm6u7y9vr/AwcLDxMXGx8jJysvMzc7P0NHS09TV1tfY2drb3N3e3+Dh4uPk5ebn6Onq6+zt7u/w8fLz9PX29/j5+vv8/f7/AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8gISIjJCUmJygpKissLS4vMDEyMzQ1Njc4OTo7PD0+P0BBQkNERUZHSElKS0xNTk9QUVJTVFVWV1hZWltcXV5fYGFiY2RlZmdoaWprbG1ub3BxcnN0dXZ3eHl6e3x9fn+AgYKDhIWGh4iJiouMjY6PkJGSk5SVlpeYmZqbnJ2en6ChoqOkpaanqKmqq6ytrq+wsbKztLW2t7i5uru8vb6/wMHCw8TFxsfIycrLzM3Oz9DR0tPU1dbX2Nna29zd3t/g4eLj5OXm5+jp6uvs7e7v8PHy8/T19vf4+fr7/P3+/w=="');
+INSERT INTO perdure.catalog VALUES ('default', 'postgres', 'agent', '{"name":"agent","screens_input":false,"handoffs":[]}');
+INSERT INTO perdure.conversations VALUES ('default/saved-session', '01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e', '01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e', 1, 1, 9, 'ff7d3359f11fae8a54bb', NULL, NULL, 34, 1798882406.361285, NULL, 5840, 0, NULL, NULL, '{}', '{}', NULL);
+INSERT INTO perdure.drafts VALUES ('default/saved-session', 3, '82ea08b4ed615f3321f1', 1798882404.2799287);
+INSERT INTO perdure.drafts VALUES ('default/saved-session', 7, '0d2e0279dd7919a9fe11', 1798882405.3538344);
+INSERT INTO perdure.drafts VALUES ('default/saved-session', 13, '26c27175545d337704a5', 1798882405.4696195);
+INSERT INTO perdure.drafts VALUES ('default/saved-session', 28, 'b933db97ee5b75f72aa3', 1798882405.6291976);
+INSERT INTO perdure.drafts VALUES ('default/saved-session', 30, 'ff7d3359f11fae8a54bb', 1798882406.3279636);
+INSERT INTO perdure.endings VALUES ('default/saved-session', '01a2d5bf-2cb9-73be-b156-ccb59066be88', 28, '{"run":"01a2d5bf-2cb9-73be-b156-ccb59066be88","status":{"cost":0.0,"state":"failed","agent":"agent","step":1,"usage":{"input_token_count":0,"output_token_count":0,"total_token_count":0},"pending_approvals":[],"queued":0,"error":{"kind":"auth","message":"openai:scripted answered 401: The scripted provider failed this request."}}}');
+INSERT INTO perdure.inputs VALUES ('default/saved-session', 'first-turn', '01a2d5bf-271c-740c-8b97-bba8427b5f13', 1);
+INSERT INTO perdure.inputs VALUES ('default/saved-session', '29eb5303-2d4f-4ee5-88ac-18c0cfa7aec4', '01a2d5bf-2cb9-73be-b156-ccb59066be88', 6);
+INSERT INTO perdure.inputs VALUES ('default/saved-session', '1b33a53a-3f82-46d0-8758-7e56bab7be74', '01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e', 7);
+INSERT INTO perdure.messages VALUES ('default/saved-session', '2c0f2eb27c33d199d343', NULL, 1, '01a2d5bf-271c-740c-8b97-bba8427b5f13', 1, '{"role":"user","contents":[{"type":"text","text":"Where is this?"}],"message_id":"2c0f2eb27c33d199d343","input_id":"first-turn","created_at":"2027-01-02T09:33:24.268404Z"}');
+INSERT INTO perdure.messages VALUES ('default/saved-session', '31c412365d673b691011', '2c0f2eb27c33d199d343', 2, '01a2d5bf-271c-740c-8b97-bba8427b5f13', 1, '{"role":"user","contents":[{"type":"data","uri":\000f39b10bf32feda398d939a151daf9bf4576f3236e6bef4cfd324849724d0f940\000,"media_type":"application/pdf","name":"a.pdf"}],"message_id":"31c412365d673b691011","input_id":"first-turn","created_at":"2027-01-02T09:33:24.268513Z"}');
+INSERT INTO perdure.messages VALUES ('default/saved-session', '0d2e0279dd7919a9fe11', '31c412365d673b691011', 3, '01a2d5bf-271c-740c-8b97-bba8427b5f13', 1, '{"role":"assistant","contents":[{"type":"function_call","additional_properties":{"openai":{"item":{"id":"fc_c260d49114074105af68699f","status":"completed","type":"function_call"}}},"call_id":"call_fb948a6a085e423ebb6eaf04","name":"lookup","arguments":"{}"}],"message_id":"0d2e0279dd7919a9fe11","author_name":"agent","created_at":"2027-01-02T09:33:25.369809Z","additional_properties":{"openai":{"origin":"responses-18b30a6f"}}}');
+INSERT INTO perdure.messages VALUES ('default/saved-session', '9fa4527e0e2233886b53', '0d2e0279dd7919a9fe11', 4, '01a2d5bf-271c-740c-8b97-bba8427b5f13', 2, '{"role":"tool","contents":[{"type":"function_result","call_id":"call_fb948a6a085e423ebb6eaf04","result":"Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. "}],"message_id":"0d2e0279dd7919a9fe11-0","created_at":"2027-01-02T09:33:25.421069Z"}');
+INSERT INTO perdure.messages VALUES ('default/saved-session', '26c27175545d337704a5', '9fa4527e0e2233886b53', 5, '01a2d5bf-271c-740c-8b97-bba8427b5f13', 2, '{"role":"assistant","contents":[{"type":"text_reasoning","additional_properties":{"openai":{"item":{"id":"rs_fbc2f350e3574263bd478f82","type":"reasoning","summary":[{"type":"summary_text","text":"Let me see"}]}}},"text":"Let me see","id":"rs_fbc2f350e3574263bd478f82","protected_data":"encrypted-00e1e583295b4781b2834969"},{"type":"text","additional_properties":{"openai":{"item":{"id":"msg_ccabcbc2a78c4718a05b2f1a","type":"message","role":"assistant","status":"completed"}}},"text":"It''s on its way; na\303\257ve \360\237\231\202","id":"msg_ccabcbc2a78c4718a05b2f1a"}],"message_id":"26c27175545d337704a5","author_name":"agent","created_at":"2027-01-02T09:33:25.489577Z","additional_properties":{"openai":{"origin":"responses-18b30a6f"}}}');
+INSERT INTO perdure.messages VALUES ('default/saved-session', '257818588e9dc8a5137f', '26c27175545d337704a5', 6, '01a2d5bf-2cb9-73be-b156-ccb59066be88', 1, '{"role":"user","contents":[{"type":"text","text":"This fails"}],"message_id":"257818588e9dc8a5137f","input_id":"29eb5303-2d4f-4ee5-88ac-18c0cfa7aec4","created_at":"2027-01-02T09:33:25.625282Z"}');
+INSERT INTO perdure.messages VALUES ('default/saved-session', '2a9efd12933981ffadb2', '257818588e9dc8a5137f', 7, '01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e', 1, '{"role":"user","contents":[{"type":"text","text":"Bye"}],"message_id":"2a9efd12933981ffadb2","input_id":"1b33a53a-3f82-46d0-8758-7e56bab7be74","created_at":"2027-01-02T09:33:26.324690Z"}');
+INSERT INTO perdure.messages VALUES ('default/saved-session', 'ff7d3359f11fae8a54bb', '2a9efd12933981ffadb2', 8, '01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e', 1, '{"role":"assistant","contents":[{"type":"text","additional_properties":{"openai":{"item":{"id":"msg_f47096568aa148aa8c7ab922","type":"message","role":"assistant","status":"completed"}}},"text":"Goodbye.","id":"msg_f47096568aa148aa8c7ab922"}],"message_id":"ff7d3359f11fae8a54bb","author_name":"agent","created_at":"2027-01-02T09:33:26.350060Z","additional_properties":{"openai":{"origin":"responses-18b30a6f"}}}');
+INSERT INTO perdure.model_calls VALUES ('default/saved-session', '01a2d5bf-271c-740c-8b97-bba8427b5f13', '82ea08b4ed615f3321f1', 1, 'agent', NULL, 1798882404.268578, 'openai:scripted', false, 0.033954620361328125, 'network', 1531, 2, 1533, 0, 0, 0, '{"estimated_calls": 1}', NULL, '{"head":"31c412365d673b691011","settings":"e7955e391561095f33602c11714e5601f6e8fb6ce13eb730ecacbd6f356706c7","kept":0,"pieces":[[0,2]]}', 0);
+INSERT INTO perdure.model_calls VALUES ('default/saved-session', '01a2d5bf-271c-740c-8b97-bba8427b5f13', '0d2e0279dd7919a9fe11', 1, 'agent', NULL, 1798882405.3505454, 'openai:scripted', false, 0.028397321701049805, 'answered', 5567, 2, 5569, 0, 0, 0, NULL, NULL, '{"head":"31c412365d673b691011","settings":"e7955e391561095f33602c11714e5601f6e8fb6ce13eb730ecacbd6f356706c7","kept":0,"pieces":[[0,2]]}', 0);
+INSERT INTO perdure.model_calls VALUES ('default/saved-session', '01a2d5bf-271c-740c-8b97-bba8427b5f13', '26c27175545d337704a5', 2, 'agent', NULL, 1798882405.4679787, 'openai:scripted', false, 0.04058980941772461, 'answered', 5732, 9, 5741, 0, 0, 0, NULL, NULL, '{"head":"9fa4527e0e2233886b53","settings":"e7955e391561095f33602c11714e5601f6e8fb6ce13eb730ecacbd6f356706c7","kept":0,"pieces":[[0,4]]}', 0);
+INSERT INTO perdure.model_calls VALUES ('default/saved-session', '01a2d5bf-2cb9-73be-b156-ccb59066be88', 'b933db97ee5b75f72aa3', 1, 'agent', NULL, 1798882405.6254447, 'openai:scripted', false, 0.47723984718322754, 'auth', 0, 0, 0, 0, 0, 0, NULL, 0, '{"head":"257818588e9dc8a5137f","settings":"e7955e391561095f33602c11714e5601f6e8fb6ce13eb730ecacbd6f356706c7","kept":0,"pieces":[[0,6]]}', 0);
+INSERT INTO perdure.model_calls VALUES ('default/saved-session', '01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e', 'ff7d3359f11fae8a54bb', 1, 'agent', NULL, 1798882406.3248248, 'openai:scripted', false, 0.03430485725402832, 'answered', 5838, 2, 5840, 0, 0, 0, NULL, NULL, '{"head":"2a9efd12933981ffadb2","settings":"e7955e391561095f33602c11714e5601f6e8fb6ce13eb730ecacbd6f356706c7","kept":0,"pieces":[[0,7]]}', 0);
+INSERT INTO perdure.namespaces VALUES ('default', '01a2d5bf-09ef-72a4-a179-9b3feaf53882', '127.0.0.1:33535');
+INSERT INTO perdure.request_parts VALUES ('default/saved-session', 'e7955e391561095f33602c11714e5601f6e8fb6ce13eb730ecacbd6f356706c7', '{"instructions": null, "tools": [{"function": {"name": "lookup", "description": "", "parameters": {"additionalProperties": false, "properties": {"order": {"default": 7, "type": "integer"}}, "type": "object"}, "namespace": null, "defer_loading": false, "allowed_callers": [], "output_schema": null, "provider_tool": null}}], "options": {"retry": {"backoff": {"initial": 0.01}}}, "output_schema": null}');
+INSERT INTO perdure.runs VALUES ('default/saved-session', '01a2d5bf-271c-740c-8b97-bba8427b5f13', NULL, 1, 1798882404.2618396, '{"agent":"agent","session":true}', NULL, NULL, NULL);
+INSERT INTO perdure.runs VALUES ('default/saved-session', '01a2d5bf-2cb9-73be-b156-ccb59066be88', '26c27175545d337704a5', 27, 1798882405.5964725, '{"agent":"agent","session":true}', '01a2d5bf-271c-740c-8b97-bba8427b5f13', NULL, NULL);
+INSERT INTO perdure.runs VALUES ('default/saved-session', '01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e', '257818588e9dc8a5137f', 29, 1798882406.3067133, '{"agent":"agent","session":true}', '01a2d5bf-2cb9-73be-b156-ccb59066be88', NULL, NULL);
+INSERT INTO perdure.steps VALUES ('default/saved-session', '0d2e0279dd7919a9fe11-0', '01a2d5bf-271c-740c-8b97-bba8427b5f13', 1798882405.408311, 1, '{"role":"tool","contents":[{"type":"function_result","call_id":"call_fb948a6a085e423ebb6eaf04","result":"Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. "}],"message_id":"0d2e0279dd7919a9fe11-0","created_at":"2027-01-02T09:33:25.421069Z"}', 12, 1798882413.4157577, false, NULL);
+INSERT INTO perdure.steps VALUES ('default/saved-session', 'turn-3', '01a2d5bf-271c-740c-8b97-bba8427b5f13', 1798882405.449347, 1, '{"head":"26c27175545d337704a5","store":"440bd8cb6ba0","usage":{"input_token_count":5732,"output_token_count":9,"total_token_count":5741,"unpriced_calls":1},"cost":0.0,"finish_reason":"stop","text":"It''s on its way; na\303\257ve \360\237\231\202","result":{"text":"It''s on its way; na\303\257ve \360\237\231\202","answer":"It''s on its way; na\303\257ve \360\237\231\202","messages":[{"role":"assistant","contents":[{"type":"function_call","additional_properties":{"openai":{"item":{"id":"fc_c260d49114074105af68699f","status":"completed","type":"function_call"}}},"call_id":"call_fb948a6a085e423ebb6eaf04","name":"lookup","arguments":"{}"}],"message_id":"0d2e0279dd7919a9fe11","author_name":"agent","created_at":"2027-01-02T09:33:25.369809Z","additional_properties":{"openai":{"origin":"responses-18b30a6f"}}},{"role":"tool","contents":[{"type":"function_result","call_id":"call_fb948a6a085e423ebb6eaf04","result":"Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. "}],"message_id":"0d2e0279dd7919a9fe11-0","created_at":"2027-01-02T09:33:25.421069Z"},{"role":"assistant","contents":[{"type":"text_reasoning","additional_properties":{"openai":{"item":{"id":"rs_fbc2f350e3574263bd478f82","type":"reasoning","summary":[{"type":"summary_text","text":"Let me see"}]}}},"text":"Let me see","id":"rs_fbc2f350e3574263bd478f82","protected_data":"encrypted-00e1e583295b4781b2834969"},{"type":"text","additional_properties":{"openai":{"item":{"id":"msg_ccabcbc2a78c4718a05b2f1a","type":"message","role":"assistant","status":"completed"}}},"text":"It''s on its way; na\303\257ve \360\237\231\202","id":"msg_ccabcbc2a78c4718a05b2f1a"}],"message_id":"26c27175545d337704a5","author_name":"agent","created_at":"2027-01-02T09:33:25.489577Z","additional_properties":{"openai":{"origin":"responses-18b30a6f"}}}],"usage":{"input_token_count":12830,"output_token_count":13,"total_token_count":12843,"estimated_calls":1},"finish_reason":"stop","head":"26c27175545d337704a5","response_id":"01a2d5bf-271c-740c-8b97-bba8427b5f13"}}', 13, 1798882413.4602103, false, NULL);
+INSERT INTO perdure.steps VALUES ('default/saved-session', 'turn-2', '01a2d5bf-2cb9-73be-b156-ccb59066be88', 1798882406.137379, 1, '{"head":"257818588e9dc8a5137f","store":"440bd8cb6ba0","agent":"agent"}', 28, 1798882414.1525798, false, NULL);
+INSERT INTO perdure.steps VALUES ('default/saved-session', 'turn-1', '01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e', 1798882406.290815, 1, '{"head":"ff7d3359f11fae8a54bb","store":"440bd8cb6ba0","policy":{"limits":{},"searchable":true,"keeps_start_attributes":true},"usage":{"input_token_count":5838,"output_token_count":2,"total_token_count":5840,"unpriced_calls":1},"cost":0.0,"finish_reason":"stop","text":"Goodbye.","question":"Bye","said":[{"role":"user","text":"Where is this?"},{"role":"user","text":"[a.pdf]"},{"role":"assistant","text":"It''s on its way; na\303\257ve \360\237\231\202"},{"role":"user","text":"This fails"},{"role":"user","text":"Bye"}],"result":{"text":"Goodbye.","answer":"Goodbye.","messages":[{"role":"assistant","contents":[{"type":"text","additional_properties":{"openai":{"item":{"id":"msg_f47096568aa148aa8c7ab922","type":"message","role":"assistant","status":"completed"}}},"text":"Goodbye.","id":"msg_f47096568aa148aa8c7ab922"}],"message_id":"ff7d3359f11fae8a54bb","author_name":"agent","created_at":"2027-01-02T09:33:26.350060Z","additional_properties":{"openai":{"origin":"responses-18b30a6f"}}}],"usage":{"input_token_count":5838,"output_token_count":2,"total_token_count":5840},"finish_reason":"stop","head":"ff7d3359f11fae8a54bb","response_id":"01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e"},"agent":"agent"}', 30, 1798882414.3108907, false, NULL);
+INSERT INTO perdure.store VALUES ('440bd8cb6ba0', 3);
+INSERT INTO perdure.updates VALUES ('default/saved-session', 1, '01a2d5bf-271c-740c-8b97-bba8427b5f13', false, '{"contents":[],"merge_mode":"append","event":{"type":"start","message":""}}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 2, '01a2d5bf-271c-740c-8b97-bba8427b5f13', false, '{"message_id":"2c0f2eb27c33d199d343","role":"user","contents":[{"type":"text","text":"Where is this?"}],"merge_mode":"append","input_id":"first-turn","created_at":"2027-01-02T09:33:24.268404Z"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 3, '01a2d5bf-271c-740c-8b97-bba8427b5f13', false, '{"message_id":"31c412365d673b691011","role":"user","contents":[{"type":"data","uri":\000f39b10bf32feda398d939a151daf9bf4576f3236e6bef4cfd324849724d0f940\000,"media_type":"application/pdf","name":"a.pdf"}],"merge_mode":"append","input_id":"first-turn","created_at":"2027-01-02T09:33:24.268513Z"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 4, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"82ea08b4ed615f3321f1","role":"assistant","contents":[{"type":"text","text":"Half ","id":"msg_1962715184d44ea1b7735170"}],"merge_mode":"append","author_name":"agent"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 5, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"82ea08b4ed615f3321f1","role":"assistant","contents":[{"type":"text","text":"an","id":"msg_1962715184d44ea1b7735170"}],"merge_mode":"append"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 6, '01a2d5bf-271c-740c-8b97-bba8427b5f13', false, '{"message_id":"82ea08b4ed615f3321f1","role":"assistant","contents":[],"merge_mode":"replace"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 7, '01a2d5bf-271c-740c-8b97-bba8427b5f13', false, '{"contents":[],"merge_mode":"append","event":{"type":"retry","message":"openai:scripted: the connection broke (RemoteProtocolError: peer closed connection without sending complete message body (incomplete chunked read))","kind":"network","attempt":1,"delay":0.01122733878465456}}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 8, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"0d2e0279dd7919a9fe11","role":"assistant","contents":[{"type":"function_call","call_id":"call_fb948a6a085e423ebb6eaf04","name":"lookup","arguments":""}],"merge_mode":"append","author_name":"agent"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 9, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"0d2e0279dd7919a9fe11","role":"assistant","contents":[{"type":"function_call","call_id":"call_fb948a6a085e423ebb6eaf04","name":"","arguments":"{}"}],"merge_mode":"append"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 10, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"0d2e0279dd7919a9fe11","role":"assistant","contents":[{"type":"function_call","additional_properties":{"openai":{"item":{"id":"fc_c260d49114074105af68699f","status":"completed","type":"function_call"}}},"call_id":"call_fb948a6a085e423ebb6eaf04","name":"lookup","arguments":""}],"merge_mode":"append"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 11, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"0d2e0279dd7919a9fe11","role":"assistant","contents":[],"merge_mode":"append","additional_properties":{"openai":{"origin":"responses-18b30a6f"}}}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 12, '01a2d5bf-271c-740c-8b97-bba8427b5f13', false, '{"message_id":"0d2e0279dd7919a9fe11","role":"assistant","contents":[{"type":"usage","merge_mode":"replace","usage_details":{"input_token_count":7098,"output_token_count":4,"total_token_count":7102,"estimated_calls":1}}],"merge_mode":"append","author_name":"agent","created_at":"2027-01-02T09:33:25.369809Z","finish_reason":"tool_calls"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 13, '01a2d5bf-271c-740c-8b97-bba8427b5f13', false, '{"message_id":"0d2e0279dd7919a9fe11-0","role":"tool","contents":[{"type":"function_result","call_id":"call_fb948a6a085e423ebb6eaf04","result":"Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. Order 7 has shipped. "}],"merge_mode":"append","created_at":"2027-01-02T09:33:25.421069Z"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 14, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"26c27175545d337704a5","role":"assistant","contents":[{"type":"text_reasoning","text":"Let ","id":"rs_fbc2f350e3574263bd478f82"}],"merge_mode":"append","author_name":"agent"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 15, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"26c27175545d337704a5","role":"assistant","contents":[{"type":"text_reasoning","text":"me ","id":"rs_fbc2f350e3574263bd478f82"}],"merge_mode":"append"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 16, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"26c27175545d337704a5","role":"assistant","contents":[{"type":"text_reasoning","text":"see","id":"rs_fbc2f350e3574263bd478f82"}],"merge_mode":"append"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 17, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"26c27175545d337704a5","role":"assistant","contents":[{"type":"text_reasoning","additional_properties":{"openai":{"item":{"id":"rs_fbc2f350e3574263bd478f82","type":"reasoning","summary":[{"type":"summary_text","text":"Let me see"}]}}},"text":"","id":"rs_fbc2f350e3574263bd478f82","protected_data":"encrypted-00e1e583295b4781b2834969"}],"merge_mode":"append"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 18, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"26c27175545d337704a5","role":"assistant","contents":[{"type":"text","text":"It''s ","id":"msg_ccabcbc2a78c4718a05b2f1a"}],"merge_mode":"append"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 19, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"26c27175545d337704a5","role":"assistant","contents":[{"type":"text","text":"on ","id":"msg_ccabcbc2a78c4718a05b2f1a"}],"merge_mode":"append"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 20, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"26c27175545d337704a5","role":"assistant","contents":[{"type":"text","text":"its ","id":"msg_ccabcbc2a78c4718a05b2f1a"}],"merge_mode":"append"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 21, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"26c27175545d337704a5","role":"assistant","contents":[{"type":"text","text":"way; ","id":"msg_ccabcbc2a78c4718a05b2f1a"}],"merge_mode":"append"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 22, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"26c27175545d337704a5","role":"assistant","contents":[{"type":"text","text":"na\303\257ve ","id":"msg_ccabcbc2a78c4718a05b2f1a"}],"merge_mode":"append"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 23, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"26c27175545d337704a5","role":"assistant","contents":[{"type":"text","text":"\360\237\231\202","id":"msg_ccabcbc2a78c4718a05b2f1a"}],"merge_mode":"append"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 24, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"26c27175545d337704a5","role":"assistant","contents":[{"type":"text","additional_properties":{"openai":{"item":{"id":"msg_ccabcbc2a78c4718a05b2f1a","type":"message","role":"assistant","status":"completed"}}},"text":"","id":"msg_ccabcbc2a78c4718a05b2f1a"}],"merge_mode":"append"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 25, '01a2d5bf-271c-740c-8b97-bba8427b5f13', true, '{"message_id":"26c27175545d337704a5","role":"assistant","contents":[],"merge_mode":"append","additional_properties":{"openai":{"origin":"responses-18b30a6f"}}}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 26, '01a2d5bf-271c-740c-8b97-bba8427b5f13', false, '{"message_id":"26c27175545d337704a5","role":"assistant","contents":[{"type":"usage","merge_mode":"replace","usage_details":{"input_token_count":12830,"output_token_count":13,"total_token_count":12843,"estimated_calls":1}}],"merge_mode":"append","author_name":"agent","created_at":"2027-01-02T09:33:25.489577Z","finish_reason":"stop"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 27, '01a2d5bf-2cb9-73be-b156-ccb59066be88', false, '{"contents":[],"merge_mode":"append","event":{"type":"start","message":""}}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 28, '01a2d5bf-2cb9-73be-b156-ccb59066be88', false, '{"message_id":"257818588e9dc8a5137f","role":"user","contents":[{"type":"text","text":"This fails"}],"merge_mode":"append","input_id":"29eb5303-2d4f-4ee5-88ac-18c0cfa7aec4","created_at":"2027-01-02T09:33:25.625282Z"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 29, '01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e', false, '{"contents":[],"merge_mode":"append","event":{"type":"start","message":""}}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 30, '01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e', false, '{"message_id":"2a9efd12933981ffadb2","role":"user","contents":[{"type":"text","text":"Bye"}],"merge_mode":"append","input_id":"1b33a53a-3f82-46d0-8758-7e56bab7be74","created_at":"2027-01-02T09:33:26.324690Z"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 31, '01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e', true, '{"message_id":"ff7d3359f11fae8a54bb","role":"assistant","contents":[{"type":"text","text":"Goodbye.","id":"msg_f47096568aa148aa8c7ab922"}],"merge_mode":"append","author_name":"agent"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 32, '01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e', true, '{"message_id":"ff7d3359f11fae8a54bb","role":"assistant","contents":[{"type":"text","additional_properties":{"openai":{"item":{"id":"msg_f47096568aa148aa8c7ab922","type":"message","role":"assistant","status":"completed"}}},"text":"","id":"msg_f47096568aa148aa8c7ab922"}],"merge_mode":"append"}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 33, '01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e', true, '{"message_id":"ff7d3359f11fae8a54bb","role":"assistant","contents":[],"merge_mode":"append","additional_properties":{"openai":{"origin":"responses-18b30a6f"}}}');
+INSERT INTO perdure.updates VALUES ('default/saved-session', 34, '01a2d5bf-2f64-71a7-ac4c-e90155dc8c2e', false, '{"message_id":"ff7d3359f11fae8a54bb","role":"assistant","contents":[{"type":"usage","merge_mode":"replace","usage_details":{"input_token_count":5838,"output_token_count":2,"total_token_count":5840}}],"merge_mode":"append","author_name":"agent","created_at":"2027-01-02T09:33:26.350060Z","finish_reason":"stop"}');
+ALTER TABLE ONLY perdure.blob_uses
+    ADD CONSTRAINT blob_uses_pkey PRIMARY KEY (conversation, hash);
+ALTER TABLE ONLY perdure.blobs
+    ADD CONSTRAINT blobs_pkey PRIMARY KEY (hash);
+ALTER TABLE ONLY perdure.borrowed_blobs
+    ADD CONSTRAINT borrowed_blobs_pkey PRIMARY KEY (conversation, hash);
+ALTER TABLE ONLY perdure.call_ids
+    ADD CONSTRAINT call_ids_pkey PRIMARY KEY (conversation, id);
+ALTER TABLE ONLY perdure.catalog
+    ADD CONSTRAINT catalog_pkey PRIMARY KEY (namespace, task_queue, agent);
+ALTER TABLE ONLY perdure.checkpoints
+    ADD CONSTRAINT checkpoints_pkey PRIMARY KEY (conversation);
+ALTER TABLE ONLY perdure.conversations
+    ADD CONSTRAINT conversations_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY perdure.drafts
+    ADD CONSTRAINT drafts_pkey PRIMARY KEY (conversation, after_offset);
+ALTER TABLE ONLY perdure.encoded_queues
+    ADD CONSTRAINT encoded_queues_pkey PRIMARY KEY (namespace, task_queue);
+ALTER TABLE ONLY perdure.endings
+    ADD CONSTRAINT endings_pkey PRIMARY KEY (conversation, run);
+ALTER TABLE ONLY perdure.erased_runs
+    ADD CONSTRAINT erased_runs_pkey PRIMARY KEY (run);
+ALTER TABLE ONLY perdure.forks
+    ADD CONSTRAINT forks_pkey PRIMARY KEY (conversation, source);
+ALTER TABLE ONLY perdure.handovers
+    ADD CONSTRAINT handovers_pkey PRIMARY KEY (conversation, message, call_id);
+ALTER TABLE ONLY perdure.inputs
+    ADD CONSTRAINT inputs_pkey PRIMARY KEY (conversation, id);
+ALTER TABLE ONLY perdure.labels
+    ADD CONSTRAINT labels_pkey PRIMARY KEY (conversation, name);
+ALTER TABLE ONLY perdure.messages
+    ADD CONSTRAINT messages_pkey PRIMARY KEY (conversation, id);
+ALTER TABLE ONLY perdure.model_calls
+    ADD CONSTRAINT model_calls_pkey PRIMARY KEY (conversation, run, id);
+ALTER TABLE ONLY perdure.namespaces
+    ADD CONSTRAINT namespaces_pkey PRIMARY KEY (name);
+ALTER TABLE ONLY perdure.rate_limits
+    ADD CONSTRAINT rate_limits_pkey PRIMARY KEY (model);
+ALTER TABLE ONLY perdure.rate_waits
+    ADD CONSTRAINT rate_waits_pkey PRIMARY KEY (conversation, model);
+ALTER TABLE ONLY perdure.request_parts
+    ADD CONSTRAINT request_parts_pkey PRIMARY KEY (conversation, hash);
+ALTER TABLE ONLY perdure.runs
+    ADD CONSTRAINT runs_pkey PRIMARY KEY (conversation, run);
+ALTER TABLE ONLY perdure.steps
+    ADD CONSTRAINT steps_pkey PRIMARY KEY (conversation, name);
+ALTER TABLE ONLY perdure.updates
+    ADD CONSTRAINT updates_pkey PRIMARY KEY (conversation, log_offset);
+ALTER TABLE ONLY perdure.uploads
+    ADD CONSTRAINT uploads_pkey PRIMARY KEY (conversation, id);
+CREATE INDEX blob_uses_by_hash ON perdure.blob_uses USING btree (hash);
+CREATE INDEX conversations_by_owner ON perdure.conversations USING btree (owner) WHERE (owner IS NOT NULL);
+CREATE INDEX forks_by_source ON perdure.forks USING btree (source);
+CREATE INDEX labels_by_value ON perdure.labels USING btree (name, value, conversation);
+CREATE INDEX messages_by_id ON perdure.messages USING btree (id);
