@@ -11,7 +11,7 @@ from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecutionDescription as Description
 
 from perdure.client.executions import describe
-from perdure.client.starts import for_each, unless_gone
+from perdure.client.origins import for_each, unless_gone
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.timings import TIMINGS

@@ -9,10 +9,10 @@ from temporalio.client import WorkflowExecutionDescription
 from perdure.client.client import Client
 from perdure.client.executions import RunAddress, describe
 from perdure.client.failures import ForeignWorkflow
+from perdure.client.origins import agent_of
 from perdure.client.relay import Relay
 from perdure.client.run import Run
 from perdure.client.sessions import runs_of
-from perdure.client.starts import agent_of
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.pages import RunRecord

@@ -18,8 +18,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.client.executions import describe
 from perdure.client.failures import translated
+from perdure.client.origins import agent_of, read_origin, read_schedules
 from perdure.client.schedules import delayed_status
-from perdure.client.starts import agent_of, read_schedules, read_start
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import check_labels, keywords_of
@@ -145,8 +145,10 @@ class _Search:
     async def _schedules(self) -> list[RunInfo]:
         query = f"({label_query(self._labels)}) OR ({_UNINDEXED})" if self._labels else None
         found = [
-            RunInfo(id=id, agent=start.agent, state="scheduled", started_at=at, labels=start.labels)
-            for id, at, start in await read_schedules(self._temporal, query)
+            RunInfo(
+                id=id, agent=origin.agent, state="scheduled", started_at=at, labels=origin.labels
+            )
+            for id, at, origin in await read_schedules(self._temporal, query)
         ]
         return list(filter(self._matches, found))
 
@@ -186,7 +188,7 @@ class _Search:
         attributes, labels = execution.typed_search_attributes, labels_of(execution)
         agent = attributes.get(names.AGENT_ATTRIBUTE)
         if not (agent or labels):
-            labels = (await read_start(self._temporal, execution)).labels
+            labels = (await read_origin(self._temporal, execution)).labels
         if not self._labels.items() <= labels.items():
             return None
         state = _ENDINGS.get(execution.status or Status.RUNNING) or attributes.get(

@@ -15,9 +15,9 @@ from perdure.client.connection import Connection
 from perdure.client.executions import address_of, describe, is_open
 from perdure.client.histories import Execution, await_removal, erase
 from perdure.client.namespaces import separate_namespaces
+from perdure.client.origins import for_each, unless_gone
 from perdure.client.pairing import check_namespace
 from perdure.client.schedules import WORKFLOWS, has_begun
-from perdure.client.starts import for_each, unless_gone
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import check_labels

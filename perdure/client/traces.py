@@ -19,8 +19,8 @@ from perdure.client.connection import Connection
 from perdure.client.failures import translated
 from perdure.client.histories import Execution, delete_execution, describe_ours
 from perdure.client.listing import is_plain, label_query, labels_of
+from perdure.client.origins import Origin, for_each, read_origin, read_schedules
 from perdure.client.schedules import WORKFLOWS
-from perdure.client.starts import Start, for_each, read_schedules, read_start
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.queue import can_queue, queue_id, session_of_turn, turn_prefix
@@ -61,14 +61,16 @@ async def find(connection: Connection, id: str | None, labels: Mapping[str, str]
     )
     ids = {each.id.removeprefix(prefix) for each in conversations} | ({id} if id else set())
 
-    def is_doomed(start: Start) -> bool:
-        return start.session in ids or bool(labels and labels.items() <= start.labels.items())
+    def is_doomed(origin: Origin) -> bool:
+        return origin.session in ids or bool(labels and labels.items() <= origin.labels.items())
 
     with translated(id or "*"):
         labelled, unread = await _by_label(connection, labels) if labels else ([], [])
         unread += await _listed(temporal, f"{_IS_TICK} AND {_MAY_BE_UNSTORED}")
-        starts = await for_each(partial(read_start, temporal), unread)
-        labelled += [each for each, start in zip(unread, starts, strict=True) if is_doomed(start)]
+        origins = await for_each(partial(read_origin, temporal), unread)
+        labelled += [
+            each for each, origin in zip(unread, origins, strict=True) if is_doomed(origin)
+        ]
         # A label on one execution says nothing of the others with its id, so they are left alone.
         wanted = [(each.id, each.run_id) for each in labelled]
         for some in await for_each(partial(_by_id, connection), ids):
@@ -77,7 +79,7 @@ async def find(connection: Connection, id: str | None, labels: Mapping[str, str]
             wanted += some
         types = WORKFLOWS if labels else [names.TURN_WORKFLOW]
         schedules = await read_schedules(temporal, types=types)
-    doomed = [schedule.id for schedule in schedules if is_doomed(schedule.start)]
+    doomed = [schedule.id for schedule in schedules if is_doomed(schedule.origin)]
     return Traces(conversations, await describe_ours(temporal, wanted), doomed)
 
 
@@ -90,10 +92,10 @@ async def awaited(connection: Connection) -> set[str]:
         query = f"{_IS_WORK} AND ExecutionStatus = 'Running' AND ({is_later})"
         waiting = await _listed(temporal, query)
     keys = set()
-    starts = await for_each(partial(read_start, temporal), waiting)
-    for execution, start in zip(waiting, starts, strict=True):
-        keys.add(connection.conversation(start.session or session_of_turn(execution.id) or ""))
-        if isinstance(point := start.fork_from, ForkPoint):
+    origins = await for_each(partial(read_origin, temporal), waiting)
+    for execution, origin in zip(waiting, origins, strict=True):
+        keys.add(connection.conversation(origin.session or session_of_turn(execution.id) or ""))
+        if isinstance(point := origin.fork_from, ForkPoint):
             keys.add(connection.conversation(point.id))
         elif point:
             holders = await holders_of(database, temporal.namespace, point)

@@ -24,7 +24,7 @@ R = TypeVar("R")
 CALLS_AT_ONCE = 20
 
 
-class Start(NamedTuple):
+class Origin(NamedTuple):
     """Whose work a start argument asks for. Only a queued turn names its `session`."""
 
     agent: str | None
@@ -38,7 +38,7 @@ class Scheduled(NamedTuple):
 
     id: str
     created_at: datetime
-    start: Start
+    origin: Origin
 
 
 class _Argument(Wire):
@@ -53,15 +53,15 @@ class _Argument(Wire):
     request: "_Argument | None" = None
 
     @property
-    def start(self) -> Start:
+    def origin(self) -> Origin:
         nested = self.carried or self.assigned or self.request
-        inner = nested.start if nested else Start(None, {}, None)
+        inner = nested.origin if nested else Origin(None, {}, None)
         session = self.session if isinstance(self.session, str) else None
         fork_from = self.fork_from or inner.fork_from
-        return Start(self.agent or inner.agent, self.labels or inner.labels, session, fork_from)
+        return Origin(self.agent or inner.agent, self.labels or inner.labels, session, fork_from)
 
 
-async def read_start(temporal: TemporalClient, execution: WorkflowExecution) -> Start:
+async def read_origin(temporal: TemporalClient, execution: WorkflowExecution) -> Origin:
     started = await _first_event(temporal, execution)
     return await _decode(temporal, started.input.payloads)
 
@@ -91,8 +91,8 @@ async def read_schedules(
             described = await temporal.get_schedule_handle(id).describe()
             action = described.raw_description.schedule.action.start_workflow
             if action.workflow_type.name in types:
-                start = await _decode(temporal, action.input.payloads)
-                return Scheduled(id, described.info.created_at, start)
+                origin = await _decode(temporal, action.input.payloads)
+                return Scheduled(id, described.info.created_at, origin)
         return None
 
     # A list has no action for a schedule that has only just been created.
@@ -132,8 +132,8 @@ async def _first_event(temporal: TemporalClient, execution: WorkflowExecution) -
     return Started()
 
 
-async def _decode(temporal: TemporalClient, payloads: Sequence[Payload]) -> Start:
+async def _decode(temporal: TemporalClient, payloads: Sequence[Payload]) -> Origin:
     with suppress(ValueError, KeyError):  # It may be malformed, or encrypted with another key.
         for raw in await temporal.data_converter.decode(payloads[:1], [RawValue]):
-            return _Argument.model_validate_json(raw.payload.data).start
-    return Start(None, {}, None)
+            return _Argument.model_validate_json(raw.payload.data).origin
+    return Origin(None, {}, None)
