@@ -1,18 +1,21 @@
 """Noticing that a loop over a stream has kept text that was withdrawn.
 
 Text is delivered as the model writes it, and a retry can take it back. A loop that prints or joins
-`update.text` would end with a wrong answer. So the updates that it is given record what it reads.
+the text would end with a wrong answer. So the updates that it is given record what it reads.
 """
 
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from perdure.protocol.content import TextContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.values import Wire
 
 _SHOWS_ALL = ("to_dict", "to_json", "model_dump", "model_dump_json")
 _READS_MERGE_MODE = frozenset({"merge_mode", *_SHOWS_ALL})
 _READS_EVENT = frozenset({"event", *_SHOWS_ALL})
+_READS_TEXT = frozenset({"text", *_SHOWS_ALL})
 _WATCHED_NAMES = frozenset({"text", *_READS_MERGE_MODE, *_READS_EVENT})
 
 
@@ -50,13 +53,20 @@ class Reading:
         """An equal update that records here what is read of it."""
         event = update.event
         if event is None:
-            return _Watched.of(update, self, self._draft_for(update, run_id))
+            draft = self._draft_for(update, run_id)
+            contents = [
+                _WatchedText.of(content, self, draft) if type(content) is TextContent else content
+                for content in update.contents
+            ]
+            return _WatchedUpdate.of(update, self, draft, contents=contents)
         if event.update:
             inner = self.watched(event.update, event.run_id or "")
             return update.model_copy(update={"event": event.model_copy(update={"update": inner})})
+        if event.type == "start" and not run_id:
+            self.resumed = False  # What follows can withdraw nothing from before the offset.
         if event.type == "start" and (drafts := self._drafts.pop(run_id, None)):
             self._restarts.append(restart := _Restart(list(drafts.values())))
-            return _Watched.of(update, self, restart)
+            return _WatchedUpdate.of(update, self, restart)
         return update
 
     def check(self) -> None:
@@ -91,31 +101,24 @@ class Reading:
         return draft
 
 
-class _Watched(AgentResponseUpdate):
-    """An update that tells a `Reading` which attributes are read. Its copies are plain updates."""
+class _Watched(Wire):
+    """A value that tells a `Reading` which attributes are read. Its copies are plain values.
+
+    A subclass names the plain class as its last base.
+    """
 
     __slots__ = ("_watch",)
 
     @classmethod
-    def of(cls, update: AgentResponseUpdate, reading: Reading, subject: _Draft | _Restart) -> Self:
-        watched = cls.__new__(cls)
-        watched.__setstate__(update.__getstate__())
+    def of(cls, plain: Wire, reading: Reading, subject: _Draft | _Restart, **fields: Any) -> Self:
+        watched, state = cls.__new__(cls), plain.__getstate__()
+        watched.__setstate__({**state, "__dict__": {**state["__dict__"], **fields}})
         object.__setattr__(watched, "_watch", (reading, subject))
         return watched
 
-    def __getattribute__(self, name: str) -> Any:
-        if name in _WATCHED_NAMES:
-            reading, subject = object.__getattribute__(self, "_watch")
-            if name in _READS_MERGE_MODE:
-                reading.heeds_merge_mode = True
-            if isinstance(subject, _Draft):
-                subject.is_read = subject.is_read or name == "text"
-            else:
-                subject.is_seen = subject.is_seen or name in _READS_EVENT
-        return object.__getattribute__(self, name)
-
-    def _plain(self) -> AgentResponseUpdate:
-        plain = AgentResponseUpdate.__new__(AgentResponseUpdate)
+    def _plain(self) -> Wire:
+        kind: type[Wire] = type(self).__bases__[-1]
+        plain = kind.__new__(kind)
         plain.__setstate__(self.__getstate__())
         return plain
 
@@ -132,4 +135,34 @@ class _Watched(AgentResponseUpdate):
         return self._plain().__deepcopy__(memo)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return AgentResponseUpdate, (), self.__getstate__()
+        kind = type(self).__bases__[-1]
+        return kind.__new__, (kind,), self.__getstate__()
+
+
+class _WatchedUpdate(_Watched, AgentResponseUpdate):
+    """An update that records whether its text is read, and whether its withdrawal would be."""
+
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _WATCHED_NAMES:
+            reading, subject = object.__getattribute__(self, "_watch")
+            if name in _READS_MERGE_MODE:
+                reading.heeds_merge_mode = True
+            if isinstance(subject, _Draft):
+                subject.is_read = subject.is_read or name == "text"
+            else:
+                subject.is_seen = subject.is_seen or name in _READS_EVENT
+        return object.__getattribute__(self, name)
+
+
+class _WatchedText(_Watched, TextContent):
+    """Text among an update's `contents`. A loop that looks there only for calls doesn't read it."""
+
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _READS_TEXT:
+            _, draft = object.__getattribute__(self, "_watch")
+            draft.is_read = True
+        return object.__getattribute__(self, name)

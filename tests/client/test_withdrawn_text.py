@@ -9,6 +9,7 @@ from perdure import (
     AgentResponse,
     AgentResponseUpdate,
     Content,
+    Message,
     PerdureError,
     ResponseStream,
 )
@@ -63,6 +64,15 @@ async def join_as_strings(stream):
     return "".join([f"{update}" async for update in stream])
 
 
+async def join_contents(stream):
+    return "".join([c.text async for update in stream for c in update.contents if c.type == "text"])
+
+
+async def look_only_for_calls(stream):
+    assert not [c async for update in stream for c in update.contents if c.type == "function_call"]
+    return (await stream.get_final_response()).text
+
+
 async def join_until_the_end_event(stream):
     text = ""
     async for update in stream:
@@ -112,7 +122,7 @@ async def read_text_only_in_a_gate(stream):
     return await fold_afterwards(gated)
 
 
-@pytest.mark.parametrize("loop", [join, join_as_strings, join_until_the_end_event])
+@pytest.mark.parametrize("loop", [join, join_as_strings, join_contents, join_until_the_end_event])
 @pytest.mark.parametrize("name", WITHDRAWING)
 async def test_a_loop_that_kept_withdrawn_text_raises(name, loop):
     stream = stream_of(WITHDRAWING[name])
@@ -130,6 +140,7 @@ async def test_a_loop_that_kept_withdrawn_text_raises(name, loop):
         forward_as_json,
         last_snapshot,
         join_buffered,
+        look_only_for_calls,
         read_text_only_in_a_gate,
     ],
 )
@@ -156,6 +167,10 @@ async def test_a_resumed_loop_learns_that_its_earlier_text_was_withdrawn():
     assert await fold_by_hand(stream_of(rest, resumed=True)) == "48"
 
 
+async def test_a_resumed_loop_that_saw_the_run_start_has_no_earlier_text():
+    assert await join(stream_of([START, WITHDRAWAL, ANSWER, END], resumed=True)) == "48"
+
+
 async def test_a_sub_agents_withdrawn_text_counts_only_if_it_was_read():
     inner = [event("sub_agent_update", run_id="sub", update=u) for u in WITHDRAWING["retry"]]
     updates = [START, said("4"), *inner, said("8"), END]
@@ -177,6 +192,8 @@ async def test_a_delivered_update_behaves_like_any_other():
     assert [update, *copies] == [ANSWER] * 4 == [*copies, update]
     assert [each.text for each in copies] == ["48"] * 3
     assert (repr(update), update.to_json()) == (repr(ANSWER), ANSWER.to_json())
+    assert Message("assistant", update.contents).to_json() == Message("assistant", "48").to_json()
+    assert AgentResponse.from_updates([update]) == AgentResponse.from_updates([ANSWER])
 
 
 async def test_the_usual_loop_stays_live_and_raises_after_a_retry(rig):
