@@ -1,6 +1,8 @@
 """The activities that wait for other workflows, and look after a run's children."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -119,8 +121,15 @@ async def _children_of(execution: WorkflowExecutionDescription) -> set[str]:
 
 
 async def _cancel(workflow_id: str) -> None:
-    try:
+    with unless_not_found():
         await activity.client().get_workflow_handle(workflow_id).cancel()
+
+
+@contextmanager
+def unless_not_found() -> Iterator[None]:
+    """Leave the block if Temporal lacks the execution, or can't signal it because it has closed."""
+    try:
+        yield
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise

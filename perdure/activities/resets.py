@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from temporalio import activity
 from temporalio.client import WorkflowFailureError
-from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.activities import results
+from perdure.activities.children import unless_not_found
 from perdure.activities.runtime import conversation
 from perdure.protocol.content import (
     FunctionApprovalResponseContent,
@@ -86,13 +86,10 @@ def notices_of(effects: Sequence[Effect]) -> list[str]:
 
 async def has_started(child: Child) -> bool:
     """Whether the workflow has started the child. An attempt can be lost before it could."""
-    try:
+    with unless_not_found():
         await activity.client().get_workflow_handle(child.id).describe()
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
-        return False
-    return True
+        return True
+    return False
 
 
 async def effects_below(
@@ -109,14 +106,11 @@ async def _stop(child: Child) -> bool:
     handle = activity.client().get_workflow_handle(child.id)
     try:
         async with asyncio.timeout(STOP_SECONDS):
-            await handle.cancel()
-            with suppress(WorkflowFailureError):
+            with unless_not_found(), suppress(WorkflowFailureError):
+                await handle.cancel()
                 await handle.result()
     except TimeoutError:
         return False
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
     return True
 
 
@@ -145,11 +139,14 @@ async def _effects_of_step(
     child = step.notes.child
     if child and child.is_agent:
         return await effects_below(attempt, agent, call, child)
-    if step.has_effect is False and not (child and child.is_unsafe):
+    result = Message.model_validate_json(step.json) if step.json else None
+    waits = result_mark(result, "waits") if result else None
+    # A function that the caller runs has no effect on the worker, but may have had one there.
+    is_unsafe_elsewhere = (child and child.is_unsafe) or (waits and waits.get("is_for_caller"))
+    if step.has_effect is False and not is_unsafe_elsewhere:
         return []
-    if not step.json:
+    if not result:
         return [Effect(agent, call, _UNKNOWN)]
-    result = Message.model_validate_json(step.json)
     for content in result.contents:
         if isinstance(content, FunctionApprovalResponseContent):
             # Only the steps of an earlier format don't say whether their tool has run.
@@ -158,6 +155,6 @@ async def _effects_of_step(
             call = content.function_call
     last = result.contents[-1]
     error = last.exception if isinstance(last, FunctionResultContent) else None
-    if result_mark(result, "waits") or (error or "").startswith(results.OUTCOME_UNKNOWN):
+    if waits or (error or "").startswith(results.OUTCOME_UNKNOWN):
         return [Effect(agent, call, _UNKNOWN)]
     return [Effect(agent, call, _FAILED if error else _FINISHED)]

@@ -3,15 +3,14 @@
 import asyncio
 import itertools
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 from temporalio import activity
 from temporalio.client import Client, WorkflowHandle
-from temporalio.service import RPCError, RPCStatusCode
 
+from perdure.activities.children import unless_not_found
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent
 from perdure.agents.context import ToolContext
@@ -234,22 +233,13 @@ async def _inject(temporal: Client, run_id: str, writer: Writer, injection: Inje
     """
     execution = writer.execution
     while True:
-        with _unless_closed():
+        with unless_not_found():
             handle = temporal.get_workflow_handle(run_id, run_id=execution)
             return await handle.signal("inject", pack(injection))
         latest = None
-        with _unless_closed():
+        with unless_not_found():
             latest = await temporal.get_workflow_handle(run_id).describe()
         is_own = latest and latest.raw_info.first_run_id == writer.run
         if not (latest and is_own) or latest.run_id == execution:
             raise PerdureError("not_found", "the run has ended, so it takes no more messages")
         execution = latest.run_id
-
-
-@contextmanager
-def _unless_closed() -> Iterator[None]:
-    try:
-        yield
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise

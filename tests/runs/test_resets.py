@@ -330,3 +330,14 @@ async def test_abandoned_unsafe_calls_are_reported_and_their_ids_not_reused(rig,
     [news] = [text for text in rig.provider.requests[-1].user_texts if "reset" in text]
     assert news.endswith("checking.\n- pay({}), called by helper, finished")
     assert paid == [1]
+
+
+async def test_an_abandoned_call_of_the_callers_own_function_is_reported(rig):
+    handle = await rig.serve([Reply(calls=[ToolCall("pay")]), "Paid", "Checking"])
+    run = await handle.start("Go", tools=[{"type": "function", "name": "pay"}])
+    await run.respond((await waiting(run)).pending_calls[0].call_id, "paid")
+    await run.result()
+    run = await reset(rig, run, lambda tasks, _: tasks[0], **WITHOUT_REPLIES)
+    await run.result()
+    assert "- pay({}), called by agent" in "".join(rig.provider.requests[-1].user_texts)
+    assert any("pay({})" in notice for notice in (await run.status()).notices)
