@@ -440,13 +440,14 @@ class _ModelCall:
         return Compacted(summary, len(parts.older))
 
     def _stream(self, model: Model, request: ModelRequest) -> Updates:
-        """Gates see what would be published, and telemetry sees what the model really does."""
+        """Gates see what would be published, and telemetry measures the model's own calls."""
         self._has_streamed = True
-        agent = self._agent
+        agent, ask = self._agent, partial(self._ask_model, model)
         chain = [*agent.gates, *agent.middleware]
-        if self._hooks:
-            chain.append(ModelTelemetry(self._hooks, model.name, self._deadline))
-        return through_model(chain, agent.ctx, request, partial(self._ask_model, model))
+        if not self._hooks:
+            return through_model(chain, agent.ctx, request, ask)
+        telemetry = ModelTelemetry(self._hooks, model.name, self._deadline)
+        return telemetry.showing(through_model([*chain, telemetry], agent.ctx, request, ask))
 
     def _ask_model(self, model: Model, request: ModelRequest) -> Updates:
         """Roles are made to alternate last, because middleware can add messages."""

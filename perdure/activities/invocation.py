@@ -61,6 +61,7 @@ class Invocation:
         self._output = UserOutput(attempt, call.call_id)
         self._may_have_run = attempt.number > 1 or bool(notes.late and notes.late.may_have_run)
         """Whether an earlier attempt was cut short, so that "not run" could be untrue."""
+        self._telemetry = ToolTelemetry(runtime.hooks)
         self._admitting = asyncio.Lock()
         self._has_invoked = False
         self._request: LateRequest | None = None
@@ -106,8 +107,9 @@ class Invocation:
         return None
 
     def _refused(self, reason: str) -> FunctionResultContent:
-        """Tell the model why the tool has not run, unless an earlier attempt may have run it."""
-        return results.failed(self._call, results.OUTCOME_UNKNOWN if self._may_have_run else reason)
+        """Tell the model why the tool has not run, unless an earlier activity may have run it."""
+        may_have_run = self._may_have_run or self._step.returned
+        return results.failed(self._call, results.OUTCOME_UNKNOWN if may_have_run else reason)
 
     async def _make(self) -> FunctionResultContent | Delegation | LateRequest:
         attempt, step, call = self._attempt, self._step, self._call
@@ -121,7 +123,7 @@ class Invocation:
                 tool = await agent.function(full_name(call.namespace, call.name))
                 refusal = None if step.returned else await self._refusal(agent, tool)
         except Exception as error:
-            # Work that has been done elsewhere always gets its result.
+            # Work that has been done elsewhere gets its result, if the agent's hooks can see it.
             if not (agent and step.returned):
                 message = failure_of(named_failure(error)).message
                 return self._refused(f"{results.NOT_RUN} {message}")
@@ -135,9 +137,7 @@ class Invocation:
             return self._detach(tool)
         if tool and not step.returned and _is_unsafe(tool):
             await attempt.presume_effect()  # A deploy may have come between the plan and the call.
-        result = await self._run(agent, tool, ctx)
-        if (kind := self.marks.get("ends_run")) and isinstance(result, FunctionResultContent):
-            result = await ending_results.gated(agent, call, result, kind)
+        result = await self._guarded(agent, tool, ctx)
         limit = tool.max_result if tool else None
         if limit and isinstance(result, FunctionResultContent) and len(result.result) > limit:
             self.marks["max_result"] = limit
@@ -173,6 +173,21 @@ class Invocation:
         self.marks["started"] = self._call.call_id
         return background.started(self._call)
 
+    async def _guarded(
+        self, agent: ResolvedAgent, tool: Tool[..., Any] | None, ctx: ToolContext
+    ) -> FunctionResultContent | Delegation | LateRequest:
+        """Run the call through the middleware and the gates. Telemetry gets what they let out."""
+        shown = None
+        try:
+            result = await self._run(agent, tool, ctx)
+            if isinstance(result, FunctionResultContent) and "waits" not in self.marks:
+                if kind := self.marks.get("ends_run"):
+                    result = await ending_results.gated(agent, self._call, result, kind)
+                shown = result.result
+            return result
+        finally:
+            self._telemetry.show(shown)
+
     async def _run(
         self, agent: ResolvedAgent, tool: Tool[..., Any] | None, ctx: ToolContext
     ) -> FunctionResultContent | Delegation | LateRequest:
@@ -183,7 +198,7 @@ class Invocation:
         else:
             assert tool
             innermost = partial(self._invoke, agent, tool, ctx)
-            chain += [ToolTelemetry(runtime.hooks)] if runtime.hooks else []
+            chain += [self._telemetry] if runtime.hooks else []
 
         async def call_next(call: FunctionCallContent) -> object:
             self._has_returned = False

@@ -3,14 +3,14 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, aclosing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 from perdure.activities import results
 from perdure.agents.context import RunContext, ToolContext
-from perdure.agents.middleware import Middleware
-from perdure.protocol.content import FunctionCallContent, FunctionResultContent, UsageContent
+from perdure.agents.middleware import Middleware, Updates
+from perdure.protocol.content import FunctionCallContent, UsageContent
 from perdure.protocol.errors import failure_of
 from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate
@@ -23,11 +23,15 @@ TIMED_OUT = "timed out"
 
 @dataclass
 class ModelCall:
-    """One attempt. `error` is the kind of its failure."""
+    """One attempt. `error` is the kind of its failure.
+
+    `shown` gets what middleware and gates have let out, which can be after the attempt has ended.
+    """
 
     agent: str
     model: str
     request: ModelRequest
+    shown: asyncio.Future[Fold]
     started: float = field(default_factory=time.monotonic)
     seconds_to_first_token: float | None = None
     fold: Fold = field(default_factory=Fold)
@@ -47,14 +51,16 @@ class ModelCall:
 
 @dataclass
 class ToolCall:
-    """One call of a tool. It has no result if the work was handed to a sub-agent, an activity
-    or a workflow.
+    """One call of a tool. It doesn't return if a sub-agent, an activity or a workflow has the work.
+
+    `shown` gets the result as middleware and gates have left it, or None if there is none yet.
     """
 
     agent: str
     tool: str
     content: FunctionCallContent
-    result: FunctionResultContent | None = None
+    shown: asyncio.Future[str | None]
+    has_returned: bool = False
     error: str | None = None
 
 
@@ -84,6 +90,18 @@ class ModelTelemetry(Middleware):
 
     def __init__(self, hooks: Sequence[Hook], model: str, deadline: asyncio.Timeout) -> None:
         self._hooks, self._model, self._deadline = hooks, model, deadline
+        self._shown: asyncio.Future[Fold] = asyncio.Future()
+
+    async def showing(self, updates: Updates) -> Updates:
+        """Pass on the updates that leave the outermost middleware, and tell the hooks of them."""
+        fold = Fold()
+        try:
+            async with aclosing(updates):
+                async for update in updates:
+                    fold.add(update)
+                    yield update
+        finally:
+            self._shown.set_result(fold)
 
     async def model(
         self,
@@ -91,7 +109,7 @@ class ModelTelemetry(Middleware):
         request: ModelRequest,
         call_next: Callable[[ModelRequest], AsyncIterator[AgentResponseUpdate]],
     ) -> AsyncIterator[AgentResponseUpdate]:
-        seen = ModelCall(ctx.agent, self._model, request)
+        seen = ModelCall(ctx.agent, self._model, request, self._shown)
         with _entered([hook.model_call(seen) for hook in self._hooks], seen, self._deadline):
             async for update in call_next(request):
                 seen.add(update)
@@ -103,6 +121,11 @@ class ToolTelemetry(Middleware):
 
     def __init__(self, hooks: Sequence[Hook]) -> None:
         self._hooks = hooks
+        self._shown: asyncio.Future[str | None] = asyncio.Future()
+
+    def show(self, result: str | None) -> None:
+        """Tell the hooks what middleware and gates have made of the call. Its spans end then."""
+        self._shown.set_result(result)
 
     async def tool(
         self,
@@ -110,17 +133,14 @@ class ToolTelemetry(Middleware):
         call: FunctionCallContent,
         call_next: Callable[[FunctionCallContent], Awaitable[Any]],
     ) -> Any:
-        seen = ToolCall(ctx.agent, call.name, call)
+        seen = ToolCall(ctx.agent, call.name, call, self._shown)
         with _entered([hook.tool_call(seen) for hook in self._hooks], seen):
+            value = await call_next(call)
+            seen.has_returned = True
             try:
-                value = await call_next(call)
-            except Exception as error:
-                seen.result = results.raised(call, error)
-                raise
-            try:
-                seen.result = results.succeeded(call, value)
-            except Exception as error:  # A hook further out may still make a result of the value.
-                seen.result, seen.error = results.raised(call, error), "tool_error"
+                results.succeeded(call, value)
+            except Exception:  # A hook further out may still make a result of the value.
+                seen.error = "tool_error"
         return value
 
 

@@ -1,8 +1,10 @@
 """OpenTelemetry spans of model and tool calls, by the GenAI semantic conventions."""
 
 import json
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from opentelemetry import trace
@@ -51,7 +53,8 @@ class Tracing(Hook):
             "request.model": model or provider,
             **{f"request.{name}": request.options.get(name) for name in _OPTIONS},
         }
-        with self._span("chat", model or provider, SpanKind.CLIENT, call, attributes) as span:
+        name, said = model or provider, partial(_model_content, call)
+        with self._span("chat", name, SpanKind.CLIENT, call, attributes, said) as span:
             yield
             response = call.fold.response()
             usage, reason = response.usage, response.finish_reason
@@ -67,14 +70,6 @@ class Tracing(Hook):
             _set(span, {"response.model": call.receipt.model})
             _set(span, {"response.finish_reasons": [reason] if reason else None})
             _set(span, {"response.time_to_first_chunk": call.seconds_to_first_token})
-            if self._content and span.is_recording():
-                ending = {"finish_reason": _MESSAGE_ENDINGS.get(reason, reason)}
-                said = {
-                    "system_instructions": request.instructions and [_text(request.instructions)],
-                    "input.messages": [_message(m) for m in request.messages[-MAX_MESSAGES:]],
-                    "output.messages": [_message(m) | ending for m in response.messages],
-                }
-                _set(span, {k: json.dumps(v, ensure_ascii=False) for k, v in said.items() if v})
 
     @contextmanager
     def tool_call(self, call: ToolCall) -> Iterator[None]:
@@ -83,11 +78,9 @@ class Tracing(Hook):
             "tool.type": "function",
             "tool.call.id": call.content.call_id,
         }
-        with self._span("execute_tool", call.tool, SpanKind.INTERNAL, call, attributes) as span:
+        said = partial(_tool_content, call)
+        with self._span("execute_tool", call.tool, SpanKind.INTERNAL, call, attributes, said):
             yield
-            if self._content:
-                _set(span, {"tool.call.arguments": _cut(call.content.arguments)})
-                _set(span, {"tool.call.result": _cut(call.result.result) if call.result else None})
 
     @contextmanager
     def _span(
@@ -97,19 +90,53 @@ class Tracing(Hook):
         kind: SpanKind,
         call: ModelCall | ToolCall,
         attributes: Mapping[str, Any],
+        content: Callable[[], Mapping[str, Any]],
     ) -> Iterator[Span]:
+        """Time the block. A span with `content` is held back until middleware has redacted that."""
         shared = {
             "operation.name": operation,
             "agent.name": call.agent,
             "conversation.id": activity.info().workflow_id,
         }
         with self._tracer.start_as_current_span(
-            f"{operation} {subject}", kind=kind, attributes=_named({**shared, **attributes})
+            f"{operation} {subject}",
+            kind=kind,
+            attributes=_named({**shared, **attributes}),
+            end_on_exit=False,
         ) as span:
             yield span
             if call.error:
                 span.set_attribute("error.type", call.error)
                 span.set_status(StatusCode.ERROR)
+        ended = time.time_ns()
+
+        def end_with_content(_: object) -> None:
+            _set(span, content())
+            span.end(ended)
+
+        if self._content and span.is_recording():
+            call.shown.add_done_callback(end_with_content)
+        else:
+            span.end(ended)
+
+
+def _model_content(call: ModelCall) -> dict[str, str]:
+    request, reason = call.request, call.fold.finish_reason
+    ending = {"finish_reason": _MESSAGE_ENDINGS.get(reason, reason)}
+    said = {
+        "system_instructions": request.instructions and [_text(request.instructions)],
+        "input.messages": [_message(m) for m in request.messages[-MAX_MESSAGES:]],
+        "output.messages": [_message(m) | ending for m in call.shown.result().response().messages],
+    }
+    return {name: json.dumps(value, ensure_ascii=False) for name, value in said.items() if value}
+
+
+def _tool_content(call: ToolCall) -> dict[str, str | None]:
+    result = call.shown.result()
+    return {
+        "tool.call.arguments": _cut(call.content.arguments),
+        "tool.call.result": result and _cut(result),
+    }
 
 
 def _named(attributes: Mapping[str, Any]) -> dict[str, Any]:

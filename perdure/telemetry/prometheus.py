@@ -69,7 +69,7 @@ class Metrics(Hook):
     @contextmanager
     def tool_call(self, call: ToolCall) -> Iterator[None]:
         yield
-        outcome = call.error or ("ok" if call.result else "delegated")
+        outcome = call.error or ("ok" if call.has_returned else "delegated")
         self._tools.labels(call.agent, call.tool, outcome).inc()
 
     def retry(self, agent: str, model: str, kind: str) -> None:

@@ -15,7 +15,7 @@ from receiver import receiving
 from temporalio.client import Client as TemporalClient
 from temporalio.contrib.opentelemetry import TracingInterceptor
 
-from perdure import Client, PerdureError, RunError, Usage, tool
+from perdure import Client, Middleware, PerdureError, RunError, Usage, tool
 from perdure.telemetry.opentelemetry import Tracing
 from perdure.telemetry.prometheus import Metrics
 from perdure.testing import Fault, Reply, ToolCall
@@ -106,6 +106,27 @@ async def test_content_is_recorded_when_asked_for(rig, provider):
     assert kinds == ["text", "tool_call", "tool_call_response"]
     [output] = json.loads(answered["gen_ai.output.messages"])
     assert output["parts"] == [{"type": "text", "content": "private answer"}]
+
+
+async def test_content_has_nothing_that_a_hook_or_a_gate_keeps_back(rig, provider):
+    class Redact(Middleware):
+        async def tool(self, ctx, call, call_next):
+            return (await call_next(call)).replace("secret", "[hidden]")
+
+    def no_secrets(response):
+        assert "secret" not in response.text
+
+    find = tool(lambda: "a secret", name="find")
+    served = agent(find, middleware=Redact(), result_gates=no_secrets)
+    script = [Reply(calls=[ToolCall("find")]), "Another secret"]
+    handle = await rig.serve(script, served, telemetry=[Tracing(provider, content=True)])
+    with pytest.raises(RunError, match="blocked"):
+        await handle.run("Go")
+
+    _, called, blocked = spans = ours(provider)
+    assert called.attributes["gen_ai.tool.call.result"] == "a [hidden]"
+    assert "[hidden]" in blocked.attributes["gen_ai.input.messages"]
+    assert "secret" not in "".join(span.to_json() for span in spans)
 
 
 async def test_a_model_that_is_too_slow_is_a_timeout(rig, provider):
