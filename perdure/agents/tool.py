@@ -67,15 +67,13 @@ class ApprovalRule:
         others = [p for p in own if p.name not in arguments and p.kind is not p.VAR_KEYWORD]
         mappings = {"args", "arguments", *mapping_parameters(approval)}
         self._mapping_names = [p.name for p in others if p.name in mappings]
-        unknown = [p for p in others if p.name not in mappings]
-        # A default can hold a constant, as in `lambda amount, limit=limit`, beside a real argument.
-        if len(unknown) < len(own):
-            unknown = [p for p in unknown if p.default is p.empty]
-        if unknown:
+        # A default is no excuse: a misspelt name would always get it, and let every call through.
+        if unknown := [p for p in others if p.name not in mappings]:
             raise TypeError(
                 f"approval asks for {unknown[0].name!r}, which is not one of its arguments "
                 f"({', '.join(arguments) or 'it has none'}); call the parameter `arguments` to "
-                "get them all as a mapping, or annotate it as RunContext to get the context"
+                "get them all as a mapping, annotate it as RunContext to get the context, or give "
+                "it a constant with functools.partial"
             )
 
     async def applies_to(self, values: Mapping[str, Any], ctx: ToolContext, tool: str) -> bool:

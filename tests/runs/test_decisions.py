@@ -193,6 +193,19 @@ async def test_a_deploy_never_repeats_an_unsafe_call(rig, successor):
     assert paid == [200]
 
 
+async def test_work_that_was_done_is_not_called_unrun_once_its_agent_is_gone(rig):
+    rig.provider.script = pay_once
+    async with rig.worker(agent(paying(paid := [], external=True))):
+        run = await rig.client.agent("agent").start("Go")
+        [call] = (await status_when(run, lambda status: status.pending_calls)).pending_calls
+    async with rig.worker(agent(name="other")):
+        await run.respond(call.call_id, "paid")
+        await collect(run.stream())
+        [result] = [message for message in await run.transcript() if message.role == "tool"]
+    assert result.contents[-1].result.startswith("Error: Outcome unknown")
+    assert paid == [200]
+
+
 def by_annotation(call: Mapping[str, int]):
     return call["amount"] > 100
 
@@ -206,7 +219,6 @@ def with_context(ctx: RunContext, arguments):
     [
         lambda amount: amount > 100,
         lambda amount, /: amount > 100,
-        lambda amount, limit=100: amount > limit,
         partial(lambda amount, limit: amount > limit, limit=100),
         lambda args: args["amount"] > 100,
         lambda arguments: arguments["amount"] > 100,
@@ -222,7 +234,13 @@ async def test_what_a_predicate_can_take(predicate):
 
 
 @pytest.mark.parametrize(
-    "predicate", [lambda total: True, lambda total=0: True, lambda amount, total: True]
+    "predicate",
+    [
+        lambda total: True,
+        lambda total=0: True,
+        lambda amount, total: True,
+        lambda amount, total=0: True,
+    ],
 )
 def test_a_predicates_unknown_parameter_is_refused(predicate):
     with pytest.raises(TypeError, match=r"'total', which is not one of its arguments \(amount\)"):
