@@ -23,7 +23,7 @@ from perdure.protocol.requests import Injection
 from perdure.protocol.tool_errors import describe
 from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt
-from perdure.store.runs import keep_fork, select_past
+from perdure.store.runs import keep_fork, select_follows
 from perdure.store.uploads import Batch, is_private
 
 INPUT_SECONDS = 60.0
@@ -96,21 +96,21 @@ class Intake:
             left = await background.left_behind(self._attempt, self._running)
             news = [_Fetched(Injection(input=messages, id=id)) for id, messages in left]
             accepted[:0] = await self._accept(news, set())
-        if accepted and self._attempt.request.session:
-            await self._note_first_input()
+        if accepted and self._attempt.request.session and not self._has_messages():
+            await self._begin_with_input()
         return earlier + accepted
 
     async def _rescue(self) -> None:
         """Save what the session's previous run had accepted, if that run was terminated."""
         if self._turn.request and self._turn.request.session:
-            select = partial(select_past, conversation=self._key, run=self._turn.run)
-            if follows := (await self._runtime.store.database.read(select)).follows:
+            select = partial(select_follows, conversation=self._key, run=self._turn.run)
+            if follows := await self._runtime.store.database.read(select):
                 await rescue_input(self._runtime, activity.info().workflow_id or "", follows)
 
     def _is_allowed(self) -> bool:
         """Raises if the run begins with an agent that it may not have, unless it is failing."""
         turn, allowed = self._turn, self._attempt.request.allowed_agents
-        if allowed is None or self._agent in allowed or self._attempt.transcript.has_run(turn.run):
+        if allowed is None or self._agent in allowed or self._has_messages():
             return True
         if isinstance(turn, ClosingTurn) and turn.error:
             return False
@@ -122,10 +122,12 @@ class Intake:
             if isinstance(injection.input, Stored):
                 await self._uploads.discard(self._key, injection.input.stored)
 
-    async def _note_first_input(self) -> None:
+    def _has_messages(self) -> bool:
+        return self._attempt.transcript.has_run(self._turn.run)
+
+    async def _begin_with_input(self) -> None:
+        """A run with input of its own is no longer a resend, or a mere wish for another answer."""
         attempt, turn = self._attempt, self._turn
-        if attempt.transcript.has_run(turn.run):
-            return
         if not turn.request:
             self.restarts_stream = bool(await resends.repeated_run(self._runtime, attempt))
         elif turn.request.fork_from and turn.turn == 1:  # The input came with the fork.

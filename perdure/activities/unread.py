@@ -2,8 +2,9 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from temporalio import activity
@@ -13,15 +14,15 @@ from temporalio.client import WorkflowContinuedAsNewError, WorkflowExecutionDesc
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.common import RawValue
 from temporalio.converter import DataConverter, WorkflowSerializationContext
-from temporalio.service import RPCError, RPCStatusCode
 
-from perdure.activities.children import guard_children
+from perdure.activities.children import guard_children, unless_not_found
 from perdure.activities.runtime import Runtime, conversation
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import MAX_NOTICES, Caller, Ending, Stash, Stashed, Unread
 from perdure.protocol.payloads import INLINE_BYTES
 from perdure.protocol.requests import Injection, RunRequest, read_argument
 from perdure.protocol.values import preview, shorten
+from perdure.store.runs import select_taken
 
 
 class _Sent(NamedTuple):
@@ -53,16 +54,17 @@ async def guard_run(runtime: Runtime, caller: Caller) -> Ending:
 
 
 async def rescue_input(runtime: Runtime, workflow_id: str, execution: str) -> None:
-    """If this execution's run was terminated, keep what it had accepted for the next turn.
-
-    That is all the input of its last execution. Delivery drops what the transcript already has.
-    """
-    with _unless_forgotten():
+    """If this execution's run was terminated, keep what it has not delivered for the next turn."""
+    key, store = conversation(workflow_id), runtime.store
+    with unless_not_found():
         last = await _last_execution(workflow_id, execution)
-        was_stopped = last.status in (Status.TERMINATED, Status.TIMED_OUT)
         was_reset = last.raw_description.workflow_extended_info.reset_run_id
-        if was_stopped and not was_reset and (injections := await _accepted_by(last)):
-            await runtime.store.uploads.leave(conversation(workflow_id), last.run_id, injections)
+        if was_reset or last.status not in (Status.TERMINATED, Status.TIMED_OUT):
+            return
+        run = last.raw_description.workflow_execution_info.first_run_id
+        taken = await store.database.read(partial(select_taken, conversation=key, run=run))
+        if left := [item for item in await _accepted_by(last, run) if item.id not in taken]:
+            await store.uploads.leave(key, last.run_id, left)
 
 
 async def _last_execution(workflow_id: str, execution: str) -> WorkflowExecutionDescription:
@@ -76,9 +78,8 @@ async def _last_execution(workflow_id: str, execution: str) -> WorkflowExecution
             execution = rollover.new_execution_run_id
 
 
-async def _accepted_by(execution: WorkflowExecutionDescription) -> list[Injection]:
+async def _accepted_by(execution: WorkflowExecutionDescription, run: str) -> list[Injection]:
     """The input that an execution began with or was sent, under the ids that it gave them."""
-    run = execution.raw_description.workflow_execution_info.first_run_id
     events = [event async for event in _events(execution.id, execution.run_id)]
     start = events[0].workflow_execution_started_event_attributes.input.payloads
     held, received = await _held_at_start(execution.id, start, run)
@@ -126,7 +127,7 @@ async def _resolve(
 async def _read(workflow_id: str, unread: Unread, run: str) -> list[Injection | str]:
     wanted, places = {place for place, _ in unread.messages}, _Places()
     sent: dict[int | str, _Sent] = {}
-    with _unless_forgotten():
+    with unless_not_found():
         async for event in _events(workflow_id, unread.execution):
             if (message := places.message_in(event)) and message.place in wanted:
                 sent[message.place] = message
@@ -181,13 +182,3 @@ def _converter(workflow_id: str) -> DataConverter:
     namespace = activity.info().namespace
     context = WorkflowSerializationContext(namespace=namespace, workflow_id=workflow_id)
     return activity.client().data_converter.with_context(context)
-
-
-@contextmanager
-def _unless_forgotten() -> Iterator[None]:
-    """Leave the block if Temporal no longer has the execution."""
-    try:
-        yield
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise

@@ -95,16 +95,19 @@ class Connection:
                 store = await self.require_store()
                 merge_labels(await store.labels(self.conversation(run_id)), labels)
 
-    async def offload_input(self, run_id: str, request: RunRequest | Injection) -> None:
+    async def _offload_input(
+        self, run_id: str, request: RunRequest | Injection, agent: str | None
+    ) -> None:
         """Put input in the store, and leave a reference, if Temporal can't or mustn't carry it."""
         if isinstance(request.input, Stored) or not request.input:
             return
         size, key = len(request.to_json()), self.conversation(run_id)
-        is_screened = await self._may_be_screened(getattr(request, "agent", None))
+        is_screened = await self._may_be_screened(agent)
         if size <= MAX_PAYLOAD_BYTES - INLINE_BYTES and not is_screened:
             return
-        # The upload must have its owner's labels, even if no run ever takes it.
-        if request.labels and (store := await self.store()):
+        # The upload must have its owner's labels, even if no run ever takes it. A conversation
+        # that has a run gets them on delivery, so that a refused request leaves none.
+        if request.labels and (store := await self.store()) and not await store.has_any_run(key):
             await store.label(key, request.labels)
         if is_screened:
             uploads = (await self.require_store()).uploads
@@ -113,16 +116,18 @@ class Connection:
             request.input = await self._upload(run_id, request.input, size) or request.input
 
     async def discard_input(self, run_id: str, request: RunRequest | Injection) -> None:
-        """Delete what `offload_input` stored for the hooks, now that no run will take it."""
+        """Delete what `sending` has stored for the hooks, now that no run will take it."""
         if isinstance(request.input, Stored) and is_private(request.input):
             with suppress(StoreError):
                 uploads = (await self.require_store()).uploads
                 await uploads.discard(self.conversation(run_id), request.input.stored)
 
     @asynccontextmanager
-    async def sending(self, run_id: str, request: RunRequest | Injection) -> AsyncIterator[None]:
+    async def sending(
+        self, run_id: str, request: RunRequest | Injection, agent: str | None = None
+    ) -> AsyncIterator[None]:
         """Offload the request's input, and take it back if the block's call is refused."""
-        await self.offload_input(run_id, request)
+        await self._offload_input(run_id, request, agent)
         try:
             yield
         except PerdureError as error:
@@ -138,15 +143,18 @@ class Connection:
         # Before the first worker has started, a store that was named will be that worker's.
         if self._store_url in (None, default_url()) or self._has_other_store:
             return False
-        with suppress(StoreError):
+        try:
             await pairing.check_namespace(self.temporal, await self.require_store(create=True))
             if not await pairing.is_paired(self.temporal, self.task_queue):
                 return True
             self._has_other_store = not await self.catalog()
+        except StoreError as error:
+            if error.kind == "store_unavailable":
+                raise  # Nobody can say whether a hook would redact the input.
         return bool(self._catalog) and await self._may_be_screened(agent)
 
     async def offload_answer(self, run_id: str, answer: Answer) -> None:
-        """As `offload_input`, for the answer to an external call."""
+        """Put an answer that Temporal can't carry in the store, and leave a reference."""
         size = len(answer.to_json())
         if size > MAX_PAYLOAD_BYTES - INLINE_BYTES and answer.error is None:
             as_input = [Message("user", to_json(answer.result).decode())]

@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
-from temporalio.common import Priority, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.common import Priority, RawValue, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from perdure.client.connection import Connection
@@ -17,8 +17,16 @@ from perdure.client.indexing import start_indexed
 from perdure.client.relay import Relay
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.payloads import pack
-from perdure.protocol.queue import IfBusy, Queue, QueuedTurn, WorkflowId, queue_id, turn_id
+from perdure.protocol.payloads import pack, unpack
+from perdure.protocol.queue import (
+    IfBusy,
+    Queue,
+    QueuedTurn,
+    StartedTurn,
+    WorkflowId,
+    queue_id,
+    turn_id,
+)
 from perdure.protocol.requests import Injection, Mode, RunRequest
 from perdure.protocol.values import code_span
 from perdure.store.database import StoreError
@@ -49,7 +57,9 @@ class Start:
         await self.connection.check_labels(self.id, self.request.labels)
         if if_busy != "queue" and (first := await self._first_in_store()):
             return first
-        async with self.connection.sending(self.id, self.request):
+        # Input that joins whatever run is going can meet any agent's hooks.
+        agent = None if if_busy == "join" else self.request.agent
+        async with self.connection.sending(self.id, self.request, agent):
             match if_busy:
                 case "queue":
                     return await self._enqueue()
@@ -151,20 +161,33 @@ class Start:
             id=id,
             task_queue=connection.task_queue,
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-            id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
             static_summary=code_span(request.agent),
             priority=self.priority,
             start_delay=self.delay,
         )
-        handle = None
-        # The error is for a resend whose turn has started its run.
-        with translated(self.id), suppress(WorkflowAlreadyStartedError):
-            handle = await start_indexed(connection, start, request.agent, request.labels)
+        handle, reuse = None, WorkflowIDReusePolicy
+        with translated(self.id):
+            for policy in (reuse.ALLOW_DUPLICATE_FAILED_ONLY, reuse.ALLOW_DUPLICATE):
+                with suppress(WorkflowAlreadyStartedError):
+                    attempt = partial(start, id_reuse_policy=policy)
+                    handle = await start_indexed(connection, attempt, request.agent, request.labels)
+                if handle or await self._still_counts(id):
+                    break
         if not (handle and start_of(handle).is_new):
             await connection.discard_input(self.id, request)
         if handle and not self.delay:
             await self._take_place(id)
         return Placed(turn_id=id)
+
+    async def _still_counts(self, turn: str) -> bool:
+        """Whether the run that an earlier turn of this id has started is known to have the input.
+
+        A fork may have wound that run back. In doubt the turn is sent, and a worker finds out.
+        """
+        if await self._first_in_store():
+            return True
+        handle = self.connection.temporal.get_workflow_handle(turn, result_type=RawValue)
+        return (await self._placed_at(unpack(await handle.result(), StartedTurn).run_id)).joined
 
     async def _take_place(self, turn: str) -> None:
         await Lane(self.id).deliver(
@@ -187,11 +210,7 @@ class Start:
             return None
         with suppress(StoreError):
             store = await self.connection.require_store()
-            if not (run := await store.run_of_input(key, request.input_id)):
-                return None
-            # A new fork may wind the first one back, and its input is then no resend.
-            first = await store.settings_of(key, run)
-            if first and request.fork_from in (None, first.fork_from):
+            if run := await store.first_run_of(key, request.input_id, request.fork_from):
                 return await self._placed_at(run)
         return None
 

@@ -195,6 +195,7 @@ class Call:
             **request.settings.model_dump(exclude_none=True, exclude={"agent", "id", "session"}),
             "session" if request.session else "id": run_id,
             "input_id": request.input_id,
+            "allowed_agents": request.allowed_agents,
             **trusted,
         }
         input: Any = request.input

@@ -9,6 +9,9 @@ from perdure.store.conversations import Conversation, select_chain
 from perdure.store.database import Database, Transaction, insert
 from perdure.store.transcripts import Transcript, Transcripts
 
+KEPT = "-kept"
+"""Ends the id under which a message was copied back, when the fork that held it was undone."""
+
 
 class Source(NamedTuple):
     """A conversation, and a message in it."""
@@ -59,6 +62,8 @@ async def source_in(transcripts: Transcripts, holder: Source, message: str) -> S
 
 def _with_results(transcript: Transcript, head: str) -> str:
     """Finished calls stay finished."""
+    if head + KEPT in transcript.ids:
+        head += KEPT
     if head not in transcript.ids:
         return head
     end = transcript.ids.index(head) + 1

@@ -3,14 +3,13 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.callers import callers_of, with_callers
 from perdure.store.conversations import Conversation
 from perdure.store.database import Transaction, insert, marks
-from perdure.store.forks import Source, copy_chain
+from perdure.store.forks import KEPT, Source, copy_chain
 from perdure.store.labels import add_labels, note_fork
 from perdure.store.removal import refuse_if_erased
 
@@ -33,15 +32,6 @@ class Opening:
 
 class Occupied(Exception):
     """A run would drop the messages that are stored under its id, and has not been allowed to."""
-
-
-class Past(NamedTuple):
-    """What a run of a session inherits from the runs before it."""
-
-    follows: str | None = None
-    """The execution that wrote to the conversation last."""
-    repeats: str | None = None
-    """The run that had already taken this run's input."""
 
 
 def register_run(tx: Transaction, conversation: Conversation, opening: Opening) -> str | None:
@@ -115,16 +105,29 @@ def undo_fork(tx: Transaction, key: str, run: str, inputs: Sequence[tuple[str, s
     """
     move = "UPDATE inputs SET depth = ? WHERE conversation = ? AND id = ?"
     for message, input_id in inputs:
-        [(head, depth)] = tx.execute(copy, f"{message}-kept", head, key, message)
+        [(head, depth)] = tx.execute(copy, message + KEPT, head, key, message)
         tx.execute(move, depth, key, input_id)
     conversation.head, conversation.context_tokens = head, 0
     conversation.save(tx)
     return True
 
 
-def select_past(tx: Transaction, conversation: str, run: str) -> Past:
-    select = "SELECT follows, repeats FROM runs WHERE conversation = ? AND run = ?"
-    return next(map(Past._make, tx.execute(select, conversation, run)), Past())
+def select_follows(tx: Transaction, conversation: str, run: str) -> str | None:
+    """The execution that wrote to the conversation last before this run."""
+    select = "SELECT follows FROM runs WHERE conversation = ? AND run = ?"
+    return next((follows for (follows,) in tx.execute(select, conversation, run)), None)
+
+
+def select_repeats(tx: Transaction, conversation: str, run: str) -> str | None:
+    """The run that had already taken this run's input."""
+    select = "SELECT repeats FROM runs WHERE conversation = ? AND run = ?"
+    return next((repeats for (repeats,) in tx.execute(select, conversation, run)), None)
+
+
+def select_taken(tx: Transaction, conversation: str, run: str) -> set[str]:
+    """The ids of the inputs that this run has delivered, whatever has become of them since."""
+    select = "SELECT id FROM inputs WHERE conversation = ? AND run = ?"
+    return {id for (id,) in tx.execute(select, conversation, run)}
 
 
 def note_repeat(tx: Transaction, conversation: str, run: str, first: str) -> None:

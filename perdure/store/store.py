@@ -147,6 +147,15 @@ class Store:
         select = partial(select_delivered, conversation=conversation, ids=[input_id])
         return (await self.database.read(select)).get(input_id)
 
+    async def first_run_of(self, conversation: str, input_id: str, fork_from: object) -> str | None:
+        """The run of which a turn with this input and this fork point is a resend.
+
+        A turn with another fork point may wind that run back, and so is no resend.
+        """
+        run = await self.run_of_input(conversation, input_id)
+        first = await self.settings_of(conversation, run) if run else None
+        return run if first and fork_from in (None, first.fork_from) else None
+
     async def settings_of(self, conversation: str, run: str) -> RunRequest | None:
         """The run's request, without its input."""
         return await self._request_where("conversation = ? AND run = ?", conversation, run)

@@ -141,7 +141,9 @@ class Loop:
         if not workflow.patched("guard-input"):
             return None
         while True:
-            await workflow.sleep(TIMINGS.unguarded_input, summary="watch undelivered input")
+            # While the store is away, it may not even know this run.
+            end = workflow.now() + timedelta(seconds=TIMINGS.unguarded_input)
+            await until(lambda: self.runner.obstacle, end, "watch undelivered input")
             if not state.inbox.is_empty:
                 async with self.runner.pin():
                     return await self.children.start_guard()

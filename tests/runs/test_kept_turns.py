@@ -79,7 +79,7 @@ async def test_a_regenerate_that_brings_no_answer_gives_the_old_one_back(rig, en
 
 @on_both_stores
 async def test_a_message_that_joined_a_failed_regenerate_is_kept_too(rig):
-    script = ["First.", Reply("Never", fault="stall"), Fault(401)]
+    script = ["First.", Reply("Never", fault="stall"), Fault(401), "Short."]
     handle, session = await rig.serve(script), rig.task_queue
     await handle.run("One", session=session)
     question, _ = await rig.client.get_run(session).transcript()
@@ -89,6 +89,10 @@ async def test_a_message_that_joined_a_failed_regenerate_is_kept_too(rig):
     with pytest.raises(RunError):
         await run.result()
     assert await texts(rig, session) == ["One", "First.", "Shorter"]
+
+    *_, kept = await run.transcript()
+    await handle.run(session=session, fork_from=kept.message_id)
+    assert await texts(rig, session) == ["One", "First.", "Shorter", "Short."]
 
 
 async def test_a_session_can_begin_again(rig):
@@ -164,3 +168,13 @@ async def test_the_model_is_told_of_a_background_result_that_a_restore_has_lost(
     await run.resume()
     assert "Its result was lost" in (await run.result()).answer
     assert "lacks an input" in (await run.status()).notices[-1]
+
+
+async def test_a_terminate_brings_back_nothing_that_a_fork_has_dropped(rig):
+    script = [Reply(calls=[ToolCall("refund")]), "First.", "Second."]
+    handle, session = await rig.serve(script, agent(refund)), rig.task_queue
+    await waiting(await handle.start("A mistake", session=session))
+    await rig.temporal.get_workflow_handle(session).terminate()
+    await handle.run("One", session=session, fork_from="start")
+    await handle.run("Two", session=session)
+    assert await texts(rig, session) == ["One", "First.", "Two", "Second."]

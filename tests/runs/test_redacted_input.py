@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from perdure import Middleware, PerdureError, RunError
+from perdure import Client, Middleware, PerdureError, RunError
 from perdure.testing import Reply
 from support import agent
 
@@ -91,3 +91,32 @@ async def test_input_for_an_agent_without_hooks_needs_no_upload(rig):
     run = await (await rig.serve(["Noted."])).start(CARD)
     await run.result()
     assert await in_history(rig, run.id)
+
+
+async def test_input_that_joins_the_run_of_another_agent(rig):
+    hold, session = asyncio.Event(), rig.task_queue
+    script = [Reply("Wait.", hold=hold), "Noted."]
+    handle = await rig.serve(script, agent(middleware=Redact()), agent(name="plain"))
+    run = await handle.start("Hello", session=session)
+    await rig.provider.wait_for(lambda: rig.provider.requests)
+    await rig.client.agent("plain").start(CARD, session=session, if_busy="join")
+    hold.set()
+    await run.result()
+    assert (in_store(rig), await in_history(rig, session)) == ([], [])
+
+
+async def test_a_client_that_cannot_read_the_catalog_sends_nothing(rig):
+    await rig.serve([], agent(middleware=Redact()))
+    (away := rig.folder / "away.db").mkdir()
+    async with Client(rig.temporal, task_queue=rig.task_queue, store=f"sqlite:///{away}") as client:
+        with pytest.raises(PerdureError, match="store_unavailable"):
+            await client.agent("agent").start(CARD)
+
+
+async def test_a_refused_start_labels_nothing(rig):
+    handle = await rig.serve([Reply("Wait.", fault="stall")], agent(middleware=Redact()))
+    run = await handle.start("Hello")
+    await rig.provider.wait_for(lambda: rig.provider.requests)
+    with pytest.raises(PerdureError, match="already_running"):
+        await handle.start(CARD, id=run.id, labels={"tenant": "other"})
+    assert await rig.client.conversations(labels={"tenant": "other"}) == []

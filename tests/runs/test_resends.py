@@ -126,13 +126,14 @@ async def test_the_message_of_a_read_only_tool_closes_no_question(rig):
     assert (await run.result()).answer == "Yes"
 
 
-async def test_an_id_from_another_chain_is_no_resend(rig):
+@pytest.mark.parametrize("if_busy", [None, "queue"])
+async def test_an_id_from_another_chain_is_no_resend(rig, if_busy):
     handle, session = await rig.serve(lambda request: "Noted."), rig.task_queue
     first = await handle.run("One", session=session)
-    await (await handle.start("Two", session=session, input_id="mail-2")).result()
+    await (await handle.start("Two", session=session, input_id="mail-2", if_busy=if_busy)).result()
     await handle.run("Start over", session=session, fork_from=first.head)
     for _ in range(2):
-        run = await handle.start("Two", session=session, input_id="mail-2")
+        run = await handle.start("Two", session=session, input_id="mail-2", if_busy=if_busy)
         await run.result()
     assert await user_texts(run) == ["One", "Start over", "Two"]
 
@@ -166,3 +167,15 @@ async def test_a_run_that_was_reset_to_before_its_messages_can_be_replayed(rig, 
     assert (await waiting(run)).queued == 2
     [history] = await rig.histories(run.id)
     await Replayer(workflows=[AgentRun]).replay_workflow(history)
+
+
+@pytest.mark.parametrize("client", ["client", "remote"])
+async def test_a_resent_fork_winds_nothing_back(rig, client):
+    await rig.serve(["First.", "Second.", "Third."])
+    handle, session = getattr(rig, client).agent("agent"), rig.task_queue
+    fork = {"fork_from": (await handle.run("One", session=session)).head, "input_id": "edit"}
+    await (await handle.start("Two", session=session, **fork)).result()
+    await handle.run("Three", session=session)
+    run = await handle.start("Two", session=session, **fork)
+    assert (await run.result()).answer == "Second."
+    assert await user_texts(run) == ["One", "Two", "Three"]
