@@ -16,6 +16,8 @@ class AgentEntry(Wire):
     """Whether an `input` hook can see what is sent to it, also after a handoff."""
     handoffs: list[str] = Field(default_factory=list)
     """The agents that it can hand off to directly."""
+    worker_middleware: list[str] = Field(default_factory=list)
+    """The class names of the worker's own middleware that has a `model` hook."""
 
 
 Catalog = Mapping[str, AgentEntry]
