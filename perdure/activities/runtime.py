@@ -21,8 +21,8 @@ from perdure.log import log
 from perdure.protocol import names
 from perdure.protocol.chains import Chain
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import ActivityInput, Caller
-from perdure.protocol.requests import FROM_START
+from perdure.protocol.history import ActivityInput, Caller, Turn
+from perdure.protocol.requests import FROM_START, ForkFrom
 from perdure.providers.registry import resolve_model
 from perdure.store.attempts import Attempt
 from perdure.store.catalog import AgentEntry
@@ -190,6 +190,8 @@ class Runtime:
             background,
             is_repeatable,
         )
+        if request and request.fork_from and await _is_resent_fork(store, step, request.fork_from):
+            request = request.model_copy(update={"fork_from": None})
         source, point = None, request.fork_from if request else None
         if point and point != FROM_START and not await store.has_run(writer.conversation, step.run):
             source = await find_source(store.database, store.transcripts, info.namespace, point)
@@ -242,3 +244,11 @@ def conversation(workflow_id: str | None = None) -> str:
     """That of this activity's run, or of another in its namespace."""
     info = activity.info()
     return names.conversation_key(info.namespace, workflow_id or info.workflow_id or "")
+
+
+async def _is_resent_fork(store: Store, step: ActivityInput, point: ForkFrom) -> bool:
+    """Whether an earlier run has made this fork, which must not wind the session back again."""
+    if not (isinstance(step, Turn) and step.inputs):
+        return False
+    first = await store.first_run_of(conversation(), step.inputs[0].id, point)
+    return first not in (None, step.run)
