@@ -15,7 +15,7 @@ from perdure.activities.claims import Claims
 from perdure.activities.telemetry import Hook
 from perdure.agents.agent import Agent, AgentTool, Handoff
 from perdure.agents.guards import Guards, passed_on
-from perdure.agents.middleware import Middleware, screens_input
+from perdure.agents.middleware import Middleware, names_with_hook, screens_input
 from perdure.agents.prices import context_window
 from perdure.log import log
 from perdure.protocol import names
@@ -121,7 +121,10 @@ class Runtime:
         """Describe the agents for callers."""
         return [
             AgentEntry(
-                name=name, screens_input=self.screens_input(name), handoffs=_handoffs_of(agent)
+                name=name,
+                screens_input=self.screens_input(name),
+                handoffs=_handoffs_of(agent),
+                worker_middleware=names_with_hook(self._middleware, "model"),
             )
             for name, agent in self._agents.items()
         ]

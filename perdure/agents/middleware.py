@@ -88,6 +88,11 @@ def _hooks(middleware: Sequence[Middleware], method: str) -> list[tuple[Callable
     return [(hook, name) for hook, name in hooks if getattr(hook, "__func__", hook) is not default]
 
 
+def names_with_hook(middleware: Sequence[Middleware], method: str) -> list[str]:
+    """The class names of the middleware that overrides this method."""
+    return [type(item).__name__ for item in middleware if _hooks([item], method)]
+
+
 def screens_input(middleware: Sequence[Middleware]) -> bool:
     return bool(_hooks(middleware, "input"))
 

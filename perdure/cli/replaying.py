@@ -22,6 +22,7 @@ from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.recording import Recording, ReplayReport, ReplayRequest, Spending
 from perdure.protocol.usage import cost_text
+from perdure.store import catalog
 
 Sources = Annotated[
     list[str] | None,
@@ -101,7 +102,23 @@ async def _here(client: Client, request: ReplayRequest, sources: list[str]) -> R
     recording = await _recording(client, request.id, request.response_id)
     with invalid_input("agents"):
         worker = Runtime(load_agents(sources), {}, middleware=with_named_middleware())
-    return await player.replay(recording, worker, model=request.model)
+    await _check_middleware(client, recording.settings.agent, worker.catalog())
+    codec = client.temporal.data_converter.payload_codec
+    return await player.replay(recording, worker, model=request.model, codec=codec)
+
+
+async def _check_middleware(client: Client, agent: str, here: list[catalog.AgentEntry]) -> None:
+    """Refuse to call the model without a hook of the workers, which may redact what it is sent."""
+    database = (await client._connection.require_store()).database
+    served = await catalog.read(database, client.temporal.namespace, client.task_queue)
+    needed = served[agent].worker_middleware if agent in served else []
+    present = {name for entry in here for name in entry.worker_middleware}
+    if missing := [name for name in needed if name not in present]:
+        raise PerdureError(
+            "guard_unavailable",
+            f"the workers pass each model call through {', '.join(missing)}, which this process "
+            "lacks; name it in PERDURE_MIDDLEWARE, or leave out the file to replay on a worker",
+        )
 
 
 async def _on_worker(client: Client, request: ReplayRequest) -> ReplayReport:

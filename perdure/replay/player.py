@@ -11,6 +11,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from temporalio import activity
+from temporalio.converter import PayloadCodec
 from temporalio.testing import ActivityEnvironment
 
 from perdure.activities.call_model import call_model
@@ -43,11 +44,13 @@ async def replay(
     model: str | None = None,
     is_live: bool = True,
     ignore: Collection[Subject] = (),
+    codec: PayloadCodec | None = None,
 ) -> ReplayReport:
     """Replay with the `worker`'s agents and middleware, for as long as the record can answer.
 
     If the replay `is_live` the model is called, and a changed request is expected. Otherwise the
-    recorded answers stand for the model, and a changed request is a difference.
+    recorded answers stand for the model, and a changed request is a difference. The temporary
+    store is written through the `codec`.
     """
     worker.agent(recording.settings.agent)
     if model and names_provider(model):
@@ -55,7 +58,7 @@ async def replay(
     player = _Player(recording, worker, model, is_live, ignore)
     environment = ActivityEnvironment()
     environment.info = replace(environment.info, workflow_id=recording.id)
-    return await environment.run(player.play)
+    return await environment.run(player.play, codec)
 
 
 class _Player:
@@ -78,10 +81,10 @@ class _Player:
         self._recorded_ids: dict[str, str] = {}
         """The recorded id of each replayed call."""
 
-    async def play(self) -> ReplayReport:
+    async def play(self, codec: PayloadCodec | None) -> ReplayReport:
         report = self._report
         with tempfile.TemporaryDirectory(prefix="perdure-replay-") as folder:
-            await self._runtime.open(f"sqlite:///{folder}/store.db", None, 0)
+            await self._runtime.open(f"sqlite:///{folder}/store.db", codec, 0)
             try:
                 await self._play_steps()
                 namespace, id = activity.info().namespace, self._recording.id

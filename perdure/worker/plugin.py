@@ -217,7 +217,8 @@ async def _replay(runtime: Runtime, request: ReplayRequest) -> ReplayReport:
     recording = await reading.read_recording(
         runtime.store, namespace, request.id, request.response_id
     )
-    return await player.replay(recording, runtime, model=request.model)
+    codec = activity.client().data_converter.payload_codec
+    return await player.replay(recording, runtime, model=request.model, codec=codec)
 
 
 def _build_of(config: WorkerConfig) -> dict[str, Any]:

@@ -8,8 +8,9 @@ from asyncio.subprocess import PIPE
 from dataclasses import replace
 
 import pytest
-from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.common.v1 import Payload, WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from temporalio.converter import PayloadCodec
 
 from forgetting import forget, temporal  # noqa: F401
 from perdure import Agent, Content, Middleware, PerdureError, ToolContext, tool
@@ -344,9 +345,35 @@ async def test_a_file_notices_middleware_that_edits_an_answer_in_place(rig):
     await replay(path, agent(middleware=Exclaim()), ignore=["answer"])
 
 
+async def test_a_replays_temporary_store_is_written_through_the_codec(rig, monkeypatch):
+    class Reversing(PayloadCodec):
+        async def encode(self, payloads):
+            return [Payload(metadata=p.metadata, data=p.data[::-1]) for p in payloads]
+
+        decode = encode
+
+    def answer(request):
+        files.extend(path.read_bytes() for path in rig.folder.glob("perdure-replay-*/store.db*"))
+        return "Noted."
+
+    files = []
+    run = await (await rig.serve(answer)).start("My card is 4111")
+    await run.result()
+    recording, _ = await exported(rig, run.id)
+    monkeypatch.setattr("tempfile.tempdir", str(rig.folder))
+    assert not (await live(rig, recording, answer, agent(), codec=Reversing())).difference
+    assert b"1114 si drac" in b"".join(files) and b"card is 4111" not in b"".join(files)
+
+
 @pytest.mark.slow
 async def test_a_replay_in_the_command_has_the_workers_middleware(rig, monkeypatch):
-    run = await (await rig.serve(lambda request: "Noted.")).start("My card is 4111")
+    class Redact(Middleware):
+        async def model(self, ctx, request, call_next):
+            async for update in call_next(request):
+                yield update
+
+    handle = await rig.serve(lambda request: "Noted.", middleware=[Redact()])
+    run = await handle.start("My card is 4111")
     await run.result()
     (rig.folder / "rules.py").write_text(
         "from dataclasses import replace\n"
@@ -357,6 +384,8 @@ async def test_a_replay_in_the_command_has_the_workers_middleware(rig, monkeypat
         "        hidden = [Message('user', '[card]')]\n"
         "        async for update in call_next(replace(request, messages=hidden)): yield update\n"
     )
+    assert "through Redact" in await perdure(rig, "replay", run.id, "rules.py", code=1)
+    assert len(rig.provider.requests) == 1
     monkeypatch.setenv("PERDURE_MIDDLEWARE", "rules:Redact")
     await perdure(rig, "replay", run.id, "rules.py")
     assert rig.provider.requests[-1].user_texts == ["[card]"]
