@@ -11,7 +11,7 @@ from temporalio import activity
 from perdure.activities import background, resends
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import TimeLeft, context_of, input_middleware, owner_of
-from perdure.activities.unread import rescue_input
+from perdure.activities.unread import ranks_by_lane, rescue_input
 from perdure.agents.middleware import through_input
 from perdure.calling import culprit_of
 from perdure.protocol.errors import PerdureError, invalid_input
@@ -23,7 +23,7 @@ from perdure.protocol.requests import Injection
 from perdure.protocol.tool_errors import describe
 from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt
-from perdure.store.runs import keep_fork, select_follows
+from perdure.store.runs import keep_fork
 from perdure.store.uploads import Batch, is_private
 
 INPUT_SECONDS = 60.0
@@ -82,6 +82,7 @@ class Intake:
             return []
 
         own = await self._fetch(self._turn.inputs, is_required=self._is_first_call)
+        own = await self._in_order(own)
         seen = await self._delivered(own)
         takers = [seen.get(each.injection.id or "", self._turn.run) for each in own]
         self.is_resend = self._is_first_call and bool(own) and self._turn.run not in takers
@@ -102,10 +103,26 @@ class Intake:
 
     async def _rescue(self) -> None:
         """Save what the session's previous run had accepted, if that run was terminated."""
-        if self._turn.request and self._turn.request.session:
-            select = partial(select_follows, conversation=self._key, run=self._turn.run)
-            if follows := await self._runtime.store.database.read(select):
-                await rescue_input(self._runtime, activity.info().workflow_id or "", follows)
+        if not (self._turn.request and self._turn.request.session):
+            return
+        if follows := await self._runtime.store.link(self._key, self._turn.run, "follows"):
+            await rescue_input(self._runtime, activity.info().workflow_id or "", follows)
+
+    async def _in_order(self, found: list[_Fetched]) -> list[_Fetched]:
+        """Restore the order of the messages that a reset has applied again.
+
+        They reach the workflow in one task, where Temporal's SDK handles signals before updates.
+        """
+        store, run = self._runtime.store, self._turn.run
+        if len(found) < 2 or not (execution := await store.link(self._key, run, "reset_into")):
+            return found
+        ordered = list(found)
+        for ranks in await ranks_by_lane(execution):
+            own = [(i, each) for i, each in enumerate(found) if each.injection.id in ranks]
+            as_sent = sorted((each for _, each in own), key=lambda each: ranks[each.injection.id])
+            for (place, _), each in zip(own, as_sent, strict=True):
+                ordered[place] = each
+        return ordered
 
     def _is_allowed(self) -> bool:
         """Raises if the run begins with an agent that it may not have, unless it is failing."""

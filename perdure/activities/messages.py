@@ -67,12 +67,6 @@ async def catch_up(
     await _settle_calls(attempt, turn, additions)
     additions.announce(*attempt.take_events(turn.events, turn.published))
 
-    if told := await resets.report(attempt):
-        for text in told.notices:
-            additions.notice(text, "reset")
-        if told.message:
-            additions.add(turn.run, told.message)
-
     settled = [entry.message for entry in additions.entries]
     intake = Intake(runtime, attempt, turn, settled, time_left)
     accepted = await intake.take()
@@ -85,6 +79,12 @@ async def catch_up(
         for message in messages:
             stamp = {"message_id": new_id(), "input_id": input_id, "created_at": now()}
             additions.add(turn.run, message.model_copy(update=stamp))
+
+    if told := await resets.report(attempt):
+        for text in told.notices:
+            additions.notice(text, "reset")
+        if told.message:
+            additions.add(turn.run, told.message)
     return additions
 
 

@@ -9,7 +9,7 @@ from perdure.protocol.inputs import InputIds
 from perdure.protocol.messages import Message
 from perdure.store.attempts import Attempt
 from perdure.store.endings import read_record
-from perdure.store.runs import note_repeat, select_delivered, select_repeats
+from perdure.store.runs import note_repeat, select_delivered
 
 
 async def find_resends(runtime: Runtime, inputs: InputIds) -> InputIds:
@@ -31,9 +31,7 @@ async def repeat(runtime: Runtime, attempt: Attempt, first: str) -> None:
 
 async def repeated_run(runtime: Runtime, attempt: Attempt) -> str | None:
     """The earlier run whose answer this one gives again."""
-    writer = attempt.writer
-    select = partial(select_repeats, conversation=writer.conversation, run=writer.run)
-    return await runtime.store.database.read(select)
+    return await runtime.store.link(attempt.writer.conversation, attempt.writer.run, "repeats")
 
 
 async def first_answer(

@@ -67,6 +67,19 @@ async def rescue_input(runtime: Runtime, workflow_id: str, execution: str) -> No
             await store.uploads.leave(key, last.run_id, left)
 
 
+async def ranks_by_lane(execution: str) -> list[dict[str | None, int]]:
+    """For each lane of the inbox, the ids that an execution was sent, with their ranks in time."""
+    workflow_id, places = activity.info().workflow_id or "", _Places()
+    lanes: dict[str, dict[str | None, int]] = {}
+    with unless_not_found():
+        async for event in _events(workflow_id, execution):
+            sent = places.message_in(event)
+            if sent and isinstance(item := await _injection(workflow_id, sent, "", 0), Injection):
+                ranks = lanes.setdefault("steer" if item.mode == "interrupt" else item.mode, {})
+                ranks.setdefault(item.id, len(ranks))
+    return list(lanes.values())
+
+
 async def _last_execution(workflow_id: str, execution: str) -> WorkflowExecutionDescription:
     while True:
         handle = activity.client().get_workflow_handle(workflow_id, run_id=execution)

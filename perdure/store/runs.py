@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
@@ -12,6 +13,9 @@ from perdure.store.database import Transaction, insert, marks
 from perdure.store.forks import KEPT, Source, copy_chain
 from perdure.store.labels import add_labels, note_fork
 from perdure.store.removal import refuse_if_erased
+
+Link = Literal["follows", "repeats", "reset_into"]
+"""The columns of `runs` that name another run or execution. The migration explains each."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,9 @@ def register_run(tx: Transaction, conversation: Conversation, opening: Opening) 
     """Note where the run's stream starts, and return the head from which it started."""
     key, first_offset = conversation.id, conversation.last_offset + 1
     known: list[tuple[str | None]] = tx.execute(
-        "UPDATE runs SET first_offset = ? WHERE conversation = ? AND run = ? RETURNING base",
-        *(first_offset, key, conversation.run),
+        "UPDATE runs SET first_offset = ?, reset_into = ? "
+        "WHERE conversation = ? AND run = ? RETURNING base",
+        *(first_offset, conversation.execution, key, conversation.run),
     )
     follows = None
     if conversation.last_offset:
@@ -112,16 +117,9 @@ def undo_fork(tx: Transaction, key: str, run: str, inputs: Sequence[tuple[str, s
     return True
 
 
-def select_follows(tx: Transaction, conversation: str, run: str) -> str | None:
-    """The execution that wrote to the conversation last before this run."""
-    select = "SELECT follows FROM runs WHERE conversation = ? AND run = ?"
-    return next((follows for (follows,) in tx.execute(select, conversation, run)), None)
-
-
-def select_repeats(tx: Transaction, conversation: str, run: str) -> str | None:
-    """The run that had already taken this run's input."""
-    select = "SELECT repeats FROM runs WHERE conversation = ? AND run = ?"
-    return next((repeats for (repeats,) in tx.execute(select, conversation, run)), None)
+def select_link(tx: Transaction, conversation: str, run: str, link: Link) -> str | None:
+    select = f"SELECT {link} FROM runs WHERE conversation = ? AND run = ?"
+    return next((id for (id,) in tx.execute(select, conversation, run)), None)
 
 
 def select_taken(tx: Transaction, conversation: str, run: str) -> set[str]:

@@ -35,7 +35,7 @@ from perdure.store.log import (
     select_next_run,
 )
 from perdure.store.requests import read_request
-from perdure.store.runs import Occupied, Opening, select_delivered
+from perdure.store.runs import Link, Occupied, Opening, select_delivered, select_link
 from perdure.store.steps import read_steps
 from perdure.store.transcripts import Transcripts
 from perdure.store.uploads import Uploads
@@ -155,6 +155,11 @@ class Store:
         run = await self.run_of_input(conversation, input_id)
         first = await self.settings_of(conversation, run) if run else None
         return run if first and fork_from in (None, first.fork_from) else None
+
+    async def link(self, conversation: str, run: str, link: Link) -> str | None:
+        """The run or the execution that this run `follows`, `repeats`, or was `reset_into`."""
+        select = partial(select_link, conversation=conversation, run=run, link=link)
+        return await self.database.read(select)
 
     async def settings_of(self, conversation: str, run: str) -> RunRequest | None:
         """The run's request, without its input."""

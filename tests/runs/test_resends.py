@@ -151,7 +151,7 @@ async def test_an_id_from_an_earlier_run_with_the_same_workflow_id_is_no_resend(
 
 
 @pytest.mark.parametrize("ways", [("send", "inject"), ("inject", "send")])
-async def test_a_run_that_was_reset_to_before_its_messages_can_be_replayed(rig, ways):
+async def test_a_reset_to_before_two_messages_keeps_their_order_and_replays(rig, ways):
     run = await (await rig.serve(lambda _: Reply(calls=[QUESTION]), agent(ask_user))).start("Go")
     await waiting(run)
     for way in ways:
@@ -167,6 +167,9 @@ async def test_a_run_that_was_reset_to_before_its_messages_can_be_replayed(rig, 
     assert (await waiting(run)).queued == 2
     [history] = await rig.histories(run.id)
     await Replayer(workflows=[AgentRun]).replay_workflow(history)
+    await run.cancel()
+    await collect(run.stream())
+    assert await user_texts(run) == ["Go", *ways]
 
 
 @pytest.mark.parametrize("client", ["client", "remote"])

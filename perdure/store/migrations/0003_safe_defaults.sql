@@ -27,6 +27,9 @@ CREATE TABLE uploads (
 -- The Temporal run id of the execution that wrote to the conversation last before this run.
 ALTER TABLE runs ADD COLUMN follows TEXT;
 
+-- The execution in which this run went on after its latest reset.
+ALTER TABLE runs ADD COLUMN reset_into TEXT;
+
 -- The head that a session had when this run forked it.
 ALTER TABLE runs ADD COLUMN displaced TEXT;
 
