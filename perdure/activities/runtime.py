@@ -253,5 +253,5 @@ async def _is_resent_fork(store: Store, step: ActivityInput, point: ForkFrom) ->
     """Whether an earlier run has made this fork, which must not wind the session back again."""
     if not (isinstance(step, Turn) and step.inputs):
         return False
-    first = await store.first_run_of(conversation(), step.inputs[0].id, point)
+    first = await store.first_run_of(conversation(), step.inputs[0].id or "", point)
     return first not in (None, step.run)

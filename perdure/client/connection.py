@@ -138,7 +138,7 @@ class Connection:
     async def _may_be_screened(self, agent: str | None) -> bool:
         """Whether an `input` hook may see what is sent to this agent, or else to any agent."""
         if known := await self.catalog():
-            entries = [known[agent]] if agent in known else known.values()
+            entries = [known[agent]] if agent and agent in known else known.values()
             return any(entry.screens_input for entry in entries)
         # Before the first worker has started, a store that was named will be that worker's.
         if self._store_url in (None, default_url()) or self._has_other_store:

@@ -88,7 +88,7 @@ class Relay:
         return items[0]["run"] if items else None
 
     async def run_of_input(self, input_id: str) -> str | None:
-        request = PageRequest(id=self._address.id, run=input_id, of="run_of_input")
+        request = PageRequest(id=self._address.id, run=input_id, of="run_of_input", after=0)
         items = await self._items(request, None)
         return items[0]["run"] if items else None
 
