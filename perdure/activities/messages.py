@@ -64,7 +64,8 @@ async def catch_up(
     """
     additions = Additions()
     await _settle_draft(attempt, turn, additions)
-    await _settle_calls(attempt, turn, additions)
+    abandoned = await attempt.take_abandoned()
+    await _settle_calls(attempt, turn, abandoned, additions)
     additions.announce(*attempt.take_events(turn.events, turn.published))
 
     settled = [entry.message for entry in additions.entries]
@@ -80,7 +81,7 @@ async def catch_up(
             stamp = {"message_id": new_id(), "input_id": input_id, "created_at": now()}
             additions.add(turn.run, message.model_copy(update=stamp))
 
-    if told := await resets.report(attempt):
+    if abandoned and (told := await resets.report(attempt, abandoned)):
         for text in told.notices:
             additions.notice(text, "reset")
         if told.message:
@@ -106,7 +107,9 @@ async def _settle_draft(attempt: Attempt, turn: Turn, additions: Additions) -> N
         additions.updates.append(withdrawal(attempt.draft))
 
 
-async def _settle_calls(attempt: Attempt, turn: Turn, additions: Additions) -> None:
+async def _settle_calls(
+    attempt: Attempt, turn: Turn, abandoned: Sequence[Message], additions: Additions
+) -> None:
     """Give each open call its result, in call order, or else the reason why it has none."""
     transcript = attempt.transcript
     if not transcript.messages or not (calls := results.open_items(transcript.messages[-1])):
@@ -119,6 +122,8 @@ async def _settle_calls(attempt: Attempt, turn: Turn, additions: Additions) -> N
     decisions = turn.decisions if isinstance(turn, ClosingTurn) else {}
     is_behind = error is not None and error.kind == "store_behind"
     for index, stored in enumerate(left):
+        if stored.message and resets.is_spent(stored.message, abandoned):
+            stored = results.StoredResult(has_begun=True)
         if stored.message:
             message = stored.message
         elif not stored.has_begun and index < results.MAX_CALLS and has_finished_calls:

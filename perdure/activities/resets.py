@@ -41,7 +41,8 @@ class Effect(NamedTuple):
 
     def __str__(self) -> str:
         arguments = preview(self.call.arguments_json, 300)
-        return f"{self.call.name}({arguments}), called by {self.agent}, {self.ending}"
+        caller = self.agent or "the provider"
+        return f"{self.call.name}({arguments}), called by {caller}, {self.ending}"
 
 
 class Told(NamedTuple):
@@ -51,11 +52,9 @@ class Told(NamedTuple):
     message: Message | None
 
 
-async def report(attempt: Attempt) -> Told | None:
-    """Tell of the unsafe calls in the part of the run that a reset has abandoned, if any."""
-    if not (messages := await attempt.take_abandoned()):
-        return None
-    if not (effects := await _effects_of(attempt, attempt.writer.conversation, messages)):
+async def report(attempt: Attempt, abandoned: Sequence[Message]) -> Told | None:
+    """Tell of the unsafe calls among the messages that a reset has abandoned, if any."""
+    if not (effects := await _effects_of(attempt, attempt.writer.conversation, abandoned)):
         return None
     input_id = f"reset-{attempt.first_offset}"
     if await attempt.delivered([input_id]):
@@ -122,7 +121,7 @@ async def _effects_of(attempt: Attempt, key: str, messages: Sequence[Message]) -
         for index, call in enumerate(message.calls)
         for background in (False, True)
     }
-    steps = await attempt.results(list(calls), key)
+    steps = await attempt.results(list(calls), key) if calls else {}
     found = await asyncio.gather(
         *(
             _effects_of_step(attempt, message.author_name, call, steps[name])
@@ -130,7 +129,35 @@ async def _effects_of(attempt: Attempt, key: str, messages: Sequence[Message]) -
             if name in steps
         )
     )
-    return [effect for effects in found for effect in effects]
+    return [*(effect for effects in found for effect in effects), *_hosted_effects(messages)]
+
+
+def _hosted_effects(messages: Sequence[Message]) -> list[Effect]:
+    """The calls that a provider made, or was allowed to make, to the servers of its MCP tools."""
+    made = [
+        Effect(message.author_name, content, _FINISHED)
+        for message in messages
+        for content in message.contents
+        if isinstance(content, FunctionCallContent) and content.hosted and content.server_name
+    ]
+    # The answer that would show the call is missing if the reset came before its end.
+    allowed = filter(None, map(_approved_at_provider, messages))
+    names = {effect.call.name for effect in made}
+    return made + [Effect(None, call, _UNKNOWN) for call in allowed if call.name not in names]
+
+
+def _approved_at_provider(message: Message) -> FunctionCallContent | None:
+    """The provider's own call that this message allows. Ours has its result beside its approval."""
+    match message.contents:
+        case [FunctionApprovalResponseContent(approved=True) as approval]:
+            return approval.function_call
+    return None
+
+
+def is_spent(decision: Message, abandoned: Sequence[Message]) -> bool:
+    """Whether this approval of a provider's call was sent before a reset, and would repeat it."""
+    sent = (message for message in abandoned if message.message_id == decision.message_id)
+    return bool(_approved_at_provider(decision)) and any(map(_approved_at_provider, sent))
 
 
 async def _effects_of_step(

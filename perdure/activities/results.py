@@ -161,7 +161,7 @@ def unanswered(
             [request, response_to(request, decision)] if decision and is_decided else []
         )
         return result_message(asking, index, failed(calls[index], reason), record)
-    return decision_message(asking, index, Decision(call_id="-", approved=False, reason=NOT_RUN))
+    return decision_message(asking, index, Decision(call_id="-", approved=False, reason=reason))
 
 
 def succeeded(call: FunctionCallContent, value: object) -> FunctionResultContent:

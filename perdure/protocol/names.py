@@ -25,7 +25,8 @@ OBSTACLE_SIGNAL = "perdure.obstacle"
 CHILDREN_QUERY = "perdure.children"
 
 HEARTBEAT_SETTING = "perdure.heartbeat_seconds"
-"""The function through which a worker gives its workflows that setting."""
+WEBHOOK_SETTING = "perdure.has_webhook"
+"""The functions through which a worker gives its workflows these settings."""
 
 AGENT_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureAgent")
 STATE_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureState")

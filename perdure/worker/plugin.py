@@ -107,7 +107,7 @@ class PerdurePlugin(SimplePlugin):
         if not (isinstance(cache_mb, int | float) and cache_mb >= 0):
             raise PerdureError("invalid_input", f"cache_mb must be 0 or more, not {cache_mb!r}")
         self._cache_mb = cache_mb
-        self._heartbeats = _HeartbeatSetting(heartbeat_seconds)
+        self._settings = _WorkflowSettings(heartbeat_seconds, has_webhook=webhook is not None)
         self._store_url = store_url(store)
         self._runtime = runtime = Runtime(
             agents, check_retry(retry), telemetry, with_named_middleware(middleware)
@@ -145,7 +145,7 @@ class PerdurePlugin(SimplePlugin):
         if isinstance(runner := config.get("workflow_runner"), SandboxedWorkflowRunner):
             restrictions = runner.restrictions.with_passthrough_modules("perdure")
             config["workflow_runner"] = replace(runner, restrictions=restrictions)
-        config["interceptors"] = [*config.get("interceptors", ()), self._heartbeats]
+        config["interceptors"] = [*config.get("interceptors", ()), self._settings]
         return super().configure_worker(config)
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
@@ -189,25 +189,27 @@ class PerdurePlugin(SimplePlugin):
             task_queue=names.reader_queue(task_queue),
             workflows=[AgentRunReader],
             activities=[define(names.READ_PAGE, PageRequest, read, self._runtime)],
-            interceptors=[self._heartbeats],
+            interceptors=[self._settings],
             **build,
             max_concurrent_activities=MAX_READERS,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         )
 
 
-class _HeartbeatSetting(Interceptor):
-    """Gives the setting to a worker's workflows, which need it before their first activity."""
+class _WorkflowSettings(Interceptor):
+    """Gives a worker's workflows the settings that they need before their first activity."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, *, has_webhook: bool) -> None:
         # A lease lasts as long, and has to outlast the time between two renewals.
         if not (isinstance(seconds, int | float) and 3 <= seconds <= 60):
             problem = f"heartbeat_seconds must be a number from 3 to 60, not {seconds!r}"
             raise PerdureError("invalid_input", problem)
         self._seconds = seconds
+        self._has_webhook = has_webhook
 
     def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
         input.unsafe_extern_functions[names.HEARTBEAT_SETTING] = lambda: self._seconds
+        input.unsafe_extern_functions[names.WEBHOOK_SETTING] = lambda: self._has_webhook
 
 
 async def _replay(runtime: Runtime, request: ReplayRequest) -> ReplayReport:

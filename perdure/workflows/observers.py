@@ -72,6 +72,8 @@ class Observers:
             self._report(status_of(state, phase), final)
         elif state.policy.notifies:
             self._notify(status_of(state, phase))
+        elif state.request and not self._watched and _has_webhook():
+            self._watch(state.request.labels)
 
     @property
     def is_flushed(self) -> bool:
@@ -168,8 +170,7 @@ class Observers:
     def _notify(self, status: RunStatus) -> None:
         state = self._state
         if not self._watched:
-            self._watched = True
-            self._start("run.ended", None, workflow.ParentClosePolicy.REQUEST_CANCEL)
+            self._watch(state.policy.labels)
         waits = []
         for call in state.open_calls:
             # A background call's waits last for many turns.
@@ -179,16 +180,27 @@ class Observers:
         pauses = [f"{state.switches}/paused"] if status.state == "paused" else []
         for kind, reasons in (("run.waiting", waits), ("run.paused", pauses)):
             if set(reasons) - set(state.notified):
-                self._start(kind, status, workflow.ParentClosePolicy.ABANDON)
+                self._start(kind, status, state.policy.labels, workflow.ParentClosePolicy.ABANDON)
         state.notified = waits + pauses
 
-    def _start(self, kind: Any, status: RunStatus | None, then: workflow.ParentClosePolicy) -> None:
+    def _watch(self, labels: dict[str, str]) -> None:
+        """Start the notification of the run's end, which Temporal sets off however the run ends."""
+        self._watched = True
+        self._start("run.ended", None, labels, workflow.ParentClosePolicy.REQUEST_CANCEL)
+
+    def _start(
+        self,
+        kind: Any,
+        status: RunStatus | None,
+        labels: dict[str, str],
+        then: workflow.ParentClosePolicy,
+    ) -> None:
         info = workflow.info()
         agent = self._state.agent
         notification = Notification(
             type=kind, id=info.workflow_id, execution=info.run_id, agent=agent, status=status
         )
-        notification.labels = self._state.policy.labels
+        notification.labels = labels
         start = workflow.start_child_workflow(
             names.NOTIFICATION_WORKFLOW,
             pack(notification),
@@ -205,3 +217,10 @@ class Observers:
 
         self._sending = [task for task in self._sending if not task.done()]
         self._sending.append(asyncio.create_task(send()))
+
+
+def _has_webhook() -> bool:
+    """Whether the worker that began this execution had a webhook. The marker records that."""
+    setting = workflow.extern_functions().get(names.WEBHOOK_SETTING)
+    may_have = workflow.unsafe.is_replaying() or (setting and setting())
+    return bool(may_have) and workflow.patched("watch-early")

@@ -8,6 +8,7 @@ from temporalio.worker import Replayer
 from compatibility import SAVED
 from compatibility.histories import HISTORIES, load, payloads
 from compatibility.scenarios import SCENARIOS
+from perdure import Usage
 from perdure.protocol import names
 from perdure.protocol.history import (
     Announcement,
@@ -20,6 +21,7 @@ from perdure.protocol.history import (
     Stash,
     ToolInput,
 )
+from perdure.protocol.inputs import InputIds
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.queue import WorkflowId
 from perdure.workflows.children import AgentRunActivity, AgentRunGuard
@@ -32,6 +34,7 @@ from perdure.workflows.run import AgentRun
 FILES = sorted(HISTORIES.glob("*/*.json"))
 each_file = pytest.mark.parametrize("file", FILES, ids=lambda f: f"{f.parent.name}/{f.stem}")
 ARGUMENTS = {
+    names.FIND_RESENDS: InputIds,
     names.CALL_MODEL: ModelTurn,
     names.CALL_TOOL: ToolInput,
     names.CLOSE_RUN: ClosingTurn,
@@ -83,7 +86,10 @@ def test_activities_can_read_the_arguments_in_it(file):
     for task in tasks:
         # A field that is no longer known would be dropped without a word.
         kind = ARGUMENTS[task.activity_type.name]
-        kind.model_validate(json.loads(task.input.payloads[0].data), extra="forbid")
+        argument = json.loads(task.input.payloads[0].data)
+        usage = argument.pop("usage", {})  # It takes counts of any name, and must keep them.
+        assert usage.items() <= Usage.model_validate(usage).to_dict().items()
+        kind.model_validate(argument, extra="forbid")
 
 
 @pytest.mark.parametrize("patched", [False, True])

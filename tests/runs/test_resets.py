@@ -341,3 +341,21 @@ async def test_an_abandoned_call_of_the_callers_own_function_is_reported(rig):
     await run.result()
     assert "- pay({}), called by agent" in "".join(rig.provider.requests[-1].user_texts)
     assert any("pay({})" in notice for notice in (await run.status()).notices)
+
+
+@pytest.mark.parametrize("tasks_back", [2, 3])
+async def test_the_approval_of_a_providers_call_is_not_sent_again(rig, tasks_back):
+    call = {"id": "m", "name": "pay", "arguments": "{}", "server_label": "bank"}
+    script = [Reply(items=[{"type": "mcp_approval_request", **call}]), "Paid.", "Not again."]
+    run = await (await rig.serve(script)).start("Go")
+    await run.approve((await waiting(run)).pending_approvals[0].call_id)
+    await run.result()
+
+    run = await reset(rig, run, lambda tasks, _: tasks[-tasks_back])
+    response = await run.result()
+    assert_folds_to(await collect(run.stream()), response)
+    assert response.answer == "Not again."
+    sent = [item for request in rig.provider.requests for item in request.body["input"]]
+    assert [item["approve"] for item in sent if "approve" in item] == [True, False]
+    assert "pay({})" in rig.provider.requests[-1].user_texts[-1]
+    assert "pay({})" in (await run.status()).notices[-1]

@@ -144,6 +144,23 @@ async def test_a_stopped_run_is_told(rig, receiver, how, state):
     assert (ended["data"]["state"], ended["data"]["error"]["kind"]) == (state, state)
 
 
+async def test_a_run_that_is_terminated_in_its_first_model_call_is_told(rig, receiver):
+    handle = await rig.serve([Reply("Let me", fault="stall")], webhook=receiver.webhook)
+    run = await handle.start("Go", labels={"tenant": "acme"})
+    workflow = rig.temporal.get_workflow_handle(run.id)
+
+    async def is_watched():
+        children = (await workflow.describe()).raw_description.pending_children
+        return any(child.run_id for child in children)
+
+    await eventually(is_watched)
+    await workflow.terminate()
+    await settled(rig, run.id)
+
+    [ended] = heard(receiver)
+    assert (ended["data"]["state"], ended["data"]["labels"]) == ("terminated", {"tenant": "acme"})
+
+
 @pytest.mark.slow
 async def test_a_rollover_tells_nothing_and_repeats_nothing(rig, receiver, timings):
     timings.rollover_events = 40
