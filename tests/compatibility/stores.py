@@ -43,6 +43,7 @@ async def fill(rig):
     store = await Store.open(rig.store)
     # Else the session is fenced against a machine whose clock is behind this one's.
     await store.database.write(lambda tx: tx.execute("UPDATE conversations SET since = 1"))
+    await store.database.write(lambda tx: tx.execute("UPDATE namespaces SET address = 'temporal'"))
     await store.close()
     sql = _dump_sqlite(rig.store) if rig.store.startswith("sqlite") else _dump_postgres(rig.store)
     return sql, json.dumps(contents, indent=1) + "\n"

@@ -3,7 +3,9 @@ import json
 import pytest
 
 from compatibility.stores import DATABASES, FILE, INPUT_ID, SESSION, dump_file, read, restore
+from perdure.client import pairing
 from perdure.store.schema import MIGRATIONS
+from perdure.store.store import Store
 
 VERSIONS = range(1, len(MIGRATIONS) + 1)
 SAVED_STORES = [(database, dump_file(v, database)) for v in VERSIONS for database in DATABASES]
@@ -33,6 +35,10 @@ async def test_it_opens_whole_and_its_session_continues(rig, file):
     saved = json.loads(file.with_suffix(".json").read_text("utf-8"))
     assert cut_to(await read(rig.store, saved["streams"]), saved) == saved
 
+    if file.name >= "0003":  # From this format on, a store knows the server that it came from.
+        store = await Store.open(rig.store)
+        assert await pairing.move(rig.temporal, rig.task_queue, store)
+        await store.close()
     handle = await rig.serve(lambda request: "Welcome back.")
     run = await handle.start("It's me again", session=SESSION)
     assert (await run.result()).answer == "Welcome back."
