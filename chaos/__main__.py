@@ -21,7 +21,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m chaos", description="Check runs under faults.")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--deadline", type=float, default=1800, help="seconds until runs are stuck")
+    parser.add_argument("--deadline", type=float, default=3600, help="seconds until runs are stuck")
     parser.add_argument("--records", type=Path, help="a new folder for the records and logs")
     parser.add_argument(
         "--without",

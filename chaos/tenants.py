@@ -9,7 +9,13 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
-from temporalio.client import ScheduleIntervalSpec, ScheduleSpec
+from temporalio.client import (
+    ScheduleIntervalSpec,
+    ScheduleSpec,
+    ScheduleState,
+    ScheduleUpdate,
+    ScheduleUpdateInput,
+)
 
 from chaos.checker.run import text_of
 from chaos.kinds import ENDLESS, Session, Story
@@ -20,6 +26,7 @@ from perdure import PerdureError
 GUARDED_TOOLS = {"export": 2, "wipe": 1, "pay": 3, "charge": 1}
 DUE = timedelta(seconds=20)
 """How long after it was asked for an erased tenant's pending work would begin."""
+NEVER = timedelta(days=1)
 
 
 class Turn(Story):
@@ -187,14 +194,9 @@ class Scheduled(Turn):
         if self.random.random() < 0.3:
             await users.submit(plan, delay=timedelta(seconds=3))
         else:
-            # The run waits for an approval, so the ticks after the first are skipped.
-            await _schedule(users, plan, plan.name, datetime.now(UTC), session=plan.id)
-            await users.await_model(plan, calls=1)
+            await _schedule(users, plan, plan.name, datetime.now(UTC) + NEVER, session=plan.id)
             handle = users.client.temporal.get_schedule_handle(plan.id)
-            await users.insist(handle.pause)
-            # A scheduler that is behind can still tick until it has seen the pause.
-            while not (await users.insist(handle.describe)).schedule.state.paused:
-                await asyncio.sleep(PAUSE_SECONDS)
+            await users.insist(partial(handle.update, _tick_once))
         await users.await_model(plan, calls=1)
         users.latest[plan.id] = plan
         await users.attend(plan)
@@ -269,6 +271,16 @@ async def _schedule(users: Users, plan: Plan, input: str, first: datetime, **mor
     spec = ScheduleSpec(intervals=[ScheduleIntervalSpec(DUE / 2)], start_at=first)
     schedule = users.client.agent(plan.agent).schedule
     await _is_refused(users, partial(schedule, plan.id, input, spec=spec, **plan.settings, **more))
+
+
+def _tick_once(current: ScheduleUpdateInput) -> ScheduleUpdate | None:
+    """A pause would not do: if Temporal crashes at a tick, it can start the next one beside it."""
+    schedule = current.description.schedule
+    if schedule.state.limited_actions:
+        return None
+    schedule.spec.start_at = None
+    schedule.state = ScheduleState(limited_actions=True, remaining_actions=1)
+    return ScheduleUpdate(schedule)
 
 
 async def _is_refused(users: Users, action: Callable[[], Awaitable[object]]) -> bool:
