@@ -28,6 +28,7 @@ from support import (
 
 ENDED = "The background call a has ended. Its result follows.\n\n"
 LEFT_BEHIND = "The background call a belongs to an earlier run"
+WAS_RESET = "This run was reset to an earlier point."
 
 
 class Work:
@@ -56,7 +57,7 @@ def script(request):
     """The model starts or cancels the call when it is told to, and otherwise repeats its input."""
     if request.model == "builder":
         return request.tool_results[-1] if request.tool_results else Reply(calls=[ToolCall("work")])
-    last = request.messages[-1]
+    last = [each for each in request.messages if not each.text.startswith(WAS_RESET)][-1]
     if last.text == "Build":
         takes_task = "input" in request.body["tools"][0]["parameters"].get("properties", {})
         return Reply(calls=[ToolCall("build", {"input": "task"} if takes_task else {}, id="a")])
