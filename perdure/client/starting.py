@@ -187,7 +187,10 @@ class Start:
         if await self._first_in_store():
             return True
         handle = self.connection.temporal.get_workflow_handle(turn, result_type=RawValue)
-        return (await self._placed_at(unpack(await handle.result(), StartedTurn).run_id)).joined
+        address, is_going, _ = await self._placed_at(
+            unpack(await handle.result(), StartedTurn).run_id
+        )
+        return is_going or bool(address and await self._first_by_relay(address))
 
     async def _take_place(self, turn: str) -> None:
         await Lane(self.id).deliver(

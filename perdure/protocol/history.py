@@ -25,6 +25,7 @@ MAX_DELEGATED_BYTES = 1_500_000
 """The limit on the arguments of delegated work, and on its result."""
 
 
+_UNREGISTERED = "is not registered on this worker"
 _WRAPPERS = (exceptions.ActivityError, exceptions.ChildWorkflowError)
 
 
@@ -107,6 +108,9 @@ def _explain(work: Delegation, error: BaseException) -> str:
             return f"No worker on the task queue {queue} took {work.name} in {work.seconds:g} s."
         case exceptions.TimeoutError() if work.seconds:
             return f"{work.name} timed out after {work.seconds:g} s, and may have had its effect."
+        # The SDK's own message goes on to list all of that worker's activities.
+        case exceptions.ApplicationError(type="NotFoundError") if _UNREGISTERED in error.message:
+            return f"{work.name} is not registered on the task queue {work.task_queue}."
     # A workflow that fails because its activity did has the reason one level down.
     while isinstance(error, _WRAPPERS) and error.cause:
         error = error.cause

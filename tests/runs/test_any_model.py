@@ -61,14 +61,16 @@ async def test_a_large_pdf_from_the_client_and_the_command_line_is_stored_once(r
     pdf.write_bytes(random.Random(0).randbytes(20_000_000))
     handle = await rig.serve([Reply("Read"), Reply("Read again")])
 
-    assert (await handle.run([Content.from_file(pdf)])).text == "Read"
+    assert (await handle.run([Content.from_file(pdf)], session=rig.task_queue)).text == "Read"
     command = (sys.executable, "-m", "perdure", "run", "agent", "Again", "--file", str(pdf))
+    command += ("--session", rig.task_queue)
     process = await create_subprocess_exec(*command, env=rig.env, stdout=PIPE)
     assert (await process.communicate())[0] == b"Read again\n"
 
     encoded = base64.b64encode(pdf.read_bytes()).decode()
     for request in rig.provider.requests:
-        assert request.body["input"][0]["content"][0]["file_data"].endswith(encoded)
+        parts = request.body["input"][-1]["content"]
+        assert any(part.get("file_data", "").endswith(encoded) for part in parts)
     store = await rig.client._connection.store()
     select = "SELECT length(body) FROM blobs WHERE length(body) > 1000000"
     assert len(await store.database.read(lambda tx: tx.execute(select))) == 1
