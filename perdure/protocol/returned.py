@@ -15,7 +15,6 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from perdure.log import log
 from perdure.protocol.tool_errors import describe, is_from_library
 from perdure.protocol.values import MAX_DEPTH, Wire, plain
 
@@ -84,6 +83,8 @@ def _data(value: object, around: tuple[int, ...]) -> Any:
 def _told(error: BaseException) -> str:
     """Describe an error inside a result. A library's message goes to the log instead."""
     if is_from_library(error):
+        from perdure.log import log  # Clients load this module, and need no logger.
+
         log.warning("a tool's result holds an error", error=error)
     return describe(error)
 

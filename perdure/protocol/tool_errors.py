@@ -18,7 +18,7 @@ from pathlib import Path
 
 from temporalio.exceptions import ApplicationError
 
-from perdure.log import without_credentials
+from perdure.credentials import without_credentials
 from perdure.protocol.errors import PerdureError
 
 MIN_QUOTE_LENGTH = 8

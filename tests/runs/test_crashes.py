@@ -66,7 +66,9 @@ async def test_a_worker_killed_in_mid_stream(rig):
     run = await rig.client.agent("agent").start("Hi")
     remote = asyncio.create_task(collect(rig.remote.get_run(run.id).stream()))
     stream = run.stream()
-    updates = await read_until(stream, lambda update: update.text == "Hel ")
+    updates = await read_until(
+        stream, lambda each: (each.merge_mode, each.text) == ("append", "Hel ")
+    )
     await kill(worker)
     await rig.serve(["Hello again."])
     updates += await collect(stream)
@@ -110,7 +112,9 @@ async def test_a_worker_that_was_presumed_dead_cannot_write(rig):
     worker = await rig.spawn()
     run = await rig.client.agent("agent").start("Hi")
     stream = run.stream()
-    updates = await read_until(stream, lambda update: update.text == "Stale ")
+    updates = await read_until(
+        stream, lambda each: (each.merge_mode, each.text) == ("append", "Stale ")
+    )
     worker.send_signal(signal.SIGSTOP)
     second = await rig.spawn()
     updates += await read_until(stream, lambda update: update.text == "Fresh ")

@@ -13,7 +13,7 @@ from temporalio.converter import DataConverter
 from temporalio.worker import Worker
 
 from perdure import Middleware, PerdureError, ToolContext, ToolError, tool
-from perdure.log import without_credentials
+from perdure.credentials import without_credentials
 from perdure.protocol.tool_errors import describe, describe_reported
 from perdure.testing import Reply, ToolCall
 from perdure.tools import activity_tool

@@ -20,7 +20,8 @@ from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 
 from perdure.agents.mcp.target import Target
-from perdure.log import log, without_credentials
+from perdure.credentials import without_credentials
+from perdure.log import log
 from perdure.protocol.values import shorten
 from perdure.providers.clients import spell_out_socks
 from perdure.providers.errors import ModelError
