@@ -1,6 +1,5 @@
 """The client."""
 
-import os
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal, Self
@@ -21,6 +20,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.queue import session_of_turn
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.store.locations import store_url
+from perdure.variables import variable
 
 DEFAULT_ADDRESS = "127.0.0.1:7233"
 
@@ -43,7 +43,7 @@ class Client:
         store: str | Literal[False] | None = None,
     ) -> None:
         self.temporal = temporal = client_with_codec(temporal)
-        self.task_queue = task_queue or os.environ.get("PERDURE_TASK_QUEUE") or names.TASK_QUEUE
+        self.task_queue = task_queue or variable("PERDURE_TASK_QUEUE") or names.TASK_QUEUE
         url = None if store is False else store_url(store)
         self._connection = Connection(temporal, url, self.task_queue)
 

@@ -15,6 +15,7 @@ from temporalio.converter import (
 )
 
 from perdure.protocol.errors import PerdureError
+from perdure.variables import variable
 
 
 def with_codec(converter: DataConverter) -> DataConverter:
@@ -57,11 +58,11 @@ def check_codec(client: TemporalClient) -> None:
 
 
 def _named_codec() -> PayloadCodec | None:
-    name = os.environ.get("PERDURE_CODEC", "").strip()
+    name = variable("PERDURE_CODEC")
     return load_named("PERDURE_CODEC", name, PayloadCodec) if name else None
 
 
-def load_named(variable: str, name: str, kind: type) -> Any:
+def load_named(setting: str, name: str, kind: type) -> Any:
     """Import `module:attribute`, which is an instance of `kind` or a callable that makes one."""
     if os.getcwd() not in sys.path:  # As it isn't for an installed command.
         sys.path.append(os.getcwd())
@@ -75,5 +76,5 @@ def load_named(variable: str, name: str, kind: type) -> Any:
             return value
         problem = f"it is a {type(value).__name__}"
     raise PerdureError(
-        "invalid_input", f"{variable} must name a {kind.__name__} as module:attribute; {problem}"
+        "invalid_input", f"{setting} must name a {kind.__name__} as module:attribute; {problem}"
     )

@@ -1,7 +1,6 @@
 """Who may reach the gateway at all, judged by the connection and the headers."""
 
 import hmac
-import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from starlette.requests import Request
 from perdure.gateway.grants import Authorize
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.values import preview
+from perdure.variables import variable
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Access:
 
 
 def environment_token() -> str | None:
-    return os.environ.get("PERDURE_GATEWAY_TOKEN", "").strip() or None
+    return variable("PERDURE_GATEWAY_TOKEN") or None
 
 
 def is_loopback(host: str) -> bool:

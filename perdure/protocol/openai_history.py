@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from perdure.protocol.files import file_fields, media_type_of
+from perdure.protocol.messages import Message
 from perdure.protocol.values import preview
 
 Item = dict[str, Any]
@@ -46,8 +47,16 @@ def is_openai(item: object) -> bool:
         or (item["role"] == "assistant" and content is None)
         or item.get("type") == "message"
         or bool(item.keys() & _FIELDS)
+        or _has_only_foreign_extras(item)
         or any(isinstance(part, dict) and part.get("type") in _PARTS for part in parts)
     )
+
+
+def _has_only_foreign_extras(item: Item) -> bool:
+    """Whether it is plain text with fields of an application's own, such as a timestamp."""
+    extras = item.keys() - {"role", "content"}
+    is_text = isinstance(item.get("content"), str)
+    return is_text and bool(extras) and extras.isdisjoint(Message.model_fields)
 
 
 def add_openai(messages: list[Any], item: Item, path: str) -> None:

@@ -1,21 +1,17 @@
 """Which servers may be sent a request's credentials."""
 
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 
 import httpx2
 
 from perdure.providers.errors import ModelError
+from perdure.variables import variable
 
 OPENAI = "https://api.openai.com/v1"
 ANTHROPIC = "https://api.anthropic.com"
 OLLAMA = "https://ollama.com"
 MAX_REDIRECTS = 20
-
-
-def variable(name: str) -> str:
-    return os.environ.get(name, "").strip()
 
 
 def is_among(address: str, known: Iterable[str]) -> bool:

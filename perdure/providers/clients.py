@@ -13,11 +13,12 @@ from typing import Any, Generic, Literal, TypeVar
 import httpx2
 
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.providers.addresses import redirect_in, variable
+from perdure.providers.addresses import redirect_in
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import ErrorClassifier, client_secrets, header_secrets, tool_secrets
 from perdure.providers.sockets import use_asyncio_sockets
 from perdure.providers.streaming import CONNECT_TIMEOUT, Parser, read_updates
+from perdure.variables import variable
 
 C = TypeVar("C")
 LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=256, keepalive_expiry=30)

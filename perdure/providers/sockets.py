@@ -23,6 +23,8 @@ NEXT_ADDRESS_SECONDS = 0.25
 
 def use_asyncio_sockets(client: httpx2.AsyncClient) -> None:
     """This leaves a proxy's connections as they are. httpx has no public way to set a backend."""
+    if not isinstance(asyncio.get_running_loop(), asyncio.BaseEventLoop):
+        return  # uvloop can't race a host's addresses, which httpx's own sockets do for it.
     if pool := getattr(client._transport, "_pool", None):
         pool._network_backend = _Backend()
 

@@ -1,6 +1,5 @@
 """Where the store is."""
 
-import os
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,13 +8,14 @@ from platformdirs import user_data_path
 from perdure.protocol.errors import PerdureError
 from perdure.store.database import Database
 from perdure.store.sqlite import SqliteDatabase
+from perdure.variables import variable
 
 _SQLITE = "sqlite:///"
 
 
 def store_url(url: str | None = None) -> str:
     """The given URL, else PERDURE_STORE, else a file in the user's data folder."""
-    return url or os.environ.get("PERDURE_STORE", "").strip() or default_url()
+    return url or variable("PERDURE_STORE") or default_url()
 
 
 def default_url() -> str:

@@ -1,10 +1,9 @@
 """What the environment says of a worker."""
 
-import os
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import Field, Json, PositiveInt, SecretStr
+from pydantic import Field, Json, PositiveInt, SecretStr, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from temporalio.client import Client
 from temporalio.worker import Interceptor
@@ -16,6 +15,7 @@ from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.history import HEARTBEAT_SECONDS
 from perdure.store.transcripts import CACHE_MB
+from perdure.variables import variable
 from perdure.worker.webhook import Webhook
 
 
@@ -24,7 +24,7 @@ def with_named_middleware(given: Iterable[Middleware] = ()) -> tuple[Middleware,
 
     An instance that is in both runs once.
     """
-    listed = filter(None, map(str.strip, os.environ.get("PERDURE_MIDDLEWARE", "").split(",")))
+    listed = filter(None, map(str.strip, variable("PERDURE_MIDDLEWARE").split(",")))
     named = check_middleware(load_named("PERDURE_MIDDLEWARE", name, Middleware) for name in listed)
     return tuple({id(item): item for item in (*named, *check_middleware(given))}.values())
 
@@ -56,6 +56,13 @@ class WorkerSettings(BaseSettings):
     metrics_host: str = "127.0.0.1"
     tracing: bool = False
     trace_content: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _trimmed(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """As with `variable`, a value that is only white space counts as unset."""
+        values = {name: v.strip() if isinstance(v, str) else v for name, v in given.items()}
+        return {name: value for name, value in values.items() if value != ""}
 
     def webhook(self) -> Webhook | None:
         url, secret = self.webhook_url, self.webhook_secret

@@ -95,6 +95,11 @@ async def test_a_later_system_message_keeps_its_place(claude):
         (Content.from_file("https://files.invalid/a.pdf"), "document", {"type": "url"}),
         (Content.from_data("é,1".encode("utf-8-sig"), "text/csv"), "document", {"data": "é,1"}),
         (Content.from_data("é,1".encode("utf-16"), "text/csv"), "document", {"data": "é,1"}),
+        (Content.from_data(b"\xe9", "text/csv;charset=windows-1252"), "document", {"data": "é"}),
+        *(
+            (Content.from_data(b"<a/>", kind), "document", {"data": "<a/>"})
+            for kind in ("message/rfc822", "application/sql", "application/x-sh", "image/svg+xml")
+        ),
     ],
 )
 async def test_files(claude, file, kind, source):

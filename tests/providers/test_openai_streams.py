@@ -82,9 +82,10 @@ async def test_chat_sends_a_calls_extra_fields_back(chat):
 
 
 @pytest.mark.parametrize("key", ["reasoning", "reasoning_content"])
-async def test_chat_sends_reasoning_back_under_its_key(chat, key):
-    response = await chat.ask(Raw([chunk(**{key: "Hm"}), call("f", id="a"), DONE]))
-    assert (await chat.go_on(response))["messages"][1][key] == "Hm"
+@pytest.mark.parametrize("thought", ["Hm", ""])
+async def test_chat_sends_reasoning_back_under_its_key(chat, key, thought):
+    response = await chat.ask(Raw([chunk(**{key: thought}), call("f", id="a"), DONE]))
+    assert (await chat.go_on(response))["messages"][1][key] == thought
 
 
 @pytest.mark.parametrize("ending", [[DONE], [chunk("stop")], [b"data: [DONE]"]])

@@ -127,6 +127,7 @@ HELLO = {"role": "assistant", "content": "Hello"}
         ({"object": "list", "data": RESPONSES[:1], "has_more": False}, [("system", "Be brief.")]),
         ([HI, {**HELLO, "content": None}], [("user", "Hi")]),
         ([{**HELLO, "reasoning_content": "Hm"}], [("assistant", "Hello")]),
+        ([{**HI, "id": 7, "timestamp": "2026-03-04T10:00:00Z"}], [("user", "Hi")]),
         ({"messages": [{**HELLO, "weight": 1}]}, [("assistant", "Hello")]),
         # This is Perdure's own format too, in which release 0.1.0 kept it.
         ([HI, {**HELLO, "content": ""}], [("user", "Hi"), ("assistant", "")]),

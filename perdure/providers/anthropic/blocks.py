@@ -7,7 +7,6 @@ keys there are the caller's provider data.
 
 import hashlib
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -202,9 +201,13 @@ def _valid_name(name: str) -> str:
 def file_block(file: DataContent | UriContent | HostedFileContent) -> Object:
     named = MEDIA_TYPES.get(PurePosixPath(file.name or "").suffix.lower(), "")
     media_type = (file.media_type or named).replace("image/jpg", "image/jpeg")
-    source = _source(file, media_type)
-    if media_type.startswith("image/"):
-        return {"type": "image", "source": source}
+    text = file.as_text() if isinstance(file, DataContent) else None
+    if text is not None:
+        source = {"type": "text", "media_type": "text/plain", "data": text}
+    else:
+        source = _source(file, media_type)
+        if media_type.startswith("image/"):
+            return {"type": "image", "source": source}
     return {"type": "document", "source": source, **({"title": file.name} if file.name else {})}
 
 
@@ -218,14 +221,7 @@ def _source(file: DataContent | UriContent | HostedFileContent, media_type: str)
             raise _refusal(f"a link to {media_type or 'a file of unknown type'}", "images and PDFs")
     if media_type in (*_IMAGES, _PDF):
         return {"type": "base64", "media_type": media_type, "data": file.uri.partition(",")[2]}
-    if not media_type.startswith("text/") and not media_type.endswith(("json", "xml", "yaml")):
-        raise _refusal(f"a file of type {media_type}", "JPEG, PNG, GIF, WebP, PDF and text")
-    try:
-        data = file.data
-        text = data.decode("utf-16" if data[:2] in (BOM_UTF16_LE, BOM_UTF16_BE) else "utf-8-sig")
-    except ValueError:
-        raise _refusal(f"{file.name or 'a text file'} in its encoding", "UTF-8") from None
-    return {"type": "text", "media_type": "text/plain", "data": text}
+    raise _refusal(f"a file of type {media_type}", "JPEG, PNG, GIF, WebP, PDF and text")
 
 
 def _refusal(what: str, instead: str) -> ModelError:

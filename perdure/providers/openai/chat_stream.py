@@ -65,6 +65,8 @@ class ChatParser:
     def __init__(self, origin: str) -> None:
         self.done = False
         self._private: Object = {"origin": origin}
+        self._empty_reasoning: Object = {}
+        """A server such as DeepSeek's needs its field back even if it stayed empty."""
         self._texts: defaultdict[str, Growing] = defaultdict(Growing)
         self._calls = Calls()
         self._blocks: defaultdict[str, list[_Block]] = defaultdict(list)
@@ -107,7 +109,7 @@ class ChatParser:
             role="assistant",
             contents=[*held, *self._calls.finish(cut_off=bool(early)), *usage],
             finish_reason=early or ("tool_calls" if self._calls else "stop"),
-            additional_properties={NAMESPACE: self._private},
+            additional_properties={NAMESPACE: self._empty_reasoning | self._private},
         )
 
     def used(self) -> list[UsageContent]:
@@ -147,6 +149,9 @@ class ChatParser:
                 self._private.setdefault("reasoning_key", key)
             if text := self._texts[key].add(piece):
                 contents.append(_text(key, text))
+        for key in _REASONING_KEYS:
+            if delta.get(key) == "":
+                self._empty_reasoning.setdefault("reasoning_key", key)
         if notes := delta.get("annotations"):
             contents.append(TextContent(text="", annotations=[citation(note) for note in notes]))
             self._is_annotated = True

@@ -27,6 +27,7 @@ from perdure.providers.openai.models import Exchange, OpenAIChatModel, new_clien
 from perdure.providers.profile import Profile, overlay
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT, MALFORMED, Parser
 from perdure.timings import TIMINGS
+from perdure.variables import variable
 
 DEFAULT_WINDOW = 4096
 """Ollama's own default, which is assumed if neither the server nor the agent says otherwise."""
@@ -52,7 +53,7 @@ def _url_of(address: str) -> str:
 
 
 def _own_url() -> str:
-    named = addresses.variable("OLLAMA_BASE_URL") or addresses.variable("OLLAMA_HOST")
+    named = variable("OLLAMA_BASE_URL") or variable("OLLAMA_HOST")
     return _url_of(named or "localhost")
 
 
