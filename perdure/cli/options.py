@@ -13,7 +13,7 @@ import typer
 
 from perdure.protocol.content import Content, DataContent
 from perdure.protocol.errors import invalid_input
-from perdure.protocol.files import UnknownFileType
+from perdure.protocol.files import UnknownFileType, decode_text
 from perdure.protocol.messages import Message
 
 _UNITS = {"s": "seconds", "h": "hours", "d": "days", "w": "weeks", "min": "minutes"}
@@ -47,9 +47,9 @@ def json_option(help: str) -> Any:
 
 def _text_or_stdin(text: str | None) -> str | None:
     try:
-        return sys.stdin.buffer.read().decode("utf-8-sig") if text == "-" else text
-    except UnicodeDecodeError as error:
-        raise typer.BadParameter(f"standard input is not UTF-8 ({error})") from None
+        return decode_text(sys.stdin.buffer.read(), "") if text == "-" else text
+    except ValueError:
+        raise typer.BadParameter("standard input is not UTF-8 or UTF-16 text") from None
 
 
 def attachment(option: str) -> Content:

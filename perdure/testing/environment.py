@@ -1,5 +1,6 @@
 """All that a test of an agent needs, in one `async with`."""
 
+import asyncio
 import tempfile
 import uuid
 from collections.abc import AsyncIterator, Iterable
@@ -54,6 +55,9 @@ async def environment(
         plugin = PerdurePlugin(
             agents, store=store, retry={"backoff": {"initial": 0.01}}, middleware=middleware
         )
-        await stack.enter_async_context(Worker(temporal, task_queue=task_queue, plugins=[plugin]))
+        worker = Worker(temporal, task_queue=task_queue, plugins=[plugin])
+        await stack.enter_async_context(worker)
+        while not worker.is_running:  # Until then, clients can't tell which store is the worker's.
+            await asyncio.sleep(0.01)
         client = Client(temporal, task_queue=task_queue, store=store)
         yield Environment(await stack.enter_async_context(client), provider)
