@@ -290,7 +290,9 @@ def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> b
             "AND result IS NULL RETURNING 1",
             *(changes.result.data, conversation.last_offset, changes.has_effect, *key),
         ):
-            return bytes(tx.execute(f"SELECT result FROM steps {_STEP}", *key)[0][0])
+            if not (earlier := tx.execute(f"SELECT result FROM steps {_STEP}", *key)):
+                raise store_behind()  # A restore has come since the step was claimed.
+            return bytes(earlier[0][0])
         save_blobs(tx, conversation.id, [changes.result])
         if changes.has_told_of_reset:
             conversation.rewound_run = None

@@ -69,3 +69,25 @@ async def test_a_run_says_that_its_store_was_restored(rig, tmp_path, steps):
     assert (await handle.run("Again", session=rig.task_queue)).answer == "Next turn"
     [told] = rig.provider.requests[-1].tool_results
     assert "Outcome unknown" in told
+
+
+async def test_a_restore_in_the_middle_of_a_step_is_named(rig, tmp_path):
+    charges = []
+
+    @tool(approval=True)
+    async def charge() -> str:
+        charges.append("made")
+        await asyncio.to_thread(copy_database, tmp_path / "backup.db", sqlite_path(rig.store))
+        return "receipt"
+
+    handle = await rig.serve([Reply(calls=[ToolCall("charge")]), "Next turn"], agent(charge))
+    run = await handle.start("Go", session=rig.task_queue)
+    [call] = (await waiting(run)).pending_approvals
+    copy_database(sqlite_path(rig.store), tmp_path / "backup.db")
+    await run.approve(call.call_id)
+
+    with pytest.raises(RunError, match=r"store_behind.*restore"):
+        await run.result()
+    assert (await handle.run("Again", session=rig.task_queue)).answer == "Next turn"
+    [told] = rig.provider.requests[-1].tool_results
+    assert ("Outcome unknown" in told, charges) == (True, ["made"])
