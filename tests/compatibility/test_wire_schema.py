@@ -18,7 +18,11 @@ PDF = {"type": "data", "uri": "JVBERi0=", "name": "a.pdf"}
 INPUTS = ["Hi", TEXT, PDF, USER, ["Hi", TEXT, USER], {"role": "user", "contents": ["Hi", PDF]}]
 INPUTS += [{"role": "user", "content": TEXT}]
 BAD_INPUTS = [7, [["Hi"]], {"role": "user"}, {"type": "text"}, {"text": "Hi"}]
-BAD_INPUTS += [USER | {"role": "robot"}, USER | {"contents": "Hi"}, USER | {"nmae": "x"}]
+BAD_INPUTS += [USER | {"role": "robot"}, USER | {"contents": "Hi"}]
+BAD_INPUTS += [
+    {"role": "user", "contents": "Hi", "nmae": "x"},
+    USER | {"message_id": "1", "nmae": "x"},
+]
 RETRY = {"max_retries": 2, "policy": {"any": ["network_error", {"http_status": [429]}]}}
 GOOD = [
     *(("start", {"agent": "a", "input": input}) for input in INPUTS),
