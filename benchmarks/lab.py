@@ -25,7 +25,7 @@ from benchmarks.processes import HOST, child, cpu_seconds, free_port, postgres, 
 from benchmarks.report import Results
 from benchmarks.script import Job
 from benchmarks.systems import FLOOR, OURS
-from perdure.protocol.history import HEARTBEAT_SECONDS
+from perdure.protocol.activity_io import HEARTBEAT_SECONDS
 from perdure.worker.dev_server import dev_server
 
 ROOT = Path(__file__).parent.parent

@@ -4,7 +4,7 @@ import pytest
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
-from perdure.client.executions import describe
+from perdure.temporal.executions import describe
 from perdure.worker.dev_server import DYNAMIC_CONFIG, dev_server
 from support import eventually
 

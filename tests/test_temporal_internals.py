@@ -16,7 +16,7 @@ from temporalio.service import RPCError
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner, Worker
 
 import perdure
-from perdure import temporal_internals as internals
+from perdure.temporal import internals as internals
 from support import eventually
 
 USE_EXISTING = WorkflowIDConflictPolicy.USE_EXISTING
@@ -186,4 +186,4 @@ def test_no_other_file_imports_a_private_name():
     private = re.compile(r"(from|import) temporalio\S*(\._| import _)|\b(activity|workflow)\._\w")
     files = Path(perdure.__file__).parent.rglob("*.py")
     users = [file.name for file in files if private.search(file.read_text())]
-    assert users == ["temporal_internals.py"]
+    assert users == ["internals.py"]

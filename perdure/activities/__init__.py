@@ -15,8 +15,8 @@ from perdure.activities.claims import silence_seconds
 from perdure.activities.runtime import Runtime
 from perdure.calling import guard_tasks
 from perdure.log import log
+from perdure.protocol.activity_io import Outcome, TracelessError
 from perdure.protocol.errors import Failure, PerdureError, failure_of
-from perdure.protocol.history import Outcome, TracelessError
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.values import Wire
 from perdure.store.database import Fenced, StoreError

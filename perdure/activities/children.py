@@ -19,7 +19,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.protocol import names
-from perdure.protocol.history import Caller, Delegation, Ending, Returned
+from perdure.protocol.activity_io import Caller, Delegation, ExecutionEnd, Returned
 from perdure.protocol.payloads import json_of
 from perdure.protocol.queue import WorkflowId
 
@@ -43,7 +43,7 @@ async def await_child(_: Any, work: Delegation) -> Returned:
         raise _not_yet(f"{work.workflow_id} is still running") from None
 
 
-async def await_close(_: Any, workflow: WorkflowId) -> Ending:
+async def await_close(_: Any, workflow: WorkflowId) -> ExecutionEnd:
     """Return once no workflow with this id is open. Until then, Temporal's retries poll."""
     handle = activity.client().get_workflow_handle(workflow.id, result_type=RawValue)
     try:
@@ -56,20 +56,20 @@ async def await_close(_: Any, workflow: WorkflowId) -> Ending:
             raise
     except TimeoutError:
         raise _not_yet(f"{workflow.id} is still running") from None
-    return Ending()
+    return ExecutionEnd()
 
 
-async def guard_children(_: Any, caller: Caller) -> Ending:
+async def guard_children(_: Any, caller: Caller) -> ExecutionEnd:
     """Cancel orphans for a guard, and say whether it must go on watching."""
     *earlier, last = await cancel_orphans(caller)
     if last.close_time or not (earlier and earlier[-1].status == Status.CONTINUED_AS_NEW):
-        return Ending(is_running=not last.close_time)
+        return ExecutionEnd(is_running=not last.close_time)
     # The next execution starts a guard of its own, but it could be terminated before that.
     children = last.raw_description.pending_children
     is_guarded = any(c.workflow_type_name == names.GUARD_WORKFLOW and c.run_id for c in children)
     if not is_guarded and await _children_of(last):
         raise _not_yet("the run's next execution has no guard yet")
-    return Ending()
+    return ExecutionEnd()
 
 
 async def cancel_orphans(caller: Caller) -> list[WorkflowExecutionDescription]:

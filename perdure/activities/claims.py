@@ -30,11 +30,11 @@ from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.log import log
-from perdure.protocol.history import HEARTBEAT_SECONDS
+from perdure.protocol.activity_io import HEARTBEAT_SECONDS
 from perdure.store import transactions
 from perdure.store.attempts import Attempt
 from perdure.store.database import Database, Fenced, StoreError
-from perdure.store.model_calls import INTERRUPTED, ModelCall
+from perdure.store.model_calls import INTERRUPTED, CallRecord
 from perdure.timings import TIMINGS
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ class Claims:
     def __init__(self, database: Database, drain_seconds: float) -> None:
         self._database, self._drain_seconds = database, drain_seconds
         self._held: dict[Attempt, asyncio.Task[Any]] = {}
-        self._saved: WeakKeyDictionary[Attempt, ModelCall] = WeakKeyDictionary()
+        self._saved: WeakKeyDictionary[Attempt, CallRecord] = WeakKeyDictionary()
         """The record of each attempt's model call, as a renewal last saved it."""
         self._suspects = asyncio.Lock()
         self._renewing = asyncio.create_task(self._renew_forever())

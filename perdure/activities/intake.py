@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 from temporalio import activity
 
-from perdure.activities import background, resends
+from perdure.activities import resends
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import TimeLeft, context_of, input_middleware, owner_of
+from perdure.activities.tools import background
 from perdure.activities.unread import ranks_by_lane, rescue_input
 from perdure.agents.middleware import through_input
 from perdure.calling import culprit_of
+from perdure.protocol.activity_io import ClosingTurn, ModelTurn, Turn
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.history import ClosingTurn, ModelTurn, Turn
 from perdure.protocol.inputs import Stored, check_messages
 from perdure.protocol.labels import merge_labels
 from perdure.protocol.messages import Message, after_background

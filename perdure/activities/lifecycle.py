@@ -3,19 +3,19 @@
 from contextlib import suppress
 from functools import partial
 
-from perdure.activities.answer import Continuation, response_of, says_nothing
 from perdure.activities.messages import Additions, catch_up
-from perdure.activities.outcomes import is_repair
+from perdure.activities.model.answer import Continuation, response_of, says_nothing
+from perdure.activities.model.outcomes import is_repair
+from perdure.activities.model.throttle import leave_line
 from perdure.activities.resends import first_answer
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent, config_of, owner_of
-from perdure.activities.throttle import leave_line
-from perdure.protocol.errors import PerdureError, failure_of
-from perdure.protocol.history import (
+from perdure.protocol.activity_io import (
     Announcement,
     ClosingTurn,
     Outcome,
 )
+from perdure.protocol.errors import PerdureError, failure_of
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.response import Fold, running_total, to_result
 from perdure.protocol.updates import AgentResponseUpdate

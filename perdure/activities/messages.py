@@ -4,11 +4,11 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from perdure.activities import resets, results
 from perdure.activities.intake import Intake
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import TimeLeft
-from perdure.protocol.history import MAX_NOTICES, ClosingTurn, ModelTurn, Turn, checksum
+from perdure.activities.tools import resets, results
+from perdure.protocol.activity_io import MAX_NOTICES, ClosingTurn, ModelTurn, Turn, checksum
 from perdure.protocol.messages import Message, interrupted_message
 from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent

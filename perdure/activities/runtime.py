@@ -9,19 +9,20 @@ from temporalio import activity
 from temporalio.converter import PayloadCodec
 from temporalio.exceptions import TemporalError
 
-from perdure.activities import claims, results
+from perdure.activities import claims
 from perdure.activities.children import cancel_orphans
 from perdure.activities.claims import Claims
 from perdure.activities.telemetry import Hook
+from perdure.activities.tools import results
 from perdure.agents.agent import Agent, AgentTool, Handoff
 from perdure.agents.guards import Guards, passed_on
 from perdure.agents.middleware import Middleware, names_with_hook, screens_input
 from perdure.agents.prices import context_window
 from perdure.log import log
 from perdure.protocol import names
+from perdure.protocol.activity_io import ActivityInput, Caller, Turn
 from perdure.protocol.chains import Chain
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import ActivityInput, Caller, Turn
 from perdure.protocol.requests import FROM_START, ForkFrom
 from perdure.providers.registry import resolve_model
 from perdure.store.attempts import Attempt

@@ -11,8 +11,8 @@ from typing import Any
 from pydantic_core import from_json
 from temporalio import activity
 
-from perdure.activities.read_result import reader
 from perdure.activities.runtime import Runtime
+from perdure.activities.tools.read_result import reader
 from perdure.agents.agent import check_models, check_text
 from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.external import caller_tool, cancel_background
@@ -21,10 +21,10 @@ from perdure.agents.middleware import Gates, Middleware
 from perdure.agents.output import OutputFormat, json_in
 from perdure.agents.tool import Tool, Toolset
 from perdure.calling import call_user
+from perdure.protocol.activity_io import ModelTurn, RunConfig, Turn
 from perdure.protocol.chains import Chain, joined
 from perdure.protocol.content import FunctionCallContent
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.history import ModelTurn, RunConfig, Turn
 from perdure.protocol.messages import Message
 from perdure.protocol.options import merge_options, merge_retry
 from perdure.protocol.response import AgentResponse

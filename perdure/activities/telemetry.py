@@ -7,14 +7,14 @@ from contextlib import AbstractContextManager, ExitStack, aclosing, contextmanag
 from dataclasses import dataclass, field
 from typing import Any
 
-from perdure.activities import results
+from perdure.activities.tools import results
 from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.middleware import Middleware, Updates
 from perdure.protocol.content import FunctionCallContent, UsageContent
 from perdure.protocol.errors import failure_of
 from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.protocol.usage import Receipt
+from perdure.protocol.usage import Billing
 from perdure.providers.model import ModelRequest
 
 TIMED_OUT = "timed out"
@@ -22,7 +22,7 @@ TIMED_OUT = "timed out"
 
 
 @dataclass
-class ModelCall:
+class ObservedCall:
     """One attempt. `error` is the kind of its failure.
 
     `shown` gets what middleware and gates have let out, which can be after the attempt has ended.
@@ -36,12 +36,12 @@ class ModelCall:
     seconds_to_first_token: float | None = None
     fold: Fold = field(default_factory=Fold)
     error: str | None = None
-    receipt: Receipt = field(default_factory=Receipt)
+    receipt: Billing = field(default_factory=Billing)
 
     def add(self, update: AgentResponseUpdate) -> None:
         for content in update.contents:
             if type(content) is UsageContent:
-                self.receipt = Receipt.found_in(content.additional_properties)
+                self.receipt = Billing.found_in(content.additional_properties)
         if self.seconds_to_first_token is None and any(
             not isinstance(content, UsageContent) for content in update.contents
         ):
@@ -50,7 +50,7 @@ class ModelCall:
 
 
 @dataclass
-class ToolCall:
+class ObservedToolCall:
     """One call of a tool. It doesn't return if a sub-agent, an activity or a workflow has the work.
 
     `shown` gets the result as middleware and gates have left it, or None if there is none yet.
@@ -75,10 +75,10 @@ class Hook:
     def serving(self, model: str) -> None:
         """One of the worker's agents declares this model."""
 
-    def model_call(self, call: ModelCall) -> AbstractContextManager[None]:
+    def model_call(self, call: ObservedCall) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def tool_call(self, call: ToolCall) -> AbstractContextManager[None]:
+    def tool_call(self, call: ObservedToolCall) -> AbstractContextManager[None]:
         return nullcontext()
 
     def retry(self, agent: str, model: str, kind: str) -> None:
@@ -109,7 +109,7 @@ class ModelTelemetry(Middleware):
         request: ModelRequest,
         call_next: Callable[[ModelRequest], AsyncIterator[AgentResponseUpdate]],
     ) -> AsyncIterator[AgentResponseUpdate]:
-        seen = ModelCall(ctx.agent, self._model, request, self._shown)
+        seen = ObservedCall(ctx.agent, self._model, request, self._shown)
         with _entered([hook.model_call(seen) for hook in self._hooks], seen, self._deadline):
             async for update in call_next(request):
                 seen.add(update)
@@ -133,7 +133,7 @@ class ToolTelemetry(Middleware):
         call: FunctionCallContent,
         call_next: Callable[[FunctionCallContent], Awaitable[Any]],
     ) -> Any:
-        seen = ToolCall(ctx.agent, call.name, call, self._shown)
+        seen = ObservedToolCall(ctx.agent, call.name, call, self._shown)
         with _entered([hook.tool_call(seen) for hook in self._hooks], seen):
             value = await call_next(call)
             seen.has_returned = True
@@ -147,7 +147,7 @@ class ToolTelemetry(Middleware):
 @contextmanager
 def _entered(
     blocks: Sequence[AbstractContextManager[None]],
-    call: ModelCall | ToolCall,
+    call: ObservedCall | ObservedToolCall,
     deadline: asyncio.Timeout | None = None,
 ) -> Iterator[None]:
     stack = ExitStack()
@@ -160,7 +160,7 @@ def _entered(
         call.error = "cancelled" if not is_late else "timeout" if deadline else "tool_error"
         raise
     except Exception as error:
-        call.error = failure_of(error).kind if isinstance(call, ModelCall) else "tool_error"
+        call.error = failure_of(error).kind if isinstance(call, ObservedCall) else "tool_error"
         raise
     finally:
         stack.close()  # Hooks don't get the exception, whose message could quote content.

@@ -17,8 +17,8 @@ from temporalio.converter import DataConverter, WorkflowSerializationContext
 
 from perdure.activities.children import guard_children, unless_not_found
 from perdure.activities.runtime import Runtime, conversation
+from perdure.protocol.activity_io import MAX_NOTICES, Caller, ExecutionEnd, Stash, Stashed, Unread
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import MAX_NOTICES, Caller, Ending, Stash, Stashed, Unread
 from perdure.protocol.payloads import INLINE_BYTES
 from perdure.protocol.requests import Injection, RunRequest, read_argument
 from perdure.protocol.values import preview, shorten
@@ -43,7 +43,7 @@ async def stash_input(runtime: Runtime, stash: Stash) -> Stashed:
     return Stashed(stored=stored.stored, count=stored.count, notices=notices[-MAX_NOTICES:])
 
 
-async def guard_run(runtime: Runtime, caller: Caller) -> Ending:
+async def guard_run(runtime: Runtime, caller: Caller) -> ExecutionEnd:
     """Do for a terminated execution what it could not, and say whether to go on watching it."""
     ending = await guard_children(runtime, caller)
     if not ending.is_running:

@@ -14,8 +14,8 @@ from perdure.agents.output import OutputFormat
 from perdure.agents.prices import Price, Prices
 from perdure.agents.retry import Retry, check_retry
 from perdure.agents.tool import Tool, Toolset, ToolSettings
+from perdure.protocol.activity_io import Delegation
 from perdure.protocol.errors import PerdureError, explain
-from perdure.protocol.history import Delegation
 from perdure.protocol.messages import Message
 from perdure.protocol.options import AnyOptions, merge_retry
 from perdure.protocol.requests import RunRequest

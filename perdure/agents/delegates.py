@@ -10,11 +10,11 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
 from perdure.agents.tool import Tool, ToolSettings
+from perdure.protocol.activity_io import Delegation
 from perdure.protocol.errors import invalid_input
-from perdure.protocol.history import Delegation
 from perdure.protocol.usage import MAX_SECONDS
 from perdure.protocol.values import plain
-from perdure.temporal_internals import activity_name, workflow_definition
+from perdure.temporal.internals import activity_name, workflow_definition
 
 Parameters = Mapping[str, Any] | type[BaseModel]
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NotRequired
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from perdure.protocol.usage import Charge, Receipt, Usage
+from perdure.protocol.usage import Billing, Charge, Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -40,7 +40,7 @@ class Prices:
     def knows(self, model: str) -> bool:
         return model in self.own or _listing(model) is not None
 
-    def lacks_fees(self, model: str, receipt: Receipt, *, has_paid_tool: bool) -> bool:
+    def lacks_fees(self, model: str, receipt: Billing, *, has_paid_tool: bool) -> bool:
         """Whether `cost` leaves out fees of hosted tools. Only web searches have listed prices."""
         if model in self.own:
             return has_paid_tool or receipt.web_searches > 0
@@ -50,11 +50,11 @@ class Prices:
         self,
         model: str,
         usage: Usage,
-        receipt: Receipt | None = None,
+        receipt: Billing | None = None,
         options: Mapping[str, Any] | None = None,
     ) -> float | None:
         """Where the receipt doesn't say what was served, it is what `options` asked for."""
-        receipt, options = receipt or Receipt(), options or {}
+        receipt, options = receipt or Billing(), options or {}
         if receipt.cost and model not in self.own:
             return receipt.cost
         if not self.knows(model):

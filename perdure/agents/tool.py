@@ -31,7 +31,7 @@ from perdure.agents.signature import (
 )
 from perdure.calling import call_user
 from perdure.protocol.content import FunctionCallContent
-from perdure.protocol.returned import drained
+from perdure.protocol.tool_values import drained
 from perdure.providers.bodies import without
 from perdure.providers.capabilities import (
     OPENAI_CLIENT_TOOLS,

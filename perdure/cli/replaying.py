@@ -15,7 +15,6 @@ from perdure.cli.command import Address, TaskQueue, command
 from perdure.cli.options import AsJson, Model, ResponseId, RunId
 from perdure.cli.terminal import note, say, say_json
 from perdure.client.client import Client
-from perdure.client.failures import translated
 from perdure.client.relay import is_polled
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
@@ -23,6 +22,7 @@ from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.recording import Recording, ReplayReport, ReplayRequest, Spending
 from perdure.protocol.usage import cost_text
 from perdure.store import catalog
+from perdure.temporal.failures import translated
 
 Sources = Annotated[
     list[str] | None,

@@ -13,8 +13,6 @@ from temporalio.common import RawValue
 
 from perdure.client import pairing
 from perdure.client.delivery import Lane
-from perdure.client.executions import Ending, RunAddress, last_execution, start_argument
-from perdure.client.failures import RECONNECT_SECONDS, gone, translated
 from perdure.client.relay import Relay
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, RunError
@@ -30,6 +28,8 @@ from perdure.store.endings import read_record
 from perdure.store.locations import default_url, sqlite_path
 from perdure.store.store import Store
 from perdure.store.uploads import is_private
+from perdure.temporal.executions import Ending, RunAddress, last_execution, start_argument
+from perdure.temporal.failures import RECONNECT_SECONDS, gone, translated
 
 
 class Connection:

@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack
 from datetime import timedelta
 from typing import TypeVar
 
-from perdure.client.failures import ended, translated
 from perdure.protocol.errors import PerdureError
+from perdure.temporal.failures import ended, translated
 from perdure.timings import TIMINGS
 
 T = TypeVar("T")

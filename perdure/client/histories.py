@@ -10,10 +10,10 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecutionDescription as Description
 
-from perdure.client.executions import describe
 from perdure.client.origins import for_each, unless_gone
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
+from perdure.temporal.executions import describe
 from perdure.timings import TIMINGS
 
 SCHEDULER_WORKFLOW = "temporal-sys-scheduler-workflow"

@@ -7,8 +7,6 @@ from typing import Any
 from temporalio.client import WorkflowExecutionDescription
 
 from perdure.client.client import Client
-from perdure.client.executions import RunAddress, describe
-from perdure.client.failures import ForeignWorkflow
 from perdure.client.origins import agent_of
 from perdure.client.relay import Relay
 from perdure.client.run import Run
@@ -22,6 +20,8 @@ from perdure.store.catalog import Catalog
 from perdure.store.database import StoreError
 from perdure.store.forks import find_holders, find_source, source_in
 from perdure.store.transcripts import Transcript
+from perdure.temporal.executions import RunAddress, describe
+from perdure.temporal.failures import ForeignWorkflow
 
 
 class Inspector:

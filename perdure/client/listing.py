@@ -16,8 +16,6 @@ from temporalio.common import RawValue
 from temporalio.exceptions import TemporalError
 from temporalio.service import RPCError, RPCStatusCode
 
-from perdure.client.executions import describe
-from perdure.client.failures import translated
 from perdure.client.origins import agent_of, read_origin, read_schedules
 from perdure.client.schedules import delayed_status
 from perdure.protocol import names
@@ -27,6 +25,8 @@ from perdure.protocol.payloads import unpack
 from perdure.protocol.queue import is_reserved, session_of_turn
 from perdure.protocol.status import RunStatus
 from perdure.protocol.values import SPARSE, Wire, preview
+from perdure.temporal.executions import describe
+from perdure.temporal.failures import translated
 from perdure.timings import TIMINGS
 
 OPEN_STATES = ("running", "retrying", "waiting", "sleeping", "paused")

@@ -9,11 +9,11 @@ from temporalio.api.workflowservice.v1 import ListNamespacesRequest
 from temporalio.client import Client as TemporalClient
 from temporalio.service import RPCError, RPCStatusCode
 
-from perdure.client.executions import describe
-from perdure.client.failures import translated
 from perdure.protocol.names import conversation_key
 from perdure.store import renaming
 from perdure.store.database import Database
+from perdure.temporal.executions import describe
+from perdure.temporal.failures import translated
 
 _REFUSED = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED)
 

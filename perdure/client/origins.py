@@ -12,11 +12,11 @@ from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecution
 from temporalio.common import RawValue
 
-from perdure.client.failures import translated
 from perdure.client.schedules import WORKFLOWS
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.requests import ForkFrom
 from perdure.protocol.values import Wire
+from perdure.temporal.failures import translated
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -10,8 +10,6 @@ from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.common import RawValue
 
 from perdure.client.connection import Connection
-from perdure.client.executions import RunAddress, describe, is_open, start_argument
-from perdure.client.failures import RECONNECT_SECONDS, ended, translated
 from perdure.client.run import Run
 from perdure.client.schedules import delayed_status
 from perdure.client.starting import Placed
@@ -22,6 +20,8 @@ from perdure.protocol.queue import QueuedTurn, StartedTurn
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.status import RunStatus
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
+from perdure.temporal.executions import RunAddress, describe, is_open, start_argument
+from perdure.temporal.failures import RECONNECT_SECONDS, ended, translated
 from perdure.timings import TIMINGS
 
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 from perdure.client.connection import Connection
-from perdure.client.executions import RunAddress
 from perdure.client.relay import Relay
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.steps import SentRequest, Step
 from perdure.providers.model import ModelRequest, ToolSpec
 from perdure.store.store import Store
+from perdure.temporal.executions import RunAddress
 
 
 async def steps_of(connection: Connection, address: RunAddress) -> list[Step]:

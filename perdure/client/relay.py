@@ -16,8 +16,6 @@ from temporalio.common import RawValue, WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
 from perdure.client.delivery import EXECUTION_GONE
-from perdure.client.executions import Ending, RunAddress
-from perdure.client.failures import RECONNECT_SECONDS, gone, translated
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
@@ -25,7 +23,9 @@ from perdure.protocol.pages import Page, PageRequest, RunRecord
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.temporal_internals import collect_failure
+from perdure.temporal.executions import Ending, RunAddress
+from perdure.temporal.failures import RECONNECT_SECONDS, gone, translated
+from perdure.temporal.internals import collect_failure
 from perdure.timings import TIMINGS
 
 

@@ -12,7 +12,6 @@ from temporalio.client import WorkflowExecutionStatus as Status
 
 from perdure.client import traces
 from perdure.client.connection import Connection
-from perdure.client.executions import address_of, describe, is_open
 from perdure.client.histories import Execution, await_removal, erase
 from perdure.client.namespaces import separate_namespaces
 from perdure.client.origins import for_each, unless_gone
@@ -25,6 +24,7 @@ from perdure.store import borrowing, removal
 from perdure.store.bodies import Bodies
 from perdure.store.sqlite import SqliteDatabase
 from perdure.store.store import Store
+from perdure.temporal.executions import address_of, describe, is_open
 
 MAX_ROUNDS = 5
 """How often `delete` looks again and finds more, before it blames callers who keep sending."""

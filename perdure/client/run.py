@@ -15,8 +15,6 @@ from temporalio.common import RawValue
 
 from perdure.client.connection import Connection
 from perdure.client.delivery import Lane
-from perdure.client.executions import RunAddress, address_of, describe, is_open, last_execution
-from perdure.client.failures import ForeignWorkflow, ended, gone
 from perdure.client.record import as_model_request, request_of, steps_of
 from perdure.client.relay import Relay
 from perdure.client.schedules import delayed_status, has_begun
@@ -46,6 +44,8 @@ from perdure.protocol.status import RunStatus
 from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.model import ModelRequest
+from perdure.temporal.executions import RunAddress, address_of, describe, is_open, last_execution
+from perdure.temporal.failures import ForeignWorkflow, ended, gone
 
 _ENDED_FROM_OUTSIDE = {Status.TERMINATED: "terminated", Status.TIMED_OUT: "timed_out"}
 

@@ -19,7 +19,6 @@ from temporalio.common import TypedSearchAttributes
 
 from perdure.client.connection import Connection
 from perdure.client.cron import cron_spec
-from perdure.client.failures import translated
 from perdure.client.indexing import start_indexed
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
@@ -29,6 +28,7 @@ from perdure.protocol.queue import QueuedTurn, is_reserved
 from perdure.protocol.requests import RunSettings, priority_of, request_of
 from perdure.protocol.status import RunStatus
 from perdure.protocol.values import Wire, code_span
+from perdure.temporal.failures import translated
 
 MAX_SCHEDULED_BYTES = 256_000
 """Temporal copies a schedule's request into its own history at each tick."""

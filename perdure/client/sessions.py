@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from functools import partial
 
 from perdure.client.connection import Connection
-from perdure.client.executions import RunAddress, address_of, describe, last_execution
 from perdure.client.listing import check_limit
 from perdure.client.relay import Relay
 from perdure.client.run import Run
@@ -18,6 +17,7 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import Wire
 from perdure.store.database import StoreError
 from perdure.store.steps import select_runs
+from perdure.temporal.executions import RunAddress, address_of, describe, last_execution
 
 POLL_SECONDS = 1.0
 """How often a follower looks for an id that has no run yet, or tries again after an outage."""

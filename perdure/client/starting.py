@@ -11,8 +11,6 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from perdure.client.connection import Connection
 from perdure.client.delivery import Lane
-from perdure.client.executions import RunAddress, address_of, describe, is_open, last_execution
-from perdure.client.failures import translated
 from perdure.client.indexing import start_indexed
 from perdure.client.relay import Relay
 from perdure.protocol import names
@@ -30,7 +28,9 @@ from perdure.protocol.queue import (
 from perdure.protocol.requests import Injection, Mode, RunRequest
 from perdure.protocol.values import code_span
 from perdure.store.database import StoreError
-from perdure.temporal_internals import start_of
+from perdure.temporal.executions import RunAddress, address_of, describe, is_open, last_execution
+from perdure.temporal.failures import translated
+from perdure.temporal.internals import start_of
 
 
 class Placed(NamedTuple):

@@ -6,10 +6,10 @@ from contextlib import aclosing, suppress
 from typing import NamedTuple, Protocol
 
 from perdure.client.connection import Connection
-from perdure.client.executions import RunAddress
 from perdure.client.subscription import subscribe
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
+from perdure.temporal.executions import RunAddress
 
 QUEUE_LENGTH = 100
 MAX_POLL_SECONDS = 1.0

@@ -5,13 +5,13 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from perdure.client.connection import Connection
-from perdure.client.executions import Ending, RunAddress
-from perdure.client.failures import RECONNECT_SECONDS, gone
 from perdure.client.relay import Relay
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store.database import StoreError
 from perdure.store.store import Store
+from perdure.temporal.executions import Ending, RunAddress
+from perdure.temporal.failures import RECONNECT_SECONDS, gone
 
 OPENING_SECONDS = 2.0
 """How long a run may take to appear in the client's store before a worker is asked about it."""
@@ -31,7 +31,7 @@ async def subscribe(
                     update.response_id = address.run  # A worker of release 0.1.0 leaves it out.
                     yield update
         except PerdureError as error:
-            if not (ending.done() and _says_more(ending.result(), error)):
+            if not (ending.done() and _prefers_run_error(ending.result(), error)):
                 raise
         end = ending.result()
     # A run cannot know that it will be terminated, so this update is in no log.
@@ -42,7 +42,7 @@ async def subscribe(
         raise RunError(end.kind, end.message, end.partial_text)
 
 
-def _says_more(end: object, error: PerdureError) -> bool:
+def _prefers_run_error(end: object, error: PerdureError) -> bool:
     """Whether the run's own error is to be reported, in place of one in reading its updates.
 
     A run that Temporal stopped may never have had a worker. Any other has left updates, and a

@@ -16,7 +16,6 @@ from temporalio.client import WorkflowExecutionDescription as Description
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.client.connection import Connection
-from perdure.client.failures import translated
 from perdure.client.histories import Execution, delete_execution, describe_ours
 from perdure.client.listing import is_plain, label_query, labels_of
 from perdure.client.origins import Origin, for_each, read_origin, read_schedules
@@ -28,6 +27,7 @@ from perdure.protocol.requests import ForkPoint
 from perdure.store import removal
 from perdure.store.forks import holders_of
 from perdure.store.labels import Selection
+from perdure.temporal.failures import translated
 from perdure.timings import TIMINGS
 
 _IS_TURN = f"WorkflowType = '{names.TURN_WORKFLOW}'"

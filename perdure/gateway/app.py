@@ -15,12 +15,12 @@ from perdure.client.client import Client
 from perdure.gateway import ag_ui, chat, downloads, runs, updates
 from perdure.gateway.access import Access, names
 from perdure.gateway.bodies import MAX_BODY_BYTES
-from perdure.gateway.call import Call, Gateway
 from perdure.gateway.errors import error_response
 from perdure.gateway.grants import Authorize
 from perdure.gateway.openapi import document
 from perdure.gateway.overrides import OVERRIDES
 from perdure.gateway.routing import Endpoint, json_response
+from perdure.gateway.scope import Gateway, RequestScope
 from perdure.gateway.ui import Retries
 from perdure.protocol.errors import PerdureError
 
@@ -93,12 +93,12 @@ def create_app(
     return app
 
 
-async def health(call: Call) -> Response:
+async def health(call: RequestScope) -> Response:
     """Say that the gateway is up. It asks nothing of Temporal."""
     return json_response({"status": "ok"})
 
 
-async def openapi(call: Call) -> Response:
+async def openapi(call: RequestScope) -> Response:
     """Describe the routes."""
     return json_response(document(ENDPOINTS, call.request.scope.get("root_path") or "/"))
 

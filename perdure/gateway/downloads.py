@@ -4,8 +4,8 @@ from urllib.parse import quote
 
 from starlette.responses import Response
 
-from perdure.gateway.call import Call
 from perdure.gateway.routing import Endpoint, json_response
+from perdure.gateway.scope import RequestScope
 from perdure.protocol.attachments import File, file_id, files_in, safe_name
 from perdure.protocol.content import DataContent
 from perdure.protocol.errors import PerdureError
@@ -25,12 +25,12 @@ class FileEntry(Wire):
     uri: str | None = None
 
 
-async def files(call: Call) -> Response:
+async def files(call: RequestScope) -> Response:
     """List the files that tools have attached so far, also in a session's earlier runs."""
     return json_response([_entry(file).to_dict() for file in await _attached(call)])
 
 
-async def download(call: Call) -> Response:
+async def download(call: RequestScope) -> Response:
     """Download the attached file whose id is `file`."""
     attached = await _attached(call)
     wanted = call.request.query_params.get("file", "").strip()
@@ -42,7 +42,7 @@ async def download(call: Call) -> Response:
     raise PerdureError("not_found", f"the run has no file {preview(wanted)!r} to download")
 
 
-async def _attached(call: Call) -> list[File]:
+async def _attached(call: RequestScope) -> list[File]:
     run = await call.run(call.request.path_params["id"])
     return files_in(await run.transcript())
 

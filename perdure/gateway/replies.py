@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from perdure.client.run import Run
 from perdure.gateway import grants
-from perdure.gateway.call import Call
+from perdure.gateway.scope import RequestScope
 from perdure.gateway.ui.reader import FIRST_POLL_SECONDS
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.requests import Answer, Decision
@@ -21,7 +21,7 @@ EARLY_ANSWER_SECONDS = 5
 class Replies:
     """One caller's replies to the calls of a run. Every protocol sends its replies through here."""
 
-    call: Call
+    call: RequestScope
     run: Run
 
     async def decide(self, decision: Decision) -> None:

@@ -11,9 +11,9 @@ from starlette.responses import Response
 from starlette.routing import Match, Route
 from starlette.types import Scope
 
-from perdure.gateway.call import Call, Gateway
+from perdure.gateway.scope import Gateway, RequestScope
 
-Handler: TypeAlias = Callable[[Call], Awaitable[Response]]
+Handler: TypeAlias = Callable[[RequestScope], Awaitable[Response]]
 
 EVENT_STREAM = "text/event-stream"
 
@@ -42,7 +42,7 @@ class Endpoint:
         async def respond(request: Request) -> Response:
             if not self.public:
                 gateway.access.admit(request)
-            return await self.handler(Call(request, gateway))
+            return await self.handler(RequestScope(request, gateway))
 
         return _Route(self.path, respond, methods=[self.method], name=self.handler.__name__)
 

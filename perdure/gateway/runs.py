@@ -7,9 +7,9 @@ from pydantic import Field
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
-from perdure.gateway.call import Call, StartRequest
 from perdure.gateway.replies import Replies
 from perdure.gateway.routing import Endpoint, json_response
+from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.protocol.errors import Failure, PerdureError, invalid_input
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Answer, Decision, Injection, Pause, Receipt, Request, Resume
@@ -47,20 +47,20 @@ class _ResultQuery(Wire):
     wait: Annotated[float, Field(gt=0, le=3600)] = 60
 
 
-async def start(call: Call) -> Response:
+async def start(call: RequestScope) -> Response:
     """Start a run, or join or wait for the one that a session has going."""
     run = await call.start(call.parse(StartRequest, await call.json()))
     started = Started(id=run.id, joined=run.joined, turn_id=run.turn_id)
     return json_response(started.to_dict(), 200 if run.joined else 201)
 
 
-async def status(call: Call) -> Response:
+async def status(call: RequestScope) -> Response:
     """Say where a run stands."""
     run = await call.run(call.request.path_params["id"])
     return json_response((await run.status()).to_dict())
 
 
-async def result(call: Call) -> Response:
+async def result(call: RequestScope) -> Response:
     """Wait for a run's response, for at most `wait` seconds. A run that failed gives a 424."""
     with invalid_input("query"):
         wait = _ResultQuery.model_validate(dict(call.request.query_params)).wait
@@ -79,13 +79,13 @@ async def result(call: Call) -> Response:
     return json_response(Failure(kind="still_running", message="the run goes on; ask again"), 202)
 
 
-async def transcript(call: Call) -> Response:
+async def transcript(call: RequestScope) -> Response:
     """Read the conversation, with input and a session's earlier runs."""
     run = await call.run(call.request.path_params["id"])
     return json_response([message.to_dict() for message in await run.transcript()])
 
 
-async def send(call: Call) -> Response:
+async def send(call: RequestScope) -> Response:
     """Give input to a run that is going."""
     run = await call.run(call.request.path_params["id"])
     await call.check_may_join(run)
@@ -94,7 +94,7 @@ async def send(call: Call) -> Response:
     return json_response(await run.send(input, mode=injection.mode, id=injection.id))
 
 
-async def approve(call: Call) -> Response:
+async def approve(call: RequestScope) -> Response:
     """Approve or deny a call that waits for a decision."""
     run = await call.run(call.request.path_params["id"])
     decision = call.parse(Decision, await call.json())
@@ -102,7 +102,7 @@ async def approve(call: Call) -> Response:
     return json_response(DecisionReceipt(call_id=decision.call_id, approved=decision.approved))
 
 
-async def respond(call: Call) -> Response:
+async def respond(call: RequestScope) -> Response:
     """Answer an external call with a `result` or an `error`."""
     run = await call.run(call.request.path_params["id"])
     answer = call.parse(Answer, await call.json())
@@ -112,14 +112,14 @@ async def respond(call: Call) -> Response:
     return json_response(AnswerReceipt(call_id=answer.call_id))
 
 
-async def cancel(call: Call) -> Response:
+async def cancel(call: RequestScope) -> Response:
     """Ask a run to stop."""
     run = await call.run(call.request.path_params["id"])
     await run.cancel(keep_text=call.parse(Cancel, await call.json()).keep_text)
     return json_response(Accepted(id=run.id), 202)
 
 
-async def pause(call: Call) -> Response:
+async def pause(call: RequestScope) -> Response:
     """Pause a run once the calls in progress have finished."""
     run = await call.run(call.request.path_params["id"])
     call.parse(Pause, await call.json())
@@ -127,7 +127,7 @@ async def pause(call: Call) -> Response:
     return json_response(Accepted(id=run.id), 202)
 
 
-async def resume(call: Call) -> Response:
+async def resume(call: RequestScope) -> Response:
     """Continue a paused run."""
     run = await call.run(call.request.path_params["id"])
     await run.resume(**call.parse(Resume, await call.json()).to_dict())

@@ -10,14 +10,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from perdure.client.executions import is_open
 from perdure.client.run import Run
 from perdure.client.sessions import updates_of
-from perdure.gateway.call import Call
 from perdure.gateway.routing import EVENT_STREAM, Endpoint
+from perdure.gateway.scope import RequestScope
 from perdure.protocol.errors import PerdureError, RunError, failure_of, invalid_input
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import Wire
+from perdure.temporal.executions import is_open
 
 
 class _Query(Wire):
@@ -27,7 +27,7 @@ class _Query(Wire):
     follow: bool = False
 
 
-async def updates(call: Call) -> Response:
+async def updates(call: RequestScope) -> Response:
     """Stream a run's updates, from its start or past the offset in `Last-Event-ID` or `after`.
 
     Each event's id is its offset. The last has an `event` of type `end`; past it comes a 204.
@@ -49,7 +49,7 @@ async def updates(call: Call) -> Response:
     return _respond(call, _events(call, run, after or 0, sub_agents=query.sub_agents))
 
 
-def _respond(call: Call, events: AsyncGenerator[bytes, None]) -> Response:
+def _respond(call: RequestScope, events: AsyncGenerator[bytes, None]) -> Response:
     return EventSourceResponse(events, ping=call.gateway.keep_alive, sep="\n")
 
 
@@ -63,7 +63,7 @@ def _offset(request: Request) -> int | None:
     return int(given)
 
 
-async def _has_seen_end(call: Call, run: Run, after: int) -> bool:
+async def _has_seen_end(call: RequestScope, run: Run, after: int) -> bool:
     inspector = await call.inspector()
     if is_open(await inspector.describe(run)):
         return False
@@ -72,7 +72,7 @@ async def _has_seen_end(call: Call, run: Run, after: int) -> bool:
 
 
 async def _events(
-    call: Call, run: Run, after: int, *, sub_agents: bool
+    call: RequestScope, run: Run, after: int, *, sub_agents: bool
 ) -> AsyncGenerator[bytes, None]:
     permitted: dict[str, bool] = {}
     try:
@@ -93,7 +93,7 @@ async def _events(
 
 
 async def _followed_events(
-    call: Call, run_id: str, after: int | None
+    call: RequestScope, run_id: str, after: int | None
 ) -> AsyncGenerator[bytes, None]:
     inspector = await call.inspector()
     try:
@@ -114,7 +114,7 @@ def _sub_agent_of(update: AgentResponseUpdate) -> str | None:
     return update.event.run_id if update.event and update.event.update else None
 
 
-async def _may_read(call: Call, sub_agent: str) -> bool:
+async def _may_read(call: RequestScope, sub_agent: str) -> bool:
     """A sub-agent is a run of another agent, so the `authorize` hook decides on it separately."""
     try:
         if call.gateway.access.authorize:

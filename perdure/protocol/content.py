@@ -37,7 +37,7 @@ from pydantic import (
 
 from perdure.protocol.annotations import Annotation
 from perdure.protocol.files import decode_text, file_fields, is_text
-from perdure.protocol.returned import result_text
+from perdure.protocol.tool_values import result_text
 from perdure.protocol.usage import Costed, Usage
 from perdure.protocol.values import (
     SPARSE,

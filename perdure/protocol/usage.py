@@ -57,7 +57,7 @@ class Charge(Wire):
     """How many of the tokens that were written to the cache stay there for an hour."""
 
 
-class Receipt(Wire):
+class Billing(Wire):
     """What a provider says about one call that can't be added up like its token counts.
 
     It travels in the properties of the call's usage content, and is never stored.
@@ -76,7 +76,7 @@ class Receipt(Wire):
     """The conversation's size with the answer, if the counts cover several passes over it."""
 
     @classmethod
-    def found_in(cls, properties: Mapping[str, Any]) -> "Receipt":
+    def found_in(cls, properties: Mapping[str, Any]) -> "Billing":
         return cls.model_validate(get_namespaced_value(properties, "core", "receipt", {}))
 
     def as_properties(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from perdure.protocol.content import UsageContent
-from perdure.protocol.usage import Charge, Receipt, Usage
+from perdure.protocol.usage import Billing, Charge, Usage
 from perdure.providers.bodies import Object
 from perdure.providers.streaming import name_in
 
@@ -46,7 +46,7 @@ def _openai_counts(raw: Object) -> Usage:
     )
 
 
-def _openai_receipt(response: Object, usage: Object) -> Receipt:
+def _openai_receipt(response: Object, usage: Object) -> Billing:
     context = usage.get("context_details")  # xAI's, whose counts add up its tools' rounds.
     searches = [
         item
@@ -54,7 +54,7 @@ def _openai_receipt(response: Object, usage: Object) -> Receipt:
         if item.get("type") == "web_search_call"
         and (item.get("action") or {}).get("type", "search") == "search"
     ]
-    return Receipt(
+    return Billing(
         response_id=name_in(response, "id"),
         model=name_in(response, "model"),
         service_tier=name_in(response, "service_tier"),
@@ -93,7 +93,7 @@ def anthropic_usage(
             tokens = counts.total_token_count
             counts = Usage.model_validate({"total_token_count": tokens, "advisor_tokens": tokens})
         usage += counts
-    receipt = Receipt(
+    receipt = Billing(
         response_id=name_in(message, "id"),
         model=name_in(message, "model"),
         service_tier=name_in(raw, "service_tier"),

@@ -7,15 +7,15 @@ from itertools import takewhile
 from operator import eq
 from typing import Any
 
-from perdure.activities import results
+from perdure.activities.tools import results
 from perdure.agents.tool import Tool, full_name
+from perdure.protocol.activity_io import PlannedCall
 from perdure.protocol.content import (
     FunctionApprovalResponseContent,
     FunctionCallContent,
     FunctionResultContent,
 )
 from perdure.protocol.errors import explain
-from perdure.protocol.history import PlannedCall
 from perdure.protocol.messages import Message, result_mark
 from perdure.protocol.recording import Difference, Subject
 from perdure.protocol.response import answer_of

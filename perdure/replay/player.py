@@ -14,12 +14,12 @@ from temporalio import activity
 from temporalio.converter import PayloadCodec
 from temporalio.testing import ActivityEnvironment
 
-from perdure.activities.call_model import call_model
 from perdure.activities.messages import new_id
+from perdure.activities.model.call_model import call_model
 from perdure.activities.runtime import Runtime, conversation
 from perdure.agents.tool import full_name
+from perdure.protocol.activity_io import ModelTurn, Outcome
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import ModelTurn, Outcome
 from perdure.protocol.messages import Message, result_mark
 from perdure.protocol.recording import Difference, RecordedStep, Recording, ReplayReport, Subject
 from perdure.protocol.response import answer_of

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from perdure.activities import excerpts
-from perdure.activities.outcomes import is_repair
-from perdure.activities.recording import settings_of
+from perdure.activities.model.outcomes import is_repair
+from perdure.activities.model.recording import settings_of
+from perdure.activities.tools import excerpts
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message, limits_in
 from perdure.protocol.names import conversation_key

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from perdure.activities import excerpts
 from perdure.activities.runtime import Runtime
+from perdure.activities.tools import excerpts
 from perdure.agents.agent import Agent
 from perdure.agents.context import RunContext
 from perdure.agents.external import cancel_background

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from perdure.protocol.activity_io import Outcome
 from perdure.protocol.chains import Chain
-from perdure.protocol.history import Outcome
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import RunRequest
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
@@ -18,7 +18,7 @@ from perdure.store.bodies import Bodies
 from perdure.store.calls import CallNotes
 from perdure.store.database import Database, Fenced, Transaction
 from perdure.store.log import DeltaStream, DeltaWriter, select_deltas
-from perdure.store.model_calls import ModelCall, has_failed_before
+from perdure.store.model_calls import CallRecord, has_failed_before
 from perdure.store.requests import encode_request
 from perdure.store.runs import select_delivered
 from perdure.store.transcripts import LastRequest, Transcript, Transcripts
@@ -74,7 +74,7 @@ class Attempt:
     _transcripts: Transcripts
     _deltas: DeltaWriter
     _stream: DeltaStream
-    call: ModelCall | None = None
+    call: CallRecord | None = None
     refresh: Callable[[], None] | None = None
     callers: Chain = field(default_factory=dict)
     """The agents that led to the conversation as a sub-agent's."""

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from perdure.protocol.activity_io import PlannedCall
 from perdure.protocol.content import (
     FunctionApprovalRequestContent,
     FunctionApprovalResponseContent,
     FunctionCallContent,
 )
-from perdure.protocol.history import PlannedCall
 from perdure.protocol.values import Wire
 from perdure.store.conversations import select_chain
 from perdure.store.database import Transaction, marks

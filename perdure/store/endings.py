@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
+from perdure.protocol.activity_io import Outcome
 from perdure.protocol.content import UserInputRequest
 from perdure.protocol.errors import Failure
-from perdure.protocol.history import Outcome
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.requests import RunRequest
 from perdure.protocol.response import AgentResponse, Fold, to_result

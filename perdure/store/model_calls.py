@@ -48,7 +48,7 @@ class StoredRequest:
 
 
 @dataclass(frozen=True)
-class ModelCall:
+class CallRecord:
     """What is known so far of one attempt. One that is `void` had no need of a model."""
 
     conversation: str
@@ -68,7 +68,7 @@ class ModelCall:
     void: bool = False
 
 
-def save_call(tx: Transaction, call: ModelCall) -> None:
+def save_call(tx: Transaction, call: CallRecord) -> None:
     """Add or update the row. The caller holds the conversation's lock and its token."""
     key = (call.conversation, call.run, call.id)
     if call.void:
@@ -82,7 +82,7 @@ def save_call(tx: Transaction, call: ModelCall) -> None:
     _save_parts(tx, call)
 
 
-def update_call(tx: Transaction, call: ModelCall) -> None:
+def update_call(tx: Transaction, call: CallRecord) -> None:
     """This needs no token, since a fenced attempt was paid for too.
 
     It leaves a row that has its outcome alone, and brings back nothing of a deleted conversation.
@@ -96,7 +96,7 @@ def update_call(tx: Transaction, call: ModelCall) -> None:
         _save_parts(tx, call)
 
 
-def has_failed_before(tx: Transaction, call: ModelCall, kind: str) -> bool:
+def has_failed_before(tx: Transaction, call: CallRecord, kind: str) -> bool:
     """Whether the call's model failed like this in an earlier run, and none has answered since."""
     rows = tx.execute(
         """
@@ -111,7 +111,7 @@ def has_failed_before(tx: Transaction, call: ModelCall, kind: str) -> bool:
     return bool(rows)
 
 
-def latest_outcome(tx: Transaction, call: ModelCall, model: str) -> str | None:
+def latest_outcome(tx: Transaction, call: CallRecord, model: str) -> str | None:
     """How the latest attempt of this model has ended in the call's run."""
     rows = tx.execute(
         "SELECT outcome FROM model_calls WHERE conversation = ? AND run = ? AND model = ? "
@@ -121,7 +121,7 @@ def latest_outcome(tx: Transaction, call: ModelCall, model: str) -> str | None:
     return rows[0][0] if rows else None
 
 
-def has_failed_in_step(tx: Transaction, call: ModelCall, kind: str) -> bool:
+def has_failed_in_step(tx: Transaction, call: CallRecord, kind: str) -> bool:
     """Whether an earlier attempt at the call's step has failed like this."""
     rows = tx.execute(
         "SELECT 1 FROM model_calls WHERE conversation = ? AND run = ? AND step = ? AND outcome = ?",
@@ -130,7 +130,7 @@ def has_failed_in_step(tx: Transaction, call: ModelCall, kind: str) -> bool:
     return bool(rows)
 
 
-def unreported_spending(tx: Transaction, call: ModelCall) -> Spent:
+def unreported_spending(tx: Transaction, call: CallRecord) -> Spent:
     """What the lost and interrupted attempts just before this one have spent.
 
     They returned no outcome, so the run hears of them only from the attempt that follows.
@@ -157,7 +157,7 @@ def usage_of(other_counts: str | None, *counts: int) -> Usage:
     return Usage(**dict(zip(COUNTS, counts, strict=True)), **json.loads(other_counts or "{}"))
 
 
-def _columns(call: ModelCall) -> dict[str, object]:
+def _columns(call: CallRecord) -> dict[str, object]:
     usage = call.usage
     others = {name: count for name, count in usage.to_dict().items() if name not in COUNTS}
     return {
@@ -177,7 +177,7 @@ def _columns(call: ModelCall) -> dict[str, object]:
     }
 
 
-def _save_parts(tx: Transaction, call: ModelCall) -> None:
+def _save_parts(tx: Transaction, call: CallRecord) -> None:
     if request := call.request:
         parts = [(call.conversation, hash, part.data) for hash, part in request.parts.items()]
         insert(tx, "request_parts", parts, "ON CONFLICT DO NOTHING")

@@ -19,7 +19,7 @@ from perdure.protocol.steps import SentRequest
 from perdure.protocol.values import Wire
 from perdure.store.bodies import Bodies, Body
 from perdure.store.database import Database
-from perdure.store.model_calls import ModelCall, StoredRequest
+from perdure.store.model_calls import CallRecord, StoredRequest
 from perdure.store.transcripts import LastRequest, Transcript, Transcripts
 
 Piece = tuple[int, int] | str
@@ -42,7 +42,7 @@ class _Layout(Wire):
 async def encode_request(
     bodies: Bodies,
     transcript: Transcript,
-    call: ModelCall,
+    call: CallRecord,
     settings: bytes,
     messages: Sequence[Message],
 ) -> tuple[StoredRequest, LastRequest]:

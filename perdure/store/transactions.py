@@ -9,7 +9,7 @@ from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import Conversation, Token, select_chain, store_behind
 from perdure.store.database import Fenced, Transaction, insert, marks
 from perdure.store.forks import context_tokens_at
-from perdure.store.model_calls import ModelCall, save_call, update_call
+from perdure.store.model_calls import CallRecord, save_call, update_call
 from perdure.store.runs import Opening, register_run
 
 BACKGROUND = "background"
@@ -118,7 +118,7 @@ class Changes:
     continuation: str | None = None
     result: Body | None = None
     context_tokens: int | None = None
-    call: ModelCall | None = None
+    call: CallRecord | None = None
     deltas: Sequence[Body] = ()
     finished: Mapping[str, Body] = field(default_factory=dict)
     published: int = 0
@@ -361,7 +361,9 @@ def _extend_transcript(
     insert(tx, "inputs", inputs, move)
 
 
-def renew(tx: Transaction, leases: Sequence[Lease], calls: Sequence[ModelCall] = ()) -> list[Lease]:
+def renew(
+    tx: Transaction, leases: Sequence[Lease], calls: Sequence[CallRecord] = ()
+) -> list[Lease]:
     """Move the leases' ends, and return those whose attempts have been fenced out.
 
     What the attempts have learned about their model `calls` is saved on the way.
@@ -380,7 +382,7 @@ def renew(tx: Transaction, leases: Sequence[Lease], calls: Sequence[ModelCall] =
     return fenced
 
 
-def release(tx: Transaction, writer: Writer, number: int, call: ModelCall | None) -> None:
+def release(tx: Transaction, writer: Writer, number: int, call: CallRecord | None) -> None:
     """End the lease of the writer's attempt `number`, also if that has been fenced out."""
     tx.execute(
         "UPDATE steps SET leased_until = 0 "

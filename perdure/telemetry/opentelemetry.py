@@ -11,7 +11,7 @@ from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider
 from temporalio import activity
 
-from perdure.activities.telemetry import Hook, ModelCall, ToolCall
+from perdure.activities.telemetry import Hook, ObservedCall, ObservedToolCall
 from perdure.protocol.content import (
     FunctionCallContent,
     FunctionResultContent,
@@ -46,7 +46,7 @@ class Tracing(Hook):
         self._tracer, self._content = trace.get_tracer("perdure", None, provider), content
 
     @contextmanager
-    def model_call(self, call: ModelCall) -> Iterator[None]:
+    def model_call(self, call: ObservedCall) -> Iterator[None]:
         (provider, _, model), request = call.model.partition(":"), call.request
         attributes = {
             "provider.name": "openai" if provider == "openai-chat" else provider,
@@ -72,7 +72,7 @@ class Tracing(Hook):
             _set(span, {"response.time_to_first_chunk": call.seconds_to_first_token})
 
     @contextmanager
-    def tool_call(self, call: ToolCall) -> Iterator[None]:
+    def tool_call(self, call: ObservedToolCall) -> Iterator[None]:
         attributes = {
             "tool.name": call.tool,
             "tool.type": "function",
@@ -88,7 +88,7 @@ class Tracing(Hook):
         operation: str,
         subject: str,
         kind: SpanKind,
-        call: ModelCall | ToolCall,
+        call: ObservedCall | ObservedToolCall,
         attributes: Mapping[str, Any],
         content: Callable[[], Mapping[str, Any]],
     ) -> Iterator[Span]:
@@ -120,7 +120,7 @@ class Tracing(Hook):
             span.end(ended)
 
 
-def _model_content(call: ModelCall) -> dict[str, str]:
+def _model_content(call: ObservedCall) -> dict[str, str]:
     request, reason = call.request, call.fold.finish_reason
     ending = {"finish_reason": _MESSAGE_ENDINGS.get(reason, reason)}
     said = {
@@ -131,7 +131,7 @@ def _model_content(call: ModelCall) -> dict[str, str]:
     return {name: json.dumps(value, ensure_ascii=False) for name, value in said.items() if value}
 
 
-def _tool_content(call: ToolCall) -> dict[str, str | None]:
+def _tool_content(call: ObservedToolCall) -> dict[str, str | None]:
     result = call.shown.result()
     return {
         "tool.call.arguments": _cut(call.content.arguments),

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, start_http_server
 
-from perdure.activities.telemetry import Hook, ModelCall, ToolCall
+from perdure.activities.telemetry import Hook, ObservedCall, ObservedToolCall
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.values import preview
 
@@ -45,7 +45,7 @@ class Metrics(Hook):
         self._declared.add(model)
 
     @contextmanager
-    def model_call(self, call: ModelCall) -> Iterator[None]:
+    def model_call(self, call: ObservedCall) -> Iterator[None]:
         yield
         # A name that never answered takes no label, so misspellings don't use them up.
         has_room = len(self._undeclared) < MAX_UNDECLARED_MODELS
@@ -67,7 +67,7 @@ class Metrics(Hook):
                 self._tokens.labels(*labels, kind).inc(count)
 
     @contextmanager
-    def tool_call(self, call: ToolCall) -> Iterator[None]:
+    def tool_call(self, call: ObservedToolCall) -> Iterator[None]:
         yield
         outcome = call.error or ("ok" if call.has_returned else "delegated")
         self._tools.labels(call.agent, call.tool, outcome).inc()

@@ -21,7 +21,7 @@ from temporalio.bridge.proto.workflow_completion import WorkflowActivationComple
 from temporalio.worker import Worker, WorkflowInstance, WorkflowInstanceDetails, WorkflowRunner
 
 from perdure.protocol import names
-from perdure.temporal_internals import evict, with_single_batch
+from perdure.temporal.internals import evict, with_single_batch
 
 
 @dataclass

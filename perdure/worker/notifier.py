@@ -15,14 +15,14 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
-from perdure.client.failures import translated
 from perdure.log import log
 from perdure.protocol import names
+from perdure.protocol.activity_io import Delivery, ExecutionEnd, Notification
 from perdure.protocol.errors import RunError, failure_of
-from perdure.protocol.history import Delivery, Ending, Notification
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.status import RunStatus
 from perdure.providers.clients import spell_out_socks
+from perdure.temporal.failures import translated
 from perdure.timings import TIMINGS
 from perdure.worker.webhook import Webhook
 
@@ -93,7 +93,7 @@ async def _read_ending(raw: RawValue) -> RawValue:
         described = await handle.describe()
         execution = described.raw_description.workflow_extended_info.reset_run_id
     if not described.close_time or described.status == WorkflowExecutionStatus.CONTINUED_AS_NEW:
-        return pack(Ending(is_running=not described.close_time))
+        return pack(ExecutionEnd(is_running=not described.close_time))
     status = RunStatus(state="completed")
     try:
         with translated(news.id):
@@ -106,4 +106,4 @@ async def _read_ending(raw: RawValue) -> RawValue:
         news.agent = owner
     # A reset can leave two workflows watching one execution, which then send the same message.
     id = f"perdure-ended-{described.run_id}"
-    return pack(Ending(delivery=Delivery.of(news, status, described.close_time, id)))
+    return pack(ExecutionEnd(delivery=Delivery.of(news, status, described.close_time, id)))

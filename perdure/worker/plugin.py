@@ -20,22 +20,21 @@ from temporalio.worker import (
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from perdure.activities import define
-from perdure.activities.call_model import call_model
-from perdure.activities.call_tool import call_tool
 from perdure.activities.children import await_child, await_close
 from perdure.activities.lifecycle import close_run, publish_events
+from perdure.activities.model.call_model import call_model
 from perdure.activities.read_page import read_page
 from perdure.activities.resends import find_resends
 from perdure.activities.runtime import Runtime
 from perdure.activities.telemetry import Hook
+from perdure.activities.tools.call_tool import call_tool
 from perdure.activities.unread import guard_run, stash_input
 from perdure.agents.agent import Agent
 from perdure.agents.middleware import Middleware
 from perdure.agents.retry import Retry, check_retry
 from perdure.client.codec import check_codec, client_with_codec
 from perdure.protocol import names
-from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import (
+from perdure.protocol.activity_io import (
     HEARTBEAT_SECONDS,
     Announcement,
     Caller,
@@ -45,6 +44,7 @@ from perdure.protocol.history import (
     Stash,
     ToolInput,
 )
+from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import InputIds
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.queue import WorkflowId
@@ -52,7 +52,7 @@ from perdure.protocol.recording import ReplayReport, ReplayRequest
 from perdure.store.locations import store_url
 from perdure.store.rate_limits import RateLimits, check_rate_limits
 from perdure.store.transcripts import CACHE_MB
-from perdure.temporal_internals import discard_worker
+from perdure.temporal.internals import discard_worker
 from perdure.worker.determinism import EvictingRunner
 from perdure.worker.janitor import tidying
 from perdure.worker.notifier import notifier

@@ -12,8 +12,8 @@ from perdure.activities.telemetry import Hook
 from perdure.agents.middleware import Middleware, check_middleware
 from perdure.client.codec import load_named
 from perdure.protocol import names
+from perdure.protocol.activity_io import HEARTBEAT_SECONDS
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import HEARTBEAT_SECONDS
 from perdure.store.transcripts import CACHE_MB
 from perdure.variables import variable
 from perdure.worker.webhook import Webhook

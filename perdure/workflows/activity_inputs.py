@@ -3,8 +3,7 @@
 from datetime import datetime
 from typing import TypedDict, cast
 
-from perdure.protocol.errors import Failure
-from perdure.protocol.history import (
+from perdure.protocol.activity_io import (
     Announcement,
     ClosingTurn,
     ModelTurn,
@@ -12,6 +11,7 @@ from perdure.protocol.history import (
     ToolInput,
     checksum,
 )
+from perdure.protocol.errors import Failure
 from perdure.protocol.requests import Decision, Injection, RunRequest
 from perdure.protocol.updates import RunEvent
 from perdure.workflows.open_calls import OpenCall

@@ -6,7 +6,7 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 
 from perdure.protocol import names
-from perdure.protocol.history import Caller, Delegation
+from perdure.protocol.activity_io import Caller, Delegation
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.values import code_span
 from perdure.workflows.notification import GIVE_UP_AFTER, await_end

@@ -14,7 +14,7 @@ from temporalio import exceptions, workflow
 from temporalio.common import RawValue, RetryPolicy, WorkflowIDReusePolicy
 
 from perdure.protocol import names
-from perdure.protocol.history import Assignment, Caller, Delegation, Report, Returned
+from perdure.protocol.activity_io import Assignment, Caller, Delegation, Report, Returned
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.requests import Answer, Decision
 from perdure.protocol.status import ARGUMENT_BYTES

@@ -10,8 +10,8 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from perdure.protocol import names
+from perdure.protocol.activity_io import HEARTBEAT_SECONDS, STORE_FAILURES
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import HEARTBEAT_SECONDS, STORE_FAILURES
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.values import Wire, code_span
 from perdure.workflows.waiting import until

@@ -11,8 +11,8 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from perdure.protocol import names
+from perdure.protocol.activity_io import Orders, Report
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import Orders, Report
 from perdure.protocol.labels import merge_labels
 from perdure.protocol.payloads import unpack
 from perdure.protocol.requests import (
@@ -133,7 +133,7 @@ class Handlers:
         own_id = request.id
         # Temporal applies a resent update again after a rollover. The store then knows its id.
         request.id = own_id or preview(info.id)
-        if self._is_too_much(arguments):
+        if self._should_defer(arguments):
             self._leave_unread(request.mode, info.id, own_id)
         else:
             state.accept(request, may_be_resend=self._loop.will_check(own_id))
@@ -141,7 +141,7 @@ class Handlers:
 
     def _inject(self, arguments: Sequence[RawValue], place: str) -> None:
         self._injections += 1
-        if self._is_too_much(arguments):
+        if self._should_defer(arguments):
             mode, id = _envelope_of(arguments[0])
             self._leave_unread(mode, self._injections, id)
         else:
@@ -155,7 +155,7 @@ class Handlers:
         id = id if has_room and self._loop.will_check(id) else None
         self._state.accept_unread(mode, workflow.info().run_id, place, id)
 
-    def _is_too_much(self, arguments: Sequence[RawValue]) -> bool:
+    def _should_defer(self, arguments: Sequence[RawValue]) -> bool:
         """Input that is large, or one of a burst, stays in the history for an activity to read.
 
         Checking it here would delay the workflow task, and passing it on would double the history.

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from perdure.protocol.history import Count, Flag, Unread
+from perdure.protocol.activity_io import Count, Flag, Unread
 from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import INLINE_BYTES
 from perdure.protocol.requests import Injection, Mode

@@ -9,8 +9,8 @@ import math
 from datetime import datetime
 from typing import Literal
 
+from perdure.protocol.activity_io import Orders
 from perdure.protocol.errors import Failure
-from perdure.protocol.history import Orders
 from perdure.protocol.usage import DEFAULT_MAX_STEPS, SLACK, Budget, Spent
 from perdure.workflows.open_calls import OpenCall, SubAgent
 from perdure.workflows.state import RunState

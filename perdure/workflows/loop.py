@@ -9,12 +9,12 @@ from typing import Any
 from temporalio import workflow
 
 from perdure.protocol import names
+from perdure.protocol.activity_io import Outcome, Stash, Stashed, Unread
 from perdure.protocol.errors import Failure, PerdureError, failure_of
-from perdure.protocol.history import Outcome, Stash, Stashed, Unread
 from perdure.protocol.inputs import InputIds, Stored
 from perdure.protocol.requests import Decision
 from perdure.protocol.usage import Spent
-from perdure.temporal_internals import would_patch
+from perdure.temporal.internals import would_patch
 from perdure.timings import TIMINGS
 from perdure.workflows import rollover
 from perdure.workflows.activity_inputs import announcement, closing_turn, model_turn

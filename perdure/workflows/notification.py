@@ -13,7 +13,7 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 
 from perdure.protocol import names
-from perdure.protocol.history import Delivery, Ending, Notification
+from perdure.protocol.activity_io import Delivery, ExecutionEnd, Notification
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.values import Wire
 from perdure.timings import TIMINGS
@@ -51,7 +51,7 @@ async def await_end(
         look = asyncio.create_task(read_ending())
         with suppress(asyncio.CancelledError):  # The run may close during the look.
             await asyncio.shield(look)
-        ending = unpack(await look, Ending)
+        ending = unpack(await look, ExecutionEnd)
         if is_last_look or not ending.is_running:
             return ending.delivery
         if history_is_long() and not _is_cancelled():

@@ -8,7 +8,7 @@ from temporalio import workflow
 from temporalio.common import SearchAttributePair, SearchAttributeUpdate, TypedSearchAttributes
 
 from perdure.protocol import names
-from perdure.protocol.history import Notification, Report
+from perdure.protocol.activity_io import Notification, Report
 from perdure.protocol.labels import keywords_of
 from perdure.protocol.payloads import pack
 from perdure.protocol.status import RunStatus

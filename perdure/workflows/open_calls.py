@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from perdure.protocol.activity_io import Count, Delegation, Flag, PlannedCall, Report, ToolOutcome
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import Count, Delegation, Flag, PlannedCall, Report, ToolOutcome
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES
 from perdure.protocol.requests import Answer, Decision, Injection
 from perdure.protocol.status import LATE_REQUEST, Pending, PendingApproval, PendingCall

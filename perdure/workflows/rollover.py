@@ -13,7 +13,7 @@ from temporalio.common import RawValue
 
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES, pack
 from perdure.protocol.status import ARGUMENT_BYTES
-from perdure.temporal_internals import apply_continue_as_new
+from perdure.temporal.internals import apply_continue_as_new
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.state import RunState
 from perdure.workflows.waiting import can_carry_work, until

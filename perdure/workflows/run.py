@@ -11,15 +11,15 @@ from temporalio.common import RawValue
 from temporalio.exceptions import is_cancelled_exception
 
 from perdure.protocol import names
+from perdure.protocol.activity_io import Assignment, TracelessError
 from perdure.protocol.errors import Failure, PerdureError, failure_of
-from perdure.protocol.history import Assignment, TracelessError
 from perdure.protocol.payloads import pack
 from perdure.protocol.requests import (
     RunRequest,
 )
 from perdure.protocol.response import without_content
 from perdure.protocol.values import preview
-from perdure.temporal_internals import answer_metadata_query
+from perdure.temporal.internals import answer_metadata_query
 from perdure.workflows import rollover
 from perdure.workflows.admission import admit
 from perdure.workflows.execute import ActivityRunner

@@ -9,8 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from perdure.protocol.errors import Failure, RunError
-from perdure.protocol.history import (
+from perdure.protocol.activity_io import (
     MAX_NOTICES,
     Count,
     Flag,
@@ -22,6 +21,7 @@ from perdure.protocol.history import (
     Turn,
     checksum,
 )
+from perdure.protocol.errors import Failure, RunError
 from perdure.protocol.labels import merge_labels
 from perdure.protocol.messages import Message
 from perdure.protocol.options import merge_options

@@ -8,7 +8,7 @@ from datetime import timedelta
 from temporalio import workflow
 
 from perdure.protocol import names
-from perdure.protocol.history import Delegation, Returned, ToolOutcome
+from perdure.protocol.activity_io import Delegation, Returned, ToolOutcome
 from perdure.protocol.requests import Answer, Decision
 from perdure.protocol.status import PendingCall
 from perdure.workflows.activity_inputs import tool_input

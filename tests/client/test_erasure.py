@@ -10,10 +10,10 @@ from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecutionStatus as Status
 
 from perdure import PerdureError, tool
-from perdure.client.executions import describe
 from perdure.protocol.requests import RunRequest
 from perdure.store import removal
 from perdure.store.transactions import Writer
+from perdure.temporal.executions import describe
 from perdure.testing import Reply, ToolCall
 from support import agent, eventually, on_both_stores, waiting
 

@@ -10,7 +10,7 @@ from compatibility.histories import HISTORIES, load, payloads
 from compatibility.scenarios import SCENARIOS
 from perdure import Usage
 from perdure.protocol import names
-from perdure.protocol.history import (
+from perdure.protocol.activity_io import (
     Announcement,
     Caller,
     ClosingTurn,

@@ -12,8 +12,8 @@ from starlette.routing import Mount
 from perdure import Client, PerdureError
 from perdure.gateway import create_app
 from perdure.gateway.access import Access
-from perdure.gateway.call import StartRequest
 from perdure.gateway.overrides import OVERRIDES, check_overrides
+from perdure.gateway.scope import StartRequest
 from perdure.protocol.requests import Injection, Resume, parse
 from perdure.testing import Reply
 from perdure.worker.dev_server import dev_server

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from perdure import Agent
 from perdure.agents.prices import Prices, context_window
-from perdure.protocol.usage import Receipt
+from perdure.protocol.usage import Billing
 from perdure.providers.anthropic.stream import MessagesParser
 from perdure.providers.usage import anthropic_usage, openai_usage
 from perdure.testing import Raw, Reply, environment
@@ -22,7 +22,7 @@ def tokens(read=0, written=0, **fields):
 
 
 def cost(model, content, own=None, **options):
-    receipt = Receipt.found_in(content.additional_properties)
+    receipt = Billing.found_in(content.additional_properties)
     dollars = Prices(own or {}).cost(model, content.usage_details, receipt, options)
     return dollars and pytest.approx(dollars)
 
@@ -33,7 +33,7 @@ def openai(usage, **response):
 
 
 def context_size(content):
-    return Receipt.found_in(content.additional_properties).context_tokens
+    return Billing.found_in(content.additional_properties).context_tokens
 
 
 @pytest.mark.parametrize(("completion", "total"), [(100, 10_100), (9100, 10_100), (9100, None)])

@@ -7,7 +7,7 @@ from asyncio import Event, to_thread
 import pytest
 
 from perdure import AgentResponse, Content, Message, PerdureError, ToolContext, tool
-from perdure.activities.tool_context import UserOutput
+from perdure.activities.tools.tool_context import UserOutput
 from perdure.cli.downloads import save
 from perdure.protocol.attachments import files_in, safe_name
 from perdure.testing import Fault, Reply, ToolCall

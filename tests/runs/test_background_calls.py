@@ -263,7 +263,7 @@ async def test_cancelling_an_unknown_call_is_an_error_for_the_model(rig, work):
 
 
 async def test_only_background_calls_count_towards_the_cap(rig, work, monkeypatch):
-    monkeypatch.setattr("perdure.activities.background.MAX_RUNNING", 3)
+    monkeypatch.setattr("perdure.activities.tools.background.MAX_RUNNING", 3)
     names = ["look", "unknown", "build", "look", "build", "build"]
     replies = [Reply(calls=[ToolCall(name) for name in each]) for each in (["build"], names)]
     look = tool(lambda: "Nothing", name="look")

@@ -11,7 +11,7 @@ from temporalio.worker import Replayer
 
 from forgetting import temporal  # noqa: F401
 from perdure import PerdureError, RunContext, RunError, tool
-from perdure.client.executions import describe as describe_workflow
+from perdure.temporal.executions import describe as describe_workflow
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.workflows import queue
 from support import agent, assert_folds_to, collect, eventually, status_when

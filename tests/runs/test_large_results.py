@@ -4,9 +4,9 @@ from itertools import count
 import pytest
 
 from perdure import Agent, Content, Message, Middleware, tool
-from perdure.activities import excerpts
-from perdure.activities.degrading import View
-from perdure.activities.read_result import STRIDE, page, reader, search
+from perdure.activities.model.degrading import View
+from perdure.activities.tools import excerpts
+from perdure.activities.tools.read_result import STRIDE, page, reader, search
 from perdure.agents.context import ToolContext
 from perdure.protocol.content import FunctionCallContent
 from perdure.providers.model import ModelRequest

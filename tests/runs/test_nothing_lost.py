@@ -9,7 +9,7 @@ from temporalio.api.workflowservice.v1 import PollWorkflowExecutionUpdateRequest
 from temporalio.service import RPCError
 
 from perdure import PerdureError, RunError, ToolContext, tool
-from perdure.client.failures import translated
+from perdure.temporal.failures import translated
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, assert_folds_to, collect, events, eventually, on_both_stores, read_until
 

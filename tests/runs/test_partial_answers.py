@@ -7,8 +7,8 @@ import pytest
 from temporalio.client import WorkflowFailureError
 
 from perdure import Agent, Content, Message, RunError, Usage, tool
-from perdure.activities.degrading import is_confirmed, may_be_outage
-from perdure.activities.outcomes import is_chosen_length
+from perdure.activities.model.degrading import is_confirmed, may_be_outage
+from perdure.activities.model.outcomes import is_chosen_length
 from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest
 from perdure.store.endings import read_record

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from perdure import ToolContext, tool
-from perdure.activities.tool_context import UserOutput
+from perdure.activities.tools.tool_context import UserOutput
 from perdure.store.database import StoreError
 from perdure.store.log import squash_deltas
 from perdure.testing import Reply, ToolCall

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from perdure import Middleware, RunError, ToolContext, tool
-from perdure.protocol.history import Outcome
+from perdure.protocol.activity_io import Outcome
 from perdure.protocol.requests import Injection
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import ask_user, handoff

@@ -9,7 +9,7 @@ import os
 import pytest
 
 from perdure import Agent, Content, Message, RunError, tool
-from perdure.activities.answer import only_prepares
+from perdure.activities.model.answer import only_prepares
 from perdure.agents.output import json_in
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, assert_folds_to, collect, events, on_both_stores

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from perdure import AgentResponseUpdate, Content, Message
-from perdure.activities.answer import says_nothing
-from perdure.activities.compaction import Summariser, is_overflow
-from perdure.activities.degrading import (
+from perdure.activities.model.answer import says_nothing
+from perdure.activities.model.compaction import Summariser, is_overflow
+from perdure.activities.model.degrading import (
     View,
     degraded,
     is_refusal,

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from perdure import Agent, AgentResponse, Content, Message, Middleware, PerdureError, RunError, tool
-from perdure.activities.meter import completed, estimated_input
-from perdure.activities.repeats import runaway_tool
-from perdure.activities.throttle import Throttle
+from perdure.activities.model.meter import completed, estimated_input
+from perdure.activities.model.repeats import runaway_tool
+from perdure.activities.model.throttle import Throttle
 from perdure.cli.reports import spending, step_lines
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Costed, Spent, Usage, cost_text

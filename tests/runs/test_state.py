@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perdure.protocol.errors import Failure, PerdureError
-from perdure.protocol.history import (
+from perdure.protocol.activity_io import (
     Orders,
     Outcome,
     PlannedCall,
@@ -15,6 +14,7 @@ from perdure.protocol.history import (
     ToolOutcome,
     Unread,
 )
+from perdure.protocol.errors import Failure, PerdureError
 from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import INLINE_BYTES
 from perdure.protocol.requests import Injection, Resume, RunRequest

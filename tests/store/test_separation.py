@@ -15,9 +15,9 @@ from temporalio.converter import DataConverter, PayloadCodec
 from temporalio.service import RPCError
 
 from perdure import Client
-from perdure.client.executions import describe
 from perdure.protocol.names import conversation_key
 from perdure.store import schema
+from perdure.temporal.executions import describe
 from support import eventually
 
 LONG = "Our handbook says so. " * 1000

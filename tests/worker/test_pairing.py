@@ -12,10 +12,10 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from perdure import PerdureError, tool
 from perdure.client import pairing
-from perdure.client.executions import describe, is_open
 from perdure.store import catalog
 from perdure.store.locations import sqlite_path
 from perdure.store.store import Store
+from perdure.temporal.executions import describe, is_open
 from perdure.testing import Reply, ToolCall, environment
 from perdure.worker.dev_server import dev_server
 from support import Rig, agent, eventually, on_both_stores, status_when, waiting

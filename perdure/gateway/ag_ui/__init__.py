@@ -4,12 +4,12 @@ from typing import Any
 
 from starlette.responses import Response
 
-from perdure.gateway.call import Call
 from perdure.gateway.routing import EVENT_STREAM, Endpoint
+from perdure.gateway.scope import RequestScope
 from perdure.protocol.errors import PerdureError
 
 
-async def run_ag_ui(call: Call) -> Response:
+async def run_ag_ui(call: RequestScope) -> Response:
     """Take AG-UI's `RunAgentInput`, and stream the thread's latest turn as AG-UI events."""
     try:
         # An older install of the `gateway` extra lacks this package, and no other route needs it.

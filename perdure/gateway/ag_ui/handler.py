@@ -15,11 +15,11 @@ from perdure.client.run import Run
 from perdure.gateway.ag_ui import waits
 from perdure.gateway.ag_ui.thread import Thread
 from perdure.gateway.ag_ui.translator import Translator
-from perdure.gateway.call import Call, StartRequest
 from perdure.gateway.chat.posted import file_content
 from perdure.gateway.chat.session import Chat
-from perdure.gateway.chat.turns import Ending, Turn, turns_of
+from perdure.gateway.chat.turns import Turn, TurnEnd, turns_of
 from perdure.gateway.replies import Replies
+from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.gateway.ui.chunks import reportable
 from perdure.gateway.ui.reader import FIRST_POLL_SECONDS, MAX_POLL_SECONDS, Reader
 from perdure.gateway.ui.responses import STOPPING, EventResponse
@@ -53,7 +53,7 @@ class _Target:
                     yield update
 
 
-async def respond(call: Call) -> Response:
+async def respond(call: RequestScope) -> Response:
     body = await call.json()
     with invalid_input("request"):
         posted = ag.RunAgentInput.model_validate(body)
@@ -96,7 +96,9 @@ def _new_messages(posted: ag.RunAgentInput, chat: Chat) -> list[ag.UserMessage]:
     return new[::-1]
 
 
-def _start_request(call: Call, posted: ag.RunAgentInput, message: ag.UserMessage) -> StartRequest:
+def _start_request(
+    call: RequestScope, posted: ag.RunAgentInput, message: ag.UserMessage
+) -> StartRequest:
     if not (contents := _contents(message.content)):
         raise PerdureError("invalid_input", f"the message {message.id!r} is empty")
     tools = [
@@ -199,7 +201,7 @@ async def _events(
         thread_id=thread_id,
         run_id=run_id,
         outcome=outcome or ag.RunFinishedSuccessOutcome(),
-        metadata=Ending(finish_reason=finish_reason).metadata() if is_cut_off else None,
+        metadata=TurnEnd(finish_reason=finish_reason).metadata() if is_cut_off else None,
     )
 
 
@@ -220,7 +222,7 @@ async def _stored(
 
 
 async def _outcome_before_next(
-    call: Call, reader: Reader, translator: Translator, target: _Target
+    call: RequestScope, reader: Reader, translator: Translator, target: _Target
 ) -> ag.RunFinishedOutcome | None:
     """Wait for the next update, unless it turns out that the run waits for the client."""
     if not (target.run and translator.may_wait):

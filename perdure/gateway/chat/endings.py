@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from perdure.client.inspector import Inspector
 from perdure.client.run import Run
-from perdure.gateway.chat.turns import Ending, Notes, Turn, page_id
+from perdure.gateway.chat.turns import Notes, Turn, TurnEnd, page_id
 from perdure.protocol.errors import PerdureError, RunError, failure_of
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate
@@ -16,7 +16,7 @@ MAX_RUNS_BACK = 20
 """How many runs that left the chat as it was are searched for the one that answered."""
 
 
-async def ending_of(run: Run) -> Ending | None:
+async def ending_of(run: Run) -> TurnEnd | None:
     """How a run that is over ended, if it failed or its answer was cut off."""
     try:
         reason = (await run.result()).finish_reason
@@ -25,11 +25,11 @@ async def ending_of(run: Run) -> Ending | None:
             return None
         if not isinstance(error, RunError):
             raise
-        return Ending(error=failure_of(error).model_copy(update={"partial_text": None}))
-    return Ending(finish_reason=reason) if reason in CUT_OFF else None
+        return TurnEnd(error=failure_of(error).model_copy(update={"partial_text": None}))
+    return TurnEnd(finish_reason=reason) if reason in CUT_OFF else None
 
 
-async def earlier_ending(inspector: Inspector, run: Run, turn: Turn) -> Ending | None:
+async def earlier_ending(inspector: Inspector, run: Run, turn: Turn) -> TurnEnd | None:
     """How the last turn ended, if the runs since then, up to `run`, have added nothing."""
     if not await inspector.describe(run):
         # A client without a store would wait forever for the earlier runs.
@@ -81,8 +81,8 @@ async def first_update(
     return None
 
 
-def _recorded(record: RunRecord | None) -> Ending | None:
+def _recorded(record: RunRecord | None) -> TurnEnd | None:
     if record and record.status.error:
-        return Ending(error=record.status.error.model_copy(update={"partial_text": None}))
+        return TurnEnd(error=record.status.error.model_copy(update={"partial_text": None}))
     reason = record.result.get("finish_reason") if record and record.result else None
-    return Ending(finish_reason=reason) if reason in CUT_OFF else None
+    return TurnEnd(finish_reason=reason) if reason in CUT_OFF else None

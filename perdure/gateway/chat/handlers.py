@@ -8,7 +8,6 @@ from pydantic import BaseModel
 from starlette.responses import JSONResponse, Response
 
 from perdure.client.run import Run
-from perdure.gateway.call import Call, StartRequest
 from perdure.gateway.chat.listing import ChatList, list_chats
 from perdure.gateway.chat.posted import ChatRequest, UIMessage
 from perdure.gateway.chat.session import Chat, out_of_date
@@ -17,6 +16,7 @@ from perdure.gateway.grants import answer_refusal
 from perdure.gateway.overrides import check_overrides
 from perdure.gateway.replies import Replies
 from perdure.gateway.routing import EVENT_STREAM, Endpoint
+from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.gateway.ui.chunks import translate
 from perdure.gateway.ui.reader import Reader
 from perdure.gateway.ui.responses import UIResponse
@@ -33,12 +33,12 @@ class _Query(BaseModel):
     answer_to: str | None = None
 
     @classmethod
-    def of(cls, call: Call) -> "_Query":
+    def of(cls, call: RequestScope) -> "_Query":
         with invalid_input("the query"):
             return cls.model_validate(dict(call.request.query_params))
 
 
-async def send_to_chat(call: Call) -> Response:
+async def send_to_chat(call: RequestScope) -> Response:
     """Take a message, an edit, a regeneration or decisions, and stream the answer."""
     posted = await _read_post(call)
     message = posted.subject()
@@ -74,7 +74,7 @@ async def send_to_chat(call: Call) -> Response:
     return _respond(chat, message.id, run, retries, tools, sent=request.input[0])
 
 
-async def _read_post(call: Call) -> ChatRequest:
+async def _read_post(call: RequestScope) -> ChatRequest:
     try:
         body = await call.json()
     except PerdureError as error:
@@ -87,7 +87,7 @@ async def _read_post(call: Call) -> ChatRequest:
         return ChatRequest.model_validate(body)
 
 
-def _check_client_tools(call: Call, posted: ChatRequest) -> None:
+def _check_client_tools(call: RequestScope, posted: ChatRequest) -> None:
     """Refuse the agent's external tools that the hook has not said are for this caller."""
     if grant := call.grant_for(posted.id, call.request.path_params["name"]):
         for tool in posted.client_tools:
@@ -126,7 +126,7 @@ def _check_up_to_date(
 
 
 async def _continue(
-    call: Call, posted: ChatRequest, message: UIMessage, retries: Retries
+    call: RequestScope, posted: ChatRequest, message: UIMessage, retries: Retries
 ) -> Response:
     """Take the decisions and the tool output in an assistant's message, and stream what follows."""
     decisions, output = message.decisions(), message.output()
@@ -174,7 +174,7 @@ async def _pass_on(chat: Chat, turn: Turn, message: UIMessage) -> None:
         await chat.reply(turn, output)
 
 
-async def resume_chat(call: Call) -> Response:
+async def resume_chat(call: RequestScope) -> Response:
     """Replay the answer in the making, or the `answer_to` a message even if it has ended."""
     query = _Query.of(call)
     chat = await Chat.load(call, call.request.path_params["id"])
@@ -184,7 +184,7 @@ async def resume_chat(call: Call) -> Response:
     return _replay(chat, turn, query.retries or call.gateway.retries)
 
 
-async def read_chat(call: Call) -> Response:
+async def read_chat(call: RequestScope) -> Response:
     """The stored messages as `useChat` holds them, without an answer that is in the making."""
     chat = await Chat.load(call, call.request.path_params["id"])
     messages = []

@@ -7,8 +7,8 @@ from pydantic import Field
 from starlette.responses import Response
 
 from perdure.client.tenants import ConversationInfo
-from perdure.gateway.call import Call
 from perdure.gateway.routing import json_response
+from perdure.gateway.scope import RequestScope
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.values import Wire
 
@@ -37,7 +37,7 @@ class _Query(Wire):
     after: str | None = None
 
 
-async def list_chats(call: Call) -> Response:
+async def list_chats(call: RequestScope) -> Response:
     """List the caller's chats with this agent, the most recently active first."""
     with invalid_input("the query"):
         query = _Query.model_validate(dict(call.request.query_params))
@@ -56,7 +56,7 @@ async def list_chats(call: Call) -> Response:
     return response
 
 
-async def _selection(call: Call, agent: str) -> dict[str, str]:
+async def _selection(call: RequestScope, agent: str) -> dict[str, str]:
     """An id can be all that protects a chat, so listing needs labels or the operator's consent."""
     labels = await call.labels_for(agent)
     if not (labels or "listing" in call.gateway.overrides):
@@ -68,7 +68,7 @@ async def _selection(call: Call, agent: str) -> dict[str, str]:
     return dict(labels)
 
 
-async def _entry(call: Call, agent: str, info: ConversationInfo) -> ChatEntry | None:
+async def _entry(call: RequestScope, agent: str, info: ConversationInfo) -> ChatEntry | None:
     """None for a conversation that the caller may not read, or that is with another agent."""
     try:
         await call.find(info.id, agent)

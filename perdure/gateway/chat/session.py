@@ -11,7 +11,6 @@ from temporalio.client import WorkflowExecutionStatus
 
 from perdure.client.inspector import Inspector
 from perdure.client.run import Run
-from perdure.gateway.call import Call, StartRequest
 from perdure.gateway.chat.endings import (
     add_unnoted_endings,
     earlier_ending,
@@ -28,6 +27,7 @@ from perdure.gateway.chat.turns import (
     with_page_id,
 )
 from perdure.gateway.replies import Replies
+from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import FROM_START, Answer, Decision
@@ -44,7 +44,7 @@ MAY_HAVE_RUN = "The page may have run this call already."
 class Chat:
     """A chat's turns and its latest run. `latest` are the turns that this run has taken."""
 
-    call: Call
+    call: RequestScope
     id: str
     run: Run | None
     is_running: bool
@@ -54,7 +54,7 @@ class Chat:
     """The id of the turn that the run answers again. Its question is not in the run's stream."""
 
     @classmethod
-    async def load(cls, call: Call, id: str, *, cancel: bool = False) -> Self:
+    async def load(cls, call: RequestScope, id: str, *, cancel: bool = False) -> Self:
         """Read the chat. With `cancel`, first end its run if that is still going."""
         chat = await cls._read(call, id, cancel)
         last = chat.latest[-1] if chat.regenerated and chat.latest[-1].is_blank else None
@@ -70,7 +70,7 @@ class Chat:
         return await cls._read(call, id, cancel)
 
     @classmethod
-    async def _read(cls, call: Call, id: str, cancel: bool) -> Self:
+    async def _read(cls, call: RequestScope, id: str, cancel: bool) -> Self:
         run = await call.find(id, call.request.path_params["name"])
         inspector = await call.inspector()
         async with _time_limit(id):
@@ -194,7 +194,7 @@ class Chat:
         """
         is_found = False
         if run:
-            making_way = asyncio.create_task(self._make_way(run, id, sent)) if sent else None
+            releasing = asyncio.create_task(self._release_waits(run, id, sent)) if sent else None
             try:
                 async with run.stream() as updates:
                     is_inside = False
@@ -207,8 +207,8 @@ class Chat:
                             is_found = is_inside = True
                         elif id in (page_id(update), update.message_id):
                             is_found = is_inside = True
-                            if making_way:
-                                making_way.cancel()
+                            if releasing:
+                                releasing.cancel()
                         elif is_inside and page_id(update):
                             return  # That message has a response of its own.
                         elif is_inside:
@@ -216,8 +216,8 @@ class Chat:
                             # A run that was reset starts over, with its earlier turns too.
                             is_inside = not is_start
             finally:
-                if making_way:
-                    making_way.cancel()
+                if releasing:
+                    releasing.cancel()
             if is_found:
                 return
             self.turns = turns_of(await run.transcript())  # It was a resend after all.
@@ -227,7 +227,7 @@ class Chat:
         for update in turn.updates():
             yield update
 
-    async def _make_way(self, run: Run, id: str, message: Message) -> None:
+    async def _release_waits(self, run: Run, id: str, message: Message) -> None:
         """End the waits for the page, and interrupt a sleep, so that a new message gets its answer.
 
         A message that has queued does this only to a run of the same user.

@@ -15,7 +15,7 @@ from perdure.protocol.values import Wire, get_namespaced_value, with_namespaced_
 _NO_ANSWER = ("step-start", "reasoning", "data-error")
 
 
-class Ending(Wire):
+class TurnEnd(Wire):
     """How a turn ended, if it was not with a whole answer."""
 
     error: Failure | None = None
@@ -34,7 +34,7 @@ class Ending(Wire):
 class Notes(Wire):
     """What the gateway stores with a user's message, since it keeps no state of its own."""
 
-    previous: Ending | None = None
+    previous: TurnEnd | None = None
     """The ending of the turn before. Only the latest run can be asked for its own."""
     is_early: bool = False
     """Whether the message was sent while a run was going, whose ending it then can't note."""
@@ -79,7 +79,7 @@ class Turn:
     question: Message
     after: str | None
     answer: list[Message] = field(default_factory=list)
-    ending: Ending | None = None
+    ending: TurnEnd | None = None
 
     @property
     def id(self) -> str:

@@ -6,11 +6,18 @@ from copy import deepcopy
 from functools import partial
 from typing import Any, cast
 
-from perdure.activities import approvals, background, delegated, ending_results, resets, results
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
 from perdure.activities.step import ResolvedAgent
 from perdure.activities.telemetry import TIMED_OUT, ToolTelemetry
-from perdure.activities.tool_context import UserOutput, tool_context
+from perdure.activities.tools import (
+    approvals,
+    background,
+    delegated,
+    ending_results,
+    resets,
+    results,
+)
+from perdure.activities.tools.tool_context import UserOutput, tool_context
 from perdure.agents.agent import Handoff
 from perdure.agents.context import ToolContext
 from perdure.agents.delegates import Delegate
@@ -19,9 +26,9 @@ from perdure.agents.middleware import through_tool
 from perdure.agents.tool import DEFAULT_TIMEOUT, Tool, full_name
 from perdure.calling import Unwind, culprit_of, named_failure
 from perdure.log import log
+from perdure.protocol.activity_io import Delegation, Returned, ToolInput
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
 from perdure.protocol.errors import explain, failure_of
-from perdure.protocol.history import Delegation, Returned, ToolInput
 from perdure.protocol.messages import Message
 from perdure.store.attempts import Attempt
 from perdure.store.calls import CallNotes, LateRequest

@@ -5,9 +5,9 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.activities.answer import is_refusal
-from perdure.activities.excerpts import Shortened
 from perdure.activities.messages import new_id
+from perdure.activities.model.answer import is_refusal
+from perdure.activities.tools.excerpts import Shortened
 from perdure.agents.middleware import Updates
 from perdure.agents.output import without_thoughts
 from perdure.protocol.content import (

@@ -5,8 +5,8 @@ They check it before it is stored, because subscribers see a tool's result befor
 
 import asyncio
 
-from perdure.activities import results
 from perdure.activities.step import ResolvedAgent
+from perdure.activities.tools import results
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent, TextContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message, result_mark

@@ -6,8 +6,8 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from perdure.activities.answer import Continuation, says_nothing
-from perdure.activities.recording import settings_of
+from perdure.activities.model.answer import Continuation, says_nothing
+from perdure.activities.model.recording import settings_of
 from perdure.activities.step import ResolvedAgent
 from perdure.agents.middleware import Updates
 from perdure.calling import culprit_of
@@ -25,7 +25,7 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.errors import PerdureError, failure_of
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.protocol.usage import Receipt, Spent, Usage
+from perdure.protocol.usage import Billing, Spent, Usage
 from perdure.providers.capabilities import has_side_effects
 from perdure.providers.errors import ModelError, ReplaySafety
 from perdure.providers.model import Model, ModelRequest, ToolSpec
@@ -98,7 +98,7 @@ class _Reading:
     model: str
     request: ModelRequest
     usage: Usage = field(default_factory=Usage)
-    receipt: Receipt = field(default_factory=Receipt)
+    receipt: Billing = field(default_factory=Billing)
     output_size: int = 0
     has_paid_tool: bool = False
     has_begun: bool = False
@@ -122,7 +122,7 @@ class _Reading:
         is_silence = isinstance(error, ModelError) and error.kind == "timeout" and not error.status
         self.is_refused = not (self.has_begun or is_silence)
 
-    def so_far(self, *, goes_on: bool) -> tuple[Usage, Receipt]:
+    def so_far(self, *, goes_on: bool) -> tuple[Usage, Billing]:
         """What the call has used. If it `goes_on` without us, a later attempt will hear that."""
         if self.is_finished and self.usage.input_token_count:
             return self.usage, self.receipt
@@ -142,7 +142,7 @@ class _Reading:
     def _report(self, content: UsageContent) -> None:
         base = Usage() if content.merge_mode == "replace" else self.usage
         self.usage = base + content.usage_details
-        self.receipt = Receipt.found_in(content.additional_properties)
+        self.receipt = Billing.found_in(content.additional_properties)
 
     def _gauged(self) -> "_Reading":
         """What the provider has told the request's gauges, if that is more than the updates had."""
@@ -243,7 +243,7 @@ class Meter:
         if totals != {"usage": call.usage, "cost": call.cost, "known_cost": call.known_cost}:
             self._attempt.note(**totals)
 
-    def _priced(self, reading: _Reading, usage: Usage, receipt: Receipt) -> Spent:
+    def _priced(self, reading: _Reading, usage: Usage, receipt: Billing) -> Spent:
         prices, model = self._agent.agent.prices, reading.model
         spent = Spent.of(usage, prices.cost(model, usage, receipt, reading.request.options))
         is_partial = prices.lacks_fees(model, receipt, has_paid_tool=reading.has_paid_tool)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 
 from perdure.agents.tool import full_name
+from perdure.protocol.activity_io import PlannedCall
 from perdure.protocol.attachments import files_in, with_files
 from perdure.protocol.content import (
     Content,
@@ -19,7 +20,6 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.files import check_files
-from perdure.protocol.history import PlannedCall
 from perdure.protocol.messages import Message, result_mark
 from perdure.protocol.requests import MAX_ERROR_LENGTH, Decision
 from perdure.protocol.tool_errors import describe

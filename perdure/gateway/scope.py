@@ -12,8 +12,6 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request as HttpRequest
 
 from perdure.client.client import Client, connect
-from perdure.client.executions import is_open
-from perdure.client.failures import ForeignWorkflow
 from perdure.client.inspector import Inspector
 from perdure.client.run import Run
 from perdure.client.stream import resolved
@@ -27,6 +25,8 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.queue import IfBusy, session_of_turn
 from perdure.protocol.requests import FROM_START, ForkPoint, Request, RunRequest, parse
 from perdure.store.catalog import reachable
+from perdure.temporal.executions import is_open
+from perdure.temporal.failures import ForeignWorkflow
 
 R = TypeVar("R", bound=Request)
 
@@ -61,7 +61,7 @@ class Gateway:
 
 
 @dataclass(frozen=True)
-class Call:
+class RequestScope:
     """One HTTP request. Handlers reach runs only through its methods, which authorise."""
 
     request: HttpRequest

@@ -8,14 +8,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from perdure.activities import results
-from perdure.activities.answer import value_of
-from perdure.activities.degrading import LEVEL, Remedy
 from perdure.activities.messages import Additions, new_id
+from perdure.activities.model.answer import value_of
+from perdure.activities.model.degrading import LEVEL, Remedy
+from perdure.activities.tools import results
 from perdure.agents.retry import NOT_COVERED, RetryDecision, may_replay
+from perdure.protocol.activity_io import ModelTurn, Outcome, PlannedCall
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import Failure, PerdureError
-from perdure.protocol.history import ModelTurn, Outcome, PlannedCall
 from perdure.protocol.messages import Message
 from perdure.protocol.response import answer_of, bounded_text
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate, RunEvent

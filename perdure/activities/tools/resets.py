@@ -10,15 +10,15 @@ from typing import NamedTuple
 from temporalio import activity
 from temporalio.client import WorkflowFailureError
 
-from perdure.activities import results
 from perdure.activities.children import unless_not_found
 from perdure.activities.runtime import conversation
+from perdure.activities.tools import results
+from perdure.protocol.activity_io import MAX_NOTICES
 from perdure.protocol.content import (
     FunctionApprovalResponseContent,
     FunctionCallContent,
     FunctionResultContent,
 )
-from perdure.protocol.history import MAX_NOTICES
 from perdure.protocol.messages import Message, result_mark
 from perdure.protocol.values import now, preview
 from perdure.store.attempts import Attempt, StepResult

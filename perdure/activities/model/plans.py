@@ -2,16 +2,16 @@
 
 import json
 
-from perdure.activities import results
 from perdure.activities.step import ResolvedAgent
+from perdure.activities.tools import results
 from perdure.agents.agent import AgentTool
 from perdure.agents.delegates import Delegate
 from perdure.agents.tool import full_name
+from perdure.protocol.activity_io import PlannedCall
 from perdure.protocol.content import (
     FunctionCallContent,
     OAuthConsentRequestContent,
 )
-from perdure.protocol.history import PlannedCall
 from perdure.protocol.messages import Message
 from perdure.protocol.status import PendingApproval, fit
 from perdure.protocol.values import preview, shorten

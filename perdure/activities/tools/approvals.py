@@ -8,10 +8,10 @@ import hashlib
 import json
 from dataclasses import dataclass, field
 
-from perdure.activities import results
-from perdure.activities.plans import summary_of
+from perdure.activities.model.plans import summary_of
+from perdure.activities.tools import results
+from perdure.protocol.activity_io import PlannedCall
 from perdure.protocol.content import FunctionApprovalRequestContent, FunctionCallContent
-from perdure.protocol.history import PlannedCall
 from perdure.protocol.requests import Decision
 from perdure.protocol.status import LATE_REQUEST, PendingApproval
 from perdure.store.calls import LateRequest, Record

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
-from perdure.activities.answer import (
+from perdure.activities.messages import catch_up, new_id
+from perdure.activities.model.answer import (
     Continuation,
     response_of,
 )
-from perdure.activities.messages import catch_up, new_id
-from perdure.activities.model_attempt import ModelAttempt
-from perdure.activities.outcomes import (
+from perdure.activities.model.model_attempt import ModelAttempt
+from perdure.activities.model.outcomes import (
     Answered,
     additions_for,
     decide,
@@ -17,14 +17,14 @@ from perdure.activities.outcomes import (
 )
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
 from perdure.activities.step import ResolvedAgent, TimeLeft, config_of, owner_of
+from perdure.protocol.activity_io import ModelTurn, Outcome
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import ModelTurn, Outcome
 from perdure.protocol.previews import last_said, question_in
 from perdure.protocol.response import partial_text_of, running_total, to_result
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.usage import Spent
 from perdure.store.attempts import Attempt
-from perdure.store.model_calls import ModelCall
+from perdure.store.model_calls import CallRecord
 
 
 async def call_model(runtime: Runtime, turn: ModelTurn) -> Outcome:
@@ -59,7 +59,7 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
     owner = owner_of(runtime, attempt, [entry.message for entry in news.entries])
     if runtime.serves(owner):
         place = (attempt.writer.conversation, turn.run, draft_id, turn.step)
-        attempt.call = ModelCall(*place, owner, runtime.agent(owner).version)
+        attempt.call = CallRecord(*place, owner, runtime.agent(owner).version)
     await attempt.commit(news.entries, news.updates, draft=draft_id, continuation=background)
     agent = ResolvedAgent(runtime, attempt, turn.options)
 

@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 
 from perdure import Content, tool
-from perdure.activities.results import succeeded
-from perdure.protocol.returned import MAX_ITEMS
+from perdure.activities.tools.results import succeeded
+from perdure.protocol.tool_values import MAX_ITEMS
 
 CALL = Content.from_function_call("1", "book")
 

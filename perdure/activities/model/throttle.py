@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from perdure.activities.meter import estimated_input
-from perdure.activities.outcomes import Throttled
+from perdure.activities.model.meter import estimated_input
+from perdure.activities.model.outcomes import Throttled
 from perdure.activities.runtime import Runtime, conversation
-from perdure.protocol.history import ModelTurn
+from perdure.protocol.activity_io import ModelTurn
 from perdure.protocol.requests import DEFAULT_PRIORITY
 from perdure.providers.model import ModelRequest
 from perdure.store import rate_limits

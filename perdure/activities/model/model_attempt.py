@@ -7,18 +7,18 @@ from functools import cached_property, partial
 from itertools import takewhile
 from typing import TypeVar
 
-from perdure.activities import compaction, degrading, ending_results, excerpts, results
-from perdure.activities.answer import (
+from perdure.activities.messages import Additions
+from perdure.activities.model import compaction, degrading
+from perdure.activities.model.answer import (
     STRUCTURED,
     is_refusal,
     only_prepares,
     says_nothing,
 )
-from perdure.activities.drafts import Draft
-from perdure.activities.inline import InlineCalls
-from perdure.activities.messages import Additions
-from perdure.activities.meter import Meter
-from perdure.activities.outcomes import (
+from perdure.activities.model.drafts import Draft
+from perdure.activities.model.inline import InlineCalls
+from perdure.activities.model.meter import Meter
+from perdure.activities.model.outcomes import (
     MAX_REPAIRS,
     Answered,
     Compacted,
@@ -28,20 +28,21 @@ from perdure.activities.outcomes import (
     is_chosen_length,
     is_repair,
 )
-from perdure.activities.plans import plan_calls
-from perdure.activities.repeats import MAX_REPEATS, runaway_tool
+from perdure.activities.model.plans import plan_calls
+from perdure.activities.model.repeats import MAX_REPEATS, runaway_tool
+from perdure.activities.model.throttle import Throttle
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent, TimeLeft
 from perdure.activities.telemetry import ModelTelemetry
-from perdure.activities.throttle import Throttle
+from perdure.activities.tools import ending_results, excerpts, results
 from perdure.agents import retry
 from perdure.agents.middleware import Updates, through_model
 from perdure.agents.prices import context_window
 from perdure.calling import named_failure
 from perdure.log import log
+from perdure.protocol.activity_io import ModelTurn, Outcome
 from perdure.protocol.content import FunctionResultContent, TextContent
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import ModelTurn, Outcome
 from perdure.protocol.messages import Message, result_mark
 from perdure.protocol.response import answer_of
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate
@@ -53,7 +54,7 @@ from perdure.providers.roles import alternate
 from perdure.store import model_calls
 from perdure.store.attempts import Attempt
 from perdure.store.database import Fenced, StoreError, Transaction
-from perdure.store.model_calls import ANSWERED, ModelCall
+from perdure.store.model_calls import ANSWERED, CallRecord
 
 T = TypeVar("T")
 
@@ -190,7 +191,7 @@ class ModelAttempt:
                 "limit_exceeded", f"reached {limit}, of the tool {preview(tool, 64)}"
             )
 
-    async def _look_up(self, select: Callable[[Transaction, ModelCall], T]) -> T | None:
+    async def _look_up(self, select: Callable[[Transaction, CallRecord], T]) -> T | None:
         """Ask the record about the calls before this one."""
         call = self._attempt.call
         return await self._database.read(lambda tx: select(tx, call)) if call else None

@@ -10,17 +10,17 @@ import asyncio
 from contextlib import suppress
 from typing import NamedTuple
 
-from perdure.activities import results
-from perdure.activities.call_tool import Progress, call_tool, report, result_of
 from perdure.activities.claims import is_running
-from perdure.activities.drafts import Draft
+from perdure.activities.model.drafts import Draft
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent
+from perdure.activities.tools import results
+from perdure.activities.tools.call_tool import Progress, call_tool, report, result_of
 from perdure.agents.tool import full_name
 from perdure.log import log
+from perdure.protocol.activity_io import ModelTurn, PlannedCall, ToolInput
 from perdure.protocol.content import FunctionCallContent
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import ModelTurn, PlannedCall, ToolInput
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.store.attempts import Attempt

@@ -6,17 +6,17 @@ from typing import Any
 from pydantic_core import from_json
 from temporalio import activity
 
-from perdure.activities import results
-from perdure.activities.answer import value_of
+from perdure.activities.model.answer import value_of
 from perdure.activities.runtime import Runtime, conversation
-from perdure.activities.tool_context import UserOutput, announce_sub_agent
+from perdure.activities.tools import results
+from perdure.activities.tools.tool_context import UserOutput, announce_sub_agent
 from perdure.agents.external import WrongAnswer, read_answer
 from perdure.agents.tool import Tool
+from perdure.protocol.activity_io import MAX_DELEGATED_BYTES, Delegation, Returned
 from perdure.protocol.attachments import files_in
 from perdure.protocol.chains import Chain
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.history import MAX_DELEGATED_BYTES, Delegation, Returned
 from perdure.protocol.inputs import Stored
 from perdure.protocol.requests import Injection
 from perdure.protocol.response import (

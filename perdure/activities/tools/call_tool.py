@@ -8,20 +8,20 @@ from functools import partial
 
 from temporalio.service import RPCError
 
-from perdure.activities import background, results
-from perdure.activities.approvals import have_same_arguments
-from perdure.activities.invocation import Invocation
 from perdure.activities.runtime import Runtime
-from perdure.activities.tool_context import own_run
+from perdure.activities.tools import background, results
+from perdure.activities.tools.approvals import have_same_arguments
+from perdure.activities.tools.invocation import Invocation
+from perdure.activities.tools.tool_context import own_run
 from perdure.agents.external import WrongAnswer
 from perdure.log import log
 from perdure.protocol import names
+from perdure.protocol.activity_io import Delegation, ToolInput, ToolOutcome
 from perdure.protocol.content import (
     FunctionApprovalResponseContent,
     FunctionCallContent,
     FunctionResultContent,
 )
-from perdure.protocol.history import Delegation, ToolInput, ToolOutcome
 from perdure.protocol.messages import Message, result_mark
 from perdure.protocol.payloads import pack
 from perdure.protocol.requests import Obstacle

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import regex
 from pydantic import Field
 
-from perdure.activities import excerpts
-from perdure.activities.results import InvalidArguments
+from perdure.activities.tools import excerpts
+from perdure.activities.tools.results import InvalidArguments
 from perdure.agents.tool import Tool
 from perdure.calling import call_user
 from perdure.protocol.messages import Message

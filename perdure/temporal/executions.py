@@ -11,9 +11,9 @@ from temporalio.client import WorkflowHistoryEventFilterType
 from temporalio.common import RawValue
 from temporalio.converter import WorkflowSerializationContext
 
-from perdure.client.failures import translated
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.requests import Request, read_argument
+from perdure.temporal.failures import translated
 
 R = TypeVar("R", bound=Request)
 

@@ -12,8 +12,8 @@ counts as a refusal only once `is_confirmed` has shown that it follows the conte
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from perdure.activities import excerpts
-from perdure.activities.compaction import UnusableSummary, describe, side_options
+from perdure.activities.model.compaction import UnusableSummary, describe, side_options
+from perdure.activities.tools import excerpts
 from perdure.protocol.content import (
     Content,
     DataContent,

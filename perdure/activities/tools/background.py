@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from perdure.activities import excerpts, results
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent
+from perdure.activities.tools import excerpts, results
 from perdure.agents.tool import full_name
 from perdure.protocol.content import (
     Content,

@@ -455,7 +455,7 @@ class Delivery(Wire):
         return cls(id=id, body=to_json(body, inf_nan_mode="null").decode())
 
 
-class Ending(Wire):
+class ExecutionEnd(Wire):
     """What became of an execution. After a rollover there is nothing to deliver."""
 
     is_running: bool = False

@@ -1,0 +1,1 @@
+"""The activity that calls a tool, and what becomes of the result."""

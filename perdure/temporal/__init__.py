@@ -1,0 +1,1 @@
+"""What clients, activities and workers all need of Temporal."""
