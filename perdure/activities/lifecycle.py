@@ -5,7 +5,6 @@ from functools import partial
 
 from perdure.activities.messages import Additions, catch_up
 from perdure.activities.model.answer import Continuation, response_of, says_nothing
-from perdure.activities.model.outcomes import is_repair
 from perdure.activities.model.throttle import leave_line
 from perdure.activities.resends import first_answer
 from perdure.activities.runtime import Runtime
@@ -16,6 +15,7 @@ from perdure.protocol.activity_io import (
     Outcome,
 )
 from perdure.protocol.errors import PerdureError, failure_of
+from perdure.protocol.messages import is_repair
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.response import Fold, running_total, to_result
 from perdure.protocol.updates import AgentResponseUpdate

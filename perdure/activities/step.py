@@ -21,6 +21,7 @@ from perdure.agents.middleware import Gates, Middleware
 from perdure.agents.output import OutputFormat, json_in
 from perdure.agents.tool import Tool, Toolset
 from perdure.calling import call_user
+from perdure.protocol import marks
 from perdure.protocol.activity_io import ModelTurn, RunConfig, Turn
 from perdure.protocol.chains import Chain, joined
 from perdure.protocol.content import FunctionCallContent
@@ -132,10 +133,10 @@ class ResolvedAgent:
         """The agents whose guards cover a sub-agent that this one calls."""
         return joined(self._chain, {self.agent.name: has_guards(self.agent)})
 
-    def handoff_mark(self, target: str) -> dict[str, object]:
+    def handoff_mark(self, target: str) -> marks.Handoff:
         """The mark on the result of a transfer, which later steps find this agent's guards by."""
-        mark: dict[str, object] = {"from": self.agent.name, "to": target}
-        return mark | {"has_guards": True} if has_guards(self.agent) else mark
+        mark: marks.Handoff = {"from": self.agent.name, "to": target}
+        return {**mark, "has_guards": True} if has_guards(self.agent) else mark
 
     def tool_context(self, call_id: str, key: str, **private: Any) -> ToolContext:
         return ToolContext(**vars(self.ctx), call_id=call_id, idempotency_key=key, **private)

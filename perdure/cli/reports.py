@@ -152,6 +152,7 @@ def decision_text(decision: FunctionApprovalResponseContent) -> str:
 def background_text(message: Message | AgentResponseUpdate, tool_names: Mapping[str, str]) -> str:
     """The result that a background call delivers, without its introduction for the model."""
     mark = background_mark(message)
+    assert mark
     name = tool_names.get(str(mark.get("call_id")), "tool")
     failed = " failed" if mark.get("is_error") else ""
     result = message.text.split("\n\n", 1)[-1]

@@ -10,54 +10,40 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Annotated
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field
 
+from perdure.protocol import marks
 from perdure.protocol.content import DataContent, UriContent
 from perdure.protocol.files import MEDIA_TYPES
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.protocol.values import get_namespaced_value
 
 File = Annotated[DataContent | UriContent, Field(discriminator="type")]
 
-MARK = "files"
+FILES = marks.Mark[list[File]]("files", list[File])
 MAX_NAME_BYTES = 200
 
-_FILES: TypeAdapter[list[File]] = TypeAdapter(list[File])
 _RESERVED_CHARACTER = re.compile(r'[<>:"|?*]')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)
 
 
 def files_in(messages: Iterable[Message | AgentResponseUpdate]) -> list[File]:
     """The files that are attached to these messages, in order."""
-    return [file for message in messages for file in _attached_to(message)]
-
-
-def _attached_to(message: Message | AgentResponseUpdate) -> list[File]:
-    if not (mark := get_namespaced_value(message.additional_properties, "core", MARK)):
-        return []
-    try:
-        return _FILES.validate_python(mark)
-    except ValidationError:  # A caller's input can have any properties.
-        return []
+    return [file for message in messages for file in FILES.of(message) or ()]
 
 
 def with_files(message: Message, files: list[File]) -> Message:
     """The message with these files in front of its own."""
     if not files:
         return message
-    properties = message.additional_properties
-    marks = {MARK: [file.to_dict() for file in (*files, *_attached_to(message))]}
-    core = {**properties.get("core", {}), **marks}
-    return message.model_copy(update={"additional_properties": {**properties, "core": core}})
+    properties = FILES.properties(files + files_in([message]), message.additional_properties)
+    return message.model_copy(update={"additional_properties": properties})
 
 
 def without_files(message: Message) -> Message:
-    if not get_namespaced_value(message.additional_properties, "core", MARK):
+    properties = FILES.removed_from(message.additional_properties)
+    if properties is message.additional_properties:
         return message
-    properties = dict(message.additional_properties)
-    if marks := {name: mark for name, mark in properties.pop("core").items() if name != MARK}:
-        properties["core"] = marks
     return message.model_copy(update={"additional_properties": properties})
 
 

@@ -35,6 +35,7 @@ from pydantic import (
     model_validator,
 )
 
+from perdure.protocol import marks
 from perdure.protocol.annotations import Annotation
 from perdure.protocol.files import decode_text, file_fields, is_text
 from perdure.protocol.tool_values import result_text
@@ -46,7 +47,6 @@ from perdure.protocol.values import (
     Text,
     Wire,
     data_uri,
-    get_namespaced_value,
     plain,
 )
 
@@ -442,14 +442,12 @@ class TextContent(Streamed):
 
     @property
     def is_refusal(self) -> bool:
-        kind = get_namespaced_value(self.additional_properties, "core", "model_output_kind")
-        return bool(kind == "refusal")
+        return marks.OUTPUT_KIND.of(self) == "refusal"
 
     @property
     def is_commentary(self) -> bool:
         """Whether the model marked this as a remark on its work, and not its answer."""
-        phase = get_namespaced_value(self.additional_properties, "core", "phase")
-        return bool(phase == "commentary")
+        return marks.PHASE.of(self) == "commentary"
 
 
 class TextReasoningContent(Streamed):

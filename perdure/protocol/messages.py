@@ -1,11 +1,12 @@
-"""Messages, and the marks on them that change what a model is shown or what a run does."""
+"""Messages, and how their marks change what a model is shown or what a run does."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, model_validator
 
+from perdure.protocol import marks
 from perdure.protocol.content import (
     AnyContent,
     Content,
@@ -13,7 +14,7 @@ from perdure.protocol.content import (
     FunctionResultContent,
     TextContent,
 )
-from perdure.protocol.values import SPARSE, JsonObject, Text, Wire, get_namespaced_value, now
+from perdure.protocol.values import SPARSE, JsonObject, Text, Wire, now
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -71,12 +72,12 @@ class Message(Wire):
     @property
     def is_summary(self) -> bool:
         """Whether compaction wrote it, to stand for older messages."""
-        return get_namespaced_value(self.additional_properties, "core", "summary") is not None
+        return marks.SUMMARY.of(self) is not None
 
     @property
     def is_interrupted(self) -> bool:
         """Whether it is the text that a cancel kept of a message that the model didn't finish."""
-        return get_namespaced_value(self.additional_properties, "core", "interrupted") is True
+        return bool(marks.INTERRUPTED.of(self))
 
     @property
     def calls(self) -> list[FunctionCallContent]:
@@ -84,14 +85,9 @@ class Message(Wire):
         return [c for c in self.contents if isinstance(c, FunctionCallContent) and not c.hosted]
 
 
-ResultMark = Literal["handoff", "ends_run", "external", "waits", "started", "cancels"]
-
-
-def result_mark(message: Message, name: ResultMark) -> Any:
-    """What a tool's result says about its run. A caller's input can't say that, so it has none."""
-    if message.role != "tool" or message.input_id:
-        return None
-    return get_namespaced_value(message.additional_properties, "core", name)
+def is_repair(message: Message) -> bool:
+    """Whether the message is our own request for a better answer."""
+    return marks.is_repair_id(message.input_id)
 
 
 class Result(NamedTuple):
@@ -108,9 +104,8 @@ def results_in(message: Message) -> list[Result]:
         numbered = enumerate(message.contents)
         found = ((i, c) for i, c in numbered if isinstance(c, FunctionResultContent))
         return [Result(content.call_id, content.result, index) for index, content in found]
-    mark = get_namespaced_value(message.additional_properties, "core", "background")
-    if isinstance(mark, dict) and isinstance(call_id := mark.get("call_id"), str):
-        return [Result(call_id, message.text, None)]
+    if background := marks.BACKGROUND.of(message):
+        return [Result(background["call_id"], message.text, None)]
     return []
 
 
@@ -121,9 +116,9 @@ def delivery_id(result_id: str) -> str:
 
 def after_background(running: dict[str, str], message: Message) -> dict[str, str]:
     """The ids of the calls that run in the background after `message`, by their result ids."""
-    if call_id := result_mark(message, "started"):
+    if call_id := marks.STARTED.of(message):
         return {**running, message.message_id or "": call_id}
-    ended = result_mark(message, "cancels") or (message.input_id or "").removesuffix("-result")
+    ended = marks.CANCELS.of(message) or (message.input_id or "").removesuffix("-result")
     return {id: call for id, call in running.items() if id != ended} if ended else running
 
 
@@ -142,25 +137,23 @@ class Omissions(Wire):
         return Omissions.model_construct(messages=messages, alternate=alternate)
 
 
+OMISSIONS = marks.Mark[dict[str, Omissions]]("omissions", dict[str, Omissions])
+
+
 def omissions_in(message: Message) -> dict[str, Omissions]:
     """What had to be left out to get this message from a model, by the model's name."""
-    if message.input_id:
-        return {}
-    marks = get_namespaced_value(message.additional_properties, "core", "omissions") or {}
-    return {model: Omissions.model_validate(mark) for model, mark in marks.items()}
+    return {} if message.input_id else OMISSIONS.of(message) or {}
 
 
 def limits_in(message: Message) -> dict[str, int]:
     """How many characters of their results the model is shown from now on, by message id.
 
     A result's message can have its tool's `max_result`. An answer or a summary lists the results
-    that were `shortened` to get it. A caller can write any mark, so malformed ones are ignored.
+    that were `shortened` to get it.
     """
-    marks = message.additional_properties
-    listed = get_namespaced_value(marks, "core", "shortened")
-    own = {message.message_id or "": get_namespaced_value(marks, "core", "max_result")}
-    limits = own | listed if isinstance(listed, dict) else own
-    return {id: limit for id, limit in limits.items() if isinstance(limit, int) and limit > 0}
+    limits = {message.message_id or "": marks.MAX_RESULT.of(message) or 0}
+    limits |= marks.SHORTENED.of(message) or {}
+    return {id: limit for id, limit in limits.items() if limit > 0}
 
 
 def interrupted_message(draft: Message) -> Message | None:
@@ -176,24 +169,32 @@ def interrupted_message(draft: Message) -> Message | None:
         message_id=draft.message_id,
         author_name=draft.author_name,
         created_at=now(),
-        additional_properties={"core": {"interrupted": True}},
+        additional_properties=marks.INTERRUPTED.properties(True),
     )
 
 
 def summary_message(
-    message_id: str, text: str, pinned: Sequence[int], recent: int, **marks: object
+    message_id: str,
+    text: str,
+    pinned: Sequence[int],
+    recent: int,
+    shortened: Mapping[str, int] | None = None,
 ) -> Message:
+    properties = marks.SUMMARY.properties({"pinned": list(pinned), "recent": recent})
+    if shortened:
+        properties = marks.SHORTENED.properties(dict(shortened), properties)
     return Message(
         "user",
         f"This is a summary of our conversation so far:\n\n{text}",
         message_id=message_id,
         input_id=f"summary-{message_id}",
         created_at=now(),
-        additional_properties={"core": {"summary": {"pinned": pinned, "recent": recent}, **marks}},
+        additional_properties=properties,
     )
 
 
 def compacted(window: Sequence[Message], summary: Message) -> list[Message]:
     """What the model sees once `summary` has been added."""
-    keeps = get_namespaced_value(summary.additional_properties, "core", "summary")
+    keeps = marks.SUMMARY.of(summary)
+    assert keeps
     return [*(window[index] for index in keeps["pinned"]), summary, *window[keeps["recent"] :]]

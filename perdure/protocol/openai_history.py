@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
+from perdure.protocol import marks
 from perdure.protocol.files import file_fields, media_type_of
 from perdure.protocol.messages import Message
 from perdure.protocol.values import preview
@@ -159,8 +160,8 @@ def _part(part: Any) -> Item:
         case "text" | "input_text" | "output_text":
             return {"type": "text", "text": _text(part, "text")}
         case "refusal":
-            marks = {"core": {"model_output_kind": "refusal"}}
-            return {"type": "text", "text": _text(part, kind), "additional_properties": marks}
+            refusal = marks.OUTPUT_KIND.properties("refusal")
+            return {"type": "text", "text": _text(part, kind), "additional_properties": refusal}
         case "input_image" if part.get("file_id"):
             return {"type": "hosted_file", "file_id": part["file_id"], "media_type": "image/*"}
         case "image_url" if isinstance(image := part.get(kind), dict):

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from pydantic_core import to_json
 
+from perdure.protocol import marks
 from perdure.protocol.annotations import shifted
 from perdure.protocol.attachments import File, files_in, without_files
 from perdure.protocol.content import (
@@ -33,7 +34,6 @@ from perdure.protocol.values import (
     SPARSE,
     JsonObject,
     Wire,
-    get_namespaced_value,
     merge_properties,
     shorten,
 )
@@ -46,7 +46,7 @@ def answer_of(message: Message) -> str:
 
 def partial_text_of(message: Message) -> str | None:
     """The text of an answer that failed its run by being cut off. None for any other message."""
-    is_partial = get_namespaced_value(message.additional_properties, "core", "cut_off")
+    is_partial = marks.CUT_OFF.of(message)
     return answer_of(message) if is_partial and not message.input_id else None
 
 

@@ -7,10 +7,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field
 
+from perdure.protocol import marks
 from perdure.protocol.content import AnyContent, MergeMode, TextContent, UserInputRequest
 from perdure.protocol.messages import Message, Role, text_of
 from perdure.protocol.status import PendingApproval, PendingCall
-from perdure.protocol.values import SPARSE, Json, JsonObject, Text, Wire, get_namespaced_value
+from perdure.protocol.values import SPARSE, Json, JsonObject, Text, Wire
 
 CUT_OFF = ("length", "content_filter")
 """The finish reasons of a message that the model didn't get to complete."""
@@ -98,10 +99,9 @@ class AgentResponseUpdate(Wire):
 RunEvent.model_rebuild()
 
 
-def background_mark(message: Message | AgentResponseUpdate) -> dict[str, Any]:
+def background_mark(message: Message | AgentResponseUpdate) -> marks.Background | None:
     """The `call_id` and `is_error` of the background call whose result this input brings."""
-    mark = get_namespaced_value(message.additional_properties, "core", "background")
-    return mark if message.input_id and isinstance(mark, dict) else {}
+    return marks.BACKGROUND.of(message) if message.input_id else None
 
 
 def join_texts(deltas: Iterable[AgentResponseUpdate]) -> list[AgentResponseUpdate]:
@@ -120,6 +120,6 @@ def join_texts(deltas: Iterable[AgentResponseUpdate]) -> list[AgentResponseUpdat
 def _plain_text_id(delta: AgentResponseUpdate) -> str | None:
     if len(delta.contents) != 1 or type(text := delta.contents[0]) is not TextContent:
         return None
-    marks = text.annotations or text.additional_properties or text.merge_mode
+    extras = text.annotations or text.additional_properties or text.merge_mode
     more = delta.additional_properties or delta.author_name or delta.merge_mode == "replace"
-    return None if marks or more else text.id or ""
+    return None if extras or more else text.id or ""

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import ConfigDict, Field, model_validator
 
-from perdure.protocol.values import SPARSE, Wire, get_namespaced_value
+from perdure.protocol import marks
+from perdure.protocol.values import SPARSE, Wire
 
 
 class Usage(Wire):
@@ -75,13 +76,15 @@ class Billing(Wire):
     context_tokens: int | None = None
     """The conversation's size with the answer, if the counts cover several passes over it."""
 
-    @classmethod
-    def found_in(cls, properties: Mapping[str, Any]) -> "Billing":
-        return cls.model_validate(get_namespaced_value(properties, "core", "receipt", {}))
+    @staticmethod
+    def found_in(properties: Mapping[str, Any]) -> "Billing":
+        return _BILLING.found_in(properties) or Billing()
 
     def as_properties(self) -> dict[str, Any]:
-        fields = self.model_dump(exclude_defaults=True)
-        return {"core": {"receipt": fields}} if fields else {}
+        return _BILLING.properties(self) if self != Billing() else {}
+
+
+_BILLING = marks.Mark[Billing]("receipt", Billing)
 
 
 DEFAULT_MAX_STEPS = 10_000

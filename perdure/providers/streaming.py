@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Se
 from contextlib import suppress
 from typing import Any, Protocol
 
+from perdure.protocol import marks
 from perdure.protocol.content import AnyContent, TextContent
 from perdure.protocol.errors import explain
 from perdure.protocol.updates import AgentResponseUpdate
@@ -242,4 +243,4 @@ def name_in(fields: Mapping[str, Any], key: str) -> str | None:
 
 
 def refusal(text: str) -> TextContent:
-    return TextContent(text=text, additional_properties={"core": {"model_output_kind": "refusal"}})
+    return TextContent(text=text, additional_properties=marks.OUTPUT_KIND.properties("refusal"))

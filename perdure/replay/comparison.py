@@ -9,6 +9,7 @@ from typing import Any
 
 from perdure.activities.tools import results
 from perdure.agents.tool import Tool, full_name
+from perdure.protocol import marks
 from perdure.protocol.activity_io import PlannedCall
 from perdure.protocol.content import (
     FunctionApprovalResponseContent,
@@ -16,7 +17,7 @@ from perdure.protocol.content import (
     FunctionResultContent,
 )
 from perdure.protocol.errors import explain
-from perdure.protocol.messages import Message, result_mark
+from perdure.protocol.messages import Message, is_repair
 from perdure.protocol.recording import Difference, Subject
 from perdure.protocol.response import answer_of
 
@@ -113,9 +114,9 @@ def changes_in_handling(
         return  # A call that failed may not have got far enough to show any more.
     if plan.approval and not was_decided:
         yield "needed no approval", "needs approval"
-    if tool.ends_run != bool(result_mark(result, "ends_run")):
+    if tool.ends_run != bool(marks.ENDS_RUN.of(result)):
         yield f"had ends_run={not tool.ends_run}", f"has ends_run={tool.ends_run}"
-    if tool.background != bool(result_mark(result, "started")):
+    if tool.background != bool(marks.STARTED.of(result)):
         yield f"had background={not tool.background}", f"has background={tool.background}"
     try:
         tool.bind(call.parse_arguments())
@@ -136,10 +137,9 @@ def readdressed(result: Message, call: FunctionCallContent) -> Message:
 
 def given_from_outside(messages: Sequence[Message]) -> list[Message]:
     """Without summaries, repairs and unfinished answers, which another model makes for itself."""
-    own = ("summary-", "repair-")
     return [
         message
         for message in messages
-        if not (message.input_id or "").startswith(own)
+        if not (message.is_summary or is_repair(message))
         and (message.input_id or message.role != "assistant")
     ]

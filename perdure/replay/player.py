@@ -18,9 +18,10 @@ from perdure.activities.messages import new_id
 from perdure.activities.model.call_model import call_model
 from perdure.activities.runtime import Runtime, conversation
 from perdure.agents.tool import full_name
+from perdure.protocol import marks
 from perdure.protocol.activity_io import ModelTurn, Outcome
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.messages import Message, result_mark
+from perdure.protocol.messages import Message
 from perdure.protocol.recording import Difference, RecordedStep, Recording, ReplayReport, Subject
 from perdure.protocol.response import answer_of
 from perdure.protocol.updates import CUT_OFF
@@ -137,7 +138,7 @@ class _Player:
         # The transcript knows a summary by its id.
         entries = [Entry((m.is_summary and m.message_id) or new_id(), run, m) for m in messages]
         await self._runtime.attempt(self._next_turn(), lambda attempt: attempt.commit(entries))
-        if any(result_mark(message, "handoff") for message in messages):
+        if any(marks.HANDOFF.of(message) for message in messages):
             self._state.attempts.fallbacks = 0
 
     def _next_turn(self) -> ModelTurn:

@@ -5,11 +5,10 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from perdure.activities.model.outcomes import is_repair
 from perdure.activities.model.recording import settings_of
 from perdure.activities.tools import excerpts
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.messages import Message, limits_in
+from perdure.protocol.messages import Message, is_repair, limits_in
 from perdure.protocol.names import conversation_key
 from perdure.protocol.recording import RecordedStep, Recording, Spending, Subject
 from perdure.protocol.requests import RunRequest

@@ -12,11 +12,11 @@ from perdure.agents.context import RunContext
 from perdure.agents.external import cancel_background
 from perdure.agents.middleware import Middleware
 from perdure.agents.tool import Tool, Toolset, full_name
+from perdure.protocol import marks
 from perdure.protocol.messages import Message
 from perdure.protocol.recording import Recording, Subject
 from perdure.protocol.requests import CallerFunction
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.protocol.values import get_namespaced_value
 from perdure.providers.capabilities import has_side_effects
 from perdure.providers.model import ModelRequest
 from perdure.replay.reading import Describer
@@ -47,11 +47,10 @@ class Tap(Middleware):
         self.sent = self._describer.describe_request(request)
         if self.answer:
             answer = self.answer.model_copy(deep=True)  # Middleware may edit it in place.
-            marks = answer.additional_properties
             yield AgentResponseUpdate(
                 contents=answer.contents,
-                additional_properties=marks,
-                finish_reason=get_namespaced_value(marks, "core", "cut_off"),
+                additional_properties=answer.additional_properties,
+                finish_reason=marks.CUT_OFF.of(answer),
             )
             return
         harmless = [tool for tool in request.tools if self._is_harmless(tool)]

@@ -15,7 +15,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadCodec
 
 from perdure.protocol.errors import PerdureError
-from perdure.store.database import Database, StoreError, Transaction, insert, marks
+from perdure.store.database import Database, StoreError, Transaction, insert, placeholders
 from perdure.timings import TIMINGS
 
 LONG_STRING_BYTES = 16_384
@@ -139,7 +139,7 @@ def drop_unused_blobs(tx: Transaction, hashes: Iterable[str]) -> None:
     ordered = sorted(hashes)
     for start in range(0, len(ordered), 500):
         batch = ordered[start : start + 500]
-        these = f"FROM blobs WHERE hash IN ({marks(batch)})"
+        these = f"FROM blobs WHERE hash IN ({placeholders(batch)})"
         # The lock waits for those who are saving the same blob, so the next statement sees them.
         tx.execute(f"SELECT 1 {these} ORDER BY hash {tx.for_update}", *batch)
         unused = "NOT EXISTS (SELECT 1 FROM blob_uses u WHERE u.hash = blobs.hash)"

@@ -11,7 +11,7 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.values import Wire
 from perdure.store.conversations import select_chain
-from perdure.store.database import Transaction, marks
+from perdure.store.database import Transaction, placeholders
 
 Record = list[FunctionApprovalRequestContent | FunctionApprovalResponseContent]
 """The requests for approval of one call, each followed by its decision."""
@@ -62,7 +62,7 @@ def select_steps(tx: Transaction, conversation: str, names: Sequence[str]) -> li
     rows: list[StepRow] = []
     for start in range(0, len(names), 1000):
         batch = names[start : start + 1000]
-        where = f"conversation = ? AND name IN ({marks(batch)})"
+        where = f"conversation = ? AND name IN ({placeholders(batch)})"
         select = f"SELECT {', '.join(StepRow._fields)} FROM steps WHERE {where}"
         rows += map(StepRow._make, tx.execute(select, conversation, *batch))
     return rows

@@ -65,7 +65,7 @@ class Database(Protocol):
     async def close(self) -> None: ...
 
 
-def marks(values: Collection[object]) -> str:
+def placeholders(values: Collection[object]) -> str:
     return ", ".join("?" * len(values))
 
 
@@ -73,5 +73,5 @@ def insert(tx: Transaction, into: str, rows: Sequence[Sequence[Any]], suffix: st
     """Insert rows with few statements, since each one makes the thread wait for the GIL."""
     for start in range(0, len(rows), 1000):
         batch = rows[start : start + 1000]
-        values = ", ".join([f"({marks(batch[0])})"] * len(batch))
+        values = ", ".join([f"({placeholders(batch[0])})"] * len(batch))
         tx.execute(f"INSERT INTO {into} VALUES {values} {suffix}", *(v for r in batch for v in r))

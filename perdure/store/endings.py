@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
+from perdure.protocol import marks
 from perdure.protocol.activity_io import Outcome
 from perdure.protocol.content import UserInputRequest
 from perdure.protocol.errors import Failure
@@ -159,7 +160,7 @@ class _Log:
             if event.type in ("paused", "resumed"):
                 self.is_paused = event.type == "paused"
         elif update.input_id:
-            self.is_repairing = update.input_id.startswith("repair-")
+            self.is_repairing = marks.is_repair_id(update.input_id)
             if self.is_repairing:
                 self.finished.discard(self.last.message_id)
         elif _has_total(update) and update.finish_reason != "pause":

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from perdure.protocol.updates import AgentResponseUpdate, join_texts
 from perdure.store.bodies import Bodies, Body, save_blobs
 from perdure.store.conversations import Conversation, Token
-from perdure.store.database import Database, Fenced, StoreError, Transaction, insert, marks
+from perdure.store.database import Database, Fenced, StoreError, Transaction, insert, placeholders
 
 MAX_STREAMS_PER_GROUP = 1000
 CROWD = 16
@@ -126,7 +126,7 @@ def _append(tx: Transaction, group: dict[DeltaStream, list[Body]]) -> list[Delta
     # Locking in sorted order keeps workers from deadlocking.
     locked = tx.execute(
         "SELECT id, token, run, last_offset FROM conversations "
-        f"WHERE id IN ({marks(keys)}) ORDER BY id {tx.for_update}",
+        f"WHERE id IN ({placeholders(keys)}) ORDER BY id {tx.for_update}",
         *keys,
     )
     current = {(key, token): (run, last_offset) for key, token, run, last_offset in locked}

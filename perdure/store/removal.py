@@ -8,7 +8,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store.bodies import drop_unused_blobs
 from perdure.store.conversations import Conversation
-from perdure.store.database import Database, Transaction, insert, marks
+from perdure.store.database import Database, Transaction, insert, placeholders
 from perdure.store.labels import Selection
 
 PAGE = 500
@@ -112,8 +112,8 @@ def executions(tx: Transaction, keys: Sequence[str]) -> set[str]:
     for start in range(0, len(keys), PAGE):
         batch = keys[start : start + PAGE]
         rows = tx.execute(
-            f"SELECT run FROM runs WHERE conversation IN ({marks(batch)}) "
-            f"UNION SELECT execution FROM conversations WHERE id IN ({marks(batch)})",
+            f"SELECT run FROM runs WHERE conversation IN ({placeholders(batch)}) "
+            f"UNION SELECT execution FROM conversations WHERE id IN ({placeholders(batch)})",
             *(*batch, *batch),
         )
         found.update(execution for (execution,) in rows)

@@ -9,7 +9,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.callers import callers_of, with_callers
 from perdure.store.conversations import Conversation
-from perdure.store.database import Transaction, insert, marks
+from perdure.store.database import Transaction, insert, placeholders
 from perdure.store.forks import KEPT, Source, copy_chain
 from perdure.store.labels import add_labels, note_fork
 from perdure.store.removal import refuse_if_erased
@@ -141,9 +141,8 @@ def select_delivered(tx: Transaction, conversation: str, ids: Sequence[str]) -> 
     found = []
     for start in range(0, len(ids), 1000):
         batch = ids[start : start + 1000]
-        select = (
-            f"SELECT id, run, depth FROM inputs WHERE conversation = ? AND id IN ({marks(batch)})"
-        )
+        where = f"conversation = ? AND id IN ({placeholders(batch)})"
+        select = f"SELECT id, run, depth FROM inputs WHERE {where}"
         found += tx.execute(select, conversation, *batch)
     if not found:
         return {}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import Conversation, Token, select_chain, store_behind
-from perdure.store.database import Fenced, Transaction, insert, marks
+from perdure.store.database import Fenced, Transaction, insert, placeholders
 from perdure.store.forks import context_tokens_at
 from perdure.store.model_calls import CallRecord, save_call, update_call
 from perdure.store.runs import Opening, register_run
@@ -396,7 +396,7 @@ def release(tx: Transaction, writer: Writer, number: int, call: CallRecord | Non
 def select_fenced(tx: Transaction, leases: Sequence[Lease]) -> list[Lease]:
     """The leases of attempts that have been superseded."""
     keys = {lease.conversation for lease in leases}
-    select = f"SELECT id, token, run FROM conversations WHERE id IN ({marks(keys)})"
+    select = f"SELECT id, token, run FROM conversations WHERE id IN ({placeholders(keys)})"
     tokens = {key: valid for key, *valid in tx.execute(select, *keys)}
     kept = {lease for lease in leases if lease.token in tokens.get(lease.conversation, ())}
     # No turn fences a step in the background, so it is stopped by taking its claim.

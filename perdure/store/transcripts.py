@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
+from perdure.protocol import marks
 from perdure.protocol.attachments import without_files
 from perdure.protocol.chains import Chain, joined
 from perdure.protocol.content import FunctionApprovalResponseContent as Decided
@@ -21,7 +22,6 @@ from perdure.protocol.messages import (
     compacted,
     limits_in,
     omissions_in,
-    result_mark,
     results_in,
 )
 from perdure.protocol.values import Wire
@@ -167,7 +167,7 @@ class Transcript:
             self.decided.add(decided.id)
             if decided.remember and not message.input_id:
                 self._remember(decided, run)
-        if call_id := result_mark(message, "external"):
+        if call_id := marks.EXTERNAL.of(message):
             self.decided.add(call_id)
         self.running = after_background(self.running, message)
         self.owners = _after_handoff(self.owners, message)
@@ -248,7 +248,7 @@ def _size_of(checkpoint: Checkpoint, json: bytes) -> int:
 
 
 def _after_handoff(owners: dict[str, str], message: Message) -> dict[str, str]:
-    if not (handoff := result_mark(message, "handoff")):
+    if not (handoff := marks.HANDOFF.of(message)):
         return owners
     giver, taker = handoff["from"], handoff["to"]
     moved = {name: taker for name, owner in owners.items() if owner == giver}
@@ -256,7 +256,7 @@ def _after_handoff(owners: dict[str, str], message: Message) -> dict[str, str]:
 
 
 def _with_giver(givers: dict[str, Chain], message: Message) -> dict[str, Chain]:
-    if not (handoff := result_mark(message, "handoff")):
+    if not (handoff := marks.HANDOFF.of(message)):
         return givers
     giver, taker = handoff["from"], handoff["to"]
     own = {giver: handoff.get("has_guards", False)}

@@ -8,7 +8,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from perdure.protocol import names
+from perdure.protocol import marks, names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import Input
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES, pack
@@ -56,7 +56,7 @@ async def run_agent(
         )
         result = from_json(raw.payload.data)
         if cut := result.get("truncated"):
-            result["additional_properties"] = {"core": {"truncated": cut}}
+            result["additional_properties"] = marks.TRUNCATED.properties(cut)
             result["messages"] = result["messages"] or [_answer(result)]
         return typed_value(AgentResponse.model_validate(result), settings.get("options"))
     except PerdureError as error:

@@ -8,6 +8,7 @@ from ai_client import CLIENTS, chats, comparable, parts, replay, serving
 
 from perdure import AgentResponseUpdate, Message, tool
 from perdure.gateway import ui
+from perdure.protocol import marks
 from perdure.protocol.messages import summary_message
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, status_when, waiting
@@ -186,7 +187,7 @@ def test_a_transcript_leaves_out_summaries_and_repair_prompts():
     transcript = [
         Message("user", "Hi", message_id="1", input_id="i"),
         Message("assistant", "{", message_id="2"),
-        Message("user", "Fix it", message_id="3", input_id="repair-1"),
+        Message("user", "Fix it", message_id="3", input_id=marks.new_repair_id()),
         summary_message("4", "So far", [], 1),
         Message("assistant", "{}", message_id="5"),
     ]

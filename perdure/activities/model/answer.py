@@ -9,6 +9,7 @@ from pydantic_core import from_json
 from perdure.activities.step import ResolvedAgent
 from perdure.agents.output import json_in, without_thoughts
 from perdure.log import log
+from perdure.protocol import marks
 from perdure.protocol.attachments import files_in
 from perdure.protocol.content import (
     Content,
@@ -25,12 +26,12 @@ from perdure.protocol.response import (
     assistant_messages,
     produced_in,
 )
-from perdure.protocol.values import Wire, get_namespaced_value
+from perdure.protocol.values import Wire
 from perdure.providers.model import BackgroundModel
 from perdure.store.attempts import Attempt
 
 CANCEL_SECONDS = 10
-STRUCTURED = {"core": {"model_output_kind": "json"}}
+STRUCTURED = marks.OUTPUT_KIND.properties("json")
 """The properties of a message whose text is the run's structured value."""
 
 
@@ -76,7 +77,7 @@ def is_refusal(message: Message) -> bool:
 
 
 def value_of(message: Message) -> Any:
-    kind = get_namespaced_value(message.additional_properties, "core", "model_output_kind")
+    kind = marks.OUTPUT_KIND.of(message)
     return from_json(json_in(answer_of(message))) if kind == "json" else None
 
 

@@ -142,8 +142,7 @@ def as_message(
     ]
     if rows:
         summary = "\n".join([summary, "", "You can still read these shortened results:", *rows])
-    marks = {"shortened": dict(new_limits)} if new_limits else {}
-    return summary_message(new_id(), summary, parts.pinned, parts.recent, **marks)
+    return summary_message(new_id(), summary, parts.pinned, parts.recent, new_limits)
 
 
 def _render(message: Message) -> str:

@@ -26,7 +26,6 @@ from perdure.activities.model.outcomes import (
     Failed,
     Throttled,
     is_chosen_length,
-    is_repair,
 )
 from perdure.activities.model.plans import plan_calls
 from perdure.activities.model.repeats import MAX_REPEATS, runaway_tool
@@ -40,10 +39,11 @@ from perdure.agents.middleware import Updates, through_model
 from perdure.agents.prices import context_window
 from perdure.calling import named_failure
 from perdure.log import log
+from perdure.protocol import marks
 from perdure.protocol.activity_io import ModelTurn, Outcome
 from perdure.protocol.content import FunctionResultContent, TextContent
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.messages import Message, result_mark
+from perdure.protocol.messages import OMISSIONS, Message, is_repair
 from perdure.protocol.response import answer_of
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate
 from perdure.protocol.usage import Spent, Usage
@@ -257,11 +257,11 @@ class ModelAttempt:
                 self._draft.add(update)
                 self.inline.watch(update)
         if limits := self._view.new_limits:
-            marks = {"core": {"shortened": limits}}
-            self._draft.add(AgentResponseUpdate(additional_properties=marks))
+            mark = marks.SHORTENED.properties(limits)
+            self._draft.add(AgentResponseUpdate(additional_properties=mark))
         if remedy := self._view.remedy:
             model = self._models[0].name
-            mark = {"core": {"omissions": {model: remedy.omissions.to_dict()}}}
+            mark = OMISSIONS.properties({model: remedy.omissions})
             self._draft.add(AgentResponseUpdate(additional_properties=mark))
             news = f"{model} refused the conversation, and is now sent it {remedy.description}"
             self.notices[news] = "degraded"
@@ -272,7 +272,7 @@ class ModelAttempt:
         await ending_results.check_answer(self._agent, result, is_replay=self._is_replay)
         content = result.contents[-1]
         assert isinstance(content, FunctionResultContent)
-        is_json = result_mark(result, "ends_run") == "json" and not self._agent.output
+        is_json = marks.ENDS_RUN.of(result) == "json" and not self._agent.output
         text = TextContent(text=content.result)
         properties = STRUCTURED if is_json else {}
         self._draft.add(AgentResponseUpdate(contents=[text], additional_properties=properties))
@@ -294,7 +294,7 @@ class ModelAttempt:
             message, _ = self._draft.finish()
         is_partial = self._is_partial(reason) and not (problem and self._turn.repairs < MAX_REPAIRS)
         if is_partial:
-            mark = {"core": {"cut_off": reason}}
+            mark = marks.CUT_OFF.properties(reason)
             self._draft.add(AgentResponseUpdate(additional_properties=mark))
             message, _ = self._draft.finish()
         plans = await plan_calls(message, self._agent) if has_calls else []
@@ -454,4 +454,4 @@ class ModelAttempt:
 def _ending_result(window: list[Message]) -> Message | None:
     """The first result of a tool that `ends_run`, among the results that end the window."""
     latest = list(takewhile(lambda message: message.role == "tool", reversed(window)))
-    return next((message for message in reversed(latest) if result_mark(message, "ends_run")), None)
+    return next((message for message in reversed(latest) if marks.ENDS_RUN.of(message)), None)

@@ -13,6 +13,7 @@ from perdure.activities.model.answer import value_of
 from perdure.activities.model.degrading import LEVEL, Remedy
 from perdure.activities.tools import results
 from perdure.agents.retry import NOT_COVERED, RetryDecision, may_replay
+from perdure.protocol import marks
 from perdure.protocol.activity_io import ModelTurn, Outcome, PlannedCall
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import Failure, PerdureError
@@ -233,7 +234,7 @@ def _add_answer(
 def repair_request(prompt: str) -> Message:
     """A message of our own that asks the model for a better answer."""
     # Released clients leave a message out of the response only if it has an input id.
-    stamp = {"message_id": new_id(), "input_id": f"repair-{new_id()}", "created_at": now()}
+    stamp = {"message_id": new_id(), "input_id": marks.new_repair_id(), "created_at": now()}
     return Message("user", prompt, **stamp)
 
 
@@ -246,7 +247,3 @@ def _repair_prompt(answer: Answered) -> str:
         f"The schema is: {json.dumps(answer.schema, ensure_ascii=False)}\n"
         "Reply with only the JSON."
     )
-
-
-def is_repair(message: Message) -> bool:
-    return (message.input_id or "").startswith("repair-")

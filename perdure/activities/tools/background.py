@@ -7,15 +7,17 @@ from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent
 from perdure.activities.tools import excerpts, results
 from perdure.agents.tool import full_name
+from perdure.protocol import marks
+from perdure.protocol.attachments import files_in, with_files
 from perdure.protocol.content import (
     Content,
     FunctionCallContent,
     FunctionResultContent,
     TextContent,
 )
-from perdure.protocol.messages import Message, delivery_id, result_mark
+from perdure.protocol.messages import Message, delivery_id
 from perdure.protocol.requests import Injection
-from perdure.protocol.values import get_namespaced_value, preview
+from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt
 from perdure.store.transcripts import Transcript
 
@@ -76,7 +78,7 @@ async def left_behind(attempt: Attempt, running: dict[str, str]) -> list[tuple[s
     found = await results.load(attempt, list(running), background=True) if running else []
     inputs = []
     for (result_id, call_id), stored in zip(running.items(), found, strict=True):
-        if (result := stored.message) and not result_mark(result, "waits"):
+        if (result := stored.message) and not marks.WAITS.of(result):
             message = _as_input(result)
         else:
             message = _without_result(call_id, _LEFT)
@@ -100,8 +102,8 @@ def _in_place_of(running: dict[str, str], input_id: str, news: str) -> list[Mess
 
 
 def _without_result(call_id: str, news: str) -> Message:
-    marks = {"core": {"background": {"call_id": call_id, "is_error": True}}}
-    return Message("user", f"The background call {call_id} {news}", additional_properties=marks)
+    mark = marks.BACKGROUND.properties({"call_id": call_id, "is_error": True})
+    return Message("user", f"The background call {call_id} {news}", additional_properties=mark)
 
 
 def _as_input(stored: Message) -> Message:
@@ -109,12 +111,9 @@ def _as_input(stored: Message) -> Message:
     assert isinstance(result, FunctionResultContent)
     text = excerpts.introduction(result.call_id) + result.result
     files: list[Content] = [item for item in result.items if not isinstance(item, TextContent)]
-    kept = {
-        name: mark
-        for name in ("files", "max_result")
-        if (mark := get_namespaced_value(stored.additional_properties, "core", name))
-    }
-    about = {"call_id": result.call_id, "is_error": bool(result.exception)}
-    return Message(
-        "user", [text, *files], additional_properties={"core": {"background": about, **kept}}
-    )
+    is_error = bool(result.exception)
+    properties = marks.BACKGROUND.properties({"call_id": result.call_id, "is_error": is_error})
+    if limit := marks.MAX_RESULT.of(stored):
+        properties = marks.MAX_RESULT.properties(limit, properties)
+    message = Message("user", [text, *files], additional_properties=properties)
+    return with_files(message, files_in([stored]))

@@ -5,6 +5,7 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 from temporalio.service import RPCError
 
@@ -15,19 +16,19 @@ from perdure.activities.tools.invocation import Invocation
 from perdure.activities.tools.tool_context import own_run
 from perdure.agents.external import WrongAnswer
 from perdure.log import log
-from perdure.protocol import names
+from perdure.protocol import marks, names
 from perdure.protocol.activity_io import Delegation, ToolInput, ToolOutcome
 from perdure.protocol.content import (
     FunctionApprovalResponseContent,
     FunctionCallContent,
     FunctionResultContent,
 )
-from perdure.protocol.messages import Message, result_mark
+from perdure.protocol.messages import Message
 from perdure.protocol.payloads import pack
 from perdure.protocol.requests import Obstacle
 from perdure.protocol.status import ARGUMENT_BYTES, LATE_REQUEST, PendingCall, fit
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
-from perdure.protocol.values import get_namespaced_value, preview, shorten
+from perdure.protocol.values import preview, shorten
 from perdure.store.attempts import Attempt
 from perdure.store.calls import CallNotes, Child, LateRequest
 from perdure.store.database import StoreError
@@ -72,7 +73,7 @@ async def _call_tool(
             return await _delegate(attempt, step, progress)
         await _commit_patiently(attempt, _updates(attempt, step, asking, progress), progress)
     stored = Message.model_validate_json(attempt.result or b"")
-    if is_reused and result_mark(stored, "waits"):  # Its answer may have come before a reset.
+    if is_reused and marks.WAITS.of(stored):  # Its answer may have come before a reset.
         [whole] = await results.load(attempt, [step.result_id], background=step.background)
         stored = whole.message or stored
     if is_reused and attempt.past.was_reset:  # The stream may have started over.
@@ -94,10 +95,10 @@ async def result_of(
     given = invocation.consent.given
     is_edited = not have_same_arguments(given, call) and not (decision and not decision.approved)
     # A result that is the run's answer takes no note for the model.
-    if is_edited and "ends_run" not in invocation.marks:
+    if is_edited and not marks.ENDS_RUN.found_in(invocation.additional_properties):
         result = results.with_edit(result, given)
     message = results.result_message(asking, step.index, result, invocation.consent.record)
-    message.additional_properties = {"core": invocation.marks} if invocation.marks else {}
+    message.additional_properties = invocation.additional_properties
     return message
 
 
@@ -141,7 +142,7 @@ async def _delegate(attempt: Attempt, step: ToolInput, work: Delegation) -> Tool
 def _updates(
     attempt: Attempt, step: ToolInput, asking: Message, result: Message
 ) -> list[AgentResponseUpdate]:
-    if result_mark(result, "waits"):
+    if marks.WAITS.of(result):
         pending = _pending(asking.calls[step.index], result, ARGUMENT_BYTES)
         return [AgentResponseUpdate(event=RunEvent(type="pending_call", call=pending))]
     if step.background:  # Its result reaches the stream as input.
@@ -172,13 +173,13 @@ async def _outcome(
     runtime: Runtime, attempt: Attempt, step: ToolInput, asking: Message, stored: Message
 ) -> ToolOutcome:
     """What the stored result means for the workflow."""
-    if waits := result_mark(stored, "waits"):
+    if waits := marks.WAITS.of(stored):
         pending = _pending(asking.calls[step.index], stored, _room(step, asking))
         return ToolOutcome(waits=pending, seconds=waits.get("seconds"))
     outcome = report(step, stored)
     if step.background:
         outcome.injection = await background.delivery(runtime, attempt, step.result_id)
-    elif cancelled := result_mark(stored, "cancels"):
+    elif cancelled := marks.CANCELS.of(stored):
         await attempt.revoke(results.step_name(cancelled, background=True))
         outcome.cancels = cancelled
     return outcome
@@ -190,10 +191,10 @@ def report(step: ToolInput, result: Message) -> ToolOutcome:
         return ToolOutcome()
     log.info("tool finished", tool=step.call.partition("(")[0], is_error=bool(content.exception))
     outcome = ToolOutcome(result=preview(content.result), is_error=bool(content.exception))
-    outcome.notices = get_namespaced_value(result.additional_properties, "core", "notices", [])
+    outcome.notices = marks.NOTICES.of(result) or []
     if not step.background:
-        outcome.agent = (result_mark(result, "handoff") or {}).get("to")
-        outcome.ends_run = bool(result_mark(result, "ends_run"))
+        outcome.agent = handoff["to"] if (handoff := marks.HANDOFF.of(result)) else None
+        outcome.ends_run = bool(marks.ENDS_RUN.of(result))
     return outcome
 
 
@@ -207,6 +208,7 @@ def _pending(call: FunctionCallContent, result: Message, room: int) -> PendingCa
     for content in result.contents:
         if isinstance(content, FunctionApprovalResponseContent):
             call = content.function_call
-    flags = {name: on for name, on in result_mark(result, "waits").items() if name != "seconds"}
+    waits = marks.WAITS.of(result) or {}
+    flags: dict[str, Any] = {name: on for name, on in waits.items() if name != "seconds"}
     pending = PendingCall(**results.described(call), **flags)
     return fit([pending], room)[0]

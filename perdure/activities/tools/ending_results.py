@@ -7,9 +7,10 @@ import asyncio
 
 from perdure.activities.step import ResolvedAgent
 from perdure.activities.tools import results
+from perdure.protocol import marks
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent, TextContent
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.messages import Message, result_mark
+from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
 
 
@@ -33,7 +34,7 @@ async def check_answer(agent: ResolvedAgent, result: Message, *, is_replay: bool
     if content.exception:
         raise PerdureError("blocked", content.exception)
     if is_replay:
-        await _pass_gates(agent, content, result_mark(result, "ends_run"))
+        await _pass_gates(agent, content, marks.ENDS_RUN.of(result))
 
 
 async def _pass_gates(agent: ResolvedAgent, result: FunctionResultContent, kind: object) -> None:

@@ -26,7 +26,9 @@ from perdure.agents.middleware import through_tool
 from perdure.agents.tool import DEFAULT_TIMEOUT, Tool, full_name
 from perdure.calling import Unwind, culprit_of, named_failure
 from perdure.log import log
+from perdure.protocol import marks
 from perdure.protocol.activity_io import Delegation, Returned, ToolInput
+from perdure.protocol.attachments import FILES
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
 from perdure.protocol.errors import explain, failure_of
 from perdure.protocol.messages import Message
@@ -49,7 +51,7 @@ class _Elsewhere(Unwind):
 class Invocation:
     """Whatever goes wrong with a tool is something to tell the model.
 
-    `marks` says what the result means for the run, as that it `ends_run`, or `waits` for an answer.
+    `additional_properties` has the marks that say what the result means for the run.
     """
 
     def __init__(
@@ -64,7 +66,7 @@ class Invocation:
         self._asking, self._notes = asking, notes
         self.consent = approvals.consent_of(asking.calls[step.index], step.decision, notes.late)
         self._call = call = self.consent.given
-        self.marks: dict[str, object] = {}
+        self.additional_properties: dict[str, Any] = {}
         self._output = UserOutput(attempt, call.call_id)
         self._may_have_run = attempt.number > 1 or bool(notes.late and notes.late.may_have_run)
         """Whether an earlier attempt was cut short, so that "not run" could be untrue."""
@@ -80,10 +82,13 @@ class Invocation:
         async with self._output:
             result = (None if self._step.returned else await self._foregone()) or await self._make()
         if files := self._output.files:
-            self.marks["files"] = [file.to_dict() for file in files]
+            self._mark(FILES, list(files))
         if self._step.is_external:
-            self.marks["external"] = self._call.call_id
+            self._mark(marks.EXTERNAL, self._call.call_id)
         return result
+
+    def _mark(self, mark: marks.Mark[Any], value: object) -> None:
+        self.additional_properties = mark.properties(value, self.additional_properties)
 
     async def _foregone(self) -> FunctionResultContent | LateRequest | None:
         """What comes of the call whatever its tool is, given its past and its decision."""
@@ -99,7 +104,7 @@ class Invocation:
                 return results.failed(call, results.OUTCOME_UNKNOWN)
             author = self._asking.author_name
             if child.is_agent and (ran := await resets.effects_below(attempt, author, call, child)):
-                self.marks["notices"] = resets.notices_of(ran)
+                self._mark(marks.NOTICES, resets.notices_of(ran))
                 news = f"A reset stopped it after these calls:\n{resets.listing(ran)}"
                 return results.failed(call, f"{results.OUTCOME_UNKNOWN} {news}")
         if decision and not decision.approved:
@@ -147,7 +152,7 @@ class Invocation:
         result = await self._guarded(agent, tool, ctx)
         limit = tool.max_result if tool else None
         if limit and isinstance(result, FunctionResultContent) and len(result.result) > limit:
-            self.marks["max_result"] = limit
+            self._mark(marks.MAX_RESULT, limit)
         return result
 
     async def _refusal(self, agent: ResolvedAgent, tool: Tool[..., Any] | None) -> str | None:
@@ -177,7 +182,7 @@ class Invocation:
             _bind(tool, self._call)
         except results.InvalidArguments as error:
             return results.raised(self._call, error)
-        self.marks["started"] = self._call.call_id
+        self._mark(marks.STARTED, self._call.call_id)
         return background.started(self._call)
 
     async def _guarded(
@@ -187,8 +192,10 @@ class Invocation:
         shown = None
         try:
             result = await self._run(agent, tool, ctx)
-            if isinstance(result, FunctionResultContent) and "waits" not in self.marks:
-                if kind := self.marks.get("ends_run"):
+            if isinstance(result, FunctionResultContent) and not marks.WAITS.found_in(
+                self.additional_properties
+            ):
+                if kind := marks.ENDS_RUN.found_in(self.additional_properties):
                     result = await ending_results.gated(agent, self._call, result, kind)
                 shown = result.result
             return result
@@ -228,7 +235,7 @@ class Invocation:
             if not isinstance(value := task.result(), _Elsewhere):
                 return self._succeeded(agent, tool, value)
         except Exception as error:
-            self.marks.clear()
+            self.additional_properties = {}
             if not (culprit_of(error) or isinstance(error, _EXPECTED)):
                 log.warning("function raised", function=call.name, error=error)
             failed = results.raised(call, error)
@@ -243,12 +250,15 @@ class Invocation:
             )
         assert tool
         seconds = tool.timeout if tool.has_timeout else None
-        self.marks["waits"] = {
-            "seconds": seconds,
-            "is_question": isinstance(tool, Question),
-            "is_for_caller": isinstance(tool, CallerTool),
-            "retry_safe": tool.retry_safe and not isinstance(tool, CallerTool),
-        }
+        self._mark(
+            marks.WAITS,
+            {
+                "seconds": seconds,
+                "is_question": isinstance(tool, Question),
+                "is_for_caller": isinstance(tool, CallerTool),
+                "retry_safe": tool.retry_safe and not isinstance(tool, CallerTool),
+            },
+        )
         return results.failed(call, results.NO_ANSWER)
 
     async def _invoke(
@@ -268,7 +278,7 @@ class Invocation:
         if tool.external or isinstance(tool, Delegate):
             raise _Elsewhere(None if tool.external else cast(Delegation, value))
         if tool is cancel_background:
-            self.marks["cancels"] = background.find(self._attempt.transcript, cast(str, value))
+            self._mark(marks.CANCELS, background.find(self._attempt.transcript, cast(str, value)))
             return background.CANCELLED
         return value
 
@@ -317,11 +327,11 @@ class Invocation:
         result = results.succeeded(self._call, value)
         # Middleware refuses a transfer by answering in its place.
         if isinstance(tool, Handoff) and self._has_returned:
-            self.marks["handoff"] = agent.handoff_mark(tool.target)
+            self._mark(marks.HANDOFF, agent.handoff_mark(tool.target))
         # What middleware has made of an error is meant for the model, and is no answer.
         elif tool and tool.ends_run and self._has_returned is not False:
             is_text = isinstance(value, str | bytes | bytearray | None) or result.items
-            self.marks["ends_run"] = "text" if is_text else "json"
+            self._mark(marks.ENDS_RUN, "text" if is_text else "json")
         return result
 
 

@@ -13,13 +13,14 @@ from temporalio.client import WorkflowFailureError
 from perdure.activities.children import unless_not_found
 from perdure.activities.runtime import conversation
 from perdure.activities.tools import results
+from perdure.protocol import marks
 from perdure.protocol.activity_io import MAX_NOTICES
 from perdure.protocol.content import (
     FunctionApprovalResponseContent,
     FunctionCallContent,
     FunctionResultContent,
 )
-from perdure.protocol.messages import Message, result_mark
+from perdure.protocol.messages import Message
 from perdure.protocol.values import now, preview
 from perdure.store.attempts import Attempt, StepResult
 from perdure.store.calls import Child
@@ -65,6 +66,7 @@ async def report(attempt: Attempt, abandoned: Sequence[Message]) -> Told | None:
     ) + listing(effects)
     id = secrets.token_hex(10)
     message = Message("user", text, message_id=id, input_id=input_id, created_at=now())
+    message.additional_properties = marks.RESET.properties(True)
     return Told(notices_of(effects), message)
 
 
@@ -167,7 +169,7 @@ async def _effects_of_step(
     if child and child.is_agent:
         return await effects_below(attempt, agent, call, child)
     result = Message.model_validate_json(step.json) if step.json else None
-    waits = result_mark(result, "waits") if result else None
+    waits = marks.WAITS.of(result) if result else None
     # A function that the caller runs has no effect on the worker, but may have had one there.
     is_unsafe_elsewhere = (child and child.is_unsafe) or (waits and waits.get("is_for_caller"))
     if step.has_effect is False and not is_unsafe_elsewhere:

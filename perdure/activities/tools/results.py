@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 
 from perdure.agents.tool import full_name
+from perdure.protocol import marks
 from perdure.protocol.activity_io import PlannedCall
 from perdure.protocol.attachments import files_in, with_files
 from perdure.protocol.content import (
@@ -20,7 +21,7 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.files import check_files
-from perdure.protocol.messages import Message, result_mark
+from perdure.protocol.messages import Message
 from perdure.protocol.requests import MAX_ERROR_LENGTH, Decision
 from perdure.protocol.tool_errors import describe
 from perdure.protocol.updates import AgentResponseUpdate
@@ -95,7 +96,7 @@ def _stored(name: str, start: StepResult | None, answer: StepResult | None) -> S
     own = Message.model_validate_json(start.json) if start and start.json else None
     if start and not own and not start.is_claimed and not start.notes.child:
         own = _left_undecided(name, start.notes.late) if start.notes.late else None
-    waits = bool(own and result_mark(own, "waits"))
+    waits = bool(own and marks.WAITS.of(own))
     if not (answer and answer.json):
         return StoredResult(bool(start), own, bool(start and start.in_stream) and not waits)
     message, files = Message.model_validate_json(answer.json), files_in([own] if own else [])

@@ -9,7 +9,8 @@ from pydantic_core import to_json
 from perdure.gateway.chat.turns import Turn, turns_of
 from perdure.gateway.ui.tools import call_of, outcomes
 from perdure.protocol import content as c
-from perdure.protocol.messages import Message, result_mark
+from perdure.protocol import marks
+from perdure.protocol.messages import Message
 
 
 class Thread:
@@ -93,7 +94,7 @@ def _outcomes(message: Message) -> Iterator[tuple[str, str, str | None]]:
         for call_id, outcome in outcomes(message).items():
             error = outcome.get("errorText")
             yield call_id, _text(outcome.get("output", error or "")), error
-    elif not result_mark(message, "waits"):
+    elif not marks.WAITS.of(message):
         for item in message.contents:
             if isinstance(item, c.FunctionResultContent):
                 yield item.call_id, item.result, item.exception

@@ -1,6 +1,5 @@
 """A stored transcript as UI messages."""
 
-import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from perdure.gateway.ui.tools import Chunk
 from perdure.gateway.ui.translator import Translator
 from perdure.protocol import content as c
+from perdure.protocol import marks
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate, background_mark
 
@@ -30,8 +30,8 @@ def ui_messages(transcript: Iterable[Message]) -> list[dict[str, Any]]:
 
 
 def _is_internal(message: Message) -> bool:
-    is_ours = bool(re.fullmatch(r"repair-.*|reset-\d+", message.input_id or ""))
-    return message.is_summary or is_ours or bool(background_mark(message))
+    is_marked = message.is_summary or marks.RESET.of(message) or background_mark(message)
+    return bool(is_marked) or marks.is_repair_id(message.input_id)
 
 
 def _is_input(message: Message) -> bool:

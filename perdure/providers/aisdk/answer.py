@@ -7,6 +7,7 @@ from typing import Any
 from ai.types import events, media
 from ai.types.usage import Usage as SdkUsage
 
+from perdure.protocol import marks
 from perdure.protocol.content import (
     AnyContent,
     Content,
@@ -118,7 +119,7 @@ class Answer:
             return []
         if block == REFUSAL:
             return [refusal(text)]
-        phase = {"core": {"phase": "commentary"}} if block in self._commentary else {}
+        phase = marks.PHASE.properties("commentary") if block in self._commentary else {}
         return [TextContent(text=text, id=block or None, additional_properties=phase)]
 
     def _reasoning(

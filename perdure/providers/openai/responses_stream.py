@@ -4,6 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Collection
 from itertools import takewhile
 
+from perdure.protocol import marks
 from perdure.protocol.content import (
     AnyContent,
     FunctionCallContent,
@@ -98,7 +99,7 @@ class MessageItem(Item):
 
 
 def _phase(raw: Object) -> Object:
-    return {"core": {"phase": raw["phase"]}} if raw.get("phase") else {}
+    return marks.PHASE.properties(raw["phase"]) if raw.get("phase") else {}
 
 
 class ReasoningItem(Item):
