@@ -30,6 +30,8 @@ class Timings:
     """How long a tool waits for the store to take its progress. Its own work matters more."""
     progress_retry: float = 0.5
     """The pause before progress is offered again to a store that was away."""
+    store_retry: float = 0.5
+    """The pause before work is offered again to a store that was away."""
     response_drain: float = 0.5
     """How long a finished response may take to end, so that its connection can be reused."""
     codec_call: float = 5

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol, TypeVar
 
+from tenacity import AsyncRetrying, retry_if_exception_type, wait_fixed
+
 from perdure.protocol.errors import PerdureError
+from perdure.timings import TIMINGS
 
 
 class StoreError(PerdureError):
@@ -12,6 +15,15 @@ class StoreError(PerdureError):
     The store or its payload codec is out of reach (`store_unavailable`), or the store is the wrong
     one (`store_mismatch`).
     """
+
+
+def while_store_is_away(**options: Any) -> AsyncRetrying:
+    """Return the policy that repeats work until it no longer raises StoreError.
+
+    The `options` are tenacity's, such as `before_sleep` and `stop`. A stop raises the last error.
+    """
+    retry, wait = retry_if_exception_type(StoreError), wait_fixed(TIMINGS.store_retry)
+    return AsyncRetrying(retry=retry, wait=wait, reraise=True, **options)
 
 
 class Fenced(PerdureError):

@@ -16,7 +16,14 @@ from typing import Any, NamedTuple
 from perdure.protocol.updates import AgentResponseUpdate, join_texts
 from perdure.store.bodies import Bodies, Body, save_blobs
 from perdure.store.conversations import Conversation, Token
-from perdure.store.database import Database, Fenced, StoreError, Transaction, insert, placeholders
+from perdure.store.database import (
+    Database,
+    Fenced,
+    Transaction,
+    insert,
+    placeholders,
+    while_store_is_away,
+)
 
 MAX_STREAMS_PER_GROUP = 1000
 CROWD = 16
@@ -167,7 +174,6 @@ def select_deltas(tx: Transaction, conversation: str, draft: str | None) -> list
 PAGE_ROWS = 500
 GROUP_ROWS = 5000
 RECENT_BYTES = 256_000
-RECONNECT_SECONDS = 0.5
 
 
 class UpdateRow(NamedTuple):
@@ -278,12 +284,11 @@ class Tails:
             self._listener = asyncio.create_task(self._listen_forever())
 
     async def _listen_forever(self) -> None:
-        while True:
-            try:
-                if not await self._fetch():
-                    await self._database.changed(self._tails)
-            except StoreError:
-                await asyncio.sleep(RECONNECT_SECONDS)
+        async for attempt in while_store_is_away():
+            with attempt:
+                while True:
+                    if not await self._fetch():
+                        await self._database.changed(self._tails)
 
     async def _fetch(self) -> bool:
         """Extend every tail with one query. Return whether it left rows behind."""
