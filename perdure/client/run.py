@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from datetime import timedelta
 from pathlib import PurePath
 from typing import Any
@@ -46,6 +46,8 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.model import ModelRequest
 from perdure.temporal.executions import RunAddress, address_of, describe, is_open, last_execution
 from perdure.temporal.failures import ForeignWorkflow, ended, gone
+
+FIRST_POLL_SECONDS = 0.1
 
 _ENDED_FROM_OUTSIDE = {Status.TERMINATED: "terminated", Status.TIMED_OUT: "timed_out"}
 
@@ -337,3 +339,26 @@ class Run:
         if in_store and (record := await connection.latest_record(self.id)):
             return RunAddress(self.id, record.run, record.run, connection.task_queue)
         raise PerdureError("not_found", f"no run {self.id!r}")
+
+
+async def statuses(
+    run: Run, *, max_pause: float = 2.0, wake: asyncio.Event | None = None
+) -> AsyncGenerator[RunStatus, None]:
+    """Yield the run's status again and again, for a caller who must learn when the run waits.
+
+    A request is in the stream a moment before the run knows of it, and it can expire or be
+    answered elsewhere, so one look is not enough. A look that fails, as without a worker, is
+    skipped. The pause before each look doubles up to `max_pause`. Setting `wake` ends the pause,
+    and the next ones are short again.
+    """
+    wake, pause = wake or asyncio.Event(), FIRST_POLL_SECONDS
+    while True:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(wake.wait(), pause)
+        pause = FIRST_POLL_SECONDS if wake.is_set() else min(2 * pause, max_pause)
+        wake.clear()
+        try:
+            status = await run.status()
+        except PerdureError:
+            continue
+        yield status

@@ -1,9 +1,10 @@
-"""Temporal's errors as Perdure's."""
+"""Temporal's errors as Perdure's, and what to do about those that pass."""
 
 import asyncio
 import re
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from temporalio import exceptions
 from temporalio.client import (
@@ -12,8 +13,11 @@ from temporalio.client import (
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
 from temporalio.service import RPCError, RPCStatusCode
+from tenacity import AsyncRetrying, retry_if_exception, wait_fixed
 
 from perdure.protocol.errors import PerdureError, RunError
+
+T = TypeVar("T")
 
 RECONNECT_SECONDS = 1.0
 
@@ -46,6 +50,7 @@ def gone(run_id: str) -> PerdureError:
 
 @contextmanager
 def translated(run_id: str) -> Iterator[None]:
+    """Raise the block's Temporal errors as PerdureError, or as RunError if a workflow failed."""
     try:
         yield
     except WorkflowFailureError as error:
@@ -74,6 +79,35 @@ def translated(run_id: str) -> Iterator[None]:
             raise _unanswered(run_id, error) from error
         invalid = error.status == RPCStatusCode.INVALID_ARGUMENT
         raise PerdureError("invalid_input" if invalid else "temporal", error.message) from error
+
+
+@contextmanager
+def unless_gone(id: str) -> Iterator[None]:
+    """Translate the block's errors, but leave it quietly if its workflow has ended or is gone."""
+    try:
+        with translated(id):
+            yield
+    except PerdureError as error:
+        if error.kind not in ("not_found", "run_ended"):
+            raise
+
+
+async def until_answered(call: Callable[[], Awaitable[T]], *also: str) -> T:
+    """Repeat a call for as long as Temporal is away, or it fails with one of the kinds `also`.
+
+    The call must raise its errors `translated`, and be harmless to repeat.
+    """
+
+    def passes(error: BaseException) -> bool:
+        if isinstance(error, RunError):  # That is an answer, whatever its kind.
+            return False
+        return isinstance(error, PerdureError) and error.kind in ("unavailable", *also)
+
+    retrying = AsyncRetrying(retry=retry_if_exception(passes), wait=wait_fixed(RECONNECT_SECONDS))
+    async for attempt in retrying:
+        with attempt:
+            answer = await call()
+    return answer
 
 
 def _unanswered(run_id: str, error: Exception) -> PerdureError:
