@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from perdure.client.client import Client
-from perdure.gateway import ag_ui, chat, downloads, runs, updates
+from perdure.gateway import ag_ui, chat, runs, updates
 from perdure.gateway.access import Access, names
 from perdure.gateway.bodies import MAX_BODY_BYTES
 from perdure.gateway.errors import error_response
@@ -109,7 +109,6 @@ ENDPOINTS = [
     *chat.routes,
     *ag_ui.routes,
     *updates.routes,
-    *downloads.routes,
     *runs.routes,
 ]
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from perdure.client.run import Run
 from perdure.gateway import grants
 from perdure.gateway.scope import RequestScope
-from perdure.gateway.ui.reader import FIRST_POLL_SECONDS
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.requests import Answer, Decision
 from perdure.protocol.status import PendingCall
 from perdure.protocol.values import preview
 
+FIRST_POLL_SECONDS = 0.1
 EARLY_ANSWER_SECONDS = 5
 """How long an answer waits for its call to appear in the run's status."""
 

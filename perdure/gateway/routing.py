@@ -1,50 +1,84 @@
-"""Declaring a route together with what the OpenAPI document says of it."""
+"""Declaring a route once, for both reading its requests and describing it in OpenAPI."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any, TypeAlias, get_type_hints
 from urllib.parse import unquote
 
+from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_json
+from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Match, Route
 from starlette.types import Scope
 
+from perdure.gateway.bodies import EVENT_STREAM as EVENT_STREAM
 from perdure.gateway.scope import Gateway, RequestScope
+from perdure.protocol import requests
+from perdure.protocol.errors import invalid_input
 
-Handler: TypeAlias = Callable[[RequestScope], Awaitable[Response]]
-
-EVENT_STREAM = "text/event-stream"
+Handler: TypeAlias = Callable[..., Awaitable[Response]]
 
 
 @dataclass(frozen=True)
 class Endpoint:
     """A route. Its handler's name and docstring describe it, and a PerdureError is its answer.
 
-    Args:
-        path: As in Starlette. `{id:path}` may hold slashes.
-        body: The type of the JSON body, for the document only.
-        responses: By status, a type, a media type such as EVENT_STREAM, or None for no body.
-        query: The type of each optional query parameter, for the document only.
-        public: Whether anyone may call it.
+    The handler takes a `RequestScope`. If it also has a parameter `body` or `query`, that part of
+    the request is parsed as the parameter's type. The type of `query` is a pydantic model.
     """
 
     method: str
     path: str
+    """As in Starlette. `{id:path}` may hold slashes."""
     handler: Handler
     body: Any = None
     responses: Mapping[int, Any] = field(default_factory=dict)
+    """By status: a type, a media type such as EVENT_STREAM, or None for no body."""
     query: Mapping[str, Any] = field(default_factory=dict)
     public: bool = False
+    """Whether anyone may call it."""
+
+    @cached_property
+    def body_type(self) -> Any:
+        return get_type_hints(self.handler).get("body")
+
+    @cached_property
+    def query_type(self) -> type[BaseModel] | None:
+        return get_type_hints(self.handler).get("query")
 
     def route(self, gateway: Gateway) -> Route:
         async def respond(request: Request) -> Response:
             if not self.public:
                 gateway.access.admit(request)
-            return await self.handler(RequestScope(request, gateway))
+            call = RequestScope(request, gateway)
+            response = await self.handler(call, **await self._arguments(call))
+            if isinstance(response, EventSourceResponse):
+                response.ping_interval = gateway.keep_alive
+            return response
 
         return _Route(self.path, respond, methods=[self.method], name=self.handler.__name__)
+
+    async def _arguments(self, call: RequestScope) -> dict[str, Any]:
+        """Parse the parts of the request that the handler takes."""
+        arguments: dict[str, Any] = {}
+        if self.query_type:
+            given = {name: value for name, value in call.request.query_params.items() if value}
+            with invalid_input("query"):
+                arguments["query"] = self.query_type.model_validate(given)
+        if self.body_type:
+            arguments["body"] = _parse_body(call, self.body_type, await call.json())
+        return arguments
+
+
+def _parse_body(call: RequestScope, kind: Any, body: object) -> object:
+    """Validate a body. Perdure's own requests also refuse unknown fields and overrides."""
+    if isinstance(kind, type) and issubclass(kind, requests.Request):
+        return call.parse(kind, body)
+    with invalid_input("request"):
+        return TypeAdapter(kind).validate_python(body)
 
 
 def json_response(data: object, status: int = 200) -> Response:
@@ -52,8 +86,10 @@ def json_response(data: object, status: int = 200) -> Response:
 
 
 class _Route(Route):
+    """A route whose ids may hold escaped slashes."""
+
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        """An escaped slash belongs to the id, so `/runs/a%2Fresult` is not the result of `a`."""
+        # `/runs/a%2Fresult` is the run `a/result`, and not the result of `a`.
         last = (scope.get("raw_path") or b"").partition(b"?")[0].rpartition(b"/")[2]
         if "/" in unquote(last) and not self.path.endswith("}"):
             return Match.NONE, {}

@@ -1,21 +1,28 @@
-"""The routes that start, steer and read runs."""
+"""The routes that start, steer and read runs, and download their files."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Any
+from urllib.parse import quote
 
 from pydantic import Field
 from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 
+from perdure.client.run import Run
 from perdure.gateway.replies import Replies
 from perdure.gateway.routing import Endpoint, json_response
 from perdure.gateway.scope import RequestScope, StartRequest
-from perdure.protocol.errors import Failure, PerdureError, invalid_input
+from perdure.protocol.attachments import File, file_id, files_in, safe_name
+from perdure.protocol.content import DataContent
+from perdure.protocol.errors import Failure, PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Answer, Decision, Injection, Pause, Receipt, Request, Resume
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.status import AnswerReceipt, DecisionReceipt, RunStatus
-from perdure.protocol.values import Wire
+from perdure.protocol.values import Wire, preview
+
+BYTES = "application/octet-stream"
+"""The type of every download. A file's own could make a browser run it, as a script or a page."""
 
 
 class Started(Wire):
@@ -41,36 +48,52 @@ class Cancel(Request):
     keep_text: bool = False
 
 
+class FileEntry(Wire):
+    """An attached file. One with a `size` can be downloaded by `id`, and a link has a `uri`."""
+
+    id: str
+    name: str
+    media_type: str | None = None
+    size: int | None = None
+    uri: str | None = None
+
+
+class _FileQuery(Wire):
+    """Which file to download."""
+
+    file: str = ""
+
+
 class _ResultQuery(Wire):
     """How many seconds a request waits for a result."""
 
-    wait: Annotated[float, Field(gt=0, le=3600)] = 60
+    wait: float = Field(60, gt=0, le=3600)
 
 
-async def start(call: RequestScope) -> Response:
+async def start(call: RequestScope, body: StartRequest) -> Response:
     """Start a run, or join or wait for the one that a session has going."""
-    run = await call.start(call.parse(StartRequest, await call.json()))
+    run = await call.start(body)
     started = Started(id=run.id, joined=run.joined, turn_id=run.turn_id)
     return json_response(started.to_dict(), 200 if run.joined else 201)
 
 
 async def status(call: RequestScope) -> Response:
     """Say where a run stands."""
-    run = await call.run(call.request.path_params["id"])
+    run = await _run(call)
     return json_response((await run.status()).to_dict())
 
 
-async def result(call: RequestScope) -> Response:
+async def result(call: RequestScope, query: _ResultQuery) -> Response:
     """Wait for a run's response, for at most `wait` seconds. A run that failed gives a 424."""
-    with invalid_input("query"):
-        wait = _ResultQuery.model_validate(dict(call.request.query_params)).wait
-    run = await call.run(call.request.path_params["id"])
+    run = await _run(call)
     ending, leaving = (
         asyncio.create_task(run.result()),
         asyncio.create_task(_disconnected(call.request)),
     )
     try:
-        await asyncio.wait([ending, leaving], timeout=wait, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(
+            [ending, leaving], timeout=query.wait, return_when=asyncio.FIRST_COMPLETED
+        )
         if ending.done():
             return json_response(ending.result().to_dict())
     finally:
@@ -81,57 +104,98 @@ async def result(call: RequestScope) -> Response:
 
 async def transcript(call: RequestScope) -> Response:
     """Read the conversation, with input and a session's earlier runs."""
-    run = await call.run(call.request.path_params["id"])
+    run = await _run(call)
     return json_response([message.to_dict() for message in await run.transcript()])
 
 
-async def send(call: RequestScope) -> Response:
+async def send(call: RequestScope, body: Injection) -> Response:
     """Give input to a run that is going."""
-    run = await call.run(call.request.path_params["id"])
+    run = await _run(call)
     await call.check_may_join(run)
-    injection = call.parse(Injection, await call.json())
-    input: Any = injection.input
-    return json_response(await run.send(input, mode=injection.mode, id=injection.id))
+    input: Any = body.input
+    return json_response(await run.send(input, mode=body.mode, id=body.id))
 
 
-async def approve(call: RequestScope) -> Response:
+async def approve(call: RequestScope, body: Decision) -> Response:
     """Approve or deny a call that waits for a decision."""
-    run = await call.run(call.request.path_params["id"])
-    decision = call.parse(Decision, await call.json())
-    await Replies(call, run).decide(decision)
-    return json_response(DecisionReceipt(call_id=decision.call_id, approved=decision.approved))
+    run = await _run(call)
+    await Replies(call, run).decide(body)
+    return json_response(DecisionReceipt(call_id=body.call_id, approved=body.approved))
 
 
-async def respond(call: RequestScope) -> Response:
+async def respond(call: RequestScope, body: Answer) -> Response:
     """Answer an external call with a `result` or an `error`."""
-    run = await call.run(call.request.path_params["id"])
-    answer = call.parse(Answer, await call.json())
-    if answer.stored:
+    run = await _run(call)
+    if body.stored:
         raise PerdureError("invalid_input", "send the `result` itself; the gateway stores it")
-    await Replies(call, run).answer(answer, may_be_early=True)
-    return json_response(AnswerReceipt(call_id=answer.call_id))
+    await Replies(call, run).answer(body, may_be_early=True)
+    return json_response(AnswerReceipt(call_id=body.call_id))
 
 
-async def cancel(call: RequestScope) -> Response:
+async def cancel(call: RequestScope, body: Cancel) -> Response:
     """Ask a run to stop."""
-    run = await call.run(call.request.path_params["id"])
-    await run.cancel(keep_text=call.parse(Cancel, await call.json()).keep_text)
+    run = await _run(call)
+    await run.cancel(keep_text=body.keep_text)
     return json_response(Accepted(id=run.id), 202)
 
 
-async def pause(call: RequestScope) -> Response:
+async def pause(call: RequestScope, body: Pause) -> Response:
     """Pause a run once the calls in progress have finished."""
-    run = await call.run(call.request.path_params["id"])
-    call.parse(Pause, await call.json())
+    run = await _run(call)
     await run.pause()
     return json_response(Accepted(id=run.id), 202)
 
 
-async def resume(call: RequestScope) -> Response:
+async def resume(call: RequestScope, body: Resume) -> Response:
     """Continue a paused run."""
-    run = await call.run(call.request.path_params["id"])
-    await run.resume(**call.parse(Resume, await call.json()).to_dict())
+    run = await _run(call)
+    await run.resume(**body.to_dict())
     return json_response(Accepted(id=run.id), 202)
+
+
+async def files(call: RequestScope) -> Response:
+    """List the files that tools have attached so far, also in a session's earlier runs."""
+    return json_response([_file_entry(file).to_dict() for file in await _attached(call)])
+
+
+async def download(call: RequestScope, query: _FileQuery) -> Response:
+    """Download the attached file whose id is `file`."""
+    attached = await _attached(call)
+    wanted = query.file.strip()
+    if not wanted:
+        raise PerdureError("invalid_input", "name a file with ?file=, by an id from /files")
+    for file in attached:
+        if isinstance(file, DataContent) and file_id(file) == wanted:
+            return Response(file.data, media_type=BYTES, headers=_download_headers(safe_name(file)))
+    raise PerdureError("not_found", f"the run has no file {preview(wanted)!r} to download")
+
+
+async def _attached(call: RequestScope) -> list[File]:
+    return files_in(await (await _run(call)).transcript())
+
+
+def _file_entry(file: File) -> FileEntry:
+    entry = FileEntry(id=file_id(file), name=safe_name(file), media_type=file.media_type)
+    if isinstance(file, DataContent):
+        entry.size = len(file.data)
+    else:
+        entry.uri = file.uri
+    return entry
+
+
+def _download_headers(name: str) -> dict[str, str]:
+    plain = "".join(c if c.isascii() and c not in "%;" else "_" for c in name)
+    exact = quote(name, safe="")
+    return {
+        "Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{exact}",
+        "X-Content-Type-Options": "nosniff",
+        "Content-Security-Policy": "sandbox; default-src 'none'",
+        "Cache-Control": "no-store",
+    }
+
+
+async def _run(call: RequestScope) -> Run:
+    return await call.run(call.request.path_params["id"])
 
 
 async def _disconnected(request: HttpRequest) -> None:
@@ -142,21 +206,17 @@ async def _disconnected(request: HttpRequest) -> None:
 _RUN = "/runs/{id:path}"
 
 routes = [
-    Endpoint("POST", "/runs", start, StartRequest, {201: Started, 200: Started}),
-    Endpoint("POST", f"{_RUN}/send", send, Injection, {200: Receipt}),
-    Endpoint("POST", f"{_RUN}/approve", approve, Decision, {200: DecisionReceipt}),
-    Endpoint("POST", f"{_RUN}/respond", respond, Answer, {200: AnswerReceipt}),
-    Endpoint("POST", f"{_RUN}/cancel", cancel, Cancel, responses={202: Accepted}),
+    Endpoint("POST", "/runs", start, responses={201: Started, 200: Started}),
+    Endpoint("POST", f"{_RUN}/send", send, responses={200: Receipt}),
+    Endpoint("POST", f"{_RUN}/approve", approve, responses={200: DecisionReceipt}),
+    Endpoint("POST", f"{_RUN}/respond", respond, responses={200: AnswerReceipt}),
+    Endpoint("POST", f"{_RUN}/cancel", cancel, responses={202: Accepted}),
     Endpoint("POST", f"{_RUN}/pause", pause, responses={202: Accepted}),
-    Endpoint("POST", f"{_RUN}/resume", resume, Resume, {202: Accepted}),
-    Endpoint(
-        "GET",
-        f"{_RUN}/result",
-        result,
-        responses={200: AgentResponse, 202: Failure},
-        query={"wait": float},
-    ),
+    Endpoint("POST", f"{_RUN}/resume", resume, responses={202: Accepted}),
+    Endpoint("GET", f"{_RUN}/result", result, responses={200: AgentResponse, 202: Failure}),
     Endpoint("GET", f"{_RUN}/transcript", transcript, responses={200: list[Message]}),
+    Endpoint("GET", f"{_RUN}/files", files, responses={200: list[FileEntry]}),
+    Endpoint("GET", f"{_RUN}/download", download, responses={200: BYTES}),
     # Last, since it matches every path of a run.
     Endpoint("GET", _RUN, status, responses={200: RunStatus}),
 ]

@@ -14,7 +14,9 @@ GRACE_SECONDS = 1
 BACKLOG = 2048
 
 
-class _Server(uvicorn.Server):
+class _EmbeddedServer(uvicorn.Server):
+    """A server that leaves signals to the program around it."""
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield
@@ -34,7 +36,7 @@ async def serving(app: ASGIApp, host: str = "127.0.0.1", port: int = 0) -> Async
     config = uvicorn.Config(
         app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=3
     )
-    server = _Server(config)
+    server = _EmbeddedServer(config)
     running = asyncio.create_task(server.serve([listener]))
     try:
         yield f"http://{name}:{listener.getsockname()[1]}"

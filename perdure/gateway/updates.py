@@ -1,18 +1,16 @@
 """A run's updates as server-sent events."""
 
-import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
-from pydantic_core import to_json
-from sse_starlette import EventSourceResponse
+from pydantic import Field
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
 from starlette.responses import Response
 
 from perdure.client.run import Run
 from perdure.client.sessions import updates_of
-from perdure.gateway.routing import EVENT_STREAM, Endpoint
+from perdure.gateway.bodies import EVENT_STREAM, EventStream, data_event
+from perdure.gateway.routing import Endpoint
 from perdure.gateway.scope import RequestScope
 from perdure.protocol.errors import PerdureError, RunError, failure_of, invalid_input
 from perdure.protocol.updates import AgentResponseUpdate
@@ -20,47 +18,36 @@ from perdure.protocol.values import Wire
 from perdure.temporal.executions import is_open
 
 
-class _Query(Wire):
-    """What a reader can ask for besides an offset."""
+class _UpdatesQuery(Wire):
+    """Which updates a reader asks for."""
 
+    after: int | None = Field(None, ge=0, lt=10**18)
     sub_agents: bool = False
     follow: bool = False
 
 
-async def updates(call: RequestScope) -> Response:
+async def updates(call: RequestScope, query: _UpdatesQuery) -> Response:
     """Stream a run's updates, from its start or past the offset in `Last-Event-ID` or `after`.
 
     Each event's id is its offset. The last has an `event` of type `end`; past it comes a 204.
     With `sub_agents=true` their updates come too, in events that have no id.
     With `follow=true` the stream never ends, and goes on with each later run of this id.
     """
-    after = _offset(call.request)
-    with invalid_input("query"):
-        query = _Query.model_validate(dict(call.request.query_params))
+    after = query.after
+    # An EventSource reconnects to the same URL, so its header is newer than the query.
+    if last_seen := call.request.headers.get("last-event-id"):
+        with invalid_input("Last-Event-ID"):
+            after = _UpdatesQuery.model_validate({"after": last_seen}).after
     run_id = call.request.path_params["id"]
     if query.follow:
         if query.sub_agents:
             raise PerdureError("invalid_input", "query: ask for `follow` or `sub_agents`, not both")
         await call.find(run_id)
-        return _respond(call, _followed_events(call, run_id, after))
+        return EventStream(_followed_events(call, run_id, after))
     run = await call.run(run_id)
     if after and await _has_seen_end(call, run, after):
         return Response(status_code=204)  # The one answer that stops an EventSource quietly.
-    return _respond(call, _events(call, run, after or 0, sub_agents=query.sub_agents))
-
-
-def _respond(call: RequestScope, events: AsyncGenerator[bytes, None]) -> Response:
-    return EventSourceResponse(events, ping=call.gateway.keep_alive, sep="\n")
-
-
-def _offset(request: Request) -> int | None:
-    # An EventSource reconnects to the same URL, so its header is newer than the query.
-    given = request.headers.get("last-event-id") or request.query_params.get("after")
-    if not given:
-        return None
-    if not re.fullmatch(r"[0-9]{1,18}", given.strip()):
-        raise PerdureError("invalid_input", "Last-Event-ID and `after` take an update's offset")
-    return int(given)
+    return EventStream(_events(call, run, after or 0, sub_agents=query.sub_agents))
 
 
 async def _has_seen_end(call: RequestScope, run: Run, after: int) -> bool:
@@ -85,7 +72,7 @@ async def _events(
                         if permitted[sub_agent]:
                             # The stream began one update early, but the reader is past that.
                             update.offset = max(update.offset or 0, after)
-                            yield _data(update)
+                            yield data_event(update.to_dict())
                     elif _is_news(update, after):
                         yield _numbered(update)
     except PerdureError as error:
@@ -115,7 +102,7 @@ def _sub_agent_of(update: AgentResponseUpdate) -> str | None:
 
 
 async def _may_read(call: RequestScope, sub_agent: str) -> bool:
-    """A sub-agent is a run of another agent, so the `authorize` hook decides on it separately."""
+    """Ask the `authorize` hook about a sub-agent, which is a run of another agent."""
     try:
         if call.gateway.access.authorize:
             await call.find(sub_agent)
@@ -144,31 +131,13 @@ def _is(update: AgentResponseUpdate, event: str) -> bool:
 
 
 def _numbered(update: AgentResponseUpdate) -> bytes:
-    return b"id: %d\n%b" % (update.offset or 0, _data(update))
+    return b"id: %d\n%b" % (update.offset or 0, data_event(update.to_dict()))
 
 
 def _error(error: PerdureError) -> bytes:
     return b"event: error\ndata: %b\n\n" % failure_of(error).to_json()
 
 
-def _data(update: AgentResponseUpdate) -> bytes:
-    return b"data: %b\n\n" % _json(update.to_dict())
-
-
-def _json(data: object) -> bytes:
-    """Encode as JSON, and escape the characters that some readers take for line ends."""
-    json = to_json(data, inf_nan_mode="null")
-    for mark in "\x85\u2028\u2029":
-        json = json.replace(mark.encode(), b"\\u%04x" % ord(mark))
-    return json
-
-
 routes = [
-    Endpoint(
-        "GET",
-        "/runs/{id:path}/updates",
-        updates,
-        responses={200: EVENT_STREAM, 204: None},
-        query={"after": int, "sub_agents": bool, "follow": bool},
-    )
+    Endpoint("GET", "/runs/{id:path}/updates", updates, responses={200: EVENT_STREAM, 204: None})
 ]

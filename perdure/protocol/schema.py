@@ -1,5 +1,6 @@
 """The wire contract as JSON Schema."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -58,7 +59,9 @@ RETURNED: dict[str, type[Wire]] = {
 _STRING, _NULL = {"type": "string"}, {"type": "null"}
 
 
-class _Generator(GenerateJsonSchema):
+class _WireSchemaGenerator(GenerateJsonSchema):
+    """Generates schemas without titles, whose unions have a choice for unknown types."""
+
     def tagged_union_schema(self, schema: TaggedUnionSchema) -> Schema:
         choices = {str(tag): self.generate_inner(kind) for tag, kind in schema["choices"].items()}
         if not (unknown := choices.pop("<unknown>", None)):
@@ -74,27 +77,33 @@ class _Generator(GenerateJsonSchema):
         return False
 
 
-def wire_schema() -> Schema:
-    """Each payload is a definition, such as `#/$defs/start`."""
-    payloads = SENT | RETURNED
-    kinds: dict[str, Any] = {**payloads, "options": AnyOptions, "content": AnyContent}
+def schemas_of(kinds: Iterable[Any]) -> tuple[dict[Any, Schema], Schema]:
+    """Return the schema of each type, and the definitions, which include the wire contract's."""
+    every = [*SENT.values(), *RETURNED.values(), AnyOptions, AnyContent, *kinds]
     found, document = TypeAdapter.json_schemas(
-        [(name, "validation", TypeAdapter(kind)) for name, kind in kinds.items()],
-        schema_generator=_Generator,
+        [(kind, "validation", TypeAdapter(kind)) for kind in dict.fromkeys(every)],
+        schema_generator=_WireSchemaGenerator,
     )
-    types = document["$defs"] | {"Content": found["content", "validation"]}
+    schemas = {kind: schema for (kind, _), schema in found.items()}
+    types = document["$defs"] | {"Content": schemas[AnyContent]}
     for name in ("Message", "AgentResponseUpdate"):
         types[name]["properties"]["contents"] = _list_of(_ref("Content"))
     _describe_requests(types)
     _describe_replies(types)
-    roots = {name: _ref(kind.__name__) for name, kind in payloads.items()}
+    return schemas, dict(sorted(types.items()))
+
+
+def wire_schema() -> Schema:
+    """Return the contract, in which each payload is a definition, such as `#/$defs/start`."""
+    schemas, types = schemas_of(())
+    roots = {name: schemas[kind] for name, kind in (SENT | RETURNED).items()}
     roots["inject"] = _any_of(roots["inject"], _STRING, _ref("InputMessage"), _ref("InputList"))
     roots["resume"] = _any_of(roots["resume"], _NULL)
     return {
-        "$schema": _Generator.schema_dialect,
+        "$schema": _WireSchemaGenerator.schema_dialect,
         "title": "Perdure's wire contract",
         "description": f"In $defs, callers send {', '.join(SENT)} and get {', '.join(RETURNED)}.",
-        "$defs": roots | dict(sorted(types.items())),
+        "$defs": roots | types,
     }
 
 
