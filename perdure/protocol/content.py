@@ -66,8 +66,10 @@ class StreamedExtras(Extras, total=False):
     merge_mode: "MergeMode | None"
 
 
-def _make(kind: type[C], **fields: object) -> C:
-    return kind.model_validate(fields, extra="forbid")
+def _make(kind: type[C], arguments: Mapping[str, Any]) -> C:
+    """Build content from a factory's arguments, which are named as the fields are."""
+    fields = {name: value for name, value in arguments.items() if name != "extras"}
+    return kind.model_validate(fields | arguments["extras"], extra="forbid")
 
 
 def _as_items(result: object) -> "list[Content]":
@@ -85,13 +87,17 @@ def _as_item(part: object) -> "Content":
 
 
 class Factories:
-    """The `Content.from_…` constructors, one for each type of content."""
+    """The `Content.from_…` constructors, one for each type of content.
+
+    Their signatures are written out, because an editor can't derive positional parameters from a
+    class's fields.
+    """
 
     @staticmethod
     def from_text(
         text: str, *, id: str | None = None, **extras: Unpack[StreamedExtras]
     ) -> "TextContent":
-        return _make(TextContent, text=text, id=id, **extras)
+        return _make(TextContent, locals())
 
     @staticmethod
     def from_text_reasoning(
@@ -102,21 +108,15 @@ class Factories:
         status: str | None = None,
         **extras: Unpack[StreamedExtras],
     ) -> "TextReasoningContent":
-        return _make(
-            TextReasoningContent,
-            text=text,
-            id=id,
-            protected_data=protected_data,
-            status=status,
-            **extras,
-        )
+        return _make(TextReasoningContent, locals())
 
     @staticmethod
     def from_data(
         data: bytes, media_type: str, *, name: str | None = None, **extras: Unpack[Extras]
     ) -> "DataContent":
         uri = data_uri(data, media_type)
-        return _make(DataContent, uri=uri, media_type=media_type, name=name, **extras)
+        fields = {"uri": uri, "media_type": media_type, "name": name, "extras": extras}
+        return _make(DataContent, fields)
 
     @staticmethod
     def from_uri(
@@ -128,8 +128,8 @@ class Factories:
     ) -> "UriContent | DataContent":
         """A link to a file, or the file itself if `uri` is a data URI."""
         if uri[:5].lower() == "data:":
-            return _make(DataContent, uri=uri, media_type=media_type or "", name=name, **extras)
-        return _make(UriContent, uri=uri, media_type=media_type, name=name, **extras)
+            return _make(DataContent, locals() | {"media_type": media_type or ""})
+        return _make(UriContent, locals())
 
     @staticmethod
     def from_file(
@@ -150,8 +150,8 @@ class Factories:
     def from_usage(
         usage_details: Usage | Mapping[str, int], **extras: Unpack[StreamedExtras]
     ) -> "UsageContent":
-        usage = Usage.model_validate(usage_details)
-        return _make(UsageContent, usage_details=usage, **extras)
+        usage_details = Usage.model_validate(usage_details)
+        return _make(UsageContent, locals())
 
     @staticmethod
     def from_error(
@@ -161,13 +161,7 @@ class Factories:
         error_details: str | None = None,
         **extras: Unpack[Extras],
     ) -> "ErrorContent":
-        return _make(
-            ErrorContent,
-            message=message,
-            error_code=error_code,
-            error_details=error_details,
-            **extras,
-        )
+        return _make(ErrorContent, locals())
 
     @staticmethod
     def from_hosted_file(
@@ -177,13 +171,13 @@ class Factories:
         name: str | None = None,
         **extras: Unpack[Extras],
     ) -> "HostedFileContent":
-        return _make(HostedFileContent, file_id=file_id, media_type=media_type, name=name, **extras)
+        return _make(HostedFileContent, locals())
 
     @staticmethod
     def from_hosted_vector_store(
         vector_store_id: str, **extras: Unpack[Extras]
     ) -> "HostedVectorStoreContent":
-        return _make(HostedVectorStoreContent, vector_store_id=vector_store_id, **extras)
+        return _make(HostedVectorStoreContent, locals())
 
     @staticmethod
     def from_function_call(
@@ -196,16 +190,7 @@ class Factories:
         status: str | None = None,
         **extras: Unpack[StreamedExtras],
     ) -> "FunctionCallContent":
-        return _make(
-            FunctionCallContent,
-            call_id=call_id,
-            name=name,
-            arguments=arguments,
-            hosted=hosted,
-            server_name=server_name,
-            status=status,
-            **extras,
-        )
+        return _make(FunctionCallContent, locals())
 
     @staticmethod
     def from_function_result(
@@ -218,14 +203,14 @@ class Factories:
         """Text stays text, content and bytes become `items`, and anything else becomes JSON."""
         if items := _as_items(result):
             result = "\n".join(i.text for i in items if isinstance(i, TextContent))
-        fields = {"result": result_text(result), "items": items, "exception": exception}
-        return _make(FunctionResultContent, call_id=call_id, **fields, **extras)
+        result = result_text(result)
+        return _make(FunctionResultContent, locals())
 
     @staticmethod
     def from_function_approval_request(
         id: str, function_call: "FunctionCallContent", **extras: Unpack[Extras]
     ) -> "FunctionApprovalRequestContent":
-        return _make(FunctionApprovalRequestContent, id=id, function_call=function_call, **extras)
+        return _make(FunctionApprovalRequestContent, locals())
 
     @staticmethod
     def from_function_approval_response(
@@ -237,21 +222,13 @@ class Factories:
         by: str | None = None,
         **extras: Unpack[Extras],
     ) -> "FunctionApprovalResponseContent":
-        return _make(
-            FunctionApprovalResponseContent,
-            approved=approved,
-            id=id,
-            function_call=function_call,
-            reason=reason,
-            by=by,
-            **extras,
-        )
+        return _make(FunctionApprovalResponseContent, locals())
 
     @staticmethod
     def from_oauth_consent_request(
         consent_link: str, *, id: str | None = None, **extras: Unpack[Extras]
     ) -> "OAuthConsentRequestContent":
-        return _make(OAuthConsentRequestContent, consent_link=consent_link, id=id, **extras)
+        return _make(OAuthConsentRequestContent, locals())
 
     @staticmethod
     def from_code_interpreter_tool_call(
@@ -261,13 +238,7 @@ class Factories:
         status: str | None = None,
         **extras: Unpack[StreamedExtras],
     ) -> "CodeInterpreterToolCallContent":
-        return _make(
-            CodeInterpreterToolCallContent,
-            call_id=call_id,
-            inputs=inputs,
-            status=status,
-            **extras,
-        )
+        return _make(CodeInterpreterToolCallContent, locals())
 
     @staticmethod
     def from_code_interpreter_tool_result(
@@ -277,25 +248,19 @@ class Factories:
         status: str | None = None,
         **extras: Unpack[StreamedExtras],
     ) -> "CodeInterpreterToolResultContent":
-        return _make(
-            CodeInterpreterToolResultContent,
-            call_id=call_id,
-            outputs=outputs,
-            status=status,
-            **extras,
-        )
+        return _make(CodeInterpreterToolResultContent, locals())
 
     @staticmethod
     def from_image_generation_tool_call(
         image_id: str, **extras: Unpack[Extras]
     ) -> "ImageGenerationToolCallContent":
-        return _make(ImageGenerationToolCallContent, image_id=image_id, **extras)
+        return _make(ImageGenerationToolCallContent, locals())
 
     @staticmethod
     def from_image_generation_tool_result(
         image_id: str, outputs: "Sequence[Content]" = (), **extras: Unpack[Extras]
     ) -> "ImageGenerationToolResultContent":
-        return _make(ImageGenerationToolResultContent, image_id=image_id, outputs=outputs, **extras)
+        return _make(ImageGenerationToolResultContent, locals())
 
     @staticmethod
     def from_mcp_server_tool_call(
@@ -306,14 +271,7 @@ class Factories:
         arguments: str | Mapping[str, Any] = "",
         **extras: Unpack[Extras],
     ) -> "McpServerToolCallContent":
-        return _make(
-            McpServerToolCallContent,
-            call_id=call_id,
-            tool_name=tool_name,
-            server_name=server_name,
-            arguments=arguments,
-            **extras,
-        )
+        return _make(McpServerToolCallContent, locals())
 
     @staticmethod
     def from_mcp_server_tool_result(
@@ -323,13 +281,7 @@ class Factories:
         exception: str | None = None,
         **extras: Unpack[Extras],
     ) -> "McpServerToolResultContent":
-        return _make(
-            McpServerToolResultContent,
-            call_id=call_id,
-            output=output,
-            exception=exception,
-            **extras,
-        )
+        return _make(McpServerToolResultContent, locals())
 
     @staticmethod
     def from_shell_tool_call(
@@ -341,15 +293,7 @@ class Factories:
         status: str | None = None,
         **extras: Unpack[Extras],
     ) -> "ShellToolCallContent":
-        return _make(
-            ShellToolCallContent,
-            call_id=call_id,
-            commands=commands,
-            timeout_ms=timeout_ms,
-            max_output_length=max_output_length,
-            status=status,
-            **extras,
-        )
+        return _make(ShellToolCallContent, locals())
 
     @staticmethod
     def from_shell_tool_result(
@@ -359,13 +303,7 @@ class Factories:
         max_output_length: int | None = None,
         **extras: Unpack[Extras],
     ) -> "ShellToolResultContent":
-        return _make(
-            ShellToolResultContent,
-            call_id=call_id,
-            outputs=outputs,
-            max_output_length=max_output_length,
-            **extras,
-        )
+        return _make(ShellToolResultContent, locals())
 
     @staticmethod
     def from_shell_command_output(
@@ -376,14 +314,7 @@ class Factories:
         timed_out: bool = False,
         **extras: Unpack[Extras],
     ) -> "ShellCommandOutputContent":
-        return _make(
-            ShellCommandOutputContent,
-            stdout=stdout,
-            stderr=stderr,
-            exit_code=exit_code,
-            timed_out=timed_out,
-            **extras,
-        )
+        return _make(ShellCommandOutputContent, locals())
 
 
 MergeMode = Literal["append", "replace"]
