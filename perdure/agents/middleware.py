@@ -68,6 +68,7 @@ class Middleware:
 
         Middleware with a `tool` hook withholds all progress unless it has this hook too.
         """
+        # Passing progress through the `tool` hooks instead would repeat their effects.
         return data
 
 

@@ -1,10 +1,11 @@
-"""Functions that a model may call, the rule for approving a call, and sets of tools."""
+"""Functions that a model may call, and sets of tools."""
 
 import functools
 import inspect
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import (
     Any,
@@ -19,14 +20,13 @@ from typing import (
     overload,
 )
 
+from perdure.agents.approval import Approval, ApprovalRule
 from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.signature import (
     SchemaSignature,
     Signature,
     answer_type,
     check_schema,
-    context_parameters,
-    mapping_parameters,
     result_schema,
 )
 from perdure.calling import call_user
@@ -41,59 +41,6 @@ from perdure.providers.capabilities import (
 )
 from perdure.providers.model import ToolSpec
 
-Approval = bool | Callable[..., bool | Awaitable[bool]]
-_BY_POSITION = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL)
-
-
-class ApprovalRule:
-    """A predicate names the arguments that it wants, or takes them all as one mapping.
-
-    That mapping goes to a parameter that is called `args` or `arguments`, or is annotated as a
-    mapping. A parameter that is annotated as a context receives that.
-    """
-
-    def __init__(self, approval: Approval, arguments: Collection[str]) -> None:
-        self._approval, self.is_off = approval, approval is False
-        if isinstance(approval, bool):
-            return
-        if not callable(approval):
-            raise TypeError(f"approval is True, False or a predicate, not {approval!r}")
-        self._context_names = context_parameters(approval)
-        fixed = approval.keywords if isinstance(approval, functools.partial) else {}
-        declared = inspect.signature(approval).parameters.values()
-        self._parameters = [p for p in declared if p.name not in fixed]
-        self._takes_all = any(p.kind is p.VAR_KEYWORD for p in declared)
-        own = [p for p in self._parameters if p.name not in self._context_names]
-        others = [p for p in own if p.name not in arguments and p.kind is not p.VAR_KEYWORD]
-        mappings = {"args", "arguments", *mapping_parameters(approval)}
-        self._mapping_names = [p.name for p in others if p.name in mappings]
-        # A default is no excuse: a misspelt name would always get it, and let every call through.
-        if unknown := [p for p in others if p.name not in mappings]:
-            raise TypeError(
-                f"approval asks for {unknown[0].name!r}, which is not one of its arguments "
-                f"({', '.join(arguments) or 'it has none'}); call the parameter `arguments` to "
-                "get them all as a mapping, annotate it as RunContext to get the context, or give "
-                "it a constant with functools.partial"
-            )
-
-    async def applies_to(self, values: Mapping[str, Any], ctx: ToolContext, tool: str) -> bool:
-        """In doubt it does: only False lets a call through."""
-        if isinstance(self._approval, bool):
-            return self._approval
-        names = {p.name for p in self._parameters}
-        wanted = {k: v for k, v in values.items() if self._takes_all or k in names}
-        wanted |= {name: dict(values) for name in self._mapping_names}
-        wanted |= dict.fromkeys(self._context_names, ctx)
-        by_position = (p for p in self._parameters if p.kind in _BY_POSITION)
-        positional = [wanted.pop(p.name) for p in by_position if p.name in wanted]
-        ask = functools.partial(self._approval, *positional, **wanted)
-        try:
-            verdict = await call_user(ask, name=f"the approval predicate of {tool}")
-            return verdict is None or bool(verdict)
-        except Exception:
-            return True
-
-
 P = ParamSpec("P")
 R = TypeVar("R")
 Enabled = bool | Callable[[RunContext], bool | Awaitable[bool]]
@@ -107,6 +54,28 @@ _SAFETY_CHECKS = "pending_safety_checks"
 _ADVISORY = ("timeout_ms", "max_output_length", _SAFETY_CHECKS)
 
 
+class ToolSettings(TypedDict, total=False):
+    """The keywords of `tool`, which says what they mean."""
+
+    name: str | None
+    description: str | None
+    timeout: float | timedelta
+    retry_safe: bool
+    read_only: bool
+    approval: Approval
+    approval_timeout: float | timedelta | None
+    enabled: Enabled
+    ends_run: bool
+    external: bool
+    background: bool
+    max_result: int | None
+    namespace: str | None
+    defer_loading: bool
+    allowed_callers: Sequence[Caller]
+    output_schema: Mapping[str, Any] | None
+    provider_tool: Mapping[str, Any] | None
+
+
 class Tool(Generic[P, R]):
     """A function with what a model and a worker need to know about it. It stays callable.
 
@@ -117,24 +86,8 @@ class Tool(Generic[P, R]):
         self,
         function: Callable[P, R],
         *,
-        name: str | None = None,
-        description: str | None = None,
-        timeout: float | timedelta = DEFAULT_TIMEOUT,
-        retry_safe: bool = False,
-        read_only: bool = False,
-        approval: Approval = False,
-        approval_timeout: float | timedelta | None = None,
-        enabled: Enabled = True,
-        ends_run: bool = False,
-        external: bool = False,
-        background: bool = False,
-        max_result: int | None = None,
-        namespace: str | None = None,
-        defer_loading: bool = False,
-        allowed_callers: Sequence[Caller] = (),
-        output_schema: Mapping[str, Any] | None = None,
-        provider_tool: Mapping[str, Any] | None = None,
         parameters: Mapping[str, Any] | None = None,
+        **settings: Unpack[ToolSettings],
     ) -> None:
         """See `tool`. With a JSON schema as `parameters`, the function takes one mapping."""
         if not callable(function) or inspect.isclass(function):
@@ -144,61 +97,51 @@ class Tool(Generic[P, R]):
             )
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        if provider_tool is not None:
-            name = _check_provider_tool(provider_tool, name, namespace)
-        self.name = _check_name(_own_name(function) if name is None else name)
-        self.full_name = full_name(namespace and _check_name(namespace), self.name)
-        self.retry_safe = retry_safe or read_only
-        self.read_only = read_only
-        self.ends_run = ends_run
-        self.external = external
-        self.background = background
-        self.has_timeout = timeout is not DEFAULT_TIMEOUT
-        self._enabled = enabled
-        try:
-            if not (isinstance(enabled, bool) or callable(enabled)):
-                raise TypeError(f"enabled is a function of the context, not {enabled!r}")
-            if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-                raise TypeError("it yields, but a tool returns one result")
-            if not set(allowed_callers) <= set(get_args(Caller)):
-                raise ValueError(f"allowed_callers is a list of {' and '.join(get_args(Caller))}")
-            if background and ends_run:
-                raise ValueError("a call in the background can't end the run")
-            if read_only and (external or background):
-                raise ValueError("a read-only tool can't be external or run in the background")
-            self.timeout = check_timeout(timeout)
-            self.answer_type = answer_type(function) if external else None
-            self.max_result = check_max_result(max_result)
+        self.name, self.full_name = _names_of(function, settings)
+        with _errors_of(self.name):
+            _check_settings(function, settings)
+            self._take(settings)
             self._signature = (
                 Signature(function) if parameters is None else SchemaSignature(function, parameters)
             )
-            self._unread: set[str] = set()
-            if provider_tool and parameters is None:
-                _check_parameters(provider_tool, self._signature.schema["properties"])
-                self._unread = {*_ADVISORY} - self._signature.schema["properties"].keys()
-            if output_schema is not None:
-                check_schema(output_schema, "output_schema")
-            elif "programmatic" in allowed_callers:
-                output_schema = result_schema(function)
-            self._approval = ApprovalRule(approval, self._signature.schema["properties"])
-            self.approval_timeout = (
-                None if approval_timeout is None else check_timeout(approval_timeout)
-            )
-        except TypeError as error:
-            raise TypeError(f"tool {self.name!r}: {error}") from error.__cause__
-        except ValueError as error:
-            raise ValueError(f"tool {self.name!r}: {error}") from None
-        if description is None:
-            description = self._signature.description
-        self.spec = ToolSpec(
+            arguments = self._signature.schema["properties"]
+            self._approval = ApprovalRule(settings.get("approval", False), arguments)
+            provider_tool = settings.get("provider_tool") if parameters is None else None
+            self._unread = _unread_arguments(provider_tool, arguments) if provider_tool else set()
+            self.spec = self._describe(settings)
+
+    def _take(self, settings: ToolSettings) -> None:
+        """Keep the settings that say how a call is run."""
+        self.read_only = settings.get("read_only", False)
+        self.retry_safe = settings.get("retry_safe", False) or self.read_only
+        self.ends_run = settings.get("ends_run", False)
+        self.external = settings.get("external", False)
+        self.background = settings.get("background", False)
+        self.has_timeout = "timeout" in settings
+        self.timeout = check_timeout(settings.get("timeout", DEFAULT_TIMEOUT))
+        patience = settings.get("approval_timeout")
+        self.approval_timeout = None if patience is None else check_timeout(patience)
+        self.max_result = check_max_result(settings.get("max_result"))
+        self.answer_type = answer_type(self._function) if self.external else None
+        self._enabled = settings.get("enabled", True)
+
+    def _describe(self, settings: ToolSettings) -> ToolSpec:
+        """Return what a model is told about the tool."""
+        callers = tuple(settings.get("allowed_callers", ()))
+        if (output_schema := settings.get("output_schema")) is not None:
+            check_schema(output_schema, "output_schema")
+        elif "programmatic" in callers:
+            output_schema = result_schema(self._function)
+        description = settings.get("description")
+        return ToolSpec(
             self.name,
-            description,
+            self._signature.description if description is None else description,
             self._signature.schema,
-            namespace,
-            defer_loading,
-            tuple(allowed_callers),
+            settings.get("namespace"),
+            settings.get("defer_loading", False),
+            callers,
             output_schema,
-            provider_tool,
+            settings.get("provider_tool"),
         )
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -259,28 +202,6 @@ class Tool(Generic[P, R]):
         return self._signature.validate(without(arguments, *self._unread))
 
 
-class ToolSettings(TypedDict, total=False):
-    """The keywords of `tool`, which says what they mean."""
-
-    name: str | None
-    description: str | None
-    timeout: float | timedelta
-    retry_safe: bool
-    read_only: bool
-    approval: Approval
-    approval_timeout: float | timedelta | None
-    enabled: Enabled
-    ends_run: bool
-    external: bool
-    background: bool
-    max_result: int | None
-    namespace: str | None
-    defer_loading: bool
-    allowed_callers: Sequence[Caller]
-    output_schema: Mapping[str, Any] | None
-    provider_tool: Mapping[str, Any] | None
-
-
 class _Decorator(Protocol):
     """What `tool` returns when it is given only settings."""
 
@@ -330,6 +251,41 @@ def full_name(namespace: str | None, name: str) -> str:
     return f"{namespace}.{name}" if namespace else name
 
 
+@contextmanager
+def _errors_of(name: str) -> Iterator[None]:
+    """Put the tool's name before the errors of its declaration."""
+    try:
+        yield
+    except TypeError as error:
+        raise TypeError(f"tool {name!r}: {error}") from error.__cause__
+    except ValueError as error:
+        raise ValueError(f"tool {name!r}: {error}") from None
+
+
+def _check_settings(function: Callable[..., Any], settings: ToolSettings) -> None:
+    if unknown := settings.keys() - ToolSettings.__optional_keys__:
+        raise TypeError(f"there is no setting {min(unknown)!r}")
+    if not (isinstance(enabled := settings.get("enabled", True), bool) or callable(enabled)):
+        raise TypeError(f"enabled is a function of the context, not {enabled!r}")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError("it yields, but a tool returns one result")
+    if not set(settings.get("allowed_callers", ())) <= set(get_args(Caller)):
+        raise ValueError(f"allowed_callers is a list of {' and '.join(get_args(Caller))}")
+    if settings.get("background") and settings.get("ends_run"):
+        raise ValueError("a call in the background can't end the run")
+    if settings.get("read_only") and (settings.get("external") or settings.get("background")):
+        raise ValueError("a read-only tool can't be external or run in the background")
+
+
+def _names_of(function: object, settings: ToolSettings) -> tuple[str, str]:
+    """Return a tool's name, and its name with its namespace."""
+    name, namespace = settings.get("name"), settings.get("namespace")
+    if (provider_tool := settings.get("provider_tool")) is not None:
+        name = _check_provider_tool(provider_tool, name, namespace)
+    name = _check_name(_own_name(function) if name is None else name)
+    return name, full_name(namespace and _check_name(namespace), name)
+
+
 def _own_name(function: object) -> str:
     if isinstance(function, functools.partial):
         return _own_name(function.func)
@@ -370,11 +326,13 @@ def _check_provider_tool(
     return fixed or name
 
 
-def _check_parameters(definition: Mapping[str, Any], parameters: Collection[str]) -> None:
+def _unread_arguments(definition: Mapping[str, Any], parameters: Collection[str]) -> set[str]:
+    """Return the arguments of a provider's tool that its function doesn't take, and needn't."""
     kind = definition["type"]
     for argument in OPENAI_CLIENT_TOOLS.get(kind, ()):
         if argument not in parameters:
             raise TypeError(f"the function of a {kind} tool needs the parameter {argument!r}")
+    return set(_ADVISORY).difference(parameters)
 
 
 def check_timeout(timeout: float | timedelta) -> float:

@@ -107,6 +107,9 @@ class PythonSurface:
                 name = "*"
             elif parameter.kind is Parameter.VAR_KEYWORD:
                 name, hint = "**", get_args(hint)[0] if get_origin(hint) is Unpack else hint
+                keywords = _hints(hint) if is_typeddict(hint) else {}
+                for keyword, kind in keywords.items():
+                    self.places[f"{place.removesuffix('()')}({keyword})"] = self._types(kind)
             if parameter.kind in POSITIONAL:
                 facts.append(f"at position {position}")
             if parameter.default is Parameter.empty and "*" not in name:

@@ -9,11 +9,11 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from perdure.agents.approval import Approval
 from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.mcp.target import Command, Target
 from perdure.agents.tool import (
     DEFAULT_TIMEOUT,
-    Approval,
     Tool,
     Toolset,
     check_max_result,
