@@ -1,20 +1,10 @@
 """The `perdure` command. Only the commands that serve agents import the worker."""
 
+from collections.abc import Callable
+
 import typer
 
-from perdure.cli import (
-    adding,
-    data,
-    demo,
-    downloads,
-    inspecting,
-    replaying,
-    runs,
-    schedules,
-    serve,
-    steering,
-    workers,
-)
+from perdure.cli import acting, looking, removing, schedules, serving, starting, testing
 from perdure.cli.terminal import escape_unencodable
 
 app = typer.Typer(
@@ -25,33 +15,35 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-for command in (demo.demo, workers.dev, workers.worker, serve.serve, workers.pair):
-    app.command(rich_help_panel="Serve agents")(command)
-for action in (
-    runs.run,
-    steering.send,
-    adding.add,
-    steering.approve,
-    steering.respond,
-    steering.pause,
-    steering.resume,
-    steering.cancel,
-):
-    app.command(rich_help_panel="Act on runs")(action)
-app.add_typer(schedules.app, name="schedule", rich_help_panel="Act on runs")
-app.command("list", rich_help_panel="Look at runs")(inspecting.list_runs)
-for report in (
-    runs.watch,
-    inspecting.status,
-    inspecting.transcript,
-    inspecting.steps,
-    inspecting.request,
-    downloads.download,
-):
-    app.command(rich_help_panel="Look at runs")(report)
-for summary in (data.conversations, data.runs, data.usage):
-    app.command(rich_help_panel="Look at runs")(summary)
-for test in (replaying.replay, replaying.export):
-    app.command(rich_help_panel="Test with runs")(test)
-for removal in (data.prune, data.delete):
-    app.command(rich_help_panel="Remove data")(removal)
+GROUPS: dict[str, list[Callable[..., None]]] = {
+    "Serve agents": [serving.demo, serving.dev, serving.worker, serving.serve, serving.pair],
+    "Start runs": [starting.run, starting.add],
+    "Act on runs": [
+        acting.send,
+        acting.approve,
+        acting.respond,
+        acting.pause,
+        acting.resume,
+        acting.cancel,
+    ],
+    "Look at runs": [
+        looking.list_runs,
+        looking.watch,
+        looking.status,
+        looking.transcript,
+        looking.steps,
+        looking.request,
+        looking.download,
+        looking.conversations,
+        looking.runs,
+        looking.usage,
+    ],
+    "Test with runs": [testing.replay, testing.export],
+    "Remove data": [removing.prune, removing.delete],
+}
+for group, commands in GROUPS.items():
+    for command in commands:
+        app.command("list" if command is looking.list_runs else None, rich_help_panel=group)(
+            command
+        )
+app.add_typer(schedules.app, name="schedule", rich_help_panel="Start runs")

@@ -1,17 +1,19 @@
-"""What the commands share: their options, and how they run and fail."""
+"""What the commands share: their client, and how they run and fail."""
 
 import asyncio
 import functools
+import inspect
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, ParamSpec
+from contextvars import ContextVar
+from typing import Annotated, Any
 
 import typer
 from temporalio.service import RPCError
 
+from perdure import Client, connect
+from perdure.cli.hints import Hints
 from perdure.cli.terminal import note
 from perdure.protocol.errors import PerdureError
-
-P = ParamSpec("P")
 
 INTERRUPTED = 130
 
@@ -22,16 +24,27 @@ Address = Annotated[
 TaskQueue = Annotated[
     str | None, typer.Option(help="The task queue.", show_default="PERDURE_TASK_QUEUE or perdure")
 ]
+QueueClient = Annotated[Client, "task_queue"]
+"""The client of a command that also takes `--task-queue`."""
+
+Command = Callable[..., Coroutine[Any, Any, None]]
+
+_address: ContextVar[str | None] = ContextVar("address", default=None)
 
 
-def command(function: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
-    """Run an async command, and turn an error that isn't a bug into one line and exit code 1."""
+def command(function: Command) -> Callable[..., None]:
+    """Run an async command, and turn an error that isn't a bug into one line and exit code 1.
+
+    A command whose first parameter is `client` gets one, and the options that say where to connect.
+    """
+    if "client" in inspect.signature(function).parameters:
+        function = _with_client(function)
 
     @functools.wraps(function)
-    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+    def run(**arguments: object) -> None:
         try:
             # Not uvloop: a worker on it has died silently on waking from a freeze in a chaos test.
-            asyncio.run(function(*args, **kwargs))
+            asyncio.run(function(**arguments))
         except KeyboardInterrupt:
             raise typer.Exit(INTERRUPTED) from None
         except UnicodeEncodeError as error:  # Python keeps such bytes as lone surrogates.
@@ -42,3 +55,29 @@ def command(function: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, Non
             raise typer.Exit(1) from None
 
     return run
+
+
+def _with_client(function: Command) -> Command:
+    @functools.wraps(function)
+    async def run(address: str | None, task_queue: str | None = None, **arguments: object) -> None:
+        _address.set(address)
+        async with await connect(address=address, task_queue=task_queue) as client:
+            await function(client, **arguments)
+
+    client, *parameters = inspect.signature(function).parameters.values()
+    parameters.append(_option("address", Address))
+    if client.annotation is QueueClient:
+        parameters.append(_option("task_queue", TaskQueue))
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _option(name: str, annotation: object) -> inspect.Parameter:
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, default=None, annotation=annotation)
+
+
+def hints_for(run_id: str) -> Hints:
+    """Return hints whose commands repeat the `--address` that this command was given."""
+    return Hints(run_id, _address.get())

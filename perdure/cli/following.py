@@ -10,7 +10,7 @@ from temporalio.client import WorkflowExecutionDescription
 from temporalio.service import RPCError
 
 from perdure import Client, PerdureError, Run
-from perdure.cli.hints import Hints
+from perdure.cli.command import hints_for
 from perdure.cli.questions import Asker
 from perdure.cli.render import RunView
 from perdure.cli.reports import spending
@@ -28,7 +28,6 @@ async def follow(
     run: Run,
     *,
     as_json: bool,
-    address: str | None,
     after: int = 0,
     sub_agents: bool = False,
     asks: bool = False,
@@ -37,7 +36,7 @@ async def follow(
 
     With `asks`, the run's questions are answered at the terminal.
     """
-    hints = Hints(run.turn_id or run.id, address)
+    hints = hints_for(run.turn_id or run.id)
     try:
         async with (
             minding_workers(client, run),

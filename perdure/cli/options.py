@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from perdure.protocol.content import Content, DataContent
-from perdure.protocol.errors import invalid_input
+from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.files import UnknownFileType, decode_text
 from perdure.protocol.messages import Message
 
@@ -81,9 +81,16 @@ def labels_from(pairs: list[str] | None) -> dict[str, str]:
 
 
 def user_input(text: str | None, files: list[str] | None) -> Message | str | None:
-    if not files:
-        return text
-    return Message("user", [*map(attachment, files), *([text] if text else [])])
+    """Return what the user has given. Empty text is refused as an empty file is."""
+    if files:
+        return Message("user", [*map(attachment, files), *([text] if text else [])])
+    return text if text is None else check_text(text)
+
+
+def check_text(text: str) -> str:
+    if not text.strip():
+        raise PerdureError("invalid_input", "the input is empty")
+    return text
 
 
 def with_model(options: dict[str, Any] | None, model: str | None) -> dict[str, Any] | None:
@@ -120,3 +127,5 @@ Priority = Annotated[
 FairnessKey = Annotated[
     str | None, typer.Option(help="Such as a tenant. Keys with work waiting take turns.")
 ]
+SubAgents = Annotated[bool, typer.Option("--sub-agents", help="Show what sub-agents do too.")]
+AsJsonLines = Annotated[bool, typer.Option("--json", help="Print one update per line, as JSON.")]

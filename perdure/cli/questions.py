@@ -12,10 +12,10 @@ from temporalio.service import RPCError
 from perdure import PerdureError, Run
 from perdure.cli.hints import Hints, chosen
 from perdure.cli.terminal import note, stderr
+from perdure.client.run import statuses
 from perdure.protocol.status import PendingCall
 from perdure.protocol.updates import AgentResponseUpdate
 
-FIRST_POLL_SECONDS = 0.1
 MAX_POLL_SECONDS = 30.0
 MAX_LINE_BYTES = 65_536
 PASTE_SECONDS = 0.02
@@ -46,8 +46,10 @@ class Asker:
         self._hints = hints
         self._task: asyncio.Task[None] | None = None
         self._question: PendingCall | None = None
-        self._wakers: asyncio.Queue[bytes | None] = asyncio.Queue()
-        """What was typed, or None if the run has changed."""
+        self._waiting: list[PendingCall] = []
+        self._changed = asyncio.Event()
+        self._typed: asyncio.Queue[bytes] = asyncio.Queue()
+        self._is_answering = False
 
     def __enter__(self) -> Self:
         return self
@@ -66,33 +68,32 @@ class Asker:
         if not self._task or self._task.done():
             return False
         may_have_changed = update.role == "tool" or (event and event.type == "progress")
-        if (is_question or may_have_changed) and self._wakers.empty():
-            self._wakers.put_nowait(None)
+        if is_question or may_have_changed:
+            self._changed.set()
         return is_question
 
     async def _ask(self) -> None:
-        """Go on until the person ends the input. The status lags the stream, so it is polled."""
-        pause = FIRST_POLL_SECONDS
-        waiting: list[PendingCall] = []
-        while True:
-            # A line that has been typed belongs to the question on show, so that one must stay.
-            with suppress(PerdureError, RPCError):
-                waiting = [c for c in (await self._run.status()).pending_calls if c.is_question]
-                if self._wakers.empty() and self._question not in waiting:
-                    self._show(waiting[0] if waiting else None)
-            try:
-                typed = await asyncio.wait_for(self._wakers.get(), pause)
-            except TimeoutError:
-                pause = min(pause * 2, MAX_POLL_SECONDS)
-                continue
-            pause = FIRST_POLL_SECONDS
-            if typed == b"":
-                break
-            if typed:
+        """Send each line that is typed as an answer, until the person ends the input."""
+        watching = asyncio.create_task(self._watch())
+        try:
+            while typed := await self._typed.get():
                 await self._answer(typed.decode(sys.stdin.encoding, "replace").strip())
+                self._is_answering = False
+                self._changed.set()
+        finally:
+            watching.cancel()
         self._show(None)
-        for call in waiting:
+        for call in self._waiting:
             note(self._hints.pending_call(call), "bold magenta")
+
+    async def _watch(self) -> None:
+        """Keep a question that waits on show."""
+        async for status in statuses(self._run, max_pause=MAX_POLL_SECONDS, wake=self._changed):
+            self._waiting = [call for call in status.pending_calls if call.is_question]
+            # A line that has been typed belongs to the question on show, so that one must stay.
+            is_stale = self._is_answering or self._changed.is_set()
+            if not is_stale and self._question not in self._waiting:
+                self._show(self._waiting[0] if self._waiting else None)
 
     def _show(self, question: PendingCall | None) -> None:
         import termios  # Windows doesn't have it.
@@ -112,7 +113,8 @@ class Asker:
         lines = [os.read(0, MAX_LINE_BYTES)]
         while lines[-1] and select.select([0], [], [], PASTE_SECONDS)[0]:
             lines.append(os.read(0, MAX_LINE_BYTES))
-        self._wakers.put_nowait(b"".join(lines))
+        self._is_answering = True
+        self._typed.put_nowait(b"".join(lines))
 
     async def _answer(self, text: str) -> None:
         """A question that still waits afterwards is asked again."""

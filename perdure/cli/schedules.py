@@ -1,7 +1,6 @@
-"""Commands for schedules. Temporal's own CLI and UI can manage the same ones."""
+"""The commands for schedules. Temporal's own CLI and UI can manage the same ones."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -10,7 +9,8 @@ from temporalio.client import ScheduleHandle
 from temporalio.service import RPCError, RPCStatusCode
 
 import perdure
-from perdure.cli.command import Address, TaskQueue, command
+from perdure import Client
+from perdure.cli.command import QueueClient, command
 from perdure.cli.options import (
     INPUT,
     AsJson,
@@ -39,6 +39,7 @@ ScheduleId = Annotated[str, typer.Argument(metavar="ID", help="The schedule's id
 @app.command()
 @command
 async def create(
+    client: QueueClient,
     id: ScheduleId,
     agent: Annotated[str, typer.Argument(help="The agent's name.")],
     text: Annotated[str | None, INPUT] = None,
@@ -62,45 +63,39 @@ async def create(
     label: Labels = None,
     priority: Priority = None,
     fairness_key: FairnessKey = None,
-    address: Address = None,
-    task_queue: TaskQueue = None,
 ) -> None:
     """Run an agent on a schedule. A tick is skipped while the previous one is still going."""
     if (cron is None) == (every is None):
         raise typer.BadParameter("give either --cron or --every")
-    async with await perdure.connect(address=address, task_queue=task_queue) as client:
-        handle = await client.agent(agent).schedule(
-            id,
-            user_input(text, file),
-            cron=cron,
-            every=every,
-            time_zone=time_zone,
-            replace=replace,
-            session=session,
-            instructions=instructions,
-            options=with_model(options, model),
-            limits=limits,
-            context=context,
-            labels=labels_from(label),
-            priority=priority,
-            fairness_key=fairness_key,
-        )
-        ticks = (await handle.describe()).info.next_action_times
+    handle = await client.agent(agent).schedule(
+        id,
+        user_input(text, file),
+        cron=cron,
+        every=every,
+        time_zone=time_zone,
+        replace=replace,
+        session=session,
+        instructions=instructions,
+        options=with_model(options, model),
+        limits=limits,
+        context=context,
+        labels=labels_from(label),
+        priority=priority,
+        fairness_key=fairness_key,
+    )
+    ticks = (await handle.describe()).info.next_action_times
     say(f"Scheduled {id}: {_next(ticks)}.")
 
 
 @app.command("list")
 @command
-async def list_schedules(as_json: AsJson = False, address: Address = None) -> None:
+async def list_schedules(client: Client, as_json: AsJson = False) -> None:
     """List the schedules that start runs. Temporal's list can be a moment behind."""
-    async with await perdure.connect(address=address) as client:
-        rows = [
-            (entry.id, entry.schedule.state.paused, entry.info.next_action_times)
-            async for entry in await client.temporal.list_schedules()
-            if entry.schedule
-            and entry.info
-            and entry.raw_entry.info.workflow_type.name in WORKFLOWS
-        ]
+    rows = [
+        (entry.id, entry.schedule.state.paused, entry.info.next_action_times)
+        async for entry in await client.temporal.list_schedules()
+        if entry.schedule and entry.info and entry.raw_entry.info.workflow_type.name in WORKFLOWS
+    ]
     if as_json:
         listed = [{"id": id, "paused": paused, "next_ticks": ticks} for id, paused, ticks in rows]
         say_json(plain(listed))
@@ -111,53 +106,52 @@ async def list_schedules(as_json: AsJson = False, address: Address = None) -> No
 
 @app.command()
 @command
-async def trigger(id: ScheduleId, address: Address = None) -> None:
+async def trigger(client: Client, id: ScheduleId) -> None:
     """Start a tick now."""
-    async with _schedule(id, address) as handle:
-        await handle.trigger()
+    handle = await _schedule(client, id)
+    await handle.trigger()
     say(f"Triggered {id}.")
 
 
 @app.command()
 @command
-async def pause(id: ScheduleId, address: Address = None) -> None:
+async def pause(client: Client, id: ScheduleId) -> None:
     """Start no more ticks until the schedule is resumed."""
-    async with _schedule(id, address) as handle:
-        await handle.pause()
+    handle = await _schedule(client, id)
+    await handle.pause()
     say(f"Paused {id}.")
 
 
 @app.command()
 @command
-async def resume(id: ScheduleId, address: Address = None) -> None:
+async def resume(client: Client, id: ScheduleId) -> None:
     """Let a paused schedule start ticks again."""
-    async with _schedule(id, address) as handle:
-        await handle.unpause()
+    handle = await _schedule(client, id)
+    await handle.unpause()
     say(f"Resumed {id}.")
 
 
 @app.command()
 @command
-async def delete(id: ScheduleId, address: Address = None) -> None:
+async def delete(client: Client, id: ScheduleId) -> None:
     """Delete a schedule. Its runs and their conversations stay."""
-    async with _schedule(id, address) as handle:
-        await handle.delete()
+    handle = await _schedule(client, id)
+    await handle.delete()
     say(f"Deleted {id}.")
 
 
-@asynccontextmanager
-async def _schedule(id: str, address: str | None) -> AsyncIterator[ScheduleHandle]:
-    async with await perdure.connect(address=address) as client:
-        handle = client.temporal.get_schedule_handle(id)
-        try:
-            action = (await handle.describe()).raw_description.schedule.action
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
-            raise perdure.PerdureError("not_found", f"no schedule {id!r}") from None
-        if action.start_workflow.workflow_type.name not in WORKFLOWS:
-            raise perdure.PerdureError("not_found", f"the schedule {id!r} starts no Perdure run")
-        yield handle
+async def _schedule(client: Client, id: str) -> ScheduleHandle:
+    """Return the handle of a schedule that starts runs."""
+    handle = client.temporal.get_schedule_handle(id)
+    try:
+        action = (await handle.describe()).raw_description.schedule.action
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        raise perdure.PerdureError("not_found", f"no schedule {id!r}") from None
+    if action.start_workflow.workflow_type.name not in WORKFLOWS:
+        raise perdure.PerdureError("not_found", f"the schedule {id!r} starts no Perdure run")
+    return handle
 
 
 def _next(ticks: Sequence[datetime]) -> str:

@@ -8,7 +8,7 @@ import pytest
 from openai.types.chat import ChatCompletionMessage
 
 from perdure import Message, Middleware, PerdureError, RunError, tool
-from perdure.cli.adding import _read
+from perdure.cli.starting import _read
 from perdure.protocol.requests import Injection, parse
 from perdure.testing import Reply, ToolCall
 from support import agent, assert_folds_to, collect, waiting

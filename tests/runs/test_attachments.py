@@ -8,7 +8,7 @@ import pytest
 
 from perdure import AgentResponse, Content, Message, PerdureError, ToolContext, tool
 from perdure.activities.tools.tool_context import UserOutput
-from perdure.cli.downloads import save
+from perdure.cli.looking import save
 from perdure.protocol.attachments import files_in, safe_name
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, assert_folds_to, collect, events, status_when

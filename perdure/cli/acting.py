@@ -1,4 +1,4 @@
-"""Commands that steer a run under way."""
+"""The commands that act on a run under way."""
 
 import getpass
 import re
@@ -10,7 +10,8 @@ import typer
 from pydantic_core import from_json, to_json
 
 import perdure
-from perdure.cli.command import Address, command
+from perdure import Client
+from perdure.cli.command import command, hints_for
 from perdure.cli.following import minding_workers, warn_if_unserved
 from perdure.cli.hints import Hints, call_text, chosen
 from perdure.cli.options import (
@@ -23,6 +24,7 @@ from perdure.cli.options import (
     Options,
     RunId,
     attachment,
+    check_text,
     json_option,
     with_model,
 )
@@ -35,6 +37,8 @@ _OF_A_SUB_AGENT = re.compile(r"(\d+-)?\d+\.")
 
 
 class Mode(StrEnum):
+    """When a message reaches the model."""
+
     steer = "steer"
     queue = "queue"
     interrupt = "interrupt"
@@ -50,6 +54,7 @@ class Remember(StrEnum):
 
 @command
 async def send(
+    client: Client,
     id: RunId,
     text: Annotated[str, INPUT],
     mode: Annotated[
@@ -63,13 +68,11 @@ async def send(
         str | None, typer.Option("--id", help="An id that makes sending it again harmless.")
     ] = None,
     as_json: AsJson = False,
-    address: Address = None,
 ) -> None:
     """Send a message to a run that is under way."""
-    async with await perdure.connect(address=address) as client:
-        target = client.get_run(id)
-        async with minding_workers(client, target, is_quick=True):
-            receipt = await target.send(text, mode=mode.value, id=message_id)
+    target = client.get_run(id)
+    async with minding_workers(client, target, is_quick=True):
+        receipt = await target.send(check_text(text), mode=mode.value, id=message_id)
     if as_json:
         say_json(receipt.to_dict())
     else:
@@ -78,6 +81,7 @@ async def send(
 
 @command
 async def approve(
+    client: Client,
     id: RunId,
     call_id: Annotated[
         str | None, typer.Argument(help="The call. May be left out if only one waits.")
@@ -90,7 +94,6 @@ async def approve(
         Remember | None,
         typer.Option(case_sensitive=False, help="Approve the tool's later calls too, this long."),
     ] = None,
-    address: Address = None,
 ) -> None:
     """Approve or deny a call that waits for a person."""
     if deny and arguments is not None:
@@ -101,21 +104,18 @@ async def approve(
         )
     by = by or _login()
     scope: Scope | None = remember.value if remember else None
-    async with await perdure.connect(address=address) as client:
-        target = client.get_run(id)
-        async with minding_workers(client, target, is_quick=True):
-            if call_id is None:
-                call = _only_call(await target.status(), Hints(id, address))
-                shown = arguments or ("…" if call.truncated else call.arguments)
-                call_id, subject = call.call_id, call_text(call.name, shown)
-            else:
-                subject = f"the call {call_id}"
-            if deny:
-                await target.deny(call_id, by=by, reason=reason)
-            else:
-                await target.approve(
-                    call_id, arguments=arguments, by=by, reason=reason, remember=scope
-                )
+    target = client.get_run(id)
+    async with minding_workers(client, target, is_quick=True):
+        if call_id is None:
+            call = _only_call(await target.status(), hints_for(id))
+            shown = arguments or ("…" if call.truncated else call.arguments)
+            call_id, subject = call.call_id, call_text(call.name, shown)
+        else:
+            subject = f"the call {call_id}"
+        if deny:
+            await target.deny(call_id, by=by, reason=reason)
+        else:
+            await target.approve(call_id, arguments=arguments, by=by, reason=reason, remember=scope)
     say(f"{'Denied' if deny else 'Approved'} {subject}, as {by}.")
     if scope and _OF_A_SUB_AGENT.match(call_id):
         say("The tool needs no more approvals in this run of the sub-agent. Other runs ask again.")
@@ -142,6 +142,7 @@ def _only_call(status: perdure.RunStatus, hints: Hints) -> PendingApproval:
 
 @command
 async def respond(
+    client: Client,
     id: RunId,
     call_id: Annotated[str, typer.Argument(help="The call, as `perdure status` shows it.")],
     result: Annotated[str | None, RESULT] = None,
@@ -152,7 +153,6 @@ async def respond(
     error: Annotated[
         str | None, typer.Option(help="Fail the call, and tell the model this.")
     ] = None,
-    address: Address = None,
 ) -> None:
     """Answer a question, or another call that waits for a result from outside."""
     if (error is None) == (result is None and not file):
@@ -162,16 +162,15 @@ async def respond(
     if result is not None and not (result.strip() or as_text or file):
         raise typer.BadParameter("the result is empty; if you mean that, add --text")
     files = [attachment(option) for option in file or ()]
-    async with await perdure.connect(address=address) as client:
-        target = client.get_run(id)
-        async with minding_workers(client, target, is_quick=True):
-            if files:
-                parts = [result, *files] if result else files
-                await target.respond(call_id, parts if len(parts) > 1 else parts[0])
-            elif result is None or as_text:
-                await target.respond(call_id, result, error=error)
-            else:
-                await _respond_as_typed(target, call_id, result.strip())
+    target = client.get_run(id)
+    async with minding_workers(client, target, is_quick=True):
+        if files:
+            parts = [result, *files] if result else files
+            await target.respond(call_id, parts if len(parts) > 1 else parts[0])
+        elif result is None or as_text:
+            await target.respond(call_id, result, error=error)
+        else:
+            await _respond_as_typed(target, call_id, result.strip())
     say(f"Answered the call {call_id}.")
 
 
@@ -205,43 +204,36 @@ def _value_of(text: str) -> object:
 
 
 @command
-async def pause(id: RunId, address: Address = None) -> None:
+async def pause(client: Client, id: RunId) -> None:
     """Park a run and its sub-agents, once the calls under way have finished."""
-    async with await perdure.connect(address=address) as client:
-        target = client.get_run(id)
-        await target.pause()
-        say(f"Asked run {id} to pause.")
-        note(Hints(id, address).resume())
-        await warn_if_unserved(client, target)
+    target = client.get_run(id)
+    await target.pause()
+    say(f"Asked run {id} to pause.")
+    note(hints_for(id).resume())
+    await warn_if_unserved(client, target)
 
 
 @command
 async def resume(
-    id: RunId,
-    model: Model = None,
-    options: Options = None,
-    limits: Limits = None,
-    address: Address = None,
+    client: Client, id: RunId, model: Model = None, options: Options = None, limits: Limits = None
 ) -> None:
     """Continue a paused run, perhaps with another model or higher limits."""
-    async with await perdure.connect(address=address) as client:
-        target = client.get_run(id)
-        await target.resume(options=with_model(options, model), limits=limits)
-        say(f"Asked run {id} to resume.")
-        await warn_if_unserved(client, target)
+    target = client.get_run(id)
+    await target.resume(options=with_model(options, model), limits=limits)
+    say(f"Asked run {id} to resume.")
+    await warn_if_unserved(client, target)
 
 
 @command
 async def cancel(
+    client: Client,
     id: RunId,
     keep_text: Annotated[
         bool, typer.Option("--keep-text", help="Keep the answer so far, marked as interrupted.")
     ] = False,
-    address: Address = None,
 ) -> None:
     """Ask a run to stop. Its conversation stays valid."""
-    async with await perdure.connect(address=address) as client:
-        target = client.get_run(id)
-        await target.cancel(keep_text=keep_text)
-        say(f"Asked run {id} to stop.")
-        await warn_if_unserved(client, target)
+    target = client.get_run(id)
+    await target.cancel(keep_text=keep_text)
+    say(f"Asked run {id} to stop.")
+    await warn_if_unserved(client, target)

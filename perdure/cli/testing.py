@@ -1,4 +1,4 @@
-"""Commands that make a regression test of a run."""
+"""The commands that make a regression test of a run."""
 
 import asyncio
 import json
@@ -10,11 +10,10 @@ from typing import Annotated
 import typer
 from temporalio.common import RawValue
 
-import perdure
-from perdure.cli.command import Address, TaskQueue, command
+from perdure import Client
+from perdure.cli.command import QueueClient, command
 from perdure.cli.options import AsJson, Model, ResponseId, RunId
 from perdure.cli.terminal import note, say, say_json
-from perdure.client.client import Client
 from perdure.client.relay import is_polled
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
@@ -39,23 +38,21 @@ Output = Annotated[
 
 @command
 async def replay(
+    client: QueueClient,
     id: RunId,
     sources: Sources = None,
     response_id: ResponseId = None,
     model: Model = None,
     as_json: AsJson = False,
-    address: Address = None,
-    task_queue: TaskQueue = None,
 ) -> None:
     """Run today's agent on a run's input, with tools answered from the record.
 
     It reports the first difference and both costs, and exits with 1 if there is a difference.
     """
-    async with await perdure.connect(address=address, task_queue=task_queue) as client:
-        run = await client.get_run(id, response_id=response_id)._locate()
-        with invalid_input("replay"):
-            request = ReplayRequest(id=run.id, response_id=run.run, model=model)
-        report = await (_here(client, request, sources) if sources else _on_worker(client, request))
+    run = await client.get_run(id, response_id=response_id)._locate()
+    with invalid_input("replay"):
+        request = ReplayRequest(id=run.id, response_id=run.run, model=model)
+    report = await (_here(client, request, sources) if sources else _on_worker(client, request))
     if as_json:
         say_json(report.to_dict())
     else:
@@ -66,12 +63,11 @@ async def replay(
 
 @command
 async def export(
-    id: RunId, response_id: ResponseId = None, output: Output = None, address: Address = None
+    client: Client, id: RunId, response_id: ResponseId = None, output: Output = None
 ) -> None:
     """Write a run as a file that `perdure.testing.replay` replays with no model."""
-    async with await perdure.connect(address=address) as client:
-        run = await client.get_run(id, response_id=response_id)._locate()
-        recording = await _recording(client, run.id, run.run)
+    run = await client.get_run(id, response_id=response_id)._locate()
+    recording = await _recording(client, run.id, run.run)
     text = json.dumps(recording.to_dict(), indent=2)
     if output is None:
         say(text)

@@ -1,12 +1,13 @@
-"""Commands that serve agents."""
+"""The commands that serve agents and the gateway."""
 
 import asyncio
 import gc
 import shlex
+import signal
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import platformdirs
 import typer
@@ -15,10 +16,8 @@ from temporalio.converter import DataConverter
 from temporalio.worker import Worker
 
 import perdure
-from perdure.cli import serve
-from perdure.cli.command import Address, TaskQueue, command
+from perdure.cli.command import Address, QueueClient, TaskQueue, command
 from perdure.cli.loading import load_agents
-from perdure.cli.signals import stop_signal
 from perdure.cli.terminal import say
 from perdure.client import pairing
 from perdure.client.codec import with_codec
@@ -32,6 +31,8 @@ UI_PORT = 8233
 
 
 class Level(StrEnum):
+    """A log level."""
+
     debug = "debug"
     info = "info"
     warning = "warning"
@@ -44,6 +45,34 @@ Sources = Annotated[
 ]
 JsonLogs = Annotated[bool, typer.Option("--json", help="Log one JSON object per line.")]
 LogLevel = Annotated[Level, typer.Option(case_sensitive=False, help="The least that is logged.")]
+
+HOST = "127.0.0.1"
+PORT = 8000
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The gateway's port; 0 for any.")]
+Origins = Annotated[
+    list[str] | None, typer.Option(help="A web origin that may call the gateway. Repeatable.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option(help="What HTTP callers may set, such as instructions or options. Repeatable."),
+]
+Retries = Annotated[
+    Literal["hold", "reset"],
+    typer.Option(help="With reset, chats stream tokens. With hold, they get each step whole."),
+]
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@command
+async def demo(
+    model: Annotated[
+        str | None, typer.Option(help="A real model, such as openai:gpt-5.4. It needs its key.")
+    ] = None,
+) -> None:
+    """Watch a run survive a rate limit and a killed worker. Needs no key and no set-up."""
+    from perdure.cli.demo import show
+
+    await show(model)
 
 
 @command
@@ -72,13 +101,12 @@ async def dev(
     sources: Sources,
     port: Annotated[int, typer.Option(min=1, max=65535, help="Temporal's port.")] = TEMPORAL_PORT,
     ui_port: Annotated[int, typer.Option(min=1, max=65535, help="Its UI's port.")] = UI_PORT,
-    gateway_port: serve.Port = serve.PORT,
-    allow_origin: serve.Origins = None,
-    allow_override: serve.Overrides = None,
-    retries: serve.Retries = "hold",
+    gateway_port: Port = PORT,
+    allow_origin: Origins = None,
+    allow_override: Overrides = None,
+    retries: Retries = "hold",
     pair: Annotated[
-        bool,
-        typer.Option("--pair", help="First do what `perdure pair` does."),
+        bool, typer.Option("--pair", help="First do what `perdure pair` does.")
     ] = False,
     task_queue: TaskQueue = None,
     as_json: JsonLogs = False,
@@ -106,8 +134,8 @@ async def dev(
         await _pair_dev_server(client, move=pair)
         serving = create_worker(client.temporal, agents, task_queue=task_queue)
         try:
-            gateway = await stack.enter_async_context(
-                serve.gateway(
+            url = await stack.enter_async_context(
+                gateway(
                     client,
                     gateway_port,
                     origins=allow_origin,
@@ -118,7 +146,7 @@ async def dev(
         except PerdureError as error:
             if error.kind != "unavailable":
                 raise
-            gateway = f"off: {error.message}"
+            url = f"off: {error.message}"
         example = ["perdure", "run", agents[0].name, "Hello"]
         if port != TEMPORAL_PORT:
             example += ["--address", server.address]
@@ -129,18 +157,15 @@ async def dev(
             f"Temporal UI  {server.ui_url}\n"
             f"State        {database.parent}\n"
             f"Try          {shlex.join(example)}\n"
-            f"Gateway      {gateway}"
+            f"Gateway      {url}"
         )
         await _serve(serving, [agent.name for agent in agents])
 
 
 @command
-async def pair(address: Address = None, task_queue: TaskQueue = None) -> None:
+async def pair(client: QueueClient) -> None:
     """Pair the store with this Temporal server and task queue, in place of any others."""
-    async with (
-        await perdure.connect(address=address, task_queue=task_queue) as client,
-        _store(upgrade=False) as store,
-    ):
+    async with _store(upgrade=False) as store:
         await _move(client, store)
 
 
@@ -194,3 +219,77 @@ async def _serve(worker: Worker, names: list[str]) -> None:
     finally:
         draining.cancel()
     log.info("stopped")
+
+
+@command
+async def serve(
+    client: QueueClient,
+    port: Port = PORT,
+    host: Annotated[
+        str, typer.Option(help="Beyond loopback it needs PERDURE_GATEWAY_TOKEN.")
+    ] = HOST,
+    is_open: Annotated[
+        bool,
+        typer.Option(
+            "--open", help="Serve all local callers without PERDURE_GATEWAY_TOKEN, even a proxy's."
+        ),
+    ] = False,
+    allow_origin: Origins = None,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(help="A Host name to accept without a token. Repeatable.")
+    ] = None,
+    allow_override: Overrides = None,
+    retries: Retries = "hold",
+) -> None:
+    """Start, steer and stream runs over HTTP. The agents run on workers."""
+    async with gateway(
+        client, port, host, allow_origin, allow_host, allow_override, retries, is_open
+    ) as url:
+        stop = stop_signal()
+        say(f"Gateway  {url}")
+        await stop.wait()
+
+
+def gateway(
+    client: perdure.Client,
+    port: int,
+    host: str = HOST,
+    origins: list[str] | None = None,
+    hosts: list[str] | None = None,
+    overrides: list[str] | None = None,
+    retries: Retries = "hold",
+    is_open: bool = True,
+) -> AbstractAsyncContextManager[str]:
+    """Serve the gateway during a block. The defaults are those of `perdure dev`."""
+    try:
+        from perdure.gateway import access, create_app
+        from perdure.gateway.server import serving
+    except ModuleNotFoundError as error:
+        reason = f"the gateway needs {error.name}: pip install 'perdure[gateway]'"
+        raise PerdureError("unavailable", reason) from None
+    if not (access.is_loopback(host) or access.environment_token()):
+        reason = f"other machines can reach {host!r}; set PERDURE_GATEWAY_TOKEN to a secret"
+        raise PerdureError("invalid_input", reason)
+    app = create_app(
+        client,
+        open=is_open,
+        allow_origins=origins or (),
+        allow_hosts=hosts or (),
+        allow_overrides=overrides or (),
+        retries=retries,
+    )
+    return serving(app, host, port)
+
+
+def stop_signal() -> asyncio.Event:
+    """An event that the first signal sets. A second one ends the process at once."""
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+    def handle(*_: object) -> None:
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        loop.call_soon_threadsafe(stop.set)
+
+    for number in STOP_SIGNALS:
+        signal.signal(number, handle)
+    return stop

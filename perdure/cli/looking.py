@@ -1,0 +1,288 @@
+"""The commands that look at runs, and at what the store has of them."""
+
+import itertools
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from perdure import Client
+from perdure.cli.command import command, hints_for
+from perdure.cli.following import follow, minding_workers
+from perdure.cli.options import (
+    AsJson,
+    AsJsonLines,
+    Labels,
+    ResponseId,
+    RunId,
+    SubAgents,
+    duration,
+    labels_from,
+)
+from perdure.cli.reports import (
+    list_lines,
+    request_lines,
+    status_lines,
+    step_lines,
+    transcript_lines,
+)
+from perdure.cli.terminal import note, say, say_json
+from perdure.client.listing import STATES
+from perdure.protocol.attachments import files_in, safe_name
+from perdure.protocol.content import DataContent
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.labels import keywords_of
+from perdure.protocol.usage import cost_text
+from perdure.protocol.values import preview
+from perdure.store.totals import GROUPS
+
+
+@command
+async def watch(
+    client: Client,
+    id: RunId,
+    after: Annotated[int, typer.Option(min=0, help="Resume after this update's offset.")] = 0,
+    sub_agents: SubAgents = False,
+    as_json: AsJsonLines = False,
+) -> None:
+    """Show a run from its start, and follow it to its end."""
+    await follow(client, client.get_run(id), as_json=as_json, sub_agents=sub_agents, after=after)
+
+
+@command
+async def list_runs(
+    client: Client,
+    state: Annotated[str | None, typer.Option(help=f"One of {', '.join(STATES)}.")] = None,
+    agent: Annotated[str | None, typer.Option(help="An agent's name.")] = None,
+    label: Labels = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most runs to show.")] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, open ones first. `--state waiting` shows those that need a person."""
+    state = state and state.strip().lower()
+    found = await client.list_runs(
+        state=state, agent=agent, labels=labels_from(label), limit=limit + 1
+    )
+    if as_json:
+        say_json([run.to_dict() for run in found[:limit]])
+    elif found:
+        say("\n".join(list_lines(found[:limit])))
+    else:
+        note("No runs.")
+    if len(found) > limit:
+        note("There are more. Raise --limit to see them.")
+
+
+@command
+async def status(client: Client, id: RunId, as_json: AsJson = False) -> None:
+    """Show a run's state, its usage and what it waits for."""
+    target = client.get_run(id)
+    async with minding_workers(client, target, is_quick=True):
+        report = await target.status()
+    if as_json:
+        say_json(report.to_dict())
+    else:
+        say("\n".join(status_lines(report, hints_for(id))))
+
+
+@command
+async def transcript(client: Client, id: RunId, as_json: AsJson = False) -> None:
+    """Print the whole conversation of a run or a session."""
+    target = client.get_run(id)
+    async with minding_workers(client, target):
+        messages = await target.transcript()
+    if as_json:
+        say_json([message.to_dict() for message in messages])
+    else:
+        say("\n".join(transcript_lines(messages)))
+
+
+@command
+async def steps(
+    client: Client, id: RunId, response_id: ResponseId = None, as_json: AsJson = False
+) -> None:
+    """List a run's model calls and what each cost, with those of its sub-agents."""
+    target = client.get_run(id, response_id=response_id)
+    async with minding_workers(client, target):
+        found = await target.steps()
+    if as_json:
+        say_json([step.to_dict() for step in found])
+    elif found:
+        say("\n".join(step_lines(found)))
+    else:
+        note("No steps. `perdure runs` lists a session's other runs.")
+
+
+@command
+async def request(
+    client: Client,
+    id: RunId,
+    step: Annotated[int, typer.Option(min=1, help="Its number in `perdure steps`.")],
+    response_id: ResponseId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print what a step sent to the model: instructions, tools, options and messages."""
+    target = client.get_run(id, response_id=response_id)
+    async with minding_workers(client, target):
+        sent = await target._sent(step)
+    if as_json:
+        say_json(sent.to_dict())
+    else:
+        say("\n".join(request_lines(sent)))
+
+
+@command
+async def download(
+    client: Client,
+    id: RunId,
+    to: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to save them.")] = Path(),
+) -> None:
+    """Save the files that a run's tools attached, and print their paths. Nothing is overwritten."""
+    target = client.get_run(id)
+    async with minding_workers(client, target):
+        files = files_in(await target.transcript())
+    if not files:
+        note("No files.")
+    for file in files:
+        if isinstance(file, DataContent):
+            say(str(save(file, to.expanduser())))
+        else:
+            note(f"{safe_name(file)} is a link, and was not fetched: {preview(file.uri, 8000)}")
+
+
+def save(file: DataContent, folder: Path) -> Path:
+    """A file gets a number if its name is taken by other content."""
+    first = folder / safe_name(file)
+    data = file.data
+    path, numbers = first, itertools.count(2)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        while not _put(path, data):
+            path = first.with_stem(f"{first.stem}-{next(numbers)}")
+    except OSError as error:
+        raise PerdureError("invalid_input", f"can't save {path}: {error.strerror}") from None
+    return path
+
+
+def _put(path: Path, data: bytes) -> bool:
+    """Create the file unless the path is taken, and return whether it has this data now."""
+    try:
+        with path.open("xb") as new:
+            new.write(data)
+    except FileExistsError:
+        return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
+    return True
+
+
+def _time(text: str) -> datetime | timedelta:
+    try:
+        return datetime.fromisoformat(text.strip())
+    except ValueError:
+        try:
+            return duration(text)
+        except typer.BadParameter as error:
+            raise typer.BadParameter(f"{error.message}, or a date such as 2026-01-31") from None
+
+
+def _time_option(help: str) -> Any:
+    return typer.Option(parser=_time, metavar="AGE_OR_DATE", help=help)
+
+
+@command
+async def conversations(
+    client: Client,
+    label: Labels = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="The most to show.")] = 50,
+    after: Annotated[
+        str | None, typer.Option(metavar="CURSOR", help="Show the page after this cursor.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the store's conversations, the most recently active first."""
+    found = await client.conversations(labels=labels_from(label), limit=limit + 1, after=after)
+    page = found[:limit]
+    if as_json:
+        say_json([each.to_dict() for each in page])
+    elif page:
+        rows = [
+            (
+                f"{each.last_activity:%Y-%m-%d %H:%M:%S}",
+                each.agent or "-",
+                each.id,
+                " ".join(keywords_of(each.labels)),
+            )
+            for each in page
+        ]
+        _say_table(("LAST ACTIVITY (UTC)", "AGENT", "ID", "LABELS"), rows)
+    else:
+        note("No conversations.")
+    if len(found) > limit:
+        note(f"There are more. Add --after {page[-1].cursor}")
+
+
+@command
+async def runs(
+    client: Client,
+    id: RunId,
+    limit: Annotated[int, typer.Option(min=1, help="The most runs to show.")] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List a session's runs, the newest first. `--response-id` selects one in other commands."""
+    found = await client.runs(id, limit=limit + 1)
+    if as_json:
+        say_json([run.to_dict() for run in found[:limit]])
+    else:
+        rows = [
+            (
+                f"{run.started_at:%Y-%m-%d %H:%M:%S}",
+                run.agent or "-",
+                str(run.steps),
+                run.response_id,
+            )
+            for run in found[:limit]
+        ]
+        _say_table(("STARTED (UTC)", "AGENT", "STEPS", "RESPONSE ID"), rows)
+    if len(found) > limit:
+        note("There are more. Raise --limit to see them.")
+
+
+@command
+async def usage(
+    client: Client,
+    label: Labels = None,
+    since: Annotated[Any, _time_option("Count calls from then on: 30d, or 2026-01-01.")] = None,
+    until: Annotated[Any, _time_option("Count calls before then.")] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(help=f"{', '.join(GROUPS)} or a label's name. Repeatable.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Total the tokens and the cost of model calls."""
+    names = list(dict.fromkeys(name.strip() for given in by or () for name in given.split(",")))
+    totals = await client.usage(labels=labels_from(label), since=since, until=until, by=names)
+    if as_json:
+        say_json([total.model_dump(mode="json") for total in totals])
+        return
+    rows = [
+        (
+            *(value or "-" for value in total.group.values()),
+            f"{total.calls:,}",
+            f"{total.usage.input_token_count:,}",
+            f"{total.usage.output_token_count:,}",
+            cost_text(total),
+        )
+        for total in totals
+    ]
+    _say_table((*map(str.upper, names), "CALLS", "TOKENS IN", "TOKENS OUT", "COST"), rows)
+    if unpriced := sum(total.unpriced_calls for total in totals):
+        note(f"Calls whose cost is unknown: {unpriced:,}")
+    if estimated := sum(total.usage.estimated_calls for total in totals):
+        note(f"Calls whose tokens are estimated: {estimated:,}")
+
+
+def _say_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = [[cell.replace("\n", "\\n") for cell in row] for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table))
