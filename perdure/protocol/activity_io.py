@@ -23,7 +23,15 @@ from perdure.protocol.values import SPARSE, Wire, plain, shorten
 
 MAX_DELEGATED_BYTES = 1_500_000
 """The limit on the arguments of delegated work, and on its result."""
+MAX_NOTICES = 10
+"""How many notices a run's status shows, and so how many an activity reports."""
+HEARTBEAT_SECONDS = 8.0
+"""By default, how long a worker may be silent before its steps go to another."""
+STORE_FAILURES = ("store_unavailable", "store_mismatch")
+"""Kinds of error that a run waits out, because no step can succeed until they are fixed."""
 
+Flag = Annotated[bool, SPARSE]
+Count = Annotated[int, SPARSE]
 
 _UNREGISTERED = "is not registered on this worker"
 _WRAPPERS = (exceptions.ActivityError, exceptions.ChildWorkflowError)
@@ -42,36 +50,36 @@ class TracelessError(exceptions.ApplicationError):
 
 
 class Delegation(Wire):
-    """An activity or a workflow to run by `name`, an agent's `request`, or `seconds` to wait.
-
-    All but a wait run as the child workflow `workflow_id`.
-    """
+    """Work that a tool call leaves to the workflow: an activity, a workflow, an agent or a wait."""
 
     kind: Literal["activity", "workflow", "agent", "wait"]
     name: str = ""
     arguments: Annotated[list[Any], SPARSE] = Field(default_factory=list)
     request: RunRequest | None = None
+    """The start of an agent's run."""
     workflow_id: str | None = None
+    """The child workflow that does the work. A wait has none."""
     task_queue: str | None = None
     seconds: float | None = None
-    retry_safe: Annotated[bool, SPARSE] = False
+    """The length of a wait, or else the work's timeout."""
+    retry_safe: Flag = False
     prefix: str | None = None
     """What goes before the ids of a sub-agent's calls, if the call's position would not do."""
 
 
 class Returned(Wire):
-    """How delegated work ended: with a `value`, an `error`, or the answer of the run `run_id`.
-
-    That answer may have been `cut_off`, for the reason given. What `is_answer` to an external call
-    has yet to be checked, and its value may be `stored`. A sub-agent's `error` has a `run_id` too.
-    """
+    """How delegated work has ended, or what an external call was answered."""
 
     value: Any = None
     error: str | None = None
     run_id: str | None = None
+    """The sub-agent's run, whose answer is the result unless there is an `error`."""
     cut_off: str | None = None
-    is_answer: Annotated[bool, SPARSE] = False
+    """The finish reason of that answer, if it is incomplete."""
+    is_answer: Flag = False
+    """Whether this answers an external call, and so has yet to be checked."""
     stored: Stored | None = None
+    """Where the value of such an answer is, if it is too large to be here."""
 
     @classmethod
     def from_result(cls, work: Delegation, raw: RawValue | None) -> "Returned":
@@ -127,14 +135,13 @@ class Caller(Wire):
 
 
 class Orders(Wire):
-    """A run's demands on its sub-agent. With `parks`, an error pauses it and doesn't end it.
-
-    If it `may_ask`, a sub-agent that has none of its `budget` left waits for more.
-    """
+    """A run's demands on its sub-agent."""
 
     budget: Budget = Field(default_factory=dict)
-    may_ask: Annotated[bool, SPARSE] = False
+    may_ask: Flag = False
+    """Whether a sub-agent that has none of its budget left waits for more."""
     parks: bool = False
+    """Whether an error pauses the sub-agent instead of ending it."""
     paused: bool = False
 
 
@@ -146,80 +153,60 @@ class Assignment(Wire):
 
 
 class Report(Wire):
-    """A sub-agent's news for the run that called it. A later report has a higher `number`.
-
-    The sub-agent's execution is about to close if the report `is_last`. One that `asks` waits for
-    more budget. If it `has_claims`, its own sub-agents may still spend what it was given. It
-    `has_pause` if it or an agent below it is paused, which its state can hide.
-    """
+    """A sub-agent's news for the run that called it."""
 
     id: str
     number: int
+    """A later report has a higher number."""
     status: RunStatus
     spent: Spent
-    is_last: Annotated[bool, SPARSE] = False
-    asks: Annotated[bool, SPARSE] = False
-    has_claims: Annotated[bool, SPARSE] = False
-    has_pause: Annotated[bool, SPARSE] = False
-
-
-MAX_NOTICES = 10
-"""How many notices a run's status shows, and so how many an activity reports."""
-HEARTBEAT_SECONDS = 8.0
-"""By default, how long a worker may be silent before its steps go to another."""
-STORE_FAILURES = ("store_unavailable", "store_mismatch")
-"""Kinds of error that a run waits out, because no step can succeed until they are fixed."""
-
-Flag = Annotated[bool, SPARSE]
-Count = Annotated[int, SPARSE]
+    is_last: Flag = False
+    """Whether the sub-agent's execution is about to close."""
+    asks: Flag = False
+    """Whether it waits for more budget."""
+    has_claims: Flag = False
+    """Whether its own sub-agents may still spend what it was given."""
+    has_pause: Flag = False
+    """Whether it or an agent below it is paused, which its status can hide."""
 
 
 class ActivityInput(Wire):
-    """Where in a run an activity stands.
-
-    `run` is the first Temporal run id, which rollovers keep. A turn is an activity that extends
-    the transcript, and `turn` is the number of this one, or else of the next. `request` is sent
-    until the store is known to hold it. A `carried` activity follows a rollover that did not wait
-    for the work in flight, so an earlier execution may have begun or finished it.
-    """
+    """Where in a run an activity stands."""
 
     run: str
+    """The first Temporal run id, which rollovers keep."""
     step: int
     turn: int
+    """The number of this turn, or else of the next. A turn extends the transcript."""
     head: str | None = None
     store: str | None = None
     request: RunRequest | None = None
+    """The caller's settings, until the store is known to hold them."""
     carried: Flag = False
+    """Whether a rollover has left work in flight, so an earlier execution may have done this."""
 
 
 class Announcement(ActivityInput):
-    """Events for the stream. `number` counts those that came before."""
+    """Events for the stream."""
 
     events: list[RunEvent]
     number: int
+    """How many events came before these."""
 
 
 class Turn(ActivityInput):
-    """The input of a turn: the `inputs` and `events` to store, and the run's spending so far.
-
-    `published` counts the events that came before.
-    """
+    """The input of a turn: the inputs and events to store, and the run's spending so far."""
 
     inputs: Annotated[list[Injection], SPARSE] = Field(default_factory=list)
     events: Annotated[list[RunEvent], SPARSE] = Field(default_factory=list)
     published: Count = 0
+    """How many events came before these."""
     usage: Usage = Field(default_factory=Usage)
     cost: Annotated[float, SPARSE] = 0
 
 
 class ModelTurn(Turn):
-    """The input of a turn that calls the model. With `compact`, it only summarises.
-
-    The counts are those of the workflow's `StepCounters`. `options` are what `resume` brought.
-    `noticed` has the checksums of the run's latest notices, so that none is given twice.
-    `priority` and `fairness_key` are the run's, which Temporal doesn't tell an eager activity.
-    `seconds_spent` is sent with the `request`, while the workflow doesn't know the agent's limits.
-    """
+    """The input of a turn that calls the model. The workflow's `StepCounters` has its counts."""
 
     attempt: int = 1
     repairs: Count = 0
@@ -228,13 +215,20 @@ class ModelTurn(Turn):
     compactions: Count = 0
     remedy: Count = 0
     compact: Flag = False
+    """Whether the turn only summarises the conversation."""
     want_result: Flag = False
+    """Whether an answer is to bring the run's result along."""
     needs_price: Flag = False
+    """Whether a cost limit applies, so that a model without a price must be refused."""
     seconds_left: float | None = None
     seconds_spent: Annotated[float, SPARSE] = 0
+    """It is sent with the `request`, while the workflow doesn't know the agent's limits."""
     options: Annotated[dict[str, Any], SPARSE] = Field(default_factory=dict)
+    """The model options that `resume` has brought."""
     noticed: Annotated[list[int], SPARSE] = Field(default_factory=list)
+    """The checksums of the run's latest notices, so that none is given twice."""
     priority: int | None = None
+    """The run's priority. Temporal tells an eager activity neither this nor the fairness key."""
     fairness_key: str | None = None
 
 
@@ -243,88 +237,91 @@ def checksum(notice: str) -> int:
 
 
 class ClosingTurn(Turn):
-    """The input of the turn that ends a run, with the `error` if it failed or was cancelled."""
+    """The input of the turn that ends a run."""
 
     error: Failure | None = None
+    """Set if the run has failed or was cancelled."""
     finish_reason: str | None = None
     keeps_text: Flag = False
+    """Whether the text of the message that the model was writing is kept."""
     decisions: Annotated[dict[int, Decision], SPARSE] = Field(default_factory=dict)
     """The decisions on the calls that were open, by index."""
 
 
 class ToolOutcome(Wire):
-    """How a tool call ended: with a result in the store, or with a `delegation` to carry out.
-
-    An external call `waits` for an answer, at most for `seconds`, and a wrong one is a `problem`.
-    A background call's result comes as an `injection`. `cancels` names such a call to stop.
-
-    `result` is only a preview for the Temporal UI. `agent` is the agent that now owns the run.
-    With `ends_run`, the next turn writes the result as the answer, and calls no model.
-    """
+    """How a tool call's activity has ended. Unless a field says otherwise, its result is stored."""
 
     result: str | None = None
+    """A preview of the result, for the Temporal UI."""
     is_error: Flag = False
     delegation: Delegation | None = None
+    """The call has no result until the workflow has carried this out."""
     agent: str | None = None
+    """The agent that now owns the run."""
     ends_run: Flag = False
+    """Whether the next turn writes the result as the answer, and calls no model."""
     waits: PendingCall | None = None
+    """The call has no result until it is answered from outside."""
     seconds: float | None = None
+    """How long it waits for that answer."""
     problem: str | None = None
+    """Why an answer from outside was refused."""
     injection: Injection | None = None
+    """The result of a background call, as input for the run."""
     cancels: str | None = None
+    """The result id of a background call to stop."""
     asks: "PlannedCall | None" = None
     """The call has not run, and needs this approval first."""
     notices: Annotated[list[str], SPARSE] = Field(default_factory=list)
 
 
 class PlannedCall(Wire):
-    """A tool call or a request for consent, at `index` among those in the model's message.
-
-    Its `approval` lapses after `expires_in` seconds. An external call is answered under its
-    `external_id`. A call that `detaches` is told to the model as started, and then runs in the
-    background. At most `max_concurrency` calls of its `tool` run at once. A `read_only` call may
-    have `finished` inside the model's activity.
-    """
+    """How to run one tool call, or one request for consent, of a model's message."""
 
     index: int
+    """Its place among those of the message."""
     summary: str
     approval: PendingApproval | None = None
     expires_in: float | None = None
+    """The seconds after which the request for approval lapses."""
     is_agent: Flag = False
     retry_safe: Flag = False
     external_id: str | None = None
+    """The id under which an external call is answered."""
     detaches: Flag = False
+    """Whether the model is told that the call has started, and it then runs in the background."""
     tool: str | None = None
     max_concurrency: int | None = None
+    """How many calls of the `tool` may run at once."""
     read_only: Flag = False
     finished: ToolOutcome | None = None
+    """Set if a read-only call has ended inside the model's activity."""
 
 
 ToolOutcome.model_rebuild()
 
 
 class ToolInput(ActivityInput):
-    """The input of one tool call.
-
-    A call that delegated its work comes a second time, with what was `returned`, and so does one
-    that `is_external`, with each answer. One that `detaches` only tells the model that it has
-    started, and comes again in the `background`. `model` is the model that `resume` asked for, if
-    it named one.
-    """
+    """The input of one tool call."""
 
     index: int
     call: str
+    """The call's summary, for the Temporal UI."""
     retry_safe: Flag = False
     decision: Decision | None = None
     returned: Returned | None = None
+    """A call comes again with the end of its delegated work, or with each answer from outside."""
     model: str | None = None
+    """The model that `resume` asked for, if it named one."""
     is_external: Flag = False
     detaches: Flag = False
+    """Whether this activity only tells the model that the call has started."""
     background: Flag = False
+    """Whether this is the second activity of such a call, which does the work."""
 
     @property
     def result_id(self) -> str:
-        """The head is the model's message that made the call."""
+        """The id of the call's result. The head is the model's message that made the call."""
         return f"{self.head}-{self.index}"
 
     @property
@@ -337,28 +334,20 @@ class RunConfig(Wire):
 
     limits: Limits = Field(default_factory=Limits)
     parks: Flag = False
+    """Whether an error pauses the run instead of failing it."""
     notifies: Flag = False
+    """Whether the worker has a webhook."""
     searchable: Flag = False
+    """Whether Temporal knows our search attributes. Otherwise setting them would hang the run."""
     labels: Annotated[dict[str, str], SPARSE] = Field(default_factory=dict)
     indexes_labels: Flag = False
+    """The same as `searchable`, for the attribute of labels."""
     keeps_start_attributes: Flag = False
     """Whether search attributes from the start need no upsert. Release 0.1.0 always made one."""
 
 
 class Outcome(Wire):
-    """How a turn ended. A `failure` with a `retry_in` is worth another attempt after that long.
-
-    The model is needed `again` to `repair` its answer, to `resume` a response that is still open,
-    in front of which no input can be put, or to `answer` now that the conversation is compacted.
-    With `fallback` the next model is. A `crowded` conversation must be compacted first. A
-    request that was refused is sent again with the `remedy` of this number. A turn that a rate
-    limit has `throttled` did not call the model, and is repeated after `retry_in`. An
-    outcome with a `late_step` is that earlier step's, which an interrupt came too late to stop.
-
-    `agent` is the agent that now owns the run. The activity has already published the `notices`.
-    `text` previews the model's message for the Temporal UI. The first turn adds the run's
-    `question`, and any turn with input adds what was last `said` before that message.
-    """
+    """How a turn has ended, as histories and the store hold it."""
 
     head: str | None = None
     store: str | None = None
@@ -367,19 +356,28 @@ class Outcome(Wire):
     cost: float | None = None
     finish_reason: str | None = None
     text: Annotated[str, SPARSE] = ""
+    """A preview of the model's message, for the Temporal UI."""
     question: Annotated[str, SPARSE] = ""
+    """A preview of the input that began the run. The first turn brings it."""
     said: Annotated[list[Said], SPARSE] = Field(default_factory=list)
-    calls: Annotated[list[PlannedCall], SPARSE] = Field(default_factory=list)
+    """What was last said before the model's message. A turn with input brings it."""
     result: dict[str, Any] | None = None
+    """The run's result, if it ends here."""
+    late_step: Count = 0
+    """The earlier step whose outcome this is, because an interrupt came too late to stop it."""
+    agent: str | None = None
+    """The agent that now owns the run."""
+    notices: Annotated[list[str], SPARSE] = Field(default_factory=list)
+    """Notices for the status. The activity has already published them."""
+
+    # Together these fields encode the run's next move. Read them with `moves.move_of`.
+    calls: Annotated[list[PlannedCall], SPARSE] = Field(default_factory=list)
     failure: Failure | None = None
     retry_in: float | None = None
     throttled: str | None = None
     again: Literal["repair", "resume", "answer", "fallback"] | None = None
     crowded: Flag = False
     remedy: Count = 0
-    late_step: Count = 0
-    agent: str | None = None
-    notices: Annotated[list[str], SPARSE] = Field(default_factory=list)
 
     @property
     def waiting_ids(self) -> list[str]:
@@ -388,21 +386,26 @@ class Outcome(Wire):
         return approvals + [call.external_id for call in self.calls if call.external_id]
 
     @property
+    def is_closing(self) -> bool:
+        """Whether the turn closed its run. Of all turns, only that one has no usage."""
+        return self.usage is None and self.failure is None
+
+    @property
     def is_answer(self) -> bool:
         return not (self.calls or self.again or self.failure)
 
 
 class Unread(Wire):
-    """Input that the workflow has left in the history of `execution`, for an activity to read.
-
-    Each of the `messages` is a place and a number. The place is an update's id, or a position among
-    the execution's `inject` signals, from 1. The number is its position among the run's inputs.
-    Nothing is added to it once it `is_sealed`.
-    """
+    """Input that the workflow has left in the history of `execution`, for an activity to read."""
 
     execution: str
     messages: list[tuple[int | str, int]]
+    """Each message's place in the history, and its position among the run's inputs.
+
+    A place is an update's id, or a position among the execution's `inject` signals, from 1.
+    """
     is_sealed: Flag = False
+    """Whether an activity is reading it, so that nothing may be added."""
 
     @property
     def count(self) -> int:
@@ -418,9 +421,10 @@ class Stash(Wire):
 
 
 class Stashed(Stored):
-    """Where a batch is stored. The `notices` report unread input that proved to be malformed."""
+    """Where a batch is stored."""
 
     notices: Annotated[list[str], SPARSE] = Field(default_factory=list)
+    """Reports of unread input that proved to be malformed."""
 
 
 class Notification(Wire):
@@ -456,7 +460,8 @@ class Delivery(Wire):
 
 
 class ExecutionEnd(Wire):
-    """What became of an execution. After a rollover there is nothing to deliver."""
+    """What became of an execution."""
 
     is_running: bool = False
     delivery: Delivery | None = None
+    """The news of its end. There is none after a rollover."""

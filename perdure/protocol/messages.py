@@ -1,5 +1,6 @@
 """Messages, and how their marks change what a model is shown or what a run does."""
 
+import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
@@ -83,6 +84,19 @@ class Message(Wire):
     def calls(self) -> list[FunctionCallContent]:
         """The tool calls that need a result from us."""
         return [c for c in self.contents if isinstance(c, FunctionCallContent) and not c.hosted]
+
+
+def new_id() -> str:
+    return secrets.token_hex(10)
+
+
+def own_input(text: str, input_id: str, properties: Mapping[str, Any] | None = None) -> Message:
+    """Return a message that Perdure itself writes to the model, as if a user had sent it.
+
+    The `input_id` keeps it out of the run's response.
+    """
+    stamp = {"message_id": new_id(), "input_id": input_id, "created_at": now()}
+    return Message("user", text, additional_properties=properties or {}, **stamp)
 
 
 def is_repair(message: Message) -> bool:

@@ -5,7 +5,7 @@ The state is one value, which a rollover hands to the next execution.
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, assert_never
 
 from pydantic import Field
 
@@ -24,6 +24,20 @@ from perdure.protocol.activity_io import (
 from perdure.protocol.errors import Failure, RunError
 from perdure.protocol.labels import merge_labels
 from perdure.protocol.messages import Message
+from perdure.protocol.moves import (
+    AfterMessage,
+    CallTools,
+    Compact,
+    Continue,
+    Degrade,
+    Fail,
+    Fallback,
+    Finish,
+    Later,
+    Repair,
+    UseSummary,
+    move_of,
+)
 from perdure.protocol.options import merge_options
 from perdure.protocol.previews import RECENT_MESSAGES, Said
 from perdure.protocol.requests import Injection, Mode, Resume, RunRequest
@@ -47,7 +61,7 @@ LARGE_REPLY = (
 
 
 class RetryWait(Wire):
-    """The wait before the next attempt at a model call that has failed, or was throttled."""
+    """The wait of a model turn that is to be repeated `Later`."""
 
     until: datetime
     reason: str
@@ -76,11 +90,15 @@ class StepCounters(Wire):
     compactions: int = 0
     """How often the conversation was summarised in this step."""
     remedy: Count = 0
-    """The number of the change to a refused request that is being tried, if there is one."""
+    """The packed `Degradation` that is being tried on a refused request."""
     crowded: bool = False
     """Whether the conversation must be summarised before the model is called."""
     switches: int = 0
     """The value of `RunState.switches` when the latest try began."""
+
+    def start_over(self, remedy: int = 0) -> None:
+        """Count the tries from 1 again, because the conversation or the model is another one."""
+        self.number, self.remedy = 1, remedy
 
 
 class OpenTurn(Wire):
@@ -300,7 +318,7 @@ class RunState(Wire):
         ]
 
     def _answer_questions(self, reply: Injection, askers: Collection[str]) -> None:
-        """A sub-agent that has asked gets the message too, and this run's transcript keeps it."""
+        """Note a reply, and pass it to the sub-agents that asked. This transcript keeps it too."""
         self.inbox.has_reply = True
         for agent in self.sub_agents:
             if agent.id in askers and reply not in agent.decisions:
@@ -392,7 +410,7 @@ class RunState(Wire):
         self.mark_published(len(turn.events))
 
     def record(self, turn: ModelTurn, outcome: Outcome, now: datetime) -> None:
-        """Note how a model turn ended."""
+        """Note how a model turn ended, and make its move."""
         if outcome.late_step:  # The turn has made no step, and has delivered nothing.
             self.spent.steps -= self.step - outcome.late_step
             self.step = outcome.late_step
@@ -401,39 +419,42 @@ class RunState(Wire):
         self.record_delivery(turn, outcome)
         self._keep_said(outcome)
         self.spent += Spent.of(outcome.usage, outcome.cost)
-        attempts = self.attempts
-        if outcome.throttled:
-            attempts.crowded |= outcome.crowded
-            until = now + timedelta(seconds=outcome.retry_in or 0)
-            self.retry = RetryWait(until=until, reason=outcome.throttled)
-            return
-        self.holding_input = outcome.again == "resume"
-        if outcome.failure:
-            self._recover(outcome, outcome.failure, now)
-        elif outcome.again == "answer":
-            attempts.crowded = False
-            attempts.number = 1
-            attempts.compactions += 1
-            attempts.remedy = outcome.remedy
-        else:
-            # A carried turn may have used earlier options, and a concluding one calls no model.
-            if turn.options == self.options and not (turn.carried or self.concluding):
-                self.options_untried = False
-            self.calls = [OpenCall.of(plan, now) for plan in outcome.calls]
-            self.concluding = False
-            self.answered = outcome.is_answer
-            self.answers += self.answered
-            self.finish_reason = outcome.finish_reason or self.finish_reason
-            self.attempts = StepCounters(
-                repairs=0 if self.answered else attempts.repairs + (outcome.again == "repair"),
-                pauses=attempts.pauses + 1 if self.holding_input else 0,
-                fallbacks=attempts.fallbacks,
-                crowded=outcome.crowded,
-            )
-            self.finished_inline = ", ".join(call.summary for call in self.calls if call.finished)
-            for call in self.calls:
-                if call.finished:
-                    self.close_call(call, call.finished)
+        move, attempts = move_of(outcome), self.attempts
+        was_holding, self.holding_input = self.holding_input, move.is_open
+        match move:
+            case CallTools() | Finish() | Repair() | Continue():
+                # A carried turn may have used earlier options, and a concluding one calls no model.
+                if turn.options == self.options and not (turn.carried or self.concluding):
+                    self.options_untried = False
+                self.finish_reason = outcome.finish_reason or self.finish_reason
+                self._end_step(move, now)
+            case UseSummary():
+                attempts.compactions += 1
+                attempts.crowded = False
+                attempts.start_over(move.degradation.packed)
+            case Compact():
+                attempts.crowded = True
+                attempts.start_over()
+            case Fallback():
+                attempts.fallbacks += 1
+                attempts.start_over()
+            case Degrade():
+                attempts.remedy = move.degradation.packed
+                attempts.crowded |= move.is_for_summary
+            case Later(reason, seconds):
+                attempts.crowded |= move.is_for_summary
+                if move.failure:
+                    attempts.number += 1
+                    reason = f"attempt {attempts.number} after {reason}"
+                else:  # The provider has not been asked, so its response is as it was.
+                    self.holding_input = was_holding
+                self.retry = RetryWait(until=now + timedelta(seconds=seconds), reason=reason)
+            case Fail(failure):
+                # The deadline at which a call ran out of time may have moved since the call began.
+                if failure.kind != "limit_exceeded" or attempts.switches == self.switches:
+                    self.give_up(now, failure)
+            case _:
+                assert_never(move)
 
     def close_call(self, call: OpenCall, outcome: ToolOutcome) -> None:
         """Note that a call has its result. If that only says it has started, the call goes on."""
@@ -451,28 +472,23 @@ class RunState(Wire):
             if other.origin and outcome.cancels == f"{other.origin.head}-{other.index}":
                 other.is_cancelled = True
 
-    def _recover(self, outcome: Outcome, failure: Failure, now: datetime) -> None:
-        attempts = self.attempts
-        if failure.kind == "limit_exceeded" and attempts.switches != self.switches:
-            return  # The call ran out of time by a deadline that may have moved since.
-        if outcome.remedy:
-            attempts.remedy = outcome.remedy
-            attempts.crowded |= outcome.crowded
-        elif outcome.crowded:
-            attempts.crowded = True
-            attempts.remedy = 0
-            attempts.number = 1
-        elif outcome.again == "fallback":
-            attempts.fallbacks += 1
-            attempts.remedy = 0
-            attempts.number = 1
-        elif outcome.retry_in is None:
-            self.give_up(now, failure)
-        else:
-            attempts.number += 1
-            cause = f"{failure.kind}: {shorten(failure.message, 200)}"
-            until = now + timedelta(seconds=outcome.retry_in)
-            self.retry = RetryWait(until=until, reason=f"attempt {attempts.number} after {cause}")
+    def _end_step(self, move: AfterMessage, now: datetime) -> None:
+        before = self.attempts
+        self.concluding = False
+        self.answered = isinstance(move, Finish)
+        self.answers += self.answered
+        self.attempts = StepCounters(
+            repairs=0 if self.answered else before.repairs + isinstance(move, Repair),
+            pauses=before.pauses + 1 if isinstance(move, Continue) else 0,
+            fallbacks=before.fallbacks,
+            crowded=move.is_crowded,
+        )
+        plans = move.calls if isinstance(move, CallTools) else []
+        self.calls = [OpenCall.of(plan, now) for plan in plans]
+        self.finished_inline = ", ".join(call.summary for call in self.calls if call.finished)
+        for call in self.calls:
+            if call.finished:
+                self.close_call(call, call.finished)
 
     def _hand_to(self, agent: str | None) -> None:
         """Make `agent` the run's owner. It starts with its first model, and the run's limits."""
