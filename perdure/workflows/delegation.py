@@ -28,7 +28,8 @@ from perdure.workflows.limits import grant, outlook
 from perdure.workflows.observers import inherited_labels
 from perdure.workflows.open_calls import OpenCall, SubAgent
 from perdure.workflows.state import RunState
-from perdure.workflows.waiting import can_carry_work, signal_run
+from perdure.workflows.versions import Patch
+from perdure.workflows.waiting import signal_run
 
 SUB_AGENT_POLL_INTERVAL = timedelta(minutes=5)
 """A sub-agent reports its own end, so polling has to find only one that was terminated."""
@@ -58,7 +59,7 @@ class Children:
     ) -> Returned | None:
         """Do the work. Return None if its id is taken, which a reset can bring about."""
         work.task_queue = work.task_queue or workflow.info().task_queue
-        if is_carried := bool(work.workflow_id) and can_carry_work():
+        if is_carried := bool(work.workflow_id) and Patch.CARRY_WORK.applies():
             await self.start_guard()
         await self._runner.make_room(len(work.to_json()))
         call.delegated_to = f"the {work.kind} {work.name} on task queue {work.task_queue}"
@@ -199,13 +200,13 @@ class Children:
             case _:
                 is_late = not await signal_run(agent.id, "inject", reply)
                 what = "a reply"
-        if is_late and can_carry_work():
+        if is_late and Patch.CARRY_WORK.applies():
             self._state.notice(f"{what} came after {agent.id!r} had ended")
         agent.decisions.pop(0)
 
 
 def _prefix_of(work: Delegation) -> str | None:
-    return work.prefix if work.prefix and workflow.patched("unique-prefix") else None
+    return work.prefix if work.prefix and Patch.UNIQUE_PREFIX.applies() else None
 
 
 def _with_run_id(returned: Returned, work: Delegation) -> Returned:

@@ -29,12 +29,12 @@ from perdure.protocol.requests import (
 from perdure.protocol.status import AnswerReceipt, DecisionReceipt
 from perdure.protocol.values import preview
 from perdure.timings import TIMINGS
-from perdure.workflows.admission import admit, read
 from perdure.workflows.delegation import take_report
 from perdure.workflows.execute import heartbeat_timeout
 from perdure.workflows.loop import Loop
 from perdure.workflows.open_calls import awaiting, check_reply, decide, may_be_early
-from perdure.workflows.waiting import can_carry_work, until
+from perdure.workflows.versions import Patch, admit, read
+from perdure.workflows.waiting import until
 
 EARLY_REPLY = timedelta(seconds=7)
 """How much longer than the heartbeat timeout a decision or an answer waits for its call.
@@ -164,7 +164,7 @@ class Handlers:
             return False
         is_burst = self._messages > TIMINGS.rollover_messages
         is_large = not self._state.inbox.has_room(arguments[0].payload.ByteSize())
-        return (is_burst or is_large) and can_carry_work()
+        return (is_burst or is_large) and Patch.CARRY_WORK.applies()
 
     async def _decide(self, decision: Decision) -> None:
         await self._await_call(decision)

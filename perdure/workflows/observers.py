@@ -15,6 +15,7 @@ from perdure.protocol.status import RunStatus
 from perdure.workflows.limits import asks_for_budget
 from perdure.workflows.state import RunState
 from perdure.workflows.status import Phase, status_of
+from perdure.workflows.versions import Patch
 from perdure.workflows.waiting import signal_run
 
 REPORT_ARGUMENT_BYTES = 32_000
@@ -102,7 +103,7 @@ class Observers:
         else:
             # No worker has answered yet, but Temporal knows the attributes that the run has.
             is_stale = None not in self._indexed and wanted != self._indexed
-            is_due = is_stale and workflow.patched("index-early")
+            is_due = is_stale and Patch.INDEX_EARLY.applies()
         if not is_due:
             return
         values: list[SearchAttributeUpdate[Any]] = [
@@ -223,4 +224,4 @@ def _has_webhook() -> bool:
     """Whether the worker that began this execution had a webhook. The marker records that."""
     setting = workflow.extern_functions().get(names.WEBHOOK_SETTING)
     may_have = workflow.unsafe.is_replaying() or (setting and setting())
-    return bool(may_have) and workflow.patched("watch-early")
+    return bool(may_have) and Patch.WATCH_EARLY.applies()

@@ -65,11 +65,14 @@ class SubAgent(Wire):
         return bool(report and (report.has_pause or report.status.state == "paused"))
 
 
-class Origin(Wire):
+class CallOrigin(Wire):
     """The model's message that made a call, and the step at which it did."""
 
     head: str
     step: int
+
+
+Origin = CallOrigin
 
 
 class OpenCall(PlannedCall):
@@ -93,7 +96,7 @@ class OpenCall(PlannedCall):
     """What was wrong with the latest answer."""
     answered: ToolOutcome | None = None
     """The outcome of the first right answer, which can come before the function has returned."""
-    origin: Origin | None = None
+    origin: CallOrigin | None = None
     """Set while the call runs in the background, where the conversation has moved on."""
     is_cancelled: Flag = False
     """Whether the model has cancelled this background call."""

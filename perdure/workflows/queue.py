@@ -26,8 +26,8 @@ from perdure.protocol.queue import (
     queue_id,
 )
 from perdure.protocol.values import Wire, code_span
-from perdure.workflows.admission import admit, read
 from perdure.workflows.observers import inherited_labels
+from perdure.workflows.versions import Patch, admit, read
 from perdure.workflows.waiting import check_cancelled, history_is_long, signal_run, until
 
 ASK_AGAIN = timedelta(minutes=10)
@@ -64,7 +64,7 @@ class AgentRunTurn:
             elif self._place is None:
                 await _enqueue(turn.session)
                 # A signal or a start that ends just then hides a cancel.
-                if workflow.cancellation_reason() is not None and workflow.patched("end-at-once"):
+                if workflow.cancellation_reason() is not None and Patch.END_AT_ONCE.applies():
                     continue
                 await until(lambda: self._place, workflow.now() + ASK_AGAIN, "the turns ahead")
             elif self._place.verdict == "full":

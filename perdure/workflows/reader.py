@@ -16,7 +16,7 @@ from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.payloads import pack
-from perdure.workflows import admission
+from perdure.workflows import versions
 from perdure.workflows.execute import heartbeat_timeout
 from perdure.workflows.waiting import history_is_long
 
@@ -45,7 +45,7 @@ class AgentRunReader:
         try:
             page: RawValue = await workflow.execute_activity(
                 names.READ_PAGE,
-                pack(admission.read(PageRequest, arguments)),
+                pack(versions.read(PageRequest, arguments)),
                 result_type=RawValue,
                 start_to_close_timeout=timedelta(minutes=5),
                 heartbeat_timeout=heartbeat_timeout(),

@@ -16,7 +16,8 @@ from perdure.protocol.status import ARGUMENT_BYTES
 from perdure.temporal.internals import apply_continue_as_new
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.state import RunState
-from perdure.workflows.waiting import can_carry_work, until
+from perdure.workflows.versions import Patch
+from perdure.workflows.waiting import until
 
 
 def continue_as_new(state: RunState) -> NoReturn:
@@ -39,7 +40,7 @@ async def force_when(is_due: Callable[[], bool], state: RunState, runner: Activi
         await until(is_ready, None, "")
         if not is_ready():  # Another task has run since the condition held.
             continue
-        if not can_carry_work():
+        if not Patch.CARRY_WORK.applies():
             return
         if _make_fit(state):
             break

@@ -21,7 +21,6 @@ from perdure.protocol.response import without_content
 from perdure.protocol.values import preview
 from perdure.temporal.internals import answer_metadata_query
 from perdure.workflows import rollover
-from perdure.workflows.admission import admit
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.handlers import Handlers
 from perdure.workflows.loop import Loop
@@ -29,6 +28,7 @@ from perdure.workflows.observers import Observers
 from perdure.workflows.state import RunState
 from perdure.workflows.status import Phase, phase_of, status_of
 from perdure.workflows.temporal_ui import metadata_of
+from perdure.workflows.versions import admit
 from perdure.workflows.waiting import history_is_full
 
 _NO_ARGUMENT = pack({})

@@ -16,6 +16,7 @@ from perdure.workflows.delegation import Children
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.open_calls import OpenCall
 from perdure.workflows.state import RunState
+from perdure.workflows.versions import Patch
 from perdure.workflows.waiting import until
 
 MAX_PARALLEL_TOOLS = 64
@@ -24,7 +25,7 @@ NO_EXPIRY = timedelta(days=50 * 365)
 REPLIED = "The user has sent a message, which follows. Ask again if it is not the answer."
 
 
-class Calls:
+class CallRunner:
     """Runs open calls side by side, for the length of an `async with`.
 
     Each call keeps its progress in the state, so that the next execution can take it up.
@@ -47,7 +48,7 @@ class Calls:
     def is_idle(self) -> bool:
         return not (self._working or any(call.answer for call in self._calls))
 
-    async def __aenter__(self) -> "Calls":
+    async def __aenter__(self) -> "CallRunner":
         # Children that are already running get their slots first.
         for call in sorted(self._calls, key=lambda call: call.child is None):
             self._spawn(self._run, call)
@@ -150,10 +151,10 @@ class Calls:
 
     async def _step(self, call: OpenCall, returned: Returned | None = None) -> Delegation | None:
         outcome = await self._execute(call, returned)
-        if outcome.notices and workflow.patched("tool-notices"):
+        if outcome.notices and Patch.TOOL_NOTICES.applies():
             for notice in outcome.notices:
                 self._state.notice(notice)
-        if outcome.asks and workflow.patched("late-requests"):
+        if outcome.asks and Patch.LATE_REQUESTS.applies():
             call.ask(outcome.asks, workflow.now())
         elif outcome.waits:
             call.waits = outcome.waits
@@ -184,7 +185,7 @@ class Calls:
                 self._working -= 1
 
 
-class Background:
+class BackgroundCalls:
     """Runs the calls that go on while the model does, each in a task of its own."""
 
     def __init__(self, state: RunState, runner: ActivityRunner, children: Children) -> None:
@@ -218,7 +219,7 @@ class Background:
 
         try:
             if not is_over():
-                async with Calls([call], state, self._runner, self._children) as calls:
+                async with CallRunner([call], state, self._runner, self._children) as calls:
                     await until(lambda: is_over() or calls.error, None, "")
             if call.is_cancelled:
                 await self._children.cancel([call])
@@ -227,3 +228,6 @@ class Background:
             self.error = error
         finally:
             del self._tasks[id(call)]
+
+
+Calls, Background = CallRunner, BackgroundCalls

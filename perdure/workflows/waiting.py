@@ -12,6 +12,7 @@ from temporalio.exceptions import ApplicationError
 from perdure.protocol.payloads import pack
 from perdure.protocol.values import code_span
 from perdure.timings import TIMINGS
+from perdure.workflows.versions import Patch
 
 ROLLOVER_BYTES = 8_000_000
 
@@ -50,11 +51,6 @@ def history_is_full() -> bool:
     )
 
 
-def can_carry_work() -> bool:
-    """Whether a rollover may leave work in flight. It may not where 0.1.0 has already waited."""
-    return workflow.patched("carry-work")
-
-
 async def signal_run(workflow_id: str, name: str, argument: object) -> bool:
     """Signal another run, waiting while it is at Temporal's cap. Return False if it has ended."""
     seconds = 1
@@ -63,7 +59,7 @@ async def signal_run(workflow_id: str, name: str, argument: object) -> bool:
             await workflow.get_external_workflow_handle(workflow_id).signal(name, pack(argument))
             return True
         except ApplicationError as error:
-            if "NotFound" in (error.type or "") or not can_carry_work():
+            if "NotFound" in (error.type or "") or not Patch.CARRY_WORK.applies():
                 return False
             await workflow.sleep(seconds, summary=code_span(f"{name}: {error.message}", 120))
         seconds = min(seconds * 2, 300)

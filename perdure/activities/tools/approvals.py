@@ -61,7 +61,7 @@ def answers(decision: Decision | None, late: LateRequest) -> bool:
 
 
 def have_same_arguments(one: FunctionCallContent, other: FunctionCallContent) -> bool:
-    return _canonical(one) == _canonical(other)
+    return results.canonical_arguments(one) == results.canonical_arguments(other)
 
 
 def late_request(
@@ -75,7 +75,8 @@ def late_request(
 ) -> LateRequest:
     """Ask about a call as it would reach the tool, under an id that no other request has."""
     earlier = [item.id for item in consent.record]
-    digest = hashlib.sha256(json.dumps([attempt_id, earlier, _canonical(call)]).encode())
+    arguments = results.canonical_arguments(call)
+    digest = hashlib.sha256(json.dumps([attempt_id, earlier, arguments]).encode())
     id = LATE_REQUEST + digest.hexdigest()[:20]
     approval = PendingApproval.model_validate(results.described(call) | {"call_id": id})
     return LateRequest(
@@ -87,11 +88,3 @@ def late_request(
         record=consent.record,
         may_have_run=may_have_run,
     )
-
-
-def _canonical(call: FunctionCallContent) -> str:
-    """The arguments as text, in which the order of keys doesn't count, and true is not 1."""
-    try:
-        return json.dumps(call.parse_arguments(), sort_keys=True)
-    except ValueError:
-        return call.arguments_json

@@ -147,7 +147,7 @@ class Invocation:
             return results.failed(call, results.OUTCOME_UNKNOWN)
         if tool and step.detaches:
             return self._detach(tool)
-        if tool and not step.returned and _is_unsafe(tool):
+        if tool and not step.returned and results.is_unsafe(tool):
             await attempt.presume_effect()  # A deploy may have come between the plan and the call.
         result = await self._guarded(agent, tool, ctx)
         limit = tool.max_result if tool else None
@@ -158,7 +158,7 @@ class Invocation:
     async def _refusal(self, agent: ResolvedAgent, tool: Tool[..., Any] | None) -> str | None:
         """Why the call must not run."""
         step = self._step
-        is_harmless = step.detaches or (tool and not _is_unsafe(tool))
+        is_harmless = step.detaches or (tool and not results.is_unsafe(tool))
         if self._attempt.number > (MAX_LOST_ATTEMPTS if is_harmless else 1):
             return results.OUTCOME_UNKNOWN
         if tool is None:
@@ -273,7 +273,7 @@ class Invocation:
         async with self._admitting:
             run = _bind(tool, await self._admit(agent, tool, ctx, call))
             self._has_invoked = True
-        self._attempt.has_effect = _is_unsafe(tool)
+        self._attempt.has_effect = results.is_unsafe(tool)
         value = await run(ctx)
         if tool.external or isinstance(tool, Delegate):
             raise _Elsewhere(None if tool.external else cast(Delegation, value))
@@ -333,11 +333,6 @@ class Invocation:
             is_text = isinstance(value, str | bytes | bytearray | None) or result.items
             self._mark(marks.ENDS_RUN, "text" if is_text else "json")
         return result
-
-
-def _is_unsafe(tool: Tool[..., Any]) -> bool:
-    """Whether the tool's function must not run twice. That of a delegate only describes work."""
-    return not (tool.retry_safe or isinstance(tool, Delegate))
 
 
 def _bind(

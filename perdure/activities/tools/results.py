@@ -1,11 +1,13 @@
 """Tool results, and the decisions that led to them, as messages."""
 
+import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from perdure.agents.tool import full_name
+from perdure.agents.delegates import Delegate
+from perdure.agents.tool import Tool, full_name
 from perdure.protocol import marks
 from perdure.protocol.activity_io import PlannedCall
 from perdure.protocol.attachments import files_in, with_files
@@ -60,6 +62,19 @@ def call_of(item: OpenItem, index: int) -> FunctionCallContent:
         case OAuthConsentRequestContent():
             return FunctionCallContent(call_id=item.id or f"consent-{index}", name="oauth_consent")
     return item
+
+
+def canonical_arguments(call: FunctionCallContent) -> str:
+    """The arguments as text, in which the order of keys doesn't count, and true is not 1."""
+    try:
+        return json.dumps(call.parse_arguments(), sort_keys=True)
+    except ValueError:
+        return call.arguments_json
+
+
+def is_unsafe(tool: Tool[..., Any]) -> bool:
+    """Whether the tool's function must not run twice. That of a delegate only describes work."""
+    return not (tool.retry_safe or isinstance(tool, Delegate))
 
 
 def result_id(asking: Message, index: int) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -161,8 +162,12 @@ class _Progress:
         self._in_order = asyncio.Lock()
         self._has_withheld = False
 
+    @cached_property
+    def _withholder(self) -> str | None:
+        return withholder_of_progress(self._middleware)
+
     async def emit(self, data: object) -> None:
-        if not (name := withholder_of_progress(self._middleware)):
+        if not (name := self._withholder):
             async with self._in_order:
                 with suppress(Dropped):
                     kept = await through_progress(self._middleware, self._ctx, plain(data))

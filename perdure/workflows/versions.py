@@ -1,4 +1,4 @@
-"""Accepting and refusing what callers send, with the same verdict on every replay.
+"""What keeps the histories of other releases replayable: patches, and verdicts on requests.
 
 A later release accepts options, fields and signals that this one refuses. Replay must still reach
 the verdict that the history was built on, so each refusal leaves a marker there. Release 0.1.0 left
@@ -7,6 +7,7 @@ none. For its histories the rule works the other way round: a request that uses 
 """
 
 from collections.abc import Sequence
+from enum import Enum
 from typing import TypeVar
 
 from temporalio import workflow
@@ -16,8 +17,50 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import items_of
 from perdure.protocol.openai_history import is_openai
 from perdure.protocol.requests import Request, read_argument
+from perdure.temporal.internals import would_patch
 
 R = TypeVar("R", bound=Request)
+
+
+class Patch(Enum):
+    """A change to the commands that a workflow issues.
+
+    Histories hold the values, and a run can wait for months, so none is ever changed or removed.
+    """
+
+    CARRY_WORK = "carry-work"
+    """A rollover may leave work in flight, and large input in the history."""
+    CHECK_RESENDS = "check-resends"
+    """The store is asked about a message's id before the message ends a wait."""
+    END_AT_ONCE = "end-at-once"
+    """A queued turn that is cancelled while it asks for its place doesn't wait for that place."""
+    GUARD_INPUT = "guard-input"
+    """A session's run starts its guard once input has waited for a while."""
+    GUARD_RECEIPT = "guard-receipt"
+    """A session's run that the store may not know starts its guard before it gives a receipt."""
+    INDEX_EARLY = "index-early"
+    """Search attributes that came with the start are kept current before the first turn ends."""
+    LATE_REQUESTS = "late-requests"
+    """A call waits for an approval that its own activity has asked for."""
+    PAUSE_STOPS_CLOCK = "pause-stops-clock"
+    """The time for which a sub-agent is paused doesn't count against `max_seconds`."""
+    RECHECK_AFTER_RESET = "recheck-after-reset"
+    """Work that was planned before a reset goes back to the tool's activity before it starts."""
+    TOOL_NOTICES = "tool-notices"
+    """The notices of a tool's activity reach the status and the stream."""
+    UNIQUE_PREFIX = "unique-prefix"
+    """The ids of a sub-agent's calls get the prefix that the tool's activity has chosen."""
+    WATCH_EARLY = "watch-early"
+    """The notification of a run's end is started before the first turn ends."""
+
+    def applies(self) -> bool:
+        """Whether to take the new path. Outside a replay, this records the patch's marker."""
+        return workflow.patched(self.value)
+
+    def would_apply(self) -> bool:
+        """The same without the marker, for handlers, which must issue no command."""
+        return would_patch(self.value)
+
 
 # This is a record of the past. Never add to it.
 _KNOWN_TO_0_1_0 = {
