@@ -26,7 +26,6 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from temporalio import activity
-from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.log import log
@@ -35,6 +34,7 @@ from perdure.store import transactions
 from perdure.store.attempts import Attempt
 from perdure.store.database import Database, Fenced, StoreError
 from perdure.store.model_calls import INTERRUPTED, CallRecord
+from perdure.temporal.executions import address_of, is_open
 from perdure.timings import TIMINGS
 
 T = TypeVar("T")
@@ -218,5 +218,4 @@ async def is_running(run: str) -> bool:
         latest = await handle.describe(rpc_timeout=timedelta(seconds=TIMINGS.run_check))
     except RPCError as error:
         return error.status != RPCStatusCode.NOT_FOUND
-    is_open = not latest.close_time or latest.status == WorkflowExecutionStatus.CONTINUED_AS_NEW
-    return is_open and latest.raw_description.workflow_execution_info.first_run_id == run
+    return is_open(latest) and address_of(latest).run == run

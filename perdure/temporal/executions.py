@@ -1,19 +1,30 @@
-"""Finding a run in Temporal, where each rollover or reset gives it a new execution."""
+"""Finding a run in Temporal, where each rollover or reset gives it a new execution.
+
+`describe`, `last_execution` and `start_argument` raise PerdureError, as a client's callers expect.
+The other functions serve activities too, and raise Temporal's own errors, which are retried there.
+"""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from temporalio.api.common.v1 import Payload
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.history.v1 import WorkflowExecutionStartedEventAttributes as StartEvent
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client as TemporalClient
+from temporalio.client import WorkflowExecution, WorkflowHistoryEventFilterType
 from temporalio.client import WorkflowExecutionDescription as Description
 from temporalio.client import WorkflowExecutionStatus as Status
-from temporalio.client import WorkflowHistoryEventFilterType
 from temporalio.common import RawValue
-from temporalio.converter import WorkflowSerializationContext
+from temporalio.converter import DataConverter, WorkflowSerializationContext
+from temporalio.service import RPCError
 
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.requests import Request, read_argument
-from perdure.temporal.failures import translated
+from perdure.temporal.failures import translated, unless_not_found
 
 R = TypeVar("R", bound=Request)
 
@@ -23,75 +34,128 @@ Ending = asyncio.Future[dict[str, Any] | RunError]
 
 @dataclass(frozen=True)
 class RunAddress:
-    """`run` is the first Temporal run id, and `execution` one from which to follow rollovers."""
+    """Where a run is to be found."""
 
     id: str
     run: str
+    """Its first Temporal run id. An empty one stands for any run with this id."""
     execution: str
+    """The Temporal run id from which to follow it. It is empty if Temporal is known to lack it."""
     task_queue: str
 
 
 def address_of(description: Description) -> RunAddress:
-    first = description.raw_description.workflow_execution_info.first_run_id
+    first = description.raw_info.first_run_id
     return RunAddress(description.id, first, description.run_id, description.task_queue)
 
 
 def is_open(description: Description | None) -> bool:
-    """Whatever isn't known to have closed, as a workflow that Temporal has paused, still runs."""
+    """Whether the run goes on. One that has rolled over does, as does one that Temporal paused."""
     if description is None:
         return False
     return description.close_time is None or description.status == Status.CONTINUED_AS_NEW
+
+
+def reset_into(description: Description) -> str:
+    """The execution that a reset has put in this one's place, or else an empty string."""
+    return description.raw_description.workflow_extended_info.reset_run_id
 
 
 async def describe(
     temporal: TemporalClient, id: str, execution: str | None = None
 ) -> Description | None:
     """That execution, or else the latest with this id. None if Temporal doesn't have it."""
-    try:
-        with translated(id):
-            return await temporal.get_workflow_handle(id, run_id=execution).describe()
-    except PerdureError as error:
-        if error.kind != "not_found":
-            raise
-        return None
+    with translated(id), unless_not_found():
+        return await temporal.get_workflow_handle(id, run_id=execution).describe()
+    return None
+
+
+async def lineage(temporal: TemporalClient, id: str, execution: str | None) -> list[Description]:
+    """That execution, or else the latest, and each that has followed it by a rollover or reset."""
+    found: list[Description] = []
+    while execution or not found:
+        handle = temporal.get_workflow_handle(id, run_id=execution)
+        found.append(description := await handle.describe())
+        execution = reset_into(description) or await _rolled_over_into(temporal, description)
+    return found
+
+
+async def _rolled_over_into(temporal: TemporalClient, description: Description) -> str:
+    if description.status != Status.CONTINUED_AS_NEW:
+        return ""
+    handle = temporal.get_workflow_handle(description.id, run_id=description.run_id)
+    only_last = WorkflowHistoryEventFilterType.CLOSE_EVENT
+    last = await anext(handle.fetch_history_events(event_filter_type=only_last))
+    return last.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
 
 
 async def last_execution(temporal: TemporalClient, address: RunAddress) -> Description | None:
     """The newest execution of this very run, also if a later run has taken its id."""
-    found = await describe(temporal, address.id)
-    if not (found and address_of(found).run == address.run):
-        found = await describe(temporal, address.id, address.execution)
-    while found and (successor := await _successor(temporal, found)):
-        found = await describe(temporal, address.id, successor)
-    return found
+    with translated(address.id), unless_not_found():
+        *_, latest = await lineage(temporal, address.id, None)
+        if address_of(latest).run == address.run:
+            return latest
+    with translated(address.id), unless_not_found():
+        return (await lineage(temporal, address.id, address.execution))[-1]
+    return None
 
 
-async def _successor(temporal: TemporalClient, description: Description) -> str | None:
-    if reset := description.raw_description.workflow_extended_info.reset_run_id:
-        return reset
-    if description.status != Status.CONTINUED_AS_NEW:
-        return None
-    handle = temporal.get_workflow_handle(description.id, run_id=description.run_id)
-    only_last = WorkflowHistoryEventFilterType.CLOSE_EVENT
-    with translated(description.id):
-        last = await anext(handle.fetch_history_events(event_filter_type=only_last))
-    return last.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
+async def has_begun(temporal: TemporalClient, execution: WorkflowExecution) -> bool:
+    """Whether a worker has run the execution's code. Only then can it answer a query.
+
+    An update or a cancel cuts a start delay short, and only the history shows that.
+    """
+    handle = temporal.get_workflow_handle(execution.id, run_id=execution.run_id)
+    async for event in handle.fetch_history_events():
+        if event.HasField("workflow_task_completed_event_attributes"):
+            return True
+    return False
+
+
+async def start_event(temporal: TemporalClient, id: str, execution: str | None) -> StartEvent:
+    """The first event of an execution's history."""
+    handle = temporal.get_workflow_handle(id, run_id=execution)
+    async for first in handle.fetch_history_events(page_size=1):
+        return first.workflow_execution_started_event_attributes
+    return StartEvent()
+
+
+def converter_of(temporal: TemporalClient, id: str) -> DataConverter:
+    """The converter for what is sent to this workflow. A codec may choose its key by the id."""
+    context = WorkflowSerializationContext(namespace=temporal.namespace, workflow_id=id)
+    return temporal.data_converter.with_context(context)
+
+
+async def decode_arguments(
+    temporal: TemporalClient, id: str, payloads: Sequence[Payload]
+) -> list[RawValue]:
+    """Take the codec off the arguments that were sent to this workflow."""
+    return await converter_of(temporal, id).decode(payloads, [RawValue] * len(payloads))
 
 
 async def start_argument(
     temporal: TemporalClient, kind: type[R], id: str, execution: str | None = None
 ) -> R | None:
     """The request that an execution began with. None if it is gone, or is of another kind."""
-    handle = temporal.get_workflow_handle(id, run_id=execution)
     try:
         with translated(id):
-            first = await anext(handle.fetch_history_events(page_size=1))
-        context = WorkflowSerializationContext(namespace=temporal.namespace, workflow_id=id)
-        converter = temporal.data_converter.with_context(context)
-        payloads = first.workflow_execution_started_event_attributes.input.payloads
-        arguments = await converter.decode(payloads, [RawValue] * len(payloads))
-        return read_argument(kind, arguments, converter.payload_converter)
+            started = await start_event(temporal, id, execution)
+        arguments = await decode_arguments(temporal, id, started.input.payloads)
+        return read_argument(kind, arguments, converter_of(temporal, id).payload_converter)
     except PerdureError as error:
         if error.kind not in ("not_found", "invalid_input"):
             raise
         return None
+
+
+async def is_polled(temporal: TemporalClient, task_queue: str) -> bool:
+    """Whether a worker has polled the task queue lately. If Temporal won't say, one has."""
+    request = DescribeTaskQueueRequest(
+        namespace=temporal.namespace,
+        task_queue=TaskQueue(name=task_queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+    )
+    try:
+        return bool((await temporal.workflow_service.describe_task_queue(request)).pollers)
+    except RPCError:  # A caller may be allowed to start runs but not to inspect queues.
+        return True

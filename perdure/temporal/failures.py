@@ -20,6 +20,8 @@ from perdure.protocol.errors import PerdureError, RunError
 T = TypeVar("T")
 
 RECONNECT_SECONDS = 1.0
+EXECUTION_GONE = ("not_found", "run_ended", "AcceptedUpdateCompletedWorkflow")
+"""The kinds of error for an execution that has closed, which may be a rollover or the end."""
 
 _PASSING = (
     RPCStatusCode.UNAVAILABLE,
@@ -82,13 +84,15 @@ def translated(run_id: str) -> Iterator[None]:
 
 
 @contextmanager
-def unless_gone(id: str) -> Iterator[None]:
-    """Translate the block's errors, but leave it quietly if its workflow has ended or is gone."""
+def unless_not_found() -> Iterator[None]:
+    """Leave the block quietly if Temporal lacks the workflow, or it has closed and takes no call.
+
+    Other errors stay Temporal's own, for which an activity is tried again.
+    """
     try:
-        with translated(id):
-            yield
-    except PerdureError as error:
-        if error.kind not in ("not_found", "run_ended"):
+        yield
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
             raise
 
 

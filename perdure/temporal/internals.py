@@ -19,18 +19,18 @@ if TYPE_CHECKING:  # A client needs nothing of Temporal's worker.
     from temporalio.worker import Worker, WorkflowInstanceDetails
 
 
-class Start(NamedTuple):
+class StartReply(NamedTuple):
     """The execution that a start request reached, and whether the request created it."""
 
     execution: str
     is_new: bool
 
 
-def start_of(handle: WorkflowHandle[Any, Any]) -> Start:
+def start_of(handle: WorkflowHandle[Any, Any]) -> StartReply:
     """Read the server's answer from a handle that `start_workflow` returned."""
     response = handle._start_workflow_response
     assert response is not None
-    return Start(response.run_id, response.started)
+    return StartReply(response.run_id, response.started)
 
 
 def collect_failure(start: WithStartWorkflowOperation[Any, Any]) -> None:

@@ -22,6 +22,7 @@ from perdure.protocol.errors import RunError, failure_of
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.status import RunStatus
 from perdure.providers.clients import spell_out_socks
+from perdure.temporal.executions import lineage, reset_into
 from perdure.temporal.failures import translated
 from perdure.timings import TIMINGS
 from perdure.worker.webhook import Webhook
@@ -85,16 +86,15 @@ async def _post(http: httpx.AsyncClient, request: httpx.Request) -> None:
 @activity.defn(name=names.READ_ENDING)
 async def _read_ending(raw: RawValue) -> RawValue:
     news = unpack(raw, Notification)
-    execution = news.execution
-    while execution:  # After a reset, the new execution is the one that counts.
-        handle = activity.client().get_workflow_handle(
-            news.id, run_id=execution, result_type=RawValue
-        )
-        described = await handle.describe()
-        execution = described.raw_description.workflow_extended_info.reset_run_id
+    # The execution after a reset takes this one's place. One after a rollover has its own watcher.
+    executions = await lineage(activity.client(), news.id, news.execution)
+    described = next(each for each in executions if not reset_into(each))
     if not described.close_time or described.status == WorkflowExecutionStatus.CONTINUED_AS_NEW:
         return pack(ExecutionEnd(is_running=not described.close_time))
     status = RunStatus(state="completed")
+    handle = activity.client().get_workflow_handle(
+        news.id, run_id=described.run_id, result_type=RawValue
+    )
     try:
         with translated(news.id):
             await handle.result(follow_runs=False)
