@@ -55,13 +55,19 @@ class Children:
         return self._slots.setdefault(call.tool, asyncio.Semaphore(call.max_concurrency))
 
     async def run(
-        self, call: OpenCall, work: Delegation, stopping: asyncio.Event
+        self, call: OpenCall, work: Delegation, stopping: asyncio.Event, seed: int
     ) -> Returned | None:
-        """Do the work. Return None if its id is taken, which a reset can bring about."""
+        """Do the work, or return None if it may have been started before a reset.
+
+        `seed` is the workflow's random seed from before the work was planned. Only a reset changes
+        that. Temporal refuses the child's id too, but only while it retains the child.
+        """
         work.task_queue = work.task_queue or workflow.info().task_queue
         if is_carried := bool(work.workflow_id) and Patch.CARRY_WORK.applies():
             await self.start_guard()
         await self._runner.make_room(len(work.to_json()))
+        if is_carried and seed != workflow.random_seed() and Patch.RECHECK_AFTER_RESET.applies():
+            return None
         call.delegated_to = f"the {work.kind} {work.name} on task queue {work.task_queue}"
         try:
             async with nullcontext() if is_carried else self._runner.pin():
@@ -287,6 +293,7 @@ def announce_waits(state: RunState) -> None:
 
 def _waits_of(call: OpenCall) -> dict[str, RunEvent]:
     """An event for each decision and each answer that the call's sub-agent waits for."""
-    approvals = {a.call_id: RunEvent(type="approval", approval=a) for a in call.pending}
-    calls = {f"?{c.call_id}": RunEvent(type="pending_call", call=c) for c in call.pending_calls}
+    stage = call.stage
+    approvals = {a.call_id: RunEvent(type="approval", approval=a) for a in stage.approvals}
+    calls = {f"?{c.call_id}": RunEvent(type="pending_call", call=c) for c in stage.pending_calls}
     return approvals | calls

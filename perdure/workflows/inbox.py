@@ -23,17 +23,17 @@ class Unchecked(Wire):
 
 
 class Inbox(Wire):
-    """A run's undelivered input.
-
-    A message waits in `steer` for the next step, or in `queue` for the next answer. It then stays
-    in `taken` until a turn has put it in the transcript. A message in `added` asks for no answer.
-    It goes ahead of the next input that does, or else waits until the run closes.
-    """
+    """A run's undelivered input."""
 
     taken: Lane = Field(default_factory=list)
+    """The messages that a turn is putting in the transcript."""
     steer: Lane = Field(default_factory=list)
+    """Those that wait for the next step."""
     queue: Lane = Field(default_factory=list)
+    """Those that wait for the next answer."""
     added: Annotated[Lane, SPARSE] = Field(default_factory=list)
+    """Those that ask for no answer. They go ahead of the next input that does, or wait for the
+    run's end. Delivered alone, an assistant's message would end a request, and be continued."""
     interrupts: int = 0
     """How many of those in `steer` came to interrupt."""
     has_reply: Flag = False

@@ -13,8 +13,9 @@ from perdure.protocol.labels import keywords_of
 from perdure.protocol.payloads import pack
 from perdure.protocol.status import RunStatus
 from perdure.workflows.limits import asks_for_budget
+from perdure.workflows.stages import NeedsAnswer, Phase
 from perdure.workflows.state import RunState
-from perdure.workflows.status import Phase, status_of
+from perdure.workflows.status import status_of
 from perdure.workflows.versions import Patch
 from perdure.workflows.waiting import signal_run
 
@@ -119,7 +120,8 @@ class Observers:
     def _fingerprint(self) -> object:
         state = self._state
         progress = (state.step, state.store, state.published, len(state.events))
-        own_waits = [call.waits.wrong_answers for call in state.open_calls if call.waits]
+        stages = (call.stage for call in state.open_calls)
+        own_waits = [each.pending.wrong_answers for each in stages if isinstance(each, NeedsAnswer)]
         for_caller = (self._request_for_budget(), self._has_pause_below())
         return self._phase(), state.agent, progress, own_waits, for_caller
 
@@ -176,8 +178,8 @@ class Observers:
         for call in state.open_calls:
             # A background call's waits last for many turns.
             since = "background" if call.origin else state.turn
-            waits += [f"{since}/{approval.call_id}" for approval in call.pending]
-            waits += [f"{since}/?{pending.call_id}" for pending in call.pending_calls]
+            waits += [f"{since}/{approval.call_id}" for approval in call.stage.approvals]
+            waits += [f"{since}/?{pending.call_id}" for pending in call.stage.pending_calls]
         pauses = [f"{state.switches}/paused"] if status.state == "paused" else []
         for kind, reasons in (("run.waiting", waits), ("run.paused", pauses)):
             if set(reasons) - set(state.notified):

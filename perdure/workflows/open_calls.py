@@ -13,6 +13,7 @@ from perdure.protocol.requests import Answer, Decision, Injection
 from perdure.protocol.status import LATE_REQUEST, Pending, PendingApproval, PendingCall
 from perdure.protocol.usage import Budget, Spent
 from perdure.protocol.values import SPARSE, Wire, preview
+from perdure.workflows.stages import InChild, NeedsAnswer, NeedsApproval, Running, Sleeping, Stage
 
 MAX_HELD_DECISION_BYTES = 500_000
 _NOTHING = Spent()
@@ -76,7 +77,7 @@ Origin = CallOrigin
 
 
 class OpenCall(PlannedCall):
-    """A tool call that has no result yet, and how far it has got."""
+    """A tool call that has no result yet. Its fields are stored, and `stage` interprets them."""
 
     decision: Decision | None = None
     held_bytes: Count = 0
@@ -115,28 +116,23 @@ class OpenCall(PlannedCall):
             self.approval.expires_at = now + timedelta(seconds=plan.expires_in)
 
     @property
-    def is_undecided(self) -> bool:
-        return self.approval is not None and self.decision is None
-
-    @property
-    def pending(self) -> list[PendingApproval]:
-        """Its own approval, or those of its sub-agent."""
-        if self.approval and self.is_undecided:
-            return [self.approval]
-        if not ((agent := self.sub_agent) and agent.report):
-            return []
-        asked = agent.report.status.pending_approvals
-        return self._prefixed([each for each in asked if each.call_id not in agent.decided])
+    def stage(self) -> Stage:
+        """How far the call has got. Earlier stages leave their fields set, so the order counts."""
+        if self.approval and not self.decision:
+            return NeedsApproval(self, self.approval)
+        if self.wake_at:
+            return Sleeping(self, self.wake_at)
+        if self.waits:
+            return NeedsAnswer(self, self.waits)
+        return InChild(self) if self.child or self.sub_agent else Running(self)
 
     @property
     def pending_calls(self) -> list[PendingCall]:
         """Its own wait for an answer, or those of its sub-agent."""
-        if self.waits:
-            return [] if self.answered else [self.waits]
-        report = self.sub_agent and self.sub_agent.report
-        return self._prefixed(report.status.pending_calls) if report else []
+        return self.stage.pending_calls
 
     def can_answer(self, call_id: str) -> bool:
+        """Whether it takes an answer under this id, which it does before its function returns."""
         if self.external_id != call_id:
             return any(pending.call_id == call_id for pending in self.pending_calls)
         is_allowed = not self.approval or (self.decision and self.decision.approved)
@@ -154,7 +150,8 @@ class OpenCall(PlannedCall):
         return next(problems, None) if self.sub_agent else self.problem
 
     def take(self, reply: Decision | Answer) -> None:
-        if (agent := self.sub_agent) and not self.is_undecided:
+        """Keep a reply for this call, or for its sub-agent."""
+        if agent := self.sub_agent:
             call_id = reply.call_id.removeprefix(self._prefix)
             (agent.decided if isinstance(reply, Decision) else agent.answered).append(call_id)
             agent.decisions.append(reply.model_copy(update={"call_id": call_id}))
@@ -174,8 +171,8 @@ class OpenCall(PlannedCall):
             self.waits.wrong_answers += 1
             self.waits.problem = outcome.problem
 
-    def _prefixed(self, pending: list[Pending]) -> list[Pending]:
-        """A prefix keeps the ids of different sub-agents apart."""
+    def prefixed(self, pending: list[Pending]) -> list[Pending]:
+        """The sub-agent's waits, under ids that differ from those of other sub-agents."""
         assert self.sub_agent
         owner, prefix = self.sub_agent.id, self._prefix
         return [
@@ -191,17 +188,19 @@ class OpenCall(PlannedCall):
 
 
 def pending_approvals(calls: Sequence[OpenCall]) -> list[PendingApproval]:
-    return [approval for call in calls for approval in call.pending]
+    return [approval for call in calls for approval in call.stage.approvals]
 
 
 def pending_calls(calls: Sequence[OpenCall]) -> list[PendingCall]:
-    return [pending for call in calls for pending in call.pending_calls]
+    return [pending for call in calls for pending in call.stage.pending_calls]
 
 
 def awaiting(calls: Sequence[OpenCall], reply: Decision | Answer) -> OpenCall | None:
+    """The call that waits for this reply, if one does."""
     if isinstance(reply, Answer):
         return next((call for call in calls if call.can_answer(reply.call_id)), None)
-    return next((c for c in calls if any(a.call_id == reply.call_id for a in c.pending)), None)
+    asking = (call for call in calls for a in call.stage.approvals if a.call_id == reply.call_id)
+    return next(asking, None)
 
 
 def check_reply(calls: Sequence[OpenCall], reply: Decision | Answer) -> OpenCall:
@@ -224,7 +223,7 @@ def check_reply(calls: Sequence[OpenCall], reply: Decision | Answer) -> OpenCall
 
 
 def _check_decision(calls: Sequence[OpenCall], call: OpenCall, decision: Decision) -> None:
-    is_hosted = any(a.hosted for a in call.pending if a.call_id == decision.call_id)
+    is_hosted = any(a.hosted for a in call.stage.approvals if a.call_id == decision.call_id)
     if is_hosted and decision.arguments is not None:
         raise PerdureError("invalid_input", "the arguments of a provider's call can't be edited")
     if is_hosted and decision.remember:
@@ -235,15 +234,19 @@ def _check_decision(calls: Sequence[OpenCall], call: OpenCall, decision: Decisio
 
 
 def decide(calls: Sequence[OpenCall], decision: Decision) -> None:
-    """An approval that is remembered also covers the calls of that tool that already wait."""
+    """Give a call its decision. One that is remembered also covers that tool's other calls."""
     call = check_reply(calls, decision)
-    name = call.approval.name if call.approval and call.is_undecided else None
+    decided = call.stage
     call.take(decision)
-    for other in calls if decision.remember else ():
-        asked = other.approval
-        if asked and other.is_undecided and asked.name == name and not asked.hosted:
-            by, scope = decision.by, decision.remember
-            other.take(Decision(call_id=asked.call_id, approved=True, by=by, remember=scope))
+    if not (decision.remember and isinstance(decided, NeedsApproval)):
+        return
+    name, by, scope = decided.approval.name, decision.by, decision.remember
+    for stage in (other.stage for other in calls):
+        if isinstance(stage, NeedsApproval):
+            asked = stage.approval
+            if asked.name == name and not asked.hosted:
+                same = Decision(call_id=asked.call_id, approved=True, by=by, remember=scope)
+                stage.call.take(same)
 
 
 def may_be_early(calls: Sequence[OpenCall], reply: Decision | Answer) -> bool:
@@ -252,4 +255,4 @@ def may_be_early(calls: Sequence[OpenCall], reply: Decision | Answer) -> bool:
         return False
     if any(call.approval and call.approval.call_id == reply.call_id for call in calls):
         return False
-    return any(not (call.is_undecided or call.child or call.waits) for call in calls)
+    return any(isinstance(call.stage, Running | Sleeping) for call in calls)

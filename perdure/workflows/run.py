@@ -14,9 +14,7 @@ from perdure.protocol import names
 from perdure.protocol.activity_io import Assignment, TracelessError
 from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.payloads import pack
-from perdure.protocol.requests import (
-    RunRequest,
-)
+from perdure.protocol.requests import RunRequest
 from perdure.protocol.response import without_content
 from perdure.protocol.values import preview
 from perdure.temporal.internals import answer_metadata_query
@@ -25,8 +23,9 @@ from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.handlers import Handlers
 from perdure.workflows.loop import Loop
 from perdure.workflows.observers import Observers
+from perdure.workflows.stages import Phase
 from perdure.workflows.state import RunState
-from perdure.workflows.status import Phase, phase_of, status_of
+from perdure.workflows.status import phase_of, status_of
 from perdure.workflows.temporal_ui import metadata_of
 from perdure.workflows.versions import admit
 from perdure.workflows.waiting import history_is_full
@@ -60,6 +59,7 @@ class AgentRun:
         self._observers = Observers(self._state, self._phase)
         self._loop = Loop(self._state, self._runner, self._observers)
         self._handlers = Handlers(self._loop)
+        # The SDK can't list dynamic handlers, so the run answers the Temporal UI's query itself.
         answer_metadata_query(self._metadata)
 
     @workflow.run

@@ -23,8 +23,8 @@ from perdure.protocol.requests import Injection
 from perdure.protocol.status import PendingApproval, PendingCall, RunStatus
 from perdure.protocol.usage import spending_text
 from perdure.protocol.values import code_span
+from perdure.workflows.stages import time_text
 from perdure.workflows.state import RunState
-from perdure.workflows.status import time_text
 
 MAX_LISTED = 10
 ARGUMENT_BYTES = 12_000

@@ -9,20 +9,16 @@ from temporalio import workflow
 
 from perdure.protocol import names
 from perdure.protocol.activity_io import Delegation, Returned, ToolOutcome
-from perdure.protocol.requests import Answer, Decision
-from perdure.protocol.status import PendingCall
 from perdure.workflows.activity_inputs import tool_input
 from perdure.workflows.delegation import Children
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.open_calls import OpenCall
+from perdure.workflows.stages import InChild, NeedsAnswer, NeedsApproval, Running, Wait
 from perdure.workflows.state import RunState
 from perdure.workflows.versions import Patch
 from perdure.workflows.waiting import until
 
 MAX_PARALLEL_TOOLS = 64
-NO_EXPIRY = timedelta(days=50 * 365)
-"""A timer is what puts a wait, with its reason, on the timeline of the Temporal UI."""
-REPLIED = "The user has sent a message, which follows. Ask again if it is not the answer."
 
 
 class CallRunner:
@@ -78,68 +74,62 @@ class CallRunner:
         self._tasks.append(asyncio.create_task(guarded()))
 
     async def _run(self, call: OpenCall) -> None:
-        await self._await_decision(call)
+        """Take a call through its stages, until it has a result."""
+        if isinstance(stage := call.stage, NeedsApproval):
+            await self._wait(stage)
         if call.external_id and not call.detaches:
             self._spawn(self._check_answers, call)
-        if not (call.wake_at or call.waits):
-            await self._start(call)
-        while call.is_undecided and not self._stopping.is_set():  # Its activity has asked.
-            await self._await_decision(call)
-            await self._start(call)
-        if call.wake_at and not self._stopping.is_set():
-            await self._sleep(call)
-        if call.waits and not self._stopping.is_set():
-            await self._await_answer(call, call.waits)
+        has_result = False
+        while not (has_result or self._stopping.is_set()):
+            match stage := call.stage:
+                case Running() | InChild():
+                    has_result = await self._start(call)
+                case NeedsAnswer():
+                    await self._await_answer(stage)
+                    has_result = True
+                case _:
+                    has_result = await self._wait(stage)
 
-    async def _await_decision(self, call: OpenCall) -> None:
-        if call.approval:
-            reason = f"approval of {call.summary}"
-            end = call.approval.expires_at or workflow.now() + NO_EXPIRY
-            await until(lambda: call.decision, end, reason)
-            call.decision = call.decision or Decision(
-                call_id=call.approval.call_id, approved=False, reason="nobody approved it in time"
-            )
-
-    async def _start(self, call: OpenCall) -> None:
+    async def _start(self, call: OpenCall) -> bool:
+        """Run the tool and the work that it delegates. Return False if the call now has to wait."""
         async with self._children.slot(call), self._work(is_under_way=call.child is not None):
             returned = call.child and await self._children.rejoin(call, call.child, self._stopping)
             while not returned:
+                seed = workflow.random_seed()
                 work = await self._step(call)
                 if work is None or self._stopping.is_set():
-                    return
+                    return not isinstance(call.stage, Wait)
                 if work.kind == "wait":
                     call.wake_at = workflow.now() + timedelta(seconds=work.seconds or 0)
-                    return
-                returned = await self._children.run(call, work, self._stopping)
+                    return False
+                returned = await self._children.run(call, work, self._stopping, seed)
             await self._step(call, returned)
+        return True
 
-    async def _sleep(self, call: OpenCall) -> None:
-        def is_interrupted() -> bool:
-            return self._state.inbox.interrupts > 0 and not call.origin
+    async def _wait(self, wait: Wait) -> bool:
+        """Wait out a stage. Return whether that has given the call its result."""
+        await self._until_over(wait)
+        if result_at := wait.end(self._state.inbox):
+            async with self._work():
+                await self._step(wait.call, result_at(workflow.now()))
+        return result_at is not None
 
-        await until(is_interrupted, call.wake_at, call.summary)
-        news = "A message ended the wait early." if is_interrupted() else "The wait is over."
-        async with self._work():
-            now = f"It is now {workflow.now():%Y-%m-%d %H:%M:%S} UTC."
-            await self._step(call, Returned(value=f"{news} {now}"))
-
-    async def _await_answer(self, call: OpenCall, pending: PendingCall) -> None:
-        def has_reply() -> bool:
-            return pending.is_question and self._state.inbox.has_reply
-
-        end = pending.expires_at or workflow.now() + NO_EXPIRY
-        await until(lambda: call.answered or has_reply(), end, f"the answer to {call.summary}")
+    async def _await_answer(self, wait: NeedsAnswer) -> None:
+        """Wait for an answer that `_check_answers` accepts, and close the call with it."""
+        call = wait.call
+        await self._until_over(wait)
         await until(lambda: not call.answer, None, "")
-        if not call.answered and has_reply():
-            call.take(Answer(call_id=pending.call_id, result=REPLIED))
-        elif not call.answered:
-            call.take(Answer(call_id=pending.call_id, error="Nobody answered the call in time."))
+        wait.end(self._state.inbox)
         await until(lambda: call.answered, None, "")
         assert call.answered
         self._state.close_call(call, call.answered)
 
+    async def _until_over(self, wait: Wait) -> None:
+        inbox = self._state.inbox
+        await until(lambda: wait.is_over(inbox), wait.deadline(workflow.now()), wait.reason)
+
     async def _check_answers(self, call: OpenCall) -> None:
-        """This runs beside the tool's function, which may itself be waiting for the verdict."""
+        """Check each answer as it comes, beside the tool's function, which may wait for that."""
         while not call.answered:
             await until(lambda: call.answer, None, "")
             answer = call.answer
@@ -150,6 +140,7 @@ class CallRunner:
             call.judge(await self._execute(call, returned))
 
     async def _step(self, call: OpenCall, returned: Returned | None = None) -> Delegation | None:
+        """Run the tool's activity, note its outcome, and return the work that it delegates."""
         outcome = await self._execute(call, returned)
         if outcome.notices and Patch.TOOL_NOTICES.applies():
             for notice in outcome.notices:
@@ -175,6 +166,7 @@ class CallRunner:
 
     @asynccontextmanager
     async def _work(self, *, is_under_way: bool = False) -> AsyncIterator[None]:
+        """Hold one of the slots. New work also waits for the end of a pause."""
         async with self._slots:
             if not is_under_way:
                 await until(lambda: not self._state.parked or self._stopping.is_set(), None, "")

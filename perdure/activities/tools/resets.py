@@ -1,7 +1,6 @@
 """Finding the unsafe calls that a reset has taken out of the transcript, but could not undo."""
 
 import asyncio
-import secrets
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,8 +19,8 @@ from perdure.protocol.content import (
     FunctionCallContent,
     FunctionResultContent,
 )
-from perdure.protocol.messages import Message
-from perdure.protocol.values import now, preview
+from perdure.protocol.messages import Message, own_input
+from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt, StepResult
 from perdure.store.calls import Child
 
@@ -64,10 +63,7 @@ async def report(attempt: Attempt, abandoned: Sequence[Message]) -> Told | None:
         "This run was reset to an earlier point. You no longer see the calls below, but they were "
         "made, and nothing has undone them. Don't repeat them without checking.\n"
     ) + listing(effects)
-    id = secrets.token_hex(10)
-    message = Message("user", text, message_id=id, input_id=input_id, created_at=now())
-    message.additional_properties = marks.RESET.properties(True)
-    return Told(notices_of(effects), message)
+    return Told(notices_of(effects), own_input(text, input_id, marks.RESET.properties(True)))
 
 
 def listing(effects: Sequence[Effect]) -> str:
