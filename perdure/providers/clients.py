@@ -1,36 +1,74 @@
-"""The providers' SDK clients, and the HTTP requests that an attempt makes through one."""
+"""Calling a model through its provider's own SDK: the clients, and the requests of one attempt."""
 
 import asyncio
 import copy
 import json
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing, suppress
 from functools import lru_cache, partial
 from types import ModuleType
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
+import aiohttp
 import httpx2
 
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.addresses import redirect_in
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import ErrorClassifier, client_secrets, header_secrets, tool_secrets
-from perdure.providers.sockets import use_asyncio_sockets
-from perdure.providers.streaming import CONNECT_TIMEOUT, Parser, read_updates
+from perdure.providers.profile import Api, Profile, profile_of
+from perdure.providers.streaming import CONNECT_TIMEOUT, AsEvent, Parser, read_updates
 from perdure.variables import variable
 
-C = TypeVar("C")
+SdkClient = TypeVar("SdkClient")
 LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=256, keepalive_expiry=30)
 MAX_CLIENTS = 1024
 """How many clients are kept for each SDK and event loop. The least recently used goes first."""
+MAX_HEADER_BYTES = 100 * 1024
 NO_KEY = "no-key-is-set"
 """The SDKs require a key, so this one is sent to a server that needs none."""
 
-Chunks = AsyncIterator[bytes]
+
+class _Connections:
+    """One SDK's connections on the running event loop. They close when that loop shuts down.
+
+    Direct requests use the SDK's aiohttp transport, where a token costs less than half of what it
+    costs in httpx's. Requests through a proxy stay with httpx's, because aiohttp has no SOCKS.
+    """
+
+    def __init__(self, sdk: ModuleType) -> None:
+        spell_out_socks()
+        self._http: httpx2.AsyncClient = sdk.DefaultAsyncHttpxClient(limits=LIMITS)
+        direct = self._http._transport = sdk.DefaultAioHttpClient()._transport
+        # The transport's own session would stop at 100 connections, and share tenants' cookies.
+        direct.client = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=0, keepalive_timeout=LIMITS.keepalive_expiry, ssl=direct.ssl_context
+            ),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            max_field_size=MAX_HEADER_BYTES,
+        )
+        # A loop has no hook for its shutdown, but it closes each generator that has started.
+        self._closer = _closing(self._http)
+        with suppress(StopIteration):
+            self._closer.asend(None).send(None)
+
+    def new_http_client(self) -> httpx2.AsyncClient:
+        """A client of these connections. Cookies can identify a tenant, so it has its own."""
+        http = copy.copy(self._http)
+        http.cookies = httpx2.Cookies()
+        return http
 
 
-class SharedClients(Generic[C]):
+async def _closing(http: httpx2.AsyncClient) -> AsyncGenerator[None, None]:
+    try:
+        yield
+    finally:
+        await http.aclose()
+
+
+class SharedClients(Generic[SdkClient]):
     """One SDK's clients, by address and key, so that a model object costs nothing to make.
 
     The expensive parts of a client are its TLS context and its connections. All the clients of an
@@ -38,25 +76,25 @@ class SharedClients(Generic[C]):
     An evicted client therefore has nothing to close, and its requests in flight carry on.
 
     `prefix` starts the names of the SDK's environment variables. `build` makes an SDK client from
-    a base URL, a key and an instance of `http_type`. `takes_environment` says whether the key in
-    those variables is meant for a base URL.
+    a base URL, a key and an HTTP client. `takes_environment` says whether the key in those
+    variables is meant for a base URL.
     """
 
     def __init__(
         self,
         prefix: str,
-        http_type: Callable[..., httpx2.AsyncClient],
-        build: Callable[[str, str, httpx2.AsyncClient], C],
+        sdk: ModuleType,
+        build: Callable[[str, str, httpx2.AsyncClient], SdkClient],
         takes_environment: Callable[[str], bool],
     ) -> None:
         self._url_variable = f"{prefix}_BASE_URL"
         self._key_variable = f"{prefix}_API_KEY"
-        self._http_type = http_type
+        self._sdk = sdk
         self._build = build
         self._takes_environment = takes_environment
-        self._by_loop: dict[asyncio.AbstractEventLoop, Callable[[str, str], C]] = {}
+        self._by_loop: dict[asyncio.AbstractEventLoop, Callable[[str, str], SdkClient]] = {}
 
-    def __call__(self, base_url: str | None, api_key: str | None) -> C:
+    def __call__(self, base_url: str | None, api_key: str | None) -> SdkClient:
         """The running loop's client for these settings, which default to the SDK's variables."""
         base_url, api_key = (base_url or "").strip(), (api_key or "").strip()
         if not api_key and (not base_url or self._takes_environment(base_url)):
@@ -66,17 +104,13 @@ class SharedClients(Generic[C]):
         if loop not in self._by_loop:
             for closed in [other for other in list(self._by_loop) if other.is_closed()]:
                 self._by_loop.pop(closed, None)
-            spell_out_socks()
-            use_asyncio_sockets(http := self._http_type(limits=LIMITS))
-            self._by_loop[loop] = lru_cache(MAX_CLIENTS)(partial(self._new_client, http))
+            new_client = partial(self._new_client, _Connections(self._sdk))
+            self._by_loop[loop] = lru_cache(MAX_CLIENTS)(new_client)
         return self._by_loop[loop](base_url, api_key)
 
-    def _new_client(self, shared: httpx2.AsyncClient, base_url: str, api_key: str) -> C:
+    def _new_client(self, connections: _Connections, base_url: str, api_key: str) -> SdkClient:
         self._check(base_url, api_key)
-        # The copy shares the connection pool. Cookies can identify a tenant, so it has its own.
-        http = copy.copy(shared)
-        http.cookies = httpx2.Cookies()
-        return self._build(base_url, api_key, http)
+        return self._build(base_url, api_key, connections.new_http_client())
 
     def _check(self, base_url: str, api_key: str) -> None:
         if not (api_key.isascii() and api_key.isprintable()):
@@ -104,7 +138,7 @@ def drop_environment(client: Any, own_headers: Mapping[str, str] | None = None) 
 
 
 def spell_out_socks() -> None:
-    """Desktop proxy tools write `socks://` for SOCKS5, and httpx makes no client while they do."""
+    """Rewrite `socks://`, which desktop proxy tools set and httpx refuses, as `socks5://`."""
     for name, value in list(os.environ.items()):
         if name.lower().endswith("_proxy") and value.startswith("socks://"):
             os.environ[name] = value.replace("socks", "socks5", 1)
@@ -126,6 +160,56 @@ def _is_http(base_url: str) -> bool:
     return url.scheme in ("http", "https") and bool(url.host)
 
 
+class SdkModel(Generic[SdkClient]):
+    """A model's name, with the client to reach it or the address and key to make one."""
+
+    _prefix: ClassVar[str]
+    _api: ClassVar[Api]
+    _client_types: tuple[type[SdkClient], ...]
+    _shared_client: SharedClients[SdkClient]
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        client: SdkClient | None = None,
+        profile: Profile | None = None,
+    ) -> None:
+        if client is not None and not isinstance(client, self._client_types):
+            kind = self._client_types[0]
+            wanted = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+            raise TypeError(f"client must be an {wanted}, not {type(client).__name__}")
+        if client and (base_url or api_key):
+            raise ValueError("pass either client, or base_url and api_key: a client has its own")
+        if not isinstance(profile, Profile | None):
+            raise TypeError(f"profile must be a Profile, not {type(profile).__name__}")
+        self._model = model
+        self._base_url = base_url
+        self._api_key = api_key
+        self._client = client
+        self._override = profile
+
+    @property
+    def name(self) -> str:
+        return f"{self._prefix}:{self._model}"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._model!r})"
+
+    def _with_name(self, name: str) -> Self:
+        other = copy.copy(self)
+        other._model = name
+        return other
+
+    def _profile(self, host: str) -> Profile:
+        return profile_of(self._api, self._model, host, self._override)
+
+    def _connect(self) -> SdkClient:
+        return self._client or self._shared_client(self._base_url, self._api_key)
+
+
 class SdkExchange:
     """The HTTP requests of one attempt. Every failure becomes a `ModelError` without secrets.
 
@@ -136,6 +220,7 @@ class SdkExchange:
     sdk: ModuleType
     sdk_error: type[Exception]
     request_options: Mapping[str, Any]
+    as_event: AsEvent
 
     def __init__(
         self,
@@ -171,11 +256,8 @@ class SdkExchange:
         query: Mapping[str, Any] | None = None,
     ) -> AsyncGenerator[AgentResponseUpdate, None]:
         response = await self._send(method, path, body, query, stream=True)
-        async with (
-            aclosing(response),
-            self._event_stream(response.aiter_bytes()) as chunks,
-            aclosing(read_updates(chunks, parser, self.classifier, self._idle_timeout)) as updates,
-        ):
+        updates = read_updates(response, parser, self.classifier, self._idle_timeout, self.as_event)
+        async with aclosing(response), aclosing(updates):
             async for update in updates:
                 yield update
 
@@ -188,9 +270,6 @@ class SdkExchange:
         body: bytes | None = None,
     ) -> bytes:
         return (await self._send(method, path, body, query, stream=False)).content
-
-    def _event_stream(self, body: Chunks) -> AbstractAsyncContextManager[Chunks]:
-        return nullcontext(body)
 
     def _needs_parsed_body(self) -> bool:
         return False
@@ -241,8 +320,8 @@ class SdkExchange:
         except self.sdk.APIConnectionError as error:
             self._sent[:] = [error.request.headers]
             raise classifier.disconnected(error.__cause__ or error, idle_timeout) from None
-        except httpx2.RequestError as error:
-            # The SDK doesn't wrap a failure that happens while it reads an error's body.
+        except (httpx2.RequestError, aiohttp.ClientError) as error:
+            # The SDK wraps neither a failure to read an error's body, nor a reply that isn't HTTP.
             raise classifier.disconnected(error, idle_timeout) from None
         except self.sdk_error as error:
             raise classifier.broke("auth", str(error), sent=False) from None

@@ -95,6 +95,12 @@ _KIND_OF_STATUS = {
     429: "rate_limit",
 }
 
+_SILENCES = {"ReadTimeout", "WriteTimeout", "SocketTimeoutError"}
+_FAILURES_TO_CONNECT = {
+    *("ConnectError", "ConnectTimeout", "PoolTimeout"),
+    *("ClientConnectorError", "ConnectionTimeoutError"),
+}
+
 _ABSURD_DELAY = 365 * 86_400
 
 _PUBLIC_HEADER = re.compile(
@@ -233,12 +239,15 @@ class ErrorClassifier:
         )
 
     def disconnected(self, error: BaseException, idle_timeout: float) -> ModelError:
-        """The HTTP library raised. Errors are matched by name: httpx and httpx2 share no class."""
-        name = type(error).__name__
-        if name in ("ReadTimeout", "WriteTimeout"):
+        """Classify an HTTP library's error by its name, since the libraries share no class."""
+        # OpenAI's aiohttp transport reports a connection that broke as one that was never made.
+        if error.__cause__ and type(error.__cause__).__module__.startswith("aiohttp."):
+            error = error.__cause__
+        names = {kind.__name__ for kind in type(error).__mro__}
+        if names & _SILENCES:
             return self.broke("timeout", f"no bytes came for {idle_timeout:g} s (idle_timeout)")
-        detail = f"{name}: {error}".removesuffix(": ")
-        if name in ("ConnectError", "ConnectTimeout", "PoolTimeout"):
+        detail = f"{type(error).__name__}: {error}".removesuffix(": ")
+        if names & _FAILURES_TO_CONNECT:
             return self.broke("network", f"could not connect ({detail})", sent=False)
         return self.broke("network", f"the connection broke ({detail})")
 

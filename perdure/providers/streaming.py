@@ -5,8 +5,10 @@ import json
 import secrets
 from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Any, Protocol
+
+import httpx2
 
 from perdure.protocol import marks
 from perdure.protocol.content import AnyContent, TextContent
@@ -19,12 +21,17 @@ from perdure.timings import TIMINGS
 
 CONNECT_TIMEOUT = 10.0
 DEFAULT_IDLE_TIMEOUT = 300.0
-_OPENING_BYTES = 65_536
 # Reading an event of the wrong shape raises one of these. Validating each event first would add
 # work for every token.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 MAX_EVENT_BYTES = 256 * 2**20
+_EVENT_STREAM = {"content-type": "text/event-stream"}
+_BLANK_LINES = (b"\n\n", b"\r\n\r\n")
+_END_OF_READ = "end-of-read"
+
+AsEvent = Callable[[Any], object]
+"""Turns an answer that came as JSON, and not as a stream, into an event for the API's parser."""
 
 
 class Parser(Protocol):
@@ -41,144 +48,108 @@ class Parser(Protocol):
 
 
 async def read_updates(
-    chunks: AsyncIterator[bytes], parser: Parser, classifier: ErrorClassifier, idle_timeout: float
+    response: httpx2.Response,
+    parser: Parser,
+    classifier: ErrorClassifier,
+    idle_timeout: float,
+    as_event: AsEvent | None = None,
 ) -> AsyncGenerator[AgentResponseUpdate, None]:
     """Yield the updates in a response's body. Every failure is a ModelError."""
-    splitter, opening, ended = EventSplitter(), b"", False
-    try:
-        while not (parser.done or ended):
-            try:
-                chunk = await anext(chunks, None)
-            except Exception as error:
-                # Anthropic's SDK wraps the HTTP library's error, which says what happened.
-                wrapped = type(error).__name__ in ("APIConnectionError", "APITimeoutError")
-                cause = error.__cause__ if wrapped else None
-                raise classifier.disconnected(cause or error, idle_timeout) from None
-            ended = chunk is None
-            if chunk and len(opening) < _OPENING_BYTES:
-                opening += chunk[:_OPENING_BYTES]
-            for data in splitter.close() if chunk is None else splitter.feed(chunk):
-                parsed = parser.feed(data)
-                if isinstance(parsed, AgentResponseUpdate):
-                    yield parsed
-                elif parsed:
-                    yield AgentResponseUpdate(role="assistant", contents=list(parsed))
+    async with aclosing(_reads(response, classifier, idle_timeout, as_event)) as reads:
+        try:
+            async for events in reads:
+                for data in events:
+                    parsed = parser.feed(data)
+                    if isinstance(parsed, AgentResponseUpdate):
+                        yield parsed
+                    elif parsed:
+                        yield AgentResponseUpdate(role="assistant", contents=list(parsed))
+                    if parser.done:
+                        break
                 if parser.done:
                     break
-        last = parser.finish()
-    except StreamError as error:
-        raise classifier.refused(error.body) from None
-    except MALFORMED as error:
-        if not ended:
+            last = parser.finish()
+        except StreamError as error:
+            raise classifier.refused(error.body) from None
+        except MALFORMED as error:
             raise classifier.broke("network", f"an event was garbled ({explain(error)})") from None
-        last = None
-    if last is None:
-        raise _unfinished(opening, classifier) from None
-    await _drain(chunks)
+        if last is None:
+            raise classifier.broke("network", "the stream ended before the answer was complete")
+        # A connection can be reused only after its response has been read to the end.
+        with suppress(ModelError, TimeoutError):
+            async with asyncio.timeout(TIMINGS.response_drain):
+                async for _ in reads:
+                    pass
     yield last
 
 
-def _unfinished(opening: bytes, classifier: ErrorClassifier) -> ModelError:
-    if not opening.lstrip().startswith((b"{", b"[", b"<")):
-        return classifier.broke("network", "the stream ended before the answer was complete")
-    with suppress(*MALFORMED):
-        body = json.loads(opening)
-        first = body[0] if isinstance(body, list) else body
-        if first.get("error") or "error" in (first.get("type"), first.get("object")):
-            return classifier.refused(body)
-    return classifier.broke(
-        "provider", "the answer is not an event stream; check the base URL, and that it can stream"
-    )
+async def _reads(
+    response: httpx2.Response,
+    classifier: ErrorClassifier,
+    idle_timeout: float,
+    as_event: AsEvent | None,
+) -> AsyncGenerator[list[str], None]:
+    """Yield the data of a response's events, with those that arrived together in one list.
+
+    The body's first character tells its format. The vendors' SDKs ignore `Content-Type`, so
+    compatible servers label streams as JSON or as plain text, and JSON errors as streams.
+    """
+    chunks, opening, is_marked = response.aiter_bytes(), b"", False
+
+    async def marked() -> AsyncIterator[bytes]:
+        """The body, with an event of our own after each read that has several whole events."""
+        nonlocal is_marked
+        chunk: bytes | None = opening
+        while chunk is not None:
+            is_marked = chunk.endswith(_BLANK_LINES) and b"\ndata:" in chunk.partition(b"data:")[2]
+            yield b"%bevent:%b\n\n" % (chunk, _END_OF_READ.encode()) if is_marked else chunk
+            chunk = await anext(chunks, None)
+        is_marked = False
+        yield b"\n\n"  # Some servers leave out the blank line after their last event.
+
+    try:
+        async for chunk in chunks:
+            opening = (opening + chunk).removeprefix(BOM_UTF8).lstrip()
+            if not BOM_UTF8.startswith(opening):
+                break
+        if not opening.startswith((b"{", b"[", b"<")):
+            body = httpx2.Response(200, headers=_EVENT_STREAM, content=marked())
+            body.request, events = response.request, []
+            async for event in httpx2.EventSource(body, MAX_EVENT_BYTES):
+                if event.data:
+                    events.append(event.data)
+                if events and (event.event == _END_OF_READ or not is_marked):
+                    yield events
+                    events = []
+            return
+        whole = bytearray(opening)
+        while len(whole) <= MAX_EVENT_BYTES and (more := await anext(chunks, None)) is not None:
+            whole += more
+    except Exception as error:
+        # Anthropic's SDK wraps the HTTP library's error, which says what happened.
+        wrapped = type(error).__name__ in ("APIConnectionError", "APITimeoutError")
+        cause = error.__cause__ if wrapped else None
+        raise classifier.disconnected(cause or error, idle_timeout) from None
+    yield _unstreamed(whole, classifier, as_event)
 
 
-async def _drain(chunks: AsyncIterator[bytes]) -> None:
-    """Read the response to its end, because only then can its connection be reused."""
-    with suppress(Exception):
-        async with asyncio.timeout(TIMINGS.response_drain):
-            async for _ in chunks:
-                pass
-
-
-async def streamed(
-    chunks: AsyncIterator[bytes], to_event: Callable[[Any], object]
-) -> AsyncGenerator[bytes, None]:
-    """An event stream passes as it is. A whole answer, or lines of JSON, become events."""
-    opening = b""
-    async for chunk in chunks:
-        opening = (opening + chunk).lstrip()
-        if not BOM_UTF8.startswith(opening):
-            break
-    if not opening.removeprefix(BOM_UTF8).startswith(b"{"):
-        yield opening
-    else:
-        body = bytearray(opening)
-        while len(body) <= MAX_EVENT_BYTES and (more := await anext(chunks, None)) is not None:
-            body += more
-        yield _reframed(bytes(body), to_event)
-    async for chunk in chunks:
-        yield chunk
-
-
-def _reframed(body: bytes, to_event: Callable[[Any], object]) -> bytes:
-    """Turn a JSON body into events. Any other body is unchanged, and the reader reports it."""
+def _unstreamed(
+    body: bytearray, classifier: ErrorClassifier, as_event: AsEvent | None
+) -> list[str]:
+    """The events that stand for a body of JSON, or of lines of JSON. An error in it is raised."""
     with suppress(*MALFORMED):
         try:
             values = [json.loads(body)]
         except ValueError:
             values = [json.loads(line) for line in body.splitlines() if line.strip()]
-        return b"".join(b"data: %b\n\n" % json.dumps(to_event(value)).encode() for value in values)
-    return body
-
-
-class EventSplitter:
-    """Splits the bytes of a server-sent event stream into each event's data.
-
-    The SDKs' decoders are not used, for three reasons. One reader serves every provider, including
-    those below the AI SDK. It accepts what compatible servers send, such as an `error:` field or
-    a last event with no blank line after it. And it limits the size of an event.
-
-    Event names are ignored, because every provider repeats them in the data.
-    """
-
-    def __init__(self) -> None:
-        self._line = bytearray()
-        self._data: list[bytes] = []
-        self._size = 0
-        self._after_cr = False
-
-    def feed(self, chunk: bytes) -> list[str]:
-        """The events that this chunk completes. Raises ValueError if one outgrows the limit."""
-        if not chunk:
-            return []
-        if self._after_cr:
-            chunk = chunk.removeprefix(b"\n")
-        self._after_cr = chunk.endswith(b"\r")
-        lines = chunk.splitlines()
-        rest = lines.pop() if lines and not chunk.endswith((b"\n", b"\r")) else b""
-        if lines and self._line:
-            lines[0] = b"".join((self._line, lines[0]))
-            self._line.clear()
-        self._line += rest
-
-        events = []
-        for line in lines:
-            if line.startswith((b"data:", BOM_UTF8 + b"data:")):
-                self._data.append(line.partition(b":")[2].removeprefix(b" "))
-                self._size += len(line)
-            elif line.startswith(b"error:"):  # llama.cpp's server sends errors this way.
-                self._data.append(b'{"error":%s}' % line.partition(b":")[2])
-                self._size += len(line)
-            elif not line and self._data:
-                if data := b"\n".join(self._data):
-                    events.append(data.decode(errors="replace"))
-                self._data, self._size = [], 0
-        if self._size + len(self._line) > MAX_EVENT_BYTES:
-            raise ValueError(f"an event is larger than {MAX_EVENT_BYTES // 2**20} MiB")
-        return events
-
-    def close(self) -> list[str]:
-        """The last event, if no blank line ended it. It may have been cut short."""
-        return self.feed(b"\n\n\n")
+        first = values[0][0] if isinstance(values[0], list) else values[0]
+        if first.get("error") or "error" in (first.get("type"), first.get("object")):
+            raise classifier.refused(first)
+        if as_event:
+            return [json.dumps(as_event(value)) for value in values]
+    raise classifier.broke(
+        "provider", "the answer is not an event stream; check the base URL, and that it can stream"
+    )
 
 
 class Growing:

@@ -25,9 +25,9 @@ import httpx2
 
 from perdure.activities.step import ResolvedAgent
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers.clients import SdkModel
 from perdure.providers.errors import ModelError
 from perdure.providers.model import BackgroundModel, Model, ModelRequest
-from perdure.providers.sdk_model import SdkModel
 from perdure.providers.transforms import _Transformed
 from perdure.testing.provider import KEY, ScriptedProvider
 

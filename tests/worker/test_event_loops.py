@@ -24,7 +24,8 @@ async def test_a_worker_calls_its_model(rig, loop):
     rig.provider.script = ["Hello"]
     command = (sys.executable, "-c", APPLICATION.format(loop=loop))
     process = await asyncio.create_subprocess_exec(
-        *command, env=rig.env, stdout=asyncio.subprocess.PIPE
+        *command, env=rig.env, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT
     )
     printed, _ = await process.communicate()
     assert (process.returncode, b"Hello" in printed.splitlines()) == (0, True), printed
+    assert b"Unclosed" not in printed

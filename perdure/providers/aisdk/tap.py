@@ -79,7 +79,7 @@ class Tap(httpx2.AsyncBaseTransport):
 
     async def _events(self, response: httpx2.Response) -> AsyncGenerator[bytes, None]:
         mender = self._mender
-        steps = read_updates(response.aiter_bytes(), mender, self._classifier, self._idle_timeout)
+        steps = read_updates(response, mender, self._classifier, self._idle_timeout)
         try:
             async with aclosing(steps):
                 async for _ in steps:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import AsyncGenerator
-from contextlib import AbstractAsyncContextManager, aclosing
+from contextlib import aclosing
 from functools import partial
 from typing import Any, get_args
 
@@ -13,13 +13,13 @@ import httpx2
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers import addresses
 from perdure.providers.anthropic.request import SAMPLING, SAMPLING_VERSION, carried, encode
-from perdure.providers.anthropic.stream import MessagesParser, as_event_stream
+from perdure.providers.anthropic.stream import MessagesParser, as_event
 from perdure.providers.bodies import origin_of, pick
 from perdure.providers.capabilities import refuse_responses_only
 from perdure.providers.clients import (
     NO_KEY,
-    Chunks,
     SdkExchange,
+    SdkModel,
     SharedClients,
     drop_environment,
     missing_key,
@@ -27,7 +27,6 @@ from perdure.providers.clients import (
 from perdure.providers.errors import ModelError
 from perdure.providers.fitting import fit
 from perdure.providers.model import ModelRequest
-from perdure.providers.sdk_model import SdkModel
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
 
 _CloudClient = anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
@@ -61,9 +60,7 @@ def _build(base_url: str, api_key: str, http: httpx2.AsyncClient) -> anthropic.A
     return client.with_options(api_key=NO_KEY)
 
 
-shared_client = SharedClients[_Client](
-    "ANTHROPIC", anthropic.DefaultAsyncHttpxClient, _build, _takes_environment
-)
+shared_client = SharedClients[_Client]("ANTHROPIC", anthropic, _build, _takes_environment)
 
 
 class AnthropicModel(SdkModel[_Client]):
@@ -117,9 +114,7 @@ class _Exchange(SdkExchange):
 
     sdk = anthropic
     sdk_error = anthropic.AnthropicError
-
-    def _event_stream(self, body: Chunks) -> AbstractAsyncContextManager[Chunks]:
-        return aclosing(as_event_stream(body))
+    as_event = staticmethod(as_event)
 
     def _needs_parsed_body(self) -> bool:
         """The clouds' clients move the model's name from the body to the path."""

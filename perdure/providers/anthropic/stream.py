@@ -1,7 +1,6 @@
 """The events of a Messages stream, as content."""
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -19,7 +18,7 @@ from perdure.protocol.values import plain
 from perdure.providers.anthropic.blocks import NAMESPACE
 from perdure.providers.bodies import Object, without
 from perdure.providers.failures import StreamError
-from perdure.providers.streaming import CallIds, Growing, arguments_text, refusal, streamed
+from perdure.providers.streaming import CallIds, Growing, arguments_text, refusal
 from perdure.providers.usage import anthropic_counts, anthropic_usage, present
 
 _FINISH_REASONS = {
@@ -158,12 +157,8 @@ class MessagesParser:
         return []
 
 
-def as_event_stream(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
-    """A proxy such as LiteLLM may answer with the whole message in place of a stream."""
-    return streamed(chunks, _event)
-
-
-def _event(value: Object) -> Object:
+def as_event(value: Object) -> Object:
+    """The event that stands for a whole message, which a proxy such as LiteLLM may send."""
     if value["type"] != "message":
         return value
     # A body that parses is complete, whether or not it says why it stopped.

@@ -1,13 +1,12 @@
 """What the two APIs' answers have in common: their framing and citations."""
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from perdure.protocol.annotations import Annotation, TextSpan, shifted
 from perdure.providers.bodies import Object, without
 from perdure.providers.failures import StreamError
 from perdure.providers.openai.messages import NAMESPACE
-from perdure.providers.streaming import streamed
 
 EMPTY_ANSWER = {
     "message": "the answer was empty, which some servers do when the prompt doesn't fit the model",
@@ -43,11 +42,8 @@ def _is_error(event: Object | list[object]) -> bool:
     return bool(event.get("type") or event.get("detail") or event.keys() >= {"code", "message"})
 
 
-def as_event_stream(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
-    return streamed(chunks, _event)
-
-
-def _event(value: Object) -> Object:
+def as_event(value: Object) -> Object:
+    """The event that stands for a whole answer, which a compatible server may send instead."""
     if value.get("object") == "response":
         status = value.get("status") or "completed"
         kind = "failed" if status == "cancelled" else status

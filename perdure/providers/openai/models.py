@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
-from contextlib import AbstractAsyncContextManager, aclosing
+from contextlib import aclosing
 from functools import partial
 from types import MappingProxyType
 from typing import ClassVar
@@ -21,8 +21,8 @@ from perdure.providers.capabilities import (
 )
 from perdure.providers.clients import (
     NO_KEY,
-    Chunks,
     SdkExchange,
+    SdkModel,
     SharedClients,
     drop_environment,
     missing_key,
@@ -37,10 +37,9 @@ from perdure.providers.openai import (
     responses_served,
 )
 from perdure.providers.openai.chat_stream import ChatParser
-from perdure.providers.openai.events import as_event_stream
+from perdure.providers.openai.events import as_event
 from perdure.providers.openai.responses_stream import ResponsesParser
 from perdure.providers.profile import Profile
-from perdure.providers.sdk_model import SdkModel
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT, Parser
 
 _CANCEL_TIMEOUT = 10.0
@@ -67,7 +66,7 @@ def _build(base_url: str, api_key: str, http: httpx2.AsyncClient) -> AsyncOpenAI
     return new_client(url, api_key, http, takes_environment=_takes_environment(url))
 
 
-shared_client = SharedClients("OPENAI", openai.DefaultAsyncHttpxClient, _build, _takes_environment)
+shared_client = SharedClients("OPENAI", openai, _build, _takes_environment)
 
 
 class Exchange(SdkExchange):
@@ -76,10 +75,7 @@ class Exchange(SdkExchange):
     sdk = openai
     sdk_error = openai.OpenAIError
     request_options = MappingProxyType({"security": {"bearer_auth": True}})
-
-    def _event_stream(self, body: Chunks) -> AbstractAsyncContextManager[Chunks]:
-        """Compatible servers may answer without a stream."""
-        return aclosing(as_event_stream(body))
+    as_event = staticmethod(as_event)
 
     def _needs_parsed_body(self) -> bool:
         """Azure's client finds the deployment's name in the body."""

@@ -76,9 +76,7 @@ class OllamaModel(OpenAIChatModel):
     """
 
     _prefix = "ollama"
-    _shared_client = SharedClients(
-        "OLLAMA", openai.DefaultAsyncHttpxClient, _build, _takes_environment
-    )
+    _shared_client = SharedClients("OLLAMA", openai, _build, _takes_environment)
 
     async def discover_window(self) -> int | None:
         """The window that the server runs this model with, or None if it doesn't tell."""
