@@ -95,6 +95,12 @@ def media_type_of(name: object) -> str | None:
     return MEDIA_TYPES.get(dot + extension, "text/plain" if is_plain else None)
 
 
+def standard_type(media_type: str) -> str:
+    """A media type in its usual spelling, without parameters."""
+    bare = media_type.partition(";")[0].strip().lower()
+    return _ALIASES.get(bare, bare)
+
+
 def is_text(media_type: str | None) -> bool:
     """Whether a file of this type is text that a model can read as it is."""
     kind, _, subtype = (media_type or "").partition(";")[0].strip().lower().partition("/")
@@ -187,10 +193,10 @@ def _is_mislabelled(media_type: str, named: str, data: str) -> bool:
 
 
 def _bare(media_type: object) -> str:
-    bare = str(media_type).partition(";")[0].strip().lower()
+    bare = standard_type(str(media_type))
     if not _MEDIA_TYPE.fullmatch(bare):
         raise ValueError(f"{bare[:50]!r} is not a media type such as application/pdf")
-    return _ALIASES.get(bare, bare)
+    return bare
 
 
 def _base64(text: str) -> str:

@@ -1,41 +1,98 @@
-"""Fitting a request to a profile. Every provider does this before it builds its request's body."""
+"""Fitting a request to a model. Every adapter does this first, and then only spells the result.
 
+This module alone decides what a file is, whether the model takes it, and what `tool_choice` means
+for this step.
+"""
+
+import base64
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from perdure.protocol.content import (
     Content,
     DataContent,
     FunctionResultContent,
+    HostedFileContent,
     TextContent,
     UriContent,
 )
-from perdure.protocol.files import media_type_of
+from perdure.protocol.files import MEDIA_TYPES, is_text, media_type_of, standard_type
 from perdure.protocol.messages import Message
 from perdure.protocol.options import AnyOptions, respelled
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import preview
 from perdure.providers.bodies import without
 from perdure.providers.errors import ModelError
-from perdure.providers.model import ModelRequest, ToolSpec
+from perdure.providers.model import File, ModelRequest, ToolSpec
 from perdure.providers.profile import Api, Profile, matches
 from perdure.providers.roles import alternate
 from perdure.providers.schemas import finite, in_dialect
 
 ANY_OBJECT = {"type": "object"}
 """The output schema that stands for JSON mode."""
+AUDIO_FORMATS = {"audio/mpeg": "mp3", "audio/wav": "wav"}
+"""The audio that OpenAI's APIs take in a message, with their name for each format."""
 
 _NEVER_SENT = ("model", "response_format", "retry", "timeout", "idle_timeout", "provider_options")
 _UNTYPED = "application/octet-stream"
+_PDF = "application/pdf"
+_ANTHROPIC_FILES = ("image/jpeg", "image/png", "image/gif", "image/webp", _PDF)
 
 Holder = TypeVar("Holder", Message, Content)
+FileKind = Literal["text", "image", "audio", "video", "document"]
+
+
+class FileType(NamedTuple):
+    """What a file is, for every provider."""
+
+    kind: FileKind
+    """Only a file whose data we have can be `text`."""
+    media_type: str
+
+    @classmethod
+    def of(cls, file: File) -> "FileType":
+        """Go by the file's declared type, or by its name if that type says nothing."""
+        media_type = standard_type(file.media_type or _UNTYPED)
+        if media_type == _UNTYPED:
+            media_type = media_type_of(file.name) or _UNTYPED
+        if isinstance(file, DataContent) and is_text(media_type):
+            return cls("text", media_type)
+        match media_type.partition("/")[0]:
+            case "image" | "audio" | "video" as kind:
+                return cls(kind, media_type)
+        return cls("document", media_type)
+
+    @property
+    def default_name(self) -> str:
+        """A name for a file that has none, because OpenAI requires one."""
+        suffixes = (suffix for suffix, known in MEDIA_TYPES.items() if known == self.media_type)
+        return f"file{next(suffixes, '')}"
+
+
+class _Receiver(NamedTuple):
+    """All that the fitting of a message depends on, and so the key under which it is cached."""
+
+    api: Api
+    file_types: tuple[str, ...]
+    through_ai_sdk: bool
+
+    @property
+    def is_respelled(self) -> bool:
+        """Whether provider data needs the vendor's spelling, and not the AI SDK's."""
+        return self.api not in ("gateway", "custom")
 
 
 def fit(
-    request: ModelRequest, name: str, api: Api, profile: Profile, options: Collection[str]
+    request: ModelRequest,
+    name: str,
+    api: Api,
+    profile: Profile,
+    options: Collection[str],
+    *,
+    through_ai_sdk: bool = False,
 ) -> tuple[ModelRequest, list[AgentResponseUpdate]]:
     """The request as the model `name` takes it, and a notice for each option that was left out.
 
@@ -46,20 +103,43 @@ def fit(
         profile.unsupported_options
     )
     dropped = [key for key in given if key in unsupported]
-    fitted = without(given, *dropped)
-    is_respelled = api not in ("gateway", "custom")  # Those two take the AI SDK's spellings.
-    if is_respelled and fitted.get("provider_options"):
+    fitted = without(given, *dropped, *_idle_tool_options(request, given, api))
+    receiver = _Receiver(api, profile.file_types, through_ai_sdk)
+    if receiver.is_respelled and fitted.get("provider_options"):
         fitted["provider_options"] = _respelled_data(fitted["provider_options"])
 
     tools = [_tool(tool, profile) for tool in request.tools]
-    fit_message = partial(_message, file_types=profile.file_types, is_respelled=is_respelled)
-    messages = request.converted(("fitted", profile.file_types, is_respelled), fit_message)
+    messages = request.converted(receiver, partial(_message, receiver=receiver))
     request = replace(request, messages=messages, tools=tools, options=fitted)
     request = _with_output_format(request, api, profile)
     if profile.alternating_roles:
         request = alternate(request)
     asked_for = [key for key in dropped if given[key] is not None and given[key] is not False]
     return request, [_notice(name, key) for key in asked_for]
+
+
+def _idle_tool_options(request: ModelRequest, options: Mapping[str, Any], api: Api) -> list[str]:
+    """The options about tools that don't apply to this step."""
+    if not request.tools:
+        return ["tool_choice", "parallel_tool_calls"]
+    if options.get("tool_choice") in (None, "auto", "none"):
+        return []
+    # A model that must always call could never answer, so the demand ends once it is met.
+    # Anthropic pauses a turn only after a call of one of its own tools.
+    is_paused = api == "anthropic" and any(m.role == "assistant" for m in request.messages[-1:])
+    return ["tool_choice"] if is_paused or _follows_a_call(request) else []
+
+
+def _follows_a_call(request: ModelRequest) -> bool:
+    """Whether the model is about to read tool results, even if a hook put messages after them."""
+    if any(_answered(message) for message in request.messages[-1:]):
+        return True
+    latest = _answered(request.original[-1]) if request.original else set()
+    return bool(latest) and any(latest & _answered(m) for m in reversed(request.messages))
+
+
+def _answered(message: Message) -> set[str]:
+    return {c.call_id for c in message.contents if isinstance(c, FunctionResultContent)}
 
 
 def _tool(tool: ToolSpec | Mapping[str, Any], profile: Profile) -> ToolSpec | Mapping[str, Any]:
@@ -82,7 +162,7 @@ def schema_prompt(schema: Mapping[str, Any]) -> str:
 
 
 def _with_output_format(request: ModelRequest, api: Api, profile: Profile) -> ModelRequest:
-    """Afterwards, `output_schema` is only what the server is asked to enforce."""
+    """Put the output schema in the prompt if need be, and keep only what the server enforces."""
     schema, mode = finite(request.output_schema), profile.structured_output
     if schema is None or (mode == "native" and schema != ANY_OBJECT):
         return replace(request, output_schema=schema)
@@ -101,54 +181,98 @@ def _with_output_format(request: ModelRequest, api: Api, profile: Profile) -> Mo
     return replace(request, instructions=instructions)
 
 
-def _message(message: Message, file_types: tuple[str, ...], is_respelled: bool) -> Message:
-    """The same object if nothing changes, so that the provider's conversion stays cached."""
+def _message(message: Message, receiver: _Receiver) -> Message:
+    """Fit a message. It stays the same object if nothing changes, so its conversion is cached."""
 
     def fit_content(content: Content, is_result: bool = False) -> Content:
-        if is_respelled:
+        if receiver.is_respelled:
             content = _with_respelled_data(content)
         if isinstance(content, FunctionResultContent):
             items = [fit_content(item, is_result=True) for item in content.items]
             return _updated(content, "items", items)
-        if message.role == "assistant" or not isinstance(content, DataContent | UriContent):
+        if message.role == "assistant" or not isinstance(content, File):
             return content
+        file_type = FileType.of(content)
         try:
-            return _file(content, file_types)
-        except ModelError as error:
-            if not is_result:
-                raise
-            # The result is stored permanently, so refusing it would end the conversation.
-            return TextContent(text=f"[Left out: {error.message}]")
+            return _file(content, file_type, receiver, is_result)
+        except ValueError as error:
+            # This leaves out the file's URL, which may hold a signature.
+            name = f" {preview(content.name)!r}" if content.name else ""
+            problem = f"can't send the {file_type.media_type} file{name}: {error}"
+        if not is_result:
+            raise ModelError("invalid_input", problem)
+        # The result is stored permanently, so refusing it would end the conversation.
+        return TextContent(text=f"[Left out: {problem}]")
 
-    if is_respelled:
+    if receiver.is_respelled:
         message = _with_respelled_data(message)
     return _updated(message, "contents", [fit_content(content) for content in message.contents])
 
 
-def _file(file: DataContent | UriContent, file_types: tuple[str, ...]) -> Content:
+def _file(file: File, file_type: FileType, receiver: _Receiver, is_result: bool) -> Content:
+    """The file in a form that the receiver takes. Raises ValueError if there is none."""
+    kind, media_type = file_type
+    if isinstance(file, DataContent) and kind == "text":
+        return _text_file(file, media_type, receiver)
+    if media_type == _UNTYPED and not file.name:
+        if isinstance(file, DataContent) and is_result:
+            return TextContent(text=f"[{len(file.data):,} bytes of an unknown type, not shown]")
+        if isinstance(file, DataContent) and receiver.api not in ("gateway", "custom"):
+            raise ValueError("its type is unknown; give it a media_type or a name")
+    elif not (isinstance(file, HostedFileContent) or matches(media_type, receiver.file_types)):
+        takes = ", ".join(["text", *(one for one in receiver.file_types if one != "text/plain")])
+        raise ValueError(f"this model takes no {media_type}, only {takes}")
+    if obstacle := _obstacle(file, file_type, receiver, is_result):
+        raise ValueError(obstacle)
+    # Servers read the type from a data URI's header, and take its data only as base64.
+    header = f"data:{media_type};base64,"
+    if isinstance(file, DataContent) and not file.uri.startswith(header):
+        return file.model_copy(update={"uri": header + base64.b64encode(file.data).decode()})
+    return file
+
+
+def _text_file(file: DataContent, media_type: str, receiver: _Receiver) -> Content:
     """A text file becomes text, unless the server has a place of its own for `text/plain`."""
-    media_type = (file.media_type or _UNTYPED).partition(";")[0].strip().lower()
-    if media_type == _UNTYPED:
-        if not file.name:  # The provider describes such bytes, or refuses them.
-            return file
-        media_type = media_type_of(file.name) or _UNTYPED
+    if not is_text(file.media_type):
         file = file.model_copy(update={"media_type": media_type})
-    what = f"the {media_type} file" + (f" {preview(file.name)!r}" if file.name else "")
-    try:
-        text = file.as_text() if isinstance(file, DataContent) else None
-    except ValueError as error:
-        raise ModelError("invalid_input", f"can't send {what}: {error}") from None
-    if text is not None and "text/plain" in file_types:
+    text = file.as_text()
+    if "text/plain" in receiver.file_types:
         return file
-    if text is not None:
-        name = f" name={json.dumps(file.name, ensure_ascii=False)}" if file.name else ""
-        framed = f"\n<file{name}>\n{text}\n</file>\n"
-        return TextContent(text=framed, additional_properties=file.additional_properties)
-    if matches(media_type, file_types):
-        return file
-    takes = ", ".join(["text", *(kind for kind in file_types if kind != "text/plain")])
-    reason = f"this model takes no {media_type}, only {takes}"
-    raise ModelError("invalid_input", f"can't send {what}: {reason}")
+    name = f" name={json.dumps(file.name, ensure_ascii=False)}" if file.name else ""
+    framed = f"\n<file{name}>\n{text}\n</file>\n"
+    return TextContent(text=framed, additional_properties=file.additional_properties)
+
+
+def _obstacle(file: File, file_type: FileType, receiver: _Receiver, is_result: bool) -> str | None:
+    """Why the API can't carry a file in this form, whichever model is behind it."""
+    kind, media_type = file_type
+    match receiver.api, file:
+        case _, HostedFileContent() if receiver.through_ai_sdk:
+            return "the AI SDK takes no file id; send the data or a URL"
+        case "chat" | "responses", _ if kind == "video":
+            return "OpenAI's APIs take no video as a file"
+        case "chat", HostedFileContent() if kind != "document":
+            return f"Chat Completions takes no {kind} by file id; send its data"
+        case "chat", UriContent() if kind != "image":
+            return (
+                "Chat Completions takes only images by URL; send its data, or use an openai: model"
+            )
+        case "chat", DataContent() if kind == "audio" and media_type not in AUDIO_FORMATS:
+            return "Chat Completions takes audio only as WAV or MP3"
+        case "responses", UriContent() if kind == "audio":
+            return "the Responses API takes no audio by URL; send its data"
+        # The AI SDK would download any other link, or send it as if it were the file's text.
+        case "responses", UriContent() if receiver.through_ai_sdk:
+            if kind != "image" and media_type != _PDF:
+                return "the AI SDK takes only images and PDFs by URL; send its data"
+        case "responses", _ if kind == "audio" and not is_result:
+            if not (isinstance(file, DataContent) and media_type in AUDIO_FORMATS):
+                return "the Responses API takes audio in a message only as WAV or MP3 data"
+        case "anthropic", UriContent() if media_type not in (*_ANTHROPIC_FILES, "image/*"):
+            return f"Anthropic takes no link to {media_type}, only to images and PDFs"
+        case "anthropic", DataContent() if media_type not in _ANTHROPIC_FILES:
+            return "Anthropic takes only JPEG, PNG, GIF, WebP, PDF and text"
+    return None
 
 
 def _with_respelled_data(holder: Holder) -> Holder:

@@ -20,7 +20,7 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.errors import ModelError
 
 T = TypeVar("T")
-_File = DataContent | UriContent | HostedFileContent
+File = DataContent | UriContent | HostedFileContent
 _Answer = FunctionResultContent | FunctionApprovalResponseContent
 
 
@@ -135,18 +135,6 @@ def convert_with_caller(
     return values
 
 
-def follows_a_call(request: ModelRequest) -> bool:
-    """Whether the model is about to read tool results, even if a hook put messages after them."""
-    if any(_answered(message) for message in request.messages[-1:]):
-        return True
-    latest = _answered(request.original[-1]) if request.original else set()
-    return bool(latest) and any(latest & _answered(m) for m in reversed(request.messages))
-
-
-def _answered(message: Message) -> set[str]:
-    return {c.call_id for c in message.contents if isinstance(c, FunctionResultContent)}
-
-
 def _is_inherited(request: ModelRequest, message: Message) -> bool:
     """Whether a message is from an earlier run. An edited copy is recognized by its files."""
     earlier = request.original[: request.inherited]
@@ -156,13 +144,13 @@ def _is_inherited(request: ModelRequest, message: Message) -> bool:
     return all(file in old and file not in new for file in _files([message]))
 
 
-def _files(messages: Sequence[Message]) -> list[_File]:
-    return [c for message in messages for c in message.contents if isinstance(c, _File)]
+def _files(messages: Sequence[Message]) -> list[File]:
+    return [c for message in messages for c in message.contents if isinstance(c, File)]
 
 
 def _without_files(message: Message) -> Message:
     note = TextContent(text="(A file that this model can't read was left out.)")
-    contents = [note if isinstance(content, _File) else content for content in message.contents]
+    contents = [note if isinstance(content, File) else content for content in message.contents]
     return message.model_copy(update={"contents": contents})
 
 

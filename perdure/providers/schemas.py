@@ -8,10 +8,13 @@ import functools
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Literal
-from urllib.parse import unquote
+
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
 from perdure.providers.bodies import Object, without
 
@@ -215,19 +218,15 @@ class _Rewriter:
             and self._expansions <= _MAX_EXPANSIONS
         )
 
+    @functools.cached_property
+    def _resolver(self) -> Any:
+        return Registry().resolver_with_root(Resource.from_contents(self._root, DRAFT202012))
+
     def _target(self, ref: str) -> object:
         """What a reference points to, or None if that is not in this schema."""
-        address, _, fragment = ref.partition("#")
-        found: Any = self._root
-        if address:
-            found = next((sub for sub in _mappings(found) if sub.get("$id") == address), None)
-        if fragment and not fragment.startswith("/"):
-            return next((sub for sub in _mappings(found) if sub.get("$anchor") == fragment), None)
-        with suppress(LookupError, TypeError, ValueError):
-            for step in unquote(fragment).split("/")[1:]:
-                key = step.replace("~1", "/").replace("~0", "~")
-                found = found[int(key) if isinstance(found, list) else key]
-            return found
+        # The library raises the other errors for a pointer or a schema of an unexpected shape.
+        with suppress(Unresolvable, AttributeError, TypeError, ValueError):
+            return self._resolver.lookup(ref).contents
         return None
 
     def _spelled_out(self, value: Any, path: tuple[str, ...]) -> Any:
@@ -370,12 +369,3 @@ def _without_odd_names(root: Object) -> Object:
         return root
     root = root | {"properties": without(root["properties"], *odd), "additionalProperties": True}
     return _told(root, {"properties": odd})
-
-
-def _mappings(value: object) -> Iterator[Mapping[str, Any]]:
-    if isinstance(value, Mapping):
-        yield value
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            yield from _mappings(item)

@@ -97,7 +97,7 @@ async def test_a_link_is_passed_on(talk):
 @pytest.mark.parametrize(
     ("content", "asked", "cause"),
     [
-        (PDF_LINK, {}, "application/pdf by URL"),
+        (PDF_LINK, {}, "only images by URL"),
         (Content.from_hosted_file("file-1"), {}, "no file id"),
         (Content.from_data(b"x", "video/mp4"), {}, "video/mp4"),
         ("Hi", {"options": {"background": True}}, "background"),
@@ -125,16 +125,6 @@ async def test_a_schema_is_sent_and_the_runtime_validates(talk):
     response = await talk.ask("Not JSON", output_schema=Order.model_json_schema())
     assert response.text == "Not JSON"
     assert '"required": ["status"]' in json.dumps(talk.sent)
-
-
-@over(*ALL)
-async def test_a_demand_for_a_call_ends_with_its_result(talk):
-    choice = {"mode": "required", "required_function_name": "lookup"}
-    asked = {"tools": [LOOKUP], "options": {"tool_choice": choice}}
-    await talk.ask("Ok", **asked)
-    assert "lookup" in str(talk.sent["tool_choice"])
-    await talk.ask("Ok", *turn("c1", "ok"), **asked)
-    assert "tool_choice" not in talk.sent
 
 
 @over("aisdk-responses")

@@ -223,6 +223,62 @@ async def test_a_file_reaches_the_model_once(talk, file, returned):
     assert (sent.count(file.uri.rpartition(",")[2]), sent.count("See this")) == (1, 1)
 
 
+def returning(file):
+    return CALL, Message("tool", [{"type": "function_result", "call_id": "c", "items": [file]}])
+
+
+@pytest.mark.parametrize(
+    ("name", "media_type", "encoding"),
+    [
+        ("a.csv", "text/csv;charset=windows-1252", "cp1252"),
+        ("a.eml", "message/rfc822", "utf-8"),
+        ("a.sql", "application/sql", "utf-8"),
+        ("a.sh", "application/x-sh", "utf-8"),
+        ("a.svg", "image/svg+xml", "utf-8"),
+        ("a.log", "application/octet-stream", "utf-8"),
+        (None, "application/x-yaml", "utf-16"),
+    ],
+)
+async def test_a_text_file_is_read_as_text(talk, name, media_type, encoding):
+    file = Content.from_data("café".encode(encoding), media_type, name=name)
+    await talk.ask("Ok", Message("user", file), *returning(file))
+    sent = json.dumps(talk.sent, ensure_ascii=False)
+    assert (sent.count("café"), "image" in sent) == (2, False)
+
+
+@pytest.mark.parametrize("media_type", ["image/jpg", "IMAGE/JPEG", "application/octet-stream"])
+async def test_an_image_goes_under_its_standard_type(talk, media_type):
+    await talk.ask("Ok", Message("user", Content.from_data(b"x", media_type, name="a.jpg")))
+    assert "image/jpeg" in json.dumps(talk.sent)
+
+
+@pytest.mark.parametrize(
+    ("file", "refusal", "note"),
+    [
+        (Content.from_data(b"1234", "application/octet-stream"), "type is unknown", "4 bytes"),
+        (Content.from_data(b"\xe9", "text/plain"), "UTF-8", "Left out"),
+        (Content.from_uri("https://files.invalid/a?canary", "audio/wav"), "audio/wav", "Left out"),
+    ],
+)
+async def test_an_unfit_file_is_refused_in_input_and_noted_in_a_result(talk, file, refusal, note):
+    error = await talk.fail("Ok", Message("user", file))
+    assert (error.kind, talk.server.requests) == ("invalid_input", [])
+    assert refusal in error.message
+    await talk.ask("Ok", *returning(file))
+    assert note in talk.server.requests[-1].tool_results[0]
+    assert "canary" not in error.message + json.dumps(talk.sent)
+
+
+async def test_a_demand_for_a_call_needs_tools_and_ends_with_its_result(talk):
+    options = {"tool_choice": {"mode": "required", "required_function_name": "lookup"}}
+    await talk.ask("Ok", tools=[LOOKUP], options=options)
+    assert "lookup" in str(talk.sent["tool_choice"])
+    await talk.ask("Ok", *returning(PNG), tools=[LOOKUP], options=options)
+    assert "tool_choice" not in talk.sent
+    await talk.ask("Ok", options=options | {"parallel_tool_calls": False})
+    assert not {"tool_choice", "parallel_tool_calls"} & talk.sent.keys()
+
+
 async def test_provider_data_reaches_only_the_provider_it_names(talk):
     data = {
         "openai": {"prompt_cache_breakpoint": {"mode": "explicit"}},

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from perdure import Agent, Message, RunError, Usage
-from perdure.models import ModelError, ModelRequest, OllamaModel, transform_output_text
+from perdure import Agent, Content, Message, RunError, Usage
+from perdure.models import ModelError, ModelRequest, OllamaModel, ToolSpec, transform_output_text
 from perdure.providers.model import window_of
 from perdure.providers.openai.ollama import estimate_tokens
 from perdure.testing import Raw, Reply, ScriptedProvider
@@ -122,14 +122,24 @@ async def test_a_server_that_does_not_tell_has_ollamas_default_or_the_stated_win
         ("漢字" * 500, 1000),
         ("voraussichtlich " * 100, 500),
         ('{"a":1},' * 100, 500),
-        ([{"type": "image_url", "image_url": {"url": "data:" + "A" * 100_000}}], 768),
+        (Content.from_data(b"A" * 100_000, "image/png"), 768),
     ],
     ids=["digits", "ideographs", "long words", "json", "image"],
 )
 def test_dense_content_is_not_underestimated(content, least):
-    assert (
-        least <= estimate_tokens({"messages": [{"role": "user", "content": content}]}) < 2 * least
-    )
+    assert least <= estimate_tokens(ModelRequest([Message("user", content)])) < 2 * least
+
+
+def test_every_part_of_a_request_counts_except_earlier_reasoning():
+    digits = "1" * 1000
+    call = Content.from_function_call("c", "f", {"n": digits})
+    turn = [
+        Message("assistant", [Content.from_text_reasoning(digits), call]),
+        Message("tool", Content.from_function_result("c", digits)),
+    ]
+    asked = {"instructions": digits, "tools": [ToolSpec("f", digits, {})]}
+    assert estimate_tokens(ModelRequest(turn, **asked)) // 1000 == 5
+    assert estimate_tokens(ModelRequest([*turn, Message("user", "Hi")], **asked)) // 1000 == 4
 
 
 async def test_a_long_session_is_summarised_before_anything_is_dropped(rig):

@@ -66,7 +66,12 @@ async def test_files(talk, file, on_responses, on_chat, returned):
     expected = on_chat if "chat" in talk.model.name or is_spoken else on_responses
     contents = [Content.from_text("See"), file]
     history = turn(contents) if returned else [Message("user", contents)]
-    if isinstance(expected, str):
+    if isinstance(expected, str) and returned:
+        await talk.ask("Ok", *history)
+        (result,) = talk.server.requests[-1].tool_results
+        assert "[Left out: " in result and expected in result
+        assert "canary" not in json.dumps(talk.sent)
+    elif isinstance(expected, str):
         error = await talk.fail("Ok", *history)
         assert (error.kind, talk.server.requests) == ("invalid_input", [])
         assert expected in error.message
@@ -82,13 +87,6 @@ async def test_chat_puts_returned_files_after_the_turns_last_result(chat):
     assert [m["role"] for m in listed(chat)[2:]] == ["tool", "tool", "user", "user"]
     assert "c0" in listed(chat)[4]["content"][0]["text"]
     assert listed(chat)[5]["content"] == "Well?"
-
-
-async def test_bytes_of_no_type_are_described_in_a_result_and_refused_in_input(talk):
-    await talk.ask("Ok", *turn(b"\x89PNG"))
-    assert talk.server.requests[-1].tool_results == ["[4 bytes of an unknown type, not shown]"]
-    file = Content.from_data(b"\x89PNG", "application/octet-stream")
-    assert "type is unknown" in (await talk.fail("Ok", Message("user", file))).message
 
 
 async def test_provider_data_reaches_only_its_provider_and_replaces_nothing(talk):

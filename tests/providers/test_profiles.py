@@ -200,21 +200,6 @@ async def test_tools_are_sent_in_the_servers_dialect(any_talk):
     assert schema["properties"].keys() == {"a", "b"}
 
 
-@pytest.mark.parametrize(
-    "text_file",
-    [
-        file(b"nut,12", "text/csv", "stock.csv"),
-        file("nut,12".encode("utf-16"), "application/x-yaml"),
-        file(b"nut,12", "application/octet-stream", "stock.log"),
-    ],
-)
-@pytest.mark.parametrize("is_result", [False, True])
-async def test_text_files_go_as_text(any_talk, text_file, is_result):
-    result = Message("tool", [{"type": "function_result", "call_id": "c", "items": [text_file]}])
-    await any_talk.ask("Ok", *([CALL, result] if is_result else [Message("user", text_file)]))
-    assert "nut,12" in json.dumps(any_talk.sent)
-
-
 async def test_a_file_that_the_model_lacks_fails_only_as_new_input(chat):
     archive = file(b"PK", "application/zip", "a.zip")
     error = await chat.fail("Ok", Message("user", archive))

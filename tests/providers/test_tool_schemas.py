@@ -113,6 +113,24 @@ class Folder(BaseModel):
     folders: list["Folder"]
 
 
+@pytest.mark.parametrize(
+    "ref", ["#/$defs/a~1b", "#/$defs/a%7E1b", "#word", "text.json", "text.json#t"]
+)
+def test_a_reference_is_found_by_pointer_anchor_or_id(ref):
+    named = {**STRING, "$id": "text.json", "$anchor": "t"}
+    schema = {
+        **having(x={"$ref": ref}),
+        "$defs": {"a/b": {**STRING, "$anchor": "word"}, "c": named},
+    }
+    assert in_dialect(schema, "gemini") == having(x=STRING)
+
+
+@pytest.mark.parametrize("ref", ["#/nowhere", "#nowhere", "#/type/x", "#/minProperties/x"])
+def test_a_reference_to_nothing_is_told(ref):
+    sent = in_dialect({**having(x={"$ref": ref}), "minProperties": 1}, "openai")
+    assert sent["properties"]["x"] == {"description": told(**{"$ref": ref})}
+
+
 def test_a_recursive_type_keeps_its_reference_or_is_expanded():
     schema = Folder.model_json_schema()
     kept = in_dialect(schema, "openai")

@@ -15,22 +15,18 @@ from perdure.protocol.content import (
     DataContent,
     FunctionCallContent,
     FunctionResultContent,
-    HostedFileContent,
     TextContent,
     TextReasoningContent,
     UriContent,
 )
-from perdure.protocol.files import MEDIA_TYPES
 from perdure.protocol.messages import Message
 from perdure.protocol.values import clean_text, get_namespaced_value, merge_properties
 from perdure.providers.aisdk.labels import label
 from perdure.providers.aisdk.target import NAMESPACE, Target
 from perdure.providers.errors import ModelError
+from perdure.providers.fitting import FileType
 from perdure.providers.model import ModelRequest
 from perdure.providers.openai.messages import Turn, function_of, returned_in
-
-# Any other link the SDK would download, or send as if it were the file's text.
-_LINKS = {"chat": ("image/",), "responses": ("image/", "application/pdf")}
 
 
 def history(request: ModelRequest, target: Target) -> list[sdk.Message]:
@@ -186,23 +182,18 @@ def _input(content: Content, target: Target) -> sdk.TextPart | sdk.FilePart:
     data = _provider_data(content, target)
     if isinstance(content, TextContent):
         return sdk.TextPart(text=content.text, provider_metadata=data)
-    if isinstance(content, HostedFileContent):
-        raise ModelError("invalid_input", "the AI SDK takes no file id; send the data or a URL")
     if not isinstance(content, DataContent | UriContent):
         raise ModelError("invalid_input", f"content of type {content.type!r} can't be sent")
-    media_type, source = content.media_type or "application/octet-stream", content.uri
+    file_type = FileType.of(content)
+    media_type, source = file_type.media_type, content.uri
     if isinstance(content, DataContent):
         source = source.partition(",")[2]  # The SDK would give Anthropic a data URL as a link.
-        if (text := content.as_text()) is not None:  # The SDK takes only UTF-8, and few types.
+        if file_type.kind == "text":  # The SDK takes only UTF-8, and few types.
+            text = content.as_text() or ""
             media_type, source = "text/plain", base64.b64encode(text.encode()).decode()
         elif media_type == "audio/mpeg" and target.api not in ("gateway", "custom"):
             media_type = "audio/mp3"  # The SDK knows it under no other name.
-    elif not media_type.startswith(_LINKS.get(target.api, "")):
-        reason = f"{target.provider} can't take {media_type} by URL; send the file's data"
-        raise ModelError("invalid_input", reason)
-    # OpenAI wants a name with a file's data.
-    suffix = next((suffix for suffix, known in MEDIA_TYPES.items() if known == media_type), "")
-    name = content.name or f"file{suffix}"
+    name = content.name or file_type.default_name
     return sdk.FilePart(data=source, media_type=media_type, filename=name, provider_metadata=data)
 
 

@@ -22,7 +22,7 @@ from perdure.providers.aisdk.target import Target
 from perdure.providers.bodies import Object, pick, without
 from perdure.providers.errors import ModelError
 from perdure.providers.fitting import fit
-from perdure.providers.model import ModelRequest, ToolSpec, follows_a_call
+from perdure.providers.model import ModelRequest, ToolSpec
 from perdure.providers.openai import options as openai_options
 from perdure.providers.openai.options import with_provider_options
 from perdure.providers.profile import Profile, overlay
@@ -56,7 +56,7 @@ def fitted(
 
         if request.output_schema is not None and not enforceable(request.output_schema):
             profile = overlay(profile, Profile(structured_output="prompt"))
-    return fit(request, name, target.api, profile, _carried(request, target))
+    return fit(request, name, target.api, profile, _carried(request, target), through_ai_sdk=True)
 
 
 def _carried(request: ModelRequest, target: Target) -> set[str]:
@@ -152,23 +152,19 @@ def _openai(request: ModelRequest, target: Target, store: bool | None) -> Object
 
 
 def _anthropic(request: ModelRequest) -> Object:
+    from anthropic import transform_schema
+
+    from perdure.providers.anthropic.request import tool_choice
+
     options = request.options
     body = pick(options, {"max_tokens": "max_tokens", "thinking": "thinking"}) | _stop(options)
     if options.get("cache"):
         body["cache_control"] = {"type": "ephemeral", "ttl": options["cache"]}
     config = pick(options, {"effort": "effort"})
     if request.output_schema is not None:
-        from anthropic import transform_schema
-
         schema = transform_schema(dict(request.output_schema))
         config["format"] = {"type": "json_schema", "schema": schema}
-    mode, name = _tool_choice(request)
-    choice: Object = {"type": "any" if mode == "required" else mode or "auto"}
-    if name:
-        choice = {"type": "tool", "name": name}
-    if request.tools and options.get("parallel_tool_calls") is False and mode != "none":
-        choice["disable_parallel_tool_use"] = True
-    if choice != {"type": "auto"}:
+    if choice := tool_choice(request):
         body["tool_choice"] = choice
     return {**body, "output_config": config} if config else body
 
@@ -213,9 +209,7 @@ def _stop(options: Mapping[str, Any], field: str = "stop_sequences") -> Object:
 
 def _tool_choice(request: ModelRequest) -> tuple[str | None, str | None]:
     """The mode, and the function that it demands."""
-    choice = request.options.get("tool_choice") if request.tools else None
-    if choice in (None, "auto", "none"):
-        return choice, None
-    if follows_a_call(request):
-        return None, None  # A model that must always call could never answer.
-    return "required", None if choice == "required" else choice["required_function_name"]
+    choice = request.options.get("tool_choice")
+    if isinstance(choice, Mapping):
+        return "required", choice["required_function_name"]
+    return choice, None

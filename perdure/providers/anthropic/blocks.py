@@ -10,7 +10,6 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Any
 
 from perdure.protocol.content import (
@@ -26,19 +25,17 @@ from perdure.protocol.content import (
     UriContent,
     UserInputRequest,
 )
-from perdure.protocol.files import MEDIA_TYPES
 from perdure.protocol.messages import Message
 from perdure.protocol.values import get_namespaced_value
 from perdure.providers.bodies import Object, to_json, without
 from perdure.providers.errors import ModelError
+from perdure.providers.fitting import FileType
+from perdure.providers.model import File
 from perdure.providers.schemas import finite
 
 NAMESPACE = "anthropic"
 THINKING = ("thinking", "redacted_thinking")
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
-
-_IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-_PDF = "application/pdf"
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,7 +131,7 @@ def _input(content: Content, role: str) -> list[Object]:
         case TextContent():
             return _text(content.text)
         case DataContent() | UriContent() | HostedFileContent():
-            return [file_block(content)]
+            return [_file_block(content)]
         case FunctionResultContent():
             return [_result(content)]
         case ErrorContent() if role == "tool":
@@ -198,31 +195,19 @@ def _valid_name(name: str) -> str:
     return f"{valid[:48]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-def file_block(file: DataContent | UriContent | HostedFileContent) -> Object:
-    named = MEDIA_TYPES.get(PurePosixPath(file.name or "").suffix.lower(), "")
-    media_type = (file.media_type or named).replace("image/jpg", "image/jpeg")
-    text = file.as_text() if isinstance(file, DataContent) else None
-    if text is not None:
-        source = {"type": "text", "media_type": "text/plain", "data": text}
-    else:
-        source = _source(file, media_type)
-        if media_type.startswith("image/"):
-            return {"type": "image", "source": source}
-    return {"type": "document", "source": source, **({"title": file.name} if file.name else {})}
-
-
-def _source(file: DataContent | UriContent | HostedFileContent, media_type: str) -> Object:
+def _file_block(file: File) -> Object:
+    kind, media_type = FileType.of(file)
+    source: Object
     match file:
         case HostedFileContent():
-            return {"type": "file", "file_id": file.file_id}
-        case UriContent() if media_type in (*_IMAGES, "image/*", _PDF):
-            return {"type": "url", "url": file.uri}
+            source = {"type": "file", "file_id": file.file_id}
         case UriContent():
-            raise _refusal(f"a link to {media_type or 'a file of unknown type'}", "images and PDFs")
-    if media_type in (*_IMAGES, _PDF):
-        return {"type": "base64", "media_type": media_type, "data": file.uri.partition(",")[2]}
-    raise _refusal(f"a file of type {media_type}", "JPEG, PNG, GIF, WebP, PDF and text")
-
-
-def _refusal(what: str, instead: str) -> ModelError:
-    return ModelError("invalid_input", f"Anthropic can't take {what}; it takes {instead}")
+            source = {"type": "url", "url": file.uri}
+        case _ if kind == "text":
+            source = {"type": "text", "media_type": "text/plain", "data": file.as_text()}
+        case _:
+            data = file.uri.partition(",")[2]
+            source = {"type": "base64", "media_type": media_type, "data": data}
+    if kind == "image":
+        return {"type": "image", "source": source}
+    return {"type": "document", "source": source, **({"title": file.name} if file.name else {})}

@@ -21,7 +21,7 @@ from perdure.providers.anthropic.blocks import (
 from perdure.providers.bodies import Object, join_body, laid_over, pick
 from perdure.providers.capabilities import is_anthropic_client_tool
 from perdure.providers.fitting import schema_prompt
-from perdure.providers.model import ModelRequest, ToolSpec, follows_a_call
+from perdure.providers.model import ModelRequest, ToolSpec
 from perdure.providers.streaming import MALFORMED
 
 _OWNED = ("model", "messages", "system", "tools", "mcp_servers", "stream", "extra_body")
@@ -75,7 +75,7 @@ def encode(model: str, request: ModelRequest, origin: str, drop_thinking: bool) 
     optional = {
         "system": [json.loads(block.encode(marks)) for block in system],
         "tools": tools,
-        "tool_choice": tools and _tool_choice(request),
+        "tool_choice": tool_choice(request),
         "thinking": options.get("thinking"),
         "output_config": output,
         "stop_sequences": [stop] if stop and isinstance(stop, str) else stop,
@@ -117,17 +117,13 @@ def _tool(tool: ToolSpec | Mapping[str, Any]) -> Mapping[str, Any]:
     return {"name": tool.name, "description": tool.description, "input_schema": schema}
 
 
-def _tool_choice(request: ModelRequest) -> Object | None:
+def tool_choice(request: ModelRequest) -> Object | None:
+    """The API's `tool_choice` for a fitted request, or None for its default."""
     wanted = request.options.get("tool_choice") or "auto"
     if wanted == "none":
         return {"type": "none"}
-    # A model that must always call could never answer, so the demand ends once it is met.
-    is_paused = any(message.role == "assistant" for message in request.messages[-1:])
-    met = is_paused or follows_a_call(request)
-    choice: Object = {"type": "auto"}
-    if wanted == "required" and not met:
-        choice = {"type": "any"}
-    elif isinstance(wanted, Mapping) and not met:
+    choice: Object = {"type": "any" if wanted == "required" else "auto"}
+    if isinstance(wanted, Mapping):
         choice = {"type": "tool", "name": wanted["required_function_name"]}
     if request.options.get("parallel_tool_calls") is False:
         choice["disable_parallel_tool_use"] = True
@@ -135,7 +131,7 @@ def _tool_choice(request: ModelRequest) -> Object | None:
 
 
 @dataclass(frozen=True)
-class Conversation:
+class _Dialogue:
     """A transcript as turns that the API accepts, whichever providers wrote it."""
 
     system: list[Block]
@@ -144,7 +140,7 @@ class Conversation:
     """The sandbox in which the turn under way has run code."""
 
 
-def _conversation(request: ModelRequest, origin: str, drop_thinking: bool) -> Conversation:
+def _conversation(request: ModelRequest, origin: str, drop_thinking: bool) -> _Dialogue:
     messages = request.messages
     converted = request.converted(origin, lambda message: blocks_of(message, origin))
     preamble = len(list(takewhile(lambda message: message.role == "system", messages)))
@@ -179,7 +175,7 @@ def _conversation(request: ModelRequest, origin: str, drop_thinking: bool) -> Co
     if not turns or turns[0][0] != "user":
         turns.insert(0, ("user", [EMPTY]))
     _pair_calls(turns)
-    return Conversation([b for blocks in converted[:preamble] for b in blocks], turns, container)
+    return _Dialogue([b for blocks in converted[:preamble] for b in blocks], turns, container)
 
 
 def _unfinished_calls(converted: list[list[Block]]) -> set[str]:

@@ -1,10 +1,11 @@
 """Background responses, which the provider goes on generating when the connection is lost."""
 
-import asyncio
 import json
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from urllib.parse import quote
+
+from tenacity import AsyncRetrying, retry_if_result, wait_exponential
 
 from perdure.protocol.content import AnyContent
 from perdure.protocol.errors import explain
@@ -16,7 +17,7 @@ from perdure.providers.failures import StreamError
 from perdure.providers.streaming import MALFORMED, Parser
 
 RECONNECTS = 3
-_FIRST_POLL_DELAY, _MAX_POLL_DELAY = 0.1, 2.0
+_POLL_DELAYS = wait_exponential(multiplier=0.1, max=2)
 _RUNNING = ("queued", "in_progress")
 _GONE = (404, 410)
 
@@ -59,7 +60,7 @@ class BackgroundResponse:
         return self._parser.finish()
 
     async def deliver(self, body: bytes) -> AsyncGenerator[AgentResponseUpdate, None]:
-        """`body` creates the response, unless there is one already."""
+        """Yield the response's updates. `body` creates it, unless there is one already."""
         if self._token:
             yield AgentResponseUpdate(continuation_token=self._token)
         for _ in range(1 + RECONNECTS):
@@ -87,11 +88,13 @@ class BackgroundResponse:
 
     async def _poll(self) -> list[AgentResponseUpdate]:
         """Wait for the end. The parser takes from the whole response what it hasn't passed on."""
-        classifier, delay = self._exchange.classifier, _FIRST_POLL_DELAY
+        classifier = self._exchange.classifier
+        polling = AsyncRetrying(
+            retry=retry_if_result(lambda response: response["status"] in _RUNNING),
+            wait=_POLL_DELAYS,
+        )
         try:
-            while (response := await self._retrieve())["status"] in _RUNNING:
-                await asyncio.sleep(delay)
-                delay = min(2 * delay, _MAX_POLL_DELAY)
+            response: Object = await polling(self._retrieve)
             ending = response["status"] if response["status"] != "cancelled" else "failed"
             event = {"type": f"response.{ending}", "response": response}
             rest = self._parser.feed(json.dumps(event))
@@ -131,7 +134,7 @@ def _path(token: str) -> str:
 
 
 def _resumable(error: ModelError) -> ModelError:
-    """Reading a response again repeats none of its effects."""
+    """Mark an error as safe to retry, since reading a response again repeats no effect."""
     error.resumable, error.replay_safety = True, "safe"
     error.suggested = error.kind not in ("auth", "quota", "invalid_input")
     return error

@@ -14,11 +14,10 @@ from perdure.protocol.content import (
 from perdure.protocol.messages import Message
 from perdure.providers.bodies import Object, elements, join_body
 from perdure.providers.errors import ModelError
-from perdure.providers.model import ModelRequest, ToolSpec
+from perdure.providers.model import File, ModelRequest, ToolSpec
 from perdure.providers.openai import options
 from perdure.providers.openai.messages import (
     THINKING_PART,
-    File,
     Turn,
     chat_part,
     convert_messages,
@@ -45,13 +44,13 @@ class _Encoded(NamedTuple):
 def encode(model: str, request: ModelRequest, origin: str, profile: Profile) -> bytes:
     fields = {"model": model, "stream": True, **options.for_chat(request, profile)}
     if request.tools:
-        fields["tools"] = [_tool(tool) for tool in request.tools]
+        fields["tools"] = [tool_definition(tool) for tool in request.tools]
     system = [{"role": "system", "content": request.instructions}] if request.instructions else []
     messages = _in_order(convert_messages(request, origin, partial(_encoded, profile=profile)))
     return join_body(fields, "messages", [elements(system), *messages])
 
 
-def _tool(tool: ToolSpec | Mapping[str, Any]) -> Mapping[str, Any]:
+def tool_definition(tool: ToolSpec | Mapping[str, Any]) -> Mapping[str, Any]:
     if not isinstance(tool, ToolSpec):
         return tool
     function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}

@@ -27,6 +27,7 @@ _FAILED_STOPS = (
     *("insufficient_system_resource", "malformed_function_call"),
 )
 _REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
+_TEXT_ONLY = {"role", "content"}
 _SIGNATURE_KEYS = ("extra_content", "reasoning_opaque")
 _BLOCK_KEYS = ("reasoning_details", "thinking_blocks")
 _RESPONSE_KEYS = ("id", "model", "service_tier", "citations", "search_results")
@@ -143,15 +144,18 @@ class ChatParser:
         return self._delta({"content": self._texts["content"].rest(whole), **calls})
 
     def _delta(self, delta: Object) -> list[AnyContent]:
+        # Nearly every chunk has only text, and needs none of the lookups below.
+        if delta.keys() <= _TEXT_ONLY and type(piece := delta.get("content")) is str and piece:
+            text = self._texts["content"].add(piece)
+            return [TextContent(text=text)] if text else []
         contents = []
         for key, piece in _texts(delta):
             if key in (*_REASONING_KEYS, THINKING_PART):
                 self._private.setdefault("reasoning_key", key)
             if text := self._texts[key].add(piece):
                 contents.append(_text(key, text))
-        for key in _REASONING_KEYS:
-            if delta.get(key) == "":
-                self._empty_reasoning.setdefault("reasoning_key", key)
+        if not self._empty_reasoning and "" in delta.values():
+            self._note_empty_reasoning(delta)
         if notes := delta.get("annotations"):
             contents.append(TextContent(text="", annotations=[citation(note) for note in notes]))
             self._is_annotated = True
@@ -162,6 +166,10 @@ class ChatParser:
         for call in _listed(delta.get("tool_calls") or delta.get("function_call")):
             contents += self._calls.add(call)
         return contents
+
+    def _note_empty_reasoning(self, delta: Object) -> None:
+        if key := next((key for key in _REASONING_KEYS if delta.get(key) == ""), None):
+            self._empty_reasoning["reasoning_key"] = key
 
     def _add_block(self, blocks: list[_Block], piece: Object) -> None:
         if not (blocks and blocks[-1].is_continued_by(piece)):

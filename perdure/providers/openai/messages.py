@@ -9,7 +9,6 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
 from perdure.protocol.content import (
@@ -21,14 +20,13 @@ from perdure.protocol.content import (
     FunctionResultContent,
     HostedFileContent,
     TextContent,
-    UriContent,
 )
-from perdure.protocol.files import MEDIA_TYPES
 from perdure.protocol.messages import Message, text_of
-from perdure.protocol.values import get_namespaced_value, preview
+from perdure.protocol.values import get_namespaced_value
 from perdure.providers.bodies import Object, pick, without
 from perdure.providers.errors import ModelError
-from perdure.providers.model import ModelRequest, convert_with_caller
+from perdure.providers.fitting import AUDIO_FORMATS, FileType
+from perdure.providers.model import File, ModelRequest, convert_with_caller
 
 NAMESPACE = "openai"
 THINKING_PART = "thinking_part"
@@ -38,11 +36,7 @@ _BOOKKEEPING = ("origin", "item", "parts", "reasoning_key")
 T = TypeVar("T")
 _MAX_CALL_ID = 40
 
-File = DataContent | UriContent | HostedFileContent
 Form = Callable[[Content], Object]
-
-_UNTYPED = "application/octet-stream"
-_CHAT_AUDIO = {"mpeg": "mp3", "mp3": "mp3", "wav": "wav", "x-wav": "wav", "wave": "wav"}
 
 
 def private(holder: Message | Content, key: str) -> Any:
@@ -107,8 +101,6 @@ def returned_in(result: FunctionResultContent) -> list[Content]:
 def _readable(item: Content) -> Content:
     if isinstance(item, ErrorContent):
         return TextContent(text=f"Error: {item.message}")
-    if isinstance(item, DataContent) and _media_type(item) == _UNTYPED and not item.name:
-        return TextContent(text=f"[{len(item.data):,} bytes of an unknown type, not shown]")
     return item
 
 
@@ -125,46 +117,35 @@ def responses_part(content: Content) -> Object:
     data = provider_data(content)
     if isinstance(content, TextContent):
         return {**data, "type": "input_text", "text": content.text}
-    file, kind = _file(content)
+    file, file_type = _file(content)
+    name = file_type.kind if file_type.kind in ("image", "audio") else "file"
     fields: Object
     match file:
         case HostedFileContent():
             fields = {"file_id": file.file_id}
-        case _ if kind == "image":
-            fields = {"image_url": file.uri}
-        case DataContent() if kind == "audio":
-            fields = {"audio_url": file.uri}
-        case DataContent():
-            fields = _inline(file)
-        case _ if kind == "audio":
-            raise _refused(file, "the Responses API takes no audio by URL; send its data")
+        case DataContent() if name == "file":
+            fields = _inline(file, file_type)
         case _:
-            fields = {"file_url": file.uri}
-    defaults = {"detail": "auto"} if kind == "image" else {}
-    return {**defaults, **data, "type": f"input_{kind}", **fields}
+            fields = {f"{name}_url": file.uri}
+    defaults = {"detail": "auto"} if name == "image" else {}
+    return {**defaults, **data, "type": f"input_{name}", **fields}
 
 
 def chat_part(content: Content) -> Object:
     data = provider_data(content)
     if isinstance(content, TextContent):
         return {**data, "type": "text", "text": content.text}
-    file, kind = _file(content)
+    file, file_type = _file(content)
     match file:
-        case HostedFileContent() if kind == "file":
-            name, fields = "file", {"file_id": file.file_id}
         case HostedFileContent():
-            raise _refused(file, f"Chat Completions takes no {kind} by file id; send its data")
-        case _ if kind == "image":
-            name, fields = "image_url", {"url": file.uri, **pick(data, {"detail": "detail"})}
-        case UriContent():
-            advice = "send its data, or use an openai: model"
-            raise _refused(file, f"Chat Completions takes only images by URL; {advice}")
-        case _ if kind == "audio":
-            if not (audio := _CHAT_AUDIO.get(_media_type(file).partition("/")[2])):
-                raise _refused(file, "Chat Completions takes audio only as WAV or MP3")
+            name, fields = "file", {"file_id": file.file_id}
+        case DataContent() if file_type.kind == "audio":
+            audio = AUDIO_FORMATS[file_type.media_type]
             name, fields = "input_audio", {"data": file.uri.partition(",")[2], "format": audio}
+        case DataContent() if file_type.kind != "image":
+            name, fields = "file", _inline(file, file_type)
         case _:
-            name, fields = "file", _inline(file)
+            name, fields = "image_url", {"url": file.uri, **pick(data, {"detail": "detail"})}
     return {**without(data, "detail"), "type": name, name: fields}
 
 
@@ -172,32 +153,12 @@ def thinking_part(thought: str) -> Object:
     return {"type": "thinking", "thinking": [{"type": "text", "text": thought}]}
 
 
-def _file(content: Content) -> tuple[File, str]:
-    """The file and its kind. Other content is refused, so the model never answers without it."""
+def _file(content: Content) -> tuple[File, FileType]:
+    """The file and its type. Other content is refused, so the model never answers without it."""
     if not isinstance(content, File):
         raise ModelError("invalid_input", f"content of type {content.type!r} can't be sent")
-    family = _media_type(content).partition("/")[0]
-    if family == "video":
-        raise _refused(content, "OpenAI's APIs take no video as a file")
-    return content, family if family in ("image", "audio") else "file"
+    return content, FileType.of(content)
 
 
-def _media_type(file: File) -> str:
-    if file.media_type and file.media_type != _UNTYPED:
-        return file.media_type.lower()
-    return MEDIA_TYPES.get(PurePosixPath(file.name or "").suffix.lower(), _UNTYPED)
-
-
-def _inline(file: DataContent) -> Object:
-    """The API wants a name with a file's data."""
-    media_type = _media_type(file)
-    if media_type == _UNTYPED and not file.name:
-        raise _refused(file, "its type is unknown; give it a media_type or a name")
-    suffix = next((suffix for suffix, known in MEDIA_TYPES.items() if known == media_type), "")
-    return {"filename": file.name or f"file{suffix}", "file_data": file.uri}
-
-
-def _refused(file: File, reason: str) -> ModelError:
-    # The message leaves out the file's URL, which may hold a signature.
-    name = f" {preview(file.name)!r}" if file.name else ""
-    return ModelError("invalid_input", f"can't send the {_media_type(file)} file{name}: {reason}")
+def _inline(file: DataContent, file_type: FileType) -> Object:
+    return {"filename": file.name or file_type.default_name, "file_data": file.uri}

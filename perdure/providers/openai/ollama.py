@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from itertools import takewhile
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,13 +17,21 @@ import httpx2
 import openai
 from openai import AsyncOpenAI
 
-from perdure.protocol.content import UsageContent
+from perdure.protocol.content import (
+    FunctionResultContent,
+    TextContent,
+    TextReasoningContent,
+    UsageContent,
+)
+from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers import addresses
 from perdure.providers.bodies import to_json
 from perdure.providers.clients import SharedClients
 from perdure.providers.errors import ModelError
-from perdure.providers.model import ModelRequest
+from perdure.providers.model import File, ModelRequest
+from perdure.providers.openai.chat_request import tool_definition
+from perdure.providers.openai.messages import function_of, returned_in
 from perdure.providers.openai.models import Exchange, OpenAIChatModel, new_client
 from perdure.providers.profile import Profile, overlay
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT, MALFORMED, Parser
@@ -45,7 +54,7 @@ _windows: WeakKeyDictionary[AsyncOpenAI, dict[str, tuple[float, int | None]]] = 
 
 
 def _url_of(address: str) -> str:
-    """Like Ollama's own tools, we take `HOST`, `HOST:PORT` or a URL."""
+    """The base URL for `HOST`, `HOST:PORT` or a URL, which Ollama's own tools all take."""
     url = httpx2.URL(address if "://" in address else f"http://{address}")
     if "://" not in address:
         url = url.copy_with(port=url.port or _PORT)
@@ -123,7 +132,7 @@ class OllamaModel(OpenAIChatModel):
     ) -> AsyncGenerator[AgentResponseUpdate, None]:
         told = await self.discover_window()
         window = told or request.context_window or DEFAULT_WINDOW
-        if (tokens := estimate_tokens(json.loads(body))) > window:
+        if (tokens := estimate_tokens(request)) > window:
             problem = f"the request takes about {tokens:,} tokens"
             raise self._overflow(problem, window, is_told=bool(told))
         async with aclosing(super()._deliver(request, exchange, body, parser)) as updates:
@@ -166,19 +175,26 @@ def _reported_tokens(update: AgentResponseUpdate) -> int:
     return max((usage.total_token_count or 0 for usage in usages), default=0)
 
 
-def estimate_tokens(body: dict[str, Any]) -> int:
+def estimate_tokens(request: ModelRequest) -> int:
     """About how many tokens a request takes. It leans high, since too low a count loses text."""
-    texts, tokens = [json.dumps(body.get("tools") or "", ensure_ascii=False)], 0
-    is_latest_turn = True
-    for message in reversed(body["messages"]):
-        tokens += MESSAGE_TOKENS
-        content = message.get("content") or ""
-        for part in content if isinstance(content, list) else [{"text": content}]:
-            tokens += 0 if "text" in part else IMAGE_TOKENS
-            texts.append(part.get("text", ""))
-        texts += [str(call.get("function")) for call in message.get("tool_calls") or ()]
-        # Chat templates leave out the reasoning of earlier turns.
-        is_latest_turn = is_latest_turn and message["role"] != "user"
-        if is_latest_turn:
-            texts.append(str(message.get("reasoning") or ""))
-    return tokens + sum(max(len(_PIECE.findall(text)), len(text) // 4) for text in texts)
+    tokens = _tokens(to_json([tool_definition(tool) for tool in request.tools]).decode())
+    if request.instructions:
+        tokens += MESSAGE_TOKENS + _tokens(request.instructions)
+    # Chat templates leave out the reasoning of earlier turns.
+    for message in takewhile(lambda message: message.role != "user", reversed(request.messages)):
+        thoughts = (c.text for c in message.contents if isinstance(c, TextReasoningContent))
+        tokens += _tokens("".join(thoughts))
+    return tokens + sum(request.converted("Ollama's tokens", _message_tokens))
+
+
+def _message_tokens(message: Message) -> int:
+    results = [c for c in message.contents if isinstance(c, FunctionResultContent)]
+    contents = [*message.contents, *(item for result in results for item in returned_in(result))]
+    texts = [content.text for content in contents if isinstance(content, TextContent)]
+    texts += [str(function_of(call)) for call in message.calls]
+    images = sum(isinstance(content, File) for content in contents)
+    return MESSAGE_TOKENS * max(len(results), 1) + IMAGE_TOKENS * images + sum(map(_tokens, texts))
+
+
+def _tokens(text: str) -> int:
+    return max(len(_PIECE.findall(text)), len(text) // 4)

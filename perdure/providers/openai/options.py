@@ -7,7 +7,7 @@ from typing import Any
 
 from perdure.providers.bodies import Object, laid_over, pick, without
 from perdure.providers.fitting import ANY_OBJECT
-from perdure.providers.model import ModelRequest, follows_a_call
+from perdure.providers.model import ModelRequest
 from perdure.providers.openai.messages import NAMESPACE
 from perdure.providers.profile import Api, Profile
 
@@ -109,15 +109,8 @@ def _same(request: ModelRequest, *names: str) -> Object:
 
 
 def _tool_use(request: ModelRequest, naming: Callable[[str], Object]) -> Object:
-    if not request.tools:
-        return {}
     fields = _same(request, "tool_choice", "parallel_tool_calls")
-    choice = fields.get("tool_choice", "auto")
-    if choice in ("auto", "none"):
-        return fields
-    if follows_a_call(request):  # A model that must always call could never answer.
-        del fields["tool_choice"]
-    elif choice != "required":
+    if isinstance(choice := fields.get("tool_choice"), Mapping):
         fields["tool_choice"] = {"type": "function", **naming(choice["required_function_name"])}
     return fields
 

@@ -69,13 +69,7 @@ def _encoded(message: Message, turn: Turn) -> bytes:
 def _message_part(content: Content) -> Object:
     """Audio has one form in a tool's output, and another in a message."""
     part = responses_part(content)
-    if part["type"] != "input_audio":
-        return part
-    try:
-        return chat_part(content)
-    except ModelError:
-        reason = "the Responses API takes audio in a message only as WAV or MP3 data"
-        raise ModelError("invalid_input", f"can't send an audio file: {reason}") from None
+    return chat_part(content) if part["type"] == "input_audio" else part
 
 
 def _result(result: FunctionResultContent, turn: Turn) -> list[Object]:
