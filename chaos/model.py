@@ -10,8 +10,8 @@ from chaos.plan import DIARY, PASSWORD, PRICE, SUB_AGENTS, Plan, plan_sub_agent
 from chaos.records import Recorder
 from perdure.protocol.usage import Usage
 from perdure.testing import Fault, Reply, ToolCall
-from perdure.testing.request import Request
 from perdure.testing.script import StreamFault
+from perdure.testing.wire import Request
 
 FAILURE_RATE = 0.08
 STREAM_FAULTS: dict[str, StreamFault] = {"drop": "cut", "stall": "stall", "truncate": "truncate"}

@@ -185,22 +185,20 @@ class StreamError(Exception):
 
 @dataclass(frozen=True)
 class ErrorClassifier:
-    """Turns the failures of one request into `ModelError`s that say whether a retry is safe.
-
-    `stateful` means that the request continues a conversation that the provider keeps.
-    `side_effects` means that it offers a hosted tool that can change something. `secrets` returns
-    the values to redact, and is called only after a failure.
-    """
+    """Turns the failures of one request into `ModelError`s that say whether a retry is safe."""
 
     model: str
     stateful: bool = False
+    """Whether the request continues a conversation that the provider keeps."""
     side_effects: bool = False
+    """Whether the request offers a hosted tool that can change something."""
     secrets: Callable[[], Iterable[str]] = field(default=tuple, repr=False)
+    """Returns the values to redact. It is called only after a failure."""
 
     def refused(
         self, body: object, status: int | None = None, headers: Mapping[str, str] | None = None
     ) -> ModelError:
-        """The provider sent an error. One inside a stream gets the status it would have had."""
+        """Classify a provider's error. One inside a stream gets the status it would have had."""
         report, headers = ErrorBody.of(body), headers or {}
         began = status is None
         status = status or report.implied_status()
@@ -228,7 +226,7 @@ class ErrorClassifier:
         )
 
     def broke(self, kind: str, reason: str, *, sent: bool = True) -> ModelError:
-        """No usable answer came, and the provider didn't say why."""
+        """The error for an attempt that got no usable answer, and no reason from the provider."""
         unsafe = sent and self.side_effects
         return ModelError(
             kind,

@@ -68,7 +68,7 @@ def in_dialect(schema: Mapping[str, Any], dialect: Dialect) -> Object:
 
 @functools.lru_cache(maxsize=4096)
 def _rewritten(schema: str, dialect: Dialect) -> str:
-    """Every model call repeats its tools. The cache holds text, which no caller can change."""
+    """Rewrite a schema once for all model calls. The cache holds text, so nobody can change it."""
     rewriter = _Rewriter(finite(json.loads(schema)), dialect)
     return json.dumps(_completed(rewriter.parameters(), dialect))
 
@@ -99,7 +99,7 @@ class _Rewriter:
         self._expansions = 0
 
     def parameters(self) -> Object:
-        """Every server wants a plain object at the root."""
+        """The rewritten schema, with the plain object at its root that every server requires."""
         root = self._node({**self._root, "type": "object"}, ("#",), expand=True)
         misplaced: Object = {key: root.pop(key) for key in ("enum", "const") if key in root}
         root = _told(without(root, "$ref"), misplaced)
@@ -113,7 +113,7 @@ class _Rewriter:
         return root | {"$defs": definitions} if definitions else root
 
     def _node(self, schema: object, path: tuple[str, ...], *, expand: bool = False) -> Object:
-        """With `expand`, a reference is replaced with its target, which can then be merged."""
+        """Rewrite a node. With `expand`, a reference gives way to its target, to be merged."""
         if not isinstance(schema, Mapping):
             return {"description": "No value is allowed here."} if schema is False else {}
         rest = _modernized(without(schema, *_BOOKKEEPING))
@@ -210,7 +210,7 @@ class _Rewriter:
         return {"$ref": f"#/$defs/{self._names[ref]}"}
 
     def _may_expand(self, ref: str, path: tuple[str, ...]) -> bool:
-        """A recursive type is expanded twice, which shows the model how it nests."""
+        """Whether to expand a reference. A recursive one is expanded twice, to show its nesting."""
         self._expansions += 1
         return (
             path.count(ref) < 2
@@ -363,7 +363,7 @@ def _without_union(node: Object) -> Object:
 
 
 def _without_odd_names(root: Object) -> Object:
-    """Anthropic refuses to declare a parameter such as `$filter`, but a call may have one."""
+    """Move parameters such as `$filter`, which Anthropic refuses, into the description."""
     odd = {n: sub for n, sub in root["properties"].items() if not _ANTHROPIC_NAME.fullmatch(n)}
     if not odd:
         return root

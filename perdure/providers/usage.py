@@ -21,7 +21,7 @@ def openai_usage(response: Object) -> list[UsageContent]:
 
 
 def _openai_counts(raw: Object) -> Usage:
-    """Compatible servers mix the two APIs' words for input and output."""
+    """Read the token counts under either API's names, which compatible servers mix."""
     read = _count(raw, "input_tokens") or _count(raw, "prompt_tokens")
     written = _count(raw, "output_tokens") or _count(raw, "completion_tokens")
     inputs = raw.get("input_tokens_details") or raw.get("prompt_tokens_details") or raw
@@ -80,7 +80,7 @@ def _stated_cost(usage: Object) -> float:
 def anthropic_usage(
     raw: Object, message: Object, estimated_size: int | None = None
 ) -> UsageContent:
-    """Anthropic's totals leave out the iterations that compact the context or ask an advisor."""
+    """A message's usage, with the compactions and advisors that Anthropic's totals leave out."""
     iterations = [present(iteration) for iteration in raw.get("iterations") or ()]
     answering = [one for one in iterations if one.get("type") in ("message", "fallback_message")]
     others = [one for one in iterations if one not in answering]
@@ -141,7 +141,7 @@ def _count(counts: Any, key: str) -> int:
 
 
 def _amount(amounts: Any, key: str) -> float:
-    """A number that makes no sense is no reason to lose the answer."""
+    """A positive amount, or 0: a number that makes no sense is no reason to lose the answer."""
     try:
         amount = float(amounts.get(key) or 0)
     except (AttributeError, TypeError, ValueError, OverflowError):

@@ -4,8 +4,8 @@ from perdure.testing.background import Generation
 from perdure.testing.environment import Environment, environment
 from perdure.testing.provider import ScriptedProvider
 from perdure.testing.replaying import replay
-from perdure.testing.request import Request, RequestMessage
 from perdure.testing.script import Fault, Raw, Reply, ToolCall
+from perdure.testing.wire import Request, RequestMessage
 
 __all__ = [
     "Environment",

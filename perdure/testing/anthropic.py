@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from perdure.protocol.usage import Usage
 from perdure.testing import anthropic_rules
-from perdure.testing.request import Json, Request, RequestMessage, text_of
 from perdure.testing.script import Fault, Reply, ToolCall, new_id, words
-from perdure.testing.wire import Wire, sse
+from perdure.testing.wire import Json, Request, RequestMessage, WireFormat, sse, text_of
 
 _STOP_REASONS = {
     "stop": "end_turn",
@@ -58,7 +57,7 @@ class AnthropicRequest(Request):
         return [tool["name"] if "input_schema" in tool else tool["type"] for tool in tools]
 
 
-class AnthropicWire(Wire):
+class AnthropicWire(WireFormat):
     request_type = AnthropicRequest
     check = staticmethod(anthropic_rules.check)
 

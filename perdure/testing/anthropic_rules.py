@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from perdure.testing.request import Json
-from perdure.testing.schema_rules import check_anthropic_schema
-from perdure.testing.wire import Rejected
+from perdure.testing.rules import check_anthropic_schema
+from perdure.testing.wire import Json, Rejected
 
 _FIELDS = {
     *("model", "messages", "max_tokens", "stream", "system", "stop_sequences", "metadata"),

@@ -4,12 +4,10 @@ import asyncio
 import json
 from collections.abc import Callable, Iterable
 
-from perdure.testing.connection import HttpResponse
-from perdure.testing.playback import play_stream_fault
-from perdure.testing.request import Json
+from perdure.testing.playback import HttpResponse, play_stream_fault
 from perdure.testing.responses import ResponsesWire
 from perdure.testing.script import Fault
-from perdure.testing.wire import Rejected
+from perdure.testing.wire import Json, Rejected
 
 
 class Generation:

@@ -6,18 +6,26 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from perdure.protocol.usage import Usage
-from perdure.testing.openai_rules import (
+from perdure.testing.rules import (
     check_function_name,
     check_json_mode,
+    check_openai_schema,
     check_parts,
     check_sampling,
     require,
     unsupported,
 )
-from perdure.testing.request import INSTRUCTION_ROLES, Json, Request, RequestMessage, text_of
-from perdure.testing.schema_rules import check_openai_schema
 from perdure.testing.script import Fault, Reply, ToolCall, new_id, words
-from perdure.testing.wire import Rejected, Wire, sse
+from perdure.testing.wire import (
+    INSTRUCTION_ROLES,
+    Json,
+    Rejected,
+    Request,
+    RequestMessage,
+    WireFormat,
+    sse,
+    text_of,
+)
 
 PARTS_BY_ROLE = {
     "system": {"text"},
@@ -28,7 +36,7 @@ PARTS_BY_ROLE = {
 }
 
 
-class ChatRequest(Request):
+class CompletionsRequest(Request):
     api = "chat"
 
     def _preamble(self) -> list[Json]:
@@ -58,8 +66,8 @@ class ChatRequest(Request):
         return [tool.get(tool["type"], {}).get("name", tool["type"]) for tool in tools]
 
 
-class ChatWire(Wire):
-    request_type = ChatRequest
+class ChatWire(WireFormat):
+    request_type = CompletionsRequest
 
     def __init__(self, request: Request, reply: Reply, input_tokens: int) -> None:
         super().__init__(request, reply, input_tokens)

@@ -11,18 +11,24 @@ from typing import Self
 from perdure.testing.anthropic import AnthropicWire
 from perdure.testing.background import Generation
 from perdure.testing.chat import ChatWire
-from perdure.testing.connection import HttpRequest, HttpResponse, read_request
-from perdure.testing.playback import play_fault, play_raw, play_stream, play_whole
-from perdure.testing.request import Request
+from perdure.testing.playback import (
+    HttpRequest,
+    HttpResponse,
+    play_fault,
+    play_raw,
+    play_stream,
+    play_whole,
+    read_request,
+)
 from perdure.testing.responses import ResponsesWire
 from perdure.testing.script import Fault, Raw, Reply
-from perdure.testing.wire import Rejected, Wire, tokens
+from perdure.testing.wire import Rejected, Request, WireFormat, tokens
 
 Answer = str | Reply | Fault | Raw
 Script = Sequence[Answer] | Callable[[Request], Answer | Awaitable[Answer]]
 
 KEY = "scripted-provider-key"
-ROUTES: dict[tuple[str, str], type[Wire]] = {
+ROUTES: dict[tuple[str, str], type[WireFormat]] = {
     ("POST", "/v1/responses"): ResponsesWire,
     ("POST", "/v1/chat/completions"): ChatWire,
     ("POST", "/v1/messages"): AnthropicWire,
@@ -186,7 +192,7 @@ class ScriptedProvider:
         except Rejected as rejected:
             play_fault(rejected.fault, ResponsesWire, response)
 
-    def _receive(self, wire: type[Wire], http: HttpRequest) -> Request:
+    def _receive(self, wire: type[WireFormat], http: HttpRequest) -> Request:
         try:
             body = json.loads(http.body, parse_constant=_refuse_constant)
             request = wire.request_type(body, http.headers)
@@ -197,7 +203,7 @@ class ScriptedProvider:
         self._notify()
         return request
 
-    def _check(self, wire: type[Wire], request: Request, input_tokens: int) -> None:
+    def _check(self, wire: type[WireFormat], request: Request, input_tokens: int) -> None:
         try:
             wire.check(request.body)
         except (KeyError, TypeError, AttributeError) as error:
@@ -228,7 +234,11 @@ def _refuse_constant(name: str) -> None:
 
 
 async def _play(
-    answer: Answer, wire: type[Wire], request: Request, input_tokens: int, response: HttpResponse
+    answer: Answer,
+    wire: type[WireFormat],
+    request: Request,
+    input_tokens: int,
+    response: HttpResponse,
 ) -> None:
     match answer:
         case Reply() as reply:

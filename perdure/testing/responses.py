@@ -8,14 +8,13 @@ from typing import Any
 
 from perdure.protocol.usage import Usage
 from perdure.testing import responses_request
-from perdure.testing.request import Json, Request
 from perdure.testing.script import Fault, Reply, ToolCall, new_id, words
-from perdure.testing.wire import Wire, sse
+from perdure.testing.wire import Json, Request, WireFormat, sse
 
 INCOMPLETE_REASONS = {"length": "max_output_tokens"}
 
 
-class ResponsesWire(Wire):
+class ResponsesWire(WireFormat):
     request_type = responses_request.ResponsesRequest
     check = staticmethod(responses_request.check)
 

@@ -2,17 +2,16 @@
 
 import json
 
-from perdure.testing.openai_rules import (
+from perdure.testing.rules import (
     check_function_name,
     check_json_mode,
+    check_openai_schema,
     check_parts,
     check_sampling,
     require,
 )
-from perdure.testing.request import Json, Request, RequestMessage, text_of
-from perdure.testing.schema_rules import check_openai_schema
 from perdure.testing.script import ToolCall
-from perdure.testing.wire import Rejected
+from perdure.testing.wire import Json, Rejected, Request, RequestMessage, text_of
 
 INPUT_PARTS = {"input_text", "input_image", "input_file", "input_audio", "input_video"}
 OUTPUT_PARTS = {"output_text", "refusal"}

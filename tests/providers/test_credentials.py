@@ -18,7 +18,7 @@ from perdure.models import (
 )
 from perdure.providers.addresses import OPENAI, takes_environment
 from perdure.testing import ScriptedProvider
-from perdure.testing.connection import read_request
+from perdure.testing.playback import read_request
 
 SECRETS = {
     "OPENAI_API_KEY": "canary-openai-key",
@@ -191,5 +191,5 @@ def test_aisdk_keeps_the_key_for_a_vendors_own_address(name, monkeypatch):
     ai = resolve_name("aisdk_models").ai
     monkeypatch.delenv("OPENAI_BASE_URL")
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
-    must_withhold_key = resolve_name("perdure.providers.aisdk.credentials:must_withhold_key")
+    must_withhold_key = resolve_name("perdure.providers.aisdk.target:must_withhold_key")
     assert not must_withhold_key(ai.Model(id="m", provider=ai.get_provider(name)))

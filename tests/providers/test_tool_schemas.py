@@ -13,13 +13,13 @@ from perdure import Content, Message
 from perdure.providers.model import ToolSpec
 from perdure.providers.profile import Profile
 from perdure.providers.schemas import in_dialect
-from perdure.testing import schema_rules
+from perdure.testing import rules
 
 PROBLEMS = {
-    "openai": schema_rules.openai_problems,
-    "anthropic": schema_rules.anthropic_problems,
-    "gemini": schema_rules.gemini_problems,
-    "grammar": schema_rules.grammar_problems,
+    "openai": rules.openai_problems,
+    "anthropic": rules.anthropic_problems,
+    "gemini": rules.gemini_problems,
+    "grammar": rules.grammar_problems,
 }
 STRING = {"type": "string"}
 NUMBER = {"type": "number"}

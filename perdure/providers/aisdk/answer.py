@@ -20,16 +20,16 @@ from perdure.protocol.content import (
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Usage
 from perdure.protocol.values import get_namespaced_value, merge_properties
-from perdure.providers.aisdk.mending import NO_ARGUMENTS, REFUSAL
-from perdure.providers.aisdk.target import NAMESPACE, Target
+from perdure.providers.aisdk.tap import NO_ARGUMENTS, REFUSAL
+from perdure.providers.aisdk.target import NAMESPACE, Destination
 from perdure.providers.failures import ErrorClassifier
 from perdure.providers.streaming import CallIds, Growing, refusal
 
 
-class Answer:
+class AnswerBuilder:
     """Turns the AI SDK's events for one request into the fragments of one message."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Destination) -> None:
         self._target = target
         self.began = False
         self._end: events.StreamEnd | None = None

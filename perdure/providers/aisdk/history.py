@@ -1,9 +1,16 @@
-"""A conversation as the AI SDK's messages."""
+"""A conversation as the AI SDK's messages.
+
+The SDK's built-in providers drop the provider data on a user's content. That data therefore travels
+as a label: text between two marks, which is moved onto the part before it in the finished request.
+The mark is random, so nobody's text can pass for a label.
+"""
 
 import base64
 import json
 import re
+import secrets
 from collections import Counter
+from collections.abc import Mapping
 from itertools import chain
 from typing import Any
 
@@ -21,20 +28,22 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.messages import Message
 from perdure.protocol.values import clean_text, get_namespaced_value, merge_properties
-from perdure.providers.aisdk.labels import label
-from perdure.providers.aisdk.target import NAMESPACE, Target
+from perdure.providers.aisdk.target import NAMESPACE, Destination
+from perdure.providers.bodies import Object, to_json
 from perdure.providers.errors import ModelError
 from perdure.providers.fitting import FileType
 from perdure.providers.model import ModelRequest
-from perdure.providers.openai.messages import Turn, function_of, returned_in
+from perdure.providers.openai.messages import AssistantTurn, function_of, returned_in
+
+_MARK = secrets.token_hex(16)
 
 
-def history(request: ModelRequest, target: Target) -> list[sdk.Message]:
+def history(request: ModelRequest, target: Destination) -> list[sdk.Message]:
     messages: list[sdk.Message] = []
     if request.instructions:
         text = sdk.TextPart(text=clean_text(request.instructions))
         messages.append(sdk.Message(role="system", parts=[text]))
-    calls = _Calls(target)
+    calls = _CallLinker(target)
     waiting: list[sdk.Message] = []
     for group in request.converted(target.origin, lambda message: _convert(message, target)):
         if group and group[0].role == "tool":
@@ -47,13 +56,13 @@ def history(request: ModelRequest, target: Target) -> list[sdk.Message]:
     return messages + waiting
 
 
-class _Calls:
+class _CallLinker:
     """Links each tool result to its call.
 
     The SDK requires a tool's name on its result, and refuses an id that two turns have used.
     """
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Destination) -> None:
         self._target = target
         self._uses: Counter[str] = Counter()
         self._names: dict[str, str] = {}
@@ -68,7 +77,7 @@ class _Calls:
         if self._target.api == "anthropic":  # Another provider's id may break this API's rule.
             given = re.sub(r"[^\w-]", "_", given, flags=re.ASCII)
         elif self._target.vendor == "openai":
-            given = Turn(own=False, kept={}).call_id(given)
+            given = AssistantTurn(own=False, kept={}).call_id(given)
         if isinstance(part, sdk.ToolCallPart):
             self._uses[given] += 1
             self._names[given] = part.tool_name
@@ -77,7 +86,7 @@ class _Calls:
         return part.model_copy(update={"tool_call_id": call_id, "tool_name": name})
 
 
-def _convert(message: Message, target: Target) -> list[sdk.Message]:
+def _convert(message: Message, target: Destination) -> list[sdk.Message]:
     data = _provider_data(message, target)
     if message.role == "assistant":
         said = _assistant(message, target)
@@ -104,19 +113,19 @@ def _convert(message: Message, target: Target) -> list[sdk.Message]:
 
 
 def _with_labels(
-    parts: list[sdk.Part], of_message: dict[str, Any] | None, target: Target
+    parts: list[sdk.Part], of_message: dict[str, Any] | None, target: Destination
 ) -> list[sdk.Part]:
-    """A message's own data goes on its last part."""
+    """Put a label after each part. A message's own data goes on its last part."""
     data = [getattr(part, "provider_metadata", None) or {} for part in parts]
     if of_message and parts:
         data[-1] = merge_properties(of_message, data[-1])
     if not any(data):
         return parts
-    labels = (sdk.TextPart(text=label(own, target)) for own in data)
+    labels = (sdk.TextPart(text=_label(own, target)) for own in data)
     return list(chain.from_iterable(zip(parts, labels, strict=True)))
 
 
-def _assistant(message: Message, target: Target) -> list[sdk.Part]:
+def _assistant(message: Message, target: Destination) -> list[sdk.Part]:
     own = _kept(message, "origin") == target.origin
     parts: list[sdk.Part] = []
     for content in message.contents:
@@ -154,7 +163,7 @@ def _assistant(message: Message, target: Target) -> list[sdk.Part]:
 
 
 def _result(
-    content: FunctionResultContent, target: Target
+    content: FunctionResultContent, target: Destination
 ) -> tuple[sdk.ToolResultPart, list[sdk.Part]]:
     """The result, and the files that this API takes only in a user message."""
     items = [_input(item, target) for item in returned_in(content)]
@@ -178,7 +187,7 @@ def _result(
     return part, attached
 
 
-def _input(content: Content, target: Target) -> sdk.TextPart | sdk.FilePart:
+def _input(content: Content, target: Destination) -> sdk.TextPart | sdk.FilePart:
     data = _provider_data(content, target)
     if isinstance(content, TextContent):
         return sdk.TextPart(text=content.text, provider_metadata=data)
@@ -197,10 +206,44 @@ def _input(content: Content, target: Target) -> sdk.TextPart | sdk.FilePart:
     return sdk.FilePart(data=source, media_type=media_type, filename=name, provider_metadata=data)
 
 
-def _provider_data(holder: Message | Content, target: Target) -> dict[str, Any] | None:
+def _provider_data(holder: Message | Content, target: Destination) -> dict[str, Any] | None:
     names, data = (target.provider, target.vendor), holder.additional_properties
     return {name: data[name] for name in names if isinstance(data.get(name), dict)} or None
 
 
 def _kept(holder: Message | Content, key: str) -> Any:
     return get_namespaced_value(holder.additional_properties, NAMESPACE, key)
+
+
+def _label(data: Mapping[str, Any], target: Destination) -> str:
+    """The label for a part. An empty one keeps the SDK from joining neighbouring texts."""
+    fields = data.get(target.provider, {})
+    if target.api == "gateway" and data:
+        fields = {"providerOptions": data}
+    return f"{_MARK}{json.dumps(fields)}{_MARK}"
+
+
+def apply_labels(body: bytes) -> bytes:
+    if _MARK.encode() not in body:
+        return body
+    request = json.loads(body)
+    for message in request.get("messages") or request.get("input") or request["prompt"]:
+        if message.get("role") == "user":
+            message["content"] = _labelled(message["content"])
+    return to_json(request)
+
+
+def _labelled(content: str | list[Object]) -> str | list[Object]:
+    if isinstance(content, str):
+        return _labelled([{"type": "text", "text": content}]) if _MARK in content else content
+    parts: list[Object] = []
+    for part in content:
+        if _MARK not in part.get("text", ""):
+            parts.append(part)
+            continue
+        for position, piece in enumerate(part["text"].split(_MARK)):
+            if position % 2 and parts:
+                parts[-1] = {**json.loads(piece), **parts[-1]}
+            elif piece and not position % 2:
+                parts.append({**part, "text": piece})
+    return parts

@@ -12,12 +12,15 @@ import httpx2
 from perdure.protocol.errors import explain
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.aisdk import params as parameters
-from perdure.providers.aisdk.answer import Answer
-from perdure.providers.aisdk.credentials import drop_foreign_headers, must_withhold_key
+from perdure.providers.aisdk.answer import AnswerBuilder
 from perdure.providers.aisdk.history import history
-from perdure.providers.aisdk.mending import Mender
-from perdure.providers.aisdk.tap import Tap
-from perdure.providers.aisdk.target import Target, has_own_client
+from perdure.providers.aisdk.tap import Mender, Tap
+from perdure.providers.aisdk.target import (
+    Destination,
+    drop_foreign_headers,
+    has_own_client,
+    must_withhold_key,
+)
 from perdure.providers.capabilities import refuse_responses_only
 from perdure.providers.clients import NO_KEY, spell_out_socks
 from perdure.providers.errors import ModelError
@@ -50,7 +53,7 @@ class AiSdkModel:
     async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
         refuse_responses_only(request, f"aisdk({self.name})")
         spell_out_socks()
-        target = Target.of(self._model, self._override)
+        target = Destination.of(self._model, self._override)
         request, notices = parameters.fitted(request, self.name, target)
         for notice in notices:
             yield notice
@@ -70,7 +73,7 @@ class AiSdkModel:
 
         side_effects = any("mcp" in str(config.id) for config in hosted)
         classifier = ErrorClassifier(self.name, side_effects=side_effects, secrets=secrets)
-        mender, answer = Mender(target.api), Answer(target)
+        mender, answer = Mender(target.api), AnswerBuilder(target)
         tap = Tap(mender, classifier, idle_timeout)
         # The tap enforces the idle timeout. A custom provider has no tap, so its events are timed.
         patience = idle_timeout if target.api == "custom" else None
@@ -95,7 +98,7 @@ class AiSdkModel:
             raise tap.failure or self._classify(error, classifier, idle_timeout, began) from None
         yield answer.finish(classifier, mender.usage())
 
-    def _provider(self, tap: Tap, target: Target) -> ai.Provider[Any]:
+    def _provider(self, tap: Tap, target: Destination) -> ai.Provider[Any]:
         """A copy that sends through the tap and never retries. The user's stays as it is."""
         provider = self._model.provider
         withholds_key = must_withhold_key(self._model)
@@ -144,7 +147,7 @@ class AiSdkModel:
         return classifier.broke("invalid_input", explain(error), sent=False)
 
 
-def _settings(provider: ai.Provider[Any], target: Target) -> dict[str, str]:
+def _settings(provider: ai.Provider[Any], target: Destination) -> dict[str, str]:
     url = provider.base_url.strip().rstrip("/")
     if target.api == "anthropic":  # Its SDK adds the version again.
         url = url.removesuffix("/v1")

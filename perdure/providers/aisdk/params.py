@@ -18,7 +18,7 @@ from ai.types.tools import ToolSpec as SdkToolSpec
 from perdure.protocol.errors import explain
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import merge_properties
-from perdure.providers.aisdk.target import Target
+from perdure.providers.aisdk.target import Destination
 from perdure.providers.bodies import Object, pick, without
 from perdure.providers.errors import ModelError
 from perdure.providers.fitting import fit
@@ -44,7 +44,7 @@ _TOOL_USE = ("tool_choice", "parallel_tool_calls")
 
 
 def fitted(
-    request: ModelRequest, name: str, target: Target
+    request: ModelRequest, name: str, target: Destination
 ) -> tuple[ModelRequest, list[AgentResponseUpdate]]:
     """The request as the target takes it, and a notice for each option that was left out."""
     if request.options.get("background"):
@@ -59,7 +59,7 @@ def fitted(
     return fit(request, name, target.api, profile, _carried(request, target), through_ai_sdk=True)
 
 
-def _carried(request: ModelRequest, target: Target) -> set[str]:
+def _carried(request: ModelRequest, target: Destination) -> set[str]:
     if target.api == "custom":
         return {"temperature", "max_tokens", "tool_choice"}
     if target.api == "anthropic":
@@ -71,14 +71,14 @@ def _carried(request: ModelRequest, target: Target) -> set[str]:
     return names if target.vendor == "openai" else names - _CACHE.keys()
 
 
-def tools(request: ModelRequest, target: Target) -> list[ai.Tool]:
+def tools(request: ModelRequest, target: Destination) -> list[ai.Tool]:
     try:
         return [_tool(tool, target) for tool in request.tools]
     except ValueError as error:
         raise ModelError("invalid_input", f"a tool can't be sent: {explain(error)}") from None
 
 
-def _tool(tool: ToolSpec | Mapping[str, Any], target: Target) -> ai.Tool:
+def _tool(tool: ToolSpec | Mapping[str, Any], target: Destination) -> ai.Tool:
     """A provider's own tool is in that provider's format, or the dump of an `ai.Tool`."""
     if isinstance(tool, ToolSpec):
         spec = SdkToolSpec(description=tool.description, params=dict(tool.parameters))
@@ -89,7 +89,7 @@ def _tool(tool: ToolSpec | Mapping[str, Any], target: Target) -> ai.Tool:
     return ai.Tool(kind="provider", name=tool.get("name", tool["type"]), tool_config=config)
 
 
-def output_type(request: ModelRequest, target: Target) -> type[pydantic.BaseModel] | None:
+def output_type(request: ModelRequest, target: Destination) -> type[pydantic.BaseModel] | None:
     """For a custom provider, a class that stands for the schema and validates nothing."""
     if request.output_schema is None or target.api != "custom":
         return None
@@ -106,7 +106,7 @@ def output_type(request: ModelRequest, target: Target) -> type[pydantic.BaseMode
 
 
 def params(
-    base: ai.InferenceRequestParams, request: ModelRequest, target: Target
+    base: ai.InferenceRequestParams, request: ModelRequest, target: Destination
 ) -> ai.InferenceRequestParams:
     if target.api == "gateway":
         body = _gateway(request, target)
@@ -140,7 +140,7 @@ def _given(request: ModelRequest, provider: str) -> Object:
         raise ModelError(error.kind, error.message.replace(".openai", f".{provider}", 1)) from None
 
 
-def _openai(request: ModelRequest, target: Target, store: bool | None) -> Object:
+def _openai(request: ModelRequest, target: Destination, store: bool | None) -> Object:
     options = dict(request.options)
     options["provider_options"] = {"openai": _given(request, target.provider)}
     if options.get("store") is None:
@@ -169,7 +169,7 @@ def _anthropic(request: ModelRequest) -> Object:
     return {**body, "output_config": config} if config else body
 
 
-def _gateway(request: ModelRequest, target: Target) -> Object:
+def _gateway(request: ModelRequest, target: Destination) -> Object:
     options = request.options
     body = pick(options, _GATEWAY) | _stop(options, "stopSequences")
     body |= pick(options.get("reasoning") or {}, {"effort": "reasoning"})

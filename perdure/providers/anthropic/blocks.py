@@ -73,7 +73,7 @@ class Block:
         return self.kind.endswith("_tool_use")
 
     def encode(self, marks: set[int]) -> bytes:
-        """`marks` has the `id` of each block that keeps its cache mark."""
+        """The whole block as JSON. `marks` has the `id` of each block that keeps its cache mark."""
         late = b""
         if self.call_id:
             late = b',"%b":%b' % (_id_key(self.kind).encode(), to_json(self.call_id))
@@ -188,7 +188,7 @@ def _citation(properties: Mapping[str, Any]) -> Object:
 
 
 def _valid_name(name: str) -> str:
-    """Other providers allow ids such as `functions.lookup:0`. The hash keeps two of them apart."""
+    """Make another provider's id, such as `functions.lookup:0`, valid. A hash keeps it unique."""
     valid = _NOT_IN_A_NAME.sub("_", name)
     if valid == name and 0 < len(name) <= 128:
         return name

@@ -40,7 +40,7 @@ _takes_environment = partial(
 
 
 def _build(base_url: str, api_key: str, http: httpx2.AsyncClient) -> anthropic.AsyncAnthropic:
-    """Without a key, the SDK looks for its other credentials, such as a profile."""
+    """Make a client. Without a key, the SDK looks for other credentials, such as a profile."""
     is_foreign = bool(base_url) and not _takes_environment(base_url)
     # A profile may name a server, and the SDK would take a blank variable for an address.
     default = addresses.ANTHROPIC if "ANTHROPIC_BASE_URL" in os.environ else None
@@ -122,7 +122,7 @@ class _Exchange(SdkExchange):
 
 
 async def _pass_on(request: Any, call_next: Any) -> Any:
-    """With any middleware, Bedrock's client turns AWS's frames into server-sent events."""
+    """Do nothing. With any middleware, Bedrock's client turns AWS's frames into events."""
     return await call_next(request)
 
 

@@ -100,7 +100,7 @@ def _turn(role: str, blocks: list[Block], marks: set[int]) -> bytes:
 
 
 def _tools(tools: Sequence[ToolSpec | Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """The functions that serve the members of one toolset share its definition."""
+    """The tools' definitions. The functions that serve one toolset share a single one."""
     listed: list[Mapping[str, Any]] = []
     for definition in map(_tool, tools):
         if "name" in definition or definition not in listed:
@@ -196,7 +196,7 @@ def _unfinished_calls(converted: list[list[Block]]) -> set[str]:
 
 
 def _pair_calls(turns: Turns) -> None:
-    """Results lead their turn, and no id repeats, though some servers start each turn at 0.
+    """Put results first in their turn, and make ids unique, as some servers start each turn at 0.
 
     A result also names the toolset that its call belongs to.
     """
@@ -249,7 +249,7 @@ def _is_long(control: object) -> bool:
 
 
 def enforceable(schema: Mapping[str, Any]) -> Object | None:
-    """None if the API would refuse the schema, or if its subset would rule out a valid answer."""
+    """The schema in the API's subset, or None if that would be refused or rule out an answer."""
     parts = {f"#/$defs/{name}": sub for name, sub in schema.get("$defs", {}).items()}
     parts["#"] = schema
     try:

@@ -35,7 +35,7 @@ class _Delta:
 
 
 @dataclass
-class _Call:
+class _PartialCall:
     """A tool call that is being assembled from its deltas."""
 
     call_id: str
@@ -52,7 +52,7 @@ class _Call:
         return _object("".join(pieces)) if last.rstrip().endswith("}") else None
 
     def takes_new_id(self, delta: _Delta) -> bool:
-        """Some servers send the id late, and some make one up for every delta."""
+        """Whether a delta with another id is this call's. Servers send ids late, or anew."""
         if delta.name not in ("", self.name) or self.whole() is not None:
             return False
         continues = bool(delta.arguments) and not (delta.name and delta.opens_arguments)
@@ -74,14 +74,14 @@ class _Call:
         return theirs != mine or len(self.arguments.pieces) == 1
 
 
-class Calls:
+class CallAssembler:
     """Assigns each delta of a message to the tool call that it belongs to."""
 
     def __init__(self) -> None:
         self._ids = CallIds()
-        self._calls: list[_Call] = []
-        self._by_id: dict[str, _Call] = {}
-        self._by_index: dict[str, _Call] = {}
+        self._calls: list[_PartialCall] = []
+        self._by_id: dict[str, _PartialCall] = {}
+        self._by_index: dict[str, _PartialCall] = {}
 
     def __bool__(self) -> bool:
         return bool(self._calls)
@@ -92,7 +92,7 @@ class Calls:
         if call is None or call.is_followed_by(delta):
             if not (delta.given_id or delta.name or delta.arguments):
                 return []
-            call = _Call(self._ids.claim(delta.given_id), delta.given_id, delta.index)
+            call = _PartialCall(self._ids.claim(delta.given_id), delta.given_id, delta.index)
             self._calls.append(call)
         call.given_id = call.given_id or delta.given_id
         self._by_id[delta.given_id] = call
@@ -119,7 +119,7 @@ class Calls:
                 contents.append(content)
         return contents
 
-    def _continued_by(self, delta: _Delta) -> _Call | None:
+    def _continued_by(self, delta: _Delta) -> _PartialCall | None:
         """Find the call that a delta continues: by id, else by index, else the latest call."""
         last = self._calls[-1] if self._calls else None
         placed = self._by_index.get(delta.index) if delta.index else last
@@ -135,7 +135,7 @@ class Calls:
         return None if delta.opens_arguments and last.whole() is not None else last
 
 
-def _is_rest_of(call: _Call, delta: _Delta) -> bool:
+def _is_rest_of(call: _PartialCall, delta: _Delta) -> bool:
     return delta.name == call.name and bool(delta.arguments) and not delta.opens_arguments
 
 

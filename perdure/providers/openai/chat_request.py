@@ -18,7 +18,7 @@ from perdure.providers.model import File, ModelRequest, ToolSpec
 from perdure.providers.openai import options
 from perdure.providers.openai.messages import (
     THINKING_PART,
-    Turn,
+    AssistantTurn,
     chat_part,
     convert_messages,
     encode_parts,
@@ -58,7 +58,7 @@ def tool_definition(tool: ToolSpec | Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _in_order(messages: list[_Encoded]) -> Iterator[bytes]:
-    """Nothing may come between the results of one turn, so their files wait for the last."""
+    """Yield the messages, with a turn's files after its results, which must stay together."""
     files: list[bytes] = []
     for message in messages:
         yield message.results
@@ -69,7 +69,7 @@ def _in_order(messages: list[_Encoded]) -> Iterator[bytes]:
     yield from files
 
 
-def _encoded(message: Message, turn: Turn, profile: Profile) -> _Encoded:
+def _encoded(message: Message, turn: AssistantTurn, profile: Profile) -> _Encoded:
     if message.role == "assistant":
         return _Encoded(said=elements(_assistant(message, turn, profile)))
     results = [_result(c, turn) for c in message.contents if isinstance(c, FunctionResultContent)]
@@ -88,7 +88,7 @@ def _encoded(message: Message, turn: Turn, profile: Profile) -> _Encoded:
     )
 
 
-def _result(result: FunctionResultContent, turn: Turn) -> tuple[Object, list[Object]]:
+def _result(result: FunctionResultContent, turn: AssistantTurn) -> tuple[Object, list[Object]]:
     call_id, items = turn.call_id(result.call_id), returned_in(result)
     texts: list[Content] = [item for item in items if isinstance(item, TextContent)]
     files = [chat_part(item) for item in items if not isinstance(item, TextContent)]
@@ -100,7 +100,7 @@ def _result(result: FunctionResultContent, turn: Turn) -> tuple[Object, list[Obj
     return {**provider_data(result), **fields}, files
 
 
-def _assistant(message: Message, turn: Turn, profile: Profile) -> list[Object]:
+def _assistant(message: Message, turn: AssistantTurn, profile: Profile) -> list[Object]:
     texts = [content for content in message.contents if isinstance(content, TextContent)]
     content = encode_parts(texts, chat_part) if message.text else None
     said: Object = {**provider_data(message), "role": "assistant", "content": content}
@@ -126,7 +126,7 @@ def _sent_back(kept: Object, profile: Profile) -> Object:
     return {key: value for key, value in kept.items() if matches(key, profile.send_back)}
 
 
-def _call(call: FunctionCallContent, turn: Turn, profile: Profile) -> Object:
+def _call(call: FunctionCallContent, turn: AssistantTurn, profile: Profile) -> Object:
     return {
         **_sent_back(turn.kept.get(call.call_id, {}), profile),
         **provider_data(call),

@@ -9,7 +9,7 @@ from perdure.protocol.content import AnyContent, TextContent, TextReasoningConte
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.bodies import Object
 from perdure.providers.failures import StreamError
-from perdure.providers.openai.chat_calls import Calls
+from perdure.providers.openai.chat_calls import CallAssembler
 from perdure.providers.openai.events import EMPTY_ANSWER, citation, events_in
 from perdure.providers.openai.messages import NAMESPACE, THINKING_PART
 from perdure.providers.streaming import Growing, name_in, refusal
@@ -69,7 +69,7 @@ class ChatParser:
         self._empty_reasoning: Object = {}
         """A server such as DeepSeek's needs its field back even if it stayed empty."""
         self._texts: defaultdict[str, Growing] = defaultdict(Growing)
-        self._calls = Calls()
+        self._calls = CallAssembler()
         self._blocks: defaultdict[str, list[_Block]] = defaultdict(list)
         self._signatures: Object = {}
         self._reason, self._began = "", False
@@ -117,7 +117,7 @@ class ChatParser:
         return openai_usage({**self._response, "usage": self._usage})
 
     def _count(self, holder: Object) -> None:
-        """Counts are totals so far, which may come in parts, or be followed by zeros."""
+        """Keep the usage, whose totals so far may come in parts, or be followed by zeros."""
         usage = holder.get("usage") or (holder.get("x_groq") or {}).get("usage")
         if isinstance(usage, dict):
             self._usage |= {key: count for key, count in usage.items() if count}
@@ -178,7 +178,7 @@ class ChatParser:
 
 
 def _sources(response: Object) -> list[Annotation]:
-    """Perplexity lists its sources beside the choices. The text refers to them as [1], [2]."""
+    """The sources that Perplexity lists beside the choices, and the text cites as [1], [2]."""
     results = [found for found in _listed(response.get("search_results")) if type(found) is dict]
     titles = {str(found.get("url")): name_in(found, "title") for found in results}
     urls = [url for url in _listed(response.get("citations")) if isinstance(url, str)]

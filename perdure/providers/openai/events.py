@@ -57,7 +57,7 @@ def as_event(value: Object) -> Object:
 
 
 def citation(raw: Object) -> Annotation:
-    """Chat Completions nests the fields under the type's name, and Responses doesn't."""
+    """Read a citation of either API. Only Chat Completions nests it under its type's name."""
     fields: Object = raw.get("url_citation") or raw
     # A file citation marks a point in the text.
     start, end = (fields.get(key, fields.get("index")) for key in ("start_index", "end_index"))

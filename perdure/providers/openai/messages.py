@@ -49,7 +49,7 @@ def provider_data(holder: Message | Content) -> Object:
 
 
 @dataclass(frozen=True)
-class Turn:
+class AssistantTurn:
     """An assistant message, which is `own` if the model that is about to be called made it."""
 
     own: bool
@@ -57,31 +57,33 @@ class Turn:
     """The raw items of its calls, by call id."""
 
     @classmethod
-    def of(cls, message: Message, origin: str) -> "Turn":
+    def of(cls, message: Message, origin: str) -> "AssistantTurn":
         if private(message, "origin") != origin:
             return cls(False, {})
         return cls(True, {call.call_id: private(call, "item") or {} for call in message.calls})
 
     def call_id(self, given: str) -> str:
-        """Other providers' ids can be longer than OpenAI allows."""
+        """The id to send. Another provider's is shortened if it is longer than OpenAI allows."""
         if self.own or len(given) <= _MAX_CALL_ID:
             return given
         return f"call_{hashlib.sha256(given.encode()).hexdigest()[:24]}"
 
 
 def convert_messages(
-    request: ModelRequest, origin: str, convert: Callable[[Message, Turn], T]
+    request: ModelRequest, origin: str, convert: Callable[[Message, AssistantTurn], T]
 ) -> list[T]:
     """Each message, converted once, with the turn that it is or that it follows."""
 
     def with_turn(message: Message, caller: Message | None) -> T:
-        return convert(message, Turn.of(caller, origin) if caller else Turn(True, {}))
+        return convert(
+            message, AssistantTurn.of(caller, origin) if caller else AssistantTurn(True, {})
+        )
 
     return convert_with_caller(request, origin, with_turn)
 
 
 def function_of(call: FunctionCallContent) -> Object:
-    """Servers check past calls, and answer 400 to a made-up name or arguments cut short."""
+    """A call's name and arguments, made valid, because servers check past calls too."""
     try:
         arguments = call.arguments_json if call.parse_arguments() else "{}"
     except ValueError:
@@ -107,7 +109,7 @@ def _readable(item: Content) -> Content:
 def encode_parts(
     contents: Sequence[Content], form: Form, separator: str = ""
 ) -> str | list[Object]:
-    """Plain text becomes one string, because some compatible servers take no list of parts."""
+    """Encode contents as parts, or as one string if all are text: some servers take no list."""
     if all(isinstance(c, TextContent) and not provider_data(c) for c in contents):
         return separator.join(text_of([content]) for content in contents)
     return [form(content) for content in contents]

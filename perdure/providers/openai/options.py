@@ -97,7 +97,7 @@ def for_chat(request: ModelRequest, profile: Profile) -> Object:
 
 
 def _retention(request: ModelRequest) -> Object:
-    """Unlike other options, it is sent if it is null."""
+    """The field for the cache's retention. Unlike other options, it is sent if it is null."""
     if "prompt_cache_retention" not in request.options:
         return {}
     retention = request.options["prompt_cache_retention"]

@@ -22,7 +22,7 @@ from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest, ToolSpec
 from perdure.providers.openai import options, responses_served
 from perdure.providers.openai.messages import (
-    Turn,
+    AssistantTurn,
     chat_part,
     convert_messages,
     encode_parts,
@@ -52,7 +52,7 @@ def encode(model: str, request: ModelRequest, origin: str, profile: Profile) -> 
     return join_body(fields, "input", items)
 
 
-def _encoded(message: Message, turn: Turn) -> bytes:
+def _encoded(message: Message, turn: AssistantTurn) -> bytes:
     if message.role == "assistant":
         return elements(_assistant(message, turn))
     results = [c for c in message.contents if isinstance(c, FunctionResultContent)]
@@ -67,12 +67,12 @@ def _encoded(message: Message, turn: Turn) -> bytes:
 
 
 def _message_part(content: Content) -> Object:
-    """Audio has one form in a tool's output, and another in a message."""
+    """A part of a message, where audio has another form than in a tool's output."""
     part = responses_part(content)
     return chat_part(content) if part["type"] == "input_audio" else part
 
 
-def _result(result: FunctionResultContent, turn: Turn) -> list[Object]:
+def _result(result: FunctionResultContent, turn: AssistantTurn) -> list[Object]:
     call = turn.kept.get(result.call_id, {})
     item = {
         **provider_data(result),
@@ -87,7 +87,7 @@ def _result(result: FunctionResultContent, turn: Turn) -> list[Object]:
     return [item]
 
 
-def _assistant(message: Message, turn: Turn) -> list[Object]:
+def _assistant(message: Message, turn: AssistantTurn) -> list[Object]:
     data = provider_data(message)
     items = [item for pieces in _by_item(message.contents) if (item := _item(pieces, turn))]
     items = [{**data, **item} if item.get("role") == "assistant" else item for item in items]
@@ -110,7 +110,7 @@ def _by_item(contents: Sequence[Content]) -> list[list[Content]]:
     return list(groups.values())
 
 
-def _item(pieces: list[Content], turn: Turn) -> Object | None:
+def _item(pieces: list[Content], turn: AssistantTurn) -> Object | None:
     content = pieces[-1]
     raw = kept_item(content, text_of(pieces)) if turn.own else None
     match content:

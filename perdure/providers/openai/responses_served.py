@@ -37,7 +37,7 @@ _BLANK_SCREEN = (
 
 
 def definition(tool: ToolSpec) -> Object | None:
-    """None for a tool that this API is offered as an ordinary function."""
+    """A served tool's definition, or None if this API is offered it as an ordinary function."""
     given = tool.provider_tool
     if not given or given["type"] not in OPENAI_CLIENT_TOOLS:
         return None
@@ -57,7 +57,7 @@ def call_types(request: ModelRequest) -> set[str]:
 
 
 def choice(tool_choice: Any, request: ModelRequest) -> Any:
-    """A choice of a served tool must name it by its own type."""
+    """The `tool_choice` to send, which must name a served tool by its own type."""
     match tool_choice:
         case {"type": "function", "name": str(name)} if name in _definitions(request):
             return pick(_definitions(request)[name], {"type": "type", "name": "name"})
@@ -140,7 +140,7 @@ def outputs(function_output: Object, call: Object, result: FunctionResultContent
 
 
 def _commands(result: FunctionResultContent) -> list[ShellCommandOutputContent]:
-    """A function returns text, or a mapping such as `{"stdout": …}` for each command."""
+    """Each command's output, from a result that is text or mappings such as `{"stdout": …}`."""
     if result.exception is not None:
         return [ShellCommandOutputContent(stderr=result.result, exit_code=1)]
     with suppress(ValueError):
@@ -158,7 +158,7 @@ def _command_output(command: ShellCommandOutputContent) -> Object:
 
 
 def _screenshot(item: Object, call: Object) -> list[Object]:
-    """The API takes one image and nothing else, so the rest of a result follows as a message."""
+    """Answer a computer call with one image, which is all that fits, and then a message."""
     output = item["output"]
     parts = [{"type": "input_text", "text": output}] if isinstance(output, str) else output
     images = [part for part in parts if part["type"] == "input_image"]

@@ -1,4 +1,7 @@
-"""The tool schemas that providers refuse. The rules come from their documentation and errors."""
+"""Rules that several APIs apply to a request: OpenAI's common ones, and those for tool schemas.
+
+They come from the providers' documentation and errors.
+"""
 
 import functools
 import json
@@ -8,8 +11,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator
 
-from perdure.testing.request import Json
-from perdure.testing.wire import Rejected
+from perdure.testing.wire import Json, Rejected
 
 _COMBINATORS = {"oneOf", "allOf", "anyOf"}
 _GEMINI_FIELDS = {
@@ -18,6 +20,53 @@ _GEMINI_FIELDS = {
     *("properties", "required", "minProperties", "maxProperties", "propertyOrdering"),
 }
 _METASCHEMA = Draft202012Validator(Draft202012Validator.META_SCHEMA)
+
+
+def require(value: Json, where: str, *names: str) -> None:
+    for name in names:
+        if value.get(name) is None:
+            raise Rejected(
+                f"Missing required parameter: '{where}{name}'.", "missing_required_parameter"
+            )
+
+
+def check_function_name(function: Json, where: str) -> None:
+    require(function, where, "name")
+    if not re.fullmatch(r"[a-zA-Z0-9_-]+", function["name"]):
+        raise Rejected(
+            f"Invalid '{where}name': use only letters, digits, '_' and '-'.", "invalid_value"
+        )
+
+
+def check_parts(content: str | list[Json] | None, where: str, allowed: set[str]) -> None:
+    for index, part in enumerate(content if isinstance(content, list) else ()):
+        if part["type"] not in allowed:
+            raise Rejected(
+                f"Invalid value: '{part['type']}' at '{where}[{index}]'. "
+                f"Supported values are: {sorted(allowed)}.",
+                "invalid_value",
+            )
+        file = part.get("file", part)
+        if "file_data" in file:
+            require(file, f"{where}[{index}].", "filename")
+
+
+def check_json_mode(output_format: Json | None, messages: object, where: str) -> None:
+    is_json_mode = (output_format or {}).get("type") == "json_object"
+    if is_json_mode and "json" not in json.dumps(messages).lower():
+        raise Rejected(f"'{where}' must contain the word 'json' in some form to use 'json_object'.")
+
+
+def check_sampling(body: Json) -> None:
+    if re.match(r"o\d|gpt-5($|-mini|-nano)", body["model"]):
+        for name in ("temperature", "top_p"):
+            if body.get(name, 1) != 1:
+                raise unsupported(name)
+
+
+def unsupported(name: str) -> Rejected:
+    message = f"Unsupported parameter: '{name}' is not supported with this model."
+    return Rejected(message, "unsupported_parameter")
 
 
 def check_openai_schema(function: Json, model: str) -> None:
