@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from datetime import timedelta
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 from temporalio.client import WorkflowExecutionDescription
@@ -46,6 +46,8 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.model import ModelRequest
 from perdure.temporal.executions import RunAddress, address_of, describe, is_open, last_execution
 from perdure.temporal.failures import ForeignWorkflow, ended, gone
+
+T = TypeVar("T")
 
 FIRST_POLL_SECONDS = 0.1
 
@@ -341,10 +343,17 @@ class Run:
         raise PerdureError("not_found", f"no run {self.id!r}")
 
 
-async def statuses(
+def statuses(
     run: Run, *, max_pause: float = 2.0, wake: asyncio.Event | None = None
 ) -> AsyncGenerator[RunStatus, None]:
-    """Yield the run's status again and again, for a caller who must learn when the run waits.
+    """Yield the run's status again and again, as `polled` does."""
+    return polled(run.status, max_pause=max_pause, wake=wake)
+
+
+async def polled(
+    look: Callable[[], Awaitable[T]], *, max_pause: float = 2.0, wake: asyncio.Event | None = None
+) -> AsyncGenerator[T, None]:
+    """Yield what each look at a run finds, for a caller who must learn when the run waits.
 
     A request is in the stream a moment before the run knows of it, and it can expire or be
     answered elsewhere, so one look is not enough. A look that fails, as without a worker, is
@@ -358,7 +367,7 @@ async def statuses(
         pause = FIRST_POLL_SECONDS if wake.is_set() else min(2 * pause, max_pause)
         wake.clear()
         try:
-            status = await run.status()
+            found = await look()
         except PerdureError:
             continue
-        yield status
+        yield found
