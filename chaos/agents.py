@@ -13,7 +13,7 @@ from chaos.plan import PRICE
 from chaos.records import Recorder
 from chaos.work import WAREHOUSE, work
 from perdure import Agent, Content, RunContext, ToolContext, tool
-from perdure.store.conversations import Conversation
+from perdure.store.conversations import ConversationRow
 from perdure.tools import activity_tool, ask_user, handoff, wait, workflow_tool
 
 WITHOUT = os.environ["CHAOS_WITHOUT"]
@@ -118,7 +118,7 @@ teller = _agent(
 )
 
 
-def _save_with_one_token(self: Conversation, tx: Any, save: Any = Conversation.save) -> None:
+def _save_with_one_token(self: ConversationRow, tx: Any, save: Any = ConversationRow.save) -> None:
     self.token = 0
     save(self, tx)
 
@@ -135,7 +135,7 @@ else:  # This is the release's worker.
     ).start()
 patch("perdure.activities.claims.UNSAFE_LEASE_SECONDS", 20).start()
 if WITHOUT == "fencing":
-    patch.object(Conversation, "save", _save_with_one_token).start()
+    patch.object(ConversationRow, "save", _save_with_one_token).start()
 if WITHOUT == "deduplication":
     patch("perdure.store.attempts.Attempt.delivered", AsyncMock(side_effect=lambda _: {})).start()
 if WITHOUT == "inheritance":

@@ -26,7 +26,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.requests import FROM_START, ForkFrom
 from perdure.providers.registry import resolve_model
 from perdure.store.attempts import Attempt
-from perdure.store.catalog import AgentEntry
+from perdure.store.catalog import AgentEntry, follow_links
 from perdure.store.database import StoreError
 from perdure.store.forks import find_source
 from perdure.store.rate_limits import RateLimit
@@ -67,10 +67,11 @@ class Runtime:
         self._model_names: set[str] = set()
         for agent in agents:
             self._serve(agent)
-        for agent in self._agents.values():
-            for target in _handoffs_of(agent):
+        self._handoffs = {name: _handoffs_of(agent) for name, agent in self._agents.items()}
+        for name, targets in self._handoffs.items():
+            for target in targets:
                 if not self.serves(target):
-                    raise ValueError(f"{agent.name!r} hands off to {target!r}, which isn't served")
+                    raise ValueError(f"{name!r} hands off to {target!r}, which isn't served")
 
     def _serve(self, agent: Agent) -> None:
         if self._agents.get(agent.name) is agent:
@@ -90,7 +91,7 @@ class Runtime:
                 self._serve(tool.agent)
 
     def limit_rates(self, limits: Mapping[str, RateLimit]) -> None:
-        """A name that no agent has may be misspelt, but a run can also ask for that model."""
+        """Set the limits. A name that no agent has only warns, since a run can ask for it."""
         self.rate_limits = limits
         for name in limits.keys() - self._model_names:
             known = sorted(self._model_names)
@@ -124,33 +125,32 @@ class Runtime:
             AgentEntry(
                 name=name,
                 screens_input=self.screens_input(name),
-                handoffs=_handoffs_of(agent),
+                handoffs=handoffs,
                 worker_middleware=names_with_hook(self._middleware, "model"),
             )
-            for name, agent in self._agents.items()
+            for name, handoffs in self._handoffs.items()
         ]
 
     def screens_input(self, agent: str) -> bool:
         """Whether an `input` hook can see what is sent to the agent, however its run came about."""
-        return not self._screened.isdisjoint(self._reachable([agent], _handoffs_of))
+        return not self._screened.isdisjoint(follow_links([agent], self._handoffs))
+
+    @property
+    def screens_any_input(self) -> bool:
+        """Whether any agent has an `input` hook."""
+        return bool(self._screened)
 
     @cached_property
     def _screened(self) -> set[str]:
         """The agents that have an `input` hook, or can inherit one."""
         passing = [name for name, agent in self._agents.items() if screens_input(passed_on(agent))]
         own = [name for name in self._agents if screens_input(self.guards(name, {}).middleware)]
-        return {*own, *self._reachable(passing, _led_to_by)}
-
-    def _reachable(self, agents: list[str], step: Callable[[Agent], list[str]]) -> list[str]:
-        """Those of the agents that are served, and all that any number of steps lead to."""
-        found = [name for name in agents if self.serves(name)]
-        for name in found:
-            found += set(step(self._agents[name])) - set(found)
-        return found
+        leads_to = {name: _led_to_by(agent) for name, agent in self._agents.items()}
+        return {*own, *follow_links(passing, leads_to)}
 
     def can_offer(self, agent: str, tool: str) -> bool:
         """Whether the agent has the tool, or one that it can hand off to, at any distance."""
-        reachable = self._reachable([agent], _handoffs_of)
+        reachable = filter(self.serves, follow_links([agent], self._handoffs))
         return any(tool in self._agents[name].offered for name in reachable)
 
     def store_of(self, identity: str | None) -> Store:
@@ -218,7 +218,10 @@ class Runtime:
         return await self._claims.run(writer, begin, work)
 
     def _after_reset(self, replaced: Caller) -> None:
-        """Temporal tells no child of a reset. Should this fail, the guard finds them in an hour."""
+        """Cancel the children that a reset has left, since Temporal tells none of them.
+
+        Should this fail, the guard finds them in an hour.
+        """
 
         async def cancel() -> None:
             try:
@@ -245,7 +248,7 @@ def _led_to_by(agent: Agent) -> list[str]:
 
 
 def conversation(workflow_id: str | None = None) -> str:
-    """That of this activity's run, or of another in its namespace."""
+    """Return the store's key for this activity's run, or for another in its namespace."""
     info = activity.info()
     return names.conversation_key(info.namespace, workflow_id or info.workflow_id or "")
 

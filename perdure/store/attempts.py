@@ -3,25 +3,31 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from pydantic_core import from_json
 
 from perdure.protocol.activity_io import Outcome
 from perdure.protocol.chains import Chain
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import RunRequest
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
+from perdure.protocol.usage import Spent
 from perdure.protocol.values import Wire
-from perdure.store import calls, transactions
-from perdure.store.bodies import Bodies
+from perdure.store import calls, model_calls, runs, transactions
 from perdure.store.calls import CallNotes
-from perdure.store.database import Database, Fenced, Transaction
-from perdure.store.log import DeltaStream, DeltaWriter, select_deltas
-from perdure.store.model_calls import CallRecord, has_failed_before
+from perdure.store.database import Fenced, Transaction
+from perdure.store.log import DeltaStream, select_deltas
+from perdure.store.model_calls import CallRecord
 from perdure.store.requests import encode_request
-from perdure.store.runs import select_delivered
-from perdure.store.transcripts import LastRequest, Transcript, Transcripts
+from perdure.store.transcripts import LastRequest, Transcript
+
+if TYPE_CHECKING:
+    from perdure.store.store import Store
+
+T = TypeVar("T")
 
 
 class Entry(NamedTuple):
@@ -43,49 +49,58 @@ class StepResult(NamedTuple):
     notes: CallNotes
 
 
-@dataclass(eq=False)
 class Attempt:
     """One execution of an activity, which holds the fencing token for its conversation.
 
     Every write raises Fenced once a later attempt, turn or run has begun.
-
-    `number` counts the attempts at this step, `result` is what an earlier one committed, and
-    `draft` is a message that was streamed and never finished. `past` has what else the earlier
-    attempts have left. `replaced` is the run's earlier execution, if this attempt
-    took the conversation over from it. `call` is the record of its model call, which each commit
-    saves, as does the renewal or the release of its lease. `refresh` brings that record up to date.
     """
 
-    writer: transactions.Writer
-    number: int
-    past: transactions.Past
-    result: bytes | None
-    request: RunRequest
-    transcript: Transcript
-    continuation: str | None
-    draft: str | None
-    context_tokens: int
-    replaced: str | None
-    _published: int
-    first_offset: int
-    """Where the run's stream starts. It is 1 in a conversation's first run, until a reset."""
-    _database: Database
-    _bodies: Bodies
-    _transcripts: Transcripts
-    _deltas: DeltaWriter
-    _stream: DeltaStream
-    call: CallRecord | None = None
-    refresh: Callable[[], None] | None = None
-    callers: Chain = field(default_factory=dict)
-    """The agents that led to the conversation as a sub-agent's."""
-    has_effect: bool = False
-    """Whether this attempt has called an unsafe tool."""
-    _has_told_of_reset: bool = False
-    _last_request: LastRequest | None = None
-    _last_event: int = 0
+    def __init__(
+        self,
+        store: "Store",
+        writer: transactions.Writer,
+        begun: transactions.Begun,
+        *,
+        request: RunRequest,
+        transcript: Transcript,
+        result: bytes | None,
+    ) -> None:
+        row = begun.conversation
+        self.writer = writer
+        self.request = request.model_copy(update={"labels": from_json(row.labels)})
+        self.transcript = transcript
+        self.number = begun.attempts
+        """How many attempts at this step have begun, this one included."""
+        self.result = result
+        """What this attempt or an earlier one has committed."""
+        self.past = begun.past
+        """What else the earlier attempts have left."""
+        self.replaced = begun.replaced
+        """The run's earlier execution, if this attempt took the conversation over from it."""
+        self.first_offset = begun.first_offset
+        """Where the run's stream starts. It is 1 in a conversation's first run, until a reset."""
+        self.draft = row.draft
+        """A message that was streamed and never finished."""
+        self.continuation = row.continuation
+        self.context_tokens = row.context_tokens
+        self.callers: Chain = from_json(row.callers)
+        """The agents that led to the conversation as a sub-agent's."""
+        self.call: CallRecord | None = None
+        """The record of its model call, which its commits and its lease's renewals and end save.
 
-    def __post_init__(self) -> None:
+        So the record costs no transaction of its own, and outlasts a lost worker.
+        """
+        self.refresh: Callable[[], None] | None = None
+        """Brings that record up to date."""
+        self.has_effect = False
+        """Whether this attempt has called an unsafe tool."""
+        self._store = store
+        self._stream = DeltaStream(row.id, writer.run if writer.background else row.token)
         self._stream.written.set()
+        self._published = row.published
+        self._last_event = 0
+        self._last_request: LastRequest | None = None
+        self._has_told_of_reset = False
 
     def lease(self, seconds: float) -> transactions.Lease:
         """This attempt's claim, lasting that long from now."""
@@ -102,7 +117,7 @@ class Attempt:
     async def note_request(self, settings: bytes, messages: Sequence[Message]) -> None:
         if self.call:
             stored, self._last_request = await encode_request(
-                self._bodies, self.transcript, self.call, settings, messages
+                self._store.bodies, self.transcript, self.call, settings, messages
             )
             self.note(request=stored)
 
@@ -124,7 +139,7 @@ class Attempt:
 
     def publish(self, update: AgentResponseUpdate) -> None:
         """Add a delta to the log, without waiting for it."""
-        self._deltas.add(self._stream, update)
+        self._store.deltas.add(self._stream, update)
 
     async def commit(
         self,
@@ -149,7 +164,7 @@ class Attempt:
         await self._stream.written.wait()
         if self._stream.error:
             raise self._stream.error
-        encode = partial(self._bodies.encode, conversation=self.writer.conversation)
+        encode = partial(self._store.bodies.encode, conversation=self.writer.conversation)
         transcript = self.transcript
         head = transcript.head
         texts = [entry.message.to_json() for entry in entries]
@@ -180,8 +195,10 @@ class Attempt:
         write = partial(
             transactions.commit, writer=self.writer, token=self._stream.token, changes=changes
         )
-        earlier = await self._database.write(write, durable=bool(result or continuation or notes))
-        self.result = await self._bodies.decode(earlier) if earlier else result_json
+        earlier = await self._store.database.write(
+            write, durable=bool(result or continuation or notes)
+        )
+        self.result = await self._store.bodies.decode(earlier) if earlier else result_json
         if result and self._last_request and not earlier:
             transcript.last_request = self._last_request
         # A step in the background may already have loaded the new messages.
@@ -190,35 +207,76 @@ class Attempt:
                 raise Fenced
             for entry, json in zip(entries, texts, strict=True):
                 transcript.append(entry.id, entry.run, self.writer.step, entry.message, len(json))
-            self._transcripts.keep(self.writer.conversation, transcript)
+            self._store.transcripts.keep(self.writer.conversation, transcript)
 
     async def draft_deltas(self) -> list[AgentResponseUpdate]:
         """What an earlier attempt has streamed of the `draft`."""
         select = partial(select_deltas, conversation=self.writer.conversation, draft=self.draft)
         return [
-            AgentResponseUpdate.model_validate_json(await self._bodies.decode(body))
-            for body in await self._database.read(select)
+            await self._store.bodies.load(AgentResponseUpdate, body)
+            for body in await self._store.database.read(select)
         ]
 
     async def message(self, id: str | None) -> Message:
         """A message of the transcript, however old."""
-        return await self._transcripts.message(self.writer.conversation, self.transcript, id)
+        return await self._store.transcripts.message(self.writer.conversation, self.transcript, id)
 
     async def run_messages(self) -> list[Message]:
         """All that this run has added to the transcript."""
         writer = self.writer
-        return await self._transcripts.of_run(writer.conversation, self.transcript, writer.run)
+        return await self._store.transcripts.of_run(
+            writer.conversation, self.transcript, writer.run
+        )
 
     async def is_stuck(self, kind: str) -> bool:
         """Whether an error of this kind has also kept an earlier run from getting an answer."""
-        if not self.call:
-            return False
-        return await self._database.read(partial(has_failed_before, call=self.call, kind=kind))
+        return bool(await self._ask_record(model_calls.has_failed_before, kind))
+
+    async def has_failed_in_step(self, kind: str) -> bool:
+        """Whether an earlier attempt at this step's model call has failed like this."""
+        return bool(await self._ask_record(model_calls.has_failed_in_step, kind))
+
+    async def latest_outcome(self, model: str) -> str | None:
+        """Return how this model's latest attempt in this run has ended."""
+        return await self._ask_record(model_calls.latest_outcome, model)
+
+    async def unreported_spending(self) -> Spent:
+        """Return what the lost and interrupted attempts just before this one have spent."""
+        return await self._ask_record(model_calls.unreported_spending) or Spent()
+
+    async def _ask_record(self, select: Callable[..., T], *arguments: str) -> T | None:
+        """Ask about the model calls before this attempt's, if it makes one."""
+        if not (call := self.call):
+            return None
+        return await self._store.database.read(lambda tx: select(tx, call, *arguments))
+
+    async def keep_fork(self) -> None:
+        """Make it final that this run has wound its session back."""
+        await self._update_run("displaced", None)
+
+    async def note_repeat(self, first: str) -> None:
+        """Note that this run gives the answer of the run `first` again."""
+        await self._update_run("repeats", first)
+
+    async def _update_run(self, column: str, value: str | None) -> None:
+        update = f"UPDATE runs SET {column} = ? WHERE conversation = ? AND run = ?"
+        key, run = self.writer.conversation, self.writer.run
+        await self._store.database.write(lambda tx: tx.execute(update, value, key, run))
+
+    async def undo_fork(self, inputs: Sequence[tuple[str, str]]) -> bool:
+        """Put the session back as it was before this run forked it. See `runs.undo_fork`."""
+        key, run = self.writer.conversation, self.writer.run
+        return await self._store.database.write(lambda tx: runs.undo_fork(tx, key, run, inputs))
+
+    async def revoke_background(self) -> None:
+        """Stop all of the conversation's background steps, on whichever worker."""
+        work = partial(transactions.revoke_background, conversation=self.writer.conversation)
+        await self._store.database.write(work, durable=False)
 
     async def revoke(self, name: str) -> None:
         """Stop the attempt that runs the background step of this name, on whichever worker."""
         conversation = self.writer.conversation
-        await self._database.write(
+        await self._store.database.write(
             partial(transactions.revoke, conversation=conversation, name=name)
         )
 
@@ -227,19 +285,18 @@ class Attempt:
         is_new = self.first_offset == 1 and not self.transcript.length
         if is_new or not input_ids:
             return {}
-        conversation = self.writer.conversation
-        return await self._database.read(lambda tx: select_delivered(tx, conversation, input_ids))
+        return await self._store.delivered(self.writer.conversation, input_ids)
 
     async def is_call_id_used(self, id: str) -> bool:
         """Whether a call has waited for a reply under this id, which the transcript may lack."""
         # In a first run that was never reset, the transcript knows all such ids.
         select = partial(calls.is_call_id_used, conversation=self.writer.conversation, id=id)
-        return self.first_offset > 1 and await self._database.read(select)
+        return self.first_offset > 1 and await self._store.database.read(select)
 
     async def presume_effect(self) -> None:
         """Make sure that later attempts know that this one may have run an unsafe tool."""
         if self.writer.is_repeatable:
-            await self._database.write(
+            await self._store.database.write(
                 partial(transactions.presume_effect, writer=self.writer, token=self._stream.token)
             )
 
@@ -252,10 +309,12 @@ class Attempt:
     ) -> dict[str, StepResult]:
         """What the steps of these names left, if they began, here or in a sub-agent's run."""
         key = conversation or self.writer.conversation
-        rows = await self._database.read(partial(calls.select_steps, conversation=key, names=names))
+        rows = await self._store.database.read(
+            partial(calls.select_steps, conversation=key, names=names)
+        )
         return {
             row.name: StepResult(
-                await self._bodies.decode(row.result) if row.result else None,
+                await self._store.bodies.decode(row.result) if row.result else None,
                 in_stream=row.result is not None and (row.result_offset or 0) >= self.first_offset,
                 is_claimed=row.attempts > 0,
                 has_effect=None if row.has_effect is None else bool(row.has_effect),
@@ -277,10 +336,10 @@ class Attempt:
         return await self._read(partial(calls.select_written, conversation=conversation))
 
     async def _read(self, select: Callable[[Transaction], list[bytes]]) -> list[Message]:
-        bodies = await self._database.read(select)
-        return [Message.model_validate_json(await self._bodies.decode(body)) for body in bodies]
+        bodies = await self._store.database.read(select)
+        return [await self._store.bodies.load(Message, body) for body in bodies]
 
     async def _decode_notes(self, body: bytes | None) -> CallNotes:
         if not body:
             return CallNotes()
-        return CallNotes.model_validate_json(await self._bodies.decode(body))
+        return await self._store.bodies.load(CallNotes, body)

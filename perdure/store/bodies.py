@@ -10,13 +10,17 @@ import hashlib
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
+from pydantic import BaseModel
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadCodec
 
 from perdure.protocol.errors import PerdureError
-from perdure.store.database import Database, StoreError, Transaction, insert, placeholders
+from perdure.store.database import Database, StoreError, Transaction, execute_in, insert, query
 from perdure.timings import TIMINGS
+
+M = TypeVar("M", bound=BaseModel)
 
 LONG_STRING_BYTES = 16_384
 CODEC_DELAYS = (0.1, 0.5)
@@ -66,11 +70,16 @@ class Bodies:
         pieces = (await self._unseal(data)).split(b"\0")
         for position in range(1, len(pieces), 2):
             key = pieces[position].decode()
-            rows = await self._database.read(lambda tx, key=key: _select_blob(tx, key))  # type: ignore[misc]
-            if not rows:
+            if not (
+                rows := await query(self._database, "SELECT body FROM blobs WHERE hash = ?", key)
+            ):
                 raise PerdureError("not_found", "this conversation has been deleted from the store")
             pieces[position] = await self._unseal(rows[0][0])
         return b"".join(pieces)
+
+    async def load(self, model: type[M], data: bytes) -> M:
+        """Decode a stored body as an instance of `model`."""
+        return model.model_validate_json(await self.decode(data))
 
     async def references(self, data: bytes) -> set[str]:
         """The hashes of the long strings that were cut out of a stored body."""
@@ -119,28 +128,24 @@ def _is_cancelled() -> bool:
     return task is not None and task.cancelling() > 0
 
 
-def _select_blob(tx: Transaction, key: str) -> list[tuple[bytes]]:
-    return tx.execute("SELECT body FROM blobs WHERE hash = ?", key)
-
-
 def save_blobs(tx: Transaction, conversation: str, bodies: Iterable[Body]) -> None:
     """Store the long strings that the conversation doesn't have yet."""
     blobs = {key: blob for body in bodies for key, blob in body.blobs.items()}
     for key in sorted(blobs):
-        use = "INSERT INTO blob_uses VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+        use = (
+            "INSERT INTO blob_uses (conversation, hash) VALUES (?, ?) "
+            "ON CONFLICT DO NOTHING RETURNING 1"
+        )
         if tx.execute(use, conversation, key):
             # A fork can keep the blob of a deleted conversation with this id, under an older key.
             upsert = "ON CONFLICT (hash) DO UPDATE SET body = excluded.body"
-            insert(tx, "blobs", [(key, blobs[key])], upsert)
+            insert(tx, "blobs (hash, body)", [(key, blobs[key])], upsert)
 
 
 def drop_unused_blobs(tx: Transaction, hashes: Iterable[str]) -> None:
     """Delete those of the blobs that no conversation uses any more."""
-    ordered = sorted(hashes)
-    for start in range(0, len(ordered), 500):
-        batch = ordered[start : start + 500]
-        these = f"FROM blobs WHERE hash IN ({placeholders(batch)})"
-        # The lock waits for those who are saving the same blob, so the next statement sees them.
-        tx.execute(f"SELECT 1 {these} ORDER BY hash {tx.for_update}", *batch)
-        unused = "NOT EXISTS (SELECT 1 FROM blob_uses u WHERE u.hash = blobs.hash)"
-        tx.execute(f"DELETE {these} AND {unused}", *batch)
+    ordered, these = sorted(hashes), "FROM blobs WHERE hash IN ({})"
+    # The lock waits for those who are saving the same blob, so the next statement sees them.
+    execute_in(tx, f"SELECT 1 {these} ORDER BY hash {tx.for_update}", among=ordered)
+    unused = "NOT EXISTS (SELECT 1 FROM blob_uses u WHERE u.hash = blobs.hash)"
+    execute_in(tx, f"DELETE {these} AND {unused}", among=ordered)

@@ -7,7 +7,7 @@ That keeps nothing longer while the source exists, so a fork is read only once t
 from functools import partial
 
 from perdure.store.bodies import Bodies, drop_unused_blobs
-from perdure.store.conversations import Conversation
+from perdure.store.conversations import ConversationRow
 from perdure.store.database import Database, Transaction
 from perdure.store.labels import Selection
 from perdure.store.log import WHOLE_MESSAGE
@@ -68,7 +68,7 @@ def _select_bodies(tx: Transaction, key: str, table: str, column: str) -> list[b
 
 def _release(tx: Transaction, key: str, runs: int, unneeded: set[str]) -> None:
     """Do nothing if a run has begun since the bodies were read. It may have copied more of them."""
-    if Conversation.is_locked(tx, key) and _count_runs(tx, key) != runs:
+    if ConversationRow.is_locked(tx, key) and _count_runs(tx, key) != runs:
         return
     tx.execute("DELETE FROM borrowed_blobs WHERE conversation = ?", key)
     for hash in unneeded:

@@ -3,7 +3,7 @@
 import json
 
 from perdure.protocol.chains import Chain, joined
-from perdure.store.conversations import Conversation
+from perdure.store.conversations import ConversationRow
 from perdure.store.database import Transaction
 
 
@@ -13,7 +13,7 @@ def callers_of(tx: Transaction, conversation: str) -> Chain:
 
 
 def add_callers(tx: Transaction, conversation: str, more: Chain) -> None:
-    locked = Conversation.lock(tx, conversation)
+    locked = ConversationRow.lock(tx, conversation)
     locked.callers = with_callers(locked.callers, more)
     locked.save(tx)
 

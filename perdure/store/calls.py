@@ -1,7 +1,8 @@
 """What the store knows of tool calls besides their results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+from urllib.parse import quote
 
 from perdure.protocol.activity_io import PlannedCall
 from perdure.protocol.content import (
@@ -10,8 +11,8 @@ from perdure.protocol.content import (
     FunctionCallContent,
 )
 from perdure.protocol.values import Wire
-from perdure.store.conversations import select_chain
-from perdure.store.database import Transaction, placeholders
+from perdure.store.conversations import ConversationRow, select_chain
+from perdure.store.database import Database, StoreError, Transaction, execute_in
 
 Record = list[FunctionApprovalRequestContent | FunctionApprovalResponseContent]
 """The requests for approval of one call, each followed by its decision."""
@@ -59,13 +60,9 @@ class StepRow(NamedTuple):
 
 
 def select_steps(tx: Transaction, conversation: str, names: Sequence[str]) -> list[StepRow]:
-    rows: list[StepRow] = []
-    for start in range(0, len(names), 1000):
-        batch = names[start : start + 1000]
-        where = f"conversation = ? AND name IN ({placeholders(batch)})"
-        select = f"SELECT {', '.join(StepRow._fields)} FROM steps WHERE {where}"
-        rows += map(StepRow._make, tx.execute(select, conversation, *batch))
-    return rows
+    columns = ", ".join(StepRow._fields)
+    select = f"SELECT {columns} FROM steps WHERE conversation = ? AND name IN ({{}})"
+    return list(map(StepRow._make, execute_in(tx, select, conversation, among=names)))
 
 
 def is_call_id_used(tx: Transaction, conversation: str, id: str) -> bool:
@@ -86,3 +83,26 @@ def select_abandoned(tx: Transaction, conversation: str, run: str, head: str | N
     kept = {row.id for (base,) in bases for row in select_chain(tx, conversation, head, stop=base)}
     rows = tx.execute(f"SELECT id, body FROM messages {where} ORDER BY depth", conversation, run)
     return [body for id, body in rows if id not in kept]
+
+
+async def claim_calls(
+    database: Database, conversation: str, calls: Iterable[tuple[str, str]]
+) -> list[str]:
+    """Claim these calls, each a message's id and a call's. Return the call ids that were free.
+
+    The claims are in the store so that any replica of the gateway can serve a page's reload.
+    """
+
+    def write(tx: Transaction) -> list[str]:
+        if not ConversationRow.is_locked(tx, conversation):
+            reason = f"{database.location} lacks this run; set PERDURE_STORE to the workers' store"
+            raise StoreError("store_mismatch", reason)
+        add = (
+            "INSERT INTO handovers (conversation, message, call_id) VALUES (?, ?, ?) "
+            "ON CONFLICT DO NOTHING RETURNING 1"
+        )
+        # A call's id is the model's text, which can hold a NUL that PostgreSQL would refuse.
+        return [id for message, id in wanted if tx.execute(add, conversation, message, quote(id))]
+
+    wanted = list(calls)
+    return await database.write(write)

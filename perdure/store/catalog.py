@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pydantic import Field
 
 from perdure.protocol.values import Wire
-from perdure.store.database import Database, Transaction, insert
+from perdure.store.database import Database, insert, query
 
 
 class AgentEntry(Wire):
@@ -35,20 +35,20 @@ async def publish(
 
 
 async def read(database: Database, namespace: str, task_queue: str) -> Catalog:
-    """The catalog is empty until a worker has served this task queue from this store."""
-
-    def select(tx: Transaction) -> list[tuple[str, str]]:
-        query = "SELECT agent, entry FROM catalog WHERE namespace = ? AND task_queue = ?"
-        return tx.execute(query, namespace, task_queue)
-
-    rows = await database.read(select)
+    """Read a task queue's catalog, which is empty until a worker has served it from this store."""
+    select = "SELECT agent, entry FROM catalog WHERE namespace = ? AND task_queue = ?"
+    rows = await query(database, select, namespace, task_queue)
     return {name: AgentEntry.model_validate_json(entry) for name, entry in rows}
 
 
 def reachable(catalog: Catalog, agent: str) -> list[str]:
-    """The agent, and all that it can hand off to at any distance."""
-    found = [agent]
+    """List the agent, and all that it can hand off to at any distance."""
+    return follow_links([agent], {name: entry.handoffs for name, entry in catalog.items()})
+
+
+def follow_links(agents: Iterable[str], links: Mapping[str, Iterable[str]]) -> list[str]:
+    """List the agents, and all that any number of links lead to."""
+    found = list(agents)
     for name in found:
-        targets = catalog[name].handoffs if name in catalog else ()
-        found += [target for target in dict.fromkeys(targets) if target not in found]
+        found += [target for target in dict.fromkeys(links.get(name, ())) if target not in found]
     return found

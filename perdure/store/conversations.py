@@ -1,47 +1,59 @@
 """A conversation's row: who may write, and where its transcript and its log end."""
 
+import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
+from perdure.protocol.chains import Chain, joined
 from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.database import Transaction, insert
 
 Token = int | str
 """What lets an attempt write: the conversation's token, or in the background the id of its run."""
+UPDATES = "updates (conversation, log_offset, run, is_delta, body)"
+MESSAGES = "messages (conversation, id, parent, depth, run, step, body)"
+LINEAGE = """
+    WITH RECURSIVE lineage (id) AS (
+        SELECT id FROM conversations WHERE id = ?
+        UNION SELECT owner FROM conversations JOIN lineage USING (id)
+    )
+"""
+"""A conversation, and those that called it as a sub-agent at any distance."""
 
 
 @dataclass
-class Conversation:
-    """A conversation's row, which every write locks first.
-
-    `execution`, of the run `run`, has owned the conversation from the time `since`. Only attempts
-    with the current `token` may write. `draft` is the message that is being streamed, and
-    `continuation` is the background response that the provider is working on. `labels` is JSON.
-    `published` counts the events from the run's workflow that are in the log. A reset has taken
-    back messages of `rewound_run`, and the model has yet to be told. `callers` is JSON too.
-    """
+class ConversationRow:
+    """A conversation's row, which every write locks first."""
 
     id: str
     run: str
     execution: str
+    """The execution of `run` that has owned the conversation from the time `since`."""
     since: float
     turn: int
     token: int
+    """Only attempts with the current token may write."""
     head: str | None
     draft: str | None
+    """The message that is being streamed."""
     continuation: str | None
+    """The background response that the provider is working on."""
     last_offset: int
     context_tokens: int
     labels: str
+    """A JSON object."""
     published: int
+    """How many events from the run's workflow are in the log."""
     rewound_run: str | None
+    """The run of which a reset has taken messages back, until the model has been told."""
     callers: str
+    """The agents that led to a sub-agent's conversation, as JSON. Their guards cover its forks."""
 
     @classmethod
-    def lock(cls, tx: Transaction, key: str) -> "Conversation":
+    def lock(cls, tx: Transaction, key: str) -> "ConversationRow":
         select = f"SELECT {_ROW} FROM conversations WHERE id = ? {tx.for_update}"
         add = f"INSERT INTO conversations (id) VALUES (?) ON CONFLICT DO NOTHING RETURNING {_ROW}"
         # Another transaction can add the row between the first two statements.
@@ -56,8 +68,13 @@ class Conversation:
     def open_draft(self, tx: Transaction, draft: str | None) -> None:
         if draft and draft != self.draft:
             newest = "ON CONFLICT (conversation, after_offset) DO UPDATE SET id = excluded.id"
-            insert(tx, "drafts", [(self.id, self.last_offset, draft, time.time())], newest)
+            row = (self.id, self.last_offset, draft, time.time())
+            insert(tx, "drafts (conversation, after_offset, id, started_at)", [row], newest)
         self.draft = draft
+
+    def add_callers(self, more: Chain) -> None:
+        """Add to the agents that led here. No caller is ever taken away."""
+        self.callers = json.dumps(joined(json.loads(self.callers), more))
 
     def save(self, tx: Transaction) -> None:
         assignments = ", ".join(f"{column} = ?" for column in _COLUMNS[1:])
@@ -78,14 +95,19 @@ class Conversation:
             (self.id, self.last_offset + number, self.run, number <= len(deltas), body.data)
             for number, body in enumerate(bodies, 1)
         ]
-        insert(tx, "updates", rows)
+        insert(tx, UPDATES, rows)
         save_blobs(tx, self.id, bodies)
         self.last_offset += len(bodies)
         tx.announce([self.id])
 
 
-_COLUMNS = [column.name for column in fields(Conversation)]
+_COLUMNS = [column.name for column in fields(ConversationRow)]
 _ROW = ", ".join(_COLUMNS)
+
+
+def callers_of(tx: Transaction, conversation: str) -> Chain:
+    rows = tx.execute("SELECT callers FROM conversations WHERE id = ?", conversation)
+    return json.loads(rows[0][0]) if rows else {}
 
 
 class MessageRow(NamedTuple):

@@ -1,6 +1,6 @@
 """What the store needs from a database, and how it fails. All SQL is written once, against this."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_fixed
@@ -35,6 +35,9 @@ class Fenced(PerdureError):
 
 T = TypeVar("T")
 
+BATCH_ROWS = 1000
+"""How many rows one statement takes, since both databases limit its parameters."""
+
 
 class Transaction(Protocol):
     """What a piece of work can do in either database."""
@@ -62,10 +65,15 @@ class Database(Protocol):
     location: str
     """For messages: a URL without a password."""
 
-    async def read(self, work: Callable[[Transaction], T]) -> T:
-        """Run `work`. Each statement sees all that was committed before it."""
+    async def read(self, work: Callable[[Transaction], T], *, long: bool = False) -> T:
+        """Run `work`. Each statement sees all that was committed before it.
 
-    async def write(self, work: Callable[[Transaction], T], *, durable: bool = True) -> T:
+        Work is `long` if one of its statements may take minutes, as a search of a whole table may.
+        """
+
+    async def write(
+        self, work: Callable[[Transaction], T], *, durable: bool = True, long: bool = False
+    ) -> T:
         """Run `work` in a transaction.
 
         Unless it is `durable`, a power cut may undo it up to the next durable commit.
@@ -77,13 +85,33 @@ class Database(Protocol):
     async def close(self) -> None: ...
 
 
+async def query(database: Database, sql: str, *parameters: Any) -> list[Any]:
+    """Run one statement that only reads, and return its rows."""
+    return await database.read(lambda tx: tx.execute(sql, *parameters))
+
+
 def placeholders(values: Collection[object]) -> str:
     return ", ".join("?" * len(values))
 
 
+def batches(rows: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Split rows into parts that fit one statement each."""
+    return (rows[start : start + BATCH_ROWS] for start in range(0, len(rows), BATCH_ROWS))
+
+
+def execute_in(tx: Transaction, sql: str, *parameters: Any, among: Sequence[Any]) -> list[Any]:
+    """Run a statement whose last parameter is the list in `IN ({})`, and return all its rows."""
+    rows = []
+    for batch in batches(among):
+        rows += tx.execute(sql.format(placeholders(batch)), *parameters, *batch)
+    return rows
+
+
 def insert(tx: Transaction, into: str, rows: Sequence[Sequence[Any]], suffix: str = "") -> None:
-    """Insert rows with few statements, since each one makes the thread wait for the GIL."""
-    for start in range(0, len(rows), 1000):
-        batch = rows[start : start + 1000]
+    """Insert rows `into` a table's named columns.
+
+    It takes few statements, since each one makes the thread wait for the GIL.
+    """
+    for batch in batches(rows):
         values = ", ".join([f"({placeholders(batch[0])})"] * len(batch))
         tx.execute(f"INSERT INTO {into} VALUES {values} {suffix}", *(v for r in batch for v in r))

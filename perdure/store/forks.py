@@ -5,8 +5,8 @@ from typing import NamedTuple
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.names import conversation_key
 from perdure.protocol.requests import ForkPoint
-from perdure.store.conversations import Conversation, select_chain
-from perdure.store.database import Database, Transaction, insert
+from perdure.store.conversations import MESSAGES, ConversationRow, select_chain
+from perdure.store.database import Database, Transaction, insert, query
 from perdure.store.transcripts import Transcript, Transcripts
 
 KEPT = "-kept"
@@ -28,7 +28,7 @@ async def find_source(
         return await source_in(transcripts, original, point)
     select = "SELECT head FROM conversations WHERE id = ? AND head IS NOT NULL"
     key = conversation_key(namespace, point.id)
-    if not (rows := await database.read(lambda tx: tx.execute(select, key))):
+    if not (rows := await query(database, select, key)):
         raise PerdureError("not_found", f"fork_from: the store has no run {point.id!r}")
     return Source(key, _after_step(await transcripts.load(key, rows[0][0], whole=True), point))
 
@@ -50,7 +50,7 @@ async def holders_of(database: Database, namespace: str, message: str) -> list[S
             (SELECT MIN(began_at) FROM runs r WHERE r.conversation = c.id)
     """
     prefix = conversation_key(namespace, "")
-    rows = await database.read(lambda tx: tx.execute(select, message, len(prefix), prefix))
+    rows = await query(database, select, message, len(prefix), prefix)
     return list(map(Source._make, rows))
 
 
@@ -79,7 +79,7 @@ def _after_step(transcript: Transcript, point: ForkPoint) -> str:
     if point.step > transcript.steps[-1]:
         reason = f"the run {point.id!r} has only {transcript.steps[-1]} steps"
         raise PerdureError("invalid_input", f"fork_from: {reason}")
-    for index in range(transcript.run_start.position, transcript.length):
+    for index in range(transcript.state.run_start.position, transcript.length):
         message = transcript.messages[index]
         is_answer = message.role == "assistant" and not message.input_id
         if is_answer and transcript.steps[index] > point.step:
@@ -100,16 +100,17 @@ def copy_chain(tx: Transaction, source: Source, conversation: str) -> None:
     """A fork owns its messages, so its source can be deleted. Long strings are borrowed."""
     if source.conversation == conversation:
         return
-    is_there = Conversation.is_locked(tx, source.conversation)
+    is_there = ConversationRow.is_locked(tx, source.conversation)
     if not (rows := is_there and select_chain(tx, source.conversation, source.head)):
         raise PerdureError("not_found", "fork_from: that conversation has just been deleted")
-    insert(tx, "messages", [(conversation, *row) for row in rows], "ON CONFLICT DO NOTHING")
+    insert(tx, MESSAGES, [(conversation, *row) for row in rows], "ON CONFLICT DO NOTHING")
     borrowed = tx.execute(
-        "INSERT INTO blob_uses SELECT ?, hash FROM blob_uses WHERE conversation = ? "
+        "INSERT INTO blob_uses (conversation, hash) "
+        "SELECT ?, hash FROM blob_uses WHERE conversation = ? "
         "ON CONFLICT DO NOTHING RETURNING conversation, hash",
         *(conversation, source.conversation),
     )
-    insert(tx, "borrowed_blobs", borrowed)
+    insert(tx, "borrowed_blobs (conversation, hash)", borrowed)
     _copy_open_calls(tx, source, conversation)
 
 

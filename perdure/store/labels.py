@@ -1,12 +1,14 @@
-"""Giving conversations their labels, and finding them by label."""
+"""Giving conversations their labels, and listing them and totalling their calls by label."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from perdure.protocol.labels import LabelConflict, merge_labels
-from perdure.store.conversations import Conversation
+from perdure.protocol.usage import Usage
+from perdure.store.conversations import ConversationRow
 from perdure.store.database import Transaction, insert
+from perdure.store.model_calls import COUNTS, KNOWN_COST, UNPRICED
 
 
 def labels_of(tx: Transaction, key: str) -> dict[str, str]:
@@ -14,25 +16,26 @@ def labels_of(tx: Transaction, key: str) -> dict[str, str]:
     return json.loads(rows[0][0]) if rows else {}
 
 
-def add_labels(tx: Transaction, conversation: Conversation, labels: Mapping[str, str]) -> None:
+def add_labels(tx: Transaction, conversation: ConversationRow, labels: Mapping[str, str]) -> None:
     """Label a locked conversation, and its sub-agents' and forks, which have its text too."""
     heirs = _extend(tx, conversation, labels)
     while heirs:
-        if Conversation.is_locked(tx, key := heirs.pop()):
+        if ConversationRow.is_locked(tx, key := heirs.pop()):
             try:
-                heirs += _extend(tx, Conversation.lock(tx, key), labels)
+                heirs += _extend(tx, ConversationRow.lock(tx, key), labels)
             except LabelConflict:
                 continue  # It was forked before these labels came, and has an owner of its own.
 
 
-def _extend(tx: Transaction, conversation: Conversation, labels: Mapping[str, str]) -> list[str]:
+def _extend(tx: Transaction, conversation: ConversationRow, labels: Mapping[str, str]) -> list[str]:
     """If any of the labels is new, return the conversations that come from this one."""
     known, key = json.loads(conversation.labels), conversation.id
     if (merged := merge_labels(known, labels)) == known:
         return []
     conversation.labels = json.dumps(merged)
     tx.execute("UPDATE conversations SET labels = ? WHERE id = ?", conversation.labels, key)
-    insert(tx, "labels", [(key, name, merged[name]) for name in merged.keys() - known.keys()])
+    added = [(key, name, merged[name]) for name in merged.keys() - known.keys()]
+    insert(tx, "labels (conversation, name, value)", added)
     rows = tx.execute(
         "SELECT id FROM conversations WHERE owner = ? "
         "UNION SELECT conversation FROM forks WHERE source = ?",
@@ -41,8 +44,10 @@ def _extend(tx: Transaction, conversation: Conversation, labels: Mapping[str, st
     return [heir for (heir,) in rows]
 
 
-def note_fork(tx: Transaction, conversation: Conversation, source: str) -> None:
-    insert(tx, "forks", [(conversation.id, source)], "ON CONFLICT DO NOTHING")
+def note_fork(tx: Transaction, conversation: ConversationRow, source: str) -> None:
+    insert(
+        tx, "forks (conversation, source)", [(conversation.id, source)], "ON CONFLICT DO NOTHING"
+    )
     add_labels(tx, conversation, labels_of(tx, source))
 
 
@@ -98,3 +103,49 @@ def select_page(
         *(*parameters, limit),
     )
     return list(map(Found._make, rows))
+
+
+GROUPS = {
+    "agent": "m.agent",
+    "version": "m.version",
+    "model": "m.model",
+    "conversation": "m.conversation",
+    # A cast rounds in PostgreSQL and truncates in SQLite, so it is corrected by a comparison.
+    "day": "(CAST(m.started_at AS BIGINT) - "
+    "CASE WHEN CAST(m.started_at AS BIGINT) > m.started_at THEN 1 ELSE 0 END) / 86400",
+}
+
+
+class Total(NamedTuple):
+    """The sums over one group of model calls. Some are `unpriced`, and `cost` is what is known."""
+
+    group: Sequence[Any]
+    usage: Usage
+    calls: int
+    unpriced: int
+    cost: float
+
+
+def select_totals(
+    tx: Transaction, selection: Selection, period: tuple[float, float], by: Sequence[str]
+) -> list[Total]:
+    """`by` holds names from GROUPS, and those of labels. A group can come in several parts."""
+    of_label = "(SELECT value FROM labels WHERE conversation = m.conversation AND name = ?)"
+    # The rarer counts are JSON, so calls that have them are added up by the caller.
+    keys = [*(GROUPS.get(name, of_label) for name in by), "m.other_counts"]
+    names = [name.removeprefix("label:") for name in by if name not in GROUPS]
+    where, parameters = selection.where("m.conversation")
+    rows = tx.execute(
+        f"SELECT {', '.join(keys)}, COUNT(*), SUM({UNPRICED}), SUM({KNOWN_COST}), "
+        f"{', '.join(f'SUM({count})' for count in COUNTS)} FROM model_calls m "
+        f"WHERE {where} AND started_at >= ? AND started_at < ? "
+        f"GROUP BY {', '.join(str(place) for place, _ in enumerate(keys, 1))}",
+        *(*names, *parameters, *period),
+    )
+    totals = []
+    for row in rows:
+        others, calls, unpriced, cost, *sums = row[len(by) :]
+        counts = {name: count * calls for name, count in json.loads(others or "{}").items()}
+        counts |= zip(COUNTS, map(int, sums), strict=True)
+        totals.append(Total(row[: len(by)], Usage(**counts), calls, int(unpriced), cost))
+    return totals

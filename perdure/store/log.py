@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 
 from perdure.protocol.updates import AgentResponseUpdate, join_texts
 from perdure.store.bodies import Bodies, Body, save_blobs
-from perdure.store.conversations import Conversation, Token
+from perdure.store.conversations import UPDATES, ConversationRow, Token
 from perdure.store.database import (
     Database,
     Fenced,
     Transaction,
     insert,
     placeholders,
+    query,
     while_store_is_away,
 )
 
@@ -149,7 +150,7 @@ def _append(tx: Transaction, group: dict[DeltaStream, list[Body]]) -> list[Delta
         ends[key] = last + len(bodies)
         save_blobs(tx, key, bodies)
     if ends:
-        insert(tx, "updates", rows)
+        insert(tx, UPDATES, rows)
         tx.execute(
             f"WITH ends (id, last_offset) AS (VALUES {', '.join(['(?, ?)'] * len(ends))}) "
             "UPDATE conversations SET last_offset = ends.last_offset "
@@ -355,7 +356,7 @@ async def squash_deltas(database: Database, before: float) -> int:
         f"WHERE d.started_at < ? AND d.id <> COALESCE(c.draft, '') LIMIT {BATCH}"
     )
     count = 0
-    while drafts := await database.read(lambda tx: tx.execute(select, before)):
+    while drafts := await query(database, select, before):
         for conversation, after in drafts:
             await database.write(partial(_squash, key=conversation, after=after), durable=False)
         count += len(drafts)
@@ -363,7 +364,7 @@ async def squash_deltas(database: Database, before: float) -> int:
 
 
 def _squash(tx: Transaction, key: str, after: int) -> None:
-    if not Conversation.is_locked(tx, key):
+    if not ConversationRow.is_locked(tx, key):
         return
     delete = "DELETE FROM drafts WHERE conversation = ? AND after_offset = ? RETURNING id"
     if not (taken := tx.execute(delete, key, after)):
@@ -379,4 +380,4 @@ def _squash(tx: Transaction, key: str, after: int) -> None:
     select = "SELECT body FROM messages WHERE conversation = ? AND id = ?"
     if deltas and (found := tx.execute(select, key, taken[0][0])):
         row = (key, *max(deltas), False, WHOLE_MESSAGE + found[0][0])
-        tx.execute("INSERT INTO updates VALUES (?, ?, ?, ?, ?)", *row)
+        insert(tx, UPDATES, [row])

@@ -263,10 +263,12 @@ class PostgresDatabase:
         self._watched: Collection[str] = ()
         self._heard = asyncio.Event()
 
-    async def read(self, work: Callable[[Transaction], T]) -> T:
+    async def read(self, work: Callable[[Transaction], T], *, long: bool = False) -> T:
         return await self._run(work)
 
-    async def write(self, work: Callable[[Transaction], T], *, durable: bool = True) -> T:
+    async def write(
+        self, work: Callable[[Transaction], T], *, durable: bool = True, long: bool = False
+    ) -> T:
         """Always durable: subscribers outlive the server, and must never see an offset twice."""
         return await self._run(lambda session: session.transact(work))
 

@@ -4,8 +4,12 @@ Each call adds a request and its tokens to the model's debt, which drains at the
 A call may go once that debt, plus the calls ahead of it, would drain within `BURST_SECONDS`. So
 the line reserves room for its first calls, and its members wake one after another. A call's own
 size doesn't count against it, or else a large one would never go.
+
+A line is fairer than polling, which would let small calls starve large ones and wake all at once.
+Fixed reservations would put every tenant behind one tenant's backlog.
 """
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf
@@ -15,7 +19,7 @@ from pydantic import Field, TypeAdapter
 
 from perdure.protocol.errors import invalid_input
 from perdure.protocol.values import Wire
-from perdure.store.database import Transaction
+from perdure.store.database import Database, Transaction
 
 BURST_SECONDS = 6.0
 """A model that was idle may use this many seconds of its limit at once."""
@@ -64,7 +68,7 @@ class Applicant:
     tokens: int
 
 
-class Wait(NamedTuple):
+class Deferral(NamedTuple):
     """When a call should ask again, and how many calls are `ahead` of it."""
 
     seconds: float
@@ -87,7 +91,32 @@ class _Place(NamedTuple):
     since: float
 
 
-def admit(tx: Transaction, call: Applicant, limit: RateLimit, now: float) -> Wait | None:
+class RateLimiter:
+    """Counts the model calls of all workers of a store against their limits."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def admit(self, call: Applicant, limit: RateLimit) -> Deferral | None:
+        """Count the call against the limit, or else keep its place in the line."""
+        return await self._database.write(
+            lambda tx: admit(tx, call, limit, time.time()), durable=False
+        )
+
+    async def correct(self, model: str, limit: RateLimit, requests: int, tokens: int) -> None:
+        """Count what a call used beyond its estimate. Negative amounts are given back."""
+
+        def add(tx: Transaction) -> None:
+            _add(tx, model, _lock(tx, model, limit, time.time()), requests, tokens)
+
+        await self._database.write(add, durable=False)
+
+    async def leave(self, conversation: str) -> None:
+        """Give up the conversation's places in all lines."""
+        await self._database.write(lambda tx: leave(tx, conversation), durable=False)
+
+
+def admit(tx: Transaction, call: Applicant, limit: RateLimit, now: float) -> Deferral | None:
     """Count the call against the limit, or else keep its place in the line."""
     debt = _lock(tx, call.model, limit, now)
     place = _place_of(tx, call, now)
@@ -110,7 +139,7 @@ def admit(tx: Transaction, call: Applicant, limit: RateLimit, now: float) -> Wai
     """
     who = (call.conversation, call.model, call.fairness_key)
     tx.execute(upsert, *who, *place, call.tokens, now + seconds)
-    return Wait(seconds, ahead)
+    return Deferral(seconds, ahead)
 
 
 def correct(

@@ -1,15 +1,17 @@
 """Removing conversations and old updates. Whoever calls this has asked Temporal what still runs."""
 
 import time
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from perdure.protocol.errors import PerdureError
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
-from perdure.store.bodies import drop_unused_blobs
-from perdure.store.conversations import Conversation
-from perdure.store.database import Database, Transaction, insert, placeholders
+from perdure.store.bodies import Bodies, drop_unused_blobs
+from perdure.store.borrowing import settle
+from perdure.store.conversations import LINEAGE, UPDATES, ConversationRow
+from perdure.store.database import Database, Transaction, execute_in, insert, query
 from perdure.store.labels import Selection
+from perdure.store.sqlite import SqliteDatabase
 
 PAGE = 500
 KEEP_ERASED_SECONDS = 7 * 86_400
@@ -41,6 +43,55 @@ class Listed(NamedTuple):
 
     id: str
     touched_at: float
+
+
+class Removal:
+    """Finds what is to be removed from a store, and removes it."""
+
+    def __init__(self, database: Database, bodies: Bodies) -> None:
+        self._database = database
+        self._bodies = bodies
+
+    def older(self, prefix: str, time: float) -> AsyncIterator[Listed]:
+        return older(self._database, prefix, time)
+
+    async def family(self, key: str) -> list[Listed]:
+        """List a conversation, and those of its sub-agents at any depth."""
+        return await self._database.read(partial(family, key=key))
+
+    async def labelled(self, selection: Selection) -> list[Listed]:
+        """List the selected conversations, and their forks from format 1, which have no labels."""
+        return await self._database.read(partial(labelled, selection=selection), long=True)
+
+    async def callers(self, key: str) -> list[str]:
+        """List the conversations that called this one as a sub-agent, at any distance."""
+        select = f"{LINEAGE} SELECT id FROM lineage WHERE id <> ?"
+        return [caller for (caller,) in await query(self._database, select, key, key)]
+
+    async def executions(self, keys: Sequence[str]) -> set[str]:
+        """List the Temporal run ids that began these conversations' runs, or wrote to them last."""
+        return await self._database.read(partial(executions, keys=keys))
+
+    async def note_erased(self, runs: Collection[str]) -> None:
+        """Note that these runs were deleted before they could end by themselves."""
+        await self._database.write(partial(note_erased, runs=runs))
+
+    async def delete(self, conversation: Listed) -> bool:
+        """Delete a conversation. Return False if it has been touched since it was listed."""
+        return await self._database.write(partial(delete, conversation=conversation), long=True)
+
+    async def prune_updates(self, listed: Listed, time: float, *, is_over: bool) -> int:
+        """Remove the logs of runs that had ended by then, and return the number of updates."""
+        work = partial(prune_updates, listed=listed, time=time, is_over=is_over)
+        return await self._database.write(work, long=True)
+
+    async def finish(self, prefix: str, *, rewrite: bool) -> None:
+        """Remove the copies of what was deleted: in forks, and in SQLite's files."""
+        await settle(self._database, self._bodies, prefix)
+        if isinstance(self._database, SqliteDatabase):
+            if rewrite:
+                await self._database.rewrite()
+            await self._database.empty_log()
 
 
 async def older(database: Database, prefix: str, time: float) -> AsyncIterator[Listed]:
@@ -79,13 +130,7 @@ def family(tx: Transaction, key: str) -> list[Listed]:
 
 def callers(tx: Transaction, key: str) -> list[str]:
     """The conversations that called this one as a sub-agent, at any distance."""
-    select = """
-        WITH RECURSIVE callers (id) AS (
-            SELECT owner FROM conversations WHERE id = ?
-            UNION SELECT owner FROM conversations JOIN callers USING (id)
-        )
-        SELECT id FROM callers WHERE id <> ?
-    """
+    select = f"{LINEAGE} SELECT id FROM lineage WHERE id <> ?"
     return [caller for (caller,) in tx.execute(select, key, key)]
 
 
@@ -108,16 +153,9 @@ def labelled(tx: Transaction, selection: Selection) -> list[Listed]:
 
 def executions(tx: Transaction, keys: Sequence[str]) -> set[str]:
     """The Temporal run ids with which conversations' runs began, and of their latest writers."""
-    found: set[str] = set()
-    for start in range(0, len(keys), PAGE):
-        batch = keys[start : start + PAGE]
-        rows = tx.execute(
-            f"SELECT run FROM runs WHERE conversation IN ({placeholders(batch)}) "
-            f"UNION SELECT execution FROM conversations WHERE id IN ({placeholders(batch)})",
-            *(*batch, *batch),
-        )
-        found.update(execution for (execution,) in rows)
-    return found
+    first = execute_in(tx, "SELECT run FROM runs WHERE conversation IN ({})", among=keys)
+    latest = execute_in(tx, "SELECT execution FROM conversations WHERE id IN ({})", among=keys)
+    return {execution for (execution,) in first + latest}
 
 
 def delete(tx: Transaction, conversation: Listed) -> bool:
@@ -128,7 +166,7 @@ def delete(tx: Transaction, conversation: Listed) -> bool:
         return False
     # Its forks have text of its sources too, so those sources' later labels must still reach them.
     tx.execute(
-        "INSERT INTO forks SELECT DISTINCT heir.conversation, own.source "
+        "INSERT INTO forks (conversation, source) SELECT DISTINCT heir.conversation, own.source "
         "FROM forks heir, forks own WHERE heir.source = ? AND own.conversation = ? "
         "ON CONFLICT DO NOTHING",
         *(key, key),
@@ -146,18 +184,18 @@ def delete(tx: Transaction, conversation: Listed) -> bool:
 def note_erased(tx: Transaction, runs: Iterable[str]) -> None:
     now = time.time()
     tx.execute("DELETE FROM erased_runs WHERE erased_at < ?", now - KEEP_ERASED_SECONDS)
-    insert(tx, "erased_runs", [(run, now) for run in sorted(runs)], "ON CONFLICT DO NOTHING")
+    rows = [(run, now) for run in sorted(runs)]
+    insert(tx, "erased_runs (run, erased_at)", rows, "ON CONFLICT DO NOTHING")
 
 
-def refuse_if_erased(tx: Transaction, run: str) -> None:
-    """Keep a late activity of a deleted run from storing the run's input again."""
-    if tx.execute("SELECT 1 FROM erased_runs WHERE run = ?", run):
-        raise PerdureError("not_found", "this run's conversation has been deleted from the store")
+def is_erased(tx: Transaction, run: str) -> bool:
+    """Whether the run was deleted, so that a late activity must not store its input again."""
+    return bool(tx.execute("SELECT 1 FROM erased_runs WHERE run = ?", run))
 
 
 def prune_updates(tx: Transaction, listed: Listed, time: float, *, is_over: bool) -> int:
     """Remove the logs of runs that had ended by then. Each keeps one update, which says so."""
-    if not Conversation.is_locked(tx, key := listed.id):
+    if not ConversationRow.is_locked(tx, key := listed.id):
         return 0
     [(end,)] = tx.execute(
         "SELECT MAX(first_offset) - 1 FROM runs WHERE conversation = ? AND began_at < ?",
@@ -172,6 +210,5 @@ def prune_updates(tx: Transaction, listed: Listed, time: float, *, is_over: bool
         *(key, end or 0, _PRUNED),
     )
     tx.execute(f"DELETE FROM updates {these}", key, end or 0, _PRUNED)
-    for offset, run, _ in logs:
-        tx.execute("INSERT INTO updates VALUES (?, ?, ?, ?, ?)", key, offset, run, False, _PRUNED)
+    insert(tx, UPDATES, [(key, offset, run, False, _PRUNED) for offset, run, _ in logs])
     return sum(count for _, _, count in logs)

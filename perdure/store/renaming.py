@@ -1,6 +1,6 @@
 """The store's side of giving new ids to conversations whose namespace has a slash in its name."""
 
-from perdure.store.conversations import Conversation
+from perdure.store.conversations import ConversationRow
 from perdure.store.database import Transaction
 from perdure.store.removal import TABLES
 
@@ -24,7 +24,7 @@ def ambiguous(tx: Transaction, prefix: str) -> list[tuple[str, str]]:
 
 def rename(tx: Transaction, old: str, new: str) -> None:
     """Do nothing if another worker has been quicker."""
-    if not Conversation.is_locked(tx, old):
+    if not ConversationRow.is_locked(tx, old):
         return
     if tx.execute("SELECT 1 FROM runs WHERE conversation = ? LIMIT 1", new):
         return

@@ -6,7 +6,7 @@ later requests, so these go on from the request before them.
 """
 
 import json
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import count, takewhile
 from typing import Any, NamedTuple
@@ -18,12 +18,13 @@ from perdure.protocol.messages import Message
 from perdure.protocol.steps import SentRequest
 from perdure.protocol.values import Wire
 from perdure.store.bodies import Bodies, Body
-from perdure.store.database import Database
+from perdure.store.database import Database, query
 from perdure.store.model_calls import CallRecord, StoredRequest
 from perdure.store.transcripts import LastRequest, Transcript, Transcripts
 
 Piece = tuple[int, int] | str
 """A range of the window, or the hash of a message."""
+_REQUESTS = "FROM model_calls WHERE conversation = ? AND run = ? AND request IS NOT NULL"
 
 
 class _Layout(Wire):
@@ -90,36 +91,51 @@ def _add_position(pieces: list[Piece], position: int) -> None:
         pieces.append((position, position + 1))
 
 
+class _Unfolded(NamedTuple):
+    """A layout, together with those that it builds on."""
+
+    layout: _Layout
+    pieces: dict[int, Piece]
+    """By the position at which each begins. A range ends early where the next piece begins."""
+    length: int
+
+
+async def _unfold(bodies: Bodies, layouts: Mapping[str, bytes], call: str) -> _Unfolded:
+    """Decode a call's layout, and its bases as far as they are among the `layouts`."""
+    chain = [await bodies.load(_Layout, layouts[call])]
+    while (base := chain[-1].base) and base in layouts:
+        chain.append(await bodies.load(_Layout, layouts[base]))
+    pieces: dict[int, Piece] = {}
+    for layout in reversed(chain):
+        length = layout.kept
+        while pieces and next(reversed(pieces)) >= length:
+            pieces.popitem()
+        for piece in layout.pieces:
+            pieces[length] = piece
+            length += 1 if isinstance(piece, str) else len(range(*piece))
+    return _Unfolded(chain[0], pieces, length)
+
+
 async def read_request(
     database: Database, bodies: Bodies, conversation: str, run: str, step: int
 ) -> SentRequest | None:
-    """The latest request that this step sent, if the store has one."""
-    select = (
-        "SELECT id, step, request FROM model_calls WHERE conversation = ? AND run = ? "
-        "AND step <= ? AND request IS NOT NULL ORDER BY step, started_at"
-    )
-    rows = await database.read(lambda tx: tx.execute(select, conversation, run, step))
+    """Return the latest request that this step sent, if the store has one."""
+    select = f"SELECT id, step, request {_REQUESTS} AND step <= ? ORDER BY step, started_at"
+    rows = await query(database, select, conversation, run, step)
     if not rows or rows[-1][1] != step:
         return None
     layouts = {id: body for id, _, body in rows}
-    chain = [_Layout.model_validate_json(await bodies.decode(rows[-1][2]))]
-    while base := chain[-1].base:
-        chain.append(_Layout.model_validate_json(await bodies.decode(layouts[base])))
-    places: list[int | str] = []
-    for layout in reversed(chain):
-        del places[layout.kept :]
-        for piece in layout.pieces:
-            places += [piece] if isinstance(piece, str) else range(*piece)
-
+    layout, pieces, length = await _unfold(bodies, layouts, rows[-1][0])
     part = partial(_read_part, database, bodies, conversation)
-
     # An earlier head must not displace the transcript that a worker has cached for the next step.
-    window = (await Transcripts(database, bodies).load(conversation, chain[0].head)).window
-    messages = [
-        window[place] if isinstance(place, int) else Message.model_validate_json(await part(place))
-        for place in places
-    ]
-    return SentRequest(**json.loads(await part(chain[0].settings)), messages=messages)
+    window = (await Transcripts(database, bodies).load(conversation, layout.head)).window
+    messages: list[Message] = []
+    for position, piece in pieces.items():
+        if isinstance(piece, str):
+            messages[position:] = [Message.model_validate_json(await part(piece))]
+        else:
+            messages[position:] = window[slice(*piece)]
+    return SentRequest(**json.loads(await part(layout.settings)), messages=messages[:length])
 
 
 class Edits(NamedTuple):
@@ -134,34 +150,22 @@ class Edits(NamedTuple):
 async def read_edits(
     database: Database, bodies: Bodies, conversation: str, run: str, calls: Iterable[str]
 ) -> AsyncIterator[Edits]:
-    """The requests of these calls, without the messages that they kept from one another.
+    """Yield the requests of these calls, without the messages that they kept from one another.
 
     Unlike `read_request` at each step, it takes time in proportion to the length of the run.
     """
-    select = (
-        "SELECT id, request FROM model_calls "
-        "WHERE conversation = ? AND run = ? AND request IS NOT NULL"
-    )
-    unread = dict(await database.read(lambda tx: tx.execute(select, conversation, run)))
+    unread = dict(await query(database, f"SELECT id, request {_REQUESTS}", conversation, run))
     part = partial(_read_part, database, bodies, conversation)
     for call in filter(unread.__contains__, calls):
-        chain = [_Layout.model_validate_json(await bodies.decode(unread.pop(call)))]
-        while (base := chain[-1].base) in unread:
-            chain.append(_Layout.model_validate_json(await bodies.decode(unread[base])))
-        hashes: dict[int, str] = {}
-        for layout in reversed(chain):
-            length = layout.kept
-            hashes = {place: key for place, key in hashes.items() if place < length}
-            for piece in layout.pieces:
-                if isinstance(piece, str):
-                    hashes[length] = piece
-                length += 1 if isinstance(piece, str) else len(range(*piece))
-        edited = [Message.model_validate_json(await part(key)) for key in hashes.values()]
-        yield Edits(call, json.loads(await part(chain[0].settings)), length, edited)
+        layout, pieces, length = await _unfold(bodies, unread, call)
+        del unread[call]
+        hashes = (piece for piece in pieces.values() if isinstance(piece, str))
+        edited = [Message.model_validate_json(await part(key)) for key in hashes]
+        yield Edits(call, json.loads(await part(layout.settings)), length, edited)
 
 
 async def _read_part(database: Database, bodies: Bodies, conversation: str, key: str) -> bytes:
     select = "SELECT body FROM request_parts WHERE conversation = ? AND hash = ?"
-    if not (found := await database.read(lambda tx: tx.execute(select, conversation, key))):
+    if not (found := await query(database, select, conversation, key)):
         raise PerdureError("not_found", "this conversation has been deleted from the store")
     return await bodies.decode(found[0][0])

@@ -7,12 +7,11 @@ from typing import Literal
 
 from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
-from perdure.store.callers import callers_of, with_callers
-from perdure.store.conversations import Conversation
-from perdure.store.database import Transaction, insert, placeholders
+from perdure.store.conversations import MESSAGES, ConversationRow, callers_of
+from perdure.store.database import Transaction, execute_in, insert
 from perdure.store.forks import KEPT, Source, copy_chain
 from perdure.store.labels import add_labels, note_fork
-from perdure.store.removal import refuse_if_erased
+from perdure.store.removal import is_erased
 
 Link = Literal["follows", "repeats", "reset_into"]
 """The columns of `runs` that name another run or execution. The migration explains each."""
@@ -38,7 +37,7 @@ class Occupied(Exception):
     """A run would drop the messages that are stored under its id, and has not been allowed to."""
 
 
-def register_run(tx: Transaction, conversation: Conversation, opening: Opening) -> str | None:
+def register_run(tx: Transaction, conversation: ConversationRow, opening: Opening) -> str | None:
     """Note where the run's stream starts, and return the head from which it started."""
     key, first_offset = conversation.id, conversation.last_offset + 1
     known: list[tuple[str | None]] = tx.execute(
@@ -60,8 +59,7 @@ def register_run(tx: Transaction, conversation: Conversation, opening: Opening) 
             raise Occupied
     if known:
         return known[0][0]
-    refuse_if_erased(tx, conversation.run)
-    if opening.request is None:
+    if opening.request is None or is_erased(tx, conversation.run):
         raise PerdureError("not_found", "this run's conversation has been deleted from the store")
 
     base = conversation.head if opening.session else None
@@ -70,8 +68,7 @@ def register_run(tx: Transaction, conversation: Conversation, opening: Opening) 
     if opening.source:
         copy_chain(tx, opening.source, key)
         note_fork(tx, conversation, opening.source.conversation)
-        inherited = callers_of(tx, opening.source.conversation)
-        conversation.callers = with_callers(conversation.callers, inherited)
+        conversation.add_callers(callers_of(tx, opening.source.conversation))
         base, displaced = opening.source.head, base
     elif opening.starts_over:
         base, displaced = None, base
@@ -93,7 +90,7 @@ def undo_fork(tx: Transaction, key: str, run: str, inputs: Sequence[tuple[str, s
     The messages that the run has received since are copied to the end. Each of these `inputs` is
     the id of such a message, with its input id.
     """
-    conversation = Conversation.lock(tx, key)
+    conversation = ConversationRow.lock(tx, key)
     update = """
         UPDATE runs SET base = displaced, displaced = NULL
         WHERE conversation = ? AND run = ? AND displaced IS NOT NULL RETURNING base
@@ -102,8 +99,8 @@ def undo_fork(tx: Transaction, key: str, run: str, inputs: Sequence[tuple[str, s
         return False
 
     [(head,)] = rows
-    copy = """
-        INSERT INTO messages (conversation, id, parent, depth, run, step, body)
+    copy = f"""
+        INSERT INTO {MESSAGES}
         SELECT m.conversation, ?, p.id, p.depth + 1, m.run, m.step, m.body
         FROM messages m JOIN messages p ON p.conversation = m.conversation AND p.id = ?
         WHERE m.conversation = ? AND m.id = ? RETURNING id, depth
@@ -115,11 +112,6 @@ def undo_fork(tx: Transaction, key: str, run: str, inputs: Sequence[tuple[str, s
     conversation.head, conversation.context_tokens = head, 0
     conversation.save(tx)
     return True
-
-
-def select_link(tx: Transaction, conversation: str, run: str, link: Link) -> str | None:
-    select = f"SELECT {link} FROM runs WHERE conversation = ? AND run = ?"
-    return next((id for (id,) in tx.execute(select, conversation, run)), None)
 
 
 def select_taken(tx: Transaction, conversation: str, run: str) -> set[str]:
@@ -138,13 +130,8 @@ def select_delivered(tx: Transaction, conversation: str, ids: Sequence[str]) -> 
 
     The table also lists the inputs of chains that a fork or another run has since replaced.
     """
-    found = []
-    for start in range(0, len(ids), 1000):
-        batch = ids[start : start + 1000]
-        where = f"conversation = ? AND id IN ({placeholders(batch)})"
-        select = f"SELECT id, run, depth FROM inputs WHERE {where}"
-        found += tx.execute(select, conversation, *batch)
-    if not found:
+    select = "SELECT id, run, depth FROM inputs WHERE conversation = ? AND id IN ({})"
+    if not (found := execute_in(tx, select, conversation, among=ids)):
         return {}
     chain = tx.execute(
         """

@@ -5,7 +5,7 @@ import uuid
 from contextlib import suppress
 from importlib.resources import files
 
-from perdure.store.database import Database, StoreError, Transaction
+from perdure.store.database import Database, StoreError, Transaction, query
 
 MIGRATIONS = sorted((files(__package__) / "migrations").iterdir(), key=lambda file: file.name)
 
@@ -15,7 +15,7 @@ async def prepare(database: Database, *, upgrade: bool) -> str:
     # Looking first takes no lock, and needs no right to write.
     with suppress(StoreError):
         select = "SELECT identity FROM store WHERE version = ?"
-        if rows := await database.read(lambda tx: tx.execute(select, len(MIGRATIONS))):
+        if rows := await query(database, select, len(MIGRATIONS)):
             return str(rows[0][0])
     return await database.write(lambda tx: _migrate(tx, database.location, upgrade))
 
@@ -25,7 +25,7 @@ def _migrate(tx: Transaction, location: str, upgrade: bool) -> str:
     tx.execute("CREATE TABLE IF NOT EXISTS store (identity TEXT NOT NULL, version BIGINT NOT NULL)")
     if not (rows := tx.execute("SELECT identity, version FROM store")):
         rows = [(uuid.uuid4().hex[:12], 0)]
-        tx.execute("INSERT INTO store VALUES (?, ?)", *rows[0])
+        tx.execute("INSERT INTO store (identity, version) VALUES (?, ?)", *rows[0])
     [(identity, version)] = rows
     if version > len(MIGRATIONS):
         raise StoreError(

@@ -21,7 +21,7 @@ MAX_REWRITTEN_BYTES = 200_000_000
 """Every run waits while the file is rewritten, which takes a few seconds at this size."""
 
 
-class _Connection:
+class _ThreadedConnection:
     """A connection with a thread of its own, so that a slow disk doesn't stall heartbeats."""
 
     for_update = ""
@@ -41,7 +41,7 @@ class _Connection:
     def announce(self, conversations: Collection[str]) -> None:
         """Readers notice any commit."""
 
-    async def run(self, work: Callable[["_Connection"], T]) -> T:
+    async def run(self, work: Callable[["_ThreadedConnection"], T]) -> T:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, work, self)
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
@@ -50,7 +50,7 @@ class _Connection:
             raise StoreError("store_unavailable", f"{self._path}: {error}") from error
 
     async def close(self) -> None:
-        await self.run(_Connection._disconnect)
+        await self.run(_ThreadedConnection._disconnect)
         self._thread.shutdown(wait=False)
 
     def _disconnect(self) -> None:
@@ -81,16 +81,18 @@ class SqliteDatabase:
 
     def __init__(self, path: Path) -> None:
         self.location = f"sqlite:///{path}"
-        self._writer, self._reader, self._watcher = (_Connection(path) for _ in range(3))
+        self._writer, self._reader, self._watcher = (_ThreadedConnection(path) for _ in range(3))
         self._durable: bool | None = None
         self._version: int | None = None
         self._changed_at = time.monotonic()
 
-    async def read(self, work: Callable[[Transaction], T]) -> T:
+    async def read(self, work: Callable[[Transaction], T], *, long: bool = False) -> T:
         return await self._reader.run(work)
 
-    async def write(self, work: Callable[[Transaction], T], *, durable: bool = True) -> T:
-        def transact(connection: _Connection) -> T:
+    async def write(
+        self, work: Callable[[Transaction], T], *, durable: bool = True, long: bool = False
+    ) -> T:
+        def transact(connection: _ThreadedConnection) -> T:
             if durable != self._durable:
                 connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 self._durable = durable
@@ -110,7 +112,7 @@ class SqliteDatabase:
     async def rewrite(self) -> None:
         """Rewrite a file that is small enough. Gaps in its pages can keep deleted rows."""
 
-        def vacuum(connection: _Connection) -> None:
+        def vacuum(connection: _ThreadedConnection) -> None:
             [(used,)] = connection.execute(
                 "SELECT (page_count - freelist_count) * page_size "
                 "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
@@ -141,7 +143,7 @@ class SqliteDatabase:
         for connection in (self._watcher, self._reader, self._writer):
             await connection.close()
 
-    def _poll(self, connection: _Connection) -> int:
+    def _poll(self, connection: _ThreadedConnection) -> int:
         """Return the data's version once it has changed, or after a short while."""
         deadline = time.monotonic() + SLOWEST_POLL
         while True:

@@ -1,13 +1,12 @@
 """The store, as workers and clients use it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pydantic_core import from_json
 from temporalio.converter import PayloadCodec
 
 from perdure.protocol.chains import Chain
@@ -20,23 +19,33 @@ from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store import schema, transactions
 from perdure.store.attempts import Attempt
 from perdure.store.bodies import Bodies
-from perdure.store.callers import with_callers
-from perdure.store.conversations import Conversation
-from perdure.store.database import Database, Transaction
+from perdure.store.calls import claim_calls
+from perdure.store.conversations import ConversationRow, callers_of
+from perdure.store.database import Database, Transaction, query
 from perdure.store.forks import Source
-from perdure.store.labels import add_labels, labels_of
+from perdure.store.labels import (
+    Found,
+    Selection,
+    Total,
+    add_labels,
+    labels_of,
+    select_page,
+    select_totals,
+)
 from perdure.store.locations import open_database
 from perdure.store.log import (
     WHOLE_MESSAGE,
-    DeltaStream,
     DeltaWriter,
     Tails,
     UpdateRow,
     select_next_run,
 )
-from perdure.store.requests import read_request
-from perdure.store.runs import Link, Occupied, Opening, select_delivered, select_link
-from perdure.store.steps import read_steps
+from perdure.store.model_calls import read_steps, select_runs
+from perdure.store.pairings import Pairings
+from perdure.store.rate_limits import RateLimiter
+from perdure.store.removal import Removal
+from perdure.store.requests import Edits, read_edits, read_request
+from perdure.store.runs import Link, Occupied, Opening, select_delivered
 from perdure.store.transcripts import Transcripts
 from perdure.store.uploads import Uploads
 
@@ -51,17 +60,21 @@ class Store:
     def __init__(self, database: Database, identity: str, codec: PayloadCodec | None) -> None:
         self.database = database
         self.identity = identity
-        self._bodies = Bodies(database, codec)
-        self._deltas = DeltaWriter(database, self._bodies)
+        self.bodies = Bodies(database, codec)
+        self.deltas = DeltaWriter(database, self.bodies)
         self._tails = Tails(database)
-        self.transcripts = Transcripts(database, self._bodies)
-        self.uploads = Uploads(database, self._bodies)
+        self.transcripts = Transcripts(database, self.bodies)
+        self.uploads = Uploads(database, self.bodies)
+        self.rate_limiter = RateLimiter(database)
+        self.removal = Removal(database, self.bodies)
+        self.pairings = Pairings(database)
+        self._bodies = self.bodies
 
     @classmethod
     async def open(
         cls, url: str, codec: PayloadCodec | None = None, *, upgrade: bool = True
     ) -> "Store":
-        """Only a worker may `upgrade`: a newer client would lock the workers out."""
+        """Open the store. Only a worker may `upgrade` it: a newer client would lock them out."""
         database = open_database(url)
         try:
             identity = await schema.prepare(database, upgrade=upgrade)
@@ -88,7 +101,7 @@ class Store:
         If the workflow was reset, its stream starts over: its messages, then `resume_with`.
         Raises Claimed while an earlier attempt holds the step's lease.
         """
-        encode = partial(self._bodies.encode, conversation=writer.conversation)
+        encode = partial(self.bodies.encode, conversation=writer.conversation)
         opening = Opening(
             request=await encode(request.to_json()) if request else None,
             session=bool(request and request.session),
@@ -105,33 +118,11 @@ class Store:
             await self.check_no_session(writer.conversation)
             work = partial(work, opening=replace(opening, may_replace=True))
             begun = await self.database.write(work, durable=durable)
-        request = request or RunRequest.model_validate_json(
-            await self._bodies.decode(begun.request)
-        )
+        request = request or await self.bodies.load(RunRequest, begun.request)
         transcript = await self.transcripts.load(writer.conversation, begun.conversation.head)
         await self.transcripts.save_checkpoint(writer.conversation, transcript)
-        return Attempt(
-            writer,
-            begun.attempts,
-            begun.past,
-            await self._bodies.decode(begun.result) if begun.result else None,
-            request.model_copy(update={"labels": from_json(begun.conversation.labels)}),
-            transcript,
-            begun.conversation.continuation,
-            begun.conversation.draft,
-            begun.conversation.context_tokens,
-            begun.replaced,
-            begun.conversation.published,
-            begun.first_offset,
-            self.database,
-            self._bodies,
-            self.transcripts,
-            self._deltas,
-            DeltaStream(
-                writer.conversation, writer.run if writer.background else begun.conversation.token
-            ),
-            callers=from_json(begun.conversation.callers),
-        )
+        result = await self.bodies.decode(begun.result) if begun.result else None
+        return Attempt(self, writer, begun, request=request, transcript=transcript, result=result)
 
     async def check_no_session(self, conversation: str) -> None:
         """Refuse to let a run take the place of a session's turns."""
@@ -142,10 +133,18 @@ class Store:
                 "`session`, wind it back with `session` and `fork_from`, or choose another id",
             )
 
+    async def delivered(self, conversation: str, input_ids: Sequence[str]) -> dict[str, str]:
+        """Return those of the inputs that the transcript holds, each with the run that took it."""
+        return await self.database.read(lambda tx: select_delivered(tx, conversation, input_ids))
+
+    async def taken(self, conversation: str, run: str) -> set[str]:
+        """Return the ids of the inputs that this run has delivered, whatever became of them."""
+        select = "SELECT id FROM inputs WHERE conversation = ? AND run = ?"
+        return {id for (id,) in await query(self.database, select, conversation, run)}
+
     async def run_of_input(self, conversation: str, input_id: str) -> str | None:
         """The run that took this input, if the transcript has it."""
-        select = partial(select_delivered, conversation=conversation, ids=[input_id])
-        return (await self.database.read(select)).get(input_id)
+        return (await self.delivered(conversation, [input_id])).get(input_id)
 
     async def first_run_of(self, conversation: str, input_id: str, fork_from: object) -> str | None:
         """The run of which a turn with this input and this fork point is a resend.
@@ -158,8 +157,8 @@ class Store:
 
     async def link(self, conversation: str, run: str, link: Link) -> str | None:
         """The run or the execution that this run `follows`, `repeats`, or was `reset_into`."""
-        select = partial(select_link, conversation=conversation, run=run, link=link)
-        return await self.database.read(select)
+        select = f"SELECT {link} FROM runs WHERE conversation = ? AND run = ?"
+        return next((id for (id,) in await query(self.database, select, conversation, run)), None)
 
     async def settings_of(self, conversation: str, run: str) -> RunRequest | None:
         """The run's request, without its input."""
@@ -171,8 +170,8 @@ class Store:
         """Note which step called a sub-agent, whose conversation is deleted with its caller's."""
 
         def note(tx: Transaction) -> None:
-            adopted = Conversation.lock(tx, conversation)
-            adopted.callers = with_callers(adopted.callers, callers or {})
+            adopted = ConversationRow.lock(tx, conversation)
+            adopted.add_callers(callers or {})
             adopted.save(tx)
             add_labels(tx, adopted, labels_of(tx, owner.conversation))
             tx.execute(
@@ -182,6 +181,39 @@ class Store:
 
         await self.database.write(note)
 
+    async def callers(self, conversation: str) -> Chain:
+        """Return the agents that led to a sub-agent's conversation."""
+        return await self.database.read(partial(callers_of, conversation=conversation))
+
+    async def add_callers(self, conversation: str, callers: Chain) -> None:
+        def add(tx: Transaction) -> None:
+            (locked := ConversationRow.lock(tx, conversation)).add_callers(callers)
+            locked.save(tx)
+
+        await self.database.write(add)
+
+    async def claim_calls(self, conversation: str, calls: Iterable[tuple[str, str]]) -> list[str]:
+        """Note that a page gets these calls, and return the ids of those that none had before."""
+        return await claim_calls(self.database, conversation, calls)
+
+    async def conversations(
+        self, selection: Selection, after: tuple[float, str] | None, limit: int
+    ) -> list[Found]:
+        """List the most recently touched conversations that come `after` this time and id."""
+        select = partial(select_page, selection=selection, after=after, limit=limit)
+        return await self.database.read(select, long=True)
+
+    async def totals(
+        self, selection: Selection, period: tuple[float, float], by: Sequence[str]
+    ) -> list[Total]:
+        """Add up the model calls of a period, grouped `by` labels and by names from GROUPS."""
+        select = partial(select_totals, selection=selection, period=period, by=by)
+        return await self.database.read(select, long=True)
+
+    async def runs(self, conversation: str, limit: int) -> list[tuple[str, float, str | None, int]]:
+        """List the newest runs, each with its start, its last agent, and its count of steps."""
+        return await self.database.read(lambda tx: select_runs(tx, conversation, limit))
+
     async def labels(self, conversation: str) -> dict[str, str]:
         return await self.database.read(partial(labels_of, key=conversation))
 
@@ -189,31 +221,31 @@ class Store:
         """Give a conversation more labels. Raises LabelConflict if that would change one."""
 
         def add(tx: Transaction) -> None:
-            (locked := Conversation.lock(tx, conversation)).save(tx)
+            (locked := ConversationRow.lock(tx, conversation)).save(tx)
             add_labels(tx, locked, labels)
 
         await self.database.write(add)
 
     async def has_run(self, conversation: str, run: str) -> bool:
         select = "SELECT 1 FROM runs WHERE conversation = ? AND run = ?"
-        return bool(await self.database.read(lambda tx: tx.execute(select, conversation, run)))
+        return bool(await query(self.database, select, conversation, run))
 
     async def has_any_run(self, conversation: str) -> bool:
         select = "SELECT 1 FROM runs WHERE conversation = ? LIMIT 1"
-        return bool(await self.database.read(lambda tx: tx.execute(select, conversation)))
+        return bool(await query(self.database, select, conversation))
 
     async def latest_request(self, conversation: str) -> RunRequest | None:
         return await self._request_where("conversation = ?", conversation)
 
     async def _request_where(self, condition: str, *parameters: str) -> RunRequest | None:
         select = f"SELECT settings FROM runs WHERE {condition} ORDER BY first_offset DESC LIMIT 1"
-        if not (rows := await self.database.read(lambda tx: tx.execute(select, *parameters))):
+        if not (rows := await query(self.database, select, *parameters)):
             return None
-        return RunRequest.model_validate_json(await self._bodies.decode(rows[0][0]))
+        return await self.bodies.load(RunRequest, rows[0][0])
 
     async def transcript(self, conversation: str) -> list[Message]:
         select = "SELECT head FROM conversations WHERE id = ?"
-        rows = await self.database.read(lambda tx: tx.execute(select, conversation))
+        rows = await query(self.database, select, conversation)
         transcript = await self.transcripts.load(
             conversation, rows[0][0] if rows else None, whole=True
         )
@@ -221,10 +253,14 @@ class Store:
 
     async def steps(self, namespace: str, run_id: str, run: str) -> list[Step]:
         prefix, key = conversation_key(namespace, ""), conversation_key(namespace, run_id)
-        return await read_steps(self.database, self._bodies, prefix, key, run)
+        return await read_steps(self.database, self.bodies, prefix, key, run)
 
     async def request(self, conversation: str, run: str, step: int) -> SentRequest | None:
-        return await read_request(self.database, self._bodies, conversation, run, step)
+        return await read_request(self.database, self.bodies, conversation, run, step)
+
+    def edits(self, conversation: str, run: str, calls: Iterable[str]) -> AsyncIterator[Edits]:
+        """Yield what each of these model calls has changed in its request."""
+        return read_edits(self.database, self.bodies, conversation, run, calls)
 
     def follow(
         self, conversation: str, run: str, after: int, until: asyncio.Future[Any]
@@ -252,7 +288,7 @@ class Store:
         return run
 
     async def update(self, row: UpdateRow) -> AgentResponseUpdate:
-        json = await self._bodies.decode(row.body.removeprefix(WHOLE_MESSAGE))
+        json = await self.bodies.decode(row.body.removeprefix(WHOLE_MESSAGE))
         update = AgentResponseUpdate.model_validate_json(json)
         if row.body.startswith(WHOLE_MESSAGE):
             update.merge_mode = "replace"

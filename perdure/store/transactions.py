@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from perdure.store.bodies import Body, save_blobs
-from perdure.store.conversations import Conversation, Token, select_chain, store_behind
+from perdure.store.conversations import MESSAGES, ConversationRow, Token, select_chain, store_behind
 from perdure.store.database import Fenced, Transaction, insert, placeholders
 from perdure.store.forks import context_tokens_at
 from perdure.store.model_calls import CallRecord, save_call, update_call
@@ -86,7 +86,7 @@ class Past(NamedTuple):
 class Begun(NamedTuple):
     """What an attempt finds in the store when it has claimed its step."""
 
-    conversation: Conversation
+    conversation: ConversationRow
     attempts: int
     past: Past
     result: bytes | None
@@ -147,7 +147,7 @@ class Claimed(Exception):
 
 
 def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
-    conversation = Conversation.lock(tx, writer.conversation)
+    conversation = ConversationRow.lock(tx, writer.conversation)
     previous = conversation.execution if conversation.run == writer.run else writer.execution
     if writer.head not in (None, conversation.head):
         select = "SELECT 1 FROM messages WHERE conversation = ? AND id = ?"
@@ -218,14 +218,14 @@ def _claim(tx: Transaction, writer: Writer) -> tuple[int, bytes | None, Past]:
 
 def presume_effect(tx: Transaction, writer: Writer, token: Token) -> None:
     """Note that the step is about to run an unsafe tool, which its claim did not foresee."""
-    conversation = Conversation.lock(tx, writer.conversation)
+    conversation = ConversationRow.lock(tx, writer.conversation)
     if token not in (conversation.token, conversation.run):
         raise Fenced
     tx.execute(f"UPDATE steps SET has_effect = TRUE {_STEP}", writer.conversation, writer.key)
 
 
 def _take_over(
-    tx: Transaction, conversation: Conversation, writer: Writer, opening: Opening
+    tx: Transaction, conversation: ConversationRow, writer: Writer, opening: Opening
 ) -> None:
     """Hand the conversation to a new execution: a new run, a rollover or a reset."""
     if writer.scheduled_at < conversation.since:
@@ -280,7 +280,7 @@ def revoke_background(tx: Transaction, conversation: str, kept: tuple[str, ...] 
 
 def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> bytes | None:
     """Apply the changes. If an earlier attempt's result came first, return that instead."""
-    conversation = Conversation.lock(tx, writer.conversation)
+    conversation = ConversationRow.lock(tx, writer.conversation)
     if token not in (conversation.token, conversation.run):
         raise Fenced
     key = (conversation.id, writer.key)
@@ -305,7 +305,7 @@ def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> b
             raise Fenced
         save_blobs(tx, conversation.id, [changes.notes])
     call_ids = [(conversation.id, id) for id in changes.call_ids]
-    insert(tx, "call_ids", call_ids, "ON CONFLICT DO NOTHING")
+    insert(tx, "call_ids (conversation, id)", call_ids, "ON CONFLICT DO NOTHING")
     if changes.call:
         save_call(tx, changes.call)
     _add_finished(tx, conversation, writer, changes.finished)
@@ -322,7 +322,7 @@ def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> b
 
 
 def _add_finished(
-    tx: Transaction, conversation: Conversation, writer: Writer, results: Mapping[str, Body]
+    tx: Transaction, conversation: ConversationRow, writer: Writer, results: Mapping[str, Body]
 ) -> None:
     rows = [
         (
@@ -345,20 +345,20 @@ def _add_finished(
 
 
 def _extend_transcript(
-    tx: Transaction, conversation: Conversation, step: int, messages: Sequence[NewMessage]
+    tx: Transaction, conversation: ConversationRow, step: int, messages: Sequence[NewMessage]
 ) -> None:
     rows = []
     for new in messages:
         place = (conversation.id, new.id, conversation.head, new.depth)
         rows.append((*place, new.run, step, new.body.data))
         conversation.head = new.id
-    insert(tx, "messages", rows)
+    insert(tx, MESSAGES, rows)
     save_blobs(tx, conversation.id, [new.body for new in messages])
     # An input's row points to its first message. An id from another chain moves to this one.
     first = {new.input_id: new for new in reversed(messages) if new.input_id}
     inputs = [(conversation.id, id, new.run, new.depth) for id, new in first.items()]
     move = "ON CONFLICT (conversation, id) DO UPDATE SET run = excluded.run, depth = excluded.depth"
-    insert(tx, "inputs", inputs, move)
+    insert(tx, "inputs (conversation, id, run, depth)", inputs, move)
 
 
 def renew(

@@ -15,6 +15,7 @@ from perdure.protocol.attachments import without_files
 from perdure.protocol.chains import Chain, joined
 from perdure.protocol.content import FunctionApprovalResponseContent as Decided
 from perdure.protocol.content import FunctionCallContent
+from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import (
     Message,
     Omissions,
@@ -26,8 +27,8 @@ from perdure.protocol.messages import (
 )
 from perdure.protocol.values import Wire
 from perdure.store.bodies import Bodies, save_blobs
-from perdure.store.conversations import Conversation, MessageRow, select_chain, store_behind
-from perdure.store.database import Database, Fenced, Transaction
+from perdure.store.conversations import ConversationRow, MessageRow, select_chain, store_behind
+from perdure.store.database import Database, Fenced, Transaction, query
 from perdure.timings import TIMINGS
 
 CACHE_MB = 64
@@ -73,94 +74,37 @@ class Outline(NamedTuple):
 
 
 class Checkpoint(Wire):
-    """The fields of a `Transcript` just after a summary, which spare it all earlier messages."""
+    """All the state that follows from a conversation's messages.
 
-    window: list[Message]
-    run_start: RunStart
-    last_author: str | None = None
-    decided: set[str]
-    owners: dict[str, str]
-    givers: dict[str, Chain] = Field(default_factory=dict)
-    omissions: dict[str, Omissions]
-    shortened: dict[str, int]
-    outlines: dict[str, list[Outline]]
-    running: dict[str, str]
-    remembered: set[Remembered]
-
-
-@dataclass(eq=False)
-class Transcript:
-    """A chain of messages, with the id, the run and the step of each.
-
-    Unless it is `whole`, it has `dropped` those before its latest summary. `unsaved` is that
-    summary's checkpoint, until the store has it.
-
-    `window` is what the model sees, and `converted` holds that in providers' formats.
-    `decided` has the ids of the calls that took a decision or an answer. `owners` says, for each
-    agent that has taken part in a handoff, which agent has the conversation now, and `givers`
-    which agents have led to it by handoffs. `omissions` has
-    what each model's provider has refused. By message id, `shortened` has the limits of large
-    results, and `outlines` describes those results and all others in the window. `excerpts` holds
-    what the model is shown of them. `running` has the calls in the background, and `remembered` the
-    approvals that cover later calls. `run_start` is the latest run's, and `last_author` the latest
-    answer's. `last_request` is the latest that this worker has recorded of this window.
+    It is stored as it stood at the latest summary, so a step that the cache has lost reads only
+    that and the later messages. A new piece of state is one field here and one line in `follow`.
     """
 
-    whole: bool = False
-    ids: list[str] = field(default_factory=list)
-    messages: list[Message] = field(default_factory=list)
-    runs: list[str] = field(default_factory=list)
-    steps: list[int] = field(default_factory=list)
-    dropped: int = 0
-    unsaved: Checkpoint | None = None
-    size: int = 0
-    run_start: RunStart = field(default_factory=RunStart)
+    window: list[Message] = Field(default_factory=list)
+    """What the model sees."""
+    run_start: RunStart = RunStart()
+    """Where the latest run began."""
     last_author: str | None = None
-    decided: set[str] = field(default_factory=set)
-    owners: dict[str, str] = field(default_factory=dict)
-    givers: dict[str, Chain] = field(default_factory=dict)
-    omissions: dict[str, Omissions] = field(default_factory=dict)
-    shortened: dict[str, int] = field(default_factory=dict)
-    outlines: dict[str, list[Outline]] = field(default_factory=dict)
-    running: dict[str, str] = field(default_factory=dict)
-    remembered: set[Remembered] = field(default_factory=set)
-    excerpts: dict[Hashable, Message] = field(default_factory=dict)
-    window: list[Message] = field(default_factory=list)
-    converted: dict[Hashable, list[Any]] = field(default_factory=dict)
-    last_request: LastRequest | None = None
+    """The author of the latest answer."""
+    decided: set[str] = Field(default_factory=set)
+    """The ids of the calls that took a decision or an answer."""
+    owners: dict[str, str] = Field(default_factory=dict)
+    """For each agent that has taken part in a handoff, the agent that has the conversation now."""
+    givers: dict[str, Chain] = Field(default_factory=dict)
+    """For each agent, those that have led to it by handoffs."""
+    omissions: dict[str, Omissions] = Field(default_factory=dict)
+    """What each model's provider has refused."""
+    shortened: dict[str, int] = Field(default_factory=dict)
+    """The limits of large results, by message id."""
+    outlines: dict[str, list[Outline]] = Field(default_factory=dict)
+    """The large results and all others in the window, by message id."""
+    running: dict[str, str] = Field(default_factory=dict)
+    """The calls in the background."""
+    remembered: set[Remembered] = Field(default_factory=set)
+    """The approvals that cover later calls."""
 
-    @classmethod
-    def restore(cls, row: MessageRow, summary: Message, json: bytes) -> "Transcript":
-        """The transcript that ends with this summary, from the JSON of its checkpoint."""
-        checkpoint = Checkpoint.model_validate_json(json)
-        if not checkpoint.givers:  # A checkpoint of format 2 has only the owners.
-            for name, owner in checkpoint.owners.items():
-                checkpoint.givers[owner] = {**checkpoint.givers.get(owner, {}), name: False}
-        return cls(
-            ids=[row.id],
-            messages=[summary],
-            runs=[row.run],
-            steps=[row.step],
-            dropped=row.depth - 1,
-            size=_size_of(checkpoint, json),
-            **dict(checkpoint),
-        )
-
-    @property
-    def head(self) -> str | None:
-        return self.ids[-1] if self.ids else None
-
-    @property
-    def length(self) -> int:
-        return self.dropped + len(self.ids)
-
-    def append(self, id: str, run: str, step: int, message: Message, size: int) -> None:
-        self.run_start = self.start_of(run)
-        self.ids.append(id)
-        self.messages.append(message)
-        self.runs.append(run)
-        self.steps.append(step)
-        self.size += size + MESSAGE_OVERHEAD_BYTES
+    def follow(self, id: str, run: str, message: Message) -> None:
+        """Take in the next message, which is stored under `id`."""
         if message.role == "assistant":
             self.last_author = message.author_name
         for decided in (content for content in message.contents if isinstance(content, Decided)):
@@ -180,44 +124,133 @@ class Transcript:
                 Outline(id, call, place, len(text), text[:OPENING_LENGTH])
                 for call, text, place in results
             ]
-        # Only compaction gives a message this input id, whatever properties a caller's has.
-        if message.input_id == f"summary-{id}":
-            self._compact(message)
+        if _is_summary(id, message):
+            self.window = compacted(self.window, message)
         else:
             self.window.append(without_files(message))
 
-    def _compact(self, summary: Message) -> None:
-        self.window, self.converted = compacted(self.window, summary), {}
-        self.excerpts = {}
-        self.last_request = None
-        if self.whole:
-            return
-        self.dropped = self.length - 1
-        for column in (self.ids, self.messages, self.runs, self.steps):
-            del column[:-1]
+    def freeze(self) -> "Checkpoint":
+        """Drop what only earlier windows needed, and return a copy that no message will change."""
         needed = {*self.shortened, *(message.message_id for message in self.window)}
         self.outlines = {id: found for id, found in self.outlines.items() if id in needed}
-        fields = {name: copy(getattr(self, name)) for name in Checkpoint.model_fields}
-        self.unsaved = Checkpoint.model_construct(**fields)
-        self.size = _size_of(self.unsaved, self.unsaved.to_json())
-
-    def has_approved(self, agent: str, call: FunctionCallContent, run: str, is_fork: bool) -> bool:
-        """A fork from the middle of a run keeps what was remembered for that run."""
-        scopes = [None, run, self.start_of(run).interrupted_run if is_fork else None]
-        wanted = (Remembered(agent, call.namespace, call.name, scope) for scope in scopes)
-        return not self.remembered.isdisjoint(wanted)
+        return self.model_copy(update={name: copy(value) for name, value in self})
 
     def _remember(self, decided: Decided, run: str) -> None:
         call, scope = decided.function_call, run if decided.remember == "run" else None
         self.remembered.add(Remembered(self.last_author, call.namespace, call.name, scope))
 
+
+@dataclass(eq=False)
+class Transcript:
+    """A chain of messages, with the id, the run and the step of each."""
+
+    whole: bool = False
+    """Whether it keeps the messages before its latest summary."""
+    ids: list[str] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    runs: list[str] = field(default_factory=list)
+    steps: list[int] = field(default_factory=list)
+    dropped: int = 0
+    """How many earlier messages it does not hold."""
+    size: int = 0
+    state: Checkpoint = field(default_factory=Checkpoint)
+    """What follows from all messages so far, the dropped ones included."""
+    unsaved: Checkpoint | None = None
+    """The state at the latest summary, until the store has it."""
+    excerpts: dict[Hashable, Message] = field(default_factory=dict)
+    """What the model is shown of large results."""
+    converted: dict[Hashable, list[Any]] = field(default_factory=dict)
+    """The window in providers' formats."""
+    last_request: LastRequest | None = None
+    """The latest request that this worker has recorded of this window."""
+
+    @classmethod
+    def restore(cls, row: MessageRow, summary: Message, json: bytes) -> "Transcript":
+        """The transcript that ends with this summary, from the JSON of its checkpoint."""
+        checkpoint = Checkpoint.model_validate_json(json)
+        if not checkpoint.givers:  # A checkpoint of format 2 has only the owners.
+            for name, owner in checkpoint.owners.items():
+                checkpoint.givers[owner] = {**checkpoint.givers.get(owner, {}), name: False}
+        return cls(
+            ids=[row.id],
+            messages=[summary],
+            runs=[row.run],
+            steps=[row.step],
+            dropped=row.depth - 1,
+            size=_size_of(checkpoint, json),
+            state=checkpoint,
+        )
+
+    @property
+    def head(self) -> str | None:
+        return self.ids[-1] if self.ids else None
+
+    @property
+    def length(self) -> int:
+        return self.dropped + len(self.ids)
+
+    @property
+    def window(self) -> list[Message]:
+        """What the model sees."""
+        return self.state.window
+
+    @property
+    def decided(self) -> set[str]:
+        return self.state.decided
+
+    @property
+    def omissions(self) -> dict[str, Omissions]:
+        return self.state.omissions
+
+    @property
+    def shortened(self) -> dict[str, int]:
+        return self.state.shortened
+
+    @property
+    def outlines(self) -> dict[str, list[Outline]]:
+        return self.state.outlines
+
+    @property
+    def running(self) -> dict[str, str]:
+        return self.state.running
+
+    def append(self, id: str, run: str, step: int, message: Message, size: int) -> None:
+        self.state.run_start = self.start_of(run)
+        self.state.follow(id, run, message)
+        self.ids.append(id)
+        self.messages.append(message)
+        self.runs.append(run)
+        self.steps.append(step)
+        self.size += size + MESSAGE_OVERHEAD_BYTES
+        if _is_summary(id, message):
+            self._start_from_summary()
+
+    def _start_from_summary(self) -> None:
+        self.converted, self.excerpts, self.last_request = {}, {}, None
+        if self.whole:
+            return
+        self.dropped = self.length - 1
+        for column in (self.ids, self.messages, self.runs, self.steps):
+            del column[:-1]
+        self.unsaved = self.state.freeze()
+        self.size = _size_of(self.unsaved, self.unsaved.to_json())
+
+    def has_approved(self, agent: str, call: FunctionCallContent, run: str, is_fork: bool) -> bool:
+        """Whether a remembered approval covers the call.
+
+        A fork from the middle of a run keeps what was remembered for that run.
+        """
+        scopes = [None, run, self.start_of(run).interrupted_run if is_fork else None]
+        wanted = (Remembered(agent, call.namespace, call.name, scope) for scope in scopes)
+        return not self.state.remembered.isdisjoint(wanted)
+
     def agent_for(self, name: str, coming: Iterable[Message] = ()) -> str:
         """The agent that serves a caller who names `name`, once the `coming` messages are added."""
-        return reduce(_after_handoff, coming, self.owners).get(name, name)
+        return reduce(_after_handoff, coming, self.state.owners).get(name, name)
 
     def givers_of(self, agent: str, coming: Iterable[Message] = ()) -> Chain:
         """The agents whose handoffs have led to this one, once the `coming` messages are added."""
-        return reduce(_with_giver, coming, self.givers).get(agent, {})
+        return reduce(_with_giver, coming, self.state.givers).get(agent, {})
 
     def inherited(self, run: str) -> int:
         """How many messages of the window come from before `run`.
@@ -238,9 +271,14 @@ class Transcript:
     def start_of(self, run: str) -> RunStart:
         """Where `run` begins. It must be the latest run, or else the next."""
         if not self.ids or self.has_run(run):
-            return self.run_start
+            return self.state.run_start
         is_interrupted = self.messages[-1].role == "tool"
         return RunStart(self.length, self.head, self.runs[-1] if is_interrupted else None)
+
+
+def _is_summary(id: str, message: Message) -> bool:
+    # Only compaction gives a message this input id, whatever properties a caller's has.
+    return message.input_id == f"summary-{id}"
 
 
 def _size_of(checkpoint: Checkpoint, json: bytes) -> int:
@@ -300,6 +338,37 @@ class Transcripts:
         self.keep(conversation, transcript)
         return transcript
 
+    async def up_to_run(self, conversation: str, run: str) -> Transcript:
+        """Read the whole transcript as far as this run has taken it.
+
+        A cached transcript grows while its run goes on, so this reads a separate one.
+        """
+        select = (
+            "SELECT r.base, c.run, c.head FROM runs r "
+            "JOIN conversations c ON c.id = r.conversation WHERE c.id = ? AND r.run = ?"
+        )
+        if not (rows := await query(self._database, select, conversation, run)):
+            raise PerdureError("not_found", "this conversation has been deleted from the store")
+        [(base, latest, head)] = rows
+        if run != latest:
+            head = await self._last_message(conversation, run) or base
+        return await Transcripts(self._database, self._bodies).load(conversation, head, whole=True)
+
+    async def _last_message(self, conversation: str, run: str) -> str | None:
+        """Find the id that ends a run. A reset leaves several ends, of which the newest counts."""
+        select = """
+            SELECT id, body FROM messages WHERE conversation = ? AND run = ? AND id NOT IN (
+                SELECT parent FROM messages
+                WHERE conversation = ? AND run = ? AND parent IS NOT NULL
+            )
+            ORDER BY depth DESC
+        """
+        times: dict[str, float] = {}
+        for id, body in await query(self._database, select, *(conversation, run) * 2):
+            created = (await self._bodies.load(Message, body)).created_at
+            times[id] = created.timestamp() if created else 0
+        return max(times, key=times.__getitem__, default=None)
+
     def keep(self, conversation: str, transcript: Transcript) -> None:
         key = (conversation, transcript.whole)
         self._size += transcript.size - self._cached.pop(key, (None, 0))[1]
@@ -324,36 +393,39 @@ class Transcripts:
             self._sweep_later()
 
     async def save_checkpoint(self, conversation: str, transcript: Transcript) -> None:
-        """A checkpoint follows from the messages alone, so any attempt may write it or lose it."""
+        """Store the transcript's unsaved checkpoint, if it has one.
+
+        A checkpoint follows from the messages alone, so any attempt may write it or lose it.
+        """
         if not (checkpoint := transcript.unsaved):
             return
         summary, transcript.unsaved = transcript.ids[0], None
         body = await self._bodies.encode(checkpoint.to_json(), conversation)
         upsert = """
-            INSERT INTO checkpoints SELECT conversation, id, ? FROM messages
-            WHERE conversation = ? AND id = ?
+            INSERT INTO checkpoints (conversation, id, body)
+            SELECT conversation, id, ? FROM messages WHERE conversation = ? AND id = ?
             ON CONFLICT (conversation) DO UPDATE SET id = excluded.id, body = excluded.body
             RETURNING 1
         """
 
         def save(tx: Transaction) -> None:
-            is_there = Conversation.is_locked(tx, conversation)
+            is_there = ConversationRow.is_locked(tx, conversation)
             if is_there and tx.execute(upsert, body.data, conversation, summary):
                 save_blobs(tx, conversation, [body])
 
         await self._database.write(save)
 
     async def message(self, conversation: str, transcript: Transcript, id: str | None) -> Message:
-        """The search begins at the end, where the message that made a call is."""
+        """Find a message. The search begins at the end, where the one that made a call is."""
         for index in reversed(range(len(transcript.ids))):
             if transcript.ids[index] == id:
                 return transcript.messages[index]
         select = "SELECT body FROM messages WHERE conversation = ? AND id = ? AND depth <= ?"
         dropped = transcript.dropped
-        rows = await self._database.read(lambda tx: tx.execute(select, conversation, id, dropped))
+        rows = await query(self._database, select, conversation, id, dropped)
         if not rows:
             raise Fenced  # A reset has taken the message back.
-        return await self._decode(rows[0][0])
+        return await self._bodies.load(Message, rows[0][0])
 
     async def of_run(self, conversation: str, transcript: Transcript, run: str) -> list[Message]:
         """All messages of the latest run, with those that the transcript has dropped."""
@@ -364,10 +436,7 @@ class Transcripts:
         rows = await self._database.read(
             lambda tx: select_chain(tx, conversation, summary, start.after)
         )
-        return [await self._decode(row.body) for row in rows[:-1]] + held
-
-    async def _decode(self, body: bytes) -> Message:
-        return Message.model_validate_json(await self._bodies.decode(body))
+        return [await self._bodies.load(Message, row.body) for row in rows[:-1]] + held
 
 
 def _select_new(

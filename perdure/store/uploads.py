@@ -8,7 +8,7 @@ mask, whose seed is a part of the reference and is never in the store.
 
 import hashlib
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Annotated
 
@@ -19,8 +19,10 @@ from perdure.protocol.inputs import Stored
 from perdure.protocol.requests import Injection
 from perdure.protocol.values import SPARSE, Wire
 from perdure.store.bodies import Bodies, save_blobs
-from perdure.store.conversations import Conversation
-from perdure.store.database import Database, Transaction, insert
+from perdure.store.conversations import LINEAGE, ConversationRow
+from perdure.store.database import Database, Transaction, insert, query
+from perdure.store.labels import add_labels
+from perdure.store.removal import is_erased
 
 _PRIVATE = "private-"
 _MASKED = b"\x03"
@@ -62,7 +64,7 @@ class Uploads:
         key, write = await (self._private if private else self._shared)(conversation, json)
 
         def save(tx: Transaction) -> None:
-            locked = Conversation.lock(tx, conversation)
+            locked = ConversationRow.lock(tx, conversation)
             if run not in (None, locked.run):
                 raise PerdureError("not_found", "the run has ended")
             locked.save(tx)
@@ -72,18 +74,14 @@ class Uploads:
         return Stored(stored=key, count=sum(injection.count for injection in injections))
 
     async def read(self, conversation: str, stored: Stored) -> Batch:
-        """A sub-agent can also read what was uploaded for the runs that called it."""
+        """Read an upload. A sub-agent can also read those of the runs that called it."""
         source = "blob_uses JOIN blobs USING (hash) WHERE hash = ?"
         select = f"""
-            WITH RECURSIVE callers (id) AS (
-                SELECT id FROM conversations WHERE id = ?
-                UNION SELECT owner FROM conversations JOIN callers USING (id)
-            )
-            SELECT body FROM {"uploads WHERE id = ?" if is_private(stored) else source}
-            AND conversation IN (SELECT id FROM callers) LIMIT 1
+            {LINEAGE} SELECT body FROM {"uploads WHERE id = ?" if is_private(stored) else source}
+            AND conversation IN (SELECT id FROM lineage) LIMIT 1
         """
         id, seed = _parts(stored.stored)
-        rows = await self._database.read(lambda tx: tx.execute(select, conversation, id))
+        rows = await query(self._database, select, conversation, id)
         if not rows:
             raise PerdureError(
                 "invalid_input",
@@ -93,7 +91,7 @@ class Uploads:
         [(body,)] = rows
         if body.startswith(_MASKED):
             body = _toggle_mask(body.removeprefix(_MASKED), seed)
-        return Batch.model_validate_json(await self._bodies.decode(body))
+        return await self._bodies.load(Batch, body)
 
     async def overwrite(self, conversation: str, key: str, batch: Batch) -> None:
         """Replace a private upload. That of another conversation stays as it is."""
@@ -108,15 +106,29 @@ class Uploads:
         delete = "DELETE FROM uploads WHERE conversation = ? AND id = ?"
         await self._database.write(lambda tx: tx.execute(delete, conversation, id))
 
-    async def leave(self, conversation: str, execution: str, injections: list[Injection]) -> None:
-        """Keep a terminated execution's input for the next run, unless the session is deleted."""
+    async def leave(
+        self,
+        conversation: str,
+        execution: str,
+        injections: list[Injection],
+        *,
+        run: str | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> None:
+        """Keep a terminated execution's input for the next run, unless its `run` was erased.
+
+        A conversation that is new to the store gets the run's `labels`.
+        """
         body = await self._bodies.seal(Batch(injections=injections).to_json())
         row = (conversation, _PRIVATE + execution, body, "")
 
         def save(tx: Transaction) -> None:
-            if Conversation.is_locked(tx, conversation):
-                into = "uploads (conversation, id, body, heir)"
-                insert(tx, into, [row], "ON CONFLICT DO NOTHING")
+            if not ConversationRow.is_locked(tx, conversation):
+                if not run or is_erased(tx, run):
+                    return
+                (locked := ConversationRow.lock(tx, conversation)).save(tx)
+                add_labels(tx, locked, labels or {})
+            insert(tx, "uploads (conversation, id, body, heir)", [row], "ON CONFLICT DO NOTHING")
 
         await self._database.write(save)
 
@@ -129,7 +141,7 @@ class Uploads:
         """
         who = (conversation, run, conversation)
         select = f"SELECT id FROM uploads WHERE {open_to_it}"
-        if rows := await self._database.read(lambda tx: tx.execute(select, *who)):
+        if rows := await query(self._database, select, *who):
             update = f"UPDATE uploads SET heir = ? WHERE {open_to_it} RETURNING id"
             rows = await self._database.write(lambda tx: tx.execute(update, run, *who))
         return [Stored(stored=key) for (key,) in rows]

@@ -9,7 +9,7 @@ import pytest
 
 from perdure import PerdureError, tool
 from perdure.store import postgres as module
-from perdure.store.conversations import Conversation
+from perdure.store.conversations import ConversationRow
 from perdure.store.store import Store
 from perdure.testing import Reply, ToolCall
 from support import agent, assert_folds_to, collect, eventually, read_until, status_when
@@ -50,7 +50,7 @@ async def database(store_url):
 
 
 def count(tx):
-    Conversation.lock(tx, "a")
+    ConversationRow.lock(tx, "a")
     return tx.execute("UPDATE conversations SET turn = turn + 1 RETURNING turn")[0][0]
 
 
@@ -161,7 +161,7 @@ async def test_a_frozen_worker_loses_its_lock_and_then_repeats_its_work(database
     thaw, frozen = threading.Event(), []
 
     def freeze(tx, key, then):
-        Conversation.lock(tx, key)
+        ConversationRow.lock(tx, key)
         [(turn,)] = tx.execute(increment, key)
         frozen.append(key)
         thaw.wait()
@@ -169,7 +169,7 @@ async def test_a_frozen_worker_loses_its_lock_and_then_repeats_its_work(database
         return turn
 
     increment = "UPDATE conversations SET turn = turn + 1 WHERE id = ? RETURNING turn"
-    await database.write(lambda tx: [Conversation.lock(tx, key) for key in "ab"])
+    await database.write(lambda tx: [ConversationRow.lock(tx, key) for key in "ab"])
     writes = asyncio.gather(
         database.write(lambda tx: freeze(tx, "a", then=lambda tx: tx.execute("SELECT 1"))),
         database.write(lambda tx: freeze(tx, "b", then=lambda tx: None)),
