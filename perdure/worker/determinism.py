@@ -39,7 +39,7 @@ class EvictingRunner(WorkflowRunner):
             # Otherwise a task's signals run before its cancel is known, and a rollover loses it.
             det = with_single_batch(det)
         instance = self.runner.create_instance(det)
-        instance.activate = _Watch(instance.activate, self._evict)  # type: ignore[method-assign]
+        instance.activate = _Activator(instance.activate, self._evict)  # type: ignore[method-assign]
         return instance
 
     def _evict(self, run_id: str) -> None:
@@ -48,7 +48,7 @@ class EvictingRunner(WorkflowRunner):
 
 
 @dataclass
-class _Watch:
+class _Activator:
     """Wraps a workflow's `activate`, to notice a query that follows replayed events."""
 
     activate: Callable[[WorkflowActivation], WorkflowActivationCompletion]
@@ -66,7 +66,7 @@ class _Watch:
 
 
 def _put_replies_after_signals(act: WorkflowActivation) -> None:
-    """Input keeps its order, because no command depends on that."""
+    """Move replies behind the last signal. Input keeps its place: no command depends on it."""
     jobs = list(act.jobs)
     end = max((i for i, job in enumerate(jobs) if job.HasField("signal_workflow")), default=0)
     if any(map(_is_reply, jobs[:end])):

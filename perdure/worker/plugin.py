@@ -1,6 +1,7 @@
 """Perdure as part of any Temporal worker."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -33,6 +34,7 @@ from perdure.agents.agent import Agent
 from perdure.agents.middleware import Middleware
 from perdure.agents.retry import Retry, check_retry
 from perdure.client.codec import check_codec, client_with_codec
+from perdure.log import log
 from perdure.protocol import names
 from perdure.protocol.activity_io import (
     HEARTBEAT_SECONDS,
@@ -49,12 +51,14 @@ from perdure.protocol.inputs import InputIds
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.queue import WorkflowId
 from perdure.protocol.recording import ReplayReport, ReplayRequest
+from perdure.store.database import Database
 from perdure.store.locations import store_url
+from perdure.store.log import squash_deltas
 from perdure.store.rate_limits import RateLimits, check_rate_limits
 from perdure.store.transcripts import CACHE_MB
 from perdure.temporal.internals import discard_worker
+from perdure.timings import TIMINGS
 from perdure.worker.determinism import EvictingRunner
-from perdure.worker.janitor import tidying
 from perdure.worker.notifier import notifier
 from perdure.worker.pairing import PairingGuard
 from perdure.worker.search_attributes import indexing
@@ -173,7 +177,7 @@ class PerdurePlugin(SimplePlugin):
         stack.enter_context(reporting_stalls())
         await stack.enter_async_context(indexing(worker.client, self._runtime))
         await stack.enter_async_context(self._readers(client, queue, build))
-        await stack.enter_async_context(tidying(self._runtime.store.database))
+        stack.callback(asyncio.create_task(_tidy(self._runtime.store.database)).cancel)
         if self._webhook:
             await stack.enter_async_context(notifier(client, queue, build, self._webhook))
 
@@ -210,6 +214,16 @@ class _WorkflowSettings(Interceptor):
     def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
         input.unsafe_extern_functions[names.HEARTBEAT_SETTING] = lambda: self._seconds
         input.unsafe_extern_functions[names.WEBHOOK_SETTING] = lambda: self._has_webhook
+
+
+async def _tidy(database: Database) -> None:
+    """Keep token deltas from piling up in the store."""
+    while True:
+        await asyncio.sleep(TIMINGS.tidy_interval)
+        try:
+            await squash_deltas(database, time.time() - TIMINGS.keep_deltas)
+        except Exception as error:
+            log.warning("could not squash old deltas", error=str(error))
 
 
 async def _replay(runtime: Runtime, request: ReplayRequest) -> ReplayReport:

@@ -19,14 +19,14 @@ from perdure.timings import TIMINGS
 BUSY_SHARE = 0.1
 """A thread that was on a CPU for this share of a stall was working, not waiting."""
 
-_watches: dict[asyncio.AbstractEventLoop, "_Watch"] = {}
+_watches: dict[asyncio.AbstractEventLoop, "_LoopWatch"] = {}
 
 
 @contextmanager
 def reporting_stalls() -> Iterator[None]:
     """Watch the running loop during the block. Workers that share a loop share one watch."""
     loop = asyncio.get_running_loop()
-    watch = _watches[loop] = _watches.get(loop) or _Watch(loop)
+    watch = _watches[loop] = _watches.get(loop) or _LoopWatch(loop)
     watch.workers += 1
     try:
         yield
@@ -46,7 +46,7 @@ class _Sample:
     gil_was_free: bool
 
 
-class _Watch:
+class _LoopWatch:
     """A timer on the loop measures a stall, and a thread looks at the stacks while it lasts."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
