@@ -58,7 +58,10 @@ def define(
 
 
 async def _end_if_unwanted() -> bool:
-    """The store tells of a cancel before a heartbeat does. Then the activity has not failed."""
+    """End the activity if its workflow has cancelled it, and say whether it is over.
+
+    The store tells of a cancel before a heartbeat does, and then the activity has not failed.
+    """
     handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
     try:
         await handle.report_cancellation(rpc_timeout=RPC_TIMEOUT)

@@ -1,30 +1,35 @@
-"""Taking a turn's input in: fetching it, dropping resends, and passing it through the hooks."""
+"""Taking a turn's input in: fetching it, dropping resends, and passing it through the hooks.
+
+A resend is input that the conversation has received before. It changes nothing, and gets the first
+answer.
+"""
 
 import asyncio
 import uuid
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import reduce
 from typing import NamedTuple
 
 from temporalio import activity
 
-from perdure.activities import resends
-from perdure.activities.runtime import Runtime
-from perdure.activities.step import TimeLeft, context_of, input_middleware, owner_of
+from perdure.activities.runtime import Runtime, conversation
+from perdure.activities.step import TimeLeft, chain_to, context_of, owner_of
 from perdure.activities.tools import background
 from perdure.activities.unread import ranks_by_lane, rescue_input
+from perdure.agents.guards import unavailable
 from perdure.agents.middleware import through_input
 from perdure.calling import culprit_of
 from perdure.protocol.activity_io import ClosingTurn, ModelTurn, Turn
+from perdure.protocol.attachments import files_in
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.inputs import Stored, check_messages
+from perdure.protocol.inputs import InputIds, Stored, check_messages
 from perdure.protocol.labels import merge_labels
 from perdure.protocol.messages import Message, after_background
 from perdure.protocol.requests import Injection
 from perdure.protocol.tool_errors import describe
 from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt
-from perdure.store.runs import keep_fork
+from perdure.store.endings import read_record
 from perdure.store.uploads import Batch, is_private
 
 INPUT_SECONDS = 60.0
@@ -48,8 +53,7 @@ class _Fetched(NamedTuple):
 class Intake:
     """The input of one turn, on its way to the transcript.
 
-    `settled` are the messages that the turn adds before it. `notices` collects texts for the run's
-    status, each with its kind.
+    `settled` are the messages that the turn adds before it.
     """
 
     def __init__(
@@ -60,16 +64,24 @@ class Intake:
         settled: Sequence[Message],
         time_left: TimeLeft | None,
     ) -> None:
-        self._runtime, self._attempt, self._turn = runtime, attempt, turn
+        self._runtime, self._attempt, self._run = runtime, attempt, turn.run
+        self._inputs, self._request = turn.inputs, turn.request
+        self._options = turn.options if isinstance(turn, ModelTurn) else {}
         self._uploads, self._key = runtime.store.uploads, attempt.writer.conversation
         self._time_left = time_left
         self._agent = owner_of(runtime, attempt, settled)
-        self._middleware = input_middleware(runtime, attempt, turn, self._agent, settled)
-        self._running = reduce(after_background, settled, attempt.transcript.running)
+        guards = runtime.guards(self._agent, chain_to(attempt, self._agent, settled))
+        # Without some of the middleware, a model's turn fails. A closing one refuses the input.
+        if guards.missing and isinstance(turn, ModelTurn) and turn.inputs:
+            raise unavailable(guards.missing)
+        self._middleware = guards.middleware
+        self._running = reduce(after_background, settled, attempt.transcript.state.running)
         self._is_first_call = isinstance(turn, ModelTurn) and turn.request is not None
+        self._is_failing = isinstance(turn, ClosingTurn) and turn.error is not None
         self._unscreened: dict[str, Batch] = {}
         """The private uploads that still hold their messages as they were sent, by key."""
         self.notices: list[tuple[str, str | None]] = []
+        """Texts for the run's status, each with its kind."""
         self.is_resend = False
         """Whether all that the run began with has been answered by an earlier run."""
         self.restarts_stream = False
@@ -82,16 +94,16 @@ class Intake:
             await self._discard_all()
             return []
 
-        own = await self._fetch(self._turn.inputs, is_required=self._is_first_call)
+        own = await self._fetch(self._inputs, is_required=self._is_first_call)
         own = await self._in_order(own)
         seen = await self._delivered(own)
-        takers = [seen.get(each.injection.id or "", self._turn.run) for each in own]
-        self.is_resend = self._is_first_call and bool(own) and self._turn.run not in takers
+        takers = [seen.get(each.injection.id or "", self._run) for each in own]
+        self.is_resend = self._is_first_call and bool(own) and self._run not in takers
         earlier = [] if self.is_resend else await self._left_by_earlier_runs()
         accepted = await self._accept(own, {*seen, *(each.id for each in earlier)})
         await self._overwrite_uploads(earlier + accepted)
         if self.is_resend:
-            await resends.repeat(self._runtime, self._attempt, takers[-1])
+            await _repeat(self._runtime, self._attempt, takers[-1])
             return []
 
         if self._is_first_call and (accepted or not own):
@@ -104,9 +116,9 @@ class Intake:
 
     async def _rescue(self) -> None:
         """Save what the session's previous run had accepted, if that run was terminated."""
-        if not (self._turn.request and self._turn.request.session):
+        if not (self._request and self._request.session):
             return
-        if follows := await self._runtime.store.link(self._key, self._turn.run, "follows"):
+        if follows := await self._runtime.store.link(self._key, self._run, "follows"):
             await rescue_input(self._runtime, activity.info().workflow_id or "", follows)
 
     async def _in_order(self, found: list[_Fetched]) -> list[_Fetched]:
@@ -114,7 +126,7 @@ class Intake:
 
         They reach the workflow in one task, where Temporal's SDK handles signals before updates.
         """
-        store, run = self._runtime.store, self._turn.run
+        store, run = self._runtime.store, self._run
         if len(found) < 2 or not (execution := await store.link(self._key, run, "reset_into")):
             return found
         ordered = list(found)
@@ -126,38 +138,36 @@ class Intake:
         return ordered
 
     def _is_allowed(self) -> bool:
-        """Raises if the run begins with an agent that it may not have, unless it is failing."""
-        turn, allowed = self._turn, self._attempt.request.allowed_agents
+        """Whether the run may have its agent. If not, this raises, unless the run is failing."""
+        allowed = self._attempt.request.allowed_agents
         if allowed is None or self._agent in allowed or self._has_messages():
             return True
-        if isinstance(turn, ClosingTurn) and turn.error:
+        if self._is_failing:
             return False
         reason = "the conversation has been handed to an agent that this turn may not use"
         raise PerdureError("forbidden", reason)
 
     async def _discard_all(self) -> None:
-        for injection in self._turn.inputs:
+        for injection in self._inputs:
             if isinstance(injection.input, Stored):
                 await self._uploads.discard(self._key, injection.input.stored)
 
     def _has_messages(self) -> bool:
-        return self._attempt.transcript.has_run(self._turn.run)
+        return self._attempt.transcript.has_run(self._run)
 
     async def _begin_with_input(self) -> None:
-        """A run with input of its own is no longer a resend, or a mere wish for another answer."""
-        attempt, turn = self._attempt, self._turn
-        if not turn.request:
-            self.restarts_stream = bool(await resends.repeated_run(self._runtime, attempt))
-        elif turn.request.fork_from and turn.turn == 1:  # The input came with the fork.
-            keep = partial(keep_fork, key=self._key, run=turn.run)
-            await self._runtime.store.database.write(keep)
+        """Note that the run is no longer a resend, or a mere wish for another answer."""
+        if not self._request:
+            self.restarts_stream = bool(await _repeated_run(self._runtime, self._attempt))
+        elif self._request.fork_from and self._attempt.writer.turn == 1:
+            await self._attempt.keep_fork()  # The input came with the fork.
 
     async def _left_by_earlier_runs(self) -> list[Input]:
         """Take what the session's terminated runs had accepted, and never delivered."""
-        request = self._turn.request
+        request = self._request
         if not (request and request.session) or request.fork_from:
             return []
-        left = await self._uploads.inherit(self._key, self._turn.run)
+        left = await self._uploads.inherit(self._key, self._run)
         found = await self._fetch([Injection(input=stored) for stored in left], is_required=False)
         return await self._accept(found, set(await self._delivered(found)))
 
@@ -245,8 +255,7 @@ class Intake:
         """The messages of one input as middleware keeps them, or else why it refuses them all."""
         if not self._middleware:
             return messages
-        options = self._turn.options if isinstance(self._turn, ModelTurn) else {}
-        ctx = context_of(self._attempt, self._agent, options)
+        ctx = context_of(self._attempt, self._agent, self._options)
         left = self._time_left.seconds if self._time_left else INPUT_SECONDS
         deadline = asyncio.timeout(seconds := min(max(left, 1), INPUT_SECONDS))
         try:
@@ -264,3 +273,37 @@ class Intake:
 
     def _report_refusal(self, input_id: str, reason: str, kind: str) -> None:
         self.notices.append((f"the input {preview(input_id)!r} was refused: {reason}", kind))
+
+
+async def find_resends(runtime: Runtime, inputs: InputIds) -> InputIds:
+    """Tell the workflow which of these inputs the transcript already has."""
+    delivered = await runtime.store_of(inputs.store).delivered(conversation(), inputs.ids)
+    return InputIds(ids=list(delivered))
+
+
+async def _repeat(runtime: Runtime, attempt: Attempt, first: str) -> None:
+    """Make this run end as the run `first` did. It raises that run's error, if it had one."""
+    record = await read_record(runtime.store, attempt.writer.conversation, first)
+    if record and (failure := record.status.error):
+        raise PerdureError(failure.kind, failure.message)
+    await attempt.note_repeat(first)
+
+
+async def _repeated_run(runtime: Runtime, attempt: Attempt) -> str | None:
+    """The earlier run whose answer this one gives again."""
+    return await runtime.store.link(attempt.writer.conversation, attempt.writer.run, "repeats")
+
+
+async def first_answer(
+    runtime: Runtime, attempt: Attempt
+) -> tuple[list[Message], str | None] | None:
+    """The messages and the finish reason of the run that this one repeats, if it repeats one."""
+    if not (first := await _repeated_run(runtime, attempt)):
+        return None
+    key, store = attempt.writer.conversation, runtime.store
+    record = await read_record(store, key, first)
+    whole = await store.transcripts.load(key, attempt.transcript.head, whole=True)
+    own = (message for message, run in zip(whole.messages, whole.runs, strict=True) if run == first)
+    # Of its inputs, only a background call's result can hold files for the response.
+    messages = [message for message in own if not message.input_id or files_in([message])]
+    return messages, record.result.get("finish_reason") if record and record.result else None

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from functools import partial
 
+from perdure.activities.intake import first_answer
 from perdure.activities.messages import Additions, catch_up
-from perdure.activities.model.answer import Continuation, response_of, says_nothing
-from perdure.activities.model.throttle import leave_line
-from perdure.activities.resends import first_answer
+from perdure.activities.model.answer import response_of, says_nothing
+from perdure.activities.model.meter import Continuation
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent, config_of, owner_of
 from perdure.protocol.activity_io import (
@@ -21,8 +21,6 @@ from perdure.protocol.response import Fold, running_total, to_result
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.store.attempts import Attempt
 from perdure.store.endings import save_ending
-from perdure.store.runs import undo_fork
-from perdure.store.transactions import revoke_background
 
 
 class _ForkUndone(Exception):
@@ -68,9 +66,9 @@ async def _close_run(runtime: Runtime, turn: ClosingTurn, attempt: Attempt) -> O
 async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outcome:
     if turn.error:
         await _undo_fruitless_fork(runtime, attempt, turn)
-        revoke = partial(revoke_background, conversation=attempt.writer.conversation)
-        await runtime.store.database.write(revoke, durable=False)
-        await leave_line(runtime)
+        await attempt.revoke_background()
+        if runtime.rate_limits:  # Nobody must wait in line behind a run that has ended.
+            await runtime.store.rate_limiter.leave(attempt.writer.conversation)
     if background := Continuation.left_in(attempt):
         with suppress(PerdureError):  # The agent may be gone.
             await background.cancel(ResolvedAgent(runtime, attempt, {}))
@@ -117,13 +115,12 @@ async def _undo_fruitless_fork(runtime: Runtime, attempt: Attempt, turn: Closing
 
     sent = (m for m in messages if not (is_repair(m) or m.is_summary))
     inputs = [(m.message_id or "", m.input_id) for m in sent if m.input_id]
-    undo = partial(undo_fork, key=attempt.writer.conversation, run=turn.run, inputs=inputs)
-    if await runtime.store.database.write(undo):
+    if await attempt.undo_fork(inputs):
         raise _ForkUndone
 
 
 def _check_added(additions: Additions) -> None:
-    """A run that only adds messages fails if they were refused, since no model call would."""
+    """Fail a run that only adds messages if they were refused, since no model call would."""
     events = [update.event for update in additions.updates if update.event]
     notices = [event for event in events if event.type == "notice"]
     if notices and not any(entry.message.input_id for entry in additions.entries):

@@ -1,28 +1,20 @@
 """What every turn does first: settle the past, and deliver input."""
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from perdure.activities.intake import Intake
+from perdure.activities.model.answer import withdrawal
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import TimeLeft
 from perdure.activities.tools import resets, results
 from perdure.protocol.activity_io import MAX_NOTICES, ClosingTurn, ModelTurn, Turn, checksum
-from perdure.protocol.messages import Message, interrupted_message
+from perdure.protocol.messages import Message, interrupted_message, new_id
 from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import clean_text, now, shorten
 from perdure.store.attempts import Attempt, Entry
 from perdure.store.conversations import store_behind
-
-
-def new_id() -> str:
-    return secrets.token_hex(10)
-
-
-def withdrawal(message_id: str) -> AgentResponseUpdate:
-    return AgentResponseUpdate(message_id=message_id, role="assistant", merge_mode="replace")
 
 
 @dataclass
@@ -51,7 +43,10 @@ class Additions:
             self.announce(RunEvent(type="notice", kind=kind, message=text))
 
     def announce(self, *events: RunEvent) -> None:
-        self.updates += [AgentResponseUpdate(event=event) for event in events]
+        for event in events:
+            # A wait says when it began, so that a late reader doesn't count it down again.
+            began = now() if event.delay else None
+            self.updates.append(AgentResponseUpdate(event=event, created_at=began))
 
 
 async def catch_up(

@@ -16,13 +16,13 @@ from perdure.activities.tools.read_result import reader
 from perdure.agents.agent import check_models, check_text
 from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.external import caller_tool, cancel_background
-from perdure.agents.guards import has_guards, unavailable
-from perdure.agents.middleware import Gates, Middleware
+from perdure.agents.guards import has_guards
+from perdure.agents.middleware import Gates
 from perdure.agents.output import OutputFormat, json_in
 from perdure.agents.tool import Tool, Toolset
 from perdure.calling import call_user
 from perdure.protocol import marks
-from perdure.protocol.activity_io import ModelTurn, RunConfig, Turn
+from perdure.protocol.activity_io import RunConfig
 from perdure.protocol.chains import Chain, joined
 from perdure.protocol.content import FunctionCallContent
 from perdure.protocol.errors import PerdureError, invalid_input
@@ -51,21 +51,8 @@ def chain_to(attempt: Attempt, agent: str, coming: Iterable[Message] = ()) -> Ch
     return joined(attempt.callers, attempt.transcript.givers_of(agent, coming))
 
 
-def input_middleware(
-    runtime: Runtime, attempt: Attempt, turn: Turn, agent: str, coming: Iterable[Message]
-) -> Sequence[Middleware]:
-    """The middleware that a turn's input has to pass.
-
-    If the worker lacks some of it, a model's turn fails, and a closing turn refuses the input.
-    """
-    guards = runtime.guards(agent, chain_to(attempt, agent, coming))
-    if guards.missing and isinstance(turn, ModelTurn) and turn.inputs:
-        raise unavailable(guards.missing)
-    return guards.middleware
-
-
 def context_of(attempt: Attempt, agent: str, options: Mapping[str, Any]) -> RunContext:
-    """`options` are those that `resume` has brought since the request."""
+    """Return what users' code is told of the run. `options` are those that `resume` brought."""
     return RunContext(
         agent=agent,
         run_id=activity.info().workflow_id or "",
@@ -180,13 +167,13 @@ class ResolvedAgent:
         tools = self._declared_tools() if name in self.agent.offered else await self._tools()
         named = (tool for tool in tools if isinstance(tool, Tool) and tool.full_name == name)
         tool = next(named, None)
-        if tool is None and self._attempt.transcript.shortened:
+        if tool is None and self._attempt.transcript.state.shortened:
             built_in = await self.result_reader()
             return built_in if built_in.name == name else None
         return tool if tool and await tool.is_enabled(self.ctx) else None
 
     def declares(self, tool: Tool[..., Any]) -> bool:
-        """An optional tool belongs to a run only if the caller has asked for it."""
+        """Whether the run has this tool. It has an optional one only if the caller asked for it."""
         return tool in self._declared_tools()
 
     async def needs_approval(
@@ -241,7 +228,9 @@ class ResolvedAgent:
         if twice := [name for name, count in names.items() if count > 1]:
             reason = f"tools: {agent.name} would have two tools named {twice[0]!r}"
             raise PerdureError("invalid_input", reason)
-        has_work = self._attempt.transcript.running or any(tool.background for tool in functions)
+        has_work = self._attempt.transcript.state.running or any(
+            tool.background for tool in functions
+        )
         if has_work and cancel_background.name not in names:
             tools.append(cancel_background)
         return tools
@@ -281,13 +270,7 @@ def _callers(definition: Mapping[str, Any]) -> AnyTool:
 class TimeLeft:
     """What is left of a run's `max_seconds`, counted from the start of one attempt."""
 
-    def __init__(self, runtime: Runtime, attempt: Attempt, turn: ModelTurn) -> None:
-        seconds = turn.seconds_left
-        # The workflow learns the agent's limits only from the first turn.
-        if seconds is None and turn.request:
-            limits = config_of(runtime, attempt, owner_of(runtime, attempt)).limits
-            seconds = limits.under(turn.request.limits).max_seconds
-            seconds = seconds and seconds - turn.seconds_spent
+    def __init__(self, seconds: float | None) -> None:
         self._ends = None if seconds is None else time.monotonic() + seconds
 
     @property

@@ -390,10 +390,6 @@ class Outcome(Wire):
         """Whether the turn closed its run. Of all turns, only that one has no usage."""
         return self.usage is None and self.failure is None
 
-    @property
-    def is_answer(self) -> bool:
-        return not (self.calls or self.again or self.failure)
-
 
 class Unread(Wire):
     """Input that the workflow has left in the history of `execution`, for an activity to read."""

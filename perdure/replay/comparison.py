@@ -44,7 +44,7 @@ def calls_in(answer: Message) -> list[FunctionCallContent]:
 
 
 def signature(call: FunctionCallContent, recorded_ids: Mapping[str, str]) -> str:
-    """Equal for calls that mean the same. An argument can be the id of an earlier call."""
+    """Return a text that is equal for calls that mean the same, whatever ids they refer to."""
     try:
         arguments = _as_json(
             {
@@ -76,7 +76,7 @@ def pair_calls(
 
 
 def calls_difference(step: int, recorded: Message, replayed: Message) -> Difference:
-    """A message without calls is shown by its answer."""
+    """Show how two messages differ in their calls. One without calls is shown by its answer."""
 
     def shown(message: Message) -> object:
         calls = [_shown(call) for call in calls_in(message)]
@@ -136,7 +136,7 @@ def readdressed(result: Message, call: FunctionCallContent) -> Message:
 
 
 def given_from_outside(messages: Sequence[Message]) -> list[Message]:
-    """Without summaries, repairs and unfinished answers, which another model makes for itself."""
+    """Leave out summaries, repairs and unfinished answers, which a model makes for itself."""
     return [
         message
         for message in messages

@@ -1,36 +1,46 @@
 """The replay itself: a run's own model steps, in a scratch store, between recorded messages.
 
 `call_model` makes each step and `RunState` decides on retries, repairs and summaries, as in a run.
-Where a run would call tools or wait for input, the player appends what the record has.
+Where a run would call tools or wait for input, the player appends what the record has. Stand-ins
+replace all else that could have an effect, and in a test also the model.
 """
 
 import asyncio
+import copy
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any
 
 from temporalio import activity
 from temporalio.converter import PayloadCodec
 from temporalio.testing import ActivityEnvironment
 
-from perdure.activities.messages import new_id
 from perdure.activities.model.call_model import call_model
 from perdure.activities.runtime import Runtime, conversation
-from perdure.agents.tool import full_name
+from perdure.activities.tools import excerpts
+from perdure.agents.agent import Agent
+from perdure.agents.context import RunContext
+from perdure.agents.external import cancel_background
+from perdure.agents.middleware import Middleware
+from perdure.agents.tool import Tool, Toolset, full_name
 from perdure.protocol import marks
 from perdure.protocol.activity_io import ModelTurn, Outcome
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.messages import Message
+from perdure.protocol.messages import Message, new_id
+from perdure.protocol.moves import CallTools, Finish, Later, move_of
 from perdure.protocol.recording import Difference, RecordedStep, Recording, ReplayReport, Subject
+from perdure.protocol.requests import CallerFunction
 from perdure.protocol.response import answer_of
-from perdure.protocol.updates import CUT_OFF
+from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate
 from perdure.protocol.values import preview
+from perdure.providers.capabilities import has_side_effects
+from perdure.providers.model import ModelRequest
 from perdure.providers.registry import check_model_name, names_provider
 from perdure.replay import comparison
-from perdure.replay.stand_ins import ReplayRuntime, Tap
+from perdure.replay.reading import Describer
 from perdure.store.attempts import Entry
-from perdure.store.callers import add_callers
 from perdure.store.transactions import Writer
 from perdure.workflows.activity_inputs import model_turn
 from perdure.workflows.state import RunState
@@ -74,8 +84,8 @@ class _Player:
         ignore: Collection[Subject],
     ) -> None:
         self._recording, self._is_live, self._ignore = recording, is_live, ignore
-        self._tap = Tap(recording)
-        self._runtime = ReplayRuntime(worker, recording, self._tap, fixed_model=bool(model))
+        self._tap = _Interceptor(recording)
+        self._runtime = _ReplayRuntime(worker, recording, self._tap, fixed_model=bool(model))
         self._state = RunState(run=RUN, started=datetime.now(UTC), agent=recording.settings.agent)
         self._state.options = {"model": model} if model else {}
         self._report = ReplayReport()
@@ -122,16 +132,13 @@ class _Player:
             messages = self._compare(step, answer, outcome, following)
 
     async def _begin(self) -> None:
-        """A run's first turn would look for a fork's source, whose copy is the `history` here."""
+        """Store the run and its history. A first turn would look for a fork's source instead."""
         execution = activity.info().workflow_run_id or ""
         writer = Writer(
             conversation(), RUN, execution, scheduled_at=0, started_at=0, turn=0, step=0
         )
         await self._runtime.store.begin(writer, self._recording.settings)
-        callers = self._recording.callers
-        await self._runtime.store.database.write(
-            lambda tx: add_callers(tx, writer.conversation, callers)
-        )
+        await self._runtime.store.add_callers(writer.conversation, self._recording.callers)
         await self._append(self._recording.history, run="earlier")
 
     async def _append(self, messages: Sequence[Message], run: str = RUN) -> None:
@@ -155,11 +162,11 @@ class _Player:
             turn = self._next_turn()
             outcome = await call_model(self._runtime, turn)
             state.record(turn, outcome, datetime.now(UTC))
-            if not (outcome.failure or outcome.again):
+            if isinstance(move := move_of(outcome), CallTools | Finish):
                 transcript = await self._runtime.store.transcripts.load(conversation(), state.head)
                 said = (m for m in reversed(transcript.window) if m.role == "assistant")
                 return next(said), outcome
-            await asyncio.sleep(outcome.retry_in or 0)
+            await asyncio.sleep(move.seconds if isinstance(move, Later) else 0)
 
     def _compare(
         self, step: RecordedStep, answer: Message, outcome: Outcome, following: list[Message]
@@ -230,3 +237,105 @@ class _Player:
         self._note(
             Difference(step=step.step, subject="failure", recorded=recorded, replayed=reason)
         )
+
+
+class _Interceptor(Middleware):
+    """The innermost middleware. It keeps each request, and passes on only what is harmless.
+
+    While it has an `answer`, it gives that and the model isn't called.
+    """
+
+    inherit = False  # Each agent has it as its own, which keeps it innermost.
+
+    def __init__(self, recording: Recording) -> None:
+        self._describer = Describer(recording)
+        self.answer: Message | None = None
+        self.recorded: dict[Subject, Any] = {}
+        """The parts of the current step's recorded request."""
+        self.sent: dict[Subject, Any] | None = None
+        self.notices: dict[str, None] = {}
+
+    async def model(
+        self,
+        ctx: RunContext,
+        request: ModelRequest,
+        call_next: Callable[[ModelRequest], AsyncIterator[AgentResponseUpdate]],
+    ) -> AsyncIterator[AgentResponseUpdate]:
+        self.sent = self._describer.describe_request(request)
+        if self.answer:
+            answer = self.answer.model_copy(deep=True)  # Middleware may edit it in place.
+            yield AgentResponseUpdate(
+                contents=answer.contents,
+                additional_properties=answer.additional_properties,
+                finish_reason=marks.CUT_OFF.of(answer),
+            )
+            return
+        harmless = [tool for tool in request.tools if self._is_harmless(tool)]
+        async for update in call_next(replace(request, tools=harmless)):
+            yield update
+
+    def _is_harmless(self, tool: Any) -> bool:
+        if not isinstance(tool, Mapping):
+            return True
+        # Code that runs in an existing container can change its files.
+        if has_side_effects(ModelRequest([], tools=[tool])) or isinstance(
+            tool.get("container"), str
+        ):
+            kind = tool.get("type")
+            self.notices[f"the provider's {kind} tool was left out: it can have effects"] = None
+            return False
+        return True
+
+
+class _RecordedToolset(Toolset):
+    """Stands for an agent's MCP servers. It has the recorded tools that aren't `declared`."""
+
+    def __init__(self, tap: _Interceptor, declared: Iterable[str]) -> None:
+        self._tap = tap
+        self._declared = {*declared, cancel_background.name, excerpts.READER}
+
+    async def tools(self, ctx: RunContext) -> Sequence[Tool[..., Any]]:
+        if not self._tap.recorded:
+            self._tap.notices["MCP tools were left out: the record doesn't list them"] = None
+        return [
+            Tool(
+                _never_called,
+                name=spec["name"],
+                description=spec["description"],
+                parameters=spec["parameters"],
+            )
+            for tool in self._tap.recorded.get("tools", ())
+            if (spec := tool.get("function"))
+            and full_name(spec.get("namespace"), spec["name"]) not in self._declared
+        ]
+
+    async def close(self) -> None:
+        """There is no connection to close."""
+
+
+def _never_called(arguments: Mapping[str, Any]) -> None:
+    raise AssertionError("a replay calls no tool")
+
+
+class _ReplayRuntime(Runtime):
+    """Serves copies of a worker's agents, which reach no MCP server and pass through the `tap`.
+
+    With `fixed_model`, no function of the context overrides the model that the run's options name.
+    """
+
+    runs_tools = False
+
+    def __init__(
+        self, worker: Runtime, recording: Recording, tap: _Interceptor, fixed_model: bool
+    ) -> None:
+        super().__init__((), worker.retry, middleware=worker._middleware)
+        definitions = (tool for tool in recording.settings.tools if isinstance(tool, dict))
+        callers = [CallerFunction.of(d).name for d in definitions if d.get("type") == "function"]
+        for name, original in worker._agents.items():
+            agent: Agent = copy.copy(original)
+            agent.middleware = (*agent.middleware, tap)
+            if agent.toolsets:
+                agent.toolsets = [_RecordedToolset(tap, [*agent.offered, *callers])]
+            if fixed_model:
+                agent.choose_models = None
+            self._agents[name] = agent

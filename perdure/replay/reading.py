@@ -5,19 +5,15 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from perdure.activities.model.recording import settings_of
+from perdure.activities.model.meter import settings_of
 from perdure.activities.tools import excerpts
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message, is_repair, limits_in
 from perdure.protocol.names import conversation_key
 from perdure.protocol.recording import RecordedStep, Recording, Spending, Subject
-from perdure.protocol.requests import RunRequest
 from perdure.protocol.steps import Step
 from perdure.providers.model import ModelRequest
-from perdure.store.callers import callers_of
-from perdure.store.requests import read_edits
 from perdure.store.store import Store
-from perdure.store.transcripts import Transcripts
 
 _NOT_SENT = ("model", "retry")
 """Options that choose or repeat a model call, and are no part of what the model is asked."""
@@ -25,19 +21,10 @@ _NOT_SENT = ("model", "retry")
 
 async def read_recording(store: Store, namespace: str, id: str, run: str) -> Recording:
     """One run of the conversation `id`, as far as it has got."""
-    key, database = conversation_key(namespace, id), store.database
-    select = (
-        "SELECT r.settings, r.base, c.run, c.head FROM runs r "
-        "JOIN conversations c ON c.id = r.conversation WHERE c.id = ? AND r.run = ?"
-    )
-    if not (rows := await database.read(lambda tx: tx.execute(select, key, run))):
+    key = conversation_key(namespace, id)
+    if not (request := await store.settings_of(key, run)):
         raise PerdureError("not_found", f"the store has no run {id!r}")
-    [(body, base, latest_run, head)] = rows
-    request = RunRequest.model_validate_json(await store._bodies.decode(body))
-    if run != latest_run:
-        head = await _last_message(store, key, run) or base
-    # A worker's cached transcript grows while its run goes on, so this reads a separate one.
-    transcript = await Transcripts(database, store._bodies).load(key, head, whole=True)
+    transcript = await store.transcripts.up_to_run(key, run)
     start = transcript.start_of(run).position
     calls = await store.steps(namespace, id, run)
     steps, trailing = _steps_of(transcript.messages[start:], transcript.steps[start:], calls)
@@ -49,36 +36,22 @@ async def read_recording(store: Store, namespace: str, id: str, run: str) -> Rec
     recording = Recording(
         format=1, id=id, settings=settings, history=history, steps=steps, trailing=trailing
     )
-    recording.callers = dict(await database.read(lambda tx: callers_of(tx, key)))
+    recording.callers = dict(await store.callers(key))
     _add_spending(steps, calls)
 
     answered = {step.answer.message_id or "": step for step in steps if step.answer}
     describer = Describer(recording)
     latest: dict[Subject, Any] = {}
-    async for sent in read_edits(database, store._bodies, key, run, answered):
+    async for sent in store.edits(key, run, answered):
         parts = describer.describe(sent.settings, sent.length, sent.edited)
-        if transcript.omissions:  # The messages were cut down for a provider that refused them.
+        if (
+            transcript.state.omissions
+        ):  # The messages were cut down for a provider that refused them.
             parts["messages"] = None
         changed = {name: part for name, part in parts.items() if part != latest.get(name)}
         answered[sent.call].request = changed
         latest = parts
     return recording
-
-
-async def _last_message(store: Store, conversation: str, run: str) -> str | None:
-    """The id that ends an earlier run. A reset leaves several ends, of which the newest counts."""
-    select = """
-        SELECT id, body FROM messages WHERE conversation = ? AND run = ? AND id NOT IN (
-            SELECT parent FROM messages WHERE conversation = ? AND run = ? AND parent IS NOT NULL
-        )
-        ORDER BY depth DESC
-    """
-    rows = await store.database.read(lambda tx: tx.execute(select, *(conversation, run) * 2))
-    times: dict[str, float] = {}
-    for id, body in rows:
-        created = Message.model_validate_json(await store._bodies.decode(body)).created_at
-        times[id] = created.timestamp() if created else 0
-    return max(times, key=times.__getitem__, default=None)
 
 
 def _steps_of(
@@ -105,7 +78,7 @@ def _steps_of(
 
 
 def _add_spending(steps: Sequence[RecordedStep], recorded: Iterable[Step]) -> None:
-    """A step also pays for the summaries, repairs and interrupted calls that led up to it."""
+    """Give each step its spending, with that of the summaries, repairs and lost calls before it."""
     calls = deque(recorded)
     for step in steps:
         spent, is_known = Spending(), True
@@ -160,6 +133,6 @@ class Describer:
 
 
 def _text_of(message: Message) -> str:
-    """Without the ids and the time, which are new in each run."""
+    """Return a message as text, without the ids and the time, which are new in each run."""
     contents = [content.to_dict() for content in message.contents]
     return json.dumps({"role": message.role, "contents": contents}, sort_keys=True)

@@ -14,7 +14,6 @@ from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.inputs import InputIds, Stored
 from perdure.protocol.requests import Decision
 from perdure.protocol.usage import Spent
-from perdure.temporal.internals import would_patch
 from perdure.timings import TIMINGS
 from perdure.workflows import rollover
 from perdure.workflows.activity_inputs import announcement, closing_turn, model_turn
@@ -25,10 +24,10 @@ from perdure.workflows.limits import awaits_budget, enforce_budget, enforce_dead
 from perdure.workflows.observers import Observers
 from perdure.workflows.state import RetryWait, RunState
 from perdure.workflows.status import summary_of
-from perdure.workflows.tool_calls import Background, Calls
+from perdure.workflows.tool_calls import BackgroundCalls, CallRunner
+from perdure.workflows.versions import Patch
 from perdure.workflows.waiting import check_cancelled, history_is_long, stop, until
 
-CHECK_RESENDS = "check-resends"
 STASH_DELAY = timedelta(seconds=1)
 """During a flood of input the worker has to be quick, so stashing waits for its end."""
 
@@ -41,7 +40,7 @@ class Loop:
         self.runner = runner
         self.observers = observers
         self.children = Children(state, runner)
-        self._background = Background(state, runner, self.children)
+        self._background = BackgroundCalls(state, runner, self.children)
         self._decisions: dict[int, Decision] = {}
         """The decisions on the calls that were abandoned, by index."""
         self._checks_resends = False
@@ -109,18 +108,18 @@ class Loop:
         The patch's marker is left to `check_resends`. A handler must issue no command, because
         after a reset a replay can run an update and a signal in another order.
         """
-        self._checks_resends |= bool(id) and would_patch(CHECK_RESENDS)
+        self._checks_resends |= bool(id) and Patch.CHECK_RESENDS.would_apply()
         return bool(id) and self._checks_resends
 
     async def check_resends(self) -> None:
         """Ask the store about each message that would end a wait, since a resend must not."""
         state = self.state
         await workflow.wait_condition(lambda: self._checks_resends or state.needs_check)
-        if not (self._checks_resends or would_patch(CHECK_RESENDS)):
+        if not (self._checks_resends or Patch.CHECK_RESENDS.would_apply()):
             # A worker that doesn't check has run this execution so far, and dropped the list.
             state.inbox.unchecked = []
             await workflow.wait_condition(lambda: self._checks_resends)
-        workflow.patched(CHECK_RESENDS)
+        Patch.CHECK_RESENDS.applies()
         while True:
             await workflow.wait_condition(lambda: state.needs_check)
             checked = list(state.inbox.unchecked)
@@ -138,7 +137,7 @@ class Loop:
         """
         state = self.state
         await workflow.wait_condition(lambda: state.is_session and any(state.inbox.waiting_lanes))
-        if not workflow.patched("guard-input"):
+        if not Patch.GUARD_INPUT.applies():
             return None
         while True:
             # While the store is away, it may not even know this run.
@@ -207,7 +206,7 @@ class Loop:
 
     async def _call_tools(self) -> None:
         state = self.state
-        async with Calls(state.calls, state, self.runner, self.children) as calls:
+        async with CallRunner(state.calls, state, self.runner, self.children) as calls:
             await self._wait(
                 lambda: bool(
                     not state.calls or calls.error or (calls.is_idle and history_is_long())
@@ -230,7 +229,7 @@ class Loop:
             self._check_alive()
             self._background.start()
             is_held = self._waits_for_a_pause()
-            state.stop_clock(workflow.now(), is_held and workflow.patched("pause-stops-clock"))
+            state.stop_clock(workflow.now(), is_held and Patch.PAUSE_STOPS_CLOCK.applies())
             enforce_deadline(state, workflow.now())
             announce_waits(state)
             if state.events:

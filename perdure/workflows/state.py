@@ -45,7 +45,7 @@ from perdure.protocol.updates import RunEvent
 from perdure.protocol.usage import Limits, Spent
 from perdure.protocol.values import SPARSE, Wire, shorten
 from perdure.workflows.inbox import Inbox, Unchecked, by_id
-from perdure.workflows.open_calls import OpenCall, Origin, SubAgent, pending_calls
+from perdure.workflows.open_calls import CallOrigin, OpenCall, SubAgent, pending_calls
 
 MAX_UNPUBLISHED_EVENTS = 100
 RECENT_REPLIES = 100
@@ -464,7 +464,7 @@ class RunState(Wire):
         self.background = [other for other in self.background if other is not call]
         if call.detaches and not outcome.is_error:
             call.detaches = False
-            call.origin = Origin(head=self.head or "", step=self.step)
+            call.origin = CallOrigin(head=self.head or "", step=self.step)
             self.background.append(call)
         if outcome.injection:
             self.inbox.add(outcome.injection)

@@ -9,6 +9,7 @@ from perdure.activities.tools import excerpts
 from perdure.activities.tools.read_result import STRIDE, page, reader, search
 from perdure.agents.context import ToolContext
 from perdure.protocol.content import FunctionCallContent
+from perdure.protocol.moves import Degradation
 from perdure.providers.model import ModelRequest
 from perdure.store.transcripts import Transcript
 from perdure.testing import Fault, Reply, ToolCall
@@ -167,7 +168,7 @@ async def test_a_background_result_is_shortened_and_read_like_any_other():
     marks = {"core": {"background": {"call_id": "c"}, "max_result": 1000}}
     late = Message("user", LOG, message_id="m", input_id="i", additional_properties=marks)
     transcript = transcript_of(result("a", "Started.", "c"), late)
-    _, shown = View(transcript, "run", "model", 0, None).window()
+    _, shown = View(transcript, "run", "model", Degradation(), None).window()
     assert len(shown.text) <= 1000 and 'read_result(call_id="c"' in shown.text
     assert NEEDLE in await reader_of(transcript)("c", pattern="ERROR")
 
@@ -175,7 +176,7 @@ async def test_a_background_result_is_shortened_and_read_like_any_other():
 def test_an_excerpt_is_made_and_converted_once():
     transcript, conversions = transcript_of(result("a", LOG, max_result=1000)), count()
     for _ in range(3):
-        window = View(transcript, "run", "model", 0, 1000).window()
+        window = View(transcript, "run", "model", Degradation(), 1000).window()
         request = ModelRequest(window, cache=transcript.converted)
         assert request.converted("form", lambda _: next(conversions)) == [0]
 
@@ -206,7 +207,7 @@ async def test_results_with_the_same_call_id_are_told_apart():
 @pytest.mark.parametrize("marks", [{"shortened": {"x": "y", "gone": 5}}, {"max_result": [1]}])
 def test_malformed_marks_on_a_callers_message_change_nothing(marks):
     sent = Message("user", "Hi", message_id="x", additional_properties={"core": marks})
-    assert View(transcript_of(sent), "run", "model", 0, 1000).window() == [sent]
+    assert View(transcript_of(sent), "run", "model", Degradation(), 1000).window() == [sent]
 
 
 def test_the_pages_make_up_the_whole_result():

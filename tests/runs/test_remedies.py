@@ -24,6 +24,7 @@ from perdure.models import (
 )
 from perdure.protocol.content import TextContent, TextReasoningContent
 from perdure.protocol.messages import Omissions
+from perdure.protocol.moves import Degradation
 from perdure.protocol.response import Fold
 from perdure.providers.failures import ErrorClassifier
 from perdure.store.transcripts import Transcript
@@ -141,18 +142,16 @@ def test_a_remedy_that_is_in_force_is_not_tried_again():
     assert ladder(story, known=ladder(story)[OLDER]) == {}
 
 
-@pytest.mark.parametrize(("is_last_resort", "last"), [(False, UNANSWERED), (True, ALL)])
-def test_answered_messages_go_only_as_the_last_resort(is_last_resort, last):
+def test_answered_messages_go_last():
     window, inherited = conversation("asks answers asks answers asks | asks")
-    transcript, number, tried = Transcript(), 0, []
+    transcript, degradation, tried = Transcript(), Degradation(level=1), []
     for place, message in enumerate(window):
         transcript.append(str(place), "old" if place < inherited else "new", 1, message, 10)
-    while remedy := View(transcript, "new", "m", number, None).next_remedy(
-        is_last_resort=is_last_resort
-    ):
-        number = remedy.number
-        tried.append(remedy.description)
-    assert tried[-1] == last
+    while remedy := View(transcript, "new", "m", degradation, None).next_omission():
+        degradation = remedy.degradation
+        tried.append(remedy)
+    assert [remedy.description for remedy in tried if not remedy.drops_history][-1] == UNANSWERED
+    assert (tried[-1].description, tried[-1].drops_history, degradation.level) == (ALL, True, 1)
 
 
 APIS = pytest.mark.parametrize("kind", [OpenAIResponsesModel, OpenAIChatModel, AnthropicModel])

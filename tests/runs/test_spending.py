@@ -6,8 +6,7 @@ import pytest
 
 from perdure import Agent, AgentResponse, Content, Message, Middleware, PerdureError, RunError, tool
 from perdure.activities.model.meter import completed, estimated_input
-from perdure.activities.model.repeats import runaway_tool
-from perdure.activities.model.throttle import Throttle
+from perdure.activities.model.preflight import Throttle, runaway_tool
 from perdure.cli.reports import spending, step_lines
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Costed, Spent, Usage, cost_text

@@ -5,7 +5,6 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.activities.messages import new_id
 from perdure.activities.model.answer import is_refusal
 from perdure.activities.tools.excerpts import Shortened
 from perdure.agents.middleware import Updates
@@ -16,7 +15,7 @@ from perdure.protocol.content import (
     FunctionResultContent,
     TextContent,
 )
-from perdure.protocol.messages import Message, summary_message
+from perdure.protocol.messages import Message, new_id, summary_message
 from perdure.protocol.response import Fold
 from perdure.protocol.updates import CUT_OFF
 from perdure.protocol.values import preview
@@ -43,11 +42,14 @@ INSTRUCTIONS = (
 
 @dataclass(frozen=True)
 class Split:
-    """Of a window, those at `pinned` stay, as do those from `recent` on."""
+    """Which messages of a window a summary stands for."""
 
     pinned: list[int]
+    """The indexes of the older messages that stay."""
     recent: int
+    """All messages from this index on stay."""
     older: list[str]
+    """The messages to summarise, as text."""
 
 
 class UnusableSummary(ModelError):
@@ -62,13 +64,18 @@ def side_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: options[name] for name in _OPTIONS if name in options}
 
 
+def is_crowded(tokens: int, size: int | None) -> bool:
+    """Whether these tokens call for a summary, in a context window of this size, if it is known."""
+    return bool(size and tokens >= size * CROWDED)
+
+
 def is_overflow(error: ModelError) -> bool:
     """Whether a request had too many tokens, or too many bytes."""
     return error.kind == "context_overflow" or error.status == 413
 
 
 def split(window: Sequence[Message], inherited: int, *, drastic: bool) -> Split | None:
-    """None if nothing can be summarised. The run's input never is before the model has seen it."""
+    """Choose what to summarise, if anything. Input stays until the model has seen it."""
     sizes = [len(message.to_json()) for message in window]
     said = [i for i, m in enumerate(window) if i < inherited or m.role in ("assistant", "tool")]
     if not said:
@@ -96,7 +103,7 @@ class Summariser:
     options: Mapping[str, Any]
 
     async def summarise(self, older: Sequence[str]) -> str:
-        """Read piece by piece. The window's size isn't known, so one that overflows is halved."""
+        """Summarise the text piece by piece, and halve a piece that overflows the context."""
         text, summary, start = "\n\n".join(older), "", 0
         length = len(text)
         while start < len(text):
@@ -112,7 +119,7 @@ class Summariser:
         return summary
 
     async def _ask(self, text: str) -> str:
-        """A summary that was cut off for its length counts as an overflow."""
+        """Ask for one summary. One that was cut off for its length counts as an overflow."""
         options = side_options(self.options)
         instructions = self.instructions or INSTRUCTIONS
         request = ModelRequest([Message("user", text)], instructions, options=options)
@@ -135,7 +142,10 @@ class Summariser:
 def as_message(
     summary: str, parts: Split, readable: Mapping[str, Shortened], new_limits: Mapping[str, int]
 ) -> Message:
-    """The summary's message lists the latest `readable` results, whose ids a model may drop."""
+    """Return the summary as a message, with the ids of the latest `readable` results.
+
+    The model may have dropped those ids from its text.
+    """
     rows = [
         f'- call_id="{name}", {item.result.length} characters: {preview(item.result.opening)}'
         for name, item in list(readable.items())[-MAX_LISTED_RESULTS:]

@@ -12,7 +12,7 @@ counts as a refusal only once `is_confirmed` has shown that it follows the conte
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from perdure.activities.model.compaction import UnusableSummary, describe, side_options
+from perdure.activities.model import compaction
 from perdure.activities.tools import excerpts
 from perdure.protocol.content import (
     Content,
@@ -24,6 +24,7 @@ from perdure.protocol.content import (
     UriContent,
 )
 from perdure.protocol.messages import Message, Omission, Omissions
+from perdure.protocol.moves import Degradation
 from perdure.protocol.values import preview
 from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest
@@ -31,8 +32,6 @@ from perdure.providers.roles import alternate
 from perdure.store.transcripts import Transcript
 
 _File = DataContent | UriContent | HostedFileContent
-LEVEL = 10
-"""A remedy's number is this times the level of shortening, plus its place among the `remedies`."""
 DROPS_HISTORY = 8
 """The place of the first remedy that leaves out messages which the model has answered."""
 CONTROLS = 2
@@ -43,19 +42,23 @@ ABOUT_CONTENT = ("invalid_input", "context_overflow")
 
 @dataclass(frozen=True)
 class Remedy:
-    """One way to change a refused request. A later remedy has a higher `number`, from 1."""
+    """One way to change a refused request."""
 
-    number: int
+    degradation: Degradation
     description: str
     omissions: Omissions = field(default_factory=Omissions)
 
+    @property
+    def drops_history(self) -> bool:
+        """Whether it leaves out messages that the model has answered."""
+        return self.degradation.place >= DROPS_HISTORY
+
 
 class View:
-    """A conversation as one model is shown it, while the remedy of this `number` is tried.
+    """A conversation as one model is shown it, while this `degradation` is tried.
 
-    New results are shortened to fit in `free_tokens`, if that is known. `new_limits` are those of
-    the `limits` that the transcript has not recorded yet. A view that `keeps_files` has no remedy
-    that leaves one out.
+    New results are shortened to fit in `free_tokens`, if that is known. A view that `keeps_files`
+    has no remedy that leaves one out.
     """
 
     def __init__(
@@ -63,45 +66,48 @@ class View:
         transcript: Transcript,
         run: str,
         model: str,
-        number: int,
+        degradation: Degradation,
         free_tokens: float | None,
         *,
         keeps_files: bool = False,
     ) -> None:
         self._transcript, self._keeps_files = transcript, keeps_files
         self._window, self._inherited = transcript.window, transcript.inherited(run)
-        self._known = transcript.omissions.get(model, Omissions())
-        self._level, self._place = divmod(number, LEVEL)
+        self._known = transcript.state.omissions.get(model, Omissions())
+        self._level, self._place = degradation.level, degradation.place
         self.remedy = self._first_remedy(self._place) if self._place else None
         self.omissions = self._known | self.remedy.omissions if self.remedy else self._known
         self.new_limits: dict[str, int] = {}
+        """Those of the `limits` that the transcript has not recorded yet."""
         if free_tokens is not None:
             self.new_limits = excerpts.to_fit(self._window, self.limits, free_tokens)
         self.new_limits |= excerpts.after_overflow(self._window, self.limits, self._level)
 
     @property
     def limits(self) -> excerpts.LimitsById:
-        recorded = self._transcript.shortened
+        recorded = self._transcript.state.shortened
         return recorded | self.new_limits if self.new_limits else recorded
 
     def window(self, reader: str = excerpts.READER) -> list[Message]:
         return degraded(excerpts.shown(self._transcript, self.limits, reader), self.omissions)
 
+    def split(self, *, drastic: bool) -> compaction.Split | None:
+        return compaction.split(self.window(), self._inherited, drastic=drastic)
+
     def shows_huge_result(self) -> bool:
         return excerpts.shows_huge_result(self._window, self.limits)
 
-    def next_remedy(self, *, is_last_resort: bool) -> Remedy | None:
-        """Messages that were answered are left out only as the last resort."""
-        remedy = self._first_remedy(self._place + 1)
-        if not remedy or (remedy.number >= DROPS_HISTORY and not is_last_resort):
+    def next_omission(self) -> Remedy | None:
+        """Return the next remedy that would leave something more out."""
+        if not (remedy := self._first_remedy(self._place + 1)):
             return None
-        return replace(remedy, number=self._level * LEVEL + remedy.number)
+        return replace(remedy, degradation=Degradation(self._level, remedy.degradation.place))
 
     def next_shortening(self) -> Remedy | None:
-        """The next level at which the model would be shown less."""
+        """Return the next level of shortening at which the model would be shown less."""
         for level in range(self._level + 1, len(excerpts.AFTER_OVERFLOW) + 1):
             if excerpts.after_overflow(self._window, self.limits, level):
-                return Remedy(level * LEVEL + self._place, "with large results shortened")
+                return Remedy(Degradation(level, self._place), "with large results shortened")
         return None
 
     def _first_remedy(self, least: int) -> Remedy | None:
@@ -109,7 +115,7 @@ class View:
         if self._keeps_files:
             with_files = _affected(self._window, "files").keys()
             found = (one for one in found if with_files.isdisjoint(one.omissions.messages))
-        return next((remedy for remedy in found if remedy.number >= least), None)
+        return next((remedy for remedy in found if remedy.degradation.place >= least), None)
 
 
 def is_refusal(error: ModelError) -> bool:
@@ -124,7 +130,7 @@ def may_be_refusal(error: ModelError) -> bool:
 
     A firewall refuses content with 403, for example, and a local server with 500.
     """
-    if error.kind == "context_overflow" or isinstance(error, UnusableSummary):
+    if error.kind == "context_overflow" or isinstance(error, compaction.UnusableSummary):
         return True
     if (error.kind, error.status) == ("provider", 500):
         return True
@@ -145,7 +151,7 @@ async def is_confirmed(
     probe: Callable[[ModelRequest], Awaitable[ModelError | None]],
 ) -> bool:
     """Whether the provider answers a harmless request, and still fails this one in the same way."""
-    options = side_options(request.options)
+    options = compaction.side_options(request.options)
     harmless = ModelRequest([Message("user", "Reply with only the word OK.")], options=options)
     for _ in range(CONTROLS):
         if await probe(harmless):
@@ -189,11 +195,11 @@ def remedies(window: Sequence[Message], inherited: int, known: Omissions) -> Ite
             ("without earlier messages", unanswered | dict(earlier), True),
         ]
     tried = [Omissions()]
-    for number, (description, messages, alternates) in enumerate(ladder, 1):
+    for place, (description, messages, alternates) in enumerate(ladder, 1):
         omissions = Omissions(messages=messages, alternate=alternates)
         if omissions not in tried:
             tried.append(omissions)
-            yield Remedy(number, description, omissions)
+            yield Remedy(Degradation(place=place), description, omissions)
 
 
 def degraded(window: Sequence[Message], omissions: Omissions) -> list[Message]:
@@ -217,7 +223,7 @@ def _without(message: Message, omission: Omission | None) -> Message:
     if omission == "provider_data":
         contents = [bare for content in contents if (bare := _bare(content))]
         return message.model_copy(update={"contents": contents, "additional_properties": {}})
-    text = "\n".join(filter(None, map(describe, contents)))
+    text = "\n".join(filter(None, map(compaction.describe, contents)))
     if omission == "all":
         text = "(A message that the model's provider refused was left out.)"
     role = "user" if message.role == "tool" else message.role

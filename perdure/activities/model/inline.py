@@ -11,14 +11,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from perdure.activities.claims import is_running
-from perdure.activities.model.drafts import Draft
+from perdure.activities.model.answer import Draft
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent
 from perdure.activities.tools import results
 from perdure.activities.tools.call_tool import Progress, call_tool, report, result_of
 from perdure.agents.tool import full_name
 from perdure.log import log
-from perdure.protocol.activity_io import ModelTurn, PlannedCall, ToolInput
+from perdure.protocol.activity_io import PlannedCall, ToolInput
 from perdure.protocol.content import FunctionCallContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
@@ -46,15 +46,9 @@ class InlineCalls:
     """The read-only calls of one attempt at a model call."""
 
     def __init__(
-        self,
-        runtime: Runtime,
-        attempt: Attempt,
-        turn: ModelTurn,
-        agent: ResolvedAgent,
-        draft: Draft,
+        self, runtime: Runtime, attempt: Attempt, agent: ResolvedAgent, draft: Draft
     ) -> None:
-        self._runtime, self._attempt, self._turn = runtime, attempt, turn
-        self._agent, self._draft = agent, draft
+        self._runtime, self._attempt, self._agent, self._draft = runtime, attempt, agent, draft
         # It may have been one of these tools that killed the worker of an earlier attempt.
         self._is_allowed = runtime.runs_tools and attempt.number == 1
         has_tools = any(tool.read_only for tool in agent.agent.offered.values())
@@ -77,7 +71,7 @@ class InlineCalls:
                 self._started[index] = _Started(call, asyncio.create_task(work))
 
     async def collect(self, message: Message, plans: list[PlannedCall]) -> dict[str, Message]:
-        """The results to store with the message, by step. Their plans are marked `finished`."""
+        """Return the results to store with the message, by step, and mark them `finished`."""
         found = ((plan, self._work_on(message, plan.index)) for plan in self._open(plans))
         working = {work: plan for plan, work in found if work}
         if working:
@@ -103,8 +97,8 @@ class InlineCalls:
                 self._runtime.start_chore(self._end_with_run(slow))
 
     async def _end_with_run(self, tasks: set[asyncio.Task[None]]) -> None:
-        """These calls outlive their activity, so Temporal can't tell them of a terminate."""
-        while tasks and await is_running(self._turn.run):
+        """Cancel the calls when the run ends. Temporal can't, since their activity is over."""
+        while tasks and await is_running(self._attempt.writer.run):
             _, tasks = await asyncio.wait(tasks, timeout=TIMINGS.run_check)
         for task in tasks:
             task.cancel()
@@ -142,7 +136,10 @@ class InlineCalls:
             started.result.cancel()
 
     def _can_start_early(self, call: FunctionCallContent) -> bool:
-        """Whatever needs a question to users' code is left to the plan."""
+        """Whether this read-only call can start before its message ends.
+
+        It can't if users' code has to be asked about it first.
+        """
         tool = self._agent.agent.offered.get(full_name(call.namespace, call.name))
         if tool and tool.read_only and not tool.may_need_approval and _may_end_arguments(call):
             with suppress(ValueError):
@@ -151,7 +148,7 @@ class InlineCalls:
         return False
 
     def _input(self, index: int, summary: str) -> ToolInput:
-        turn = self._turn
+        turn = self._attempt.writer
         return ToolInput(
             run=turn.run,
             step=turn.step,
@@ -160,7 +157,7 @@ class InlineCalls:
             index=index,
             call=summary,
             retry_safe=True,
-            model=turn.options.get("model"),
+            model=self._agent.ctx.model,
         )
 
 

@@ -1,13 +1,15 @@
-"""Counting what model calls use and cost, by the provider's report or else by an estimate."""
+"""The record of model calls: what they were sent, and what they have used and cost."""
 
+import asyncio
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
-from perdure.activities.model.answer import Continuation, says_nothing
-from perdure.activities.model.recording import settings_of
+from perdure.activities.model.answer import says_nothing
 from perdure.activities.step import ResolvedAgent
 from perdure.agents.middleware import Updates
 from perdure.calling import culprit_of
@@ -24,11 +26,13 @@ from perdure.protocol.content import (
     UsageContent,
 )
 from perdure.protocol.errors import PerdureError, failure_of
+from perdure.protocol.options import output_class
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Billing, Spent, Usage
+from perdure.protocol.values import Wire
 from perdure.providers.capabilities import has_side_effects
 from perdure.providers.errors import ModelError, ReplaySafety
-from perdure.providers.model import Model, ModelRequest, ToolSpec
+from perdure.providers.model import BackgroundModel, Model, ModelRequest, ToolSpec
 from perdure.providers.streaming import MALFORMED
 from perdure.store.attempts import Attempt
 from perdure.store.database import Fenced
@@ -38,6 +42,13 @@ FILE_TOKENS = 1500
 """About what a picture or a page takes. A file's size in bytes says little about its tokens."""
 _PAID_CONTENT = ("code_interpreter_tool_call", "image_generation_tool_call", "shell_tool_result")
 _PAID_TOOLS = ("file_search", "code_execution")
+CANCEL_SECONDS = 10
+REDACTED = "[redacted]"
+_SECRET = re.compile(
+    r"headers?$|authorization|(api|access|private).?key|secret|password|credential|cookie|token$",
+    re.IGNORECASE,
+)
+_URL = re.compile(r"(?P<scheme>[a-z][a-z0-9+.-]*://)([^/?#]*@)?(?P<host>[^/?#]*)", re.IGNORECASE)
 
 
 def estimated_input(request: ModelRequest) -> int:
@@ -154,6 +165,27 @@ class _Reading:
         return gauged if gauged.usage.total_token_count > self.usage.total_token_count else self
 
 
+class Continuation(Wire):
+    """What the store keeps of a background response, which goes on at the provider without us."""
+
+    run: str
+    model: str
+    token: str
+
+    @classmethod
+    def left_in(cls, attempt: Attempt) -> "Continuation | None":
+        return cls.model_validate_json(attempt.continuation) if attempt.continuation else None
+
+    async def cancel(self, agent: ResolvedAgent) -> None:
+        """Stop the response. A failure to do so costs only tokens, so it is only logged."""
+        try:
+            async with asyncio.timeout(CANCEL_SECONDS):
+                if isinstance(model := await agent.other_model(self.model), BackgroundModel):
+                    await model.cancel(self.token)
+        except Exception as error:
+            log.warning("could not cancel a background response", error=type(error).__name__)
+
+
 class Meter:
     """The inner end of the middleware chain. It calls the model, and counts what really happened.
 
@@ -195,6 +227,13 @@ class Meter:
         except ModelError as error:
             return error
         return None
+
+    async def drop_background(self, model: str, *, has_news: bool) -> None:
+        """Cancel an earlier attempt's background response, unless this call can return to it."""
+        left = self.background
+        if left and (has_news or (left.run, left.model) != (self._attempt.writer.run, model)):
+            await left.cancel(self._agent)
+            self.background = None
 
     async def _counted(self, model: Model, request: ModelRequest) -> Updates:
         if request.continuation_token or has_side_effects(request):
@@ -258,3 +297,45 @@ class Meter:
             if not Continuation.left_in(self._attempt):
                 await self.background.cancel(self._agent)
             raise
+
+
+def settings_of(request: ModelRequest) -> bytes:
+    """Return the JSON of a `SentRequest` without messages. It never holds a credential."""
+    options = without_secrets(request.options)
+    if "response_format" in options:  # A schema may well have a property named `password`.
+        given = request.options["response_format"]
+        options["response_format"] = request.output_schema if output_class(given) else given
+    settings = {
+        "instructions": request.instructions,
+        "tools": list(map(_tool, request.tools)),
+        "options": options,
+        "output_schema": request.output_schema,
+    }
+    return json.dumps(settings, default=_as_json, skipkeys=True).encode()
+
+
+def without_secrets(value: Any) -> Any:
+    """Hide the values whose names suggest a credential, and all of a URL but its host."""
+    match value:
+        case Mapping():
+            return {
+                name: REDACTED if item and _SECRET.search(str(name)) else without_secrets(item)
+                for name, item in value.items()
+            }
+        case list() | tuple():
+            return list(map(without_secrets, value))
+        case str() if url := _URL.match(value):
+            has_more = value[url.end() :].strip("/")
+            return f"{url['scheme']}{url['host']}/{REDACTED if has_more else ''}"
+    return value
+
+
+def _tool(tool: ToolSpec | Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(tool, ToolSpec):
+        return {"hosted": without_secrets(tool)}
+    return {"function": {**vars(tool), "provider_tool": without_secrets(tool.provider_tool)}}
+
+
+def _as_json(value: object) -> object:
+    """Show an object, such as a retry policy, only by its type. Its `repr` may hold a key."""
+    return dict(value) if isinstance(value, Mapping) else f"<{type(value).__name__}>"
