@@ -12,7 +12,7 @@ from perdure.client import schedules
 from perdure.client.connection import Connection
 from perdure.client.queue import QueuedRun
 from perdure.client.run import Run
-from perdure.client.starting import Placed, Start
+from perdure.client.starting import Placed, Submission
 from perdure.client.stream import ResponseStream
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.inputs import Input
@@ -184,8 +184,8 @@ class AgentHandle:
         async def send() -> Placed:
             priority = priority_of(settings)
             request = await self._request(run_id, input, settings, input_id)
-            start = Start(self._connection, run_id, request, priority, delay, may_be_resend)
-            return await start.send(if_busy)
+            work = Submission(self._connection, run_id, request, priority, delay, may_be_resend)
+            return await work.send(if_busy)
 
         known_turn = turn_id(run_id, str(input_id)) if if_busy == "queue" else None
         return QueuedRun(self._connection, run_id, known_turn, send, options=options)

@@ -128,7 +128,7 @@ class Client:
         """Erase conversations, with their schedules and their work that has not begun.
 
         An `id` takes its sub-agents along, and `labels` take sub-agents and forks. No run of theirs
-        may be going. It waits until Temporal has removed their `histories`, for up to a minute.
+        may be going. It waits until Temporal has removed their `histories`, for up to five minutes.
         """
         await retention.delete(self._connection, id, labels, histories)
 

@@ -1,35 +1,44 @@
 """What a client's runs share: Temporal, perhaps a store, and the wait for each run's end."""
 
 import asyncio
+import time
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from pydantic_core import from_json, to_json
 from temporalio.client import Client as TemporalClient
-from temporalio.common import RawValue
+from temporalio.common import RawValue, SearchAttributePair, TypedSearchAttributes
+from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.client import pairing
 from perdure.client.delivery import Lane
-from perdure.client.relay import Relay
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.inputs import Stored
-from perdure.protocol.labels import merge_labels
+from perdure.protocol.labels import keywords_of, merge_labels
 from perdure.protocol.messages import Message
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES, json_of
 from perdure.protocol.requests import Answer, Injection, RunRequest
+from perdure.readers import RelayReader, RunReader, StoreReader
 from perdure.store import catalog
 from perdure.store.database import StoreError
-from perdure.store.endings import read_record
 from perdure.store.locations import default_url, sqlite_path
 from perdure.store.store import Store
 from perdure.store.uploads import is_private
 from perdure.temporal.executions import Ending, RunAddress, last_execution, start_argument
-from perdure.temporal.failures import RECONNECT_SECONDS, gone, translated
+from perdure.temporal.failures import gone, translated, until_answered
+
+T = TypeVar("T")
+
+OPENING_SECONDS = 2.0
+"""How long a run may take to appear in the client's store before a worker is asked about it."""
+UNINDEXED_SECONDS = 60
+"""How long after a refusal a client tries search attributes again. A worker may have added them."""
 
 
 class Connection:
@@ -38,7 +47,7 @@ class Connection:
     def __init__(self, temporal: TemporalClient, store_url: str | None, task_queue: str) -> None:
         self.temporal = temporal
         self.task_queue = task_queue
-        self.unindexed_until = 0.0
+        self._unindexed_until = 0.0
         """Starts have no search attributes until this monotonic time, as Temporal lacked them."""
         self._store_url = store_url
         self._store: Store | None = None
@@ -51,6 +60,10 @@ class Connection:
 
     def conversation(self, run_id: str) -> str:
         return names.conversation_key(self.temporal.namespace, run_id)
+
+    def address(self, run_id: str, run: str = "") -> RunAddress:
+        """The address on this client's task queue of an id, or of one of its runs."""
+        return RunAddress(run_id, run, run, self.task_queue)
 
     async def store(self, *, create: bool = False) -> Store | None:
         """The store, if there is one within reach."""
@@ -183,25 +196,77 @@ class Connection:
             return await store.settings_of(self.conversation(address.id), address.run)
         return None
 
+    async def start_indexed(
+        self,
+        start: Callable[..., Awaitable[T]],
+        agent: str,
+        labels: Mapping[str, str],
+        *,
+        is_running: bool = False,
+    ) -> T:
+        """Call `start(search_attributes=...)`, and again with fewer if Temporal doesn't know them.
+
+        The attributes let lists and erasure find the work at once. Work that begins later has no
+        state yet. Only a run that begins at once `is_running`.
+        """
+        pairs: list[SearchAttributePair[Any]] = [SearchAttributePair(names.AGENT_ATTRIBUTE, agent)]
+        if is_running:
+            pairs.append(SearchAttributePair(names.STATE_ATTRIBUTE, "running"))
+        choices = []
+        if labels:
+            choices.append(
+                [*pairs, SearchAttributePair(names.LABELS_ATTRIBUTE, keywords_of(labels))]
+            )
+        if is_tried := time.monotonic() >= self._unindexed_until:
+            choices.append(pairs)
+        for choice in choices:
+            try:
+                return await start(search_attributes=TypedSearchAttributes(choice))
+            except RPCError as error:
+                if error.status != RPCStatusCode.INVALID_ARGUMENT:
+                    raise
+        started = await start(search_attributes=TypedSearchAttributes.empty)
+        if is_tried:
+            self._unindexed_until = time.monotonic() + UNINDEXED_SECONDS
+        return started
+
     def lane(self, run_id: str) -> Lane:
         """All of a client's updates to one id share a lane."""
         return self._lanes.setdefault(run_id, Lane(run_id))
 
+    async def reader(self, address: RunAddress, ending: Ending | None = None) -> RunReader:
+        """Choose how to read a run: from this client's store if that has it, or else by a worker.
+
+        A caller who follows the run passes its `ending`. Then the store also serves if it will
+        have the run once that has begun, and its outage is raised, to be waited out, until the end.
+        """
+        relay = RelayReader(self.temporal, address)
+        if not (store := await self.store()):
+            return relay
+        own = StoreReader(store, self.temporal.namespace, address.id, address.run)
+        try:
+            # If Temporal lacks the run, nothing suggests that another store has it.
+            if not address.execution or await own.has_run():
+                return own
+            if ending:
+                async with aclosing(own.next_updates(0, OPENING_SECONDS, ending)) as first:
+                    if await anext(first, None):
+                        return own
+                if await relay.store_identity(ending) == store.identity:
+                    return own
+        except StoreError:
+            if ending and not ending.done():
+                raise
+        return relay
+
     async def latest_record(self, run_id: str) -> RunRecord | None:
         """The stored record of an id that Temporal doesn't know, and that may never have run."""
-        if store := await self.store():
-            return await read_record(store, self.conversation(run_id), "")
-        relay = Relay(self.temporal, RunAddress(run_id, "", "", self.task_queue))
-        return await relay.record() if await relay.is_served() else None
+        reader = await self.reader(self.address(run_id))
+        return await reader.record() if await reader.is_served() else None
 
     async def record(self, address: RunAddress) -> RunRecord:
         """The stored record of a run that Temporal has forgotten."""
-        conversation = self.conversation(address.id)
-        with suppress(StoreError):
-            store = await self.require_store()
-            if record := await read_record(store, conversation, address.run):
-                return record
-        if record := await Relay(self.temporal, address).record():
+        if record := await (await self.reader(address)).record():
             return record
         raise gone(address.id)
 
@@ -220,14 +285,7 @@ class Connection:
                 self._endings.pop(address).cancel()
 
     async def _await_end(self, address: RunAddress) -> dict[str, Any] | RunError:
-        while True:
-            try:
-                end = await self._end_in_temporal(address)
-                break
-            except PerdureError as error:
-                if error.kind != "unavailable":
-                    raise
-            await asyncio.sleep(RECONNECT_SECONDS)
+        end = await until_answered(partial(self._end_in_temporal, address))
         if end is not None:
             return end
         record = await self.record(address)

@@ -1,15 +1,22 @@
 """Getting a call through to a run that is busy, or is rolling over."""
 
 import asyncio
-import random
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from datetime import timedelta
 from typing import TypeVar
 
+from tenacity import (
+    AsyncRetrying,
+    TryAgain,
+    retry_if_exception_type,
+    wait_exponential,
+    wait_random_exponential,
+)
+
 from perdure.protocol.errors import PerdureError
-from perdure.temporal.failures import ended, translated
+from perdure.temporal.failures import EXECUTION_GONE, ended, translated
 from perdure.timings import TIMINGS
 
 T = TypeVar("T")
@@ -18,8 +25,8 @@ FIRST_TRY_SECONDS = 3.0
 """A call that meets a rollover may never be answered, while the next is at once."""
 UPDATES_IN_FLIGHT = 8
 """Temporal allows ten for each run, which leaves room for another process."""
-EXECUTION_GONE = ("not_found", "run_ended", "AcceptedUpdateCompletedWorkflow")
-"""The kinds of error for an execution that has closed, which may be a rollover or the end."""
+_PAUSE = wait_exponential(0.01, max=0.25) + wait_random_exponential(0.01, max=0.25)
+"""Half of it is random, so that callers who were turned away together don't return together."""
 
 
 class Lane:
@@ -44,35 +51,34 @@ class Lane:
         The call is given its timeout, and must be harmless to repeat. Waiting behind calls
         that are being answered costs it no time.
         """
-        began = time.monotonic()
-        pause = 0.02
+        began, is_alone = time.monotonic(), False
         reason = f"no answer about {self._id!r}; are Temporal and a worker running?"
 
-        def seconds_left() -> float:
-            waited = time.monotonic() - max(began, self._answered_at)
-            return TIMINGS.run_answer - waited
+        async def try_once(stack: AsyncExitStack) -> T:
+            nonlocal is_alone, reason
+            if self._is_crowded and not is_alone and self._seconds_left(began) > 0:
+                is_alone = True
+                await stack.enter_async_context(self._alone)
+            if (left := self._seconds_left(began)) <= 0:
+                raise PerdureError("unavailable", reason)
+            patience = FIRST_TRY_SECONDS + time.monotonic() - began
+            try:
+                with translated(self._id):
+                    return await call(timedelta(seconds=max(min(left, patience), 1)))
+            except PerdureError as error:
+                if error.kind == "unavailable":
+                    reason, self._is_crowded = error.message, True
+                elif error.kind not in EXECUTION_GONE:
+                    raise
+                elif goes_on and not await goes_on():
+                    raise ended(self._id) from None
+                raise TryAgain from error
 
+        retrying = AsyncRetrying(retry=retry_if_exception_type(TryAgain), wait=_PAUSE)
         async with self._slots, AsyncExitStack() as stack:
-            is_alone = False
-            while (left := seconds_left()) > 0:
-                if self._is_crowded and not is_alone:
-                    await stack.enter_async_context(self._alone)
-                    is_alone = True
-                    continue
-                patience = FIRST_TRY_SECONDS + time.monotonic() - began
-                try:
-                    with translated(self._id):
-                        answer = await call(timedelta(seconds=max(min(left, patience), 1)))
-                except PerdureError as error:
-                    if error.kind == "unavailable":
-                        reason, self._is_crowded = error.message, True
-                    elif error.kind not in EXECUTION_GONE:
-                        raise
-                    elif goes_on and not await goes_on():
-                        raise ended(self._id) from None
-                else:
-                    self._answered_at = time.monotonic()
-                    return answer
-                await asyncio.sleep(pause * random.uniform(0.5, 1))
-                pause = min(2 * pause, 0.5)
-        raise PerdureError("unavailable", reason)
+            answer: T = await retrying(try_once, stack)
+            self._answered_at = time.monotonic()
+        return answer
+
+    def _seconds_left(self, began: float) -> float:
+        return TIMINGS.run_answer - (time.monotonic() - max(began, self._answered_at))

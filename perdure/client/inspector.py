@@ -8,7 +8,6 @@ from temporalio.client import WorkflowExecutionDescription
 
 from perdure.client.client import Client
 from perdure.client.origins import agent_of
-from perdure.client.relay import Relay
 from perdure.client.run import Run
 from perdure.client.sessions import runs_of
 from perdure.protocol.errors import PerdureError
@@ -20,7 +19,7 @@ from perdure.store.catalog import Catalog
 from perdure.store.database import StoreError
 from perdure.store.forks import find_holders, find_source, source_in
 from perdure.store.transcripts import Transcript
-from perdure.temporal.executions import RunAddress, describe
+from perdure.temporal.executions import describe
 from perdure.temporal.failures import ForeignWorkflow
 
 
@@ -129,10 +128,8 @@ class Inspector:
 
     async def stored_transcript(self, session: str) -> list[Message]:
         """A session's transcript, also after Temporal has dropped its runs."""
-        if store := await self._connection.store():
-            return await store.transcript(self._connection.conversation(session))
-        address = RunAddress(session, "", "", self._connection.task_queue)
-        return await Relay(self._connection.temporal, address).transcript()
+        reader = await self._connection.reader(self._connection.address(session))
+        return await reader.transcript()
 
     async def permitted_point(
         self, message: str, authorize: Callable[[str], Awaitable[object]]

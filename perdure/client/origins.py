@@ -1,22 +1,22 @@
 """What a workflow or a schedule was started with. Unlike a query, reading that needs no worker."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from temporalio.api.common.v1 import Payload
-from temporalio.api.history.v1 import WorkflowExecutionStartedEventAttributes as Started
+from temporalio.api.history.v1 import WorkflowExecutionStartedEventAttributes as StartEvent
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecution
-from temporalio.common import RawValue
 
 from perdure.client.schedules import WORKFLOWS
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.requests import ForkFrom
 from perdure.protocol.values import Wire
-from perdure.temporal.failures import translated
+from perdure.temporal.executions import decode_arguments, start_event
+from perdure.temporal.failures import translated, unless_not_found
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -24,7 +24,7 @@ R = TypeVar("R")
 CALLS_AT_ONCE = 20
 
 
-class Origin(NamedTuple):
+class WorkOrigin(NamedTuple):
     """Whose work a start argument asks for. Only a queued turn names its `session`."""
 
     agent: str | None
@@ -38,7 +38,7 @@ class Scheduled(NamedTuple):
 
     id: str
     created_at: datetime
-    origin: Origin
+    origin: WorkOrigin
 
 
 class _Argument(Wire):
@@ -53,17 +53,19 @@ class _Argument(Wire):
     request: "_Argument | None" = None
 
     @property
-    def origin(self) -> Origin:
+    def origin(self) -> WorkOrigin:
         nested = self.carried or self.assigned or self.request
-        inner = nested.origin if nested else Origin(None, {}, None)
+        inner = nested.origin if nested else WorkOrigin(None, {}, None)
         session = self.session if isinstance(self.session, str) else None
         fork_from = self.fork_from or inner.fork_from
-        return Origin(self.agent or inner.agent, self.labels or inner.labels, session, fork_from)
+        return WorkOrigin(
+            self.agent or inner.agent, self.labels or inner.labels, session, fork_from
+        )
 
 
-async def read_origin(temporal: TemporalClient, execution: WorkflowExecution) -> Origin:
-    started = await _first_event(temporal, execution)
-    return await _decode(temporal, started.input.payloads)
+async def read_origin(temporal: TemporalClient, execution: WorkflowExecution) -> WorkOrigin:
+    started = await _start_event(temporal, execution)
+    return await _decode(temporal, execution.id, started.input.payloads)
 
 
 async def agent_of(temporal: TemporalClient, execution: WorkflowExecution) -> str | None:
@@ -73,11 +75,11 @@ async def agent_of(temporal: TemporalClient, execution: WorkflowExecution) -> st
     A memo that is still as it was at the start may be a caller's own, so it doesn't count.
     """
     with suppress(PerdureError, ValueError, KeyError):  # It may be malformed or encrypted.
-        started = await _first_event(temporal, execution)
+        started = await _start_event(temporal, execution)
         memo = execution.raw_info.memo.fields.get("agent")
         if memo is not None and memo != started.memo.fields.get("agent"):
             return str(await execution.memo_value("agent"))
-        return (await _decode(temporal, started.input.payloads)).agent
+        return (await _decode(temporal, execution.id, started.input.payloads)).agent
     return None
 
 
@@ -87,11 +89,11 @@ async def read_schedules(
     """The schedules that match a list query, and start one of these types of workflow."""
 
     async def read(id: str) -> Scheduled | None:
-        with unless_gone(id):
+        with translated(id), unless_not_found():
             described = await temporal.get_schedule_handle(id).describe()
             action = described.raw_description.schedule.action.start_workflow
             if action.workflow_type.name in types:
-                origin = await _decode(temporal, action.input.payloads)
+                origin = await _decode(temporal, action.workflow_id, action.input.payloads)
                 return Scheduled(id, described.info.created_at, origin)
         return None
 
@@ -113,27 +115,15 @@ async def for_each(call: Callable[[T], Awaitable[R]], items: Iterable[T]) -> lis
     return results
 
 
-@contextmanager
-def unless_gone(id: str) -> Iterator[None]:
-    """Leave the block quietly if its workflow has ended or been deleted meanwhile."""
-    try:
-        with translated(id):
-            yield
-    except PerdureError as error:
-        if error.kind not in ("not_found", "run_ended"):
-            raise
+async def _start_event(temporal: TemporalClient, execution: WorkflowExecution) -> StartEvent:
+    """An execution's first event, or an empty one if the execution has just been deleted."""
+    with translated(execution.id), unless_not_found():
+        return await start_event(temporal, execution.id, execution.run_id)
+    return StartEvent()
 
 
-async def _first_event(temporal: TemporalClient, execution: WorkflowExecution) -> Started:
-    handle = temporal.get_workflow_handle(execution.id, run_id=execution.run_id)
-    with unless_gone(execution.id):
-        async for first in handle.fetch_history_events(page_size=1):
-            return first.workflow_execution_started_event_attributes
-    return Started()
-
-
-async def _decode(temporal: TemporalClient, payloads: Sequence[Payload]) -> Origin:
+async def _decode(temporal: TemporalClient, id: str, payloads: Sequence[Payload]) -> WorkOrigin:
     with suppress(ValueError, KeyError):  # It may be malformed, or encrypted with another key.
-        for raw in await temporal.data_converter.decode(payloads[:1], [RawValue]):
+        for raw in await decode_arguments(temporal, id, payloads[:1]):
             return _Argument.model_validate_json(raw.payload.data).origin
-    return Origin(None, {}, None)
+    return WorkOrigin(None, {}, None)

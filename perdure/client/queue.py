@@ -21,7 +21,7 @@ from perdure.protocol.response import AgentResponse
 from perdure.protocol.status import RunStatus
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.temporal.executions import RunAddress, describe, is_open, start_argument
-from perdure.temporal.failures import RECONNECT_SECONDS, ended, translated
+from perdure.temporal.failures import ended, translated, until_answered
 from perdure.timings import TIMINGS
 
 
@@ -127,19 +127,17 @@ class QueuedRun(Run):
         await self._connection.discard_input(self.id, turn.request)
 
     async def _await_start(self) -> RunAddress:
-        """Raises RunError if the turn ends without a run."""
+        """Wait until the turn has its run. Raises RunError if it ends without one."""
         await self._submit()
-        while self._address is None:
-            try:
-                task_queue = (await self._describe_turn()).task_queue
-                with translated(self._turn.id):
-                    run = unpack(await self._turn.result(), StartedTurn).run_id
-                self._address = RunAddress(self.id, run, run, task_queue)
-            except PerdureError as error:
-                if error.kind != "unavailable":
-                    raise
-                await asyncio.sleep(RECONNECT_SECONDS)
+        if self._address is None:
+            self._address = await until_answered(self._run_of_turn)
         return self._address
+
+    async def _run_of_turn(self) -> RunAddress:
+        task_queue = (await self._describe_turn()).task_queue
+        with translated(self._turn.id):
+            run = unpack(await self._turn.result(), StartedTurn).run_id
+        return RunAddress(self.id, run, run, task_queue)
 
     async def _describe_turn(self) -> WorkflowExecutionDescription:
         await self._submit()

@@ -1,7 +1,8 @@
 """The end of a conversation's life: deleting it on request, and pruning it by its age."""
 
+import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
@@ -12,11 +13,11 @@ from temporalio.client import WorkflowExecutionStatus as Status
 
 from perdure.client import traces
 from perdure.client.connection import Connection
-from perdure.client.histories import Execution, await_removal, erase
 from perdure.client.namespaces import separate_namespaces
-from perdure.client.origins import for_each, unless_gone
+from perdure.client.origins import for_each
 from perdure.client.pairing import check_namespace
-from perdure.client.schedules import WORKFLOWS, has_begun
+from perdure.client.schedules import WORKFLOWS
+from perdure.client.traces import Execution
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import check_labels
@@ -24,7 +25,9 @@ from perdure.store import borrowing, removal
 from perdure.store.bodies import Bodies
 from perdure.store.sqlite import SqliteDatabase
 from perdure.store.store import Store
-from perdure.temporal.executions import address_of, describe, is_open
+from perdure.temporal.executions import address_of, describe, has_begun, is_open
+from perdure.temporal.failures import translated, unless_not_found
+from perdure.timings import TIMINGS
 
 MAX_ROUNDS = 5
 """How often `delete` looks again and finds more, before it blames callers who keep sending."""
@@ -79,11 +82,11 @@ async def _stop_pending(temporal: TemporalClient, found: traces.Traces, deleted:
             raise _busy(execution.id)
 
     async def delete_schedule(id: str) -> None:
-        with unless_gone(id):
+        with translated(id), unless_not_found():
             await temporal.get_schedule_handle(id).delete()
 
     async def terminate(execution: Description) -> None:
-        with unless_gone(execution.id):
+        with translated(execution.id), unless_not_found():
             handle = temporal.get_workflow_handle(execution.id, run_id=execution.run_id)
             await handle.terminate(reason="its conversation was deleted")
 
@@ -99,7 +102,7 @@ async def _stop_pending(temporal: TemporalClient, found: traces.Traces, deleted:
 async def _has_begun(temporal: TemporalClient, execution: Description) -> bool:
     if execution.workflow_type != names.RUN_WORKFLOW:
         return False
-    with unless_gone(execution.id):
+    with translated(execution.id), unless_not_found():
         is_rollover = address_of(execution).run != execution.run_id
         return is_rollover or await has_begun(temporal, execution)
     return False
@@ -116,7 +119,7 @@ async def _remove(
     erased = []
     if histories:
         schedulers = [(f"temporal-sys-scheduler:{id}", "") for id in deleted.schedules]
-        erased = await erase(temporal, [(e.id, e.run_id) for e in found.executions] + schedulers)
+        erased = await _erase(temporal, [(e.id, e.run_id) for e in found.executions] + schedulers)
         deleted.histories.update(erased)
     # The store leads to the histories, so it is deleted last, and a second call can finish the job.
     for conversation in reversed(found.conversations):
@@ -125,10 +128,49 @@ async def _remove(
             raise _busy(id)
         if await database.write(partial(removal.delete, conversation=conversation)):
             deleted.conversations.add(id)
-    await await_removal(temporal, erased)
+    await _await_removal(temporal, erased)
     # Readers don't count, since a subscriber starts a new one whenever its own is deleted.
     has_work = any(each.workflow_type in WORKFLOWS for each in found.executions)
     return bool(found.conversations or (histories and has_work))
+
+
+async def _erase(temporal: TemporalClient, executions: Iterable[Execution]) -> list[Execution]:
+    """Ask Temporal to delete these executions and their relatives, and return all of those.
+
+    Work that is still open stays. What was to go has been stopped, so this is someone else's.
+    """
+    levels: list[list[Execution]] = []
+    seen: set[Execution] = set()
+    wanted = set(executions)
+    while wanted:
+        level = [
+            each
+            for each in await traces.describe_ours(temporal, wanted)
+            if (each.id, each.run_id) not in seen
+            and (each.close_time or each.workflow_type in traces.HELPERS)
+        ]
+        levels.append([(each.id, each.run_id) for each in level])
+        seen.update(levels[-1])
+        relatives = await for_each(partial(traces.relatives, temporal), level)
+        wanted = {execution for some in relatives for execution in some} - seen
+    # Each goes before the one that led to it, so a second call finds whatever the first has left.
+    for found in reversed(levels):
+        await for_each(partial(traces.delete_execution, temporal), found)
+    return list(seen)
+
+
+async def _await_removal(temporal: TemporalClient, executions: Sequence[Execution]) -> None:
+    """Wait until the histories are gone. Temporal serves them until its queues have moved on."""
+    deadline, pause = time.monotonic() + TIMINGS.history_removal, 0.02
+    while left := await traces.describe_ours(temporal, executions):
+        if time.monotonic() > deadline:
+            raise PerdureError(
+                "unavailable",
+                f"the store's data is deleted, but Temporal has yet to remove {len(left):,} of "
+                f"the histories, such as that of {left[0].id!r}; repeat the call to wait for that",
+            )
+        executions = [(each.id, each.run_id) for each in left]
+        await asyncio.sleep(pause := min(pause * 2, 2))
 
 
 def _busy(id: str) -> PerdureError:

@@ -15,12 +15,9 @@ from temporalio.common import RawValue
 
 from perdure.client.connection import Connection
 from perdure.client.delivery import Lane
-from perdure.client.record import as_model_request, request_of, steps_of
-from perdure.client.relay import Relay
-from perdure.client.schedules import delayed_status, has_begun
+from perdure.client.schedules import delayed_status
 from perdure.client.stream import ResponseStream
-from perdure.client.sub_agents import Family
-from perdure.client.subscription import subscribe
+from perdure.client.subscription import Family, subscribe
 from perdure.protocol import names
 from perdure.protocol.content import Scope
 from perdure.protocol.errors import Failure, PerdureError, RunError
@@ -43,8 +40,16 @@ from perdure.protocol.response import AgentResponse, Fold
 from perdure.protocol.status import RunStatus
 from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.providers.model import ModelRequest
-from perdure.temporal.executions import RunAddress, address_of, describe, is_open, last_execution
+from perdure.providers.model import ModelRequest, ToolSpec
+from perdure.readers import RunReader
+from perdure.temporal.executions import (
+    RunAddress,
+    address_of,
+    describe,
+    has_begun,
+    is_open,
+    last_execution,
+)
 from perdure.temporal.failures import ForeignWorkflow, ended, gone
 
 T = TypeVar("T")
@@ -101,7 +106,7 @@ class Run:
         if isinstance(end, RunError):
             raise RunError(end.kind, end.message, end.partial_text)
         if not end.get("truncated"):
-            # The results of release 0.1.0 have no response id.
+            # A result that was stored long ago has no response id.
             return AgentResponse.model_validate({"response_id": address.run, **end})
         fold = Fold()
         async for update in self._updates(0):
@@ -189,6 +194,7 @@ class Run:
         A message that the model is writing is withdrawn. With `keep_text`, its text so far stays
         in the transcript, as a message that `is_interrupted`.
         """
+        # The `temporal` CLI can send no data with a cancel, so a signal before it keeps the text.
         if keep_text:
             try:
                 await self._order("keep_text", pack(KeepText()))
@@ -239,12 +245,9 @@ class Run:
 
     async def transcript(self) -> list[Message]:
         """The conversation under this id as it stands, with input and a session's earlier runs."""
-        address, conversation = await self._locate(), self._connection.conversation(self.id)
-        store = await self._connection.store()
-        if store and await store.has_run(conversation, address.run):
-            return await store.transcript(conversation)
-        messages = await Relay(self._connection.temporal, address).transcript()
-        if not messages:
+        reader = await self._reader()
+        messages = await reader.transcript()
+        if not (messages or await reader.has_run()):
             last = await self._describe()
             if last is None or last.status == Status.COMPLETED:
                 raise gone(self.id)
@@ -252,14 +255,27 @@ class Run:
 
     async def steps(self) -> list[Step]:
         """This run's model calls so far, each with those of the sub-agents that it called."""
-        return await steps_of(self._connection, await self._locate())
+        return await (await self._reader()).steps()
 
     async def request(self, step: int) -> ModelRequest:
         """What this step last sent to the model, as it left the middleware, without credentials."""
-        return as_model_request(await self._sent(step))
+        sent = await self._sent(step)
+        tools = [_as_spec(tool) for tool in sent.tools]
+        return ModelRequest(
+            sent.messages, sent.instructions, tools, sent.options, sent.output_schema
+        )
 
     async def _sent(self, step: int) -> SentRequest:
-        return await request_of(self._connection, await self._locate(), step)
+        if not isinstance(step, int) or not 0 < step < 2**62:
+            reason = f"step must be a step's number, from 1, not {step!r}"
+            raise PerdureError("invalid_input", reason)
+        if sent := await (await self._reader()).request(step):
+            return sent
+        reason = "the run has not got that far, sent none, or is older than the record"
+        raise PerdureError("not_found", f"the store has no request of step {step}: {reason}")
+
+    async def _reader(self) -> RunReader:
+        return await self._connection.reader(await self._locate())
 
     async def _updates(
         self, after: int, *, sub_agents: bool = False
@@ -339,8 +355,16 @@ class Run:
                 raise ForeignWorkflow("not_found", f"the workflow {self.id!r} is not a Perdure run")
             return address_of(latest)
         if in_store and (record := await connection.latest_record(self.id)):
-            return RunAddress(self.id, record.run, record.run, connection.task_queue)
+            return connection.address(self.id, record.run)
         raise PerdureError("not_found", f"no run {self.id!r}")
+
+
+def _as_spec(tool: Mapping[str, Any]) -> Any:
+    """A recorded tool as a request has it: a ToolSpec, or a hosted tool's own declaration."""
+    if "function" not in tool:
+        return tool["hosted"]
+    fields = tool["function"]
+    return ToolSpec(**{**fields, "allowed_callers": tuple(fields["allowed_callers"])})
 
 
 def statuses(

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
-from temporalio.client import Client as TemporalClient
 from temporalio.client import (
     Schedule,
     ScheduleActionStartWorkflow,
@@ -19,7 +18,6 @@ from temporalio.common import TypedSearchAttributes
 
 from perdure.client.connection import Connection
 from perdure.client.cron import cron_spec
-from perdure.client.indexing import start_indexed
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.inputs import Input
@@ -123,7 +121,7 @@ async def save(
         return handle
 
     with translated(id):
-        return await start_indexed(connection, send, agent, labels)
+        return await connection.start_indexed(send, agent, labels)
 
 
 def check_delay(delay: timedelta | None) -> None:
@@ -139,12 +137,3 @@ def delayed_status(execution: WorkflowExecution) -> RunStatus | None:
     if execution.close_time or not due or due <= max(execution.start_time, datetime.now(UTC)):
         return None
     return RunStatus(state="sleeping", waiting_for=f"its start, at {due:%Y-%m-%d %H:%M:%S} UTC")
-
-
-async def has_begun(temporal: TemporalClient, execution: WorkflowExecution) -> bool:
-    """An update or a cancel cuts a delay short, and only the history shows that."""
-    handle = temporal.get_workflow_handle(execution.id, run_id=execution.run_id)
-    async for event in handle.fetch_history_events():
-        if event.HasField("workflow_task_completed_event_attributes"):
-            return True
-    return False

@@ -5,23 +5,23 @@ import sys
 import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
 from perdure.client.connection import Connection
 from perdure.client.listing import check_limit
-from perdure.client.relay import Relay
 from perdure.client.run import Run
 from perdure.protocol.errors import PerdureError, RunError, invalid_input
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import Wire
-from perdure.store.database import StoreError
+from perdure.readers import PAST_ALL_OFFSETS
 from perdure.store.steps import select_runs
 from perdure.temporal.executions import RunAddress, address_of, describe, last_execution
+from perdure.temporal.failures import until_answered
 
 POLL_SECONDS = 1.0
-"""How often a follower looks for an id that has no run yet, or tries again after an outage."""
-_PAST_ALL_OFFSETS = 2**61
+"""How often a follower looks for an id that has no run yet."""
 
 
 class RecordedRun(Wire):
@@ -57,11 +57,11 @@ def run_named(connection: Connection, id: str, response_id: str) -> Run:
         # Temporal would take an empty id for the latest run.
         with invalid_input("response_id"):
             run = str(uuid.UUID(str(response_id)))
-        address = RunAddress(id, run, run, connection.task_queue)
+        address = connection.address(id, run)
         if last := await last_execution(connection.temporal, address):
             return address_of(last), False
-        store = await connection.store()
-        if store and not await store.has_run(connection.conversation(id), run):
+        reader = await connection.reader(replace(address, execution=""))
+        if await reader.is_served() and not await reader.has_run():
             raise PerdureError("not_found", f"{id!r} has no run {run!r}")
         return address, False
 
@@ -70,27 +70,35 @@ def run_named(connection: Connection, id: str, response_id: str) -> Run:
 
 async def runs_of(connection: Connection, id: str, after: int | None) -> AsyncGenerator[Run, None]:
     """Yield the run at the offset `after`, or else the latest, and then each run that begins."""
-    previous, offset = "", _PAST_ALL_OFFSETS if after is None else after
-    relay: Relay | None = None
-    conversation = connection.conversation(id)
-    while True:
-        try:
-            store = await connection.store()
-            if store and await store.has_any_run(conversation):
-                found = await store.next_run(conversation, previous, offset)
-            elif latest := await describe(connection.temporal, id):
-                relay = relay or Relay(connection.temporal, address_of(latest))
-                found = await relay.next_run(previous, offset)
-            else:
-                found, offset = None, 0  # Every run that comes is news.
-                await asyncio.sleep(POLL_SECONDS)
-            if found:
-                yield await _run(connection, id, found)
-                previous = found
-        except PerdureError as error:
-            if not (isinstance(error, StoreError) or error.kind == "unavailable"):
-                raise
+    previous, offset = "", PAST_ALL_OFFSETS if after is None else after
+
+    async def next_run() -> RunAddress:
+        nonlocal offset
+        while not (conversation := await _address_of_any_run(connection, id)):
+            offset = 0  # Every run that comes is news.
             await asyncio.sleep(POLL_SECONDS)
+        reader, found = await connection.reader(conversation), None
+        while not found:
+            found = await reader.next_run(previous, offset)
+        latest = await describe(connection.temporal, id)
+        if latest and address_of(latest).run == found:
+            return address_of(latest)
+        return connection.address(id, found)
+
+    while True:
+        run = Run(connection, id)
+        run._address = await until_answered(next_run, "store_unavailable")
+        previous = run._address.run
+        yield run
+
+
+async def _address_of_any_run(connection: Connection, id: str) -> RunAddress | None:
+    """Where to look for the id's runs. None if neither Temporal nor the store knows of any."""
+    if latest := await describe(connection.temporal, id):
+        return replace(address_of(latest), run="")
+    store = await connection.store()
+    is_stored = store and await store.has_any_run(connection.conversation(id))
+    return connection.address(id) if is_stored else None
 
 
 async def updates_of(run: Run, after: int) -> AsyncGenerator[AgentResponseUpdate, None]:
@@ -115,13 +123,3 @@ async def follow(
                 async for update in updates:
                     yield update
             after = 0
-
-
-async def _run(connection: Connection, id: str, first_execution: str) -> Run:
-    address = RunAddress(id, first_execution, first_execution, connection.task_queue)
-    latest = await describe(connection.temporal, id)
-    if latest and address_of(latest).run == first_execution:
-        address = address_of(latest)
-    run = Run(connection, id)
-    run._address = address
-    return run

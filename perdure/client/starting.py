@@ -11,8 +11,6 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from perdure.client.connection import Connection
 from perdure.client.delivery import Lane
-from perdure.client.indexing import start_indexed
-from perdure.client.relay import Relay
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.payloads import pack, unpack
@@ -42,7 +40,7 @@ class Placed(NamedTuple):
 
 
 @dataclass
-class Start:
+class Submission:
     """One request on its way to the workflow id `id`."""
 
     connection: Connection
@@ -115,12 +113,12 @@ class Start:
             **options,
         )
         with translated(self.id):
-            handle = await start_indexed(
-                connection, start, request.agent, request.labels, is_running=not self.delay
+            handle = await connection.start_indexed(
+                start, request.agent, request.labels, is_running=not self.delay
             )
             execution, is_new = start_of(handle)
             if is_new:
-                return Placed(RunAddress(self.id, execution, execution, connection.task_queue))
+                return Placed(connection.address(self.id, execution))
             joined = temporal.get_workflow_handle(self.id, run_id=execution)
             return Placed(address_of(await joined.describe()), joined=True)
 
@@ -170,7 +168,7 @@ class Start:
             for policy in (reuse.ALLOW_DUPLICATE_FAILED_ONLY, reuse.ALLOW_DUPLICATE):
                 with suppress(WorkflowAlreadyStartedError):
                     attempt = partial(start, id_reuse_policy=policy)
-                    handle = await start_indexed(connection, attempt, request.agent, request.labels)
+                    handle = await connection.start_indexed(attempt, request.agent, request.labels)
                 if handle or await self._still_counts(id):
                     break
         if not (handle and start_of(handle).is_new):
@@ -219,19 +217,20 @@ class Start:
 
     async def _first_by_relay(self, busy: RunAddress) -> Placed | None:
         """Ask a worker the same, since a resend that joined would get a later turn's answer."""
-        input_id, relay = self.request.input_id, Relay(self.connection.temporal, busy)
+        connection, input_id = self.connection, self.request.input_id
         if not (self.may_be_resend and input_id) or self.request.fork_from:
             return None
-        if await self.connection.catalog() or not await relay.is_served():
+        if await connection.catalog():  # The client has the workers' store, and has looked there.
             return None
         try:
-            run = await relay.run_of_input(input_id)
+            reader = await connection.reader(busy)
+            run = await reader.run_of_input(input_id) if await reader.is_served() else None
         except PerdureError:
             return None  # A turn is accepted also while no worker answers.
         return await self._placed_at(run) if run else None
 
     async def _placed_at(self, run: str) -> Placed:
-        address = RunAddress(self.id, run, run, self.connection.task_queue)
+        address = self.connection.address(self.id, run)
         last = await last_execution(self.connection.temporal, address)
         return Placed(address_of(last) if last else address, joined=is_open(last))
 

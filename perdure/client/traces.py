@@ -3,22 +3,22 @@
 import asyncio
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import takewhile
 
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecution
 from temporalio.client import WorkflowExecutionDescription as Description
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.client.connection import Connection
-from perdure.client.histories import Execution, delete_execution, describe_ours
 from perdure.client.listing import is_plain, label_query, labels_of
-from perdure.client.origins import Origin, for_each, read_origin, read_schedules
+from perdure.client.origins import WorkOrigin, for_each, read_origin, read_schedules
 from perdure.client.schedules import WORKFLOWS
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
@@ -27,9 +27,20 @@ from perdure.protocol.requests import ForkPoint
 from perdure.store import removal
 from perdure.store.forks import holders_of
 from perdure.store.labels import Selection
-from perdure.temporal.failures import translated
+from perdure.temporal.executions import describe, reset_into
+from perdure.temporal.failures import translated, unless_not_found
 from perdure.timings import TIMINGS
 
+SCHEDULER_WORKFLOW = "temporal-sys-scheduler-workflow"
+"""Temporal's workflow behind a schedule. Its history keeps the input after the schedule is gone."""
+HELPERS = (
+    names.READER_WORKFLOW,
+    names.NOTIFICATION_WORKFLOW,
+    names.ACTIVITY_WORKFLOW,
+    names.GUARD_WORKFLOW,
+    names.REPLAY_WORKFLOW,
+)
+_WORK = (names.RUN_WORKFLOW, names.TURN_WORKFLOW, names.QUEUE_WORKFLOW, SCHEDULER_WORKFLOW)
 _IS_TURN = f"WorkflowType = '{names.TURN_WORKFLOW}'"
 _IS_WORK = f"WorkflowType IN ('{names.RUN_WORKFLOW}', '{names.TURN_WORKFLOW}')"
 _IS_TICK = f"{_IS_TURN} AND WorkflowId NOT STARTS_WITH '{turn_prefix('')[:-1]}'"
@@ -38,6 +49,9 @@ _MAY_BE_UNSTORED = (
     f"OR ({_IS_TURN} AND ExecutionStatus = 'Canceled'))"
 )
 """A run that has ended in any other way has left its conversation in the store."""
+
+Execution = tuple[str, str]
+"""A workflow id and a Temporal run id. An empty run id stands for the latest."""
 
 
 @dataclass
@@ -61,7 +75,7 @@ async def find(connection: Connection, id: str | None, labels: Mapping[str, str]
     )
     ids = {each.id.removeprefix(prefix) for each in conversations} | ({id} if id else set())
 
-    def is_doomed(origin: Origin) -> bool:
+    def is_doomed(origin: WorkOrigin) -> bool:
         return origin.session in ids or bool(labels and labels.items() <= origin.labels.items())
 
     with translated(id or "*"):
@@ -103,6 +117,35 @@ async def awaited(connection: Connection) -> set[str]:
     return keys
 
 
+async def describe_ours(temporal: TemporalClient, wanted: Iterable[Execution]) -> list[Description]:
+    """Those of the executions that exist and are Perdure's, each once."""
+    found = await for_each(lambda each: describe(temporal, each[0], each[1] or None), set(wanted))
+    ours = (each for each in found if each and each.workflow_type in (*HELPERS, *_WORK))
+    return list({each.run_id: each for each in ours}.values())
+
+
+async def relatives(temporal: TemporalClient, execution: Description) -> list[Execution]:
+    """The executions before and after this one, its turn, and its children."""
+    runs = [reset_into(execution)]
+    others = []
+    if execution.parent_id and execution.workflow_type == names.RUN_WORKFLOW:
+        parent = await describe(temporal, execution.parent_id, execution.parent_run_id)
+        if parent and parent.workflow_type == names.TURN_WORKFLOW:
+            others.append((parent.id, parent.run_id))
+    handle = temporal.get_workflow_handle(execution.id, run_id=execution.run_id)
+    with translated(execution.id), unless_not_found():
+        async for event in handle.fetch_history_events():
+            runs += [
+                event.workflow_execution_started_event_attributes.continued_execution_run_id,
+                event.workflow_execution_continued_as_new_event_attributes.new_execution_run_id,
+                event.workflow_task_failed_event_attributes.base_run_id,
+            ]
+            child = event.child_workflow_execution_started_event_attributes.workflow_execution
+            if child.workflow_id:
+                others.append((child.workflow_id, child.run_id))
+    return others + [(execution.id, run) for run in runs if run]
+
+
 async def catch_up(temporal: TemporalClient) -> None:
     """Wait until Temporal's index has what was accepted before now.
 
@@ -128,6 +171,14 @@ async def catch_up(temporal: TemporalClient) -> None:
                 await delete_execution(temporal, (id, probe.result_run_id or ""))
     # Each of Temporal's shards indexes by itself, so the others get as long again.
     await asyncio.sleep(lag)
+
+
+async def delete_execution(temporal: TemporalClient, execution: Execution) -> None:
+    id, run_id = execution
+    request = DeleteWorkflowExecutionRequest(namespace=temporal.namespace)
+    request.workflow_execution.workflow_id, request.workflow_execution.run_id = id, run_id
+    with translated(id), unless_not_found():
+        await temporal.workflow_service.delete_workflow_execution(request, retry=True)
 
 
 async def _by_label(

@@ -20,7 +20,7 @@ _WATCHED_NAMES = frozenset({"text", *_READS_MERGE_MODE, *_READS_EVENT})
 
 
 @dataclass
-class _Draft:
+class _Delivered:
     """What a message has said since it began, or since it was last replaced."""
 
     has_text: bool = False
@@ -31,7 +31,7 @@ class _Draft:
 class _Restart:
     """A `start` event, which withdraws all the `drafts` before it, as after a reset."""
 
-    drafts: list[_Draft]
+    drafts: list[_Delivered]
     is_seen: bool = False
 
 
@@ -44,16 +44,18 @@ class Reading:
 
     resumed: bool = False
     heeds_merge_mode: bool = False
-    _drafts: dict[str, dict[str | None, _Draft]] = field(default_factory=dict)
+    _drafts: dict[str, dict[str | None, _Delivered]] = field(default_factory=dict)
     """By sub-agent and message. The run's own are under the empty name."""
-    _replaced: list[_Draft] = field(default_factory=list)
+    _replaced: list[_Delivered] = field(default_factory=list)
     _restarts: list[_Restart] = field(default_factory=list)
 
     def watched(self, update: AgentResponseUpdate, run_id: str = "") -> AgentResponseUpdate:
-        """An equal update that records here what is read of it."""
+        """Return an equal update, which records here what is read of it if that still matters."""
         event = update.event
         if event is None:
             draft = self._draft_for(update, run_id)
+            if draft.is_read:  # Its later tokens can teach nothing more, so they aren't copied.
+                return update
             contents = [
                 _WatchedText.of(content, self, draft) if type(content) is TextContent else content
                 for content in update.contents
@@ -61,6 +63,8 @@ class Reading:
             return _WatchedUpdate.of(update, self, draft, contents=contents)
         if event.update:
             inner = self.watched(event.update, event.run_id or "")
+            if inner is event.update:
+                return update
             return update.model_copy(update={"event": event.model_copy(update={"update": inner})})
         if event.type == "start" and not run_id:
             self.resumed = False  # What follows can withdraw nothing from before the offset.
@@ -86,17 +90,17 @@ class Reading:
                 "written, loop over `stream.snapshots()`",
             )
 
-    def _draft_for(self, update: AgentResponseUpdate, run_id: str) -> _Draft:
+    def _draft_for(self, update: AgentResponseUpdate, run_id: str) -> _Delivered:
         drafts = self._drafts.setdefault(run_id, {})
         is_replace = update.merge_mode == "replace"
         if is_replace and (earlier := drafts.pop(update.message_id, None)):
             self._replaced.append(earlier)
         elif is_replace and self.resumed and not (run_id or drafts or update.contents):
             # A loop that reads this update's text has also read the text before the offset.
-            self._replaced.append(earlier := _Draft(has_text=True))
+            self._replaced.append(earlier := _Delivered(has_text=True))
             return earlier
         if (draft := drafts.get(update.message_id)) is None:
-            draft = drafts[update.message_id] = _Draft()
+            draft = drafts[update.message_id] = _Delivered()
         draft.has_text = draft.has_text or bool(update.text)
         return draft
 
@@ -110,7 +114,9 @@ class _Watched(Wire):
     __slots__ = ("_watch",)
 
     @classmethod
-    def of(cls, plain: Wire, reading: Reading, subject: _Draft | _Restart, **fields: Any) -> Self:
+    def of(
+        cls, plain: Wire, reading: Reading, subject: _Delivered | _Restart, **fields: Any
+    ) -> Self:
         watched, state = cls.__new__(cls), plain.__getstate__()
         watched.__setstate__({**state, "__dict__": {**state["__dict__"], **fields}})
         object.__setattr__(watched, "_watch", (reading, subject))
@@ -149,7 +155,7 @@ class _WatchedUpdate(_Watched, AgentResponseUpdate):
             reading, subject = object.__getattribute__(self, "_watch")
             if name in _READS_MERGE_MODE:
                 reading.heeds_merge_mode = True
-            if isinstance(subject, _Draft):
+            if isinstance(subject, _Delivered):
                 subject.is_read = subject.is_read or name == "text"
             else:
                 subject.is_seen = subject.is_seen or name in _READS_EVENT

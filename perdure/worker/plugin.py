@@ -59,12 +59,11 @@ from perdure.store.transcripts import CACHE_MB
 from perdure.temporal.internals import discard_worker
 from perdure.timings import TIMINGS
 from perdure.worker.determinism import EvictingRunner
-from perdure.worker.notifier import notifier
 from perdure.worker.pairing import PairingGuard
 from perdure.worker.search_attributes import indexing
 from perdure.worker.settings import with_named_middleware
 from perdure.worker.stalls import reporting_stalls
-from perdure.worker.webhook import Webhook
+from perdure.worker.webhook import Webhook, notifier
 from perdure.workflows.children import AgentRunActivity, AgentRunGuard
 from perdure.workflows.notification import AgentRunNotification
 from perdure.workflows.queue import AgentRunQueue, AgentRunTurn

@@ -1,14 +1,44 @@
-"""A webhook's address and key, and signing by the Standard Webhooks scheme."""
+"""A webhook, signed by the Standard Webhooks scheme, and the worker that calls it."""
 
+import asyncio
 import base64
 import hmac
+import logging
 import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import Any
 
 import httpx
+from temporalio import activity
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import Worker
 
-from perdure.protocol.errors import PerdureError
+from perdure.log import log
+from perdure.protocol import names
+from perdure.protocol.activity_io import Delivery, ExecutionEnd, Notification
+from perdure.protocol.errors import PerdureError, RunError, failure_of
+from perdure.protocol.payloads import pack, unpack
+from perdure.protocol.status import RunStatus
+from perdure.providers.clients import spell_out_socks
+from perdure.temporal.executions import lineage, reset_into
+from perdure.temporal.failures import translated
+from perdure.timings import TIMINGS
 
 MIN_KEY_BYTES = 24
+MAX_DELIVERIES = 100
+DRAIN = timedelta(seconds=1)
+
+_STOPPED = ("cancelled", "terminated", "timed_out")
+
+
+# httpx logs the URL of each request.
+_is_sending = ContextVar("is_sending", default=False)
+logging.getLogger("httpx").addFilter(lambda _: not _is_sending.get())
 
 
 class Webhook:
@@ -60,3 +90,77 @@ def _parse_secret(text: str) -> bytes:
             "make one with: echo whsec_$(openssl rand -base64 32)",
         )
     return key
+
+
+@asynccontextmanager
+async def notifier(
+    client: Client, task_queue: str, build: Mapping[str, Any], webhook: Webhook
+) -> AsyncIterator[None]:
+    """Run the worker that calls the webhook. It has its own slots, so it delays no run."""
+
+    @activity.defn(name=names.SEND_WEBHOOK)
+    async def send(raw: RawValue) -> None:
+        delivery = unpack(raw, Delivery)
+        await _post(http, webhook.request(delivery.id, delivery.body.encode()))
+
+    spell_out_socks()
+    async with (
+        httpx.AsyncClient(timeout=None, follow_redirects=False) as http,
+        Worker(
+            client,
+            task_queue=names.webhook_queue(task_queue),
+            activities=[send, _read_ending],
+            max_concurrent_activities=MAX_DELIVERIES,
+            graceful_shutdown_timeout=DRAIN,
+            **build,
+        ),
+    ):
+        yield
+
+
+async def _post(http: httpx.AsyncClient, request: httpx.Request) -> None:
+    _is_sending.set(True)
+    status = None
+    try:
+        async with asyncio.timeout(TIMINGS.webhook_answer):
+            # The body is never read: it could be endless, or echo the URL.
+            response = await http.send(request, stream=True)
+            await response.aclose()
+        if response.is_success:
+            return
+        status = response.status_code
+        problem = f"the webhook answered {status}"
+    except TimeoutError:
+        problem = f"the webhook did not answer in {TIMINGS.webhook_answer} s"
+    except Exception as error:  # Its message could quote the URL.
+        problem = f"the webhook could not be reached ({type(error).__name__})"
+    info = activity.info()
+    log.warning("webhook failed", error=problem, workflow=info.workflow_id, attempt=info.attempt)
+    raise ApplicationError(problem, type="webhook", non_retryable=status == httpx.codes.GONE)
+
+
+@activity.defn(name=names.READ_ENDING)
+async def _read_ending(raw: RawValue) -> RawValue:
+    """Say whether the watched execution has ended, and if its run has, what to deliver."""
+    news = unpack(raw, Notification)
+    # The execution after a reset takes this one's place. One after a rollover has its own watcher.
+    executions = await lineage(activity.client(), news.id, news.execution)
+    described = next(each for each in executions if not reset_into(each))
+    if not described.close_time or described.status == WorkflowExecutionStatus.CONTINUED_AS_NEW:
+        return pack(ExecutionEnd(is_running=not described.close_time))
+    status = RunStatus(state="completed")
+    handle = activity.client().get_workflow_handle(
+        news.id, run_id=described.run_id, result_type=RawValue
+    )
+    try:
+        with translated(news.id):
+            await handle.result(follow_runs=False)
+    except RunError as error:
+        state = error.kind if error.kind in _STOPPED else "failed"
+        status = RunStatus(state=state, error=failure_of(error).brief())
+    # The notification was sent ahead, and the run may have been handed to another agent since.
+    if isinstance(owner := await described.memo_value("agent", None), str):
+        news.agent = owner
+    # A reset can leave two workflows watching one execution, which then send the same message.
+    id = f"perdure-ended-{described.run_id}"
+    return pack(ExecutionEnd(delivery=Delivery.of(news, status, described.close_time, id)))

@@ -6,12 +6,17 @@ from datetime import timedelta
 from functools import partial
 
 import pytest
+from temporalio.api.common.v1 import Payload
 from temporalio.client import Client as TemporalClient
+from temporalio.client import Schedule, ScheduleActionStartWorkflow, ScheduleSpec
 from temporalio.client import WorkflowExecutionStatus as Status
+from temporalio.converter import DataConverter, PayloadCodec, WithSerializationContext
+from temporalio.service import RPCError
 
-from perdure import PerdureError, tool
+from perdure import Client, PerdureError, tool
 from perdure.protocol.requests import RunRequest
 from perdure.store import removal
+from perdure.store.store import Store
 from perdure.store.transactions import Writer
 from perdure.temporal.executions import describe
 from perdure.testing import Reply, ToolCall
@@ -213,6 +218,44 @@ async def test_a_schedules_ticks_are_erased_also_after_it_was_deleted(rig):
     await schedule.delete()
     await rig.client.delete(labels=acme)
     assert await in_store(rig, secret) + await in_temporal(rig, secret) == []
+
+
+class KeyedByWorkflow(PayloadCodec, WithSerializationContext):
+    """Stands for encryption with a key for each workflow."""
+
+    def __init__(self, id=""):
+        self.metadata = {"encoding": b"binary/encrypted", "key": id.encode()}
+
+    def with_context(self, context):
+        return KeyedByWorkflow(context.workflow_id)
+
+    async def encode(self, payloads):
+        return [Payload(metadata=self.metadata, data=p.SerializeToString()) for p in payloads]
+
+    async def decode(self, payloads):
+        if any(dict(p.metadata) != self.metadata for p in payloads):
+            raise ValueError("the key is wrong")
+        return [Payload.FromString(p.data) for p in payloads]
+
+
+async def test_pending_work_is_erased_also_if_the_codec_has_a_key_for_each_workflow(rig):
+    converter = DataConverter(payload_codec=KeyedByWorkflow())
+    temporal = TemporalClient(rig.temporal.service_client, data_converter=converter)
+    request = {"agent": "agent", "input": "Hi", "labels": {"tenant": unique("acme")}}
+    await (await Store.open(rig.store)).close()
+    # Neither has search attributes, so only its start argument tells whose it is.
+    start = {"id": unique("run"), "task_queue": rig.task_queue}
+    run = await temporal.start_workflow("AgentRun", request, start_delay=LATER, **start)
+    action = ScheduleActionStartWorkflow("AgentRun", request, **start)
+    schedule = await temporal.create_schedule(unique("s"), Schedule(action, ScheduleSpec()))
+
+    async with Client(temporal, task_queue=rig.task_queue, store=rig.store) as client:
+        await eventually(partial(client.list_runs, state="scheduled", labels=request["labels"]))
+        await client.delete(labels=request["labels"], histories=False)
+
+    assert not await is_open(rig, run.id)
+    with pytest.raises(RPCError, match=r"not found|completed"):
+        await schedule.describe()
 
 
 async def test_a_running_run_keeps_all_of_its_tenant_from_being_erased(rig):

@@ -1,7 +1,8 @@
 """Runs that Temporal has dropped are read from the store."""
 
 import asyncio
-from contextlib import suppress
+import uuid
+from contextlib import aclosing, suppress
 from datetime import timedelta
 
 import pytest
@@ -77,7 +78,7 @@ async def test_each_kind_of_end_reads_as_it_did(rig):
     )
 
     async def view(run):
-        status = (await run.status()).model_copy(update={"cost": None})
+        status = await run.status()
         return status, await outcome(run), await run.transcript(), await collect(run.stream())
 
     before = [await view(run) for run in runs]
@@ -182,6 +183,19 @@ async def test_a_run_goes_on_after_its_first_execution_was_dropped(rig, timings)
     result = asyncio.create_task(run.result())
     await run.approve("a")
     assert (await result).answer == "Done"
+
+
+async def test_a_forgotten_session_is_followed_and_its_runs_are_found_by_name(rig):
+    await rig.serve(script)
+    run = await end(rig, "hi", session=rig.task_queue)
+    response = await run.result()
+    await forget_runs(rig, run)
+
+    async with aclosing(rig.client.follow(run.id)) as updates:
+        assert (await anext(updates)).response_id == response.response_id
+    for client in (rig.client, rig.remote):
+        assert await outcome(client.get_run(run.id, response_id=response.response_id)) == response
+        assert await outcome(client.get_run(run.id, response_id=str(uuid.uuid4()))) == "not_found"
 
 
 async def test_steps_and_requests_outlast_temporal(rig):

@@ -196,6 +196,12 @@ async def test_a_delivered_update_behaves_like_any_other():
     assert AgentResponse.from_updates([update]) == AgentResponse.from_updates([ANSWER])
 
 
+async def test_once_a_drafts_text_was_read_its_later_tokens_are_not_copied():
+    tokens = [said("4"), said("8"), said("0")]
+    delivered = [update async for update in stream_of(tokens) if update.text]
+    assert [a is b for a, b in zip(delivered, tokens, strict=True)] == [False, True, True]
+
+
 async def test_the_usual_loop_stays_live_and_raises_after_a_retry(rig):
     script = [Reply("The total is 480 and ", fault="cut", delay=0.05), "It is 48."]
     agent = await rig.serve(script)

@@ -1,0 +1,239 @@
+"""Reading a run: from the store, or through Temporal and a worker that has the store.
+
+`Connection.reader` chooses between the two. A worker answers a `RelayReader` from a `StoreReader`,
+in `activities/read_page.py`, so both give the same answers.
+"""
+
+import asyncio
+import json
+import uuid
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from datetime import timedelta
+from functools import partial
+from typing import Any, Literal, Protocol, TypeVar
+
+from temporalio.client import Client as TemporalClient
+from temporalio.client import WithStartWorkflowOperation
+from temporalio.common import RawValue, WorkflowIDConflictPolicy
+
+from perdure.protocol import names
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.messages import Message
+from perdure.protocol.pages import Page, PageRequest, RunRecord
+from perdure.protocol.payloads import pack, unpack
+from perdure.protocol.steps import SentRequest, Step
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.values import Wire
+from perdure.store.endings import read_record
+from perdure.store.store import Store
+from perdure.temporal.executions import Ending, RunAddress, is_polled
+from perdure.temporal.failures import EXECUTION_GONE, gone, translated, until_answered
+from perdure.temporal.internals import collect_failure
+from perdure.timings import TIMINGS
+
+W = TypeVar("W", bound=Wire)
+
+PAST_ALL_OFFSETS = 2**61
+
+
+class RunReader(Protocol):
+    """What the store has of one run, and of its conversation."""
+
+    async def is_served(self) -> bool:
+        """Whether anything is there to answer. Otherwise a read waits, and then fails."""
+
+    async def has_run(self) -> bool:
+        """Whether the run has begun, and has been neither pruned nor deleted."""
+
+    def updates(self, after: int, ending: Ending) -> AsyncGenerator[AgentResponseUpdate, None]:
+        """Follow the run's log past an offset, until the run has ended and all has been read."""
+
+    async def transcript(self) -> list[Message]:
+        """The conversation as it stands."""
+
+    async def steps(self) -> list[Step]:
+        """The run's model calls so far."""
+
+    async def request(self, step: int) -> SentRequest | None:
+        """What this step last sent to the model."""
+
+    async def record(self) -> RunRecord | None:
+        """How the run ended, or the latest run if none was named. It must be known to be over."""
+
+    async def next_run(self, previous: str, offset: int) -> str | None:
+        """The run after `previous`, or else the one at `offset`. It waits a few seconds for one."""
+
+    async def run_of_input(self, input_id: str) -> str | None:
+        """The conversation's run that took this input."""
+
+
+class StoreReader(RunReader):
+    """Reads a run from the store."""
+
+    def __init__(self, store: Store, namespace: str, id: str, run: str) -> None:
+        self._store, self._namespace, self._id, self._run = store, namespace, id, run
+        self._key = names.conversation_key(namespace, id)
+
+    async def is_served(self) -> bool:
+        return True
+
+    async def has_run(self) -> bool:
+        if not self._run:
+            return await self._store.has_any_run(self._key)
+        return await self._store.has_run(self._key, self._run)
+
+    async def updates(
+        self, after: int, ending: Ending
+    ) -> AsyncGenerator[AgentResponseUpdate, None]:
+        async with aclosing(self._store.follow(self._key, self._run, after, ending)) as log:
+            async for rows in log:
+                for row in rows:
+                    yield await self._store.update(row)
+        if not await self.has_run():
+            raise gone(self._id)
+
+    async def next_updates(
+        self, after: int, seconds: float, ending: Ending | None = None
+    ) -> AsyncGenerator[AgentResponseUpdate, None]:
+        """Yield one batch of updates. Wait for it this long at most, and not past the run's end."""
+        wait = asyncio.wait([ending], timeout=seconds) if ending else asyncio.sleep(seconds)
+        until = asyncio.ensure_future(wait)
+        try:
+            async with aclosing(self._store.follow(self._key, self._run, after, until)) as log:
+                rows = await anext(log, None)
+        finally:
+            until.cancel()
+        for row in rows or ():
+            yield await self._store.update(row)
+
+    async def transcript(self) -> list[Message]:
+        return await self._store.transcript(self._key)
+
+    async def steps(self) -> list[Step]:
+        return await self._store.steps(self._namespace, self._id, self._run)
+
+    async def request(self, step: int) -> SentRequest | None:
+        return await self._store.request(self._key, self._run, step)
+
+    async def record(self) -> RunRecord | None:
+        return await read_record(self._store, self._key, self._run)
+
+    async def next_run(self, previous: str, offset: int) -> str | None:
+        return await self._store.next_run(self._key, previous, offset)
+
+    async def run_of_input(self, input_id: str) -> str | None:
+        return await self._store.run_of_input(self._key, input_id)
+
+
+class RelayReader(RunReader):
+    """Reads a run page by page, through an `AgentRunReader` workflow of its own."""
+
+    def __init__(self, temporal: TemporalClient, address: RunAddress) -> None:
+        self._temporal, self._address = temporal, address
+        self._workflow_id = f"{names.reader_prefix(address.id)}{uuid.uuid4()}"
+        self._task_queue = names.reader_queue(address.task_queue)
+        self._request = partial(PageRequest, id=address.id, run=address.run, after=0)
+
+    async def is_served(self) -> bool:
+        return await is_polled(self._temporal, self._task_queue)
+
+    async def has_run(self) -> bool:
+        return not (await self._empty_page()).missing
+
+    async def store_identity(self, ending: Ending) -> str:
+        """Which store the workers have."""
+        return (await self._empty_page(ending)).store
+
+    async def updates(
+        self, after: int, ending: Ending
+    ) -> AsyncGenerator[AgentResponseUpdate, None]:
+        while True:
+            is_over = ending.done()
+            items = await self._items(self._request(after=after, wait=not is_over), ending)
+            for item in items:
+                after = item["offset"]
+                yield AgentResponseUpdate.model_validate(item)
+            if is_over and not items:
+                return
+
+    async def transcript(self) -> list[Message]:
+        return await self._all("transcript", Message)
+
+    async def steps(self) -> list[Step]:
+        return await self._all("steps", Step)
+
+    async def request(self, step: int) -> SentRequest | None:
+        items = await self._items(self._request(of="request", after=step))
+        return SentRequest.model_validate(items[0]) if items else None
+
+    async def record(self) -> RunRecord | None:
+        items = await self._items(self._request(of="record"))
+        return RunRecord.model_validate(items[0]) if items else None
+
+    async def next_run(self, previous: str, offset: int) -> str | None:
+        items = await self._items(self._request(of="next_run", run=previous, after=offset))
+        return items[0]["run"] if items else None
+
+    async def run_of_input(self, input_id: str) -> str | None:
+        items = await self._items(self._request(of="run_of_input", run=input_id))
+        return items[0]["run"] if items else None
+
+    async def _all(self, of: Literal["transcript", "steps"], kind: type[W]) -> list[W]:
+        found: list[W] = []
+        while items := await self._items(self._request(of=of, after=len(found))):
+            found += map(kind.model_validate, items)
+        return found
+
+    async def _items(
+        self, request: PageRequest, ending: Ending | None = None
+    ) -> list[dict[str, Any]]:
+        """Read a page's items, or else put one large item together from several pages."""
+        fragments: list[str] = []
+        while (page := await self._page(request, ending)).fragment is not None:
+            fragments.append(page.fragment)
+            request.skip += len(page.fragment)
+            if not page.more:
+                return [json.loads("".join(fragments))]
+        if page.missing:
+            raise gone(self._address.id)
+        return page.items
+
+    async def _empty_page(self, ending: Ending | None = None) -> Page:
+        return await self._page(self._request(after=PAST_ALL_OFFSETS, wait=False), ending)
+
+    async def _page(self, request: PageRequest, ending: Ending | None) -> Page:
+        """Read one page. The time limit for a worker's answer begins only when the run ends."""
+        reading = asyncio.create_task(until_answered(partial(self._ask, request), *EXECUTION_GONE))
+        try:
+            if ending and not ending.done():
+                waits: list[asyncio.Future[Any]] = [reading, ending]
+                await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+                if request.wait and not reading.done() and not request.skip:
+                    return Page(store="")
+            return await asyncio.wait_for(reading, TIMINGS.relay_patience)
+        except TimeoutError:
+            raise PerdureError(
+                "unavailable",
+                f"reading {request.id!r} needs its store, or a worker on task queue "
+                f"{self._address.task_queue!r}",
+            ) from None
+        finally:
+            reading.cancel()
+
+    async def _ask(self, request: PageRequest) -> Page:
+        start: WithStartWorkflowOperation[Any, Any] = WithStartWorkflowOperation(
+            names.READER_WORKFLOW,
+            id=self._workflow_id,
+            task_queue=self._task_queue,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            execution_timeout=timedelta(days=1),
+        )
+        try:
+            with translated(self._address.id):
+                raw = await self._temporal.execute_update_with_start_workflow(
+                    "read", pack(request), start_workflow_operation=start, result_type=RawValue
+                )
+        finally:
+            collect_failure(start)
+        return unpack(raw, Page)

@@ -1,0 +1,78 @@
+"""A run reads alike from the store and through a worker, and a stream outlasts the store."""
+
+import asyncio
+from contextlib import aclosing
+
+import pytest
+
+from perdure import PerdureError, RunError
+from perdure.client.run import polled
+from perdure.store.database import StoreError
+from perdure.temporal import failures
+from perdure.testing import Reply
+from support import assert_folds_to, collect, read_until
+
+
+async def test_both_readers_give_the_same_answers(rig):
+    run = await (await rig.serve(["One"])).start("Hi", session=rig.task_queue, input_id="first")
+    await run.result()
+    address = await run._locate()
+    (ended := asyncio.Future()).set_result({})
+
+    async def answers(client):
+        reader = await client._connection.reader(address)
+        assert await reader.has_run()
+        assert await reader.next_run("", 0) == await reader.run_of_input("first") == address.run
+        return type(reader).__name__, [
+            [update async for update in reader.updates(0, ended)],
+            await reader.transcript(),
+            await reader.steps(),
+            await reader.request(1),
+            await reader.record(),
+        ]
+
+    found = dict(await asyncio.gather(answers(rig.client), answers(rig.remote)))
+    assert found["StoreReader"] == found["RelayReader"]
+    assert all(found["StoreReader"])
+
+
+async def test_a_worker_reads_the_rest_if_the_clients_store_stays_away(rig, monkeypatch, timings):
+    timings.store_retry, hold = 0.01, asyncio.Event()
+    run = await (await rig.serve([Reply("One two three", hold=hold)])).start("Hi")
+    stream = run.stream()
+    before = await read_until(stream, lambda update: update.role == "assistant" and update.text)
+
+    async def away(*_):
+        raise StoreError("store_unavailable", "away")
+
+    store = await rig.client._connection.require_store()
+    monkeypatch.setattr(store, "update", away)
+    monkeypatch.setattr(store, "has_run", away)
+    hold.set()
+    assert_folds_to(before + await collect(stream), await run.result())
+
+
+def failing_with(*errors):
+    left = list(errors)
+
+    async def call():
+        if left:
+            raise left.pop(0)
+        return "answer"
+
+    return call
+
+
+async def test_only_an_outage_is_waited_out(monkeypatch):
+    monkeypatch.setattr(failures, "RECONNECT_SECONDS", 0)
+    away, ended = PerdureError("unavailable", "away"), PerdureError("run_ended", "ended")
+    assert await failures.until_answered(failing_with(away, ended), "run_ended") == "answer"
+    for error in (ended, RunError("unavailable", "the run failed")):
+        with pytest.raises(PerdureError) as raised:
+            await failures.until_answered(failing_with(away, error))
+        assert raised.value is error
+
+
+async def test_polling_skips_a_look_that_fails():
+    async with aclosing(polled(failing_with(PerdureError("unavailable", "away")))) as found:
+        assert await anext(found) == "answer"
