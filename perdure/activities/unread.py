@@ -10,19 +10,26 @@ from typing import NamedTuple
 from temporalio import activity
 from temporalio.api.common.v1 import Payload
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.client import WorkflowContinuedAsNewError, WorkflowExecutionDescription
+from temporalio.client import WorkflowExecutionDescription
 from temporalio.client import WorkflowExecutionStatus as Status
-from temporalio.common import RawValue
-from temporalio.converter import DataConverter, WorkflowSerializationContext
 
-from perdure.activities.children import guard_children, unless_not_found
+from perdure.activities.children import guard_children
 from perdure.activities.runtime import Runtime, conversation
+from perdure.protocol import names
 from perdure.protocol.activity_io import MAX_NOTICES, Caller, ExecutionEnd, Stash, Stashed, Unread
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.payloads import INLINE_BYTES
 from perdure.protocol.requests import Injection, RunRequest, read_argument
 from perdure.protocol.values import preview, shorten
 from perdure.store.runs import select_taken
+from perdure.temporal.executions import (
+    converter_of,
+    decode_arguments,
+    lineage,
+    reset_into,
+    start_event,
+)
+from perdure.temporal.failures import unless_not_found
 
 
 class _Sent(NamedTuple):
@@ -30,6 +37,17 @@ class _Sent(NamedTuple):
 
     place: int | str
     payloads: Sequence[Payload]
+
+
+class _Beginning(NamedTuple):
+    """What an execution began with."""
+
+    request: RunRequest | None
+    """A rollover hands it on only until the store has it."""
+    held: Sequence[Injection | Unread] = ()
+    """The input that had yet to be delivered."""
+    received: int = 0
+    """How many messages the run had received."""
 
 
 async def stash_input(runtime: Runtime, stash: Stash) -> Stashed:
@@ -47,24 +65,61 @@ async def guard_run(runtime: Runtime, caller: Caller) -> ExecutionEnd:
     """Do for a terminated execution what it could not, and say whether to go on watching it."""
     ending = await guard_children(runtime, caller)
     if not ending.is_running:
-        request = await runtime.store.latest_request(conversation(caller.id))
-        if request and request.session:
-            await rescue_input(runtime, caller.id, caller.execution)
+        with unless_not_found():
+            request = await runtime.store.latest_request(conversation(caller.id))
+            request = request or (await _start_of(caller.id, caller.execution)).request
+            if request and request.session:
+                await rescue_input(runtime, caller.id, caller.execution)
     return ending
 
 
+async def rescue_earlier_runs(runtime: Runtime, run: str) -> None:
+    """Keep for this run what the session's earlier runs had accepted, if they were terminated.
+
+    The store names the execution that wrote to it last. One that was terminated before it could
+    write has a guard, which keeps its input, but which may not have had a worker yet.
+    """
+    workflow_id = activity.info().workflow_id or ""
+    follows = runtime.store.link(conversation(), run, "follows")
+    for execution in dict.fromkeys(await asyncio.gather(follows, _guarded_early(workflow_id))):
+        if execution:
+            await rescue_input(runtime, workflow_id, execution)
+
+
+async def _guarded_early(workflow_id: str) -> str | None:
+    """The execution of this session whose early guard has yet to finish, if there is one."""
+    with unless_not_found():
+        handle = activity.client().get_workflow_handle(names.early_guard_id(workflow_id))
+        guard = await handle.describe()
+        return None if guard.close_time else guard.parent_run_id
+    return None
+
+
 async def rescue_input(runtime: Runtime, workflow_id: str, execution: str) -> None:
-    """If this execution's run was terminated, keep what it has not delivered for the next turn."""
+    """If this execution's run was terminated, keep what it has not delivered for the next turn.
+
+    Storing each message before its receipt would cost every `send` an activity, so the input is
+    read from the history instead.
+    """
     key, store = conversation(workflow_id), runtime.store
     with unless_not_found():
-        last = await _last_execution(workflow_id, execution)
-        was_reset = last.raw_description.workflow_extended_info.reset_run_id
+        executions = await lineage(activity.client(), workflow_id, execution)
+        last = executions[-1]
+        was_reset = any(map(reset_into, executions))
         if was_reset or last.status not in (Status.TERMINATED, Status.TIMED_OUT):
             return
-        run = last.raw_description.workflow_execution_info.first_run_id
+        run = last.raw_info.first_run_id
+        start = await _start_of(workflow_id, last.run_id)
         taken = await store.database.read(partial(select_taken, conversation=key, run=run))
-        if left := [item for item in await _accepted_by(last, run) if item.id not in taken]:
-            await store.uploads.leave(key, last.run_id, left)
+        # The store may never have checked the run's labels, so the next turn has to.
+        labels = start.request.labels if start.request else {}
+        left = [
+            item.model_copy(update={"labels": {**labels, **item.labels}})
+            for item in await _accepted_by(last, run, start)
+            if item.id not in taken
+        ]
+        if left:
+            await store.uploads.leave(key, last.run_id, left, run=run, labels=labels)
 
 
 async def ranks_by_lane(execution: str) -> list[dict[str | None, int]]:
@@ -80,23 +135,12 @@ async def ranks_by_lane(execution: str) -> list[dict[str | None, int]]:
     return list(lanes.values())
 
 
-async def _last_execution(workflow_id: str, execution: str) -> WorkflowExecutionDescription:
-    while True:
-        handle = activity.client().get_workflow_handle(workflow_id, run_id=execution)
-        if (described := await handle.describe()).status != Status.CONTINUED_AS_NEW:
-            return described
-        try:
-            await handle.result(follow_runs=False)
-        except WorkflowContinuedAsNewError as rollover:
-            execution = rollover.new_execution_run_id
-
-
-async def _accepted_by(execution: WorkflowExecutionDescription, run: str) -> list[Injection]:
+async def _accepted_by(
+    execution: WorkflowExecutionDescription, run: str, start: _Beginning
+) -> list[Injection]:
     """The input that an execution began with or was sent, under the ids that it gave them."""
     events = [event async for event in _events(execution.id, execution.run_id)]
-    start = events[0].workflow_execution_started_event_attributes.input.payloads
-    held, received = await _held_at_start(execution.id, start, run)
-    found = await _resolve(held, run, execution.id)
+    found, received = await _resolve(start.held, run, execution.id), start.received
     places = _Places()
     for sent in filter(None, map(places.message_in, events)):
         item = await _injection(execution.id, sent, run, received + 1)
@@ -107,23 +151,26 @@ async def _accepted_by(execution: WorkflowExecutionDescription, run: str) -> lis
     return [item for item in found if isinstance(item, Injection)]
 
 
-async def _held_at_start(
-    workflow_id: str, start: Sequence[Payload], run: str
-) -> tuple[list[Injection | Unread], int]:
-    """The input in an execution's argument, and how many messages its run had received by then."""
-    converter = _converter(workflow_id)
-    arguments: list[RawValue] = await converter.decode(start, [RawValue])
+async def _start_of(workflow_id: str, execution: str) -> _Beginning:
+    """Read an execution's argument, which is a request or the state from a rollover."""
+    temporal = activity.client()
+    started = await start_event(temporal, workflow_id, execution)
+    arguments = await decode_arguments(temporal, workflow_id, started.input.payloads)
     if arguments and arguments[0].payload.data.startswith(b'{"carried":'):
         state = json.loads(arguments[0].payload.data)["carried"]
         lanes = (state["inbox"].get(name, []) for name in ("taken", "added", "steer", "queue"))
         held = Stash.model_validate({"injections": [item for lane in lanes for item in lane]})
-        return held.injections, state["received"]
+        settings = RunRequest.model_validate(state["request"]) if state.get("request") else None
+        return _Beginning(settings, held.injections, state["received"])
     with suppress(PerdureError):
-        request = read_argument(RunRequest, arguments, converter.payload_converter)
+        converter = converter_of(temporal, workflow_id).payload_converter
+        request = read_argument(RunRequest, arguments, converter)
         # A turn that may be refused, or that was to follow a fork, is not for any other turn.
-        if request.input and not (request.allowed_agents or request.fork_from):
-            return [Injection(input=request.input, id=request.input_id or run)], 0
-    return [], 0
+        if not request.input or request.allowed_agents or request.fork_from:
+            return _Beginning(request)
+        input_id = request.input_id or started.first_execution_run_id
+        return _Beginning(request, [Injection(input=request.input, id=input_id)])
+    return _Beginning(None)
 
 
 async def _resolve(
@@ -156,8 +203,8 @@ async def _read(workflow_id: str, unread: Unread, run: str) -> list[Injection | 
 
 async def _injection(workflow_id: str, sent: _Sent, run: str, number: int) -> Injection | str:
     await asyncio.sleep(0)  # Thousands of messages must not hold the other runs up.
-    converter = _converter(workflow_id)
-    arguments: list[RawValue] = await converter.decode(sent.payloads, [RawValue])
+    converter = converter_of(activity.client(), workflow_id)
+    arguments = await decode_arguments(activity.client(), workflow_id, sent.payloads)
     try:
         injection = read_argument(Injection, arguments, converter.payload_converter)
     except PerdureError as error:
@@ -189,9 +236,3 @@ class _Places:
 def _events(workflow_id: str, execution: str) -> AsyncIterator[HistoryEvent]:
     handle = activity.client().get_workflow_handle(workflow_id, run_id=execution)
     return handle.fetch_history_events()
-
-
-def _converter(workflow_id: str) -> DataConverter:
-    namespace = activity.info().namespace
-    context = WorkflowSerializationContext(namespace=namespace, workflow_id=workflow_id)
-    return activity.client().data_converter.with_context(context)

@@ -57,6 +57,11 @@ def reader_prefix(workflow_id: str) -> str:
     return f"perdure-reader-{hashlib.sha256(workflow_id.encode()).hexdigest()[:16]}-"
 
 
+def early_guard_id(workflow_id: str) -> str:
+    """The id of the guard through which a session's next turn finds a run that the store lacks."""
+    return f"perdure-guard-{hashlib.sha256(workflow_id.encode()).hexdigest()[:32]}"
+
+
 def webhook_queue(task_queue: str) -> str:
     return f"{task_queue}-webhooks"
 

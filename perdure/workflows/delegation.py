@@ -29,7 +29,7 @@ from perdure.workflows.observers import inherited_labels
 from perdure.workflows.open_calls import OpenCall, SubAgent
 from perdure.workflows.state import RunState
 from perdure.workflows.versions import Patch
-from perdure.workflows.waiting import signal_run
+from perdure.workflows.waiting import is_cancelled, signal_run, until
 
 SUB_AGENT_POLL_INTERVAL = timedelta(minutes=5)
 """A sub-agent reports its own end, so polling has to find only one that was terminated."""
@@ -42,6 +42,8 @@ class Children:
         self._state = state
         self._runner = runner
         self._guard: asyncio.Task[Any] | None = None
+        self._needs_early_guard = False
+        self._is_guarded_early = False
         self._slots: dict[str, asyncio.Semaphore] = {}
 
     @property
@@ -100,18 +102,32 @@ class Children:
                 await workflow.get_external_workflow_handle(child).cancel()
 
     async def start_guard(self) -> None:
-        if self._guard is None:
-            info = workflow.info()
-            start = workflow.start_child_workflow(
-                names.GUARD_WORKFLOW,
-                pack(Caller(id=info.workflow_id, execution=info.run_id)),
-                id=f"perdure-guard-{workflow.uuid4()}",
-                parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
-                cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
-                static_summary="cancel this run's children if it is terminated",
-            )
-            self._guard = asyncio.create_task(start)
+        """Start the workflow that acts for this execution if it is terminated, unless it runs."""
+        self._guard = self._guard or asyncio.create_task(_start_guard(_new_guard_id()))
         await asyncio.shield(self._guard)
+
+    async def secure_input(self) -> None:
+        """Wait until a session's next turn would find this execution's input after a termination.
+
+        The store leads to an execution only once an activity has claimed a step. Until the run has
+        heard of that, the guard does. A handler must issue no command, so `guard_early` starts it.
+        """
+        state = self._state
+        if state.is_session and not state.store and Patch.GUARD_RECEIPT.would_apply():
+            self._needs_early_guard = True
+            with suppress(asyncio.CancelledError):  # A run that is cancelled delivers its input.
+                await until(lambda: self._is_guarded_early or is_cancelled(), None, "")
+
+    async def guard_early(self) -> None:
+        """Start the guard under an id that the next turn knows, once `secure_input` needs it."""
+        try:
+            await workflow.wait_condition(lambda: self._needs_early_guard)
+            Patch.GUARD_RECEIPT.applies()
+            async with self._runner.pin():
+                self._guard = self._guard or asyncio.create_task(_start_early_guard())
+                await self.start_guard()
+        finally:
+            self._is_guarded_early = True
 
     async def _start(
         self, call: OpenCall, work: Delegation, *, is_carried: bool
@@ -209,6 +225,29 @@ class Children:
         if is_late and Patch.CARRY_WORK.applies():
             self._state.notice(f"{what} came after {agent.id!r} had ended")
         agent.decisions.pop(0)
+
+
+def _new_guard_id() -> str:
+    return f"perdure-guard-{workflow.uuid4()}"
+
+
+async def _start_guard(id: str) -> None:
+    info = workflow.info()
+    await workflow.start_child_workflow(
+        names.GUARD_WORKFLOW,
+        pack(Caller(id=info.workflow_id, execution=info.run_id)),
+        id=id,
+        parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+        cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+        static_summary="cancel this run's children and keep its input if it is terminated",
+    )
+
+
+async def _start_early_guard() -> None:
+    try:
+        await _start_guard(names.early_guard_id(workflow.info().workflow_id))
+    except exceptions.WorkflowAlreadyStartedError:  # An earlier execution's is still at work.
+        await _start_guard(_new_guard_id())
 
 
 def _prefix_of(work: Delegation) -> str | None:

@@ -137,7 +137,9 @@ class Handlers:
             self._leave_unread(request.mode, info.id, own_id)
         else:
             state.accept(request, may_be_resend=self._loop.will_check(own_id))
-        return Receipt(id=request.id, queued=state.inbox.waiting)
+        receipt = Receipt(id=request.id, queued=state.inbox.waiting)
+        await self._loop.children.secure_input()
+        return receipt
 
     def _inject(self, arguments: Sequence[RawValue], place: str) -> None:
         self._injections += 1

@@ -28,7 +28,13 @@ from perdure.protocol.queue import (
 from perdure.protocol.values import Wire, code_span
 from perdure.workflows.observers import inherited_labels
 from perdure.workflows.versions import Patch, admit, read
-from perdure.workflows.waiting import check_cancelled, history_is_long, signal_run, until
+from perdure.workflows.waiting import (
+    check_cancelled,
+    history_is_long,
+    is_cancelled,
+    signal_run,
+    until,
+)
 
 ASK_AGAIN = timedelta(minutes=10)
 """How often a waiting turn asks for its place again, in case someone has ended the queue."""
@@ -64,7 +70,7 @@ class AgentRunTurn:
             elif self._place is None:
                 await _enqueue(turn.session)
                 # A signal or a start that ends just then hides a cancel.
-                if workflow.cancellation_reason() is not None and Patch.END_AT_ONCE.applies():
+                if is_cancelled() and Patch.END_AT_ONCE.applies():
                     continue
                 await until(lambda: self._place, workflow.now() + ASK_AGAIN, "the turns ahead")
             elif self._place.verdict == "full":
@@ -157,7 +163,7 @@ async def _start_run(turn: QueuedTurn) -> StartedTurn | None:
         check_cancelled()
         workflow.set_current_details(f"Waits for its run, {code_span(turn.session)}.")
         await run
-    elif workflow.cancellation_reason() is not None:
+    elif is_cancelled():
         with suppress(ApplicationError):  # It has ended already.
             await workflow.get_external_workflow_handle(turn.session, run_id=run_id).cancel()
     return StartedTurn(id=turn.session, run_id=run_id)

@@ -28,7 +28,7 @@ from perdure.workflows.state import RunState
 from perdure.workflows.status import phase_of, status_of
 from perdure.workflows.temporal_ui import metadata_of
 from perdure.workflows.versions import admit
-from perdure.workflows.waiting import history_is_full
+from perdure.workflows.waiting import history_is_full, is_cancelled
 
 _NO_ARGUMENT = pack({})
 _CANCELLED = Failure(kind="cancelled", message="the run was cancelled")
@@ -70,6 +70,7 @@ class AgentRun:
             asyncio.create_task(self._loop.stash_unread()),
             asyncio.create_task(self._loop.check_resends()),
             asyncio.create_task(self._loop.guard_input()),
+            asyncio.create_task(self._loop.children.guard_early()),
             asyncio.create_task(rollover.force_when(self._is_full, self._state, self._runner)),
         ]
         if self._failure is None:
@@ -79,7 +80,7 @@ class AgentRun:
                 self._observers.update()
                 return pack(without_content(result) if self._state.orders else result)
             except (Exception, asyncio.CancelledError) as error:
-                wanted = workflow.cancellation_reason() is not None
+                wanted = is_cancelled()
                 self._failure = _CANCELLED.model_copy() if wanted else failure_of(error)
         await self._abandon(self._failure)
         if self._failure.kind == "cancelled":
@@ -96,7 +97,7 @@ class AgentRun:
             # The loop can see a cancel before the SDK has delivered it to this task. It is
             # delivered only once, so it can't cut the second try short.
             is_cut_short = failure.kind != "cancelled" or is_cancelled_exception(error)
-            if is_first and is_cut_short and workflow.cancellation_reason() is not None:
+            if is_first and is_cut_short and is_cancelled():
                 cancelled = failure.model_copy(update={"kind": "cancelled"})
                 await self._abandon(cancelled, is_first=False)
             elif (reason := failure_of(error).message) != failure.message:
@@ -141,7 +142,7 @@ class AgentRun:
 
     def _is_full(self) -> bool:
         """Whether to roll over now. A run that is ending doesn't, since a cancel would be lost."""
-        is_ending = self._completed or self._failure or workflow.cancellation_reason() is not None
+        is_ending = self._completed or self._failure or is_cancelled()
         is_urgent = history_is_full() or self._handlers.is_flooded
         return is_urgent and not is_ending and self._observers.is_quiet
 
@@ -181,7 +182,7 @@ def _outliving_a_cancel() -> Iterator[None]:
     try:
         yield
     except asyncio.CancelledError:
-        if workflow.cancellation_reason() is None:
+        if not is_cancelled():
             raise
         raise PerdureError("run_ended", "the run is ending: cancelled") from None
 

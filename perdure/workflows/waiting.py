@@ -28,13 +28,19 @@ async def until(condition: Callable[[], object], time: datetime | None, reason: 
         )
 
 
+def is_cancelled() -> bool:
+    """Whether somebody has asked to cancel this workflow."""
+    return workflow.cancellation_reason() is not None
+
+
 def check_cancelled() -> None:
     """Raise if the run was cancelled. An activity that finishes just then hides the cancel."""
-    if workflow.cancellation_reason() is not None:
+    if is_cancelled():
         raise asyncio.CancelledError
 
 
 def history_is_long() -> bool:
+    """Whether to roll over at the next point where no work is in flight."""
     info = workflow.info()
     return (
         info.is_continue_as_new_suggested()
@@ -44,6 +50,7 @@ def history_is_long() -> bool:
 
 
 def history_is_full() -> bool:
+    """Whether to roll over without waiting for the work in flight."""
     info = workflow.info()
     return (
         info.get_current_history_length() > TIMINGS.forced_rollover_events

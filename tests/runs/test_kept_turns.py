@@ -6,12 +6,18 @@ import uuid
 from contextlib import closing
 
 import pytest
+from temporalio import activity
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import Worker
 
 from forgetting import forget, temporal  # noqa: F401
 from perdure import PerdureError, RunError, tool
+from perdure.protocol.names import early_guard_id
 from perdure.testing import Fault, Reply, ToolCall
+from perdure.workflows.children import AgentRunGuard
+from perdure.workflows.run import AgentRun
 from support import agent, eventually, on_both_stores, status_when, waiting
 
 
@@ -138,6 +144,49 @@ async def test_that_holds_after_temporal_has_dropped_the_history(rig, timings):
     await forget(rig, session)
     await handle.run("Hello?", session=session)
     assert rig.provider.requests[-1].user_texts == ["Refund me", "My address has changed", "Hello?"]
+
+
+async def terminate_unclaimed(rig, session, **settings):
+    """Send a message to a turn that gets no activity slot, and terminate it."""
+    workflows = [AgentRun, AgentRunGuard]
+    async with Worker(
+        rig.temporal, task_queue=rig.task_queue, workflows=workflows, max_cached_workflows=0
+    ):
+        run = await rig.client.agent("agent").start("Refund me", session=session, **settings)
+        await run.send("My address has changed")
+        await rig.temporal.get_workflow_handle(session).terminate()
+
+
+@pytest.fixture
+def idle_guards(monkeypatch):
+    """No guard gets to its work, as if it were still waiting for a slot."""
+
+    async def wait_for_a_slot(*_):
+        await activity.wait_for_worker_shutdown()
+        raise ApplicationError("no slot")
+
+    monkeypatch.setattr("perdure.activities.unread.guard_children", wait_for_a_slot)
+
+
+async def test_the_next_turn_finds_a_run_that_the_store_never_saw(rig, idle_guards):
+    await terminate_unclaimed(rig, session := rig.task_queue)
+    await (await rig.serve(["Noted."])).run("Hello?", session=session)
+    assert rig.provider.requests[-1].user_texts == ["Refund me", "My address has changed", "Hello?"]
+
+
+async def test_the_guard_keeps_the_input_of_a_first_turn_that_the_store_never_saw(rig):
+    await terminate_unclaimed(rig, session := rig.task_queue)
+    handle = await rig.serve(["Noted."])
+    await rig.temporal.get_workflow_handle(early_guard_id(session)).result()
+    await forget(rig, session)
+    await handle.run("Hello?", session=session)
+    assert rig.provider.requests[-1].user_texts == ["Refund me", "My address has changed", "Hello?"]
+
+
+async def test_such_input_is_refused_if_it_is_another_tenants(rig, idle_guards):
+    await terminate_unclaimed(rig, session := rig.task_queue, labels={"tenant": "a"})
+    await (await rig.serve(["Noted."])).run("Hello?", session=session, labels={"tenant": "b"})
+    assert rig.provider.requests[-1].user_texts == ["Hello?"]
 
 
 async def test_the_model_is_told_of_a_background_result_that_a_restore_has_lost(rig):

@@ -103,7 +103,7 @@ async def test_a_slow_store_holds_the_tool_back():
 @pytest.mark.parametrize("comes_back", [True, False])
 async def test_a_store_that_is_away_costs_progress_and_not_the_tool(timings, comes_back):
     timings.progress_patience = 0.05
-    timings.progress_retry = 0.01
+    timings.store_retry = 0.01
     log = Log(is_away=True)
     async with UserOutput(log, "call") as output:
         for _ in range(50):

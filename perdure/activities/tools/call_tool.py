@@ -1,6 +1,5 @@
 """The activity that calls a tool, and takes what comes back from work that was done elsewhere."""
 
-import asyncio
 from collections.abc import Awaitable
 from contextlib import suppress
 from datetime import timedelta
@@ -8,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from temporalio.service import RPCError
+from tenacity import RetryCallState
 
 from perdure.activities.runtime import Runtime
 from perdure.activities.tools import background, results
@@ -31,9 +31,8 @@ from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import preview, shorten
 from perdure.store.attempts import Attempt
 from perdure.store.calls import CallNotes, Child, LateRequest
-from perdure.store.database import StoreError
+from perdure.store.database import while_store_is_away
 
-STORE_RETRY_SECONDS = 1.0
 SIGNAL_TIMEOUT = timedelta(seconds=5)
 
 Progress = Message | Delegation | LateRequest
@@ -154,19 +153,21 @@ def _updates(
 async def _commit_patiently(
     attempt: Attempt, updates: list[AgentResponseUpdate], result: Message
 ) -> None:
-    """A tool's result can't be had again, so this attempt keeps it while the store is away."""
+    """Commit a result, waiting for the store if it is away. The tool can't be asked again."""
     is_reported = False
-    while True:
-        try:
-            return await attempt.commit(updates=updates, result=result)
-        except StoreError as error:
-            log.warning("holding a result until the store is back", error=error.message)
-            obstacle = pack(Obstacle(reason=str(error)))
+
+    async def report_obstacle(state: RetryCallState) -> None:
+        nonlocal is_reported
+        reason = str(state.outcome and state.outcome.exception())
+        log.warning("holding a result until the store is back", error=reason)
         if not is_reported:
             with suppress(RPCError):
+                obstacle = pack(Obstacle(reason=reason))
                 await own_run().signal(names.OBSTACLE_SIGNAL, obstacle, rpc_timeout=SIGNAL_TIMEOUT)
                 is_reported = True
-        await asyncio.sleep(STORE_RETRY_SECONDS)
+
+    retrying = while_store_is_away(before_sleep=report_obstacle)
+    await retrying(attempt.commit, updates=updates, result=result)
 
 
 async def _outcome(

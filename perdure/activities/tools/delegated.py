@@ -26,6 +26,9 @@ from perdure.protocol.response import (
     produced_in,
 )
 from perdure.store.attempts import Attempt
+from perdure.store.calls import Child
+from perdure.temporal.executions import start_event
+from perdure.temporal.failures import unless_not_found
 
 INLINE_TASK_BYTES = 8000
 MAX_ID_BYTES = 255
@@ -59,11 +62,34 @@ async def prepare(
     return work
 
 
+async def may_have_started(attempt: Attempt, child: Child) -> bool:
+    """Whether the child that an earlier attempt has noted may have been started.
+
+    Temporal may have dropped a child that it lacks. But an execution comes back to a call without
+    its child only if it has not started one, and so do those that it has rolled over into.
+    """
+    temporal, workflow_id = activity.client(), activity.info().workflow_id or ""
+    with unless_not_found():
+        await temporal.get_workflow_handle(child.id).describe()
+        return True
+    execution = attempt.writer.execution
+    with unless_not_found():
+        while execution:
+            if child.id.endswith(_suffix(execution, attempt)):
+                return False
+            started = await start_event(temporal, workflow_id, execution)
+            execution = started.continued_execution_run_id
+    return True
+
+
 def _child_id(call: FunctionCallContent, attempt: Attempt) -> str:
-    """It depends on the execution, so that a call gets a new child after a reset."""
-    digest = hashlib.sha256(f"{attempt.writer.execution}/{attempt.writer.key}".encode()).hexdigest()
-    whole = f"{activity.info().workflow_id}.{call.name}-{digest[:14]}"
+    whole = f"{activity.info().workflow_id}.{call.name}{_suffix(attempt.writer.execution, attempt)}"
     return whole.encode()[-MAX_ID_BYTES:].decode(errors="ignore")
+
+
+def _suffix(execution: str, attempt: Attempt) -> str:
+    """The end of a child's id. It depends on the execution, so a reset leads to a new child."""
+    return "-" + hashlib.sha256(f"{execution}/{attempt.writer.key}".encode()).hexdigest()[:14]
 
 
 async def resolve(

@@ -98,7 +98,7 @@ class Invocation:
             return results.failed(call, results.OUTCOME_UNKNOWN)
         was_reset = attempt.past.was_reset
         # Only a reset brings a call back to its start once its child has begun.
-        if child and await resets.has_started(child):
+        if child and await delegated.may_have_started(attempt, child):
             was_reset = self._may_have_run = True
             if child.is_unsafe:
                 return results.failed(call, results.OUTCOME_UNKNOWN)

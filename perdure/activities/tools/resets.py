@@ -9,7 +9,6 @@ from typing import NamedTuple
 from temporalio import activity
 from temporalio.client import WorkflowFailureError
 
-from perdure.activities.children import unless_not_found
 from perdure.activities.runtime import conversation
 from perdure.activities.tools import results
 from perdure.protocol import marks
@@ -23,6 +22,7 @@ from perdure.protocol.messages import Message, own_input
 from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt, StepResult
 from perdure.store.calls import Child
+from perdure.temporal.failures import unless_not_found
 
 STOP_SECONDS = 30.0
 """How long a sub-agent that a reset has left gets to stop, before its calls are listed."""
@@ -79,14 +79,6 @@ def notices_of(effects: Sequence[Effect]) -> list[str]:
     if more := len(effects) - len(shown):
         notices.append(f"a reset did not undo {more} more calls, which the transcript lists")
     return notices
-
-
-async def has_started(child: Child) -> bool:
-    """Whether the workflow has started the child. An attempt can be lost before it could."""
-    with unless_not_found():
-        await activity.client().get_workflow_handle(child.id).describe()
-        return True
-    return False
 
 
 async def effects_below(

@@ -10,8 +10,8 @@ from typing import Any, Self
 
 from temporalio import activity
 from temporalio.client import Client, WorkflowHandle
+from tenacity import RetryCallState
 
-from perdure.activities.children import unless_not_found
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent
 from perdure.agents.context import ToolContext
@@ -27,8 +27,9 @@ from perdure.protocol.requests import Injection, parse
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import plain
 from perdure.store.attempts import Attempt
-from perdure.store.database import Fenced, StoreError
+from perdure.store.database import Fenced, while_store_is_away
 from perdure.store.transactions import Writer
+from perdure.temporal.failures import unless_not_found
 from perdure.timings import TIMINGS
 
 MAX_EVENT_BYTES = 256_000
@@ -131,11 +132,7 @@ class UserOutput:
     async def _write_all(self) -> None:
         with suppress(Fenced):  # The attempt is about to be cancelled.
             while self._backlog or self._dropped:
-                try:
-                    await self._write()
-                except StoreError as error:
-                    log.warning("holding progress until the store is back", error=error.message)
-                    await asyncio.sleep(TIMINGS.progress_retry)
+                await while_store_is_away(before_sleep=_log_held_progress)(self._write)
 
     async def _write(self) -> None:
         batch = [*self._backlog]
@@ -177,6 +174,11 @@ class _Progress:
             reason = f"{name} has a `tool` hook but no `progress` hook"
             await self._output.notice(f"progress is withheld, because {reason}")
         await asyncio.sleep(0)  # A tool that emits in a tight loop must not hold up the worker.
+
+
+def _log_held_progress(state: RetryCallState) -> None:
+    error = state.outcome and state.outcome.exception()
+    log.warning("holding progress until the store is back", error=str(error))
 
 
 def _file_of(content: object) -> File:
