@@ -1,8 +1,4 @@
-"""The `AgentRunReader` workflow, through which a caller without a store reads a run.
-
-It holds no state, since each request brings its own position. So it simply ends when it is idle or
-its history is long, and a caller's next update-with-start brings up another.
-"""
+"""The workflows through which a caller has a worker read a run from the store, or replay it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,10 +18,16 @@ from perdure.workflows.waiting import history_is_long
 
 IDLE = timedelta(seconds=30)
 
+REPLAY_TIMEOUT = timedelta(days=1)
+
 
 @workflow.defn(name=names.READER_WORKFLOW, sandboxed=False)
 class AgentRunReader:
-    """Answers each update with one page of a run, which an activity reads from the store."""
+    """Answers each update with one page of a run, which an activity reads from the store.
+
+    It holds no state, since each request brings its own position. So it simply ends when it is idle
+    or its history is long, and a caller's next update-with-start brings up another.
+    """
 
     def __init__(self) -> None:
         self._used = False
@@ -56,3 +58,23 @@ class AgentRunReader:
         except PerdureError as error:
             raise ApplicationError(error.message, type=error.kind) from None
         return page
+
+
+@workflow.defn(name=names.REPLAY_WORKFLOW, sandboxed=False)
+class AgentRunReplay:
+    """Replays a run in one activity. That isn't retried, which would pay for the model twice."""
+
+    @workflow.run
+    async def run(self, request: RawValue) -> RawValue:
+        try:
+            report: RawValue = await workflow.execute_activity(
+                names.REPLAY,
+                request,
+                result_type=RawValue,
+                schedule_to_close_timeout=REPLAY_TIMEOUT,
+                heartbeat_timeout=heartbeat_timeout(),
+                retry_policy=RetryPolicy(maximum_attempts=1),
+            )
+        except ActivityError as error:
+            raise error.cause or error from None
+        return report

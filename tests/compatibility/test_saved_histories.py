@@ -24,9 +24,8 @@ from perdure.protocol.activity_io import (
 from perdure.protocol.inputs import InputIds
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.queue import WorkflowId
-from perdure.workflows.children import AgentRunActivity, AgentRunGuard
+from perdure.workflows.children import AgentRunActivity, AgentRunGuard, AgentRunNotification
 from perdure.workflows.loop import Loop
-from perdure.workflows.notification import AgentRunNotification
 from perdure.workflows.queue import AgentRunQueue, AgentRunTurn
 from perdure.workflows.reader import AgentRunReader
 from perdure.workflows.run import AgentRun

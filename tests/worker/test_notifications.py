@@ -203,7 +203,7 @@ async def test_the_end_is_told_after_a_wait_that_outlasts_the_watchers_history(
     rig, receiver, monkeypatch, timings
 ):
     timings.parent_poll = 0.01
-    monkeypatch.setattr("perdure.workflows.notification.history_is_long", is_second_look)
+    monkeypatch.setattr("perdure.workflows.children.history_is_long", is_second_look)
     run = await (await rig.serve([ASK], agent(refund), webhook=receiver.webhook)).start("Go")
     query = f"TaskQueue = '{rig.task_queue}' AND ExecutionStatus = 'ContinuedAsNew'"
 
