@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
 from temporalio import activity
@@ -21,7 +20,6 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.payloads import INLINE_BYTES
 from perdure.protocol.requests import Injection, RunRequest, read_argument
 from perdure.protocol.values import preview, shorten
-from perdure.store.runs import select_taken
 from perdure.temporal.executions import (
     converter_of,
     decode_arguments,
@@ -56,7 +54,7 @@ async def stash_input(runtime: Runtime, stash: Stash) -> Stashed:
     found = await _resolve(stash.injections, stash.run)
     injections = [item for item in found if isinstance(item, Injection)]
     notices = [shorten(item, 500) for item in found if isinstance(item, str)]
-    private = any(entry.screens_input for entry in runtime.catalog())
+    private = runtime.screens_any_input
     stored = await store.uploads.save(conversation(), injections, private=private)
     return Stashed(stored=stored.stored, count=stored.count, notices=notices[-MAX_NOTICES:])
 
@@ -110,7 +108,7 @@ async def rescue_input(runtime: Runtime, workflow_id: str, execution: str) -> No
             return
         run = last.raw_info.first_run_id
         start = await _start_of(workflow_id, last.run_id)
-        taken = await store.database.read(partial(select_taken, conversation=key, run=run))
+        taken = await store.taken(key, run)
         # The store may never have checked the run's labels, so the next turn has to.
         labels = start.request.labels if start.request else {}
         left = [

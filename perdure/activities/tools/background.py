@@ -36,7 +36,7 @@ async def has_room(
     transcript: Transcript, agent: ResolvedAgent, earlier: Sequence[FunctionCallContent]
 ) -> bool:
     """Whether one more call may start. The `earlier` calls of its message may be starting too."""
-    room = MAX_RUNNING - len(transcript.running)
+    room = MAX_RUNNING - len(transcript.state.running)
     if len(earlier) < room:  # Looking a tool up can mean asking a server.
         return True
     for name, count in Counter(full_name(call.namespace, call.name) for call in earlier).items():
@@ -55,7 +55,7 @@ def started(call: FunctionCallContent) -> FunctionResultContent:
 
 def find(transcript: Transcript, call_id: str) -> str:
     """The result id of a running call. If a server has used the id twice, it is the later one."""
-    result_ids = {call: result for result, call in transcript.running.items()}
+    result_ids = {call: result for result, call in transcript.state.running.items()}
     if call_id.strip() not in result_ids:
         running = preview(", ".join(result_ids), 2000) or "none"
         reason = f"No call {preview(call_id)!r} runs in the background. Those that do: {running}."

@@ -129,7 +129,7 @@ def shortened(transcript: Transcript, limits: LimitsById) -> dict[str, Shortened
     """
     found: dict[str, Shortened] = {}
     for message_id, limit in limits.items():
-        for result in transcript.outlines.get(message_id, ()):
+        for result in transcript.state.outlines.get(message_id, ()):
             if result.length > limit:
                 is_repeated = result.call_id in found
                 name = f"{result.call_id}#{len(found) + 1}" if is_repeated else result.call_id
@@ -155,7 +155,7 @@ def shown(transcript: Transcript, limits: LimitsById, reader_name: str) -> list[
             return known
         own = {name: item for name, item in every().items() if item.message_id == message_id}
         short = _with_excerpts(message, own, reader_name)
-        if transcript.shortened.get(message_id) == limits[message_id]:
+        if transcript.state.shortened.get(message_id) == limits[message_id]:
             transcript.excerpts[key] = short
         return short
 
@@ -199,8 +199,8 @@ def excerpt(text: str, limit: int, call_id: str, reader_name: str) -> str:
     def note(offset: int) -> str:
         return (
             f"\n[The middle is left out. The whole result has {len(text)} characters in {lines} "
-            f'lines. Call {reader_name}(call_id="{call_id}", offset={offset}) to read on, or give it a '
-            "pattern to search.]\n"
+            f'lines. Call {reader_name}(call_id="{call_id}", offset={offset}) to read on, or '
+            "give it a pattern to search.]\n"
         )
 
     half = max(limit - len(note(limit)), limit // 2) // 2
@@ -225,7 +225,7 @@ def reader(
             pattern: A regular expression, to list the lines that match. Begin it with (?i) to
                 ignore case. Leave it out to read a page.
         """
-        readable = shortened(transcript, transcript.shortened)
+        readable = shortened(transcript, transcript.state.shortened)
         if not (found := readable.get(call_id.strip())):
             latest = ", ".join(list(readable)[-20:])
             reason = f"No shortened result has the id {preview(call_id)!r}"

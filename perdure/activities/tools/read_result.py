@@ -1,3 +1,5 @@
 """Moved to `excerpts`."""
 
-from perdure.activities.tools.excerpts import reader as reader
+from perdure.activities.tools.excerpts import STRIDE, page, reader, search
+
+__all__ = ["STRIDE", "page", "reader", "search"]
