@@ -152,7 +152,7 @@ async def terminate_unclaimed(rig, session, **settings):
     async with Worker(
         rig.temporal, task_queue=rig.task_queue, workflows=workflows, max_cached_workflows=0
     ):
-        run = await rig.client.agent("agent").start("Refund me", session=session, **settings)
+        run = await rig.remote.agent("agent").start("Refund me", session=session, **settings)
         await run.send("My address has changed")
         await rig.temporal.get_workflow_handle(session).terminate()
 
