@@ -15,7 +15,7 @@ from perdure.cli.questions import Asker
 from perdure.cli.render import RunView
 from perdure.cli.reports import spending
 from perdure.cli.terminal import note, say_json
-from perdure.client.relay import is_polled
+from perdure.temporal.executions import is_polled
 
 PATIENCE = 2.0
 """How many seconds a worker that Temporal lists may take before its silence is mentioned."""

@@ -36,7 +36,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import keywords_of
 from perdure.protocol.usage import cost_text
 from perdure.protocol.values import preview
-from perdure.store.totals import GROUPS
+from perdure.store.labels import GROUPS
 
 
 @command

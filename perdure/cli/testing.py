@@ -14,13 +14,13 @@ from perdure import Client
 from perdure.cli.command import QueueClient, command
 from perdure.cli.options import AsJson, Model, ResponseId, RunId
 from perdure.cli.terminal import note, say, say_json
-from perdure.client.relay import is_polled
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.recording import Recording, ReplayReport, ReplayRequest, Spending
 from perdure.protocol.usage import cost_text
 from perdure.store import catalog
+from perdure.temporal.executions import is_polled
 from perdure.temporal.failures import translated
 
 Sources = Annotated[
