@@ -1,7 +1,7 @@
 """The activity that calls the model: begin, catch up, ask, decide, report and commit.
 
-Each stage returns a value for the next. Only this file reads the `ModelTurn`, and it hands each
-stage the parts that it needs.
+Each stage returns a value for the next. Once the turn has caught up, each is handed only the parts
+of the `ModelTurn` that it needs.
 """
 
 from dataclasses import replace
@@ -64,10 +64,8 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
     agent = ResolvedAgent(runtime, attempt, turn.options)
 
     # Ask the model, and decide what follows.
-    tries, throttle = (
-        Tries.before(turn),
-        preflight.Throttle(runtime, turn.priority, turn.fairness_key),
-    )
+    tries = Tries.before(turn)
+    throttle = preflight.Throttle(runtime, turn.priority, turn.fairness_key)
     call = ModelAttempt(runtime, attempt, agent, draft_id, tries, time_left, throttle)
     ending = await _ask(call, attempt, agent, turn, tries, news)
     move = decide(ending, tries)
@@ -135,7 +133,7 @@ async def _ask(
             is_crowded = request and compaction.is_crowded(attempt.context_tokens, size)
             is_due = tries.needs_summary or is_crowded
             if is_due and (parts := view.split(drastic=tries.compactions > 0)):
-                return await call.summarise(choice.model, view, parts, needs_price=needs_price)
+                return await call.summarise(choice, view, parts, needs_price=needs_price)
             return Compacted() if tries.needs_summary else await call.answer(choice, view, size)
     except Exception as error:
         return await call.failed(error, choice, view)

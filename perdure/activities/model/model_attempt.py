@@ -96,7 +96,7 @@ class ModelAttempt:
         model, request = choice.model, await self._request(choice, view)
         if wait := await self._throttle.admit(model.name, request):
             return wait
-        async with aclosing(self._stream(model, view, request)) as updates:
+        async with aclosing(self._stream(choice, view, model, request)) as updates:
             async for update in updates:
                 await self._draft.check_ids(update)
                 self._draft.add(update)
@@ -122,10 +122,10 @@ class ModelAttempt:
         return await self._judge(size)
 
     async def summarise(
-        self, model: Model, view: View, parts: compaction.Split, *, needs_price: bool
+        self, choice: Choice, view: View, parts: compaction.Split, *, needs_price: bool
     ) -> Compacted | Later:
         """Write a summary of the older parts, with the agent's model for that if it has one."""
-        settings = self._agent.agent.compaction or {}
+        model, settings = choice.model, self._agent.agent.compaction or {}
         if other := settings.get("model"):
             model = await self._agent.other_model(other)
             self._uses_summary_model = True
@@ -136,8 +136,8 @@ class ModelAttempt:
             return replace(wait, is_for_summary=True)
         self._is_summarising = True
         self._attempt.note(model=model.name, is_summary=True)
-        stream, instructions = partial(self._stream, model, view), settings.get("instructions")
-        summariser = compaction.Summariser(stream, instructions, self._agent.options)
+        stream, options = partial(self._stream, choice, view, model), self._agent.options
+        summariser = compaction.Summariser(stream, settings.get("instructions"), options)
         text = await summariser.summarise(parts.older)
         if view.remedy:
             news = f"the conversation could only be summarised {view.remedy.description}"
@@ -229,25 +229,25 @@ class ModelAttempt:
             request = replace(request, options={**request.options, "tool_choice": "none"})
         return request
 
-    def _stream(self, model: Model, view: View, request: ModelRequest) -> Updates:
+    def _stream(self, choice: Choice, view: View, model: Model, request: ModelRequest) -> Updates:
         """Pass a request through the gates, the middleware and telemetry to the model.
 
         In that order, gates see what would be published, and telemetry the model's own calls.
         """
-        self._has_streamed = True
-        agent, ask = self._agent, partial(self._ask_model, model, view)
+        agent, self._has_streamed = self._agent, True
+
+        def ask(request: ModelRequest) -> Updates:
+            # Roles are made to alternate last, because middleware can add messages.
+            request = alternate(request) if view.omissions.alternate else request
+            if model is choice.model:
+                request = replace(request, context_window=agent.agent.context_window)
+            return self._meter.stream(model, request)
+
         chain = [*agent.gates, *agent.middleware]
         if not self._hooks:
             return through_model(chain, agent.ctx, request, ask)
         telemetry = ModelTelemetry(self._hooks, model.name, self.deadline)
         return telemetry.showing(through_model([*chain, telemetry], agent.ctx, request, ask))
-
-    def _ask_model(self, model: Model, view: View, request: ModelRequest) -> Updates:
-        # Roles are made to alternate last, because middleware can add messages.
-        request = alternate(request) if view.omissions.alternate else request
-        if not self._uses_summary_model:
-            request = replace(request, context_window=self._agent.agent.context_window)
-        return self._meter.stream(model, request)
 
     async def _judge(self, size: int | None) -> Answered:
         """Finish the draft, check it as an answer, and plan its calls."""
