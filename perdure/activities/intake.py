@@ -10,12 +10,10 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from temporalio import activity
-
 from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.step import TimeLeft, chain_to, context_of, owner_of
 from perdure.activities.tools import background
-from perdure.activities.unread import ranks_by_lane, rescue_input
+from perdure.activities.unread import ranks_by_lane, rescue_earlier_runs
 from perdure.agents.guards import unavailable
 from perdure.agents.middleware import through_input
 from perdure.calling import culprit_of
@@ -89,7 +87,8 @@ class Intake:
 
     async def take(self) -> list[Input]:
         """Return what to add to the transcript, in order."""
-        await self._rescue()
+        if self._request and self._request.session:
+            await rescue_earlier_runs(self._runtime, self._run)
         if not self._is_allowed():
             await self._discard_all()
             return []
@@ -113,13 +112,6 @@ class Intake:
         if accepted and self._attempt.request.session and not self._has_messages():
             await self._begin_with_input()
         return earlier + accepted
-
-    async def _rescue(self) -> None:
-        """Save what the session's previous run had accepted, if that run was terminated."""
-        if not (self._request and self._request.session):
-            return
-        if follows := await self._runtime.store.link(self._key, self._run, "follows"):
-            await rescue_input(self._runtime, activity.info().workflow_id or "", follows)
 
     async def _in_order(self, found: list[_Fetched]) -> list[_Fetched]:
         """Restore the order of the messages that a reset has applied again.

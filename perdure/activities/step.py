@@ -12,7 +12,7 @@ from pydantic_core import from_json
 from temporalio import activity
 
 from perdure.activities.runtime import Runtime
-from perdure.activities.tools.read_result import reader
+from perdure.activities.tools.excerpts import reader
 from perdure.agents.agent import check_models, check_text
 from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.external import caller_tool, cancel_background

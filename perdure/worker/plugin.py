@@ -22,10 +22,10 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from perdure.activities import define
 from perdure.activities.children import await_child, await_close
+from perdure.activities.intake import find_resends
 from perdure.activities.lifecycle import close_run, publish_events
 from perdure.activities.model.call_model import call_model
 from perdure.activities.read_page import read_page
-from perdure.activities.resends import find_resends
 from perdure.activities.runtime import Runtime
 from perdure.activities.telemetry import Hook
 from perdure.activities.tools.call_tool import call_tool

@@ -6,7 +6,7 @@ import pytest
 from perdure import Agent, Content, Message, Middleware, tool
 from perdure.activities.model.degrading import View
 from perdure.activities.tools import excerpts
-from perdure.activities.tools.read_result import STRIDE, page, reader, search
+from perdure.activities.tools.excerpts import STRIDE, page, reader, search
 from perdure.agents.context import ToolContext
 from perdure.protocol.content import FunctionCallContent
 from perdure.protocol.moves import Degradation
