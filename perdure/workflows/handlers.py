@@ -158,7 +158,7 @@ class Handlers:
         self._state.accept_unread(mode, workflow.info().run_id, place, id)
 
     def _should_defer(self, arguments: Sequence[RawValue]) -> bool:
-        """Input that is large, or one of a burst, stays in the history for an activity to read.
+        """Whether to leave input in the history for an activity, as it is large or in a burst.
 
         Checking it here would delay the workflow task, and passing it on would double the history.
         """
@@ -173,7 +173,7 @@ class Handlers:
         decide(self._state.open_calls, decision)
 
     async def _respond(self, answer: Answer) -> None:
-        """Answers to one call take turns, and each learns whether it was right."""
+        """Submit an answer. Those to one call take turns, so each learns whether it was right."""
         await self._await_call(answer)
         check_reply(self._state.open_calls, answer)
         async with self._answer_locks[answer.call_id]:

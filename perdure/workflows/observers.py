@@ -96,7 +96,7 @@ class Observers:
             self._flushed = self._state.turn
 
     def _index(self, phase: Phase) -> None:
-        """Each upsert is billed, so attributes that the run's start has set are not set again."""
+        """Update the search attributes. Each upsert is billed, so it must change something."""
         policy, wanted = self._state.policy, (self._state.agent, phase.name)
         if policy.searchable:
             is_incomplete = policy.indexes_labels or not policy.keeps_start_attributes
@@ -126,7 +126,7 @@ class Observers:
         return self._phase(), state.agent, progress, own_waits, for_caller
 
     def _request_for_budget(self) -> object:
-        """It changes whenever the calling run has to be asked anew."""
+        """A value that changes whenever the calling run has to be asked for budget again."""
         state = self._state
         is_asking = state.orders and state.orders.may_ask and asks_for_budget(state)
         return (state.orders, state.switches, self._has_claims()) if is_asking else None
@@ -135,7 +135,7 @@ class Observers:
         return any(agent.claim for agent in self._state.sub_agents)
 
     def _has_pause_below(self) -> bool:
-        """Only the flag counts, so that a history of release 0.1.0 replays without new reports."""
+        """Whether a sub-agent has reported a pause. Its state would add reports to old replays."""
         return any(agent.report and agent.report.has_pause for agent in self._state.sub_agents)
 
     def _report(self, status: RunStatus, final: bool) -> None:

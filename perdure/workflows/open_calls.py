@@ -73,9 +73,6 @@ class CallOrigin(Wire):
     step: int
 
 
-Origin = CallOrigin
-
-
 class OpenCall(PlannedCall):
     """A tool call that has no result yet. Its fields are stored, and `stage` interprets them."""
 

@@ -178,7 +178,7 @@ def _initial_state(start: RawValue) -> RunState:
 
 @contextmanager
 def _outliving_a_cancel() -> Iterator[None]:
-    """The SDK raises a cancel in a handler that waits, and would then end the run on the spot."""
+    """Turn the cancel of a handler that waits into a refusal. It would end the run at once."""
     try:
         yield
     except asyncio.CancelledError:

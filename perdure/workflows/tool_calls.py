@@ -220,6 +220,3 @@ class BackgroundCalls:
             self.error = error
         finally:
             del self._tasks[id(call)]
-
-
-Calls, Background = CallRunner, BackgroundCalls

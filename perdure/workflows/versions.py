@@ -119,7 +119,7 @@ def _uses_new_names(request: Request) -> bool:
 
 
 def _has_openai_input(arguments: Sequence[RawValue]) -> bool:
-    """A request no longer shows how its input was spelt, so this looks at what was sent."""
+    """Whether the input was sent in OpenAI's format, which the parsed request no longer shows."""
     sent = workflow.payload_converter().from_payload(arguments[0].payload) if arguments else None
     if isinstance(sent, dict) and not sent.keys() & {"role", "type"}:
         sent = sent.get("input")

@@ -8,7 +8,7 @@ import hashlib
 import json
 from dataclasses import dataclass, field
 
-from perdure.activities.model.plans import summary_of
+from perdure.activities.model.answer import summary_of
 from perdure.activities.tools import results
 from perdure.protocol.activity_io import PlannedCall
 from perdure.protocol.content import FunctionApprovalRequestContent, FunctionCallContent

@@ -42,7 +42,7 @@ Progress = Message | Delegation | LateRequest
 async def call_tool(
     runtime: Runtime, step: ToolInput, started: Awaitable[Progress] | None = None
 ) -> ToolOutcome:
-    """A read-only call may have `started` before it had a claim."""
+    """Claim a call and make it. A read-only one may have `started` before it had a claim."""
     is_denied = step.decision is not None and not step.decision.approved
     try:
         return await runtime.attempt(
@@ -102,7 +102,7 @@ async def result_of(
 
 
 async def _notes_of(attempt: Attempt, step: ToolInput) -> CallNotes:
-    """An answer is a step of its own, which needs the call's notes only for a late decision."""
+    """Read the step's notes. An answer's step needs those of its call, for a late decision."""
     if not (step.is_answer and step.decision and step.decision.call_id.startswith(LATE_REQUEST)):
         return await attempt.notes()
     name = results.step_name(step.result_id, step.background)
@@ -200,12 +200,12 @@ def report(step: ToolInput, result: Message) -> ToolOutcome:
 
 
 def _room(step: ToolInput, asking: Message) -> int:
-    """The workflow keeps the arguments of all waiting calls, so they share one payload's room."""
+    """This call's share of the bytes that the workflow keeps of waiting calls' arguments."""
     return ARGUMENT_BYTES // (background.MAX_RUNNING if step.background else len(asking.calls))
 
 
 def _pending(call: FunctionCallContent, result: Message, room: int) -> PendingCall:
-    """Whoever answers an approved call is shown the arguments that were approved."""
+    """Describe a call that waits for an answer, with the arguments that were approved."""
     for content in result.contents:
         if isinstance(content, FunctionApprovalResponseContent):
             call = content.function_call

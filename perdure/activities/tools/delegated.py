@@ -113,7 +113,7 @@ async def resolve(
 async def _answer_of(
     runtime: Runtime, run_id: str, cut_off: str | None, output: UserOutput
 ) -> object:
-    """A sub-agent's answer is in the store, since it may be too large for a payload."""
+    """Read a sub-agent's answer from the store, since it may be too large for a payload."""
     messages = await runtime.store.transcript(conversation(run_id))
     await output.sub_agent_answered(run_id, messages)
     text = AgentResponse(messages=messages).answer
@@ -125,7 +125,7 @@ async def _answer_of(
 
 
 async def _download(runtime: Runtime, stored: Stored) -> object:
-    """A client uploads a large answer as one message, whose text is the answer as JSON."""
+    """Read a large answer, which a client has uploaded as a message whose text is JSON."""
     try:
         match (await runtime.store.uploads.read(conversation(), stored)).injections:
             case [Injection(input=[message])]:

@@ -285,7 +285,8 @@ def search(text: str, pattern: str, offset: int, size: int, seconds: float = SEA
 
 
 def _compile(pattern: str) -> regex.Pattern[str]:
-    """Only the counts of groups can nest. In verbose mode, spaces could hide a count."""
+    """Compile a pattern, unless that could take too long or search backwards."""
+    # Only the counts of groups can nest. In verbose mode, spaces could hide a count.
     counts = [(group, max(int(digits), 1)) for group, digits in _COUNT.findall(pattern)]
     flat = len(pattern) + sum(count for group, count in counts if not group)
     if flat * math.prod(count for group, count in counts if group) > MAX_UNROLLED:

@@ -49,10 +49,7 @@ class _Elsewhere(Unwind):
 
 
 class Invocation:
-    """Whatever goes wrong with a tool is something to tell the model.
-
-    `additional_properties` has the marks that say what the result means for the run.
-    """
+    """Makes one attempt at a call. Whatever goes wrong with the tool becomes its result."""
 
     def __init__(
         self,
@@ -67,6 +64,7 @@ class Invocation:
         self.consent = approvals.consent_of(asking.calls[step.index], step.decision, notes.late)
         self._call = call = self.consent.given
         self.additional_properties: dict[str, Any] = {}
+        """The marks that say what the result means for the run."""
         self._output = UserOutput(attempt, call.call_id)
         self._may_have_run = attempt.number > 1 or bool(notes.late and notes.late.may_have_run)
         """Whether an earlier attempt was cut short, so that "not run" could be untrue."""
@@ -78,7 +76,7 @@ class Invocation:
         """Whether the tool's latest call gave a result. It is None if middleware has made none."""
 
     async def make(self) -> FunctionResultContent | Delegation | LateRequest:
-        """Raises WrongAnswer if the step brings an answer that the tool doesn't take."""
+        """Make the call. Raises WrongAnswer if the step brings an answer that the tool refuses."""
         async with self._output:
             result = (None if self._step.returned else await self._foregone()) or await self._make()
         if files := self._output.files:

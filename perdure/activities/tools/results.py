@@ -83,7 +83,7 @@ def result_id(asking: Message, index: int) -> str:
 
 
 def step_name(result_id: str, background: bool = False, is_answer: bool = False) -> str:
-    """A call has further steps for its work in the background, and for an answer from outside."""
+    """The name of a call's step, or of that for its work in the background or for its answer."""
     return result_id + "-background" * background + "-answer" * is_answer
 
 
@@ -107,7 +107,7 @@ async def load(
 
 
 def _stored(name: str, start: StepResult | None, answer: StepResult | None) -> StoredResult:
-    """An answer counts over what the function came to, and keeps the files that it attached."""
+    """Combine a call's steps. An answer overrides the function's result, but keeps its files."""
     own = Message.model_validate_json(start.json) if start and start.json else None
     if start and not own and not start.is_claimed and not start.notes.child:
         own = _left_undecided(name, start.notes.late) if start.notes.late else None
@@ -194,7 +194,7 @@ def succeeded(call: FunctionCallContent, value: object) -> FunctionResultContent
 
 
 def _checked(item: Content, index: int) -> Content:
-    """A broken file becomes a note, so that the model still gets the rest of the result."""
+    """Return the item, or a note in place of a broken file, so that the model gets the rest."""
     try:
         return _ITEM.validate_python(check_files(item.to_dict(), f"result.{index}"))
     except ValueError as error:

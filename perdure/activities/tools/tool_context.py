@@ -39,12 +39,12 @@ MAX_ATTACHED_BYTES = 64_000_000
 
 
 def own_run() -> WorkflowHandle[Any, Any]:
-    """The handle names no execution, since the run may roll over during the call."""
+    """The handle of this activity's run. It names no execution, since the run may roll over."""
     return activity.client().get_workflow_handle(activity.info().workflow_id or "")
 
 
 async def announce_sub_agent(attempt: Attempt, call_id: str, run_id: str | None) -> None:
-    """Subscribers find the sub-agent by this event, so it is stored before the sub-agent starts."""
+    """Publish the event by which subscribers find a sub-agent, before that starts."""
     event = RunEvent(type="sub_agent_started", call_id=call_id, run_id=run_id)
     await attempt.commit(updates=[AgentResponseUpdate(event=event)])
 
@@ -197,7 +197,7 @@ def _file_of(content: object) -> File:
 
 
 def _size_of(file: File) -> int:
-    """Decoding also finds broken base64 now, while the tool can still be told."""
+    """The file's size in bytes. Decoding finds broken base64 while the tool can still be told."""
     return len(file.data if isinstance(file, DataContent) else file.uri)
 
 
