@@ -67,7 +67,7 @@ async def guard_run(runtime: Runtime, caller: Caller) -> ExecutionEnd:
             request = await runtime.store.latest_request(conversation(caller.id))
             request = request or (await _start_of(caller.id, caller.execution)).request
             if request and request.session:
-                await rescue_input(runtime, caller.id, caller.execution)
+                await _rescue_input(runtime, caller.id, caller.execution)
     return ending
 
 
@@ -81,7 +81,7 @@ async def rescue_earlier_runs(runtime: Runtime, run: str) -> None:
     follows = runtime.store.link(conversation(), run, "follows")
     for execution in dict.fromkeys(await asyncio.gather(follows, _guarded_early(workflow_id))):
         if execution:
-            await rescue_input(runtime, workflow_id, execution)
+            await _rescue_input(runtime, workflow_id, execution)
 
 
 async def _guarded_early(workflow_id: str) -> str | None:
@@ -93,7 +93,7 @@ async def _guarded_early(workflow_id: str) -> str | None:
     return None
 
 
-async def rescue_input(runtime: Runtime, workflow_id: str, execution: str) -> None:
+async def _rescue_input(runtime: Runtime, workflow_id: str, execution: str) -> None:
     """If this execution's run was terminated, keep what it has not delivered for the next turn.
 
     Storing each message before its receipt would cost every `send` an activity, so the input is

@@ -64,11 +64,9 @@ from perdure.worker.search_attributes import indexing
 from perdure.worker.settings import with_named_middleware
 from perdure.worker.stalls import reporting_stalls
 from perdure.worker.webhook import Webhook, notifier
-from perdure.workflows.children import AgentRunActivity, AgentRunGuard
-from perdure.workflows.notification import AgentRunNotification
+from perdure.workflows.children import AgentRunActivity, AgentRunGuard, AgentRunNotification
 from perdure.workflows.queue import AgentRunQueue, AgentRunTurn
-from perdure.workflows.reader import AgentRunReader
-from perdure.workflows.replay import AgentRunReplay
+from perdure.workflows.reader import AgentRunReader, AgentRunReplay
 from perdure.workflows.run import AgentRun
 
 MAX_READERS = 1000

@@ -1,5 +1,0 @@
-"""Moved to `excerpts`."""
-
-from perdure.activities.tools.excerpts import STRIDE, page, reader, search
-
-__all__ = ["STRIDE", "page", "reader", "search"]

@@ -1,3 +1,0 @@
-"""Moved to `children`."""
-
-from perdure.workflows.children import AgentRunNotification as AgentRunNotification

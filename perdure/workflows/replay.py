@@ -1,3 +1,0 @@
-"""Moved to `reader`."""
-
-from perdure.workflows.reader import AgentRunReplay as AgentRunReplay
