@@ -46,9 +46,11 @@ _refusals: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar(
 @contextmanager
 def isolated(provider: ScriptedProvider) -> Iterator[None]:
     """During the block, no request of an agent's model leaves for another server."""
+    # With httpx's own transport, requests are caught too, and lose the environment's headers.
+    http = httpx2.AsyncClient(verify=False, trust_env=False)
 
     def connect(model: SdkModel[Any]) -> Any:
-        return model._shared_client(provider.url, KEY)
+        return model._shared_client(provider.url, KEY).with_options(http_client=http)
 
     patches: list[Any] = [
         mock.patch.dict(os.environ, provider.env),
