@@ -1,4 +1,4 @@
-"""The ASGI app."""
+"""The ASGI app: its settings, its routes, and how it answers errors."""
 
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
@@ -9,20 +9,35 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from perdure.client.client import Client
 from perdure.gateway import ag_ui, chat, runs, updates
 from perdure.gateway.access import Access, names
 from perdure.gateway.bodies import MAX_BODY_BYTES
-from perdure.gateway.errors import error_response
 from perdure.gateway.grants import Authorize
 from perdure.gateway.openapi import document
 from perdure.gateway.overrides import OVERRIDES
 from perdure.gateway.routing import Endpoint, json_response
 from perdure.gateway.scope import Gateway, RequestScope
 from perdure.gateway.ui import Retries
-from perdure.protocol.errors import PerdureError
+from perdure.protocol.errors import PerdureError, RunError, failure_of
+
+_STATUSES = {
+    "invalid_input": 400,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "method_not_allowed": 405,
+    "too_large": 413,
+    "unsupported_media_type": 415,
+    "internal": 500,
+    "not_installed": 501,
+    "temporal": 502,
+    "unavailable": 503,
+    "store_unavailable": 503,
+}
+"""Other kinds, such as `run_ended`, are conflicts with the run's state, and get a 409."""
 
 
 def create_app(
@@ -114,12 +129,13 @@ ENDPOINTS = [
 
 
 async def _answer_error(request: Request, error: Exception) -> Response:
-    if isinstance(error, PerdureError):
-        return error_response(error)
-    if not isinstance(error, HTTPException):  # The server logs it; its text may hold secrets.
-        return error_response(PerdureError("internal", "the gateway failed; see its log"))
-    kinds = {401: "unauthorized", 404: "not_found", 405: "method_not_allowed"}
-    failure = {"kind": kinds.get(error.status_code, "forbidden"), "message": error.detail}
-    response = json_response(failure, error.status_code)
-    response.headers.update(error.headers or {})
-    return response
+    if isinstance(error, HTTPException):
+        kinds = {401: "unauthorized", 404: "not_found", 405: "method_not_allowed"}
+        failure = {"kind": kinds.get(error.status_code, "forbidden"), "message": error.detail}
+        return JSONResponse(failure, error.status_code, error.headers)
+    if not isinstance(error, PerdureError):  # The server logs it; its text may hold secrets.
+        error = PerdureError("internal", "the gateway failed; see its log")
+    # A run's own failure is a 424, whatever its kind: the request for it was in order.
+    status = 424 if isinstance(error, RunError) else _STATUSES.get(error.kind, 409)
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return JSONResponse(failure_of(error).to_dict(), status, headers)

@@ -25,14 +25,18 @@ MAX_TOKENS = 500_000
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
 
 
-async def read_json(request: Request, max_bytes: int) -> Any:
-    """The body as plain data. No body is an empty object."""
+async def read_json(request: Request) -> Any:
+    """Read the body as plain data. No body is an empty object."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     # A page can post a form or plain text anywhere without asking, but not JSON.
     unsupported = PerdureError("unsupported_media_type", "send Content-Type: application/json")
     if media_type not in ("application/json", ""):
         raise unsupported
-    if not (body := await _read(request, max_bytes)):
+    try:
+        body = await request.body()
+    except ClientDisconnect:
+        raise PerdureError("invalid_input", "the body was cut short") from None
+    if not body:
         return {}
     if not media_type:
         raise unsupported
@@ -42,28 +46,30 @@ async def read_json(request: Request, max_bytes: int) -> Any:
         return plain(json.loads(text, parse_constant=_refuse_constant))
 
 
-async def _read(request: Request, max_bytes: int) -> bytearray:
+def limited(request: Request, max_bytes: int) -> Request:
+    """Return the request with a body that raises `too_large` when it is read past the limit."""
     megabytes = max_bytes * 3 / 4 / 1e6  # Files travel in base64.
     too_large = PerdureError(
         "too_large",
         f"the message is too large; its files may take about {megabytes:.3g} MB in all "
         f"(the body is over the limit of {max_bytes:,} bytes)",
     )
-    if int(request.headers.get("content-length", 0)) > max_bytes:
-        raise too_large
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > max_bytes:
-                raise too_large
-    except ClientDisconnect:
-        raise PerdureError("invalid_input", "the body was cut short") from None
-    return body
+    announced, size = int(request.headers.get("content-length", 0)), 0
+
+    async def receive() -> Message:
+        nonlocal size
+        if announced > max_bytes:
+            raise too_large
+        message = await request.receive()
+        if (size := size + len(message.get("body", b""))) > max_bytes:
+            raise too_large
+        return message
+
+    return Request(request.scope, receive)
 
 
 def _check_shape(text: str) -> None:
-    """Look before parsing: tiny values cost many times their size in memory and time."""
+    """Refuse deep or finely divided JSON, whose parsing would cost many times its size."""
     depth = 0
     for count, token in enumerate(_TOKEN.finditer(text), 1):
         mark = text[token.start()]

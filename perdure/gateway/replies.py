@@ -60,7 +60,7 @@ class Replies:
     async def calls_for_page(
         self, waiting: Collection[PendingCall], tools: Collection[str]
     ) -> list[PendingCall]:
-        """Those calls of the client-side `tools` that this caller may answer."""
+        """Return those calls of the client-side `tools` that this caller may answer."""
         calls = [call for call in waiting if call.name in tools and self.may_answer(call)]
         return calls if calls and await self.are_allowed() else []
 

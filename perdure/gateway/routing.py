@@ -15,6 +15,7 @@ from starlette.routing import Match, Route
 from starlette.types import Scope
 
 from perdure.gateway.bodies import EVENT_STREAM as EVENT_STREAM
+from perdure.gateway.bodies import limited, read_json
 from perdure.gateway.scope import Gateway, RequestScope
 from perdure.protocol import requests
 from perdure.protocol.errors import invalid_input
@@ -53,7 +54,7 @@ class Endpoint:
         async def respond(request: Request) -> Response:
             if not self.public:
                 gateway.access.admit(request)
-            call = RequestScope(request, gateway)
+            call = RequestScope(limited(request, gateway.max_body_bytes), gateway)
             response = await self.handler(call, **await self._arguments(call))
             if isinstance(response, EventSourceResponse):
                 response.ping_interval = gateway.keep_alive
@@ -69,7 +70,7 @@ class Endpoint:
             with invalid_input("query"):
                 arguments["query"] = self.query_type.model_validate(given)
         if self.body_type:
-            arguments["body"] = _parse_body(call, self.body_type, await call.json())
+            arguments["body"] = _parse_body(call, self.body_type, await read_json(call.request))
         return arguments
 
 

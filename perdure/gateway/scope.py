@@ -1,4 +1,4 @@
-"""Reading an HTTP request, and finding or starting the run that it is about."""
+"""Finding or starting the run that an HTTP request is about, with the caller's rights."""
 
 import asyncio
 import uuid
@@ -54,7 +54,7 @@ class Gateway:
     _connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def connected(self) -> Client:
-        """Connect at the first request, because a mounted app has no lifespan."""
+        """Return the client. It connects at the first request: a mounted app has no lifespan."""
         async with self._connecting:
             self.client = self.client or await connect()
         return self.client
@@ -73,7 +73,7 @@ class RequestScope:
 
     async def json(self) -> Any:
         """The body as plain data, within the limits of size and depth."""
-        return await read_json(self.request, self.gateway.max_body_bytes)
+        return await read_json(self.request)
 
     def parse(self, kind: type[R], value: object) -> R:
         """Read a request, and refuse overrides that the operator hasn't allowed."""
@@ -95,7 +95,7 @@ class RequestScope:
         return Grant() if verdict is True else verdict
 
     def grant_for(self, run_id: str, agent: str | None = None) -> Grant | None:
-        """The caller's rights with `agent`, or else with the agent that has the run.
+        """Return the caller's rights with `agent`, or else with the agent that has the run.
 
         Without a hook it is None: the caller is then the operator's own service, with all rights.
         """
@@ -135,13 +135,13 @@ class RequestScope:
             await self.authorize(owners[0] if owners else None, run.id)
 
     async def labels_for(self, agent: str) -> Mapping[str, str]:
-        """The labels that the hook would give a new conversation of this caller."""
+        """Return the labels that the hook would give a new conversation of this caller."""
         run_id = f"{agent}-{uuid.uuid4().hex}"
         await self.authorize(agent, run_id)
         return self._grants.pop((agent, run_id)).labels
 
     async def run(self, run_id: str) -> Run:
-        """The latest run with this id, authorised under the agent that has it now.
+        """Return the latest run with this id, authorised under the agent that has it now.
 
         A queued turn's id gives that turn's run, to a caller who may reach its session.
         """
@@ -162,7 +162,7 @@ class RequestScope:
     async def find(
         self, run_id: str, agent: str | None = None, *, in_store: bool = True
     ) -> Run | None:
-        """As `run`, but None if there is none. The `agent` that a caller names is checked too."""
+        """Return the latest run, authorised, or None. A caller's `agent` is authorised too."""
         _check_id(run_id)
         if agent is not None:
             await self.authorize(agent, run_id)
@@ -238,7 +238,7 @@ class RequestScope:
         )
 
     async def _allowed_agents(self, request: StartRequest, run_id: str) -> list[str] | None:
-        """The agents that may answer this turn, or None if all that could are allowed.
+        """Return the agents that may answer this turn, or None if all that could are allowed.
 
         The turn may queue, and the run ahead of it may hand the conversation off.
         """
