@@ -1,24 +1,28 @@
 """PostgreSQL, for workers on many hosts.
 
-Work runs in threads, on connections from psycopg's pool. Its waits are counted in short ticks and
-not by the clock, so that a process that has stalled doesn't blame the server.
+Work runs in threads, on connections from psycopg's pool. Each try at it has a deadline, at which
+its socket is shut. Waits are counted in short ticks and not by the clock, so that a process that
+has stalled doesn't blame the server.
 """
 
 import asyncio
 import logging
-import secrets
+import math
+import socket
+import threading
 import time
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
 import psycopg
-from psycopg.abc import PQGen
+from psycopg import OperationalError
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.errors import IdleInTransactionSessionTimeout, ReadOnlySqlTransaction
+from psycopg.pq import Format
 from psycopg.rows import TupleRow
 from psycopg_pool import ConnectionPool, PoolTimeout
 
@@ -29,12 +33,12 @@ from perdure.timings import TIMINGS
 T = TypeVar("T")
 
 POOL_SIZE = 8
-TRIES = 3
-"""How often work is begun, if it keeps losing its connection before it commits."""
+PATIENCE = (1, 10, math.inf)
+"""By how much each try at a piece of work stretches the deadline, up to that of long work."""
 TICK_SECONDS = 0.1
 CONNECTION_SECONDS = 10.0
 FAST_POLL_SECONDS = 0.05
-"""They look this often while no connection listens, which is always so behind a pooler."""
+"""Readers look this often while no connection listens, which is always so behind a pooler."""
 NOTIFICATION_BYTES = 7000
 
 _NETWORK = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
@@ -51,140 +55,126 @@ _CONFIGURE = "SELECT " + ", ".join(
 _FOR_SESSION = _CONFIGURE.format(is_local="false")
 _FOR_TRANSACTION = _CONFIGURE.format(is_local="true")
 _BACKEND = "SELECT pg_backend_pid()"
-_AT_WORK = (
-    "SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND starts_with(query, %s) "
-    "AND COALESCE(wait_event, '') NOT IN ('ClientRead', 'ClientWrite', 'SyncRep')"
-)
+_SILENT = "the server has stopped answering"
 
 # Callers get each failure as a StoreError, so the pool needn't print it too.
 logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
 
 
-class _GivenUp(psycopg.OperationalError):
-    """A wait has ended without an answer, and repeating the work would only wait again."""
+@dataclass(eq=False)
+class _Deadline:
+    """How long a connection may wait for an answer."""
+
+    seconds: float
+    waited: float = 0
+    has_passed: bool = False
+
+
+class _Deadlines:
+    """Shuts each socket whose deadline has passed, which ends any wait on it with an error.
+
+    Its thread lives only while there are deadlines, and needs no event loop.
+    """
+
+    def __init__(self) -> None:
+        self.is_closing = False
+        """Once the store is closing, an answer may take only one more second."""
+        self._lock = threading.Lock()
+        self._open: dict[_Deadline, socket.socket] = {}
+        self._is_ticking = False
+
+    @contextmanager
+    def enforce(
+        self, deadline: _Deadline, connection: psycopg.Connection[TupleRow]
+    ) -> Iterator[None]:
+        """Hold the connection to the deadline during the block."""
+        # libpq may close its own descriptor at any time, and another file would get that number.
+        with socket.socket(fileno=socket.dup(connection.fileno())) as duplicate:
+            with self._lock:
+                if not self._is_ticking:
+                    threading.Thread(
+                        target=self._tick, name="perdure-deadlines", daemon=True
+                    ).start()
+                    self._is_ticking = True
+                self._open[deadline] = duplicate
+            try:
+                yield
+            finally:
+                with self._lock:
+                    del self._open[deadline]
+                if deadline.has_passed:
+                    connection.close()
+
+    def _tick(self) -> None:
+        while True:
+            time.sleep(TICK_SECONDS)
+            with self._lock:
+                if not self._open:
+                    self._is_ticking = False
+                    return
+                for deadline, duplicate in self._open.items():
+                    deadline.waited += TICK_SECONDS
+                    if deadline.waited > (1 if self.is_closing else deadline.seconds):
+                        deadline.has_passed = True
+                        with suppress(OSError):
+                            duplicate.shutdown(socket.SHUT_RDWR)
 
 
 @dataclass
-class _Server:
-    """What all connections to one database know about it."""
+class _Host:
+    """What all connections to one database share."""
 
     settings: dict[str, Any]
-    is_closing: bool = False
+    deadlines: _Deadlines = field(default_factory=_Deadlines)
     outage: tuple[float, str] = (0.0, "")
     """When the server was last found to be out of reach, and why."""
 
-    def note_outage(self, error: psycopg.Error) -> None:
-        self.outage = (time.monotonic(), str(error))
 
-    def is_at_work(self, tag: str) -> bool:
-        """Ask on a new connection whether a statement with this tag is running."""
-        try:
-            with _Connection.connect(**self.settings) as connection:
-                return bool(connection.execute(_AT_WORK, [tag]).fetchall())
-        except psycopg.Error as cause:
-            error = _GivenUp(f"the server has stopped answering ({cause})")
-            self.note_outage(error)
-            raise error from None
+class _PooledConnection(psycopg.Connection[TupleRow]):
+    """A connection of our pool."""
 
-
-class _Connection(psycopg.Connection[TupleRow]):
-    """A connection that closes itself when the server falls silent."""
-
-    def on_silence(self, seconds: float) -> None:
-        """Raise to end a wait. It is called on each tick, with the silence so far."""
-        if seconds >= TIMINGS.postgres_silence:
-            raise _GivenUp(f"no answer in {TIMINGS.postgres_silence:g} s")
-
-    def wait(self, gen: PQGen[T], *arguments: Any, **options: Any) -> T:
-        return super().wait(self._watched(gen), TICK_SECONDS)
-
-    def _watched(self, gen: PQGen[T]) -> PQGen[T]:
-        ticks = 0
-        try:
-            wanted = next(gen)
-            while True:
-                ready = yield wanted
-                ticks = 0 if ready else ticks + 1
-                if ticks:
-                    self._tick(ticks)
-                wanted = gen.send(ready)
-        except StopIteration as end:
-            result: T = end.value
-            return result
-
-    def _tick(self, ticks: int) -> None:
-        try:
-            self.on_silence(ticks * TICK_SECONDS)
-        except psycopg.Error:
-            self.pgconn.finish()
-            raise
-
-
-class _PooledConnection(_Connection):
-    """A connection of our pool. It keeps waiting while the server runs its statement."""
-
-    server: _Server
-    tag: str
-    """A comment that begins each statement, by which it is found in `pg_stat_activity`."""
     has_pooler = True
     """Behind a pooler each transaction may get another session, so none may be given a state."""
-    is_migrating = False
     notices: set[str | None]
     """The codes of what the server has said between statements."""
-    _next_check = 0.0
-    _is_suspect = False
 
     @classmethod
     def connect(cls, conninfo: str = "", **options: Any) -> Self:
-        server: _Server = options["server"]
+        host: _Host = options["host"]
+        deadline = _Deadline(TIMINGS.postgres_silence)
         try:
-            self = super().connect(**server.settings)
-            self.server = server
-            self.tag = f"/* {secrets.token_hex(8)} */ "
+            self = super().connect(**host.settings)
             self.notices = notices = set()
             self.add_notice_handler(lambda notice: notices.add(notice.sqlstate))
-            # A pooler makes up the process id that it tells its client.
-            self.has_pooler = self.execute(_BACKEND).fetchall() != [(self.info.backend_pid,)]
-            if not self.has_pooler:
-                self.execute(_FOR_SESSION)
-                self.prepare_threshold = 5
+            with host.deadlines.enforce(deadline, self):
+                # A pooler makes up the process id that it tells its client.
+                self.has_pooler = self.execute(_BACKEND).fetchall() != [(self.info.backend_pid,)]
+                if not self.has_pooler:
+                    self.execute(_FOR_SESSION)
+                    self.prepare_threshold = 5
         except psycopg.Error as error:
             # The pool connects in the background, and would tell its callers only of a timeout.
-            server.note_outage(error)
+            host.outage = (time.monotonic(), _SILENT if deadline.has_passed else str(error))
             raise
         return self
 
-    def on_silence(self, seconds: float) -> None:
-        if seconds <= TICK_SECONDS:
-            self._next_check = TIMINGS.postgres_silence
-            self._is_suspect = False
-        if self.server.is_closing and seconds >= 1:
-            raise _GivenUp("the store was closed")
-        if seconds < self._next_check:
-            return
-        if self._is_suspect:
-            raise psycopg.OperationalError("the connection has stopped answering")
-        if seconds >= TIMINGS.postgres_statement and not self.is_migrating:
-            raise _GivenUp(f"a statement has run for more than {TIMINGS.postgres_statement:g} s")
-        # A statement that has just ended gets a moment for its answer to arrive.
-        self._is_suspect = not self.server.is_at_work(self.tag)
-        self._next_check = seconds + TIMINGS.postgres_silence / (5 if self._is_suspect else 1)
-
 
 class _Session:
-    """One try at a piece of work."""
+    """One try at a piece of work. Its deadline begins again with each statement."""
 
     for_update = "FOR UPDATE"
 
-    def __init__(self, connection: _PooledConnection) -> None:
+    def __init__(self, connection: _PooledConnection, deadline: _Deadline) -> None:
         self.may_have_committed = False
+        self.deadline = deadline
         self._connection = connection
-        self._cursor = connection.cursor(binary=True)
+        self._cursor = psycopg.Cursor(connection)
+        self._cursor.format = Format.BINARY
         self._needs_settings = connection.has_pooler
-        connection.is_migrating = False
 
     def execute(self, sql: str, *parameters: Any) -> list[Any]:
-        statement = self._connection.tag + sql.replace("?", "%s")
+        self.deadline.waited = 0
+        statement = sql.replace("?", "%s")
         if self._needs_settings:
             # A pipeline is one transaction and one round trip.
             with self._connection.pipeline():
@@ -195,7 +185,7 @@ class _Session:
         return [] if self._cursor.rownumber is None else self._cursor.fetchall()
 
     def lock_schema(self) -> None:
-        self._connection.is_migrating = True
+        self.deadline.seconds = math.inf
         self.execute("SET LOCAL lock_timeout = 0")
         self.execute("SELECT pg_advisory_xact_lock(hashtext('perdure'))")
         # Asking first lets a role do without the right to create schemas.
@@ -217,19 +207,20 @@ class _Session:
             with suppress(psycopg.Error):
                 self._connection.rollback()
             raise
-        self.may_have_committed = True
+        self.may_have_committed = not self.deadline.has_passed
         try:
             self._command("COMMIT")
         except psycopg.Error as error:
             # The server may have ended an idle transaction before it got this command. If its
             # message came together with the previous answer, it was taken for a notice.
             codes = {error.sqlstate, *self._connection.notices}
-            self.may_have_committed = IdleInTransactionSessionTimeout.sqlstate not in codes
+            self.may_have_committed &= IdleInTransactionSessionTimeout.sqlstate not in codes
             raise
         return result
 
     def _command(self, sql: str) -> None:
-        self._connection.execute(self._connection.tag + sql, prepare=False)
+        self.deadline.waited = 0
+        self._connection.execute(sql, prepare=False)
 
 
 class PostgresDatabase:
@@ -244,11 +235,11 @@ class PostgresDatabase:
         host, port, name = (given.get(key, "") for key in ("host", "port", "dbname"))
         self.location = f"postgresql://{host}{port and f':{port}'}/{name}"
         ours = {"autocommit": True, "prepare_threshold": None}
-        self._server = _Server({"application_name": "perdure", **_NETWORK, **given, **ours})
+        self._host = _Host({"application_name": "perdure", **_NETWORK, **given, **ours})
         # The pool connects on demand and never backs off, because its callers do that.
         self._pool = ConnectionPool(
             connection_class=_PooledConnection,
-            kwargs={"server": self._server},
+            kwargs={"host": self._host},
             name="perdure",
             min_size=0,
             max_size=POOL_SIZE,
@@ -264,13 +255,13 @@ class PostgresDatabase:
         self._heard = asyncio.Event()
 
     async def read(self, work: Callable[[Transaction], T], *, long: bool = False) -> T:
-        return await self._run(work)
+        return await self._run(work, long)
 
     async def write(
         self, work: Callable[[Transaction], T], *, durable: bool = True, long: bool = False
     ) -> T:
-        """Always durable: subscribers outlive the server, and must never see an offset twice."""
-        return await self._run(lambda session: session.transact(work))
+        # It is always durable: subscribers outlive the server, and must not see an offset twice.
+        return await self._run(lambda session: session.transact(work), long)
 
     async def changed(self, conversations: Collection[str]) -> None:
         self._watched = conversations
@@ -283,15 +274,22 @@ class PostgresDatabase:
         self._heard.clear()
 
     async def close(self) -> None:
-        self._server.is_closing = True
+        self._host.deadlines.is_closing = True
         # On the first cancellation psycopg waits for the server to confirm it.
         while self._listener and self._listener.cancel():
             await asyncio.wait([self._listener], timeout=TICK_SECONDS)
         await asyncio.to_thread(self._close_pool)
         await asyncio.to_thread(self._threads.shutdown)
 
-    async def _run(self, work: Callable[[_Session], T]) -> T:
-        job = self._threads.submit(self._try, work, time.monotonic())
+    async def _run(self, work: Callable[[_Session], T], long: bool) -> T:
+        def with_long_deadline(session: _Session) -> T:
+            session.execute("SELECT 1")  # A dead connection must still be found early.
+            session.deadline.seconds = TIMINGS.postgres_statement
+            return work(session)
+
+        job = self._threads.submit(
+            self._try, with_long_deadline if long else work, time.monotonic()
+        )
         result = asyncio.wrap_future(job)
         try:
             for _ in range(TIMINGS.postgres_queue):
@@ -299,52 +297,65 @@ class PostgresDatabase:
                 if job.running() or job.done():
                     break
             if job.cancel():
-                raise _GivenUp(
+                raise OperationalError(
                     f"all {POOL_SIZE} connections were busy for {TIMINGS.postgres_queue} s"
                 )
             return await result
         except (psycopg.IntegrityError, psycopg.DataError):
             raise
-        except psycopg.Error as error:
+        except (psycopg.Error, OSError) as error:
             reason = " ".join(str(error).split())
             raise StoreError("store_unavailable", f"{self.location}: {reason}") from None
         finally:
             result.cancel()
 
     def _try(self, work: Callable[[_Session], T], since: float) -> T:
-        tries = 0
-        while True:
-            tries += 1
+        """Do the work, and begin again if it loses its connection before it commits.
+
+        A silent server takes no new connection either, so the work then fails early. One that does
+        may only be slow, so the next try waits longer.
+        """
+        deadlines, longest = self._host.deadlines, TIMINGS.postgres_statement
+        for patience in PATIENCE:
+            deadline = _Deadline(min(patience * TIMINGS.postgres_silence, longest))
             connection = self._connection(since)
-            session = _Session(connection)
+            session = _Session(connection, deadline)
             try:
-                return work(session)
+                with deadlines.enforce(deadline, connection):
+                    return work(session)
             except psycopg.Error as error:
+                if not (connection.closed or isinstance(error, ReadOnlySqlTransaction)):
+                    raise
                 # After a restart the other connections are dead too, and after a failover they
                 # lead to a replica.
-                is_lost = connection.closed or isinstance(error, ReadOnlySqlTransaction)
-                if is_lost:
-                    self._pool.drain()
-                is_final = session.may_have_committed or isinstance(error, _GivenUp)
-                if is_final or not is_lost or tries == TRIES:
-                    raise
+                self._pool.drain()
+                if deadlines.is_closing:
+                    raise OperationalError("the store was closed") from None
+                if deadline.has_passed and deadline.seconds == longest:
+                    raise OperationalError(
+                        f"a statement has run for more than {longest:g} s"
+                    ) from None
+                failure = OperationalError(_SILENT) if deadline.has_passed else error
+                if session.may_have_committed:
+                    break
             finally:
                 self._pool.putconn(connection)
+        raise failure
 
     def _connection(self, since: float) -> _PooledConnection:
         for _ in range(round(CONNECTION_SECONDS / TICK_SECONDS)):
             # Work that was waiting when an outage was found takes an open connection or fails.
-            found_at, reason = self._server.outage
+            found_at, reason = self._host.outage
             with suppress(PoolTimeout):
                 return self._pool.getconn(0.005 if found_at > since else TICK_SECONDS)
             if found_at > since:
-                raise _GivenUp(reason)
-        raise _GivenUp(f"no connection could be made in {CONNECTION_SECONDS:g} s")
+                raise OperationalError(reason)
+        raise OperationalError(f"no connection could be made in {CONNECTION_SECONDS:g} s")
 
     async def _listen_forever(self) -> None:
         while True:
             with suppress(psycopg.Error, TimeoutError):
-                connection = await psycopg.AsyncConnection.connect(**self._server.settings)
+                connection = await psycopg.AsyncConnection.connect(**self._host.settings)
                 try:
                     return await self._listen(connection)
                 finally:

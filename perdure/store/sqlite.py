@@ -9,7 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from perdure.store.database import StoreError, Transaction
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from perdure.store.database import StoreError, Transaction, while_store_is_away
 
 T = TypeVar("T")
 
@@ -62,18 +64,20 @@ class _ThreadedConnection:
         if not self._path.exists():
             self._path.touch(mode=0o600)
         connection = sqlite3.connect(self._path, timeout=BUSY_SECONDS, isolation_level=None)
-        deadline = time.monotonic() + BUSY_SECONDS
-        while True:
-            try:
-                connection.execute("PRAGMA journal_mode = WAL")
-                connection.execute("PRAGMA secure_delete = ON")
-                return connection
-            except sqlite3.OperationalError:
-                # Processes that create the file together get no busy timeout on this statement.
-                if time.monotonic() > deadline:
-                    connection.close()
-                    raise
-                time.sleep(0.01)
+        # Processes that create the file together get no busy timeout on the first statement.
+        retrying = Retrying(
+            retry=retry_if_exception_type(sqlite3.OperationalError),
+            stop=stop_after_delay(BUSY_SECONDS),
+            wait=wait_fixed(0.01),
+            reraise=True,
+        )
+        try:
+            retrying(lambda: connection.execute("PRAGMA journal_mode = WAL").fetchall())
+            connection.execute("PRAGMA secure_delete = ON")
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
 
 
 class SqliteDatabase:
@@ -124,14 +128,15 @@ class SqliteDatabase:
 
     async def empty_log(self) -> None:
         """Empty the write-ahead log, which holds old versions of pages, and so deleted rows."""
-        deadline = time.monotonic() + 6 * BUSY_SECONDS
-        checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)"
-        # The first column says that another connection was in the way.
-        while (await self._writer.run(lambda connection: connection.execute(checkpoint)))[0][0]:
-            if time.monotonic() > deadline:
+
+        def checkpoint(connection: _ThreadedConnection) -> None:
+            [(is_blocked, *_)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            if is_blocked:
                 problem = "a long read keeps deleted rows in its write-ahead log; repeat the call"
                 raise StoreError("store_unavailable", f"{self.location}: {problem}")
-            await asyncio.sleep(SLOWEST_POLL)
+
+        patiently = while_store_is_away(stop=stop_after_delay(6 * BUSY_SECONDS))
+        await patiently(self._writer.run, checkpoint)
 
     async def changed(self, conversations: Collection[str]) -> None:
         while (version := await self._watcher.run(self._poll)) == self._version:

@@ -86,12 +86,18 @@ async def test_work_on_a_dead_connection_is_repeated_unless_it_may_have_committe
     proxy.drops = lambda data: not proxy.dead and b"UPDATE conversations" in data
     await database.write(lambda tx: tx.execute("UPDATE conversations SET turn = 0"))
     assert proxy.dead == 1
-    # The server's answer names the command, without the tag.
+    # This is the server's answer, which names the command.
     proxy.drops = lambda data: data.startswith(b"C\0\0\0\x0bCOMMIT")
     with pytest.raises(PerdureError, match="store_unavailable"):
         await database.write(count)
     proxy.drops = lambda data: False
     assert await database.write(count) == 2
+
+
+async def test_long_work_does_not_wait_long_on_a_dead_connection(impatient, database, proxy):
+    proxy.drops = lambda data: not proxy.dead
+    assert await database.write(count, long=True) == 1
+    assert proxy.dead == 1
 
 
 async def test_closing_ends_the_wait_for_a_silent_server(store_url, proxy, timings):
@@ -130,6 +136,11 @@ async def test_a_slow_statement_may_go_on_while_the_server_works(impatient, data
         return sleep(tx)
 
     assert await asyncio.gather(database.read(sleep), database.write(sleep)) == [[(1,)]] * 2
+
+    tries = []
+    assert await database.read(lambda tx: tries.append(tx) or sleep(tx), long=True) == [(1,)]
+    assert len(tries) == 1
+
     timings.postgres_statement = 0.5
     migration = asyncio.create_task(database.write(migrate))
     with pytest.raises(PerdureError, match="a statement has run for more than"):
