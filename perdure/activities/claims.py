@@ -15,15 +15,11 @@ from collections.abc import (
     Callable,
     Coroutine,
     Iterable,
-    Iterator,
-    Sequence,
 )
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
-from functools import partial
 from itertools import cycle
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 from temporalio import activity
 from temporalio.service import RPCError, RPCStatusCode
@@ -33,7 +29,7 @@ from perdure.protocol.activity_io import HEARTBEAT_SECONDS
 from perdure.store import transactions
 from perdure.store.attempts import Attempt
 from perdure.store.database import Database, Fenced, StoreError
-from perdure.store.model_calls import INTERRUPTED, CallRecord
+from perdure.store.leases import Leases
 from perdure.temporal.executions import address_of, is_open
 from perdure.timings import TIMINGS
 
@@ -43,7 +39,6 @@ UNSAFE_LEASE_SECONDS = 60.0
 """For a tool that can't be repeated, so that a slow worker doesn't cost the run its result."""
 RENEWAL_SECONDS = 2.0
 """Each renewal finds the fenced attempts, and so does a read halfway between two renewals."""
-LEASES_PER_WRITE = 1000
 MAX_POLL_SECONDS = 1.0
 SUSPECT_ATTEMPTS = 2
 SUSPECT_WAIT_SECONDS = 60.0
@@ -64,10 +59,8 @@ class Claims:
     """The attempts that one worker has under way."""
 
     def __init__(self, database: Database, drain_seconds: float) -> None:
-        self._database, self._drain_seconds = database, drain_seconds
+        self._leases, self._drain_seconds = Leases(database), drain_seconds
         self._held: dict[Attempt, asyncio.Task[Any]] = {}
-        self._saved: WeakKeyDictionary[Attempt, CallRecord] = WeakKeyDictionary()
-        """The record of each attempt's model call, as a renewal last saved it."""
         self._suspects = asyncio.Lock()
         self._renewing = asyncio.create_task(self._renew_forever())
 
@@ -110,7 +103,8 @@ class Claims:
         while not activity.is_cancelled():
             # If this worker was the slow one, it may not have renewed its own lease yet.
             if writer.carried or activity.info().attempt > 1:
-                await self._renew([held for held in self._held if held.writer.is_for(writer)])
+                earlier = [held for held in self._held if held.writer.is_for(writer)]
+                self._stop(await self._leases.renew(earlier))
             with suppress(transactions.Claimed):
                 return await begin()
             if not pause:
@@ -144,51 +138,26 @@ class Claims:
 
     @asynccontextmanager
     async def _one_suspect_at_a_time(self, writer: transactions.Writer) -> AsyncIterator[None]:
-        """A step that has lost two workers may be what kills them, as a tool that segfaults does.
+        """Make the steps that have lost two workers take turns.
 
-        Such steps take turns, so that the others finish and only that one uses up its attempts.
+        One may be what kills them, as a tool that segfaults does. This way the others finish, and
+        only that one uses up its attempts.
         """
         async with AsyncExitStack() as stack:
-            if activity.info().attempt > SUSPECT_ATTEMPTS:
-                attempts = await self._database.read(
-                    partial(transactions.select_attempts, writer=writer)
-                )
-                if attempts >= SUSPECT_ATTEMPTS:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(SUSPECT_WAIT_SECONDS):
-                            await stack.enter_async_context(self._suspects)
+            is_retried = activity.info().attempt > SUSPECT_ATTEMPTS
+            if is_retried and await self._leases.lost_attempts(writer) >= SUSPECT_ATTEMPTS:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(SUSPECT_WAIT_SECONDS):
+                        await stack.enter_async_context(self._suspects)
             yield
 
     async def _renew_forever(self) -> None:
-        for look in cycle((self._check, self._renew)):
+        for look in cycle((self._leases.check, self._leases.renew)):
             await asyncio.sleep(RENEWAL_SECONDS / 2)
             try:
-                await look(list(self._held))
+                self._stop(await look(list(self._held)))
             except Exception as error:
                 log.warning("could not renew leases", error=str(error))
-
-    async def _check(self, attempts: Sequence[Attempt]) -> None:
-        for leases in _leases_of(attempts):
-            select = partial(transactions.select_fenced, leases=list(leases))
-            self._stop(leases[fenced] for fenced in await self._database.read(select))
-
-    async def _renew(self, attempts: Sequence[Attempt]) -> None:
-        for leases in _leases_of(attempts):
-            batch = leases.values()
-            for refresh in filter(None, (held.refresh for held in batch)):
-                with suppress(
-                    Exception
-                ):  # One call's odd counts must not cost others their leases.
-                    refresh()
-            news = {
-                held: call
-                for held in batch
-                if (call := held.call) and not call.outcome and call is not self._saved.get(held)
-            }
-            renew = partial(transactions.renew, leases=list(leases), calls=list(news.values()))
-            lost = await self._database.write(renew, durable=False)
-            self._saved.update(news)
-            self._stop(leases[fenced] for fenced in lost)
 
     def _stop(self, attempts: Iterable[Attempt]) -> None:
         for task in filter(None, map(self._held.get, attempts)):
@@ -196,19 +165,9 @@ class Claims:
 
     async def _release(self, attempt: Attempt) -> None:
         """Spare the next attempt its wait. If the store is away, the lease runs out by itself."""
-        attempt.note(outcome=INTERRUPTED)
-        writer, number, call = attempt.writer, attempt.number, attempt.call
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(RENEWAL_SECONDS):
-                release = partial(transactions.release, writer=writer, number=number, call=call)
-                await self._database.write(release, durable=False)
-
-
-def _leases_of(attempts: Sequence[Attempt]) -> Iterator[dict[transactions.Lease, Attempt]]:
-    """In batches that fit one statement."""
-    for start in range(0, len(attempts), LEASES_PER_WRITE):
-        batch = attempts[start : start + LEASES_PER_WRITE]
-        yield {held.lease(held.writer.lease_seconds): held for held in batch}
+                await self._leases.release(attempt)
 
 
 async def is_running(run: str) -> bool:

@@ -14,9 +14,9 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.requests import ForkPoint, RunRequest
-from perdure.store import chats
 from perdure.store.catalog import Catalog
 from perdure.store.database import StoreError
+from perdure.store.endings import endings_at
 from perdure.store.forks import find_holders, find_source, source_in
 from perdure.store.transcripts import Transcript
 from perdure.temporal.executions import describe
@@ -68,7 +68,7 @@ class Inspector:
     ) -> list[RunRecord | None]:
         """The record of the run that ended between each two messages, if the store has one."""
         if places and (store := await self._connection.store()):
-            return await chats.endings_at(store, self._connection.conversation(run_id), places)
+            return await endings_at(store, self._connection.conversation(run_id), places)
         return [None] * len(places)
 
     async def claim_calls(self, run_id: str, calls: Iterable[tuple[str, str]]) -> list[str]:
@@ -78,7 +78,7 @@ class Inspector:
         except StoreError as error:
             reason = f"only the store can keep a page from running a call twice: {error.message}"
             raise StoreError(error.kind, reason) from None
-        return await chats.claim_calls(store.database, self._connection.conversation(run_id), calls)
+        return await store.claim_calls(self._connection.conversation(run_id), calls)
 
     def runs_of(self, run_id: str, after: int | None) -> AsyncGenerator[Run, None]:
         """The run at the offset `after`, or else the latest, and then each run that begins."""

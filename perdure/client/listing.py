@@ -45,19 +45,18 @@ _UNINDEXED = f"{names.AGENT_ATTRIBUTE.name} IS NULL AND {names.LABELS_ATTRIBUTE.
 
 
 class RunInfo(Wire):
-    """A run in a list, a session's waiting turn, whose `id` is its `turn_id`, or a schedule.
-
-    `state` is as in RunStatus, `scheduled` for a schedule, or `unknown` if only a worker could tell
-    and none answered. `started_at` is the time of its start, or of its latest rollover. `parent` is
-    the run or workflow that started it.
-    """
+    """A run in a list, a session's waiting turn, whose `id` is its `turn_id`, or a schedule."""
 
     id: str
     agent: str | None = None
     state: str
+    """As in RunStatus, `scheduled` for a schedule, or `unknown` if only a worker could tell and
+    none answered."""
     started_at: datetime
+    """The time of its start, or of its latest rollover."""
     ended_at: datetime | None = None
     parent: str | None = None
+    """The run or workflow that started it."""
     labels: Annotated[dict[str, str], SPARSE] = Field(default_factory=dict)
 
 

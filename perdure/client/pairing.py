@@ -18,6 +18,7 @@ from temporalio.api.enums.v1 import WorkflowIdConflictPolicy
 from temporalio.api.workflowservice.v1 import (
     DescribeNamespaceRequest,
     DescribeWorkflowExecutionRequest,
+    ListNamespacesRequest,
     StartWorkflowExecutionRequest,
 )
 from temporalio.client import Client as TemporalClient
@@ -27,14 +28,16 @@ from temporalio.service import RPCError, RPCStatusCode
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.store import catalog
-from perdure.store.database import StoreError, Transaction, insert
-from perdure.store.labels import Selection
+from perdure.store.database import Database, StoreError
+from perdure.store.pairings import Renaming
 from perdure.store.store import Store
+from perdure.temporal.executions import describe
+from perdure.temporal.failures import translated
 
 MARKER_WORKFLOW = "AgentStore"
 MARKER_DELAY = timedelta(days=36_500)
 RPC_TIMEOUT = timedelta(seconds=30)
-_ENCODED_QUEUE = "FROM encoded_queues WHERE namespace = ? AND task_queue = ?"
+_REFUSED = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED)
 
 
 class Partner(NamedTuple):
@@ -79,11 +82,7 @@ async def check_namespace(temporal: TemporalClient, store: Store) -> None:
     if theirs := await _namespace_in(store, temporal.namespace):
         _compare_namespaces(store, temporal.namespace, theirs, await _namespace_of(temporal))
         return
-    condition, values = Selection(names.conversation_key(temporal.namespace, ""), {}).where(
-        "conversation"
-    )
-    select = f"SELECT 1 FROM runs WHERE {condition} LIMIT 1"
-    if await store.database.read(lambda tx: tx.execute(select, *values)):
+    if await store.pairings.has_runs(temporal.namespace):
         raise StoreError(
             "store_mismatch",
             f"{store.database.location} doesn't know which Temporal server has the runs of its "
@@ -112,7 +111,8 @@ async def pair(
     # Both sides are checked before either is written, so a refused worker leaves no claim.
     if (marked := await marker.read()) and marked.id != ours.id:
         raise OtherStore(task_queue, marked, ours)
-    recorded = await _namespace_in(store, name) or await _record(store, name, namespace)
+    recorded = await _namespace_in(store, name)
+    recorded = recorded or Partner(*await store.pairings.record(name, namespace))
     _compare_namespaces(store, name, recorded, namespace)
     await _keep_codec(temporal, task_queue, store)
     if agents:
@@ -132,12 +132,11 @@ async def move(temporal: TemporalClient, task_queue: str, store: Store) -> list[
         await marker.write(ours, replace=True)
         left.append(f"The task queue has left store {marked.id} ({marked.place}).")
     if (recorded := await _namespace_in(store, name)) and recorded.id != namespace.id:
-        await _record(store, name, namespace, replace=True)
+        await store.pairings.record(name, namespace, replace=True)
         left.append(f"The store has left the namespace {recorded.id} at {recorded.place}.")
-    if not temporal.data_converter.payload_codec:
-        delete = f"DELETE {_ENCODED_QUEUE} RETURNING 1"
-        if await store.database.write(lambda tx: tx.execute(delete, name, task_queue)):
-            left.append("The task queue's workers no longer need a codec.")
+    has_codec = temporal.data_converter.payload_codec
+    if not has_codec and await store.pairings.waive_codec(name, task_queue):
+        left.append("The task queue's workers no longer need a codec.")
     await pair(temporal, task_queue, store)
     return left
 
@@ -167,8 +166,7 @@ def _compare_namespaces(store: Store, name: str, theirs: Partner, ours: Partner)
 async def _keep_codec(temporal: TemporalClient, task_queue: str, store: Store) -> None:
     """Once one worker of a task queue has had a codec, refuse any that has none."""
     key, has_codec = (temporal.namespace, task_queue), bool(temporal.data_converter.payload_codec)
-    select = f"SELECT 1 {_ENCODED_QUEUE}"
-    is_encoded = await store.database.read(lambda tx: tx.execute(select, *key))
+    is_encoded = await store.pairings.needs_codec(*key)
     if is_encoded and not has_codec:
         raise Refusal(
             "codec_missing",
@@ -176,8 +174,7 @@ async def _keep_codec(temporal: TemporalClient, task_queue: str, store: Store) -
             "none. Set PERDURE_CODEC. To do without what they have encoded, run `perdure pair`.",
         )
     if has_codec and not is_encoded:
-        into = "encoded_queues (namespace, task_queue)"
-        await store.database.write(lambda tx: insert(tx, into, [key], "ON CONFLICT DO NOTHING"))
+        await store.pairings.require_codec(*key)
 
 
 async def _namespace_of(temporal: TemporalClient) -> Partner:
@@ -191,24 +188,8 @@ async def _namespace_of(temporal: TemporalClient) -> Partner:
 
 
 async def _namespace_in(store: Store, name: str) -> Partner | None:
-    select = "SELECT id, address FROM namespaces WHERE name = ?"
-    rows = await store.database.read(lambda tx: tx.execute(select, name))
-    return Partner(*rows[0]) if rows else None
-
-
-async def _record(store: Store, name: str, namespace: Partner, *, replace: bool = False) -> Partner:
-    """Return what the store then has, which is another's record if that came first."""
-    kept = "excluded" if replace else "namespaces"
-
-    def upsert(tx: Transaction) -> Partner:
-        [row] = tx.execute(
-            "INSERT INTO namespaces (name, id, address) VALUES (?, ?, ?) ON CONFLICT (name) "
-            f"DO UPDATE SET id = {kept}.id, address = {kept}.address RETURNING id, address",
-            *(name, *namespace),
-        )
-        return Partner(*row)
-
-    return await store.database.write(upsert)
+    found = await store.pairings.namespace(name)
+    return Partner(*found) if found else None
 
 
 class _Marker:
@@ -273,3 +254,51 @@ def _asking_temporal(*tolerated: RPCStatusCode) -> Iterator[None]:
         if error.status not in tolerated:
             problem = f"could not check that Temporal and the store are paired: {error.message}"
             raise PerdureError("unavailable", problem) from None
+
+
+async def separate_namespaces(temporal: TemporalClient, database: Database) -> None:
+    """Give new ids to the conversations that an earlier format stored under ambiguous ones.
+
+    There, `team/prod/x` was the id `x` in the namespace `team/prod`, and `prod/x` in `team` too.
+    Once they have been moved, this costs one query.
+    """
+    renaming = Renaming(database)
+    if not await renaming.is_due():
+        return
+    with translated(temporal.namespace):
+        listed = await _namespaces(temporal)
+    namespaces = sorted(listed or [temporal.namespace], key=len, reverse=True)
+    for namespace in (name for name in namespaces if "/" in name):
+        for key, execution in await renaming.ambiguous(namespace):
+            candidates = [name for name in namespaces if key.startswith(f"{name}/")]
+            owner = await _owner(temporal, candidates, key, execution)
+            if (new := names.conversation_key(owner, key.removeprefix(f"{owner}/"))) != key:
+                await renaming.rename(key, new)
+    if listed:
+        await renaming.finish()
+
+
+async def _namespaces(temporal: TemporalClient) -> list[str]:
+    """The server's namespaces, or none if this caller may not list them."""
+    found: list[str] = []
+    request = ListNamespacesRequest(page_size=100)
+    try:
+        while True:
+            page = await temporal.workflow_service.list_namespaces(request, retry=True)
+            found += [namespace.namespace_info.name for namespace in page.namespaces]
+            if not page.next_page_token:
+                return found
+            request.next_page_token = page.next_page_token
+    except RPCError as error:
+        if error.status not in _REFUSED:
+            raise
+        return []
+
+
+async def _owner(temporal: TemporalClient, candidates: list[str], key: str, execution: str) -> str:
+    """The namespace that has the execution. If Temporal has forgotten it, the longest name."""
+    for namespace in candidates[1:]:
+        other = TemporalClient(temporal.service_client, namespace=namespace)
+        if await describe(other, key.removeprefix(f"{namespace}/"), execution or None):
+            return namespace
+    return candidates[0]

@@ -13,17 +13,13 @@ from temporalio.client import WorkflowExecutionStatus as Status
 
 from perdure.client import traces
 from perdure.client.connection import Connection
-from perdure.client.namespaces import separate_namespaces
 from perdure.client.origins import for_each
-from perdure.client.pairing import check_namespace
+from perdure.client.pairing import check_namespace, separate_namespaces
 from perdure.client.schedules import WORKFLOWS
 from perdure.client.traces import Execution
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import check_labels
-from perdure.store import borrowing, removal
-from perdure.store.bodies import Bodies
-from perdure.store.sqlite import SqliteDatabase
 from perdure.store.store import Store
 from perdure.temporal.executions import address_of, describe, has_begun, is_open
 from perdure.temporal.failures import translated, unless_not_found
@@ -67,7 +63,7 @@ async def delete(
             break
     else:
         raise PerdureError("already_running", "new work keeps arriving; stop its callers first")
-    await _finish(connection, rewrite=True)
+    await store.removal.finish(connection.conversation(""), rewrite=True)
     if id and deleted == Deleted():
         raise PerdureError("not_found", f"{store.database.location} has no conversation {id!r}")
     return deleted
@@ -112,10 +108,10 @@ async def _remove(
     connection: Connection, found: traces.Traces, deleted: Deleted, histories: bool
 ) -> bool:
     """Delete what has ended, and return whether there was any."""
-    temporal, database = connection.temporal, (await connection.require_store()).database
+    temporal, removal = connection.temporal, (await connection.require_store()).removal
     runs = [each for each in found.executions if each.workflow_type == names.RUN_WORKFLOW]
     if cut_off := {address_of(run).run for run in runs if run.status != Status.COMPLETED}:
-        await database.write(partial(removal.note_erased, runs=cut_off))
+        await removal.note_erased(cut_off)
     erased = []
     if histories:
         schedulers = [(f"temporal-sys-scheduler:{id}", "") for id in deleted.schedules]
@@ -126,7 +122,7 @@ async def _remove(
         id = _id_of(connection, conversation.id)
         if is_open(await describe(temporal, id)):
             raise _busy(id)
-        if await database.write(partial(removal.delete, conversation=conversation)):
+        if await removal.delete(conversation):
             deleted.conversations.add(id)
     await _await_removal(temporal, erased)
     # Readers don't count, since a subscriber starts a new one whenever its own is deleted.
@@ -185,27 +181,23 @@ async def prune(
     if not ages or min(ages) < 0:
         raise PerdureError("invalid_input", "give an age for conversations, updates or both")
     store, pruned, now = await _own_store(connection), Pruned(), time.time()
-    database, prefix = store.database, connection.conversation("")
+    removal, prefix = store.removal, connection.conversation("")
     delete_before, trim_before = (
         0 if age is None else now - age.total_seconds() for age in (conversations, updates)
     )
     cutoff = max(delete_before, trim_before)
     awaited = await traces.awaited(connection) if delete_before else set()
-    async for listed in removal.older(database, prefix, cutoff):
-        callers = await database.read(partial(removal.callers, key=listed.id))
+    async for listed in removal.older(prefix, cutoff):
+        callers = await removal.callers(listed.id)
         if any([await _is_running(connection, caller) for caller in callers]):
             continue  # A running run's stream, steps and files include those of its sub-agents.
         is_over = listed.touched_at < cutoff and not await _is_running(connection, listed.id)
         is_awaited = not awaited.isdisjoint([listed.id, *callers])
         if is_over and listed.touched_at < delete_before and not is_awaited:
-            pruned.conversations += await database.write(
-                partial(removal.delete, conversation=listed)
-            )
+            pruned.conversations += await removal.delete(listed)
         elif updates is not None:
-            pruned.updates += await database.write(
-                partial(removal.prune_updates, listed=listed, time=trim_before, is_over=is_over)
-            )
-    await _finish(connection, rewrite=False)
+            pruned.updates += await removal.prune_updates(listed, trim_before, is_over=is_over)
+    await removal.finish(prefix, rewrite=False)
     return pruned
 
 
@@ -215,17 +207,6 @@ async def _own_store(connection: Connection) -> Store:
     await check_namespace(connection.temporal, store)
     await separate_namespaces(connection.temporal, store.database)
     return store
-
-
-async def _finish(connection: Connection, *, rewrite: bool) -> None:
-    """Remove the copies of what was deleted: in forks, and in SQLite's files."""
-    database = (await connection.require_store()).database
-    bodies = Bodies(database, connection.temporal.data_converter.payload_codec)
-    await borrowing.settle(database, bodies, connection.conversation(""))
-    if isinstance(database, SqliteDatabase):
-        if rewrite:
-            await database.rewrite()
-        await database.empty_log()
 
 
 async def _is_running(connection: Connection, key: str) -> bool:

@@ -7,7 +7,6 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 
 from perdure.client.connection import Connection
 from perdure.client.listing import check_limit
@@ -16,7 +15,6 @@ from perdure.protocol.errors import PerdureError, RunError, invalid_input
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import Wire
 from perdure.readers import PAST_ALL_OFFSETS
-from perdure.store.steps import select_runs
 from perdure.temporal.executions import RunAddress, address_of, describe, last_execution
 from perdure.temporal.failures import until_answered
 
@@ -25,22 +23,21 @@ POLL_SECONDS = 1.0
 
 
 class RecordedRun(Wire):
-    """One of a conversation's runs. `Client.get_run` takes its `response_id`.
-
-    `steps` counts those on record, and `agent` made the last of them.
-    """
+    """One of a conversation's runs."""
 
     response_id: str
+    """`Client.get_run` finds the run by this."""
     started_at: datetime
     agent: str | None = None
+    """The agent that made the last of its steps."""
     steps: int
+    """How many steps are on record."""
 
 
 async def recorded_runs(connection: Connection, id: str, limit: int) -> list[RecordedRun]:
     check_limit(limit, sys.maxsize)
-    database = (await connection.require_store()).database
-    select = partial(select_runs, conversation=connection.conversation(id), limit=limit)
-    if not (rows := await database.read(select)):
+    store = await connection.require_store()
+    if not (rows := await store.runs(connection.conversation(id), limit)):
         raise PerdureError("not_found", f"the store has no run {id!r}")
     return [
         RecordedRun(

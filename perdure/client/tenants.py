@@ -5,7 +5,6 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -16,8 +15,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import LabelName, check_labels
 from perdure.protocol.usage import Costed, Usage
 from perdure.protocol.values import Wire, preview
-from perdure.store.labels import Found, Selection, select_page
-from perdure.store.totals import GROUPS, select_totals
+from perdure.store.labels import GROUPS, Found, Selection
 
 MAX_PAGE = 10_000
 MAX_GROUPS = 10
@@ -27,32 +25,30 @@ _label_name = TypeAdapter(LabelName)
 
 
 class ConversationInfo(Wire):
-    """A conversation in a list.
-
-    `agent` made its latest model call, and `parent` called it as a sub-agent. Pass `cursor` as
-    `after` to list the conversations that follow this one.
-    """
+    """A conversation in a list."""
 
     id: str
     labels: dict[str, str]
     agent: str | None = None
+    """The agent that made its latest model call."""
     parent: str | None = None
+    """The conversation that called it as a sub-agent."""
     started_at: datetime | None = None
     last_activity: datetime
     cursor: str
+    """Pass this as `after` to list the conversations that follow this one."""
 
 
 class UsageTotal(Costed):
-    """What a group of model calls used. `group` has a value for each name in `by`.
-
-    `calls` counts attempts. `cost` is in US dollars. It is None if there are `unpriced_calls`,
-    and `known_cost` is that of the others.
-    """
+    """What a group of model calls used."""
 
     group: dict[str, str | None]
+    """A value for each name in `by`."""
     usage: Usage = Field(default_factory=Usage)
     cost: float | None = 0
+    """In US dollars. It is None if there are `unpriced_calls`, and `known_cost` is the others'."""
     calls: int = 0
+    """Each attempt counts."""
     unpriced_calls: int = 0
 
 
@@ -62,8 +58,7 @@ async def conversations(
     check_limit(limit, MAX_PAGE)
     selection = Selection(connection.conversation(""), check_labels(labels))
     place = None if after is None else _read_cursor(after)
-    database = (await connection.require_store()).database
-    page = await database.read(partial(select_page, selection=selection, after=place, limit=limit))
+    page = await (await connection.require_store()).conversations(selection, place, limit)
     return [_info(found, selection.prefix) for found in page]
 
 
@@ -96,10 +91,7 @@ async def usage(
     selection = Selection(connection.conversation(""), check_labels(labels))
     period = (_seconds("since", since, -math.inf), _seconds("until", until, math.inf))
     names = _group_names(by)
-    database = (await connection.require_store()).database
-    parts = await database.read(
-        partial(select_totals, selection=selection, period=period, by=names)
-    )
+    parts = await (await connection.require_store()).totals(selection, period, names)
     totals: dict[Sequence[Any], UsageTotal] = {} if names else {(): UsageTotal(group={})}
     for part in parts:
         group = {

@@ -24,9 +24,9 @@ from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.queue import can_queue, queue_id, session_of_turn, turn_prefix
 from perdure.protocol.requests import ForkPoint
-from perdure.store import removal
 from perdure.store.forks import holders_of
 from perdure.store.labels import Selection
+from perdure.store.removal import Listed
 from perdure.temporal.executions import describe, reset_into
 from perdure.temporal.failures import translated, unless_not_found
 from perdure.timings import TIMINGS
@@ -58,7 +58,7 @@ Execution = tuple[str, str]
 class Traces:
     """What is left of something that is to be deleted."""
 
-    conversations: list[removal.Listed]
+    conversations: list[Listed]
     executions: list[Description]
     schedules: list[str]
 
@@ -66,12 +66,10 @@ class Traces:
 async def find(connection: Connection, id: str | None, labels: Mapping[str, str]) -> Traces:
     """The traces of the conversation `id`, or else of all that has these labels."""
     temporal, prefix = connection.temporal, connection.conversation("")
-    database = (await connection.require_store()).database
+    removal = (await connection.require_store()).removal
     await catch_up(temporal)
-    conversations = await database.read(
-        partial(removal.family, key=prefix + id)
-        if id
-        else partial(removal.labelled, selection=Selection(prefix, labels))
+    conversations = await (
+        removal.family(prefix + id) if id else removal.labelled(Selection(prefix, labels))
     )
     ids = {each.id.removeprefix(prefix) for each in conversations} | ({id} if id else set())
 
@@ -200,8 +198,7 @@ async def _by_label(
             raise
         indexed, others = [], await _listed(temporal, _IS_WORK)
     keys = [connection.conversation(each.id) for each in others]
-    database = (await connection.require_store()).database
-    stored = await database.read(partial(removal.executions, keys=keys))
+    stored = await (await connection.require_store()).removal.executions(keys)
     return (
         [each for each in indexed if labels.items() <= labels_of(each).items()],
         [each for each in others if each.run_id not in stored],
@@ -210,8 +207,8 @@ async def _by_label(
 
 async def _by_id(connection: Connection, id: str) -> list[Execution]:
     """Every execution with this id, with its readers, its queue and its turns."""
-    database = (await connection.require_store()).database
-    stored = await database.read(partial(removal.executions, keys=[connection.conversation(id)]))
+    removal = (await connection.require_store()).removal
+    stored = await removal.executions([connection.conversation(id)])
     found = [(id, execution) for execution in ("", *stored)]
     found += [(queue_id(id), "")] if can_queue(id) else []
     terms = [f"WorkflowId STARTS_WITH '{names.reader_prefix(id)}'"]

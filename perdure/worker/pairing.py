@@ -9,8 +9,7 @@ from temporalio import activity
 from temporalio.client import Client
 
 from perdure.activities.runtime import Runtime
-from perdure.client.namespaces import separate_namespaces
-from perdure.client.pairing import OtherNamespace, Refusal, pair
+from perdure.client.pairing import OtherNamespace, Refusal, pair, separate_namespaces
 from perdure.log import log
 from perdure.protocol import names
 from perdure.store.database import StoreError
