@@ -20,7 +20,7 @@ test-aisdk: $(AISDK)/installed
 	$(AISDK)/bin/pytest -n 3 tests/providers -k aisdk
 	$(AISDK)/bin/mypy --cache-dir $(AISDK)/mypy-cache --package perdure.providers.aisdk
 
-# It downloads llama.cpp and a small model, unless a vendor's key is set. See docs/models.md.
+# It downloads llama.cpp and a small model, unless a vendor's key is set. See CONTRIBUTING.md.
 test-live: .venv/live-installed
 	$(BIN)/pytest -rs tests/live
 

@@ -1,4 +1,4 @@
-# PostgreSQL, Temporal with its UI, two workers and the gateway. See docs/deployment.md.
+# PostgreSQL, Temporal with its UI, two workers and the gateway. See docs/reference/deployment.md.
 name: perdure
 
 x-password: &password ${POSTGRES_PASSWORD:-perdure}

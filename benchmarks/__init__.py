@@ -1,1 +1,1 @@
-"""Perdure, its peers and a bare workflow, measured side by side. See docs/performance.md."""
+"""Perdure, its peers and a bare workflow, measured side by side. See its README.md."""

@@ -1,4 +1,4 @@
-"""Folding a stream by the rules in docs/wire-contract.md, for the content that these runs have."""
+"""Folding a stream by the rules of the wire contract, for the content that these runs have."""
 
 from chaos.records import Record
 

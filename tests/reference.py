@@ -18,9 +18,10 @@ HEADING = """# API reference
 
 <!-- `make reference` writes this page from the docstrings, so edit those instead. -->
 
-These names are [public, and only grow](upgrading.md#what-is-promised). The last section has the
+These names are [public, and only grow](design/compatibility.md). The last section has the
 types that their signatures mention, but that you needn't import. Messages, contents, responses and
-the other types of the [wire contract](wire-contract.md) also have `to_dict()` and `to_json()`.
+the other types of the [wire contract](reference/wire-contract.md) also have `to_dict()` and
+`to_json()`.
 """
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 

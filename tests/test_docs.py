@@ -2,8 +2,8 @@
 
 A page's blocks share a namespace and run in order, with `await` allowed at the top level. A worker
 serves each Agent defined so far, and each `async def test_...` is called. A block with the line
-`<!-- compile only -->` above it is not run, and a shell block is run only with `<!-- run -->`. Each
-recipe has a test of its outcome. Links and their anchors are checked too.
+`<!-- compile only -->` above it is not run, and a shell block is run only with `<!-- run -->`. Some
+how-tos have a test of their outcome. Links and their anchors are checked too.
 """
 
 import ast
@@ -13,6 +13,7 @@ import json
 import os
 import re
 import sys
+from collections import Counter
 from contextlib import AsyncExitStack
 from pathlib import Path
 from types import ModuleType
@@ -29,9 +30,9 @@ from servers import free_port
 from support import eventually, kill
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RECIPES = ROOT / "docs/recipes"
-LINKING = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"])
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+HOW_TO = ROOT / "docs/how-to"
+LINKING = sorted({*ROOT.glob("*.md"), *ROOT.glob("[a-z]*/README.md"), *MANUAL})
 ANSWER = "Order 7 has shipped."
 BLOCK = re.compile(r"^(?:<!-- ([a-z ]+) -->\n+)?```(\w*)[^\n]*\n(.*?)^```$", re.M | re.S)
 STEERING = re.compile(r"\.(start|inject|send|cancel|status)\(")
@@ -136,15 +137,8 @@ async def run_page(rig, monkeypatch):
             await workers.aclose()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-async def test_the_examples_run(page, run_page):
-    names = vars(await run_page(page))
-    for test in [value for name, value in names.items() if name.startswith("test_")]:
-        await test()
-
-
-async def test_recipe_fastapi(run_page, rig):
-    page, seen = await run_page(RECIPES / "fastapi.md"), asyncio.Event()
+async def test_how_to_fastapi(run_page, rig):
+    page, seen = await run_page(HOW_TO / "fastapi.md"), asyncio.Event()
     script = [Reply("Withdrawn words", hold=seen, fault="cut"), ANSWER, Fault(401)]
     await rig.serve(script, page.support)
     server = uvicorn.Server(uvicorn.Config(page.app, port=free_port(), log_config=None))
@@ -167,16 +161,16 @@ async def test_recipe_fastapi(run_page, rig):
     assert 'event: error\ndata: {"kind": "auth"}' in failed.text
 
 
-async def test_recipe_retrieval(run_page, rig, capsys):
-    page = await run_page(RECIPES / "retrieval.md")
+async def test_how_to_retrieval(run_page, rig, capsys):
+    page = await run_page(HOW_TO / "retrieval.md")
     [found] = json.loads(rig.provider.requests[-1].tool_results[0])
     assert found["source"] == "shipping.md"
     assert ANSWER in capsys.readouterr().out
     assert page.search('"NOT* (') == page.search("?") == []
 
 
-async def test_recipe_tenant_keys(run_page, rig, capsys):
-    await run_page(RECIPES / "tenant-keys.md")
+async def test_how_to_tenants(run_page, rig, capsys):
+    await run_page(HOW_TO / "tenants.md")
     keys = [request.headers["authorization"] for request in rig.provider.requests]
     assert keys == ["Bearer key-of-acme", "Bearer key-of-zeta"]
     output = capsys.readouterr().out
@@ -184,27 +178,27 @@ async def test_recipe_tenant_keys(run_page, rig, capsys):
     assert re.search(r"acme 0\.\d+\nzeta 0\.\d+", output)
 
 
-async def test_recipe_nightly_job(run_page, rig, capsys):
-    await run_page(RECIPES / "nightly-job.md")
+async def test_how_to_schedules(run_page, rig, capsys):
+    await run_page(HOW_TO / "schedules.md")
     await rig.temporal.get_schedule_handle("late-orders").delete()
     assert json.loads(rig.provider.requests[-1].tool_results[0]) == [7, 12]
     assert ANSWER in capsys.readouterr().out
 
 
-async def test_recipe_moving_in(run_page, rig, capsys):
-    await run_page(RECIPES / "moving-in.md")
+async def test_how_to_moving_in(run_page, rig, capsys):
+    await run_page(HOW_TO / "moving-in.md")
     asked = [(request.user_texts, request.tool_results) for request in rig.provider.requests]
     assert asked == [(["Where is order 5?", "When will it arrive?"], ["Shipped"])] * 2
     assert capsys.readouterr().out.count(ANSWER) == 2
 
 
-async def test_recipe_nexus(run_page):
-    assert (await run_page(RECIPES / "nexus.md")).answer == ANSWER
+async def test_how_to_nexus(run_page):
+    assert (await run_page(HOW_TO / "nexus.md")).answer == ANSWER
 
 
 @pytest.mark.slow
-async def test_recipe_worker_versioning(run_page, rig):
-    page = await run_page(RECIPES / "worker-versioning.md")
+async def test_how_to_worker_versioning(run_page, rig):
+    page = await run_page(HOW_TO / "worker-versioning.md")
 
     async def a_new_run_goes_to_the_new_build():
         await page.client.agent("support").run("Hello")
@@ -214,9 +208,26 @@ async def test_recipe_worker_versioning(run_page, rig):
     await eventually(a_new_run_goes_to_the_new_build)
 
 
-def test_every_recipe_has_a_test():
-    for page in RECIPES.iterdir():
-        assert f"test_recipe_{page.stem.replace('-', '_')}" in globals()
+def has_its_own_test(page):
+    return page.parent == HOW_TO and f"test_how_to_{page.stem.replace('-', '_')}" in globals()
+
+
+def path_of(page):
+    return str(page.relative_to(ROOT))
+
+
+OTHER_PAGES = [
+    page
+    for page in [ROOT / "README.md", *MANUAL]
+    if "```python" in page.read_text(encoding="utf-8") and not has_its_own_test(page)
+]
+
+
+@pytest.mark.parametrize("page", OTHER_PAGES, ids=path_of)
+async def test_the_examples_run(page, run_page):
+    names = vars(await run_page(page))
+    for test in [value for name, value in names.items() if name.startswith("test_")]:
+        await test()
 
 
 def prose(page):
@@ -231,12 +242,13 @@ def links(page):
 
 
 def anchors(page):
-    """As GitHub makes them from headings."""
+    """As GitHub makes them from headings, with a number after one that is repeated."""
     headings = re.findall(r"^#+ (.+)$", prose(page), re.M)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    names = Counter(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)
+    return {*names, *(f"{name}-{n}" for name, count in names.items() for n in range(1, count))}
 
 
-@pytest.mark.parametrize("page", LINKING, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", LINKING, ids=path_of)
 def test_links_and_anchors_lead_somewhere(page):
     broken = [
         (file.name, anchor)
@@ -246,9 +258,10 @@ def test_links_and_anchors_lead_somewhere(page):
     assert broken == []
 
 
-def test_the_readme_lists_every_page():
-    listed = {file for file, _ in links(ROOT / "README.md")}
-    assert [page.name for page in ROOT.glob("docs/**/*.md") if page.resolve() not in listed] == []
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {index.resolve(), *(file for file, _ in links(index))}
+    assert [path_of(page) for page in MANUAL if page.resolve() not in listed] == []
 
 
 @pytest.mark.slow
@@ -260,6 +273,6 @@ def test_the_table_of_errors_has_every_kind_that_the_source_raises():
     source = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob("perdure/**/*.py"))
     raising = r'(?:Perdure|Run|Model|Store)Error\(\s*"(\w+)"|Failure\(\s*kind="(\w+)"'
     kinds = {"".join(found) for found in re.findall(raising, source)}
-    rows = re.findall(r"^\| (`.+?) \|", (ROOT / "docs/errors.md").read_text(encoding="utf-8"), re.M)
+    rows = re.findall(r"^\| (`.+?) \|", prose(ROOT / "docs/reference/errors.md"), re.M)
     assert "unknown_agent" in kinds
     assert kinds - set(re.findall(r"`(\w+)`", " ".join(rows))) == set()

@@ -38,7 +38,7 @@ def test_the_changelog_announces_each_break():
 
 
 def test_the_docs_import_only_from_modules_that_are_checked():
-    text = "".join(page.read_text("utf-8") for page in SCHEMA.parent.glob("*.md"))
+    text = "".join(page.read_text("utf-8") for page in SCHEMA.parent.rglob("*.md"))
     assert set(re.findall(r"from (perdure\S*) import", text)) <= set(PUBLIC_MODULES)
 
 

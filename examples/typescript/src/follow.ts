@@ -1,4 +1,4 @@
-// Reading a run through Temporal alone, as docs/wire-contract.md describes.
+// Reading a run through Temporal alone, as docs/reference/wire-contract.md describes.
 
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
