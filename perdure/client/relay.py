@@ -1,1 +1,0 @@
-from perdure.temporal.executions import is_polled as is_polled
