@@ -1,6 +1,5 @@
 """An activity's hold on a conversation."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -18,6 +17,7 @@ from perdure.protocol.usage import Spent
 from perdure.protocol.values import Wire
 from perdure.store import calls, model_calls, runs, transactions
 from perdure.store.calls import CallNotes
+from perdure.store.conversations import Token
 from perdure.store.database import Fenced, Transaction
 from perdure.store.log import DeltaStream, select_deltas
 from perdure.store.model_calls import CallRecord
@@ -39,9 +39,10 @@ class Entry(NamedTuple):
 
 
 class StepResult(NamedTuple):
-    """The result of another step. It has no `json` if the step began and never ended."""
+    """The result of another step."""
 
     json: bytes | None
+    """None if the step began and never ended."""
     in_stream: bool
     is_claimed: bool
     """False if its last attempt has ended with `notes`, and no other has begun."""
@@ -94,21 +95,14 @@ class Attempt:
         """Brings that record up to date."""
         self.has_effect = False
         """Whether this attempt has called an unsafe tool."""
+        self.token: Token = writer.run if writer.background else row.token
         self._store = store
-        self._stream = DeltaStream(row.id, writer.run if writer.background else row.token)
+        self._stream = DeltaStream(row.id, self.token)
         self._stream.written.set()
         self._published = row.published
         self._last_event = 0
         self._last_request: LastRequest | None = None
         self._has_told_of_reset = False
-
-    def lease(self, seconds: float) -> transactions.Lease:
-        """This attempt's claim, lasting that long from now."""
-        writer = self.writer
-        until = time.time() + seconds
-        return transactions.Lease(
-            writer.conversation, writer.key, self.number, until, self._stream.token
-        )
 
     def note(self, **facts: Any) -> None:
         """Add to the record of the model call, if this attempt makes one."""
@@ -122,7 +116,7 @@ class Attempt:
             self.note(request=stored)
 
     def for_step(self, name: str) -> "Attempt":
-        """What a step that has no claim yet can use to publish events, under the same token."""
+        """Return a copy with which a step that has no claim yet can publish events."""
         other = copy(self)
         other.writer = replace(self.writer, name=name)
         other.call = other.refresh = None
@@ -192,9 +186,7 @@ class Attempt:
             number=self.number,
             has_told_of_reset=self._has_told_of_reset,
         )
-        write = partial(
-            transactions.commit, writer=self.writer, token=self._stream.token, changes=changes
-        )
+        write = partial(transactions.commit, writer=self.writer, token=self.token, changes=changes)
         earlier = await self._store.database.write(
             write, durable=bool(result or continuation or notes)
         )
@@ -297,7 +289,7 @@ class Attempt:
         """Make sure that later attempts know that this one may have run an unsafe tool."""
         if self.writer.is_repeatable:
             await self._store.database.write(
-                partial(transactions.presume_effect, writer=self.writer, token=self._stream.token)
+                partial(transactions.presume_effect, writer=self.writer, token=self.token)
             )
 
     async def notes(self) -> CallNotes:

@@ -1,14 +1,27 @@
 """The leases with which running attempts keep other attempts away from their steps."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from perdure.store.attempts import Attempt
-from perdure.store.database import Database, batches, query
-from perdure.store.model_calls import INTERRUPTED, CallRecord
-from perdure.store.transactions import Lease, Writer, release, renew, select_fenced
+from perdure.store.conversations import Token
+from perdure.store.database import Database, Transaction, batches, placeholders, query
+from perdure.store.model_calls import INTERRUPTED, CallRecord, update_call
+from perdure.store.transactions import Writer
+
+
+class Lease(NamedTuple):
+    """The claim that the attempt `number` has on a step, and the time `until` which it holds."""
+
+    conversation: str
+    name: str
+    number: int
+    until: float
+    token: Token
 
 
 class Leases:
@@ -23,7 +36,7 @@ class Leases:
         """Return those of the attempts that have been fenced out."""
         fenced: list[Attempt] = []
         for leases in map(_by_lease, batches(attempts)):
-            lost = await self._database.read(partial(select_fenced, leases=list(leases)))
+            lost = await self._database.read(partial(_select_fenced, leases=list(leases)))
             fenced += (leases[lease] for lease in lost)
         return fenced
 
@@ -35,7 +48,7 @@ class Leases:
         fenced: list[Attempt] = []
         for batch in batches(attempts):
             leases, news = _by_lease(batch), self._unsaved_calls(batch)
-            work = partial(renew, leases=list(leases), calls=list(news.values()))
+            work = partial(_renew, leases=list(leases), calls=list(news.values()))
             fenced += [leases[lease] for lease in await self._database.write(work, durable=False)]
             self._saved.update(news)
         return fenced
@@ -68,4 +81,53 @@ class Leases:
 
 
 def _by_lease(attempts: Sequence[Attempt]) -> dict[Lease, Attempt]:
-    return {held.lease(held.writer.lease_seconds): held for held in attempts}
+    """Give each attempt a lease that lasts from now."""
+    leases = {}
+    for held in attempts:
+        writer, until = held.writer, time.time() + held.writer.lease_seconds
+        leases[Lease(writer.conversation, writer.key, held.number, until, held.token)] = held
+    return leases
+
+
+def _renew(tx: Transaction, leases: Sequence[Lease], calls: Sequence[CallRecord]) -> list[Lease]:
+    fenced = _select_fenced(tx, leases)
+    if current := set(leases).difference(fenced):
+        rows = ", ".join(["(?, ?, ?, ?)"] * len(current))
+        tx.execute(
+            f"WITH held (key, step, number, until) AS (VALUES {rows}) "
+            "UPDATE steps SET leased_until = held.until FROM held "
+            "WHERE conversation = held.key AND name = held.step AND attempts = held.number",
+            *(value for lease in leases if lease in current for value in lease[:4]),
+        )
+    for call in calls:
+        update_call(tx, call)
+    return fenced
+
+
+def release(tx: Transaction, writer: Writer, number: int, call: CallRecord | None) -> None:
+    tx.execute(
+        "UPDATE steps SET leased_until = 0 "
+        "WHERE conversation = ? AND name = ? AND attempts = ? AND started_at = ?",
+        *(writer.conversation, writer.key, number, writer.started_at),
+    )
+    if call:
+        update_call(tx, call)
+
+
+def _select_fenced(tx: Transaction, leases: Sequence[Lease]) -> list[Lease]:
+    """Return the leases of attempts that have been superseded."""
+    keys = {lease.conversation for lease in leases}
+    select = f"SELECT id, token, run FROM conversations WHERE id IN ({placeholders(keys)})"
+    tokens = {key: valid for key, *valid in tx.execute(select, *keys)}
+    kept = {lease for lease in leases if lease.token in tokens.get(lease.conversation, ())}
+    # No turn fences a step in the background, so it is stopped by taking its claim.
+    if background := [lease for lease in kept if not isinstance(lease.token, int)]:
+        rows = ", ".join(["(?, ?)"] * len(background))
+        found = tx.execute(
+            f"WITH held (key, step) AS (VALUES {rows}) SELECT conversation, name, attempts "
+            "FROM held JOIN steps ON conversation = held.key AND name = held.step",
+            *(value for lease in background for value in lease[:2]),
+        )
+        claims = set(map(tuple, found))
+        kept -= {lease for lease in background if lease[:3] not in claims}
+    return [lease for lease in leases if lease not in kept]

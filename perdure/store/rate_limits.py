@@ -113,7 +113,7 @@ class RateLimiter:
 
     async def leave(self, conversation: str) -> None:
         """Give up the conversation's places in all lines."""
-        await self._database.write(lambda tx: leave(tx, conversation), durable=False)
+        await self._database.write(lambda tx: _leave(tx, conversation), durable=False)
 
 
 def admit(tx: Transaction, call: Applicant, limit: RateLimit, now: float) -> Deferral | None:
@@ -127,7 +127,7 @@ def admit(tx: Transaction, call: Applicant, limit: RateLimit, now: float) -> Def
     [(ahead, tokens)] = tx.execute(select, call.model, *place, now - LATE_SECONDS)
     seconds = limit.seconds_for(debt.requests + ahead, debt.tokens + int(tokens)) - BURST_SECONDS
     if seconds <= 0:
-        leave(tx, call.conversation)
+        _leave(tx, call.conversation)
         _add(tx, call.model, debt, 1, call.tokens)
         return None
     seconds = max(seconds, MIN_WAIT) if seconds <= LONG_WAIT else min(seconds / 2, MAX_WAIT)
@@ -142,14 +142,7 @@ def admit(tx: Transaction, call: Applicant, limit: RateLimit, now: float) -> Def
     return Deferral(seconds, ahead)
 
 
-def correct(
-    tx: Transaction, model: str, limit: RateLimit, requests: int, tokens: int, now: float
-) -> None:
-    """Count what a call used beyond its estimate. Negative amounts are given back."""
-    _add(tx, model, _lock(tx, model, limit, now), requests, tokens)
-
-
-def leave(tx: Transaction, conversation: str) -> None:
+def _leave(tx: Transaction, conversation: str) -> None:
     tx.execute("DELETE FROM rate_waits WHERE conversation = ?", conversation)
 
 

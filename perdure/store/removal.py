@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store.bodies import Bodies, drop_unused_blobs
-from perdure.store.borrowing import settle
 from perdure.store.conversations import LINEAGE, UPDATES, ConversationRow
 from perdure.store.database import Database, Transaction, execute_in, insert, query
 from perdure.store.labels import Selection
+from perdure.store.log import WHOLE_MESSAGE
 from perdure.store.sqlite import SqliteDatabase
 
 PAGE = 500
@@ -35,6 +35,18 @@ TABLES = (
     "borrowed_blobs",
     "uploads",
 )
+BODIES = (
+    ("messages", "body"),
+    ("steps", "result"),
+    ("steps", "notes"),
+    ("runs", "settings"),
+    ("checkpoints", "body"),
+    ("request_parts", "body"),
+    ("model_calls", "request"),
+    ("endings", "body"),
+    ("updates", "body"),
+)
+"""The columns that can refer to a long string."""
 _PRUNED = AgentResponseUpdate(event=RunEvent(type="pruned")).to_json()
 
 
@@ -52,16 +64,33 @@ class Removal:
         self._database = database
         self._bodies = bodies
 
-    def older(self, prefix: str, time: float) -> AsyncIterator[Listed]:
-        return older(self._database, prefix, time)
+    async def older(self, prefix: str, time: float) -> AsyncIterator[Listed]:
+        """Yield the conversations that were idle by then, or that began a run before then."""
+        select = f"""
+            SELECT id, touched_at FROM conversations c WHERE id > ? AND substr(id, 1, ?) = ? AND (
+                touched_at < ?
+                OR EXISTS (SELECT 1 FROM runs WHERE conversation = c.id AND began_at < ?)
+            ) ORDER BY id LIMIT {PAGE}
+        """
+        last = ""
+
+        def page(tx: Transaction) -> list[Listed]:
+            return list(
+                map(Listed._make, tx.execute(select, last, len(prefix), prefix, time, time))
+            )
+
+        while found := await self._database.read(page, long=True):
+            for conversation in found:
+                yield conversation
+            last = found[-1].id
 
     async def family(self, key: str) -> list[Listed]:
         """List a conversation, and those of its sub-agents at any depth."""
-        return await self._database.read(partial(family, key=key))
+        return await self._database.read(partial(_family, key=key))
 
     async def labelled(self, selection: Selection) -> list[Listed]:
         """List the selected conversations, and their forks from format 1, which have no labels."""
-        return await self._database.read(partial(labelled, selection=selection), long=True)
+        return await self._database.read(partial(_labelled, selection=selection), long=True)
 
     async def callers(self, key: str) -> list[str]:
         """List the conversations that called this one as a sub-agent, at any distance."""
@@ -70,50 +99,53 @@ class Removal:
 
     async def executions(self, keys: Sequence[str]) -> set[str]:
         """List the Temporal run ids that began these conversations' runs, or wrote to them last."""
-        return await self._database.read(partial(executions, keys=keys))
+        return await self._database.read(partial(_executions, keys=keys))
 
     async def note_erased(self, runs: Collection[str]) -> None:
         """Note that these runs were deleted before they could end by themselves."""
-        await self._database.write(partial(note_erased, runs=runs))
+        await self._database.write(partial(_note_erased, runs=runs))
 
     async def delete(self, conversation: Listed) -> bool:
         """Delete a conversation. Return False if it has been touched since it was listed."""
-        return await self._database.write(partial(delete, conversation=conversation), long=True)
+        return await self._database.write(partial(_delete, conversation=conversation), long=True)
 
     async def prune_updates(self, listed: Listed, time: float, *, is_over: bool) -> int:
-        """Remove the logs of runs that had ended by then, and return the number of updates."""
-        work = partial(prune_updates, listed=listed, time=time, is_over=is_over)
+        """Remove the logs of runs that had ended by then, and return the number of updates.
+
+        Each run keeps one update, which says so.
+        """
+        work = partial(_prune_updates, listed=listed, time=time, is_over=is_over)
         return await self._database.write(work, long=True)
 
     async def finish(self, prefix: str, *, rewrite: bool) -> None:
         """Remove the copies of what was deleted: in forks, and in SQLite's files."""
-        await settle(self._database, self._bodies, prefix)
+        await self._return_borrowed(prefix)
         if isinstance(self._database, SqliteDatabase):
             if rewrite:
                 await self._database.rewrite()
             await self._database.empty_log()
 
+    async def _return_borrowed(self, prefix: str) -> None:
+        """Drop the long strings that a fork took over from its source, and doesn't refer to.
 
-async def older(database: Database, prefix: str, time: float) -> AsyncIterator[Listed]:
-    """The conversations that were idle by then, or that began a run before then."""
-    select = (
-        "SELECT id, touched_at FROM conversations c WHERE id > ? AND substr(id, 1, ?) = ? AND ("
-        "touched_at < ? OR EXISTS (SELECT 1 FROM runs WHERE conversation = c.id AND began_at < ?)"
-        f") ORDER BY id LIMIT {PAGE}"
-    )
-    last = ""
+        A fork takes over all of them, because a transaction can't read bodies that a codec has
+        sealed. That keeps nothing longer while the source exists, so a fork is read only once the
+        source is gone.
+        """
+        read = partial(self._database.read, long=True)
+        while forks := await read(partial(_sole_holders, prefix=prefix)):
+            for key in forks:
+                runs = await read(partial(_count_runs, key=key))
+                unneeded = await read(partial(_borrowed, key=key))
+                for table, column in BODIES:
+                    select = partial(_select_bodies, key=key, table=table, column=column)
+                    for body in await read(select) if unneeded else ():
+                        unneeded -= await self._bodies.references(body.removeprefix(WHOLE_MESSAGE))
+                release = partial(_release, key=key, runs=runs, unneeded=unneeded)
+                await self._database.write(release, long=True)
 
-    def page(tx: Transaction) -> list[Listed]:
-        return list(map(Listed._make, tx.execute(select, last, len(prefix), prefix, time, time)))
 
-    while found := await database.read(page):
-        for conversation in found:
-            yield conversation
-        last = found[-1].id
-
-
-def family(tx: Transaction, key: str) -> list[Listed]:
-    """A conversation, and those of its sub-agents at any depth."""
+def _family(tx: Transaction, key: str) -> list[Listed]:
     rows = tx.execute(
         """
         WITH RECURSIVE family AS (
@@ -128,14 +160,7 @@ def family(tx: Transaction, key: str) -> list[Listed]:
     return list(map(Listed._make, rows))
 
 
-def callers(tx: Transaction, key: str) -> list[str]:
-    """The conversations that called this one as a sub-agent, at any distance."""
-    select = f"{LINEAGE} SELECT id FROM lineage WHERE id <> ?"
-    return [caller for (caller,) in tx.execute(select, key, key)]
-
-
-def labelled(tx: Transaction, selection: Selection) -> list[Listed]:
-    """The selected conversations, and their forks from format 1, which no label has reached."""
+def _labelled(tx: Transaction, selection: Selection) -> list[Listed]:
     where, parameters = selection.where("id")
     select = f"""
         WITH RECURSIVE found AS (
@@ -147,18 +172,17 @@ def labelled(tx: Transaction, selection: Selection) -> list[Listed]:
         SELECT * FROM found
     """
     rows = tx.execute(select, *parameters)
-    heirs = (family(tx, key) if labels == "{}" else [Listed(key, at)] for key, at, labels in rows)
+    heirs = (_family(tx, key) if labels == "{}" else [Listed(key, at)] for key, at, labels in rows)
     return list(dict.fromkeys(listed for some in heirs for listed in some))
 
 
-def executions(tx: Transaction, keys: Sequence[str]) -> set[str]:
-    """The Temporal run ids with which conversations' runs began, and of their latest writers."""
+def _executions(tx: Transaction, keys: Sequence[str]) -> set[str]:
     first = execute_in(tx, "SELECT run FROM runs WHERE conversation IN ({})", among=keys)
     latest = execute_in(tx, "SELECT execution FROM conversations WHERE id IN ({})", among=keys)
     return {execution for (execution,) in first + latest}
 
 
-def delete(tx: Transaction, conversation: Listed) -> bool:
+def _delete(tx: Transaction, conversation: Listed) -> bool:
     key = conversation.id
     if not tx.execute(
         "DELETE FROM conversations WHERE id = ? AND touched_at = ? RETURNING 1", *conversation
@@ -181,7 +205,7 @@ def delete(tx: Transaction, conversation: Listed) -> bool:
     return True
 
 
-def note_erased(tx: Transaction, runs: Iterable[str]) -> None:
+def _note_erased(tx: Transaction, runs: Iterable[str]) -> None:
     now = time.time()
     tx.execute("DELETE FROM erased_runs WHERE erased_at < ?", now - KEEP_ERASED_SECONDS)
     rows = [(run, now) for run in sorted(runs)]
@@ -193,8 +217,7 @@ def is_erased(tx: Transaction, run: str) -> bool:
     return bool(tx.execute("SELECT 1 FROM erased_runs WHERE run = ?", run))
 
 
-def prune_updates(tx: Transaction, listed: Listed, time: float, *, is_over: bool) -> int:
-    """Remove the logs of runs that had ended by then. Each keeps one update, which says so."""
+def _prune_updates(tx: Transaction, listed: Listed, time: float, *, is_over: bool) -> int:
     if not ConversationRow.is_locked(tx, key := listed.id):
         return 0
     [(end,)] = tx.execute(
@@ -212,3 +235,40 @@ def prune_updates(tx: Transaction, listed: Listed, time: float, *, is_over: bool
     tx.execute(f"DELETE FROM updates {these}", key, end or 0, _PRUNED)
     insert(tx, UPDATES, [(key, offset, run, False, _PRUNED) for offset, run, _ in logs])
     return sum(count for _, _, count in logs)
+
+
+def _sole_holders(tx: Transaction, prefix: str) -> list[str]:
+    where, parameters = Selection(prefix, {}).where("b.conversation")
+    select = f"""
+        SELECT DISTINCT b.conversation FROM borrowed_blobs b WHERE {where} AND NOT EXISTS (
+            SELECT 1 FROM blob_uses u WHERE u.hash = b.hash AND NOT EXISTS (
+                SELECT 1 FROM borrowed_blobs o
+                WHERE o.conversation = u.conversation AND o.hash = u.hash
+            )
+        )
+    """
+    return [key for (key,) in tx.execute(select, *parameters)]
+
+
+def _count_runs(tx: Transaction, key: str) -> int:
+    return int(tx.execute("SELECT COUNT(*) FROM runs WHERE conversation = ?", key)[0][0])
+
+
+def _borrowed(tx: Transaction, key: str) -> set[str]:
+    rows = tx.execute("SELECT hash FROM borrowed_blobs WHERE conversation = ?", key)
+    return {hash for (hash,) in rows}
+
+
+def _select_bodies(tx: Transaction, key: str, table: str, column: str) -> list[bytes]:
+    select = f"SELECT {column} FROM {table} WHERE conversation = ? AND {column} IS NOT NULL"
+    return [body for (body,) in tx.execute(select, key)]
+
+
+def _release(tx: Transaction, key: str, runs: int, unneeded: set[str]) -> None:
+    """Drop the strings, unless a run has begun since. That may have copied more bodies."""
+    if ConversationRow.is_locked(tx, key) and _count_runs(tx, key) != runs:
+        return
+    tx.execute("DELETE FROM borrowed_blobs WHERE conversation = ?", key)
+    for hash in unneeded:
+        tx.execute("DELETE FROM blob_uses WHERE conversation = ? AND hash = ?", key, hash)
+    drop_unused_blobs(tx, unneeded)

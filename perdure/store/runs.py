@@ -79,11 +79,6 @@ def register_run(tx: Transaction, conversation: ConversationRow, opening: Openin
     return base
 
 
-def keep_fork(tx: Transaction, key: str, run: str) -> None:
-    """Make it final that this run has wound its session back."""
-    tx.execute("UPDATE runs SET displaced = NULL WHERE conversation = ? AND run = ?", key, run)
-
-
 def undo_fork(tx: Transaction, key: str, run: str, inputs: Sequence[tuple[str, str]]) -> bool:
     """Put a session back as it was before this run forked it. Return False if it didn't.
 
@@ -112,17 +107,6 @@ def undo_fork(tx: Transaction, key: str, run: str, inputs: Sequence[tuple[str, s
     conversation.head, conversation.context_tokens = head, 0
     conversation.save(tx)
     return True
-
-
-def select_taken(tx: Transaction, conversation: str, run: str) -> set[str]:
-    """The ids of the inputs that this run has delivered, whatever has become of them since."""
-    select = "SELECT id FROM inputs WHERE conversation = ? AND run = ?"
-    return {id for (id,) in tx.execute(select, conversation, run)}
-
-
-def note_repeat(tx: Transaction, conversation: str, run: str, first: str) -> None:
-    update = "UPDATE runs SET repeats = ? WHERE conversation = ? AND run = ?"
-    tx.execute(update, first, conversation, run)
 
 
 def select_delivered(tx: Transaction, conversation: str, ids: Sequence[str]) -> dict[str, str]:

@@ -68,7 +68,6 @@ class Store:
         self.rate_limiter = RateLimiter(database)
         self.removal = Removal(database, self.bodies)
         self.pairings = Pairings(database)
-        self._bodies = self.bodies
 
     @classmethod
     async def open(

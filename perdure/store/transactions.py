@@ -1,4 +1,4 @@
-"""The transactions of a step: begin an attempt, renew its lease, and commit under its token."""
+"""The transactions of a step: begin an attempt, and commit under its token."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import MESSAGES, ConversationRow, Token, select_chain, store_behind
-from perdure.store.database import Fenced, Transaction, insert, placeholders
+from perdure.store.database import Fenced, Transaction, insert
 from perdure.store.forks import context_tokens_at
-from perdure.store.model_calls import CallRecord, save_call, update_call
+from perdure.store.model_calls import CallRecord, save_call
 from perdure.store.runs import Opening, register_run
 
 BACKGROUND = "background"
@@ -22,12 +22,7 @@ class Writer:
     """An activity that wants to write.
 
     A turn extends the transcript, and supersedes all that came before it. Any other step has a
-    `name`, and may write until the turn `turn` begins. `head` is what the workflow knows. The
-    store's own head can be further on, and counts unless the workflow was reset. The times are by
-    Temporal's clock. A `carried` writer continues the steps of the execution before its own. Its
-    claim keeps other attempts away until `lease_seconds` after its last renewal. A step in the
-    `background` goes on across turns and executions, and may write until another run begins.
-    Unless a step `is_repeatable`, its claim counts as an effect until its attempt says otherwise.
+    `name`, and may write until the turn `turn` begins. The times are by Temporal's clock.
     """
 
     conversation: str
@@ -38,11 +33,16 @@ class Writer:
     turn: int
     step: int
     head: str | None = None
+    """What the workflow knows. The store's head can be further on, and counts except at a reset."""
     name: str | None = None
     carried: bool = False
+    """Whether it continues the steps of the execution before its own."""
     lease_seconds: float = 0
+    """How long after its last renewal its claim keeps other attempts away."""
     background: bool = False
+    """Whether it goes on across turns and executions, and may write until another run begins."""
     is_repeatable: bool = True
+    """If it is not, its claim counts as an effect until its attempt says otherwise."""
 
     @property
     def key(self) -> str:
@@ -107,10 +107,7 @@ class NewMessage(NamedTuple):
 
 @dataclass(frozen=True)
 class Changes:
-    """All that an attempt writes in one commit.
-
-    `finished` has the results of other steps, by name, that have ended before anyone knew of them.
-    """
+    """All that an attempt writes in one commit."""
 
     messages: Sequence[NewMessage] = ()
     updates: Sequence[Body] = ()
@@ -121,6 +118,7 @@ class Changes:
     call: CallRecord | None = None
     deltas: Sequence[Body] = ()
     finished: Mapping[str, Body] = field(default_factory=dict)
+    """The results of other steps, by name, that have ended before anyone knew of them."""
     published: int = 0
     call_ids: Sequence[str] = ()
     """The ids under which the new message's calls wait for a decision or an answer."""
@@ -132,21 +130,12 @@ class Changes:
     has_told_of_reset: bool = False
 
 
-class Lease(NamedTuple):
-    """The claim that the attempt `number` has on a step, and the time `until` which it holds."""
-
-    conversation: str
-    name: str
-    number: int
-    until: float
-    token: Token
-
-
 class Claimed(Exception):
     """An earlier attempt at the step is still alive."""
 
 
 def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
+    """Claim the writer's step. Raises Fenced if a later attempt, turn or run has begun."""
     conversation = ConversationRow.lock(tx, writer.conversation)
     previous = conversation.execution if conversation.run == writer.run else writer.execution
     if writer.head not in (None, conversation.head):
@@ -361,68 +350,7 @@ def _extend_transcript(
     insert(tx, "inputs (conversation, id, run, depth)", inputs, move)
 
 
-def renew(
-    tx: Transaction, leases: Sequence[Lease], calls: Sequence[CallRecord] = ()
-) -> list[Lease]:
-    """Move the leases' ends, and return those whose attempts have been fenced out.
-
-    What the attempts have learned about their model `calls` is saved on the way.
-    """
-    fenced = select_fenced(tx, leases)
-    if current := set(leases).difference(fenced):
-        rows = ", ".join(["(?, ?, ?, ?)"] * len(current))
-        tx.execute(
-            f"WITH held (key, step, number, until) AS (VALUES {rows}) "
-            "UPDATE steps SET leased_until = held.until FROM held "
-            "WHERE conversation = held.key AND name = held.step AND attempts = held.number",
-            *(value for lease in leases if lease in current for value in lease[:4]),
-        )
-    for call in calls:
-        update_call(tx, call)
-    return fenced
-
-
-def release(tx: Transaction, writer: Writer, number: int, call: CallRecord | None) -> None:
-    """End the lease of the writer's attempt `number`, also if that has been fenced out."""
-    tx.execute(
-        "UPDATE steps SET leased_until = 0 "
-        "WHERE conversation = ? AND name = ? AND attempts = ? AND started_at = ?",
-        *(writer.conversation, writer.key, number, writer.started_at),
-    )
-    if call:
-        update_call(tx, call)
-
-
-def select_fenced(tx: Transaction, leases: Sequence[Lease]) -> list[Lease]:
-    """The leases of attempts that have been superseded."""
-    keys = {lease.conversation for lease in leases}
-    select = f"SELECT id, token, run FROM conversations WHERE id IN ({placeholders(keys)})"
-    tokens = {key: valid for key, *valid in tx.execute(select, *keys)}
-    kept = {lease for lease in leases if lease.token in tokens.get(lease.conversation, ())}
-    # No turn fences a step in the background, so it is stopped by taking its claim.
-    if background := [lease for lease in kept if not isinstance(lease.token, int)]:
-        rows = ", ".join(["(?, ?)"] * len(background))
-        found = tx.execute(
-            f"WITH held (key, step) AS (VALUES {rows}) SELECT conversation, name, attempts "
-            "FROM held JOIN steps ON conversation = held.key AND name = held.step",
-            *(value for lease in background for value in lease[:2]),
-        )
-        claims = set(map(tuple, found))
-        kept -= {lease for lease in background if lease[:3] not in claims}
-    return [lease for lease in leases if lease not in kept]
-
-
 def revoke(tx: Transaction, conversation: str, name: str) -> None:
     """Take a background step's claim from the attempt that has it."""
     update = "UPDATE steps SET attempts = attempts + 1 WHERE conversation = ? AND name = ?"
     tx.execute(update, conversation, name)
-
-
-def select_attempts(tx: Transaction, writer: Writer) -> int:
-    """How many attempts at the writer's step have begun without any leaving a result."""
-    rows = tx.execute(
-        "SELECT attempts FROM steps "
-        "WHERE conversation = ? AND name = ? AND execution = ? AND result IS NULL",
-        *(writer.conversation, writer.key, writer.scope),
-    )
-    return int(rows[0][0]) if rows else 0

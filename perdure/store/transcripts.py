@@ -194,26 +194,6 @@ class Transcript:
         """What the model sees."""
         return self.state.window
 
-    @property
-    def decided(self) -> set[str]:
-        return self.state.decided
-
-    @property
-    def omissions(self) -> dict[str, Omissions]:
-        return self.state.omissions
-
-    @property
-    def shortened(self) -> dict[str, int]:
-        return self.state.shortened
-
-    @property
-    def outlines(self) -> dict[str, list[Outline]]:
-        return self.state.outlines
-
-    @property
-    def running(self) -> dict[str, str]:
-        return self.state.running
-
     def append(self, id: str, run: str, step: int, message: Message, size: int) -> None:
         self.state.run_start = self.start_of(run)
         self.state.follow(id, run, message)

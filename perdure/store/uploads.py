@@ -112,8 +112,8 @@ class Uploads:
         execution: str,
         injections: list[Injection],
         *,
-        run: str | None = None,
-        labels: Mapping[str, str] | None = None,
+        run: str,
+        labels: Mapping[str, str],
     ) -> None:
         """Keep a terminated execution's input for the next run, unless its `run` was erased.
 
@@ -124,10 +124,10 @@ class Uploads:
 
         def save(tx: Transaction) -> None:
             if not ConversationRow.is_locked(tx, conversation):
-                if not run or is_erased(tx, run):
+                if is_erased(tx, run):
                     return
                 (locked := ConversationRow.lock(tx, conversation)).save(tx)
-                add_labels(tx, locked, labels or {})
+                add_labels(tx, locked, labels)
             insert(tx, "uploads (conversation, id, body, heir)", [row], "ON CONFLICT DO NOTHING")
 
         await self._database.write(save)

@@ -5,8 +5,9 @@ import pytest
 
 from perdure import Client, PerdureError, tool
 from perdure.protocol.requests import RunRequest
+from perdure.store.leases import release
 from perdure.store.store import Store
-from perdure.store.transactions import Claimed, Writer, release
+from perdure.store.transactions import Claimed, Writer
 from perdure.testing import Reply, ToolCall
 from postgres import Postgres
 from support import (
