@@ -118,7 +118,7 @@ async def measure(temporal: TemporalClient, url: str, name: str) -> bool:
                     f"'t' || (n / {PER_TENANT})",
                 )
                 await database.write(
-                    partial(fill, template=ordinary, numbers=numbers, tenant=tenant)
+                    partial(fill, template=ordinary, numbers=numbers, tenant=tenant), long=True
                 )
             filled = others.stop
             # A long text goes to the table of blobs, and a short one stays in its row.
@@ -130,9 +130,9 @@ async def measure(temporal: TemporalClient, url: str, name: str) -> bool:
             totalling = partial(client.usage, labels=labels)
             counts = (len(await listing()), (await totalling())[0].calls)
             times = [await milliseconds(call, REPEATS) for call in (listing, totalling)]
-            before = await database.read(search)
+            before = await database.read(search, long=True)
             times.append(await milliseconds(partial(client.delete, labels=labels), 1))
-            after = await database.read(search)
+            after = await database.read(search, long=True)
             shown = " | ".join(f"{each:,.1f} ms" for each in times)
             print(f"| {name} | {size:,} | {shown} | {before:,} | {after} |", flush=True)
             is_right &= counts == (PER_TENANT, PER_TENANT) and before > 0 and after == 0
