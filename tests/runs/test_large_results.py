@@ -184,7 +184,7 @@ def test_an_excerpt_is_made_and_converted_once():
 def test_an_excerpt_keeps_the_results_files():
     picture = Content.from_uri("https://example.com/a.png", media_type="image/png")
     transcript = transcript_of(result("a", [Content.from_text(LOG), picture], max_result=1000))
-    [content] = excerpts.shown(transcript, transcript.shortened, "read_result")[0].contents
+    [content] = excerpts.shown(transcript, transcript.state.shortened, "read_result")[0].contents
     assert content.items == [Content.from_text(content.result), picture]
     assert len(content.result) <= 1000
 
@@ -194,7 +194,7 @@ async def test_results_with_the_same_call_id_are_told_apart():
     transcript = transcript_of(*twins)
     read = reader_of(transcript)
     for letter, message in zip(
-        "ab", excerpts.shown(transcript, transcript.shortened, "read"), strict=True
+        "ab", excerpts.shown(transcript, transcript.state.shortened, "read"), strict=True
     ):
         call_id = re.search(r'call_id="(.+?)"', message.contents[0].result)[1]
         assert (await read.bind({"call_id": call_id})(ToolContext())).endswith(letter * 700)
