@@ -56,8 +56,18 @@ class Leases:
     async def release(self, attempt: Attempt) -> None:
         """End the lease of an attempt that has no result, also if it has been fenced out."""
         attempt.note(outcome=INTERRUPTED)
-        work = partial(release, writer=attempt.writer, number=attempt.number, call=attempt.call)
-        await self._database.write(work, durable=False)
+        writer, call = attempt.writer, attempt.call
+
+        def end(tx: Transaction) -> None:
+            tx.execute(
+                "UPDATE steps SET leased_until = 0 "
+                "WHERE conversation = ? AND name = ? AND attempts = ? AND started_at = ?",
+                *(writer.conversation, writer.key, attempt.number, writer.started_at),
+            )
+            if call:
+                update_call(tx, call)
+
+        await self._database.write(end, durable=False)
 
     async def lost_attempts(self, writer: Writer) -> int:
         """Count the attempts that have begun the writer's step, if none has left a result."""
@@ -102,16 +112,6 @@ def _renew(tx: Transaction, leases: Sequence[Lease], calls: Sequence[CallRecord]
     for call in calls:
         update_call(tx, call)
     return fenced
-
-
-def release(tx: Transaction, writer: Writer, number: int, call: CallRecord | None) -> None:
-    tx.execute(
-        "UPDATE steps SET leased_until = 0 "
-        "WHERE conversation = ? AND name = ? AND attempts = ? AND started_at = ?",
-        *(writer.conversation, writer.key, number, writer.started_at),
-    )
-    if call:
-        update_call(tx, call)
 
 
 def _select_fenced(tx: Transaction, leases: Sequence[Lease]) -> list[Lease]:

@@ -5,7 +5,7 @@ import pytest
 
 from perdure import Client, PerdureError, tool
 from perdure.protocol.requests import RunRequest
-from perdure.store.leases import release
+from perdure.store.leases import Leases
 from perdure.store.store import Store
 from perdure.store.transactions import Claimed, Writer
 from perdure.testing import Reply, ToolCall
@@ -139,11 +139,11 @@ async def test_an_attempt_that_was_fenced_out_can_still_give_up_its_lease(store_
     turn = Writer("talk", "run", "run", scheduled_at=0, started_at=0.1, turn=1, step=1)
     await store.begin(turn, RunRequest(agent="agent"))
     call = replace(turn, turn=2, name="call", lease_seconds=600)
-    await store.begin(call)
+    fenced = await store.begin(call)
     await store.begin(replace(turn, turn=2))
     again = replace(call, turn=3, started_at=0.2)
     with pytest.raises(Claimed):
         await store.begin(again)
-    await store.database.write(lambda tx: release(tx, call, 1, None))
+    await Leases(store.database).release(fenced)
     assert (await store.begin(again)).number == 2
     await store.close()
