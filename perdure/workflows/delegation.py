@@ -112,14 +112,15 @@ class Children:
         The store leads to an execution only once an activity has claimed a step. Until the run has
         heard of that, the guard does. A handler must issue no command, so `guard_early` starts it.
         """
-        state = self._state
-        if state.is_session and not state.store and Patch.GUARD_RECEIPT.would_apply():
+        if self._is_unknown_to_store():
             self._needs_early_guard = True
             with suppress(asyncio.CancelledError):  # A run that is cancelled delivers its input.
                 await until(lambda: self._is_guarded_early or is_cancelled(), None, "")
 
     async def guard_early(self) -> None:
         """Start the guard under an id that the next turn knows, once `secure_input` needs it."""
+        if self._state.carried and self._state.received:  # A guard ends with its execution.
+            self._needs_early_guard |= self._is_unknown_to_store()
         try:
             await workflow.wait_condition(lambda: self._needs_early_guard)
             Patch.GUARD_RECEIPT.applies()
@@ -128,6 +129,11 @@ class Children:
                 await self.start_guard()
         finally:
             self._is_guarded_early = True
+
+    def _is_unknown_to_store(self) -> bool:
+        """Whether this is a session's run that the store may not know."""
+        state = self._state
+        return state.is_session and not state.store and Patch.GUARD_RECEIPT.would_apply()
 
     async def _start(
         self, call: OpenCall, work: Delegation, *, is_carried: bool

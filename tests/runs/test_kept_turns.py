@@ -168,7 +168,11 @@ def idle_guards(monkeypatch):
     monkeypatch.setattr("perdure.activities.unread.guard_children", wait_for_a_slot)
 
 
-async def test_the_next_turn_finds_a_run_that_the_store_never_saw(rig, idle_guards):
+@pytest.mark.parametrize("rolls_over", [False, True])
+async def test_the_next_turn_finds_a_run_that_the_store_never_saw(
+    rig, idle_guards, timings, rolls_over
+):
+    timings.rollover_messages = 1 if rolls_over else 250
     await terminate_unclaimed(rig, session := rig.task_queue)
     await (await rig.serve(["Noted."])).run("Hello?", session=session)
     assert rig.provider.requests[-1].user_texts == ["Refund me", "My address has changed", "Hello?"]

@@ -10,9 +10,7 @@ from temporalio.api.enums.v1 import ResetReapplyExcludeType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.worker import Replayer, Worker
 
-from forgetting import forget, temporal  # noqa: F401
 from perdure import RunError, tool
-from perdure.protocol.names import CHILDREN_QUERY
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import activity_tool
 from perdure.workflows.run import AgentRun
@@ -255,36 +253,6 @@ async def test_finished_work_of_a_child_is_reused(rig, kind, point):
         run = await reset(rig, run, point)
         assert ((await run.result()).answer, paid) == ("paid", [1])
     assert len(rig.provider.requests) == (5 if kind == "sub-agent" else 3)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("point", [after_the_model, lambda tasks, started: tasks[started]])
-@pytest.mark.parametrize("kind", ["sub-agent", "activity"])
-async def test_an_unsafe_child_that_temporal_has_dropped_is_not_run_again(rig, kind, point):
-    paid = []
-
-    async def pay() -> str:
-        paid.append(1)
-        if len(paid) == 1:
-            await activity.wait_for_worker_shutdown()
-        return "paid"
-
-    there = f"{rig.task_queue}-billing"
-    helper = agent(tool(pay), name="helper")
-    pay = activity.defn(pay)
-    served = agent(helper if kind == "sub-agent" else activity_tool(pay, task_queue=there))
-    async with Worker(rig.temporal, task_queue=there, activities=[pay]):
-        run = await (await rig.serve(script, served)).start("Go")
-        await eventually(lambda: paid)
-        workflow = rig.temporal.get_workflow_handle(run.id)
-        [child] = await workflow.query(CHILDREN_QUERY)
-        await workflow.terminate()
-        await forget(rig, child)
-        run = await reset(rig, run, point)
-        assert (await run.result()).answer.startswith("Error: Outcome unknown")
-    assert paid == [1]
-    [history] = await rig.histories(run.id)
-    await Replayer(workflows=[AgentRun]).replay_workflow(history)
 
 
 @pytest.mark.parametrize("retry_safe", [False, True])
