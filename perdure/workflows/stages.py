@@ -59,7 +59,7 @@ class _Shown:
         return []
 
 
-class Wait(_Shown, ABC):
+class WaitStage(_Shown, ABC):
     """A stage that lasts until a condition holds or a deadline passes, and holds no worker."""
 
     @property
@@ -111,7 +111,7 @@ class InChild(_Shown):
 
 
 @dataclass
-class NeedsApproval(Wait):
+class NeedsApproval(WaitStage):
     """The call waits for a decision, and is denied if none comes in time."""
 
     approval: PendingApproval
@@ -141,7 +141,7 @@ class NeedsApproval(Wait):
 
 
 @dataclass
-class Sleeping(Wait):
+class Sleeping(WaitStage):
     """The tool has asked for a wait. An interrupt ends that early, except in the background."""
 
     wake_at: datetime
@@ -166,7 +166,7 @@ class Sleeping(Wait):
 
 
 @dataclass
-class NeedsAnswer(Wait):
+class NeedsAnswer(WaitStage):
     """An external call or a question waits for an answer that its tool accepts."""
 
     pending: PendingCall

@@ -13,7 +13,7 @@ from perdure.workflows.activity_inputs import tool_input
 from perdure.workflows.delegation import Children
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.open_calls import OpenCall
-from perdure.workflows.stages import InChild, NeedsAnswer, NeedsApproval, Running, Wait
+from perdure.workflows.stages import InChild, NeedsAnswer, NeedsApproval, Running, WaitStage
 from perdure.workflows.state import RunState
 from perdure.workflows.versions import Patch
 from perdure.workflows.waiting import until
@@ -98,7 +98,7 @@ class CallRunner:
                 seed = workflow.random_seed()
                 work = await self._step(call)
                 if work is None or self._stopping.is_set():
-                    return not isinstance(call.stage, Wait)
+                    return not isinstance(call.stage, WaitStage)
                 if work.kind == "wait":
                     call.wake_at = workflow.now() + timedelta(seconds=work.seconds or 0)
                     return False
@@ -106,7 +106,7 @@ class CallRunner:
             await self._step(call, returned)
         return True
 
-    async def _wait(self, wait: Wait) -> bool:
+    async def _wait(self, wait: WaitStage) -> bool:
         """Wait out a stage. Return whether that has given the call its result."""
         await self._until_over(wait)
         if result_at := wait.end(self._state.inbox):
@@ -124,7 +124,7 @@ class CallRunner:
         assert call.answered
         self._state.close_call(call, call.answered)
 
-    async def _until_over(self, wait: Wait) -> None:
+    async def _until_over(self, wait: WaitStage) -> None:
         inbox = self._state.inbox
         await until(lambda: wait.is_over(inbox), wait.deadline(workflow.now()), wait.reason)
 
