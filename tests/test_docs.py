@@ -137,6 +137,7 @@ async def run_page(rig, monkeypatch):
             await workers.aclose()
 
 
+@pytest.mark.slow
 async def test_how_to_fastapi(run_page, rig):
     page, seen = await run_page(HOW_TO / "fastapi.md"), asyncio.Event()
     script = [Reply("Withdrawn words", hold=seen, fault="cut"), ANSWER, Fault(401)]
