@@ -28,8 +28,6 @@ class Timings:
     """How often an attempt that Temporal has forgotten asks whether its run was terminated."""
     progress_patience: float = 5
     """How long a tool waits for the store to take its progress. Its own work matters more."""
-    progress_retry: float = 0.5
-    """The pause before progress is offered again to a store that was away."""
     store_retry: float = 0.5
     """The pause before work is offered again to a store that was away."""
     response_drain: float = 0.5
@@ -50,6 +48,8 @@ class Timings:
     """How long a list waits for the status of a run that has no search attributes."""
     relay_patience: float = 30
     """How long a read waits for a worker, unless it follows a run that is still going."""
+    running_calls: float = 10
+    """How long a front end's response stays open for calls that run beside one that waits."""
     keep_alive: float = 15
     """The pause between two comments on an idle event stream."""
     dev_server_start: float = 60

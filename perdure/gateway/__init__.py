@@ -1,8 +1,13 @@
 """Runs over HTTP. It needs the `gateway` extra."""
 
+from perdure.gateway.ai_sdk.messages import ui_messages
+from perdure.gateway.ai_sdk.responses import (
+    text_stream_response,
+    ui_message_chunks,
+    ui_message_stream_response,
+)
 from perdure.gateway.app import create_app
 from perdure.gateway.grants import Grant
-from perdure.gateway.ui import text_stream_response, ui_message_chunks, ui_message_stream_response
 
 __all__ = [
     "Grant",
@@ -10,4 +15,5 @@ __all__ = [
     "text_stream_response",
     "ui_message_chunks",
     "ui_message_stream_response",
+    "ui_messages",
 ]

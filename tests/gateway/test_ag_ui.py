@@ -12,7 +12,7 @@ from chatting import REMIND, Chat, remind, text_of
 from chatting import user as ui_user
 
 from perdure import ToolContext, tool
-from perdure.gateway.chat.session import MAY_HAVE_RUN, SUPERSEDED
+from perdure.gateway.threads.session import MAY_HAVE_RUN, SUPERSEDED
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import ask_user
 from programs import npm_install, require_program
@@ -435,17 +435,3 @@ async def test_a_run_from_the_temporal_client_is_watched_by_both(
     shown = [part.get("text") or part.get("output") for part in parts(chat)]
     assert (chat["error"], chat["asked"]) == (None, [["call"]])
     assert list(filter(None, shown)) == ["Paying now", "Paid 5", "It is paid"]
-
-
-@pytest.mark.slow
-async def test_the_other_routes_need_no_ag_ui_package(rig):
-    source = """
-import sys; sys.modules["ag_ui"] = None
-from starlette.testclient import TestClient
-from perdure.gateway import create_app
-http = TestClient(create_app(token="t"), headers={"authorization": "Bearer t"})
-print(http.get("/openapi.json").status_code, http.post("/agents/a/ag-ui").json()["message"])
-"""
-    python = await asyncio.create_subprocess_exec(sys.executable, "-c", source, stdout=PIPE)
-    output = (await python.communicate())[0].decode()
-    assert output.startswith("200 AG-UI needs") and "perdure[gateway]" in output

@@ -11,7 +11,7 @@ from event_streams import refusal
 
 from perdure import ToolContext, tool
 from perdure.gateway import Grant, create_app
-from perdure.gateway.chat.session import MAY_HAVE_RUN, SUPERSEDED
+from perdure.gateway.threads.session import MAY_HAVE_RUN, SUPERSEDED
 from perdure.protocol.content import Content
 from perdure.testing import Fault, Reply, ToolCall
 from support import MODEL, agent, eventually

@@ -7,7 +7,7 @@ import pytest
 from ai_client import CLIENTS, chats, comparable, parts, replay, serving
 
 from perdure import AgentResponseUpdate, Message, tool
-from perdure.gateway import ui
+from perdure import gateway as ui
 from perdure.protocol import marks
 from perdure.protocol.messages import summary_message
 from perdure.testing import Fault, Reply, ToolCall

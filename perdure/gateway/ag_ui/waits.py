@@ -8,10 +8,11 @@ from ag_ui import core as ag
 from pydantic import BaseModel, Field, StrictBool
 from pydantic_core import to_json
 
-from perdure.gateway.ag_ui.thread import Thread
-from perdure.gateway.chat.session import MAY_HAVE_RUN
+from perdure.gateway.ag_ui.messages import Thread
+from perdure.gateway.threads.events import Ask, Waiting
+from perdure.gateway.threads.session import MAY_HAVE_RUN
 from perdure.protocol.errors import invalid_input
-from perdure.protocol.status import PendingApproval, PendingCall, RunStatus
+from perdure.protocol.status import PendingCall, RunStatus
 
 CANCELLED = "The user dismissed this request."
 
@@ -24,29 +25,23 @@ class Approval(BaseModel):
     arguments: dict[str, Any] | None = Field(None, alias="editedArgs")
 
 
-def interrupts(status: RunStatus, thread: Thread) -> list[ag.Interrupt]:
-    """The approvals and the questions that wait for a person."""
-    return [_interrupt(pending, thread) for pending in _for_people(status)]
+def outcome(end: Waiting, thread: Thread) -> ag.RunFinishedOutcome:
+    """Return the outcome of a response that ends because the run waits.
 
-
-def handover(
-    calls: list[PendingCall], claimed: Collection[str], thread: Thread
-) -> ag.RunFinishedOutcome:
-    """How a response ends at calls of front-end tools, of which this client may run the `claimed`.
-
-    A client runs the open calls of a `success` that lists none, so the others are interrupts.
+    An outcome has either calls to run or interrupts. The calls go first, since they need no person.
+    A client runs the open calls of a `success` that lists none, so taken ones are interrupts.
     """
-    if claimed:
-        return ag.RunFinishedSuccessOutcome(
-            pending_tool_call_ids=list(map(thread.call_id, claimed))
-        )
-    return ag.RunFinishedInterruptOutcome(interrupts=[_interrupt(call, thread) for call in calls])
+    if end.handed:
+        ids = [thread.call_id(call.call_id) for call in end.handed]
+        return ag.RunFinishedSuccessOutcome(pending_tool_call_ids=ids)
+    interrupts = [interrupt_for(pending, thread) for pending in (*end.requests, *end.taken)]
+    return ag.RunFinishedInterruptOutcome(interrupts=interrupts)
 
 
 def decisions(
     entries: list[ag.ResumeEntry], status: RunStatus, thread: Thread
 ) -> Iterator[dict[str, Any]]:
-    """The fields of a `Decision` for each entry whose approval is still open."""
+    """Yield the fields of a `Decision` for each entry whose approval is still open."""
     waiting = {_interrupt_id(each, thread): each.call_id for each in status.pending_approvals}
     for entry in entries:
         if call_id := waiting.get(entry.interrupt_id):
@@ -60,7 +55,7 @@ def decisions(
 def answers(
     entries: list[ag.ResumeEntry], status: RunStatus, thread: Thread, client_tools: Collection[str]
 ) -> Iterator[dict[str, Any]]:
-    """The fields of an `Answer` for each entry whose question or front-end call is still open."""
+    """Yield the fields of an `Answer` for each entry whose question or call is still open."""
     calls = (call for call in status.pending_calls if call.is_question or call.name in client_tools)
     waiting = {_interrupt_id(call, thread): call for call in calls}
     for entry in entries:
@@ -75,30 +70,26 @@ def answers(
 def results(
     messages: list[ag.Message], status: RunStatus, thread: Thread, client_tools: Collection[str]
 ) -> Iterator[tuple[str, ag.ToolMessage]]:
-    """The client's results of calls that still wait for them, each with the run's id for it."""
+    """Yield the client's results of the calls that still wait, each with the run's id for it."""
     waiting = _for_client(status, thread, client_tools)
     for message in messages:
         if isinstance(message, ag.ToolMessage) and message.tool_call_id in waiting:
             yield waiting.pop(message.tool_call_id), message
 
 
-def _for_people(status: RunStatus) -> list[PendingApproval | PendingCall]:
-    return [*status.pending_approvals, *(call for call in status.pending_calls if call.is_question)]
-
-
 def _for_client(status: RunStatus, thread: Thread, tools: Collection[str]) -> dict[str, str]:
-    """The calls of front-end tools: the run's id for each, by the client's."""
+    """Return the run's id for each call of a front-end tool, by the client's."""
     ids = (call.call_id for call in status.pending_calls if call.name in tools)
     return {thread.call_id(id): id for id in ids if id in thread.calls}
 
 
-def _interrupt_id(pending: PendingApproval | PendingCall, thread: Thread) -> str:
-    """It names all that was asked, so that a stale client can't decide a later call."""
+def _interrupt_id(pending: Ask, thread: Thread) -> str:
+    """Name all that was asked, so that a stale client can't decide a later call."""
     asked = to_json([pending.name, pending.arguments, pending.expires_at])
     return f"{thread.call_id(pending.call_id)}:{hashlib.sha256(asked).hexdigest()[:12]}"
 
 
-def _interrupt(pending: PendingApproval | PendingCall, thread: Thread) -> ag.Interrupt:
+def interrupt_for(pending: Ask, thread: Thread) -> ag.Interrupt:
     call = thread.calls.get(pending.call_id)  # A sub-agent's call is in none of the messages.
     interrupt = ag.Interrupt(
         id=_interrupt_id(pending, thread),

@@ -6,59 +6,63 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StrictBool, TypeAdapter
 
-from perdure.gateway.ui import Retries
+from perdure.gateway.threads.events import Retries
+from perdure.gateway.threads.turns import file_content
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.files import file_fields
 from perdure.protocol.requests import Answer, CallerFunction, Decision, parse
-from perdure.protocol.values import Text, preview
+from perdure.protocol.values import Text
+
+QUESTION_TOOL = "ask_user"
 
 
-class _Text(BaseModel):
+class _TextPart(BaseModel):
+    """Text in a user's message."""
+
     type: Literal["text"]
     text: str
 
 
-class _File(BaseModel):
+class _FilePart(BaseModel):
+    """A file in a user's message."""
+
     type: Literal["file"]
     url: str
     media_type: str | None = Field(None, alias="mediaType")
     filename: str | None = None
 
 
-def file_content(url: str, name: str | None, media_type: str | None) -> dict[str, Any]:
-    """A posted file. It is checked here, so that an error names it as the user knows it."""
-    with invalid_input(f"the file {preview(name)!r}" if name else "a file"):
-        if url.strip() == "data:":  # Some browsers read an empty file as this.
-            raise ValueError("the file is empty")
-        return {"name": name, **file_fields(url, name, media_type)}
+class _ApprovalResponse(BaseModel):
+    """A decision as the client records it."""
 
-
-class _Approval(BaseModel):
     id: str
     approved: StrictBool
     reason: str | None = None
 
 
-class _Responded(BaseModel):
+class _RespondedPart(BaseModel):
+    """A tool part whose request for approval has been decided on the page."""
+
     call_id: str = Field(alias="toolCallId")
-    approval: _Approval
+    approval: _ApprovalResponse
 
 
-_user_parts = TypeAdapter(list[Annotated[_Text | _File, Field(discriminator="type")]])
+_user_parts = TypeAdapter(list[Annotated[_TextPart | _FilePart, Field(discriminator="type")]])
 
 
 class UIMessage(BaseModel):
+    """The posted message that a request is about."""
+
     id: Annotated[Text, Field(min_length=1, max_length=300)]
     role: Literal["user", "assistant"]
     parts: list[dict[str, Any]]
 
     def contents(self) -> list[object]:
-        """A user's text and files."""
+        """Return a user's text and files."""
         with invalid_input("the message's parts"):
             parts = _user_parts.validate_python(self.parts)
         contents: list[object] = []
         for part in parts:
-            if isinstance(part, _File):
+            if isinstance(part, _FilePart):
                 contents.append(file_content(part.url, part.filename, part.media_type))
             elif part.text.strip():
                 contents.append({"type": "text", "text": part.text})
@@ -67,10 +71,10 @@ class UIMessage(BaseModel):
         return contents
 
     def decisions(self) -> dict[str, Decision]:
-        """The responses in an assistant's message, by the id of their approval."""
+        """Return the responses in an assistant's message, by the id of their approval."""
         given = (part for part in self.parts if part.get("state") == "approval-responded")
         with invalid_input("an approval response"):
-            responded = list(map(_Responded.model_validate, given))
+            responded = list(map(_RespondedPart.model_validate, given))
         return {
             part.approval.id: parse(
                 Decision, {"call_id": part.call_id, **part.approval.model_dump(exclude={"id"})}
@@ -78,17 +82,23 @@ class UIMessage(BaseModel):
             for part in responded
         }
 
-    def output(self) -> Answer | None:
-        """The latest result of a client-side tool. A response hands the page one call at a time."""
+    def shown_approvals(self) -> list[str]:
+        """Return the ids of the requests for approval that the page has."""
+        approvals = (part.get("approval") for part in self.parts)
+        return [str(each.get("id")) for each in approvals if isinstance(each, dict)]
+
+    def outputs(self) -> list[Answer]:
+        """Return the last step's answers to questions, and its results of client-side tools."""
+        answers = []
         for part in takewhile(lambda part: part.get("type") != "step-start", reversed(self.parts)):
-            if part.get("providerExecuted") is not False:
+            if part.get("providerExecuted") is not False and part.get("toolName") != QUESTION_TOOL:
                 continue
             call = {"call_id": part.get("toolCallId")}
             if part.get("state") == "output-available":
-                return parse(Answer, {**call, "result": part.get("output")})
-            if part.get("state") == "output-error":
-                return parse(Answer, {**call, "error": part.get("errorText") or "The tool failed."})
-        return None
+                answers.append({**call, "result": part.get("output")})
+            elif part.get("state") == "output-error":
+                answers.append({**call, "error": part.get("errorText") or "The tool failed."})
+        return [parse(Answer, answer) for answer in reversed(answers)]
 
     def agrees_with(self, stored: dict[str, Any]) -> bool:
         """Whether the page shows this tool part as it is stored. A call's id can come again."""
@@ -99,12 +109,12 @@ class UIMessage(BaseModel):
 
 
 def _as_in_browser(value: object) -> object:
-    """JavaScript rounds a large integer."""
+    """Round large integers, as JavaScript does."""
     return json.loads(json.dumps(value), parse_int=float)
 
 
 class ChatRequest(BaseModel):
-    """At most two of `messages` are read, and fields that an app adds are ignored."""
+    """What `useChat` posts. At most two of `messages` are read, and other fields are ignored."""
 
     id: str = Field(min_length=1)
     messages: list[dict[str, Any]] = Field(min_length=1)
@@ -116,20 +126,20 @@ class ChatRequest(BaseModel):
     retries: Retries | None = None
 
     def subject(self) -> UIMessage:
-        """The message that was edited or decided on, or else the last."""
+        """Return the message that was edited or decided on, or else the last."""
         named = (m for m in self.messages if self.message_id and m.get("id") == self.message_id)
         with invalid_input("the message"):
             return UIMessage.model_validate(next(named, self.messages[-1]))
 
     def previous_answer(self) -> UIMessage | None:
-        """The assistant's message before the last one. It can hold decisions that weren't sent."""
+        """Return the assistant's message before the last one, which can hold unsent replies."""
         if len(self.messages) < 2 or self.messages[-2].get("role") != "assistant":
             return None
         with invalid_input("the previous message"):
             return UIMessage.model_validate(self.messages[-2])
 
     def functions(self) -> list[dict[str, Any]]:
-        """The client-side tools that the page defines itself."""
+        """Return the client-side tools that the page defines itself."""
         return [
             {"type": "function", **tool.to_dict()}
             for tool in self.client_tools

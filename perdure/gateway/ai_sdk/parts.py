@@ -1,14 +1,39 @@
-"""One message of the model as the parts of one step, sent whole or as it grows."""
+"""The chunks of a UI message's parts, and of one step that is sent whole or as it grows."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
-from perdure.gateway.ui.tools import Call, Chunk, call_of
+from pydantic_core import to_json
+
+from perdure.gateway.threads.events import ShownCall, as_data, call_of, with_calls
 from perdure.protocol import content as c
 from perdure.protocol.messages import Message
 
+Chunk: TypeAlias = dict[str, Any]
+
+# The browser knows none of these tools, and must not run them.
+_FLAGS = {"dynamic": True, "providerExecuted": True}
+_FORBIDDEN_KEY = re.compile(rb'"(__proto__|constructor)":')
 _ANY_FILE = "application/octet-stream"
 _REFUSAL = {"providerMetadata": {"perdure": {"refusal": True}}}
+
+
+def readable(value: object) -> object:
+    """Return data that the client can parse. It gives up the stream over certain keys."""
+    json = to_json(value)
+    return json.decode() if _FORBIDDEN_KEY.search(json) else value
+
+
+def input_start(call: ShownCall) -> Chunk:
+    return {"type": "tool-input-start", "toolCallId": call.id, "toolName": call.name, **_FLAGS}
+
+
+def input_available(call: ShownCall) -> Chunk:
+    given = call.arguments
+    value = as_data(given.strip() or "{}") if isinstance(given, str) else given
+    return {**input_start(call), "type": "tool-input-available", "input": readable(value)}
 
 
 @dataclass
@@ -17,21 +42,16 @@ class Part:
 
     opening: Chunk
     text: list[str] = field(default_factory=list)
-    call: Call | None = None
+    call: ShownCall | None = None
 
 
-def parts_of(message: Message) -> list[Part]:
-    parts: list[Part] = []
-    index = len(message.calls)
-    for content in message.contents:
-        parts += _parts(content, index)
-        index += isinstance(content, c.UserInputRequest)
-    return parts
+def _parts_of(message: Message) -> list[Part]:
+    return [part for content, call in with_calls(message) for part in _parts(content, call)]
 
 
-def _parts(content: c.Content, index: int = 0) -> Iterator[Part]:
-    if call := call_of(content, index):
-        yield Part(call.start(), call=call)
+def _parts(content: c.Content, call: ShownCall | None = None) -> Iterator[Part]:
+    if call:
+        yield Part(input_start(call), call=call)
     match content:
         case c.TextContent() if content.text:
             yield Part(
@@ -52,8 +72,8 @@ def _parts(content: c.Content, index: int = 0) -> Iterator[Part]:
                 yield from () if isinstance(output, c.ErrorContent) else _parts(output)
 
 
-def sources(message: Message) -> list[Chunk]:
-    """What the message cites, once each."""
+def _sources(message: Message) -> list[Chunk]:
+    """Return what the message cites, once each."""
     found: dict[str, Chunk] = {}
     for note in (note for content in message.contents for note in content.annotations):
         # A page makes a link of a source-url, so a `javascript:` URL must not become one.
@@ -71,7 +91,7 @@ def _document(id: str, title: str | None, media_type: str | None = None) -> Chun
     return {"type": "source-document", "sourceId": id, **about}
 
 
-class Step:
+class ShownStep:
     """What the client has of a step.
 
     `extend` only guesses how fragments join. The fold decides, and `show` corrects a wrong guess.
@@ -87,7 +107,7 @@ class Step:
 
     def extend(self, fragment: c.Content) -> Iterator[Chunk]:
         previous, self._previous = self._previous, fragment
-        for part in _parts(fragment):
+        for part in _parts(fragment, call_of(fragment)):
             if part.call:
                 if part.call.id not in self._calls:
                     yield from self._add(part)
@@ -102,8 +122,9 @@ class Step:
             else:
                 yield from self._add(part)
 
-    def show(self, parts: list[Part]) -> Iterator[Chunk]:
-        """Send what the client lacks of these parts, after taking back what isn't among them."""
+    def show(self, message: Message) -> Iterator[Chunk]:
+        """Send what the client lacks of the message, after taking back what is not in it."""
+        parts = _parts_of(message)
         if len(parts) < len(self._shown) or not all(map(self._leads_to, self._shown, parts)):
             self._shown, self._calls, self._open = [], set(), None
             yield {"type": "reset-step"}
@@ -114,12 +135,12 @@ class Step:
         for part in parts[len(self._shown) :]:
             yield from self._add(part)
 
-    def finish(self, parts: list[Part], closing: Iterable[Chunk]) -> Iterator[Chunk]:
-        yield from self.show(parts)
+    def finish(self, message: Message) -> Iterator[Chunk]:
+        yield from self.show(message)
         yield from self._start()
         yield from self._close_text()
-        yield from (part.call.available() for part in parts if part.call)
-        yield from closing
+        yield from (input_available(call) for _, call in with_calls(message) if call)
+        yield from _sources(message)
         yield {"type": "finish-step"}
 
     def _leads_to(self, shown: Part, part: Part) -> bool:
@@ -165,4 +186,4 @@ class Step:
 
 def _joins(previous: c.Content | None, fragment: c.Content) -> bool:
     ids = {getattr(content, "id", None) for content in (previous, fragment)} - {None}
-    return type(previous) is type(fragment) and len(ids) < 2
+    return previous is not None and previous.type == fragment.type and len(ids) < 2

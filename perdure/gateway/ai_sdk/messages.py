@@ -4,22 +4,27 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
-from perdure.gateway.ui.tools import Chunk
-from perdure.gateway.ui.translator import Translator
+from perdure.gateway.ai_sdk.encoder import ChunkEncoder
+from perdure.gateway.ai_sdk.parts import Chunk
+from perdure.gateway.threads.events import CallEnded
+from perdure.gateway.threads.projection import Projection
+from perdure.gateway.threads.turns import ChatTurn, is_internal
 from perdure.protocol import content as c
-from perdure.protocol import marks
 from perdure.protocol.messages import Message
-from perdure.protocol.updates import AgentResponseUpdate, background_mark
+from perdure.protocol.updates import AgentResponseUpdate
+
+ANSWER_PREFIX = "answer-"
+"""With its question's id, an answer has an id before it exists, and the same in every replay."""
 
 
 def ui_messages(transcript: Iterable[Message]) -> list[dict[str, Any]]:
-    """The conversation as `useChat` holds it, without the input that Perdure itself adds.
+    """Return the conversation as `useChat` holds it, without the input that Perdure itself adds.
 
     All that was produced between two inputs is one assistant message, with the parts that its
     stream builds. A UI message's id is the `message_id` of the first message in it.
     """
     found = []
-    shown = (message for message in transcript if not _is_internal(message))
+    shown = (message for message in transcript if not is_internal(message))
     for is_input, group in groupby(shown, _is_input):
         if is_input:
             found += [_ui_message(m, m.role, list(_input_parts(m))) for m in group]
@@ -29,9 +34,31 @@ def ui_messages(transcript: Iterable[Message]) -> list[dict[str, Any]]:
     return [message for message in found if message["parts"]]
 
 
-def _is_internal(message: Message) -> bool:
-    is_marked = message.is_summary or marks.RESET.of(message) or background_mark(message)
-    return bool(is_marked) or marks.is_repair_id(message.input_id)
+def shown_turn(turn: ChatTurn) -> list[dict[str, Any]]:
+    """Return a turn's UI messages. The metadata of the last one says if it ended badly."""
+    answers = [{**message, "id": ANSWER_PREFIX + turn.id} for message in ui_messages(turn.answer)]
+    messages = [shown_question(turn), *answers]
+    metadata = turn.ending.metadata() if turn.ending else {}
+    if any(message.is_interrupted for message in turn.answer):
+        metadata["interrupted"] = True
+    if metadata:
+        messages[-1]["metadata"] = metadata
+    return messages
+
+
+def shown_question(turn: ChatTurn) -> dict[str, Any]:
+    return {"id": turn.id, "role": turn.question.role, "parts": list(_input_parts(turn.question))}
+
+
+def tool_parts(turn: ChatTurn) -> list[Chunk]:
+    parts = (part for message in ui_messages(turn.answer) for part in message["parts"])
+    return [part for part in parts if "toolCallId" in part]
+
+
+def settled_approvals(turn: ChatTurn) -> dict[str, bool]:
+    """Return the stored decisions, by the id of their approval."""
+    approvals = (part.get("approval", {}) for part in tool_parts(turn))
+    return {each["id"]: each["approved"] for each in approvals if "approved" in each}
 
 
 def _is_input(message: Message) -> bool:
@@ -55,18 +82,19 @@ def _input_parts(message: Message) -> Iterator[Chunk]:
 
 
 def _answer_parts(messages: list[Message]) -> list[Chunk]:
-    translator = Translator("hold")
+    projection, encoder = Projection("nothing"), ChunkEncoder()
     parts: list[Chunk] = []
     calls: dict[str, Chunk] = {}
     for message in messages:
         update = AgentResponseUpdate.from_message(message)
         update.finish_reason = "stop" if message.role == "assistant" else None
-        for chunk in translator.add(update):
-            _apply(chunk, parts, calls)
-        for item in message.contents:
-            if isinstance(item, c.FunctionApprovalResponseContent) and item.id in calls:
-                reason = {"reason": item.reason} if item.reason else {}
-                calls[item.id].get("approval", {}).update(approved=item.approved, **reason)
+        for event in projection.add(update):
+            for chunk in encoder.encode(event):
+                _apply(chunk, parts, calls)
+            # A client has its own decision, so no chunk carries one.
+            if isinstance(event, CallEnded) and (decision := event.decision):
+                reason = {"reason": decision.reason} if decision.reason else {}
+                calls[event.call_id]["approval"].update(approved=decision.approved, **reason)
     return parts
 
 

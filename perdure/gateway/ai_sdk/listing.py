@@ -9,14 +9,16 @@ from starlette.responses import Response
 from perdure.client.tenants import ConversationInfo
 from perdure.gateway.routing import json_response
 from perdure.gateway.scope import RequestScope
-from perdure.protocol.errors import PerdureError, invalid_input
+from perdure.protocol.content import DataContent, UriContent
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.messages import Message
 from perdure.protocol.values import Wire
 
 TITLE_LENGTH = 80
 
 
 class ChatEntry(Wire):
-    """A chat in a list. Its `title` is the start of the user's first message."""
+    """A chat in a list. Its `title` begins the user's first message, or names its files."""
 
     id: str
     title: str
@@ -30,17 +32,15 @@ class ChatList(Wire):
     next: str | None = None
 
 
-class _Query(Wire):
+class _ChatListQuery(Wire):
     """Which page of the list to send."""
 
     limit: Annotated[int, Field(ge=1, le=100)] = 30
     after: str | None = None
 
 
-async def list_chats(call: RequestScope) -> Response:
+async def list_chats(call: RequestScope, query: _ChatListQuery) -> Response:
     """List the caller's chats with this agent, the most recently active first."""
-    with invalid_input("the query"):
-        query = _Query.model_validate(dict(call.request.query_params))
     agent = call.request.path_params["name"]
     client = await call.gateway.connected()
     found = await client.conversations(
@@ -57,7 +57,7 @@ async def list_chats(call: RequestScope) -> Response:
 
 
 async def _selection(call: RequestScope, agent: str) -> dict[str, str]:
-    """An id can be all that protects a chat, so listing needs labels or the operator's consent."""
+    """Return the labels to list. An id can be all that protects a chat, so it needs some."""
     labels = await call.labels_for(agent)
     if not (labels or "listing" in call.gateway.overrides):
         raise PerdureError(
@@ -69,7 +69,7 @@ async def _selection(call: RequestScope, agent: str) -> dict[str, str]:
 
 
 async def _entry(call: RequestScope, agent: str, info: ConversationInfo) -> ChatEntry | None:
-    """None for a conversation that the caller may not read, or that is with another agent."""
+    """Describe a chat, unless the caller may not read it, or it is with another agent."""
     try:
         await call.find(info.id, agent)
     except PerdureError as error:
@@ -80,6 +80,11 @@ async def _entry(call: RequestScope, agent: str, info: ConversationInfo) -> Chat
     if await inspector.recorded_agent(info.id, None) != agent:
         return None
     transcript = await inspector.stored_transcript(info.id)
-    first = next((message.text for message in transcript if message.role == "user"), "")
-    title = " ".join(first[: 10 * TITLE_LENGTH].split())[:TITLE_LENGTH]
+    title = next((_title(message) for message in transcript if message.role == "user"), "")
     return ChatEntry(id=info.id, title=title, last_activity=info.last_activity)
+
+
+def _title(message: Message) -> str:
+    files = (item for item in message.contents if isinstance(item, DataContent | UriContent))
+    text = message.text.strip() or ", ".join(f.name or f.media_type or "File" for f in files)
+    return " ".join(text[: 10 * TITLE_LENGTH].split())[:TITLE_LENGTH]

@@ -7,17 +7,17 @@ from itertools import pairwise
 
 from perdure.client.inspector import Inspector
 from perdure.client.run import Run
-from perdure.gateway.chat.turns import Notes, Turn, TurnEnd, page_id
+from perdure.gateway.threads.turns import ChatTurn, Notes, TurnEnd, page_id
 from perdure.protocol.errors import PerdureError, RunError, failure_of
 from perdure.protocol.pages import RunRecord
-from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate
+from perdure.protocol.updates import AgentResponseUpdate
 
 MAX_RUNS_BACK = 20
 """How many runs that left the chat as it was are searched for the one that answered."""
 
 
 async def ending_of(run: Run) -> TurnEnd | None:
-    """How a run that is over ended, if it failed or its answer was cut off."""
+    """Find out how a run that is over ended, if it failed or its answer was cut off."""
     try:
         reason = (await run.result()).finish_reason
     except PerdureError as error:
@@ -25,12 +25,12 @@ async def ending_of(run: Run) -> TurnEnd | None:
             return None
         if not isinstance(error, RunError):
             raise
-        return TurnEnd(error=failure_of(error).model_copy(update={"partial_text": None}))
-    return TurnEnd(finish_reason=reason) if reason in CUT_OFF else None
+        return TurnEnd.of(failure_of(error), None)
+    return TurnEnd.of(None, reason)
 
 
-async def earlier_ending(inspector: Inspector, run: Run, turn: Turn) -> TurnEnd | None:
-    """How the last turn ended, if the runs since then, up to `run`, have added nothing."""
+async def earlier_ending(inspector: Inspector, run: Run, turn: ChatTurn) -> TurnEnd | None:
+    """Find out how the last turn ended, if the runs since, up to `run`, have added nothing."""
     if not await inspector.describe(run):
         # A client without a store would wait forever for the earlier runs.
         [record] = await inspector.endings_at(run.id, [(turn.last_message, None)])
@@ -48,7 +48,7 @@ async def earlier_ending(inspector: Inspector, run: Run, turn: Turn) -> TurnEnd 
     return None
 
 
-async def add_unnoted_endings(inspector: Inspector, chat_id: str, turns: list[Turn]) -> None:
+async def add_unnoted_endings(inspector: Inspector, chat_id: str, turns: list[ChatTurn]) -> None:
     """Read from the store the endings that the gateway could not note with the next message."""
     pairs = [
         (turn, following.question)
@@ -60,7 +60,7 @@ async def add_unnoted_endings(inspector: Inspector, chat_id: str, turns: list[Tu
         turn.ending = _recorded(record)
 
 
-async def has_written(run: Run, turn: Turn) -> bool:
+async def has_written(run: Run, turn: ChatTurn) -> bool:
     """Whether the turn's last message comes from this run, which is over."""
     return bool(await first_update(run, lambda update: update.message_id == turn.last_message))
 
@@ -82,7 +82,6 @@ async def first_update(
 
 
 def _recorded(record: RunRecord | None) -> TurnEnd | None:
-    if record and record.status.error:
-        return TurnEnd(error=record.status.error.model_copy(update={"partial_text": None}))
-    reason = record.result.get("finish_reason") if record and record.result else None
-    return TurnEnd(finish_reason=reason) if reason in CUT_OFF else None
+    if record is None:
+        return None
+    return TurnEnd.of(record.status.error, (record.result or {}).get("finish_reason"))

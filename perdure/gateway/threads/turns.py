@@ -6,13 +6,16 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError
 
-from perdure.gateway.ui import ui_messages
-from perdure.protocol.errors import Failure
+from perdure.gateway.threads.events import call_of
+from perdure.protocol import content as c
+from perdure.protocol import marks
+from perdure.protocol.errors import Failure, invalid_input
+from perdure.protocol.files import file_fields
 from perdure.protocol.messages import Message
-from perdure.protocol.updates import AgentResponseUpdate, RunEvent
-from perdure.protocol.values import Wire, get_namespaced_value, with_namespaced_value
+from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate, RunEvent, background_mark
+from perdure.protocol.values import Wire, get_namespaced_value, preview, with_namespaced_value
 
-_NO_ANSWER = ("step-start", "reasoning", "data-error")
+_FILES = (c.DataContent, c.UriContent, c.HostedFileContent, c.ImageGenerationToolResultContent)
 
 
 class TurnEnd(Wire):
@@ -21,8 +24,15 @@ class TurnEnd(Wire):
     error: Failure | None = None
     finish_reason: str | None = None
 
+    @classmethod
+    def of(cls, error: Failure | None, finish_reason: str | None) -> Self | None:
+        """Return the ending of a run that failed or was cut off, and None for any other."""
+        if error:  # The transcript has the partial text.
+            return cls(error=error.model_copy(update={"partial_text": None}))
+        return cls(finish_reason=finish_reason) if finish_reason in CUT_OFF else None
+
     def metadata(self) -> dict[str, Any]:
-        """The ending as a front end gets it."""
+        """Return the ending as a front end gets it."""
         metadata: dict[str, Any] = {}
         if self.error:
             metadata["error"] = self.error.to_dict()
@@ -56,7 +66,7 @@ class Notes(Wire):
 
 
 def with_page_id(message: Message, id: str) -> Message:
-    """The input id can't do this job: an edit keeps its id on the page, but is new input."""
+    """Note the page's id on a message. An edit keeps that id, but needs a new input id."""
     properties = with_namespaced_value(message.additional_properties, "ui", "id", id)
     return Message("user", message.contents, additional_properties=properties)
 
@@ -67,17 +77,27 @@ def page_id(message: Message | AgentResponseUpdate) -> str | None:
     return id if isinstance(id, str) and message.input_id else None
 
 
-def answer_id(question_id: str) -> str:
-    """Known before the answer exists, and the same in the history and in every replay."""
-    return f"answer-{question_id}"
+def is_internal(message: Message) -> bool:
+    """Whether Perdure itself has written this message, for the model alone."""
+    is_marked = message.is_summary or marks.RESET.of(message) or background_mark(message)
+    return bool(is_marked) or marks.is_repair_id(message.input_id)
+
+
+def file_content(url: str, name: str | None, media_type: str | None) -> dict[str, Any]:
+    """Check a posted file, so that an error names it as the user knows it, and return it."""
+    with invalid_input(f"the file {preview(name)!r}" if name else "a file"):
+        if url.strip() == "data:":  # Some browsers read an empty file as this.
+            raise ValueError("the file is empty")
+        return {"name": name, **file_fields(url, name, media_type)}
 
 
 @dataclass
-class Turn:
-    """`after` is the message to fork from, to take this turn back."""
+class ChatTurn:
+    """One input, and all that was produced until the next."""
 
     question: Message
     after: str | None
+    """The message to fork from, to take this turn back."""
     answer: list[Message] = field(default_factory=list)
     ending: TurnEnd | None = None
 
@@ -94,38 +114,15 @@ class Turn:
     @property
     def is_blank(self) -> bool:
         """Whether the answer has no text, call or file to show. Reasoning alone is no answer."""
+        said = (m for m in self.answer if m.role == "assistant" and not is_internal(m))
         return not any(
-            part["text"].strip() if part["type"] == "text" else part["type"] not in _NO_ANSWER
-            for part in self._parts()
+            message.text.strip()
+            or any(isinstance(i, _FILES) or call_of(i) for i in message.contents)
+            for message in said
         )
 
-    def shown(self) -> list[dict[str, Any]]:
-        """The turn's UI messages. The metadata of the last one says if it ended badly."""
-        messages = [self.shown_question(), *self.shown_answer()]
-        metadata = self.ending.metadata() if self.ending else {}
-        if any(message.is_interrupted for message in self.answer):
-            metadata["interrupted"] = True
-        if metadata:
-            messages[-1]["metadata"] = metadata
-        return messages
-
-    def shown_question(self) -> dict[str, Any]:
-        [message] = ui_messages([Message(self.question.role, self.question.contents)])
-        return {**message, "id": self.id}
-
-    def shown_answer(self) -> list[dict[str, Any]]:
-        return [{**message, "id": answer_id(self.id)} for message in ui_messages(self.answer)]
-
-    def tool_parts(self) -> dict[str, dict[str, Any]]:
-        """The latest part of each call id."""
-        return {part["toolCallId"]: part for part in self._parts() if "toolCallId" in part}
-
-    def settled_approvals(self) -> dict[str, bool]:
-        approvals = (part.get("approval", {}) for part in self._parts())
-        return {each["id"]: each["approved"] for each in approvals if "approved" in each}
-
     def updates(self) -> Iterator[AgentResponseUpdate]:
-        """The answer as its run streamed it, with the same ending."""
+        """Yield the answer as its run streamed it, with the same ending."""
         for message in self.answer:
             update = AgentResponseUpdate.from_message(message)
             if message.role == "assistant":
@@ -137,22 +134,24 @@ class Turn:
             end = RunEvent(type="end", kind=error.kind, message=error.message)
             yield AgentResponseUpdate(event=end)
 
-    def _parts(self) -> Iterator[dict[str, Any]]:
-        return (part for message in self.shown_answer() for part in message["parts"])
 
-
-def turns_of(transcript: list[Message]) -> list[Turn]:
-    turns: list[Turn] = []
+def turns_of(transcript: list[Message]) -> list[ChatTurn]:
+    turns: list[ChatTurn] = []
     after = None
     for message in transcript:
         is_input = message.input_id and message.role != "tool"
-        if page_id(message) or (is_input and ui_messages([message])):
+        if page_id(message) or (is_input and _is_shown(message)):
             if turns:
                 turns[-1].ending = Notes.of(message).previous
-            turns.append(Turn(message, after))
+            turns.append(ChatTurn(message, after))
         elif turns and not is_input:
             turns[-1].answer.append(message)
         # A fork from a call keeps its results.
         if is_input or message.role == "assistant":
             after = message.message_id
     return turns
+
+
+def _is_shown(message: Message) -> bool:
+    kinds = (c.TextContent, c.DataContent, c.UriContent)
+    return not is_internal(message) and any(isinstance(item, kinds) for item in message.contents)

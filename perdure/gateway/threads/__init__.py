@@ -1,0 +1,1 @@
+"""What all front-end protocols share: a session as turns, and a turn as events."""
