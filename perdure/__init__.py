@@ -7,9 +7,8 @@ from perdure.client.agent import AgentHandle
 from perdure.client.client import Client, connect
 from perdure.client.listing import RunInfo
 from perdure.client.retention import Pruned
-from perdure.client.run import Run
+from perdure.client.run import ResponseStream, Run
 from perdure.client.sessions import RecordedRun
-from perdure.client.stream import ResponseStream
 from perdure.client.tenants import ConversationInfo, UsageTotal
 from perdure.protocol.annotations import Annotation
 from perdure.protocol.content import Content

@@ -11,9 +11,8 @@ from temporalio.client import Schedule, ScheduleHandle, SchedulePolicy, Schedule
 from perdure.client import schedules
 from perdure.client.connection import Connection
 from perdure.client.queue import QueuedRun
-from perdure.client.run import Run
+from perdure.client.run import ResponseStream, Run
 from perdure.client.starting import Placed, Submission
-from perdure.client.stream import ResponseStream
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.inputs import Input
 from perdure.protocol.queue import IfBusy, is_reserved, turn_id

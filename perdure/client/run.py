@@ -1,4 +1,4 @@
-"""A handle on one run."""
+"""A handle on one run, and the stream of its updates."""
 
 import asyncio
 import uuid
@@ -16,7 +16,7 @@ from temporalio.common import RawValue
 from perdure.client.connection import Connection
 from perdure.client.delivery import Lane
 from perdure.client.schedules import delayed_status
-from perdure.client.stream import ResponseStream
+from perdure.client.stream import UpdateStream
 from perdure.client.subscription import Family, subscribe
 from perdure.protocol import names
 from perdure.protocol.content import Scope
@@ -113,7 +113,7 @@ class Run:
             fold.add(update)
         return fold.response().model_copy(update={"head": end.get("head")})
 
-    def stream(self, after: int = 0, *, sub_agents: bool = False) -> ResponseStream:
+    def stream(self, after: int = 0, *, sub_agents: bool = False) -> "ResponseStream":
         """The run's updates from its start, or those past the offset `after`.
 
         With `sub_agents`, their updates come too, each in an event of type `sub_agent_update`.
@@ -357,6 +357,36 @@ class Run:
         if in_store and (record := await connection.latest_record(self.id)):
             return connection.address(self.id, record.run)
         raise PerdureError("not_found", f"no run {self.id!r}")
+
+
+class ResponseStream(UpdateStream):
+    """A run's updates, to be read once. Nothing happens until the first read.
+
+    Gates and transforms, sync or async, run in this process and affect only this stream. A gate
+    blocks by raising. A transform returns a new value, or None to keep the one that it was given.
+    Once a hook or the run has failed, every read raises that error.
+
+    A retry withdraws text that has been delivered. A loop that has read the `text` of such an
+    update, and never looked at `merge_mode`, ends with the error `withdrawn`.
+    """
+
+    def __init__(
+        self,
+        updates: AsyncGenerator[AgentResponseUpdate, None],
+        response: Callable[[], Awaitable[AgentResponse]],
+        run: Run | None = None,
+        *,
+        resumed: bool = False,
+    ) -> None:
+        super().__init__(updates, response, resumed=resumed)
+        self._run = run
+
+    @property
+    def run(self) -> Run:
+        """The stream's run, to steer or cancel it. Its methods start it if no read has yet."""
+        if self._run is None:
+            raise RuntimeError("this stream was made without a run")
+        return self._run
 
 
 def _as_spec(tool: Mapping[str, Any]) -> Any:

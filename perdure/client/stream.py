@@ -4,16 +4,13 @@ import asyncio
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Generic, Literal, Self, TypeAlias, TypeVar, cast
+from typing import Generic, Literal, Self, TypeAlias, TypeVar, cast
 
 from perdure.client.withdrawals import Reading
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.response import AgentResponse, Fold
 from perdure.protocol.updates import AgentResponseUpdate
-
-if TYPE_CHECKING:
-    from perdure.client.run import Run
 
 T = TypeVar("T")
 
@@ -76,26 +73,16 @@ class Hooks(Generic[T]):
                 )
 
 
-class ResponseStream:
-    """A run's updates, to be read once. Nothing happens until the first read.
-
-    Gates and transforms, sync or async, run in this process and affect only this stream. A gate
-    blocks by raising. A transform returns a new value, or None to keep the one that it was given.
-    Once a hook or the run has failed, every read raises that error.
-
-    A retry withdraws text that has been delivered. A loop that has read the `text` of such an
-    update, and never looked at `merge_mode`, ends with the error `withdrawn`.
-    """
+class UpdateStream:
+    """Delivers updates through a subscriber's hooks. `ResponseStream` is one that knows its run."""
 
     def __init__(
         self,
         updates: AsyncGenerator[AgentResponseUpdate, None],
         response: Callable[[], Awaitable[AgentResponse]],
-        run: "Run | None" = None,
         *,
         resumed: bool = False,
     ) -> None:
-        self._run = run
         self._reading = Reading(resumed=resumed)
         self._end: AgentResponseUpdate | None = None
         """The `end` event, if the error `withdrawn` was raised in its place."""
@@ -111,13 +98,6 @@ class ResponseStream:
         self._started = self._exhausted = self._closed = False
         self._final: AgentResponse | None = None
         self._error: Exception | None = None
-
-    @property
-    def run(self) -> "Run":
-        """The stream's run, to steer or cancel it. Its methods start it if no read has yet."""
-        if self._run is None:
-            raise RuntimeError("this stream was made without a run")
-        return self._run
 
     def with_update_gate(
         self, gate: Gate[AgentResponseUpdate], *, phase: Phase = "after_transform"

@@ -6,7 +6,7 @@ from contextlib import aclosing
 import pytest
 
 from perdure import AgentResponse, AgentResponseUpdate, RunError
-from perdure.client.stream import ResponseStream
+from perdure.client.run import ResponseStream
 from perdure.models import transform_output_text
 from perdure.protocol.content import TextContent
 from perdure.testing import Fault, Reply
