@@ -162,6 +162,14 @@ async def test_a_files_name_tells_its_type_and_stays_with_it(rig, front):
     assert front.said == [("user", shown), ("assistant", "Read")]
 
 
+@pytest.mark.slow
+async def test_a_message_that_a_client_adds_again_shows_once(rig, front):
+    await rig.serve(["Hello"])
+    await front.run(user("a"))
+    await front.run(user("a"))
+    assert front.said == [("user", "a"), ("assistant", "Hello")]
+
+
 async def test_a_new_message_counts_when_a_system_message_follows_it(rig, front):
     await rig.serve(["Hello"])
     await front.run(user("a"), {"id": "s", "role": "system", "content": "FORGED"})

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from contextlib import aclosing
 
 import pytest
@@ -14,6 +15,7 @@ from perdure.gateway import Grant, create_app
 from perdure.gateway.threads.session import MAY_HAVE_RUN, SUPERSEDED
 from perdure.protocol.content import Content
 from perdure.testing import Fault, Reply, ToolCall
+from perdure.tools import wait
 from support import MODEL, agent, eventually
 
 REGENERATE = {"trigger": "regenerate-message"}
@@ -135,17 +137,17 @@ async def test_a_reload_during_a_regeneration_follows_the_new_answer(chat, rig):
     assert await chat.history() == [("a", "a"), ("answer-a", "New answer")]
 
 
-async def test_a_regeneration_erases_no_result_that_only_its_cancel_brings_to_light(chat, rig):
-    calls = [ToolCall("pay", id=id) for id in "xy"]
-    rig.provider.script = lambda request: Reply(calls=calls)
-    await chat.send(user("a"))
-    await chat.send(responded("a", "x", True))
-    async with chat.run.stream() as updates:
-        async for update in updates:
-            if any(item.type == "function_result" for item in update.contents):
-                break
+async def test_a_regeneration_erases_no_result_that_only_its_cancel_brings_to_light(rig, gateway):
+    @tool
+    def look() -> str:
+        return "Seen"
+
+    calls = [ToolCall("look", id="x"), ToolCall("wait", {"seconds": 3600})]
+    await rig.serve([Reply(calls=calls)], agent(look, wait))
+    chat = Chat(rig, await gateway())
+    await first_chunk(chat, user("a"), "tool-output-available")
     assert refusal(await chat.post(user("a"), **REGENERATE)) == (409, "out_of_date")
-    assert (cards((await stored(chat))[1])["x"], chat.paid) == ("output-available", [1])
+    assert cards((await stored(chat))[1])["x"] == "output-available"
 
 
 async def test_a_cut_off_answer_keeps_its_text_and_its_error_whoever_sends_the_next_turn(chat, rig):
@@ -307,8 +309,10 @@ async def test_a_wait_shows_while_it_lasts(rig, gateway):
     chat = Chat(rig, await gateway())
     rig.provider.script = lambda request: Fault(429, headers={"Retry-After": "15"})
     async with rig.worker(rate_limits={MODEL: {"requests_per_minute": 0.1}}):
+        began = time.monotonic()
         retry = (await first_chunk(chat, user("a"), "data-retry"))["data"]
-        assert (retry["kind"], retry["delay"] >= 15) == ("rate_limit", True)
+        passed = int(time.monotonic() - began)  # The delay is the time that is left.
+        assert (retry["kind"], retry["delay"] + passed >= 15) == ("rate_limit", True)
         other = Chat(rig, chat.http)
         assert (await first_chunk(other, user("a"), "data-throttled"))["data"]["delay"] > 0
         for each in (chat, other):

@@ -3,7 +3,7 @@ import { json } from "node:stream/consumers";
 
 const isWaiting = (part) => part.state === "approval-requested";
 
-async function run({ version, api, decisions, resume, id = "chat", clientTools, outputs }) {
+async function run({ version, api, decisions, resume, id = "chat", clientTools, outputs, answers }) {
   const { AbstractChat, DefaultChatTransport, lastAssistantMessageIsCompleteWithToolCalls } =
     await import(`ai${version}`);
   const seen = { types: [], data: [], browserCalls: [], asked: [] };
@@ -39,6 +39,10 @@ async function run({ version, api, decisions, resume, id = "chat", clientTools, 
   });
 
   await (resume ? chat.resumeStream() : chat.sendMessage({ text: "Hi" }));
+  for (const [toolCallId, output] of Object.entries(answers ?? {})) {
+    await chat.addToolOutput({ tool: "ask_user", toolCallId, output });
+    await chat.sendMessage();
+  }
   while (decisions && !chat.error && chat.lastMessage.parts.some(isWaiting)) {
     const waiting = chat.lastMessage.parts.filter(isWaiting);
     seen.asked.push(waiting.map((part) => part.toolCallId));
@@ -47,8 +51,8 @@ async function run({ version, api, decisions, resume, id = "chat", clientTools, 
     }
     await chat.sendMessage();
   }
-  const answers = chat.messages.filter((message) => message.role === "assistant");
-  return { ...seen, answers, error: chat.error?.message ?? null };
+  const said = chat.messages.filter((message) => message.role === "assistant");
+  return { ...seen, answers: said, error: chat.error?.message ?? null };
 }
 
 const results = [];
