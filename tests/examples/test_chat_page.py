@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from perdure import Agent, ToolContext, tool
+from perdure import Agent, Content, ToolContext, tool
 from perdure.gateway import create_app
 from perdure.gateway.server import serving
 from perdure.testing import Fault, Reply, ToolCall
@@ -30,6 +30,8 @@ VITE = EXAMPLE / "node_modules" / "vite" / "bin" / "vite.js"
 ANSWER = "Dear <b>Ada</b>, <img src=x> thank you."
 TO_ADA = ToolCall("send_email", {"to": "ada@example.com", "text": "Thanks"})
 TO_BOB = ToolCall("send_email", {"to": "bob@example.com", "text": "Thanks"})
+TO_EVE = ToolCall("send_email", {"to": "eve@example.com", "text": "Thanks"})
+WHICH_DAY = ToolCall("ask_user", {"question": "Which day?", "choices": ["Today"]})
 EMAIL = Reply("Sending it.", [TO_ADA])
 PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 
@@ -160,6 +162,14 @@ async def alerts(page, text):
     await expect(page.get_by_role("alert")).to_contain_text(text)
 
 
+async def has_cards(page, *outputs):
+    await expect(page.locator("output")).to_have_text(list(outputs))
+
+
+async def lists(page, *titles):
+    await expect(page.get_by_role("region", name="Chats").locator("a")).to_have_text(list(titles))
+
+
 async def ends_with(page, *texts, cards=(), notes=()):
     """Both as it was streamed, and as it is stored."""
     for reloads in (False, True):
@@ -167,7 +177,7 @@ async def ends_with(page, *texts, cards=(), notes=()):
             await page.reload()
         await shows(page, *texts)
         await settles(page)
-        await expect(page.locator("output")).to_have_text(list(cards))
+        await has_cards(page, *cards)
         await expect(page.locator("[role=alert], [role=log] small")).to_contain_text(list(notes))
         await expect(page.locator("[role=alert], [role=log] small")).to_have_count(len(notes))
 
@@ -413,15 +423,15 @@ async def test_lines_an_image_reasoning_and_safe_markdown(rig, url, page):
 
 async def test_a_question_a_browser_tool_a_download_and_the_list(rig, page):
     rig.provider.script = [
-        Reply("", [ToolCall("ask_user", {"question": "Which day?", "choices": ["Today"]})]),
+        Reply("", [WHICH_DAY]),
         Reply("", [ToolCall("local_time", {})]),
         Reply("", [ToolCall("write_document", {"name": "plan.md", "markdown": "# Plan"})]),
         "Here it is.",
     ]
     await send(page, "Plan my day")
     await button(page, "Today").click()
-    cards = [re.compile("GMT"), "The user has the document."]
-    await ends_with(page, "Plan my day", "Today", "Here it is.", cards=cards)
+    cards = ["Today", re.compile("GMT"), "The user has the document."]
+    await ends_with(page, "Plan my day", "Here it is.", cards=cards)
     assert "GMT" in str(rig.provider.requests[2].body)
     async with page.expect_download() as download:
         await page.get_by_role("link", name="Download plan.md").click()
@@ -430,7 +440,7 @@ async def test_a_question_a_browser_tool_a_download_and_the_list(rig, page):
     await page.get_by_role("link", name="New chat").click()
     await shows(page)
     await page.get_by_role("link", name="Plan my day").click()
-    await shows(page, "Plan my day", "Today", "Here it is.")
+    await shows(page, "Plan my day", "Here it is.")
 
 
 async def test_a_tool_shows_its_progress(rig, tabs, url):
@@ -449,3 +459,217 @@ async def test_a_tool_shows_its_progress(rig, tabs, url):
     await expect(page.locator("output")).to_have_text("3 of 7")
     seen.set()
     await ends_with(page, "Count", "Seven.", cards=["7"])
+
+
+async def test_a_new_or_continued_chat_is_at_the_top_of_the_list(rig, page):
+    rig.provider.script = ["One.", "Two.", Reply("Never ends", hold=asyncio.Event())]
+    await send(page, "First")
+    await lists(page, "First")
+    await shows(page, "First", "One.")
+    await page.get_by_role("link", name="New chat").click()
+    await settles(page)
+    await attach(page, "notes.txt", b"A note")
+    await button(page, "Send").click()
+    await lists(page, "notes.txt", "First")
+    await shows(page, "Two.")
+    await settles(page)
+    await page.get_by_role("link", name="First").click()
+    await shows(page, "First", "One.")
+    await lists(page, "notes.txt", "First")
+    await send(page, "More")
+    await lists(page, "First", "notes.txt")
+    await shows(page, "First", "One.", "More", "Never")
+    await page.reload()
+    await lists(page, "First", "notes.txt")
+
+
+async def test_files_that_are_too_large_together_are_refused_before_sending(rig, page):
+    small, large = rig.folder / "small.txt", rig.folder / "large.txt"
+    small.write_bytes(b"x" * 6_000_000)
+    large.write_bytes(b"x" * 19_500_000)
+    picker = page.get_by_label("Attach files")
+    await picker.set_input_files([small, large])
+    await alerts(page, "Together the files are over the limit of 25 MB")
+    await expect(button(page, "Send")).to_be_disabled()
+    await picker.set_input_files(small)
+    await expect(button(page, "Remove small.txt")).to_be_visible()
+    await expect(page.get_by_role("alert")).to_have_count(0)
+    await picker.set_input_files(large)
+    await alerts(page, "Together the files are over the limit of 25 MB")
+    await expect(button(page, "Remove large.txt")).to_have_count(0)
+
+
+async def test_stop_with_three_tabs_open(rig, tabs, page):
+    rig.provider.script = [Reply("Stopped words", hold=asyncio.Event())]
+    pages = [page, await visit(tabs, page.url), await visit(tabs, page.url)]
+    await send(page, "Write")
+    for each in pages:
+        await shows(each, "Write", "Stopped")
+    await button(pages[-1], "Stop").click()
+    for each in pages:
+        await expect(each.locator("[role=log] small")).to_have_text("Stopped.")
+
+
+async def test_a_message_that_is_sent_while_the_history_loads(rig, page):
+    async def hold_back(route):
+        history = await route.fetch()
+        await has_sent.wait()
+        await route.fulfill(response=history)
+
+    has_sent, hold = asyncio.Event(), asyncio.Event()
+    rig.provider.script = ["Hello.", Reply(ANSWER, hold=hold)]
+    await send(page, "Hi")
+    await shows(page, "Hi", "Hello.")
+    await run_of(rig, page).result()
+    address = page.url
+    await page.goto("about:blank")
+    await page.route(re.compile("/chat/[^/]+$"), hold_back, times=1)
+    await page.goto(address)
+    await send(page, "Write")
+    await shows(page, "Write", "Dear")
+    has_sent.set()
+    await shows(page, "Hi", "Hello.", "Write", "Dear")
+    hold.set()
+    await ends_with(page, "Hi", "Hello.", "Write", ANSWER)
+
+
+async def test_a_long_input_is_folded_and_a_decision_returns_the_focus(rig, page):
+    letter = {"to": "ada@example.com", "text": "A line.\n" * 80 + "Yours, Bob"}
+    rig.provider.script = [Reply("Sending it.", [ToolCall("send_email", letter)]), "Done."]
+    await send(page, "Thank Ada")
+    await expect(button(page, "Approve")).to_be_enabled()
+    await settles(page)
+    card = page.get_by_role("region", name="send_email")
+    await expect(card.get_by_text("ada@example.com")).to_be_in_viewport()
+    assert "Yours" not in await card.inner_text()
+    await card.locator("summary").click()
+    assert "Yours, Bob" in await card.inner_text()
+    await button(page, "Approve").click()
+    await shows(page, "Thank Ada", "Sending it.", "Done.")
+    await expect(page.get_by_label("Message")).to_be_focused()
+
+
+async def test_the_list_and_a_wide_table_on_a_phone(rig, page):
+    rig.provider.script = ["\n".join(cell * 12 + "|" for cell in ("|Department", "|-", "|1"))]
+    await page.set_viewport_size({"width": 375, "height": 667})
+    await send(page, "Compare them")
+    last = page.get_by_role("columnheader").nth(11)
+    await expect(last).to_be_visible()
+    await settles(page)
+    await expect(last).not_to_be_in_viewport()
+    await last.scroll_into_view_if_needed()
+    await expect(last).to_be_in_viewport()
+    # Only the table has moved.
+    for element in (page.locator("article.user"), button(page, "Send")):
+        await expect(element).to_be_in_viewport(ratio=1)
+
+    await page.get_by_role("link", name="New chat").click()
+    await shows(page)
+    chat = page.get_by_role("link", name="Compare them")
+    await expect(chat).to_be_hidden()
+    await button(page, "Chats").click()
+    await expect(chat).to_be_in_viewport(ratio=1)
+    await chat.click()
+    await expect(page.locator("article.user")).to_be_in_viewport()
+
+
+async def test_several_calls_each_keep_their_decision_over_a_reload(rig, page):
+    rig.provider.script = [Reply("All three.", [TO_ADA, TO_BOB, TO_EVE]), "Done."]
+    await send(page, "Thank them")
+    await expect(button(page, "Approve")).to_have_count(3)
+    await button(page, "Approve").first.click()
+    await has_cards(page, "Sent.")
+    await button(page, "Deny").first.click()
+    await ends_with(page, "Thank them", "All three.", cards=["Sent.", "Denied"])
+    await expect(button(page, "Approve")).to_have_count(1)
+    await button(page, "Regenerate").click()
+    await alerts(page, "out of date")
+    await button(page, "Approve").click()
+    await ends_with(page, "Thank them", "All three.", "Done.", cards=["Sent.", "Denied", "Sent."])
+
+
+async def test_several_calls_show_progress_and_a_download_before_a_decision(rig, tabs, url):
+    @tool
+    async def write(ctx: ToolContext) -> str:
+        """Write."""
+        await ctx.emit("Page 3 of 7")
+        await seen.wait()
+        ctx.attach(Content.from_data(b"# Plan", "text/markdown", name="plan.md"))
+        return "Written."
+
+    seen = asyncio.Event()
+    tools = [write, runpy.run_path(str(AGENTS))["send_email"]]
+    script = [Reply("Both.", [ToolCall("write", {}), TO_ADA]), "Done."]
+    await rig.serve(script, Agent("assistant", model=MODEL, tools=tools))
+    page = await visit(tabs, url)
+    await send(page, "Write and send")
+    await has_cards(page, "Page 3 of 7")
+    await expect(button(page, "Approve")).to_be_enabled()
+    seen.set()
+    await ends_with(page, "Write and send", "Both.", cards=["Written."])
+    async with page.expect_download() as download:
+        await page.get_by_role("link", name="Download plan.md").click()
+    assert Path(await (await download.value).path()).read_text() == "# Plan"
+    await button(page, "Approve").click()
+    await ends_with(page, "Write and send", "Both.", "Done.", cards=["Written.", "Sent."])
+
+
+async def test_several_calls_a_browser_tool_a_question_and_an_approval(rig, page):
+    rig.provider.script = [Reply("All.", [WHICH_DAY, ToolCall("local_time", {}), TO_ADA]), "Done."]
+    await send(page, "Plan")
+    await has_cards(page, time := re.compile("GMT"))
+    await button(page, "Today").click()
+    await ends_with(page, "Plan", "All.", cards=["Today", time])
+    await button(page, "Approve").click()
+    await ends_with(page, "Plan", "All.", "Done.", cards=["Today", time, "Sent."])
+
+
+async def test_several_calls_two_questions_have_their_own_answers(rig, page):
+    where = ToolCall("ask_user", {"question": "Where?", "choices": ["Here"]})
+    rig.provider.script = [Reply("Two things.", [WHICH_DAY, where]), "Booked."]
+    await send(page, "Book it")
+    await expect(button(page, "Here")).to_be_enabled()
+    await settles(page)
+    await page.get_by_label("Your answer").last.fill("In Oslo")
+    await button(page, "Answer").last.click()
+    await has_cards(page, "In Oslo")
+    await button(page, "Today").click()
+    await ends_with(page, "Book it", "Two things.", "Booked.", cards=["Today", "In Oslo"])
+    assert rig.provider.requests[-1].tool_results == ["Today", "In Oslo"]
+
+
+async def test_a_message_answers_an_open_question(rig, page):
+    rig.provider.script = [Reply("One thing.", [WHICH_DAY]), "Booked."]
+    await send(page, "Book it")
+    await expect(button(page, "Today")).to_be_enabled()
+    await send(page, "Monday")
+    await ends_with(page, "Book it", "One thing.", "Monday", "Booked.", cards=["Answered below."])
+
+
+async def test_a_reload_while_a_retry_streams_shows_no_countdown(rig, page):
+    hold = asyncio.Event()
+    rig.provider.script = [Fault(429, headers={"retry-after": "3"}), Reply(ANSWER, hold=hold)]
+    await send(page, "Write")
+    await shows(page, "Write", "Dear")
+    await page.reload()
+    await shows(page, "Write", "Dear")
+    assert await page.get_by_role("status").inner_text() == "Working…"
+    hold.set()
+    await ends_with(page, "Write", ANSWER)
+
+
+async def test_a_message_whose_reply_was_lost_shows_once_when_sent_again(rig, page):
+    async def lose_the_reply(route):
+        await route.fetch()
+        await route.abort()
+
+    rig.provider.script = ["Hello."]
+    await page.route(re.compile(r"/chat\?"), lose_the_reply, times=1)
+    await send(page, "Hi")
+    await alerts(page, "can't be reached")
+    await shows(page, "Hi", "Hello.")
+    await expect(page.get_by_label("Message")).to_have_value("Hi")
+    async with page.expect_response(re.compile(r"/chat\?")):
+        await button(page, "Send").click()
+    await ends_with(page, "Hi", "Hello.")
+    assert len(rig.provider.requests) == 1

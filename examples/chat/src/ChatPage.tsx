@@ -1,4 +1,4 @@
-import { useEffect, useState } from "react";
+import { useEffect, useRef, useState } from "react";
 import { useStickToBottom } from "use-stick-to-bottom";
 import { Chats } from "./Chats";
 import { Composer } from "./Composer";
@@ -6,20 +6,22 @@ import { MessageView } from "./Message";
 import { type Session, useSession } from "./useSession";
 
 export function ChatPage({ id }: { id: string }) {
-  const session = useSession(id);
+  const input = useRef<HTMLTextAreaElement>(null);
+  // A button that was clicked goes away or is disabled, and would take the focus with it.
+  const session = useSession(id, () => input.current?.focus());
   const { scrollRef, contentRef, isAtBottom, scrollToBottom } = useStickToBottom({
     initial: "instant",
     resize: "instant",
   });
-  const hasAnswer = session.messages.length > 1;
+  const isEmpty = !session.messages.length && !session.isOutOfDate;
 
   return (
     <>
-      {/* A new chat is in the list once its run has begun. */}
-      <Chats current={id} isListed={hasAnswer} />
+      <Chats session={session} />
       <main aria-busy={session.isBusy || session.isOutOfDate}>
         <div role="log" ref={scrollRef}>
           <div ref={contentRef}>
+            {isEmpty && <p className="hint">Ask for an email, a document or the time.</p>}
             {session.messages.map((message) => (
               <MessageView key={message.id} message={message} session={session} />
             ))}
@@ -29,7 +31,7 @@ export function ChatPage({ id }: { id: string }) {
         <footer onSubmit={() => scrollToBottom("instant")}>
           {!isAtBottom && <button onClick={() => scrollToBottom("instant")}>Jump to the end</button>}
           {session.problem && <p role="alert">{session.problem}</p>}
-          <Composer session={session} />
+          <Composer session={session} input={input} />
         </footer>
       </main>
     </>

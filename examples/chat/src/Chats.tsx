@@ -1,10 +1,12 @@
 import { useEffect, useState } from "react";
-import { type ChatList, listChats } from "./gateway";
+import { type ChatList, listChats, type Message } from "./gateway";
+import type { Session } from "./useSession";
 
-/** The agent's chats. They are loaded again when `isListed` says that the current one has joined them. */
-export function Chats({ current, isListed }: { current: string; isListed: boolean }) {
+/** The agent's chats, the most recently active first. On a phone, a button opens the list. */
+export function Chats({ session }: { session: Session }) {
   const [list, setList] = useState<ChatList>({ chats: [] });
   const [problem, setProblem] = useState<string>();
+  const [isOpen, setIsOpen] = useState(false);
 
   async function load(after?: string) {
     try {
@@ -16,20 +18,40 @@ export function Chats({ current, isListed }: { current: string; isListed: boolea
     }
   }
 
-  useEffect(() => void load(), [isListed]);
+  useEffect(() => void load(), []);
+
+  // The page knows of its own chat's activity before the gateway's list does.
+  const others = list.chats.filter(({ id }) => id !== session.id);
+  const [first] = session.messages;
+  const isOnTop = first && (session.hasActed || others.length === list.chats.length);
+  const chats = isOnTop ? [{ id: session.id, title: titleOf(first) }, ...others] : list.chats;
 
   return (
     <nav>
-      <h1>Perdure chat</h1>
-      <a href="/">New chat</a>
-      <h2>Chats</h2>
-      {list.chats.map(({ id, title }) => (
-        <a key={id} href={`?${new URLSearchParams({ chat: id })}`} aria-current={id === current}>
-          {title || "Untitled"}
+      <header>
+        <h1>Perdure chat</h1>
+        <button aria-expanded={isOpen} onClick={() => setIsOpen(!isOpen)}>
+          Chats
+        </button>
+        <a className="button" href="/">
+          New chat
         </a>
-      ))}
-      {list.next && <button onClick={() => load(list.next)}>More</button>}
-      {problem && <p>{problem}</p>}
+      </header>
+      <section aria-label="Chats">
+        {chats.map(({ id, title }) => (
+          <a key={id} href={`?${new URLSearchParams({ chat: id })}`} aria-current={id === session.id}>
+            {title || "Untitled"}
+          </a>
+        ))}
+        {list.next && <button onClick={() => load(list.next)}>More</button>}
+        {(problem || !chats.length) && <small>{problem ?? "No chats yet."}</small>}
+      </section>
     </nav>
   );
+}
+
+function titleOf({ parts }: Message) {
+  const text = parts.find((part) => part.type === "text")?.text;
+  const names = parts.filter((part) => part.type === "file").map((file) => file.filename);
+  return (text ?? names.join(", ")).slice(0, 80);
 }

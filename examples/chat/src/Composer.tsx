@@ -1,11 +1,13 @@
 import { convertFileListToFileUIParts, type FileUIPart, generateId } from "ai";
-import { type ChangeEvent, type KeyboardEvent, type SubmitEvent, useState } from "react";
+import { type ChangeEvent, type KeyboardEvent, type Ref, type SubmitEvent, useState } from "react";
 import { Attachment } from "./Message";
 import type { Draft, Session } from "./useSession";
 
 const MAX_FILE_MB = 20;
+/** What fits in the gateway's default `max_body_bytes`, since files travel in base64. */
+const MAX_MESSAGE_MB = 25;
 
-export function Composer({ session }: { session: Session }) {
+export function Composer({ session, input }: { session: Session; input: Ref<HTMLTextAreaElement> }) {
   const [draft, setDraft] = useState<Draft>({ id: generateId(), text: "", files: [] });
   const isEmpty = !draft.text.trim() && !draft.files.length;
 
@@ -14,7 +16,7 @@ export function Composer({ session }: { session: Session }) {
   const remove = (file: FileUIPart) => edit({ files: draft.files.filter((other) => other !== file) });
 
   async function attach({ target }: ChangeEvent<HTMLInputElement>) {
-    const problem = [...target.files!].map(problemWith).find(Boolean);
+    const problem = problemWith([...target.files!], draft.files);
     session.setProblem(problem);
     if (!problem) edit({ files: [...draft.files, ...(await convertFileListToFileUIParts(target.files!))] });
     target.value = "";
@@ -22,7 +24,7 @@ export function Composer({ session }: { session: Session }) {
 
   async function submit(event: SubmitEvent) {
     event.preventDefault();
-    if (session.isBusy || isEmpty) return;
+    if (!session.canAct || isEmpty) return;
     edit({ text: "", files: [] });
     if (await session.send(draft)) return;
     setDraft((next) => ({
@@ -49,8 +51,10 @@ export function Composer({ session }: { session: Session }) {
         </div>
       ))}
       <textarea
+        ref={input}
         aria-label="Message"
-        placeholder="Message (Shift+Enter for a new line)"
+        placeholder="Message"
+        title="Shift+Enter makes a new line"
         value={draft.text}
         onChange={(event) => edit({ text: event.target.value })}
         onKeyDown={submitOnEnter}
@@ -58,24 +62,34 @@ export function Composer({ session }: { session: Session }) {
       />
       <div className="row">
         <label className="button">
-          Attach files
-          <input type="file" multiple onChange={attach} />
+          Attach
+          <input type="file" aria-label="Attach files" multiple onChange={attach} />
         </label>
-        <button type="button" disabled={session.isBusy || !session.messages.length} onClick={session.regenerate}>
+        <button type="button" disabled={!session.canAct || !session.messages.length} onClick={session.regenerate}>
           Regenerate
         </button>
-        <button type="button" disabled={!session.isBusy} onClick={session.stop}>
-          Stop
-        </button>
-        <button className="primary" disabled={session.isBusy || isEmpty}>
-          Send
-        </button>
+        {session.canAct ? (
+          <button key="send" className="primary" disabled={isEmpty}>
+            Send
+          </button>
+        ) : (
+          <button key="stop" type="button" onClick={session.stop}>
+            Stop
+          </button>
+        )}
       </div>
     </form>
   );
 }
 
-function problemWith(file: File) {
-  if (file.size === 0) return `${file.name} is empty.`;
-  if (file.size > MAX_FILE_MB * 1e6) return `${file.name} is over the limit of ${MAX_FILE_MB} MB.`;
+/** Say why `added` can't be sent along with the files that are `attached` already. */
+function problemWith(added: File[], attached: FileUIPart[]) {
+  for (const file of added) {
+    if (file.size === 0) return `${file.name} is empty.`;
+    if (file.size > MAX_FILE_MB * 1e6) return `${file.name} is over the limit of ${MAX_FILE_MB} MB.`;
+  }
+  const sizes = [...added.map((file) => file.size), ...attached.map((file) => (file.url.length * 3) / 4)];
+  if (sizes.reduce((sum, size) => sum + size, 0) > MAX_MESSAGE_MB * 1e6) {
+    return `Together the files are over the limit of ${MAX_MESSAGE_MB} MB for one message.`;
+  }
 }

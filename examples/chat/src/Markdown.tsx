@@ -7,6 +7,11 @@ const components: Components = {
   a: ({ href, children }) => <Link href={href}>{children}</Link>,
   // An image would load by itself, and its address could carry the chat to a stranger.
   img: ({ src, alt }) => <Link href={src}>Image: {alt || src}</Link>,
+  table: ({ children }) => (
+    <div className="table" tabIndex={0}>
+      <table>{children}</table>
+    </div>
+  ),
 };
 
 export const Markdown = memo(({ text }: { text: string }) => (

@@ -1,8 +1,12 @@
-import { type DynamicToolUIPart, type FileUIPart, generateId } from "ai";
+import { type DynamicToolUIPart, type FileUIPart } from "ai";
+import type { SubmitEvent } from "react";
 import { downloadUrl, type Message } from "./gateway";
 import { Link, Markdown } from "./Markdown";
 import type { Session } from "./useSession";
 
+const FOLD_AT = { characters: 300, lines: 6 };
+/** How the result of a question begins, if a message has answered it. The rest is meant for the model. */
+const REPLIED = "The user has sent a message";
 const CUT_OFF: Record<string, string> = {
   length: "The answer was cut off at the model's output limit.",
   "content-filter": "The answer was cut off by a content filter.",
@@ -78,9 +82,9 @@ function ToolCall({ part, message, session }: Props<DynamicToolUIPart>) {
   return (
     <section className="card" aria-label={part.toolName}>
       <strong>{part.toolName}</strong>
-      <pre>{asText(part.input)}</pre>
+      <Input value={part.input} />
       {part.state === "approval-requested" && isLast ? (
-        <fieldset className="row" disabled={session.isBusy}>
+        <fieldset className="row" disabled={!session.canAct}>
           <button className="primary" onClick={() => session.decide(part.approval.id, true)}>
             Approve
           </button>
@@ -93,25 +97,65 @@ function ToolCall({ part, message, session }: Props<DynamicToolUIPart>) {
   );
 }
 
-/** The user's next message is the answer, whether it is typed or chosen. */
+/** A call's arguments. Each folds by itself, so that a long text doesn't hide an email's address. */
+function Input({ value = {} }: { value: unknown }) {
+  if (typeof value !== "object" || !value) return <Folded text={asText(value)} />;
+  return (
+    <dl>
+      {Object.entries(value).map(([name, argument]) => (
+        <div key={name}>
+          <dt>{name}</dt>
+          <dd>
+            <Folded text={asText(argument)} />
+          </dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+function Folded({ text = "" }: { text?: string }) {
+  if (text.length <= FOLD_AT.characters && text.split("\n").length <= FOLD_AT.lines) return text;
+  return (
+    <details>
+      <summary>
+        {text.slice(0, 60).replace(/\s+/g, " ")}… ({text.length.toLocaleString()} characters)
+      </summary>
+      {text}
+    </details>
+  );
+}
+
+/** A choice or a text in the card answers this question alone. A message answers all that are open. */
 function Question({ part, message, session }: Props<DynamicToolUIPart>) {
   const { question, choices } = (part.input ?? {}) as { question?: unknown; choices?: unknown };
   const isOpen = part.state === "input-available" && message === session.messages.at(-1);
-  const answer = (text: string) => session.send({ id: generateId(), text, files: [] });
+  const answer = (text: string) => session.answer(part.toolCallId, text);
+
+  function submit(event: SubmitEvent<HTMLFormElement>) {
+    event.preventDefault();
+    answer(new FormData(event.currentTarget).get("answer") as string);
+  }
+
   return (
-    <section className="card" aria-label="Question">
+    <form className="card" aria-label="Question" onSubmit={submit}>
       <strong>{asText(question)}</strong>
-      {isOpen && (
-        <fieldset className="row" disabled={session.isBusy}>
+      {isOpen ? (
+        <fieldset className="row" disabled={!session.canAct}>
           {(Array.isArray(choices) ? choices : []).map(asText).map((choice, index) => (
-            <button key={index} onClick={() => answer(choice)}>
+            <button key={index} type="button" onClick={() => answer(choice)}>
               {choice}
             </button>
           ))}
-          <small>Type your answer below.</small>
+          <span className="row">
+            <input name="answer" aria-label="Your answer" placeholder="Your answer" autoComplete="off" required />
+            <button>Answer</button>
+          </span>
         </fieldset>
+      ) : (
+        <output>{outcome(part)?.startsWith(REPLIED) ? "Answered below." : outcome(part)}</output>
       )}
-    </section>
+    </form>
   );
 }
 

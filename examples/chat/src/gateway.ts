@@ -1,4 +1,4 @@
-import { DefaultChatTransport, type UIMessage } from "ai";
+import { DefaultChatTransport, type InferUIMessageChunk, type UIMessage } from "ai";
 import { browserTools } from "./browserTools";
 
 const AGENT = "/agents/assistant";
@@ -15,7 +15,14 @@ export type Message = UIMessage<
   }
 >;
 export type ChatList = { chats: { id: string; title?: string }[]; next?: string };
-export type Update = { event?: { type: string }; input_id?: string; contents?: { type: string }[] };
+export type Chunk = InferUIMessageChunk<Message>;
+export type Update = {
+  event?: { type: string; call_id?: string; data?: unknown };
+  input_id?: string;
+  contents?: { type: string; id?: string; call_id?: string }[];
+};
+
+export const hasEnded = (call: { state: string }) => call.state.startsWith("output-");
 
 /** A request that the gateway refused or never got, with a reason to show to the user. */
 export class RequestError extends Error {
@@ -54,15 +61,27 @@ export function cancel(id: string) {
   return request(`${runPath(id)}/cancel`, { method: "POST", headers, body: JSON.stringify({ keep_text: true }) });
 }
 
-/** The updates of all of a chat's runs, whoever starts them. */
-export function follow(id: string) {
-  return new EventSource(`${runPath(id)}/updates?follow=true`);
+/** The updates of all of a chat's runs, whoever starts them, past the offset `after`. */
+export function follow(id: string, after?: string) {
+  return new EventSource(`${runPath(id)}/updates?${new URLSearchParams({ follow: "true", ...(after && { after }) })}`);
 }
 
-/** `awaited` gives the id of the message whose answer the page lacks. */
-export function chatTransport(awaited: () => string | undefined) {
+/** `awaited` gives the id of the message whose answer the page lacks. `onChunk` sees all that streams, in order. */
+export function chatTransport(awaited: () => string | undefined, onChunk: (chunk: Chunk) => void) {
+  class Transport extends DefaultChatTransport<Message> {
+    protected processResponseStream(body: ReadableStream<Uint8Array>) {
+      return super.processResponseStream(body).pipeThrough(
+        new TransformStream({
+          transform(chunk, controller) {
+            onChunk(chunk as Chunk);
+            controller.enqueue(chunk);
+          },
+        }),
+      );
+    }
+  }
   const clientTools = Object.keys(browserTools);
-  return new DefaultChatTransport<Message>({
+  return new Transport({
     api: `${AGENT}/chat?retries=reset`,
     fetch: request,
     // Perdure has the history, so only the end of it needs to travel.

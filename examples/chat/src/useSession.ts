@@ -1,18 +1,21 @@
 import { useChat } from "@ai-sdk/react";
 import { type FileUIPart, isToolUIPart } from "ai";
-import { useEffect, useRef, useState } from "react";
+import { useEffect, useEffectEvent, useRef, useState } from "react";
 import { browserTools } from "./browserTools";
-import { cancel, chatTransport, type Message, readChat, RequestError } from "./gateway";
-import { RECONNECT_MS, useFollow } from "./useFollow";
+import { cancel, chatTransport, type Chunk, hasEnded, type Message, readChat, RequestError } from "./gateway";
+import { isNews, RECONNECT_MS, useFollow } from "./useFollow";
 
-const ANSWERS_TO_CALLS = ["function_result", "function_approval_response"];
+const REPLAY_MS = 1000;
 const HANDED_OVER = "Started in another tab, or before a reload. Send a message to go on without it.";
 
 export type Draft = { id: string; text: string; files: FileUIPart[] };
 export type Session = ReturnType<typeof useSession>;
 
-/** `useChat`, kept in line with the stored chat, which other tabs and operators can also change. */
-export function useSession(id: string) {
+/**
+ * `useChat`, kept in line with the stored chat, which other tabs and operators can also change.
+ * `onAction` is called when the user sends, decides, answers, regenerates or stops.
+ */
+export function useSession(id: string, onAction: () => void) {
   const [problem, setProblem] = useState<string>();
   const [loadProblem, setLoadProblem] = useState<string>();
   const [wait, setWait] = useState<{ reason: string; until: number }>();
@@ -21,6 +24,11 @@ export function useSession(id: string) {
   const [changes, setChanges] = useState(1);
   const [loaded, setLoaded] = useState(0);
   const noteChange = () => setChanges((count) => count + 1);
+  const [isResuming, setIsResuming] = useState(false);
+  const [held, setHeld] = useState<Message[]>();
+  const [hasReply, setHasReply] = useState(true);
+  const [hasActed, setHasActed] = useState(false);
+  const actions = useRef(0);
   const awaited = useRef<string>(undefined);
   const wasRefused = useRef(false);
   const hasToolOutput = useRef(false);
@@ -28,13 +36,7 @@ export function useSession(id: string) {
   const chat = useChat<Message>({
     id,
     throttle: 50,
-    transport: chatTransport(() => awaited.current),
-    onData({ type, data }) {
-      if (type === "data-tool_progress") setProgress((old) => ({ ...old, [data.call_id]: data.data }));
-      if (type === "data-handed_over") setProgress((old) => ({ ...old, [data.call_id]: HANDED_OVER }));
-      if (type === "data-retry") waitFor(data.delay, `The model failed: ${data.message}`);
-      if (type === "data-throttled") waitFor(data.delay, "The model is at its rate limit.");
-    },
+    transport: chatTransport(() => awaited.current, noteChunk),
     async onToolCall({ toolCall: { toolName: tool, toolCallId, input } }) {
       // `addToolOutput` waits for this function to return, so it must not be awaited.
       try {
@@ -58,25 +60,47 @@ export function useSession(id: string) {
     },
   });
   const isBusy = chat.status === "submitted" || chat.status === "streaming";
+  const messages = held ?? chat.messages;
+  // A response stays open while a tool runs beside the calls that wait for the user.
+  const canAct = !isBusy || ((hasReply || isResuming) && waitsForUser(messages));
   const isOutOfDate = changes > loaded;
+  const shouldLoad = isOutOfDate && !(isBusy && loaded);
 
-  useFollow(id, ({ event, input_id, contents = [] }) => {
-    const goesOn = input_id || contents.some(({ type }) => ANSWERS_TO_CALLS.includes(type));
-    // While the page streams an answer, it gets the same updates that way.
-    if (event?.type === "end" || (goesOn && !isBusy)) noteChange();
+  // A tab holds one connection at a time, so that others are free for Stop.
+  useFollow(id, isBusy || isResuming || !loaded, (update) => {
+    if (update.event?.type === "tool_progress") showProgress(update.event.call_id!, update.event.data);
+    if (isNews(update, chat.messages)) noteChange();
   });
 
   useEffect(() => {
-    if (isBusy || !isOutOfDate) return;
+    if (!shouldLoad) return;
     const controller = new AbortController();
-    load(controller.signal);
+    load(controller.signal, actions.current);
     return () => controller.abort();
-  }, [isBusy, isOutOfDate, loaded]);
+  }, [shouldLoad, loaded]);
+
+  // A replay builds the answer anew. The old one is held meanwhile, so that its buttons stay in place.
+  const resume = useEffectEvent(async () => {
+    if (waitsForUser(messages) && messages.at(-1)!.id === `answer-${awaited.current}`) setHeld(messages);
+    const timer = setTimeout(() => setHeld(undefined), REPLAY_MS);
+    setIsResuming(true);
+    await chat.resumeStream();
+    clearTimeout(timer);
+    setHeld(undefined);
+    setIsResuming(false);
+  });
 
   /** Show the stored chat, then the answer in the making. Keep trying until it is aborted. */
-  async function load(signal: AbortSignal) {
+  async function load(signal: AbortSignal, actionsBefore: number) {
     try {
       const stored = await readChat(id, signal);
+      setLoadProblem(undefined);
+      setLoaded(changes);
+      if (actions.current !== actionsBefore) {
+        // The user was faster, so what the page shows is newer. The rest goes before it.
+        if (!loaded) chat.setMessages((shown) => [...without(stored, shown), ...shown]);
+        return noteChange();
+      }
       const last = stored.at(-1);
       awaited.current = last?.role === "user" && !last.metadata?.error ? last.id : undefined;
       // The history lacks an unfinished answer, which stays on the page until its replay begins.
@@ -84,41 +108,68 @@ export function useSession(id: string) {
       chat.setMessages((shown) => [...stored, ...shown.filter(isUnfinished)]);
       const storedError = last?.metadata?.error?.message;
       if (storedError) setProblem((shown) => (shown?.endsWith(storedError) ? undefined : shown));
-      setLoadProblem(undefined);
-      setLoaded(changes);
-      if (awaited.current) chat.resumeStream();
+      if (awaited.current) resume();
     } catch (error) {
       if (signal.aborted) return;
       setLoadProblem(`The chat can't be loaded. ${(error as Error).message}`);
-      setTimeout(() => load(signal), RECONNECT_MS);
+      setTimeout(() => load(signal, actionsBefore), RECONNECT_MS);
     }
+  }
+
+  /** Keep what the stream says beside the message: progress, and why the model is silent. */
+  function noteChunk(chunk: Chunk) {
+    setHasReply(true);
+    if (chunk.type === "data-tool_progress") showProgress(chunk.data.call_id, chunk.data.data);
+    if (chunk.type === "data-handed_over") showProgress(chunk.data.call_id, HANDED_OVER);
+    if (chunk.type === "data-retry") waitFor(chunk.data.delay, `The model failed: ${chunk.data.message}`);
+    if (chunk.type === "data-throttled") waitFor(chunk.data.delay, "The model is at its rate limit.");
+    if (/^tool-|-delta$/.test(chunk.type)) setWait(undefined);
+  }
+
+  function showProgress(callId: string, data: unknown) {
+    setProgress((old) => ({ ...old, [callId]: data }));
   }
 
   function waitFor(seconds: number, reason: string) {
     setWait({ reason, until: Date.now() + seconds * 1000 });
   }
 
-  /** `useChat` shows an action before the gateway has it, so a refused one is taken back. */
-  async function act(action: () => Promise<void>) {
-    const before = chat.messages;
+  /** `useChat` shows an action before the gateway has it, so a refused one is taken back, by `undo` if given. */
+  async function act(action: () => Promise<void>, undo?: (shown: Message[]) => Message[]) {
+    actions.current++;
+    setHasActed(true);
+    onAction();
     // A replay may have begun, but the action is about what the user saw.
     await chat.stop();
-    chat.setMessages(before);
+    if (loaded) chat.setMessages(messages);
+    setHasReply(false);
     setProblem(undefined);
     setWait(undefined);
     wasRefused.current = false;
     await action();
-    if (wasRefused.current) chat.setMessages(before);
+    if (wasRefused.current) chat.setMessages(undo ?? messages);
     return !wasRefused.current;
   }
 
   function send({ id, text, files }: Draft) {
     const parts = text.trim() ? [...files, { type: "text" as const, text }] : files;
-    const hasCalls = chat.messages.at(-1)?.parts.some(isToolUIPart);
+    const hasCalls = messages.at(-1)?.parts.some(isToolUIPart);
+    // If only the gateway's reply was lost, the history has this message already.
+    const isResend = messages.some((message) => message.id === id);
+    const takeBack = (shown: Message[]) => without(shown, [{ id }, { id: `answer-${id}` }]);
     return act(async () => {
+      chat.setMessages(takeBack);
       await chat.sendMessage({ id, parts });
       // A message settles the calls that the last answer left open, and only the history shows how.
-      if (hasCalls && !wasRefused.current) noteChange();
+      if (isResend || (hasCalls && !wasRefused.current)) noteChange();
+    }, takeBack);
+  }
+
+  /** Answer one question, in the way that a browser tool answers its call. */
+  function answer(toolCallId: string, output: string) {
+    return act(async () => {
+      await chat.addToolOutput({ tool: "ask_user", toolCallId, output });
+      await chat.sendMessage();
     });
   }
 
@@ -131,25 +182,44 @@ export function useSession(id: string) {
 
   /** With the end of what the page shows, the gateway refuses if the chat has gone on without it. */
   function regenerate() {
-    const last = chat.messages.at(-1);
-    const results = last?.parts.filter(isToolUIPart).filter(({ state }) => state.startsWith("output-"));
+    const last = messages.at(-1);
+    const results = last?.parts.filter(isToolUIPart).filter(hasEnded);
     const body = { lastMessageId: last?.id, lastResultIds: results?.map((part) => part.toolCallId) };
     return act(() => chat.regenerate({ body }));
   }
 
+  /** Cancel the run, which ends its stream too. `chat.stop` would only drop the connection. */
+  function stop() {
+    onAction();
+    cancel(id).catch((error) => setProblem(error.message));
+  }
+
   return {
     id,
-    messages: chat.messages,
+    messages,
     isBusy,
-    isOutOfDate,
+    canAct,
+    isOutOfDate: isOutOfDate || isResuming,
+    hasActed,
     problem: loadProblem ?? problem,
     setProblem,
     wait,
     progress,
     send,
     decide,
+    answer,
     regenerate,
-    // `chat.stop` would only drop the connection. A cancel ends the run, and with it the stream.
-    stop: () => cancel(id).catch((error) => setProblem(error.message)),
+    stop,
   };
+}
+
+function waitsForUser(messages: Message[]) {
+  const calls = messages.at(-1)?.parts.filter((part) => part.type === "dynamic-tool") ?? [];
+  return calls.some(
+    ({ toolName, state }) => state === (toolName === "ask_user" ? "input-available" : "approval-requested"),
+  );
+}
+
+function without(messages: Message[], others: { id: string }[]) {
+  return messages.filter((message) => !others.some(({ id }) => id === message.id));
 }
