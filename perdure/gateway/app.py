@@ -12,15 +12,17 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from perdure.client.client import Client
-from perdure.gateway import ag_ui, chat, runs, updates
+from perdure.gateway import runs, updates
 from perdure.gateway.access import Access, names
+from perdure.gateway.ag_ui import handlers as ag_ui
+from perdure.gateway.ai_sdk import handlers as ai_sdk
 from perdure.gateway.bodies import MAX_BODY_BYTES
 from perdure.gateway.grants import Authorize
 from perdure.gateway.openapi import document
 from perdure.gateway.overrides import OVERRIDES
 from perdure.gateway.routing import Endpoint, json_response
 from perdure.gateway.scope import Gateway, RequestScope
-from perdure.gateway.ui import Retries
+from perdure.gateway.threads.events import Retries
 from perdure.protocol.errors import PerdureError, RunError, failure_of
 
 _STATUSES = {
@@ -32,7 +34,6 @@ _STATUSES = {
     "too_large": 413,
     "unsupported_media_type": 415,
     "internal": 500,
-    "not_installed": 501,
     "temporal": 502,
     "unavailable": 503,
     "store_unavailable": 503,
@@ -121,7 +122,7 @@ async def openapi(call: RequestScope) -> Response:
 ENDPOINTS = [
     Endpoint("GET", "/health", health, responses={200: dict[str, str]}, public=True),
     Endpoint("GET", "/openapi.json", openapi, responses={200: dict}, public=True),
-    *chat.routes,
+    *ai_sdk.routes,
     *ag_ui.routes,
     *updates.routes,
     *runs.routes,

@@ -21,8 +21,7 @@ _INPUT: Any = str | Message | AnyContent | list[str | Message | AnyContent] | St
 def document(endpoints: Sequence[Endpoint], root: str) -> Schema:
     kinds = [Failure, _INPUT]
     for endpoint in endpoints:
-        body = endpoint.body_type or endpoint.body
-        named = [body, *endpoint.responses.values(), *_parameters(endpoint).values()]
+        named = [endpoint.body_type, *endpoint.responses.values(), *_parameters(endpoint).values()]
         kinds += [kind for kind in named if not isinstance(kind, str | None)]
     schemas, types = schemas_of(kinds)
     types["StartRequest"]["properties"]["input"] = schemas[_INPUT]  # Its field hides shorthands.
@@ -49,7 +48,7 @@ def document(endpoints: Sequence[Endpoint], root: str) -> Schema:
 def _parameters(endpoint: Endpoint) -> dict[str, Any]:
     """Return the type of each query parameter."""
     fields = endpoint.query_type.model_fields if endpoint.query_type else {}
-    return {**endpoint.query, **{name: field.annotation for name, field in fields.items()}}
+    return {name: field.annotation for name, field in fields.items()}
 
 
 def _operation(endpoint: Endpoint, schemas: Mapping[Any, Schema]) -> Schema:
@@ -71,7 +70,7 @@ def _operation(endpoint: Endpoint, schemas: Mapping[Any, Schema]) -> Schema:
         str(status): {"description": HTTPStatus(status).phrase, **content(kind)}
         for status, kind in endpoint.responses.items()
     }
-    body = endpoint.body_type or endpoint.body
+    body = endpoint.body_type
     return {
         "operationId": endpoint.handler.__name__,
         "summary": summary,

@@ -1,7 +1,7 @@
 """Declaring a route once, for both reading its requests and describing it in OpenAPI."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias, get_type_hints
 from urllib.parse import unquote
@@ -14,7 +14,6 @@ from starlette.responses import Response
 from starlette.routing import Match, Route
 from starlette.types import Scope
 
-from perdure.gateway.bodies import EVENT_STREAM as EVENT_STREAM
 from perdure.gateway.bodies import limited, read_json
 from perdure.gateway.scope import Gateway, RequestScope
 from perdure.protocol import requests
@@ -35,10 +34,8 @@ class Endpoint:
     path: str
     """As in Starlette. `{id:path}` may hold slashes."""
     handler: Handler
-    body: Any = None
-    responses: Mapping[int, Any] = field(default_factory=dict)
+    responses: Mapping[int, Any]
     """By status: a type, a media type such as EVENT_STREAM, or None for no body."""
-    query: Mapping[str, Any] = field(default_factory=dict)
     public: bool = False
     """Whether anyone may call it."""
 

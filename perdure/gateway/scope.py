@@ -17,10 +17,9 @@ from perdure.client.run import Run
 from perdure.client.stream import resolved
 from perdure.gateway import grants
 from perdure.gateway.access import Access
-from perdure.gateway.bodies import read_json
 from perdure.gateway.grants import Grant
 from perdure.gateway.overrides import check_overrides
-from perdure.gateway.ui import Retries
+from perdure.gateway.threads.events import Retries
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.queue import IfBusy, session_of_turn
 from perdure.protocol.requests import FROM_START, ForkPoint, Request, RunRequest, parse
@@ -70,10 +69,6 @@ class RequestScope:
     """What the hook has answered so far, by agent and run id."""
     _holders: dict[str, str | None] = field(default_factory=dict)
     """The agent that has each run that `find` was asked for."""
-
-    async def json(self) -> Any:
-        """The body as plain data, within the limits of size and depth."""
-        return await read_json(self.request)
 
     def parse(self, kind: type[R], value: object) -> R:
         """Read a request, and refuse overrides that the operator hasn't allowed."""
