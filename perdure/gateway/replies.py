@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from perdure.client.run import Run
+from perdure.client.run import FIRST_POLL_SECONDS, Run
 from perdure.gateway import grants
 from perdure.gateway.scope import RequestScope
 from perdure.protocol.errors import PerdureError
@@ -12,7 +12,6 @@ from perdure.protocol.requests import Answer, Decision
 from perdure.protocol.status import PendingCall
 from perdure.protocol.values import preview
 
-FIRST_POLL_SECONDS = 0.1
 EARLY_ANSWER_SECONDS = 5
 """How long an answer waits for its call to appear in the run's status."""
 

@@ -12,7 +12,8 @@ from perdure.client.run import Run
 from perdure.gateway.replies import Replies
 from perdure.gateway.routing import Endpoint, json_response
 from perdure.gateway.scope import RequestScope, StartRequest
-from perdure.protocol.attachments import File, file_id, files_in, safe_name
+from perdure.gateway.threads.files import attached_files
+from perdure.protocol.attachments import File, file_id, safe_name
 from perdure.protocol.content import DataContent
 from perdure.protocol.errors import Failure, PerdureError
 from perdure.protocol.messages import Message
@@ -155,23 +156,20 @@ async def resume(call: RequestScope, body: Resume) -> Response:
 
 async def files(call: RequestScope) -> Response:
     """List the files that tools have attached so far, also in a session's earlier runs."""
-    return json_response([_file_entry(file).to_dict() for file in await _attached(call)])
+    attached = await attached_files(await _run(call))
+    return json_response([_file_entry(file).to_dict() for file in attached])
 
 
 async def download(call: RequestScope, query: _FileQuery) -> Response:
     """Download the attached file whose id is `file`."""
-    attached = await _attached(call)
+    run = await _run(call)
     wanted = query.file.strip()
     if not wanted:
         raise PerdureError("invalid_input", "name a file with ?file=, by an id from /files")
-    for file in attached:
+    for file in await attached_files(run, wanted):
         if isinstance(file, DataContent) and file_id(file) == wanted:
             return Response(file.data, media_type=BYTES, headers=_download_headers(safe_name(file)))
     raise PerdureError("not_found", f"the run has no file {preview(wanted)!r} to download")
-
-
-async def _attached(call: RequestScope) -> list[File]:
-    return files_in(await (await _run(call)).transcript())
 
 
 def _file_entry(file: File) -> FileEntry:

@@ -583,7 +583,7 @@ async def test_several_calls_each_keep_their_decision_over_a_reload(rig, page):
     await ends_with(page, "Thank them", "All three.", cards=["Sent.", "Denied"])
     await expect(button(page, "Approve")).to_have_count(1)
     await button(page, "Regenerate").click()
-    await alerts(page, "out of date")
+    await alerts(page, "would erase its record")
     await button(page, "Approve").click()
     await ends_with(page, "Thank them", "All three.", "Done.", cards=["Sent.", "Denied", "Sent."])
 
