@@ -33,6 +33,6 @@ async def attached_files(run: Run, wanted: str | None = None) -> list[File]:
                 if is_reached and update.role == "tool":
                     limit.reschedule(clock() + QUIET_SECONDS)
                     results[update.message_id] = files_in([update])
-                    if wanted in map(file_id, results[update.message_id]):
+                    if wanted and wanted in map(file_id, results[update.message_id]):
                         break
     return [*files, *(file for attached in results.values() for file in attached)]
