@@ -79,7 +79,7 @@ class _WireSchemaGenerator(GenerateJsonSchema):
 
 def schemas_of(kinds: Iterable[Any]) -> tuple[dict[Any, Schema], Schema]:
     """Return the schema of each type, and the definitions, which include the wire contract's."""
-    every = [*SENT.values(), *RETURNED.values(), AnyOptions, AnyContent, *kinds]
+    every: list[Any] = [*SENT.values(), *RETURNED.values(), AnyOptions, AnyContent, *kinds]
     found, document = TypeAdapter.json_schemas(
         [(kind, "validation", TypeAdapter(kind)) for kind in dict.fromkeys(every)],
         schema_generator=_WireSchemaGenerator,
