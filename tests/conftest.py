@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import uuid
@@ -15,6 +16,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # A shell makes its background jobs ignore Ctrl-C, and the tests' processes would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+os.environ.setdefault("GOGC", "400")  # The Temporal server then trades memory for CPU.
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector all that the tests have imported."""
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
 
 
 @pytest.hookimpl(tryfirst=True)

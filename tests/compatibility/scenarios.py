@@ -191,8 +191,15 @@ async def later_sub_agent(rig):
     await approve(await start(rig, [*script, "Refunded.", "Done."], lookup, helper))
 
 
+async def early_receipt(rig):
+    handle = await rig.serve([Reply("Let me think", hold=(hold := asyncio.Event())), "Done."])
+    run = await handle.start("Go", session=rig.task_queue)
+    await run.send("And this")
+    hold.set()
+
+
 SCENARIOS = (
     *(tools, retry, failure, steering, approval, answers, pause, rollover, cancel),
     *(sub_agent, wait, compaction, notifications, reader, queue),
-    *(resend, second_request, later_sub_agent),
+    *(resend, second_request, later_sub_agent, early_receipt),
 )

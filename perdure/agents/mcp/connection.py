@@ -35,7 +35,7 @@ _current_target: contextvars.ContextVar[Target | None] = contextvars.ContextVar(
 )
 
 
-class Connection:
+class McpConnection:
     """One connection to a server.
 
     A task of its own holds it open, because the task that enters the SDK's client must exit it.

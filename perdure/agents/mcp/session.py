@@ -12,7 +12,7 @@ from mcp import Client, types
 from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from perdure.agents.mcp.connection import Connection, redacting_logs
+from perdure.agents.mcp.connection import McpConnection, redacting_logs
 from perdure.agents.mcp.results import contents_of, text_of
 from perdure.agents.mcp.target import Target
 from perdure.protocol.content import Content, TextContent
@@ -35,7 +35,7 @@ class Session:
 
     def __init__(self, target: Target, connect_timeout: float) -> None:
         self._target, self._timeout = target, connect_timeout
-        self._connections: list[Connection] = []
+        self._connections: list[McpConnection] = []
         self._listing: asyncio.Task[ModelError | None] | None = None
         self._tools: list[types.Tool] = []
         self._listed_until = 0.0
@@ -150,10 +150,10 @@ class Session:
     def _is_listed(self) -> bool:
         return time.monotonic() < self._listed_until and not self._connections[-1].is_over
 
-    def _connect(self) -> Connection:
+    def _connect(self) -> McpConnection:
         if not self._connections or self._connections[-1].is_over:
             closing = [old for old in self._connections if not old.task.done()]
-            self._connections = [*closing, Connection(self._target, self._timeout)]
+            self._connections = [*closing, McpConnection(self._target, self._timeout)]
             self._listed_until = 0.0
         return self._connections[-1]
 
