@@ -1,12 +1,10 @@
 """An operator who has only the Temporal UI, in headless Chromium."""
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from perdure import tool
 from perdure.testing import Reply, ToolCall
-from perdure.worker.dev_server import dev_server
-from programs import require_program
 from support import agent, waiting
 
 pytestmark = pytest.mark.slow
@@ -23,31 +21,12 @@ LINES = [
 
 
 @pytest.fixture(scope="module")
-async def temporal():
-    async with dev_server(ui=True) as server:
-        yield server
+def temporal(ui_server):
+    return ui_server
 
 
-@pytest.fixture
-async def page():
-    expect.set_options(timeout=50_000)
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=require_program("chromium"))
-        yield await browser.new_page(viewport={"width": 1400, "height": 1000})
-        await browser.close()
-
-
-async def open_dialog(page, action):
-    """Open a dialog and the list of names in it."""
-    await page.get_by_role("button", name="More Actions").click()
-    await page.get_by_role("menuitem", name=action).click()
-    dialog = page.get_by_role("dialog")
-    await dialog.get_by_role("button", name="Select a").click()
-    return dialog
-
-
-async def test_an_operator_finds_a_waiting_run_reads_it_and_approves(rig, page):
-    sent = []
+async def test_an_operator_finds_a_waiting_run_reads_it_and_approves(rig, operator):
+    page, sent = operator.page, []
 
     @tool(approval=True)
     async def send_email(to: str, body: str) -> str:
@@ -72,12 +51,12 @@ async def test_an_operator_finds_a_waiting_run_reads_it_and_approves(rig, page):
     assert spans[spans.index("body:") + 1 :][: len(LINES)] == LINES
     await expect(details.locator("img, a, b, em, h1, pre, table")).to_have_count(0)
 
-    dialog = await open_dialog(page, "Send an Update")
+    dialog = await operator.open_dialog("Send an Update")
     updates = ["decide Approve or deny", "respond Answer", "send Send the model"]
     await expect(dialog.get_by_role("option")).to_contain_text(updates)
     await page.reload()
 
-    dialog = await open_dialog(page, "Send a Signal")
+    dialog = await operator.open_dialog("Send a Signal")
     signals = ["approve Approve or deny", "respond", "inject", "pause", "resume"]
     await expect(dialog.get_by_role("option")).to_contain_text(signals)
     await dialog.get_by_role("option", name="approve").click()
