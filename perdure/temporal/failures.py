@@ -29,7 +29,12 @@ _PASSING = (
     RPCStatusCode.CANCELLED,
     RPCStatusCode.RESOURCE_EXHAUSTED,
     RPCStatusCode.UNKNOWN,
+    RPCStatusCode.INTERNAL,  # A proxy has reset the stream, or has cut a response short.
 )
+# The SDK reports a proxy's own response under one of several codes, and names its HTTP status.
+_HTTP_STATUS = re.compile(r"(?:response with status:|mapped from HTTP status code) (\d{3})")
+# Besides 5xx. A proxy that discovers its routes answers 404 while Temporal has no instance.
+_PASSING_HTTP = (404, 408, 421, 425, 429, 499)
 # A workflow task also fails in a sound run, as when a signal arrives during a rollover.
 _NOT_READY = re.compile("no poller|workflow task (failure|in failed state)", re.IGNORECASE)
 # A run rolls over before long, and its next execution starts these counts from zero.
@@ -48,6 +53,27 @@ def ended(run_id: str) -> PerdureError:
 
 def gone(run_id: str) -> PerdureError:
     return PerdureError("pruned", f"the data of {run_id!r} has been pruned or deleted")
+
+
+def is_outage(error: RPCError) -> bool:
+    """Whether Temporal was away, slow or overloaded, as it or a proxy in front of it has reported.
+
+    Otherwise the call itself was refused, and repeating it would not help.
+    """
+    if status := _proxy_status(error):
+        return status >= 500 or status in _PASSING_HTTP or status < 300
+    if error.status == RPCStatusCode.UNIMPLEMENTED:
+        return not error.message  # This is Envoy's 404. Temporal would name the method.
+    return error.status in _PASSING
+
+
+def _proxy_status(error: RPCError) -> int | None:
+    """The HTTP status of a response that was not gRPC."""
+    # Temporal's refusals quote callers' ids, which can hold any text.
+    if error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.INVALID_ARGUMENT):
+        return None
+    found = _HTTP_STATUS.search(error.message)
+    return int(found[1]) if found else None
 
 
 @contextmanager
@@ -71,16 +97,21 @@ def translated(run_id: str) -> Iterator[None]:
             raise asyncio.CancelledError from None
         raise _unanswered(run_id, error) from error
     except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND and _ENDED.search(error.message):
-            raise ended(run_id) from None
-        if error.status == RPCStatusCode.NOT_FOUND:
-            raise PerdureError("not_found", f"no run {run_id!r}: {error.message}") from None
-        if error.status in _PASSING or _NOT_READY.search(error.message):
-            raise _unanswered(run_id, error) from error
-        if _FULL.search(error.message):
-            raise _unanswered(run_id, error) from error
-        invalid = error.status == RPCStatusCode.INVALID_ARGUMENT
-        raise PerdureError("invalid_input" if invalid else "temporal", error.message) from error
+        raise _rpc_error(run_id, error) from error
+
+
+def _rpc_error(run_id: str, error: RPCError) -> PerdureError:
+    if error.status == RPCStatusCode.NOT_FOUND and _ENDED.search(error.message):
+        return ended(run_id)
+    if error.status == RPCStatusCode.NOT_FOUND:
+        return PerdureError("not_found", f"no run {run_id!r}: {error.message}")
+    if is_outage(error) or _NOT_READY.search(error.message) or _FULL.search(error.message):
+        return _unanswered(run_id, error)
+    if status := _proxy_status(error):
+        problem = f"a proxy in front of Temporal refused the call with HTTP status {status}"
+        return PerdureError("invalid_input" if status == 413 else "temporal", problem)
+    invalid = error.status == RPCStatusCode.INVALID_ARGUMENT
+    return PerdureError("invalid_input" if invalid else "temporal", error.message)
 
 
 @contextmanager
