@@ -1,6 +1,7 @@
-"""Servers that a test can kill and start again, or silence."""
+"""Servers that a test can kill and start again, silence, or put behind a proxy."""
 
 import asyncio
+import os
 import socket
 from subprocess import DEVNULL
 
@@ -52,12 +53,64 @@ class RestartableTemporal:
 
     async def _connect(self):
         assert self._process.returncode is None, "the Temporal server exited"
+        return await _try_to_connect(self.address)
+
+
+class Nginx:
+    """nginx 1.25.1 or later, with its stock gRPC settings, in front of a Temporal server.
+
+    It has an `address` and a `client`, so a Rig takes it in place of the server.
+    """
+
+    CONFIG = """
+        {user} daemon off; master_process off; pid nginx.pid; error_log errors.log;
+        events {{ worker_connections 8192; }}
+        http {{
+            access_log off;
+            client_max_body_size 0;  # Temporal has its own limits.
+            client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
+            uwsgi_temp_path tmp; scgi_temp_path tmp;
+            upstream temporal {{ server {temporal}; keepalive 256; }}
+            server {{ listen {address}; http2 on; location / {{ grpc_pass grpc://temporal; }} }}
+        }}
+    """
+
+    def __init__(self, temporal_address, folder):
+        self._temporal, self._folder = temporal_address, folder / "nginx"
+        self.address = f"{HOST}:{free_port()}"
+        self.log = self._folder / "errors.log"
+
+    async def __aenter__(self):
+        program = require_program("nginx")
+        self._folder.mkdir()
+        user = "user root;" if os.geteuid() == 0 else ""
+        config = self.CONFIG.format(user=user, temporal=self._temporal, address=self.address)
+        (self._folder / "nginx.conf").write_text(config)
+        self._process = await asyncio.create_subprocess_exec(
+            program, "-p", self._folder, "-c", "nginx.conf", "-e", self.log
+        )
         try:
-            client = await Client.connect(self.address)
-            await client.count_workflows()
-        except (RuntimeError, RPCError):
-            return None
-        return client
+            self.client = await eventually(self._connect)
+        except BaseException:
+            await kill(self._process)
+            raise
+        return self
+
+    async def __aexit__(self, *exception):
+        await kill(self._process)
+
+    async def _connect(self):
+        assert self._process.returncode is None, f"nginx exited: {self.log.read_text()}"
+        return await _try_to_connect(self.address)
+
+
+async def _try_to_connect(address):
+    try:
+        client = await Client.connect(address)
+        await client.count_workflows()
+    except (RuntimeError, RPCError):
+        return None
+    return client
 
 
 class SilentProxy:
