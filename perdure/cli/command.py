@@ -14,6 +14,7 @@ from perdure import Client, connect
 from perdure.cli.hints import Hints
 from perdure.cli.terminal import note
 from perdure.protocol.errors import PerdureError
+from perdure.temporal.failures import reason_of
 
 INTERRUPTED = 130
 
@@ -51,7 +52,7 @@ def command(function: Command) -> Callable[..., None]:
             note(f"error: an argument is not UTF-8 ({error})", "bold red")
             raise typer.Exit(1) from None
         except (PerdureError, RPCError) as error:
-            note(f"error: {' '.join(str(error).split())}", "bold red")
+            note(f"error: {' '.join(reason_of(error).split())}", "bold red")
             raise typer.Exit(1) from None
 
     return run

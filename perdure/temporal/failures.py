@@ -33,7 +33,7 @@ _PASSING = (
 )
 # The SDK reports a proxy's own response under one of several codes, and names its HTTP status.
 _HTTP_STATUS = re.compile(r"(?:response with status:|mapped from HTTP status code) (\d{3})")
-# Besides 5xx. A proxy that discovers its routes answers 404 while Temporal has no instance.
+# These pass as 5xx does. A proxy that discovers its routes answers 404 while Temporal is down.
 _PASSING_HTTP = (404, 408, 421, 425, 429, 499)
 # A workflow task also fails in a sound run, as when a signal arrives during a rollover.
 _NOT_READY = re.compile("no poller|workflow task (failure|in failed state)", re.IGNORECASE)
@@ -65,6 +65,13 @@ def is_outage(error: RPCError) -> bool:
     if error.status == RPCStatusCode.UNIMPLEMENTED:
         return not error.message  # This is Envoy's 404. Temporal would name the method.
     return error.status in _PASSING
+
+
+def reason_of(error: Exception) -> str:
+    """An error's text. For a proxy's error page, the SDK's own speaks of a compression flag."""
+    if isinstance(error, RPCError) and (status := _proxy_status(error)):
+        return f"a proxy in front of Temporal answered with HTTP status {status}"
+    return str(error)
 
 
 def _proxy_status(error: RPCError) -> int | None:
@@ -107,11 +114,8 @@ def _rpc_error(run_id: str, error: RPCError) -> PerdureError:
         return PerdureError("not_found", f"no run {run_id!r}: {error.message}")
     if is_outage(error) or _NOT_READY.search(error.message) or _FULL.search(error.message):
         return _unanswered(run_id, error)
-    if status := _proxy_status(error):
-        problem = f"a proxy in front of Temporal refused the call with HTTP status {status}"
-        return PerdureError("invalid_input" if status == 413 else "temporal", problem)
-    invalid = error.status == RPCStatusCode.INVALID_ARGUMENT
-    return PerdureError("invalid_input" if invalid else "temporal", error.message)
+    invalid = error.status == RPCStatusCode.INVALID_ARGUMENT or _proxy_status(error) == 413
+    return PerdureError("invalid_input" if invalid else "temporal", reason_of(error))
 
 
 @contextmanager
@@ -146,9 +150,8 @@ async def until_answered(call: Callable[[], Awaitable[T]], *also: str) -> T:
 
 
 def _unanswered(run_id: str, error: Exception) -> PerdureError:
-    return PerdureError(
-        "unavailable", f"no answer about {run_id!r}; are Temporal and a worker running? ({error})"
-    )
+    problem = f"no answer about {run_id!r}; are Temporal and a worker running?"
+    return PerdureError("unavailable", f"{problem} ({reason_of(error)})")
 
 
 def _run_error(cause: BaseException) -> RunError:
