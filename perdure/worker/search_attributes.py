@@ -8,11 +8,14 @@ from datetime import timedelta
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 from temporalio.client import Client
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.activities.runtime import Runtime
 from perdure.log import log
 from perdure.protocol import names
+from perdure.store.database import Database
+from perdure.store.locks import locked
+from perdure.temporal.failures import RECONNECT_SECONDS, is_outage, reason_of
 
 LABELS = names.LABELS_ATTRIBUTE.name
 ATTRIBUTES = {
@@ -24,6 +27,7 @@ HEAD_START_SECONDS = 2
 """The longest that a starting worker waits for Temporal, so that its first run is indexed too."""
 MAX_PAUSE_SECONDS = 60
 RPC_TIMEOUT = timedelta(seconds=10)
+LOCK_SECONDS = 1.5 * RPC_TIMEOUT.total_seconds()
 
 
 @asynccontextmanager
@@ -39,7 +43,8 @@ async def indexing(client: Client, runtime: Runtime) -> AsyncIterator[None]:
 
     async def enable() -> None:
         # One at a time, since a namespace can be out of room for only one type.
-        refusals = {await _register(client, name) for name in await look()} - {None}
+        database = runtime.store.database
+        refusals = {await _register(client, database, name) for name in await look()} - {None}
         if refusals and (missing := await look()):
             wanted = " and ".join(f"{name} ({_type_of(name)})" for name in missing)
             log.warning(
@@ -69,21 +74,44 @@ def _type_of(name: str) -> str:
 
 
 async def _is_known(client: Client, name: str) -> bool:
-    # A query, because Temporal Cloud refuses the operator service even for reading.
-    try:
-        await client.count_workflows(f"{name} = 'none'", rpc_timeout=RPC_TIMEOUT)
-    except RPCError:
-        return False
-    return True
+    """Whether Temporal has the attribute. An outage says nothing of that, so it is waited out."""
+    while True:
+        try:
+            # A query, because Temporal Cloud refuses the operator service even for reading.
+            await client.count_workflows(f"{name} = 'none'", rpc_timeout=RPC_TIMEOUT)
+        except RPCError as error:
+            if not is_outage(error):
+                return False
+            await asyncio.sleep(RECONNECT_SECONDS)
+        else:
+            return True
 
 
-async def _register(client: Client, name: str) -> str | None:
-    """Why Temporal refused, if it did."""
+async def _register(client: Client, database: Database, name: str) -> str | None:
+    """Add an attribute, waiting out any outage. Return why Temporal refused, if it did.
+
+    Temporal on SQL picks a free column for each request, so requests that overlap can give a name
+    two columns, or two names one. It ignores a repeat that comes afterwards.
+    """
     request = AddSearchAttributesRequest(
         namespace=client.namespace, search_attributes={name: ATTRIBUTES[name]}
     )
+    pause = RECONNECT_SECONDS
+    while True:
+        async with locked(database, f"search attributes of {client.namespace}", LOCK_SECONDS):
+            error = await _add(client, request)
+        if error is None or error.status == RPCStatusCode.ALREADY_EXISTS:
+            return None
+        if not is_outage(error):
+            return reason_of(error)
+        log.warning(f"could not add the search attribute {name} yet", error=reason_of(error))
+        await asyncio.sleep(pause)
+        pause = min(pause * 2, MAX_PAUSE_SECONDS)
+
+
+async def _add(client: Client, request: AddSearchAttributesRequest) -> RPCError | None:
     try:
         await client.operator_service.add_search_attributes(request, timeout=RPC_TIMEOUT)
     except RPCError as error:
-        return error.message
+        return error
     return None

@@ -1,3 +1,4 @@
+import asyncio
 import uuid
 
 import pytest
@@ -5,13 +6,15 @@ from google.protobuf.duration_pb2 import Duration
 from structlog.testing import capture_logs
 from temporalio.api.enums.v1 import EventType, IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
-from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, RegisterNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure import PerdureError, tool
 from perdure.testing import Reply, ToolCall
+from perdure.worker import create_worker
 from perdure.worker.dev_server import DevServer
+from perdure.worker.search_attributes import ATTRIBUTES
 from support import agent, eventually, waiting
 
 UPSERT = EventType.EVENT_TYPE_UPSERT_WORKFLOW_SEARCH_ATTRIBUTES
@@ -119,3 +122,54 @@ async def test_attributes_that_an_administrator_added_are_used(rig, administer):
     assert "PerdureLabels" in warning and "PerdureState" not in warning
     with pytest.raises(PerdureError, match="needs the search attribute PerdureLabels"):
         await rig.client.list_runs(labels={"tenant": "acme"})
+
+
+async def columns(rig):
+    request = DescribeNamespaceRequest(namespace=rig.temporal.namespace)
+    described = await rig.temporal.workflow_service.describe_namespace(request)
+    return sorted(described.config.custom_search_attribute_aliases.values())
+
+
+async def has_all(rig):
+    return set(await columns(rig)) >= set(ATTRIBUTES)
+
+
+async def test_workers_that_start_together_give_each_attribute_one_column(rig, monkeypatch):
+    under_way, overlaps = set(), []
+
+    async def serve():
+        client = await Client.connect(rig.server.address, namespace=rig.temporal.namespace)
+        add = client.operator_service.add_search_attributes
+
+        async def watched(*arguments, **options):
+            overlaps.append(len(under_way))
+            under_way.add(client)
+            try:
+                return await add(*arguments, **options)
+            finally:
+                under_way.remove(client)
+
+        monkeypatch.setattr(client.operator_service, "add_search_attributes", watched)
+        async with create_worker(client, [agent()], task_queue=rig.task_queue, store=rig.store):
+            await eventually(lambda: has_all(rig))
+
+    await asyncio.gather(serve(), serve(), serve())
+    assert set(overlaps) == {0}
+    assert await columns(rig) == sorted(ATTRIBUTES)
+
+
+async def test_an_outage_is_not_taken_for_a_refusal(rig, monkeypatch):
+    add = rig.temporal.operator_service.add_search_attributes
+    outages = [RPCError("no healthy upstream", RPCStatusCode.UNAVAILABLE, b"")]
+
+    async def fail_once(*arguments, **options):
+        if outages:
+            raise outages.pop()
+        return await add(*arguments, **options)
+
+    monkeypatch.setattr(rig.temporal.operator_service, "add_search_attributes", fail_once)
+    with capture_logs() as logs:
+        await rig.serve(["Hi."])
+        await eventually(lambda: has_all(rig))
+    assert not outages
+    assert not any("administrator" in line["event"] for line in logs)
