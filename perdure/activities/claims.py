@@ -109,6 +109,7 @@ class Claims:
                 return await begin()
             if not pause:
                 log.info("waiting for an earlier attempt")
+                await self._leases.cap(writer)
             pause = min(pause + 0.05, MAX_POLL_SECONDS)
             await asyncio.sleep(pause)
         raise asyncio.CancelledError

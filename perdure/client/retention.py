@@ -180,8 +180,8 @@ async def prune(
     ages = [age.total_seconds() for age in (conversations, updates) if age is not None]
     if not ages or min(ages) < 0:
         raise PerdureError("invalid_input", "give an age for conversations, updates or both")
-    store, pruned, now = await _own_store(connection), Pruned(), time.time()
-    removal, prefix = store.removal, connection.conversation("")
+    removal, prefix = (await _own_store(connection)).removal, connection.conversation("")
+    pruned, now = Pruned(), await removal.now()
     delete_before, trim_before = (
         0 if age is None else now - age.total_seconds() for age in (conversations, updates)
     )

@@ -1,7 +1,6 @@
 """A conversation's row: who may write, and where its transcript and its log end."""
 
 import json
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import NamedTuple
@@ -67,9 +66,12 @@ class ConversationRow:
 
     def open_draft(self, tx: Transaction, draft: str | None) -> None:
         if draft and draft != self.draft:
-            newest = "ON CONFLICT (conversation, after_offset) DO UPDATE SET id = excluded.id"
-            row = (self.id, self.last_offset, draft, time.time())
-            insert(tx, "drafts (conversation, after_offset, id, started_at)", [row], newest)
+            tx.execute(
+                "INSERT INTO drafts (conversation, after_offset, id, started_at) "
+                f"VALUES (?, ?, ?, {tx.now}) "
+                "ON CONFLICT (conversation, after_offset) DO UPDATE SET id = excluded.id",
+                *(self.id, self.last_offset, draft),
+            )
         self.draft = draft
 
     def add_callers(self, more: Chain) -> None:
@@ -79,9 +81,8 @@ class ConversationRow:
     def save(self, tx: Transaction) -> None:
         assignments = ", ".join(f"{column} = ?" for column in _COLUMNS[1:])
         tx.execute(
-            f"UPDATE conversations SET {assignments}, touched_at = ? WHERE id = ?",
+            f"UPDATE conversations SET {assignments}, touched_at = {tx.now} WHERE id = ?",
             *(getattr(self, column) for column in _COLUMNS[1:]),
-            time.time(),
             self.id,
         )
 

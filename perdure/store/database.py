@@ -44,6 +44,11 @@ class Transaction(Protocol):
 
     for_update: str
     """The clause that locks the rows of a SELECT, where the database needs one."""
+    now: str
+    """The expression for the database's time, in seconds since 1970.
+
+    Every time that is stored or compared comes from it, because workers' clocks can disagree.
+    """
 
     def execute(self, sql: str, *parameters: Any) -> list[Any]:
         """Run one statement with `?` placeholders, and return its rows."""

@@ -1,6 +1,5 @@
 """The leases with which running attempts keep other attempts away from their steps."""
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,12 +14,12 @@ from perdure.store.transactions import Writer
 
 
 class Lease(NamedTuple):
-    """The claim that the attempt `number` has on a step, and the time `until` which it holds."""
+    """The claim that the attempt `number` has on a step, which outlasts a renewal by `seconds`."""
 
     conversation: str
     name: str
     number: int
-    until: float
+    seconds: float
     token: Token
 
 
@@ -69,6 +68,21 @@ class Leases:
 
         await self._database.write(end, durable=False)
 
+    async def cap(self, writer: Writer) -> None:
+        """Shorten the lease on the writer's step to the length of one that was renewed just now.
+
+        A lease is longer than that if the database's clock has been set back.
+        """
+
+        def shorten(tx: Transaction) -> None:
+            tx.execute(
+                f"UPDATE steps SET leased_until = {tx.now} + ? "
+                f"WHERE conversation = ? AND name = ? AND leased_until > {tx.now} + ?",
+                *(writer.lease_seconds, writer.conversation, writer.key, writer.lease_seconds),
+            )
+
+        await self._database.write(shorten, durable=False)
+
     async def lost_attempts(self, writer: Writer) -> int:
         """Count the attempts that have begun the writer's step, if none has left a result."""
         select = (
@@ -91,11 +105,10 @@ class Leases:
 
 
 def _by_lease(attempts: Sequence[Attempt]) -> dict[Lease, Attempt]:
-    """Give each attempt a lease that lasts from now."""
     leases = {}
     for held in attempts:
-        writer, until = held.writer, time.time() + held.writer.lease_seconds
-        leases[Lease(writer.conversation, writer.key, held.number, until, held.token)] = held
+        writer, seconds = held.writer, held.writer.lease_seconds
+        leases[Lease(writer.conversation, writer.key, held.number, seconds, held.token)] = held
     return leases
 
 
@@ -104,8 +117,8 @@ def _renew(tx: Transaction, leases: Sequence[Lease], calls: Sequence[CallRecord]
     if current := set(leases).difference(fenced):
         rows = ", ".join(["(?, ?, ?, ?)"] * len(current))
         tx.execute(
-            f"WITH held (key, step, number, until) AS (VALUES {rows}) "
-            "UPDATE steps SET leased_until = held.until FROM held "
+            f"WITH held (key, step, number, seconds) AS (VALUES {rows}) "
+            f"UPDATE steps SET leased_until = {tx.now} + held.seconds FROM held "
             "WHERE conversation = held.key AND name = held.step AND attempts = held.number",
             *(value for lease in leases if lease in current for value in lease[:4]),
         )

@@ -22,7 +22,6 @@ from perdure.store.database import (
     Transaction,
     insert,
     placeholders,
-    query,
     while_store_is_away,
 )
 
@@ -348,15 +347,21 @@ WHOLE_MESSAGE = b"\x02"
 BATCH = 100
 
 
-async def squash_deltas(database: Database, before: float) -> int:
-    """Squash the messages that were begun before this time, and return how many."""
-    select = (
-        "SELECT d.conversation, d.after_offset FROM drafts d "
-        "JOIN conversations c ON c.id = d.conversation "
-        f"WHERE d.started_at < ? AND d.id <> COALESCE(c.draft, '') LIMIT {BATCH}"
-    )
+async def squash_deltas(database: Database, age: float) -> int:
+    """Squash the messages that were begun at least this many seconds ago, and return how many."""
+
+    def select(tx: Transaction) -> list[Any]:
+        # In a subquery the clock is read once, so an index can be used.
+        return tx.execute(
+            "SELECT d.conversation, d.after_offset FROM drafts d "
+            "JOIN conversations c ON c.id = d.conversation "
+            f"WHERE d.started_at <= (SELECT {tx.now} - ?) AND d.id <> COALESCE(c.draft, '') "
+            f"LIMIT {BATCH}",
+            age,
+        )
+
     count = 0
-    while drafts := await query(database, select, before):
+    while drafts := await database.read(select):
         for conversation, after in drafts:
             await database.write(partial(_squash, key=conversation, after=after), durable=False)
         count += len(drafts)

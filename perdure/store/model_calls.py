@@ -14,7 +14,7 @@ from perdure.protocol.steps import Step
 from perdure.protocol.usage import Spent, Usage
 from perdure.protocol.values import preview
 from perdure.store.bodies import Bodies, Body, save_blobs
-from perdure.store.database import Database, Transaction, insert
+from perdure.store.database import Database, Transaction, insert, placeholders
 
 COUNTS = tuple(name for name in Usage.model_fields if name.endswith("_token_count"))
 """The columns with token counts."""
@@ -63,7 +63,8 @@ class CallRecord:
     step: int
     agent: str
     version: str | None
-    started_at: float = field(default_factory=time.time)
+    began: float = field(default_factory=time.monotonic)
+    """This only times the call. The row's `started_at` is by the database's clock."""
     model: str | None = None
     is_summary: bool = False
     outcome: str | None = None
@@ -81,10 +82,13 @@ def save_call(tx: Transaction, call: CallRecord) -> None:
         tx.execute(f"DELETE FROM model_calls WHERE {_THIS_CALL}", *key)
         return
     values = _columns(call)
-    into = f"model_calls (conversation, run, id, {', '.join(values)})"
     assignments = ", ".join(f"{column} = excluded.{column}" for column in values)
-    upsert = f"ON CONFLICT (conversation, run, id) DO UPDATE SET {assignments}"
-    insert(tx, into, [(*key, *values.values())], upsert)
+    tx.execute(
+        f"INSERT INTO model_calls (conversation, run, id, started_at, {', '.join(values)}) "
+        f"VALUES (?, ?, ?, {tx.now} - ?, {placeholders(values)}) "
+        f"ON CONFLICT (conversation, run, id) DO UPDATE SET {assignments}",
+        *(*key, values["seconds"], *values.values()),
+    )
     _save_parts(tx, call)
 
 
@@ -170,10 +174,9 @@ def _columns(call: CallRecord) -> dict[str, object]:
         "step": call.step,
         "agent": call.agent,
         "version": call.version,
-        "started_at": call.started_at,
         "model": call.model and preview(call.model, 500),
         "is_summary": call.is_summary,
-        "seconds": max(time.time() - call.started_at, 0),
+        "seconds": time.monotonic() - call.began,
         "outcome": call.outcome,
         **{name: min(max(getattr(usage, name), 0), _MAX_COUNT) for name in COUNTS},
         "other_counts": json.dumps(others) if others else None,

@@ -163,6 +163,8 @@ class _Session:
     """One try at a piece of work. Its deadline begins again with each statement."""
 
     for_update = "FOR UPDATE"
+    # Unlike now(), this includes the time that the transaction has waited for a lock.
+    now = "date_part('epoch', clock_timestamp())"
 
     def __init__(self, connection: _PooledConnection, deadline: _Deadline) -> None:
         self.may_have_committed = False

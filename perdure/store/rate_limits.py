@@ -7,9 +7,10 @@ size doesn't count against it, or else a large one would never go.
 
 A line is fairer than polling, which would let small calls starve large ones and wake all at once.
 Fixed reservations would put every tenant behind one tenant's backlog.
+
+`RateLimiter.admit` reserves a call's estimate, and `settle` replaces that with what the call used.
 """
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf
@@ -40,6 +41,13 @@ class RateLimit(Wire):
     requests_per_minute: PerMinute | None = None
     tokens_per_minute: PerMinute | None = None
 
+    def reservation_for(self, tokens: int) -> int:
+        """How many of a call's estimated tokens to reserve: at most a minute's worth.
+
+        Providers refuse larger requests, and until then other calls would be told to wait for long.
+        """
+        return int(min(tokens, self.tokens_per_minute or inf))
+
     def seconds_for(self, requests: float, tokens: float) -> float:
         """How long it takes for both of these debts to drain."""
         return 60 * max(
@@ -59,7 +67,7 @@ def check_rate_limits(limits: RateLimits) -> dict[str, RateLimit]:
 
 @dataclass(frozen=True)
 class Applicant:
-    """A model call that wants to go. `tokens` is an estimate."""
+    """A model call that wants to go. `tokens` is what it reserves."""
 
     conversation: str
     model: str
@@ -99,32 +107,33 @@ class RateLimiter:
 
     async def admit(self, call: Applicant, limit: RateLimit) -> Deferral | None:
         """Count the call against the limit, or else keep its place in the line."""
-        return await self._database.write(
-            lambda tx: admit(tx, call, limit, time.time()), durable=False
-        )
+        return await self._database.write(lambda tx: admit(tx, call, limit), durable=False)
 
-    async def correct(self, model: str, limit: RateLimit, requests: int, tokens: int) -> None:
-        """Count what a call used beyond its estimate. Negative amounts are given back."""
+    async def settle(self, call: Applicant, limit: RateLimit, requests: int, tokens: int) -> None:
+        """Replace what an admitted call has reserved with what it has used."""
+        extra = (requests - 1, tokens - call.tokens)
 
         def add(tx: Transaction) -> None:
-            _add(tx, model, _lock(tx, model, limit, time.time()), requests, tokens)
+            _add(tx, call.model, _lock(tx, call.model, limit), *extra)
 
-        await self._database.write(add, durable=False)
+        if limit.seconds_for(*map(abs, extra)):
+            await self._database.write(add, durable=False)
 
     async def leave(self, conversation: str) -> None:
         """Give up the conversation's places in all lines."""
         await self._database.write(lambda tx: _leave(tx, conversation), durable=False)
 
 
-def admit(tx: Transaction, call: Applicant, limit: RateLimit, now: float) -> Deferral | None:
+def admit(tx: Transaction, call: Applicant, limit: RateLimit) -> Deferral | None:
     """Count the call against the limit, or else keep its place in the line."""
-    debt = _lock(tx, call.model, limit, now)
+    debt = _lock(tx, call.model, limit)
+    now = debt.counted_at
     place = _place_of(tx, call, now)
     select = """
         SELECT COUNT(*), COALESCE(SUM(tokens), 0) FROM rate_waits
-        WHERE model = ? AND (priority, round, since) < (?, ?, ?) AND due > ?
+        WHERE model = ? AND (priority, round, since) < (?, ?, ?) AND due BETWEEN ? AND ?
     """
-    [(ahead, tokens)] = tx.execute(select, call.model, *place, now - LATE_SECONDS)
+    [(ahead, tokens)] = tx.execute(select, call.model, *place, *_expected(now))
     seconds = limit.seconds_for(debt.requests + ahead, debt.tokens + int(tokens)) - BURST_SECONDS
     if seconds <= 0:
         _leave(tx, call.conversation)
@@ -142,18 +151,28 @@ def admit(tx: Transaction, call: Applicant, limit: RateLimit, now: float) -> Def
     return Deferral(seconds, ahead)
 
 
+def _expected(now: float) -> tuple[float, float]:
+    """The times between which a call must be due, for others to wait behind it.
+
+    It is due later than that only if the database's clock has been set back.
+    """
+    return now - LATE_SECONDS, now + MAX_WAIT
+
+
 def _leave(tx: Transaction, conversation: str) -> None:
     tx.execute("DELETE FROM rate_waits WHERE conversation = ?", conversation)
 
 
-def _lock(tx: Transaction, model: str, limit: RateLimit, now: float) -> _Debt:
-    """Lock the model's row, and return what is left of its debt."""
-    upsert = """
-        INSERT INTO rate_limits (model) VALUES (?)
-        ON CONFLICT (model) DO UPDATE SET model = excluded.model
-        RETURNING requests, tokens, counted_at
+def _lock(tx: Transaction, model: str, limit: RateLimit) -> _Debt:
+    """Lock the model's row, and return what is left of its debt at the database's time."""
+    # If the clock has been set back, the debt drains from the new time on.
+    upsert = f"""
+        INSERT INTO rate_limits AS r (model) VALUES (?)
+        ON CONFLICT (model) DO UPDATE
+        SET counted_at = CASE WHEN r.counted_at > {tx.now} THEN {tx.now} ELSE r.counted_at END
+        RETURNING requests, tokens, counted_at, {tx.now}
     """
-    [(requests, tokens, counted_at)] = tx.execute(upsert, model)
+    [(requests, tokens, counted_at, now)] = tx.execute(upsert, model)
     minutes = max(now - counted_at, 0) / 60
 
     def left(owed: float, per_minute: float | None) -> float:
@@ -162,7 +181,7 @@ def _lock(tx: Transaction, model: str, limit: RateLimit, now: float) -> _Debt:
     return _Debt(
         left(requests, limit.requests_per_minute),
         left(tokens, limit.tokens_per_minute),
-        max(now, counted_at),
+        now,
     )
 
 
@@ -180,8 +199,8 @@ def _place_of(tx: Transaction, call: Applicant, now: float) -> _Place:
     tx.execute(forget, call.model, now - FORGET_SECONDS)
     select = """
         SELECT MIN(round), MAX(CASE WHEN fairness_key = ? THEN round END) FROM rate_waits
-        WHERE model = ? AND priority = ? AND due > ?
+        WHERE model = ? AND priority = ? AND due BETWEEN ? AND ?
     """
-    rivals = (call.model, call.priority, now - LATE_SECONDS)
+    rivals = (call.model, call.priority, *_expected(now))
     [(current, own)] = tx.execute(select, call.fairness_key, *rivals)
     return _Place(call.priority, (own or current or 0) + 1, now)

@@ -1,6 +1,5 @@
 """Removing conversations and old updates. Whoever calls this has asked Temporal what still runs."""
 
-import time
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store.bodies import Bodies, drop_unused_blobs
 from perdure.store.conversations import LINEAGE, UPDATES, ConversationRow
-from perdure.store.database import Database, Transaction, execute_in, insert, query
+from perdure.store.database import Database, Transaction, batches, execute_in, insert, query
 from perdure.store.labels import Selection
 from perdure.store.log import WHOLE_MESSAGE
 from perdure.store.sqlite import SqliteDatabase
@@ -63,6 +62,11 @@ class Removal:
     def __init__(self, database: Database, bodies: Bodies) -> None:
         self._database = database
         self._bodies = bodies
+
+    async def now(self) -> float:
+        """Return the database's time, from which ages are counted."""
+        [(now,)] = await self._database.read(lambda tx: tx.execute(f"SELECT {tx.now}"))
+        return float(now)
 
     async def older(self, prefix: str, time: float) -> AsyncIterator[Listed]:
         """Yield the conversations that were idle by then, or that began a run before then."""
@@ -206,10 +210,11 @@ def _delete(tx: Transaction, conversation: Listed) -> bool:
 
 
 def _note_erased(tx: Transaction, runs: Iterable[str]) -> None:
-    now = time.time()
-    tx.execute("DELETE FROM erased_runs WHERE erased_at < ?", now - KEEP_ERASED_SECONDS)
-    rows = [(run, now) for run in sorted(runs)]
-    insert(tx, "erased_runs (run, erased_at)", rows, "ON CONFLICT DO NOTHING")
+    tx.execute(f"DELETE FROM erased_runs WHERE erased_at < {tx.now} - ?", KEEP_ERASED_SECONDS)
+    for batch in batches(sorted(runs)):
+        rows = ", ".join([f"(?, {tx.now})"] * len(batch))
+        add = f"INSERT INTO erased_runs (run, erased_at) VALUES {rows} ON CONFLICT DO NOTHING"
+        tx.execute(add, *batch)
 
 
 def is_erased(tx: Transaction, run: str) -> bool:

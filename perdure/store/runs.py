@@ -1,6 +1,5 @@
 """A conversation's runs: where each begins, and which inputs they have received."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +7,7 @@ from typing import Literal
 from perdure.protocol.errors import PerdureError
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import MESSAGES, ConversationRow, callers_of
-from perdure.store.database import Transaction, execute_in, insert
+from perdure.store.database import Transaction, execute_in
 from perdure.store.forks import KEPT, Source, copy_chain
 from perdure.store.labels import add_labels, note_fork
 from perdure.store.removal import is_erased
@@ -73,9 +72,11 @@ def register_run(tx: Transaction, conversation: ConversationRow, opening: Openin
     elif opening.starts_over:
         base, displaced = None, base
     save_blobs(tx, key, [opening.request])
-    columns = "conversation, run, base, first_offset, began_at, settings, follows, displaced"
-    start = (key, conversation.run, base, first_offset, time.time())
-    insert(tx, f"runs ({columns})", [(*start, opening.request.data, follows, displaced)])
+    columns = "conversation, run, base, first_offset, settings, follows, displaced, began_at"
+    tx.execute(
+        f"INSERT INTO runs ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, {tx.now})",
+        *(key, conversation.run, base, first_offset, opening.request.data, follows, displaced),
+    )
     return base
 
 

@@ -27,6 +27,7 @@ class _ThreadedConnection:
     """A connection with a thread of its own, so that a slow disk doesn't stall heartbeats."""
 
     for_update = ""
+    now = "ROUND((julianday('now') - 2440587.5) * 86400, 3)"  # That Julian day began 1970.
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -1,6 +1,5 @@
 """The transactions of a step: begin an attempt, and commit under its token."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -166,23 +165,23 @@ def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
 
 def _claim(tx: Transaction, writer: Writer) -> tuple[int, bytes | None, Past]:
     """Take the step's row. Return the attempt's number, the step's result, and its past."""
-    now, key = time.time(), (writer.conversation, writer.key)
-    claim = (writer.scope, writer.started_at, now + writer.lease_seconds)
+    key = (writer.conversation, writer.key)
+    claim = (writer.scope, writer.started_at, writer.lease_seconds)
     if tx.execute(
         "INSERT INTO steps (conversation, name, execution, started_at, leased_until, attempts, "
-        "has_effect) VALUES (?, ?, ?, ?, ?, 1, ?) ON CONFLICT DO NOTHING RETURNING 1",
+        f"has_effect) VALUES (?, ?, ?, ?, {tx.now} + ?, 1, ?) ON CONFLICT DO NOTHING RETURNING 1",
         *(*key, *claim, not writer.is_repeatable),
     ):
         return 1, None, Past()
-    [(scope, started_at, leased_until, attempts, result, offset, has_effect, notes)] = tx.execute(
-        "SELECT execution, started_at, leased_until, attempts, result, result_offset, has_effect, "
-        f"notes FROM steps {_STEP} {tx.for_update}",
+    [(scope, started_at, is_leased, attempts, result, offset, has_effect, notes)] = tx.execute(
+        f"SELECT execution, started_at, leased_until > {tx.now}, attempts, result, result_offset, "
+        f"has_effect, notes FROM steps {_STEP} {tx.for_update}",
         *key,
     )
     # This keeps out a frozen worker's attempt, which Temporal has since given to another.
     if started_at > writer.started_at:
         raise Fenced
-    if scope == writer.scope and result is None and leased_until > now:
+    if scope == writer.scope and result is None and is_leased:
         raise Claimed
     # After a reset the same step comes from another execution.
     if scope != writer.scope and not writer.outlasts_resets:
@@ -196,8 +195,8 @@ def _claim(tx: Transaction, writer: Writer) -> tuple[int, bytes | None, Past]:
         is_guess = not (was_reset or tx.execute(recorded, writer.conversation))
     may_have_effect = bool(has_effect) or not (writer.is_repeatable or result)
     tx.execute(
-        "UPDATE steps SET execution = ?, started_at = ?, leased_until = ?, attempts = ?, "
-        f"result = ?, has_effect = ? {_STEP}",
+        f"UPDATE steps SET execution = ?, started_at = ?, leased_until = {tx.now} + ?, "
+        f"attempts = ?, result = ?, has_effect = ? {_STEP}",
         *(*claim, attempts + 1, result, may_have_effect, *key),
     )
     repeated = result is None and offset is not None

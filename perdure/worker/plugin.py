@@ -1,7 +1,6 @@
 """Perdure as part of any Temporal worker."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -218,7 +217,7 @@ async def _tidy(database: Database) -> None:
     while True:
         await asyncio.sleep(TIMINGS.tidy_interval)
         try:
-            await squash_deltas(database, time.time() - TIMINGS.keep_deltas)
+            await squash_deltas(database, TIMINGS.keep_deltas)
         except Exception as error:
             log.warning("could not squash old deltas", error=str(error))
 

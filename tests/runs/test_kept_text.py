@@ -1,7 +1,6 @@
 """A cancel that keeps the text so far."""
 
 import asyncio
-import time
 
 import pytest
 from temporalio.worker import Replayer
@@ -49,7 +48,7 @@ async def test_plain_json_keeps_only_the_last_attempt_also_once_it_is_squashed(r
     await assert_keeps(run, [("Half done ", True)])
 
     store = await rig.client._connection.store()
-    assert await squash_deltas(store.database, time.time() + 1)
+    assert await squash_deltas(store.database, 0)
     await assert_keeps(run, [("Half done ", True)])
     await Replayer(workflows=[AgentRun]).replay_workflow(await workflow.fetch_history())
 

@@ -1,7 +1,6 @@
 """What tools emit while they run."""
 
 import asyncio
-import time
 
 import pytest
 
@@ -54,7 +53,7 @@ async def test_progress_is_whole_and_in_order_and_costs_no_history(rig):
     assert len(with_progress.events) == len(without.events)
 
     store = await rig.client._connection.store()
-    assert await squash_deltas(store.database, time.time() + 1)
+    assert await squash_deltas(store.database, 0)
     late = await collect(run.stream())
     assert emitted(late) == emitted(updates)
     assert_folds_to(late, response)

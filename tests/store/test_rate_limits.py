@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
@@ -25,6 +26,11 @@ def call(name, key="", *, tokens=10, priority=3):
     return Applicant(name, "model", priority, key, tokens)
 
 
+def at(tx, now):
+    """The transaction, with the database's clock stopped at this time."""
+    return SimpleNamespace(execute=tx.execute, now=f"CAST({now!r} AS DOUBLE PRECISION)")
+
+
 async def serve(database, limit, arrivals, *, gone=()):
     """Each call comes back when it is told to, unless it is `gone`. Return when each went."""
     went, asked = {}, Counter()
@@ -35,7 +41,7 @@ async def serve(database, limit, arrivals, *, gone=()):
         while due:
             now, number, call = heapq.heappop(due)
             asked[call.conversation] += 1
-            if not (wait := rate_limits.admit(tx, call, limit, now)):
+            if not (wait := rate_limits.admit(at(tx, now), call, limit)):
                 went[call.conversation] = now - START
             elif call.conversation not in gone:
                 heapq.heappush(due, (now + wait.seconds + 0.01, number, call))
@@ -71,3 +77,10 @@ async def test_calls_that_never_come_back_hold_the_line_only_briefly(database):
     went, _ = await serve(database, RateLimit(requests_per_minute=60), arrivals, gone=gone)
     assert went["next"] < 25
     assert await database.read(lambda tx: tx.execute("SELECT 1 FROM rate_waits")) == []
+
+
+async def test_a_clock_that_is_set_back_holds_nobody_up(database):
+    limit, ahead = RateLimit(requests_per_minute=60), [(3600, call(f"a-{n}")) for n in range(50)]
+    await serve(database, limit, ahead, gone={call.conversation for _, call in ahead})
+    went, _ = await serve(database, limit, [(0, call("next"))])
+    assert went["next"] < 2

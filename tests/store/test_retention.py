@@ -1,5 +1,4 @@
 import asyncio
-import time
 from datetime import timedelta
 
 import pytest
@@ -35,10 +34,10 @@ async def test_squashed_deltas_fold_alike_from_any_offset(rig):
     stream = run.stream()
     seen = await read_until(stream, lambda u: u.merge_mode != "replace" and u.text == "Still ")
     database = (await rig.client._connection.require_store()).database
-    assert await squash_deltas(database, time.time()) == 2
+    assert await squash_deltas(database, 0) == 2
     hold.set()
     seen += await collect(stream)
-    assert await squash_deltas(database, time.time()) == 1
+    assert await squash_deltas(database, 0) == 1
 
     response, late = await run.result(), await collect(run.stream())
     assert [update.text for update in late if update.role == "assistant" and update.text] == [

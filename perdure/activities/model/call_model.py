@@ -38,10 +38,16 @@ from perdure.store.model_calls import CallRecord
 
 
 async def call_model(runtime: Runtime, turn: ModelTurn) -> Outcome:
-    return await runtime.attempt(turn, partial(_call_model, runtime, turn))
+    throttle = preflight.Throttle(runtime, turn.priority, turn.fairness_key)
+    try:
+        return await runtime.attempt(turn, partial(_call_model, runtime, turn, throttle))
+    finally:
+        await throttle.settle()  # An attempt that was cut short has not done so.
 
 
-async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Outcome:
+async def _call_model(
+    runtime: Runtime, turn: ModelTurn, throttle: preflight.Throttle, attempt: Attempt
+) -> Outcome:
     # Begin. The attempt holds the claim, and an earlier one may have finished the work.
     if attempt.result:
         return Outcome.model_validate_json(attempt.result)
@@ -65,7 +71,6 @@ async def _call_model(runtime: Runtime, turn: ModelTurn, attempt: Attempt) -> Ou
 
     # Ask the model, and decide what follows.
     tries = Tries.before(turn)
-    throttle = preflight.Throttle(runtime, turn.priority, turn.fairness_key)
     call = ModelAttempt(runtime, attempt, agent, draft_id, tries, time_left, throttle)
     ending = await _ask(call, attempt, agent, turn, tries, news)
     move = decide(ending, tries)

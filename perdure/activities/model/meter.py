@@ -80,6 +80,13 @@ def _is_paid_tool(content: Content) -> bool:
     return content.type in _PAID_CONTENT
 
 
+def _is_before_sending(error: Exception) -> bool:
+    """Whether the request could not be built, or no connection could be made for it."""
+    if not isinstance(error, ModelError) or error.status or error.resumable:
+        return False
+    return error.kind in ("invalid_input", "auth") or error.replay_safety == "safe"
+
+
 def _size_of(contents: Iterable[Content]) -> int:
     size = 0
     for content in contents:
@@ -117,6 +124,8 @@ class _Reading:
     is_finished: bool = False
     is_refused: bool = False
     """Whether the call failed before the provider took it on, so that it is not billed."""
+    is_unsent: bool = False
+    """Whether it failed before it reached the provider, which counts even a refused request."""
 
     def add(self, update: AgentResponseUpdate) -> None:
         for content in update.contents:
@@ -132,6 +141,7 @@ class _Reading:
         # A provider that has gone silent may be thinking, and bills that.
         is_silence = isinstance(error, ModelError) and error.kind == "timeout" and not error.status
         self.is_refused = not (self.has_begun or is_silence)
+        self.is_unsent = self.is_refused and _is_before_sending(error)
 
     def so_far(self, *, goes_on: bool) -> tuple[Usage, Billing]:
         """What the call has used. If it `goes_on` without us, a later attempt will hear that."""
@@ -196,6 +206,8 @@ class Meter:
     def __init__(self, agent: ResolvedAgent, attempt: Attempt, draft: str) -> None:
         self._agent, self._attempt, self._draft = agent, attempt, draft
         self.requests = 0
+        self.sent = 0
+        """How many of the requests that have ended may have reached the provider."""
         self.spent = Spent()
         self.latest: tuple[Model, ModelRequest] | None = None
         """The latest call, as it left the middleware."""
@@ -267,6 +279,7 @@ class Meter:
     def _count(self, reading: _Reading) -> None:
         usage, receipt = reading.so_far(goes_on=self.background is not None)
         self.spent += self._priced(reading, usage, receipt)
+        self.sent += not reading.is_unsent
         self.latest_usage = usage
         self.context_tokens = receipt.context_tokens or usage.total_token_count
         self._note()

@@ -94,7 +94,7 @@ class ModelAttempt:
     async def answer(self, choice: Choice, view: View, size: int | None) -> Answered | Later:
         """Stream the model's next message. `size` is that of its context."""
         model, request = choice.model, await self._request(choice, view)
-        if wait := await self._throttle.admit(model.name, request):
+        if wait := await self._throttle.admit(model.name, request, self._meter):
             return wait
         async with aclosing(self._stream(choice, view, model, request)) as updates:
             async for update in updates:
@@ -132,7 +132,7 @@ class ModelAttempt:
             if needs_price:
                 check_price(self._agent.agent, model)
         older = ModelRequest([Message("user", text) for text in parts.older])
-        if wait := await self._throttle.admit(model.name, older):
+        if wait := await self._throttle.admit(model.name, older, self._meter):
             return replace(wait, is_for_summary=True)
         self._is_summarising = True
         self._attempt.note(model=model.name, is_summary=True)
@@ -179,7 +179,7 @@ class ModelAttempt:
             await self._commit_failure(ending, additions, outcome)
         else:
             await self._commit_success(ending, additions, outcome)
-        await self._throttle.settle(self._meter.requests, self._meter.spent.usage.total_token_count)
+        await self._throttle.settle()
         if isinstance(ending, Answered):
             await self._inline.finish(ending.message, ending.plans)
 

@@ -1,5 +1,6 @@
 """What comes before a model is asked: which one, whether it may be, and what it is shown."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from perdure.activities.model import compaction, degrading
-from perdure.activities.model.meter import estimated_input
+from perdure.activities.model.meter import Meter, estimated_input
 from perdure.activities.model.outcomes import Tries
 from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.step import ResolvedAgent
@@ -29,6 +30,7 @@ from perdure.store.attempts import Attempt
 from perdure.store.database import StoreError
 
 MAX_REPEATS = 10
+SETTLE_SECONDS = 2.0
 
 _CallIdentity = tuple[str, str]
 """A tool's name, and its arguments in one spelling."""
@@ -154,16 +156,16 @@ def _identity(call: FunctionCallContent) -> _CallIdentity:
 class Throttle:
     """One attempt's use of the rate limit that all workers share.
 
-    It counts an estimate before the call, and the truth after it.
+    It reserves an estimate before the call, and settles for the truth however the attempt ends.
     """
 
     runtime: Runtime
     priority: int | None
     fairness_key: str | None
-    _admitted: rate_limits.Applicant | None = None
+    _reserved: tuple[rate_limits.Applicant, Meter] | None = None
 
-    async def admit(self, model: str, request: ModelRequest) -> Later | None:
-        """Return the wait if the model has no room for the request now."""
+    async def admit(self, model: str, request: ModelRequest, meter: Meter) -> Later | None:
+        """Reserve room for the request, which the `meter` will count, or else return the wait."""
         # A request with a continuation token only fetches an answer that was counted before.
         if not (limit := self.runtime.rate_limits.get(model)) or request.continuation_token:
             return None
@@ -172,21 +174,26 @@ class Throttle:
             model,
             self.priority or DEFAULT_PRIORITY,
             self.fairness_key or "",
-            estimated_input(request),
+            limit.reservation_for(estimated_input(request)),
         )
         wait = await self.runtime.store.rate_limiter.admit(call, limit)
         if wait is None:
-            self._admitted = call
+            self._reserved = (call, meter)
             return None
         line = f", as number {wait.ahead + 1} in line" if wait.ahead else ""
         return Later(f"the rate limit of {model}{line}", wait.seconds)
 
-    async def settle(self, requests: int, tokens: int) -> None:
-        """Count what was really used. The estimate stands if the provider reported nothing."""
-        if not (call := self._admitted):
-            return
-        limit = self.runtime.rate_limits[call.model]
-        extra = (requests - 1, tokens - call.tokens if tokens or not requests else 0)
-        if limit.seconds_for(*map(abs, extra)):
-            with suppress(StoreError):  # The answer is stored, and must not wait for this.
-                await self.runtime.store.rate_limiter.correct(call.model, limit, *extra)
+    async def settle(self) -> None:
+        """Replace the reservation, if one is still open, with what was really used."""
+        reserved, self._reserved = self._reserved, None
+        if reserved:
+            # As a chore it outlasts a cancel, and a slow store doesn't hold up the run.
+            settling = self.runtime.start_chore(self._settle(*reserved))
+            await asyncio.wait([settling], timeout=SETTLE_SECONDS)
+
+    async def _settle(self, call: rate_limits.Applicant, meter: Meter) -> None:
+        limit, tokens = self.runtime.rate_limits[call.model], meter.spent.usage.total_token_count
+        if meter.background and not tokens:  # The response goes on at the provider.
+            tokens = call.tokens
+        with suppress(StoreError):  # The reservation then drains like any other debt.
+            await self.runtime.store.rate_limiter.settle(call, limit, meter.sent, tokens)
