@@ -1,4 +1,4 @@
-"""The activities beside a run's steps: closing it, and publishing its events."""
+"""The activities beside a run's steps: closing it, publishing its events, and recounting."""
 
 from contextlib import suppress
 from functools import partial
@@ -7,7 +7,7 @@ from perdure.activities.intake import first_answer
 from perdure.activities.messages import Additions, catch_up
 from perdure.activities.model.answer import response_of, says_nothing
 from perdure.activities.model.meter import Continuation
-from perdure.activities.runtime import Runtime
+from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.step import ResolvedAgent, config_of, owner_of
 from perdure.protocol.activity_io import (
     Announcement,
@@ -19,8 +19,10 @@ from perdure.protocol.messages import is_repair
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.response import Fold, running_total, to_result
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.usage import Recount, Spent
 from perdure.store.attempts import Attempt
 from perdure.store.endings import save_ending
+from perdure.store.spending import recorded_spending
 
 
 class _ForkUndone(Exception):
@@ -136,3 +138,10 @@ async def publish_events(runtime: Runtime, news: Announcement) -> Outcome:
         return Outcome()
 
     return await runtime.attempt(news, publish, name=f"events-{news.number}")
+
+
+async def recount(runtime: Runtime, asked: Recount) -> Spent:
+    """Tell a run what it has really spent, which a reset has made it forget."""
+    key, without = conversation(), set(map(conversation, asked.open))
+    database = runtime.store_of(asked.store).database
+    return await database.read(lambda tx: recorded_spending(tx, key, asked.run, without))

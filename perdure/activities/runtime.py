@@ -62,6 +62,8 @@ class Runtime:
         """Whether Temporal knows our search attributes. Otherwise setting them would hang a run."""
         self.indexes_labels = False
         """The same for the attribute of labels, which a namespace can lack on its own."""
+        self.search_attributes: frozenset[str] = frozenset()
+        """The names of our search attributes that Temporal knows. Setting another hangs a run."""
         self._chores: set[asyncio.Task[None]] = set()
         self._agents: dict[str, Agent] = {}
         self._model_names: set[str] = set()

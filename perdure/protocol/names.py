@@ -25,12 +25,14 @@ OBSTACLE_SIGNAL = "perdure.obstacle"
 CHILDREN_QUERY = "perdure.children"
 
 HEARTBEAT_SETTING = "perdure.heartbeat_seconds"
+ATTRIBUTES_SETTING = "perdure.search_attributes"
 WEBHOOK_SETTING = "perdure.has_webhook"
 """The functions through which a worker gives its workflows these settings."""
 
 AGENT_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureAgent")
 STATE_ATTRIBUTE = SearchAttributeKey.for_keyword("PerdureState")
 LABELS_ATTRIBUTE = SearchAttributeKey.for_keyword_list("PerdureLabels")
+WAITS_ATTRIBUTE = SearchAttributeKey.for_keyword_list("PerdureWaits")
 
 CALL_MODEL = "perdure.call_model"
 CALL_TOOL = "perdure.call_tool"
@@ -38,6 +40,7 @@ CLOSE_RUN = "perdure.close_run"
 PUBLISH_EVENTS = "perdure.publish_events"
 STASH_INPUT = "perdure.stash_input"
 FIND_RESENDS = "perdure.find_resends"
+RECOUNT = "perdure.recount"
 AWAIT_CHILD = "perdure.await_child"
 AWAIT_CLOSE = "perdure.await_close"
 CANCEL_ORPHANS = "perdure.cancel_orphans"

@@ -1,5 +1,6 @@
 """Token counts, what a run has spent, and what it may spend."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypedDict
@@ -148,7 +149,8 @@ class Spent(Wire):
         return cls(usage=Usage.model_validate({_UNPRICED: 1}))
 
     def totals(self) -> Totals:
-        counts, known = self.usage.to_dict(), round(self.cost, 8)
+        # Rounding hides the error of adding floats, but must not make a cost look free.
+        counts, known = self.usage.to_dict(), round(self.cost, 8) or self.cost
         cost = None if counts.pop(_UNPRICED, 0) else known
         return Totals(usage=Usage.model_validate(counts), cost=cost, known_cost=known)
 
@@ -169,11 +171,25 @@ class Spent(Wire):
         return {"max_steps": self.steps, "max_tokens": tokens, "max_cost": self.cost}[limit]
 
 
+class Recount(Wire):
+    """Asks for what the record says that `run` has spent, without the sub-agents still `open`."""
+
+    run: str
+    store: str | None = None
+    open: list[str] = Field(default_factory=list)
+
+
 def cost_text(amount: Costed) -> str:
     """A cost in words that can't pass a part off as the whole."""
     if amount.cost is not None:
-        return f"${amount.cost:,.4f}"
-    return f"at least ${amount.known_cost:,.4f}" if amount.known_cost else "cost unknown"
+        return _dollars(amount.cost)
+    return f"at least {_dollars(amount.known_cost)}" if amount.known_cost else "cost unknown"
+
+
+def _dollars(amount: float) -> str:
+    """Show four decimals, or as many as a smaller amount needs for two significant digits."""
+    places = 1 - math.floor(math.log10(amount)) if 0 < amount < 0.0001 else 4
+    return f"${amount:,.{places}f}"
 
 
 def spending_text(usage: Usage, amount: Costed) -> str:
