@@ -20,6 +20,7 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.messages import Message
 from perdure.protocol.values import shorten
+from perdure.providers.model import ModelRequest
 
 __all__ = ["Tracing"]
 
@@ -27,9 +28,17 @@ MAX_MESSAGES = 20
 MAX_TEXT_LENGTH = 8000
 """With whole transcripts in them, a run's spans would grow with the square of its length."""
 
-_OPTIONS = ("temperature", "top_p", "max_tokens", "seed", "frequency_penalty", "presence_penalty")
-_MESSAGE_ENDINGS = {None: "error", "tool_calls": "tool_call"}
-"""The finish reasons that the conventions' schema for output messages names differently."""
+_FLOATS = ("temperature", "top_p", "frequency_penalty", "presence_penalty")
+_PROVIDERS = {
+    "openai-chat": "openai",
+    "amazon-bedrock": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "google": "gcp.gemini",
+    "google-vertex": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+}
+"""The providers that the conventions name differently. All but the first are the AI SDK's."""
 
 
 class Tracing(Hook):
@@ -47,22 +56,23 @@ class Tracing(Hook):
 
     @contextmanager
     def model_call(self, call: ObservedCall) -> Iterator[None]:
-        (provider, _, model), request = call.model.partition(":"), call.request
+        provider, _, model = call.model.partition(":")
         attributes = {
-            "provider.name": "openai" if provider == "openai-chat" else provider,
+            "provider.name": _PROVIDERS.get(provider, provider),
             "request.model": model or provider,
-            **{f"request.{name}": request.options.get(name) for name in _OPTIONS},
+            **_request_attributes(call.request),
         }
         name, said = model or provider, partial(_model_content, call)
         with self._span("chat", name, SpanKind.CLIENT, call, attributes, said) as span:
             yield
             response = call.fold.response()
-            usage, reason = response.usage, response.finish_reason
+            usage, has_begun = response.usage, call.seconds_to_first_token is not None
+            reason = response.finish_reason or ("error" if has_begun and call.error else None)
             counts = {
                 "usage.input_tokens": usage.input_token_count,
                 "usage.output_tokens": usage.output_token_count,
                 "usage.cache_read.input_tokens": usage.cache_read_input_token_count,
-                "usage.cache_creation.input_tokens": usage.cache_creation_input_token_count,
+                "usage.cache_write.input_tokens": usage.cache_creation_input_token_count,
                 "usage.reasoning.output_tokens": usage.reasoning_output_token_count,
             }
             _set(span, {name: count or None for name, count in counts.items()})
@@ -120,13 +130,28 @@ class Tracing(Hook):
             span.end(ended)
 
 
+def _request_attributes(request: ModelRequest) -> dict[str, Any]:
+    """Describe what a request asks for, in the types that the conventions give."""
+    options = request.options  # Middleware may have put anything there.
+    numbers = {name: value for name, value in options.items() if isinstance(value, int | float)}
+    stop, reasoning = options.get("stop"), options.get("reasoning")
+    effort = reasoning.get("effort") if isinstance(reasoning, Mapping) else None
+    return {
+        **{f"request.{name}": numbers.get(name) for name in ("max_tokens", "seed")},
+        **{f"request.{name}": float(numbers[name]) for name in _FLOATS if name in numbers},
+        "request.stop_sequences": [stop] if isinstance(stop, str) else stop,
+        "request.reasoning.level": effort or options.get("effort"),
+        "request.stream": True,
+        "output.type": None if request.output_schema is None else "json",
+    }
+
+
 def _model_content(call: ObservedCall) -> dict[str, str]:
-    request, reason = call.request, call.fold.finish_reason
-    ending = {"finish_reason": _MESSAGE_ENDINGS.get(reason, reason)}
+    request = call.request
     said = {
         "system_instructions": request.instructions and [_text(request.instructions)],
         "input.messages": [_message(m) for m in request.messages[-MAX_MESSAGES:]],
-        "output.messages": [_message(m) | ending for m in call.shown.result().response().messages],
+        "output.messages": [_message(m) for m in call.shown.result().response().messages],
     }
     return {name: json.dumps(value, ensure_ascii=False) for name, value in said.items() if value}
 

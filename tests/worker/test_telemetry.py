@@ -14,8 +14,13 @@ from prometheus_client import CollectorRegistry
 from receiver import receiving
 from temporalio.client import Client as TemporalClient
 from temporalio.contrib.opentelemetry import TracingInterceptor
+from temporalio.testing import ActivityEnvironment
 
 from perdure import Client, Middleware, PerdureError, RunError, Usage, tool
+from perdure.activities.telemetry import ObservedCall
+from perdure.protocol.content import TextContent, UsageContent
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers.model import ModelRequest
 from perdure.telemetry.opentelemetry import Tracing
 from perdure.telemetry.prometheus import Metrics
 from perdure.testing import Fault, Reply, ToolCall
@@ -86,11 +91,40 @@ async def test_spans_join_the_callers_trace_and_hold_no_content(rig, provider):
         "gen_ai.conversation.id": run.id,
         "gen_ai.provider.name": "openai",
         "gen_ai.request.model": "scripted",
+        "gen_ai.request.stream": True,
         "gen_ai.usage.input_tokens": 9,
         "gen_ai.usage.output_tokens": 2,
         "gen_ai.response.finish_reasons": ("tool_calls",),
     }
     assert "private" not in "".join(s.to_json() for s in provider.exporter.get_finished_spans())
+
+
+def test_spans_have_the_names_and_types_of_the_conventions(provider):
+    options = {"temperature": 1, "stop": "END", "reasoning": {"effort": "low"}}
+    request = ModelRequest([], options=options, output_schema={"type": "object"})
+    call = ObservedCall("agent", "xai:grok", request, shown=None)
+    usage = Usage(cache_read_input_token_count=3, cache_creation_input_token_count=4)
+
+    def break_off():
+        with Tracing(provider).model_call(call):
+            contents = [TextContent(text="Hi"), UsageContent(usage_details=usage)]
+            call.add(AgentResponseUpdate(contents=contents))
+            call.error = "network"
+
+    ActivityEnvironment().run(break_off)
+    [span] = ours(provider)
+    expected = {
+        "provider.name": "x_ai",
+        "output.type": "json",
+        "request.temperature": 1.0,
+        "request.stop_sequences": ("END",),
+        "request.reasoning.level": "low",
+        "usage.cache_read.input_tokens": 3,
+        "usage.cache_write.input_tokens": 4,
+        "response.finish_reasons": ("error",),
+    }
+    assert {name: span.attributes[f"gen_ai.{name}"] for name in expected} == expected
+    assert isinstance(span.attributes["gen_ai.request.temperature"], float)
 
 
 @pytest.mark.slow
@@ -99,7 +133,7 @@ async def test_content_is_recorded_when_asked_for(rig, provider):
     await (await rig.serve(list(SCRIPT), agent(lookup), telemetry=hooks)).run("Where?")
 
     *_, asked, called, answered = (span.attributes for span in ours(provider))
-    assert json.loads(asked["gen_ai.output.messages"])[0]["finish_reason"] == "tool_call"
+    assert json.loads(asked["gen_ai.output.messages"])[0].keys() == {"role", "parts"}
     assert json.loads(called["gen_ai.tool.call.arguments"]) == {"order": "private order"}
     assert "no private order" in called["gen_ai.tool.call.result"]
     kinds = [m["parts"][0]["type"] for m in json.loads(answered["gen_ai.input.messages"])]
