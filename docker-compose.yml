@@ -10,9 +10,10 @@ x-temporal: &temporal
 # A variable without a value is passed on from your shell or .env, if it is set there.
 x-settings: &settings
   <<: *temporal
-  PERDURE_STORE: postgresql://perdure@postgres:5432/perdure
+  PERDURE_STORE: ${PERDURE_STORE:-postgresql://perdure@postgres:5432/perdure}
   PGPASSWORD: *password
   PERDURE_CODEC:
+  PERDURE_TASK_QUEUE:
 
 x-perdure: &perdure
   build:
@@ -116,20 +117,39 @@ services:
     command: [worker, "${AGENTS:-support.py}", --json]
     deploy:
       replicas: 2
-    stop_grace_period: 45s # Longer than the drain, or Docker kills the calls under way.
+    # The drain and 15 seconds more, or Docker kills the calls under way.
+    stop_grace_period: ${PERDURE_DRAIN_SECONDS:-30}s15s
     environment:
       <<: *settings
-      PERDURE_DRAIN_SECONDS: 30
-      PERDURE_METRICS_PORT: 9464
+      PERDURE_DRAIN_SECONDS: ${PERDURE_DRAIN_SECONDS:-30}
+      # Nothing outside a container can reach its loopback address.
+      PERDURE_METRICS_HOST: ${PERDURE_METRICS_HOST:-0.0.0.0}
+      PERDURE_METRICS_PORT: ${PERDURE_METRICS_PORT:-9464}
+      PERDURE_CACHE_MB:
+      PERDURE_HEARTBEAT_SECONDS:
       PERDURE_MAX_ACTIVITIES:
       PERDURE_MAX_ACTIVITIES_PER_SECOND:
+      PERDURE_MIDDLEWARE:
       PERDURE_RATE_LIMITS:
+      PERDURE_TRACE_CONTENT:
+      PERDURE_TRACING:
+      PERDURE_WEBHOOK_SECRET:
+      PERDURE_WEBHOOK_URL:
+      OTEL_EXPORTER_OTLP_ENDPOINT:
+      OTEL_EXPORTER_OTLP_HEADERS:
+      OTEL_RESOURCE_ATTRIBUTES:
+      OTEL_SERVICE_NAME:
       OPENAI_API_KEY:
       OPENAI_BASE_URL:
       ANTHROPIC_API_KEY:
+      ANTHROPIC_BASE_URL:
+      OLLAMA_API_KEY:
+      OLLAMA_BASE_URL:
+    ports:
+      - 127.0.0.1::${PERDURE_METRICS_PORT:-9464} # Docker picks a free port for each replica.
     healthcheck:
       <<: *often
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/metrics')"]
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:${PERDURE_METRICS_PORT:-9464}/metrics')"]
 
   gateway:
     <<: *perdure

@@ -36,10 +36,25 @@ async def test_the_file_is_valid_and_exposes_nothing():
     for name, service in services.items():
         assert "build" in service or "." in service["image"].partition(":")[2], name
         assert "healthcheck" in service or service["restart"].startswith("on-failure"), name
-    worker = services["worker"]
-    drain = worker["environment"]["PERDURE_DRAIN_SECONDS"]
-    assert int(worker["stop_grace_period"].removesuffix("s")) > int(drain)
     assert "PERDURE_GATEWAY_TOKEN" in await compose_config({}, code=1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "port", "grace"),
+    [
+        ({}, 9464, "45s"),
+        ({"PERDURE_METRICS_PORT": "9000", "PERDURE_DRAIN_SECONDS": "120"}, 9000, "2m15s"),
+    ],
+)
+async def test_a_workers_container_follows_its_settings(settings, port, grace):
+    worker = json.loads(await compose_config(TOKEN | settings))["services"]["worker"]
+    assert worker["stop_grace_period"] == grace
+    assert worker["environment"]["PERDURE_METRICS_HOST"] == "0.0.0.0"
+    assert worker["environment"]["PERDURE_METRICS_PORT"] == str(port)
+    assert f":{port}/metrics" in worker["healthcheck"]["test"][-1]
+    [published] = worker["ports"]
+    # Replicas can't share one port of the host.
+    assert (published["target"], published.get("published")) == (port, None)
 
 
 def on_loopback(service, places, folder):
