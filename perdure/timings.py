@@ -70,6 +70,8 @@ class Timings:
     """A cached transcript that stays unused for this long is dropped within as long again."""
     keep_window: float = 60
     """How long the context window that a server has told is used before it is asked again."""
+    keep_refusal: float = 6 * 3600
+    """How long an option that a model has refused is left out before it is tried again."""
     stall_tick: float = 0.25
     """How often a worker checks that its event loop is running."""
     stall: float = 3.0

@@ -17,6 +17,7 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.addresses import redirect_in
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import ErrorClassifier, client_secrets, header_secrets, tool_secrets
+from perdure.providers.learning import LearningModel
 from perdure.providers.profile import Api, Profile, profile_of
 from perdure.providers.streaming import CONNECT_TIMEOUT, AsEvent, Parser, read_updates
 from perdure.variables import variable
@@ -160,7 +161,7 @@ def _is_http(base_url: str) -> bool:
     return url.scheme in ("http", "https") and bool(url.host)
 
 
-class SdkModel(Generic[SdkClient]):
+class SdkModel(LearningModel, Generic[SdkClient]):
     """A model's name, with the client to reach it or the address and key to make one."""
 
     _prefix: ClassVar[str]
@@ -205,6 +206,9 @@ class SdkModel(Generic[SdkClient]):
 
     def _profile(self, host: str) -> Profile:
         return profile_of(self._api, self._model, host, self._override)
+
+    def _identity(self, client: Any) -> object:
+        return self._model, str(client.base_url), client_secrets(client)
 
     def _connect(self) -> SdkClient:
         return self._client or self._shared_client(self._base_url, self._api_key)

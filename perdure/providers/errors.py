@@ -15,6 +15,7 @@ class ModelError(PerdureError):
     `retry_after` its delay in seconds. `replay_safety` is `unsafe` if the request may have had an
     effect at the provider, and `stateful` if it continued a conversation that the provider keeps.
     It is `resumable` if a background response goes on, and the next attempt should return to it.
+    `param` is the field of the request that the provider blames.
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class ModelError(PerdureError):
         replay_safety: ReplaySafety = "unknown",
         stateful: bool = False,
         resumable: bool = False,
+        param: str | None = None,
     ) -> None:
         super().__init__(kind, message)
         self.status = status
@@ -38,3 +40,4 @@ class ModelError(PerdureError):
         self.replay_safety = replay_safety
         self.stateful = stateful
         self.resumable = resumable
+        self.param = param

@@ -115,6 +115,7 @@ class ErrorBody:
     message: str
     codes: list[str]
     details: list[dict[str, Any]]
+    param: str = ""
 
     @classmethod
     def of(cls, body: object) -> "ErrorBody":
@@ -132,6 +133,8 @@ class ErrorBody:
             message if isinstance(message, str) else json.dumps(message, ensure_ascii=False),
             [str(code) for code in codes if code and code != "error"],
             details,
+            # LiteLLM writes a missing one as "None", and the AI Gateway puts an object here.
+            param if isinstance(param := error.get("param"), str) and param != "None" else "",
         )
 
     def detail(self, key: str) -> str:
@@ -223,6 +226,7 @@ class ErrorClassifier:
             retry_after=retry_delay(headers, report.detail("retryDelay"), time.time()),
             replay_safety=safety,
             stateful=self.stateful,
+            param=clean_text(self._scrub(report.param))[:100] if report.param else None,
         )
 
     def broke(self, kind: str, reason: str, *, sent: bool = True) -> ModelError:

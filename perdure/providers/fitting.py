@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from perdure.protocol import marks
 from perdure.protocol.content import (
     Content,
     DataContent,
@@ -27,7 +28,7 @@ from perdure.protocol.values import preview
 from perdure.providers.bodies import without
 from perdure.providers.errors import ModelError
 from perdure.providers.model import File, ModelRequest, ToolSpec
-from perdure.providers.profile import Api, Profile, matches
+from perdure.providers.profile import Api, Profile, matches, option_values, setting_of
 from perdure.providers.roles import alternate
 from perdure.providers.schemas import finite, in_dialect
 
@@ -99,11 +100,10 @@ def fit(
     `options` has the names of the options that the API can carry.
     """
     given = respelled(request.options)
-    unsupported = (AnyOptions.__annotations__.keys() - {*options, *_NEVER_SENT}).union(
-        profile.unsupported_options
-    )
-    dropped = [key for key in given if key in unsupported]
-    fitted = without(given, *dropped, *_idle_tool_options(request, given, api))
+    given = without(given, *_idle_tool_options(request, given, api))
+    if _demands_missing_tool(request, given):
+        options = set(options) - {"tool_choice"}
+    fitted, dropped = _options(given, options, profile)
     receiver = _Receiver(api, profile.file_types, through_ai_sdk)
     if receiver.is_respelled and fitted.get("provider_options"):
         fitted["provider_options"] = _respelled_data(fitted["provider_options"])
@@ -114,8 +114,35 @@ def fit(
     request = _with_output_format(request, api, profile)
     if profile.alternating_roles:
         request = alternate(request)
-    asked_for = [key for key in dropped if given[key] is not None and given[key] is not False]
-    return request, [_notice(name, key) for key in asked_for]
+    return request, [_notice(name, key) for key in dropped]
+
+
+def _options(
+    given: Mapping[str, Any], carried: Collection[str], profile: Profile
+) -> tuple[dict[str, Any], list[str]]:
+    """The options that the model takes, and the names of those whose loss makes a difference."""
+    values = option_values(given)
+    unsupported = AnyOptions.__annotations__.keys() - {*carried, *_NEVER_SENT}
+    unsupported |= profile.unsupported_options
+    unsupported |= {
+        option
+        for option, setting in profile.unsupported_values
+        if option in values and setting_of(option, values[option]) == setting
+    }
+    fitted = {key: value for key, value in given.items() if key not in unsupported}
+    if parts := fitted.get("reasoning"):
+        kept = {key: part for key, part in parts.items() if f"reasoning.{key}" not in unsupported}
+        fitted["reasoning"] = kept or None
+    if "cache" in unsupported and "cache" in carried:  # It is on unless it is turned off.
+        fitted["cache"] = False
+    # Every other switch is off by default, so leaving out its False changes nothing.
+    return fitted, [
+        key
+        for key, value in values.items()
+        if key in unsupported
+        and value is not None
+        and (value is not False or key == "parallel_tool_calls")
+    ]
 
 
 def _idle_tool_options(request: ModelRequest, options: Mapping[str, Any], api: Api) -> list[str]:
@@ -128,6 +155,19 @@ def _idle_tool_options(request: ModelRequest, options: Mapping[str, Any], api: A
     # Anthropic pauses a turn only after a call of one of its own tools.
     is_paused = api == "anthropic" and any(m.role == "assistant" for m in request.messages[-1:])
     return ["tool_choice"] if is_paused or _follows_a_call(request) else []
+
+
+def _demands_missing_tool(request: ModelRequest, options: Mapping[str, Any]) -> bool:
+    """Whether `tool_choice` names a tool that this step lacks, as after a deploy or a handoff."""
+    if not isinstance(choice := options.get("tool_choice"), Mapping):
+        return False
+    names: list[object] = []
+    for tool in request.tools:
+        if isinstance(tool, ToolSpec):
+            names += [tool.name, f"{tool.namespace}.{tool.name}"]
+        else:
+            names += [tool.get("name"), tool.get("type")]
+    return choice.get("required_function_name") not in names
 
 
 def _follows_a_call(request: ModelRequest) -> bool:
@@ -149,8 +189,13 @@ def _tool(tool: ToolSpec | Mapping[str, Any], profile: Profile) -> ToolSpec | Ma
     return replace(tool, parameters=parameters, output_schema=finite(tool.output_schema))
 
 
+def left_out(option: str) -> str:
+    """The words that follow the model's name in the notice of a dropped option."""
+    return f"doesn't take the option {option} in this request, so it was left out"
+
+
 def _notice(name: str, option: str) -> AgentResponseUpdate:
-    message = f"{name} doesn't take the option {option} in this request, so it was left out"
+    message = f"{name} {left_out(option)}"
     return AgentResponseUpdate(
         event=RunEvent(type="notice", kind="dropped_option", message=message)
     )
@@ -199,7 +244,7 @@ def _message(message: Message, receiver: _Receiver) -> Message:
             # This leaves out the file's URL, which may hold a signature.
             name = f" {preview(content.name)!r}" if content.name else ""
             problem = f"can't send the {file_type.media_type} file{name}: {error}"
-        if not is_result:
+        if not (is_result or marks.BACKGROUND.of(message)):
             raise ModelError("invalid_input", problem)
         # The result is stored permanently, so refusing it would end the conversation.
         return TextContent(text=f"[Left out: {problem}]")

@@ -1,15 +1,17 @@
 """What a model accepts on a server, as data, and the defaults for those that we know."""
 
+import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 from perdure.providers.schemas import Dialect
 
 Api = Literal["responses", "chat", "anthropic", "gateway", "custom"]
+Setting = str | int | float | None
 
 
 class Profile(BaseModel):
@@ -29,7 +31,15 @@ class Profile(BaseModel):
     A text file goes as text, unless `text/plain` is listed.
     """
     unsupported_options: frozenset[str] = frozenset()
-    """The options to leave out, such as `temperature`. `stream_options` may be among them."""
+    """The options to leave out, such as `temperature`. `stream_options` may be among them.
+
+    Those that the model refuses are added, unless you set this to be empty.
+    """
+    unsupported_values: frozenset[tuple[str, Setting]] = frozenset()
+    """The options to leave out only at one value, such as `("reasoning.effort", "none")`.
+
+    A `tool_choice` that names a function has the value `function`, and `thinking` has its type.
+    """
     token_limit: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     """The name under which Chat Completions gets the `max_tokens` option."""
     structured_output: Literal["native", "without_tools", "json_object", "prompt"] = "without_tools"
@@ -64,12 +74,17 @@ _OPENAI_HOST = rf"\.openai\.com$|{_AZURE_HOST}"
 # A name can have a gateway's prefix, as in `openai/gpt-5` or `us.anthropic.claude-opus-4-1`.
 _OPENAI_MODEL = r"(^|[/.:])(gpt-\d|chatgpt|o\d($|-)|codex)"
 _REASONING_MODEL = r"(^|[/.:])(gpt-([5-9]|[12]\d)|o\d($|-)|codex)"
-_ALWAYS_REASONING = r"(^|[/.:])(gpt-5($|-(?!chat))|o\d($|-)|codex)"
+_GPT_6_2_ON = r"gpt-6\.[2-9]"
+_NO_LOW_EFFORTS = rf"gpt-6-astra|gpt-6\.1-sol|{_GPT_6_2_ON}"
+_ALWAYS_REASONING = rf"(^|[/.:])(gpt-5($|-(?!chat))|o\d($|-)|codex|{_NO_LOW_EFFORTS})"
+_UNFORCED_CLAUDE = r"claude-((opus|sonnet)-5[-.]5|(fable|mythos)-5[-.][12])(?!\d)"
 _CLAUDE_UP_TO_4_6 = r"claude-([23]|[a-z]+-4([-.][0-6])?(?![-.]?\d{1,2}(\D|$)))"
 _OPEN_MODEL = r"qwen|llama|gemma|gpt-oss|deepseek|glm|kimi|minimax|[sx]tral|smol|phi-?\d|granite"
 
 _SAMPLING = frozenset({"temperature", "top_p"})
 _PENALTIES = frozenset({"frequency_penalty", "presence_penalty", "logit_bias"})
+_LOW_EFFORTS = frozenset({("reasoning.effort", "none"), ("reasoning.effort", "minimal")})
+_FORCED_CALLS = frozenset({("tool_choice", "required"), ("tool_choice", "function")})
 _LIKE_OPENAI = Profile(structured_output="native", schema_dialect="openai")
 _NEW_TOKEN_LIMIT = Profile(token_limit="max_completion_tokens")
 _ENCRYPTED_REASONING = Profile(include=("reasoning.encrypted_content",))
@@ -78,6 +93,10 @@ _SKIP_SIGNATURE = Profile(placeholder_signature="skip_thought_signature_validato
 
 def _without(options: Iterable[str]) -> Profile:
     return Profile(unsupported_options=frozenset(options))
+
+
+def _without_values(values: Iterable[tuple[str, Setting]]) -> Profile:
+    return Profile(unsupported_values=frozenset(values))
 
 
 # A later rule overrides an earlier one.
@@ -93,6 +112,12 @@ _RULES = (
     _Rule(_OPENAI_APIS, _OPENAI_MODEL, _ANY, _LIKE_OPENAI),
     _Rule(_OPENAI_APIS, _ANY, _OPENAI_HOST, _LIKE_OPENAI),
     _Rule(_OPENAI_APIS, _ALWAYS_REASONING, _ANY, _without(_SAMPLING | _PENALTIES)),
+    _Rule(_OPENAI_APIS, _NO_LOW_EFFORTS, _ANY, _without_values(_LOW_EFFORTS)),
+    _Rule(
+        _OPENAI_APIS, _GPT_6_2_ON, _ANY, _without_values({*_LOW_EFFORTS, ("service_tier", "flex")})
+    ),
+    _Rule("chat", "gpt-6-luna", _ANY, _without({"stop"})),
+    _Rule("chat", r"gpt-6\.3-astra", _ANY, _without(_SAMPLING | _PENALTIES | {"stop"})),
     _Rule("chat", _ANY, _OPENAI_HOST, _NEW_TOKEN_LIMIT),
     _Rule("chat", _REASONING_MODEL, _ANY, _NEW_TOKEN_LIMIT),
     _Rule("responses", _REASONING_MODEL, _AZURE_HOST, _ENCRYPTED_REASONING),
@@ -101,6 +126,7 @@ _RULES = (
     _Rule(_ANY, "claude", _ANY, Profile(schema_dialect="anthropic")),
     _Rule(_ANY, "claude", _ANY, _without(_SAMPLING)),
     _Rule(_ANY, _CLAUDE_UP_TO_4_6, _ANY, _without(())),
+    _Rule(_ANY, _UNFORCED_CLAUDE, _ANY, _without_values(_FORCED_CALLS)),
     # Other models
     _Rule("anthropic", _OPEN_MODEL, _ANY, Profile(file_types=("image/*",))),
     _Rule("anthropic", _OPEN_MODEL, _ANY, Profile(schema_dialect="grammar")),
@@ -131,6 +157,41 @@ def overlay(*layers: Profile | None) -> Profile:
     """One profile, with each field from the last layer that sets it."""
     given = filter(None, layers)
     return Profile(**{name: getattr(p, name) for p in given for name in p.model_fields_set})
+
+
+def extended(profile: Profile, *lessons: Profile | None) -> Profile:
+    """Like `overlay`, but what the lessons leave out is added to what the profile leaves out."""
+    for lesson in filter(None, lessons):
+        both = Profile(
+            unsupported_options=profile.unsupported_options | lesson.unsupported_options,
+            unsupported_values=profile.unsupported_values | lesson.unsupported_values,
+        )
+        profile = overlay(profile, lesson, both)
+    return profile
+
+
+def option_values(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that are set, by their names in a profile. `reasoning` also has its parts."""
+    parts = {f"reasoning.{key}": value for key, value in (options.get("reasoning") or {}).items()}
+    return {
+        name: value
+        for name, value in {**options, **parts}.items()
+        if value is not None or name == "prompt_cache_retention"  # Null is one of its values.
+    }
+
+
+def setting_of(option: str, value: object) -> Setting:
+    """An option's value as `unsupported_values` has it. A long or nested one is a digest."""
+    match option, value:
+        case "tool_choice", Mapping():
+            return "function"
+        case "thinking", {"type": str(kind)}:
+            return setting_of("", kind)
+        case _, (int() | float() | None) as scalar:
+            return scalar
+        case _, str(word) if len(word) <= 64 and word.isascii():
+            return word
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:

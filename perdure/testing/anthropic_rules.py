@@ -27,6 +27,7 @@ _BASE64_TYPES = {
     "document": ("application/pdf",),
 }
 _TAKES_SAMPLING = re.compile(r"^(?!.*claude)|claude-(3|[a-z]+-4(-[0-6])?([-@]\d{8}.*)?$)")
+_NEVER_FORCED = re.compile(r"claude-((opus|sonnet)-5-5|(fable|mythos)-5-[12])(?!\d)")
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 
 
@@ -55,6 +56,7 @@ def check(body: Json) -> None:
     for name in ("model", "max_tokens", "messages"):
         _need(body.get(name) not in (None, []), f"{name}: Field required")
     _check_sampling(body)
+    _check_model(body)
     budget = body.get("thinking", {}).get("budget_tokens", 0)
     _need(budget < body["max_tokens"], "`max_tokens` must be greater than `thinking.budget_tokens`")
     _need(body.get("tools") or "tool_choice" not in body, "tool_choice needs tools")
@@ -91,6 +93,20 @@ def _check_sampling(body: Json) -> None:
     _need(body.get("temperature", 1) <= 1, "temperature: range: 0..1")
     if body.get("thinking", {}).get("type", "disabled") != "disabled":
         _need(body.get("temperature", 1) == 1, "`temperature` may only be 1 with thinking.")
+
+
+def _check_model(body: Json) -> None:
+    """The options that only some of Anthropic's models take."""
+    model, thinking = body["model"], body.get("thinking", {}).get("type")
+    if body.get("tool_choice", {}).get("type") in ("any", "tool"):
+        refusal = 'tool_choice: type "tool" and "any" are not supported for this model.'
+        _need(not _NEVER_FORCED.search(model), refusal)
+        refusal = "Thinking may not be enabled when tool_choice forces tool use."
+        _need(thinking != "enabled" or "claude" not in model, refusal)
+    if re.search(r"claude-(haiku|sonnet)-4-5", model):
+        _need(thinking != "adaptive", "adaptive thinking is not supported on this model")
+        refusal = "This model does not support the effort parameter."
+        _need("effort" not in body.get("output_config", {}), refusal)
 
 
 def _check_complexity(schema: Json) -> None:

@@ -10,8 +10,8 @@ from perdure.testing.rules import (
     check_function_name,
     check_json_mode,
     check_openai_schema,
+    check_options,
     check_parts,
-    check_sampling,
     require,
     unsupported,
 )
@@ -166,9 +166,9 @@ def _call(call: ToolCall, arguments: str) -> Json:
 
 def _check_model(body: Json) -> None:
     """The rules that only some models have."""
-    check_sampling(body)
+    check_options(body)
     if "max_tokens" in body and re.match(r"o\d|gpt-[5-9]", body["model"]):
-        raise unsupported("max_tokens")
+        raise unsupported("max_tokens", instead="max_completion_tokens")
     if re.search("gemma|stral", body["model"], re.IGNORECASE):
         said = [m for m in body["messages"] if m["role"] != "tool" and not m.get("tool_calls")]
         roles = [message["role"] for message in said]

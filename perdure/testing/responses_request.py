@@ -6,8 +6,8 @@ from perdure.testing.rules import (
     check_function_name,
     check_json_mode,
     check_openai_schema,
+    check_options,
     check_parts,
-    check_sampling,
     require,
 )
 from perdure.testing.script import ToolCall
@@ -72,7 +72,7 @@ def _output_text(item: Json) -> str:
 def check(body: Json) -> None:
     require(body, "", "model")
     items = _items(body)
-    check_sampling(body)
+    check_options(body)
     check_json_mode((body.get("text") or {}).get("format"), items, "input")
     _check_tools([tool for _, tool in tools_of(body)], body["model"])
     for index, item in enumerate(items):

@@ -19,6 +19,7 @@ _GEMINI_FIELDS = {
     *("items", "minItems", "maxItems", "minLength", "maxLength", "pattern", "minimum", "maximum"),
     *("properties", "required", "minProperties", "maxProperties", "propertyOrdering"),
 }
+_NO_LOW_EFFORTS = r"gpt-6(-astra|\.1-sol|\.[2-9])"
 _METASCHEMA = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
 
@@ -57,16 +58,29 @@ def check_json_mode(output_format: Json | None, messages: object, where: str) ->
         raise Rejected(f"'{where}' must contain the word 'json' in some form to use 'json_object'.")
 
 
-def check_sampling(body: Json) -> None:
-    if re.match(r"o\d|gpt-5($|-mini|-nano)", body["model"]):
+def check_options(body: Json) -> None:
+    """The options and the values that only some of OpenAI's models take."""
+    model = body["model"]
+    effort_field = "reasoning_effort" if "reasoning_effort" in body else "reasoning.effort"
+    effort = body.get("reasoning_effort") or (body.get("reasoning") or {}).get("effort")
+    if effort in ("none", "minimal") and re.match(_NO_LOW_EFFORTS, model):
+        message = f"Unsupported value: '{effort}' is not supported with the '{model}' model."
+        raise Rejected(message, "unsupported_value", param=effort_field)
+    is_asked_to_reason = effort not in (None, "none") and re.match(r"gpt-[5-9]", model)
+    if is_asked_to_reason or re.match(rf"o\d|gpt-5($|-mini|-nano)|{_NO_LOW_EFFORTS}", model):
         for name in ("temperature", "top_p"):
             if body.get(name, 1) != 1:
                 raise unsupported(name)
+    if body.get("stop") and re.match(r"gpt-6-luna|gpt-6\.3-astra", model):
+        raise unsupported("stop")
+    if body.get("service_tier") == "flex" and re.match(r"gpt-6\.[2-9]", model):
+        raise Rejected("Flex is not available for this model.", param="service_tier")
 
 
-def unsupported(name: str) -> Rejected:
+def unsupported(name: str, instead: str | None = None) -> Rejected:
     message = f"Unsupported parameter: '{name}' is not supported with this model."
-    return Rejected(message, "unsupported_parameter")
+    advice = f" Use '{instead}' instead." if instead else ""
+    return Rejected(message + advice, "unsupported_parameter", param=name)
 
 
 def check_openai_schema(function: Json, model: str) -> None:

@@ -47,6 +47,8 @@ class Fault:
     message: str = "The scripted provider failed this request."
     headers: Mapping[str, str] = field(default_factory=dict)
     body: Any = None
+    param: str | None = None
+    """The field of the request that is at fault. Only OpenAI's shape has it."""
 
 
 @dataclass(frozen=True)

@@ -75,8 +75,10 @@ def text_of(content: str | list[Json] | None) -> str:
 class Rejected(Exception):
     """A request that a real provider would refuse."""
 
-    def __init__(self, message: str, code: str | None = None, status: int = 400) -> None:
-        self.fault = Fault(status, code, message)
+    def __init__(
+        self, message: str, code: str | None = None, status: int = 400, param: str | None = None
+    ) -> None:
+        self.fault = Fault(status, code, message, param=param)
 
 
 class WireFormat(ABC):
@@ -145,7 +147,8 @@ class WireFormat(ABC):
             code, kind = code or "rate_limit_exceeded", "requests"
         elif fault.status >= 500:
             kind = "server_error"
-        return {"error": {"message": fault.message, "type": kind, "param": None, "code": code}}
+        error = {"message": fault.message, "type": kind, "param": fault.param, "code": code}
+        return {"error": error}
 
 
 def tokens(characters: int) -> int:

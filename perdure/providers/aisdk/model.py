@@ -4,6 +4,7 @@ import asyncio
 import copy
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Any
 
 import ai
@@ -17,6 +18,7 @@ from perdure.providers.aisdk.history import history
 from perdure.providers.aisdk.tap import Mender, Tap
 from perdure.providers.aisdk.target import (
     Destination,
+    credentials_of,
     drop_foreign_headers,
     has_own_client,
     must_withhold_key,
@@ -25,12 +27,13 @@ from perdure.providers.capabilities import refuse_responses_only
 from perdure.providers.clients import NO_KEY, spell_out_socks
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import ErrorClassifier, header_secrets, tool_secrets
+from perdure.providers.learning import LearningModel, ModelEndpoint
 from perdure.providers.model import ModelRequest
 from perdure.providers.profile import Profile
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
 
 
-class AiSdkModel:
+class AiSdkModel(LearningModel):
     """Adapts a model of the AI SDK to Perdure's `Model`."""
 
     def __init__(
@@ -50,13 +53,21 @@ class AiSdkModel:
     def __repr__(self) -> str:
         return f"aisdk({self.name!r})"
 
-    async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
+    def _endpoint(self, request: ModelRequest) -> ModelEndpoint:
         refuse_responses_only(request, f"aisdk({self.name})")
         spell_out_socks()
         target = Destination.of(self._model, self._override)
-        request, notices = parameters.fitted(request, self.name, target)
-        for notice in notices:
-            yield notice
+        return ModelEndpoint(
+            target.api,
+            target.profile,
+            lambda: (target.origin, self._params, credentials_of(self._model.provider)),
+            lambda profile: parameters.fitted(request, self.name, replace(target, profile=profile)),
+            lambda fitted, profile: self._send(fitted, replace(target, profile=profile)),
+        )
+
+    async def _send(
+        self, request: ModelRequest, target: Destination
+    ) -> AsyncGenerator[AgentResponseUpdate, None]:
         tools = parameters.tools(request, target)
         hosted = [tool.tool_config for tool in tools if tool.tool_config]
         idle_timeout = request.options.get("idle_timeout") or DEFAULT_IDLE_TIMEOUT

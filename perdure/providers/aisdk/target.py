@@ -32,6 +32,13 @@ def has_own_client(provider: ai.Provider[Any]) -> bool:
     return getattr(provider, "_has_user_sdk_client", False)
 
 
+def credentials_of(provider: ai.Provider[Any]) -> object:
+    """The key and the headers that tell a provider's account from another on the same server."""
+    client = provider.client if has_own_client(provider) else None
+    own = getattr(client, "api_key", None), getattr(client, "_custom_headers", None)
+    return provider.api_key, dict(provider.headers), own
+
+
 @dataclass(frozen=True)
 class Destination:
     """The API and the server that a model of the AI SDK talks to."""

@@ -26,6 +26,7 @@ from perdure.providers.clients import (
 )
 from perdure.providers.errors import ModelError
 from perdure.providers.fitting import fit
+from perdure.providers.learning import ModelEndpoint
 from perdure.providers.model import ModelRequest
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
 
@@ -76,18 +77,25 @@ class AnthropicModel(SdkModel[_Client]):
     _client_types = get_args(_Client)
     _shared_client = shared_client
 
-    async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
+    def _endpoint(self, request: ModelRequest) -> ModelEndpoint:
         refuse_responses_only(request, self.name)
         client = self._connect()
         if isinstance(client, anthropic.AsyncAnthropicBedrock):
             client = client.with_middleware(_pass_on)
-        profile = self._profile(client.base_url.host)
-        request, notices = fit(request, self.name, self._api, profile, carried(request))
+        return ModelEndpoint(
+            self._api,
+            self._profile(client.base_url.host),
+            partial(self._identity, client),
+            lambda profile: fit(request, self.name, self._api, profile, carried(request)),
+            lambda fitted, _: self._send(client, fitted),
+        )
+
+    async def _send(
+        self, client: _Client, request: ModelRequest
+    ) -> AsyncGenerator[AgentResponseUpdate, None]:
         idle_timeout = request.options.get("idle_timeout") or DEFAULT_IDLE_TIMEOUT
         exchange = _Exchange(client, self.name, idle_timeout, request.tools)
         exchange.request_options = {"headers": _headers(request, client)}
-        for notice in notices:
-            yield notice
         url = client.base_url
         origin = origin_of("messages", url.host, url.port, url.path)
         for drop_thinking in (False, True):

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
 from functools import partial
 from types import MappingProxyType
 from typing import ClassVar
@@ -28,6 +27,7 @@ from perdure.providers.clients import (
     missing_key,
 )
 from perdure.providers.fitting import fit
+from perdure.providers.learning import ModelEndpoint
 from perdure.providers.model import ModelRequest
 from perdure.providers.openai import (
     background,
@@ -89,11 +89,19 @@ class _OpenAIModel(SdkModel[openai.AsyncOpenAI], ABC):
     _shared_client = shared_client
     _path: ClassVar[str]
 
-    async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
-        client = self._connect()
-        profile = self._profile(client.base_url.host)
-        carried = options.carried(request, self._api)
-        request, notices = fit(request, self.name, self._api, profile, carried)
+    def _endpoint(self, request: ModelRequest) -> ModelEndpoint:
+        client, carried = self._connect(), options.carried(request, self._api)
+        return ModelEndpoint(
+            self._api,
+            self._profile(client.base_url.host),
+            partial(self._identity, client),
+            lambda profile: fit(request, self.name, self._api, profile, carried),
+            partial(self._send, client),
+        )
+
+    def _send(
+        self, client: AsyncOpenAI, request: ModelRequest, profile: Profile
+    ) -> AsyncGenerator[AgentResponseUpdate, None]:
         exchange = Exchange(
             client,
             self.name,
@@ -103,11 +111,7 @@ class _OpenAIModel(SdkModel[openai.AsyncOpenAI], ABC):
             side_effects=has_side_effects(request),
         )
         body, parser = self._prepare(request, client.base_url, profile)
-        for notice in notices:
-            yield notice
-        async with aclosing(self._deliver(request, exchange, body, parser)) as updates:
-            async for update in updates:
-                yield update
+        return self._deliver(request, exchange, body, parser)
 
     def _deliver(
         self, request: ModelRequest, exchange: Exchange, body: bytes, parser: Parser

@@ -1,0 +1,132 @@
+"""Sending a request until it fits its model, and remembering what the refusals have taught."""
+
+import hashlib
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import NamedTuple
+
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers.errors import ModelError
+from perdure.providers.model import ModelRequest, ToolSpec
+from perdure.providers.profile import Api, Profile, extended
+from perdure.providers.refusals import OptionRefusal
+from perdure.timings import TIMINGS
+
+MAX_PROFILES = 4096
+"""How many learnt profiles a process keeps. The oldest goes first."""
+MAX_VALUES = 64
+"""How many refused values one of them keeps, since callers can make up any number."""
+
+# What a model accepts depends on these. For example, many take `temperature` only while they don't
+# reason, and refuse it in the same words as those that never take it.
+_CONDITIONS = ("reasoning", "thinking", "effort", "betas", "provider_options", "background")
+
+
+class ModelEndpoint(NamedTuple):
+    """One model on one server, as an adapter reaches it for one request."""
+
+    api: Api
+    profile: Profile
+    identity: Callable[[], object]
+    """Returns the model's name, the address and the credentials."""
+    fit: Callable[[Profile], tuple[ModelRequest, list[AgentResponseUpdate]]]
+    """Returns the request as a profile takes it, with the notices of what was left out."""
+    send: Callable[[ModelRequest, Profile], AsyncGenerator[AgentResponseUpdate, None]]
+
+
+class _Learnt(NamedTuple):
+    """What refusals have added to a profile, and when that is forgotten."""
+
+    profile: Profile
+    expires: float
+
+
+_learnt: dict[bytes, _Learnt] = {}
+
+
+class LearningModel(ABC):
+    """The base of the adapters. It repeats a request without an option that the model refuses."""
+
+    _override: Profile | None
+
+    @abstractmethod
+    def _endpoint(self, request: ModelRequest) -> ModelEndpoint:
+        """Where this request goes."""
+
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
+        endpoint = self._endpoint(request)
+        lessons: list[Profile] = []
+        known = _recall(self._key(endpoint, request)) if _learnt else None
+        noticed: list[AgentResponseUpdate] = []
+        refusals: set[str] = set()
+        while True:
+            profile = extended(endpoint.profile, known, *lessons)
+            sent, notices = endpoint.fit(profile)
+            for notice in notices:
+                if notice not in noticed:
+                    noticed.append(notice)
+                    yield notice
+            async with aclosing(endpoint.send(sent, profile)) as updates:
+                try:
+                    first = await anext(updates)
+                except ModelError as error:
+                    lesson = self._lesson(error, sent, endpoint.api, profile, lessons)
+                    # The same refusal again shows that the last lesson was a wrong guess.
+                    if lesson is None or error.message in refusals:
+                        raise
+                    refusals.add(error.message)
+                    lessons.append(lesson)
+                    continue
+                # Only an answer proves that the refusals were read rightly.
+                if lessons:
+                    _remember(self._key(endpoint, request), lessons)
+                yield first
+                async for update in updates:
+                    yield update
+                return
+
+    def _lesson(
+        self,
+        error: ModelError,
+        sent: ModelRequest,
+        api: Api,
+        profile: Profile,
+        tried: list[Profile],
+    ) -> Profile | None:
+        found = OptionRefusal(error).lessons(sent, api, profile)
+        return next((one for one in found if one not in tried and self._may_learn(one)), None)
+
+    def _may_learn(self, lesson: Profile) -> bool:
+        """A user's own profile has the last word, but what it leaves out can be added to."""
+        own = self._override or Profile()
+        if lesson.unsupported_options or lesson.unsupported_values:
+            is_set = "unsupported_options" in own.model_fields_set
+            return not is_set or bool(own.unsupported_options)
+        return lesson.model_fields_set.isdisjoint(own.model_fields_set)
+
+    def _key(self, endpoint: ModelEndpoint, request: ModelRequest) -> bytes:
+        """A digest of all that a refusal can depend on, besides the option that it names."""
+        options = request.options
+        tools = {"" if isinstance(t, ToolSpec) else str(t.get("type")) for t in request.tools}
+        conditions = [options.get(name) or None for name in _CONDITIONS]
+        output = (request.output_schema, bool(options.get("response_format")))
+        facts = (endpoint.api, endpoint.identity(), self._override, conditions, sorted(tools))
+        return hashlib.sha256(ascii((facts, output)).encode()).digest()
+
+
+def _recall(key: bytes) -> Profile | None:
+    found = _learnt.get(key)
+    return found.profile if found and time.monotonic() < found.expires else None
+
+
+def _remember(key: bytes, lessons: list[Profile]) -> None:
+    known = _recall(key)
+    if known and len(known.unsupported_values) >= MAX_VALUES:
+        known = known.model_copy(update={"unsupported_values": frozenset()})
+    _learnt.pop(key, None)
+    expires = time.monotonic() + TIMINGS.keep_refusal
+    _learnt[key] = _Learnt(extended(Profile(), known, *lessons), expires)
+    if len(_learnt) > MAX_PROFILES:
+        del _learnt[next(iter(_learnt))]

@@ -1,0 +1,136 @@
+"""Reading from a provider's refusal what its model doesn't accept, as a change to the profile."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from perdure.providers.errors import ModelError
+from perdure.providers.model import ModelRequest
+from perdure.providers.profile import Api, Profile, option_values, setting_of
+
+# The options that may be left out, with the providers' other names for them. If a refusal names
+# several, the first one here goes. These are missing on purpose: `max_tokens` and `max_tool_calls`
+# are limits, `store` and `background` say what the provider keeps, and an answer without
+# `web_search_options` or `betas` would pass for one with them.
+_OPTIONAL: dict[str, tuple[str, ...]] = {
+    "temperature": (),
+    "top_p": (),
+    "frequency_penalty": (),
+    "presence_penalty": (),
+    "logit_bias": (),
+    "seed": (),
+    "prediction": (),
+    "verbosity": ("text.verbosity",),
+    "prompt_cache_key": (),
+    "prompt_cache_options": (),
+    "prompt_cache_retention": (),
+    "cache": ("cache_control",),
+    "safety_identifier": (),
+    "user": ("metadata.user_id",),
+    "metadata": (),
+    "service_tier": (),
+    "include": (),
+    "truncation": (),
+    "stream_options": (),
+    "stop": ("stop_sequences",),
+    "parallel_tool_calls": ("disable_parallel_tool_use",),
+    "tool_choice": (),
+    "reasoning.summary": (),
+    "reasoning.effort": ("reasoning_effort",),
+    "reasoning": (),
+    "effort": ("output_config.effort",),
+    "thinking": (),
+}
+# These values forbid something: to call a tool, or to keep the prompt for a day.
+_PROHIBITIONS = {"tool_choice": ("none",), "prompt_cache_retention": ("in_memory", "in-memory")}
+_FORMAT_NAMES = ("response_format", "text.format", "output_config.format", "output_format")
+
+_REFUSING = re.compile(
+    r"unsupported|(not|n't) (currently |yet )?(support|available|compatible)|unavailable|deprecated"
+    r"|incompatible|unrecognized|unknown (parameter|name|field)|extra inputs are not permitted"
+    r"|may not be enabled|may only be|cannot (both )?be (used|specified)|no endpoints found",
+    re.IGNORECASE,
+)
+_OF_ANY_VALUE = re.compile(
+    r"(unsupported|unknown|unrecognized) (request )?(parameter|argument|name|field)"
+    r"|not support (the \w+ )?parameter|argument not supported|property \S+ is unsupported"
+    r"|extra inputs are not permitted|is deprecated for this model|only the default",
+    re.IGNORECASE,
+)
+# The caller has made a mistake, or the fault is in the conversation or the tools.
+_OTHER_FAULT = re.compile(r"invalid (value|type|schema)|^(messages|input|tools|system)[.\[]", re.I)
+_CODES = ("unsupported_parameter", "unsupported_value", "unknown_parameter")
+# OpenRouter answers 404 if none of its providers takes an option.
+_STATUSES = (400, 404, 422)
+_UNASKED = object()
+
+
+class OptionRefusal:
+    """A provider's error, read for the fields of the request that it finds unsupported."""
+
+    def __init__(self, error: ModelError) -> None:
+        self._error = error
+        self._text = error.message.partition(f" answered {error.status}: ")[2]
+        # A sentence that doesn't refuse may name the field to use instead.
+        sentences = re.split(r"(?<=\.)\s+", self._text)
+        self._complaint = " ".join(filter(_REFUSING.search, sentences))
+
+    def lessons(self, sent: ModelRequest, api: Api, profile: Profile) -> Iterator[Profile]:
+        """Yield the changes to `profile` that could get `sent` accepted, least loss first."""
+        if not self._is_about_support():
+            return
+        values = option_values(sent.options) | _defaults(sent, api, profile)
+        for option, aliases in _OPTIONAL.items():
+            is_optional = option in values and values[option] not in _PROHIBITIONS.get(option, ())
+            if is_optional and self._names(option, *aliases):
+                yield self._without(option, values[option])
+        if api == "chat" and sent.options.get("max_tokens") and self._names(profile.token_limit):
+            yield from self._other_token_limit(profile)
+        # The run validates the answer against its `response_format`. Nothing would check a schema
+        # that only middleware has set.
+        is_validated = sent.output_schema is not None and sent.options.get("response_format")
+        if is_validated and self._names(*_FORMAT_NAMES):
+            yield Profile(structured_output="prompt")
+
+    def _is_about_support(self) -> bool:
+        error = self._error
+        if error.kind != "invalid_input" or error.status not in _STATUSES:
+            return False
+        if error.replay_safety == "unsafe" or _OTHER_FAULT.search(self._text):
+            return False
+        return bool(self._complaint) or error.code in _CODES
+
+    def _names(self, *fields: str) -> bool:
+        """Whether it is about one of these fields, in any of the spellings that servers use."""
+        spellings = "|".join(re.escape(field).replace("_", "[_ ]?") for field in fields)
+        if self._error.param:
+            return bool(re.match(rf"({spellings})($|[.\[])", self._error.param, re.IGNORECASE))
+        pattern = rf"(?<![\w./-])({spellings})(?![\w-])"
+        return bool(re.search(pattern, self._complaint, re.IGNORECASE))
+
+    def _without(self, option: str, value: Any) -> Profile:
+        """Leave out only this value, unless the provider clearly takes no other either."""
+        if isinstance(value, str):  # An error may quote the value, whose words then prove nothing.
+            is_of_option = value.lower() not in self._text.lower()
+        else:  # The unknown field may be one inside the value.
+            is_of_option = isinstance(value, int | float) or self._error.param == option
+        is_of_option = is_of_option and bool(_OF_ANY_VALUE.search(self._text))
+        if value is _UNASKED or (is_of_option and option not in _PROHIBITIONS):
+            return Profile(unsupported_options=frozenset({option}))
+        return Profile(unsupported_values=frozenset({(option, setting_of(option, value))}))
+
+    def _other_token_limit(self, profile: Profile) -> Iterator[Profile]:
+        if profile.token_limit == "max_completion_tokens":
+            yield Profile(token_limit="max_tokens")
+        # A server that doesn't know the newer name could ignore it, and so lift the limit.
+        elif "max_completion_tokens" in self._text or self._error.code == "unsupported_parameter":
+            yield Profile(token_limit="max_completion_tokens")
+
+
+def _defaults(sent: ModelRequest, api: Api, profile: Profile) -> dict[str, object]:
+    """The options that an adapter sends although no caller has asked for them."""
+    if api == "chat" and "stream_options" not in profile.unsupported_options:
+        return {"stream_options": _UNASKED}
+    if api == "anthropic" and sent.options.get("cache") is None:
+        return {"cache": _UNASKED}
+    return {}
