@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import os
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,7 +29,8 @@ from perdure.protocol.values import plain
 from perdure.store.attempts import Attempt
 from perdure.store.database import Fenced, while_store_is_away
 from perdure.store.transactions import Writer
-from perdure.temporal.failures import unless_not_found
+from perdure.temporal.executions import describe
+from perdure.temporal.failures import translated, unless_not_found, until_answered
 from perdure.timings import TIMINGS
 
 MAX_EVENT_BYTES = 256_000
@@ -213,15 +214,14 @@ def tool_context(
     numbers = itertools.count(1)
 
     async def inject(input: object, mode: str) -> None:
-        # The id makes the message of a tool that runs again a resend.
+        # The id makes the message a resend if the tool runs again, or if Temporal's reply is lost.
         input_id = f"{writer.key}-{next(numbers)}"
         injection = parse(Injection, {"input": input, "mode": mode, "id": input_id})
         is_private = runtime.screens_input(agent.agent.name)
         if is_private or len(injection.to_json()) > INLINE_BYTES:
-            injection.input = await runtime.store.uploads.save(
-                writer.conversation, [injection], private=is_private, run=writer.run
-            )
-        await _inject(temporal, info.workflow_id or "", writer, injection)
+            save = partial(runtime.store.uploads.save, private=is_private, run=writer.run)
+            injection.input = await while_store_is_away()(save, writer.conversation, [injection])
+        await until_answered(partial(_inject, temporal, info.workflow_id or "", writer, injection))
 
     return agent.tool_context(
         output.call_id,
@@ -240,12 +240,10 @@ async def _inject(temporal: Client, run_id: str, writer: Writer, injection: Inje
     """
     execution = writer.execution
     while True:
-        with unless_not_found():
+        with translated(run_id), unless_not_found():
             handle = temporal.get_workflow_handle(run_id, run_id=execution)
             return await handle.signal("inject", pack(injection))
-        latest = None
-        with unless_not_found():
-            latest = await temporal.get_workflow_handle(run_id).describe()
+        latest = await describe(temporal, run_id)
         is_own = latest and latest.raw_info.first_run_id == writer.run
         if not (latest and is_own) or latest.run_id == execution:
             raise PerdureError("not_found", "the run has ended, so it takes no more messages")
