@@ -26,6 +26,7 @@ from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import Wire
 from perdure.store.endings import read_record
+from perdure.store.log import NextRun
 from perdure.store.store import Store
 from perdure.temporal.executions import Ending, RunAddress, is_polled
 from perdure.temporal.failures import EXECUTION_GONE, gone, translated, until_answered
@@ -61,8 +62,11 @@ class RunReader(Protocol):
     async def record(self) -> RunRecord | None:
         """How the run ended, or the latest run if none was named. It must be known to be over."""
 
-    async def next_run(self, previous: str, offset: int) -> str | None:
-        """The run after `previous`, or else the one at `offset`. It waits a few seconds for one."""
+    async def next_run(self, previous: str, after: int) -> NextRun | None:
+        """The run after `previous`, whose cursor is `after`, or else the run at that offset.
+
+        It waits a few seconds for one.
+        """
 
     async def run_of_input(self, input_id: str) -> str | None:
         """The conversation's run that took this input."""
@@ -119,8 +123,8 @@ class StoreReader(RunReader):
     async def record(self) -> RunRecord | None:
         return await read_record(self._store, self._key, self._run)
 
-    async def next_run(self, previous: str, offset: int) -> str | None:
-        return await self._store.next_run(self._key, previous, offset)
+    async def next_run(self, previous: str, after: int) -> NextRun | None:
+        return await self._store.next_run(self._key, previous, after)
 
     async def run_of_input(self, input_id: str) -> str | None:
         return await self._store.run_of_input(self._key, input_id)
@@ -171,9 +175,9 @@ class RelayReader(RunReader):
         items = await self._items(self._request(of="record"))
         return RunRecord.model_validate(items[0]) if items else None
 
-    async def next_run(self, previous: str, offset: int) -> str | None:
-        items = await self._items(self._request(of="next_run", run=previous, after=offset))
-        return items[0]["run"] if items else None
+    async def next_run(self, previous: str, after: int) -> NextRun | None:
+        items = await self._items(self._request(of="next_run", run=previous, after=after))
+        return NextRun.model_validate(items[0]) if items else None
 
     async def run_of_input(self, input_id: str) -> str | None:
         items = await self._items(self._request(of="run_of_input", run=input_id))

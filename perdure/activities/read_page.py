@@ -63,7 +63,7 @@ async def _stored(reader: StoreReader, request: PageRequest) -> Sequence[Wire | 
         case "record":
             return [await reader.record()][request.after :]
         case "next_run":
-            run = await reader.next_run(request.run, request.after)
+            return [await reader.next_run(request.run, request.after)]
         case _:
             run = await reader.run_of_input(request.run)
     return [_FoundRun(run=run)] if run else []

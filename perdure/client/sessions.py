@@ -67,24 +67,25 @@ def run_named(connection: Connection, id: str, response_id: str) -> Run:
 
 async def runs_of(connection: Connection, id: str, after: int | None) -> AsyncGenerator[Run, None]:
     """Yield the run at the offset `after`, or else the latest, and then each run that begins."""
-    previous, offset = "", PAST_ALL_OFFSETS if after is None else after
+    # The place is an offset at first, and then the cursor of the previous run.
+    previous, place = "", PAST_ALL_OFFSETS if after is None else after
 
-    async def next_run() -> RunAddress:
-        nonlocal offset
+    async def next_run() -> tuple[RunAddress, int]:
+        nonlocal place
         while not (conversation := await _address_of_any_run(connection, id)):
-            offset = 0  # Every run that comes is news.
+            place = place if previous else 0  # Every run that comes is news.
             await asyncio.sleep(POLL_SECONDS)
         reader, found = await connection.reader(conversation), None
         while not found:
-            found = await reader.next_run(previous, offset)
+            found = await reader.next_run(previous, place)
         latest = await describe(connection.temporal, id)
-        if latest and address_of(latest).run == found:
-            return address_of(latest)
-        return connection.address(id, found)
+        if latest and address_of(latest).run == found.run:
+            return address_of(latest), found.cursor
+        return connection.address(id, found.run), found.cursor
 
     while True:
         run = Run(connection, id)
-        run._address = await until_answered(next_run, "store_unavailable")
+        run._address, place = await until_answered(next_run, "store_unavailable")
         previous = run._address.run
         yield run
 

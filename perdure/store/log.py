@@ -14,6 +14,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from perdure.protocol.updates import AgentResponseUpdate, join_texts
+from perdure.protocol.values import Wire
 from perdure.store.bodies import Bodies, Body, save_blobs
 from perdure.store.conversations import UPDATES, ConversationRow, Token
 from perdure.store.database import (
@@ -237,15 +238,19 @@ class Tails:
             cursor = max(after, await self._database.read(start))
         tail = self._tails.setdefault(conversation, _Tail())
         tail.readers += 1
+        # What the tail has from before may have been lost in a restore, so the database is asked.
+        trusted_from = tail.end
         try:
             while True:
                 ending = until.done()
-                if tail.covers(cursor) and not ending:
+                if cursor >= trusted_from and tail.covers(cursor) and not ending:
                     rows = await self._wait(tail, cursor, until)
                 elif not (rows := await self._page(conversation, cursor, run if ending else None)):
                     if ending:
                         return
-                    self._listen(tail, cursor)
+                    if cursor < trusted_from or not tail.covers(cursor):
+                        self._listen(tail, cursor)
+                    trusted_from = 0
                 if rows:
                     cursor = rows[-1].offset
                 if mine := [row for row in rows if run in (None, row.run)]:
@@ -277,11 +282,11 @@ class Tails:
         return list(map(UpdateRow._make, rows))
 
     def _listen(self, tail: _Tail, cursor: int) -> None:
-        if not tail.covers(cursor):
-            tail.restart(cursor)
-            # A new listener looks before it waits, so it sees what came since the reader looked.
-            self.close()
-            self._listener = asyncio.create_task(self._listen_forever())
+        """Begin the tail anew at the log's end, which a reader has just found at `cursor`."""
+        tail.restart(cursor)
+        # A new listener looks before it waits, so it sees what came since the reader looked.
+        self.close()
+        self._listener = asyncio.create_task(self._listen_forever())
 
     async def _listen_forever(self) -> None:
         async for attempt in while_store_is_away():
@@ -313,23 +318,46 @@ def _select_start(tx: Transaction, conversation: str, run: str) -> int:
     return int(rows[0][0]) if rows else 0
 
 
+class NextRun(Wire):
+    """The run that a follower of a conversation reads next."""
+
+    run: str
+    cursor: int = 0
+    """Finds the run after this one, even if the store has lost this one by then.
+
+    It is the first millisecond after the run began.
+    """
+
+
 def select_next_run(
-    tx: Transaction, conversation: str, previous: str, offset: int
-) -> tuple[str | None, int]:
-    """The run after `previous`, or without one the run at `offset`, and the log's last offset."""
-    passed = "first_offset" if previous else "first_offset - 1"
-    where = "run = ?" if previous else "first_offset <= ?"
+    tx: Transaction, conversation: str, previous: str, after: int
+) -> tuple[NextRun | None, int]:
+    """Return the run after `previous`, whose cursor is `after`, and the log's last offset.
+
+    Without a previous run, it is the run at the offset `after`.
+    """
+    if previous:
+        # After a restore or a deletion, offsets are used again. Only time tells old runs from new.
+        # A cursor from the future says nothing, and must not keep its follower waiting.
+        is_next = f"""COALESCE(
+            r.first_offset > (SELECT first_offset FROM runs WHERE conversation = ? AND run = ?),
+            r.began_at >= ? OR {tx.now} + 1 < ?
+        )"""
+        values: tuple[object, ...] = (previous, after / 1000, after / 1000)
+    else:
+        is_next = """r.first_offset >= (
+            SELECT COALESCE(MAX(first_offset), 0) FROM runs
+            WHERE conversation = ? AND first_offset <= ?
+        )"""
+        values = (after,)
     rows = tx.execute(
-        f"""
-        SELECT r.run, c.last_offset FROM conversations c
-        LEFT JOIN runs r ON r.conversation = c.id AND r.first_offset > (
-            SELECT COALESCE(MAX({passed}), 0) FROM runs WHERE conversation = ? AND {where}
-        )
-        WHERE c.id = ? ORDER BY r.first_offset LIMIT 1
-        """,
-        *(conversation, previous or offset, conversation),
+        "SELECT r.run, r.began_at, c.last_offset FROM conversations c "
+        f"LEFT JOIN runs r ON r.conversation = c.id AND {is_next} "
+        "WHERE c.id = ? ORDER BY r.first_offset LIMIT 1",
+        *(conversation, *values, conversation),
     )
-    return (rows[0][0], rows[0][1]) if rows else (None, 0)
+    run, began_at, end = rows[0] if rows else (None, 0, 0)
+    return NextRun(run=run, cursor=round(began_at * 1000) + 1) if run else None, end
 
 
 def _select_new(tx: Transaction, ends: dict[str, int]) -> list[Any]:

@@ -36,6 +36,7 @@ from perdure.store.locations import open_database
 from perdure.store.log import (
     WHOLE_MESSAGE,
     DeltaWriter,
+    NextRun,
     Tails,
     UpdateRow,
     select_next_run,
@@ -267,14 +268,12 @@ class Store:
         """A run's log, in batches. It ends when `until` is done and all has been read."""
         return self._tails.follow(conversation, run, after, until)
 
-    async def next_run(self, conversation: str, previous: str, offset: int) -> str | None:
-        """The run after `previous`, or without one, the run that the log has at `offset`.
+    async def next_run(self, conversation: str, previous: str, after: int) -> NextRun | None:
+        """The run after `previous`, whose cursor is `after`, or else the run at that offset.
 
         If there is none, it waits a few seconds for the log to grow, and looks once more.
         """
-        select = partial(
-            select_next_run, conversation=conversation, previous=previous, offset=offset
-        )
+        select = partial(select_next_run, conversation=conversation, previous=previous, after=after)
         run, end = await self.database.read(select)
         if run is None:
             until = asyncio.ensure_future(asyncio.sleep(NEXT_RUN_SECONDS))

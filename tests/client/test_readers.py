@@ -22,13 +22,15 @@ async def test_both_readers_give_the_same_answers(rig):
     async def answers(client):
         reader = await client._connection.reader(address)
         assert await reader.has_run()
-        assert await reader.next_run("", 0) == await reader.run_of_input("first") == address.run
+        first = await reader.next_run("", 0)
+        assert first.run == await reader.run_of_input("first") == address.run
         return type(reader).__name__, [
             [update async for update in reader.updates(0, ended)],
             await reader.transcript(),
             await reader.steps(),
             await reader.request(1),
             await reader.record(),
+            first,
         ]
 
     found = dict(await asyncio.gather(answers(rig.client), answers(rig.remote)))

@@ -2,15 +2,25 @@
 
 import asyncio
 import sqlite3
-from contextlib import closing
+from contextlib import aclosing, closing
 
 import pytest
 
 from perdure import RunError, tool
 from perdure.store.locations import sqlite_path
+from perdure.store.log import select_next_run
 from perdure.testing import Reply, ToolCall
 from postgres import Postgres
-from support import Rig, agent, eventually, paused, status_when, waiting
+from support import (
+    Rig,
+    agent,
+    assert_folds_to,
+    eventually,
+    paused,
+    read_until,
+    status_when,
+    waiting,
+)
 
 
 @pytest.mark.slow
@@ -91,3 +101,47 @@ async def test_a_restore_in_the_middle_of_a_step_is_named(rig, tmp_path):
     assert (await handle.run("Again", session=rig.task_queue)).answer == "Next turn"
     [told] = rig.provider.requests[-1].tool_results
     assert ("Outcome unknown" in told, charges) == (True, ["made"])
+
+
+def is_end(update):
+    return update.event and update.event.type == "end"
+
+
+@pytest.mark.parametrize("reader", ["client", "remote"])
+async def test_a_follower_goes_on_with_the_first_turn_after_a_restore(rig, tmp_path, reader):
+    handle, id = await rig.serve(["Old", "Lost", "New", "Newer"]), rig.task_queue
+    await handle.run("1", session=id)
+    copy_database(sqlite_path(rig.store), tmp_path / "backup.db")
+    lost = await handle.run("2", session=id)
+    async with aclosing(getattr(rig, reader).follow(id)) as updates:
+        assert_folds_to(await read_until(updates, is_end), lost)
+        copy_database(tmp_path / "backup.db", sqlite_path(rig.store))
+        for response in [await handle.run(text, session=id) for text in "34"]:
+            assert_folds_to(await read_until(updates, is_end), response)
+
+
+async def test_a_new_reader_gets_no_cached_update_that_a_restore_has_lost(rig, tmp_path):
+    hold = asyncio.Event()
+    handle = await rig.serve(["Old", "Lost " * 20, Reply("New words", hold=hold)])
+    id, store = rig.task_queue, await rig.client._connection.require_store()
+    key, never = rig.client._connection.conversation(id), asyncio.Future()
+    await handle.run("1", session=id)
+    copy_database(sqlite_path(rig.store), tmp_path / "backup.db")
+
+    async def keep_cached():
+        async for _ in store._tails.follow(key, None, 0, never):
+            pass
+
+    keeper = asyncio.create_task(keep_cached())
+    try:
+        await eventually(lambda: (tail := store._tails._tails.get(key)) and tail.end)
+        await handle.run("2", session=id)
+        _, end = await store.database.read(lambda tx: select_next_run(tx, key, "", 0))
+        await eventually(lambda: store._tails._tails[key].end == end)
+        copy_database(tmp_path / "backup.db", sqlite_path(rig.store))
+        stream = (run := await handle.start("3", session=id)).stream()
+        seen = await read_until(stream, lambda update: update.text == "New ")
+        hold.set()
+        assert_folds_to(seen + await read_until(stream, is_end), await run.result())
+    finally:
+        keeper.cancel()
