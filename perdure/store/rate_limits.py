@@ -187,7 +187,9 @@ def _lock(tx: Transaction, model: str, limit: RateLimit) -> _Debt:
 
 def _add(tx: Transaction, model: str, debt: _Debt, requests: int, tokens: int) -> None:
     update = "UPDATE rate_limits SET requests = ?, tokens = ?, counted_at = ? WHERE model = ?"
-    tx.execute(update, debt.requests + requests, debt.tokens + tokens, debt.counted_at, model)
+    # Part of what is given back may have drained already.
+    owed = (max(debt.requests + requests, 0), max(debt.tokens + tokens, 0))
+    tx.execute(update, *owed, debt.counted_at, model)
 
 
 def _place_of(tx: Transaction, call: Applicant, now: float) -> _Place:

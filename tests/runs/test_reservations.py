@@ -20,7 +20,7 @@ async def debt(rig):
     """The requests and the tokens that the limit counts."""
     database = (await rig.client._connection.require_store()).database
     rows = await query(database, "SELECT requests, tokens FROM rate_limits")
-    return next(((round(requests), max(tokens, 0)) for requests, tokens in rows), None)
+    return next(((round(requests), tokens) for requests, tokens in rows), None)
 
 
 async def test_a_refused_request_gives_its_tokens_back(rig):
