@@ -13,7 +13,7 @@ import perdure
 from perdure import Client
 from perdure.cli.command import command, hints_for
 from perdure.cli.following import minding_workers, warn_if_unserved
-from perdure.cli.hints import Hints, call_text, chosen
+from perdure.cli.hints import Hints, chosen
 from perdure.cli.options import (
     INPUT,
     RESULT,
@@ -31,6 +31,7 @@ from perdure.cli.options import (
 from perdure.cli.terminal import note, say, say_json
 from perdure.protocol.content import Scope
 from perdure.protocol.status import PendingApproval
+from perdure.protocol.transcript_text import call_text
 
 _OF_A_SUB_AGENT = re.compile(r"(\d+-)?\d+\.")
 """The prefix that a run puts before the ids of its sub-agents' calls."""

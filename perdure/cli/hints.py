@@ -1,21 +1,12 @@
 """What a run needs from a person, with the commands that give it."""
 
-import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from perdure.protocol.status import PendingApproval, PendingCall
+from perdure.protocol.transcript_text import ARGUMENT_LENGTH, call_text
 from perdure.protocol.values import preview, shorten
-
-ARGUMENT_LENGTH = 4000
-
-
-def call_text(name: str, arguments: Mapping[str, object] | str) -> str:
-    """One line. Whoever decides on a call sees much more of it than a preview."""
-    if not isinstance(arguments, str):
-        arguments = json.dumps(arguments, ensure_ascii=False)
-    return f"{preview(name)} {shorten(arguments, ARGUMENT_LENGTH)}".replace("\n", " ")
 
 
 def chosen(question: PendingCall, text: str) -> str:

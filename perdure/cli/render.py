@@ -8,7 +8,6 @@ from rich.live import Live
 from rich.text import Text
 
 from perdure.cli.hints import Hints
-from perdure.cli.reports import background_text, decision_text
 from perdure.cli.terminal import inert, note, say, stderr, stdout
 from perdure.protocol.attachments import files_in, safe_name
 from perdure.protocol.content import (
@@ -22,6 +21,7 @@ from perdure.protocol.content import (
 from perdure.protocol.messages import Message
 from perdure.protocol.response import Fold
 from perdure.protocol.status import PendingApproval
+from perdure.protocol.transcript_text import background_text, decision_text
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent, background_mark
 from perdure.protocol.values import preview, shorten
 

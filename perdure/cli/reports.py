@@ -1,25 +1,14 @@
-"""Lists of runs, and a run's status, steps and transcript, as text."""
+"""Lists of runs, and a run's status and steps, as text."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from textwrap import indent
 
-from perdure.cli.hints import Hints, call_text
+from perdure.cli.hints import Hints
 from perdure.client.listing import OPEN_STATES, RunInfo
-from perdure.protocol.content import (
-    Content,
-    FunctionApprovalRequestContent,
-    FunctionApprovalResponseContent,
-    FunctionCallContent,
-    FunctionResultContent,
-    OAuthConsentRequestContent,
-    TextContent,
-    TextReasoningContent,
-)
-from perdure.protocol.messages import Message
 from perdure.protocol.status import RunStatus
 from perdure.protocol.steps import SentRequest, Step, walk
-from perdure.protocol.updates import AgentResponseUpdate, background_mark
+from perdure.protocol.transcript_text import transcript_lines
 from perdure.protocol.usage import Costed, Usage, cost_text, spending_text
 from perdure.protocol.values import preview
 
@@ -138,59 +127,3 @@ def request_lines(sent: SentRequest) -> Iterator[str]:
             yield f"{name}:"
             yield indent(text, "  ")
     yield from transcript_lines(sent.messages)
-
-
-def decision_text(decision: FunctionApprovalResponseContent) -> str:
-    call = decision.function_call
-    verdict = "✓ approved" if decision.approved else "✗ denied"
-    who = f" by {preview(decision.by)}" if decision.by else ""
-    why = f" ({preview(decision.reason, 2000)})" if decision.reason else ""
-    scope = f" for the {decision.remember}" if decision.remember else ""
-    return f"{verdict}{scope}{who}{why}: {call_text(call.name, call.arguments_json)}"
-
-
-def background_text(message: Message | AgentResponseUpdate, tool_names: Mapping[str, str]) -> str:
-    """The result that a background call delivers, without its introduction for the model."""
-    mark = background_mark(message)
-    assert mark
-    name = tool_names.get(str(mark.get("call_id")), "tool")
-    failed = " failed" if mark.get("is_error") else ""
-    result = message.text.split("\n\n", 1)[-1]
-    return f"← {name}{failed} (background): {result}"
-
-
-def transcript_lines(messages: Iterable[Message]) -> Iterator[str]:
-    """Contents are indented, so that no text can pass for the start of another message."""
-    tool_names: dict[str, str] = {}
-    for message in messages:
-        tool_names |= {call.call_id: call.name for call in message.calls}
-        contents = message.contents
-        if background_mark(message):
-            yield "tool:"
-            yield indent(background_text(message, tool_names), "  ")
-            contents = [item for item in contents if not isinstance(item, TextContent)]
-        else:
-            yield "summary of the above:" if message.is_summary else f"{message.role}:"
-        for content in contents:
-            if text := _describe(content, tool_names):
-                yield indent(text, "  ")
-
-
-def _describe(content: Content, tool_names: Mapping[str, str]) -> str:
-    match content:
-        case TextContent():
-            return content.text
-        case TextReasoningContent():
-            return content.text and f"(reasoning) {content.text}"
-        case FunctionCallContent():
-            return f"→ {content.name} {content.arguments_json}"
-        case FunctionResultContent():
-            failed = "" if content.exception is None else " failed"
-            return f"← {tool_names.get(content.call_id, 'tool')}{failed}: {content.result}"
-        case FunctionApprovalRequestContent(function_call=call):
-            return f"? needs approval: {call.name} {call.arguments_json}"
-        case FunctionApprovalResponseContent():
-            return decision_text(content)
-        case OAuthConsentRequestContent():
-            return f"? needs consent at {content.consent_link}"
-    return f"({content.type})"

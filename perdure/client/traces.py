@@ -35,6 +35,7 @@ SCHEDULER_WORKFLOW = "temporal-sys-scheduler-workflow"
 """Temporal's workflow behind a schedule. Its history keeps the input after the schedule is gone."""
 HELPERS = (
     names.READER_WORKFLOW,
+    names.TRANSCRIPT_WORKFLOW,
     names.NOTIFICATION_WORKFLOW,
     names.ACTIVITY_WORKFLOW,
     names.GUARD_WORKFLOW,

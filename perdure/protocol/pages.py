@@ -45,6 +45,15 @@ class Page(Wire):
     more: bool = False
 
 
+class TranscriptPage(Wire):
+    """One of the `pages` of a conversation's text, from 1. A request for it has no `lines`."""
+
+    id: str
+    page: int
+    pages: int = 0
+    lines: list[str] = Field(default_factory=list)
+
+
 class RunRecord(Wire):
     """What the store knows of a run that is over. It has a `result` or else a `status.error`."""
 

@@ -15,8 +15,9 @@ from temporalio.common import RawValue, RetryPolicy
 
 from perdure.protocol import names
 from perdure.protocol.activity_io import Caller, Delegation, Delivery, ExecutionEnd, Notification
+from perdure.protocol.markdown import label
 from perdure.protocol.payloads import pack, unpack
-from perdure.protocol.values import Wire, code_span
+from perdure.protocol.values import Wire
 from perdure.timings import TIMINGS
 from perdure.workflows.waiting import history_is_long, is_cancelled
 
@@ -63,7 +64,7 @@ async def run_activity(work: Delegation, summary: str) -> RawValue | None:
         args=[pack(argument) for argument in work.arguments],
         result_type=RawValue,
         task_queue=work.task_queue,
-        summary=code_span(summary, 120),
+        summary=label(summary),
         # With one timeout for it all, an attempt whose worker was lost would use that up.
         schedule_to_start_timeout=timedelta(seconds=work.seconds or 0),
         start_to_close_timeout=timedelta(seconds=work.seconds or 0),

@@ -11,10 +11,10 @@ from temporalio.exceptions import ApplicationError
 from perdure.protocol import marks, names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import Input
+from perdure.protocol.markdown import label
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES, pack
 from perdure.protocol.requests import RunSettings, priority_of, request_of, typed_value
 from perdure.protocol.response import AgentResponse
-from perdure.protocol.values import code_span
 
 MAX_NAME_BYTES = 1000
 """Temporal's limit. A longer name would fail the caller's workflow task forever."""
@@ -51,7 +51,7 @@ async def run_agent(
             # Waiting would swallow the caller's cancel whenever the run ends just then.
             cancellation_type=workflow.ChildWorkflowCancellationType.TRY_CANCEL,
             parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
-            static_summary=code_span(agent),
+            static_summary=label(agent),
             priority=priority_of(settings),
         )
         result = from_json(raw.payload.data)

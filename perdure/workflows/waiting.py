@@ -9,8 +9,8 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
+from perdure.protocol.markdown import label
 from perdure.protocol.payloads import pack
-from perdure.protocol.values import code_span
 from perdure.timings import TIMINGS
 from perdure.workflows.versions import Patch
 
@@ -24,7 +24,7 @@ async def until(condition: Callable[[], object], time: datetime | None, reason: 
         return
     with suppress(TimeoutError):
         await workflow.wait_condition(
-            lambda: bool(condition()), timeout=timeout, timeout_summary=code_span(reason, 120)
+            lambda: bool(condition()), timeout=timeout, timeout_summary=label(reason)
         )
 
 
@@ -68,7 +68,7 @@ async def signal_run(workflow_id: str, name: str, argument: object) -> bool:
         except ApplicationError as error:
             if "NotFound" in (error.type or "") or not Patch.CARRY_WORK.applies():
                 return False
-            await workflow.sleep(seconds, summary=code_span(f"{name}: {error.message}", 120))
+            await workflow.sleep(seconds, summary=label(f"{name}: {error.message}"))
         seconds = min(seconds * 2, 300)
 
 

@@ -5,7 +5,6 @@ import pytest
 
 from perdure.cli.hints import Hints, chosen
 from perdure.cli.render import RunView
-from perdure.cli.reports import transcript_lines
 from perdure.cli.terminal import say_json
 from perdure.protocol.content import (
     FunctionApprovalRequestContent,
@@ -16,6 +15,7 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.messages import Message
 from perdure.protocol.status import PendingApproval, PendingCall
+from perdure.protocol.transcript_text import transcript_lines
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 
 HOSTILE = "\x1b]0;title\x07\x9b2J\r[bold]x[/bold] [/nope] :smile:"
