@@ -275,6 +275,18 @@ async def test_a_dropped_option_is_reported_once_in_a_run(rig):
     assert notice.kind == "dropped_option" and "seed" in notice.message
 
 
+async def test_text_does_not_pass_for_a_result_that_could_not_be_forced(rig):
+    @tool(ends_run=True)
+    def submit(n: int) -> int:
+        return n
+
+    script = ["It is 3.", Reply(calls=[ToolCall("submit", {"n": 3})])]
+    handle = await rig.serve(script, agent(submit, model="anthropic:claude-opus-5-5"))
+    response = await handle.run("Count", options={"tool_choice": "required"})
+    assert response.value == 3
+    assert "must be a call of submit" in rig.provider.requests[-1].user_texts[-1]
+
+
 async def test_an_empty_answer_is_asked_for_again(rig):
     script = [Reply(calls=[ToolCall("read")]), Reply(" ", reasoning="Hm"), "Read."]
     run = await (await rig.serve(script, agent(read))).start("Go")

@@ -1,5 +1,6 @@
 """One attempt at a model call: streaming an answer or a summary, and saying how that ended."""
 
+from collections.abc import Mapping
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,7 @@ from perdure.activities.model.degrading import View
 from perdure.activities.model.inline import InlineCalls
 from perdure.activities.model.meter import Meter
 from perdure.activities.model.outcomes import (
+    EMPTY,
     Answered,
     Compacted,
     Ending,
@@ -33,6 +35,7 @@ from perdure.activities.telemetry import ModelTelemetry
 from perdure.activities.tools import ending_results, excerpts, results
 from perdure.agents import retry
 from perdure.agents.middleware import Updates, through_model
+from perdure.agents.tool import full_name
 from perdure.calling import named_failure
 from perdure.log import log
 from perdure.protocol import marks
@@ -45,7 +48,8 @@ from perdure.protocol.response import answer_of
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate
 from perdure.protocol.usage import Spent, Usage
 from perdure.providers.errors import ModelError
-from perdure.providers.model import Model, ModelRequest
+from perdure.providers.fitting import left_out
+from perdure.providers.model import Model, ModelRequest, ToolSpec
 from perdure.providers.roles import alternate
 from perdure.store.attempts import Attempt
 from perdure.store.database import Fenced, StoreError
@@ -256,6 +260,8 @@ class ModelAttempt:
         is_answer = not (has_calls or is_refusal(message) or reason == "pause")
         output = self._agent.output if is_answer else None
         problem = self._problem_with(message, reason) if is_answer else None
+        if is_answer and not (output or problem):
+            problem = await self._missing_call()
         if output and not problem:
             self._draft.mark(STRUCTURED)
             message, _ = self._draft.finish()
@@ -273,8 +279,29 @@ class ModelAttempt:
         if output and reason in CUT_OFF:
             return f"it was cut off ({reason})"
         if reason == "stop" and self._is_empty(answer):
-            return "it is empty"
+            return EMPTY
         return output.problem_with(answer_of(answer)) if output else None
+
+    async def _missing_call(self) -> str | None:
+        """Say which call is missing, if the answer had to be a tool's result.
+
+        A model that can't be forced to call may write text, which would pass for that result.
+        """
+        is_unforced = any(text.endswith(left_out("tool_choice")) for text in self.notices)
+        if not (is_unforced and self._meter.latest):
+            return None
+        _, request = self._meter.latest
+        choice = request.options.get("tool_choice")
+        specs = [tool for tool in request.tools if isinstance(tool, ToolSpec)]
+        if isinstance(choice, Mapping):
+            specs = [spec for spec in specs if spec.name == choice["required_function_name"]]
+        elif choice != "required":
+            return None
+        names = [full_name(spec.namespace, spec.name) for spec in specs]
+        tools = [await self._agent.function(name) for name in names]
+        if tools and all(tool and tool.ends_run for tool in tools):
+            return f"it must be a call of {' or '.join(names)}"
+        return None
 
     def _is_empty(self, message: Message) -> bool:
         """Whether the model gave no answer. A message that middleware emptied is meant to be so."""

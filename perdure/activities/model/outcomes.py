@@ -40,6 +40,8 @@ from perdure.protocol.values import preview, shorten
 from perdure.providers.errors import ModelError
 from perdure.store.attempts import Entry
 
+EMPTY = "it is empty"
+"""The problem of an answer that says nothing."""
 MAX_REPAIRS = 2
 MAX_PAUSES = 20
 _TOKEN_LIMITS = ("max_tokens", "max_output_tokens", "max_completion_tokens", "maxOutputTokens")
@@ -304,8 +306,10 @@ def repair_request(prompt: str) -> Message:
 
 def _repair_prompt(answer: Answered) -> str:
     """Say what is wrong, and repeat the schema, which a server may never have shown the model."""
-    if answer.schema is None:
+    if answer.schema is None and answer.problem == EMPTY:
         return "Your reply was empty. Go on with the task, or give your answer."
+    if answer.schema is None:
+        return f"That reply can't be your answer: {answer.problem}."
     return (
         f"That answer doesn't fit the required JSON schema: {answer.problem}\n"
         f"The schema is: {json.dumps(answer.schema, ensure_ascii=False)}\n"
