@@ -15,7 +15,7 @@ from perdure.activities.claims import silence_seconds
 from perdure.activities.runtime import Runtime
 from perdure.calling import guard_tasks
 from perdure.log import log
-from perdure.protocol.activity_io import Outcome, TracelessError
+from perdure.protocol.activity_io import OBSTACLES, Outcome, TracelessError
 from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.values import Wire
@@ -77,7 +77,8 @@ def _to_temporal(error: Exception) -> ApplicationError:
     else:
         log.exception("step failed")
     # A stale attempt can fence the live one once, which then has to run again.
-    return _application_error(failure, non_retryable=not isinstance(error, StoreError | Fenced))
+    is_retried = failure.kind in OBSTACLES or isinstance(error, StoreError | Fenced)
+    return _application_error(failure, non_retryable=not is_retried)
 
 
 def _application_error(failure: Failure, *details: object, non_retryable: bool) -> ApplicationError:

@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
+from perdure.activities import deploys
 from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.step import TimeLeft, chain_to, context_of, owner_of
 from perdure.activities.tools import background
 from perdure.activities.unread import ranks_by_lane, rescue_earlier_runs
-from perdure.agents.guards import unavailable
-from perdure.agents.middleware import through_input
+from perdure.agents.middleware import Middleware, through_input
 from perdure.calling import culprit_of
+from perdure.protocol import marks
 from perdure.protocol.activity_io import ClosingTurn, ModelTurn, Turn
 from perdure.protocol.attachments import files_in
 from perdure.protocol.errors import PerdureError, invalid_input
@@ -68,11 +69,9 @@ class Intake:
         self._uploads, self._key = runtime.store.uploads, attempt.writer.conversation
         self._time_left = time_left
         self._agent = owner_of(runtime, attempt, settled)
-        guards = runtime.guards(self._agent, chain_to(attempt, self._agent, settled))
-        # Without some of the middleware, a model's turn fails. A closing one refuses the input.
-        if guards.missing and isinstance(turn, ModelTurn) and turn.inputs:
-            raise unavailable(guards.missing)
-        self._middleware = guards.middleware
+        self._chain = chain_to(attempt, self._agent, settled)
+        self._middleware: Sequence[Middleware] = ()
+        self._calls_model = isinstance(turn, ModelTurn)
         self._running = reduce(after_background, settled, attempt.transcript.state.running)
         self._is_first_call = isinstance(turn, ModelTurn) and turn.request is not None
         self._is_failing = isinstance(turn, ClosingTurn) and turn.error is not None
@@ -87,6 +86,7 @@ class Intake:
 
     async def take(self) -> list[Input]:
         """Return what to add to the transcript, in order."""
+        await self._find_guards()
         if self._request and self._request.session:
             await rescue_earlier_runs(self._runtime, self._run)
         if not self._is_allowed():
@@ -112,6 +112,18 @@ class Intake:
         if accepted and self._attempt.request.session and not self._has_messages():
             await self._begin_with_input()
         return earlier + accepted
+
+    async def _find_guards(self) -> None:
+        """Find the input's middleware. Without it a turn waits or fails, unless its run is failing.
+
+        Such a run has to end, so it refuses the input that it can't screen.
+        """
+        runtime, attempt, agent = self._runtime, self._attempt, self._agent
+        if not self._is_failing and (self._calls_model or self._inputs or self._request):
+            time_left = self._time_left or TimeLeft(None)
+            await deploys.require(runtime, attempt, agent, self._chain, time_left.seconds)
+        chain = await deploys.with_own_guards(runtime, attempt, agent, self._chain)
+        self._middleware = runtime.guards(agent, chain).middleware
 
     async def _in_order(self, found: list[_Fetched]) -> list[_Fetched]:
         """Restore the order of the messages that a reset has applied again.
@@ -261,10 +273,18 @@ class Intake:
             if deadline.expired():
                 return f"middleware took more than {seconds:.0f} s to check it"
             return f"{culprit_of(error)} raised {describe(error)}"
-        return kept
+        return list(map(_still_a_result, messages, kept))
 
     def _report_refusal(self, input_id: str, reason: str, kind: str) -> None:
         self.notices.append((f"the input {preview(input_id)!r} was refused: {reason}", kind))
+
+
+def _still_a_result(sent: Message, kept: Message) -> Message:
+    """Keep a background call's result marked as one, even if a hook has built a new message."""
+    if not (mark := marks.BACKGROUND.of(sent)):
+        return kept
+    properties = marks.BACKGROUND.properties(mark, kept.additional_properties)
+    return kept.model_copy(update={"additional_properties": properties})
 
 
 async def find_resends(runtime: Runtime, inputs: InputIds) -> InputIds:

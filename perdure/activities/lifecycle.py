@@ -80,7 +80,6 @@ async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outco
     # A run that was cut short may not have heard yet of a handoff, such as an earlier run's.
     owner = owner_of(runtime, attempt, [entry.message for entry in additions.entries])
     if turn.request and not turn.error:
-        runtime.agent(owner)
         _check_added(additions)
     outcome.agent = owner if runtime.serves(owner) else None
     outcome.policy = config_of(runtime, attempt, owner) if turn.request else None

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -15,7 +16,7 @@ from perdure.activities.claims import Claims
 from perdure.activities.telemetry import Hook
 from perdure.activities.tools import results
 from perdure.agents.agent import Agent, AgentTool, Handoff
-from perdure.agents.guards import Guards, passed_on
+from perdure.agents.guards import Guards, has_guards, passed_on
 from perdure.agents.middleware import Middleware, names_with_hook, screens_input
 from perdure.agents.prices import context_window
 from perdure.log import log
@@ -43,6 +44,8 @@ class Runtime:
 
     store: Store
     """Set while the worker runs."""
+    started: datetime
+    """When the worker began to run."""
     runs_tools = True
     """Whether a model's activity may run read-only tools. That of a replay may not."""
 
@@ -110,9 +113,13 @@ class Runtime:
 
     def agent(self, name: str) -> Agent:
         if name not in self._agents:
-            served = ", ".join(sorted(self._agents)) or "none"
-            raise PerdureError("unknown_agent", f"no agent is named {name!r}; there are: {served}")
+            raise self.unknown(name)
         return self._agents[name]
+
+    def unknown(self, agent: str) -> PerdureError:
+        """The error for a name that this worker doesn't serve."""
+        served = ", ".join(sorted(self._agents)) or "none"
+        return PerdureError("unknown_agent", f"no agent is named {agent!r}; there are: {served}")
 
     def serves(self, agent: str) -> bool:
         return agent in self._agents
@@ -127,10 +134,12 @@ class Runtime:
             AgentEntry(
                 name=name,
                 screens_input=self.screens_input(name),
-                handoffs=handoffs,
+                handoffs=_handoffs_of(agent),
                 worker_middleware=names_with_hook(self._middleware, "model"),
+                has_guards=bool(agent.middleware) or has_guards(agent),
+                tools=list(agent.offered),
             )
-            for name, handoffs in self._handoffs.items()
+            for name, agent in self._agents.items()
         ]
 
     def screens_input(self, agent: str) -> bool:
@@ -167,6 +176,7 @@ class Runtime:
         return self.store
 
     async def open(self, store_url: str, codec: PayloadCodec | None, drain_seconds: float) -> None:
+        self.started = datetime.now(UTC)
         self.store = await Store.open(store_url, codec)
         self._claims = Claims(self.store.database, drain_seconds)
 

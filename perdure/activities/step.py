@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -11,6 +10,7 @@ from typing import Any
 from pydantic_core import from_json
 from temporalio import activity
 
+from perdure.activities import deploys
 from perdure.activities.runtime import Runtime
 from perdure.activities.tools.excerpts import reader
 from perdure.agents.agent import check_models, check_text
@@ -30,6 +30,7 @@ from perdure.protocol.messages import Message
 from perdure.protocol.options import merge_options, merge_retry
 from perdure.protocol.response import AgentResponse
 from perdure.providers.capabilities import check_hosted
+from perdure.providers.errors import ModelError
 from perdure.providers.model import Model, ModelRequest
 from perdure.providers.registry import names_provider, resolve_among, resolve_model, with_name
 from perdure.store.attempts import Attempt
@@ -78,9 +79,9 @@ def config_of(runtime: Runtime, attempt: Attempt, name: str) -> RunConfig:
 class ResolvedAgent:
     """The agent that has a run, with the caller's settings in place of its own.
 
-    `options` are those that `resume` has brought since the request. An `owner` stands in for the
-    agent that has the run. The methods call the agent's functions of the context, so they belong
-    under the step's deadline.
+    `options` are those that `resume` has brought since the request. An `owner` and its `chain`
+    stand in for the agent that has the run, and for those that led to it. The methods call the
+    agent's functions of the context, so they belong under the step's deadline.
     """
 
     def __init__(
@@ -89,12 +90,13 @@ class ResolvedAgent:
         attempt: Attempt,
         options: Mapping[str, Any],
         owner: str | None = None,
+        chain: Chain | None = None,
     ) -> None:
         self._runtime, self._attempt = runtime, attempt
         self.request = attempt.request
         self.agent = agent = runtime.agent(owner or owner_of(runtime, attempt))
         self.ctx = context_of(attempt, agent.name, options)
-        self._chain = chain_to(attempt, agent.name)
+        self._chain = chain_to(attempt, agent.name) if chain is None else chain
         self._guards = runtime.guards(agent.name, self._chain)
         self.middleware = self._guards.middleware
         chosen = merge_options(self.request.options, options)
@@ -109,6 +111,12 @@ class ResolvedAgent:
         self._found: dict[Toolset, Sequence[Tool[..., Any]]] = {}
         self.awaited_toolset: Toolset | None = None
         """The toolset that was asked and has not answered. A failure is then not the model's."""
+        self.notices: dict[str, str | None] = {}
+        """What the step has to do without since a deploy, each with its kind."""
+        self._misfits: dict[str, str | None] = {}
+        """Why tools of the run's own don't fit the agent, each with the name that it lacks."""
+        if not runtime.serves(gone := attempt.transcript.agent_for(self.request.agent)):
+            self.notices[f"this worker doesn't serve {gone}, so {agent.name} takes over"] = None
 
     @property
     def gates(self) -> list[Gates]:
@@ -151,6 +159,7 @@ class ResolvedAgent:
         if callable(own):
             own = await self._ask(own, "instructions", partial(check_text, "instructions"))
         tools = [tool for tool in await self._tools() if await self._is_enabled(tool)]
+        await self._report_misfits()
         return ModelRequest(
             messages=window,
             instructions="\n".join(filter(None, [own, self.request.instructions])) or None,
@@ -212,43 +221,73 @@ class ResolvedAgent:
         return not isinstance(tool, Tool) or await tool.is_enabled(self.ctx)
 
     def _declared_tools(self) -> list[AnyTool]:
+        """The agent's tools, and those of the run's own that fit beside them."""
         agent, tools = self.agent, list(self.agent.tools)
-        for wanted in self.request.tools:
-            tool = agent.offered.get(wanted) if isinstance(wanted, str) else _callers(wanted)
-            if tool is not None and tool not in tools:
-                tools.append(tool)
+        for name in (wanted for wanted in self.request.tools if isinstance(wanted, str)):
+            if (offered := agent.offered.get(name)) and offered not in tools:
+                tools.append(offered)
             # A run's optional tools can be meant for any agent that it may be handed to.
-            elif tool is None and not self._runtime.can_offer(self.request.agent, str(wanted)):
-                offered = ", ".join(agent.offered) or "none"
-                raise PerdureError(
-                    "invalid_input", f"{agent.name} offers no tool {wanted!r}; it offers: {offered}"
-                )
-        functions = [tool for tool in tools if isinstance(tool, Tool)]
-        names = Counter(tool.full_name for tool in functions)
-        if twice := [name for name, count in names.items() if count > 1]:
-            reason = f"tools: {agent.name} would have two tools named {twice[0]!r}"
-            raise PerdureError("invalid_input", reason)
+            elif not (offered or self._runtime.can_offer(self.request.agent, name)):
+                known = ", ".join(agent.offered) or "none"
+                self._misfits[f"{agent.name} offers no tool {name!r}; it offers: {known}"] = name
+        names = {tool.full_name for tool in tools if isinstance(tool, Tool)}
+        for tool in (_callers(one) for one in self.request.tools if not isinstance(one, str)):
+            if tool in tools:
+                continue
+            # The agent's tool keeps its name, so that no caller can answer in its place.
+            if isinstance(tool, Tool) and tool.full_name in names:
+                clash = f"tools: {agent.name} would have two tools named {tool.full_name!r}"
+                self._misfits[clash] = None
+                continue
+            tools.append(tool)
+            names.update([tool.full_name] if isinstance(tool, Tool) else [])
         has_work = self._attempt.transcript.state.running or any(
-            tool.background for tool in functions
+            isinstance(tool, Tool) and tool.background for tool in tools
         )
         if has_work and cancel_background.name not in names:
             tools.append(cancel_background)
         return tools
 
+    async def _report_misfits(self) -> None:
+        """Fail a new run whose own tools don't fit. A run under way goes on without those."""
+        for reason, name in self._misfits.items():
+            lacking = [] if name is None else [name]
+            if not await deploys.is_under_way(
+                self._runtime, self._attempt, self.request.agent, lacking
+            ):
+                raise PerdureError("invalid_input", reason)
+            self.notices[f"one of the run's tools was left out: {reason}"] = None
+
     async def _tools(self) -> list[AnyTool]:
         tools = self._declared_tools()
         for toolset in dict.fromkeys(self.agent.toolsets):
             taken = {tool.full_name for tool in tools if isinstance(tool, Tool)}
-            if toolset not in self._found:
-                self.awaited_toolset = toolset
-                self._found[toolset] = await toolset.tools(self.ctx)
-                self.awaited_toolset = None
-            for found in self._found[toolset]:
+            for found in await self._tools_of(toolset):
                 if found.full_name in taken:
                     reason = f"two tools are named {found.full_name!r}: give {toolset} a prefix"
-                    raise PerdureError("invalid_input", reason)
-                tools.append(found)
+                    self._do_without("the second tool", PerdureError("invalid_input", reason))
+                else:
+                    tools.append(found)
         return tools
+
+    async def _tools_of(self, toolset: Toolset) -> Sequence[Tool[..., Any]]:
+        if toolset not in self._found:
+            self.awaited_toolset = toolset
+            try:
+                self._found[toolset] = await toolset.tools(self.ctx)
+            except ModelError as error:
+                if error.kind != "invalid_input":
+                    raise
+                self._do_without(str(toolset), error)
+                self._found[toolset] = []
+            self.awaited_toolset = None
+        return self._found[toolset]
+
+    def _do_without(self, subject: str, mistake: PerdureError) -> None:
+        """Raise a mistake in the agent's toolsets at a first step. Later, it is only a notice."""
+        if self._attempt.writer.step <= 1:
+            raise mistake
+        self.notices[f"{subject} was left out: {mistake.message}"] = None
 
     def _value_of(self, response: AgentResponse) -> object:
         if self.output and self.output.problem_with(response.answer):

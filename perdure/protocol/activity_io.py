@@ -27,8 +27,9 @@ MAX_NOTICES = 10
 """How many notices a run's status shows, and so how many an activity reports."""
 HEARTBEAT_SECONDS = 8.0
 """By default, how long a worker may be silent before its steps go to another."""
-STORE_FAILURES = ("store_unavailable", "store_mismatch")
-"""Kinds of error that a run waits out, because no step can succeed until they are fixed."""
+AGENT_UNAVAILABLE = "agent_unavailable"
+OBSTACLES = ("store_unavailable", "store_mismatch", AGENT_UNAVAILABLE)
+"""Kinds of error that a run waits out, because its step can't succeed until they are fixed."""
 
 Flag = Annotated[bool, SPARSE]
 Count = Annotated[int, SPARSE]

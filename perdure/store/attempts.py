@@ -292,6 +292,24 @@ class Attempt:
                 partial(transactions.presume_effect, writer=self.writer, token=self.token)
             )
 
+    async def withdraw(self) -> None:
+        """Leave the step as this attempt found it, so that it counts as no lost attempt."""
+        writer, past = self.writer, self.past
+        key, step = (writer.conversation, writer.key), "WHERE conversation = ? AND name = ?"
+        # The next attempt knows of a reset by an execution that is not its own.
+        scope = "" if past.was_reset else writer.scope
+
+        def undo(tx: Transaction) -> None:
+            tx.execute(
+                "UPDATE steps SET attempts = attempts - 1, leased_until = 0, execution = ?, "
+                f"has_effect = ? {step} AND attempts = ? AND started_at = ?",
+                *(scope, past.has_effect, *key, self.number, writer.started_at),
+            )
+            is_blank = "attempts = 0 AND notes IS NULL AND result_offset IS NULL"
+            tx.execute(f"DELETE FROM steps {step} AND {is_blank}", *key)
+
+        await self._store.database.write(undo)
+
     async def notes(self) -> CallNotes:
         """What an earlier attempt at this tool call has left."""
         return await self._decode_notes(self.past.notes)

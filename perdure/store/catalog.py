@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 from pydantic import Field
 
 from perdure.protocol.values import Wire
-from perdure.store.database import Database, insert, query
+from perdure.store.database import Database, Transaction, insert, query
+
+_SELECT = "SELECT agent, entry FROM catalog WHERE namespace = ? AND task_queue = ?"
 
 
 class AgentEntry(Wire):
@@ -18,6 +20,10 @@ class AgentEntry(Wire):
     """The agents that it can hand off to directly."""
     worker_middleware: list[str] = Field(default_factory=list)
     """The class names of the worker's own middleware that has a `model` hook."""
+    has_guards: bool = True
+    """Whether it has middleware or gates of its own. An entry that doesn't say may have some."""
+    tools: list[str] = Field(default_factory=list)
+    """The tools that it offers by name, with those that it offered before a deploy."""
 
 
 Catalog = Mapping[str, AgentEntry]
@@ -28,16 +34,25 @@ async def publish(
     database: Database, namespace: str, task_queue: str, agents: Iterable[AgentEntry]
 ) -> None:
     """Save a worker's agents. Others stay listed, since another worker may still serve them."""
-    rows = sorted((namespace, task_queue, entry.name, entry.to_json().decode()) for entry in agents)
+    entries = sorted(agents, key=lambda entry: entry.name)
     upsert = "ON CONFLICT (namespace, task_queue, agent) DO UPDATE SET entry = excluded.entry"
     into = "catalog (namespace, task_queue, agent, entry)"
-    await database.write(lambda tx: insert(tx, into, rows, upsert))
+
+    def write(tx: Transaction) -> None:
+        earlier, rows = dict(tx.execute(_SELECT, namespace, task_queue)), []
+        for entry in entries:
+            before = AgentEntry.model_validate_json(earlier.get(entry.name) or entry.to_json())
+            merged = entry.model_copy(update={"tools": sorted({*before.tools, *entry.tools})})
+            rows.append((namespace, task_queue, entry.name, merged.to_json().decode()))
+        insert(tx, into, rows, upsert)
+
+    if entries:
+        await database.write(write)
 
 
 async def read(database: Database, namespace: str, task_queue: str) -> Catalog:
     """Read a task queue's catalog, which is empty until a worker has served it from this store."""
-    select = "SELECT agent, entry FROM catalog WHERE namespace = ? AND task_queue = ?"
-    rows = await query(database, select, namespace, task_queue)
+    rows = await query(database, _SELECT, namespace, task_queue)
     return {name: AgentEntry.model_validate_json(entry) for name, entry in rows}
 
 

@@ -10,10 +10,11 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from perdure.protocol import names
-from perdure.protocol.activity_io import HEARTBEAT_SECONDS, STORE_FAILURES
+from perdure.protocol.activity_io import AGENT_UNAVAILABLE, HEARTBEAT_SECONDS, OBSTACLES
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.values import Wire, code_span
+from perdure.workflows.versions import Patch
 from perdure.workflows.waiting import until
 
 W = TypeVar("W", bound=Wire)
@@ -33,7 +34,8 @@ def heartbeat_timeout() -> timedelta:
 class ActivityRunner:
     """Runs the activities of one execution.
 
-    Temporal repeats an activity whose worker or store was lost. The workflow handles other errors.
+    Temporal repeats an activity whose worker, store or agent was lost. The workflow handles other
+    errors.
     """
 
     def __init__(self) -> None:
@@ -42,12 +44,12 @@ class ActivityRunner:
         self.pinned = 0
         """How many operations are under way that a rollover would lose."""
         self.has_rolled_over = False
-        self._store_failure: str | None = None
+        self._obstacles: list[str] = []
         self._sent = (0, 0)
 
     @property
     def obstacle(self) -> str | None:
-        return self._store_failure or self.reported_obstacle
+        return self._obstacles[-1] if self._obstacles else self.reported_obstacle
 
     @asynccontextmanager
     async def pin(self) -> AsyncIterator[None]:
@@ -61,16 +63,18 @@ class ActivityRunner:
 
     async def run(self, name: str, argument: Wire, returns: type[W], summary: str) -> W:
         try:
-            return await self._execute(name, argument, returns, summary, STORE_FAILURES)
+            return await self._execute(name, argument, returns, summary, OBSTACLES)
         except PerdureError as error:
-            if error.kind not in STORE_FAILURES:
+            if error.kind not in OBSTACLES:
+                raise
+            if error.kind == AGENT_UNAVAILABLE and not Patch.AWAIT_AGENT.applies():
                 raise
             # `status` has the reason now, so Temporal can do the waiting, which adds no history.
-            self._store_failure = str(error)
+            self._obstacles.append(obstacle := str(error))
         try:
             return await self._execute(name, argument, returns, summary, ())
         finally:
-            self._store_failure = None
+            self._obstacles.remove(obstacle)
 
     async def make_room(self, size: int) -> None:
         """Wait for a workflow task that can carry this many bytes more."""

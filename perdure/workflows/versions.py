@@ -28,6 +28,8 @@ class Patch(Enum):
     Histories hold the values, and a run can wait for months, so none is ever changed or removed.
     """
 
+    AWAIT_AGENT = "await-agent"
+    """A step whose agent the worker doesn't serve is scheduled again, and waits for one."""
     CARRY_WORK = "carry-work"
     """A rollover may leave work in flight, and large input in the history."""
     CHECK_RESENDS = "check-resends"

@@ -81,7 +81,7 @@ async def _call_model(
         spent += Spent.of(missed.usage, missed.cost)
     total = running_total(turn.usage + spent.usage, turn.cost + spent.cost)
     additions = additions_for(turn.run, ending, move, tries, total)
-    for text, kind in call.notices.items():
+    for text, kind in (agent.notices | call.notices).items():
         additions.notice(text, kind, given=turn.noticed)
 
     # Tell the workflow, and commit.
@@ -196,5 +196,6 @@ async def _describe_run(
     if turn.request:
         outcome.policy = config_of(runtime, attempt, agent)
         outcome.question = question_in(await attempt.run_messages())
-    if turn.request or agent != attempt.request.agent:
+    named = attempt.request.agent
+    if turn.request or attempt.transcript.agent_for(named) != named:
         outcome.agent = agent

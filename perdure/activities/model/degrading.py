@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 
 from perdure.activities.model import compaction
 from perdure.activities.tools import excerpts
+from perdure.protocol import marks
 from perdure.protocol.content import (
     Content,
     DataContent,
@@ -166,13 +167,14 @@ def remedies(window: Sequence[Message], inherited: int, known: Omissions) -> Ite
     """The remedies that would change the window, beyond the `known` omissions.
 
     The first `inherited` messages come from earlier runs. No remedy touches input of this run that
-    the model has not answered, because its sender must learn that it was refused.
+    the model has not answered, because its sender must learn that it was refused. A background
+    call's result arrives as input, but has no such sender.
     """
     shown = degraded(window, known)
     # The model's latest message has been in no request that succeeded, and nor has what follows it.
     latest = max((i for i, message in enumerate(window) if excerpts.is_answer(message)), default=0)
     older = shown[:latest]
-    newer = [m for i, m in enumerate(shown[latest:], latest) if i < inherited or not m.input_id]
+    newer = [m for i, m in enumerate(shown[latest:], latest) if i < inherited or not _is_sent(m)]
     old_files, new_files = _affected(older, "files"), _affected(newer, "files")
     request = ModelRequest(shown)
     joins = not known.alternate and alternate(request) is not request
@@ -200,6 +202,10 @@ def remedies(window: Sequence[Message], inherited: int, known: Omissions) -> Ite
         if omissions not in tried:
             tried.append(omissions)
             yield Remedy(Degradation(place=place), description, omissions)
+
+
+def _is_sent(message: Message) -> bool:
+    return bool(message.input_id) and not marks.BACKGROUND.of(message)
 
 
 def degraded(window: Sequence[Message], omissions: Omissions) -> list[Message]:

@@ -6,8 +6,9 @@ from copy import deepcopy
 from functools import partial
 from typing import Any, cast
 
+from perdure.activities import deploys
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
-from perdure.activities.step import ResolvedAgent
+from perdure.activities.step import ResolvedAgent, chain_to, owner_of
 from perdure.activities.telemetry import TIMED_OUT, ToolTelemetry
 from perdure.activities.tools import (
     approvals,
@@ -29,6 +30,7 @@ from perdure.log import log
 from perdure.protocol import marks
 from perdure.protocol.activity_io import Delegation, Returned, ToolInput
 from perdure.protocol.attachments import FILES
+from perdure.protocol.chains import Chain, joined
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
 from perdure.protocol.errors import explain, failure_of
 from perdure.protocol.messages import Message
@@ -121,13 +123,27 @@ class Invocation:
         may_have_run = self._may_have_run or self._step.returned
         return results.failed(self._call, results.OUTCOME_UNKNOWN if may_have_run else reason)
 
+    async def _maker(self) -> tuple[str, Chain]:
+        """Return the agent that makes the call, and the agents whose guards cover it too.
+
+        A call stays with the agent that asked for it, whoever has the run by now. If that one has
+        gone, the run's owner stands in for it, or the call waits for guards that only it had.
+        """
+        runtime, attempt = self._runtime, self._attempt
+        owner = owner_of(runtime, attempt)
+        author = self._asking.author_name or owner
+        maker = author if runtime.serves(author) else owner
+        chain = await deploys.with_own_guards(runtime, attempt, author, chain_to(attempt, author))
+        chain = joined(chain, chain_to(attempt, maker))
+        await deploys.require(runtime, attempt, maker, chain)
+        return maker, chain
+
     async def _make(self) -> FunctionResultContent | Delegation | LateRequest:
         attempt, step, call = self._attempt, self._step, self._call
         agent = tool = refusal = None
+        maker, chain = await self._maker()
         try:
-            # A background call stays with the agent that made it, whoever has the run by now.
-            owner = self._asking.author_name if step.background else None
-            agent = ResolvedAgent(self._runtime, attempt, {"model": step.model}, owner)
+            agent = ResolvedAgent(self._runtime, attempt, {"model": step.model}, maker, chain)
             ctx = tool_context(self._runtime, attempt, agent, self._output)
             async with asyncio.timeout(agent.timeout):
                 tool = await agent.function(full_name(call.namespace, call.name))
@@ -163,7 +179,8 @@ class Invocation:
             known = ", ".join(await agent.function_names()) or "none"
             return f"There is no tool {self._call.name!r}. The tools are: {known}."
         # A deploy may have come between the plan and the call.
-        if tool.external and not step.is_external:
+        is_late_handoff = isinstance(tool, Handoff) and (step.detaches or step.background)
+        if is_late_handoff or (tool.external and not step.is_external):
             return f"{tool.name} has changed, and was not run. Call again."
         earlier, offered = self._asking.calls[: step.index], agent.agent.offered
         others = (offered.get(full_name(other.namespace, other.name)) for other in earlier)
@@ -323,8 +340,9 @@ class Invocation:
         self, agent: ResolvedAgent, tool: Tool[..., Any] | None, value: object
     ) -> FunctionResultContent:
         result = results.succeeded(self._call, value)
-        # Middleware refuses a transfer by answering in its place.
-        if isinstance(tool, Handoff) and self._has_returned:
+        # Middleware refuses a transfer by answering in its place. A result from elsewhere is no
+        # transfer, whatever a deploy has since made of its tool.
+        if isinstance(tool, Handoff) and self._has_returned and not self._step.returned:
             self._mark(marks.HANDOFF, agent.handoff_mark(tool.target))
         # What middleware has made of an error is meant for the model, and is no answer.
         elif tool and tool.ends_run and self._has_returned is not False:
