@@ -30,6 +30,8 @@ class Patch(Enum):
 
     AWAIT_AGENT = "await-agent"
     """A step whose agent the worker doesn't serve is scheduled again, and waits for one."""
+    BOUND_STATE = "bound-state"
+    """A state that is too large for a rollover is made smaller, and options can't pile up in it."""
     CARRY_WORK = "carry-work"
     """A rollover may leave work in flight, and large input in the history."""
     CHECK_RESENDS = "check-resends"
@@ -42,12 +44,18 @@ class Patch(Enum):
     """A session's run that the store may not know starts its guard before it gives a receipt."""
     INDEX_EARLY = "index-early"
     """Search attributes that came with the start are kept current before the first turn ends."""
+    INDEX_LABELS = "index-labels"
+    """A run or a turn that was started without the search attribute of its labels sets that."""
+    INDEX_WAITS = "index-waits"
+    """The search attributes are updated when the kinds of wait change and the state does not."""
     LATE_REQUESTS = "late-requests"
     """A call waits for an approval that its own activity has asked for."""
     PAUSE_STOPS_CLOCK = "pause-stops-clock"
     """The time for which a sub-agent is paused doesn't count against `max_seconds`."""
     RECHECK_AFTER_RESET = "recheck-after-reset"
     """Work that was planned before a reset goes back to the tool's activity before it starts."""
+    RECOUNT = "recount"
+    """After a reset, the run takes its spending from the record."""
     TOOL_NOTICES = "tool-notices"
     """The notices of a tool's activity reach the status and the stream."""
     UNIQUE_PREFIX = "unique-prefix"
@@ -58,6 +66,10 @@ class Patch(Enum):
     def applies(self) -> bool:
         """Whether to take the new path. Outside a replay, this records the patch's marker."""
         return workflow.patched(self.value)
+
+    def applies_from_now(self) -> bool:
+        """The same, but an execution that has taken the old path may still take the new one."""
+        return self.would_apply() and self.applies()
 
     def would_apply(self) -> bool:
         """The same without the marker, for handlers, which must issue no command."""
