@@ -60,7 +60,7 @@ async def is_under_way(
     entries = [known[name] for name in catalog.reachable(known, agent) if name in known]
     if not entries or set(tools).difference(*(entry.tools for entry in entries)):
         return False
-    if attempt.number > 1 or attempt.transcript.has_run(attempt.writer.run):
+    if attempt.number > 1:
         return True
     info = activity.info()
     handle = activity.client().get_workflow_handle(info.workflow_id or "")
