@@ -78,12 +78,20 @@ def fit(calls: Sequence[Pending], room: int = ARGUMENT_BYTES) -> list[Pending]:
     """The calls, with their arguments for as long as there is room."""
     fitted = []
     for call in calls:
-        if (size := len(to_json(call.arguments))) <= room:
+        if (size := shown_bytes(call)) <= room:
             room -= size
             fitted.append(call)
         else:
-            fitted.append(call.model_copy(update={"arguments": {}, "truncated": True}))
+            fitted.append(brief := call.model_copy(update={"arguments": {}, "truncated": True}))
+            if isinstance(brief, PendingApproval):
+                brief.consent_link = None
     return fitted
+
+
+def shown_bytes(call: PendingApproval | PendingCall) -> int:
+    """The size of what `fit` can leave out: the arguments, and a link to consent."""
+    link = call.consent_link if isinstance(call, PendingApproval) else None
+    return len(to_json(call.arguments)) + len((link or "").encode())
 
 
 class SubAgentStatus(Wire):

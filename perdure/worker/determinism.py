@@ -22,6 +22,7 @@ from temporalio.worker import Worker, WorkflowInstance, WorkflowInstanceDetails,
 
 from perdure.protocol import names
 from perdure.temporal.internals import evict, with_single_batch
+from perdure.workflows.bursts import bundle_signals
 
 
 @dataclass
@@ -35,11 +36,11 @@ class EvictingRunner(WorkflowRunner):
         self.runner.prepare_workflow(defn)
 
     def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
-        if det.defn.name == names.RUN_WORKFLOW:
+        if is_run := det.defn.name == names.RUN_WORKFLOW:
             # Otherwise a task's signals run before its cancel is known, and a rollover loses it.
             det = with_single_batch(det)
         instance = self.runner.create_instance(det)
-        instance.activate = _Activator(instance.activate, self._evict)  # type: ignore[method-assign]
+        instance.activate = _Activator(instance.activate, self._evict, is_run)  # type: ignore[method-assign]
         return instance
 
     def _evict(self, run_id: str) -> None:
@@ -53,6 +54,7 @@ class _Activator:
 
     activate: Callable[[WorkflowActivation], WorkflowActivationCompletion]
     evict: Callable[[str], None]
+    takes_bundles: bool
     may_be_ahead: bool = False
     """Events that a task has handled look the same. Dropping such a copy costs only a replay."""
 
@@ -61,6 +63,8 @@ class _Activator:
             self.may_be_ahead = act.is_replaying
         elif self.may_be_ahead:
             self.evict(act.run_id)
+        if self.takes_bundles:
+            bundle_signals(act)
         _put_replies_after_signals(act)
         return self.activate(act)
 

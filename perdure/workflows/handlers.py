@@ -3,10 +3,9 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import timedelta
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 from temporalio import workflow
 from temporalio.common import RawValue
 
@@ -14,8 +13,10 @@ from perdure.protocol import names
 from perdure.protocol.activity_io import Orders, Report
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import merge_labels
+from perdure.protocol.options import merge_options
 from perdure.protocol.payloads import unpack
 from perdure.protocol.requests import (
+    MAX_CONTROL_BYTES,
     Answer,
     Decision,
     Injection,
@@ -33,6 +34,7 @@ from perdure.workflows.delegation import take_report
 from perdure.workflows.execute import heartbeat_timeout
 from perdure.workflows.loop import Loop
 from perdure.workflows.open_calls import awaiting, check_reply, decide, may_be_early
+from perdure.workflows.state import URGENT
 from perdure.workflows.versions import Patch, admit, read
 from perdure.workflows.waiting import until
 
@@ -54,6 +56,8 @@ class Handlers:
         self._has_left_unread = False
         self._signals = 0
         self._injections = 0
+        self._told_askers_in: tuple[int, int] | None = None
+        self._info = workflow.info()
         self._answer_locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @property
@@ -82,7 +86,7 @@ class Handlers:
                 admit(Pause, arguments, place)
                 state.park(workflow.now())
             case "resume":
-                state.resume(workflow.now(), admit(Resume, arguments, place))
+                state.resume(workflow.now(), self._within_bounds(admit(Resume, arguments, place)))
             case "keep_text":
                 admit(KeepText, arguments, place)
                 state.keeps_text = True
@@ -141,6 +145,14 @@ class Handlers:
         await self._loop.children.secure_input()
         return receipt
 
+    def _within_bounds(self, resume: Resume) -> Resume:
+        """Refuse a resume whose options, with those of earlier ones, are too large to carry."""
+        size = len(to_json(merge_options(self._state.options, resume.options)))
+        if size > MAX_CONTROL_BYTES and Patch.BOUND_STATE.applies_from_now():
+            problem = f"with those of earlier resumes, the options take {size:,} bytes"
+            raise PerdureError("too_large", f"{problem}; the limit is {MAX_CONTROL_BYTES:,}")
+        return resume
+
     def _inject(self, arguments: Sequence[RawValue], place: str) -> None:
         self._injections += 1
         if self._should_defer(arguments):
@@ -155,7 +167,12 @@ class Handlers:
         # The state has no room for the ids of a whole burst.
         has_room = len(self._state.inbox.unchecked) < MAX_UNCHECKED
         id = id if has_room and self._loop.will_check(id) else None
-        self._state.accept_unread(mode, workflow.info().run_id, place, id)
+        # Nothing changes who asks between the `inject` signals that follow each other in one task.
+        series = self._info.get_current_history_length(), self._messages - self._injections
+        has_told = self._told_askers_in == series
+        self._state.accept_unread(mode, self._info.run_id, place, id, has_told_askers=has_told)
+        if mode in URGENT and not id:
+            self._told_askers_in = series
 
     def _should_defer(self, arguments: Sequence[RawValue]) -> bool:
         """Whether to leave input in the history for an activity, as it is large or in a burst.
@@ -165,8 +182,8 @@ class Handlers:
         if len(arguments) != 1:
             return False
         is_burst = self._messages > TIMINGS.rollover_messages
-        is_large = not self._state.inbox.has_room(arguments[0].payload.ByteSize())
-        return (is_burst or is_large) and Patch.CARRY_WORK.applies()
+        is_too_much = is_burst or not self._state.inbox.has_room(arguments[0].payload.ByteSize())
+        return is_too_much and Patch.CARRY_WORK.applies()
 
     async def _decide(self, decision: Decision) -> None:
         await self._await_call(decision)
@@ -214,9 +231,12 @@ class Handlers:
 
 def _envelope_of(argument: RawValue) -> tuple[Mode, str | None]:
     """The mode and the id of an injection that hasn't been validated."""
-    with suppress(ValueError):
-        if isinstance(sent := from_json(argument.payload.data), dict):
-            mode, id = sent.get("mode"), sent.get("id")
-            is_id = isinstance(id, str) and id.isprintable() and len(id) <= 1000
-            return mode if mode in ("queue", "interrupt", "add") else "steer", id if is_id else None
-    return "steer", None
+    try:
+        sent = from_json(argument.payload.data, cache_strings=False)
+    except ValueError:
+        sent = None
+    if not isinstance(sent, dict):
+        return "steer", None
+    mode, id = sent.get("mode"), sent.get("id")
+    is_id = isinstance(id, str) and id.isprintable() and len(id) <= 1000
+    return mode if mode in ("queue", "interrupt", "add") else "steer", id if is_id else None

@@ -82,7 +82,8 @@ class Inbox(Wire):
         if not (isinstance(last, Unread) and last.execution == execution and not last.is_sealed):
             lane.append(last := Unread(execution=execution, messages=[]))
         last.messages.append((place, number))
-        self.interrupts += mode == "interrupt"
+        if mode == "interrupt":
+            self.interrupts += 1
 
     def take(self, *, queued: bool) -> None:
         lanes = [self.steer, self.queue] if queued else [self.steer]
@@ -130,10 +131,10 @@ def has_unread(lane: Lane) -> bool:
     return Unread in map(type, lane)
 
 
-def overflow(lane: Lane) -> Lane:
+def overflow(lane: Lane, room: int = INLINE_BYTES) -> Lane:
     """The front of a lane that is large or has unread input, as much as fits in one payload."""
     sizes = [len(item.to_json()) for item in lane]
-    if sum(sizes) <= INLINE_BYTES and not has_unread(lane):
+    if sum(sizes) <= room and not has_unread(lane):
         return []
     # Stashing only the reference that the previous batch left would make no progress.
     count = 2 if isinstance(lane[0], Injection) and isinstance(lane[0].input, Stored) else 1

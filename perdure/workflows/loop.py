@@ -12,6 +12,7 @@ from perdure.protocol import names
 from perdure.protocol.activity_io import Outcome, Stash, Stashed, Unread
 from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.inputs import InputIds, Stored
+from perdure.protocol.payloads import INLINE_BYTES
 from perdure.protocol.requests import Decision
 from perdure.protocol.usage import Spent
 from perdure.timings import TIMINGS
@@ -30,6 +31,8 @@ from perdure.workflows.waiting import check_cancelled, history_is_long, stop, un
 
 STASH_DELAY = timedelta(seconds=1)
 """During a flood of input the worker has to be quick, so stashing waits for its end."""
+CROWDED_LANE_BYTES = 4000
+"""How much input stays in each lane of a state that is too large for a rollover."""
 
 
 class Loop:
@@ -44,6 +47,8 @@ class Loop:
         self._decisions: dict[int, Decision] = {}
         """The decisions on the calls that were abandoned, by index."""
         self._checks_resends = False
+        self._too_large_at = 0
+        """The length of the history when the state was last too large for a rollover."""
         # An execution's first signals and updates are handled before the loop starts.
         self.is_calling_model = bool(state.open_turn and not state.open_turn.closes)
 
@@ -54,14 +59,12 @@ class Loop:
         # No await stands between the last look at the inbox and the return, so no signal is lost.
         while self._is_busy() or self._has_leftovers() or result is None or not self._may_close():
             self._check_alive()
-            if history_is_long() and not self._has_answers():
+            if self._is_long() and not self._has_answers():
                 await self._roll_over()
             elif state.calls:
                 await self._call_tools()
             elif not state.has_work and state.background:
-                await self._wait(
-                    lambda: state.has_work or not state.background or history_is_long()
-                )
+                await self._wait(lambda: state.has_work or not state.background or self._is_long())
             elif not state.has_work and overflow(state.inbox.added):
                 await self._stash(state.inbox.added)
             elif not state.has_work and (self._has_leftovers() or result is None):
@@ -70,11 +73,11 @@ class Loop:
             elif not state.has_work:
                 await self._prepare_to_close()
             elif state.parked:
-                await self._wait(lambda: not state.parked or history_is_long())
+                await self._wait(lambda: not state.parked or self._is_long())
             elif state.retry:
                 await self._wait_to_retry(state.retry)
             elif awaits_budget(state):
-                await self._wait(lambda: not awaits_budget(state) or history_is_long())
+                await self._wait(lambda: not awaits_budget(state) or self._is_long())
             else:
                 result = await self._call_model()
         return result
@@ -148,6 +151,27 @@ class Loop:
                     return await self.children.start_guard()
             await workflow.wait_condition(lambda: any(state.inbox.waiting_lanes))
 
+    async def roll_over_when(self, is_due: Callable[[], bool]) -> None:
+        """Roll over as soon as it `is_due`, whatever the run is waiting for."""
+        runner = self.runner
+
+        def is_ready() -> bool:
+            return (
+                not runner.has_rolled_over and self._is_settled() and is_due() and self._may_fit()
+            )
+
+        while not runner.has_rolled_over:
+            await until(is_ready, None, "")
+            if not is_ready():  # Another task has run since the condition held.
+                continue
+            if not Patch.CARRY_WORK.applies():
+                return
+            if carried := rollover.to_carry(self.state):
+                self.state.carried = runner.has_rolled_over = True
+                rollover.force(carried)
+            else:
+                await self._put_off_rollover()
+
     async def _take_up_carried_work(self) -> dict[str, Any] | None:
         """Repeat the activity that was in flight at a rollover. It finds the first one's result."""
         state = self.state
@@ -208,15 +232,13 @@ class Loop:
         state = self.state
         async with CallRunner(state.calls, state, self.runner, self.children) as calls:
             await self._wait(
-                lambda: bool(
-                    not state.calls or calls.error or (calls.is_idle and history_is_long())
-                )
+                lambda: bool(not state.calls or calls.error or (calls.is_idle and self._is_long()))
             )
         self._background.start()
 
     async def _wait_to_retry(self, retry: RetryWait) -> None:
         state = self.state
-        await self._wait(lambda: not state.retry or history_is_long(), retry.until, retry.reason)
+        await self._wait(lambda: not state.retry or self._is_long(), retry.until, retry.reason)
         if workflow.now() >= retry.until:
             state.retry = None
 
@@ -276,10 +298,10 @@ class Loop:
         await self.runner.run(names.PUBLISH_EVENTS, news, Outcome, summary_of(news.events[-1]))
         state.mark_published(len(news.events))
 
-    async def _stash(self, lane: Lane) -> None:
+    async def _stash(self, lane: Lane, room: int = INLINE_BYTES) -> None:
         """Move input to the store until the lane fits in an activity's argument."""
         state = self.state
-        while batch := overflow(lane):
+        while batch := overflow(lane, room):
             for item in batch:
                 if isinstance(item, Unread):
                     item.is_sealed = True
@@ -318,6 +340,25 @@ class Loop:
             await self._stash(lane)
         elif not self._may_close():
             await self._prepare_to_close()
-        else:
+        elif (carried := rollover.to_carry(self.state)) or not Patch.BOUND_STATE.would_apply():
             self.runner.has_rolled_over = True
-            rollover.continue_as_new(self.state)
+            rollover.continue_as_new(carried or self.state)
+        else:
+            await self._put_off_rollover()
+
+    async def _put_off_rollover(self) -> None:
+        """Empty the inbox, and go on until the next workflow task.
+
+        What else makes a state too large is on its way out: events, and replies to sub-agents.
+        """
+        self._too_large_at = workflow.info().get_current_history_length()
+        for lane in self.state.inbox.lanes if Patch.BOUND_STATE.would_apply() else ():
+            with suppress(PerdureError):  # The input stays, and the next try stashes it.
+                await self._stash(lane, CROWDED_LANE_BYTES)
+
+    def _may_fit(self) -> bool:
+        return workflow.info().get_current_history_length() > self._too_large_at
+
+    def _is_long(self) -> bool:
+        """Whether the loop is to roll over, which it tries once in a workflow task."""
+        return history_is_long() and (self._may_fit() or not Patch.BOUND_STATE.would_apply())

@@ -18,7 +18,7 @@ from perdure.protocol.requests import RunRequest
 from perdure.protocol.response import without_content
 from perdure.protocol.values import preview
 from perdure.temporal.internals import answer_metadata_query
-from perdure.workflows import rollover
+from perdure.workflows.bursts import signals_in
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.handlers import Handlers
 from perdure.workflows.loop import Loop
@@ -71,7 +71,7 @@ class AgentRun:
             asyncio.create_task(self._loop.check_resends()),
             asyncio.create_task(self._loop.guard_input()),
             asyncio.create_task(self._loop.children.guard_early()),
-            asyncio.create_task(rollover.force_when(self._is_full, self._state, self._runner)),
+            asyncio.create_task(self._loop.roll_over_when(self._is_full)),
         ]
         if self._failure is None:
             try:
@@ -107,12 +107,13 @@ class AgentRun:
     # One dynamic handler gets its arguments undecoded, and hears of misspelt names too.
     @workflow.signal(dynamic=True)
     async def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
-        try:
-            with _outliving_a_cancel():
-                await self._handlers.signal(name, arguments)
-        except Exception as error:
-            reason = failure_of(error).message
-            self._state.notice(f"ignored the signal {preview(name, 50)!r}: {reason}")
+        for each, its_arguments in signals_in(name, arguments):
+            try:
+                with _outliving_a_cancel():
+                    await self._handlers.signal(each, its_arguments)
+            except Exception as error:
+                reason = failure_of(error).message
+                self._state.notice(f"ignored the signal {preview(each, 50)!r}: {reason}")
 
     @workflow.update(dynamic=True)
     async def update(self, name: str, arguments: Sequence[RawValue]) -> RawValue:

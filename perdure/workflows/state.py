@@ -259,19 +259,26 @@ class RunState(Wire):
             return
         self.inbox.add(injection := injection.model_copy(update={"id": input_id}))
         if mode in URGENT and not (self._is_recent(input_id) or self._is_from_a_tool(input_id)):
-            self._answer_questions(injection, self._askers())
+            self._answer_questions(injection, self.askers())
 
     def accept_unread(
-        self, mode: Mode, execution: str, place: int | str, id_to_check: str | None = None
+        self,
+        mode: Mode,
+        execution: str,
+        place: int | str,
+        id_to_check: str | None = None,
+        *,
+        has_told_askers: bool = False,
     ) -> None:
+        """Note where a message is. Sub-agents that ask are told of one such message, not of all."""
         self.received += 1
         if id_to_check and mode in URGENT:
             self._await_check(id_to_check, mode)
             self.inbox.add_unread("steer", execution, place, self.received)
             return
         self.inbox.add_unread(mode, execution, place, self.received)
-        if mode in URGENT:
-            self._answer_questions(_large_reply(), self._askers())
+        if mode in URGENT and not has_told_askers:
+            self._answer_questions(_large_reply(), self.askers())
 
     @property
     def needs_check(self) -> bool:
@@ -296,7 +303,7 @@ class RunState(Wire):
         # A message that still waits can be sent again as an interrupt, to hurry it.
         is_hurried = mode == "interrupt" and input_id in by_id(self.inbox.steer)
         if not self._is_recent(input_id) or (is_hurried and not self.inbox.interrupts):
-            message = Unchecked(id=input_id, interrupts=mode == "interrupt", askers=self._askers())
+            message = Unchecked(id=input_id, interrupts=mode == "interrupt", askers=self.askers())
             self.inbox.unchecked.append(message)
 
     def _is_recent(self, input_id: str) -> bool:
@@ -309,12 +316,12 @@ class RunState(Wire):
         heads = {call.origin.head if call.origin else self.head for call in self.open_calls}
         return input_id.partition("-")[0] in heads
 
-    def _askers(self) -> list[str]:
+    def askers(self) -> list[str]:
         """The sub-agents that wait for the answer to a question."""
         return [
-            call.sub_agent.id
-            for call in self.open_calls
-            if call.sub_agent and any(pending.is_question for pending in call.pending_calls)
+            agent.id
+            for agent in self.sub_agents
+            if agent.report and any(call.is_question for call in agent.report.status.pending_calls)
         ]
 
     def _answer_questions(self, reply: Injection, askers: Collection[str]) -> None:

@@ -1,6 +1,8 @@
 """A run's state as callers and operators see it."""
 
-from perdure.protocol.status import RunStatus, SubAgentStatus, fit
+from itertools import accumulate
+
+from perdure.protocol.status import Pending, RunStatus, SubAgentStatus, fit
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.values import shorten
 from perdure.workflows.limits import awaits_budget
@@ -9,6 +11,7 @@ from perdure.workflows.stages import Phase, time_text
 from perdure.workflows.state import RunState
 
 MAX_PENDING = 500
+MAX_LIST_BYTES = 700_000
 
 
 def phase_of(state: RunState, obstacle: str | None) -> Phase:
@@ -44,8 +47,8 @@ def status_of(state: RunState, phase: Phase) -> RunStatus:
         step=state.step,
         **state.total_spent.totals(),
         waiting_for=phase.reason,
-        pending_approvals=fit(pending_approvals(state.open_calls)[:MAX_PENDING]),
-        pending_calls=fit(pending_calls(state.open_calls)[:MAX_PENDING]),
+        pending_approvals=_listed(pending_approvals(state.open_calls)),
+        pending_calls=_listed(pending_calls(state.open_calls)),
         queued=state.inbox.waiting,
         sub_agents=[
             SubAgentStatus(id=r.id, agent=r.status.agent, state=r.status.state, step=r.status.step)
@@ -54,6 +57,13 @@ def status_of(state: RunState, phase: Phase) -> RunStatus:
         notices=state.notices,
         error=phase.error and phase.error.brief(),
     )
+
+
+def _listed(waiting: list[Pending]) -> list[Pending]:
+    """The first of the waiting calls, as many as a status has room for."""
+    fitted = fit(waiting[:MAX_PENDING])
+    sizes = accumulate(len(call.to_json()) for call in fitted)
+    return fitted[: sum(size <= MAX_LIST_BYTES for size in sizes)]
 
 
 def summary_of(event: RunEvent) -> str:

@@ -198,7 +198,18 @@ async def early_receipt(rig):
     hold.set()
 
 
+async def large_resumes(rig):
+    run = await start(rig, [calling("refund"), "Done."], refund)
+    await waiting(run)
+    for name in ("first", "second"):
+        await run.resume(options={"provider_options": {"other": {name: "x" * 150_000}}})
+    [notice] = (await status_when(run, lambda status: status.notices)).notices
+    assert "with those of earlier resumes" in notice
+    await run.cancel()
+
+
 SCENARIOS = (
+    large_resumes,
     *(tools, retry, failure, steering, approval, answers, pause, rollover, cancel),
     *(sub_agent, wait, compaction, notifications, reader, queue),
     *(resend, second_request, later_sub_agent, early_receipt),
