@@ -13,7 +13,7 @@ from temporalio.common import RawValue
 from perdure.protocol.errors import Failure
 from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import pack
-from perdure.protocol.previews import Said
+from perdure.protocol.previews import Lead, Said
 from perdure.protocol.requests import Decision, Injection, RunRequest
 from perdure.protocol.status import PendingApproval, PendingCall, RunStatus
 from perdure.protocol.tool_errors import describe_reported
@@ -153,6 +153,15 @@ class Assignment(Wire):
     orders: Orders
 
 
+class LimitReached(Wire):
+    """A limit that keeps a run paused, such as `max_steps of 5`, and limits that would not."""
+
+    reached: str
+    higher: Limits
+    run_id: str | None = None
+    """The sub-agent that has the limit, unless the run has it itself."""
+
+
 class Report(Wire):
     """A sub-agent's news for the run that called it."""
 
@@ -169,6 +178,8 @@ class Report(Wire):
     """Whether its own sub-agents may still spend what it was given."""
     has_pause: Flag = False
     """Whether it or an agent below it is paused, which its status can hide."""
+    limits_reached: Annotated[list[LimitReached], SPARSE] = Field(default_factory=list)
+    """The limits at which it or an agent below it is paused, for the Temporal UI."""
 
 
 class ActivityInput(Wire):
@@ -273,6 +284,8 @@ class ToolOutcome(Wire):
     """The result id of a background call to stop."""
     asks: "PlannedCall | None" = None
     """The call has not run, and needs this approval first."""
+    lead: Lead | None = None
+    """What led to the call, if it `asks`."""
     notices: Annotated[list[str], SPARSE] = Field(default_factory=list)
 
 
@@ -362,6 +375,8 @@ class Outcome(Wire):
     """A preview of the input that began the run. The first turn brings it."""
     said: Annotated[list[Said], SPARSE] = Field(default_factory=list)
     """What was last said before the model's message. A turn with input brings it."""
+    lead: Lead | None = None
+    """What led to the calls, if any of them waits for a decision or an answer."""
     result: dict[str, Any] | None = None
     """The run's result, if it ends here."""
     late_step: Count = 0

@@ -12,8 +12,9 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from perdure.protocol import names
 from perdure.protocol.activity_io import AGENT_UNAVAILABLE, HEARTBEAT_SECONDS, OBSTACLES
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.markdown import label
 from perdure.protocol.payloads import pack, unpack
-from perdure.protocol.values import Wire, code_span
+from perdure.protocol.values import Wire
 from perdure.workflows.versions import Patch
 from perdure.workflows.waiting import until
 
@@ -101,7 +102,7 @@ class ActivityRunner:
                 name,
                 payload,
                 result_type=RawValue,
-                summary=code_span(summary, 120),
+                summary=label(summary),
                 start_to_close_timeout=NO_DEADLINE,
                 heartbeat_timeout=heartbeat_timeout(),
                 retry_policy=RetryPolicy(

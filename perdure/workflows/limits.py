@@ -5,15 +5,20 @@ its own sub-agents. So the shares never add up to more than the limit, and nothi
 while a sub-agent lacks it.
 """
 
+import json
 import math
 from datetime import datetime
 from typing import Literal
 
-from perdure.protocol.activity_io import Orders
+from perdure.protocol.activity_io import LimitReached, Orders
 from perdure.protocol.errors import Failure
-from perdure.protocol.usage import DEFAULT_MAX_STEPS, SLACK, Budget, Spent
+from perdure.protocol.requests import Resume
+from perdure.protocol.usage import DEFAULT_MAX_STEPS, SLACK, Budget, Limits, Spent
+from perdure.protocol.values import preview
 from perdure.workflows.open_calls import OpenCall, SubAgent
 from perdure.workflows.state import RunState
+
+MAX_REACHED = 10
 
 Outlook = Literal["available", "claimed", "ask", "spent"]
 """Whether there is budget: now, once sub-agents return theirs, from the calling run, or never."""
@@ -39,6 +44,75 @@ def enforce_budget(state: RunState, now: datetime) -> None:
 
 def _reached(state: RunState, now: datetime, limit: str, parks: bool) -> None:
     state.stop(now, Failure(kind="limit_exceeded", message=f"reached {limit}"), parks=parks)
+
+
+def limits_reached(state: RunState) -> list[LimitReached]:
+    """The limits at which the run and the agents below it are paused, the run's own first."""
+    own = _own_reached(state, state.limits)
+    return [*filter(None, [own]), *_reached_below(state)][:MAX_REACHED]
+
+
+def has_spent_its_share(state: RunState) -> bool:
+    """Whether a sub-agent is paused because a run above it has reached a limit."""
+    orders = state.orders
+    if not (orders and _is_stopped(state)) or orders.may_ask:
+        return False
+    return state.total_spent.exhausts(orders.budget) is not None
+
+
+def why_resume_fails(state: RunState, changes: Resume) -> str | None:
+    """Why a resume that is about to be applied won't get the run going, if it won't."""
+    if own := _own_reached(state, state.limits.under(changes.limits)):
+        data = json.dumps({"limits": own.higher.to_dict()})
+        return f"the run is still at its {own.reached}; resume it with {data}"
+    if has_spent_its_share(state):
+        return "the run has used up its caller's limit; resume the calling run with a higher one"
+    if below := _reached_below(state):
+        whose = f"the sub-agent {preview(below[0].run_id or '')!r}"
+        return f"{whose} is at its own {below[0].reached}; resume that run with a higher limit"
+    is_waiting = any(call.stage.phase.name in ("waiting", "sleeping") for call in state.calls)
+    if is_waiting and not (state.parked or state.sub_agents or changes.to_dict()):
+        return "the run is not paused, but waits for a call"
+    return None
+
+
+def _is_stopped(state: RunState) -> bool:
+    """Whether a limit may be what pauses the run, or an agent with which it shares its budget."""
+    failure = state.parked.failure if state.parked else None
+    is_own = failure is not None and failure.kind == "limit_exceeded"
+    return is_own or any(agent.is_paused for agent in state.sub_agents)
+
+
+def _own_reached(state: RunState, limits: Limits) -> LimitReached | None:
+    """All of these limits that a stopped run has reached. Twice what it has used is proposed."""
+    if not _is_stopped(state):
+        return None
+    spent = state.total_spent
+    amounts = {
+        name: (limit, spent.against(name))
+        for name, limit in limits.to_dict().items()
+        if name != "max_seconds"
+    }
+    amounts.setdefault("max_steps", (DEFAULT_MAX_STEPS, state.step))
+    if limits.max_seconds and state.parked:
+        seconds = (state.parked.since - state.started).total_seconds()
+        amounts["max_seconds"] = (limits.max_seconds, seconds)
+    reached, higher = [], {}
+    for name, (limit, used) in amounts.items():
+        if used >= limit - SLACK:
+            reached.append(f"{name} of {limit:.10g}")
+            higher[name] = float(f"{2 * used:.2g}") if name == "max_cost" else math.ceil(2 * used)
+    if not reached:
+        return None
+    return LimitReached(reached=" and ".join(reached), higher=Limits.model_validate(higher))
+
+
+def _reached_below(state: RunState) -> list[LimitReached]:
+    return [
+        limit.model_copy(update={"run_id": limit.run_id or agent.id})
+        for agent in state.sub_agents
+        for limit in (agent.report.limits_reached if agent.report else ())
+    ]
 
 
 def outlook(state: RunState) -> Outlook:

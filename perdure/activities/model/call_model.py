@@ -28,7 +28,7 @@ from perdure.protocol.activity_io import ModelTurn, Outcome
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import new_id
 from perdure.protocol.moves import CallTools, Finish, move_of, outcome_of
-from perdure.protocol.previews import last_said, question_in
+from perdure.protocol.previews import last_said, lead_to, question_in
 from perdure.protocol.response import partial_text_of, running_total, to_result
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.usage import Limits, Spent
@@ -92,6 +92,8 @@ async def _call_model(
     await _describe_run(outcome, runtime, attempt, agent.agent.name, turn)
     if isinstance(ending, Answered):
         outcome.finish_reason, outcome.text = ending.finish_reason, preview(ending.message.text)
+        if outcome.waiting_ids and outcome.head:
+            outcome.lead = lead_to(outcome.head, ending.message, attempt.transcript.window)
         if turn.want_result and isinstance(move, Finish):
             messages = await attempt.run_messages() + [new.message for new in additions.entries]
             response = response_of(turn.run, messages, total, ending.finish_reason, outcome.head)

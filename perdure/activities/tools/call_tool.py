@@ -25,6 +25,7 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.messages import Message
 from perdure.protocol.payloads import pack
+from perdure.protocol.previews import lead_to
 from perdure.protocol.requests import Obstacle
 from perdure.protocol.status import ARGUMENT_BYTES, LATE_REQUEST, PendingCall, fit
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
@@ -120,7 +121,8 @@ async def _ask(
     updates = [AgentResponseUpdate(event=event, contents=[late.request])] if is_new else []
     await attempt.commit(updates=updates, notes=CallNotes(late=late))
     [approval] = fit([approval], _room(step, asking))
-    return ToolOutcome(is_error=True, asks=late.plan.model_copy(update={"approval": approval}))
+    plan = late.plan.model_copy(update={"approval": approval})
+    return ToolOutcome(is_error=True, asks=plan, lead=lead_to(step.head or "", asking))
 
 
 async def _delegate(attempt: Attempt, step: ToolInput, work: Delegation) -> ToolOutcome:
