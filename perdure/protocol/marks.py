@@ -86,6 +86,7 @@ class Wait(TypedDict, total=False):
     is_question: bool
     is_for_caller: bool
     retry_safe: bool
+    example: str | None
 
 
 class Background(TypedDict):

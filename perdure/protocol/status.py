@@ -53,6 +53,8 @@ class PendingCall(Wire):
     """Whether the run's caller has declared this function among the run's `tools`."""
     retry_safe: Annotated[bool, SPARSE] = False
     """Whether whoever answers the call may run it again."""
+    example: str | None = None
+    """A result of the right type, as JSON text, unless any text will do."""
     wrong_answers: Annotated[int, SPARSE] = 0
     problem: str | None = None
     run_id: str | None = None
@@ -85,13 +87,15 @@ def fit(calls: Sequence[Pending], room: int = ARGUMENT_BYTES) -> list[Pending]:
             fitted.append(brief := call.model_copy(update={"arguments": {}, "truncated": True}))
             if isinstance(brief, PendingApproval):
                 brief.consent_link = None
+            else:
+                brief.example = None
     return fitted
 
 
 def shown_bytes(call: PendingApproval | PendingCall) -> int:
-    """The size of what `fit` can leave out: the arguments, and a link to consent."""
-    link = call.consent_link if isinstance(call, PendingApproval) else None
-    return len(to_json(call.arguments)) + len((link or "").encode())
+    """The size of what `fit` can leave out: the arguments, and a link to consent or an example."""
+    extra = call.consent_link if isinstance(call, PendingApproval) else call.example
+    return len(to_json(call.arguments)) + len((extra or "").encode())
 
 
 class SubAgentStatus(Wire):

@@ -24,6 +24,7 @@ from perdure.agents.context import ToolContext
 from perdure.agents.delegates import Delegate
 from perdure.agents.external import CallerTool, Question, cancel_background
 from perdure.agents.middleware import through_tool
+from perdure.agents.samples import example_of
 from perdure.agents.tool import DEFAULT_TIMEOUT, Tool, full_name
 from perdure.calling import Unwind, culprit_of, named_failure
 from perdure.log import log
@@ -272,6 +273,7 @@ class Invocation:
                 "is_question": isinstance(tool, Question),
                 "is_for_caller": isinstance(tool, CallerTool),
                 "retry_safe": tool.retry_safe and not isinstance(tool, CallerTool),
+                "example": example_of(tool.answer_type.adapter) if tool.answer_type else None,
             },
         )
         return results.failed(call, results.NO_ANSWER)
