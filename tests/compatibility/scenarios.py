@@ -208,8 +208,19 @@ async def large_resumes(rig):
     await run.cancel()
 
 
+async def removed_agent(rig):
+    rig.provider.script = [calling("refund")]
+    async with rig.worker(agent(refund)):
+        run = await rig.client.agent("agent").start("Go", id=rig.task_queue)
+        await waiting(run)
+    async with rig.worker(agent(name="other")):
+        await approve(run)
+        await status_when(run, lambda status: status.state == "retrying")
+    await rig.serve(["Done."], agent(refund))
+
+
 SCENARIOS = (
-    large_resumes,
+    *(large_resumes, removed_agent),
     *(tools, retry, failure, steering, approval, answers, pause, rollover, cancel),
     *(sub_agent, wait, compaction, notifications, reader, queue),
     *(resend, second_request, later_sub_agent, early_receipt),
