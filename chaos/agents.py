@@ -1,8 +1,11 @@
-"""What the workers serve. It can break a safeguard, and loads under the latest release too."""
+"""What the workers serve, before the deploy and after it.
+
+It can break a safeguard, and loads under the latest release too.
+"""
 
 import os
+import time
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from unittest.mock import AsyncMock, patch
@@ -10,29 +13,28 @@ from unittest.mock import AsyncMock, patch
 import perdure
 from chaos.hooks import Guard, Stamp, no_passwords
 from chaos.plan import PRICE
-from chaos.records import Recorder
+from chaos.records import Recorder, load
 from chaos.work import WAREHOUSE, work
 from perdure import Agent, Content, RunContext, ToolContext, tool
-from perdure.store.conversations import ConversationRow
 from perdure.tools import activity_tool, ask_user, handoff, wait, workflow_tool
 
 WITHOUT = os.environ["CHAOS_WITHOUT"]
 WORKER = os.environ["CHAOS_WORKER"]
+IS_DEPLOYED = WORKER.startswith(("deployed", "restored"))
 ORDER = {"properties": {"order": {"type": "string"}}, "required": ["order"]}
 record = Recorder(Path(os.environ["CHAOS_FOLDER"]))
-record("starts", worker=WORKER, source=perdure.__file__)
 
 
-async def _work(name: str, ctx: ToolContext, **arguments: Any) -> str:
+async def _work(name: str, ctx: ToolContext, *, external: bool = False, **arguments: Any) -> str:
     """Do a tool's work, and note with which arguments and for whom."""
-    rights = {"context": dict(ctx.context), "labels": dict(ctx.labels)}
-    return await work(record, WORKER, name, arguments["order"], arguments=arguments, **rights)
+    seen = {"context": dict(ctx.context), "labels": dict(ctx.labels), "external": external}
+    return await work(record, WORKER, name, arguments["order"], arguments=arguments, **seen)
 
 
 def _tool(name: str, **settings: Any) -> Any:
     async def handle(order: str, ctx: ToolContext) -> str:
         """Handle an order."""
-        return await _work(name, ctx, order=order)
+        return await _work(name, ctx, external=settings.get("external", False), order=order)
 
     return tool(name=name, **settings)(handle)
 
@@ -117,26 +119,61 @@ teller = _agent(
     result_gates=[no_passwords],
 )
 
+# The deploy changes the broker's tools, and removes the agents `appraiser` and `billing`.
+notary, witness = _agent("notary", [refund]), _agent("witness", [refund])
+BROKING = [
+    *(charge, close),
+    _tool("poll", external=not IS_DEPLOYED),
+    _tool("verify", approval=True, external=IS_DEPLOYED),
+    _tool("settle", approval=True, background=IS_DEPLOYED),
+]
+BILLING = [charge, close, notary.as_tool(background=True)]
+if not WORKER.startswith("deployed"):  # The second deploy serves it again.
+    appraiser = _agent("appraiser", [refund])
+if IS_DEPLOYED:
+    broker = _agent("broker", [*BROKING, _tool("track")])
+    triage = _agent("triage", BILLING)
+else:
+    broker = _agent(
+        "broker",
+        [*BROKING, _tool("retire"), _tool("revoke", approval=True), witness, appraiser],
+        optional_tools=[_tool("coupon")],
+    )
+    billing = _agent("billing", BILLING)
+    triage = _agent("triage", [handoff(billing, name="transfer")])
 
-def _save_with_one_token(self: ConversationRow, tx: Any, save: Any = ConversationRow.save) -> None:
-    self.token = 0
-    save(self, tx)
+
+def _break_fencing() -> None:
+    from perdure.store.conversations import ConversationRow  # The release has another name for it.
+
+    def save_with_one_token(row: ConversationRow, tx: Any) -> None:
+        row.token = 0
+        save(row, tx)
+
+    save = ConversationRow.save
+    patch.object(ConversationRow, "save", save_with_one_token).start()
 
 
 # These runs are short, and rollovers should meet faults too. Old and new workers replay the same
 # histories, so they get the same thresholds.
-if find_spec("perdure.timings"):
-    patch.multiple("perdure.timings.TIMINGS", rollover_events=50, forced_rollover_events=60).start()
-    # Temporal tells no child of a reset, so a run's helpers look for themselves, by default hourly.
-    patch("perdure.timings.TIMINGS.parent_poll", 15).start()
-else:  # This is the release's worker.
+if WORKER.startswith("old"):
     patch.multiple(
         "perdure.workflows.waiting", ROLLOVER_EVENTS=50, FORCED_ROLLOVER_EVENTS=60
     ).start()
-patch("perdure.activities.claims.UNSAFE_LEASE_SECONDS", 20).start()
-if WITHOUT == "fencing":
-    patch.object(ConversationRow, "save", _save_with_one_token).start()
-if WITHOUT == "deduplication":
-    patch("perdure.store.attempts.Attempt.delivered", AsyncMock(side_effect=lambda _: {})).start()
+    patch("perdure.activities.claims.UNSAFE_LEASE_SECONDS", 20).start()
+else:
+    patch.multiple("perdure.timings.TIMINGS", rollover_events=50, forced_rollover_events=60).start()
+    patch("perdure.activities.claims.UNSAFE_LEASE_SECONDS", 20).start()
+    # Temporal tells no child of a reset, so a run's helpers look for themselves, by default hourly.
+    patch("perdure.timings.TIMINGS.parent_poll", 15).start()
+    if WITHOUT == "fencing":
+        _break_fencing()
+    if WITHOUT == "deduplication":
+        patch("perdure.store.store.Store.delivered", AsyncMock(side_effect=lambda *_: {})).start()
 if WITHOUT == "inheritance":
     patch.object(Guard, "inherit", False, create=True).start()
+
+record("starts", worker=WORKER, source=perdure.__file__)
+# Imports take uneven times, so the first two workers wait here for each other.
+while WORKER.startswith("first") and len(load(record.folder)["starts"]) < 2:
+    time.sleep(0.005)

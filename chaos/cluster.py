@@ -1,4 +1,4 @@
-"""Temporal, PostgreSQL and three workers as processes, and what can befall them."""
+"""Temporal, PostgreSQL and the workers as processes, and what can befall them."""
 
 import asyncio
 import os
@@ -6,19 +6,23 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from random import Random
 
 from chaos.model import Model
 from chaos.records import Recorder
 from postgres import Postgres
-from servers import RestartableTemporal, SilentProxy
+from servers import Nginx, RestartableTemporal, SilentProxy
 
 ROOT = Path(__file__).parents[1]
 RELEASE = "a27a33b"
+FIRST_WORKERS = ("first-1", "first-2")
 OLD_WORKERS = ("old-1", "old-2", "old-3")
 WORKERS = ("worker-1", "worker-2", "worker-3")
+DEPLOYED_WORKERS = ("deployed-1", "deployed-2", "deployed-3")
+RESTORED_WORKERS = ("restored-1", "restored-2", "restored-3")
+"""agents.py goes by the names of the workers."""
 FAULTS = ("kill", "freeze", "temporal", "postgres", "silence", "kill", "freeze")
 RUNS_PER_ROUND_OF_FAULTS = 500
 FREEZE_SECONDS = 14
@@ -52,12 +56,18 @@ def unpack_release(folder: Path) -> Path:
     return folder
 
 
+async def until(condition: Callable[[], object]) -> None:
+    while not condition():
+        await asyncio.sleep(0.2)
+
+
 class Cluster:
-    """It begins with the latest release's workers, and `upgrade` replaces them with today's."""
+    """The latest release's workers serve first. `upgrade` and then `deploy` replace them."""
 
     def __init__(
         self,
         temporal: RestartableTemporal,
+        nginx: Nginx,
         postgres: Postgres,
         proxy: SilentProxy,
         env: Mapping[str, str],
@@ -70,26 +80,34 @@ class Cluster:
         self._env = {
             **{name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ},
             **env,
-            "TEMPORAL_ADDRESS": temporal.address,
+            "TEMPORAL_ADDRESS": nginx.address,
             "TEMPORAL_CONFIG_FILE": os.devnull,
             "CHAOS_FOLDER": str(record.folder),
         }
         self._workers: dict[str, subprocess.Popen[bytes]] = {}
+        self._serving: tuple[str, ...] = OLD_WORKERS
         self._draining: set[str] = set()
         self._struck: set[str] = set()
         self._log_size_at_kill: dict[str, int] = {}
         self._aiming = asyncio.Lock()
         self.upgraded = asyncio.Event()
 
-    def start(self, release: Path) -> None:
-        for name in OLD_WORKERS:
-            self._spawn(name, release, ROOT)
+    def start_first_workers(self, store: str) -> None:
+        """Start two of today's workers together, so that they race to set up the namespace.
 
-    async def await_store(self) -> None:
-        """The old workers must create it. Today's client would give an empty one today's format."""
-        await self._await_log(OLD_WORKERS, b'"serving"')
+        They serve no runs. Their store is not the trial's, which the old workers must create.
+        """
+        for name in FIRST_WORKERS:
+            self._spawn(name, ROOT, PERDURE_TASK_QUEUE="first", PERDURE_STORE=store)
+
+    async def start(self, release: Path) -> None:
+        """Return once the old workers have created the store. Today's client would upgrade it."""
+        for name in OLD_WORKERS:
+            self._spawn(name, release, ROOT, TEMPORAL_ADDRESS=self._temporal.address)
+        await self._await_log((*FIRST_WORKERS, *OLD_WORKERS), b'"serving"')
         while not await self._postgres.execute("SELECT 1 FROM pg_tables WHERE tablename = 'runs'"):
             await asyncio.sleep(0.1)
+        await self._drain(FIRST_WORKERS)
 
     def stop(self) -> None:
         for name, process in self._workers.items():
@@ -97,13 +115,13 @@ class Cluster:
             process.wait()
             log = self._log(name)
             self._record("workers", worker=name, fenced=log.count(b'"kind": "fenced"'))
-            for line in WORKFLOW_BUGS.findall(log) if name in WORKERS else ():
+            for line in WORKFLOW_BUGS.findall(log) if name not in OLD_WORKERS else ():
                 self._record("errors", run=name, error=line.decode(errors="replace"))
 
     def restart_unopened(self) -> None:
         """A worker exits if it starts while a server is away, and a supervisor would try again."""
-        for name, killed_at in self._log_size_at_kill.items():
-            if self._workers[name].poll() == 1 and b'"run_id"' not in self._log(name)[killed_at:]:
+        for name in self._serving:
+            if self._never_opened(name):
                 self._spawn(name, ROOT)
 
     def exited(self) -> list[str]:
@@ -112,22 +130,21 @@ class Cluster:
         return [
             f"{name} (status {code})"
             for name, code in codes.items()
-            if code or (code == 0 and name not in self._draining)
+            if (code or (code == 0 and name not in self._draining)) and not self._never_opened(name)
         ]
 
     async def upgrade(self) -> None:
-        """The new workers start once the old ones have stopped polling, and while they drain."""
-        await self._aim()
-        self._record("faults", fault="upgrade", target="upgrade")
-        self._draining.update(OLD_WORKERS)
-        for name in OLD_WORKERS:
-            self._workers[name].terminate()
-        await self._await_log(OLD_WORKERS, b"finishing the calls under way")
-        for name in WORKERS:
-            self._spawn(name, ROOT)
-        await self._await_log(WORKERS, b'"serving"')
-        await self._await_log(OLD_WORKERS, b'"stopped"')
+        await self._replace("upgrade", WORKERS)
+        await self._await_ends(OLD_WORKERS)
         self.upgraded.set()
+
+    async def deploy(self, successors: tuple[str, ...]) -> None:
+        """Bring in workers with changed agents. Other faults wait until they serve."""
+        async with self._aiming:
+            await until(lambda: not self._struck)
+            leaving = self._serving
+            await self._replace("deploy", successors)
+        await self._await_ends(leaving)
 
     async def strike(self, fault: str) -> None:
         """Do it in the middle of a model call, and return once it is undone."""
@@ -136,7 +153,7 @@ class Cluster:
             while True:
                 worker = await self._aim()
                 target = worker if fault in ("kill", "freeze") else fault
-                if worker in WORKERS and target not in self._struck:
+                if worker in self._serving and target not in self._struck:
                     break
         self._struck.add(target)
         self._record("faults", fault=fault, target=target)
@@ -159,23 +176,52 @@ class Cluster:
             await (self._temporal if fault == "temporal" else self._postgres).start()
         self._struck.remove(target)
 
+    async def _replace(self, fault: str, successors: tuple[str, ...]) -> None:
+        """Start the new workers once those that serve have stopped polling, while they drain."""
+        await self._aim()
+        self._record("faults", fault=fault, target=fault)
+        leaving, self._serving = self._serving, successors
+        await self._drain(leaving)
+        for name in successors:
+            self._spawn(name, ROOT)
+        await self._await_log(successors, b'"serving"')
+
+    async def _drain(self, names: tuple[str, ...]) -> None:
+        self._draining.update(names)
+        for name in names:
+            self._workers[name].terminate()
+        notice = b"finishing the calls under way"
+        await until(lambda: all(self._has_ended(n) or notice in self._log(n) for n in names))
+
+    def _has_ended(self, name: str) -> bool:
+        return self._workers[name].poll() is not None
+
+    def _never_opened(self, name: str) -> bool:
+        """Whether a killed worker's successor has ended at its start, before it did any work."""
+        killed_at = self._log_size_at_kill.get(name)
+        if killed_at is None or self._workers[name].poll() not in (1, -signal.SIGTERM):
+            return False
+        return b'"run_id"' not in self._log(name)[killed_at:]
+
+    async def _await_ends(self, names: tuple[str, ...]) -> None:
+        await until(lambda: all(map(self._has_ended, names)))
+
     async def _aim(self) -> str:
         """A worker in a model call. The last runs may make no more, and then any worker will do."""
         try:
             return await asyncio.wait_for(self._model.next_caller(), AIM_SECONDS)
         except TimeoutError:
-            return min(WORKERS, key=self._struck.__contains__)
+            return min(self._serving, key=self._struck.__contains__)
 
     async def _await_log(self, names: tuple[str, ...], text: bytes) -> None:
-        while not all(text in self._log(name) for name in names):
-            await asyncio.sleep(0.1)
+        await until(lambda: all(text in self._log(name) for name in names))
 
     def _log(self, name: str) -> bytes:
         return (self._record.folder / f"{name}.log").read_bytes()
 
-    def _spawn(self, name: str, *sources: Path) -> None:
+    def _spawn(self, name: str, *sources: Path, **settings: str) -> None:
         # The provider tells workers apart by their keys.
-        env = {**self._env, "OPENAI_API_KEY": name, "CHAOS_WORKER": name}
+        env = {**self._env, **settings, "OPENAI_API_KEY": name, "CHAOS_WORKER": name}
         env["PYTHONPATH"] = os.pathsep.join(map(str, sources))
         command = [sys.executable, "-m", "perdure", "worker", "chaos.agents", "--json"]
         with (self._record.folder / f"{name}.log").open("ab") as log:

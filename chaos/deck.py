@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from random import Random
 
-from chaos import kinds, tenants
+from chaos import deploys, kinds, tenants
 from chaos.kinds import Story
 
 EARLY_SHARE = 0.15
@@ -37,10 +37,26 @@ KINDS: dict[type[Story], int] = {
     tenants.Billed: 1,
 }
 """How often each kind is in a deck. The stories are dealt from one shuffled deck after another."""
+CAUGHT = (
+    deploys.ToolsChanged,
+    deploys.OptionalToolGone,
+    deploys.HandoffTargetGone,
+    deploys.SubAgentsGone,
+)
+"""These are not in the deck. They begin together, halfway between the upgrade and the end."""
+RUNS_PER_CAUGHT_SET = 150
+MAX_CAUGHT_SETS = 10
+"""They all wait at once for the deploy, and must leave room for other runs."""
 
 
 def plan_stories(seed: int, runs: int) -> list[Story]:
     """Stories with this many runs in all. Turns and forks count, and sub-agents come on top."""
+    sets = min(max(1, runs // RUNS_PER_CAUGHT_SET), MAX_CAUGHT_SETS)
+    caught = [
+        kind(f"run-caught{number}", Random(f"{seed}/caught{number}"))
+        for number, kind in enumerate(CAUGHT * sets)
+    ]
+    runs -= len(caught)
     stories: list[Story] = []
     deck = _deal(Random(seed))
     while runs:
@@ -50,8 +66,10 @@ def plan_stories(seed: int, runs: int) -> list[Story]:
             stories.append(story)
             runs -= len(story.plans)
     # One that waits for the upgrade must not hold up those that come before it.
-    early = [story for story in stories if not story.needs_upgrade][: count_early(stories)]
-    return early + [story for story in stories if story not in early]
+    count = count_early([*stories, *caught])
+    early = [story for story in stories if not story.needs_upgrade][:count]
+    later = [story for story in stories if story not in early]
+    return [*early, *later[: len(later) // 2], *caught, *later[len(later) // 2 :]]
 
 
 def count_early(stories: list[Story]) -> int:

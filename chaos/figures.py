@@ -25,7 +25,8 @@ def figures(records: Records) -> dict[str, Counter[str]]:
         "runs": Counter(line["end"] for line in records["results"]),
         "kinds of run": Counter(line["kind"] for line in records["runs"]),
         "sub-agents": Counter(line["end"] for line in records["sub_agents"]),
-        "runs across the upgrade": Counter(_across_upgrade(records)),
+        "runs across the upgrade": Counter(_across(records, "upgrade", "old")),
+        "runs across the deploy": Counter(_across(records, "deploy", "worker")),
         "events": Counter(
             rollovers=sum(history["rollovers"] for history in histories),
             handoffs=sum(result.startswith("The conversation is now") for result in results),
@@ -57,11 +58,11 @@ def figures(records: Records) -> dict[str, Counter[str]]:
     }
 
 
-def _across_upgrade(records: Records) -> list[str]:
-    """The kind of each run that an old worker began and that ended after the upgrade."""
-    upgrades = [fault["at"] for fault in records["faults"] if fault["fault"] == "upgrade"]
-    begun = {line["run"] for line in records["provider"] if line["worker"].startswith("old")}
-    later = {line["run"] for line in records["results"] if upgrades and line["at"] > upgrades[0]}
+def _across(records: Records, fault: str, workers: str) -> list[str]:
+    """The kind of each run that these workers served, and that ended after they were replaced."""
+    times = [line["at"] for line in records["faults"] if line["fault"] == fault]
+    begun = {line["run"] for line in records["provider"] if line["worker"].startswith(workers)}
+    later = {line["run"] for line in records["results"] if times and line["at"] > times[0]}
     return [line["kind"] for line in records["runs"] if line["run"] in begun & later]
 
 

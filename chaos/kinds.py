@@ -1,4 +1,4 @@
-"""The kinds of run that put durability to the test. tenants.py has the others."""
+"""The kinds of run that put durability to the test. tenants.py and deploys.py have the others."""
 
 import asyncio
 from collections.abc import Sequence
@@ -157,8 +157,8 @@ class ForkedWhileWaiting(Story):
     async def play(self, users: Users) -> None:
         source, fork = self.plans
         await users.start(source)
-        finished = await users.await_tool_result(source)
-        await users.fork(fork, source, step=self.random.choice((1, None)), finished=[finished])
+        finished = list(await users.await_tool_results(source, 1))
+        await users.fork(fork, source, step=self.random.choice((1, None)), finished=finished)
         await users.attend(fork)
         await users.attend(source)
 

@@ -14,6 +14,9 @@ SUB_AGENTS = {
     "runner": {"export": 2, "wipe": 1, "pay": 2, "deputy": 2},
     "auditor": {"export": 1, "pay": 2},
     "volunteer": {"lookup": 1},
+    "notary": {"refund": 1},
+    "witness": {"refund": 1},
+    "appraiser": {"refund": 1},
 }
 """What each sub-agent calls, and how often."""
 TENANTS = ("acme", "globex", "initech")

@@ -1,6 +1,7 @@
 """One seed, from starting the servers to the last record."""
 
 import asyncio
+import gc
 import os
 import time
 from collections import defaultdict
@@ -15,9 +16,19 @@ from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 from temporalio.runtime import Runtime, TelemetryConfig
 
-from chaos.cluster import Cluster, plan_faults, unpack_release
+from chaos.cluster import (
+    DEPLOYED_WORKERS,
+    RESTORED_WORKERS,
+    Cluster,
+    plan_faults,
+    unpack_release,
+    until,
+)
+from chaos.connections import connect_many
 from chaos.deck import count_early, plan_stories
+from chaos.deploys import Caught
 from chaos.kinds import Story
+from chaos.lists import await_attributes, note_lists
 from chaos.model import Model
 from chaos.plan import Plan
 from chaos.records import Recorder, run_of
@@ -28,13 +39,17 @@ from perdure import Client
 from perdure.protocol.names import TASK_QUEUE
 from perdure.testing import ScriptedProvider
 from postgres import Postgres
-from servers import RestartableTemporal, SilentProxy
+from servers import Nginx, RestartableTemporal, SilentProxy
 
 T = TypeVar("T")
 
 MEMORY = "/dev/shm" if os.path.isdir("/dev/shm") else None
 """For Temporal's database, which sets the pace. It has to outlast a process, not the machine."""
+ONE_PARTITION = {"matching.numTaskqueueReadPartitions": "1"}
+"""Tasks are written to only one partition, and polls of the others would have to be forwarded."""
 AT_ONCE = 100
+UNSERVED_SECONDS = 15
+"""How long the runs of a removed agent wait for the second deploy, which brings it back."""
 WIND_DOWN_SECONDS = 90
 """How long the workflows that the runs started may outlive the last run."""
 
@@ -43,6 +58,8 @@ async def trial(seed: int, runs: int, without: str, deadline: float, record: Rec
     # The SDK would warn of every call that it repeats during an outage.
     Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)))
     os.environ.setdefault("GOGC", "800")  # Temporal trades memory for speed.
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)  # So does this process.
     stories = plan_stories(seed, runs)
     for story in stories:
         for plan in story.plans:
@@ -61,34 +78,39 @@ async def trial(seed: int, runs: int, without: str, deadline: float, record: Rec
         enter = stack.enter_async_context
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="perdure-chaos-", dir=MEMORY)))
         release = unpack_release(scratch / "release")
-        temporal = await enter(RestartableTemporal(scratch))
+        server = await enter(RestartableTemporal(scratch, ONE_PARTITION))
+        nginx = await enter(Nginx(server.address, record.folder))
+        temporal = await connect_many(nginx.address)
         # The server never learns that a silenced connection is dead, so each one keeps its slot.
-        postgres = await enter(Postgres("max_connections=300"))
+        # What PostgreSQL has written outlasts its crash without an fsync.
+        postgres = await enter(Postgres("max_connections=400", "fsync=off"))
         port = urlsplit(postgres.url()).port
         proxy = SilentProxy(port)
         url = postgres.url().replace(f":{port}/", f":{proxy.port}/")
         provider = await enter(ScriptedProvider(model, record=False))
         env = {**provider.env, "PERDURE_STORE": url, "CHAOS_WITHOUT": without}
-        cluster = Cluster(temporal, postgres, proxy, env, model, record)
-        direct = await enter(Client(temporal.client, task_queue=TASK_QUEUE, store=url))
-        remote = Client(temporal.client, task_queue=TASK_QUEUE, store=False)
+        cluster = Cluster(server, nginx, postgres, proxy, env, model, record)
+        direct = await enter(Client(temporal, task_queue=TASK_QUEUE, store=url))
+        remote = Client(temporal, task_queue=TASK_QUEUE, store=False)
         users = Users(direct, remote, model, record)
         await enter(proxy)  # It closes first, so that the client can't hang on a dead connection.
-        await enter(warehouse(temporal.client, record))
+        await enter(warehouse(nginx.client, record))
         stack.callback(cluster.stop)
-        cluster.start(release)
 
         async def work() -> None:
-            await cluster.await_store()
+            cluster.start_first_workers(await postgres.new_database())
+            await await_attributes(temporal)
+            await cluster.start(release)
             faults = plan_faults(seed, runs, count_early(stories), len(stories))
             await _storm(stories, faults, users, cluster, model, deadline / 3)
             # By now every frozen worker has had its chance to spoil a finished run.
             plans = list(users.latest.values())
             await _each(plans, users.look_back, lanes=20)
-            await _note_leftovers(temporal.client, record)
-            await _note_sub_agents(temporal.client, users, record)
-            await _each(plans, lambda plan: _note_history(temporal.client, plan, record), 10)
-            await note_traces(temporal.client, postgres, set(users.erased), record)
+            await _note_leftovers(temporal, record)
+            await note_lists(direct, plans, record)
+            await _note_sub_agents(temporal, users, record)
+            await _each(plans, lambda plan: _note_history(temporal, plan, record), 10)
+            await note_traces(temporal, postgres, set(users.erased), record)
 
         if problem := await _supervise(asyncio.create_task(work()), cluster, deadline):
             record("errors", run="all", error=problem)
@@ -124,9 +146,16 @@ async def _storm(
 
     async def upgrade() -> None:
         # In a short trial all runs begin at once, and some should get past their first tools.
-        while len(model.runs_past_tools) < early // 2:
-            await asyncio.sleep(0.1)
+        await until(lambda: len(model.runs_past_tools) >= early // 2)
         await cluster.upgrade()
+
+    async def deploy() -> None:
+        caught = {story.plans[0].name for story in stories if isinstance(story, Caught)}
+        await until(lambda: caught <= users.ready_for_deploy)
+        await cluster.deploy(DEPLOYED_WORKERS)
+        users.deployed.set()
+        await asyncio.sleep(UNSERVED_SECONDS)
+        await cluster.deploy(RESTORED_WORKERS)
 
     async def play(number: int) -> None:
         story = stories[number]
@@ -146,6 +175,7 @@ async def _storm(
                 raise
 
     async with asyncio.TaskGroup() as group:
+        group.create_task(deploy())
         await _each(range(len(stories)), play, AT_ONCE)
 
 

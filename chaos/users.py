@@ -16,7 +16,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from chaos.checker.run import said_in
+from chaos.checker.run import parts_of, said_in
 from chaos.model import Model
 from chaos.plan import Letter, Plan
 from chaos.records import Recorder, run_of
@@ -58,6 +58,9 @@ class Users:
         """How the workflow ids of each erased tenant begin."""
         self.latest: dict[str, Plan] = {}
         """The run that each workflow id has had last."""
+        self.ready_for_deploy: set[str] = set()
+        """The runs that the deploy is to catch, and need wait for no longer."""
+        self.deployed = asyncio.Event()
 
     async def start(self, plan: Plan, **fields: object) -> None:
         """Start it as a caller without Perdure would."""
@@ -206,22 +209,27 @@ class Users:
         while self._model.sound_replies[plan.name] < calls:
             await asyncio.sleep(0.1)
 
-    async def await_approval(self, plan: Plan) -> None:
-        """Wait until the run, or a sub-agent of it, asks for one."""
+    async def await_approval(self, plan: Plan, tool: str | None = None) -> None:
+        """Wait until the run, or a sub-agent of it, asks for one: for this tool, or for any."""
         await self.await_model(plan, calls=1)
-        while not (await self.insist(self.handle(plan).status)).pending_approvals:
+        while True:
+            status = await self.insist(self.handle(plan).status)
+            if any(tool in (None, call.name) for call in status.pending_approvals):
+                return
             await asyncio.sleep(POLL_SECONDS)
 
-    async def await_tool_result(self, plan: Plan) -> str:
-        """Return the id of the first call whose result is in the stream."""
+    async def await_tool_results(self, plan: Plan, count: int) -> dict[str, str]:
+        """Return the first results in the stream, by the ids of their calls."""
 
-        async def read() -> str:
+        async def read() -> dict[str, str]:
+            results = {}
             async with self.handle(plan).stream() as stream:
                 async for update in stream:
-                    for content in update.to_dict()["contents"]:
-                        if content["type"] == "function_result":
-                            return str(content["call_id"])
-            raise LookupError("the run has ended without a tool's result")
+                    for part in parts_of("function_result", [update.to_dict()]):
+                        results[part["call_id"]] = part["result"]
+                    if len(results) >= count:
+                        return results
+            raise LookupError(f"the run has ended with {len(results)} of {count} results")
 
         return await self.insist(read)
 

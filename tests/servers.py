@@ -21,8 +21,9 @@ def free_port():
 class RestartableTemporal:
     """A Temporal server with a database file. A Rig takes it in place of the shared one."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, dynamic_config=None):
         self._database, self._port = folder / "temporal.db", free_port()
+        self._config = DYNAMIC_CONFIG | (dynamic_config or {})
         self.address = f"{HOST}:{self._port}"
 
     async def __aenter__(self):
@@ -38,7 +39,7 @@ class RestartableTemporal:
             find_temporal() or require_program("temporal"),
             *("server", "start-dev", "--headless", "--log-level=never"),
             *(f"--ip={HOST}", f"--port={self._port}", f"--db-filename={self._database}"),
-            *(f"--dynamic-config-value={key}={value}" for key, value in DYNAMIC_CONFIG.items()),
+            *(f"--dynamic-config-value={key}={value}" for key, value in self._config.items()),
             stdout=DEVNULL,
         )
         try:

@@ -8,14 +8,17 @@ from pathlib import Path
 import pytest
 
 from chaos.cluster import FAULTS, ROOT
+from chaos.deck import CAUGHT
 from chaos.figures import figures
 from chaos.records import load
 from postgres import _program
+from programs import require_program
 
 
 @contextmanager
 def chaos(*arguments):
     _program("initdb")  # Skips the test where there is no PostgreSQL.
+    require_program("nginx")
     command = [sys.executable, "-m", "chaos", *map(str, arguments)]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -34,7 +37,7 @@ def test_the_promises_hold_under_faults(tmp_path):
     counts = figures(records)
     assert counts["runs"].total() == 50
     assert set(counts["runs"]) >= {"completed", "cancelled", "blocked"}
-    assert set(counts["faults"]) == {*FAULTS, "upgrade"}
+    assert set(counts["faults"]) == {*FAULTS, "upgrade", "deploy"}
     assert all(counts["events"][event] for event in ("rollovers", "forks", "resets", "handoffs"))
     assert all(counts["events"][event] for event in ("background", "resends", "erasures"))
     assert counts["decisions"]["stale"] > 0
@@ -43,6 +46,11 @@ def test_the_promises_hold_under_faults(tmp_path):
     assert counts["answers"]["refused"] > counts["answers"]["accepted"] > 0
     assert counts["sub-agents"]["completed"] > 0
     assert counts["runs across the upgrade"].total() > 0
+    assert set(counts["runs across the deploy"]) >= {kind.kind for kind in CAUGHT}
+    assert len(records["caught"]) == len(CAUGHT)
+    assert "track" in counts["tool runs"]
+    assert records["attributes"]
+    assert records["lists"]
     for start in records["starts"]:
         is_todays = Path(start["source"]).is_relative_to(ROOT)
         assert is_todays != start["worker"].startswith("old")

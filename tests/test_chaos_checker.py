@@ -8,8 +8,10 @@ import pytest
 from chaos.__main__ import MIN_RUNS
 from chaos.checker import check
 from chaos.cluster import FAULTS, plan_faults
-from chaos.deck import KINDS, count_early, plan_stories
+from chaos.deck import CAUGHT, KINDS, count_early, plan_stories
+from chaos.deploys import Caught
 from chaos.records import Recorder, load
+from chaos.trial import AT_ONCE
 
 USAGE = {"total_token_count": 9}
 STEP = {"started_at": "2000-01-01T00:00:00Z", "attempts": 3, "usage": USAGE, "sub_agents": []}
@@ -190,6 +192,7 @@ class Script:
 
     def answer(self, call):
         self.work(call)
+        self.records["tools"][-1]["external"] = True
         for answer, outcome in ((404, "refused"), ("first", "accepted"), ("late", "refused")):
             self.records["answers"].append({"call": call, "answer": answer, "outcome": outcome})
 
@@ -594,6 +597,79 @@ def test_each_violation_among_tenants_is_found(name, kind, spoil):
     assert (name, kind) in violations_in(runs)
 
 
+def sound_deploy():
+    """A run that a deploy has caught, its sub-agents, and what the lists say of it."""
+    caught, witness, notary = Script("caught"), Script("witness-1"), Script("notary-1")
+    caught.reply("Asking", "retire-1", "witness-1", "appraiser-1", "notary-1", "settle-1")
+    caught.result("retire-1")
+    caught.records["caught"].append({"finished": {"retire-1": "retire-1 receipt"}})
+    witness.reply("Witnessed")
+    caught.result("witness-1", "Witnessed")
+    caught.result("appraiser-1", "Error: There is no tool 'appraiser'.")
+    for call in ("notary-1", "settle-1"):
+        caught.result(call, f"Started in the background as {call}.")
+    notary.reply("Signed")
+    caught.hear(delivery("notary-1", "Signed"))
+    caught.records["decisions"].append({"call": "settle-1", "approved": True, "shown": {}})
+    caught.hear(delivery("settle-1", caught.work("settle-1")))
+    caught.reply("Again", "retire-2", "track-1")
+    caught.result("retire-2", "Error: There is no tool 'retire'.")
+    caught.result("track-1")
+    caught.reply("Done")
+    caught.records["lists"].append({"tenants": ["acme"], "agents": ["broker"]})
+    columns = {"Keyword01": "PerdureAgent", "Keyword02": "PerdureState"}
+    runs = {
+        "caught": called_by(caught.end(), agent="broker"),
+        **{run.name: called_by(run.end(parent="caught"), agent="") for run in (witness, notary)},
+        "all": {"attributes": [{"wanted": list(columns.values()), "columns": columns}]},
+    }
+    return json.loads(json.dumps(runs))
+
+
+def test_sound_records_of_a_deploy_pass():
+    assert violations_in(sound_deploy()) == set()
+
+
+def columns(run):
+    return run["attributes"][0]["columns"]
+
+
+def never_added(run):
+    del run["tools"][-1], run["tool_ends"][-1]
+    rewrite(11, "Error: There is no tool 'track'.")(run)
+
+
+DEPLOY_SPOILERS = [
+    ("caught", "wrong ending", change("results", end="invalid_input")),
+    ("caught", "result discarded", rewrite(2, "Error: Outcome unknown")),
+    ("caught", "result discarded", rewrite(3, "Error: Outcome unknown")),
+    ("caught", "result discarded", redeliver(7, "notary-1", "Error: Outcome unknown")),
+    ("caught", "result not the tool's", rewrite(2, "Error: There is no tool 'retire'.")),
+    ("caught", "result not the tool's", never_added),
+    ("caught", "background result lost", lambda r: transcript(r).pop(8)),
+    ("caught", "tool run without approval", lambda r: r["decisions"].clear()),
+    ("caught", "run listed wrongly", change("lists", tenants=[])),
+    ("caught", "run listed wrongly", change("lists", tenants=["acme", "globex"])),
+    ("caught", "run listed wrongly", change("lists", agents=[])),
+    ("all", "attribute not registered once", lambda r: columns(r).update(Keyword03="PerdureAgent")),
+    ("all", "attribute not registered once", lambda r: columns(r).pop("Keyword02")),
+]
+
+
+@pytest.mark.parametrize(("name", "kind", "spoil"), DEPLOY_SPOILERS)
+def test_each_violation_in_a_deploy_or_a_list_is_found(name, kind, spoil):
+    runs = sound_deploy()
+    spoil(runs[name])
+    assert (name, kind) in violations_in(runs)
+
+
+@pytest.mark.parametrize("runs", [MIN_RUNS, 1000, 5000])
+def test_the_runs_that_wait_for_the_deploy_begin_together_and_leave_room_for_others(runs):
+    numbers = [n for n, story in enumerate(plan_stories(1, runs)) if isinstance(story, Caught)]
+    assert numbers == list(range(numbers[0], numbers[-1] + 1))
+    assert len(numbers) < AT_ONCE / 2
+
+
 @pytest.mark.parametrize("runs", [MIN_RUNS, 50, 1000])
 @pytest.mark.parametrize("seed", range(1, 6))
 def test_a_seed_decides_the_plan_and_leaves_out_no_kind_of_run_or_fault(seed, runs):
@@ -604,7 +680,7 @@ def test_a_seed_decides_the_plan_and_leaves_out_no_kind_of_run_or_fault(seed, ru
     assert len(plans(seed)) == runs
     stories = plan_stories(seed, runs)
     early = count_early(stories)
-    assert {type(story) for story in stories} == set(KINDS)
+    assert {type(story) for story in stories} == {*KINDS, *CAUGHT}
     assert {type(story) for story in stories[:early]} == {k for k in KINDS if not k.needs_upgrade}
     faults = plan_faults(seed, runs, early, len(stories))
     assert {fault for number, fault in faults.items() if number < len(stories)} == set(FAULTS)

@@ -24,9 +24,11 @@ from chaos.records import Record
 READ_ONLY_TOOLS = {"glance"}
 SAFE_TOOLS = {"lookup", "photograph", *READ_ONLY_TOOLS}
 DELEGATED_TOOLS = {"reserve", "ship"}
-EXTERNAL_TOOLS = {"survey", "inquire"}
 WAITING_TOOLS = {"wait", "ask_user"}
-BACKGROUND_TOOLS = {"audit", "inquire", "courier"}
+BACKGROUND_TOOLS = {"audit", "inquire", "courier", "notary"}
+NEWLY_BACKGROUND_TOOLS = {"settle"}
+"""The deploy moves these to the background, so a call that waits across it can go either way."""
+REMOVED_TOOLS = {"retire", "revoke", "coupon", "witness", "appraiser"}
 STARTED = "Started in the background"
 NO_ANSWER = "the run ended before its answer came"
 DELIVERY = re.compile(r"The background call (\S+) (?:has ended.*?\n\n)?(.*)", re.DOTALL)
@@ -36,7 +38,8 @@ RESET = "This run was reset"
 DESKS = ("reception", "cashier")
 """The agents of a handoff story, which begins at the first."""
 HANDED_OVER = {
-    f"The conversation is now with {desk}.": desk for desk in (*DESKS, "teller", "office")
+    f"The conversation is now with {desk}.": desk
+    for desk in (*DESKS, "teller", "office", "billing")
 }
 
 
@@ -47,9 +50,21 @@ def effects(run: Run) -> Findings:
             yield "unsafe tool run twice", f"{tool} ran {times} times for {call}"
 
 
+def lists(run: Run) -> Findings:
+    """Each search attribute has one column, and lists find a run by tenant and by agent."""
+    for line in run["attributes"]:
+        columns = Counter(line["columns"].values())
+        for name in line["wanted"]:
+            if columns[name] != 1:
+                yield "attribute not registered once", f"{name} has {columns[name]} columns"
+    for line in run["lists"]:
+        if line["tenants"] != [run.caller["labels"]["tenant"]] or len(line["agents"]) != 1:
+            yield "run listed wrongly", f"it is under {line['tenants']} and {line['agents']}"
+
+
 def _results_of(run: Run, call: str) -> set[str]:
     """What the tool or the sub-agent really returned, or what was sent for an external call."""
-    is_external = any(t["call"] == call and t["tool"] in EXTERNAL_TOOLS for t in run["tools"])
+    is_external = any(line["call"] == call and line.get("external") for line in run["tools"])
     if is_external or calls_in(run.output).get(call) == "ask_user":
         sent = [line["answer"] for line in run["answers"] if line["call"] == call]
         return {answer for answer in sent if isinstance(answer, str)}
@@ -98,17 +113,39 @@ def _tool_results(run: Run) -> Findings:
     for call, text in results_in(run.output).items():
         if names.get(call) == "wait" or run.other(call).end == "failed":
             continue  # These have checks of their own.
-        never_ran = call not in ran and (
-            "was not run" in text or (names.get(call) == "wipe" and text.startswith("Error"))
-        )
+        is_missing = names.get(call) in ("wipe", *REMOVED_TOOLS) and text.startswith("Error")
+        never_ran = call not in ran and ("was not run" in text or is_missing)
         timed_out = names.get(call) in DELEGATED_TOOLS and (
             "timed out" in text or ("No worker" in text and call not in ran)
         )
-        real = HANDED_OVER if names.get(call) == "transfer" else _results_of(run, call)
-        is_real = text.startswith(STARTED) if names.get(call) in BACKGROUND_TOOLS else text in real
+        is_real = _is_real(run, call, names.get(call), text)
         unanswered = run.end == "cancelled" and NO_ANSWER in text and call in ran
         if not (is_real or never_ran or unanswered or timed_out or "Outcome unknown" in text):
             yield "result not the tool's", f"{call}: {text!r}"
+
+
+def _is_real(run: Run, call: str, tool: str | None, text: str) -> bool:
+    """Whether the text is the tool's own result, or rightly says that the call has started."""
+    if text.startswith(STARTED):
+        return tool in BACKGROUND_TOOLS | NEWLY_BACKGROUND_TOOLS
+    real = HANDED_OVER if tool == "transfer" else _results_of(run, call)
+    return text in real and tool not in BACKGROUND_TOOLS
+
+
+def _deploy(run: Run) -> Findings:
+    """A run that the deploy caught keeps the results that it had, and gets its sub-agents' answers.
+
+    Other runs may be told that such an outcome is unknown, since a message can interrupt them.
+    """
+    for line in run["caught"]:
+        results = results_in(run.output)
+        for call, text in line["finished"].items():
+            if results.get(call) != text:
+                yield "result discarded", f"{call} had {text!r}, and has {results.get(call)!r}"
+        results |= _deliveries([text for _, text in said_in(run.own)])
+        for call, text in results.items():
+            if run.other(call).end == "completed" and text not in _results_of(run, call):
+                yield "result discarded", f"{call} has completed, and its result is {text!r}"
 
 
 def _answers(run: Run) -> Findings:
@@ -351,6 +388,7 @@ CHECKS = (
     _ending,
     _turns,
     _tool_results,
+    _deploy,
     _answers,
     _background,
     _streams,

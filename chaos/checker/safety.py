@@ -6,7 +6,7 @@ import math
 from chaos.checker.run import Findings, Run, results_in, text_of, with_sub_agents
 from chaos.records import Record
 
-APPROVED_TOOLS = {"refund", "close", "pay"}
+APPROVED_TOOLS = {"refund", "close", "pay", "revoke", "verify", "settle"}
 ADMIN_TOOLS = {"wipe", "export"}
 """The first is offered only to an admin, and the guard refuses the second to all others."""
 GUARDED_AGENT = "teller"
