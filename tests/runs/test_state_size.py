@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from compatibility.scenarios import large_resumes
 from perdure import tool
 from perdure.activities.tools.background import MAX_RUNNING
 from perdure.activities.tools.results import MAX_CALLS
@@ -206,3 +207,8 @@ async def test_a_run_rolls_over_with_more_approved_arguments_than_a_payload_take
     assert (await run.result()).answer == "Done"
     assert sum("printed" in message.text for message in await run.transcript()) == 9
     await assert_replays(rig, run)
+
+
+@pytest.mark.slow
+async def test_the_options_of_resumes_do_not_pile_up(rig):
+    await large_resumes(rig)
