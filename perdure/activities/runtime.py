@@ -61,10 +61,6 @@ class Runtime:
         self._middleware = middleware
         self.rate_limits: Mapping[str, RateLimit] = {}
         self.notifies = False
-        self.searchable = False
-        """Whether Temporal knows our search attributes. Otherwise setting them would hang a run."""
-        self.indexes_labels = False
-        """The same for the attribute of labels, which a namespace can lack on its own."""
         self.search_attributes: frozenset[str] = frozenset()
         """The names of our search attributes that Temporal knows. Setting another hangs a run."""
         self._chores: set[asyncio.Task[None]] = set()
@@ -77,6 +73,16 @@ class Runtime:
             for target in targets:
                 if not self.serves(target):
                     raise ValueError(f"{name!r} hands off to {target!r}, which isn't served")
+
+    @property
+    def searchable(self) -> bool:
+        """Whether Temporal knows the attributes for the agent and the state."""
+        return {names.AGENT_ATTRIBUTE.name, names.STATE_ATTRIBUTE.name} <= self.search_attributes
+
+    @property
+    def indexes_labels(self) -> bool:
+        """The same for the attribute of labels, which a namespace can lack on its own."""
+        return names.LABELS_ATTRIBUTE.name in self.search_attributes
 
     def _serve(self, agent: Agent) -> None:
         if self._agents.get(agent.name) is agent:

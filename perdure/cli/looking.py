@@ -36,6 +36,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import keywords_of
 from perdure.protocol.usage import cost_text
 from perdure.protocol.values import preview
+from perdure.protocol.waits import WAIT_KINDS
 from perdure.store.labels import GROUPS
 
 
@@ -55,15 +56,20 @@ async def watch(
 async def list_runs(
     client: Client,
     state: Annotated[str | None, typer.Option(help=f"One of {', '.join(STATES)}.")] = None,
+    waits_for: Annotated[str | None, typer.Option(help=f"One of {', '.join(WAIT_KINDS)}.")] = None,
     agent: Annotated[str | None, typer.Option(help="An agent's name.")] = None,
     label: Labels = None,
     limit: Annotated[int, typer.Option(min=1, help="The most runs to show.")] = 50,
     as_json: AsJson = False,
 ) -> None:
-    """List runs, open ones first. `--state waiting` shows those that need a person."""
+    """List runs, open ones first. `--waits-for approval` shows those that need a decision."""
     state = state and state.strip().lower()
     found = await client.list_runs(
-        state=state, agent=agent, labels=labels_from(label), limit=limit + 1
+        state=state,
+        waits_for=waits_for and waits_for.strip().lower(),
+        agent=agent,
+        labels=labels_from(label),
+        limit=limit + 1,
     )
     if as_json:
         say_json([run.to_dict() for run in found[:limit]])

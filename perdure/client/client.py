@@ -79,6 +79,7 @@ class Client:
         self,
         *,
         state: str | None = None,
+        waits_for: str | None = None,
         agent: str | None = None,
         labels: Mapping[str, str] | None = None,
         limit: int = 50,
@@ -86,9 +87,10 @@ class Client:
         """The namespace's runs, one for each id: open ones first, and the newest first.
 
         Waiting turns are listed too, and with `labels` so are schedules. Temporal's index can be a
-        moment behind the runs.
+        moment behind the runs. `waits_for` selects the open runs with one kind of wait: `approval`,
+        `question`, `external`, `limit`, `error` or `pause`.
         """
-        return await list_runs(self.temporal, state, agent, labels, limit)
+        return await list_runs(self.temporal, state, agent, labels, limit, waits_for)
 
     async def conversations(
         self, *, labels: Mapping[str, str] | None = None, limit: int = 50, after: str | None = None

@@ -37,6 +37,8 @@ T = TypeVar("T")
 
 OPENING_SECONDS = 2.0
 """How long a run may take to appear in the client's store before a worker is asked about it."""
+SESSION_LABELS_SECONDS = 1
+"""A turn must not wait for a store that is away only to be listed sooner."""
 UNINDEXED_SECONDS = 60
 """How long after a refusal a client tries search attributes again. A worker may have added them."""
 
@@ -107,6 +109,13 @@ class Connection:
             with suppress(StoreError):
                 store = await self.require_store()
                 merge_labels(await store.labels(self.conversation(run_id)), labels)
+
+    async def session_labels(self, session: str) -> dict[str, str]:
+        """The labels that a session has so far, or none if the store doesn't tell at once."""
+        with suppress(StoreError, TimeoutError):
+            async with asyncio.timeout(SESSION_LABELS_SECONDS):
+                return await (await self.require_store()).labels(self.conversation(session))
+        return {}
 
     async def _offload_input(
         self, run_id: str, request: RunRequest | Injection, agent: str | None

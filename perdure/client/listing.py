@@ -1,9 +1,10 @@
-"""Finding runs by agent, state and label."""
+"""Finding runs by agent, state, label and kind of wait."""
 
 import asyncio
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Annotated, SupportsIndex
@@ -25,6 +26,7 @@ from perdure.protocol.payloads import unpack
 from perdure.protocol.queue import is_reserved, session_of_turn
 from perdure.protocol.status import RunStatus
 from perdure.protocol.values import SPARSE, Wire, preview
+from perdure.protocol.waits import WAIT_KINDS, kinds_in
 from perdure.temporal.executions import describe
 from perdure.temporal.failures import translated
 from perdure.timings import TIMINGS
@@ -66,13 +68,20 @@ async def list_runs(
     agent: str | None,
     labels: Mapping[str, str] | None,
     limit: int,
+    waits_for: str | None = None,
 ) -> list[RunInfo]:
     if state is not None and state not in STATES:
         known = ", ".join(STATES)
         raise PerdureError("invalid_input", f"there is no state {preview(state)!r}; use {known}")
+    if waits_for is not None and waits_for not in WAIT_KINDS:
+        problem = f"there is no kind of wait {preview(waits_for)!r}; use {', '.join(WAIT_KINDS)}"
+        raise PerdureError("invalid_input", problem)
     check_limit(limit)
-    search = partial(_Search, temporal, state, agent, check_labels(labels))
+    search = partial(_Search, temporal, state, agent, check_labels(labels), waits_for)
     with translated("*"):
+        if waits_for:
+            with _unless_unregistered():
+                return await search(indexed=True, has_waits=True).run(limit)
         try:
             return await search(indexed=True).run(limit)
         except RPCError as error:
@@ -83,6 +92,16 @@ async def list_runs(
                 problem = f"listing runs by label needs {needed} ({error.message})"
                 raise PerdureError("unavailable", problem) from None
         return await search(indexed=False).run(limit)
+
+
+@contextmanager
+def _unless_unregistered() -> Iterator[None]:
+    """Go on after a list query that names an attribute which the namespace lacks."""
+    try:
+        yield
+    except RPCError as error:
+        if error.status != RPCStatusCode.INVALID_ARGUMENT:
+            raise
 
 
 def check_limit(limit: object, most: float = math.inf) -> None:
@@ -117,16 +136,19 @@ class _Search:
         state: str | None,
         agent: str | None,
         labels: Mapping[str, str],
+        waits_for: str | None,
         *,
         indexed: bool,
+        has_waits: bool = False,
     ) -> None:
         self._temporal, self._state, self._agent, self._indexed = temporal, state, agent, indexed
-        self._labels = labels
+        self._labels, self._waits_for, self._has_waits = labels, waits_for, has_waits
         self._unserved: set[str] = set()
 
     async def run(self, limit: int) -> list[RunInfo]:
         runs = [] if self._state == "scheduled" else await self._runs(limit)
-        if self._state == "scheduled" or (self._labels and not self._state):
+        has_schedules = self._state == "scheduled" or (self._labels and not self._state)
+        if has_schedules and not self._waits_for:
             runs = sorted([*runs, *await self._schedules()], key=lambda run: bool(run.ended_at))
         return runs[:limit]
 
@@ -175,7 +197,34 @@ class _Search:
         if self._labels:
             unread = f"{_UNINDEXED} AND ExecutionStatus = 'Running'"
             terms.append(f"(({label_query(self._labels)}) OR ({unread}))")
+        if self._waits_for:
+            terms.append(self._waits_query())
         return " AND ".join(terms)
+
+    def _waits_query(self) -> str:
+        """Select the runs that have the wait, and those that may have it without saying so."""
+        is_open = f"WorkflowType = '{names.RUN_WORKFLOW}' AND ExecutionStatus = 'Running'"
+        state, waits = names.STATE_ATTRIBUTE.name, names.WAITS_ATTRIBUTE.name
+        if not self._has_waits:
+            return is_open
+        # A run can have begun to wait before the namespace had the attribute.
+        unmarked = f"{waits} IS NULL AND {state} IN ('waiting', 'paused')"
+        return f"{is_open} AND ({waits} = '{self._waits_for}' OR ({unmarked}))"
+
+    async def _has_wait(self, execution: WorkflowExecution) -> bool:
+        if waits := execution.typed_search_attributes.get(names.WAITS_ATTRIBUTE):
+            return self._waits_for in waits
+        if delayed_status(execution):
+            return False
+        status = await self._status(execution)
+        if status is None and execution.task_queue in self._unserved:
+            needed = f"a worker on the task queue {execution.task_queue!r}"
+            problem = f"only {needed} can tell what the run {execution.id!r} waits for"
+            raise PerdureError("unavailable", problem)
+        kinds = kinds_in(status) if status else []
+        # A status doesn't say whether a sub-agent's pause is only its caller's.
+        is_passed_on = self._has_waits and self._waits_for == "pause" and bool(execution.parent_id)
+        return self._waits_for in kinds and not is_passed_on
 
     def _matches(self, run: RunInfo) -> bool:
         if not self._labels.items() <= run.labels.items():
@@ -189,6 +238,8 @@ class _Search:
         if not (agent or labels):
             labels = (await read_origin(self._temporal, execution)).labels
         if not self._labels.items() <= labels.items():
+            return None
+        if self._waits_for and not await self._has_wait(execution):
             return None
         state = _ENDINGS.get(execution.status or Status.RUNNING) or attributes.get(
             names.STATE_ATTRIBUTE

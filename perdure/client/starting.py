@@ -13,6 +13,7 @@ from perdure.client.connection import Connection
 from perdure.client.delivery import Lane
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
+from perdure.protocol.labels import merge_labels
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.queue import (
     IfBusy,
@@ -114,7 +115,7 @@ class Submission:
         )
         with translated(self.id):
             handle = await connection.start_indexed(
-                start, request.agent, request.labels, is_running=not self.delay
+                start, request.agent, await self._labels(), is_running=not self.delay
             )
             execution, is_new = start_of(handle)
             if is_new:
@@ -163,12 +164,12 @@ class Submission:
             priority=self.priority,
             start_delay=self.delay,
         )
-        handle, reuse = None, WorkflowIDReusePolicy
+        handle, reuse, labels = None, WorkflowIDReusePolicy, await self._labels()
         with translated(self.id):
             for policy in (reuse.ALLOW_DUPLICATE_FAILED_ONLY, reuse.ALLOW_DUPLICATE):
                 with suppress(WorkflowAlreadyStartedError):
                     attempt = partial(start, id_reuse_policy=policy)
-                    handle = await connection.start_indexed(attempt, request.agent, request.labels)
+                    handle = await connection.start_indexed(attempt, request.agent, labels)
                 if handle or await self._still_counts(id):
                     break
         if not (handle and start_of(handle).is_new):
@@ -176,6 +177,12 @@ class Submission:
         if handle and not self.delay:
             await self._take_place(id)
         return Placed(turn_id=id)
+
+    async def _labels(self) -> dict[str, str]:
+        """The labels to index. A turn has its session's too, even if it doesn't repeat them."""
+        own = self.request.labels
+        known = await self.connection.session_labels(self.id) if self.request.session else {}
+        return merge_labels(known, own)
 
     async def _still_counts(self, turn: str) -> bool:
         """Whether the run that an earlier turn of this id has started is known to have the input.

@@ -22,7 +22,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 from perdure.activities import define
 from perdure.activities.children import await_child, await_close
 from perdure.activities.intake import find_resends
-from perdure.activities.lifecycle import close_run, publish_events
+from perdure.activities.lifecycle import close_run, publish_events, recount
 from perdure.activities.model.call_model import call_model
 from perdure.activities.read_page import read_page
 from perdure.activities.runtime import Runtime
@@ -50,6 +50,7 @@ from perdure.protocol.inputs import InputIds
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.queue import WorkflowId
 from perdure.protocol.recording import ReplayReport, ReplayRequest
+from perdure.protocol.usage import Recount
 from perdure.store.database import Database
 from perdure.store.locations import store_url
 from perdure.store.log import squash_deltas
@@ -107,13 +108,13 @@ class PerdurePlugin(SimplePlugin):
         if not (isinstance(cache_mb, int | float) and cache_mb >= 0):
             raise PerdureError("invalid_input", f"cache_mb must be 0 or more, not {cache_mb!r}")
         self._cache_mb = cache_mb
-        self._settings = _WorkflowSettings(heartbeat_seconds, has_webhook=webhook is not None)
         self._store_url = store_url(store)
         self._runtime = runtime = Runtime(
             agents, check_retry(retry), telemetry, with_named_middleware(middleware)
         )
         runtime.limit_rates(check_rate_limits(rate_limits or {}))
         self._webhook, runtime.notifies = webhook, webhook is not None
+        self._settings = _WorkflowSettings(heartbeat_seconds, runtime)
         self._opening = asyncio.Lock()
         self._workers: list[Worker] = []
         self._pairing = PairingGuard(runtime)
@@ -125,6 +126,7 @@ class PerdurePlugin(SimplePlugin):
             define(names.PUBLISH_EVENTS, Announcement, paired(publish_events), runtime),
             define(names.STASH_INPUT, Stash, paired(stash_input), runtime),
             define(names.FIND_RESENDS, InputIds, paired(find_resends), runtime),
+            define(names.RECOUNT, Recount, paired(recount), runtime),
             define(names.AWAIT_CHILD, Delegation, await_child, runtime),
             define(names.AWAIT_CLOSE, WorkflowId, await_close, runtime),
             define(names.CANCEL_ORPHANS, Caller, paired(guard_run), runtime),
@@ -199,17 +201,20 @@ class PerdurePlugin(SimplePlugin):
 class _WorkflowSettings(Interceptor):
     """Gives a worker's workflows the settings that they need before their first activity."""
 
-    def __init__(self, seconds: float, *, has_webhook: bool) -> None:
+    def __init__(self, seconds: float, runtime: Runtime) -> None:
         # A lease lasts as long, and has to outlast the time between two renewals.
         if not (isinstance(seconds, int | float) and 3 <= seconds <= 60):
             problem = f"heartbeat_seconds must be a number from 3 to 60, not {seconds!r}"
             raise PerdureError("invalid_input", problem)
         self._seconds = seconds
-        self._has_webhook = has_webhook
+        self._runtime = runtime
 
     def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
         input.unsafe_extern_functions[names.HEARTBEAT_SETTING] = lambda: self._seconds
-        input.unsafe_extern_functions[names.WEBHOOK_SETTING] = lambda: self._has_webhook
+        input.unsafe_extern_functions[names.WEBHOOK_SETTING] = lambda: self._runtime.notifies
+        input.unsafe_extern_functions[names.ATTRIBUTES_SETTING] = lambda: (
+            self._runtime.search_attributes
+        )
 
 
 async def _tidy(database: Database) -> None:

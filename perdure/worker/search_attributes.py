@@ -1,4 +1,4 @@
-"""Getting Temporal to index runs by agent, state and label, where it lets us."""
+"""Getting Temporal to index runs by agent, state, label and wait, where it lets us."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -17,11 +17,11 @@ from perdure.store.database import Database
 from perdure.store.locks import locked
 from perdure.temporal.failures import RECONNECT_SECONDS, is_outage, reason_of
 
-LABELS = names.LABELS_ATTRIBUTE.name
 ATTRIBUTES = {
     names.AGENT_ATTRIBUTE.name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD,
     names.STATE_ATTRIBUTE.name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD,
-    LABELS: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD_LIST,
+    names.LABELS_ATTRIBUTE.name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD_LIST,
+    names.WAITS_ATTRIBUTE.name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD_LIST,
 }
 HEAD_START_SECONDS = 2
 """The longest that a starting worker waits for Temporal, so that its first run is indexed too."""
@@ -37,8 +37,7 @@ async def indexing(client: Client, runtime: Runtime) -> AsyncIterator[None]:
 
     async def look() -> list[str]:
         missing = [name for name in ATTRIBUTES if not await _is_known(client, name)]
-        runtime.indexes_labels |= LABELS not in missing
-        runtime.searchable |= set(missing) <= {LABELS}
+        runtime.search_attributes |= ATTRIBUTES.keys() - missing
         return missing
 
     async def enable() -> None:
@@ -55,7 +54,7 @@ async def indexing(client: Client, runtime: Runtime) -> AsyncIterator[None]:
             )
             settled.set()
         pause = 0.05
-        while not (runtime.searchable and runtime.indexes_labels) and await look():
+        while ATTRIBUTES.keys() - runtime.search_attributes and await look():
             await asyncio.sleep(pause)
             pause = min(pause * 2, MAX_PAUSE_SECONDS)
         settled.set()
@@ -70,7 +69,8 @@ async def indexing(client: Client, runtime: Runtime) -> AsyncIterator[None]:
 
 
 def _type_of(name: str) -> str:
-    return "KeywordList" if name == LABELS else "Keyword"
+    is_list = ATTRIBUTES[name] == IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD_LIST
+    return "KeywordList" if is_list else "Keyword"
 
 
 async def _is_known(client: Client, name: str) -> bool:

@@ -24,8 +24,8 @@ from perdure.protocol.values import code_span, preview
 from perdure.timings import TIMINGS
 from perdure.workflows.children import run_activity
 from perdure.workflows.execute import ActivityRunner
+from perdure.workflows.indexing import inherited_labels
 from perdure.workflows.limits import grant, outlook
-from perdure.workflows.observers import inherited_labels
 from perdure.workflows.open_calls import OpenCall, SubAgent
 from perdure.workflows.state import RunState
 from perdure.workflows.versions import Patch

@@ -23,6 +23,7 @@ from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.inbox import Lane, has_unread, overflow
 from perdure.workflows.limits import awaits_budget, enforce_budget, enforce_deadline
 from perdure.workflows.observers import Observers
+from perdure.workflows.recounting import Recounter
 from perdure.workflows.state import RetryWait, RunState
 from perdure.workflows.status import summary_of
 from perdure.workflows.tool_calls import BackgroundCalls, CallRunner
@@ -44,6 +45,7 @@ class Loop:
         self.observers = observers
         self.children = Children(state, runner)
         self._background = BackgroundCalls(state, runner, self.children)
+        self._recounter = Recounter(state, runner)
         self._decisions: dict[int, Decision] = {}
         """The decisions on the calls that were abandoned, by index."""
         self._checks_resends = False
@@ -55,11 +57,15 @@ class Loop:
     async def run(self) -> dict[str, Any]:
         state = self.state
         self._background.start()
+        self._recounter.start()
         result = await self._take_up_carried_work()
         # No await stands between the last look at the inbox and the return, so no signal is lost.
         while self._is_busy() or self._has_leftovers() or result is None or not self._may_close():
             self._check_alive()
-            if self._is_long() and not self._has_answers():
+            if self._recounter.is_due():
+                await self._recounter.recount()
+                result = None  # It has the total from before.
+            elif self._is_long() and not self._has_answers():
                 await self._roll_over()
             elif state.calls:
                 await self._call_tools()
@@ -250,6 +256,9 @@ class Loop:
         while not (is_over() or (end and workflow.now() >= end)):
             self._check_alive()
             self._background.start()
+            if state.needs_recount:
+                await self._recounter.recount()
+                continue
             is_held = self._waits_for_a_pause()
             state.stop_clock(workflow.now(), is_held and Patch.PAUSE_STOPS_CLOCK.applies())
             enforce_deadline(state, workflow.now())
@@ -268,7 +277,7 @@ class Loop:
         state.stop_clock(workflow.now(), False)
 
     def _has_news(self) -> bool:
-        return bool(self.state.events or self._background.has_news)
+        return bool(self.state.events or self.state.needs_recount or self._background.has_news)
 
     def _waits_for_a_pause(self) -> bool:
         """Whether the run's time would be spent on a sub-agent's pause. A report tells of that."""
@@ -277,7 +286,7 @@ class Loop:
         return is_timed and any(agent.is_paused for agent in state.sub_agents)
 
     def _is_busy(self) -> bool:
-        return self.state.has_work or bool(self.state.background)
+        return self.state.has_work or bool(self.state.background) or self._recounter.is_due()
 
     def _has_leftovers(self) -> bool:
         """Whether something has yet to be stored that needs no model call."""

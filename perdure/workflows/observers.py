@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from temporalio import workflow
-from temporalio.common import SearchAttributePair, SearchAttributeUpdate, TypedSearchAttributes
 
 from perdure.protocol import names
 from perdure.protocol.activity_io import Notification, Report
-from perdure.protocol.labels import keywords_of
 from perdure.protocol.payloads import pack
 from perdure.protocol.status import RunStatus
+from perdure.protocol.waits import WaitKind
+from perdure.workflows.indexing import RunIndex, waits_of
 from perdure.workflows.limits import asks_for_budget
 from perdure.workflows.stages import NeedsAnswer, Phase
 from perdure.workflows.state import RunState
@@ -29,14 +29,6 @@ _NEEDS_A_PERSON = ("waiting", "paused")
 _ON_A_TIMER = ("sleeping", "retrying")
 
 
-def inherited_labels() -> TypedSearchAttributes | None:
-    """The search attributes for a run that this workflow starts, so that it has labels at once."""
-    keywords = workflow.info().typed_search_attributes.get(names.LABELS_ATTRIBUTE)
-    if not keywords:
-        return None
-    return TypedSearchAttributes([SearchAttributePair(names.LABELS_ATTRIBUTE, keywords)])
-
-
 class Observers:
     """Passes each change of a run's status on to those who watch it.
 
@@ -47,9 +39,8 @@ class Observers:
         self._state = state
         self._phase = phase
         self._seen: object = None
-        attributes = workflow.info().typed_search_attributes
-        self._indexed = attributes.get(names.AGENT_ATTRIBUTE), attributes.get(names.STATE_ATTRIBUTE)
-        self._has_upserted = False
+        self._seen_waits: list[WaitKind] = []
+        self._run_index = RunIndex(state)
         self._owner = state.agent
         self._watched = False
         self._reported: tuple[object, str | None, int] = (None, None, 0)
@@ -57,6 +48,7 @@ class Observers:
         self._sending: list[asyncio.Task[None]] = []
 
     async def follow(self) -> None:
+        self._following_waits = asyncio.create_task(self._follow_waits())
         while True:
             await workflow.wait_condition(lambda: self._fingerprint() != self._seen)
             self.update()
@@ -96,26 +88,23 @@ class Observers:
             self._flushed = self._state.turn
 
     def _index(self, phase: Phase) -> None:
-        """Update the search attributes. Each upsert is billed, so it must change something."""
-        policy, wanted = self._state.policy, (self._state.agent, phase.name)
-        if policy.searchable:
-            is_incomplete = policy.indexes_labels or not policy.keeps_start_attributes
-            is_due = wanted != self._indexed or (is_incomplete and not self._has_upserted)
-        else:
-            # No worker has answered yet, but Temporal knows the attributes that the run has.
-            is_stale = None not in self._indexed and wanted != self._indexed
-            is_due = is_stale and Patch.INDEX_EARLY.applies()
-        if not is_due:
-            return
-        values: list[SearchAttributeUpdate[Any]] = [
-            names.AGENT_ATTRIBUTE.value_set(self._state.agent),
-            names.STATE_ATTRIBUTE.value_set(phase.name),
-        ]
-        if policy.indexes_labels:
-            values.append(names.LABELS_ATTRIBUTE.value_set(keywords_of(policy.labels)))
-        workflow.upsert_search_attributes(values)
-        self._indexed = wanted
-        self._has_upserted = policy.searchable
+        self._seen_waits = waits_of(self._state, phase)
+        self._run_index.update(phase.name, self._seen_waits)
+
+    async def _follow_waits(self) -> None:
+        """Index a change of waits that nothing else shows, such as an approval during a pause.
+
+        In the fingerprint it would also move other commands, and so break replays.
+        """
+
+        def is_only_change() -> bool:
+            has_changed = waits_of(self._state, self._phase()) != self._seen_waits
+            return has_changed and self._fingerprint() == self._seen
+
+        while True:
+            await workflow.wait_condition(is_only_change)
+            if is_only_change():  # Another task may have run since the condition held.
+                self._index(self._phase())
 
     def _fingerprint(self) -> object:
         state = self._state

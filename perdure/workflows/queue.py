@@ -26,7 +26,7 @@ from perdure.protocol.queue import (
     queue_id,
 )
 from perdure.protocol.values import Wire, code_span
-from perdure.workflows.observers import inherited_labels
+from perdure.workflows.indexing import index_turn, inherited_labels
 from perdure.workflows.versions import Patch, admit, read
 from perdure.workflows.waiting import (
     check_cancelled,
@@ -62,6 +62,7 @@ class AgentRunTurn:
             turn = admit(QueuedTurn, [start], "start")
         except PerdureError as error:
             raise ApplicationError(error.message, type=error.kind, non_retryable=True) from None
+        index_turn(turn.request.agent, turn.request.labels)
         workflow.set_current_details(f"Waits for the session {code_span(turn.session)}.")
         while True:
             check_cancelled()

@@ -146,6 +146,8 @@ class RunState(Wire):
     attempts: StepCounters = Field(default_factory=StepCounters)
     spent: Spent = Field(default_factory=Spent)
     """What the run and its finished sub-agents have spent."""
+    needs_recount: Flag = False
+    """Whether a reset has taken spending out of `spent`, which only the record still has."""
 
     inbox: Inbox = Field(default_factory=Inbox)
     received: int = 0

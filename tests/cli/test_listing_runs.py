@@ -76,6 +76,8 @@ async def test_runs_are_found_by_state_and_agent(own, monkeypatch, timings):
     await lists(client, [("odd", ODD, "failed")], agent=ODD)
     for row in rows:
         await lists(client, [row], state=row[2], agent="agent")
+    await lists(client, [("ask", "agent", "waiting")], waits_for="approval")
+    await lists(client, [], waits_for="question")
     assert {run.id for run in await client.list_runs(limit=2)} == {"ask", "think"}
 
 
@@ -89,7 +91,11 @@ async def test_a_run_that_no_worker_serves_is_listed(rig, timings):
 
 @pytest.mark.parametrize(
     ("filters", "complaint"),
-    [({"state": "waiting' OR 'a'='a"}, "no state .* use running"), ({"limit": 0}, "at least 1")],
+    [
+        ({"state": "waiting' OR 'a'='a"}, "no state .* use running"),
+        ({"waits_for": "lunch"}, "no kind of wait .* use approval"),
+        ({"limit": 0}, "at least 1"),
+    ],
 )
 async def test_bad_filters_are_refused(rig, filters, complaint):
     with pytest.raises(PerdureError, match=complaint):

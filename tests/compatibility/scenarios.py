@@ -2,6 +2,9 @@
 
 import asyncio
 
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+
 from compatibility.histories import family
 from perdure import Middleware, tool
 from perdure.testing import Fault, Reply, ToolCall
@@ -219,7 +222,35 @@ async def removed_agent(rig):
     await rig.serve(["Done."], agent(refund))
 
 
+async def plain_labels(rig):
+    await rig.serve(["Done."])
+    request = {"agent": "agent", "input": "Go", "labels": {"tenant": "acme"}}
+    await rig.start_json(request, id=rig.task_queue)
+
+
+async def decision_in_a_pause(rig):
+    run = await start(rig, [calling("refund"), "Done."], refund)
+    [asked] = (await waiting(run)).pending_approvals
+    await run.pause()
+    await paused(run)
+    await run.approve(asked.call_id)
+    await run.resume()
+
+
+async def recount(rig):
+    run = await start(rig, ["Done.", "Done again."])
+    await run.result()
+    request = ResetWorkflowExecutionRequest(
+        namespace=rig.temporal.namespace,
+        workflow_execution=WorkflowExecution(workflow_id=run.id),
+        workflow_task_finish_event_id=4,
+        request_id="recount",
+    )
+    await rig.temporal.workflow_service.reset_workflow_execution(request)
+
+
 SCENARIOS = (
+    *(plain_labels, decision_in_a_pause, recount),
     *(large_resumes, removed_agent),
     *(tools, retry, failure, steering, approval, answers, pause, rollover, cancel),
     *(sub_agent, wait, compaction, notifications, reader, queue),

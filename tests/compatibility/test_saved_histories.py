@@ -24,6 +24,7 @@ from perdure.protocol.activity_io import (
 from perdure.protocol.inputs import InputIds
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.queue import WorkflowId
+from perdure.protocol.usage import Recount
 from perdure.workflows.children import AgentRunActivity, AgentRunGuard, AgentRunNotification
 from perdure.workflows.loop import Loop
 from perdure.workflows.queue import AgentRunQueue, AgentRunTurn
@@ -34,6 +35,7 @@ FILES = sorted(HISTORIES.glob("*/*.json"))
 each_file = pytest.mark.parametrize("file", FILES, ids=lambda f: f"{f.parent.name}/{f.stem}")
 ARGUMENTS = {
     names.FIND_RESENDS: InputIds,
+    names.RECOUNT: Recount,
     names.CALL_MODEL: ModelTurn,
     names.CALL_TOOL: ToolInput,
     names.CLOSE_RUN: ClosingTurn,

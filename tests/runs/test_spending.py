@@ -179,6 +179,9 @@ async def test_a_cancelled_call_leaves_the_cost_open(rig):
         ([(USED, 0.5), (Usage(), None)], "$0.5000"),
         ([(USED, 0.5), (USED, None)], "at least $0.5000"),
         ([(USED, None)], "cost unknown"),
+        ([(USED, 0.0000123)], "$0.000012"),
+        ([(USED, 2e-9)], "$0.0000000020"),
+        ([(USED, 0.00004), (USED, None)], "at least $0.000040"),
     ],
 )
 def test_a_sum_of_costs(calls, text):

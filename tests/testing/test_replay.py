@@ -79,7 +79,7 @@ async def test_the_commands_replay_a_run_and_export_it(rig):
         '  replayed: [{"pay": {"amount": 200}}]',
         "",
         "recorded   $0.0100, 1 step, 9 tokens in, 1 out, openai:scripted",
-        "replayed   $0.0000, 1 step, 9 tokens in, 1 out, openai:cheap",
+        "replayed   $0.000010, 1 step, 9 tokens in, 1 out, openai:cheap",
         "whole run  $0.0200, 2 steps, 18 tokens in, 2 out, openai:scripted",
     ]
 
