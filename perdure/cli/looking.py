@@ -26,7 +26,6 @@ from perdure.cli.reports import (
     request_lines,
     status_lines,
     step_lines,
-    transcript_lines,
 )
 from perdure.cli.terminal import note, say, say_json
 from perdure.client.listing import STATES
@@ -34,6 +33,7 @@ from perdure.protocol.attachments import files_in, safe_name
 from perdure.protocol.content import DataContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import keywords_of
+from perdure.protocol.transcript_text import transcript_lines
 from perdure.protocol.usage import cost_text
 from perdure.protocol.values import preview
 from perdure.protocol.waits import WAIT_KINDS

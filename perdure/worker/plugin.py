@@ -25,6 +25,7 @@ from perdure.activities.intake import find_resends
 from perdure.activities.lifecycle import close_run, publish_events, recount
 from perdure.activities.model.call_model import call_model
 from perdure.activities.read_page import read_page
+from perdure.activities.read_transcript import read_transcript
 from perdure.activities.runtime import Runtime
 from perdure.activities.telemetry import Hook
 from perdure.activities.tools.call_tool import call_tool
@@ -47,7 +48,7 @@ from perdure.protocol.activity_io import (
 )
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import InputIds
-from perdure.protocol.pages import PageRequest
+from perdure.protocol.pages import PageRequest, TranscriptPage
 from perdure.protocol.queue import WorkflowId
 from perdure.protocol.recording import ReplayReport, ReplayRequest
 from perdure.protocol.usage import Recount
@@ -58,6 +59,7 @@ from perdure.store.rate_limits import RateLimits, check_rate_limits
 from perdure.store.transcripts import CACHE_MB
 from perdure.temporal.internals import discard_worker
 from perdure.timings import TIMINGS
+from perdure.worker.closing import ClosedLookup
 from perdure.worker.determinism import EvictingRunner
 from perdure.worker.pairing import PairingGuard
 from perdure.worker.search_attributes import indexing
@@ -68,6 +70,7 @@ from perdure.workflows.children import AgentRunActivity, AgentRunGuard, AgentRun
 from perdure.workflows.queue import AgentRunQueue, AgentRunTurn
 from perdure.workflows.reader import AgentRunReader, AgentRunReplay
 from perdure.workflows.run import AgentRun
+from perdure.workflows.transcript import AgentRunTranscript
 
 MAX_READERS = 1000
 
@@ -147,7 +150,8 @@ class PerdurePlugin(SimplePlugin):
         if isinstance(runner := config.get("workflow_runner"), SandboxedWorkflowRunner):
             restrictions = runner.restrictions.with_passthrough_modules("perdure")
             config["workflow_runner"] = replace(runner, restrictions=restrictions)
-        config["interceptors"] = [*config.get("interceptors", ()), self._settings]
+        ours = [self._settings, ClosedLookup(config["client"])]
+        config["interceptors"] = [*config.get("interceptors", ()), *ours]
         return super().configure_worker(config)
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
@@ -185,12 +189,15 @@ class PerdurePlugin(SimplePlugin):
             await self._runtime.close()
 
     def _readers(self, client: Client, task_queue: str, build: Mapping[str, Any]) -> Worker:
-        read = self._pairing.guard(read_page)
+        paired, runtime = self._pairing.guard, self._runtime
         return Worker(
             client,
             task_queue=names.reader_queue(task_queue),
-            workflows=[AgentRunReader],
-            activities=[define(names.READ_PAGE, PageRequest, read, self._runtime)],
+            workflows=[AgentRunReader, AgentRunTranscript],
+            activities=[
+                define(names.READ_PAGE, PageRequest, paired(read_page), runtime),
+                define(names.READ_TRANSCRIPT, TranscriptPage, paired(read_transcript), runtime),
+            ],
             interceptors=[self._settings],
             **build,
             max_concurrent_activities=MAX_READERS,

@@ -15,12 +15,13 @@ from temporalio.common import RawValue, RetryPolicy, WorkflowIDReusePolicy
 
 from perdure.protocol import names
 from perdure.protocol.activity_io import Assignment, Caller, Delegation, Report, Returned
+from perdure.protocol.markdown import label
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.requests import Answer, Decision
 from perdure.protocol.status import ARGUMENT_BYTES
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.usage import Spent
-from perdure.protocol.values import code_span, preview
+from perdure.protocol.values import preview
 from perdure.timings import TIMINGS
 from perdure.workflows.children import run_activity
 from perdure.workflows.execute import ActivityRunner
@@ -162,7 +163,7 @@ class Children:
                 execution_timeout=timedelta(seconds=seconds) if seconds else None,
                 cancellation_type=workflow.ChildWorkflowCancellationType.TRY_CANCEL,
                 parent_close_policy=policy.ABANDON if is_carried else policy.REQUEST_CANCEL,
-                static_summary=code_span(call.summary, 120),
+                static_summary=label(call.summary),
             )
 
     async def _supervise(
@@ -280,7 +281,7 @@ def _poll(work: Delegation) -> asyncio.Task[RawValue]:
         names.AWAIT_CHILD,
         pack(work),
         result_type=RawValue,
-        summary=code_span(f"wait for {work.workflow_id}", 120),
+        summary=label(f"wait for {work.workflow_id}"),
         start_to_close_timeout=timedelta(seconds=20),
         retry_policy=RetryPolicy(maximum_interval=interval),
     )

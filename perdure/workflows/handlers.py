@@ -32,6 +32,7 @@ from perdure.protocol.values import preview
 from perdure.timings import TIMINGS
 from perdure.workflows.delegation import take_report
 from perdure.workflows.execute import heartbeat_timeout
+from perdure.workflows.limits import why_resume_fails
 from perdure.workflows.loop import Loop
 from perdure.workflows.open_calls import awaiting, check_reply, decide, may_be_early
 from perdure.workflows.state import URGENT
@@ -86,7 +87,7 @@ class Handlers:
                 admit(Pause, arguments, place)
                 state.park(workflow.now())
             case "resume":
-                state.resume(workflow.now(), self._within_bounds(admit(Resume, arguments, place)))
+                self._resume(self._within_bounds(admit(Resume, arguments, place)))
             case "keep_text":
                 admit(KeepText, arguments, place)
                 state.keeps_text = True
@@ -184,6 +185,11 @@ class Handlers:
         is_burst = self._messages > TIMINGS.rollover_messages
         is_too_much = is_burst or not self._state.inbox.has_room(arguments[0].payload.ByteSize())
         return is_too_much and Patch.CARRY_WORK.applies()
+
+    def _resume(self, changes: Resume) -> None:
+        if reason := why_resume_fails(self._state, changes):
+            self._state.keep_notice(f"a resume was not enough: {reason}")
+        self._state.resume(workflow.now(), changes)
 
     async def _decide(self, decision: Decision) -> None:
         await self._await_call(decision)

@@ -12,7 +12,7 @@ from perdure.protocol.payloads import pack
 from perdure.protocol.status import RunStatus
 from perdure.protocol.waits import WaitKind
 from perdure.workflows.indexing import RunIndex, waits_of
-from perdure.workflows.limits import asks_for_budget
+from perdure.workflows.limits import asks_for_budget, limits_reached
 from perdure.workflows.stages import NeedsAnswer, Phase
 from perdure.workflows.state import RunState
 from perdure.workflows.status import status_of
@@ -156,6 +156,7 @@ class Observers:
         report.is_last = final
         report.asks = bool(asks)
         report.has_claims = self._has_claims()
+        report.limits_reached = limits_reached(state)
         report.has_pause = pause_below or status.state == "paused"
         self._send(signal_run(info.parent.workflow_id, names.REPORT_SIGNAL, report))
 

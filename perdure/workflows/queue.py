@@ -16,6 +16,7 @@ from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.markdown import label
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.queue import (
     MAX_QUEUED_TURNS,
@@ -182,7 +183,7 @@ async def _start(
         result_type=RawValue,
         parent_close_policy=policy.REQUEST_CANCEL if is_tied else policy.ABANDON,
         cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
-        static_summary=code_span(summary),
+        static_summary=label(summary),
         search_attributes=inherited_labels() if name == names.RUN_WORKFLOW else None,
     )
 
@@ -198,7 +199,7 @@ async def _await_close(id: str) -> None:
         names.AWAIT_CLOSE,
         pack(WorkflowId(id=id)),
         result_type=RawValue,
-        summary=code_span(f"wait for {id}", 120),
+        summary=label(f"wait for {id}"),
         start_to_close_timeout=timedelta(seconds=20),
         retry_policy=POLLING,
     )

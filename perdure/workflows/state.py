@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from typing import Annotated, Any, assert_never
 
 from pydantic import Field
+from temporalio import workflow
 
 from perdure.protocol.activity_io import (
     MAX_NOTICES,
@@ -39,7 +40,7 @@ from perdure.protocol.moves import (
     move_of,
 )
 from perdure.protocol.options import merge_options
-from perdure.protocol.previews import RECENT_MESSAGES, Said
+from perdure.protocol.previews import RECENT_MESSAGES, Lead, Said
 from perdure.protocol.requests import Injection, Mode, Resume, RunRequest
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.usage import Limits, Spent
@@ -110,7 +111,7 @@ class OpenTurn(Wire):
 
 
 class RunState(Wire):
-    """The state machine of a run. It does no I/O, and its callers pass in the time.
+    """The state machine of a run. It does no I/O, and callers pass in the time that it acts on.
 
     The names of the fields are stored in histories, so they can't change.
     """
@@ -161,10 +162,14 @@ class RunState(Wire):
     publishing: Count = 0
     """How many of the first `events` an activity is publishing."""
     notices: list[str] = Field(default_factory=list)
+    notice_times: Annotated[list[datetime], SPARSE] = Field(default_factory=list)
+    """When the latest of the `notices` were given, for the Temporal UI."""
     question: Annotated[str, SPARSE] = ""
     """The start of the input that began the run, for the Temporal UI."""
     said: Annotated[list[Said], SPARSE] = Field(default_factory=list)
     """The last few things said, for the Temporal UI."""
+    lead: Lead | None = None
+    """What led to the latest calls that had to wait, for the Temporal UI."""
     notified: list[str] = Field(default_factory=list)
     """The current approvals and pauses that the webhook has been told of."""
     reports: int = 0
@@ -339,8 +344,19 @@ class RunState(Wire):
 
     def notice(self, message: str) -> None:
         """Report something in the status and in the stream."""
-        self._keep_notice(message)
+        self.keep_notice(message)
         self.announce(RunEvent(type="notice", message=self.notices[-1]))
+
+    def keep_notice(self, message: str) -> None:
+        """Report something in the status alone, which takes no command."""
+        self.notices = [*self.notices, shorten(message, 500)][-MAX_NOTICES:]
+        if workflow.in_workflow():
+            self.notice_times = [*self.notice_times, workflow.now()][-MAX_NOTICES:]
+
+    def keep_lead(self, lead: Lead | None) -> None:
+        """Keep what led to a message's calls. The first account of a message is the fullest."""
+        if lead and not (self.lead and self.lead.head == lead.head):
+            self.lead = lead
 
     def mark_published(self, count: int) -> None:
         self.events = self.events[count:]
@@ -414,7 +430,7 @@ class RunState(Wire):
             self.limits = outcome.policy.limits.under(self.limits)
         self._hand_to(outcome.agent)
         for notice in outcome.notices:
-            self._keep_notice(notice)
+            self.keep_notice(notice)
         self.inbox.taken.clear()
         self.mark_published(len(turn.events))
 
@@ -507,11 +523,9 @@ class RunState(Wire):
 
     def _keep_said(self, outcome: Outcome) -> None:
         self.question = outcome.question or self.question
+        self.keep_lead(outcome.lead)
         answer = [Said(role="assistant", text=outcome.text)] if outcome.text else []
         self.said = [*(outcome.said or self.said), *answer][-RECENT_MESSAGES:]
-
-    def _keep_notice(self, message: str) -> None:
-        self.notices = [*self.notices, shorten(message, 500)][-MAX_NOTICES:]
 
 
 def _large_reply() -> Injection:

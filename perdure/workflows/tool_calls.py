@@ -147,6 +147,7 @@ class CallRunner:
                 self._state.notice(notice)
         if outcome.asks and Patch.LATE_REQUESTS.applies():
             call.ask(outcome.asks, workflow.now())
+            self._state.keep_lead(outcome.lead)
         elif outcome.waits:
             call.waits = outcome.waits
             if outcome.seconds:
