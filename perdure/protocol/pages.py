@@ -18,8 +18,8 @@ class PageRequest(Request):
     only after a while. `skip` is how much of an oversized item the caller already holds.
     The `record` is one item, and with an empty `run` it is that of the latest run. A `request`
     is one item too, that of the step `after`. So is the `next_run`: the one that follows `run`,
-    or with an empty `run`, the one at the offset `after`. So is the `run_of_input`: the run that
-    took the input whose id is in `run`.
+    whose `cursor` is in `after`, or with an empty `run`, the one at the offset `after`. So is the
+    `run_of_input`: the run that took the input whose id is in `run`.
     """
 
     id: str = Field(pattern=r"^[^\x00]+$")
