@@ -186,8 +186,8 @@ async def test_the_wait_for_an_agent_ends_at_max_seconds(rig):
 async def test_a_background_tools_files_are_left_out_like_any_tools(rig):
     @tool(background=True)
     async def build():
-        archive = Content.from_data(b"PK", "application/zip", name="build.zip")
-        return ["Built", archive, Content.from_data(b"\x89PNG\r\n\x1a\n", "image/png")]
+        video = Content.from_data(b"film", "video/mp4", name="demo.mp4")
+        return ["Built", video, Content.from_data(b"\x89PNG\r\n\x1a\n", "image/png")]
 
     class Rebuild(Middleware):
         async def input(self, ctx, message):
@@ -201,5 +201,5 @@ async def test_a_background_tools_files_are_left_out_like_any_tools(rig):
     handle = await rig.serve(script, agent(build, middleware=Rebuild()))
     assert (await handle.run("Go")).answer == "Done"
     refused, answered = (json.dumps(request.body) for request in rig.provider.requests[-2:])
-    assert "[Left out: can't send the application/zip file" in refused
+    assert "[Left out: can't send the video/mp4 file" in refused
     assert "Built" in answered and "refused a file" in answered
