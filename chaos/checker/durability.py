@@ -144,8 +144,8 @@ def _deploy(run: Run) -> Findings:
                 yield "result discarded", f"{call} had {text!r}, and has {results.get(call)!r}"
         results |= _deliveries([text for _, text in said_in(run.own)])
         for call, text in results.items():
-            if run.other(call).end == "completed" and text not in _results_of(run, call):
-                yield "result discarded", f"{call} has completed, and its result is {text!r}"
+            if run.other(call)["provider"] and text not in _results_of(run, call):
+                yield "result discarded", f"the sub-agent {call} ran, and its result is {text!r}"
 
 
 def _answers(run: Run) -> Findings:
