@@ -117,7 +117,7 @@ def details_of(
             _sub_agents(status, run),
         ]
     reading = f"To read {run.conversation()}, {how_to_open(run.id)}."
-    tail = [_last_said(state), _queued(state, closed_as), reading, _notices(state)]
+    tail = [_notices(state), _last_said(state), _queued(state, closed_as), reading]
     return document([*head, *body, *tail])
 
 

@@ -180,6 +180,7 @@ async def test_an_operator_resumes_a_sub_agent_and_its_caller_at_their_limits(ri
     await expect(details).to_contain_text(re.compile("not enough: the sub-agent .* max_steps of 1"))
     data = await copied(details, '{"limits"')
     await follow(operator, details, "its page")
+    assert await copied(await details_of(operator), '{"limits"') == data
     await operator.signal("resume", data)
 
     await status_when(run, lambda status: "max_steps of 3" in (status.waiting_for or ""))

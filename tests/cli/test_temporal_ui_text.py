@@ -321,7 +321,7 @@ def test_input_that_waits_is_not_shown_as_said(mode, when):
 
 def test_notices_that_were_carried_without_a_time_take_none_from_a_newer_one():
     state = RunState(run="r", started=NOW, notices=["old", "new"], notice_times=[NOW])
-    assert page_of(state).endswith("2030-01-01 00:00:00 UTC: `new`\nEarlier: `old`")
+    assert "2030-01-01 00:00:00 UTC: `new`\nEarlier: `old`" in page_of(state)
 
 
 class Tree(BaseModel):
