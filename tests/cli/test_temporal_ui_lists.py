@@ -167,7 +167,7 @@ async def reset(rig, id, task):
 
 
 async def test_the_cost_is_the_records_total_after_a_reset(rig, operator):
-    prices = {MODEL: {"input": 0.1, "output": 0.1}}
+    prices = {MODEL: {"input": 0.01, "output": 0.01}}
     asks, delegates = (
         Reply(calls=[call])
         for call in (ToolCall("ask_user", {"question": "?"}), ToolCall("helper", {"input": "Go"}))
