@@ -34,8 +34,9 @@ class Operator:
         dialog = await self.open_dialog("Send a Signal")
         await dialog.get_by_role("option", name=name).first.click()
         await dialog.locator(".cm-content").fill(data)
-        await dialog.get_by_role("button", name="Submit").click()
-        await expect(dialog).to_be_hidden()
+        async with self.page.expect_response(lambda response: "/signal" in response.url) as sent:
+            await dialog.get_by_role("button", name="Submit").click()
+        assert (await sent.value).ok
 
 
 @pytest.fixture(scope="module")
