@@ -11,10 +11,10 @@ ROW = {row.key: row for row in ROWS}
 @pytest.mark.parametrize(
     ("key", "ours", "first", "second", "ratio", "met"),
     [
-        ("run_cpu_streamed", 30, 50, 100, 0.6, True),
+        ("run_cpu_streamed", 25, 50, 100, 0.5, True),
         ("run_cpu_streamed", 40, 100, 50, 0.8, False),
-        ("throughput_read_only", 24, 10, 20, 1.2, True),
-        ("throughput_read_only", 20, 20, 10, 1, False),
+        ("streams", 250, 8, 10, 25, True),
+        ("streams", 200, 10, 8, 20, False),
         ("history", 1, "died", 100, 0.01, True),
         ("history", 1, "died", "died", None, None),
         ("history", "not measured", 100, 100, None, None),
@@ -37,8 +37,13 @@ def test_a_figure_is_judged_against_the_best_peer_or_itself(key, ours, first, se
 
 
 def test_the_table_shows_measured_rows_and_misses_are_listed_apart():
-    figures = {"latency": {US: 110.04, "openai-agents": 100, "pydantic-ai": "died | twice"}}
+    figures = {"latency": {US: 120.04, "openai-agents": 100, "pydantic-ai": "died | twice"}}
     assert table(figures, [US, "openai-agents", "pydantic-ai"]).splitlines()[2:] == [
-        "| The same: latency alone (ms) | 110 | 100 | died / twice | 1.1 |"
+        "| The same: latency alone (ms) | 120 | 100 | died / twice | 1.2 |"
     ]
-    assert misses(figures) == ["latency, perdure-sqlite: 1.1, and the target is at most 1"]
+    assert misses(figures) == ["latency, perdure-sqlite: 1.2, and the target is at most 1.15"]
+
+
+def test_each_store_is_held_to_its_own_target():
+    figures = {"run_cpu": {US: 120, "perdure-postgres": 120, "openai-agents": 100}}
+    assert misses(figures) == ["run_cpu, perdure-sqlite: 1.2, and the target is at most 1.1"]
