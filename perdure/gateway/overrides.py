@@ -6,13 +6,13 @@ from perdure.protocol.content import Content, DataContent, TextContent, UriConte
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
-from perdure.protocol.requests import Answer, Request
+from perdure.protocol.requests import Answer, CallerRequest
 
 _FIELDS = ("instructions", "options", "context", "labels", "limits", "fork_from")
 OVERRIDES = (*_FIELDS, "tools", "functions", "messages", "stored", "listing")
 
 
-def check_overrides(request: Request, allowed: Collection[str]) -> None:
+def check_overrides(request: CallerRequest, allowed: Collection[str]) -> None:
     for name, what in _overrides(request):
         if name not in allowed:
             raise PerdureError(
@@ -22,7 +22,7 @@ def check_overrides(request: Request, allowed: Collection[str]) -> None:
             )
 
 
-def _overrides(request: Request) -> Iterator[tuple[str, str]]:
+def _overrides(request: CallerRequest) -> Iterator[tuple[str, str]]:
     yield from ((name, name) for name in _FIELDS if getattr(request, name, None))
     for tool in getattr(request, "tools", ()):
         # A function's description is a prompt, so choosing among tools doesn't allow writing one.

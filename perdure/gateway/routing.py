@@ -73,7 +73,7 @@ class Endpoint:
 
 def _parse_body(call: RequestScope, kind: Any, body: object) -> object:
     """Validate a body. Perdure's own requests also refuse unknown fields and overrides."""
-    if isinstance(kind, type) and issubclass(kind, requests.Request):
+    if isinstance(kind, type) and issubclass(kind, requests.CallerRequest):
         return call.parse(kind, body)
     with invalid_input("request"):
         return TypeAdapter(kind).validate_python(body)

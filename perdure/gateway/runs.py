@@ -17,7 +17,15 @@ from perdure.protocol.attachments import File, file_id, safe_name
 from perdure.protocol.content import DataContent
 from perdure.protocol.errors import Failure, PerdureError
 from perdure.protocol.messages import Message
-from perdure.protocol.requests import Answer, Decision, Injection, Pause, Receipt, Request, Resume
+from perdure.protocol.requests import (
+    Answer,
+    CallerRequest,
+    Decision,
+    Injection,
+    Pause,
+    Receipt,
+    Resume,
+)
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.status import AnswerReceipt, DecisionReceipt, RunStatus
 from perdure.protocol.values import Wire, preview
@@ -43,7 +51,7 @@ class Accepted(Wire):
     id: str
 
 
-class Cancel(Request):
+class Cancel(CallerRequest):
     """A request to cancel. With `keep_text`, the text that the model has streamed stays."""
 
     keep_text: bool = False

@@ -22,12 +22,12 @@ from perdure.gateway.overrides import check_overrides
 from perdure.gateway.threads.events import Retries
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.queue import IfBusy, session_of_turn
-from perdure.protocol.requests import FROM_START, ForkPoint, Request, RunRequest, parse
+from perdure.protocol.requests import FROM_START, CallerRequest, ForkPoint, RunRequest, parse
 from perdure.store.catalog import reachable
 from perdure.temporal.executions import is_open
 from perdure.temporal.failures import ForeignWorkflow
 
-R = TypeVar("R", bound=Request)
+R = TypeVar("R", bound=CallerRequest)
 
 MAX_ID_BYTES = 1000
 

@@ -5,13 +5,13 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt
 
 from perdure.protocol.errors import Failure
-from perdure.protocol.requests import Request
+from perdure.protocol.requests import CallerRequest
 from perdure.protocol.status import RunStatus
 from perdure.protocol.usage import Spent, Usage
 from perdure.protocol.values import Wire
 
 
-class PageRequest(Request):
+class PageRequest(CallerRequest):
     """Ask for what follows `after`: an offset for updates, a count for the transcript or steps.
 
     `id` is the workflow id and `run` the first Temporal run id. With `wait`, an empty page comes

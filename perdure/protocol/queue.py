@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from pydantic import Field, StrictBool
 
-from perdure.protocol.requests import Request, RunRequest
+from perdure.protocol.requests import CallerRequest, RunRequest
 from perdure.protocol.values import SPARSE, Text, Wire, clean_text
 
 IfBusy = Literal["join", "queue", "reject"]
@@ -20,7 +20,7 @@ _QUEUE_PREFIX = "perdure-queue/"
 _TURN_PREFIX = "perdure-turn/"
 
 
-class QueuedTurn(Request):
+class QueuedTurn(CallerRequest):
     """A run to start in the `session`, once the runs and turns ahead of it have ended.
 
     With `until_end` the turn lasts as long as its run and shares its fate, as a Schedule needs.
@@ -44,14 +44,14 @@ class StartedTurn(Wire):
     run_id: str
 
 
-class Queue(Request):
+class Queue(CallerRequest):
     """A session's queue. `turns` are the workflow ids of the turns that wait, oldest first."""
 
     session: str
     turns: Annotated[list[str], SPARSE] = Field(default_factory=list)
 
 
-class WorkflowId(Request):
+class WorkflowId(CallerRequest):
     """Names a workflow: a turn that asks for a place in a queue, or one to wait for."""
 
     id: Annotated[Text, Field(min_length=1, max_length=1000)]

@@ -41,13 +41,15 @@ MAX_FAIRNESS_KEY_BYTES = 64
 _options = TypeAdapter(AnyOptions)
 
 
-class Request(Wire):
+class CallerRequest(Wire):
+    """Something that a caller sends. Its unknown fields are refused when it is parsed."""
+
     def checked(self) -> Self:
         """Apply the rules for new requests, which what is read back from history is spared."""
         return self
 
 
-class Injection(Request):
+class Injection(CallerRequest):
     """Messages for a run. Those with an `id` that was delivered before are dropped.
 
     `labels` say whose they are, so that a conversation of someone else refuses them.
@@ -97,7 +99,9 @@ _ALLOWED = "perdure.allowed_agents"
 """Where `allowed_agents` travels. Any release's workflow passes a key of the context on unread."""
 
 
-class RunRequest(Request):
+class RunRequest(CallerRequest):
+    """What a run is started with."""
+
     agent: Name
     input: Annotated[Messages, SPARSE] = Field(default_factory=list)
     input_id: Name | None = None
@@ -162,7 +166,7 @@ class Receipt(Wire):
     queued: int
 
 
-R = TypeVar("R", bound=Request)
+R = TypeVar("R", bound=CallerRequest)
 
 
 def parse(kind: type[R], value: object) -> R:
@@ -232,7 +236,9 @@ def _check_provider_tool(tool: str | dict[str, Any]) -> None:
 MAX_CONTROL_BYTES = 256_000
 
 
-class _Control(Request):
+class _Control(CallerRequest):
+    """A request that steers a run, and brings it no message."""
+
     def checked(self) -> Self:
         if (size := len(self.to_json())) > MAX_CONTROL_BYTES:
             raise ValueError(f"it takes {size:,} bytes; the limit is {MAX_CONTROL_BYTES:,}")
@@ -258,7 +264,7 @@ class Decision(_Control):
         return super().checked()
 
 
-class Answer(Request):
+class Answer(CallerRequest):
     """The `result` of an external call, or an `error` for the model.
 
     A client uploads a result that is too large for Temporal, and says where it is `stored`.
@@ -292,7 +298,7 @@ class KeepText(_Control):
     """Makes a later cancel keep the text that the model has streamed, and not withdraw it."""
 
 
-class Obstacle(Request):
+class Obstacle(CallerRequest):
     """From an activity that has to wait, so that `status` can show the `reason`."""
 
     reason: Annotated[Text, Field(max_length=3000)]
@@ -314,6 +320,8 @@ function that the caller answers."""
 
 
 class RunSettings(TypedDict, total=False):
+    """The keywords with which a Python caller sets a run up."""
+
     id: str | None
     """The workflow id. A new one by default."""
     session: str | None

@@ -23,10 +23,10 @@ from temporalio.converter import DataConverter, WorkflowSerializationContext
 from temporalio.service import RPCError
 
 from perdure.protocol.errors import PerdureError, RunError
-from perdure.protocol.requests import Request, read_argument
+from perdure.protocol.requests import CallerRequest, read_argument
 from perdure.temporal.failures import translated, unless_not_found
 
-R = TypeVar("R", bound=Request)
+R = TypeVar("R", bound=CallerRequest)
 
 Ending = asyncio.Future[dict[str, Any] | RunError]
 """A run's result as JSON, or why it has none."""

@@ -28,6 +28,8 @@ _ERROR_TYPES = {
 
 
 class AnthropicRequest(Request):
+    """A request to Anthropic's Messages API."""
+
     api = "anthropic"
 
     def _parse_messages(self) -> list[RequestMessage]:
@@ -58,6 +60,8 @@ class AnthropicRequest(Request):
 
 
 class AnthropicWire(WireFormat):
+    """Writes a reply in the format of the Messages API."""
+
     request_type = AnthropicRequest
     check = staticmethod(anthropic_rules.check)
 

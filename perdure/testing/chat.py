@@ -37,6 +37,8 @@ PARTS_BY_ROLE = {
 
 
 class CompletionsRequest(Request):
+    """A request to OpenAI's Chat Completions API."""
+
     api = "chat"
 
     def _preamble(self) -> list[Json]:
@@ -67,6 +69,8 @@ class CompletionsRequest(Request):
 
 
 class ChatWire(WireFormat):
+    """Writes a reply in the format of Chat Completions."""
+
     request_type = CompletionsRequest
 
     def __init__(self, request: Request, reply: Reply, input_tokens: int) -> None:

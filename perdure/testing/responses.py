@@ -15,6 +15,8 @@ INCOMPLETE_REASONS = {"length": "max_output_tokens"}
 
 
 class ResponsesWire(WireFormat):
+    """Writes a reply in the format of the Responses API."""
+
     request_type = responses_request.ResponsesRequest
     check = staticmethod(responses_request.check)
 

@@ -27,6 +27,8 @@ _OUTPUTS = {f"{kind}_output" for kind in CALL_FIELDS}
 
 
 class ResponsesRequest(Request):
+    """A request to OpenAI's Responses API."""
+
     api = "responses"
 
     def _parse_messages(self) -> list[RequestMessage]:

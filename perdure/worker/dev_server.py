@@ -40,6 +40,8 @@ DYNAMIC_CONFIG = {
 
 @dataclass(frozen=True)
 class DevServer:
+    """A local Temporal server that is running."""
+
     client: Client
     address: str
     ui_url: str | None

@@ -16,10 +16,10 @@ from temporalio.common import RawValue
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import items_of
 from perdure.protocol.openai_history import is_openai
-from perdure.protocol.requests import Request, read_argument
+from perdure.protocol.requests import CallerRequest, read_argument
 from perdure.temporal.internals import would_patch
 
-R = TypeVar("R", bound=Request)
+R = TypeVar("R", bound=CallerRequest)
 
 
 class Patch(Enum):
@@ -118,7 +118,7 @@ def admit(kind: type[R] | None, arguments: Sequence[RawValue], place: str) -> R:
     return request
 
 
-def _uses_new_names(request: Request) -> bool:
+def _uses_new_names(request: CallerRequest) -> bool:
     used = {type(request).__name__: request.model_fields_set}
     if options := getattr(request, "options", None):
         used["options"] = set(options)
