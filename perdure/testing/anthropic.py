@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from perdure.protocol.usage import Usage
 from perdure.testing import anthropic_rules
 from perdure.testing.script import Fault, Reply, ToolCall, new_id, words
-from perdure.testing.wire import Json, Request, RequestMessage, WireFormat, sse, text_of
+from perdure.testing.wire import (
+    InputTokens,
+    Json,
+    Request,
+    RequestMessage,
+    WireFormat,
+    sse,
+    text_of,
+)
 
 _STOP_REASONS = {
     "stop": "end_turn",
@@ -65,7 +73,7 @@ class AnthropicWire(WireFormat):
     request_type = AnthropicRequest
     check = staticmethod(anthropic_rules.check)
 
-    def __init__(self, request: Request, reply: Reply, input_tokens: int) -> None:
+    def __init__(self, request: Request, reply: Reply, input_tokens: InputTokens) -> None:
         super().__init__(request, reply, input_tokens)
         self._leading: list[Json] = [dict(item) for item in reply.items]
         if reply.reasoning is not None:
@@ -106,6 +114,7 @@ class AnthropicWire(WireFormat):
 
     def ending(self) -> Iterator[bytes]:
         usage = {key: value for key, value in self.usage().items() if "input" not in key}
+        usage.pop("cache_creation", None)
         yield sse({"type": "message_delta", "delta": self._stop, "usage": usage})
         yield sse({"type": "message_stop"})
 
@@ -121,6 +130,10 @@ class AnthropicWire(WireFormat):
             "output_tokens": usage.output_token_count,
             "output_tokens_details": {"thinking_tokens": usage.reasoning_output_token_count},
         }
+
+    def with_lifetimes(self, usage: Json, short: int, long: int) -> Json:
+        written = {"ephemeral_5m_input_tokens": short, "ephemeral_1h_input_tokens": long}
+        return usage | {"cache_creation": written}
 
     @staticmethod
     def error_body(fault: Fault) -> Json:

@@ -28,6 +28,7 @@ _BASE64_TYPES = {
 }
 _TAKES_SAMPLING = re.compile(r"^(?!.*claude)|claude-(3|[a-z]+-4(-[0-6])?([-@]\d{8}.*)?$)")
 _NEVER_FORCED = re.compile(r"claude-((opus|sonnet)-5-5|(fable|mythos)-5-[12])(?!\d)")
+_LEGACY_BEDROCK = re.compile(r"anthropic\.claude-(.*-v\d|sonnet-4-6)")
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 
 
@@ -77,7 +78,7 @@ def check(body: Json) -> None:
     for result in (block for block in blocks if block["type"] == "tool_result"):
         is_paired = result.get("toolset_name") == toolsets[result["tool_use_id"]]
         _need(is_paired, "tool_result.toolset_name: should match that of its `tool_use`")
-    _check_breakpoints([*body.get("tools", ()), *blocks_of(body.get("system")), *blocks, body])
+    _check_breakpoints([*body.get("tools", ()), *blocks_of(body.get("system")), *blocks], body)
     cited = {bool(b.get("citations", {}).get("enabled")) for b in blocks if b["type"] == "document"}
     _need(len(cited) < 2, "Citations must be either enabled or disabled on all `document` blocks.")
     if body.get("output_config", {}).get("format"):
@@ -191,7 +192,18 @@ def _check_pairs(turns: list[tuple[str, list[Json]]]) -> None:
             _need(blocks[-1]["type"] != "thinking", "The final block cannot be `thinking`.")
 
 
-def _check_breakpoints(holders: list[Json]) -> None:
-    ttls = [h["cache_control"].get("ttl", "5m") for h in holders if h.get("cache_control")]
+def _check_breakpoints(blocks: list[Json], body: Json) -> None:
+    """A top-level `cache_control` is one more breakpoint, on the last block."""
+    controls = [each["cache_control"] for each in (*blocks, body) if each.get("cache_control")]
+    for control in controls:
+        _only(control, {"type", "ttl", "scope"})
+        _need(control.get("type") == "ephemeral", "cache_control.type: should be 'ephemeral'")
+    ttls = [control.get("ttl", "5m") for control in controls]
+    _need(set(ttls) <= {"5m", "1h"}, "cache_control.ttl: should be '5m' or '1h'")
+    if body.get("cache_control"):
+        is_legacy = _LEGACY_BEDROCK.search(body["model"])
+        _need(not is_legacy, "cache_control: Extra inputs are not permitted")
+        is_same = not blocks[-1].get("cache_control") or ttls[-2] == ttls[-1]
+        _need(is_same, "The top-level cache_control and the last block's must have the same ttl.")
     _need(len(ttls) <= 4, "A maximum of 4 blocks with cache_control may be provided.")
     _need(ttls == sorted(ttls), "a ttl='1h' cache_control block must not come after a ttl='5m' one")

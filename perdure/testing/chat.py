@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from perdure.protocol.usage import Usage
 from perdure.testing.rules import (
+    check_cache,
     check_function_name,
     check_json_mode,
     check_openai_schema,
@@ -18,6 +19,7 @@ from perdure.testing.rules import (
 from perdure.testing.script import Fault, Reply, ToolCall, new_id, words
 from perdure.testing.wire import (
     INSTRUCTION_ROLES,
+    InputTokens,
     Json,
     Rejected,
     Request,
@@ -73,7 +75,7 @@ class ChatWire(WireFormat):
 
     request_type = CompletionsRequest
 
-    def __init__(self, request: Request, reply: Reply, input_tokens: int) -> None:
+    def __init__(self, request: Request, reply: Reply, input_tokens: InputTokens) -> None:
         super().__init__(request, reply, input_tokens)
         if reply.items:
             raise ValueError("Reply.items needs the Responses API, but Chat Completions was called")
@@ -103,6 +105,7 @@ class ChatWire(WireFormat):
         for index, message in enumerate(body["messages"]):
             _check_message(message, f"messages[{index}].", body["model"])
         _check_pairs(body["messages"])
+        check_cache(body, body["messages"])
         check_json_mode(body.get("response_format"), body["messages"], "messages")
         _check_model(body)
 
@@ -154,7 +157,10 @@ class ChatWire(WireFormat):
             "prompt_tokens": usage.input_token_count,
             "completion_tokens": usage.output_token_count,
             "total_tokens": usage.input_token_count + usage.output_token_count,
-            "prompt_tokens_details": {"cached_tokens": usage.cache_read_input_token_count},
+            "prompt_tokens_details": {
+                "cached_tokens": usage.cache_read_input_token_count,
+                "cache_write_tokens": usage.cache_creation_input_token_count,
+            },
             "completion_tokens_details": {"reasoning_tokens": usage.reasoning_output_token_count},
         }
 

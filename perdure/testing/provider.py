@@ -4,10 +4,12 @@ import asyncio
 import inspect
 import json
 import re
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Self
 
+from perdure.testing import prompt_cache
 from perdure.testing.anthropic import AnthropicWire
 from perdure.testing.background import Generation
 from perdure.testing.chat import ChatWire
@@ -22,7 +24,7 @@ from perdure.testing.playback import (
 )
 from perdure.testing.responses import ResponsesWire
 from perdure.testing.script import Fault, Raw, Reply
-from perdure.testing.wire import Rejected, Request, WireFormat, tokens
+from perdure.testing.wire import InputTokens, Rejected, Request, WireFormat, tokens
 
 Answer = str | Reply | Fault | Raw
 Script = Sequence[Answer] | Callable[[Request], Answer | Awaitable[Answer]]
@@ -33,11 +35,18 @@ ROUTES: dict[tuple[str, str], type[WireFormat]] = {
     ("POST", "/v1/chat/completions"): ChatWire,
     ("POST", "/v1/messages"): AnthropicWire,
 }
+PROMPTS = {
+    "responses": prompt_cache.responses_prompt,
+    "chat": prompt_cache.chat_prompt,
+    "anthropic": prompt_cache.anthropic_prompt,
+}
 BACKGROUND_ROUTE = re.compile(r"GET /v1/responses/([^/]+)|POST /v1/responses/([^/]+)/cancel")
 
 
 class ScriptedProvider:
     """An HTTP server that speaks real providers' wire formats, for use with `async with`.
+
+    Its usage shows the reads and writes of a prompt cache that follows the vendors' rules.
 
     Args:
         script: Replies to use in order, or a function, sync or async, from a request to its reply.
@@ -58,6 +67,7 @@ class ScriptedProvider:
         self.requests: list[Request] = []
         self.generations: list[Generation] = []
         self._record = record
+        self._cache = prompt_cache.PromptCache()
         self._connections: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
         self._generating: list[Generation] = []
         self._changed = asyncio.Event()
@@ -152,10 +162,11 @@ class ScriptedProvider:
         request = None
         try:
             request = self._receive(wire, http)
-            input_tokens = tokens(len(http.body))
-            self._check(wire, request, input_tokens)
+            size = tokens(len(http.body))
+            self._check(wire, request, size)
             answer = await self._next(request)
             answer = Reply(answer) if isinstance(answer, str) else answer
+            input_tokens = self._count(request, answer, size)
             if isinstance(answer, Reply) and request.body.get("background"):
                 generation = Generation(ResponsesWire(request, answer, input_tokens), self._notify)
                 self.generations.append(generation)
@@ -215,6 +226,12 @@ class ScriptedProvider:
                 "context_length_exceeded",
             )
 
+    def _count(self, request: Request, answer: Answer, size: int) -> InputTokens:
+        """Pass a request through the cache. One that gets an error leaves nothing there."""
+        if size < prompt_cache.MIN_TOKENS or not isinstance(answer, Reply):
+            return InputTokens(size)
+        return self._cache.use(PROMPTS[request.api](request.body), size, time.monotonic())
+
     async def _next(self, request: Request) -> Answer:
         if callable(self._script):
             answer = self._script(request)
@@ -237,7 +254,7 @@ async def _play(
     answer: Answer,
     wire: type[WireFormat],
     request: Request,
-    input_tokens: int,
+    input_tokens: InputTokens,
     response: HttpResponse,
 ) -> None:
     match answer:

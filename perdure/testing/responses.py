@@ -9,7 +9,7 @@ from typing import Any
 from perdure.protocol.usage import Usage
 from perdure.testing import responses_request
 from perdure.testing.script import Fault, Reply, ToolCall, new_id, words
-from perdure.testing.wire import Json, Request, WireFormat, sse
+from perdure.testing.wire import InputTokens, Json, Request, WireFormat, sse
 
 INCOMPLETE_REASONS = {"length": "max_output_tokens"}
 
@@ -20,7 +20,7 @@ class ResponsesWire(WireFormat):
     request_type = responses_request.ResponsesRequest
     check = staticmethod(responses_request.check)
 
-    def __init__(self, request: Request, reply: Reply, input_tokens: int) -> None:
+    def __init__(self, request: Request, reply: Reply, input_tokens: InputTokens) -> None:
         super().__init__(request, reply, input_tokens)
         self.id = new_id("resp_")
         self._created_at = int(time.time())
@@ -87,6 +87,10 @@ class ResponsesWire(WireFormat):
             "output_tokens_details": {"reasoning_tokens": usage.reasoning_output_token_count},
             "total_tokens": usage.input_token_count + usage.output_token_count,
         }
+
+    def with_lifetimes(self, usage: Json, short: int, long: int) -> Json:
+        written = {"cache_write_tokens_details": {"ttl_30m_tokens": short, "ttl_12h_tokens": long}}
+        return usage | {"input_tokens_details": usage["input_tokens_details"] | written}
 
     def envelope(self, status: str) -> Json:
         body = self.request.body

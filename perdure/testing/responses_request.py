@@ -3,6 +3,7 @@
 import json
 
 from perdure.testing.rules import (
+    check_cache,
     check_function_name,
     check_json_mode,
     check_openai_schema,
@@ -31,9 +32,14 @@ class ResponsesRequest(Request):
 
     api = "responses"
 
+    def _preamble(self) -> list[Json]:
+        """A first developer message, if it stands in for the top-level `instructions`."""
+        first = [] if self.body.get("instructions") else _items(self.body)[:1]
+        return [item for item in first if item.get("role") == "developer"]
+
     def _parse_messages(self) -> list[RequestMessage]:
         messages: list[RequestMessage] = []
-        for item in _items(self.body):
+        for item in _items(self.body)[len(self._preamble()) :]:
             match _kind(item):
                 case "message":
                     messages.append(RequestMessage(item["role"], text_of(item["content"]), []))
@@ -49,7 +55,8 @@ class ResponsesRequest(Request):
 
     @property
     def instructions(self) -> str | None:
-        return self.body.get("instructions")
+        preamble = self._preamble()
+        return text_of(preamble[0]["content"]) if preamble else self.body.get("instructions")
 
     @property
     def tools(self) -> list[str]:
@@ -84,6 +91,7 @@ def check(body: Json) -> None:
             _check_reasoning(item, following, stored=body.get("store") is not False)
         if _kind(item) == "image_generation_call" and body.get("store") is False:
             _check_image(item)
+    check_cache(body, items)
     # xAI gives all of a response's reasoning items one id.
     unique = [item for item in items if _kind(item) != "reasoning" or "grok" not in body["model"]]
     _check_unique([item["id"] for item in unique if item.get("id")])

@@ -6,13 +6,14 @@ They come from the providers' documentation and errors.
 import functools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jsonschema import Draft202012Validator
 
 from perdure.testing.wire import Json, Rejected
 
+BREAKPOINT = "prompt_cache_breakpoint"
 _COMBINATORS = {"oneOf", "allOf", "anyOf"}
 _GEMINI_FIELDS = {
     *("type", "format", "title", "description", "nullable", "enum", "default", "example", "anyOf"),
@@ -75,6 +76,38 @@ def check_options(body: Json) -> None:
         raise unsupported("stop")
     if body.get("service_tier") == "flex" and re.match(r"gpt-6\.[2-9]", model):
         raise Rejected("Flex is not available for this model.", param="service_tier")
+
+
+def gpt_version(model: str) -> tuple[int, int]:
+    """The version in a GPT model's name, or (0, 0) for any other model."""
+    found = re.search(r"(?:^|/)gpt-(\d)(?:\.(\d+))?", model)
+    return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
+
+
+def has_breakpoints(model: str) -> bool:
+    return gpt_version(model) >= (5, 6)
+
+
+def check_cache(body: Json, items: Iterable[Json]) -> None:
+    """The breakpoints in these messages. Unlike Anthropic, OpenAI takes any number of them."""
+    contents = (item.get("content") or item.get("output") for item in items)
+    parts = (part for content in contents if isinstance(content, list) for part in content)
+    for part in (part for part in parts if part.get(BREAKPOINT) is not None):
+        if re.match(r"o\d|gpt-\d", body["model"]) and not has_breakpoints(body["model"]):
+            raise Rejected(f"{BREAKPOINT} is not supported on this model", param=BREAKPOINT)
+        if part["type"] in ("output_text", "refusal"):
+            raise Rejected(f"Unknown parameter: '{BREAKPOINT}'.", "unknown_parameter")
+        require(part[BREAKPOINT], f"{BREAKPOINT}.", "mode")
+        _check_cache_fields(part[BREAKPOINT], BREAKPOINT, ("explicit",))
+    options = body.get("prompt_cache_options") or {}
+    _check_cache_fields(options, "prompt_cache_options", ("implicit", "explicit"))
+
+
+def _check_cache_fields(fields: Json, where: str, modes: tuple[str, ...]) -> None:
+    for name, allowed in {"mode": modes, "ttl": ("30m", "12h")}.items():
+        if fields.get(name) not in (None, *allowed):
+            message = f"Invalid value: '{fields[name]}'. Supported values are: {list(allowed)}."
+            raise Rejected(message, "invalid_value", param=f"{where}.{name}")
 
 
 def unsupported(name: str, instead: str | None = None) -> Rejected:

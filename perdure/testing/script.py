@@ -58,7 +58,8 @@ class Reply:
     Attributes:
         text: A string is streamed word by word, a list chunk by chunk.
         finish_reason: `stop`, `tool_calls`, `length`, `content_filter` or, for Anthropic, `pause`.
-        usage: A mapping is sent as it is. By default, a token is four characters.
+        usage: A mapping is sent as it is. By default, a token is four characters, and the
+            vendor's prompt cache is read and written.
         delay: Seconds between chunks of text.
         hold: Awaited after the first chunk of text, or before the end if there is none.
         fault: After the text, `cut` drops the connection, `stall` goes silent, `pings` sends

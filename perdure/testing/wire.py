@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from perdure.protocol.usage import Usage
 from perdure.testing.script import Fault, Reply, ToolCall, new_id, words
@@ -81,6 +81,16 @@ class Rejected(Exception):
         self.fault = Fault(status, code, message, param=param)
 
 
+class InputTokens(NamedTuple):
+    """A request's tokens, with the parts that were read from the prompt cache and written to it."""
+
+    total: int
+    read: int = 0
+    written: int = 0
+    written_for_long: int = 0
+    """The part of `written` that has the longer of the vendor's two lifetimes."""
+
+
 class WireFormat(ABC):
     """One reply in one API's format.
 
@@ -89,7 +99,7 @@ class WireFormat(ABC):
 
     request_type: ClassVar[type[Request]]
 
-    def __init__(self, request: Request, reply: Reply, input_tokens: int) -> None:
+    def __init__(self, request: Request, reply: Reply, input_tokens: InputTokens) -> None:
         self.request = request
         self.reply = reply
         self.input_tokens = input_tokens
@@ -126,16 +136,24 @@ class WireFormat(ABC):
     @abstractmethod
     def format_usage(self, usage: Usage) -> Json: ...
 
+    def with_lifetimes(self, usage: Json, short: int, long: int) -> Json:
+        """Add how many tokens were written to the cache for each lifetime, if the API says so."""
+        return usage
+
     def usage(self) -> Mapping[str, Any]:
-        usage = self.reply.usage
-        if usage is None:
-            output = [self.text, self.reply.reasoning or "", self.reply.refusal or ""]
-            output += [call.name + call.arguments_json for call in self.calls]
-            usage = Usage(
-                input_token_count=self.input_tokens,
-                output_token_count=tokens(sum(map(len, output))),
-            )
-        return self.format_usage(usage) if isinstance(usage, Usage) else usage
+        if (scripted := self.reply.usage) is not None:
+            return self.format_usage(scripted) if isinstance(scripted, Usage) else scripted
+        output = [self.text, self.reply.reasoning or "", self.reply.refusal or ""]
+        output += [call.name + call.arguments_json for call in self.calls]
+        total, read, written, long = self.input_tokens
+        counted = Usage(
+            input_token_count=total,
+            output_token_count=tokens(sum(map(len, output))),
+            cache_read_input_token_count=read,
+            cache_creation_input_token_count=written,
+        )
+        usage = self.format_usage(counted)
+        return self.with_lifetimes(usage, written - long, long) if written else usage
 
     @staticmethod
     def error_body(fault: Fault) -> Json:
