@@ -35,7 +35,8 @@ class Operator:
         await dialog.get_by_role("option", name=name).first.click()
         await dialog.locator(".cm-content").fill(data)
         async with self.page.expect_response(lambda response: "/signal" in response.url) as sent:
-            await dialog.get_by_role("button", name="Submit").click()
+            # The editor lays the JSON out when it loses the focus, which moves the button away.
+            await dialog.get_by_role("button", name="Submit").press("Enter")
         assert (await sent.value).ok
 
 

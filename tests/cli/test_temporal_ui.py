@@ -110,7 +110,7 @@ async def test_an_operator_finds_a_waiting_run_reads_it_and_approves(rig, operat
     await dialog.get_by_role("option", name="approve").click()
     data = next(span for span in spans if '"approved": true' in span)
     await dialog.locator(".cm-content").fill(data)
-    await dialog.get_by_role("button", name="Submit").click()
+    await dialog.get_by_role("button", name="Submit").press("Enter")
 
     assert (await run.result()).answer == "It is sent."
     assert sent == ["\n".join(LINES)]
