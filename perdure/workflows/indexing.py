@@ -116,7 +116,7 @@ class RunIndex:
 
 def _must_add(labels: Mapping[str, str]) -> bool:
     """Whether a workflow has to index the labels of its request, since its start did not."""
-    if not labels or workflow.info().typed_search_attributes.get(names.LABELS_ATTRIBUTE):
+    if not labels or names.LABELS_ATTRIBUTE in workflow.info().typed_search_attributes:
         return False
     return _takes(Patch.INDEX_LABELS, _is_registered(names.LABELS_ATTRIBUTE))
 
