@@ -22,6 +22,7 @@ from perdure.cli.options import (
     labels_from,
 )
 from perdure.cli.reports import (
+    cached_share,
     list_lines,
     request_lines,
     status_lines,
@@ -276,12 +277,13 @@ async def usage(
             *(value or "-" for value in total.group.values()),
             f"{total.calls:,}",
             f"{total.usage.input_token_count:,}",
+            cached_share(total.usage),
             f"{total.usage.output_token_count:,}",
             cost_text(total),
         )
         for total in totals
     ]
-    _say_table((*map(str.upper, names), "CALLS", "TOKENS IN", "TOKENS OUT", "COST"), rows)
+    _say_table((*map(str.upper, names), "CALLS", "TOKENS IN", "CACHED", "TOKENS OUT", "COST"), rows)
     if unpriced := sum(total.unpriced_calls for total in totals):
         note(f"Calls whose cost is unknown: {unpriced:,}")
     if estimated := sum(total.usage.estimated_calls for total in totals):

@@ -59,6 +59,7 @@ _STEP_HEADINGS = [
     "SECONDS",
     "ATTEMPTS",
     "IN",
+    "CACHED",
     "OUT",
     "COST",
     "NOTES",
@@ -106,9 +107,19 @@ def _amounts(usage: Usage | None, costs: Costed) -> list[str]:
     about = "~" if usage and usage.estimated_calls else ""
     return [
         f"{about}{usage.input_token_count:,}" if usage else "?",
+        cached_share(usage) if usage else "?",
         f"{about}{usage.output_token_count:,}" if usage else "?",
         cost_text(costs) if costs.cost is not None or costs.known_cost else "?",
     ]
+
+
+def cached_share(usage: Usage) -> str:
+    """The share of the input that was read from the provider's prompt cache, rounded down."""
+    given, read = usage.input_token_count, usage.cache_read_input_token_count
+    if not given:
+        return "-"
+    percent = min(100 * read // given, 100)
+    return "<1%" if read and not percent else f"{percent}%"
 
 
 def request_lines(sent: SentRequest) -> Iterator[str]:

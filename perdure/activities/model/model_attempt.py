@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from perdure.activities.messages import Additions
-from perdure.activities.model import compaction, degrading
+from perdure.activities.model import cache_misses, compaction, degrading
 from perdure.activities.model.answer import (
     STRUCTURED,
     Draft,
@@ -75,6 +75,7 @@ class ModelAttempt:
         throttle: Throttle,
     ) -> None:
         self._hooks, self._is_replay = runtime.hooks, not runtime.runs_tools
+        self._store = runtime.store
         self._attempt, self._agent, self._tries = attempt, agent, tries
         self._time_left, self._throttle = time_left, throttle
         self._draft = Draft(attempt, draft_id, agent.agent.name)
@@ -111,6 +112,9 @@ class ModelAttempt:
             self._draft.mark(OMISSIONS.properties({model.name: remedy.omissions}))
             news = f"{model.name} refused the conversation, and is now sent it {remedy.description}"
             self.notices[news] = "degraded"
+        sent = self._meter.latest
+        if sent and (advice := await cache_misses.notice_for(self._store, self._attempt, sent[1])):
+            self.notices[advice] = cache_misses.KIND
         return await self._judge(size)
 
     async def answer_with(self, result: Message, size: int | None) -> Answered:
