@@ -21,6 +21,7 @@ from benchmarks import plot, report
 from benchmarks.lab import ROOT, open_lab, python_of
 from benchmarks.rows import (
     actions,
+    bill,
     cache,
     capacity,
     delivery,
@@ -34,15 +35,18 @@ from benchmarks.systems import SYSTEMS
 
 STAGES = {
     module.__name__.rpartition(".")[2]: module
-    for module in (short, distant, delivery, capacity, long, actions, resumption, cache, memory)
+    for module in (
+        *(short, distant, delivery, capacity, long, actions, resumption, cache, memory),
+        bill,
+    )
 }
 PHASES = (
     [["short", "distant", "delivery", "capacity", "long"]],
     [["actions"], ["resumption", "cache"]],
-    [["memory"]],
+    [["memory"], ["bill"]],
 )
 """A phase's lists run side by side. `actions` counts and mostly waits, so it needs no quiet."""
-TOGETHER = (short, actions, resumption, memory)
+TOGETHER = (short, actions, resumption, memory, bill)
 """These run all systems at once. In `short` they take turns, and the others measure no speed."""
 PAGE = ROOT / "docs/performance.md"
 RESULTS = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.S)

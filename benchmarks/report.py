@@ -38,12 +38,24 @@ class Row:
     """The row of Perdure's own that it is compared with instead."""
     is_absolute: bool = False
     """Whether the target bounds the figure itself."""
+    ceiling: float | None = None
+    """A bound on the figure itself, which must hold as well as the target for the ratio."""
+
+    def is_over_ceiling(self, figure: Figure) -> bool:
+        return self.ceiling is not None and not isinstance(figure, str) and figure > self.ceiling
 
     def target_of(self, system: str) -> float | None:
         return self.target[OURS.index(system)] if isinstance(self.target, tuple) else self.target
 
 
 ROWS = (
+    Row(
+        "bill_anthropic",
+        "Input cost of 20 runs on Anthropic, as a share of uncached",
+        0.5,
+        ceiling=0.2,
+    ),
+    Row("bill_openai", "The same on GPT-5.6 or later", 0.5, ceiling=0.2),
     Row("run_cpu", "Model, tool, model: worker CPU per run, 50 at once (ms)", (1.1, 1.3)),
     Row("throughput", "The same: runs per second", more_is_better=True),
     Row("latency", "The same: latency alone (ms)", (1.15, 1.3)),
@@ -103,6 +115,8 @@ def judge(row: Row, figures: Figures, system: str) -> Verdict:
     numbers = [other for other in others if isinstance(other, int | float)]
     best = (max if row.more_is_better else min)(numbers, default=0)
     ratio = ours / best if best else None
+    if row.is_over_ceiling(ours):
+        return Verdict(ratio, False)
     value = ours if row.is_absolute else ratio
     if value is None or (target := row.target_of(system)) is None:
         return Verdict(ratio, None)
@@ -135,8 +149,11 @@ def misses(figures: Figures) -> list[str]:
     judged, lines = verdicts(figures), []
     for row in ROWS:
         for system, verdict in judged.get(row.key, {}).items():
-            if verdict.met is False:
-                value = figures[row.key][system] if row.is_absolute else verdict.ratio
+            if row.is_over_ceiling(figure := figures[row.key][system]):
+                bound = f"at most {row.ceiling:g}"
+                lines.append(f"{row.key}, {system}: {_figure(figure)}, and the target is {bound}")
+            elif verdict.met is False:
+                value = figure if row.is_absolute else verdict.ratio
                 bound = f"at {'least' if row.more_is_better else 'most'} {row.target_of(system):g}"
                 lines.append(f"{row.key}, {system}: {_figure(value)}, and the target is {bound}")
     return lines

@@ -6,8 +6,8 @@ import time
 from dataclasses import asdict, dataclass
 from typing import Self
 
-MODEL = "gpt-5.4"
-INSTRUCTIONS = "Be brief."
+VENDOR, MODEL = os.environ.get("BENCH_MODEL", "openai:gpt-5.4").split(":")
+INSTRUCTIONS = os.environ.get("BENCH_INSTRUCTIONS", "Be brief.")
 TOPIC = "events"
 JOB_MARK, RESULT_MARK = "[[job ", "[[result]]"
 LIGHT_TOOLS = bool(os.environ.get("BENCH_LIGHT_TOOLS"))

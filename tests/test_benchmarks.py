@@ -25,6 +25,9 @@ ROW = {row.key: row for row in ROWS}
         ("heartbeats", 7, 14, 20, 0.5, False),
         ("step_1000", 20, 1, 1, 2, True),
         ("step_1000", 25, "died", "died", 2.5, False),
+        ("bill_openai", 0.125, 1, 1.25, 0.125, True),
+        ("bill_openai", 0.25, 1, 1.25, 0.25, False),
+        ("bill_openai", 0.125, 0.125, 1, 1, False),
         ("memory_200", 100, 200, 400, 0.5, None),
     ],
 )

@@ -1,5 +1,6 @@
 """The OpenAI Agents SDK, through temporalio-openai-agents."""
 
+import os
 from typing import Any
 
 from openai import AsyncOpenAI
@@ -25,7 +26,8 @@ lookup, refund = (activity_as_tool(a, start_to_close_timeout=CALL_TIMEOUT) for a
 refund.needs_approval = True
 if script.LIGHT_TOOLS:
     lookup = function_tool(local_lookup, name_override="lookup")
-agent = Agent("bench", model=script.MODEL, instructions=script.INSTRUCTIONS, tools=[lookup, refund])
+MODEL = f"anthropic/{script.MODEL}" if script.VENDOR == "anthropic" else script.MODEL
+agent = Agent("bench", model=MODEL, instructions=script.INSTRUCTIONS, tools=[lookup, refund])
 SETTINGS: dict[str, Any] = {"max_turns": 10_000, "run_config": RunConfig(tracing_disabled=True)}
 
 
@@ -63,6 +65,14 @@ class Stream:
         return str(result.final_output)
 
 
+def model_provider() -> Any:
+    if script.VENDOR == "anthropic":  # The SDK reaches other vendors only through an adapter.
+        from agents.extensions.models.any_llm_provider import AnyLLMProvider
+
+        return AnyLLMProvider(base_url=os.environ["ANTHROPIC_BASE_URL"])
+    return OpenAIProvider(openai_client=AsyncOpenAI(max_retries=0))
+
+
 if __name__ == "__main__":
     set_tracing_disabled(True)
     plugin = OpenAIAgentsPlugin(
@@ -71,7 +81,7 @@ if __name__ == "__main__":
             streaming_topic=script.TOPIC,
             streaming_batch_interval=BATCH,
         ),
-        model_provider=OpenAIProvider(openai_client=AsyncOpenAI(max_retries=0)),
+        model_provider=model_provider(),
         add_temporal_spans=False,
     )
     serve([Run, Stream], activities, [plugin])

@@ -8,7 +8,7 @@ from perdure import Agent, tool
 lookup = tool(read_only=True) if script.LIGHT_TOOLS else tool(retry_safe=True)
 agent = Agent(
     "bench",
-    model=f"openai:{script.MODEL}",
+    model=f"{script.VENDOR}:{script.MODEL}",
     instructions=script.INSTRUCTIONS,
     tools=[lookup(script.lookup), tool(approval=True)(script.refund)],
     # Otherwise it sends the whole transcript at every step, like the peers.

@@ -22,9 +22,15 @@ from benchmarks.workers.serving import BATCH, HEARTBEAT, LOOKUP, Approval, local
 
 UNLIMITED = UsageLimits(request_limit=None)
 # An instance, because a model's name is resolved again, client and all, for each call.
-model = OpenAIResponsesModel(
-    script.MODEL, provider=OpenAIProvider(openai_client=AsyncOpenAI(max_retries=0))
-)
+model: Any
+if script.VENDOR == "anthropic":
+    from pydantic_ai.models.anthropic import AnthropicModel
+
+    model = AnthropicModel(script.MODEL)
+else:
+    model = OpenAIResponsesModel(
+        script.MODEL, provider=OpenAIProvider(openai_client=AsyncOpenAI(max_retries=0))
+    )
 # Without an activity of its own, a tool runs in the workflow, where it can start a local one.
 local = Tool(local_lookup, name="lookup", metadata={"temporal": False})
 lookup = local if script.LIGHT_TOOLS else Tool(script.lookup)
