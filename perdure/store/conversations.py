@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import NamedTuple
 
 from perdure.protocol.chains import Chain, joined
@@ -66,7 +67,7 @@ class ConversationRow:
 
     def open_draft(self, tx: Transaction, draft: str | None) -> None:
         if draft and draft != self.draft:
-            tx.execute(
+            tx.defer(
                 "INSERT INTO drafts (conversation, after_offset, id, started_at) "
                 f"VALUES (?, ?, ?, {tx.now}) "
                 "ON CONFLICT (conversation, after_offset) DO UPDATE SET id = excluded.id",
@@ -79,12 +80,8 @@ class ConversationRow:
         self.callers = json.dumps(joined(json.loads(self.callers), more))
 
     def save(self, tx: Transaction) -> None:
-        assignments = ", ".join(f"{column} = ?" for column in _COLUMNS[1:])
-        tx.execute(
-            f"UPDATE conversations SET {assignments}, touched_at = {tx.now} WHERE id = ?",
-            *(getattr(self, column) for column in _COLUMNS[1:]),
-            self.id,
-        )
+        update = f"UPDATE conversations SET {_ASSIGNMENTS}, touched_at = {tx.now} WHERE id = ?"
+        tx.defer(update, *_assigned(self), self.id)
 
     def publish(
         self, tx: Transaction, updates: Sequence[Body], deltas: Sequence[Body] = ()
@@ -104,6 +101,8 @@ class ConversationRow:
 
 _COLUMNS = [column.name for column in fields(ConversationRow)]
 _ROW = ", ".join(_COLUMNS)
+_ASSIGNMENTS = ", ".join(f"{column} = ?" for column in _COLUMNS[1:])
+_assigned = attrgetter(*_COLUMNS[1:])
 
 
 def callers_of(tx: Transaction, conversation: str) -> Chain:

@@ -53,11 +53,21 @@ class Transaction(Protocol):
     def execute(self, sql: str, *parameters: Any) -> list[Any]:
         """Run one statement with `?` placeholders, and return its rows."""
 
+    def defer(self, sql: str, *parameters: Any) -> None:
+        """Run a quick statement of a write, whose rows nobody needs.
+
+        It may wait to share a round trip with the next statement or the commit, which then raises
+        its error. Statements always run in order.
+        """
+
     def lock_schema(self) -> None:
         """Keep other processes from migrating until this transaction ends."""
 
     def announce(self, conversations: Collection[str]) -> None:
-        """Wake these conversations' readers, in every process, once this transaction commits."""
+        """Wake these conversations' readers, in every process, once this transaction commits.
+
+        A wake-up can be lost, so readers also poll.
+        """
 
 
 class Database(Protocol):
@@ -119,4 +129,4 @@ def insert(tx: Transaction, into: str, rows: Sequence[Sequence[Any]], suffix: st
     """
     for batch in batches(rows):
         values = ", ".join([f"({placeholders(batch[0])})"] * len(batch))
-        tx.execute(f"INSERT INTO {into} VALUES {values} {suffix}", *(v for r in batch for v in r))
+        tx.defer(f"INSERT INTO {into} VALUES {values} {suffix}", *(v for r in batch for v in r))

@@ -151,7 +151,7 @@ def _append(tx: Transaction, group: dict[DeltaStream, list[Body]]) -> list[Delta
         save_blobs(tx, key, bodies)
     if ends:
         insert(tx, UPDATES, rows)
-        tx.execute(
+        tx.defer(
             f"WITH ends (id, last_offset) AS (VALUES {', '.join(['(?, ?)'] * len(ends))}) "
             "UPDATE conversations SET last_offset = ends.last_offset "
             "FROM ends WHERE conversations.id = ends.id",

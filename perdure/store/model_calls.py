@@ -83,7 +83,7 @@ def save_call(tx: Transaction, call: CallRecord) -> None:
         return
     values = _columns(call)
     assignments = ", ".join(f"{column} = excluded.{column}" for column in values)
-    tx.execute(
+    tx.defer(
         f"INSERT INTO model_calls (conversation, run, id, started_at, {', '.join(values)}) "
         f"VALUES (?, ?, ?, {tx.now} - ?, {placeholders(values)}) "
         f"ON CONFLICT (conversation, run, id) DO UPDATE SET {assignments}",

@@ -1,20 +1,18 @@
 """PostgreSQL, for workers on many hosts.
 
 Work runs in threads, on connections from psycopg's pool. Each try at it has a deadline, at which
-its socket is shut. Waits are counted in short ticks and not by the clock, so that a process that
-has stalled doesn't blame the server.
+its connection is closed.
 """
 
 import asyncio
 import logging
 import math
-import socket
 import threading
 import time
 import weakref
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
@@ -22,12 +20,13 @@ import psycopg
 from psycopg import OperationalError
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.errors import IdleInTransactionSessionTimeout, ReadOnlySqlTransaction
-from psycopg.pq import Format
+from psycopg.pq import TransactionStatus
 from psycopg.rows import TupleRow
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from perdure.protocol.errors import PerdureError
 from perdure.store.database import StoreError, Transaction
+from perdure.store.pipelines import TICK_SECONDS, Deadline, Pipeline
 from perdure.timings import TIMINGS
 
 T = TypeVar("T")
@@ -35,11 +34,12 @@ T = TypeVar("T")
 POOL_SIZE = 8
 PATIENCE = (1, 10, math.inf)
 """By how much each try at a piece of work stretches the deadline, up to that of long work."""
-TICK_SECONDS = 0.1
 CONNECTION_SECONDS = 10.0
 FAST_POLL_SECONDS = 0.05
 """Readers look this often while no connection listens, which is always so behind a pooler."""
 NOTIFICATION_BYTES = 7000
+DEFERRED_BYTES = 64_000
+"""More than this may be slow, so it doesn't travel with a COMMIT, which can't be tried again."""
 
 _NETWORK = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
 _SETTINGS = {
@@ -55,69 +55,11 @@ _CONFIGURE = "SELECT " + ", ".join(
 _FOR_SESSION = _CONFIGURE.format(is_local="false")
 _FOR_TRANSACTION = _CONFIGURE.format(is_local="true")
 _BACKEND = "SELECT pg_backend_pid()"
-_SILENT = "the server has stopped answering"
+# Another program can hold the lock of NOTIFY for long, and a write must not wait for that.
+_WAKE = "SELECT set_config('lock_timeout', '250ms', true), pg_notify('perdure', ?)"
 
 # Callers get each failure as a StoreError, so the pool needn't print it too.
 logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
-
-
-@dataclass(eq=False)
-class _Deadline:
-    """How long a connection may wait for an answer."""
-
-    seconds: float
-    waited: float = 0
-    has_passed: bool = False
-
-
-class _Deadlines:
-    """Shuts each socket whose deadline has passed, which ends any wait on it with an error.
-
-    Its thread lives only while there are deadlines, and needs no event loop.
-    """
-
-    def __init__(self) -> None:
-        self.is_closing = False
-        """Once the store is closing, an answer may take only one more second."""
-        self._lock = threading.Lock()
-        self._open: dict[_Deadline, socket.socket] = {}
-        self._is_ticking = False
-
-    @contextmanager
-    def enforce(
-        self, deadline: _Deadline, connection: psycopg.Connection[TupleRow]
-    ) -> Iterator[None]:
-        """Hold the connection to the deadline during the block."""
-        # libpq may close its own descriptor at any time, and another file would get that number.
-        with socket.socket(fileno=socket.dup(connection.fileno())) as duplicate:
-            with self._lock:
-                if not self._is_ticking:
-                    threading.Thread(
-                        target=self._tick, name="perdure-deadlines", daemon=True
-                    ).start()
-                    self._is_ticking = True
-                self._open[deadline] = duplicate
-            try:
-                yield
-            finally:
-                with self._lock:
-                    del self._open[deadline]
-                if deadline.has_passed:
-                    connection.close()
-
-    def _tick(self) -> None:
-        while True:
-            time.sleep(TICK_SECONDS)
-            with self._lock:
-                if not self._open:
-                    self._is_ticking = False
-                    return
-                for deadline, duplicate in self._open.items():
-                    deadline.waited += TICK_SECONDS
-                    if deadline.waited > (1 if self.is_closing else deadline.seconds):
-                        deadline.has_passed = True
-                        with suppress(OSError):
-                            duplicate.shutdown(socket.SHUT_RDWR)
 
 
 @dataclass
@@ -125,7 +67,7 @@ class _Host:
     """What all connections to one database share."""
 
     settings: dict[str, Any]
-    deadlines: _Deadlines = field(default_factory=_Deadlines)
+    closing: threading.Event = field(default_factory=threading.Event)
     outage: tuple[float, str] = (0.0, "")
     """When the server was last found to be out of reach, and why."""
 
@@ -137,54 +79,57 @@ class _PooledConnection(psycopg.Connection[TupleRow]):
     """Behind a pooler each transaction may get another session, so none may be given a state."""
     notices: set[str | None]
     """The codes of what the server has said between statements."""
+    statements: Pipeline
 
     @classmethod
     def connect(cls, conninfo: str = "", **options: Any) -> Self:
         host: _Host = options["host"]
-        deadline = _Deadline(TIMINGS.postgres_silence)
+        deadline = Deadline(TIMINGS.postgres_silence, host.closing)
         try:
             self = super().connect(**host.settings)
             self.notices = notices = set()
             self.add_notice_handler(lambda notice: notices.add(notice.sqlstate))
-            with host.deadlines.enforce(deadline, self):
-                # A pooler makes up the process id that it tells its client.
-                self.has_pooler = self.execute(_BACKEND).fetchall() != [(self.info.backend_pid,)]
-                if not self.has_pooler:
-                    self.execute(_FOR_SESSION)
-                    self.prepare_threshold = 5
+            self.statements = statements = Pipeline(self)
+            statements.add(_BACKEND)
+            # A pooler makes up the process id that it tells its client.
+            self.has_pooler = statements.run(deadline) != [(self.info.backend_pid,)]
+            if not self.has_pooler:
+                statements.add(_FOR_SESSION)
+                statements.run(deadline)
+                statements.may_prepare = True
         except psycopg.Error as error:
             # The pool connects in the background, and would tell its callers only of a timeout.
-            host.outage = (time.monotonic(), _SILENT if deadline.has_passed else str(error))
+            host.outage = (time.monotonic(), str(error))
             raise
         return self
 
 
 class _Session:
-    """One try at a piece of work. Its deadline begins again with each statement."""
+    """One try at a piece of work. Its deadline begins again with each round trip."""
 
     for_update = "FOR UPDATE"
     # Unlike now(), this includes the time that the transaction has waited for a lock.
     now = "date_part('epoch', clock_timestamp())"
 
-    def __init__(self, connection: _PooledConnection, deadline: _Deadline) -> None:
+    def __init__(self, connection: _PooledConnection, deadline: Deadline) -> None:
         self.may_have_committed = False
         self.deadline = deadline
         self._connection = connection
-        self._cursor = psycopg.Cursor(connection)
-        self._cursor.format = Format.BINARY
+        self._statements = connection.statements
         self._needs_settings = connection.has_pooler
+        self._announced: set[str] = set()
 
     def execute(self, sql: str, *parameters: Any) -> list[Any]:
-        self.deadline.waited = 0
-        statement = sql.replace("?", "%s")
         if self._needs_settings:
-            # A pipeline is one transaction and one round trip.
-            with self._connection.pipeline():
-                self._connection.execute(_FOR_TRANSACTION)
-                self._cursor.execute(statement, parameters or None)
-        else:
-            self._cursor.execute(statement, parameters or None)
-        return [] if self._cursor.rownumber is None else self._cursor.fetchall()
+            # Outside a transaction, the statements of one round trip make up one.
+            self._statements.add(_FOR_TRANSACTION)
+        self._statements.add(sql, parameters)
+        return self._statements.run(self.deadline)
+
+    def defer(self, sql: str, *parameters: Any) -> None:
+        self._statements.add(sql, parameters)
+        if self._statements.size > DEFERRED_BYTES:
+            self._statements.run(self.deadline)
 
     def lock_schema(self) -> None:
         self.deadline.seconds = math.inf
@@ -195,34 +140,78 @@ class _Session:
             self.execute("CREATE SCHEMA perdure")
 
     def announce(self, conversations: Collection[str]) -> None:
-        names = "\n".join(conversations)
-        fits = len(names.encode()) <= NOTIFICATION_BYTES
-        self.execute("SELECT pg_notify('perdure', ?)", names if fits else "")
+        self._announced.update(conversations)
 
     def transact(self, work: Callable[[Transaction], T]) -> T:
-        settings = _FOR_TRANSACTION if self._needs_settings else ""
-        self._needs_settings = False
+        self._statements.add("BEGIN ISOLATION LEVEL READ COMMITTED")
+        if self._needs_settings:
+            self._statements.add(_FOR_TRANSACTION)
+            self._needs_settings = False
         try:
-            self._command(f"BEGIN ISOLATION LEVEL READ COMMITTED; {settings}")
             result = work(self)
+            self._commit()
         except BaseException:
-            with suppress(psycopg.Error):
-                self._connection.rollback()
-            raise
-        self.may_have_committed = not self.deadline.has_passed
-        try:
-            self._command("COMMIT")
-        except psycopg.Error as error:
-            # The server may have ended an idle transaction before it got this command. If its
-            # message came together with the previous answer, it was taken for a notice.
-            codes = {error.sqlstate, *self._connection.notices}
-            self.may_have_committed &= IdleInTransactionSessionTimeout.sqlstate not in codes
+            self._roll_back()
             raise
         return result
 
-    def _command(self, sql: str) -> None:
-        self.deadline.waited = 0
-        self._connection.execute(sql, prepare=False)
+    def _commit(self) -> None:
+        """Send the deferred statements, commit and wake the readers, all in one round trip.
+
+        A transaction that notifies holds a lock of the whole server until its commit is durable.
+        So the notification follows in a transaction of its own, which waits for no disk or standby
+        because it writes nothing.
+        """
+        statements, connection = self._statements, self._connection
+        if connection.pgconn.transaction_status == TransactionStatus.IDLE:
+            statements.run(self.deadline)  # A dead connection must be found before the COMMIT.
+        statements.add("COMMIT")
+        if self._announced:
+            names = "\n".join(self._announced)
+            statements.add(_WAKE, [names if len(names.encode()) <= NOTIFICATION_BYTES else ""])
+        try:
+            statements.run(self.deadline)
+        except psycopg.Error as error:
+            if statements.has_committed:
+                return  # Only the notification has failed, and readers also poll.
+            # The server may have ended an idle transaction before it got this command. If its
+            # message came together with the previous answer, it was taken for a notice.
+            codes = {error.sqlstate, *connection.notices}
+            was_ended = IdleInTransactionSessionTimeout.sqlstate in codes
+            self.may_have_committed = connection.closed and not was_ended
+            raise
+
+    def _roll_back(self) -> None:
+        self._statements.clear()
+        status = self._connection.pgconn.transaction_status
+        if status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
+            self._statements.add("ROLLBACK")
+            with suppress(psycopg.Error):
+                self._statements.run(self.deadline)
+
+
+async def _result_of(job: Future[T]) -> T:
+    """Wait for a job's result, but only for so long if no thread takes the job."""
+    loop, was_dropped = asyncio.get_running_loop(), False
+    timer: asyncio.TimerHandle
+
+    def count_down(seconds: int) -> None:
+        nonlocal timer, was_dropped
+        if seconds:
+            timer = loop.call_later(1, count_down, seconds - 1)
+        else:
+            was_dropped = job.cancel()
+
+    timer = loop.call_later(1, count_down, TIMINGS.postgres_queue - 1)
+    try:
+        return await asyncio.wrap_future(job)
+    except asyncio.CancelledError:
+        if not was_dropped or ((task := asyncio.current_task()) and task.cancelling()):
+            raise
+        busy = f"all {POOL_SIZE} connections were busy for {TIMINGS.postgres_queue} s"
+        raise OperationalError(busy) from None
+    finally:
+        timer.cancel()
 
 
 class PostgresDatabase:
@@ -276,7 +265,7 @@ class PostgresDatabase:
         self._heard.clear()
 
     async def close(self) -> None:
-        self._host.deadlines.is_closing = True
+        self._host.closing.set()
         # On the first cancellation psycopg waits for the server to confirm it.
         while self._listener and self._listener.cancel():
             await asyncio.wait([self._listener], timeout=TICK_SECONDS)
@@ -292,24 +281,13 @@ class PostgresDatabase:
         job = self._threads.submit(
             self._try, with_long_deadline if long else work, time.monotonic()
         )
-        result = asyncio.wrap_future(job)
         try:
-            for _ in range(TIMINGS.postgres_queue):
-                await asyncio.wait([result], timeout=1)
-                if job.running() or job.done():
-                    break
-            if job.cancel():
-                raise OperationalError(
-                    f"all {POOL_SIZE} connections were busy for {TIMINGS.postgres_queue} s"
-                )
-            return await result
+            return await _result_of(job)
         except (psycopg.IntegrityError, psycopg.DataError):
             raise
         except (psycopg.Error, OSError) as error:
             reason = " ".join(str(error).split())
             raise StoreError("store_unavailable", f"{self.location}: {reason}") from None
-        finally:
-            result.cancel()
 
     def _try(self, work: Callable[[_Session], T], since: float) -> T:
         """Do the work, and begin again if it loses its connection before it commits.
@@ -317,30 +295,30 @@ class PostgresDatabase:
         A silent server takes no new connection either, so the work then fails early. One that does
         may only be slow, so the next try waits longer.
         """
-        deadlines, longest = self._host.deadlines, TIMINGS.postgres_statement
+        closing, longest = self._host.closing, TIMINGS.postgres_statement
         for patience in PATIENCE:
-            deadline = _Deadline(min(patience * TIMINGS.postgres_silence, longest))
+            deadline = Deadline(min(patience * TIMINGS.postgres_silence, longest), closing)
             connection = self._connection(since)
             session = _Session(connection, deadline)
             try:
-                with deadlines.enforce(deadline, connection):
-                    return work(session)
+                return work(session)
             except psycopg.Error as error:
                 if not (connection.closed or isinstance(error, ReadOnlySqlTransaction)):
                     raise
                 # After a restart the other connections are dead too, and after a failover they
                 # lead to a replica.
                 self._pool.drain()
-                if deadlines.is_closing:
+                if closing.is_set():
                     raise OperationalError("the store was closed") from None
                 if deadline.has_passed and deadline.seconds == longest:
                     raise OperationalError(
                         f"a statement has run for more than {longest:g} s"
                     ) from None
-                failure = OperationalError(_SILENT) if deadline.has_passed else error
+                failure = error
                 if session.may_have_committed:
                     break
             finally:
+                connection.statements.clear()
                 self._pool.putconn(connection)
         raise failure
 

@@ -73,7 +73,7 @@ def register_run(tx: Transaction, conversation: ConversationRow, opening: Openin
         base, displaced = None, base
     save_blobs(tx, key, [opening.request])
     columns = "conversation, run, base, first_offset, settings, follows, displaced, began_at"
-    tx.execute(
+    tx.defer(
         f"INSERT INTO runs ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, {tx.now})",
         *(key, conversation.run, base, first_offset, opening.request.data, follows, displaced),
     )

@@ -38,6 +38,9 @@ class _ThreadedConnection:
         self._connection = self._connection or self._connect()
         return self._connection.execute(sql, parameters).fetchall()
 
+    def defer(self, sql: str, *parameters: Any) -> None:
+        self.execute(sql, *parameters)
+
     def lock_schema(self) -> None:
         """A write transaction already excludes all others."""
 

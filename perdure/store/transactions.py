@@ -194,7 +194,7 @@ def _claim(tx: Transaction, writer: Writer) -> tuple[int, bytes | None, Past]:
         recorded = "SELECT 1 FROM model_calls WHERE conversation = ? LIMIT 1"
         is_guess = not (was_reset or tx.execute(recorded, writer.conversation))
     may_have_effect = bool(has_effect) or not (writer.is_repeatable or result)
-    tx.execute(
+    tx.defer(
         f"UPDATE steps SET execution = ?, started_at = ?, leased_until = {tx.now} + ?, "
         f"attempts = ?, result = ?, has_effect = ? {_STEP}",
         *(*claim, attempts + 1, result, may_have_effect, *key),
@@ -209,7 +209,7 @@ def presume_effect(tx: Transaction, writer: Writer, token: Token) -> None:
     conversation = ConversationRow.lock(tx, writer.conversation)
     if token not in (conversation.token, conversation.run):
         raise Fenced
-    tx.execute(f"UPDATE steps SET has_effect = TRUE {_STEP}", writer.conversation, writer.key)
+    tx.defer(f"UPDATE steps SET has_effect = TRUE {_STEP}", writer.conversation, writer.key)
 
 
 def _take_over(
@@ -248,7 +248,7 @@ def _take_over(
     conversation.turn = writer.turn - 1
     # Only after a reset does the run have messages already. Its stream starts over with them.
     kept = select_chain(tx, conversation.id, writer.head, stop=base) if writer.head != base else []
-    tx.execute(
+    tx.defer(
         "DELETE FROM inputs WHERE conversation = ? AND run = ? AND depth > ?",
         *(conversation.id, writer.run, kept[-1].depth if kept else 0),
     )

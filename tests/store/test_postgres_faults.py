@@ -87,7 +87,7 @@ async def test_work_on_a_dead_connection_is_repeated_unless_it_may_have_committe
     await database.write(lambda tx: tx.execute("UPDATE conversations SET turn = 0"))
     assert proxy.dead == 1
     # This is the server's answer, which names the command.
-    proxy.drops = lambda data: data.startswith(b"C\0\0\0\x0bCOMMIT")
+    proxy.drops = lambda data: b"C\0\0\0\x0bCOMMIT" in data
     with pytest.raises(PerdureError, match="store_unavailable"):
         await database.write(count)
     proxy.drops = lambda data: False
