@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from contextlib import aclosing
 from dataclasses import replace
+from datetime import timedelta
 
 from temporalio.testing import WorkflowEnvironment
 
@@ -13,7 +14,8 @@ from benchmarks.processes import HOST, free_port, until
 from benchmarks.rows.delivery import DEFAULT
 from benchmarks.script import Job
 from benchmarks.systems import FLOOR
-from perdure.worker.dev_server import DYNAMIC_CONFIG, STARTUP_TIMEOUT, find_temporal
+from perdure.timings import TIMINGS
+from perdure.worker.dev_server import DYNAMIC_CONFIG, find_temporal
 
 FIGURES = ("actions", "heartbeats")
 DEADLINE = 240
@@ -33,7 +35,7 @@ async def measure(lab: Lab, system: str) -> None:
         ip=HOST,
         dev_server_existing_path=str(program) if program else None,
         dev_server_log_level="never",
-        dev_server_startup_timeout=STARTUP_TIMEOUT,
+        dev_server_startup_timeout=timedelta(seconds=TIMINGS.dev_server_start),
         dev_server_extra_args=["--output=none", f"--metrics-port={port}", *settings],
     ) as server:
         await _follow_run(replace(lab, temporal=server.client), system)
