@@ -24,6 +24,7 @@ from benchmarks.rows import (
     bill,
     cache,
     capacity,
+    commits,
     delivery,
     distant,
     long,
@@ -38,10 +39,11 @@ STAGES = {
     for module in (
         *(short, distant, delivery, capacity, long, actions, resumption, cache, memory),
         bill,
+        commits,
     )
 }
 PHASES = (
-    [["short", "distant", "delivery", "capacity", "long"]],
+    [["short", "distant", "delivery", "capacity", "long", "commits"]],
     [["actions"], ["resumption", "cache"]],
     [["memory"], ["bill"]],
 )

@@ -14,3 +14,8 @@ agent = Agent(
     # Otherwise it sends the whole transcript at every step, like the peers.
     compaction=bool(os.environ.get("BENCH_COMPACTION")),
 )
+
+if path := os.environ.get("BENCH_COMMIT_LOG"):
+    from benchmarks.workers.commits import log_commits
+
+    log_commits(path, wakes_readers=not os.environ.get("BENCH_NO_WAKING"))
