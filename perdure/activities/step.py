@@ -169,6 +169,7 @@ class ResolvedAgent:
             continuation_token=continuation_token,
             inherited=transcript.inherited(self._attempt.writer.run),
             cache=transcript.converted,
+            shared_instructions=own,
         )
 
     async def function(self, name: str) -> Tool[..., Any] | None:
@@ -259,16 +260,18 @@ class ResolvedAgent:
             self.notices[f"one of the run's tools was left out: {reason}"] = None
 
     async def _tools(self) -> list[AnyTool]:
-        tools = self._declared_tools()
+        """Every tool. The agent's come before the run's, so that all its runs begin alike."""
+        declared, own = self._declared_tools(), len(self.agent.tools)
+        tools, of_run = declared[:own], declared[own:]
         for toolset in dict.fromkeys(self.agent.toolsets):
-            taken = {tool.full_name for tool in tools if isinstance(tool, Tool)}
+            taken = {tool.full_name for tool in (*tools, *of_run) if isinstance(tool, Tool)}
             for found in await self._tools_of(toolset):
                 if found.full_name in taken:
                     reason = f"two tools are named {found.full_name!r}: give {toolset} a prefix"
                     self._do_without("the second tool", PerdureError("invalid_input", reason))
                 else:
                     tools.append(found)
-        return tools
+        return tools + of_run
 
     async def _tools_of(self, toolset: Toolset) -> Sequence[Tool[..., Any]]:
         if toolset not in self._found:

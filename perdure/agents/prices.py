@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from perdure.protocol.usage import Billing, Charge, Usage
+from perdure.protocol.values import get_namespaced_value
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 _BEDROCK_ID = re.compile(r"[a-z-]+\.[a-z]")  # As in amazon.nova-pro and us.anthropic.claude-opus.
+_PREMIUM_12H = 1.25
+"""What OpenAI's 12-hour cache writes cost above its others, in input prices.
+
+genai-prices lacks this. Its notes have a lower rate for some models than OpenAI's guide, and the
+higher one keeps `max_cost` safe.
+"""
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -29,6 +36,7 @@ class Price(TypedDict):
     cache_read: NotRequired[Dollars]
     cache_write: NotRequired[Dollars]
     cache_write_1h: NotRequired[Dollars]
+    cache_write_12h: NotRequired[Dollars]
 
 
 @dataclass(frozen=True)
@@ -59,8 +67,9 @@ class Prices:
             return receipt.cost
         if not self.knows(model):
             return None
+        asked = {**options, **((options.get("provider_options") or {}).get("openai") or {})}
         variant = {
-            "service_tier": receipt.service_tier or options.get("service_tier") or "default",
+            "service_tier": receipt.service_tier or asked.get("service_tier") or "default",
             "speed": receipt.speed or "standard",
         }
         total = 0.0
@@ -70,7 +79,16 @@ class Prices:
             other = f"{model.partition(':')[0]}:{charge.model}"
             name = other if charge.model and self.knows(other) else model
             total += self._cost_of(name, counts, variant)
+        if written := _written_for_12h(usage, receipt, asked):
+            total += written * self._premium_12h(model, max(usage.input_token_count, 1), variant)
         return total
+
+    def _premium_12h(self, model: str, size: int, variant: dict[str, str]) -> float:
+        """What a token costs more if it is cached for 12 hours, in a prompt of this `size`."""
+        if price := self.own.get(model):
+            usual = price.get("cache_write", price["input"])
+            return (price.get("cache_write_12h", usual) - usual) / 1e6
+        return _PREMIUM_12H * self._cost_of(model, {"input_tokens": size}, variant) / size
 
     def _cost_of(self, model: str, counts: dict[str, int], variant: dict[str, str]) -> float:
         if price := self.own.get(model):
@@ -81,6 +99,13 @@ class Prices:
         assert listing is not None
         priced = listing.model.calc_price(Counts(**counts), listing.provider, price_context=variant)
         return float(priced.total_price)
+
+
+def _written_for_12h(usage: Usage, receipt: Billing, asked: Mapping[str, Any]) -> int:
+    written = usage.cache_creation_input_token_count
+    if receipt.cache_12h_tokens is not None:
+        return min(receipt.cache_12h_tokens, written)
+    return written if get_namespaced_value(asked, "prompt_cache_options", "ttl") == "12h" else 0
 
 
 def _counts(charge: Charge, *, caches_for_an_hour: bool) -> dict[str, int]:

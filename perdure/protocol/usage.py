@@ -72,6 +72,8 @@ class Billing(Wire):
     service_tier: str | None = None
     speed: str | None = None
     web_searches: int = 0
+    cache_12h_tokens: int | None = None
+    """How many of the tokens that were written to the cache stay there for 12 hours."""
     charges: list[Charge] = Field(default_factory=list)
     """The parts of the call. If there are none, its usage is priced as one part."""
     context_tokens: int | None = None

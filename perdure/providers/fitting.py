@@ -26,6 +26,7 @@ from perdure.protocol.options import AnyOptions, respelled
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import preview
 from perdure.providers.bodies import without
+from perdure.providers.caching import CONTROL_STYLES, instruction_parts
 from perdure.providers.errors import ModelError
 from perdure.providers.model import File, ModelRequest, ToolSpec
 from perdure.providers.profile import Api, Profile, matches, option_values, setting_of
@@ -103,6 +104,8 @@ def fit(
     given = without(given, *_idle_tool_options(request, given, api))
     if _demands_missing_tool(request, given):
         options = set(options) - {"tool_choice"}
+    if _takes_cache(given.get("cache"), api, profile):
+        options = {*options, "cache"}
     fitted, dropped = _options(given, options, profile)
     receiver = _Receiver(api, profile.file_types, through_ai_sdk)
     if receiver.is_respelled and fitted.get("provider_options"):
@@ -115,6 +118,13 @@ def fit(
     if profile.alternating_roles:
         request = alternate(request)
     return request, [_notice(name, key) for key in dropped]
+
+
+def _takes_cache(value: object, api: Api, profile: Profile) -> bool:
+    """Whether the `cache` option applies. Any marks can be turned off, but few have a lifetime."""
+    if not value:
+        return profile.prompt_cache in (*CONTROL_STYLES, "breakpoints")
+    return profile.prompt_cache in CONTROL_STYLES and api in ("anthropic", "chat")
 
 
 def _options(
@@ -133,7 +143,7 @@ def _options(
     if parts := fitted.get("reasoning"):
         kept = {key: part for key, part in parts.items() if f"reasoning.{key}" not in unsupported}
         fitted["reasoning"] = kept or None
-    if "cache" in unsupported and "cache" in carried:  # It is on unless it is turned off.
+    if "cache" in profile.unsupported_options and "cache" in carried:  # It is on by default.
         fitted["cache"] = False
     # Every other switch is off by default, so leaving out its False changes nothing.
     return fitted, [
@@ -222,8 +232,16 @@ def _with_output_format(request: ModelRequest, api: Api, profile: Profile) -> Mo
     if api == "responses" and enforced == ANY_OBJECT:
         prompt = Message("system", schema_prompt(schema))
         return replace(request, messages=[prompt, *request.messages])
-    instructions = "\n\n".join(filter(None, [request.instructions, schema_prompt(schema)]))
-    return replace(request, instructions=instructions)
+    return with_schema_prompt(request, schema)
+
+
+def with_schema_prompt(request: ModelRequest, schema: Mapping[str, Any]) -> ModelRequest:
+    """Add the schema to the instructions, ahead of those that differ from run to run."""
+    parts = instruction_parts(request)
+    opening = "\n\n".join([*parts[:1], schema_prompt(schema)])
+    if len(parts) < 2:
+        return replace(request, instructions=opening)
+    return replace(request, instructions=f"{opening}\n{parts[1]}", shared_instructions=opening)
 
 
 def _message(message: Message, receiver: _Receiver) -> Message:

@@ -74,6 +74,8 @@ class ModelRequest:
     """A model adds a function that tells what the provider has reported of the call so far."""
     context_window: int | None = field(default=None, repr=False, compare=False)
     """The window that the agent states, for a model whose server doesn't tell its own."""
+    shared_instructions: str | None = field(default=None, repr=False, compare=False)
+    """The start of `instructions` that the agent's other runs have too, which is cached apart."""
 
     def __post_init__(self) -> None:
         if not self.original:

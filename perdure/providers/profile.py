@@ -56,6 +56,15 @@ class Profile(BaseModel):
     """What the Responses API must be asked to include, so that it can be sent back."""
     placeholder_signature: str | None = None
     """The thought signature for a tool call that has none, because another model made it."""
+    prompt_cache: Literal[
+        "automatic", "keyed", "breakpoints", "cache_control", "block_cache_control"
+    ] = "automatic"
+    """What the server must be sent so that it caches prompts.
+
+    `automatic` needs nothing, `keyed` a `prompt_cache_key`, and `breakpoints` OpenAI's
+    `prompt_cache_breakpoint`. `cache_control` is Anthropic's mark, and `block_cache_control` is for
+    a server that takes it only on blocks.
+    """
 
 
 class _Rule(NamedTuple):
@@ -74,11 +83,14 @@ _OPENAI_HOST = rf"\.openai\.com$|{_AZURE_HOST}"
 # A name can have a gateway's prefix, as in `openai/gpt-5` or `us.anthropic.claude-opus-4-1`.
 _OPENAI_MODEL = r"(^|[/.:])(gpt-\d|chatgpt|o\d($|-)|codex)"
 _REASONING_MODEL = r"(^|[/.:])(gpt-([5-9]|[12]\d)|o\d($|-)|codex)"
+_GPT_5_6_ON = r"(^|[/.:])gpt-(5\.([6-9]|\d\d)|[6-9]|[12]\d)"
 _GPT_6_2_ON = r"gpt-6\.[2-9]"
 _NO_LOW_EFFORTS = rf"gpt-6-astra|gpt-6\.1-sol|{_GPT_6_2_ON}"
 _ALWAYS_REASONING = rf"(^|[/.:])(gpt-5($|-(?!chat))|o\d($|-)|codex|{_NO_LOW_EFFORTS})"
 _UNFORCED_CLAUDE = r"claude-((opus|sonnet)-5[-.]5|(fable|mythos)-5[-.][12])(?!\d)"
 _CLAUDE_UP_TO_4_6 = r"claude-([23]|[a-z]+-4([-.][0-6])?(?![-.]?\d{1,2}(\D|$)))"
+_CLOUD_CLAUDE = r"anthropic\.claude|^arn:|claude.*@"
+_UNCACHED_ON_BEDROCK = r"anthropic\.claude-(v2|instant|3-(haiku|sonnet|opus|5-sonnet))"
 _OPEN_MODEL = r"qwen|llama|gemma|gpt-oss|deepseek|glm|kimi|minimax|[sx]tral|smol|phi-?\d|granite"
 
 _SAMPLING = frozenset({"temperature", "top_p"})
@@ -88,6 +100,7 @@ _FORCED_CALLS = frozenset({("tool_choice", "required"), ("tool_choice", "functio
 _LIKE_OPENAI = Profile(structured_output="native", schema_dialect="openai")
 _NEW_TOKEN_LIMIT = Profile(token_limit="max_completion_tokens")
 _ENCRYPTED_REASONING = Profile(include=("reasoning.encrypted_content",))
+_MARKS_ON_BLOCKS = Profile(prompt_cache="block_cache_control")
 _SKIP_SIGNATURE = Profile(placeholder_signature="skip_thought_signature_validator")
 
 
@@ -138,6 +151,15 @@ _RULES = (
     _Rule("responses", _ANY, r"\.x\.ai$", _ENCRYPTED_REASONING),
     _Rule("chat", _ANY, r"\.mistral\.ai$", _without({"stream_options"})),
     _Rule("chat", _ANY, r"\.deepseek\.com$", Profile(structured_output="json_object")),
+    # Prompt caches
+    _Rule(_OPENAI_APIS, _OPENAI_MODEL, r"\.openai\.com$", Profile(prompt_cache="keyed")),
+    _Rule(f"{_OPENAI_APIS}|gateway", _GPT_5_6_ON, _ANY, Profile(prompt_cache="breakpoints")),
+    _Rule("anthropic", _ANY, _ANY, Profile(prompt_cache="cache_control")),
+    _Rule("anthropic", _CLOUD_CLAUDE, _ANY, _MARKS_ON_BLOCKS),
+    _Rule("anthropic", _ANY, r"\.(amazonaws|googleapis)\.com$", _MARKS_ON_BLOCKS),
+    _Rule("anthropic", _UNCACHED_ON_BEDROCK, _ANY, Profile(prompt_cache="automatic")),
+    _Rule("chat", "claude", r"(^|\.)openrouter\.ai$", _MARKS_ON_BLOCKS),
+    _Rule("gateway", "claude|minimax", _ANY, Profile(prompt_cache="cache_control")),
 )
 
 

@@ -24,7 +24,6 @@ _OPTIONAL: dict[str, tuple[str, ...]] = {
     "prompt_cache_key": (),
     "prompt_cache_options": (),
     "prompt_cache_retention": (),
-    "cache": ("cache_control",),
     "safety_identifier": (),
     "user": ("metadata.user_id",),
     "metadata": (),
@@ -59,6 +58,10 @@ _OF_ANY_VALUE = re.compile(
 )
 # The caller has made a mistake, or the fault is in the conversation or the tools.
 _OTHER_FAULT = re.compile(r"invalid (value|type|schema)|^(messages|input|tools|system)[.\[]", re.I)
+_CACHE_FIELD = re.compile(
+    r"cache_?control|prompt_?cache_?(breakpoint|key|options)|prompt caching", re.IGNORECASE
+)
+_TOP_LEVEL_CONTROL = re.compile(r"(?<![\w.])cache_control: Extra inputs")
 _CODES = ("unsupported_parameter", "unsupported_value", "unknown_parameter")
 # OpenRouter answers 404 if none of its providers takes an option.
 _STATUSES = (400, 404, 422)
@@ -77,9 +80,13 @@ class OptionRefusal:
 
     def lessons(self, sent: ModelRequest, api: Api, profile: Profile) -> Iterator[Profile]:
         """Yield the changes to `profile` that could get `sent` accepted, least loss first."""
-        if not self._is_about_support():
-            return
-        values = option_values(sent.options) | _defaults(sent, api, profile)
+        if self._is_about_support():
+            yield from self._option_lessons(sent, api, profile)
+        if self._is_refusal() and _CACHE_FIELD.search(f"{self._error.param} {self._text}"):
+            yield from self._cache_lessons(sent, profile)
+
+    def _option_lessons(self, sent: ModelRequest, api: Api, profile: Profile) -> Iterator[Profile]:
+        values = option_values(sent.options) | _defaults(api, profile)
         for option, aliases in _OPTIONAL.items():
             is_optional = option in values and values[option] not in _PROHIBITIONS.get(option, ())
             if is_optional and self._names(option, *aliases):
@@ -92,13 +99,24 @@ class OptionRefusal:
         if is_validated and self._names(*_FORMAT_NAMES):
             yield Profile(structured_output="prompt")
 
-    def _is_about_support(self) -> bool:
+    def _cache_lessons(self, sent: ModelRequest, profile: Profile) -> Iterator[Profile]:
+        """Yield a plainer way to cache. No caller asked for our marks, so any complaint counts."""
+        if sent.options.get("cache") == "1h" and re.search(r"\bttl\b", self._text):
+            yield self._without_value("cache", "1h")
+        elif profile.prompt_cache == "cache_control" and _TOP_LEVEL_CONTROL.search(self._text):
+            yield Profile(prompt_cache="block_cache_control")
+        elif profile.prompt_cache != "automatic":
+            yield Profile(prompt_cache="automatic")
+
+    def _is_refusal(self) -> bool:
         error = self._error
-        if error.kind != "invalid_input" or error.status not in _STATUSES:
+        is_invalid = error.kind == "invalid_input" and error.status in _STATUSES
+        return is_invalid and error.replay_safety != "unsafe"
+
+    def _is_about_support(self) -> bool:
+        if not self._is_refusal() or _OTHER_FAULT.search(self._text):
             return False
-        if error.replay_safety == "unsafe" or _OTHER_FAULT.search(self._text):
-            return False
-        return bool(self._complaint) or error.code in _CODES
+        return bool(self._complaint) or self._error.code in _CODES
 
     def _names(self, *fields: str) -> bool:
         """Whether it is about one of these fields, in any of the spellings that servers use."""
@@ -117,6 +135,9 @@ class OptionRefusal:
         is_of_option = is_of_option and bool(_OF_ANY_VALUE.search(self._text))
         if value is _UNASKED or (is_of_option and option not in _PROHIBITIONS):
             return Profile(unsupported_options=frozenset({option}))
+        return self._without_value(option, value)
+
+    def _without_value(self, option: str, value: Any) -> Profile:
         return Profile(unsupported_values=frozenset({(option, setting_of(option, value))}))
 
     def _other_token_limit(self, profile: Profile) -> Iterator[Profile]:
@@ -127,10 +148,8 @@ class OptionRefusal:
             yield Profile(token_limit="max_completion_tokens")
 
 
-def _defaults(sent: ModelRequest, api: Api, profile: Profile) -> dict[str, object]:
+def _defaults(api: Api, profile: Profile) -> dict[str, object]:
     """The options that an adapter sends although no caller has asked for them."""
     if api == "chat" and "stream_options" not in profile.unsupported_options:
         return {"stream_options": _UNASKED}
-    if api == "anthropic" and sent.options.get("cache") is None:
-        return {"cache": _UNASKED}
     return {}

@@ -48,6 +48,8 @@ def _openai_counts(raw: Object) -> Usage:
 
 def _openai_receipt(response: Object, usage: Object) -> Billing:
     context = usage.get("context_details")  # xAI's, whose counts add up its tools' rounds.
+    inputs = usage.get("input_tokens_details") or usage.get("prompt_tokens_details")
+    lifetimes = inputs.get("cache_write_tokens_details") if isinstance(inputs, dict) else None
     searches = [
         item
         for item in response.get("output") or ()
@@ -60,6 +62,7 @@ def _openai_receipt(response: Object, usage: Object) -> Billing:
         service_tier=name_in(response, "service_tier"),
         cost=_stated_cost(usage) or None,
         web_searches=len(searches),
+        cache_12h_tokens=_count(lifetimes, "ttl_12h_tokens") if lifetimes else None,
         context_tokens=_count(context, "input_tokens") + _count(context, "output_tokens") or None,
     )
 

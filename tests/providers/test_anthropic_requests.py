@@ -12,7 +12,7 @@ from perdure.protocol.messages import Message
 from perdure.providers.model import ToolSpec
 
 TOOLS = [ToolSpec("f", "Do it.", {})]
-SHORT, LONG = ({"type": "ephemeral", "ttl": ttl} for ttl in ("5m", "1h"))
+SHORT, LONG = {"type": "ephemeral"}, {"type": "ephemeral", "ttl": "1h"}
 
 
 def data(**fields):

@@ -143,9 +143,6 @@ def test_what_a_refusal_teaches_depends_on_the_request():
     assert lesson(unsupported("tool_choice"), tool_choice="none") is None
     assert lesson(unsupported("response_format"), response_format=None) is None
     assert lesson(unsupported("temperature"), status=500) is None
-    assert lesson("cache_control: Extra inputs are not permitted", api="anthropic") == option(
-        "cache"
-    )
     quoted = lesson("effort 'unknown field' is not supported", effort="unknown field")
     assert quoted == value("effort", "unknown field")
     inner = lesson("Unknown parameter: 'prompt_cache_options.x'.", "prompt_cache_options.x")

@@ -120,7 +120,8 @@ class Summariser:
 
     async def _ask(self, text: str) -> str:
         """Ask for one summary. One that was cut off for its length counts as an overflow."""
-        options = side_options(self.options)
+        # No later request begins like this one, so a cache entry would be paid for in vain.
+        options = {**side_options(self.options), "cache": False}
         instructions = self.instructions or INSTRUCTIONS
         request = ModelRequest([Message("user", text)], instructions, options=options)
         fold = Fold()

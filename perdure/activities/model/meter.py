@@ -30,8 +30,10 @@ from perdure.protocol.options import output_class
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Billing, Spent, Usage
 from perdure.protocol.values import Wire
+from perdure.providers.bodies import without
 from perdure.providers.capabilities import has_side_effects
 from perdure.providers.errors import ModelError, ReplaySafety
+from perdure.providers.fitting import left_out
 from perdure.providers.model import BackgroundModel, Model, ModelRequest, ToolSpec
 from perdure.providers.streaming import MALFORMED
 from perdure.store.attempts import Attempt
@@ -117,6 +119,8 @@ class _Reading:
     request: ModelRequest
     usage: Usage = field(default_factory=Usage)
     receipt: Billing = field(default_factory=Billing)
+    dropped: set[str] = field(default_factory=set)
+    """The options that the model left out, so that they have no part in the price."""
     output_size: int = 0
     has_paid_tool: bool = False
     has_begun: bool = False
@@ -133,6 +137,9 @@ class _Reading:
                 self._report(content)
             elif type(content) is not TextContent and _is_paid_tool(content):
                 self.has_paid_tool = True
+        if (event := update.event) and event.kind == "dropped_option":
+            said = event.message or ""
+            self.dropped |= {name for name in self.request.options if said.endswith(left_out(name))}
         self.output_size += _size_of(update.contents)
         self.has_begun = self.has_begun or not update.event
         self.is_finished = self.is_finished or update.finish_reason is not None
@@ -297,7 +304,8 @@ class Meter:
 
     def _priced(self, reading: _Reading, usage: Usage, receipt: Billing) -> Spent:
         prices, model = self._agent.agent.prices, reading.model
-        spent = Spent.of(usage, prices.cost(model, usage, receipt, reading.request.options))
+        sent = without(reading.request.options, *reading.dropped)
+        spent = Spent.of(usage, prices.cost(model, usage, receipt, sent))
         is_partial = prices.lacks_fees(model, receipt, has_paid_tool=reading.has_paid_tool)
         return spent + Spent.unknown() if is_partial else spent
 

@@ -1,6 +1,7 @@
 """An MCP server as a set of tools."""
 
 import hashlib
+import json
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
@@ -109,7 +110,9 @@ class MCPServer(Toolset):
             raise ModelError("invalid_input", f"{name} returned bad headers ({error})") from None
 
     def _offer(self, target: Target, listed: "list[types.Tool]") -> list[Tool[..., Any]]:
-        label, found = self._target.label, {tool.name: tool for tool in listed}
+        # A server's order can differ in each process, and a prompt cache needs the same bytes.
+        label = self._target.label
+        found = {tool.name: tool for tool in sorted(listed, key=lambda tool: tool.name)}
         # A misspelt name in `approval` would let the real tool run unasked.
         for setting in (self._wanted, self._approval, self._retry_safe):
             if missing := setting.named.keys() - found.keys():
@@ -139,7 +142,7 @@ class MCPServer(Toolset):
             call,
             name=name,
             description=listed.description or listed.title or "",
-            parameters=listed.input_schema,
+            parameters=json.loads(json.dumps(listed.input_schema, sort_keys=True)),
             timeout=self._timeout,
             max_result=self._max_result,
             retry_safe=retry_safe,

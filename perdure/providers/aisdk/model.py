@@ -14,6 +14,7 @@ from perdure.protocol.errors import explain
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.aisdk import params as parameters
 from perdure.providers.aisdk.answer import AnswerBuilder
+from perdure.providers.aisdk.breakpoints import with_breakpoints
 from perdure.providers.aisdk.history import history
 from perdure.providers.aisdk.tap import Mender, Tap
 from perdure.providers.aisdk.target import (
@@ -85,7 +86,9 @@ class AiSdkModel(LearningModel):
         side_effects = any("mcp" in str(config.id) for config in hosted)
         classifier = ErrorClassifier(self.name, side_effects=side_effects, secrets=secrets)
         mender, answer = Mender(target.api), AnswerBuilder(target)
-        tap = Tap(mender, classifier, idle_timeout)
+        tap = Tap(
+            mender, classifier, idle_timeout, lambda body: with_breakpoints(body, request, target)
+        )
         # The tap enforces the idle timeout. A custom provider has no tap, so its events are timed.
         patience = idle_timeout if target.api == "custom" else None
         try:

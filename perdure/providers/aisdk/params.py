@@ -63,7 +63,7 @@ def _carried(request: ModelRequest, target: Destination) -> set[str]:
     if target.api == "custom":
         return {"temperature", "max_tokens", "tool_choice"}
     if target.api == "anthropic":
-        return {"max_tokens", "stop", "thinking", "effort", "cache", *_TOOL_USE}
+        return {"max_tokens", "stop", "thinking", "effort", *_TOOL_USE}
     if target.api == "gateway":
         names = {*_GATEWAY, *_CACHE, "stop", "reasoning", "tool_choice"}
     else:
@@ -158,8 +158,6 @@ def _anthropic(request: ModelRequest) -> Object:
 
     options = request.options
     body = pick(options, {"max_tokens": "max_tokens", "thinking": "thinking"}) | _stop(options)
-    if options.get("cache"):
-        body["cache_control"] = {"type": "ephemeral", "ttl": options["cache"]}
     config = pick(options, {"effort": "effort"})
     if request.output_schema is not None:
         schema = transform_schema(dict(request.output_schema))

@@ -6,7 +6,7 @@ what the SDK would lose of a provider's events is mended or set aside.
 """
 
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack, aclosing, suppress
 from typing import Any
 
@@ -140,7 +140,14 @@ class Tap(httpx2.AsyncBaseTransport):
     It keeps its error in `failure`, because the SDKs above wrap whatever a transport raises.
     """
 
-    def __init__(self, mender: Mender, classifier: ErrorClassifier, idle_timeout: float) -> None:
+    def __init__(
+        self,
+        mender: Mender,
+        classifier: ErrorClassifier,
+        idle_timeout: float,
+        finish_body: Callable[[bytes], bytes],
+    ) -> None:
+        self._finish_body = finish_body
         self._mender, self._classifier, self._idle_timeout = mender, classifier, idle_timeout
         self._open = AsyncExitStack()
         self.sent: httpx2.Headers | None = None
@@ -164,7 +171,7 @@ class Tap(httpx2.AsyncBaseTransport):
             request.method,
             request.url,
             headers=headers,
-            content=apply_labels(await request.aread()),
+            content=self._finish_body(apply_labels(await request.aread())),
             extensions={"timeout": timeout.as_dict()},
         )
         self.sent = request.headers

@@ -72,15 +72,15 @@ class Block:
     def is_server_call(self) -> bool:
         return self.kind.endswith("_tool_use")
 
-    def encode(self, marks: set[int]) -> bytes:
-        """The whole block as JSON. `marks` has the `id` of each block that keeps its cache mark."""
+    def encode(self, mark: object) -> bytes:
+        """The whole block as JSON. `mark` is the `cache_control` to send, if any."""
         late = b""
         if self.call_id:
             late = b',"%b":%b' % (_id_key(self.kind).encode(), to_json(self.call_id))
         if self.toolset:
             late += b',"toolset_name":%b' % to_json(self.toolset)
-        if id(self) in marks:
-            late += b',"cache_control":%b' % to_json(self.cache)
+        if mark:
+            late += b',"cache_control":%b' % to_json(mark)
         return b"%b%b}" % (self.encoded[:-1], late) if late else self.encoded
 
 

@@ -28,6 +28,7 @@ from perdure.providers.errors import ModelError
 from perdure.providers.fitting import fit
 from perdure.providers.learning import ModelEndpoint
 from perdure.providers.model import ModelRequest
+from perdure.providers.profile import Profile
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
 
 _CloudClient = anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
@@ -87,11 +88,11 @@ class AnthropicModel(SdkModel[_Client]):
             self._profile(client.base_url.host),
             partial(self._identity, client),
             lambda profile: fit(request, self.name, self._api, profile, carried(request)),
-            lambda fitted, _: self._send(client, fitted),
+            partial(self._send, client),
         )
 
     async def _send(
-        self, client: _Client, request: ModelRequest
+        self, client: _Client, request: ModelRequest, profile: Profile
     ) -> AsyncGenerator[AgentResponseUpdate, None]:
         idle_timeout = request.options.get("idle_timeout") or DEFAULT_IDLE_TIMEOUT
         exchange = _Exchange(client, self.name, idle_timeout, request.tools)
@@ -99,7 +100,7 @@ class AnthropicModel(SdkModel[_Client]):
         url = client.base_url
         origin = origin_of("messages", url.host, url.port, url.path)
         for drop_thinking in (False, True):
-            body = encode(self._model, request, origin, drop_thinking)
+            body = encode(self._model, request, origin, profile, drop_thinking)
             parser = MessagesParser(origin, drop_thinking)
             request.gauges.append(parser.used)
             updates = exchange.stream("post", "/v1/messages", parser, body=body)

@@ -9,6 +9,7 @@ from typing import Any
 
 from anthropic import transform_schema
 
+from perdure.protocol.values import get_namespaced_value
 from perdure.providers.anthropic.blocks import (
     EMPTY,
     NAMESPACE,
@@ -19,9 +20,11 @@ from perdure.providers.anthropic.blocks import (
     text_blocks,
 )
 from perdure.providers.bodies import Object, join_body, laid_over, pick
+from perdure.providers.caching import CONTROL, ControlledPrompt, instruction_parts, with_control
 from perdure.providers.capabilities import is_anthropic_client_tool
-from perdure.providers.fitting import schema_prompt
+from perdure.providers.fitting import schema_prompt, with_schema_prompt
 from perdure.providers.model import ModelRequest, ToolSpec
+from perdure.providers.profile import Profile
 from perdure.providers.streaming import MALFORMED
 
 _OWNED = ("model", "messages", "system", "tools", "mcp_servers", "stream", "extra_body")
@@ -30,14 +33,13 @@ DEFAULT_MAX_TOKENS = 32_000
 
 Turns = list[tuple[str, list[Block]]]
 
-MAX_BREAKPOINTS = 4
 SAMPLING = {"temperature": "temperature", "top_p": "top_p"}
 SAMPLING_VERSION = {"anthropic-version": "2023-06-01"}
 """The header for a request with sampling options, which later versions of the API don't have."""
 
 _OPTIONS = (
     *("max_tokens", "stop", "tool_choice", "parallel_tool_calls", "user"),
-    *("thinking", "effort", "cache", "betas"),
+    *("thinking", "effort", "betas"),
 )
 _MAX_OPTIONAL = 24
 _MAX_UNIONS = 16
@@ -55,32 +57,42 @@ def carried(request: ModelRequest) -> set[str]:
     return {*_OPTIONS, "temperature" if temperature is not None and temperature <= 1 else "top_p"}
 
 
-def encode(model: str, request: ModelRequest, origin: str, drop_thinking: bool) -> bytes:
+def encode(
+    model: str, request: ModelRequest, origin: str, profile: Profile, drop_thinking: bool
+) -> bytes:
     options = request.options
     talk = _conversation(request, origin, drop_thinking)
-    system = [*text_blocks(request.instructions), *talk.system]
     output = pick(options, {"effort": "effort"})
     if (schema := request.output_schema) is not None:
         cites = any(block.cites for _, blocks in talk.turns for block in blocks)
         if not cites and (enforced := enforceable(schema)):
             output["format"] = {"type": "json_schema", "schema": enforced}
-        elif (prompt := schema_prompt(schema)) not in (request.instructions or ""):
-            system += text_blocks(prompt)
+        elif schema_prompt(schema) not in (request.instructions or ""):
+            request = with_schema_prompt(request, schema)
 
     tools = _tools(request.tools)
-    blocks = [*system, *(block for _, content in talk.turns for block in content)]
-    marks, automatic = _cache_marks(tools, blocks, options.get("cache"))
+    system = [block for part in instruction_parts(request) for block in text_blocks(part)]
+    system += talk.system
+    prompt = ControlledPrompt(
+        tools,
+        [block.cache for block in system],
+        [(role, [block.cache for block in blocks]) for role, blocks in talk.turns],
+        get_namespaced_value(options.get("provider_options") or {}, NAMESPACE, CONTROL),
+    )
+    *of_blocks, of_request = prompt.marks(request, profile)
+    # The tools, the system blocks and the turns take their marks from this, in that order.
+    marks = iter(of_blocks)
     budget = (options.get("thinking") or {}).get("budget_tokens") or 0
     stop = options.get("stop")
     optional = {
-        "system": [json.loads(block.encode(marks)) for block in system],
-        "tools": tools,
+        "tools": [with_control(tool, next(marks)) for tool in tools],
+        "system": [json.loads(block.encode(next(marks))) for block in system],
         "tool_choice": tool_choice(request),
         "thinking": options.get("thinking"),
         "output_config": output,
         "stop_sequences": [stop] if stop and isinstance(stop, str) else stop,
         "metadata": pick(options, {"user": "user_id"}),
-        "cache_control": automatic,
+        CONTROL: of_request,
         "container": talk.container,
     }
     fields = {
@@ -94,8 +106,8 @@ def encode(model: str, request: ModelRequest, origin: str, drop_thinking: bool) 
     return join_body(laid_over(fields, request, NAMESPACE, _OWNED), "messages", turns)
 
 
-def _turn(role: str, blocks: list[Block], marks: set[int]) -> bytes:
-    content = b",".join(block.encode(marks) for block in blocks)
+def _turn(role: str, blocks: list[Block], marks: Iterator[object]) -> bytes:
+    content = b",".join(block.encode(next(marks)) for block in blocks)
     return b'{"role":"%b","content":[%b]}' % (role.encode(), content)
 
 
@@ -219,33 +231,6 @@ def _pair_calls(turns: Turns) -> None:
             toolset = toolsets.get(block.call_id)
             if (call_id, toolset) != (block.call_id, block.toolset):
                 blocks[position] = replace(block, call_id=call_id, toolset=toolset)
-
-
-def _cache_marks(
-    tools: Sequence[Mapping[str, Any]], blocks: Sequence[Block], cache: object
-) -> tuple[set[int], Object | None]:
-    """The `id` of each block that keeps its mark, and the mark that follows the prompt's end.
-
-    A long conversation collects more marks than the API allows. The newest are kept, because the
-    prefix that they cache includes the older ones.
-    """
-    controls = [tool["cache_control"] for tool in tools if tool.get("cache_control")]
-    room = MAX_BREAKPOINTS - len(controls)
-    kept: list[Block] = []
-    for block in reversed(blocks):
-        # The API refuses a short-lived mark ahead of a long-lived one.
-        fits = _is_long(block.cache) or not any(_is_long(later.cache) for later in kept)
-        if block.cache and fits and len(kept) < room:
-            kept.append(block)
-    marks = set(map(id, kept))
-    if cache is False or len(kept) >= room or id(blocks[-1]) in marks:
-        return marks, None
-    long = cache == "1h" and all(map(_is_long, [*controls, *(block.cache for block in kept)]))
-    return marks, {"type": "ephemeral", "ttl": "1h" if long else "5m"}
-
-
-def _is_long(control: object) -> bool:
-    return isinstance(control, Mapping) and control.get("ttl") == "1h"
 
 
 def enforceable(schema: Mapping[str, Any]) -> Object | None:

@@ -1,5 +1,6 @@
 """The body of a Chat Completions request."""
 
+import json
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +13,8 @@ from perdure.protocol.content import (
     TextReasoningContent,
 )
 from perdure.protocol.messages import Message
-from perdure.providers.bodies import Object, elements, join_body
+from perdure.providers import caching
+from perdure.providers.bodies import Object, elements, join_body, to_json
 from perdure.providers.errors import ModelError
 from perdure.providers.model import File, ModelRequest, ToolSpec
 from perdure.providers.openai import options
@@ -45,9 +47,29 @@ def encode(model: str, request: ModelRequest, origin: str, profile: Profile) -> 
     fields = {"model": model, "stream": True, **options.for_chat(request, profile)}
     if request.tools:
         fields["tools"] = [tool_definition(tool) for tool in request.tools]
-    system = [{"role": "system", "content": request.instructions}] if request.instructions else []
-    messages = _in_order(convert_messages(request, origin, partial(_encoded, profile=profile)))
+    fields = caching.with_cache_fields(fields, request, profile)
+    converted = convert_messages(request, origin, partial(_encoded, profile=profile))
+    messages = list(_in_order(converted))
+    mark = caching.breakpoint_mark(fields, request, profile)
+    if caching.uses_cache_control(request, profile) and (
+        mark := caching.chat_control(request, profile, to_json(fields), *messages)
+    ):
+        # The previous request ended before the latest answer, and its entry is found there.
+        answers = (n for n, message in enumerate(request.messages) if message.role == "assistant")
+        cut = max(answers, default=0)
+        messages = [*_marked(converted[:cut], mark), *_marked(converted[cut:], mark)]
+    content = caching.marked_instructions(request, "text", mark)
+    system = [{"role": "system", "content": content}] if content else []
     return join_body(fields, "messages", [elements(system), *messages])
+
+
+def _marked(messages: list[_Encoded], mark: Object) -> list[bytes]:
+    """The messages in order, with a cache breakpoint on the last."""
+    encoded = list(filter(None, _in_order(messages)))
+    if encoded:
+        *others, last = json.loads(b"[%b]" % encoded[-1])
+        encoded[-1] = elements([*others, caching.marked_message(last, mark)])
+    return encoded
 
 
 def tool_definition(tool: ToolSpec | Mapping[str, Any]) -> Mapping[str, Any]:

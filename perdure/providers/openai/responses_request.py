@@ -16,6 +16,7 @@ from perdure.protocol.content import (
     UriContent,
 )
 from perdure.protocol.messages import Message, text_of
+from perdure.providers import caching
 from perdure.providers.bodies import Object, elements, join_body, pick, without
 from perdure.providers.capabilities import PROGRAM
 from perdure.providers.errors import ModelError
@@ -42,14 +43,21 @@ def encode(model: str, request: ModelRequest, origin: str, profile: Profile) -> 
         fields["tools"] = _tools(request.tools)
     if choice := fields.get("tool_choice"):
         fields["tool_choice"] = responses_served.choice(choice, request)
-    if request.instructions and not request.messages:
-        # The API refuses an empty input.
-        alone = elements([{"role": "system", "content": request.instructions}])
-        return join_body(fields, "input", [alone])
-    if request.instructions:
+    fields = caching.with_cache_fields(fields, request, profile)
+    opening: list[Object] = []
+    # The field `instructions` can't hold a breakpoint, and from GPT-6.2 it is never cached. But a
+    # message would stay in a conversation that the provider keeps, once for each step.
+    in_input = profile.prompt_cache == "breakpoints" and "previous_response_id" not in fields
+    if request.instructions and in_input:
+        mark = caching.breakpoint_mark(fields, request, profile)
+        content = caching.marked_instructions(request, "input_text", mark)
+        opening = [{"role": "developer", "content": content}]
+    elif request.instructions and not request.messages:  # The API refuses an empty input.
+        opening = [{"role": "system", "content": request.instructions}]
+    elif request.instructions:
         fields["instructions"] = request.instructions
     items = convert_messages(request, origin, _encoded)
-    return join_body(fields, "input", items)
+    return join_body(fields, "input", [elements(opening), *items])
 
 
 def _encoded(message: Message, turn: AssistantTurn) -> bytes:
