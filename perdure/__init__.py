@@ -1,40 +1,38 @@
 """Run LLM agents as durable Temporal jobs."""
 
-import pkgutil
+import sys
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from perdure.client.agent import AgentHandle
-from perdure.client.client import Client, connect
-from perdure.client.listing import RunInfo
-from perdure.client.retention import Pruned
-from perdure.client.run import ResponseStream, Run
-from perdure.client.sessions import RecordedRun
-from perdure.client.tenants import ConversationInfo, UsageTotal
-from perdure.protocol.annotations import Annotation
-from perdure.protocol.content import Content
-from perdure.protocol.errors import Failure, PerdureError, RunError
-from perdure.protocol.messages import Message
-from perdure.protocol.requests import Receipt
-from perdure.protocol.response import AgentResponse
-from perdure.protocol.status import PendingApproval, PendingCall, RunStatus, SubAgentStatus
-from perdure.protocol.steps import Step
-from perdure.protocol.tool_errors import ToolError
-from perdure.protocol.updates import AgentResponseUpdate, RunEvent
-from perdure.protocol.usage import Limits, Usage
-from perdure.protocol.values import get_namespaced_value, with_namespaced_value
-from perdure.workflows.run_agent import run_agent
-
-# These load at their first use, so a service that only starts runs never pays for them.
-_LAZY = {
-    "Agent": "perdure.agents.agent:Agent",
-    "Middleware": "perdure.agents.middleware:Middleware",
-    "Price": "perdure.agents.prices:Price",
-    "RunContext": "perdure.agents.context:RunContext",
-    "Tool": "perdure.agents.tool:Tool",
-    "ToolContext": "perdure.agents.context:ToolContext",
-    "retry": "perdure.retry:",
-    "tool": "perdure.agents.tool:tool",
+# Each name loads at its first use, so a process pays only for what it does.
+_NAMES = {
+    "agents.agent": "Agent",
+    "agents.context": "RunContext ToolContext",
+    "agents.middleware": "Middleware",
+    "agents.prices": "Price",
+    "agents.tool": "Tool tool",
+    "client.agent": "AgentHandle",
+    "client.client": "Client connect",
+    "client.listing": "RunInfo",
+    "client.retention": "Pruned",
+    "client.run": "ResponseStream Run",
+    "client.sessions": "RecordedRun",
+    "client.tenants": "ConversationInfo UsageTotal",
+    "protocol.annotations": "Annotation",
+    "protocol.content": "Content",
+    "protocol.errors": "Failure PerdureError RunError",
+    "protocol.messages": "Message",
+    "protocol.requests": "Receipt",
+    "protocol.response": "AgentResponse",
+    "protocol.status": "PendingApproval PendingCall RunStatus SubAgentStatus",
+    "protocol.steps": "Step",
+    "protocol.tool_errors": "ToolError",
+    "protocol.updates": "AgentResponseUpdate RunEvent",
+    "protocol.usage": "Limits Usage",
+    "protocol.values": "get_namespaced_value with_namespaced_value",
+    "workflows.run_agent": "run_agent",
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 if TYPE_CHECKING:
     from perdure import retry
@@ -43,16 +41,41 @@ if TYPE_CHECKING:
     from perdure.agents.middleware import Middleware
     from perdure.agents.prices import Price
     from perdure.agents.tool import Tool, tool
+    from perdure.client.agent import AgentHandle
+    from perdure.client.client import Client, connect
+    from perdure.client.listing import RunInfo
+    from perdure.client.retention import Pruned
+    from perdure.client.run import ResponseStream, Run
+    from perdure.client.sessions import RecordedRun
+    from perdure.client.tenants import ConversationInfo, UsageTotal
+    from perdure.protocol.annotations import Annotation
+    from perdure.protocol.content import Content
+    from perdure.protocol.errors import Failure, PerdureError, RunError
+    from perdure.protocol.messages import Message
+    from perdure.protocol.requests import Receipt
+    from perdure.protocol.response import AgentResponse
+    from perdure.protocol.status import PendingApproval, PendingCall, RunStatus, SubAgentStatus
+    from perdure.protocol.steps import Step
+    from perdure.protocol.tool_errors import ToolError
+    from perdure.protocol.updates import AgentResponseUpdate, RunEvent
+    from perdure.protocol.usage import Limits, Usage
+    from perdure.protocol.values import get_namespaced_value, with_namespaced_value
+    from perdure.workflows.run_agent import run_agent
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in _LAZY:
+        if name not in __all__:
             raise AttributeError(f"module 'perdure' has no attribute {name!r}")
-        value = globals()[name] = pkgutil.resolve_name(_LAZY[name])
+        # The first use may be in a user's workflow, whose sandbox would load a copy of its own.
+        # The sandbox hears only of imports that go through `__import__`.
+        workflow = getattr(sys.modules.get("temporalio"), "workflow", None)
+        with workflow.unsafe.imports_passed_through() if workflow else nullcontext():
+            module = __import__(f"perdure.{_HOMES.get(name, name)}", fromlist=["__name__"])
+        value = globals()[name] = getattr(module, name) if name in _HOMES else module
         return value
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_LAZY})
+        return sorted({*globals(), *__all__})
 
 
 __all__ = [

@@ -1,4 +1,7 @@
-"""The commands for schedules. Temporal's own CLI and UI can manage the same ones."""
+"""Start runs at set times.
+
+Temporal's own CLI and UI can manage the same schedules.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime

@@ -312,9 +312,6 @@ class PlannedCall(Wire):
     """Set if a read-only call has ended inside the model's activity."""
 
 
-ToolOutcome.model_rebuild()
-
-
 class ToolInput(ActivityInput):
     """The input of one tool call."""
 

@@ -96,9 +96,6 @@ class AgentResponseUpdate(Wire):
         return self.text
 
 
-RunEvent.model_rebuild()
-
-
 def background_mark(message: Message | AgentResponseUpdate) -> marks.Background | None:
     """The `call_id` and `is_error` of the background call whose result this input brings."""
     return marks.BACKGROUND.of(message) if message.input_id else None

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import to_jsonable_python
 
 MAX_DEPTH = 100
@@ -88,11 +88,28 @@ class Wire(BaseModel):
     goes through `perdure.protocol.requests.parse`, which refuses them.
     """
 
+    # A command uses few of these types, and building them all would be a sixth of its time.
+    model_config = ConfigDict(defer_build=True)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        _deferred.append(cls)
+
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
 
     def to_json(self) -> bytes:
         return self.__pydantic_serializer__.to_json(self, exclude_none=True)
+
+
+_deferred: list[type[Wire]] = []
+"""In the order of their definitions, in which each can reuse the schemas of its fields."""
+
+
+def build_schemas() -> None:
+    """Build the schema of each wire type now. A workflow task has no time for that."""
+    while _deferred:
+        _deferred.pop(0).model_rebuild()
 
 
 def get_namespaced_value(

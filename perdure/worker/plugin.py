@@ -52,6 +52,7 @@ from perdure.protocol.pages import PageRequest, TranscriptPage
 from perdure.protocol.queue import WorkflowId
 from perdure.protocol.recording import ReplayReport, ReplayRequest
 from perdure.protocol.usage import Recount
+from perdure.protocol.values import build_schemas
 from perdure.store.database import Database
 from perdure.store.locations import store_url
 from perdure.store.log import squash_deltas
@@ -110,6 +111,7 @@ class PerdurePlugin(SimplePlugin):
     ) -> None:
         if not (isinstance(cache_mb, int | float) and cache_mb >= 0):
             raise PerdureError("invalid_input", f"cache_mb must be 0 or more, not {cache_mb!r}")
+        build_schemas()
         self._cache_mb = cache_mb
         self._store_url = store_url(store)
         self._runtime = runtime = Runtime(

@@ -15,9 +15,12 @@ from perdure.protocol.markdown import label
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES, pack
 from perdure.protocol.requests import RunSettings, priority_of, request_of, typed_value
 from perdure.protocol.response import AgentResponse
+from perdure.protocol.values import build_schemas
 
 MAX_NAME_BYTES = 1000
 """Temporal's limit. A longer name would fail the caller's workflow task forever."""
+
+build_schemas()  # The worker of a user's workflow need not have Perdure's plugin.
 
 
 async def run_agent(

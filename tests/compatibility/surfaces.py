@@ -15,6 +15,7 @@ from perdure.cli import app
 from perdure.gateway.app import ENDPOINTS
 from perdure.gateway.openapi import document
 from perdure.protocol.schema import RETURNED, SENT, wire_schema
+from perdure.protocol.values import build_schemas
 
 BASELINES = SAVED / "baselines"
 ANNOUNCED = SAVED.parent / "announced_breaks.toml"
@@ -28,7 +29,9 @@ PUBLIC_MODULES = ("perdure", *(f"perdure.{name}" for name in SUBMODULES))
 
 def python_exports():
     names = {module: import_module(module).__all__ for module in PUBLIC_MODULES}
-    return {f"{m}.{name}": getattr(import_module(m), name) for m in names for name in names[m]}
+    exports = {f"{m}.{name}": getattr(import_module(m), name) for m in names for name in names[m]}
+    build_schemas()  # That completes the fields of a class.
+    return exports
 
 
 def python():
@@ -61,7 +64,9 @@ def http():
 
 def cli(app=app):
     surface = {}
-    for name, command in typer.main.get_command(app).commands.items():
+    group = typer.main.get_command(app)
+    for name in group.commands:
+        command = group.get_command(None, name)
         surface[name], position = [], 0
         for parameter in command.params:
             if parameter.param_type_name == "argument":
