@@ -1,8 +1,10 @@
 """What the commands share: their client, and how they run and fail."""
 
 import asyncio
+import faulthandler
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
 from typing import Annotated, Any
@@ -33,7 +35,9 @@ Command = Callable[..., Coroutine[Any, Any, None]]
 _address: ContextVar[str | None] = ContextVar("address", default=None)
 
 
-def command(function: Command) -> Callable[..., None]:
+def command(
+    function: Command, new_loop: Callable[[], asyncio.AbstractEventLoop] | None = None
+) -> Callable[..., None]:
     """Run an async command, and turn an error that isn't a bug into one line and exit code 1.
 
     A command whose first parameter is `client` gets one, and the options that say where to connect.
@@ -44,8 +48,8 @@ def command(function: Command) -> Callable[..., None]:
     @functools.wraps(function)
     def run(**arguments: object) -> None:
         try:
-            # Not uvloop: a worker on it has died silently on waking from a freeze in a chaos test.
-            asyncio.run(function(**arguments))
+            with asyncio.Runner(loop_factory=new_loop) as runner:
+                runner.run(function(**arguments))
         except KeyboardInterrupt:
             raise typer.Exit(INTERRUPTED) from None
         except UnicodeEncodeError as error:  # Python keeps such bytes as lone surrogates.
@@ -56,6 +60,21 @@ def command(function: Command) -> Callable[..., None]:
             raise typer.Exit(1) from None
 
     return run
+
+
+def serving_command(function: Command) -> Callable[..., None]:
+    """Run a `command` that serves until it is stopped. It runs on uvloop, which costs less CPU."""
+    return command(function, _serving_loop)
+
+
+def _serving_loop() -> asyncio.AbstractEventLoop:
+    if sys.__stderr__ and not faulthandler.is_enabled():
+        faulthandler.enable(sys.__stderr__)  # A crash in native code would leave no trace.
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    from perdure.cli.event_loop import ServingLoop
+
+    return ServingLoop()
 
 
 def _with_client(function: Command) -> Command:

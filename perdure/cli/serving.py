@@ -16,7 +16,7 @@ from temporalio.converter import DataConverter
 from temporalio.worker import Worker
 
 import perdure
-from perdure.cli.command import Address, QueueClient, TaskQueue, command
+from perdure.cli.command import Address, QueueClient, TaskQueue, command, serving_command
 from perdure.cli.loading import load_agents
 from perdure.cli.terminal import say
 from perdure.client import pairing
@@ -75,7 +75,7 @@ async def demo(
     await show(model)
 
 
-@command
+@serving_command
 async def worker(
     sources: Sources,
     address: Address = None,
@@ -96,7 +96,7 @@ async def worker(
         await _serve(serving, [agent.name for agent in agents])
 
 
-@command
+@serving_command
 async def dev(
     sources: Sources,
     port: Annotated[int, typer.Option(min=1, max=65535, help="Temporal's port.")] = TEMPORAL_PORT,
@@ -221,7 +221,7 @@ async def _serve(worker: Worker, names: list[str]) -> None:
     log.info("stopped")
 
 
-@command
+@serving_command
 async def serve(
     client: QueueClient,
     port: Port = PORT,

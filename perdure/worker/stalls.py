@@ -19,6 +19,9 @@ from perdure.timings import TIMINGS
 BUSY_SHARE = 0.1
 """A thread that was on a CPU for this share of a stall was working, not waiting."""
 
+_LOOP_MODULES = (calling.__name__, "asyncio.base_events", "asyncio.runners")
+"""Frames outside these only started the loop. uvloop has no frames, so there it is the runner."""
+
 _watches: dict[asyncio.AbstractEventLoop, "_LoopWatch"] = {}
 
 
@@ -125,7 +128,7 @@ def _location(innermost: FrameType) -> str | None:
     """The innermost line of a stack outside the standard library, unless no user's code runs."""
     for frame, line in traceback.walk_stack(innermost):
         module = str(frame.f_globals.get("__name__"))
-        if module == calling.__name__ or module == "asyncio.base_events":
+        if module in _LOOP_MODULES:
             break
         if module.partition(".")[0] not in sys.stdlib_module_names:
             return f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
