@@ -3,20 +3,24 @@
 import asyncio
 import json
 import secrets
+from abc import ABC, abstractmethod
 from codecs import BOM_UTF8
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import Any, Protocol
 
 import httpx2
+from pydantic_core import from_json
 
 from perdure.protocol import marks
 from perdure.protocol.content import AnyContent, TextContent
 from perdure.protocol.errors import explain
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import preview
+from perdure.providers.bodies import Object
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import ErrorClassifier, StreamError
+from perdure.providers.pacing import paced
 from perdure.timings import TIMINGS
 
 CONNECT_TIMEOUT = 10.0
@@ -25,10 +29,13 @@ DEFAULT_IDLE_TIMEOUT = 300.0
 # work for every token.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
+KEEP_DELTAS = "perdure-keep-deltas"
+"""With this header no deltas are joined, so that a scripted test's updates never vary."""
 MAX_EVENT_BYTES = 256 * 2**20
 _EVENT_STREAM = {"content-type": "text/event-stream"}
 _BLANK_LINES = (b"\n\n", b"\r\n\r\n")
 _END_OF_READ = "end-of-read"
+_END_OF_READ_EVENT = f"event:{_END_OF_READ}\n\n".encode()
 
 AsEvent = Callable[[Any], object]
 """Turns an answer that came as JSON, and not as a stream, into an event for the API's parser."""
@@ -47,6 +54,49 @@ class Parser(Protocol):
         """The last update, or None if the answer isn't complete."""
 
 
+TextDelta = tuple[object, Object, str]
+"""What an event adds text to, the object in the event that has the text, and its key there."""
+
+
+class JoiningParser(ABC):
+    """A parser that takes neighbouring deltas of one text as a single event.
+
+    Each update costs far more than an event, in the worker, in the store and in every subscriber.
+    """
+
+    @abstractmethod
+    def feed(self, data: str | Object) -> Sequence[AnyContent]:
+        """The fragments in one event, which may have been decoded already."""
+
+    @abstractmethod
+    def text_delta(self, event: Object) -> TextDelta | None:
+        """Where the event has its text, or None unless adding that text is all that it does."""
+
+    def joined(self, read: list[str]) -> Iterator[str | Object]:
+        """The events of one read. The first delta of each series gets the text of the whole."""
+        first: Object = {}
+        series: TextDelta | None = None
+        for data in read:
+            try:
+                event = from_json(data)
+                delta = None if event.get("error") else self.text_delta(event)
+                text = delta[1][delta[2]] if delta else None
+            except MALFORMED:  # `feed` is more lenient, and says what is wrong.
+                event, delta, text = data, None, None
+            if type(text) is not str:
+                delta = None
+            if series and delta and series[0] == delta[0]:
+                series[1][series[2]] += text
+                continue
+            if series:
+                yield first
+            first, series = event, delta
+            if not series:
+                yield event
+        if series:
+            yield first
+
+
 async def read_updates(
     response: httpx2.Response,
     parser: Parser,
@@ -55,10 +105,13 @@ async def read_updates(
     as_event: AsEvent | None = None,
 ) -> AsyncGenerator[AgentResponseUpdate, None]:
     """Yield the updates in a response's body. Every failure is a ModelError."""
+    join: Callable[[list[str]], Iterator[Any]] = iter
+    if isinstance(parser, JoiningParser) and KEEP_DELTAS not in response.headers:
+        join = parser.joined
     async with aclosing(_reads(response, classifier, idle_timeout, as_event)) as reads:
         try:
             async for events in reads:
-                for data in events:
+                for data in join(events):
                     parsed = parser.feed(data)
                     if isinstance(parsed, AgentResponseUpdate):
                         yield parsed
@@ -96,13 +149,15 @@ async def _reads(
     """
     chunks, opening, is_marked = response.aiter_bytes(), b"", False
 
-    async def marked() -> AsyncIterator[bytes]:
-        """The body, with an event of our own after each read that has several whole events."""
+    async def marked(pace: Callable[[bytes], None]) -> AsyncIterator[bytes]:
+        """The body, with an event of our own after the whole events of a read that has several."""
         nonlocal is_marked
         chunk: bytes | None = opening
         while chunk is not None:
-            is_marked = chunk.endswith(_BLANK_LINES) and b"\ndata:" in chunk.partition(b"data:")[2]
-            yield b"%bevent:%b\n\n" % (chunk, _END_OF_READ.encode()) if is_marked else chunk
+            pace(chunk)
+            end = _end_of_events(chunk)
+            is_marked = end > 0
+            yield b"".join((chunk[:end], _END_OF_READ_EVENT, chunk[end:])) if end else chunk
             chunk = await anext(chunks, None)
         is_marked = False
         yield b"\n\n"  # Some servers leave out the blank line after their last event.
@@ -113,14 +168,16 @@ async def _reads(
             if not BOM_UTF8.startswith(opening):
                 break
         if not opening.startswith((b"{", b"[", b"<")):
-            body = httpx2.Response(200, headers=_EVENT_STREAM, content=marked())
-            body.request, events = response.request, []
-            async for event in httpx2.EventSource(body, MAX_EVENT_BYTES):
-                if event.data:
-                    events.append(event.data)
-                if events and (event.event == _END_OF_READ or not is_marked):
-                    yield events
-                    events = []
+            with paced(response) as pace:
+                body = httpx2.Response(200, headers=_EVENT_STREAM, content=marked(pace))
+                body.request, events = response.request, []
+                async for event in httpx2.EventSource(body, MAX_EVENT_BYTES):
+                    if event.data:
+                        events.append(event.data)
+                    is_marked = is_marked and event.event != _END_OF_READ
+                    if events and not is_marked:
+                        yield events
+                        events = []
             return
         whole = bytearray(opening)
         while len(whole) <= MAX_EVENT_BYTES and (more := await anext(chunks, None)) is not None:
@@ -131,6 +188,14 @@ async def _reads(
         cause = error.__cause__ if wrapped else None
         raise classifier.disconnected(cause or error, idle_timeout) from None
     yield _unstreamed(whole, classifier, as_event)
+
+
+def _end_of_events(read: bytes) -> int:
+    """Where the last whole event of a read ends, or 0 if the read has no more than one."""
+    for blank in _BLANK_LINES:
+        if (last := read.rfind(blank)) > read.find(blank):
+            return last + len(blank)
+    return 0
 
 
 def _unstreamed(

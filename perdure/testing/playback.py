@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from http.client import responses as reasons
 from urllib.parse import parse_qsl
 
+from perdure.providers.streaming import KEEP_DELTAS
 from perdure.testing.script import Fault, Raw, StreamFault
 from perdure.testing.wire import WireFormat, sse
 
@@ -111,7 +112,7 @@ async def play_raw(raw: Raw, response: HttpResponse) -> None:
 
 async def play_stream(wire: WireFormat, response: HttpResponse) -> None:
     reply, chunks = wire.reply, wire.chunks
-    response.start_stream()
+    response.start_stream(headers={KEEP_DELTAS: "true"})
     await response.send([*wire.opening(), *map(wire.delta, chunks[:1])])
     if reply.hold and chunks:
         await reply.hold.wait()

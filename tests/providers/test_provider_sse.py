@@ -46,6 +46,12 @@ async def test_the_events_of_one_read_come_together_and_wait_for_no_other():
     await stream.aclose()
 
 
+async def test_a_read_that_ends_inside_an_event_gives_its_whole_events_together():
+    stream = reads(b"data: a\n\ndata: b\n\ndata: c", b"c\n\n", stays_open=True)
+    assert [await anext(stream), await anext(stream)] == [["a", "b"], ["cc"]]
+    await stream.aclose()
+
+
 async def test_an_endless_event_is_refused(monkeypatch):
     monkeypatch.setattr("perdure.providers.streaming.MAX_EVENT_BYTES", 10)
     with pytest.raises(ModelError, match="exceeded the 10 byte limit"):

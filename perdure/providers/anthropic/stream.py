@@ -18,7 +18,14 @@ from perdure.protocol.values import plain
 from perdure.providers.anthropic.blocks import NAMESPACE
 from perdure.providers.bodies import Object, without
 from perdure.providers.failures import StreamError
-from perdure.providers.streaming import CallIds, Growing, arguments_text, refusal
+from perdure.providers.streaming import (
+    CallIds,
+    Growing,
+    JoiningParser,
+    TextDelta,
+    arguments_text,
+    refusal,
+)
 from perdure.providers.usage import anthropic_counts, anthropic_usage, present
 
 _FINISH_REASONS = {
@@ -58,7 +65,7 @@ class _Open:
         return []
 
 
-class MessagesParser:
+class MessagesParser(JoiningParser):
     """Turns the events of a Messages stream into the fragments of one message."""
 
     def __init__(self, origin: str, thinking_dropped: bool = False) -> None:
@@ -73,8 +80,8 @@ class MessagesParser:
         self._message: Object = {}
         self._hosted_characters = 0
 
-    def feed(self, data: str) -> list[AnyContent]:
-        event = json.loads(data)
+    def feed(self, data: str | Object) -> list[AnyContent]:
+        event = json.loads(data) if isinstance(data, str) else data
         if event.get("error") or event.get("type") == "error":
             raise StreamError(event)
         self.began = True
@@ -93,6 +100,12 @@ class MessagesParser:
             case "message_stop":
                 self.done = True
         return []
+
+    def text_delta(self, event: Object) -> TextDelta | None:
+        if event.get("type") != "content_block_delta":
+            return None
+        name = _GROWING_FIELDS.get(event["delta"]["type"])
+        return ((event["index"], name), event["delta"], name) if name else None
 
     def finish(self) -> AgentResponseUpdate | None:
         reason = self._stop.get("stop_reason")

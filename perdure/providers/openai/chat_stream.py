@@ -12,7 +12,7 @@ from perdure.providers.failures import StreamError
 from perdure.providers.openai.chat_calls import CallAssembler
 from perdure.providers.openai.events import EMPTY_ANSWER, citation, events_in
 from perdure.providers.openai.messages import NAMESPACE, THINKING_PART
-from perdure.providers.streaming import Growing, name_in, refusal
+from perdure.providers.streaming import Growing, JoiningParser, TextDelta, name_in, refusal
 from perdure.providers.usage import openai_usage
 
 _EARLY_STOPS = {
@@ -31,6 +31,8 @@ _TEXT_ONLY = {"role", "content"}
 _SIGNATURE_KEYS = ("extra_content", "reasoning_opaque")
 _BLOCK_KEYS = ("reasoning_details", "thinking_blocks")
 _RESPONSE_KEYS = ("id", "model", "service_tier", "citations", "search_results")
+_JOINED_KEYS = ("content", "refusal", *_REASONING_KEYS)
+_NEWS_KEYS = ("usage", "x_groq", "finish_reason", "message", "error")
 _NO_CALL = "the model stopped to call a tool, but the server sent no call"
 
 
@@ -60,7 +62,7 @@ class _Block:
         return self._fields | {key: "".join(pieces) for key, pieces in self._texts.items()}
 
 
-class ChatParser:
+class ChatParser(JoiningParser):
     """Turns the chunks of a Chat Completions stream into the fragments of one message."""
 
     def __init__(self, origin: str) -> None:
@@ -77,7 +79,7 @@ class ChatParser:
         self._response: Object = {}
         self._is_annotated = False
 
-    def feed(self, data: str) -> list[AnyContent]:
+    def feed(self, data: str | Object) -> list[AnyContent]:
         contents: list[AnyContent] = []
         for chunk in events_in(data):
             if chunk is None:
@@ -88,6 +90,17 @@ class ChatParser:
             for choice in chunk.get("choices") or ():
                 contents += self._choice(choice)
         return contents
+
+    def text_delta(self, event: Object) -> TextDelta | None:
+        """Calls are never joined, since only their pieces tell where one ends."""
+        [choice] = event["choices"]
+        delta = choice["delta"]
+        filled = [key for key, value in delta.items() if value and key != "role"]
+        has_news = any(map(event.get, _NEWS_KEYS)) or any(map(choice.get, _NEWS_KEYS))
+        if has_news or len(filled) != 1 or filled[0] not in _JOINED_KEYS:
+            return None
+        rest = delta | {filled[0]: True}, event.get("object"), *map(event.get, _RESPONSE_KEYS)
+        return rest, delta, filled[0]
 
     def finish(self) -> AgentResponseUpdate | None:
         if not (self.done or self._reason):

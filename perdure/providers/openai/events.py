@@ -15,11 +15,12 @@ EMPTY_ANSWER = {
 _KEEP_ALIVES = ("", "null", "ping", "keep-alive", "keepalive")
 
 
-def events_in(data: str) -> Iterator[Object | None]:
+def events_in(data: str | Object) -> Iterator[Object | None]:
     """The objects in an event's data, with None for `[DONE]`. Raises StreamError for an error."""
     try:
-        event = json.loads(data)
+        event = json.loads(data) if isinstance(data, str) else data
     except ValueError:
+        assert isinstance(data, str)
         if "\n" in data:  # No blank line came between events.
             for line in data.split("\n"):
                 yield from events_in(line)

@@ -20,7 +20,14 @@ from perdure.providers.openai import responses_served
 from perdure.providers.openai.events import EMPTY_ANSWER, citations_of, events_in
 from perdure.providers.openai.messages import NAMESPACE
 from perdure.providers.openai.responses_hosted import contents_of
-from perdure.providers.streaming import CallIds, Growing, arguments_text, refusal
+from perdure.providers.streaming import (
+    CallIds,
+    Growing,
+    JoiningParser,
+    TextDelta,
+    arguments_text,
+    refusal,
+)
 from perdure.providers.usage import openai_usage
 
 _ITEM_OF_DELTA = {
@@ -30,6 +37,7 @@ _ITEM_OF_DELTA = {
     "response.reasoning_summary_text.delta": "reasoning",
     "response.function_call_arguments.delta": "function_call",
 }
+_PLACE_OF_DELTA = ("type", "item_id", "output_index", "content_index", "summary_index")
 # If a response ends with one of these items, the model must be called again to give its answer.
 _UNANSWERED = ("program", "program_output", "tool_search_output")
 
@@ -179,7 +187,7 @@ class ServedItem(Item):
         return [responses_served.call_of(raw, self._ids.claim(raw.get("call_id")))]
 
 
-class ResponsesParser:
+class ResponsesParser(JoiningParser):
     """Turns the events of a Responses stream into the fragments of one message.
 
     `served` has the types of the items that are calls for the worker, besides `function_call`.
@@ -196,9 +204,14 @@ class ResponsesParser:
         self._known: dict[tuple[str, object], Item] = {}
         self._response: Object = {}
 
-    def feed(self, data: str) -> list[AnyContent]:
+    def feed(self, data: str | Object) -> list[AnyContent]:
         events = takewhile(lambda _: not self.done, filter(None, events_in(data)))
         return [content for event in events for content in self._event(event)]
+
+    def text_delta(self, event: Object) -> TextDelta | None:
+        if event.get("type") not in _ITEM_OF_DELTA:
+            return None
+        return [*map(event.get, _PLACE_OF_DELTA)], event, "delta"
 
     def _event(self, event: Object) -> list[AnyContent]:
         kind, index = event.get("type", ""), event.get("output_index")

@@ -1,0 +1,51 @@
+"""Spacing out the reads of model streams while a process has many of them open.
+
+A read costs nearly the same whether it brings one token or several.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import aiohttp
+import httpx2
+
+from perdure.timings import TIMINGS
+
+FULL_READ_BYTES = 8192
+"""A read of this size is worth its cost, and may be part of a large event, so no pause follows."""
+
+_open_streams: set[httpx2.Response] = set()
+
+
+@contextmanager
+def paced(response: httpx2.Response) -> Iterator[Callable[[bytes], None]]:
+    """Count the response as an open stream, and yield the function to call with each read."""
+    # Only aiohttp hands over all that has arrived. httpx's own transport gives one event a read.
+    body = getattr(response.stream, "_stream", None)
+    _open_streams.add(response)
+    try:
+        yield partial(_pause_if_crowded, getattr(body, "_aiohttp_response", None))
+    finally:
+        _open_streams.discard(response)
+
+
+def _pause_if_crowded(response: aiohttp.ClientResponse | None, read: bytes) -> None:
+    """Leave the next tokens in the socket for a while.
+
+    Sleeping would not do. The loop would still wake for each token, and aiohttp drops what it has
+    buffered when a connection breaks, which may be the answer's end or the provider's error.
+    """
+    if len(_open_streams) <= TIMINGS.crowded_streams or len(read) >= FULL_READ_BYTES:
+        return
+    # A response that has arrived whole has given its connection back to the pool.
+    transport = response and response.connection and response.connection.transport
+    if transport and transport.is_reading():
+        transport.pause_reading()
+        asyncio.get_running_loop().call_later(TIMINGS.crowded_read, _resume, transport)
+
+
+def _resume(transport: asyncio.Transport) -> None:
+    if not transport.is_closing():
+        transport.resume_reading()
