@@ -18,9 +18,9 @@ from perdure.protocol.errors import explain
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import preview
 from perdure.providers.bodies import Object
+from perdure.providers.crowding import paced
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import ErrorClassifier, StreamError
-from perdure.providers.pacing import paced
 from perdure.timings import TIMINGS
 
 CONNECT_TIMEOUT = 10.0

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from perdure.protocol.messages import Message
 from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.providers import pacing
+from perdure.providers import crowding
 from perdure.providers.anthropic.stream import MessagesParser
 from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest
@@ -114,14 +114,14 @@ async def test_the_text_before_a_garbled_event_is_passed_on(chat):
 @pytest.fixture
 def pauses(monkeypatch):
     """The connections that were paused, once for each pause that has ended."""
-    ended, resume = [], pacing._resume
-    monkeypatch.setattr(pacing, "_resume", lambda one: (ended.append(one), resume(one)))
+    ended, resume = [], crowding._resume
+    monkeypatch.setattr(crowding, "_resume", lambda one: (ended.append(one), resume(one)))
     return ended
 
 
 @pytest.mark.parametrize(("crowd", "is_paced"), [(1, False), (0, True)])
 async def test_reads_are_spaced_out_only_in_a_crowd(native, timings, pauses, crowd, is_paced):
-    timings.crowded_streams = len(pacing._open_streams) + crowd
+    timings.crowded_streams = len(crowding._open_streams) + crowd
     hold, said = asyncio.Event(), []
     native.server.script = [Reply(["Hel", "lo"], hold=hold)]
     async for update in native.model.stream(ModelRequest([Message("user", "Hi")])):

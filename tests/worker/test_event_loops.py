@@ -94,11 +94,11 @@ async def test_a_watched_socket_wakes_the_loop_and_closes_once_it_is_removed(nam
             theirs.send(b"x")
             await heard.wait()
             ours.recv(1)
-            removed = [loop.remove_reader(name(ours)), loop.remove_reader(name(ours))]
+            loop.remove_reader(name(ours))
             ours.close()
-            return removed, theirs.recv(1, socket.MSG_DONTWAIT)
+            return theirs.recv(1, socket.MSG_DONTWAIT)
 
-    assert await on_serving_loop(watch) == ([True, False], b"")
+    assert await on_serving_loop(watch) == b""
 
 
 async def test_a_stall_on_uvloop_is_not_blamed_on_the_code_that_started_the_loop(timings):

@@ -15,6 +15,8 @@ from perdure.timings import TIMINGS
 
 FULL_READ_BYTES = 8192
 """A read of this size is worth its cost, and may be part of a large event, so no pause follows."""
+_INNER = ("_async_body", "_body", "_stream", "_aiohttp_response")
+"""Where Anthropic's SDK, httpx and the aiohttp transport each keep the body that they wrap."""
 
 _open_streams: set[httpx2.Response] = set()
 
@@ -22,13 +24,18 @@ _open_streams: set[httpx2.Response] = set()
 @contextmanager
 def paced(response: httpx2.Response) -> Iterator[Callable[[bytes], None]]:
     """Count the response as an open stream, and yield the function to call with each read."""
-    # Only aiohttp hands over all that has arrived. httpx's own transport gives one event a read.
-    body = getattr(response.stream, "_stream", None)
     _open_streams.add(response)
     try:
-        yield partial(_pause_if_crowded, getattr(body, "_aiohttp_response", None))
+        yield partial(_pause_if_crowded, _aiohttp_response(response.stream))
     finally:
         _open_streams.discard(response)
+
+
+def _aiohttp_response(body: object) -> aiohttp.ClientResponse | None:
+    """The response below a body, if aiohttp has it. httpx's transport reads event by event."""
+    while body is not None and not isinstance(body, aiohttp.ClientResponse):
+        body = next((getattr(body, name) for name in _INNER if hasattr(body, name)), None)
+    return body
 
 
 def _pause_if_crowded(response: aiohttp.ClientResponse | None, read: bytes) -> None:
