@@ -29,13 +29,18 @@ async def measure(lab: Lab, system: str) -> None:
                     failed = level
                 if lab.quick:
                     break
-                level = (best + failed) // 2 if failed else best + 2 * _resolution(best)
+                level = (best + failed) // 2 if failed else _next_level(system, best)
     lab.results.record(system, streams=best)
 
 
 def _first_level(lab: Lab, system: str) -> int:
     """The search is shortest when it begins near its result."""
     return 8 if system in PEERS else 20 if lab.quick else 200
+
+
+def _next_level(system: str, passed: int) -> int:
+    """Perdure's first two levels are 25 and 50 times the peers' first."""
+    return passed + 2 * _resolution(passed) if system in PEERS or passed > 200 else 2 * passed
 
 
 def _resolution(level: int) -> int:

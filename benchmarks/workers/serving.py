@@ -1,4 +1,4 @@
-"""How the peers and the floor are served: with every advantage of `perdure worker`, and uvloop."""
+"""How the peers and the floor are served: with every advantage of `perdure worker`."""
 
 import gc
 import os

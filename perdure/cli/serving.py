@@ -208,10 +208,7 @@ async def _serve(worker: Worker, names: list[str]) -> None:
         log.info("finishing the calls under way; press Ctrl-C to stop at once")
         await worker.shutdown()
 
-    # Collections stall every stream, so they skip what was imported, and young ones are rare.
-    # Full ones stay as frequent as by default, since only they free evicted workflows.
-    gc.freeze()
-    gc.set_threshold(10_000, 1, 1)
+    _tune_collector()
     log.info("serving", agents=names, task_queue=worker.task_queue)
     draining = asyncio.create_task(drain_when_asked())
     try:
@@ -219,6 +216,13 @@ async def _serve(worker: Worker, names: list[str]) -> None:
     finally:
         draining.cancel()
     log.info("stopped")
+
+
+def _tune_collector() -> None:
+    """Make garbage collections skip what was imported, since they stall every stream."""
+    gc.freeze()
+    # Young collections are rare. Full ones stay as frequent, as only they free evicted workflows.
+    gc.set_threshold(10_000, 1, 1)
 
 
 @serving_command
@@ -246,6 +250,7 @@ async def serve(
         client, port, host, allow_origin, allow_host, allow_override, retries, is_open
     ) as url:
         stop = stop_signal()
+        _tune_collector()
         say(f"Gateway  {url}")
         await stop.wait()
 
