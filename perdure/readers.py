@@ -53,6 +53,11 @@ class RunReader(Protocol):
     async def transcript(self) -> list[Message]:
         """The conversation as it stands."""
 
+    async def messages(self, after: int = 0) -> AsyncGenerator[Message, None]:
+        """Yield the messages past this many. A store loads only the files of one at a time."""
+        for message in (await self.transcript())[after:]:
+            yield message
+
     async def steps(self) -> list[Step]:
         """The run's model calls so far."""
 
@@ -113,6 +118,10 @@ class StoreReader(RunReader):
 
     async def transcript(self) -> list[Message]:
         return await self._store.transcript(self._key)
+
+    async def messages(self, after: int = 0) -> AsyncGenerator[Message, None]:
+        for message in (await self._store.transcript_without_files(self._key))[after:]:
+            yield await self._store.bodies.with_files(message)
 
     async def steps(self) -> list[Step]:
         return await self._store.steps(self._namespace, self._id, self._run)

@@ -17,7 +17,7 @@ from perdure.protocol.activity_io import (
 from perdure.protocol.errors import PerdureError, failure_of
 from perdure.protocol.messages import is_repair
 from perdure.protocol.pages import RunRecord
-from perdure.protocol.response import Fold, running_total, to_result
+from perdure.protocol.response import Fold, running_total
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Recount, Spent
 from perdure.store.attempts import Attempt
@@ -90,7 +90,7 @@ async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outco
             additions.updates += map(AgentResponseUpdate.from_message, messages)
         total = running_total(turn.usage, turn.cost)
         response = response_of(turn.run, messages, total, reason, head)
-        outcome.result = to_result(response)
+        outcome.result = await attempt.to_result(response)
         # After a reset, the stream has started over without these.
         additions.updates.append(
             AgentResponseUpdate(

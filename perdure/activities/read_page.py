@@ -46,6 +46,9 @@ async def _items(reader: StoreReader, request: PageRequest) -> AsyncGenerator[di
     if request.of == "updates":
         async for update in reader.next_updates(request.after, WAIT_SECONDS if request.wait else 0):
             yield update.to_dict()
+    elif request.of == "transcript":
+        async for message in reader.messages(request.after):
+            yield message.to_dict()
     else:
         for item in await _stored(reader, request):
             if item is not None:
@@ -54,8 +57,6 @@ async def _items(reader: StoreReader, request: PageRequest) -> AsyncGenerator[di
 
 async def _stored(reader: StoreReader, request: PageRequest) -> Sequence[Wire | None]:
     match request.of:
-        case "transcript":
-            return (await reader.transcript())[request.after :]
         case "steps":
             return (await reader.steps())[request.after :]
         case "request":

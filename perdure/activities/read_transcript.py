@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from temporalio import activity
 
-from perdure.activities.runtime import Runtime
+from perdure.activities.runtime import Runtime, conversation
 from perdure.protocol.markdown import visible
 from perdure.protocol.messages import Message
 from perdure.protocol.pages import TranscriptPage
@@ -24,7 +24,8 @@ async def read_transcript(runtime: Runtime, wanted: TranscriptPage) -> Transcrip
     reader = StoreReader(runtime.store, activity.info().namespace, wanted.id, "")
     if not await reader.has_run():
         raise gone(wanted.id)
-    pages = await asyncio.to_thread(pages_of, await reader.transcript())
+    messages = await runtime.store.transcript_without_files(conversation(wanted.id))
+    pages = await asyncio.to_thread(pages_of, messages)
     number = min(wanted.page, len(pages))
     return TranscriptPage(id=wanted.id, page=number, pages=len(pages), lines=pages[number - 1])
 

@@ -12,7 +12,7 @@ from perdure.calling import call_user
 from perdure.protocol.content import Content, DataContent, RichContent
 from perdure.protocol.errors import explain
 from perdure.protocol.files import check_files
-from perdure.protocol.requests import CallerFunction
+from perdure.protocol.requests import MAX_TOOLS, CallerFunction
 
 _ITEM: TypeAdapter[Content] = TypeAdapter(RichContent)
 _CONTENT_TYPES = ("text", "data", "uri", "hosted_file", "error")
@@ -59,7 +59,7 @@ def caller_tool(definition: Mapping[str, Any]) -> Tool[..., Any]:
     return _caller_tool(to_json(definition))
 
 
-@lru_cache(maxsize=1000)
+@lru_cache(maxsize=4 * MAX_TOOLS)
 def _caller_tool(definition: bytes) -> Tool[..., Any]:
     async def start(_: Mapping[str, Any]) -> None:
         """The caller does all the work."""

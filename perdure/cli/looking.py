@@ -30,7 +30,7 @@ from perdure.cli.reports import (
 )
 from perdure.cli.terminal import note, say, say_json
 from perdure.client.listing import STATES
-from perdure.protocol.attachments import files_in, safe_name
+from perdure.protocol.attachments import File, files_in, safe_name
 from perdure.protocol.content import DataContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.labels import keywords_of
@@ -148,15 +148,21 @@ async def download(
 ) -> None:
     """Save the files that a run's tools attached, and print their paths. Nothing is overwritten."""
     target = client.get_run(id)
+    count = 0
     async with minding_workers(client, target):
-        files = files_in(await target.transcript())
-    if not files:
+        async for message in target._messages():
+            for file in files_in([message]):
+                count += 1
+                _hand_over(file, to.expanduser())
+    if not count:
         note("No files.")
-    for file in files:
-        if isinstance(file, DataContent):
-            say(str(save(file, to.expanduser())))
-        else:
-            note(f"{safe_name(file)} is a link, and was not fetched: {preview(file.uri, 8000)}")
+
+
+def _hand_over(file: File, folder: Path) -> None:
+    if isinstance(file, DataContent):
+        say(str(save(file, folder)))
+    else:
+        note(f"{safe_name(file)} is a link, and was not fetched: {preview(file.uri, 8000)}")
 
 
 def save(file: DataContent, folder: Path) -> Path:

@@ -110,7 +110,7 @@ class Inspector:
         messages: list[Message] = []
         with suppress(StoreError):  # Temporal's record has to do, as for a client without a store.
             store = await self._connection.require_store()
-            messages = await store.transcript(self._connection.conversation(run_id))
+            messages = await store.transcript_without_files(self._connection.conversation(run_id))
         return [Transcript().agent_for(agent, messages) for agent in agents]
 
     async def owner_at(self, point: str | ForkPoint, agent: str) -> str:

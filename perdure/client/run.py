@@ -246,12 +246,24 @@ class Run:
     async def transcript(self) -> list[Message]:
         """The conversation under this id as it stands, with input and a session's earlier runs."""
         reader = await self._reader()
-        messages = await reader.transcript()
-        if not (messages or await reader.has_run()):
+        if not (messages := await reader.transcript()):
+            await self._check_kept(reader)
+        return messages
+
+    async def _messages(self) -> AsyncGenerator[Message, None]:
+        """Yield the transcript's messages, for a caller that need not hold all their files."""
+        reader, message = await self._reader(), None
+        async for message in reader.messages():
+            yield message
+        if message is None:
+            await self._check_kept(reader)
+
+    async def _check_kept(self, reader: RunReader) -> None:
+        """Raise an error if the store no longer has the conversation."""
+        if not await reader.has_run():
             last = await self._describe()
             if last is None or last.status == Status.COMPLETED:
                 raise gone(self.id)
-        return messages
 
     async def steps(self) -> list[Step]:
         """This run's model calls so far, each with those of the sub-agents that it called."""

@@ -164,8 +164,10 @@ async def resume(call: RequestScope, body: Resume) -> Response:
 
 async def files(call: RequestScope) -> Response:
     """List the files that tools have attached so far, also in a session's earlier runs."""
-    attached = await attached_files(await _run(call))
-    return json_response([_file_entry(file).to_dict() for file in attached])
+    attached = attached_files(await _run(call))
+    # Hashing and measuring a large file would hold up other requests.
+    entries = [await asyncio.to_thread(_file_entry, file) async for file in attached]
+    return json_response([entry.to_dict() for entry in entries])
 
 
 async def download(call: RequestScope, query: _FileQuery) -> Response:
@@ -174,7 +176,7 @@ async def download(call: RequestScope, query: _FileQuery) -> Response:
     wanted = query.file.strip()
     if not wanted:
         raise PerdureError("invalid_input", "name a file with ?file=, by an id from /files")
-    for file in await attached_files(run, wanted):
+    async for file in attached_files(run, wanted):
         if isinstance(file, DataContent) and file_id(file) == wanted:
             return Response(file.data, media_type=BYTES, headers=_download_headers(safe_name(file)))
     raise PerdureError("not_found", f"the run has no file {preview(wanted)!r} to download")

@@ -34,6 +34,8 @@ Mode = Literal["steer", "queue", "interrupt", "add"]
 MAX_ERROR_LENGTH = 10_000
 """How many characters of a call's error the model is told."""
 MAX_SETTINGS_BYTES = 1_000_000
+MAX_TOOLS = 2000
+"""How many entries a run's own `tools` can have."""
 PRIORITIES = range(1, 6)
 DEFAULT_PRIORITY = 3
 MAX_FAIRNESS_KEY_BYTES = 64
@@ -216,6 +218,16 @@ class CallerFunction(Wire):
         return cls.model_validate(tool["function"] if is_nested else tool, extra="forbid")
 
 
+def excess_of_tools(request: RunRequest) -> PerdureError | None:
+    """The refusal of a request with too many tools.
+
+    It is no part of `checked`, because a history can hold such a request that was accepted.
+    """
+    if (count := len(request.tools)) <= MAX_TOOLS:
+        return None
+    return PerdureError("invalid_input", f"tools: there are {count:,}; the limit is {MAX_TOOLS:,}")
+
+
 def _check_provider_tool(tool: str | dict[str, Any]) -> None:
     if isinstance(tool, str):
         return
@@ -375,7 +387,10 @@ def request_of(agent: str, input: Input, settings: RunSettings) -> tuple[str | N
         fields["options"] = {**fields["options"], "response_format": model.model_json_schema()}
     tools = fields.get("tools")
     fields["tools"] = list(map(_named, tools)) if isinstance(tools, list | tuple) else _named(tools)
-    return session or id, parse(RunRequest, {**fields, "session": bool(session)})
+    request = parse(RunRequest, {**fields, "session": bool(session)})
+    if refusal := excess_of_tools(request):
+        raise refusal
+    return session or id, request
 
 
 def _named(tool: object) -> object:

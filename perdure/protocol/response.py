@@ -322,14 +322,18 @@ class Fold:
 FIELD_BYTES = 400_000
 
 
-def to_result(response: AgentResponse) -> dict[str, Any]:
-    """Oversized fields are cut or emptied, and named in `truncated`. The stream has them whole."""
+def to_result(response: AgentResponse, too_large: Sequence[str] = ()) -> dict[str, Any]:
+    """Oversized fields are cut or emptied, and named in `truncated`. The stream has them whole.
+
+    `messages` and `files` can be known to be `too_large` without having been loaded.
+    """
     emptied: dict[str, list[object]] = {}
-    if not _fits(message.to_json() for message in response.messages):
+    if "messages" in too_large or not _fits(message.to_json() for message in response.messages):
         emptied["messages"] = []
     # Files get the room that the messages leave.
     kept: list[Wire] = [] if emptied else [*response.messages]
-    if response.files and not _fits(item.to_json() for item in (*kept, *response.files)):
+    together = (item.to_json() for item in (*kept, *response.files))
+    if "files" in too_large or (response.files and not _fits(together)):
         emptied["files"] = []
     bounded = response.model_copy(update=emptied)
     result = {**bounded.to_dict(), "text": response.text, "answer": response.answer}

@@ -6,16 +6,18 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from perdure.protocol.activity_io import Outcome
 from perdure.protocol.chains import Chain
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import RunRequest
+from perdure.protocol.response import FIELD_BYTES, AgentResponse, to_result
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Spent
 from perdure.protocol.values import Wire
 from perdure.store import calls, model_calls, runs, transactions
+from perdure.store.bodies import Body, has_references
 from perdure.store.calls import CallNotes
 from perdure.store.conversations import Token
 from perdure.store.database import Fenced, Transaction
@@ -28,6 +30,9 @@ if TYPE_CHECKING:
     from perdure.store.store import Store
 
 T = TypeVar("T")
+
+MAX_CODEC_GROWTH = 4
+"""No codec is expected to make a file larger than this many times its size."""
 
 
 class Entry(NamedTuple):
@@ -48,6 +53,15 @@ class StepResult(NamedTuple):
     """False if its last attempt has ended with `notes`, and no other has begun."""
     has_effect: bool | None
     notes: CallNotes
+
+
+class _Encoded(NamedTuple):
+    """A value's `body` for the store, and the `json` that stays in memory once that is written."""
+
+    body: Body
+    json: bytes
+    is_whole: bool
+    """False if the JSON can have references in place of the value's files."""
 
 
 class Attempt:
@@ -111,7 +125,12 @@ class Attempt:
     async def note_request(self, settings: bytes, messages: Sequence[Message]) -> None:
         if self.call:
             stored, self._last_request = await encode_request(
-                self._store.bodies, self.transcript, self.call, settings, messages
+                self._store.database,
+                self._store.bodies,
+                self.transcript,
+                self.call,
+                settings,
+                messages,
             )
             self.note(request=stored)
 
@@ -161,20 +180,21 @@ class Attempt:
         encode = partial(self._store.bodies.encode, conversation=self.writer.conversation)
         transcript = self.transcript
         head = transcript.head
-        texts = [entry.message.to_json() for entry in entries]
-        numbered = enumerate(zip(entries, texts, strict=True), transcript.length + 1)
-        result_json = result.to_json() if result else None
+        # Each body is encoded before the next is made, so that the event loop runs in between.
+        prepared = [await self._prepare(entry.message) for entry in entries]
+        numbered = enumerate(zip(entries, prepared, strict=True), transcript.length + 1)
+        stored = await self._prepare(result) if result else None
         changes = transactions.Changes(
             [
                 transactions.NewMessage(
-                    entry.id, depth, entry.run, await encode(json), entry.message.input_id
+                    entry.id, depth, entry.run, new.body, entry.message.input_id
                 )
-                for depth, (entry, json) in numbered
+                for depth, (entry, new) in numbered
             ],
             [await encode(update.to_json()) for update in updates],
             draft,
             continuation.to_json().decode() if continuation else None,
-            await encode(result_json) if result_json else None,
+            stored.body if stored else None,
             context_tokens,
             self.call,
             [await encode(delta.to_json()) for delta in deltas],
@@ -190,16 +210,44 @@ class Attempt:
         earlier = await self._store.database.write(
             write, durable=bool(result or continuation or notes)
         )
-        self.result = await self._store.bodies.decode(earlier) if earlier else result_json
+        decode = partial(self._store.bodies.decode, with_files=False)
+        self.result = await decode(earlier) if earlier else stored.json if stored else None
         if result and self._last_request and not earlier:
             transcript.last_request = self._last_request
         # A step in the background may already have loaded the new messages.
         if entries and transcript.head != entries[-1].id:
             if transcript.head != head:
                 raise Fenced
-            for entry, json in zip(entries, texts, strict=True):
-                transcript.append(entry.id, entry.run, self.writer.step, entry.message, len(json))
+            for (id, run, message), (_, json, is_whole) in zip(entries, prepared, strict=True):
+                kept = message if is_whole else Message.model_validate_json(json)
+                refers = has_references(json)
+                transcript.append(id, run, self.writer.step, kept, len(json), refers=refers)
             self._store.transcripts.keep(self.writer.conversation, transcript)
+
+    async def _prepare(self, value: Wire) -> _Encoded:
+        bodies, json = self._store.bodies, value.to_json()
+        body = await bodies.encode(json, self.writer.conversation)
+        if not (body.blobs and b'"type":"data"' in json):
+            return _Encoded(body, json, is_whole=True)
+        held = await bodies.decode(body.data, with_files=False, blobs=body.blobs)
+        return _Encoded(body, held, is_whole=False)
+
+    async def load_files(self, model: str) -> None:
+        """Give the transcript's window the files that this model is sent."""
+        await self._store.transcripts.load_files(self.writer.conversation, self.transcript, model)
+
+    async def to_result(self, response: AgentResponse) -> dict[str, Any]:
+        """Return the workflow's result. Only files that may fit in it are loaded."""
+        if not has_references(to_json(result := to_result(response))):
+            return result
+        bodies, fields, too_large = self._store.bodies, {}, []
+        for name in ("messages", "files"):
+            items = getattr(response, name)
+            if await bodies.size_of_files(items) > FIELD_BYTES * MAX_CODEC_GROWTH:
+                too_large.append(name)
+            else:
+                fields[name] = [await bodies.with_files(item) for item in items]
+        return to_result(response.model_copy(update=fields), too_large)
 
     async def draft_deltas(self) -> list[AgentResponseUpdate]:
         """What an earlier attempt has streamed of the `draft`."""
@@ -214,7 +262,7 @@ class Attempt:
         return await self._store.transcripts.message(self.writer.conversation, self.transcript, id)
 
     async def run_messages(self) -> list[Message]:
-        """All that this run has added to the transcript."""
+        """All that this run has added to the transcript, with references in place of files."""
         writer = self.writer
         return await self._store.transcripts.of_run(
             writer.conversation, self.transcript, writer.run
@@ -315,16 +363,17 @@ class Attempt:
         return await self._decode_notes(self.past.notes)
 
     async def results(
-        self, names: Sequence[str], conversation: str | None = None
+        self, names: Sequence[str], conversation: str | None = None, *, with_files: bool = False
     ) -> dict[str, StepResult]:
         """What the steps of these names left, if they began, here or in a sub-agent's run."""
         key = conversation or self.writer.conversation
         rows = await self._store.database.read(
             partial(calls.select_steps, conversation=key, names=names)
         )
+        decode = partial(self._store.bodies.decode, with_files=with_files)
         return {
             row.name: StepResult(
-                await self._store.bodies.decode(row.result) if row.result else None,
+                await decode(row.result) if row.result else None,
                 in_stream=row.result is not None and (row.result_offset or 0) >= self.first_offset,
                 is_claimed=row.attempts > 0,
                 has_effect=None if row.has_effect is None else bool(row.has_effect),
@@ -347,7 +396,7 @@ class Attempt:
 
     async def _read(self, select: Callable[[Transaction], list[bytes]]) -> list[Message]:
         bodies = await self._store.database.read(select)
-        return [await self._store.bodies.load(Message, body) for body in bodies]
+        return [await self._store.bodies.load(Message, body, with_files=False) for body in bodies]
 
     async def _decode_notes(self, body: bytes | None) -> CallNotes:
         if not body:

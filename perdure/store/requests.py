@@ -2,11 +2,14 @@
 
 Its messages are ranges of the transcript's window. Its other settings, and each message that the
 window lacks, are parts that a conversation stores once, by hash. An edited message usually stays in
-later requests, so these go on from the request before them.
+later requests, so these go on from the request before them. Settings that change are stored in
+pieces, so that a new line in the instructions or a new tool costs only its own piece.
 """
 
 import json
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+import re
+import zlib
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count, takewhile
 from typing import Any, NamedTuple
@@ -17,14 +20,19 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.steps import SentRequest
 from perdure.protocol.values import Wire
-from perdure.store.bodies import Bodies, Body
+from perdure.store.bodies import Bodies, Body, Span
 from perdure.store.database import Database, query
 from perdure.store.model_calls import CallRecord, StoredRequest
 from perdure.store.transcripts import LastRequest, Transcript, Transcripts
 
 Piece = tuple[int, int] | str
 """A range of the window, or the hash of a message."""
+MIN_SPAN = 512
+MEAN_SPAN = 8192
+"""Settings of at most this many bytes are stored whole."""
+_BREAK = re.compile(rb'\\n|\. |\}, |, "(tools|options)": ')
 _REQUESTS = "FROM model_calls WHERE conversation = ? AND run = ? AND request IS NOT NULL"
+_HAS_PART = "SELECT 1 FROM request_parts WHERE conversation = ? AND hash = ?"
 
 
 class _Layout(Wire):
@@ -41,6 +49,7 @@ class _Layout(Wire):
 
 
 async def encode_request(
+    database: Database,
     bodies: Bodies,
     transcript: Transcript,
     call: CallRecord,
@@ -55,8 +64,15 @@ async def encode_request(
         last = None
     layout = _Layout(head=transcript.head, settings=bodies.hash(settings))
     parts: dict[str, Body] = {}
+    blobs = last.blobs if last else ()
     if not last or last.settings != layout.settings:
-        parts[layout.settings] = await encode(settings)
+        # Most conversations keep their first settings, and one row is the cheapest to write.
+        is_first = call.step <= 1 and not transcript.start_of(call.run).position
+        if is_first or len(settings) <= MEAN_SPAN:
+            parts[layout.settings] = await encode(settings)
+        elif not await query(database, _HAS_PART, call.conversation, layout.settings):
+            part = await bodies.encode_spans(settings, call.conversation, spans_of(settings), blobs)
+            parts[layout.settings], blobs = part, await bodies.references(part.data)
     # Lists compare their items by identity first, so this reads no message that is unchanged.
     if is_plain := sent == window:
         layout.pieces = [(0, len(window))]
@@ -74,7 +90,25 @@ async def encode_request(
             else:
                 _add_position(layout.pieces, position)
     stored = StoredRequest(await encode(layout.to_json()), parts)
-    return stored, LastRequest(call.run, call.id, layout.settings, [] if is_plain else sent)
+    return stored, LastRequest(call.run, call.id, layout.settings, [] if is_plain else sent, blobs)
+
+
+def spans_of(settings: bytes) -> Iterator[Span]:
+    """Divide settings into spans to share, most of which a change leaves as they were.
+
+    A span ends with its field, or after a line, a sentence or an object if the checksum of its
+    latest bytes is low. So where it ends depends on the text there, and not on its position.
+    """
+    start = position = 0
+    for found in _BREAK.finditer(settings):
+        distance, position = found.end() - position, found.end()
+        is_long, latest = position - start >= MIN_SPAN, settings[position - MIN_SPAN : position]
+        if found[1] or (is_long and zlib.crc32(latest) % MEAN_SPAN < distance):
+            if is_long:
+                yield start, position
+            start = position
+    if len(settings) - start >= MIN_SPAN:
+        yield start, len(settings)
 
 
 def _shared_start(earlier: list[Message], later: list[Message]) -> int:
@@ -135,7 +169,8 @@ async def read_request(
             messages[position:] = [Message.model_validate_json(await part(piece))]
         else:
             messages[position:] = window[slice(*piece)]
-    return SentRequest(**json.loads(await part(layout.settings)), messages=messages[:length])
+    messages = [await bodies.with_files(message) for message in messages[:length]]
+    return SentRequest(**json.loads(await part(layout.settings)), messages=messages)
 
 
 class Edits(NamedTuple):

@@ -121,7 +121,7 @@ class Store:
         request = request or await self.bodies.load(RunRequest, begun.request)
         transcript = await self.transcripts.load(writer.conversation, begun.conversation.head)
         await self.transcripts.save_checkpoint(writer.conversation, transcript)
-        result = await self.bodies.decode(begun.result) if begun.result else None
+        result = await self.bodies.decode(begun.result, with_files=False) if begun.result else None
         return Attempt(self, writer, begun, request=request, transcript=transcript, result=result)
 
     async def check_no_session(self, conversation: str) -> None:
@@ -244,6 +244,11 @@ class Store:
         return await self.bodies.load(RunRequest, rows[0][0])
 
     async def transcript(self, conversation: str) -> list[Message]:
+        outline = await self.transcript_without_files(conversation)
+        return [await self.bodies.with_files(message) for message in outline]
+
+    async def transcript_without_files(self, conversation: str) -> list[Message]:
+        """The conversation as it stands, with references that `bodies.with_files` follows."""
         select = "SELECT head FROM conversations WHERE id = ?"
         rows = await query(self.database, select, conversation)
         transcript = await self.transcripts.load(

@@ -1,10 +1,13 @@
-"""Transcripts in memory, so that a step loads only what is new, and never more than its window."""
+"""Transcripts in memory, so that a step loads only what is new, and never more than its window.
+
+A transcript's messages only refer to their files. Its window has the files that the model is sent.
+"""
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -26,7 +29,7 @@ from perdure.protocol.messages import (
     results_in,
 )
 from perdure.protocol.values import Wire
-from perdure.store.bodies import Bodies, save_blobs
+from perdure.store.bodies import Bodies, has_references, save_blobs
 from perdure.store.conversations import ConversationRow, MessageRow, select_chain, store_behind
 from perdure.store.database import Database, Fenced, Transaction, query
 from perdure.timings import TIMINGS
@@ -53,6 +56,8 @@ class LastRequest(NamedTuple):
     call: str
     settings: str
     edited: list[Message]
+    blobs: Collection[str] = ()
+    """The hashes of the pieces of its settings."""
 
 
 class RunStart(NamedTuple):
@@ -163,6 +168,10 @@ class Transcript:
     """The window in providers' formats."""
     last_request: LastRequest | None = None
     """The latest request that this worker has recorded of this window."""
+    referring: dict[int, Message] = field(default_factory=dict)
+    """The window's messages that have files, with references in their place, by position."""
+    loaded: dict[int, int] = field(default_factory=dict)
+    """The bytes of the files that the window holds, by position."""
 
     @classmethod
     def restore(cls, row: MessageRow, summary: Message, json: bytes) -> "Transcript":
@@ -179,6 +188,7 @@ class Transcript:
             dropped=row.depth - 1,
             size=_size_of(checkpoint, json),
             state=checkpoint,
+            referring=_referring(checkpoint.window) if has_references(json) else {},
         )
 
     @property
@@ -194,7 +204,12 @@ class Transcript:
         """What the model sees."""
         return self.state.window
 
-    def append(self, id: str, run: str, step: int, message: Message, size: int) -> None:
+    def append(
+        self, id: str, run: str, step: int, message: Message, size: int, *, refers: bool = False
+    ) -> None:
+        """Add a message of this size, which `refers` to files in the store or doesn't."""
+        if is_summary := _is_summary(id, message):
+            self.unload(list(self.loaded))
         self.state.run_start = self.start_of(run)
         self.state.follow(id, run, message)
         self.ids.append(id)
@@ -202,11 +217,40 @@ class Transcript:
         self.runs.append(run)
         self.steps.append(step)
         self.size += size + MESSAGE_OVERHEAD_BYTES
-        if _is_summary(id, message):
+        if is_summary:
             self._start_from_summary()
+        elif refers:
+            self.referring |= _referring(self.window[-1:], len(self.window) - 1)
+        for model in omissions_in(message) if self.loaded else ():
+            self.unload(self.left_out(model))
+
+    def left_out(self, model: str) -> set[int]:
+        """The positions in the window of the messages whose files this model is not sent."""
+        omitted = self.state.omissions.get(model, Omissions()).messages
+        return {
+            position
+            for position, message in self.referring.items()
+            if message.message_id in omitted
+            # A hosted tool's outputs can outlast an omission.
+            and not any(getattr(content, "outputs", None) for content in message.contents)
+        }
+
+    def hold(self, position: int, message: Message, size: int) -> None:
+        """Put a message into the window with its files, which have this size."""
+        self.window[position], self.loaded[position] = message, size
+        self.size += size
+        self.excerpts = {}
+
+    def unload(self, positions: Iterable[int]) -> None:
+        """Drop the files at these positions of the window, and all that was made from them."""
+        for position in self.loaded.keys() & positions:
+            self.window[position] = self.referring[position]
+            self.size -= self.loaded.pop(position)
+            self.converted, self.excerpts, self.last_request = {}, {}, None
 
     def _start_from_summary(self) -> None:
         self.converted, self.excerpts, self.last_request = {}, {}, None
+        self.referring = _referring(self.window) if self.referring else {}
         if self.whole:
             return
         self.dropped = self.length - 1
@@ -261,6 +305,11 @@ def _is_summary(id: str, message: Message) -> bool:
     return message.input_id == f"summary-{id}"
 
 
+def _referring(messages: Iterable[Message], start: int = 0) -> dict[int, Message]:
+    numbered = enumerate(messages, start)
+    return {position: each for position, each in numbered if has_references(each.to_json())}
+
+
 def _size_of(checkpoint: Checkpoint, json: bytes) -> int:
     return len(json) + len(checkpoint.window) * MESSAGE_OVERHEAD_BYTES
 
@@ -301,8 +350,9 @@ class Transcripts:
         while (known := transcript.head) != head:
             select = partial(_select_new, key=conversation, head=head, known=known, whole=whole)
             checkpoint, rows = await self._database.read(select)
-            restored = await self._bodies.decode(checkpoint) if checkpoint else None
-            texts = [await self._bodies.decode(row.body) for row in rows]
+            decode = partial(self._bodies.decode, with_files=False)
+            restored = await decode(checkpoint) if checkpoint else None
+            texts = [await decode(row.body) for row in rows]
             if transcript.head != known:
                 continue
             if not rows:
@@ -314,12 +364,28 @@ class Transcripts:
                     continue
                 if row.parent != transcript.head:
                     transcript = Transcript(whole)
-                transcript.append(row.id, row.run, row.step, message, len(json))
+                refers = has_references(json)
+                transcript.append(row.id, row.run, row.step, message, len(json), refers=refers)
         self.keep(conversation, transcript)
         return transcript
 
+    async def load_files(self, conversation: str, transcript: Transcript, model: str) -> None:
+        """Give the window the files that this model is sent, and no others."""
+        if not transcript.referring:
+            return
+        transcript.unload(left_out := transcript.left_out(model))
+        for position in sorted(transcript.referring.keys() - transcript.loaded.keys() - left_out):
+            if not (referring := transcript.referring.get(position)):
+                raise Fenced  # A later turn has added a summary.
+            size = await self._bodies.size_of_files([referring])
+            message = await self._bodies.with_files(referring)
+            is_wanted = transcript.referring.get(position) is referring
+            if is_wanted and position not in transcript.loaded:
+                transcript.hold(position, message, size)
+        self.keep(conversation, transcript)
+
     async def up_to_run(self, conversation: str, run: str) -> Transcript:
-        """Read the whole transcript as far as this run has taken it.
+        """Read the whole transcript as far as this run has taken it, with its files.
 
         A cached transcript grows while its run goes on, so this reads a separate one.
         """
@@ -332,7 +398,9 @@ class Transcripts:
         [(base, latest, head)] = rows
         if run != latest:
             head = await self._last_message(conversation, run) or base
-        return await Transcripts(self._database, self._bodies).load(conversation, head, whole=True)
+        whole = await Transcripts(self._database, self._bodies).load(conversation, head, whole=True)
+        messages = [await self._bodies.with_files(message) for message in whole.messages]
+        return replace(whole, messages=messages)
 
     async def _last_message(self, conversation: str, run: str) -> str | None:
         """Find the id that ends a run. A reset leaves several ends, of which the newest counts."""
@@ -345,7 +413,7 @@ class Transcripts:
         """
         times: dict[str, float] = {}
         for id, body in await query(self._database, select, *(conversation, run) * 2):
-            created = (await self._bodies.load(Message, body)).created_at
+            created = (await self._read(body)).created_at
             times[id] = created.timestamp() if created else 0
         return max(times, key=times.__getitem__, default=None)
 
@@ -405,7 +473,7 @@ class Transcripts:
         rows = await query(self._database, select, conversation, id, dropped)
         if not rows:
             raise Fenced  # A reset has taken the message back.
-        return await self._bodies.load(Message, rows[0][0])
+        return await self._read(rows[0][0])
 
     async def of_run(self, conversation: str, transcript: Transcript, run: str) -> list[Message]:
         """All messages of the latest run, with those that the transcript has dropped."""
@@ -416,7 +484,10 @@ class Transcripts:
         rows = await self._database.read(
             lambda tx: select_chain(tx, conversation, summary, start.after)
         )
-        return [await self._bodies.load(Message, row.body) for row in rows[:-1]] + held
+        return [await self._read(row.body) for row in rows[:-1]] + held
+
+    async def _read(self, body: bytes) -> Message:
+        return await self._bodies.load(Message, body, with_files=False)
 
 
 def _select_new(

@@ -16,7 +16,8 @@ from temporalio.common import RawValue
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import items_of
 from perdure.protocol.openai_history import is_openai
-from perdure.protocol.requests import CallerRequest, read_argument
+from perdure.protocol.queue import QueuedTurn
+from perdure.protocol.requests import CallerRequest, RunRequest, excess_of_tools, read_argument
 from perdure.temporal.internals import would_patch
 
 R = TypeVar("R", bound=CallerRequest)
@@ -111,6 +112,12 @@ def admit(kind: type[R] | None, arguments: Sequence[RawValue], place: str) -> R:
     except PerdureError:
         workflow.patched(f"refused-{place}")
         raise
+    run = request.request if isinstance(request, QueuedTurn) else request
+    refusal = excess_of_tools(run) if isinstance(run, RunRequest) else None
+    # The marker is the patch. A history without it has accepted the tools, and every release that
+    # finds it refuses them.
+    if refusal and workflow.patched(f"refused-{place}"):
+        raise refusal
     was_refused = workflow.unsafe.is_replaying() and workflow.patched(f"refused-{place}")
     is_new = _uses_new_names(request) or _has_openai_input(arguments)
     if was_refused or (is_new and not workflow.patched(f"accepted-{place}")):

@@ -29,7 +29,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import new_id
 from perdure.protocol.moves import CallTools, Finish, move_of, outcome_of
 from perdure.protocol.previews import last_said, lead_to, question_in
-from perdure.protocol.response import partial_text_of, running_total, to_result
+from perdure.protocol.response import partial_text_of, running_total
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.usage import Limits, Spent
 from perdure.protocol.values import preview
@@ -97,7 +97,7 @@ async def _call_model(
         if turn.want_result and isinstance(move, Finish):
             messages = await attempt.run_messages() + [new.message for new in additions.entries]
             response = response_of(turn.run, messages, total, ending.finish_reason, outcome.head)
-            outcome.result = to_result(response)
+            outcome.result = await attempt.to_result(response)
     await call.commit(ending, additions, outcome)
     return outcome
 
@@ -135,6 +135,7 @@ async def _ask(
             if result := preflight.ending_result(transcript.window):
                 return await call.answer_with(result, size)
 
+            await attempt.load_files(choice.model.name)
             view = preflight.view_for(attempt, choice, size, tries)
             # Only the store knows how full a session's earlier runs have left the context.
             is_crowded = request and compaction.is_crowded(attempt.context_tokens, size)

@@ -99,7 +99,8 @@ async def load(
     attempt: Attempt, result_ids: Sequence[str], *, background: bool = False
 ) -> list[StoredResult]:
     names = [(step_name(id, background), step_name(id, background, True)) for id in result_ids]
-    steps = await attempt.results([name for pair in names for name in pair])
+    # A background call's result becomes input, which hooks read and an upload may carry.
+    steps = await attempt.results([name for pair in names for name in pair], with_files=background)
     return [
         _stored(id, steps.get(start), steps.get(answer))
         for id, (start, answer) in zip(result_ids, names, strict=True)
