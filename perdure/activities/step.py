@@ -128,6 +128,12 @@ class ResolvedAgent:
         """The agents whose guards cover a sub-agent that this one calls."""
         return joined(self._chain, {self.agent.name: has_guards(self.agent)})
 
+    @property
+    def expects_excerpts(self) -> bool:
+        """Whether a tool of the agent, or of a toolset that has been asked, has a `max_result`."""
+        groups = (self.agent.tools, *self._found.values())
+        return any(isinstance(tool, Tool) and tool.max_result for tools in groups for tool in tools)
+
     def handoff_mark(self, target: str) -> marks.Handoff:
         """The mark on the result of a transfer, which later steps find this agent's guards by."""
         mark: marks.Handoff = {"from": self.agent.name, "to": target}
@@ -177,7 +183,7 @@ class ResolvedAgent:
         tools = self._declared_tools() if name in self.agent.offered else await self._tools()
         named = (tool for tool in tools if isinstance(tool, Tool) and tool.full_name == name)
         tool = next(named, None)
-        if tool is None and self._attempt.transcript.state.shortened:
+        if tool is None and (self._attempt.transcript.state.shortened or self.expects_excerpts):
             built_in = await self.result_reader()
             return built_in if built_in.name == name else None
         return tool if tool and await tool.is_enabled(self.ctx) else None

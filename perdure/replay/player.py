@@ -297,16 +297,19 @@ class _RecordedToolset(Toolset):
     async def tools(self, ctx: RunContext) -> Sequence[Tool[..., Any]]:
         if not self._tap.recorded:
             self._tap.notices["MCP tools were left out: the record doesn't list them"] = None
+        specs = [s for tool in self._tap.recorded.get("tools", ()) if (s := tool.get("function"))]
+        # A limit has the reader of shortened results offered from the first step, as it was then.
+        has_reader = any(spec["name"] == excerpts.READER for spec in specs)
         return [
             Tool(
                 _never_called,
                 name=spec["name"],
                 description=spec["description"],
                 parameters=spec["parameters"],
+                max_result=excerpts.HUGE if has_reader else None,
             )
-            for tool in self._tap.recorded.get("tools", ())
-            if (spec := tool.get("function"))
-            and full_name(spec.get("namespace"), spec["name"]) not in self._declared
+            for spec in specs
+            if full_name(spec.get("namespace"), spec["name"]) not in self._declared
         ]
 
     async def close(self) -> None:

@@ -121,7 +121,7 @@ async def test_settings_choose_rename_and_guard_tools(rig, shop):
         await run.approve(pending.call_id, arguments={"order": 8})
         free, edited, hung, pid = results_in(await run.result())
 
-    assert rig.provider.requests[0].tools == ["shop_orders_find", "shop_pid", "shop_hang"]
+    assert rig.provider.requests[0].tools == ["shop_hang", "shop_orders_find", "shop_pid"]
     assert free.endswith('{"order":1}') and edited.endswith('Found.\n{"order":8}')
     assert "timed out after 1 s" in hung
     assert is_gone(pid)

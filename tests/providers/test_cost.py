@@ -206,3 +206,23 @@ async def test_a_run_pays_for_every_round_and_does_not_compact_for_them(temporal
         assert (await run.status()).cost == pytest.approx(0.30015)
         assert (await env.client.agent("a").run("Two", session="rounds")).text == "Again"
         assert len(env.provider.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("lifetimes", "ttl", "times"),
+    [
+        ({"ttl_12h_tokens": 1000}, None, 2.5),
+        ({"ttl_12h_tokens": 500, "ttl_30m_tokens": 500}, "12h", 1.875),
+        ({"ttl_12h_tokens": 0}, "12h", 1.25),
+        (None, "12h", 2.5),
+        (None, None, 1.25),
+    ],
+)
+def test_a_cache_write_is_priced_by_its_lifetime(lifetimes, ttl, times):
+    model, options = "openai:gpt-6.1-terra", {"prompt_cache_options": {"ttl": ttl}}
+    details = {"cache_write_tokens": 1000, "cache_write_tokens_details": lifetimes}
+    written = openai(tokens(1000, input_tokens_details=details))
+    plain = Prices({}).cost(model, openai(tokens(1000)).usage_details)
+    assert cost(model, written, **options) == times * plain
+    own = {"m": {"input": 1, "output": 1, "cache_write": 1.25, "cache_write_12h": 2.5}}
+    assert cost("m", written, own, **options) == times / 1000

@@ -48,7 +48,8 @@ async def test_a_long_log_is_searched_without_a_summary(rig, limit, known_window
     assert f"line 31337, offset {LOG.index(NEEDLE)}: {NEEDLE}" in response.answer
     assert not events(updates, "compaction") and len(events(updates, "retry")) == retries
     first, last = rig.provider.requests[0], rig.provider.requests[-1]
-    assert (first.tools, last.tools) == (["logs"], ["logs", "read_result"])
+    assert last.tools == ["logs", "read_result"]
+    assert first.tools == (last.tools if limit else ["logs"])
     [shown, _] = [message.text for message in last.messages if message.role == "tool"]
     assert shown.startswith("1 INFO") and shown.endswith("40000 INFO all is well")
     assert len(shown) <= (limit or 8000)

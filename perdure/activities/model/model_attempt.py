@@ -230,6 +230,9 @@ class ModelAttempt:
         if choice.bridges_outage:
             # A model that can't read the files of inherited messages would leave them out.
             request = replace(request, inherited=0, cache={})
+        if not reader and self._agent.expects_excerpts:
+            # A tool that joins later makes the provider read the whole prompt at full price again.
+            reader = await self._agent.result_reader()
         if reader:
             request = replace(request, tools=[*request.tools, reader.spec])
         if request.output_schema and request.tools and is_repair(window[-1]):

@@ -227,7 +227,7 @@ def reader(
         """
         readable = shortened(transcript, transcript.state.shortened)
         if not (found := readable.get(call_id.strip())):
-            latest = ", ".join(list(readable)[-20:])
+            latest = ", ".join(list(readable)[-20:]) or "none"
             reason = f"No shortened result has the id {preview(call_id)!r}"
             raise InvalidArguments(f"{reason}. The latest are: {latest}.")
         text = text_in(await fetch(found.result.id), found.result)
