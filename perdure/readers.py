@@ -6,9 +6,11 @@ in `activities/read_page.py`, so both give the same answers.
 
 import asyncio
 import json
+import time
 import uuid
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 from typing import Any, Literal, Protocol, TypeVar
@@ -36,6 +38,13 @@ from perdure.timings import TIMINGS
 W = TypeVar("W", bound=Wire)
 
 PAST_ALL_OFFSETS = 2**61
+MAX_HELD_READS = 32
+"""How many of a client's reads a worker may hold until there is news. Each is a long poll."""
+MAX_QUIET_HELD_READS = 16
+"""A reader whose last page was empty leaves the rest to those that have news."""
+LOOKS_AT_ONCE = 8
+"""The other followers take turns at reads that don't wait."""
+FIRST_PAUSE, LONGEST_PAUSE = 0.05, 5.0
 
 
 class RunReader(Protocol):
@@ -132,18 +141,32 @@ class StoreReader(RunReader):
     async def record(self) -> RunRecord | None:
         return await read_record(self._store, self._key, self._run)
 
-    async def next_run(self, previous: str, after: int) -> NextRun | None:
-        return await self._store.next_run(self._key, previous, after)
+    async def next_run(self, previous: str, after: int, *, wait: bool = True) -> NextRun | None:
+        return await self._store.next_run(self._key, previous, after, wait=wait)
 
     async def run_of_input(self, input_id: str) -> str | None:
         return await self._store.run_of_input(self._key, input_id)
 
 
+@dataclass
+class Relay:
+    """What a client's readers share of the workers on one task queue."""
+
+    held_reads: int = 0
+    looking: asyncio.Semaphore = field(default_factory=partial(asyncio.Semaphore, LOOKS_AT_ONCE))
+    asking: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held while the workers are asked for their store."""
+    store: str = ""
+    store_known_until: float = 0
+
+
 class RelayReader(RunReader):
     """Reads a run page by page, through an `AgentRunReader` workflow of its own."""
 
-    def __init__(self, temporal: TemporalClient, address: RunAddress) -> None:
-        self._temporal, self._address = temporal, address
+    def __init__(self, temporal: TemporalClient, address: RunAddress, relay: Relay) -> None:
+        self._temporal, self._address, self._relay = temporal, address, relay
+        self._pause = 0.0
+        """How long it waits before its next look. It grows with each page that is empty."""
         self._workflow_id = f"{names.reader_prefix(address.id)}{uuid.uuid4()}"
         self._task_queue = names.reader_queue(address.task_queue)
         self._request = partial(PageRequest, id=address.id, run=address.run, after=0)
@@ -152,11 +175,20 @@ class RelayReader(RunReader):
         return await is_polled(self._temporal, self._task_queue)
 
     async def has_run(self) -> bool:
-        return not (await self._empty_page()).missing
+        return not (await self._page(self._empty_request(), None, self._ask)).missing
 
     async def store_identity(self, ending: Ending) -> str:
-        """Which store the workers have."""
-        return (await self._empty_page(ending)).store
+        """Which store the workers have. One answer serves all readers for a while."""
+        relay = self._relay
+
+        async def ask(request: PageRequest) -> Page:
+            async with relay.asking:
+                if time.monotonic() >= relay.store_known_until:
+                    relay.store = (await self._ask(request)).store
+                    relay.store_known_until = time.monotonic() + TIMINGS.pairing_check
+            return Page(store=relay.store)
+
+        return (await self._page(self._empty_request(), ending, ask)).store
 
     async def updates(
         self, after: int, ending: Ending
@@ -203,7 +235,9 @@ class RelayReader(RunReader):
     ) -> list[dict[str, Any]]:
         """Read a page's items, or else put one large item together from several pages."""
         fragments: list[str] = []
-        while (page := await self._page(request, ending)).fragment is not None:
+        is_following = request.wait and request.of in ("updates", "next_run")
+        ask = self._ask_for_news if is_following else self._ask
+        while (page := await self._page(request, ending, ask)).fragment is not None:
             fragments.append(page.fragment)
             request.skip += len(page.fragment)
             if not page.more:
@@ -212,12 +246,17 @@ class RelayReader(RunReader):
             raise gone(self._address.id)
         return page.items
 
-    async def _empty_page(self, ending: Ending | None = None) -> Page:
-        return await self._page(self._request(after=PAST_ALL_OFFSETS, wait=False), ending)
+    def _empty_request(self) -> PageRequest:
+        return self._request(after=PAST_ALL_OFFSETS, wait=False)
 
-    async def _page(self, request: PageRequest, ending: Ending | None) -> Page:
+    async def _page(
+        self,
+        request: PageRequest,
+        ending: Ending | None,
+        ask: Callable[[PageRequest], Awaitable[Page]],
+    ) -> Page:
         """Read one page. The time limit for a worker's answer begins only when the run ends."""
-        reading = asyncio.create_task(until_answered(partial(self._ask, request), *EXECUTION_GONE))
+        reading = asyncio.create_task(until_answered(partial(ask, request), *EXECUTION_GONE))
         try:
             if ending and not ending.done():
                 waits: list[asyncio.Future[Any]] = [reading, ending]
@@ -233,6 +272,24 @@ class RelayReader(RunReader):
             ) from None
         finally:
             reading.cancel()
+
+    async def _ask_for_news(self, request: PageRequest) -> Page:
+        """Let the worker hold the read, or if too many are held, pause and then only look."""
+        relay = self._relay
+        if relay.held_reads < (MAX_QUIET_HELD_READS if self._pause else MAX_HELD_READS):
+            relay.held_reads += 1
+            try:
+                page = await self._ask(request)
+            finally:
+                relay.held_reads -= 1
+        else:
+            await asyncio.sleep(self._pause)
+            async with relay.looking:
+                page = await self._ask(request.model_copy(update={"wait": False}))
+            page.missing = False  # The run may have yet to begin.
+        has_news = page.items or page.fragment is not None
+        self._pause = 0 if has_news else min(2 * self._pause or FIRST_PAUSE, LONGEST_PAUSE)
+        return page
 
     async def _ask(self, request: PageRequest) -> Page:
         start: WithStartWorkflowOperation[Any, Any] = WithStartWorkflowOperation(

@@ -48,6 +48,14 @@ class Timings:
     """Readers look this often in any case, so a missed notification only delays them."""
     run_answer: float = 20
     """How long a run may answer none of a client's calls before they fail."""
+    few_waits: int = 16
+    """While a connection waits for no more workflows than this, each has a long poll."""
+    long_polls: int = 56
+    """The most that it holds otherwise. nginx allows 128 calls, and a worker needs some too."""
+    long_poll: float = 10
+    """How long one of many waits keeps its long poll, once it is new or is expected to end."""
+    closing_sweep: float = 2
+    """The pause between two questions to Temporal's index about the waits without a long poll."""
     listed_status: float = 10
     """How long a list waits for the status of a run that has no search attributes."""
     relay_patience: float = 30

@@ -94,6 +94,17 @@ def test_workflow_definition():
     assert internals.workflow_definition(ProbeWorkflow) == ("Probe", ProbeWorkflow.run)
 
 
+async def test_close_event_converter(probes):
+    async with probes.worker():
+        handle = await probes.start("continued")
+        await handle.result()
+    events = handle.fetch_history_events()
+    *_, last = [event async for event in events]
+    result = last.workflow_execution_completed_event_attributes.result
+    converter = internals.close_event_converter(handle, events)
+    assert await converter.decode_wrapper(result, [str]) == ["continued"]
+
+
 async def test_start_of(probes):
     first, second = await probes.start(), await probes.start()
     execution = (await first.describe()).run_id

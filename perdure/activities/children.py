@@ -1,14 +1,13 @@
 """The activities that wait for other workflows, and look after a run's children."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 from pydantic_core import from_json
 from temporalio import activity
-from temporalio.client import WorkflowExecutionDescription, WorkflowFailureError, WorkflowHandle
+from temporalio.client import WorkflowExecutionDescription, WorkflowFailureError
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
@@ -17,6 +16,7 @@ from perdure.protocol import names
 from perdure.protocol.activity_io import Caller, Delegation, ExecutionEnd, Returned
 from perdure.protocol.payloads import json_of
 from perdure.protocol.queue import WorkflowId
+from perdure.temporal.closings import result_of
 from perdure.temporal.executions import has_begun, lineage
 from perdure.temporal.failures import unless_not_found
 
@@ -26,9 +26,9 @@ QUERY_TIMEOUT = timedelta(seconds=20)
 
 async def await_child(_: Any, work: Delegation) -> Returned:
     """Return how a child ended. While it runs this fails, and Temporal's retries poll."""
-    async with _brief_wait(work.workflow_id or "") as child:
+    with unless_not_found():
         try:
-            return Returned.from_result(work, await child.result())
+            return Returned.from_result(work, await _brief_wait(work.workflow_id or ""))
         except WorkflowFailureError as error:
             return Returned.from_failure(work, error.cause)
     return Returned(error=f"Outcome unknown: Temporal no longer has {work.workflow_id}.")
@@ -36,19 +36,17 @@ async def await_child(_: Any, work: Delegation) -> Returned:
 
 async def await_close(_: Any, workflow: WorkflowId) -> ExecutionEnd:
     """Return once no workflow with this id is open. Until then, Temporal's retries poll."""
-    async with _brief_wait(workflow.id) as handle:
-        with suppress(WorkflowFailureError):
-            await handle.result()
+    with unless_not_found(), suppress(WorkflowFailureError):
+        await _brief_wait(workflow.id)
     return ExecutionEnd()
 
 
-@asynccontextmanager
-async def _brief_wait(workflow_id: str) -> AsyncIterator[WorkflowHandle[Any, RawValue]]:
-    """Give the block a few seconds to wait for a workflow. Leave it if the workflow is gone."""
+async def _brief_wait(workflow_id: str) -> RawValue | None:
+    """Wait a few seconds for a workflow's result, and then ask to be tried again."""
+    is_new = activity.info().attempt == 1
     try:
         async with asyncio.timeout(WAIT_SECONDS):
-            with unless_not_found():
-                yield activity.client().get_workflow_handle(workflow_id, result_type=RawValue)
+            return await result_of(activity.client(), workflow_id, is_new=is_new)
     except TimeoutError:
         raise _not_yet(f"{workflow_id} is still running") from None
 

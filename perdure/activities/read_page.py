@@ -64,7 +64,7 @@ async def _stored(reader: StoreReader, request: PageRequest) -> Sequence[Wire | 
         case "record":
             return [await reader.record()][request.after :]
         case "next_run":
-            return [await reader.next_run(request.run, request.after)]
+            return [await reader.next_run(request.run, request.after, wait=request.wait)]
         case _:
             run = await reader.run_of_input(request.run)
     return [_FoundRun(run=run)] if run else []

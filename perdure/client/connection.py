@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from functools import partial
@@ -16,6 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.client import pairing
 from perdure.client.delivery import Lane
+from perdure.client.endings import Lookout
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.inputs import Stored
@@ -24,12 +25,13 @@ from perdure.protocol.messages import Message
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES, json_of
 from perdure.protocol.requests import Answer, Injection, RunRequest
-from perdure.readers import RelayReader, RunReader, StoreReader
+from perdure.readers import Relay, RelayReader, RunReader, StoreReader
 from perdure.store import catalog
 from perdure.store.database import StoreError
 from perdure.store.locations import default_url, sqlite_path
 from perdure.store.store import Store
 from perdure.store.uploads import is_private
+from perdure.temporal.closings import result_of
 from perdure.temporal.executions import Ending, RunAddress, last_execution, start_argument
 from perdure.temporal.failures import gone, translated, until_answered
 
@@ -58,6 +60,8 @@ class Connection:
         self._opening = asyncio.Lock()
         self._endings: dict[RunAddress, Ending] = {}
         self._waiters: Counter[RunAddress] = Counter()
+        self._lookout = Lookout(temporal, self.store)
+        self._relays: defaultdict[str, Relay] = defaultdict(Relay)
         self._lanes: WeakValueDictionary[str, Lane] = WeakValueDictionary()
 
     def conversation(self, run_id: str) -> str:
@@ -99,6 +103,7 @@ class Connection:
         return self._catalog
 
     async def close(self) -> None:
+        self._lookout.close()
         if store := self._store:
             self._store = None
             await store.close()
@@ -249,7 +254,7 @@ class Connection:
         A caller who follows the run passes its `ending`. Then the store also serves if it will
         have the run once that has begun, and its outage is raised, to be waited out, until the end.
         """
-        relay = RelayReader(self.temporal, address)
+        relay = RelayReader(self.temporal, address, self._relays[address.task_queue])
         if not (store := await self.store()):
             return relay
         own = StoreReader(store, self.temporal.namespace, address.id, address.run)
@@ -281,7 +286,7 @@ class Connection:
 
     @contextmanager
     def ending(self, address: RunAddress) -> Iterator[Ending]:
-        """All who wait for one run share one poll of Temporal."""
+        """All who wait for one run share one wait."""
         if address not in self._endings:
             self._endings[address] = asyncio.create_task(self._await_end(address))
         self._waiters[address] += 1
@@ -292,6 +297,13 @@ class Connection:
             if not self._waiters[address]:
                 del self._waiters[address]
                 self._endings.pop(address).cancel()
+
+    async def result_of(self, workflow_id: str, execution: str) -> RawValue:
+        """Wait for the result of a run's or a turn's workflow. Its errors are `translated`."""
+        with self._lookout.watching(workflow_id), translated(workflow_id):
+            result = await result_of(self.temporal, workflow_id, execution)
+        assert result is not None
+        return result
 
     async def _await_end(self, address: RunAddress) -> dict[str, Any] | RunError:
         end = await until_answered(partial(self._end_in_temporal, address))
@@ -308,12 +320,8 @@ class Connection:
         execution = address.execution
         while True:
             failure = None
-            handle = self.temporal.get_workflow_handle(
-                address.id, run_id=execution, result_type=RawValue
-            )
             try:
-                with translated(address.id):
-                    return dict(from_json(json_of(await handle.result())))
+                return dict(from_json(json_of(await self.result_of(address.id, execution))))
             except RunError as error:
                 failure = error
             except PerdureError as error:

@@ -134,10 +134,9 @@ class QueuedRun(Run):
         return self._address
 
     async def _run_of_turn(self) -> RunAddress:
-        task_queue = (await self._describe_turn()).task_queue
-        with translated(self._turn.id):
-            run = unpack(await self._turn.result(), StartedTurn).run_id
-        return RunAddress(self.id, run, run, task_queue)
+        turn = await self._describe_turn()
+        run = unpack(await self._connection.result_of(turn.id, turn.run_id), StartedTurn).run_id
+        return RunAddress(self.id, run, run, turn.task_queue)
 
     async def _describe_turn(self) -> WorkflowExecutionDescription:
         await self._submit()

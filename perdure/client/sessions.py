@@ -20,6 +20,8 @@ from perdure.temporal.failures import until_answered
 
 POLL_SECONDS = 1.0
 """How often a follower looks for an id that has no run yet."""
+STORE_WAITS = 12
+"""How many waits on the workers' store, of a few seconds each, take the place of that pause."""
 
 
 class RecordedRun(Wire):
@@ -74,7 +76,7 @@ async def runs_of(connection: Connection, id: str, after: int | None) -> AsyncGe
         nonlocal place
         while not (conversation := await _address_of_any_run(connection, id)):
             place = place if previous else 0  # Every run that comes is news.
-            await asyncio.sleep(POLL_SECONDS)
+            await _await_first_run(connection, id)
         reader, found = await connection.reader(conversation), None
         while not found:
             found = await reader.next_run(previous, place)
@@ -88,6 +90,17 @@ async def runs_of(connection: Connection, id: str, after: int | None) -> AsyncGe
         run._address, place = await until_answered(next_run, "store_unavailable")
         previous = run._address.run
         yield run
+
+
+async def _await_first_run(connection: Connection, id: str) -> None:
+    """Wait until it is worth asking Temporal again about an id that has no run."""
+    if not await connection.catalog():
+        await asyncio.sleep(POLL_SECONDS)
+        return
+    store = await connection.require_store()
+    for _ in range(STORE_WAITS):
+        if await store.next_run(connection.conversation(id), "", 0):
+            return
 
 
 async def _address_of_any_run(connection: Connection, id: str) -> RunAddress | None:

@@ -9,6 +9,8 @@ from perdure.client.connection import Connection
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store.database import while_store_is_away
+from perdure.store.progress import may_be_last
+from perdure.temporal.closings import expect_closing
 from perdure.temporal.executions import RunAddress
 from perdure.temporal.failures import gone
 
@@ -42,6 +44,8 @@ async def subscribe(
                             if update.event and update.event.type == "pruned":
                                 raise gone(address.id)
                             after = update.offset or after
+                            if may_be_last(update):
+                                expect_closing(connection.temporal, address.id)
                             yield update
         except PerdureError as error:
             if not (ending.done() and _prefers_run_error(ending.result(), error)):

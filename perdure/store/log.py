@@ -7,7 +7,8 @@ replaces what came before, so a subscriber folds to the same result from any off
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -21,6 +22,7 @@ from perdure.store.database import (
     Database,
     Fenced,
     Transaction,
+    batches,
     insert,
     placeholders,
     while_store_is_away,
@@ -175,6 +177,11 @@ def select_deltas(tx: Transaction, conversation: str, draft: str | None) -> list
 PAGE_ROWS = 500
 GROUP_ROWS = 5000
 RECENT_BYTES = 256_000
+MANY_LOGS = 200
+"""While a process follows more logs than this, it looks less often at those that are quiet."""
+QUIET_SECONDS = 5
+SECONDS_PER_QUIET_LOG = 0.00005
+"""What each quiet log adds to the pause between two looks at all of them."""
 
 
 class UpdateRow(NamedTuple):
@@ -227,6 +234,9 @@ class Tails:
         self._database = database
         self._tails: dict[str, _Tail] = {}
         self._listener: asyncio.Task[None] | None = None
+        self._lively: dict[str, float] = {}
+        """When each log last grew or got a reader, unless that is long ago."""
+        self._all_due_at = 0.0
 
     async def follow(
         self, conversation: str, run: str | None, after: int, until: asyncio.Future[Any]
@@ -249,7 +259,7 @@ class Tails:
                     if ending:
                         return
                     if cursor < trusted_from or not tail.covers(cursor):
-                        self._listen(tail, cursor)
+                        self._listen(conversation, cursor)
                     trusted_from = 0
                 if rows:
                     cursor = rows[-1].offset
@@ -259,6 +269,7 @@ class Tails:
             tail.readers -= 1
             if not tail.readers:
                 del self._tails[conversation]
+                self._lively.pop(conversation, None)
             if not self._tails:
                 self.close()
 
@@ -281,9 +292,10 @@ class Tails:
         )
         return list(map(UpdateRow._make, rows))
 
-    def _listen(self, tail: _Tail, cursor: int) -> None:
+    def _listen(self, conversation: str, cursor: int) -> None:
         """Begin the tail anew at the log's end, which a reader has just found at `cursor`."""
-        tail.restart(cursor)
+        self._tails[conversation].restart(cursor)
+        self._lively[conversation] = time.monotonic()
         # A new listener looks before it waits, so it sees what came since the reader looked.
         self.close()
         self._listener = asyncio.create_task(self._listen_forever())
@@ -292,12 +304,27 @@ class Tails:
         async for attempt in while_store_is_away():
             with attempt:
                 while True:
-                    if not await self._fetch():
-                        await self._database.changed(self._tails)
+                    due, patience = self._due()
+                    if await self._fetch(due):
+                        continue
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(patience):
+                            await self._database.changed(self._tails)
 
-    async def _fetch(self) -> bool:
-        """Extend every tail with one query. Return whether it left rows behind."""
-        tails = {key: tail for key, tail in self._tails.items() if tail.start is not None}
+    def _due(self) -> tuple[dict[str, _Tail], float | None]:
+        """Return the tails to extend now, and if that leaves any out, the time until their turn."""
+        now = time.monotonic()
+        if len(self._tails) <= MANY_LOGS:
+            return self._tails, None
+        if now < self._all_due_at:
+            return {key: self._tails[key] for key in self._lively}, self._all_due_at - now
+        self._lively = {key: at for key, at in self._lively.items() if at > now - QUIET_SECONDS}
+        self._all_due_at = now + (len(self._tails) - len(self._lively)) * SECONDS_PER_QUIET_LOG
+        return self._tails, None
+
+    async def _fetch(self, due: dict[str, _Tail]) -> bool:
+        """Extend these tails with one read. Return whether it left rows behind."""
+        tails = {key: tail for key, tail in due.items() if tail.start is not None}
         ends = {key: tail.end for key, tail in tails.items()}
         found = await self._database.read(partial(_select_new, ends=ends)) if ends else []
         by_log: dict[str, list[UpdateRow]] = {}
@@ -305,7 +332,9 @@ class Tails:
             by_log.setdefault(key, []).append(UpdateRow(*row))
         for key, rows in by_log.items():
             tails[key].extend(rows)
-        return len(found) == GROUP_ROWS
+            if key in self._tails:
+                self._lively[key] = time.monotonic()
+        return len(found) >= GROUP_ROWS
 
 
 def _select_start(tx: Transaction, conversation: str, run: str) -> int:
@@ -361,12 +390,16 @@ def select_next_run(
 
 
 def _select_new(tx: Transaction, ends: dict[str, int]) -> list[Any]:
+    return [row for batch in batches(list(ends.items())) for row in _select_past(tx, batch)]
+
+
+def _select_past(tx: Transaction, ends: Sequence[tuple[str, int]]) -> list[Any]:
     return tx.execute(
         f"WITH ends (id, last_offset) AS (VALUES {', '.join(['(?, ?)'] * len(ends))}) "
         "SELECT u.conversation, u.log_offset, u.run, u.body FROM ends CROSS JOIN updates u "
         "WHERE u.conversation = ends.id AND u.log_offset > ends.last_offset "
         f"ORDER BY u.log_offset LIMIT {GROUP_ROWS}",
-        *(value for end in ends.items() for value in end),
+        *(value for end in ends for value in end),
     )
 
 

@@ -273,14 +273,16 @@ class Store:
         """A run's log, in batches. It ends when `until` is done and all has been read."""
         return self._tails.follow(conversation, run, after, until)
 
-    async def next_run(self, conversation: str, previous: str, after: int) -> NextRun | None:
+    async def next_run(
+        self, conversation: str, previous: str, after: int, *, wait: bool = True
+    ) -> NextRun | None:
         """The run after `previous`, whose cursor is `after`, or else the run at that offset.
 
-        If there is none, it waits a few seconds for the log to grow, and looks once more.
+        If there is none, it may `wait` a few seconds for the log to grow, and look once more.
         """
         select = partial(select_next_run, conversation=conversation, previous=previous, after=after)
         run, end = await self.database.read(select)
-        if run is None:
+        if run is None and wait:
             until = asyncio.ensure_future(asyncio.sleep(NEXT_RUN_SECONDS))
             try:
                 async with aclosing(self._tails.follow(conversation, None, end, until)) as log:

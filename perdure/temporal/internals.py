@@ -11,9 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from temporalio import activity, workflow
 from temporalio._workflow_context import _WorkflowLogicFlag
 from temporalio.api.sdk.v1 import WorkflowMetadata
-from temporalio.client import WithStartWorkflowOperation, WorkflowHandle
+from temporalio.client import (
+    WithStartWorkflowOperation,
+    WorkflowHandle,
+    WorkflowHistoryEventAsyncIterator,
+)
 from temporalio.common import RawValue
-from temporalio.converter import PayloadConverter
+from temporalio.converter import DataConverter, PayloadConverter
 
 if TYPE_CHECKING:  # A client needs nothing of Temporal's worker.
     from temporalio.worker import Worker, WorkflowInstanceDetails
@@ -37,6 +41,13 @@ def collect_failure(start: WithStartWorkflowOperation[Any, Any]) -> None:
     """Mark the failure of an update-with-start as seen, so that asyncio doesn't log it."""
     if start._workflow_handle.done():
         start._workflow_handle.exception()
+
+
+def close_event_converter(
+    handle: WorkflowHandle[Any, Any], events: WorkflowHistoryEventAsyncIterator
+) -> DataConverter:
+    """The converter for a workflow's result or failure, which differs if Nexus has started it."""
+    return handle._close_event_data_converter(events)
 
 
 def activity_name(function: Callable[..., object]) -> str:

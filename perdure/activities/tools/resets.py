@@ -22,6 +22,7 @@ from perdure.protocol.messages import Message, own_input
 from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt, StepResult
 from perdure.store.calls import Child
+from perdure.temporal.closings import result_of
 from perdure.temporal.failures import unless_not_found
 
 STOP_SECONDS = 30.0
@@ -97,7 +98,7 @@ async def _stop(child: Child) -> bool:
         async with asyncio.timeout(STOP_SECONDS):
             with unless_not_found(), suppress(WorkflowFailureError):
                 await handle.cancel()
-                await handle.result()
+                await result_of(activity.client(), child.id)
     except TimeoutError:
         return False
     return True
