@@ -24,7 +24,6 @@ from chaos.cluster import (
     unpack_release,
     until,
 )
-from chaos.connections import connect_many
 from chaos.deck import count_early, plan_stories
 from chaos.deploys import Caught
 from chaos.kinds import Story
@@ -80,7 +79,7 @@ async def trial(seed: int, runs: int, without: str, deadline: float, record: Rec
         release = unpack_release(scratch / "release")
         server = await enter(RestartableTemporal(scratch, ONE_PARTITION))
         nginx = await enter(Nginx(server.address, record.folder))
-        temporal = await connect_many(nginx.address)
+        temporal = await TemporalClient.connect(nginx.address)
         # The server never learns that a silenced connection is dead, so each one keeps its slot.
         # What PostgreSQL has written outlasts its crash without an fsync.
         postgres = await enter(Postgres("max_connections=400", "fsync=off"))
