@@ -27,6 +27,7 @@ from benchmarks.rows import (
     commits,
     delivery,
     distant,
+    following,
     long,
     memory,
     resumption,
@@ -40,12 +41,14 @@ STAGES = {
         *(short, distant, delivery, capacity, long, actions, resumption, cache, memory),
         bill,
         commits,
+        following,
     )
 }
 PHASES = (
     [["short", "distant", "delivery", "capacity", "long", "commits"]],
     [["actions"], ["resumption", "cache"]],
     [["memory"], ["bill"]],
+    [["following"]],
 )
 """A phase's lists run side by side. `actions` counts and mostly waits, so it needs no quiet."""
 TOGETHER = (short, actions, resumption, memory, bill)

@@ -90,6 +90,12 @@ ROWS = (
         more_is_better=True,
         own="commits_unwoken",
     ),
+    Row("following_none", "A short run's latency while its client follows no other (ms)"),
+    Row("following", "The same with 10,000 followed (ratio to above)", 1.2, own="following_none"),
+    Row("following_none_nginx", "Behind nginx, with none followed (ms)"),
+    Row(
+        "following_nginx", "The same with 10,000 (ratio to above)", 1.2, own="following_none_nginx"
+    ),
     Row("actions", "Temporal actions for five streamed calls of 20 s and four tools", 0.1),
     Row("heartbeats", "Of those, heartbeats per model call", 6, is_absolute=True),
     Row("resumption_default", "Resumption after `kill -9` (s)", 0.6),
