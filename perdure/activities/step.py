@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 from temporalio import activity
 
 from perdure.activities import deploys
@@ -109,6 +109,10 @@ class ResolvedAgent:
                 self.output = OutputFormat.of(response_format)
         # Each toolset is asked once, so one that fails later can't cost an answer that is paid for.
         self._found: dict[Toolset, Sequence[Tool[..., Any]]] = {}
+        # A step can look up hundreds of calls among thousands of tools, so each list is made once.
+        self._declared: list[AnyTool] | None = None
+        self._functions: dict[bool, dict[str, Tool[..., Any]]] = {}
+        """The functions by name: only the declared ones, or also those of the toolsets."""
         self.awaited_toolset: Toolset | None = None
         """The toolset that was asked and has not answered. A failure is then not the model's."""
         self.notices: dict[str, str | None] = {}
@@ -180,9 +184,11 @@ class ResolvedAgent:
 
     async def function(self, name: str) -> Tool[..., Any] | None:
         """The enabled tool of this name. No server is asked for its tools if it is declared."""
-        tools = self._declared_tools() if name in self.agent.offered else await self._tools()
-        named = (tool for tool in tools if isinstance(tool, Tool) and tool.full_name == name)
-        tool = next(named, None)
+        if (is_declared := name in self.agent.offered) not in self._functions:
+            tools = await (self._declared_tools() if is_declared else self._tools())
+            named = {one.full_name: one for one in reversed(tools) if isinstance(one, Tool)}
+            self._functions[is_declared] = named
+        tool = self._functions[is_declared].get(name)
         if tool is None and (self._attempt.transcript.state.shortened or self.expects_excerpts):
             built_in = await self.result_reader()
             return built_in if built_in.name == name else None
@@ -190,7 +196,7 @@ class ResolvedAgent:
 
     def declares(self, tool: Tool[..., Any]) -> bool:
         """Whether the run has this tool. It has an optional one only if the caller asked for it."""
-        return tool in self._declared_tools()
+        return tool in self._beside_own([])
 
     async def needs_approval(
         self, tool: Tool[..., Any], call: FunctionCallContent, ctx: ToolContext
@@ -227,8 +233,17 @@ class ResolvedAgent:
     async def _is_enabled(self, tool: AnyTool) -> bool:
         return not isinstance(tool, Tool) or await tool.is_enabled(self.ctx)
 
-    def _declared_tools(self) -> list[AnyTool]:
+    async def _declared_tools(self) -> list[AnyTool]:
         """The agent's tools, and those of the run's own that fit beside them."""
+        if self._declared is None:
+            definitions = [one for one in self.request.tools if not isinstance(one, str)]
+            # Checking the schemas of many functions takes seconds.
+            callers = await asyncio.to_thread(_callers, definitions) if definitions else []
+            self._declared = self._beside_own(callers)
+        return list(self._declared)
+
+    def _beside_own(self, callers: Iterable[AnyTool]) -> list[AnyTool]:
+        """The agent's tools, the optional ones that the run asks for, and then the caller's."""
         agent, tools = self.agent, list(self.agent.tools)
         for name in (wanted for wanted in self.request.tools if isinstance(wanted, str)):
             if (offered := agent.offered.get(name)) and offered not in tools:
@@ -238,8 +253,9 @@ class ResolvedAgent:
                 known = ", ".join(agent.offered) or "none"
                 self._misfits[f"{agent.name} offers no tool {name!r}; it offers: {known}"] = name
         names = {tool.full_name for tool in tools if isinstance(tool, Tool)}
-        for tool in (_callers(one) for one in self.request.tools if not isinstance(one, str)):
-            if tool in tools:
+        hosted = [tool for tool in tools if not isinstance(tool, Tool)]
+        for tool in callers:
+            if tool in hosted:
                 continue
             # The agent's tool keeps its name, so that no caller can answer in its place.
             if isinstance(tool, Tool) and tool.full_name in names:
@@ -267,7 +283,7 @@ class ResolvedAgent:
 
     async def _tools(self) -> list[AnyTool]:
         """Every tool. The agent's come before the run's, so that all its runs begin alike."""
-        declared, own = self._declared_tools(), len(self.agent.tools)
+        declared, own = await self._declared_tools(), len(self.agent.tools)
         tools, of_run = declared[:own], declared[own:]
         for toolset in dict.fromkeys(self.agent.toolsets):
             taken = {tool.full_name for tool in (*tools, *of_run) if isinstance(tool, Tool)}
@@ -306,13 +322,17 @@ class ResolvedAgent:
         return None
 
 
-def _callers(definition: Mapping[str, Any]) -> AnyTool:
-    """A tool that the run's caller has declared."""
+def _callers(definitions: Iterable[Mapping[str, Any]]) -> list[AnyTool]:
+    """The tools that the run's caller has declared, each once."""
+    tools: list[AnyTool] = []
     with invalid_input("tools"):
-        if definition.get("type") == "function":
-            return caller_tool(definition)
-        check_hosted(definition)
-        return definition
+        for definition in {to_json(one): one for one in definitions}.values():
+            if definition.get("type") == "function":
+                tools.append(caller_tool(definition))
+            else:
+                check_hosted(definition)
+                tools.append(definition)
+    return tools
 
 
 class TimeLeft:

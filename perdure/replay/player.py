@@ -165,7 +165,7 @@ class _Player:
             if isinstance(move := move_of(outcome), CallTools | Finish):
                 transcript = await self._runtime.store.transcripts.load(conversation(), state.head)
                 said = (m for m in reversed(transcript.window) if m.role == "assistant")
-                return next(said), outcome
+                return await self._runtime.store.bodies.with_files(next(said)), outcome
             await asyncio.sleep(move.seconds if isinstance(move, Later) else 0)
 
     def _compare(

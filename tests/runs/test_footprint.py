@@ -2,19 +2,21 @@
 
 import random
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
 from temporalio.client import WorkflowFailureError
 
 from perdure import Content, Message, PerdureError, ToolContext, tool
+from perdure.activities import step
 from perdure.agents.tool import Tool
 from perdure.protocol.attachments import files_in
 from perdure.protocol.requests import MAX_TOOLS
 from perdure.store.bodies import Bodies
 from perdure.store.transcripts import Transcripts
 from perdure.testing import Fault, Reply, ToolCall
-from support import agent, assert_folds_to, collect
+from support import agent, assert_folds_to, collect, status_when
 
 SIZE = 30_000
 
@@ -144,6 +146,21 @@ async def test_a_step_stores_only_the_settings_that_changed(rig):
 
 def functions(count):
     return [{"type": "function", "name": f"f{number}"} for number in range(count)]
+
+
+async def test_a_step_makes_each_of_the_callers_tools_once_and_off_the_event_loop(rig, monkeypatch):
+    threads, make = [], step.caller_tool
+
+    def spy(definition):
+        threads.append(threading.current_thread())
+        return make(definition)
+
+    monkeypatch.setattr(step, "caller_tool", spy)
+    handle = await rig.serve([Reply(calls=[ToolCall("f7")])])
+    run = await handle.start("Go", tools=functions(50))
+    await status_when(run, lambda status: status.pending_calls)
+    assert len(threads) == 2 * 50  # The model's activity, and the call's.
+    assert threading.current_thread() not in threads
 
 
 @pytest.mark.slow
