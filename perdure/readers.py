@@ -19,6 +19,7 @@ from temporalio.client import Client as TemporalClient
 from temporalio.client import WithStartWorkflowOperation
 from temporalio.common import RawValue, WorkflowIDConflictPolicy
 
+from perdure.pacing import paced
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
@@ -106,7 +107,7 @@ class StoreReader(RunReader):
     ) -> AsyncGenerator[AgentResponseUpdate, None]:
         async with aclosing(self._store.follow(self._key, self._run, after, ending)) as log:
             async for rows in log:
-                for row in rows:
+                async for row in paced(rows):
                     yield await self._store.update(row)
         if not await self.has_run():
             raise gone(self._id)
@@ -122,7 +123,7 @@ class StoreReader(RunReader):
                 rows = await anext(log, None)
         finally:
             until.cancel()
-        for row in rows or ():
+        async for row in paced(rows or ()):
             yield await self._store.update(row)
 
     async def transcript(self) -> list[Message]:

@@ -138,7 +138,7 @@ class ToolTelemetry(Middleware):
             value = await call_next(call)
             seen.has_returned = True
             try:
-                results.succeeded(call, value)
+                await results.of_value(call, value)
             except Exception:  # A hook further out may still make a result of the value.
                 seen.error = "tool_error"
         return value

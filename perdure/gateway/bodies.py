@@ -25,8 +25,8 @@ MAX_TOKENS = 500_000
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
 
 
-async def read_json(request: Request) -> Any:
-    """Read the body as plain data. No body is an empty object."""
+async def read_body(request: Request) -> bytes:
+    """Read a body that is declared as JSON. No body is an empty object."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     # A page can post a form or plain text anywhere without asking, but not JSON.
     unsupported = PerdureError("unsupported_media_type", "send Content-Type: application/json")
@@ -37,9 +37,14 @@ async def read_json(request: Request) -> Any:
     except ClientDisconnect:
         raise PerdureError("invalid_input", "the body was cut short") from None
     if not body:
-        return {}
+        return b"{}"
     if not media_type:
         raise unsupported
+    return body
+
+
+def parse_json(body: bytes) -> Any:
+    """Parse a body as plain data."""
     with invalid_input("the body is not JSON"):
         text = body.decode("utf-8-sig")
         _check_shape(text)

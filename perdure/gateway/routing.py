@@ -1,8 +1,8 @@
 """Declaring a route once, for both reading its requests and describing it in OpenAPI."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias, get_type_hints
 from urllib.parse import unquote
 
@@ -14,8 +14,9 @@ from starlette.responses import Response
 from starlette.routing import Match, Route
 from starlette.types import Scope
 
-from perdure.gateway.bodies import limited, read_json
+from perdure.gateway.bodies import limited, parse_json, read_body
 from perdure.gateway.scope import Gateway, RequestScope
+from perdure.pacing import off_loop, paced
 from perdure.protocol import requests
 from perdure.protocol.errors import invalid_input
 
@@ -67,12 +68,15 @@ class Endpoint:
             with invalid_input("query"):
                 arguments["query"] = self.query_type.model_validate(given)
         if self.body_type:
-            arguments["body"] = _parse_body(call, self.body_type, await read_json(call.request))
+            data = await read_body(call.request)
+            parse = partial(_parse_body, call, self.body_type, data)
+            arguments["body"] = await off_loop(parse, size=len(data))
         return arguments
 
 
-def _parse_body(call: RequestScope, kind: Any, body: object) -> object:
+def _parse_body(call: RequestScope, kind: Any, data: bytes) -> object:
     """Validate a body. Perdure's own requests also refuse unknown fields and overrides."""
+    body = parse_json(data)
     if isinstance(kind, type) and issubclass(kind, requests.CallerRequest):
         return call.parse(kind, body)
     with invalid_input("request"):
@@ -81,6 +85,12 @@ def _parse_body(call: RequestScope, kind: Any, body: object) -> object:
 
 def json_response(data: object, status: int = 200) -> Response:
     return Response(to_json(data, inf_nan_mode="null"), status, media_type="application/json")
+
+
+async def list_response(items: Iterable[object]) -> Response:
+    """Answer with a JSON array of any length. Other requests go on while its items are made."""
+    encoded = [to_json(item, inf_nan_mode="null") async for item in paced(items)]
+    return Response(b"[%b]" % b",".join(encoded), media_type="application/json")
 
 
 class _Route(Route):

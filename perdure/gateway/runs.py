@@ -10,9 +10,10 @@ from starlette.responses import Response
 
 from perdure.client.run import Run
 from perdure.gateway.replies import Replies
-from perdure.gateway.routing import Endpoint, json_response
+from perdure.gateway.routing import Endpoint, json_response, list_response
 from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.gateway.threads.files import attached_files
+from perdure.pacing import off_loop
 from perdure.protocol.attachments import File, file_id, safe_name
 from perdure.protocol.content import DataContent
 from perdure.protocol.errors import Failure, PerdureError
@@ -104,7 +105,8 @@ async def result(call: RequestScope, query: _ResultQuery) -> Response:
             [ending, leaving], timeout=query.wait, return_when=asyncio.FIRST_COMPLETED
         )
         if ending.done():
-            return json_response(ending.result().to_dict())
+            response = ending.result()
+            return json_response(await off_loop(response.to_dict, messages=len(response.messages)))
     finally:
         ending.cancel()
         leaving.cancel()
@@ -114,7 +116,7 @@ async def result(call: RequestScope, query: _ResultQuery) -> Response:
 async def transcript(call: RequestScope) -> Response:
     """Read the conversation, with input and a session's earlier runs."""
     run = await _run(call)
-    return json_response([message.to_dict() for message in await run.transcript()])
+    return await list_response(message.to_dict() for message in await run.transcript())
 
 
 async def send(call: RequestScope, body: Injection) -> Response:

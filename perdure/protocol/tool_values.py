@@ -6,7 +6,6 @@ object that offers no form of itself is an error, because its attributes may be 
 
 import dataclasses
 import json
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import islice
@@ -20,6 +19,8 @@ from perdure.protocol.values import MAX_DEPTH, Wire, plain
 
 MAX_ITEMS = 100_000
 """How much of an iterator is read, since it may never end."""
+MANY_ITEMS = 2_000
+"""Turning this many items into JSON takes a few milliseconds."""
 
 _MAX_INTEGER_BITS = 2_000  # Python may refuse to write a longer integer.
 # How pandas, NumPy, Polars, SQLAlchemy and many API clients hand over their data.
@@ -34,7 +35,24 @@ def result_text(value: object) -> str:
     """Text stays as it is, None is empty, and anything else becomes JSON."""
     if isinstance(value, str | None):
         return value or ""
-    return json.dumps(_data(value, ()), ensure_ascii=False)
+    data = _data(value, ())
+    if not has_many_items(data):
+        return json.dumps(data, ensure_ascii=False)
+    # `dumps` would hold the GIL to its end, and so stall the event loop even from a thread.
+    return "".join(json.JSONEncoder(ensure_ascii=False).iterencode(data))
+
+
+def has_many_items(value: object) -> bool:
+    """Whether a value has so many items, at any depth, that its text takes long to make."""
+    unseen, count = [value], 0
+    while unseen:
+        if isinstance(found := unseen.pop(), dict | list | tuple | set | frozenset):
+            if (count := count + len(found)) > MANY_ITEMS:
+                return True
+            unseen += found.values() if isinstance(found, dict) else found
+        elif isinstance(found, BaseModel) or dataclasses.is_dataclass(type(found)):
+            unseen.append(getattr(found, "__dict__", None))
+    return False
 
 
 def drained(value: object) -> object:
@@ -64,9 +82,10 @@ def _data(value: object, around: tuple[int, ...]) -> Any:
     around = (*around, id(value))
     try:
         if isinstance(value, Mapping):
-            return _object((key, _data(item, around)) for key, item in value.items())
+            # The copy is for a large result, which is read in a thread while other tasks go on.
+            return _object((key, _data(item, around)) for key, item in list(value.items()))
         if isinstance(value, list | tuple | set | frozenset):
-            return [_data(item, around) for item in value]
+            return [_data(item, around) for item in list(value)]
         simpler = _simplified(value)
         if simpler is not value:
             return _data(simpler, around)
@@ -132,11 +151,11 @@ def _exported(value: Any) -> object:
 def _object(pairs: Iterable[tuple[object, object]]) -> dict[str, object]:
     """Keys become text. One that is already taken gets a number, so that no value is lost."""
     found: dict[str, object] = {}
-    repeats: Counter[str] = Counter()
+    repeats: dict[str, int] = {}
     for key, item in pairs:
         name = text = str(_data(key, ()))
         while name in found:
-            repeats[text] += 1
+            repeats[text] = repeats.get(text, 0) + 1
             name = f"{text} ({repeats[text] + 1})"
         found[name] = item
     return found

@@ -5,6 +5,7 @@ The closing activity stores an ending. For a run without one, see `inferred_endi
 
 from collections.abc import Sequence
 
+from perdure.pacing import paced
 from perdure.protocol.pages import RunRecord
 from perdure.store.bodies import save_blobs
 from perdure.store.conversations import ConversationRow
@@ -69,7 +70,7 @@ async def endings_at(
     select = f"SELECT run, body FROM endings e WHERE conversation = ? AND {_IS_CURRENT}"
     endings = dict(await query(store.database, select, conversation))
     records = []
-    for last, following in places:
+    async for last, following in paced(places):
         body = endings.get(runs.get(last)) if runs.get(last) != runs.get(following) else None
         records.append(await store.bodies.load(RunRecord, body) if body else None)
     return records

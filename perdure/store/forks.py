@@ -30,7 +30,10 @@ async def find_source(
     key = conversation_key(namespace, point.id)
     if not (rows := await query(database, select, key)):
         raise PerdureError("not_found", f"fork_from: the store has no run {point.id!r}")
-    return Source(key, _after_step(await transcripts.load(key, rows[0][0], whole=True), point))
+    [(head,)] = rows
+    if point.step is not None:
+        head = _after_step(await transcripts.load(key, head, whole=True), point.id, point.step)
+    return Source(key, head)
 
 
 async def find_holders(database: Database, namespace: str, message: str) -> list[Source]:
@@ -72,17 +75,15 @@ def _with_results(transcript: Transcript, head: str) -> str:
     return transcript.ids[end - 1]
 
 
-def _after_step(transcript: Transcript, point: ForkPoint) -> str:
+def _after_step(transcript: Transcript, id: str, step: int) -> str:
     """All that the latest run's model saw at its next step."""
-    if point.step is None:
-        return transcript.ids[-1]
-    if point.step > transcript.steps[-1]:
-        reason = f"the run {point.id!r} has only {transcript.steps[-1]} steps"
+    if step > transcript.steps[-1]:
+        reason = f"the run {id!r} has only {transcript.steps[-1]} steps"
         raise PerdureError("invalid_input", f"fork_from: {reason}")
     for index in range(transcript.state.run_start.position, transcript.length):
         message = transcript.messages[index]
         is_answer = message.role == "assistant" and not message.input_id
-        if is_answer and transcript.steps[index] > point.step:
+        if is_answer and transcript.steps[index] > step:
             if not index:
                 raise PerdureError("invalid_input", "fork_from: nothing comes before that step")
             return transcript.ids[index - 1]

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
+from perdure.pacing import paced
 from perdure.protocol.messages import Message
 from perdure.protocol.steps import Step
 from perdure.protocol.usage import Spent, Usage
@@ -245,7 +246,7 @@ async def read_steps(
     rows = await database.read(partial(_select_run_rows, conversation=conversation, run=run))
     run_id = conversation.removeprefix(prefix)
     steps: list[Step] = []
-    for number, body in rows.unrecorded:
+    async for number, body in paced(rows.unrecorded):
         message = await bodies.load(Message, body)
         if message.role == "assistant" and not message.input_id:
             step = Step(run_id=run_id, step=number, agent=message.author_name)
@@ -253,7 +254,7 @@ async def read_steps(
     attempts: dict[tuple[int, bool], list[_CallRow]] = defaultdict(list)
     for call in rows.calls:
         attempts[call.step, call.is_summary].append(call)
-    for calls in attempts.values():
+    async for calls in paced(attempts.values()):
         step = _step_of(run_id, calls, may_run=calls[-1] is rows.calls[-1])
         # A reset can make a step answer twice.
         if answers := [call.answer for call in calls if call.answer]:

@@ -249,7 +249,7 @@ class Invocation:
             return results.failed(call, reason)
         try:
             if not isinstance(value := task.result(), _Elsewhere):
-                return self._succeeded(agent, tool, value)
+                return await self._succeeded(agent, tool, value)
         except Exception as error:
             self.additional_properties = {}
             if not (culprit_of(error) or isinstance(error, _EXPECTED)):
@@ -338,10 +338,10 @@ class Invocation:
         )
         raise _Elsewhere(self._request)
 
-    def _succeeded(
+    async def _succeeded(
         self, agent: ResolvedAgent, tool: Tool[..., Any] | None, value: object
     ) -> FunctionResultContent:
-        result = results.succeeded(self._call, value)
+        result = await results.of_value(self._call, value)
         # Middleware refuses a transfer by answering in its place. A result from elsewhere is no
         # transfer, whatever a deploy has since made of its tool.
         if isinstance(tool, Handoff) and self._has_returned and not self._step.returned:

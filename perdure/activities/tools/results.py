@@ -1,5 +1,6 @@
 """Tool results, and the decisions that led to them, as messages."""
 
+import asyncio
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from perdure.protocol.files import check_files
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import MAX_ERROR_LENGTH, Decision
 from perdure.protocol.tool_errors import describe
+from perdure.protocol.tool_values import has_many_items
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import now, plain, shorten
 from perdure.store.attempts import Attempt, StepResult
@@ -179,6 +181,13 @@ def unanswered(
         )
         return result_message(asking, index, failed(calls[index], reason), record)
     return decision_message(asking, index, Decision(call_id="-", approved=False, reason=reason))
+
+
+async def of_value(call: FunctionCallContent, value: object) -> FunctionResultContent:
+    """As `succeeded`, for what a tool returned. A large table is read in a thread."""
+    if has_many_items(value):
+        return await asyncio.to_thread(succeeded, call, value)
+    return succeeded(call, value)
 
 
 def succeeded(call: FunctionCallContent, value: object) -> FunctionResultContent:

@@ -1,13 +1,15 @@
 """An MCP server as a set of tools."""
 
+import asyncio
 import hashlib
 import json
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from perdure.agents.approval import Approval
@@ -93,8 +95,12 @@ class MCPServer(Toolset):
             listed = await session.tools()
             offer = self._offers.get(session)
             if offer is None or offer.listed is not listed:
-                offer = self._offers[session] = _Offer(listed, self._offer(target, listed))
-            return offer.tools
+                offer = self._offers[session] = _Offer(listed)
+            async with offer.making:
+                if offer.tools is None:
+                    # Checking a schema takes milliseconds, and a server can have hundreds.
+                    offer.tools = await asyncio.to_thread(self._offer, target, listed)
+                return offer.tools
 
     async def close(self) -> None:
         await self._sessions.close()
@@ -150,11 +156,13 @@ class MCPServer(Toolset):
         )
 
 
-class _Offer(NamedTuple):
-    """The `tools` that were made from what one session `listed`."""
+@dataclass
+class _Offer:
+    """The `tools` for what one session `listed`. The first run that needs them makes them."""
 
     listed: "list[types.Tool]"
-    tools: list[Tool[..., Any]]
+    tools: list[Tool[..., Any]] | None = None
+    making: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class _ByName:

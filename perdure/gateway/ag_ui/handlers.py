@@ -19,7 +19,8 @@ from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.gateway.threads.events import Ended, Waiting
 from perdure.gateway.threads.follow import STOPPING, reportable
 from perdure.gateway.threads.session import Chat, FollowedTurn
-from perdure.gateway.threads.turns import ChatTurn, file_content, turns_of
+from perdure.gateway.threads.turns import ChatTurn, file_content, paced_turns
+from perdure.pacing import off_loop
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Answer, Decision
@@ -31,7 +32,8 @@ MAX_MESSAGE_ID_LENGTH = 300
 async def run_ag_ui(call: RequestScope, body: dict[str, Any]) -> Response:
     """Take AG-UI's `RunAgentInput`, and stream the thread's latest turn as AG-UI events."""
     with invalid_input("request"):
-        posted = ag.RunAgentInput.model_validate(body)
+        size = len(await call.request.body())
+        posted = await off_loop(lambda: ag.RunAgentInput.model_validate(body), size=size)
     chat = await Chat.load(call, call.request.path_params["name"], posted.thread_id)
     requests = {m.id: _start_request(call, posted, m) for m in _new_messages(posted, chat)}
     # A client has to cancel its interrupts to send a message. The message goes first then, or the
@@ -113,7 +115,8 @@ async def _reply(chat: Chat, entries: list[ag.ResumeEntry], messages: list[ag.Me
     call, turn = chat.call, chat.open_turn
     if not (chat.run and turn and (entries or (messages and chat.client_tools))):
         return
-    status, thread = await chat.run.status(), Thread(_transcript(chat.turns))
+    status, stored = await chat.run.status(), _transcript(chat.turns)
+    thread = await off_loop(lambda: Thread(stored), messages=len(stored))
     answers: list[dict[str, Any]] = []
     for call_id, message in waits.results(messages, status, thread, chat.client_tools):
         if message.error:
@@ -148,10 +151,12 @@ async def _events(
             # Other work comes first, and all of it is stored once this turn's answer begins.
             event = await anext(events)
             try:
-                turns = turns_of(await run.transcript())
+                turns = await paced_turns(await run.transcript())
             except Exception as error:
                 event = Ended(None, reportable(error))
-        for each in encoder.load(*_stored(turns, turn)):
+        earlier, answer = _stored(turns, turn)
+        snapshot = encoder.load(earlier, answer)
+        for each in await off_loop(lambda: list(snapshot), messages=len(earlier) + len(answer)):
             yield each
         while True:
             event = event or await anext(events)

@@ -1,10 +1,11 @@
 """Send a message, resume an answer, and read the history."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
 from perdure.gateway.ai_sdk.encoder import TAKES_BACK, ChunkEncoder
 from perdure.gateway.ai_sdk.listing import ChatList, list_chats
@@ -20,11 +21,12 @@ from perdure.gateway.ai_sdk.responses import chunk_response, encoded
 from perdure.gateway.bodies import EVENT_STREAM
 from perdure.gateway.grants import answer_refusal
 from perdure.gateway.overrides import check_overrides
-from perdure.gateway.routing import Endpoint
+from perdure.gateway.routing import Endpoint, list_response
 from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.gateway.threads.events import Retries
 from perdure.gateway.threads.session import Chat, FollowedTurn, out_of_date
 from perdure.gateway.threads.turns import ChatTurn
+from perdure.pacing import off_loop, paced
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.requests import Answer
 
@@ -195,10 +197,15 @@ async def resume_chat(call: RequestScope, query: _ResumeQuery) -> Response:
 async def read_chat(call: RequestScope) -> Response:
     """The stored messages as `useChat` holds them, without an answer that is in the making."""
     chat = await _load(call, call.request.path_params["id"])
-    messages = []
-    for turn in chat.turns:
-        messages += [shown_question(turn)] if turn is chat.open_turn else shown_turn(turn)
-    return JSONResponse(messages, headers={"cache-control": "no-store"})
+    messages: list[dict[str, Any]] = []
+    async for turn in paced(chat.turns):
+        if turn is chat.open_turn:
+            messages.append(shown_question(turn))
+        else:
+            messages += await off_loop(partial(shown_turn, turn), messages=len(turn.answer))
+    response = await list_response(messages)
+    response.headers["cache-control"] = "no-store"
+    return response
 
 
 def _respond(

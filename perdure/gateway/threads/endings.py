@@ -8,6 +8,7 @@ from itertools import pairwise
 from perdure.client.inspector import Inspector
 from perdure.client.run import Run
 from perdure.gateway.threads.turns import ChatTurn, Notes, TurnEnd, page_id
+from perdure.pacing import paced
 from perdure.protocol.errors import PerdureError, RunError, failure_of
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.updates import AgentResponseUpdate
@@ -52,7 +53,7 @@ async def add_unnoted_endings(inspector: Inspector, chat_id: str, turns: list[Ch
     """Read from the store the endings that the gateway could not note with the next message."""
     pairs = [
         (turn, following.question)
-        for turn, following in pairwise(turns)
+        async for turn, following in paced(pairwise(turns))
         if not page_id(following.question) or Notes.of(following.question).is_early
     ]
     places = [(turn.last_message, following.message_id) for turn, following in pairs]

@@ -25,8 +25,8 @@ from perdure.gateway.threads.follow import GatewayCaller, turn_events
 from perdure.gateway.threads.turns import (
     ChatTurn,
     Notes,
+    paced_turns,
     page_id,
-    turns_of,
     with_page_id,
 )
 from perdure.protocol.errors import PerdureError, RunError
@@ -94,7 +94,7 @@ class Chat:
                 chat = cls(call, agent, id, run, await _goes_on(inspector, run, cancel), [], [])
                 await chat._read_turns(inspector, run)
             else:
-                turns = turns_of(await inspector.stored_transcript(id))
+                turns = await paced_turns(await inspector.stored_transcript(id))
                 chat = cls(call, agent, id, None, False, turns, [])
             await add_unnoted_endings(inspector, id, chat.turns)
         return chat
@@ -105,7 +105,7 @@ class Chat:
         # This waits until the run has begun, so that a quick reload finds what it sent.
         first = await first_update(run, lambda update: again or update.message_id)
         transcript = await run.transcript()
-        self.turns = turns_of(transcript)
+        self.turns = await paced_turns(transcript)
 
         def turns_from(message_id: str | None) -> list[ChatTurn]:
             own = set(dropwhile(lambda id: id != message_id, (m.message_id for m in transcript)))
@@ -253,7 +253,7 @@ class Chat:
                 releasing.cancel()
             if cut.is_found:
                 return
-            self.turns = turns_of(await run.transcript())  # It was a resend after all.
+            self.turns = await paced_turns(await run.transcript())  # It was a resend after all.
         if not (stored := self.turn(turn.id)):
             raise out_of_date(f"an edit has just taken back the message {turn.id!r}")
         for update in stored.updates():

@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import Field, ValidationError
 
 from perdure.gateway.threads.events import call_of
+from perdure.pacing import off_loop
 from perdure.protocol import content as c
 from perdure.protocol import marks
 from perdure.protocol.errors import Failure, invalid_input
@@ -133,6 +134,11 @@ class ChatTurn:
         if self.ending and (error := self.ending.error):
             end = RunEvent(type="end", kind=error.kind, message=error.message)
             yield AgentResponseUpdate(event=end)
+
+
+async def paced_turns(transcript: list[Message]) -> list[ChatTurn]:
+    """As `turns_of`, for a transcript that may be long."""
+    return await off_loop(lambda: turns_of(transcript), messages=len(transcript))
 
 
 def turns_of(transcript: list[Message]) -> list[ChatTurn]:
