@@ -32,6 +32,7 @@ from benchmarks.rows import (
     memory,
     resumption,
     short,
+    wide,
 )
 from benchmarks.systems import SYSTEMS
 
@@ -42,6 +43,7 @@ STAGES = {
         bill,
         commits,
         following,
+        wide,
     )
 }
 PHASES = (
@@ -49,6 +51,7 @@ PHASES = (
     [["actions"], ["resumption", "cache"]],
     [["memory"], ["bill"]],
     [["following"]],
+    [["wide"]],
 )
 """A phase's lists run side by side. `actions` counts and mostly waits, so it needs no quiet."""
 TOGETHER = (short, actions, resumption, memory, bill)
@@ -121,7 +124,9 @@ def main() -> int:
         "python": platform.python_version(),
     }
     where = "Measured on {cores} cores with {memory_gb} GB, with Python {python}.".format(**machine)
-    published = f"\n{report.table(results.figures, systems)}\n\n{where}\n\n"
+    lines = [line for some in results.details.get("wide", {}).values() for line in some]
+    tables = [report.table(results.figures, systems), *([wide.table(lines)] if lines else [])]
+    published = "\n" + "".join(f"{part}\n\n" for part in (*tables, where))
     print(published)
     found = {"machine": machine, "quick": options.quick, **vars(results)}
     found["verdicts"] = report.verdicts(results.figures)
@@ -130,7 +135,7 @@ def main() -> int:
         plot.draw(curves, options.plot)
     if options.publish:
         PAGE.write_text(RESULTS.sub(lambda _: published, PAGE.read_text("utf-8")), "utf-8")
-    for miss in report.misses(results.figures):
+    for miss in (*report.misses(results.figures), *wide.misses(lines)):
         print(f"Missed: {miss}", file=sys.stderr)
     for failure in results.failures:
         print(f"Cut short: {failure}", file=sys.stderr)

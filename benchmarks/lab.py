@@ -105,8 +105,13 @@ class Lab:
         await until(arrived)
 
     @asynccontextmanager
-    async def worker(self, system: str, queue: str = "", **settings: str) -> AsyncIterator[Worker]:
-        """A fresh process. It has a task queue of its own unless it is to share `queue`."""
+    async def worker(
+        self, system: str, queue: str = "", program: Sequence[str] = (), **settings: str
+    ) -> AsyncIterator[Worker]:
+        """A fresh process. It has a task queue of its own unless it is to share `queue`.
+
+        A `program` is a module and its arguments, to run in place of the system's usual worker.
+        """
         queue, store = queue or uuid.uuid4().hex, self.stores.get(system)
         env = {
             "PATH": os.environ["PATH"],
@@ -120,7 +125,8 @@ class Lab:
             **settings,
         }
         module = f"benchmarks.workers.{'perdure' if store else system.replace('-', '_')}"
-        command = [str(python_of(system)), "-m", *(["perdure", "worker"] if store else []), module]
+        program = program or [*(["perdure", "worker"] if store else []), module]
+        command = [str(python_of(system)), "-m", *program]
         async with AsyncExitStack() as stack:
             process = stack.enter_context(child(command, LOGS / f"{system}.log", env=env, cwd=ROOT))
             ours = None

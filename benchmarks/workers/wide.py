@@ -1,0 +1,48 @@
+"""The agents of the stage `wide`. A tool's `size` is in KB, or in hundreds of rows."""
+
+import os
+import sys
+
+from benchmarks.mcp_server import MCP_TOOLS
+from benchmarks.script import INSTRUCTIONS, MODEL, RESULT_MARK, filler, lookup
+from perdure import Agent, Content, ToolContext, tool
+from perdure.tools import MCPServer
+
+
+async def report(step: int, size: int) -> str:
+    """Write a long report."""
+    return RESULT_MARK + f'{filler(84)} "café"\t1.50\n' * (10 * size)
+
+
+def query(step: int, size: int) -> list[object]:
+    """Read a table."""
+    return [
+        RESULT_MARK,
+        *({"id": n, "name": f"Customer {n}", "paid": True} for n in range(100 * size)),
+    ]
+
+
+async def attach(step: int, size: int, ctx: ToolContext) -> str:
+    """Give the user a file."""
+    ctx.attach(Content.from_data(filler(1000 * size).encode(), "application/pdf", name="a.pdf"))
+    return RESULT_MARK + filler(size)
+
+
+def agent_of(name: str, *tools: object) -> Agent:
+    # The provider's answer depends on the whole transcript, so there is no compaction.
+    return Agent(
+        name,
+        model=f"openai:{MODEL}",
+        instructions=INSTRUCTIONS,
+        tools=tools,
+        limits={"max_steps": 1000},
+        compaction=False,
+    )
+
+
+agent = agent_of("bench", *map(tool(retry_safe=True), (lookup, report, query, attach)))
+SERVER = [sys.executable, "-m", "benchmarks.mcp_server"]
+few, many = (agent_of(f"mcp-{count}", MCPServer([*SERVER, str(count)])) for count in MCP_TOOLS)
+spare = agent_of(
+    "spare", *(tool(name=f"tool_{n}")(lookup) for n in range(int(os.getenv("BENCH_TOOLS", 0))))
+)
