@@ -131,6 +131,10 @@ class Inspector:
         reader = await self._connection.reader(self._connection.address(session))
         return await reader.transcript()
 
+    async def first_user_message(self, session: str) -> Message | None:
+        store = await self._connection.require_store()
+        return await store.first_user_message(self._connection.conversation(session))
+
     async def permitted_point(
         self, message: str, authorize: Callable[[str], Awaitable[object]]
     ) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from temporalio.converter import PayloadCodec
 
+from perdure.pacing import paced
 from perdure.protocol.chains import Chain
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
@@ -20,7 +21,7 @@ from perdure.store import schema, transactions
 from perdure.store.attempts import Attempt
 from perdure.store.bodies import Bodies
 from perdure.store.calls import claim_calls
-from perdure.store.conversations import ConversationRow, callers_of
+from perdure.store.conversations import ConversationRow, MessageRow, callers_of, select_chain
 from perdure.store.database import Database, Transaction, query
 from perdure.store.forks import Source
 from perdure.store.labels import (
@@ -255,6 +256,18 @@ class Store:
             conversation, rows[0][0] if rows else None, whole=True
         )
         return list(transcript.messages)
+
+    async def first_user_message(self, conversation: str) -> Message | None:
+        """Find the message that opens a conversation, and decode none of the later ones."""
+
+        def select(tx: Transaction) -> list[MessageRow]:
+            heads = tx.execute("SELECT head FROM conversations WHERE id = ?", conversation)
+            return select_chain(tx, conversation, heads[0][0]) if heads else []
+
+        async for row in paced(await self.database.read(select)):
+            if (message := await self.bodies.load(Message, row.body)).role == "user":
+                return message
+        return None
 
     async def steps(self, namespace: str, run_id: str, run: str) -> list[Step]:
         prefix, key = conversation_key(namespace, ""), conversation_key(namespace, run_id)

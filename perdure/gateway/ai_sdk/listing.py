@@ -79,8 +79,8 @@ async def _entry(call: RequestScope, agent: str, info: ConversationInfo) -> Chat
     inspector = await call.inspector()
     if await inspector.recorded_agent(info.id, None) != agent:
         return None
-    transcript = await inspector.stored_transcript(info.id)
-    title = next((_title(message) for message in transcript if message.role == "user"), "")
+    first = await inspector.first_user_message(info.id)
+    title = _title(first) if first else ""
     return ChatEntry(id=info.id, title=title, last_activity=info.last_activity)
 
 
