@@ -66,12 +66,7 @@ async def measure(lab: Lab, system: str) -> None:
                     lab.results.details["wide"][name] = await _lines(site, FEATURES[name])
             except Exception as error:
                 lab.results.failures.append(f"wide, {name}: {error!r}")
-            print(
-                f"wide {name}: {lab.results.details['wide'].get(name, 'failed')}"
-                if os.getenv("WD")
-                else f"wide {name}",
-                file=sys.stderr,
-            )
+            print(f"wide {name}", file=sys.stderr)
 
 
 async def _lines(site: Site, feature: Feature) -> list[Line]:
