@@ -258,14 +258,15 @@ class Store:
         return list(transcript.messages)
 
     async def first_user_message(self, conversation: str) -> Message | None:
-        """Find the message that opens a conversation, and decode none of the later ones."""
+        """Find the message that opens a conversation. Its files stay in the store."""
 
         def select(tx: Transaction) -> list[MessageRow]:
             heads = tx.execute("SELECT head FROM conversations WHERE id = ?", conversation)
             return select_chain(tx, conversation, heads[0][0]) if heads else []
 
         async for row in paced(await self.database.read(select)):
-            if (message := await self.bodies.load(Message, row.body)).role == "user":
+            message = await self.bodies.load(Message, row.body, with_files=False)
+            if message.role == "user":
                 return message
         return None
 
