@@ -246,7 +246,7 @@ class Store:
 
     async def transcript(self, conversation: str) -> list[Message]:
         outline = await self.transcript_without_files(conversation)
-        return [await self.bodies.with_files(message) for message in outline]
+        return [await self.bodies.with_files(message) async for message in paced(outline)]
 
     async def transcript_without_files(self, conversation: str) -> list[Message]:
         """The conversation as it stands, with references that `bodies.with_files` follows."""
