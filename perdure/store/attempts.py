@@ -134,6 +134,14 @@ class Attempt:
             )
             self.note(request=stored)
 
+    @property
+    def repeats_prefix(self) -> bool:
+        """Whether its request is known to begin like the last that this worker has recorded."""
+        last, own = self.transcript.last_request, self._last_request
+        if not (last and own and self.call and self.call.request):
+            return False
+        return last.settings == own.settings and not self.call.request.parts
+
     def for_step(self, name: str) -> "Attempt":
         """Return a copy with which a step that has no claim yet can publish events."""
         other = copy(self)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from perdure.store.bodies import Bodies
 from perdure.store.database import Database, placeholders, query
 from perdure.store.model_calls import CallRecord
-from perdure.store.requests import _Layout, _read_part
+from perdure.store.requests import RequestLayout, read_part
 from perdure.store.transcripts import Transcript
 
 
@@ -47,14 +47,14 @@ async def read_prefixes(
     key = (call.conversation, call.run)
     stored = dict(await query(database, select, *key, *ids, call.agent, call.model))
     found = [call.request.body.data, *(stored[id] for id in takewhile(stored.__contains__, ids))]
-    layouts = [await bodies.load(_Layout, body) for body in found]
+    layouts = [await bodies.load(RequestLayout, body) for body in found]
     known = {layouts[0].settings: json.loads(settings)}
     for hash in {layout.settings for layout in layouts} - known.keys():
-        known[hash] = json.loads(await _read_part(database, bodies, call.conversation, hash))
+        known[hash] = json.loads(await read_part(database, bodies, call.conversation, hash))
     return [RequestPrefix(known[layout.settings], _first_of(layout)) for layout in layouts]
 
 
-def _first_of(layout: _Layout) -> int | str | None:
+def _first_of(layout: RequestLayout) -> int | str | None:
     if layout.kept or not layout.pieces:
         return None
     piece = layout.pieces[0]

@@ -35,7 +35,7 @@ _REQUESTS = "FROM model_calls WHERE conversation = ? AND run = ? AND request IS 
 _HAS_PART = "SELECT 1 FROM request_parts WHERE conversation = ? AND hash = ?"
 
 
-class _Layout(Wire):
+class RequestLayout(Wire):
     """The messages are the first `kept` of the call `base`, and then `pieces`.
 
     The window is that of the transcript at `head`, and `settings` is a hash.
@@ -62,7 +62,7 @@ async def encode_request(
     last = transcript.last_request
     if last and last.run != call.run:
         last = None
-    layout = _Layout(head=transcript.head, settings=bodies.hash(settings))
+    layout = RequestLayout(head=transcript.head, settings=bodies.hash(settings))
     parts: dict[str, Body] = {}
     blobs = last.blobs if last else ()
     if not last or last.settings != layout.settings:
@@ -128,7 +128,7 @@ def _add_position(pieces: list[Piece], position: int) -> None:
 class _Unfolded(NamedTuple):
     """A layout, together with those that it builds on."""
 
-    layout: _Layout
+    layout: RequestLayout
     pieces: dict[int, Piece]
     """By the position at which each begins. A range ends early where the next piece begins."""
     length: int
@@ -136,9 +136,9 @@ class _Unfolded(NamedTuple):
 
 async def _unfold(bodies: Bodies, layouts: Mapping[str, bytes], call: str) -> _Unfolded:
     """Decode a call's layout, and its bases as far as they are among the `layouts`."""
-    chain = [await bodies.load(_Layout, layouts[call])]
+    chain = [await bodies.load(RequestLayout, layouts[call])]
     while (base := chain[-1].base) and base in layouts:
-        chain.append(await bodies.load(_Layout, layouts[base]))
+        chain.append(await bodies.load(RequestLayout, layouts[base]))
     pieces: dict[int, Piece] = {}
     for layout in reversed(chain):
         length = layout.kept
@@ -160,7 +160,7 @@ async def read_request(
         return None
     layouts = {id: body for id, _, body in rows}
     layout, pieces, length = await _unfold(bodies, layouts, rows[-1][0])
-    part = partial(_read_part, database, bodies, conversation)
+    part = partial(read_part, database, bodies, conversation)
     # An earlier head must not displace the transcript that a worker has cached for the next step.
     window = (await Transcripts(database, bodies).load(conversation, layout.head)).window
     messages: list[Message] = []
@@ -190,7 +190,7 @@ async def read_edits(
     Unlike `read_request` at each step, it takes time in proportion to the length of the run.
     """
     unread = dict(await query(database, f"SELECT id, request {_REQUESTS}", conversation, run))
-    part = partial(_read_part, database, bodies, conversation)
+    part = partial(read_part, database, bodies, conversation)
     for call in filter(unread.__contains__, calls):
         layout, pieces, length = await _unfold(bodies, unread, call)
         del unread[call]
@@ -199,7 +199,7 @@ async def read_edits(
         yield Edits(call, json.loads(await part(layout.settings)), length, edited)
 
 
-async def _read_part(database: Database, bodies: Bodies, conversation: str, key: str) -> bytes:
+async def read_part(database: Database, bodies: Bodies, conversation: str, key: str) -> bytes:
     select = "SELECT body FROM request_parts WHERE conversation = ? AND hash = ?"
     if not (found := await query(database, select, conversation, key)):
         raise PerdureError("not_found", "this conversation has been deleted from the store")

@@ -73,6 +73,11 @@ async def test_one_notice_although_no_worker_remembers_a_step(rig, monkeypatch):
     assert notice.startswith("each step changes the instructions, so")
 
 
+async def test_long_instructions_that_alternate(rig):
+    fickle = agent(look, instructions=lambda ctx: f"Rule {ctx.step % 2}. " * 2000)
+    assert len(await notices_of(await rig.serve(SCRIPT, fickle))) == 1
+
+
 async def test_middleware_that_changes_the_first_message(rig):
     (notice,) = await notices_of(await rig.serve(SCRIPT, agent(look, middleware=[Clock()])))
     assert notice.startswith("each step changes the first message, so")

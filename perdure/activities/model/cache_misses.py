@@ -25,8 +25,7 @@ _SETTINGS = {"instructions": "the instructions", "output_schema": "the output sc
 async def notice_for(store: Store, attempt: Attempt, request: ModelRequest) -> str | None:
     """Return the notice, if the request that this attempt has sent makes it due."""
     call = attempt.call
-    # A request that has no part to store is like the one before it, so a steady run reads nothing.
-    if not (call and call.step > CHANGES and call.request and call.request.parts):
+    if not call or call.step <= CHANGES or attempt.repeats_prefix:  # A steady run reads nothing.
         return None
     if request.options.get("cache") is False:
         return None
