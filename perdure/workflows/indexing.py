@@ -116,7 +116,8 @@ class RunIndex:
 
 def _must_add(labels: Mapping[str, str]) -> bool:
     """Whether a workflow has to index the labels of its request, since its start did not."""
-    if not labels or names.LABELS_ATTRIBUTE in workflow.info().typed_search_attributes:
+    indexed = workflow.info().typed_search_attributes.get(names.LABELS_ATTRIBUTE)
+    if indexed or not labels:
         return False
     return _takes(Patch.INDEX_LABELS, _is_registered(names.LABELS_ATTRIBUTE))
 

@@ -193,16 +193,20 @@ async def test_a_deploy_never_repeats_an_unsafe_call(rig, successor):
     assert paid == [200]
 
 
-async def test_work_that_was_done_is_not_called_unrun_once_its_agent_is_gone(rig):
+async def test_an_answer_is_kept_while_its_agent_is_gone(rig):
     rig.provider.script = pay_once
-    async with rig.worker(agent(paying(paid := [], external=True))):
+    payer = agent(paying(paid := [], external=True))
+    async with rig.worker(payer):
         run = await rig.client.agent("agent").start("Go")
         [call] = (await status_when(run, lambda status: status.pending_calls)).pending_calls
     async with rig.worker(agent(name="other")):
-        await run.respond(call.call_id, "paid")
-        await collect(run.stream())
+        answer = {"call_id": call.call_id, "result": "paid"}
+        await rig.temporal.get_workflow_handle(run.id).signal("respond", answer)
+        await status_when(run, lambda status: "agent_unavailable" in (status.waiting_for or ""))
+    async with rig.worker(payer):
+        await run.result()
         [result] = [message for message in await run.transcript() if message.role == "tool"]
-    assert result.contents[-1].result.startswith("Error: Outcome unknown")
+    assert result.contents[-1].result == "paid"
     assert paid == [200]
 
 
