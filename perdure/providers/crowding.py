@@ -15,6 +15,11 @@ from perdure.timings import TIMINGS
 
 FULL_READ_BYTES = 8192
 """A read of this size is worth its cost, and may be part of a large event, so no pause follows."""
+PAUSE_PER_STREAM = 0.0004
+MAX_PAUSE = 0.1
+TICK = 0.02
+"""Pauses end on multiples of this, so that the loop wakes once for many streams."""
+
 _INNER = ("_async_body", "_body", "_stream", "_aiohttp_response")
 """Where Anthropic's SDK, httpx and the aiohttp transport each keep the body that they wrap."""
 
@@ -50,7 +55,14 @@ def _pause_if_crowded(response: aiohttp.ClientResponse | None, read: bytes) -> N
     transport = response and response.connection and response.connection.transport
     if transport and transport.is_reading():
         transport.pause_reading()
-        asyncio.get_running_loop().call_later(TIMINGS.crowded_read, _resume, transport)
+        loop = asyncio.get_running_loop()
+        loop.call_later(pause_for(len(_open_streams), loop.time()), _resume, transport)
+
+
+def pause_for(streams: int, now: float) -> float:
+    """The seconds until a stream's next read. A larger crowd waits longer, up to a limit."""
+    ticks = round(min(streams * PAUSE_PER_STREAM, MAX_PAUSE) / TICK)
+    return max(ticks * TICK, TIMINGS.crowded_read) - now % TICK
 
 
 def _resume(transport: asyncio.Transport) -> None:

@@ -130,6 +130,12 @@ async def test_reads_are_spaced_out_only_in_a_crowd(native, timings, pauses, cro
     assert ("".join(said), bool(pauses)) == ("Hello", is_paced)
 
 
+@pytest.mark.parametrize(("streams", "end"), [(61, 1.06), (200, 1.08), (250, 1.1), (5000, 1.1)])
+@pytest.mark.parametrize("now", [1.001, 1.019])
+def test_pauses_end_together_and_grow_with_the_crowd_up_to_a_limit(streams, now, end):
+    assert now + crowding.pause_for(streams, now) == pytest.approx(end)
+
+
 async def test_what_came_before_a_break_in_a_pause_is_not_lost(native, timings):
     timings.crowded_streams, hold, said = 0, asyncio.Event(), []
     native.server.script = [Reply(["Hel", "lo"], hold=hold, fault="cut")]
