@@ -35,7 +35,7 @@ class Timings:
     crowded_streams: int = 60
     """How many model streams a process may have open before their reads are spaced out."""
     crowded_read: float = 0.06
-    """The pause between two reads of one of those streams."""
+    """The least time between two reads of one of those streams."""
     codec_call: float = 5
     """The deadline of one call to the codec, which gets a second more for each megabyte."""
     postgres_silence: float = 5
