@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 import structlog
@@ -15,6 +16,7 @@ from perdure.activities.claims import silence_seconds
 from perdure.activities.runtime import Runtime
 from perdure.calling import guard_tasks
 from perdure.log import log
+from perdure.pacing import off_loop
 from perdure.protocol.activity_io import OBSTACLES, Outcome, TracelessError
 from perdure.protocol.errors import Failure, PerdureError, failure_of
 from perdure.protocol.payloads import pack, unpack
@@ -35,7 +37,7 @@ def define(
         info, heartbeat = activity.info(), _Heartbeat()
         structlog.contextvars.bind_contextvars(run_id=info.workflow_id)
         try:
-            argument = unpack(raw, takes)
+            argument = await off_loop(partial(unpack, raw, takes), size=raw.payload.ByteSize())
             attempt = getattr(argument, "attempt", 1) + info.attempt - 1
             step = getattr(argument, "step", None)
             structlog.contextvars.bind_contextvars(step=step, attempt=attempt)

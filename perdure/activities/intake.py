@@ -17,6 +17,7 @@ from perdure.activities.tools import background
 from perdure.activities.unread import ranks_by_lane, rescue_earlier_runs
 from perdure.agents.middleware import Middleware, through_input
 from perdure.calling import culprit_of
+from perdure.pacing import paced
 from perdure.protocol import marks
 from perdure.protocol.activity_io import ClosingTurn, ModelTurn, Turn
 from perdure.protocol.attachments import files_in
@@ -264,7 +265,10 @@ class Intake:
         deadline = asyncio.timeout(seconds := min(max(left, 1), INPUT_SECONDS))
         try:
             async with deadline:
-                kept = [await through_input(self._middleware, ctx, message) for message in messages]
+                kept = [
+                    await through_input(self._middleware, ctx, message)
+                    async for message in paced(messages)
+                ]
             with invalid_input("the message that middleware returned"):
                 check_messages(kept)
         except PerdureError as error:

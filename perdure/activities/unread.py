@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from temporalio import activity
@@ -14,6 +15,7 @@ from temporalio.client import WorkflowExecutionStatus as Status
 
 from perdure.activities.children import guard_children
 from perdure.activities.runtime import Runtime, conversation
+from perdure.pacing import off_loop
 from perdure.protocol import names
 from perdure.protocol.activity_io import MAX_NOTICES, Caller, ExecutionEnd, Stash, Stashed, Unread
 from perdure.protocol.errors import PerdureError
@@ -204,7 +206,8 @@ async def _injection(workflow_id: str, sent: _Sent, run: str, number: int) -> In
     converter = converter_of(activity.client(), workflow_id)
     arguments = await decode_arguments(activity.client(), workflow_id, sent.payloads)
     try:
-        injection = read_argument(Injection, arguments, converter.payload_converter)
+        read = partial(read_argument, Injection, arguments, converter.payload_converter)
+        injection = await off_loop(read, size=sum(each.payload.ByteSize() for each in arguments))
     except PerdureError as error:
         return f"ignored the signal 'inject': {error.message}"
     default_id = preview(sent.place) if isinstance(sent.place, str) else f"{run}-{number}"

@@ -44,6 +44,8 @@ SESSION_LABELS_SECONDS = 1
 UNINDEXED_SECONDS = 60
 """How long after a refusal a client tries search attributes again. A worker may have added them."""
 
+_lanes: WeakValueDictionary[tuple[object, str, str], Lane] = WeakValueDictionary()
+
 
 class Connection:
     """A client's ways to its runs. `task_queue` serves those that Temporal has forgotten."""
@@ -62,7 +64,6 @@ class Connection:
         self._waiters: Counter[RunAddress] = Counter()
         self._lookout = Lookout(temporal, self.store)
         self._relays: defaultdict[str, Relay] = defaultdict(Relay)
-        self._lanes: WeakValueDictionary[str, Lane] = WeakValueDictionary()
 
     def conversation(self, run_id: str) -> str:
         return names.conversation_key(self.temporal.namespace, run_id)
@@ -245,8 +246,13 @@ class Connection:
         return started
 
     def lane(self, run_id: str) -> Lane:
-        """All of a client's updates to one id share a lane."""
-        return self._lanes.setdefault(run_id, Lane(run_id))
+        """The lane that the updates of all of this event loop's clients to one id share.
+
+        Temporal's limit is on the run, and its SDK waits a second or more after each refusal.
+        """
+        server = self.temporal.service_client.config.target_host
+        key = (asyncio.get_running_loop(), server, self.conversation(run_id))
+        return _lanes.setdefault(key, Lane(run_id))
 
     async def reader(self, address: RunAddress, ending: Ending | None = None) -> RunReader:
         """Choose how to read a run: from this client's store if that has it, or else by a worker.

@@ -5,8 +5,10 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from functools import partial
 from typing import NamedTuple
 
+from perdure.pacing import off_loop
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest, ToolSpec
@@ -34,6 +36,7 @@ class ModelEndpoint(NamedTuple):
     fit: Callable[[Profile], tuple[ModelRequest, list[AgentResponseUpdate]]]
     """Returns the request as a profile takes it, with the notices of what was left out."""
     send: Callable[[ModelRequest, Profile], AsyncGenerator[AgentResponseUpdate, None]]
+    """Encodes the request, perhaps in a thread. Reading the result sends it."""
 
 
 class _Learnt(NamedTuple):
@@ -63,12 +66,14 @@ class LearningModel(ABC):
         refusals: set[str] = set()
         while True:
             profile = extended(endpoint.profile, known, *lessons)
-            sent, notices = endpoint.fit(profile)
+            count = len(request.messages)
+            sent, notices = await off_loop(partial(endpoint.fit, profile), messages=count)
             for notice in notices:
                 if notice not in noticed:
                     noticed.append(notice)
                     yield notice
-            async with aclosing(endpoint.send(sent, profile)) as updates:
+            sending = await off_loop(partial(endpoint.send, sent, profile), messages=count)
+            async with aclosing(sending) as updates:
                 try:
                     first = await anext(updates)
                 except ModelError as error:

@@ -1,6 +1,6 @@
 """An activity's hold on a conversation."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from pydantic_core import from_json, to_json
 
+from perdure.pacing import paced
 from perdure.protocol.activity_io import Outcome
 from perdure.protocol.chains import Chain
 from perdure.protocol.messages import Message
@@ -189,7 +190,7 @@ class Attempt:
         transcript = self.transcript
         head = transcript.head
         # Each body is encoded before the next is made, so that the event loop runs in between.
-        prepared = [await self._prepare(entry.message) for entry in entries]
+        prepared = [await self._prepare(entry.message) async for entry in paced(entries)]
         numbered = enumerate(zip(entries, prepared, strict=True), transcript.length + 1)
         stored = await self._prepare(result) if result else None
         changes = transactions.Changes(
@@ -199,7 +200,7 @@ class Attempt:
                 )
                 for depth, (entry, new) in numbered
             ],
-            [await encode(update.to_json()) for update in updates],
+            [await encode(update.to_json()) async for update in paced(updates)],
             draft,
             continuation.to_json().decode() if continuation else None,
             stored.body if stored else None,
@@ -222,15 +223,24 @@ class Attempt:
         self.result = await decode(earlier) if earlier else stored.json if stored else None
         if result and self._last_request and not earlier:
             transcript.last_request = self._last_request
-        # A step in the background may already have loaded the new messages.
-        if entries and transcript.head != entries[-1].id:
-            if transcript.head != head:
-                raise Fenced
-            for (id, run, message), (_, json, is_whole) in zip(entries, prepared, strict=True):
+        if entries:
+            await self._extend_transcript(head, zip(entries, prepared, strict=True))
+
+    async def _extend_transcript(
+        self, head: str | None, committed: Iterable[tuple[Entry, _Encoded]]
+    ) -> None:
+        """Add the committed messages, which follow `head`, to the transcript in memory."""
+        transcript = self.transcript
+        async for (id, run, message), (_, json, is_whole) in paced(committed):
+            # A step in the background may already have loaded the new messages.
+            if transcript.head == head:
                 kept = message if is_whole else Message.model_validate_json(json)
                 refers = has_references(json)
                 transcript.append(id, run, self.writer.step, kept, len(json), refers=refers)
-            self._store.transcripts.keep(self.writer.conversation, transcript)
+            head = id
+        if transcript.head != head:
+            raise Fenced
+        self._store.transcripts.keep(self.writer.conversation, transcript)
 
     async def _prepare(self, value: Wire) -> _Encoded:
         bodies, json = self._store.bodies, value.to_json()

@@ -140,7 +140,8 @@ class Bodies:
 
     async def load(self, model: type[M], data: bytes, *, with_files: bool = True) -> M:
         """Decode a stored body as an instance of `model`."""
-        return model.model_validate_json(await self.decode(data, with_files=with_files))
+        json = await self.decode(data, with_files=with_files)
+        return await off_loop(partial(model.model_validate_json, json), size=len(json))
 
     async def with_files(self, value: W) -> W:
         """Return the value with the files that it refers to."""

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
+from perdure.pacing import paced
 from perdure.protocol import marks
 from perdure.protocol.attachments import without_files
 from perdure.protocol.chains import Chain, joined
@@ -352,12 +353,13 @@ class Transcripts:
             checkpoint, rows = await self._database.read(select)
             decode = partial(self._bodies.decode, with_files=False)
             restored = await decode(checkpoint) if checkpoint else None
-            texts = [await decode(row.body) for row in rows]
-            if transcript.head != known:
-                continue
-            if not rows:
+            texts = [await decode(row.body) async for row in paced(rows)]
+            if not rows and transcript.head == known:
                 raise store_behind()
-            for row, json in zip(rows, texts, strict=True):
+            async for row, json in paced(zip(rows, texts, strict=True)):
+                if transcript.head != known:  # Another step has extended it meanwhile.
+                    break
+                known = row.id
                 message = Message.model_validate_json(json)
                 if row is rows[0] and restored:
                     transcript = Transcript.restore(row, message, restored)
@@ -399,7 +401,9 @@ class Transcripts:
         if run != latest:
             head = await self._last_message(conversation, run) or base
         whole = await Transcripts(self._database, self._bodies).load(conversation, head, whole=True)
-        messages = [await self._bodies.with_files(message) for message in whole.messages]
+        messages = [
+            await self._bodies.with_files(message) async for message in paced(whole.messages)
+        ]
         return replace(whole, messages=messages)
 
     async def _last_message(self, conversation: str, run: str) -> str | None:
@@ -484,7 +488,7 @@ class Transcripts:
         rows = await self._database.read(
             lambda tx: select_chain(tx, conversation, summary, start.after)
         )
-        return [await self._read(row.body) for row in rows[:-1]] + held
+        return [await self._read(row.body) async for row in paced(rows[:-1])] + held
 
     async def _read(self, body: bytes) -> Message:
         return await self._bodies.load(Message, body, with_files=False)

@@ -172,3 +172,24 @@ async def test_calls_go_one_at_a_time_once_temporal_has_turned_one_away():
 
     await asyncio.gather(*map(send, range(20)))
     assert retried == [1] * 20
+
+
+async def test_the_clients_of_a_process_stay_within_temporals_limit_together(rig, monkeypatch):
+    run = await (await rig.serve([ASK], agent(ask))).start("Hi")
+    await waiting(run)
+    service, in_flight, crowds = rig.temporal.workflow_service, set(), []
+    update = service.update_workflow_execution
+
+    async def counted(request, **options):
+        in_flight.add(id(request))
+        crowds.append(len(in_flight))
+        try:
+            return await update(request, **options)
+        finally:
+            in_flight.remove(id(request))
+
+    monkeypatch.setattr(service, "update_workflow_execution", counted)
+    handles = [Client(rig.temporal, store=False).get_run(run.id) for _ in range(30)]
+    receipts = await asyncio.gather(*(handle.send("x") for handle in handles))
+    assert sorted(receipt.queued for receipt in receipts) == list(range(1, 31))
+    assert max(crowds) <= UPDATES_IN_FLIGHT

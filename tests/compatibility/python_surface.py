@@ -81,7 +81,7 @@ class PythonSurface:
         for key in _assigned(base):
             if _is_public(kind, key):
                 self.places.setdefault(f"{name}.{key}", [])
-        for key, member in vars(base).items():
+        for key, member in list(vars(base).items()):
             place, function = f"{name}.{key}", getattr(member, "__func__", member)
             if not (_is_public(kind, key) or key in DUNDERS):
                 continue

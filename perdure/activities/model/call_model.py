@@ -24,6 +24,7 @@ from perdure.activities.model.outcomes import (
 )
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
 from perdure.activities.step import ResolvedAgent, TimeLeft, config_of, owner_of
+from perdure.pacing import off_loop
 from perdure.protocol.activity_io import ModelTurn, Outcome
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import new_id
@@ -140,7 +141,8 @@ async def _ask(
             # Only the store knows how full a session's earlier runs have left the context.
             is_crowded = request and compaction.is_crowded(attempt.context_tokens, size)
             is_due = tries.needs_summary or is_crowded
-            if is_due and (parts := view.split(drastic=tries.compactions > 0)):
+            split = partial(view.split, drastic=tries.compactions > 0)
+            if is_due and (parts := await off_loop(split, messages=len(transcript.window))):
                 return await call.summarise(choice, view, parts, needs_price=needs_price)
             return Compacted() if tries.needs_summary else await call.answer(choice, view, size)
     except Exception as error:

@@ -38,6 +38,7 @@ from perdure.agents.middleware import Updates, through_model
 from perdure.agents.tool import full_name
 from perdure.calling import named_failure
 from perdure.log import log
+from perdure.pacing import paced
 from perdure.protocol import marks
 from perdure.protocol.activity_io import Outcome
 from perdure.protocol.content import FunctionResultContent, TextContent
@@ -139,7 +140,7 @@ class ModelAttempt:
             self._uses_summary_model = True
             if needs_price:
                 check_price(self._agent.agent, model)
-        older = ModelRequest([Message("user", text) for text in parts.older])
+        older = ModelRequest([Message("user", text) async for text in paced(parts.older)])
         if wait := await self._throttle.admit(model.name, older, self._meter):
             return replace(wait, is_for_summary=True)
         self._is_summarising = True
