@@ -45,7 +45,7 @@ FEATURES: dict[str, Feature] = {}
 """By the name of the function, in the order in which they run."""
 MESSAGES = ("messages", 500, 10_000)
 STEPS = ("steps", 10, 150)
-RUNS = ("runs", 5, 100)
+RUNS = ("runs", 5, 50)
 KB = ("KB", 200, 10_000)
 
 

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
+from perdure.pacing import paced
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.steps import SentRequest
@@ -169,7 +170,7 @@ async def read_request(
             messages[position:] = [Message.model_validate_json(await part(piece))]
         else:
             messages[position:] = window[slice(*piece)]
-    messages = [await bodies.with_files(message) for message in messages[:length]]
+    messages = [await bodies.with_files(message) async for message in paced(messages[:length])]
     return SentRequest(**json.loads(await part(layout.settings)), messages=messages)
 
 
