@@ -22,7 +22,7 @@ from benchmarks.systems import OURS
 from perdure.store.log import QUIET_SECONDS
 
 FIGURES = ("following_none", "following", "following_none_nginx", "following_nginx")
-DEADLINE = 400
+DEADLINE = 600
 JOB = Job(steps=1)
 RUNS, STREAM_EVERY, STARTS_AT_ONCE = 10_000, 10, 20
 LONG_POLLS = "a long poll for each run"
