@@ -191,6 +191,7 @@ async def send_long(site: Site, size: int) -> None:
 @feature("Import", *MESSAGES)
 async def import_history(site: Site, size: int) -> None:
     messages = history(size)
+    site.made.pop(("session", size, ""), None)  # Another feature may have imported it already.
     ids = [await site.python(session(site, size)), new_id(), new_id()]
     await site.cli("add", "bench", "--session", ids[1], "--history=-", input=json.dumps(messages))
     body = {"agent": "bench", "id": ids[2], "session": True, "add_only": True, "input": messages}
