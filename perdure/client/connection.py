@@ -24,7 +24,7 @@ from perdure.protocol.labels import keywords_of, merge_labels
 from perdure.protocol.messages import Message
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES, json_of
-from perdure.protocol.requests import Answer, Injection, RunRequest
+from perdure.protocol.requests import Answer, Injection, RunRequest, paced_dict
 from perdure.readers import Relay, RelayReader, RunReader, StoreReader
 from perdure.store import catalog
 from perdure.store.database import StoreError
@@ -129,7 +129,7 @@ class Connection:
         """Put input in the store, and leave a reference, if Temporal can't or mustn't carry it."""
         if isinstance(request.input, Stored) or not request.input:
             return
-        size, key = len(request.to_json()), self.conversation(run_id)
+        size, key = len(to_json(await paced_dict(request))), self.conversation(run_id)
         is_screened = await self._may_be_screened(agent)
         if size <= MAX_PAYLOAD_BYTES - INLINE_BYTES and not is_screened:
             return

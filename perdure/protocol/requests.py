@@ -19,6 +19,7 @@ from pydantic_core import to_json
 from temporalio.common import Priority, RawValue
 from temporalio.converter import PayloadConverter
 
+from perdure.pacing import paced
 from perdure.protocol.content import Scope
 from perdure.protocol.errors import PerdureError, RunError, explain, invalid_input
 from perdure.protocol.inputs import Input, Messages, Stored, check_messages
@@ -178,6 +179,14 @@ def parse(kind: type[R], value: object) -> R:
         if any(isinstance(item, bytes) for item in (given if isinstance(given, list) else [given])):
             raise ValueError("bytes are ambiguous; send text, or data content with a media type")
         return kind.model_validate(plain(value), extra="forbid").checked()
+
+
+async def paced_dict(request: RunRequest | Injection) -> dict[str, Any]:
+    """Return `request.to_dict()`, and let other tasks run while a long input is converted."""
+    if isinstance(request.input, Stored):
+        return request.to_dict()
+    fields = request.model_copy(update={"input": []}).to_dict()
+    return fields | {"input": [message.to_dict() async for message in paced(request.input)]}
 
 
 def read_argument(kind: type[R], arguments: Sequence[RawValue], converter: PayloadConverter) -> R:

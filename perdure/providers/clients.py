@@ -40,8 +40,9 @@ class _Connections:
 
     def __init__(self, sdk: ModuleType) -> None:
         spell_out_socks()
-        self._http: httpx2.AsyncClient = sdk.DefaultAsyncHttpxClient(limits=LIMITS)
-        direct = self._http._transport = sdk.DefaultAioHttpClient()._transport
+        tls = httpx2.create_ssl_context()
+        self._http: httpx2.AsyncClient = sdk.DefaultAsyncHttpxClient(limits=LIMITS, verify=tls)
+        direct = self._http._transport = sdk.DefaultAioHttpClient(verify=tls)._transport
         # The transport's own session would stop at 100 connections, and share tenants' cookies.
         direct.client = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(

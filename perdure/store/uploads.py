@@ -13,10 +13,11 @@ from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
+from pydantic_core import to_json
 
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import Stored
-from perdure.protocol.requests import Injection
+from perdure.protocol.requests import Injection, paced_dict
 from perdure.protocol.values import SPARSE, Wire
 from perdure.store.bodies import Bodies, save_blobs
 from perdure.store.conversations import LINEAGE, ConversationRow
@@ -39,6 +40,11 @@ class Batch(Wire):
     refusals: Annotated[dict[str, str], SPARSE] = Field(default_factory=dict)
     """Why those hooks refused the inputs that are missing, by their ids."""
 
+    async def paced_json(self) -> bytes:
+        """Return `to_json()`, and let other tasks run while long input is converted."""
+        fields = self.model_copy(update={"injections": []}).to_dict()
+        return to_json(fields | {"injections": [await paced_dict(i) for i in self.injections]})
+
 
 def is_private(stored: Stored) -> bool:
     return stored.stored.startswith(_PRIVATE)
@@ -60,7 +66,7 @@ class Uploads:
         run: str | None = None,
     ) -> Stored:
         """Keep input for a conversation. With a `run`, only while that run has the conversation."""
-        json = Batch(injections=injections).to_json()
+        json = await Batch(injections=injections).paced_json()
         key, write = await (self._private if private else self._shared)(conversation, json)
 
         def save(tx: Transaction) -> None:
@@ -95,7 +101,7 @@ class Uploads:
 
     async def overwrite(self, conversation: str, key: str, batch: Batch) -> None:
         """Replace a private upload. That of another conversation stays as it is."""
-        body = await self._bodies.seal(batch.to_json())
+        body = await self._bodies.seal(await batch.paced_json())
         id, _ = _parts(key)
         update = "UPDATE uploads SET body = ? WHERE conversation = ? AND id = ?"
         await self._database.write(lambda tx: tx.execute(update, body, conversation, id))
