@@ -34,6 +34,7 @@ def put_on_path(tmp_path, monkeypatch):
     return put
 
 
+@pytest.mark.slow
 async def test_a_restarted_server_keeps_its_workflows_and_serves_the_ui(tmp_path):
     database = tmp_path / "new folder" / "temporal.db"
     async with dev_server(database=database) as server:

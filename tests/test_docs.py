@@ -170,6 +170,7 @@ async def test_how_to_retrieval(run_page, rig, capsys):
     assert page.search('"NOT* (') == page.search("?") == []
 
 
+@pytest.mark.slow
 async def test_how_to_tenants(run_page, rig, capsys):
     await run_page(HOW_TO / "tenants.md")
     keys = [request.headers["authorization"] for request in rig.provider.requests]

@@ -102,6 +102,7 @@ async def test_bad_filters_are_refused(rig, filters, complaint):
         await rig.client.list_runs(**filters)
 
 
+@pytest.mark.slow
 async def test_a_run_is_listed_under_the_agent_that_took_it_over(own):
     billing = Agent("billing", model=MODEL)
     script = [Reply(calls=[ToolCall("transfer_to_billing")]), "Done"]

@@ -99,6 +99,7 @@ async def is_open(rig, id):
     return bool(found) and found.status == Status.RUNNING
 
 
+@pytest.mark.slow
 async def test_deleting_covers_every_table_that_names_a_conversation(rig):
     await (await serve(rig)).run("Hi")
     named = {table for table, columns in (await tables(rig)).items() if "conversation" in columns}
@@ -315,6 +316,7 @@ async def test_a_turns_run_and_its_sub_agents_start_with_their_labels(rig):
     assert len(found) == 2
 
 
+@pytest.mark.slow
 async def test_pruning_spares_a_running_runs_sub_agents_and_a_waiting_turns_session(rig):
     script = [Reply(calls=[ToolCall("helper", {"input": "Hi"})]), "Helped"]
     script += [Reply(calls=[ToolCall("ask", id="a")]), "Remembered", "Old", "Done"]

@@ -61,6 +61,7 @@ async def test_a_burst_shares_snapshots_and_a_reader_can_leave_during_a_lull(clo
     assert (await stream.get_final_response()).value == "final"
 
 
+@pytest.mark.slow
 @on_both_stores
 @pytest.mark.parametrize("reader", ["client", "remote"])
 async def test_a_follower_gets_every_turn_once_and_can_resume(rig, reader):

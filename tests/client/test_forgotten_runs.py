@@ -127,6 +127,7 @@ async def test_a_sessions_earlier_turns_keep_their_own_ends(rig):
     assert await outcomes() == [hi, asked, unknown, unknown, unknown, bye, "auth"]
 
 
+@pytest.mark.slow
 async def test_pruning_leaves_a_result_or_says_that_it_is_gone(rig):
     await rig.serve(script, agent(ask))
     runs = [await end(rig, how, session=rig.task_queue) for how in ("hi", "ask", "fail", "bye")]

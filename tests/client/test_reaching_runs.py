@@ -71,6 +71,7 @@ async def test_calls_outlast_the_caps_of_one_execution(tmp_path, monkeypatch):
         await check_crowd(rig, clients=1, senders=9, each=4)
 
 
+@pytest.mark.slow
 async def test_without_a_worker_a_crowd_of_sends_fails_together(rig, timings):
     timings.run_answer = 1
     run = await rig.client.agent("agent").start("Hi")

@@ -56,6 +56,7 @@ def validator(name):
     return Draft202012Validator({**PUBLISHED, "$ref": f"#/$defs/{name}"})
 
 
+@pytest.mark.slow
 def test_the_published_schema_is_that_of_the_types():
     Draft202012Validator.check_schema(PUBLISHED)
     assert wire_schema() == PUBLISHED, "run `make record`"
@@ -97,6 +98,7 @@ def public_payloads(history):
         yield "turn_result" if is_turn else "result", result
 
 
+@pytest.mark.slow
 def test_it_accepts_the_payloads_of_saved_histories():
     seen = set()
     for history in (history for file in HISTORIES.glob("*/*.json") for history in load(file)):
@@ -107,6 +109,7 @@ def test_it_accepts_the_payloads_of_saved_histories():
     assert seen == {*SENT, *RETURNED} - {"status", "update"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [2, 500_000])
 async def test_it_accepts_what_a_run_returns(rig, length):
     answer = Reply(["x" * length], reasoning="Hm")

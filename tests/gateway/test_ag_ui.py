@@ -150,6 +150,7 @@ async def test_an_answer_that_was_cut_off_says_so(rig, front):
     assert "metadata" not in front.events[-1]
 
 
+@pytest.mark.slow
 async def test_a_files_name_tells_its_type_and_stays_with_it(rig, front):
     def file(name, media_type):
         source = {"type": "data", "value": "YSxi", "mimeType": media_type}

@@ -255,6 +255,7 @@ async def test_a_message_denies_only_the_calls_that_nobody_approved(chat, rig, a
     assert chat.paid == [1]
 
 
+@pytest.mark.slow
 async def test_a_reload_says_how_each_turn_ended(chat, rig):
     await chat.send(user("pay"))
     rig.provider.script = lambda request: Fault(401)

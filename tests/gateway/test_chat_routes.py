@@ -84,6 +84,7 @@ async def test_a_resend_shows_the_answer_that_it_got(chat, rig):
     assert len(rig.provider.requests) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("id", "abc")
 @pytest.mark.parametrize("edits", [True, False])
 async def test_edit_and_regenerate_wind_the_chat_back(chat, rig, id, edits):

@@ -53,6 +53,7 @@ async def test_authorize_is_asked_about_the_agent_that_took_over(rig, gateway, c
     await check()
 
 
+@pytest.mark.slow
 async def test_the_agent_that_would_answer_is_checked_too(rig, gateway):
     script = [to("billing"), "One", "Two", to("triage"), "Three"]
     handle, id = await rig.serve(script, team()), rig.task_queue
@@ -81,6 +82,7 @@ async def test_a_callers_own_memo_does_not_name_the_agent(rig, gateway):
     assert (await http.get(f"/runs/{id}", headers=allowed("billing"))).status_code == 200
 
 
+@pytest.mark.slow
 async def test_a_chat_that_was_handed_over_continues_and_can_be_edited(rig, gateway):
     await rig.serve([to("billing"), "One", "Two", "Edited", "Again", "Anew"], team())
     http, id = await gateway(authorize=by_header), rig.task_queue
@@ -105,6 +107,7 @@ async def test_a_chat_that_was_handed_over_continues_and_can_be_edited(rig, gate
     assert [request.instructions for request in rig.provider.requests[4:]] == ["billing", None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["runs", "chat", "ag-ui"])
 async def test_a_queued_turn_goes_only_to_an_agent_that_the_hook_allows(rig, gateway, route):
     hold = asyncio.Event()

@@ -149,6 +149,7 @@ async def test_editing_and_signing_need_a_grant(rig, gateway):
     assert '"by": "manager"' in json.dumps([m.to_dict() for m in await chat.run.transcript()])
 
 
+@pytest.mark.slow
 async def test_a_user_answers_questions_and_own_functions_but_not_for_the_bank(rig, gateway):
     calls = [ToolCall(name, id=name) for name in ("locate", "confirm")]
     question = ToolCall("ask_user", {"question": "Which?"}, id="ask")
@@ -222,6 +223,7 @@ async def test_a_guest_neither_joins_nor_decides_an_admins_run(rig, gateway, cli
     assert rig.provider.requests[1].tool_results == ["Refunded 20"]
 
 
+@pytest.mark.slow
 async def test_a_message_that_queues_behind_the_users_own_run_ends_its_waits(rig, gateway):
     calls = [*REFUND.calls, ToolCall("ask_user", {"question": "Which?"})]
     handle = await rig.serve([Reply(calls=calls), "Stopping", "Answer"], agent(refund, ask_user))
@@ -231,6 +233,7 @@ async def test_a_message_that_queues_behind_the_users_own_run_ends_its_waits(rig
     assert ["end this turn" in text for text in rig.provider.requests[1].tool_results] == [True] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entry", ["confirm", {"name": "locate"}])
 async def test_a_page_gets_an_unsafe_call_once(rig, gateway, entry):
     name = entry if isinstance(entry, str) else entry["name"]
@@ -246,6 +249,7 @@ async def test_a_page_gets_an_unsafe_call_once(rig, gateway, entry):
     assert "may have run this call" in rig.provider.requests[-1].tool_results[0]
 
 
+@pytest.mark.slow
 async def test_a_page_gets_a_safe_call_at_each_reload(rig, gateway):
     await rig.serve([Reply(calls=[ToolCall("clock", id="c")]), "Noon"], agent(clock))
     chat = Chat(rig, await gateway())

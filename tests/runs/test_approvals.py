@@ -71,6 +71,7 @@ async def test_each_call_gets_its_own_decision_and_others_do_not_wait(rig, shop,
     assert_folds_to(await live, response)
 
 
+@pytest.mark.slow
 async def test_a_subscriber_can_approve_the_moment_it_sees_the_request(rig, shop, ran):
     script = [*(Reply(calls=[refund(f"c{order}", order)]) for order in range(10)), "Done"]
     run = await (await rig.serve(script, shop())).start("Refund")
@@ -116,6 +117,7 @@ async def test_a_predicate_in_doubt_asks(rig, shop, ran, predicate):
     assert not ran
 
 
+@pytest.mark.slow
 async def test_a_waiting_run_rolls_over(rig, shop, ran, timings):
     timings.rollover_events = 40
     run = await (await rig.serve([Reply(calls=[refund("a")]), "Done"], shop())).start("Refund")
@@ -170,6 +172,7 @@ def refunding(request):
     return Reply(calls=[refund(f"c{done}")]) if done < 2 * len(request.user_texts) else "Done"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scope", ["run", "session"])
 async def test_an_approval_is_remembered_and_forks_keep_it(rig, shop, ran, scope):
     handle = await rig.serve(refunding, shop())
@@ -206,6 +209,7 @@ async def test_remembering_covers_the_waiting_calls_of_that_tool_only(rig, ran):
     assert "only an approval can be remembered" in status.notices[0]
 
 
+@pytest.mark.slow
 async def test_a_sub_agent_remembers_for_its_own_run_only(rig, ran):
     @tool(approval=True)
     async def refund(order: int, amount: float) -> None:

@@ -70,6 +70,7 @@ async def test_a_sub_agents_file_reaches_its_parent_and_the_disk(rig, tmp_path):
     assert (tmp_path / "new/out.csv").read_bytes() == b"a,b\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rolls_over", [False, True])
 async def test_a_sub_agent_that_fails_still_hands_over_its_files(rig, timings, rolls_over):
     timings.rollover_messages = 10

@@ -93,6 +93,7 @@ def few_messages(timings):
     timings.rollover_messages = 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "threshold"),
     [
@@ -234,6 +235,7 @@ async def test_it_starts_only_once_it_is_approved(rig, work, approved):
     assert work.starts == approved
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rolls_over", [False, True])
 @pytest.mark.parametrize("kind", ["tool", "sub-agent"])
 async def test_the_model_cancels_it(rig, work, few_messages, kind, rolls_over):
@@ -292,6 +294,7 @@ async def test_calls_beyond_max_concurrency_do_not_hold_the_model_up(rig, work):
     assert work.starts == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "end"), [("tool", "cancelled"), ("sub-agent", "cancelled"), ("tool", "limit_exceeded")]
 )
@@ -320,6 +323,7 @@ async def test_its_result_waits_while_the_run_is_paused_at_a_limit(rig, work):
     assert (await run.result()).answer == ENDED + "green"
 
 
+@pytest.mark.slow
 async def test_a_fork_is_told_that_the_call_stays_with_its_source(rig, work):
     run = await started(rig, work, work.as_tool(), session="source")
     handle = rig.client.agent("agent")

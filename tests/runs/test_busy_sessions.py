@@ -114,6 +114,7 @@ async def test_turns_need_no_worker_and_keep_their_order_through_failures_and_ro
         await replayer.replay_workflow(history)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["cancel", "terminate"])
 async def test_plain_json_queues_behind_a_run_that_is_stopped(rig, monkeypatch, end):
     monkeypatch.setattr(queue, "MAX_QUEUED_TURNS", 1)
@@ -148,6 +149,7 @@ async def test_plain_json_queues_behind_a_run_that_is_stopped(rig, monkeypatch, 
     assert (await run.result())["text"] == "to next"
 
 
+@pytest.mark.slow
 async def test_a_cancel_reaches_the_turns_own_run_whenever_it_comes(rig):
     handle = await rig.serve(echo, agent(refund))
 

@@ -42,6 +42,7 @@ async def test_every_approval_reaches_the_callers_stream(rig):
     assert asked == [approval.call_id for approval in (await run.status()).pending_approvals]
 
 
+@pytest.mark.slow
 async def test_the_caller_refuses_an_edit_that_its_sub_agent_would(rig):
     item = {"type": "mcp_approval_request", "id": "m", "name": "delete", "arguments": "{}"}
     script = scripted([Reply(items=[{**item, "server_label": "crm"}]), "Deleted"])
@@ -65,6 +66,7 @@ async def test_a_sub_agent_that_polls_does_not_fill_its_callers_history(rig):
     assert len(signals) < 40
 
 
+@pytest.mark.slow
 async def test_orders_with_an_unknown_limit_are_reported(rig):
     script = scripted([Reply(calls=[ToolCall("publish", id="p")]), "Done"])
     run = await (await rig.serve(script, team(publish))).start("Go")

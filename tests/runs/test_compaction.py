@@ -86,6 +86,7 @@ async def test_compaction_can_be_switched_off(rig):
         await handle.run("Read it")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["session", "fork_from"])
 async def test_a_session_of_one_step_turns_compacts_before_it_overflows(rig, by):
     sizes, place = [], rig.task_queue if by == "session" else None

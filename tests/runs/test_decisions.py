@@ -131,6 +131,7 @@ async def test_one_approval_runs_the_tool_once(rig):
     assert paid == [200]
 
 
+@pytest.mark.slow
 async def test_the_next_sub_agent_gets_other_ids(rig):
     def script(request):
         if request.body["tools"][0]["name"] == "pay":

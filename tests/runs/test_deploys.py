@@ -53,6 +53,7 @@ async def attempts_fail(rig, run, count):
     await eventually(has_failed)
 
 
+@pytest.mark.slow
 async def test_a_run_and_a_queued_turn_go_on_without_their_tools(rig):
     rig.provider.script = [calling("pay"), "Done", "Next"]
     handle, session = rig.client.agent("agent"), rig.task_queue

@@ -221,6 +221,7 @@ async def test_text_content_and_bytes_reach_the_model_but_a_path_is_refused(
     assert await results_of(rig, run) == [told]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_nested", [False, True])
 async def test_a_large_answer_goes_through_the_store(rig, is_nested):
     served = agent(agent(fetch, name="helper")) if is_nested else agent(fetch)
@@ -418,6 +419,7 @@ async def test_a_reset_keeps_the_wait_and_earlier_answers(rig):
     assert await results_of(rig, run) == ["1", "2"]
 
 
+@pytest.mark.slow
 async def test_a_questions_choices_are_only_suggestions(rig):
     run = await start(rig, agent(ask_user), ToolCall("ask_user", QUESTION, id="q"))
     [pending] = (await run.status()).pending_calls
@@ -439,6 +441,7 @@ async def test_a_message_to_the_session_answers_a_question(rig, is_nested):
         assert (request.messages[-1].role, request.messages[-1].text) == ("user", "Green")
 
 
+@pytest.mark.slow
 async def test_a_large_reply_ends_a_sub_agents_question_and_reaches_its_parent(rig):
     run = await start(rig, agent(agent(ask_user, name="helper")), ToolCall("ask_user", QUESTION))
     await run.inject("green " * 100_000)

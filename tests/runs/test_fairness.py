@@ -61,6 +61,7 @@ async def test_a_backlog_of_200_runs_lets_another_tenant_and_an_urgent_run_throu
     assert "from the small tenant" in served
 
 
+@pytest.mark.slow
 async def test_rollovers_and_sub_agents_keep_the_priority(rig, timings):
     timings.rollover_events = 10
     script = [Reply(calls=[ToolCall("helper", {"input": "Look"})]), "Looked", "Done"]

@@ -105,6 +105,7 @@ async def test_max_concurrency_bounds_the_sub_agents_that_run(rig):
     assert ((await run.result()).answer, max(counts)) == ("a|b|c|d|e", 2)
 
 
+@pytest.mark.slow
 async def test_limits_bound_each_call(rig):
     handle = await rig.serve(fan_out("ab", endless), team(limits={"max_steps": 2}))
     results = (await handle.run("Go")).answer.split("|")
@@ -137,6 +138,7 @@ async def has_stopped_its_timer(rig, run):
     return started == stopped and is_idle
 
 
+@pytest.mark.slow
 async def test_a_sub_agents_pause_does_not_spend_its_callers_time(rig):
     replies = iter([Fault(429, "insufficient_quota"), "Found"])
     handle = await rig.serve(fan_out("a", lambda _: next(replies)), team(on_failure="pause"))
@@ -220,6 +222,7 @@ async def test_a_pause_further_down_stops_the_clock_though_a_question_hides_it(r
     await eventually(has_a_timer)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", ["waiting", "paused"])
 async def test_the_wait_for_budget_does_not_hide_a_sub_agent_that_needs_a_person(rig, state):
     has_started = asyncio.Event()

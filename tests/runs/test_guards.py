@@ -81,6 +81,7 @@ def test_the_catalog_says_whose_input_a_hook_can_see():
     assert catalog["lead"].handoffs == ["taker"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("background", [False, True])
 async def test_middleware_covers_sub_agents_at_any_depth(rig, background):
     def script(request):
@@ -101,6 +102,7 @@ async def test_middleware_covers_sub_agents_at_any_depth(rig, background):
     assert all(guarded(rig))
 
 
+@pytest.mark.slow
 async def test_a_fork_of_a_sub_agent_keeps_its_callers_guards(rig):
     script = [calling("helper", input="Task"), "Found", "Done", "Forked", "Alone"]
     handle = await rig.serve(script, agent(agent(name="helper"), middleware=Guard()))
@@ -110,6 +112,7 @@ async def test_a_fork_of_a_sub_agent_keeps_its_callers_guards(rig):
     assert guarded(rig) == [True, True, True, True, False]
 
 
+@pytest.mark.slow
 async def test_middleware_follows_handoffs_into_later_turns_and_forks(rig):
     last = agent(agent(name="helper"), name="last")
     first = agent(handoff(agent(handoff(last), name="second")), middleware=Guard())

@@ -354,6 +354,7 @@ class WrongSignature(Middleware):
         yield
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("hook", "kind"), [(OverQuota(), "quota"), (WrongSignature(), "hook_failed")]
 )

@@ -164,6 +164,7 @@ async def test_blocking_tools_heartbeat_and_stall_nobody(rig):
     assert len(calls) == 40
 
 
+@pytest.mark.slow
 async def test_a_worker_with_another_store_says_so(rig):
     def script(request):
         if len(rig.provider.requests) == 1:

@@ -75,6 +75,7 @@ async def test_a_failed_turn_fails_as_it_did(rig, client):
     assert errors[0] == errors[1] and len(rig.provider.requests) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", ["client", "remote"])
 async def test_an_earlier_turn_closes_no_question_and_gets_its_own_answer(rig, client):
     await rig.serve(["Hello.", Reply(calls=[QUESTION]), "Deleted."], agent(ask_user))
@@ -94,6 +95,7 @@ async def test_an_earlier_turn_closes_no_question_and_gets_its_own_answer(rig, c
     assert await user_texts(asker) == ["Hi", "Tidy up", "Yes"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 300_000])
 async def test_a_resent_interrupt_ends_no_sleep(rig, size):
     script = ["Hello.", Reply(calls=[ToolCall("wait", {"seconds": 86_400})]), "Awake."]
@@ -126,6 +128,7 @@ async def test_the_message_of_a_read_only_tool_closes_no_question(rig):
     assert (await run.result()).answer == "Yes"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("if_busy", [None, "queue"])
 async def test_an_id_from_another_chain_is_no_resend(rig, if_busy):
     handle, session = await rig.serve(lambda request: "Noted."), rig.task_queue
@@ -150,6 +153,7 @@ async def test_an_id_from_an_earlier_run_with_the_same_workflow_id_is_no_resend(
         assert await user_texts(run) == [text, "Sum it up"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ways", [("send", "inject"), ("inject", "send")])
 async def test_a_reset_to_before_two_messages_keeps_their_order_and_replays(rig, ways):
     run = await (await rig.serve(lambda _: Reply(calls=[QUESTION]), agent(ask_user))).start("Go")
@@ -172,6 +176,7 @@ async def test_a_reset_to_before_two_messages_keeps_their_order_and_replays(rig,
     assert await user_texts(run) == ["Go", *ways]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", ["client", "remote"])
 async def test_a_resent_fork_winds_nothing_back(rig, client):
     await rig.serve(["First.", "Second.", "Third."])

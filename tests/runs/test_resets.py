@@ -99,6 +99,7 @@ async def test_a_handle_follows_the_reset_of_a_run_that_had_failed(rig):
     assert (await run.result()).answer == "Done"
 
 
+@pytest.mark.slow
 async def test_a_cancel_reaches_the_sub_agent_after_a_reset(rig):
     run, child = await start(rig, [])
     run = await reset(rig, run, lambda tasks, _: tasks[-1])
@@ -120,6 +121,7 @@ async def test_a_reset_to_before_the_call_replaces_the_sub_agent(rig, point):
     assert ((await run.result()).answer, paid) == ("paid", [1])
 
 
+@pytest.mark.slow
 async def test_terminating_a_run_cancels_its_sub_agent(rig):
     run, child = await start(rig, [])
     await rig.temporal.get_workflow_handle(run.id).terminate()
@@ -173,6 +175,7 @@ async def test_a_reset_that_repeats_a_decision_and_later_reports_can_be_replayed
     await Replayer(workflows=[AgentRun]).replay_workflow((await rig.histories(run.id))[-1])
 
 
+@pytest.mark.slow
 async def test_results_keep_their_order_when_an_event_restarts_the_stream(rig):
     pay = tool(lambda: "paid", name="pay", approval=True)
     replies = [Reply(calls=[ToolCall("pay"), ToolCall("pay")]), "Done", "Done again"]
@@ -215,6 +218,7 @@ WITHOUT_REPLIES = {
 }
 
 
+@pytest.mark.slow
 @on_both_stores
 async def test_a_finished_call_is_reused_and_its_approval_is_spent(rig):
     run = await (await rig.serve(script, agent(paying(paid := [], approval=True)))).start("Go")
@@ -226,6 +230,7 @@ async def test_a_finished_call_is_reused_and_its_approval_is_spent(rig):
     assert_folds_to(await collect(run.stream()), response)
 
 
+@pytest.mark.slow
 async def test_an_answered_external_call_is_reused(rig):
     run = await (await rig.serve(script, agent(paying(paid := [], external=True)))).start("Go")
     await run.respond((await waiting(run)).pending_calls[0].call_id, "outside")
@@ -234,6 +239,7 @@ async def test_an_answered_external_call_is_reused(rig):
     assert ((await run.result()).answer, paid) == ("outside", [1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("point", [after_the_model, lambda tasks, started: tasks[started]])
 @pytest.mark.parametrize("kind", ["sub-agent", "activity"])
 async def test_finished_work_of_a_child_is_reused(rig, kind, point):
@@ -281,6 +287,7 @@ async def test_a_call_that_a_reset_cuts_short_never_runs_on_its_old_approval(rig
     assert ((await run.result()).answer, starts) == ("paid", [1, 1])
 
 
+@pytest.mark.slow
 async def test_a_sub_agent_that_has_run_an_unsafe_tool_is_not_started_again(rig):
     def pay_then_ask(request):
         if request.body["tools"][0]["name"] == "helper":
@@ -299,6 +306,7 @@ async def test_a_sub_agent_that_has_run_an_unsafe_tool_is_not_started_again(rig)
     assert paid == [1]
 
 
+@pytest.mark.slow
 @on_both_stores
 @pytest.mark.parametrize("is_nested", [False, True])
 async def test_abandoned_unsafe_calls_are_reported_and_their_ids_not_reused(rig, is_nested):

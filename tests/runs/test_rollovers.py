@@ -174,6 +174,7 @@ async def test_an_interrupt_reaches_a_model_call_from_before_the_rollover(rig, f
     await eventually(lambda: rig.provider.requests[0].disconnected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["cancel", "terminate"])
 @pytest.mark.parametrize("kind", ["tool", "sub-agent"])
 async def test_the_end_of_a_run_stops_work_from_before_the_rollover(rig, few_messages, kind, end):
@@ -211,6 +212,7 @@ async def test_a_sub_agent_is_steered_and_paid_for_across_rollovers(rig, few_mes
     assert len(events(await collect(run.stream()), "approval")) == 1
 
 
+@pytest.mark.slow
 async def test_a_terminated_sub_agent_is_noticed_after_a_rollover(rig, few_messages):
     run = await (await rig.serve(script, agent(agent(pay, name="helper")))).start("Go")
     [child] = (await waiting(run)).sub_agents
@@ -279,6 +281,7 @@ async def test_a_burst_that_waited_for_a_worker_is_read_by_an_activity(rig, few_
     await assert_replays(rig, run)
 
 
+@pytest.mark.slow
 async def test_a_cancel_that_arrives_together_with_a_burst_is_not_lost(rig, few_messages):
     rig.provider.script, lead = script, agent(agent(pay, name="helper"))
     async with rig.worker(lead):

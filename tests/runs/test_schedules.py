@@ -155,6 +155,7 @@ async def test_the_command_line_manages_a_schedule(rig, name):
     assert "no schedule" in await perdure("pause", name)
 
 
+@pytest.mark.slow
 async def test_a_replaced_schedule_has_only_its_new_labels(rig, name):
     handle = await rig.serve(["Hello"])
     assert (await handle.run("Hi")).text == "Hello"  # The worker has registered the attributes.

@@ -29,6 +29,7 @@ def lookup(order: int) -> str:
     raise ValueError("no such order")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limits", [{"max_tokens": 2000}, {"max_cost": 2}])
 async def test_limits_hold_on_a_server_that_reports_no_usage(rig, limits):
     reply = Reply(calls=[ToolCall("read")], usage={})
@@ -70,6 +71,7 @@ async def test_a_broken_answer_is_estimated_and_a_refused_call_is_free(rig):
     assert step.usage == response.usage and step.cost == pytest.approx(response.cost)
 
 
+@pytest.mark.slow
 @on_both_stores
 async def test_an_unpriced_sub_agent_makes_every_total_partial(rig):
     def model(request):
@@ -230,6 +232,7 @@ def looping(request):
     return Reply(calls=[ToolCall("lookup", {"order": 7})])
 
 
+@pytest.mark.slow
 async def test_a_runaway_loop_fails_its_turn_and_the_next_one_works(rig):
     handle = await rig.serve(looping, agent(lookup))
     with pytest.raises(RunError, match=r"limit_exceeded.*10 identical failing calls.*lookup"):
@@ -239,6 +242,7 @@ async def test_a_runaway_loop_fails_its_turn_and_the_next_one_works(rig):
     assert (await handle.run("Well?", session=rig.task_queue)).answer == "Sorry."
 
 
+@pytest.mark.slow
 async def test_a_resume_gives_a_runaway_loop_ten_more_tries(rig):
     run = await (await rig.serve(looping, agent(lookup, on_failure="pause"))).start("Go")
     assert (await paused(run)).error.kind == "limit_exceeded"

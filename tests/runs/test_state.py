@@ -195,6 +195,7 @@ OUTCOMES = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.lists(MODES, max_size=3), OUTCOMES, st.booleans()), max_size=12))
 def test_each_input_and_event_is_delivered_once_whatever_the_model_does(rounds):
     state = started()
@@ -262,6 +263,7 @@ def test_unread_input_joins_only_an_open_entry_of_its_execution(execution, is_se
     assert [item.count for item in inbox.steer] == counts
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from([None, 1, INLINE_BYTES // 2, 5 * INLINE_BYTES]), max_size=8))
 def test_stashing_ends_and_keeps_every_message_in_order(sizes):
     inbox = Inbox()

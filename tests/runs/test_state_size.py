@@ -147,6 +147,7 @@ def kept_whole(state):
     return calls, state.inbox.lanes, interrupts, state.options, state.events, state.total_spent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loads", [*ALONE, *TOGETHER])
 def test_every_payload_fits(loads):
     state = full_state()

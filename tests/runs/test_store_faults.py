@@ -54,6 +54,7 @@ def copy_database(source, target):
         reader.backup(writer)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [1, 2])
 async def test_a_run_says_that_its_store_was_restored(rig, tmp_path, steps):
     """The backup lacks the result of a tool, and with two steps a model's message too."""
@@ -107,6 +108,7 @@ def is_end(update):
     return update.event and update.event.type == "end"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reader", ["client", "remote"])
 async def test_a_follower_goes_on_with_the_first_turn_after_a_restore(rig, tmp_path, reader):
     handle, id = await rig.serve(["Old", "Lost", "New", "Newer"]), rig.task_queue

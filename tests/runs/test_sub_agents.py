@@ -34,6 +34,7 @@ def endless(request):
     return Reply(calls=[ToolCall("whoami")], usage=USAGE)
 
 
+@pytest.mark.slow
 async def test_sub_agents_answer_and_their_usage_counts(rig):
     def helper(request):
         said = f"{len(request.user_texts[0])} for {request.tool_results}"
@@ -73,6 +74,7 @@ async def test_a_sub_agents_approvals_are_decided_at_the_parent(rig):
     assert "published 10" in answer and "published 11" in answer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["cancel", "terminate"])
 async def test_the_end_of_a_run_cancels_its_sub_agents(rig, end):
     script = scripted(lambda request: Reply("Thinking", fault="stall"))
@@ -85,6 +87,7 @@ async def test_the_end_of_a_run_cancels_its_sub_agents(rig, end):
         await run.result()
 
 
+@pytest.mark.slow
 async def test_a_failed_sub_agent_is_a_tool_error(rig):
     handle = await rig.serve(scripted(lambda request: Fault(401)), team())
     assert (await handle.run("Go")).answer.startswith("Error: auth: ")
@@ -111,6 +114,7 @@ async def test_a_pause_reaches_up_and_a_resume_down(rig):
     assert (await run.result()).answer == "Found"
 
 
+@pytest.mark.slow
 async def test_an_operators_pause_holds_sub_agents(rig):
     hold = asyncio.Event()
     replies = iter([Reply("Hm", [ToolCall("whoami")], hold=hold), "Found"])
@@ -136,6 +140,7 @@ async def test_a_hook_can_call_a_sub_agent_in_a_task_group(rig):
     assert (await handle.run("Go")).answer == "[[Found]]"
 
 
+@pytest.mark.slow
 async def test_a_hook_that_forgets_to_await_is_an_error(rig):
     class Forgetful(Middleware):
         async def tool(self, ctx, call, call_next):

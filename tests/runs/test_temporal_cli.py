@@ -26,6 +26,7 @@ def workflow(rig):
     return workflow
 
 
+@pytest.mark.slow
 async def test_start_signal_query_and_result_with_the_temporal_command(rig, workflow):
     hold = asyncio.Event()
     await rig.serve([Reply("One moment.", hold=hold), "Both done."])
@@ -78,6 +79,7 @@ async def test_approvals_and_answers_with_the_temporal_command(rig, workflow):
     assert rig.provider.requests[-1].tool_results == ["7", "Error: No runner", "Oslo"]
 
 
+@pytest.mark.slow
 async def test_the_environment_for_users_tests(temporal):
     def add(a: int, b: int) -> int:
         return a + b

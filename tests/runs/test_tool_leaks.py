@@ -222,6 +222,7 @@ async def test_a_tool_hook_without_a_progress_hook_withholds_progress(rig):
     assert EMAIL not in stored(rig)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 100_000])
 async def test_a_late_inject_does_not_reach_the_next_run_of_that_id(rig, size):
     began, go_on, errors = threading.Event(), threading.Event(), []

@@ -94,6 +94,7 @@ async def test_a_client_with_another_store_reads_through_temporal(rig):
         assert [message.text for message in await run.transcript()] == ["Hi", "Hello."]
 
 
+@pytest.mark.slow
 async def test_subscribers_add_no_history(rig):
     handle = await rig.serve(lambda request: "One two three.")
     quiet, watched = await handle.start("Hi"), await handle.start("Hi")

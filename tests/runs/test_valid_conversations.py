@@ -47,6 +47,7 @@ async def test_an_interrupted_call_gets_a_result_and_its_sibling_keeps_its_own(r
     assert "Outcome unknown" in unknown and kept == "A's result"
 
 
+@pytest.mark.slow
 async def test_an_unfinished_turn_is_dropped_whole(rig):
     handle = await rig.serve([Reply("Half done", reasoning="Secret plan", fault="stall"), "Fine."])
     run = await handle.start("Go", session=rig.task_queue)
@@ -58,6 +59,7 @@ async def test_an_unfinished_turn_is_dropped_whole(rig):
     assert [message.role for message in rig.provider.requests[1].messages] == ["user", "user"]
 
 
+@pytest.mark.slow
 async def test_a_call_that_was_cut_off_never_runs(rig):
     @tool
     def send(text: str = "") -> None:

@@ -86,6 +86,7 @@ async def test_a_stall_holds_up_no_other_run(rig, codec, timings):
     assert_folds_to(await collect(stalled.stream()), await stalled.result())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "said"), [(refuse, "key service is down"), (hang, "no answer")])
 async def test_a_lasting_fault_is_shown_and_waited_out(rig, codec, timings, fault, said):
     timings.codec_call = 0.2

@@ -23,6 +23,7 @@ async def rows(rig, table):
     return (await database.read(lambda tx: tx.execute(f"SELECT COUNT(*) FROM {table}")))[0][0]
 
 
+@pytest.mark.slow
 async def test_squashed_deltas_fold_alike_from_any_offset(rig):
     hold = asyncio.Event()
     script = [

@@ -81,6 +81,7 @@ async def test_a_new_conversation_needs_no_old_key_and_a_sealed_fork_is_trimmed(
         assert (await client.get_run(f"{session}-new").transcript())[0].text == LONG
 
 
+@pytest.mark.slow
 async def test_each_conversation_stores_a_long_string_once_for_itself(rig):
     handle = await rig.serve(lambda request: LONG)
     for session in ("a", "a", "b"):

@@ -116,6 +116,7 @@ async def test_models_reach_the_script_and_afterwards_their_provider(temporal, r
     assert KEY in str(real.requests[0].headers)
 
 
+@pytest.mark.slow
 async def test_fallbacks_sub_agents_and_the_sdk_in_a_tool_are_scripted(temporal, real):
     helper = agent(name="helper", model=MODELS["own over httpx"](real.url))
     judge = tool(over_sdk(real.url), name="judge")

@@ -180,6 +180,7 @@ async def test_all_that_a_run_met_comes_from_the_record(rig):
     assert report.notices == ["the provider's mcp tool was left out: it can have effects"]
 
 
+@pytest.mark.slow
 async def test_a_file_notices_what_the_code_does_differently(rig):
     class Remind(Middleware):
         def __init__(self, text):
@@ -223,6 +224,7 @@ async def test_a_file_notices_what_the_code_does_differently(rig):
         await replay(path, Agent("other", model=MODEL))
 
 
+@pytest.mark.slow
 async def test_summaries_repairs_and_failures_belong_to_each_model(rig):
     def read() -> str:
         return "text " * 5000
@@ -303,6 +305,7 @@ async def test_forks_and_later_turns_replay_with_what_they_inherited(rig):
         assert (again.instructions, again.user_texts) == ("You serve acme.", asked.user_texts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["added message", "max_steps", "cancel"])
 async def test_messages_after_the_last_model_call_make_no_step(rig, ending):
     def pay() -> str:
@@ -443,6 +446,7 @@ async def test_the_commands_take_any_run_of_a_session(rig):
     assert await perdure(rig, "export", turn.turn_id) == file
 
 
+@pytest.mark.slow
 async def test_an_earlier_run_that_was_reset_replays_as_it_ended(rig):
     def look() -> str:
         return "seen"

@@ -11,6 +11,7 @@ SENT_CALLS = [("lookup", '{"order": 7}'), ("refund", '{"broken": ')]
 USER = {"role": "user", "content": "hi"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [True, False])
 async def test_a_responses_turn_can_be_read_and_sent_back(scripted, sdk, stream):
     scripted.script = [FULL, "done"]

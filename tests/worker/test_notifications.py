@@ -66,6 +66,7 @@ async def test_a_wait_and_the_end_are_told(rig, receiver):
     assert ended["data"] == {"id": run.id, "agent": "agent", "state": "completed"}
 
 
+@pytest.mark.slow
 async def test_a_call_that_waits_for_an_answer_is_told_once(rig, receiver):
     @tool(external=True, approval=True)
     async def refund(order: str) -> int: ...
@@ -106,6 +107,7 @@ async def test_the_agent_that_owns_the_run_after_a_handoff_is_named(rig, receive
     assert told == [("billing", state) for state in ("waiting", "paused", "completed", "cancelled")]
 
 
+@pytest.mark.slow
 async def test_each_pause_is_told_with_its_reason(rig, receiver):
     script = [Fault(429, "insufficient_quota"), Fault(401), "Done."]
     support = await rig.serve(script, agent(on_failure="pause"), webhook=receiver.webhook)
@@ -255,6 +257,7 @@ async def test_delivery_is_retried_until_it_is_settled(rig, receiver, answers, t
         assert secret not in f"{events}{logs}{caplog.text}"
 
 
+@pytest.mark.slow
 async def test_a_hanging_receiver_takes_no_slot_from_runs(rig, receiver, monkeypatch, timings):
     monkeypatch.setenv("PERDURE_MAX_ACTIVITIES", "1")
     monkeypatch.setenv("PERDURE_WEBHOOK_URL", f" {receiver.url}{PATH}\n")
@@ -298,6 +301,7 @@ def test_a_bad_setting_is_named_but_not_quoted(url, secret, problem):
     assert "private" not in str(raised.value)
 
 
+@pytest.mark.slow
 async def test_a_sessions_labels_are_told(rig, receiver):
     support = await rig.serve(["One.", ASK], agent(refund), webhook=receiver.webhook)
     await support.run("Go", session=rig.task_queue, labels={"tenant": "acme"})

@@ -72,6 +72,7 @@ async def test_a_worker_with_a_second_store_does_not_start(rig):
         assert (await turn(rig, "And now?")).startswith("I am Ada")
 
 
+@pytest.mark.slow
 @on_both_stores
 async def test_a_second_cluster_gets_nothing_from_the_store_until_it_is_moved_there(
     rig, staging, open_store, timings
@@ -98,6 +99,7 @@ async def test_a_second_cluster_gets_nothing_from_the_store_until_it_is_moved_th
     await eventually(is_refused)
 
 
+@pytest.mark.slow
 async def test_a_task_queue_moves_to_another_store(rig, open_store):
     rig.provider.script = echo
     async with rig.worker():
@@ -137,6 +139,7 @@ async def test_a_store_serves_several_task_queues_and_a_refusal_leaves_no_claim(
     assert await pairing.pair(staging.temporal, queue, other)
 
 
+@pytest.mark.slow
 async def test_the_marker_is_open_and_in_no_listing(rig):
     await rig.serve(echo)
     await turn(rig, "Hi")

@@ -64,6 +64,7 @@ async def is_indexed(run, rig):
     return "PerdureState" in described.search_attributes
 
 
+@pytest.mark.slow
 async def test_the_first_run_is_in_the_approval_inbox(rig):
     support = await rig.serve([Reply(calls=[ToolCall("refund")]), "Done."], agent(refund))
     run = await support.start("Go")
@@ -77,6 +78,7 @@ async def test_the_first_run_is_in_the_approval_inbox(rig):
     assert EventType.EVENT_TYPE_WORKFLOW_TASK_FAILED not in {e.event_type for e in history.events}
 
 
+@pytest.mark.slow
 async def test_a_run_sets_only_the_attributes_that_its_start_did_not(rig):
     script = [Reply(calls=[ToolCall("missing")]), "Done."]
     support = await rig.serve(script * 3)
