@@ -237,6 +237,8 @@ class Tails:
         self._lively: dict[str, float] = {}
         """When each log last grew or got a reader, unless that is long ago."""
         self._all_due_at = 0.0
+        self._restarted: set[str] | None = None
+        """The logs whose tails have begun anew during the listener's read, while it makes one."""
 
     async def follow(
         self, conversation: str, run: str | None, after: int, until: asyncio.Future[Any]
@@ -274,6 +276,7 @@ class Tails:
                 self.close()
 
     def close(self) -> None:
+        self._restarted = None
         if self._listener:
             self._listener.cancel()
 
@@ -296,6 +299,10 @@ class Tails:
         """Begin the tail anew at the log's end, which a reader has just found at `cursor`."""
         self._tails[conversation].restart(cursor)
         self._lively[conversation] = time.monotonic()
+        if self._restarted is not None and self._listener and not self._listener.done():
+            # If each new reader ended the read, a steady flow of them would starve all others.
+            self._restarted.add(conversation)
+            return
         # A new listener looks before it waits, so it sees what came since the reader looked.
         self.close()
         self._listener = asyncio.create_task(self._listen_forever())
@@ -323,18 +330,22 @@ class Tails:
         return self._tails, None
 
     async def _fetch(self, due: dict[str, _Tail]) -> bool:
-        """Extend these tails with one read. Return whether it left rows behind."""
+        """Extend these tails with one read. Return whether it may have left rows behind."""
         tails = {key: tail for key, tail in due.items() if tail.start is not None}
         ends = {key: tail.end for key, tail in tails.items()}
+        restarted: set[str] = set()
+        self._restarted = restarted
         found = await self._database.read(partial(_select_new, ends=ends)) if ends else []
+        self._restarted = None
         by_log: dict[str, list[UpdateRow]] = {}
         for key, *row in found:
-            by_log.setdefault(key, []).append(UpdateRow(*row))
+            if key not in restarted:
+                by_log.setdefault(key, []).append(UpdateRow(*row))
         for key, rows in by_log.items():
             tails[key].extend(rows)
             if key in self._tails:
                 self._lively[key] = time.monotonic()
-        return len(found) >= GROUP_ROWS
+        return len(found) >= GROUP_ROWS or bool(restarted)
 
 
 def _select_start(tx: Transaction, conversation: str, run: str) -> int:

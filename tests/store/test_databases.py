@@ -5,6 +5,9 @@ import pytest
 
 from perdure import Client, PerdureError, tool
 from perdure.protocol.requests import RunRequest
+from perdure.store import log
+from perdure.store.bodies import Body
+from perdure.store.conversations import ConversationRow
 from perdure.store.leases import Leases
 from perdure.store.store import Store
 from perdure.store.transactions import Claimed, Writer
@@ -69,6 +72,43 @@ async def test_a_missed_notification_only_delays(rig, monkeypatch):
         updates += await read_until(stream, lambda update, word=word: update.text == word)
         hold.set()
     assert_folds_to(updates + await collect(stream), await run.result())
+
+
+async def test_new_readers_do_not_starve_the_others(tmp_path, monkeypatch):
+    store, never = await Store.open(f"sqlite:///{tmp_path}/store.db"), asyncio.Future()
+    tails, read, held = store._tails, store.database.read, asyncio.Queue()
+
+    async def slow_read(work):
+        rows = await read(work)
+        if getattr(work, "func", None) is log._select_new and rows:
+            held.put_nowait(release := asyncio.Event())
+            await release.wait()
+        return rows
+
+    async def follow(key):
+        reader = asyncio.create_task(anext(tails.follow(key, None, 0, never)))
+        await eventually(lambda: key in tails._lively)
+        return reader
+
+    async def publish(key):
+        await store.database.write(
+            lambda tx: ConversationRow.lock(tx, key).publish(tx, [Body(key.encode())])
+        )
+
+    monkeypatch.setattr(store.database, "read", slow_read)
+    try:
+        async with asyncio.timeout(10):
+            old = await follow("old")
+            await publish("old")
+            release = await held.get()
+            new = await follow("new")
+            await publish("new")
+            release.set()
+            assert [row.body for row in await old] == [b"old"]
+            (await held.get()).set()
+            assert [row.body for row in await new] == [b"new"]
+    finally:
+        await store.close()
 
 
 @on_postgres
