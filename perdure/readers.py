@@ -136,6 +136,10 @@ class StoreReader(RunReader):
     async def steps(self) -> list[Step]:
         return await self._store.steps(self._namespace, self._id, self._run)
 
+    def steps_after(self, after: int) -> AsyncGenerator[Step, None]:
+        """Yield the steps past this many."""
+        return self._store.steps_after(self._namespace, self._id, self._run, after)
+
     async def request(self, step: int) -> SentRequest | None:
         return await self._store.request(self._key, self._run, step)
 

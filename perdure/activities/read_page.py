@@ -49,6 +49,9 @@ async def _items(reader: StoreReader, request: PageRequest) -> AsyncGenerator[di
     elif request.of == "transcript":
         async for message in reader.messages(request.after):
             yield message.to_dict()
+    elif request.of == "steps":
+        async for step in reader.steps_after(request.after):
+            yield step.to_dict()
     else:
         for item in await _stored(reader, request):
             if item is not None:
@@ -57,8 +60,6 @@ async def _items(reader: StoreReader, request: PageRequest) -> AsyncGenerator[di
 
 async def _stored(reader: StoreReader, request: PageRequest) -> Sequence[Wire | None]:
     match request.of:
-        case "steps":
-            return (await reader.steps())[request.after :]
         case "request":
             return [await reader.request(request.after)]
         case "record":

@@ -3,19 +3,19 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from perdure.pacing import paced
+from perdure.pacing import SLICE, paced
 from perdure.protocol.messages import Message
 from perdure.protocol.steps import Step
 from perdure.protocol.usage import Spent, Usage
 from perdure.protocol.values import preview
 from perdure.store.bodies import Bodies, Body, save_blobs
-from perdure.store.database import Database, Transaction, insert, placeholders
+from perdure.store.database import Database, Transaction, execute_in, insert, placeholders
 
 COUNTS = tuple(name for name in Usage.model_fields if name.endswith("_token_count"))
 """The columns with token counts."""
@@ -158,12 +158,12 @@ def unreported_spending(tx: Transaction, call: CallRecord) -> Spent:
     )
     spent = Spent()
     for is_unpriced, cost, *counts in rows:
-        spent += Spent(usage=_usage_of(*counts), cost=cost)
+        spent += Spent(usage=usage_of(*counts), cost=cost)
         spent += Spent.unknown() if is_unpriced else Spent()
     return spent
 
 
-def _usage_of(other_counts: str | None, *counts: int) -> Usage:
+def usage_of(other_counts: str | None, *counts: int) -> Usage:
     """The usage in the columns `other_counts` and `COUNTS`."""
     return Usage(**dict(zip(COUNTS, counts, strict=True)), **json.loads(other_counts or "{}"))
 
@@ -195,7 +195,7 @@ def _save_parts(tx: Transaction, call: CallRecord) -> None:
 
 
 class _CallRow(NamedTuple):
-    """A row of `model_calls`, with the stored `answer` if it brought one."""
+    """A row of `model_calls`, with the `counts` that `usage_of` takes."""
 
     id: str
     step: int
@@ -208,15 +208,14 @@ class _CallRow(NamedTuple):
     outcome: str | None
     known_cost: float
     is_unpriced: bool
-    answer: bytes | None
-    usage: Usage
+    has_answer: bool
+    counts: Sequence[Any]
 
 
 class _RunRows(NamedTuple):
     """What the tables hold of one run's steps.
 
     `unrecorded` has the step and the body of each message from before the first recorded step.
-    `sub_agents` has the step that called each, its conversation and its run.
     """
 
     calls: list[_CallRow]
@@ -240,32 +239,58 @@ def select_runs(
 
 
 async def read_steps(
-    database: Database, bodies: Bodies, prefix: str, conversation: str, run: str
-) -> list[Step]:
-    """Read a run's steps, with its sub-agents'. A conversation is `prefix` and a workflow id."""
+    database: Database, bodies: Bodies, prefix: str, conversation: str, run: str, after: int = 0
+) -> AsyncGenerator[Step, None]:
+    """Yield a run's steps past this many, each with its sub-agents'.
+
+    A conversation is `prefix` and a workflow id. Answers and sub-agents are read as their steps
+    come up, so a page of steps doesn't pay for those of the other pages.
+    """
     rows = await database.read(partial(_select_run_rows, conversation=conversation, run=run))
     run_id = conversation.removeprefix(prefix)
-    steps: list[Step] = []
+    unrecorded: list[Step] = []
     async for number, body in paced(rows.unrecorded):
-        message = await bodies.load(Message, body)
+        message = await bodies.load(Message, body, with_files=False)
         if message.role == "assistant" and not message.input_id:
             step = Step(run_id=run_id, step=number, agent=message.author_name)
-            steps.append(_with_answer(step, message))
+            unrecorded.append(_with_answer(step, message))
+    unrecorded.sort(key=lambda step: step.step)
     attempts: dict[tuple[int, bool], list[_CallRow]] = defaultdict(list)
     for call in rows.calls:
-        attempts[call.step, call.is_summary].append(call)
-    async for calls in paced(attempts.values()):
-        step = _step_of(run_id, calls, may_run=calls[-1] is rows.calls[-1])
-        # A reset can make a step answer twice.
-        if answers := [call.answer for call in calls if call.answer]:
-            step = _with_answer(step, await bodies.load(Message, answers[-1]))
-        steps.append(step)
-    steps.sort(key=lambda step: (step.step, not step.is_summary))
-    callers = {step.step: step for step in steps}
+        attempts[call.step, not call.is_summary].append(call)
+    recorded = [attempts[key] for key in sorted(attempts)]
+    # Sub-agents belong to the last step with their caller's number, and so not to its summary.
+    numbers = [*(step.step for step in unrecorded), *(calls[0].step for calls in recorded)]
+    positions = {number: position for position, number in enumerate(numbers)}
+    children: dict[int | None, list[tuple[str, str]]] = defaultdict(list)
     for number, child, child_run in rows.sub_agents:
-        if caller := callers.get(number):
-            caller.sub_agents += await read_steps(database, bodies, prefix, child, child_run)
-    return steps
+        children[positions.get(number)].append((child, child_run))
+
+    for start in range(after, len(numbers), SLICE):
+        first, end = (max(at - len(unrecorded), 0) for at in (start, start + SLICE))
+        steps = unrecorded[start : start + SLICE]
+        answers = await _read_answers(database, bodies, conversation, recorded[first:end])
+        for calls, answer in zip(recorded[first:end], answers, strict=True):
+            step = _step_of(run_id, calls, may_run=calls[-1] is rows.calls[-1])
+            steps.append(_with_answer(step, answer) if answer else step)
+        for position, step in enumerate(steps, start):
+            for where in children.get(position, ()):
+                step.sub_agents += [s async for s in read_steps(database, bodies, prefix, *where)]
+            yield step
+
+
+async def _read_answers(
+    database: Database, bodies: Bodies, conversation: str, steps: Sequence[list[_CallRow]]
+) -> list[Message | None]:
+    """Return each step's latest answer, if it has one. A reset can make a step answer twice."""
+    ids = [next((c.id for c in reversed(calls) if c.has_answer), None) for calls in steps]
+    select = "SELECT id, body FROM messages WHERE conversation = ? AND id IN ({})"
+    among = list(filter(None, ids))
+    found = dict(await database.read(lambda tx: execute_in(tx, select, conversation, among=among)))
+    return [
+        await bodies.load(Message, found[id], with_files=False) if id in found else None
+        for id in ids
+    ]
 
 
 def _step_of(run_id: str, calls: list[_CallRow], *, may_run: bool) -> Step:
@@ -284,7 +309,7 @@ def _step_of(run_id: str, calls: list[_CallRow], *, may_run: bool) -> Step:
         seconds=sum(call.seconds for call in calls),
         attempts=len(calls),
         errors=[call.outcome or "worker_lost" for call in ended if call.outcome != ANSWERED],
-        usage=sum((call.usage for call in calls), Usage()),
+        usage=sum((usage_of(*call.counts) for call in calls), Usage()),
         cost=None if any(call.is_unpriced for call in calls) else known_cost,
         known_cost=known_cost,
     )
@@ -298,20 +323,25 @@ def _select_run_rows(tx: Transaction, conversation: str, run: str) -> _RunRows:
     found = tx.execute(
         f"""
         SELECT m.id, m.step, agent, version, model, is_summary, started_at, seconds, outcome,
-            {KNOWN_COST}, {UNPRICED}, a.body, other_counts, {", ".join(COUNTS)}
+            {KNOWN_COST}, {UNPRICED}, a.id IS NOT NULL, other_counts, {", ".join(COUNTS)}
         FROM model_calls m LEFT JOIN messages a ON a.conversation = m.conversation AND a.id = m.id
         WHERE m.conversation = ? AND m.run = ? ORDER BY started_at
         """,
         *(conversation, run),
     )
-    calls = [_CallRow._make([*row[:12], _usage_of(*row[12:])]) for row in found]
+    calls = [_CallRow._make([*row[:12], row[12:]]) for row in found]
     unrecorded = tx.execute(
         "SELECT step, body FROM messages WHERE conversation = ? AND run = ? AND step < ? "
         "ORDER BY depth",
         *(conversation, run, min((call.step for call in calls), default=2**62)),
     )
+    return _RunRows(calls, unrecorded, select_sub_agents(tx, conversation, run))
+
+
+def select_sub_agents(tx: Transaction, conversation: str, run: str) -> list[tuple[int, str, str]]:
+    """List a run's sub-agents, each with the step that called it, its conversation and its run."""
     # Of a sub-agent's conversation, only the first run was its caller's.
-    sub_agents = tx.execute(
+    return tx.execute(
         """
         SELECT c.owner_step, c.id, r.run FROM conversations c JOIN runs r ON r.conversation = c.id
         WHERE c.owner = ? AND c.owner_run = ? AND NOT EXISTS (
@@ -321,4 +351,3 @@ def _select_run_rows(tx: Transaction, conversation: str, run: str) -> _RunRows:
         """,
         *(conversation, run),
     )
-    return _RunRows(calls, unrecorded, sub_agents)

@@ -271,8 +271,14 @@ class Store:
         return None
 
     async def steps(self, namespace: str, run_id: str, run: str) -> list[Step]:
+        return [step async for step in self.steps_after(namespace, run_id, run, 0)]
+
+    def steps_after(
+        self, namespace: str, run_id: str, run: str, after: int
+    ) -> AsyncGenerator[Step, None]:
+        """Yield a run's steps past this many."""
         prefix, key = conversation_key(namespace, ""), conversation_key(namespace, run_id)
-        return await read_steps(self.database, self.bodies, prefix, key, run)
+        return read_steps(self.database, self.bodies, prefix, key, run, after)
 
     async def request(self, conversation: str, run: str, step: int) -> SentRequest | None:
         return await read_request(self.database, self.bodies, conversation, run, step)

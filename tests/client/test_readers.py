@@ -7,10 +7,11 @@ import pytest
 
 from perdure import PerdureError, RunError
 from perdure.client.run import polled
+from perdure.store import model_calls
 from perdure.store.database import StoreError
 from perdure.temporal import failures
-from perdure.testing import Reply
-from support import assert_folds_to, collect, read_until
+from perdure.testing import Reply, ToolCall
+from support import agent, assert_folds_to, collect, on_both_stores, read_until
 
 
 async def test_both_readers_give_the_same_answers(rig):
@@ -36,6 +37,26 @@ async def test_both_readers_give_the_same_answers(rig):
     found = dict(await asyncio.gather(answers(rig.client), answers(rig.remote)))
     assert found["StoreReader"] == found["RelayReader"]
     assert all(found["StoreReader"])
+
+
+@pytest.mark.slow
+@on_both_stores
+async def test_a_page_of_steps_reads_only_its_own_answers(rig, monkeypatch):
+    script = [Reply(calls=[ToolCall("helper", {"input": "Help"})]), "Helped."] * 2 + ["Done."]
+    run = await (await rig.serve(script, agent(agent(name="helper")))).start("Hi")
+    await run.result()
+    steps = await run.steps()
+    assert [len(step.sub_agents) for step in steps] == [1, 1, 0]
+    read, with_answer = [], model_calls._with_answer
+    monkeypatch.setattr(model_calls, "SLICE", 1)
+    monkeypatch.setattr(
+        model_calls, "_with_answer", lambda *both: read.append(both) or with_answer(*both)
+    )
+    # Each page then holds one step, and reads the next to find that it doesn't fit.
+    monkeypatch.setattr("perdure.activities.read_page.PAGE_BYTES", len(steps[0].to_json()) + 50)
+
+    assert await rig.remote.get_run(run.id).steps() == steps
+    assert [step.step for step, _ in read if step.run_id == run.id] == [1, 2, 2, 3, 3]
 
 
 async def test_a_worker_reads_the_rest_if_the_clients_store_stays_away(rig, monkeypatch, timings):
