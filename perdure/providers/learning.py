@@ -61,6 +61,7 @@ class LearningModel(ABC):
     async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
         endpoint = self._endpoint(request)
         lessons: list[Profile] = []
+        lasting: list[Profile] = []
         known = _recall(self._key(endpoint, request)) if _learnt else None
         noticed: list[AgentResponseUpdate] = []
         refusals: set[str] = set()
@@ -77,31 +78,25 @@ class LearningModel(ABC):
                 try:
                     first = await anext(updates)
                 except ModelError as error:
-                    lesson = self._lesson(error, sent, endpoint.api, profile, lessons)
+                    refusal = OptionRefusal(error)
+                    found = refusal.lessons(sent, endpoint.api, profile)
+                    untried = (one for one in found if one not in lessons)
+                    lesson = next(filter(self._may_learn, untried), None)
                     # The same refusal again shows that the last lesson was a wrong guess.
                     if lesson is None or error.message in refusals:
                         raise
                     refusals.add(error.message)
                     lessons.append(lesson)
+                    if refusal.says_unsupported:
+                        lasting.append(lesson)
                     continue
                 # Only an answer proves that the refusals were read rightly.
-                if lessons:
-                    _remember(self._key(endpoint, request), lessons)
+                if lasting:
+                    _remember(self._key(endpoint, request), lasting)
                 yield first
                 async for update in updates:
                     yield update
                 return
-
-    def _lesson(
-        self,
-        error: ModelError,
-        sent: ModelRequest,
-        api: Api,
-        profile: Profile,
-        tried: list[Profile],
-    ) -> Profile | None:
-        found = OptionRefusal(error).lessons(sent, api, profile)
-        return next((one for one in found if one not in tried and self._may_learn(one)), None)
 
     def _may_learn(self, lesson: Profile) -> bool:
         """A user's own profile has the last word, but what it leaves out can be added to."""

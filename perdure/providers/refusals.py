@@ -78,6 +78,11 @@ class OptionRefusal:
         sentences = re.split(r"(?<=\.)\s+", self._text)
         self._complaint = " ".join(filter(_REFUSING.search, sentences))
 
+    @property
+    def says_unsupported(self) -> bool:
+        """Whether it says that something is unsupported, and so applies to other requests too."""
+        return bool(self._complaint) or self._error.code in _CODES
+
     def lessons(self, sent: ModelRequest, api: Api, profile: Profile) -> Iterator[Profile]:
         """Yield the changes to `profile` that could get `sent` accepted, least loss first."""
         if self._is_about_support():
@@ -114,9 +119,7 @@ class OptionRefusal:
         return is_invalid and error.replay_safety != "unsafe"
 
     def _is_about_support(self) -> bool:
-        if not self._is_refusal() or _OTHER_FAULT.search(self._text):
-            return False
-        return bool(self._complaint) or self._error.code in _CODES
+        return self._is_refusal() and self.says_unsupported and not _OTHER_FAULT.search(self._text)
 
     def _names(self, *fields: str) -> bool:
         """Whether it is about one of these fields, in any of the spellings that servers use."""

@@ -109,6 +109,17 @@ async def test_marks_that_a_server_refuses_are_left_out_from_then_on(any_talk):
     assert len(any_talk.server.requests) == 3
 
 
+async def test_a_complaint_about_one_prompts_marks_leaves_other_prompts_cached(claude):
+    def refuse(body):
+        message = "A maximum of 4 blocks with cache_control may be provided. Found 5."
+        return "cache_control" in body and Fault(400, message=message)
+
+    use(claude)
+    await ask(claude, "One", refuse=refuse)
+    usage = await ask(claude, "Two")
+    assert usage.cache_creation_input_token_count >= POLICY_TOKENS
+
+
 async def test_tools_are_read_although_the_instructions_differ(claude):
     use(claude)
     tools = [ToolSpec("f", POLICY, {"type": "object"})]
