@@ -29,6 +29,8 @@ MAX_CLIENTS = 1024
 MAX_HEADER_BYTES = 100 * 1024
 NO_KEY = "no-key-is-set"
 """The SDKs require a key, so this one is sent to a server that needs none."""
+_CLOUD_ACCOUNT = ("aws_access_key", "aws_profile", "project_id")
+"""What tells one account from another on Bedrock's and Vertex's clients, besides their headers."""
 
 
 class _Connections:
@@ -209,7 +211,8 @@ class SdkModel(LearningModel, Generic[SdkClient]):
         return profile_of(self._api, self._model, host, self._override)
 
     def _identity(self, client: Any) -> object:
-        return self._model, str(client.base_url), client_secrets(client)
+        account = [getattr(client, name, None) for name in _CLOUD_ACCOUNT]
+        return self._model, str(client.base_url), client_secrets(client), account
 
     def _connect(self) -> SdkClient:
         return self._client or self._shared_client(self._base_url, self._api_key)

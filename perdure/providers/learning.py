@@ -12,7 +12,7 @@ from perdure.pacing import off_loop
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.errors import ModelError
 from perdure.providers.model import ModelRequest, ToolSpec
-from perdure.providers.profile import Api, Profile, extended
+from perdure.providers.profile import Api, Profile, extended, option_values
 from perdure.providers.refusals import OptionRefusal
 from perdure.timings import TIMINGS
 
@@ -111,6 +111,7 @@ class LearningModel(ABC):
         options = request.options
         tools = {"" if isinstance(t, ToolSpec) else str(t.get("type")) for t in request.tools}
         conditions = [options.get(name) or None for name in _CONDITIONS]
+        conditions.append(sorted(option_values(options)))  # Some are refused only beside another.
         output = (request.output_schema, bool(options.get("response_format")))
         facts = (endpoint.api, endpoint.identity(), self._override, conditions, sorted(tools))
         return hashlib.sha256(ascii((facts, output)).encode()).digest()

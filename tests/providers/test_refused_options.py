@@ -2,10 +2,11 @@
 
 import json
 
+import anthropic
 import pytest
 
 from perdure import Message
-from perdure.models import ModelError, ModelRequest, Profile, ToolSpec
+from perdure.models import AnthropicModel, ModelError, ModelRequest, Profile, ToolSpec
 from perdure.providers import learning
 from perdure.providers.failures import ErrorClassifier
 from perdure.providers.refusals import OptionRefusal
@@ -201,6 +202,37 @@ async def test_a_refusal_beside_reasoning_leaves_other_requests_alone(talk):
     assert ["temperature" in body for body in bodies] == [True, False]
     [body], notices = await ask(talk, options={"temperature": 0})
     assert body["temperature"] == 0 and not notices
+
+
+async def test_a_refusal_of_two_options_together_leaves_each_alone(chat):
+    def refuse(body):
+        message = "`temperature` and `top_p` cannot both be specified for this model."
+        return {"temperature", "top_p"} <= body.keys() and Fault(400, message=message)
+
+    bodies, _ = await ask(chat, refuse, options={"temperature": 0, "top_p": 0.5})
+    assert ["temperature" in body for body in bodies] == [True, False]
+    [body], notices = await ask(chat, refuse, options={"temperature": 0})
+    assert body["temperature"] == 0 and not notices
+
+
+@pytest.mark.parametrize(
+    ("kind", "account", "settings"),
+    [
+        (
+            anthropic.AsyncAnthropicBedrock,
+            "aws_access_key",
+            {"aws_region": "r", "aws_secret_key": "s"},
+        ),
+        (anthropic.AsyncAnthropicVertex, "project_id", {"region": "r", "access_token": "t"}),
+    ],
+)
+async def test_a_clouds_accounts_share_no_lessons(server, kind, account, settings):
+    request, keys = ModelRequest([]), []
+    for name in ("ann", "ann", "bob"):
+        async with kind(base_url=server.url, **{account: name}, **settings) as client:
+            model = AnthropicModel("claude", client=client)
+            keys.append(model._key(model._endpoint(request), request))
+    assert keys[0] == keys[1] != keys[2]
 
 
 async def test_only_the_refused_part_of_reasoning_goes(responses):
