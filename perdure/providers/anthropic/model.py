@@ -10,6 +10,7 @@ from typing import Any, get_args
 import anthropic
 import httpx2
 
+from perdure.pacing import off_loop
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers import addresses
 from perdure.providers.anthropic.request import SAMPLING, SAMPLING_VERSION, carried, encode
@@ -100,7 +101,8 @@ class AnthropicModel(SdkModel[_Client]):
         url = client.base_url
         origin = origin_of("messages", url.host, url.port, url.path)
         for drop_thinking in (False, True):
-            body = encode(self._model, request, origin, profile, drop_thinking)
+            encoding = partial(encode, self._model, request, origin, profile, drop_thinking)
+            body = await off_loop(encoding, messages=len(request.messages))
             parser = MessagesParser(origin, drop_thinking)
             request.gauges.append(parser.used)
             updates = exchange.stream("post", "/v1/messages", parser, body=body)
