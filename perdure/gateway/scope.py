@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -243,23 +243,12 @@ class RequestScope:
         allowed = [
             name
             for name in sorted(candidates)
-            if name in checked or await self._allows(name, run_id)
+            if name in checked or await is_permitted(self._ask(name, run_id))
         ]
         if len(allowed) == len(candidates) and candidates <= catalog.keys():
             return None
         wanted = request.allowed_agents or allowed
         return [name for name in allowed if name in wanted or name == request.agent]
-
-    async def _allows(self, agent: str, run_id: str) -> bool:
-        try:
-            await self._ask(agent, run_id)
-        except HTTPException:  # A hook can also refuse with a status of its own.
-            return False
-        except PerdureError as error:
-            if error.kind not in ("forbidden", "unauthorized"):
-                raise
-            return False
-        return True
 
     async def _authorize_fork(
         self, request: StartRequest, run_id: str, trusted: Mapping[str, Any]
@@ -277,6 +266,19 @@ class RequestScope:
         if (owner := await inspector.owner_at(point, request.agent)) != request.agent:
             await self.authorize(owner, run_id)
         return point if isinstance(point, str) else point.to_dict()
+
+
+async def is_permitted(check: Awaitable[object]) -> bool:
+    """Await something that asks the hook, and return whether the hook has let it through."""
+    try:
+        await check
+    except HTTPException:  # A hook can also refuse with a status of its own.
+        return False
+    except PerdureError as error:
+        if error.kind not in ("forbidden", "unauthorized"):
+            raise
+        return False
+    return True
 
 
 def _check_id(run_id: str) -> None:

@@ -11,7 +11,7 @@ from perdure.client.run import Run
 from perdure.client.sessions import updates_of
 from perdure.gateway.bodies import EVENT_STREAM, EventStream, data_event
 from perdure.gateway.routing import Endpoint
-from perdure.gateway.scope import RequestScope
+from perdure.gateway.scope import RequestScope, is_permitted
 from perdure.protocol.errors import PerdureError, RunError, failure_of, invalid_input
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import Wire
@@ -103,16 +103,7 @@ def _sub_agent_of(update: AgentResponseUpdate) -> str | None:
 
 async def _may_read(call: RequestScope, sub_agent: str) -> bool:
     """Ask the `authorize` hook about a sub-agent, which is a run of another agent."""
-    try:
-        if call.gateway.access.authorize:
-            await call.find(sub_agent)
-    except PerdureError as error:
-        if error.kind != "forbidden":
-            raise
-        return False
-    except HTTPException:  # A hook can also refuse with a status of its own.
-        return False
-    return True
+    return not call.gateway.access.authorize or await is_permitted(call.find(sub_agent))
 
 
 def _is_news(update: AgentResponseUpdate, after: int) -> bool:

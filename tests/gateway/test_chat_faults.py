@@ -9,6 +9,7 @@ import pytest
 from ai_client import chats
 from chatting import PNG, REMIND, Chat, chunks_of, remind, responded, text_of, user
 from event_streams import refusal
+from starlette.exceptions import HTTPException
 
 from perdure import ToolContext, tool
 from perdure.gateway import Grant, create_app
@@ -402,6 +403,17 @@ async def test_a_message_brings_its_decisions_after_a_tool_has_injected_input(ri
     await chat.send(user("a"))
     assert text_of(await chat.send(responded("a", "x", True), user("b"))) == "Done"
     assert cards((await stored(chat))[3]) == {"x": "output-available", "y": "output-denied"}
+
+
+async def test_a_chat_that_the_hook_refuses_with_a_status_is_left_out(chat, gateway):
+    def authorize(request, agent, id):
+        if id == chat.id:
+            raise HTTPException(404)
+        return True
+
+    await chat.send(user("a"))
+    http = await gateway(authorize=authorize, allow_overrides=["listing"])
+    assert (await http.get("/agents/agent/chats")).json() == {"chats": []}
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from perdure.client.tenants import ConversationInfo
 from perdure.gateway.routing import json_response
-from perdure.gateway.scope import RequestScope
+from perdure.gateway.scope import RequestScope, is_permitted
 from perdure.protocol.content import DataContent, UriContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
@@ -71,9 +71,10 @@ async def _selection(call: RequestScope, agent: str) -> dict[str, str]:
 async def _entry(call: RequestScope, agent: str, info: ConversationInfo) -> ChatEntry | None:
     """Describe a chat, unless the caller may not read it, or it is with another agent."""
     try:
-        await call.find(info.id, agent)
+        if not await is_permitted(call.find(info.id, agent)):
+            return None
     except PerdureError as error:
-        if error.kind not in ("forbidden", "invalid_input", "id_taken"):
+        if error.kind not in ("invalid_input", "id_taken"):
             raise
         return None
     inspector = await call.inspector()
