@@ -1,13 +1,13 @@
 """Servers that a test can kill and start again, silence, or put behind a proxy."""
 
 import asyncio
-import os
 import socket
 from subprocess import DEVNULL
 
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from benchmarks import nginx
 from perdure.worker.dev_server import DYNAMIC_CONFIG, HOST, find_temporal
 from programs import require_program
 from support import eventually, kill
@@ -63,19 +63,6 @@ class Nginx:
     It has an `address` and a `client`, so a Rig takes it in place of the server.
     """
 
-    CONFIG = """
-        {user} daemon off; master_process off; pid nginx.pid; error_log errors.log;
-        events {{ worker_connections 8192; }}
-        http {{
-            access_log off;
-            client_max_body_size 0;  # Temporal has its own limits.
-            client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
-            uwsgi_temp_path tmp; scgi_temp_path tmp;
-            upstream temporal {{ server {temporal}; keepalive 256; }}
-            server {{ listen {address}; http2 on; location / {{ grpc_pass grpc://temporal; }} }}
-        }}
-    """
-
     def __init__(self, temporal_address, folder):
         self._temporal, self._folder = temporal_address, folder / "nginx"
         self.address = f"{HOST}:{free_port()}"
@@ -84,12 +71,8 @@ class Nginx:
     async def __aenter__(self):
         program = require_program("nginx")
         self._folder.mkdir()
-        user = "user root;" if os.geteuid() == 0 else ""
-        config = self.CONFIG.format(user=user, temporal=self._temporal, address=self.address)
-        (self._folder / "nginx.conf").write_text(config)
-        self._process = await asyncio.create_subprocess_exec(
-            program, "-p", self._folder, "-c", "nginx.conf", "-e", self.log
-        )
+        arguments = nginx.configure(self._folder, self._temporal, self.address, self.log)
+        self._process = await asyncio.create_subprocess_exec(program, *arguments)
         try:
             self.client = await eventually(self._connect)
         except BaseException:

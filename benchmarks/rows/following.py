@@ -1,7 +1,6 @@
 """A short run's latency while its client follows 10,000 open runs, direct and behind nginx."""
 
 import asyncio
-import os
 import shutil
 import tempfile
 import time
@@ -15,6 +14,7 @@ from statistics import median
 from temporalio.client import Client
 
 import perdure
+from benchmarks import nginx
 from benchmarks.lab import LOGS, Lab, Worker
 from benchmarks.processes import HOST, child, free_port
 from benchmarks.script import Job
@@ -26,17 +26,6 @@ DEADLINE = 600
 JOB = Job(steps=1)
 RUNS, STREAM_EVERY, STARTS_AT_ONCE = 10_000, 10, 20
 LONG_POLLS = "a long poll for each run"
-NGINX = """
-    {user} daemon off; master_process off; pid nginx.pid;
-    events {{ worker_connections 4096; }}
-    http {{
-        access_log off;
-        client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
-        uwsgi_temp_path tmp; scgi_temp_path tmp;
-        upstream temporal {{ server {temporal}; keepalive 256; }}
-        server {{ listen {address}; http2 on; location / {{ grpc_pass grpc://temporal; }} }}
-    }}
-"""
 
 _open: list[tuple[str, str]] = []
 """The workflow id and the run id of each open run. All measurements follow the same ones."""
@@ -129,12 +118,10 @@ async def _termination_seconds(lab: Lab, follower: asyncio.Task[None]) -> float:
 @asynccontextmanager
 async def _nginx(program: str, temporal: str) -> AsyncIterator[Client]:
     """Yield a client that reaches Temporal through nginx, with its default limits."""
-    address, user = f"{HOST}:{free_port()}", "user root;" if os.geteuid() == 0 else ""
+    address, log = f"{HOST}:{free_port()}", LOGS / "nginx.log"
     with tempfile.TemporaryDirectory(prefix="perdure-nginx-") as folder:
-        config = NGINX.format(user=user, temporal=temporal, address=address)
-        Path(folder, "nginx.conf").write_text(config)
-        command = [program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
-        with child(command, LOGS / "nginx.log"):
+        arguments = nginx.configure(Path(folder), temporal, address, log)
+        with child([program, *arguments], log):
             client = None
             async with asyncio.timeout(30):
                 while client is None:
