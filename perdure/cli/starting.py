@@ -49,7 +49,8 @@ async def run(
         IfBusy | None,
         typer.Option(
             case_sensitive=False,
-            help="If the session has a run going: join it (the default), wait for it, or fail.",
+            help="If the session has a run going: join it, wait for it, or fail.",
+            show_default="join if it has the same settings, and else queue",
         ),
     ] = None,
     model: Model = None,
