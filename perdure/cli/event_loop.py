@@ -20,13 +20,13 @@ class ServingLoop(uvloop.Loop):
         self._readers = _Watches(super().add_reader, super().remove_reader)
         self._writers = _Watches(super().add_writer, super().remove_writer)
 
-    def add_reader(self, fd: Any, callback: Any, *args: Any) -> None:
+    def add_reader(self, fd: Any, callback: Any, *args: Any) -> None:  # type: ignore[override]
         self._readers.add(fd, callback, *args)
 
     def remove_reader(self, fd: Any) -> Any:
         return self._readers.remove(fd)
 
-    def add_writer(self, fd: Any, callback: Any, *args: Any) -> None:
+    def add_writer(self, fd: Any, callback: Any, *args: Any) -> None:  # type: ignore[override]
         self._writers.add(fd, callback, *args)
 
     def remove_writer(self, fd: Any) -> Any:
