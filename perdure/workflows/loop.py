@@ -172,6 +172,7 @@ class Loop:
                 continue
             if not Patch.CARRY_WORK.applies():
                 return
+            self._recounter.is_due()  # The next execution can't tell that this one was reset.
             if carried := rollover.to_carry(self.state):
                 self.state.carried = runner.has_rolled_over = True
                 rollover.force(carried)

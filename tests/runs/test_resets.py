@@ -367,3 +367,22 @@ async def test_the_approval_of_a_providers_call_is_not_sent_again(rig, tasks_bac
     assert [item["approve"] for item in sent if "approve" in item] == [True, False]
     assert "pay({})" in rig.provider.requests[-1].user_texts[-1]
     assert "pay({})" in (await run.status()).notices[-1]
+
+
+async def test_a_rollover_in_the_first_task_after_a_reset_keeps_the_spending(rig, timings):
+    @tool(approval=True)
+    async def pay() -> str:
+        return "paid"
+
+    run = await (await rig.serve(lambda _: Reply(calls=[ToolCall("pay")]), agent(pay))).start("Go")
+    await run.approve((await waiting(run)).pending_approvals[0].call_id)
+    before = await status_when(run, lambda status: (status.step, status.state) == (2, "waiting"))
+    for _ in range(3):
+        await rig.temporal.get_workflow_handle(run.id).signal("unknown")
+    await status_when(run, lambda status: len(status.notices) == 3)
+
+    timings.rollover_messages = 3  # The reset sends them all again, in one task.
+    updates = [ResetReapplyExcludeType.RESET_REAPPLY_EXCLUDE_TYPE_UPDATE]
+    run = await reset(rig, run, lambda tasks, _: tasks[2], reset_reapply_exclude_types=updates)
+    await status_when(run, lambda status: (status.step, status.usage) == (1, before.usage))
+    assert len(await rig.histories(run.id)) == 2
