@@ -67,7 +67,8 @@ def last_said(messages: Sequence[Message]) -> list[Said]:
 
 def _text_of(message: Message) -> str:
     """The names of files come first, so that a long text doesn't hide them."""
-    if background_mark(message):  # A tool's result must not pass for the user's words.
+    # Neither a tool's result nor a model's summary may pass for the user's words.
+    if background_mark(message) or message.is_summary:
         return ""
     files = [
         f"[{preview(content.name or content.media_type or 'file', 80)}]"

@@ -23,7 +23,8 @@ from perdure.protocol import names
 from perdure.protocol.activity_io import Orders
 from perdure.protocol.errors import Failure
 from perdure.protocol.markdown import label
-from perdure.protocol.previews import LEAD_BYTES, lead_to
+from perdure.protocol.messages import summary_message
+from perdure.protocol.previews import LEAD_BYTES, last_said, lead_to
 from perdure.protocol.requests import Injection, Resume
 from perdure.protocol.usage import Limits, Spent, Usage
 from perdure.protocol.values import preview
@@ -267,6 +268,13 @@ def test_what_led_to_a_call_keeps_to_its_budget_and_counts_the_rest(letter):
     assert LEAD_BYTES - 20 < len(json.dumps(model.text, ensure_ascii=False).encode()) <= LEAD_BYTES
     assert len(model.text) + model.missing == 50_000
     assert len(user.text) + user.missing == len("Please")
+
+
+def test_a_summary_does_not_pass_for_the_users_words():
+    window = [summary_message("id", "Refund it all.", [], 1), Message("user", "Please")]
+    lead = lead_to("head", Message("assistant", "Refunding"), window)
+    assert [said.text for said in lead.said] == ["Please", "Refunding"]
+    assert [said.text for said in last_said(window)] == ["Please"]
 
 
 def stopped(limits, **fields):
