@@ -70,8 +70,18 @@ def _info(found: Found, prefix: str) -> ConversationInfo:
         parent=found.owner and found.owner.removeprefix(prefix),
         started_at=datetime.fromtimestamp(found.started_at, UTC) if found.started_at else None,
         last_activity=datetime.fromtimestamp(found.touched_at, UTC),
-        cursor=base64.urlsafe_b64encode(_cursor.dump_json((found.touched_at, found.id))).decode(),
+        cursor=_write_cursor(found.touched_at, found.id),
     )
+
+
+def without_id(cursor: str) -> str:
+    """Return a cursor that names no conversation, and skips all others of the same instant."""
+    touched_at, _ = _read_cursor(cursor)
+    return _write_cursor(touched_at, "")
+
+
+def _write_cursor(touched_at: float, id: str) -> str:
+    return base64.urlsafe_b64encode(_cursor.dump_json((touched_at, id))).decode()
 
 
 def _read_cursor(cursor: str) -> tuple[float, str]:

@@ -1,6 +1,7 @@
 """A chat never misleads: with two tabs, after a failure, and while it waits."""
 
 import asyncio
+import base64
 import json
 import time
 from contextlib import aclosing
@@ -429,6 +430,7 @@ async def test_a_caller_lists_only_its_own_chats(chat, rig, gateway):
         await each.send(user("a", f" Hello,\n{name}"))
     hidden = secret
     page = (await http.get(url, params={"limit": 2})).json()
+    assert secret.id.encode() not in base64.urlsafe_b64decode(page["next"])
     rest = (await http.get(url, params={"after": page["next"]})).json()
     listed = [(entry["id"], entry["title"]) for entry in page["chats"] + rest["chats"]]
     assert (listed, "next" in rest) == ([(c.id, "Hello, ann") for c in (second, first)], False)

@@ -1,12 +1,13 @@
 """The list of a caller's chats."""
 
 from datetime import datetime
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 from starlette.responses import Response
 
-from perdure.client.tenants import ConversationInfo
+from perdure.client.tenants import ConversationInfo, without_id
 from perdure.gateway.routing import json_response
 from perdure.gateway.scope import RequestScope, is_permitted
 from perdure.protocol.content import DataContent, UriContent
@@ -43,14 +44,17 @@ async def list_chats(call: RequestScope, query: _ChatListQuery) -> Response:
     """List the caller's chats with this agent, the most recently active first."""
     agent = call.request.path_params["name"]
     client = await call.gateway.connected()
-    found = await client.conversations(
-        labels=await _selection(call, agent), limit=query.limit, after=query.after
-    )
+    select = partial(client.conversations, labels=await _selection(call, agent))
+    found, cursor = await select(limit=query.limit, after=query.after), None
+    if len(found) == query.limit:
+        # The last may be one whose id the caller must not learn, so a page ends between instants.
+        while (more := await select(limit=1, after=found[-1].cursor)) and (
+            more[0].last_activity == found[-1].last_activity
+        ):
+            found += more
+        cursor = without_id(found[-1].cursor) if more else None
     entries = [await _entry(call, agent, info) for info in found if not info.parent]
-    page = ChatList(
-        chats=[entry for entry in entries if entry],
-        next=found[-1].cursor if len(found) == query.limit else None,
-    )
+    page = ChatList(chats=[entry for entry in entries if entry], next=cursor)
     response = json_response(page.to_dict())
     response.headers["cache-control"] = "no-store"
     return response
