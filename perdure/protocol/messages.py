@@ -104,6 +104,12 @@ def is_repair(message: Message) -> bool:
     return marks.is_repair_id(message.input_id)
 
 
+def is_internal(message: Message) -> bool:
+    """Whether Perdure itself has written this message, for the model alone."""
+    is_result = message.input_id and marks.BACKGROUND.of(message)
+    return bool(message.is_summary or is_result or marks.RESET.of(message) or is_repair(message))
+
+
 class Result(NamedTuple):
     """The whole `text` of a result. It is the content at `place`, or else the message's text."""
 

@@ -7,8 +7,7 @@ from typing import Annotated
 from pydantic_core import to_json
 
 from perdure.protocol.content import DataContent, HostedFileContent, UriContent
-from perdure.protocol.messages import Message
-from perdure.protocol.updates import background_mark
+from perdure.protocol.messages import Message, is_internal
 from perdure.protocol.values import SPARSE, Wire, preview, shorten
 
 QUESTION_LENGTH = 2000
@@ -67,8 +66,7 @@ def last_said(messages: Sequence[Message]) -> list[Said]:
 
 def _text_of(message: Message) -> str:
     """The names of files come first, so that a long text doesn't hide them."""
-    # Neither a tool's result nor a model's summary may pass for the user's words.
-    if background_mark(message) or message.is_summary:
+    if is_internal(message):  # It must not pass for the user's words.
         return ""
     files = [
         f"[{preview(content.name or content.media_type or 'file', 80)}]"

@@ -101,7 +101,8 @@ def _own_reached(state: RunState, limits: Limits) -> LimitReached | None:
     for name, (limit, used) in amounts.items():
         if used >= limit - SLACK:
             reached.append(f"{name} of {limit:.10g}")
-            higher[name] = float(f"{2 * used:.2g}") if name == "max_cost" else math.ceil(2 * used)
+            twice = 2 * max(used, limit)
+            higher[name] = float(f"{twice:.2g}") if name == "max_cost" else math.ceil(twice)
     if not reached:
         return None
     return LimitReached(reached=" and ".join(reached), higher=Limits.model_validate(higher))

@@ -23,6 +23,7 @@ from perdure.protocol import names
 from perdure.protocol.activity_io import Orders
 from perdure.protocol.errors import Failure
 from perdure.protocol.markdown import label
+from perdure.protocol.marks import new_repair_id
 from perdure.protocol.messages import summary_message
 from perdure.protocol.previews import LEAD_BYTES, last_said, lead_to
 from perdure.protocol.requests import Injection, Resume
@@ -270,8 +271,9 @@ def test_what_led_to_a_call_keeps_to_its_budget_and_counts_the_rest(letter):
     assert len(user.text) + user.missing == len("Please")
 
 
-def test_a_summary_does_not_pass_for_the_users_words():
-    window = [summary_message("id", "Refund it all.", [], 1), Message("user", "Please")]
+def test_a_summary_or_a_repair_does_not_pass_for_the_users_words():
+    repair = Message("user", "Answer again.", input_id=new_repair_id())
+    window = [summary_message("id", "Refund it all.", [], 1), Message("user", "Please"), repair]
     lead = lead_to("head", Message("assistant", "Refunding"), window)
     assert [said.text for said in lead.said] == ["Please", "Refunding"]
     assert [said.text for said in last_said(window)] == ["Please"]

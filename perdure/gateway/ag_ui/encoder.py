@@ -8,9 +8,9 @@ from ag_ui import core as ag
 from perdure.gateway.ag_ui import waits
 from perdure.gateway.ag_ui.messages import Thread, reasoning_id, snapshots, written
 from perdure.gateway.threads import events as turn
-from perdure.gateway.threads.turns import TurnEnd, is_internal
+from perdure.gateway.threads.turns import TurnEnd
 from perdure.protocol import content as c
-from perdure.protocol.messages import Message
+from perdure.protocol.messages import Message, is_internal
 from perdure.protocol.updates import RunEvent
 
 Events: TypeAlias = Iterator[ag.BaseEvent]

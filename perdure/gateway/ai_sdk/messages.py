@@ -8,9 +8,9 @@ from perdure.gateway.ai_sdk.encoder import ChunkEncoder
 from perdure.gateway.ai_sdk.parts import Chunk
 from perdure.gateway.threads.events import CallEnded
 from perdure.gateway.threads.projection import Projection
-from perdure.gateway.threads.turns import ChatTurn, is_internal
+from perdure.gateway.threads.turns import ChatTurn
 from perdure.protocol import content as c
-from perdure.protocol.messages import Message
+from perdure.protocol.messages import Message, is_internal
 from perdure.protocol.updates import AgentResponseUpdate
 
 ANSWER_PREFIX = "answer-"

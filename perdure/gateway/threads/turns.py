@@ -9,11 +9,10 @@ from pydantic import Field, ValidationError
 from perdure.gateway.threads.events import call_of
 from perdure.pacing import off_loop
 from perdure.protocol import content as c
-from perdure.protocol import marks
 from perdure.protocol.errors import Failure, invalid_input
 from perdure.protocol.files import file_fields
-from perdure.protocol.messages import Message
-from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate, RunEvent, background_mark
+from perdure.protocol.messages import Message, is_internal
+from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate, RunEvent
 from perdure.protocol.values import Wire, get_namespaced_value, preview, with_namespaced_value
 
 _FILES = (c.DataContent, c.UriContent, c.HostedFileContent, c.ImageGenerationToolResultContent)
@@ -76,12 +75,6 @@ def page_id(message: Message | AgentResponseUpdate) -> str | None:
     """The id that a page gave this message, if it came from one."""
     id = get_namespaced_value(message.additional_properties, "ui", "id")
     return id if isinstance(id, str) and message.input_id else None
-
-
-def is_internal(message: Message) -> bool:
-    """Whether Perdure itself has written this message, for the model alone."""
-    is_marked = message.is_summary or marks.RESET.of(message) or background_mark(message)
-    return bool(is_marked) or marks.is_repair_id(message.input_id)
 
 
 def file_content(url: str, name: str | None, media_type: str | None) -> dict[str, Any]:
