@@ -1,9 +1,5 @@
 """The table and the verdicts of the benchmark's stage `wide`."""
 
-import pytest
-
-pytest.importorskip("psutil")
-
 from benchmarks.interfaces import Sample
 from benchmarks.rows.wide import Line, misses, table
 from benchmarks.watched import Strain

@@ -3,14 +3,12 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from temporalio.client import Client as TemporalClient
 
-from perdure.log import log
 from perdure.protocol import names
 from perdure.protocol.queue import session_of_turn, turn_id
-from perdure.store.database import StoreError
 from perdure.store.log import SECONDS_PER_QUIET_LOG
 from perdure.store.progress import Position, looks_final, recent_positions
 from perdure.store.store import Store
@@ -69,16 +67,13 @@ class Lookout:
         seen: set[Position] = set()
         while self._waits > TIMINGS.few_waits:
             pause = TIMINGS.closing_sweep
-            try:
+            # If the store or the codec fails, the sweep still finds each end.
+            with suppress(Exception):
                 if store := await self._store():
                     found = await recent_positions(store, list(self._conversations))
                     news, seen = found - seen, found
                     await asyncio.gather(*(self._report(store, each) for each in news))
                     pause = max(SHORTEST_PAUSE, len(self._conversations) * SECONDS_PER_QUIET_LOG)
-            except StoreError:
-                pass
-            except Exception as error:  # It may be the codec's.
-                log.warning("could not look for endings in the store", error=str(error))
             await asyncio.sleep(pause)
         self._task = None
 
