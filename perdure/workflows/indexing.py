@@ -67,15 +67,16 @@ class RunIndex:
         self._has_waited = bool(self._waits)
         self._waits_are_registered = bool(self._waits)
         self._added_labels: dict[str, str] | None = None
-        """The labels of the request, if the run has had to index those itself."""
-        self._has_begun = False
+        """The run's labels, if it has had to index those itself."""
         self._has_upserted = False
 
     def update(self, phase: str, waits: list[WaitKind]) -> None:
         """Make an upsert if the agent, the state, the labels or the kinds of wait have changed."""
-        request, is_first, self._has_begun = self._state.request, not self._has_begun, True
-        if is_first and request and _must_add(request.labels):
-            self._added_labels = request.labels
+        request, policy = self._state.request, self._state.policy
+        labels = request.labels if request else policy.labels
+        # The worker of the first step may not have known yet that Temporal has the attributes.
+        if not (policy.indexes_labels or self._added_labels) and _must_add(labels):
+            self._added_labels = labels
             self._upsert(phase, waits)
         elif self._is_due(phase) or (waits != self._waits and self._may_add_waits()):
             self._upsert(phase, waits)

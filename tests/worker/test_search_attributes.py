@@ -126,6 +126,35 @@ async def test_attributes_that_an_administrator_added_are_used(rig, administer):
         await rig.client.list_runs(labels={"tenant": "acme"})
 
 
+@pytest.mark.slow
+async def test_a_run_that_began_before_the_attributes_gets_its_labels(rig, monkeypatch):
+    add, may_add = rig.temporal.operator_service.add_search_attributes, asyncio.Event()
+
+    async def add_later(*arguments, **options):
+        await may_add.wait()
+        return await add(*arguments, **options)
+
+    def script(request):
+        is_done = request.user_texts == ["Hi"] or request.tool_results
+        return "Done." if is_done else Reply(calls=[ToolCall("refund")])
+
+    monkeypatch.setattr(rig.temporal.operator_service, "add_search_attributes", add_later)
+    support = await rig.serve(script, agent(refund))
+    run = await support.start("Go", labels={"tenant": "acme"})
+    status = await waiting(run)
+    may_add.set()
+
+    async def worker_knows():
+        other = await rig.start_json({"agent": "agent", "input": "Hi", "labels": {"tenant": "b"}})
+        await other.result()
+        return "PerdureLabels" in (await other.describe()).search_attributes
+
+    await eventually(worker_knows)
+    await run.approve(status.pending_approvals[0].call_id)
+    await run.result()
+    assert await eventually(lambda: listed(rig, "PerdureLabels = 'tenant=acme'")) == [run.id]
+
+
 async def columns(rig):
     request = DescribeNamespaceRequest(namespace=rig.temporal.namespace)
     described = await rig.temporal.workflow_service.describe_namespace(request)
