@@ -197,11 +197,12 @@ class Cluster:
         return self._workers[name].poll() is not None
 
     def _never_opened(self, name: str) -> bool:
-        """Whether a killed worker's successor has ended at its start, before it did any work."""
-        killed_at = self._log_size_at_kill.get(name)
-        if killed_at is None or self._workers[name].poll() not in (1, -signal.SIGTERM):
+        """Whether a worker that started among the faults has ended before it did any work."""
+        if self._workers[name].poll() not in (1, -signal.SIGTERM):
             return False
-        return b'"run_id"' not in self._log(name)[killed_at:]
+        log = self._log(name)[self._log_size_at_kill.get(name, 0) :]
+        met_a_fault = name in self._log_size_at_kill or b"error: store_unavailable" in log
+        return met_a_fault and b'"run_id"' not in log
 
     async def _await_ends(self, names: tuple[str, ...]) -> None:
         await until(lambda: all(map(self._has_ended, names)))
