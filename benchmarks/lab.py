@@ -7,11 +7,13 @@ import tempfile
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx
 import psutil
+from psycopg import AsyncConnection
 from temporalio.api.enums.v1 import DescribeTaskQueueMode
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.taskqueue.v1 import TaskQueue
@@ -93,6 +95,17 @@ class Lab:
     stores: dict[str, str]
     quick: bool
     results: Results = field(default_factory=Results)
+
+    async def on_server(self, temporal: Client, system: str) -> "Lab":
+        """Return this lab with another Temporal server, and so with a new store for the system."""
+        name, stores = f"store_{uuid.uuid4().hex}", dict(self.stores)
+        if system == "perdure-postgres":
+            async with await AsyncConnection.connect(stores[system], autocommit=True) as connection:
+                await connection.execute(f"CREATE DATABASE {name}")
+            stores[system] = urlsplit(stores[system])._replace(path=f"/{name}").geturl()
+        elif system in stores:
+            stores[system] = f"sqlite:///{self.folder}/{name}.db"
+        return replace(self, temporal=temporal, stores=stores)
 
     async def gate(self, name: str, verb: str = "count") -> int:
         """Returns how many requests have named the gate."""

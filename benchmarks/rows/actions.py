@@ -4,7 +4,6 @@ import re
 import uuid
 from collections import Counter
 from contextlib import aclosing
-from dataclasses import replace
 from datetime import timedelta
 
 from temporalio.testing import WorkflowEnvironment
@@ -38,7 +37,7 @@ async def measure(lab: Lab, system: str) -> None:
         dev_server_startup_timeout=timedelta(seconds=TIMINGS.dev_server_start),
         dev_server_extra_args=["--output=none", f"--metrics-port={port}", *settings],
     ) as server:
-        await _follow_run(replace(lab, temporal=server.client), system)
+        await _follow_run(await lab.on_server(server.client, system), system)
         metrics = await lab.http.get(f"http://{HOST}:{port}/metrics")
     counts: Counter[str] = Counter()
     for kind, count in ACTION.findall(metrics.text):

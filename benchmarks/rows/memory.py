@@ -2,7 +2,6 @@
 
 import asyncio
 import uuid
-from dataclasses import replace
 
 from benchmarks.callers import Run
 from benchmarks.lab import Lab
@@ -29,7 +28,7 @@ async def measure(lab: Lab, system: str) -> None:
         return
     # A server that held every system's runs would exceed Linux's limit on memory mappings.
     async with dev_server() as server:
-        await _measure(replace(lab, temporal=server.client), system)
+        await _measure(await lab.on_server(server.client, system), system)
 
 
 async def _measure(lab: Lab, system: str) -> None:
