@@ -198,7 +198,7 @@ class Cluster:
 
     def _never_opened(self, name: str) -> bool:
         """Whether a worker that started among the faults has ended before it did any work."""
-        if self._workers[name].poll() not in (1, -signal.SIGTERM):
+        if name not in self._workers or self._workers[name].poll() not in (1, -signal.SIGTERM):
             return False
         log = self._log(name)[self._log_size_at_kill.get(name, 0) :]
         met_a_fault = name in self._log_size_at_kill or b"error: store_unavailable" in log
