@@ -374,15 +374,19 @@ async def test_a_rollover_in_the_first_task_after_a_reset_keeps_the_spending(rig
     async def pay() -> str:
         return "paid"
 
-    run = await (await rig.serve(lambda _: Reply(calls=[ToolCall("pay")]), agent(pay))).start("Go")
-    await run.approve((await waiting(run)).pending_approvals[0].call_id)
-    before = await status_when(run, lambda status: (status.step, status.state) == (2, "waiting"))
-    for _ in range(3):
-        await rig.temporal.get_workflow_handle(run.id).signal("unknown")
-    await status_when(run, lambda status: len(status.notices) == 3)
+    rig.provider.script = lambda _: Reply(calls=[ToolCall("pay")])
+    async with rig.worker(agent(pay)):
+        run = await rig.client.agent("agent").start("Go")
+        await run.approve((await waiting(run)).pending_approvals[0].call_id)
+        before = await status_when(run, lambda s: (s.step, s.state) == (2, "waiting"))
+        for _ in range(3):
+            await rig.temporal.get_workflow_handle(run.id).signal("unknown")
+        await status_when(run, lambda status: len(status.notices) == 3)
 
-    timings.rollover_messages = 3  # The reset sends them all again, in one task.
+    # The reset sends them all again, in one task. A live worker might roll the run over first.
+    timings.rollover_messages = 3
     updates = [ResetReapplyExcludeType.RESET_REAPPLY_EXCLUDE_TYPE_UPDATE]
     run = await reset(rig, run, lambda tasks, _: tasks[2], reset_reapply_exclude_types=updates)
-    await status_when(run, lambda status: (status.step, status.usage) == (1, before.usage))
+    async with rig.worker(agent(pay)):
+        await status_when(run, lambda status: (status.step, status.usage) == (1, before.usage))
     assert len(await rig.histories(run.id)) == 2
