@@ -15,7 +15,7 @@ from perdure.protocol.activity_io import (
     Outcome,
 )
 from perdure.protocol.errors import PerdureError, failure_of
-from perdure.protocol.messages import is_repair
+from perdure.protocol.messages import is_summary_or_repair
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.response import Fold, running_total
 from perdure.protocol.updates import AgentResponseUpdate
@@ -114,7 +114,7 @@ async def _undo_fruitless_fork(runtime: Runtime, attempt: Attempt, turn: Closing
     if not all(says_nothing(message.contents) for message in written):
         return
 
-    sent = (m for m in messages if not (is_repair(m) or m.is_summary))
+    sent = (m for m in messages if not is_summary_or_repair(m))
     inputs = [(m.message_id or "", m.input_id) for m in sent if m.input_id]
     if await attempt.undo_fork(inputs):
         raise _ForkUndone

@@ -18,11 +18,12 @@ from perdure.protocol.content import (
     FunctionResultContent,
     OAuthConsentRequestContent,
 )
+from perdure.protocol.marks import background_mark
 from perdure.protocol.messages import Message
 from perdure.protocol.response import Fold
 from perdure.protocol.status import PendingApproval
 from perdure.protocol.transcript_text import background_text, decision_text
-from perdure.protocol.updates import AgentResponseUpdate, RunEvent, background_mark
+from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import preview, shorten
 
 DRAFT_PIECES = 4000

@@ -140,6 +140,11 @@ RESET = Mark[bool]("reset", bool)
 TRUNCATED = Mark[Any]("truncated", Any)
 
 
+def background_mark(holder: Marked) -> Background | None:
+    """The `call_id` and `is_error` of the background call whose result this input brings."""
+    return BACKGROUND.of(holder) if getattr(holder, "input_id", None) else None
+
+
 def new_repair_id() -> str:
     """Return an input id for a request to repair an answer. Stored runs know those by their id."""
     return f"repair-{secrets.token_hex(10)}"

@@ -104,10 +104,15 @@ def is_repair(message: Message) -> bool:
     return marks.is_repair_id(message.input_id)
 
 
+def is_summary_or_repair(message: Message) -> bool:
+    """Whether a run has made this input by itself, and would make it again if it needed it."""
+    return message.is_summary or is_repair(message)
+
+
 def is_internal(message: Message) -> bool:
     """Whether Perdure itself has written this message, for the model alone."""
-    is_result = message.input_id and marks.BACKGROUND.of(message)
-    return bool(message.is_summary or is_result or marks.RESET.of(message) or is_repair(message))
+    is_report = marks.background_mark(message) or marks.RESET.of(message)
+    return bool(is_report) or is_summary_or_repair(message)
 
 
 class Result(NamedTuple):

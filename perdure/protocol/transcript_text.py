@@ -14,8 +14,9 @@ from perdure.protocol.content import (
     TextContent,
     TextReasoningContent,
 )
+from perdure.protocol.marks import background_mark
 from perdure.protocol.messages import Message
-from perdure.protocol.updates import AgentResponseUpdate, background_mark
+from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import preview, shorten
 
 ARGUMENT_LENGTH = 4000

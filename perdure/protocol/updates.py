@@ -7,7 +7,6 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field
 
-from perdure.protocol import marks
 from perdure.protocol.content import AnyContent, MergeMode, TextContent, UserInputRequest
 from perdure.protocol.messages import Message, Role, text_of
 from perdure.protocol.status import PendingApproval, PendingCall
@@ -94,11 +93,6 @@ class AgentResponseUpdate(Wire):
 
     def __str__(self) -> str:
         return self.text
-
-
-def background_mark(message: Message | AgentResponseUpdate) -> marks.Background | None:
-    """The `call_id` and `is_error` of the background call whose result this input brings."""
-    return marks.BACKGROUND.of(message) if message.input_id else None
 
 
 def join_texts(deltas: Iterable[AgentResponseUpdate]) -> list[AgentResponseUpdate]:

@@ -17,7 +17,7 @@ from perdure.protocol.content import (
     FunctionResultContent,
 )
 from perdure.protocol.errors import explain
-from perdure.protocol.messages import Message, is_repair
+from perdure.protocol.messages import Message, is_summary_or_repair
 from perdure.protocol.recording import Difference, Subject
 from perdure.protocol.response import answer_of
 
@@ -140,6 +140,5 @@ def given_from_outside(messages: Sequence[Message]) -> list[Message]:
     return [
         message
         for message in messages
-        if not (message.is_summary or is_repair(message))
-        and (message.input_id or message.role != "assistant")
+        if not is_summary_or_repair(message) and (message.input_id or message.role != "assistant")
     ]
