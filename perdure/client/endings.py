@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from temporalio.client import Client as TemporalClient
 
 from perdure.protocol import names
+from perdure.protocol.errors import PerdureError
 from perdure.protocol.queue import session_of_turn, turn_id
 from perdure.store.log import SECONDS_PER_QUIET_LOG
 from perdure.store.progress import Position, looks_final, recent_positions
@@ -33,7 +34,6 @@ class Lookout:
         self._conversations: Counter[str] = Counter()
         self._queues: Counter[str] = Counter()
         """The conversations in which a turn waits to begin."""
-        self._waits = 0
         self._task: asyncio.Task[None] | None = None
 
     @contextmanager
@@ -44,8 +44,7 @@ class Lookout:
         counters = [self._conversations, self._queues] if session else [self._conversations]
         for counter in counters:
             counter[key] += 1
-        self._waits += 1
-        if self._waits > TIMINGS.few_waits and not self._task:
+        if self._has_many_waits() and (not self._task or self._task.done()):
             self._task = asyncio.create_task(self._look_forever())
         try:
             yield
@@ -54,8 +53,7 @@ class Lookout:
                 counter[key] -= 1
                 if not counter[key]:
                     del counter[key]
-            self._waits -= 1
-            if not self._waits:
+            if not self._conversations:
                 self.close()
 
     def close(self) -> None:
@@ -63,19 +61,23 @@ class Lookout:
             self._task = None
             task.cancel()
 
+    def _has_many_waits(self) -> bool:
+        # The first test keeps each of thousands of waits from adding up all the others.
+        few = TIMINGS.few_waits
+        return len(self._conversations) > few or self._conversations.total() > few
+
     async def _look_forever(self) -> None:
         seen: set[Position] = set()
-        while self._waits > TIMINGS.few_waits:
+        while self._has_many_waits():
             pause = TIMINGS.closing_sweep
-            # If the store or the codec fails, the sweep still finds each end.
-            with suppress(Exception):
+            # If the store, its codec or a deletion fails a read, the sweep still finds each end.
+            with suppress(PerdureError):
                 if store := await self._store():
                     found = await recent_positions(store, list(self._conversations))
                     news, seen = found - seen, found
                     await asyncio.gather(*(self._report(store, each) for each in news))
                     pause = max(SHORTEST_PAUSE, len(self._conversations) * SECONDS_PER_QUIET_LOG)
             await asyncio.sleep(pause)
-        self._task = None
 
     async def _report(self, store: Store, position: Position) -> None:
         id = position.conversation.removeprefix(self._prefix)
