@@ -19,6 +19,7 @@ from perdure.client.schedules import delayed_status
 from perdure.client.stream import UpdateStream
 from perdure.client.subscription import Family, subscribe
 from perdure.protocol import names
+from perdure.protocol.attachments import File, files_in
 from perdure.protocol.content import Scope
 from perdure.protocol.errors import Failure, PerdureError, RunError
 from perdure.protocol.inputs import Input
@@ -43,6 +44,7 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.model import ModelRequest, ToolSpec
 from perdure.readers import RunReader
 from perdure.temporal.executions import (
+    Ending,
     RunAddress,
     address_of,
     describe,
@@ -257,6 +259,34 @@ class Run:
             yield message
         if message is None:
             await self._check_kept(reader)
+
+    async def _files(self) -> AsyncGenerator[File, None]:
+        """Yield the files that tools have attached in this conversation, in order.
+
+        The transcript gets a step's results only when the next step begins. Until then they are
+        only in the run's log, from which a front end has its links.
+        """
+        last = None
+        async for last in self._messages():
+            for file in files_in([last]):
+                yield file
+        if last and last.calls:
+            for file in files_in(await self._results_after(last)):
+                yield file
+
+    async def _results_after(self, message: Message) -> list[AgentResponseUpdate]:
+        """Read the tools' results that follow a message in the log, as far as that is stored."""
+        # A reader that takes the run to be over stops at the log's end, and waits for nothing.
+        over: Ending = asyncio.get_running_loop().create_future()
+        over.set_result({})
+        reader, is_reached = await self._reader(), False
+        results: dict[str | None, AgentResponseUpdate] = {}
+        if await reader.has_run():
+            async for update in reader.updates(0, over):
+                is_reached = is_reached or update.message_id == message.message_id
+                if is_reached and update.role == "tool":
+                    results[update.message_id] = update
+        return list(results.values())
 
     async def _check_kept(self, reader: RunReader) -> None:
         """Raise an error if the store no longer has the conversation."""

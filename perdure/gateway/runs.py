@@ -12,7 +12,6 @@ from perdure.client.run import Run
 from perdure.gateway.replies import Replies
 from perdure.gateway.routing import Endpoint, json_response, list_response
 from perdure.gateway.scope import RequestScope, StartRequest
-from perdure.gateway.threads.files import attached_files
 from perdure.pacing import off_loop
 from perdure.protocol.attachments import File, file_id, safe_name
 from perdure.protocol.content import DataContent
@@ -166,7 +165,7 @@ async def resume(call: RequestScope, body: Resume) -> Response:
 
 async def files(call: RequestScope) -> Response:
     """List the files that tools have attached so far, also in a session's earlier runs."""
-    attached = attached_files(await _run(call))
+    attached = (await _run(call))._files()
     # Hashing and measuring a large file would hold up other requests.
     entries = [await asyncio.to_thread(_file_entry, file) async for file in attached]
     return json_response([entry.to_dict() for entry in entries])
@@ -178,7 +177,7 @@ async def download(call: RequestScope, query: _FileQuery) -> Response:
     wanted = query.file.strip()
     if not wanted:
         raise PerdureError("invalid_input", "name a file with ?file=, by an id from /files")
-    async for file in attached_files(run, wanted):
+    async for file in run._files():
         if isinstance(file, DataContent) and file_id(file) == wanted:
             return Response(file.data, media_type=BYTES, headers=_download_headers(safe_name(file)))
     raise PerdureError("not_found", f"the run has no file {preview(wanted)!r} to download")

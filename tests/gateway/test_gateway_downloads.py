@@ -1,12 +1,15 @@
 """Attached files, and sub-agents' updates, over HTTP."""
 
+import asyncio
 import json
 
+import pytest
 from event_streams import read_updates, refusal
 
-from perdure import Content, ToolContext, tool
+from perdure import Client, Content, ToolContext, tool
+from perdure.store.store import Store
 from perdure.testing import Reply, ToolCall
-from support import agent
+from support import agent, eventually
 
 PAGE = b"<h1>Report</h1>"
 
@@ -52,6 +55,34 @@ async def test_a_download_is_never_a_page(rig, gateway):
     closed = await gateway(authorize=lambda request, agent, run_id: False)
     assert refusal(await closed.get(path, params={"file": page["id"]})) == (403, "forbidden")
     assert refusal(await closed.get(f"/runs/{run.id}/files")) == (403, "forbidden")
+
+
+@tool(approval=True)
+async def ask() -> None:
+    """Keeps its step open."""
+
+
+@pytest.mark.parametrize("has_store", [True, False])
+async def test_an_open_steps_files_are_all_listed_from_a_slow_store(rig, monkeypatch, has_store):
+    calls = [ToolCall("publish"), ToolCall("publish"), ToolCall("ask")]
+    run = await (await rig.serve([Reply(calls=calls)], agent(publish, ask))).start("Go")
+    update, results = Store.update, []
+
+    async def slowly(store, row):
+        found = await update(store, row)
+        if found.role == "tool":
+            results.append(found)
+            await asyncio.sleep(1.1 if len(results) == 2 else 0)
+        return found
+
+    async with Client(rig.temporal, store=has_store and rig.store) as client:
+
+        async def has_all():
+            return len([file async for file in client.get_run(run.id)._files()]) == 4
+
+        await eventually(has_all)
+        monkeypatch.setattr(Store, "update", slowly)
+        assert await has_all()
 
 
 async def test_sub_agents_updates_have_no_id_and_need_access(rig, gateway):
