@@ -58,6 +58,9 @@ class Connection:
         self._store_url = store_url
         self._store: Store | None = None
         self._catalog: catalog.Catalog = {}
+        self._reading_catalog = asyncio.Lock()
+        self._reads_begun = self._last_read = 0
+        """How many reads of the catalog have begun, and the number of the last that has ended."""
         self._has_other_store = False
         self._opening = asyncio.Lock()
         self._endings: dict[RunAddress, Ending] = {}
@@ -93,15 +96,24 @@ class Connection:
     async def catalog(self) -> catalog.Catalog:
         """The agents of this client's task queue. It is empty if the client lacks their store.
 
-        While the store is away, it is the catalog that the client saw last.
+        While the store is away, it is the catalog that the client saw last. Concurrent callers
+        share a read, but never one that began before they asked, which could miss a new hook.
         """
+        begun_before = self._reads_begun
+        async with self._reading_catalog:
+            if self._last_read <= begun_before:
+                self._reads_begun += 1
+                await self._read_catalog()
+                self._last_read = self._reads_begun
+        return self._catalog
+
+    async def _read_catalog(self) -> None:
         with suppress(StoreError):
             store = await self.require_store()
             found = await catalog.read(store.database, self.temporal.namespace, self.task_queue)
             if found and not self._catalog:
                 await pairing.check_namespace(self.temporal, store)
             self._catalog = found
-        return self._catalog
 
     async def close(self) -> None:
         self._lookout.close()
