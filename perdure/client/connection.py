@@ -15,7 +15,7 @@ from temporalio.common import RawValue, SearchAttributePair, TypedSearchAttribut
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.client import pairing
-from perdure.client.delivery import Lane
+from perdure.client.delivery import EndedInDoubt, Lane
 from perdure.client.endings import Lookout
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, RunError
@@ -171,7 +171,8 @@ class Connection:
         try:
             yield
         except PerdureError as error:
-            if error.kind != "unavailable":  # The call may then have arrived all the same.
+            # If the call has arrived all the same, the session's next run can inherit the input.
+            if error.kind != "unavailable" and not isinstance(error, EndedInDoubt):
                 await self.discard_input(run_id, request)
             raise
 

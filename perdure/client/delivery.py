@@ -25,8 +25,13 @@ FIRST_TRY_SECONDS = 3.0
 """A call that meets a rollover may never be answered, while the next is at once."""
 UPDATES_IN_FLIGHT = 8
 """Temporal allows ten for each run, which leaves room for another process."""
+_MAY_HAVE_ARRIVED = ("unavailable", "AcceptedUpdateCompletedWorkflow")
 _PAUSE = wait_exponential(0.01, max=0.25) + wait_random_exponential(0.01, max=0.25)
 """Half of it is random, so that callers who were turned away together don't return together."""
+
+
+class EndedInDoubt(PerdureError):
+    """The run has ended, and may have taken an earlier try of the call that got no answer."""
 
 
 class Lane:
@@ -51,11 +56,11 @@ class Lane:
         The call is given its timeout, and must be harmless to repeat. Waiting behind calls
         that are being answered costs it no time.
         """
-        began, is_alone = time.monotonic(), False
+        began, is_alone, is_in_doubt = time.monotonic(), False, False
         reason = f"no answer about {self._id!r}; are Temporal and a worker running?"
 
         async def try_once(stack: AsyncExitStack) -> T:
-            nonlocal is_alone, reason
+            nonlocal is_alone, is_in_doubt, reason
             if self._is_crowded and not is_alone and self._seconds_left(began) > 0:
                 is_alone = True
                 await stack.enter_async_context(self._alone)
@@ -66,12 +71,14 @@ class Lane:
                 with translated(self._id):
                     return await call(timedelta(seconds=max(min(left, patience), 1)))
             except PerdureError as error:
+                is_in_doubt = is_in_doubt or error.kind in _MAY_HAVE_ARRIVED
                 if error.kind == "unavailable":
                     reason, self._is_crowded = error.message, True
                 elif error.kind not in EXECUTION_GONE:
                     raise
                 elif goes_on and not await goes_on():
-                    raise ended(self._id) from None
+                    end = ended(self._id)
+                    raise (EndedInDoubt(end.kind, end.message) if is_in_doubt else end) from None
                 raise TryAgain from error
 
         retrying = AsyncRetrying(retry=retry_if_exception_type(TryAgain), wait=_PAUSE)

@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from contextlib import nullcontext
 
 import pytest
 from temporalio.api.common.v1 import WorkflowExecution
@@ -10,6 +11,7 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from perdure import Client, PerdureError, RunError, tool
 from perdure.client.delivery import UPDATES_IN_FLIGHT, Lane
+from perdure.protocol.requests import Injection
 from perdure.testing import Reply, ToolCall
 from perdure.worker.dev_server import DYNAMIC_CONFIG, dev_server
 from support import Rig, agent, paused, waiting
@@ -173,6 +175,29 @@ async def test_calls_go_one_at_a_time_once_temporal_has_turned_one_away():
 
     await asyncio.gather(*map(send, range(20)))
     assert retried == [1] * 20
+
+
+@pytest.mark.parametrize(
+    ("kinds", "is_kept"), [(["run_ended"], False), (["unavailable", "run_ended"], True)]
+)
+async def test_an_upload_stays_if_the_ended_run_may_have_taken_it(rig, kinds, is_kept):
+    connection, answers = rig.client._connection, iter(kinds)
+    uploads = (await connection.require_store(create=True)).uploads
+    key = connection.conversation(rig.task_queue)
+    stored = await uploads.save(key, [Injection(input="Hi")], private=True)
+
+    async def call(timeout):
+        raise PerdureError(next(answers), "no")
+
+    async def goes_on():
+        return False
+
+    with pytest.raises(PerdureError) as raised:
+        async with connection.sending(rig.task_queue, Injection(input=stored)):
+            await Lane(rig.task_queue).deliver(call, goes_on)
+    assert raised.value.kind == "run_ended"
+    with nullcontext() if is_kept else pytest.raises(PerdureError, match="lacks an input"):
+        assert (await uploads.read(key, stored)).injections
 
 
 async def test_the_clients_of_a_process_stay_within_temporals_limit_together(rig, monkeypatch):
