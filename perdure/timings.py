@@ -48,6 +48,8 @@ class Timings:
     """Readers look this often in any case, so a missed notification only delays them."""
     run_answer: float = 20
     """How long a run may answer none of a client's calls before they fail."""
+    crowded_lane: float = 10
+    """How long a client's calls to a run go one at a time after Temporal has turned one away."""
     few_waits: int = 16
     """While a connection waits for no more workflows than this, each has a long poll."""
     long_polls: int = 56

@@ -42,9 +42,9 @@ class Lane:
         self._slots = asyncio.Semaphore(UPDATES_IN_FLIGHT)
         self._answered_at = 0.0
         self._alone = asyncio.Lock()
-        self._is_crowded = False
-        """Whether Temporal has turned a call away. Each update that it refuses aborts those in
-        flight, so from then on the calls go one at a time."""
+        self._crowded_until = 0.0
+        """Until this monotonic time the calls go one at a time. Temporal has turned one away, and
+        each update that it refuses aborts those in flight. A refusal can look like a timeout."""
 
     async def deliver(
         self,
@@ -61,7 +61,8 @@ class Lane:
 
         async def try_once(stack: AsyncExitStack) -> T:
             nonlocal is_alone, is_in_doubt, reason
-            if self._is_crowded and not is_alone and self._seconds_left(began) > 0:
+            is_crowded = time.monotonic() < self._crowded_until
+            if is_crowded and not is_alone and self._seconds_left(began) > 0:
                 is_alone = True
                 await stack.enter_async_context(self._alone)
             if (left := self._seconds_left(began)) <= 0:
@@ -73,7 +74,8 @@ class Lane:
             except PerdureError as error:
                 is_in_doubt = is_in_doubt or error.kind in _MAY_HAVE_ARRIVED
                 if error.kind == "unavailable":
-                    reason, self._is_crowded = error.message, True
+                    reason = error.message
+                    self._crowded_until = time.monotonic() + TIMINGS.crowded_lane
                 elif error.kind not in EXECUTION_GONE:
                     raise
                 elif goes_on and not await goes_on():

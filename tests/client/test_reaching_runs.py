@@ -177,6 +177,21 @@ async def test_calls_go_one_at_a_time_once_temporal_has_turned_one_away():
     assert retried == [1] * 20
 
 
+async def test_calls_go_together_again_a_while_after_a_timeout(timings):
+    timings.crowded_lane = 0
+    lane, tries, together = Lane("run"), [], asyncio.Barrier(UPDATES_IN_FLIGHT)
+
+    async def times_out_once(timeout):
+        tries.append(timeout)
+        if len(tries) == 1:
+            raise PerdureError("unavailable", "timed out")
+
+    await lane.deliver(times_out_once)
+    calls = [lane.deliver(lambda timeout: together.wait()) for _ in range(UPDATES_IN_FLIGHT)]
+    places = await asyncio.wait_for(asyncio.gather(*calls), 10)
+    assert sorted(places) == list(range(UPDATES_IN_FLIGHT))
+
+
 @pytest.mark.parametrize(
     ("kinds", "is_kept"), [(["run_ended"], False), (["unavailable", "run_ended"], True)]
 )
