@@ -129,6 +129,25 @@ def store_behind() -> PerdureError:
     )
 
 
+def select_opening(tx: Transaction, conversation: str, count: int) -> list[bytes]:
+    """The bodies of a transcript's first `count` messages. Of the others only links are read."""
+    rows = tx.execute(
+        """
+        WITH RECURSIVE chain AS (
+            SELECT m.id, m.parent, m.depth FROM conversations c
+            JOIN messages m ON m.conversation = c.id AND m.id = c.head WHERE c.id = ?
+            UNION ALL
+            SELECT m.id, m.parent, m.depth FROM chain
+            JOIN messages m ON m.conversation = ? AND m.id = chain.parent
+        )
+        SELECT (SELECT body FROM messages m WHERE m.conversation = ? AND m.id = opening.id)
+        FROM (SELECT id, depth FROM chain ORDER BY depth LIMIT ?) opening ORDER BY depth
+        """,
+        *(conversation, conversation, conversation, count),
+    )
+    return [body for (body,) in rows]
+
+
 def select_chain(
     tx: Transaction,
     conversation: str,

@@ -21,7 +21,7 @@ from perdure.store import schema, transactions
 from perdure.store.attempts import Attempt
 from perdure.store.bodies import Bodies
 from perdure.store.calls import claim_calls
-from perdure.store.conversations import ConversationRow, MessageRow, callers_of, select_chain
+from perdure.store.conversations import ConversationRow, callers_of, select_opening
 from perdure.store.database import Database, Transaction, query
 from perdure.store.forks import Source
 from perdure.store.labels import (
@@ -52,6 +52,8 @@ from perdure.store.transcripts import Transcripts
 from perdure.store.uploads import Uploads
 
 NEXT_RUN_SECONDS = 5.0
+OPENING_MESSAGES = 8
+"""How many messages are read at first in search of a user's."""
 
 _START = AgentResponseUpdate(event=RunEvent(type="start")).to_json()
 
@@ -259,16 +261,17 @@ class Store:
 
     async def first_user_message(self, conversation: str) -> Message | None:
         """Find the message that opens a conversation. Its files stay in the store."""
-
-        def select(tx: Transaction) -> list[MessageRow]:
-            heads = tx.execute("SELECT head FROM conversations WHERE id = ?", conversation)
-            return select_chain(tx, conversation, heads[0][0]) if heads else []
-
-        async for row in paced(await self.database.read(select)):
-            message = await self.bodies.load(Message, row.body, with_files=False)
-            if message.role == "user":
-                return message
-        return None
+        seen, count = 0, OPENING_MESSAGES
+        while True:
+            select = partial(select_opening, conversation=conversation, count=count)
+            bodies = await self.database.read(select)
+            async for body in paced(bodies[seen:]):
+                message = await self.bodies.load(Message, body, with_files=False)
+                if message.role == "user":
+                    return message
+            if len(bodies) < count:
+                return None
+            seen, count = count, count * OPENING_MESSAGES
 
     async def steps(self, namespace: str, run_id: str, run: str) -> list[Step]:
         return [step async for step in self.steps_after(namespace, run_id, run, 0)]
