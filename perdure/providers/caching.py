@@ -7,6 +7,7 @@ written anyway costs nothing.
 """
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ LOOK_BACK = 20
 """Anthropic looks for an entry in this many blocks, counting back from each breakpoint."""
 MIN_CACHED_BYTES = 2048
 """No provider caches a prefix that is shorter than about this."""
+_OWN_MARK = re.compile(rb'"cache_control":\s*\{[^{}]*"type":\s*"ephemeral"')
+"""A schema's property can have a mark's name, but no schema has its type."""
 
 
 def instruction_parts(request: ModelRequest, text: str | None = None) -> list[str]:
@@ -154,7 +157,7 @@ def chat_control(request: ModelRequest, profile: Profile, *body: bytes) -> Objec
 
     We set none beside the caller's own, which are looked for in the encoded `body`.
     """
-    if not uses_cache_control(request, profile) or any(b'"cache_control":' in b for b in body):
+    if not uses_cache_control(request, profile) or any(map(_OWN_MARK.search, body)):
         return {}
     return {CONTROL: control(is_long=request.options.get("cache") == "1h")}
 

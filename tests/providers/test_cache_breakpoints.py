@@ -10,6 +10,7 @@ from perdure.protocol.messages import Message
 from perdure.protocol.response import Fold
 from perdure.providers.anthropic import request as anthropic_request
 from perdure.providers.model import ModelRequest, ToolSpec
+from perdure.providers.openai import chat_request
 from perdure.providers.profile import profile_of
 from perdure.testing import Fault
 
@@ -176,6 +177,19 @@ async def test_claude_behind_a_router_has_marks_on_parts(any_talk):
     await ask(any_talk, "One", *calls(2), extra="For Ann.", tools=TOOLS)
     counts = [str(message).count("cache_control") for message in any_talk.sent["messages"]]
     assert counts == [2, 1, 0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("tool", "is_marked"),
+    [
+        (ToolSpec("f", "", {"properties": {"cache_control": {"type": "string"}}}), True),
+        ({"type": "function", "function": {"name": "f"}, "cache_control": LONG}, False),
+    ],
+)
+def test_only_a_callers_mark_turns_ours_off_behind_a_router(tool, is_marked):
+    request = ModelRequest([Message("user", "Hi")], POLICY, tools=[tool])
+    body = chat_request.encode(CLAUDE, request, "", Profile(prompt_cache="block_cache_control"))
+    assert ("cache_control" in str(json.loads(body)["messages"])) == is_marked
 
 
 async def test_a_key_follows_the_prompts_start_and_yields_to_a_callers(talk):
