@@ -87,7 +87,7 @@ class LearningModel(ABC):
                         raise
                     refusals.add(error.message)
                     lessons.append(lesson)
-                    if refusal.says_unsupported:
+                    if refusal.outlasts(lesson, sent, endpoint.api):
                         lasting.append(lesson)
                     continue
                 # Only an answer proves that the refusals were read rightly.

@@ -62,6 +62,7 @@ _CACHE_FIELD = re.compile(
     r"cache_?control|prompt_?cache_?(breakpoint|key|options)|prompt caching", re.IGNORECASE
 )
 _TOP_LEVEL_CONTROL = re.compile(r"(?<![\w.])cache_control: Extra inputs")
+_MESSAGE_PLACE = re.compile(r"\b(messages|input|system|tools)[.\[](\d{1,9})")
 _CODES = ("unsupported_parameter", "unsupported_value", "unknown_parameter")
 # OpenRouter answers 404 if none of its providers takes an option.
 _STATUSES = (400, 404, 422)
@@ -82,6 +83,19 @@ class OptionRefusal:
     def says_unsupported(self) -> bool:
         """Whether it says that something is unsupported, and so applies to other requests too."""
         return bool(self._complaint) or self._error.code in _CODES
+
+    def outlasts(self, lesson: Profile, sent: ModelRequest, api: Api) -> bool:
+        """Whether the lesson holds for other requests too.
+
+        A server that takes no cache marks complains of the first, which is on the instructions.
+        A complaint about a later message's is about that one block.
+        """
+        place = _MESSAGE_PLACE.search(f"{self._error.param} {self._text}")
+        if "prompt_cache" in lesson.model_fields_set and place and sent.instructions:
+            has_own_field = api == "anthropic" and place[1] == "messages"
+            if place[1] in ("messages", "input") and (has_own_field or int(place[2])):
+                return False
+        return self.says_unsupported
 
     def lessons(self, sent: ModelRequest, api: Api, profile: Profile) -> Iterator[Profile]:
         """Yield the changes to `profile` that could get `sent` accepted, least loss first."""

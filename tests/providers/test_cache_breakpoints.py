@@ -110,9 +110,16 @@ async def test_marks_that_a_server_refuses_are_left_out_from_then_on(any_talk):
     assert len(any_talk.server.requests) == 3
 
 
-async def test_a_complaint_about_one_prompts_marks_leaves_other_prompts_cached(claude):
+@pytest.mark.parametrize(
+    "message",
+    [
+        "A maximum of 4 blocks with cache_control may be provided. Found 5.",
+        "messages.0.content.1.cache_control: Extra inputs are not permitted",
+        "messages.3.content.0.thinking.cache_control: Extra inputs are not permitted",
+    ],
+)
+async def test_a_complaint_about_one_prompts_marks_leaves_other_prompts_cached(claude, message):
     def refuse(body):
-        message = "A maximum of 4 blocks with cache_control may be provided. Found 5."
         return "cache_control" in body and Fault(400, message=message)
 
     use(claude)
