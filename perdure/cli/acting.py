@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 
 import perdure
 from perdure import Client
-from perdure.cli.command import command, hints_for
+from perdure.cli.command import Connect, command, hints_for
 from perdure.cli.following import minding_workers, warn_if_unserved
 from perdure.cli.hints import Hints, chosen
 from perdure.cli.options import (
@@ -55,7 +55,7 @@ class Remember(StrEnum):
 
 @command
 async def send(
-    client: Client,
+    connect: Connect,
     id: RunId,
     text: Annotated[str, INPUT],
     mode: Annotated[
@@ -71,9 +71,11 @@ async def send(
     as_json: AsJson = False,
 ) -> None:
     """Send a message to a run that is under way."""
+    check_text(text)
+    client = await connect()
     target = client.get_run(id)
     async with minding_workers(client, target, is_quick=True):
-        receipt = await target.send(check_text(text), mode=mode.value, id=message_id)
+        receipt = await target.send(text, mode=mode.value, id=message_id)
     if as_json:
         say_json(receipt.to_dict())
     else:
@@ -82,7 +84,7 @@ async def send(
 
 @command
 async def approve(
-    client: Client,
+    connect: Connect,
     id: RunId,
     call_id: Annotated[
         str | None, typer.Argument(help="The call. May be left out if only one waits.")
@@ -105,6 +107,7 @@ async def approve(
         )
     by = by or _login()
     scope: Scope | None = remember.value if remember else None
+    client = await connect()
     target = client.get_run(id)
     async with minding_workers(client, target, is_quick=True):
         if call_id is None:
@@ -143,7 +146,7 @@ def _only_call(status: perdure.RunStatus, hints: Hints) -> PendingApproval:
 
 @command
 async def respond(
-    client: Client,
+    connect: Connect,
     id: RunId,
     call_id: Annotated[str, typer.Argument(help="The call, as `perdure status` shows it.")],
     result: Annotated[str | None, RESULT] = None,
@@ -163,6 +166,7 @@ async def respond(
     if result is not None and not (result.strip() or as_text or file):
         raise typer.BadParameter("the result is empty; if you mean that, add --text")
     files = [attachment(option) for option in file or ()]
+    client = await connect()
     target = client.get_run(id)
     async with minding_workers(client, target, is_quick=True):
         if files:

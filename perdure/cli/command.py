@@ -5,7 +5,8 @@ import faulthandler
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from typing import Annotated, Any
 
@@ -29,6 +30,9 @@ TaskQueue = Annotated[
 ]
 QueueClient = Annotated[Client, "task_queue"]
 """The client of a command that also takes `--task-queue`."""
+Connect = Callable[[], Awaitable[Client]]
+"""Gives a command its client, once the command has checked its arguments."""
+QueueConnect = Annotated[Connect, "task_queue"]
 
 Command = Callable[..., Coroutine[Any, Any, None]]
 
@@ -41,8 +45,9 @@ def command(
     """Run an async command, and turn an error that isn't a bug into one line and exit code 1.
 
     A command whose first parameter is `client` gets one, and the options that say where to connect.
+    One that checks its arguments takes `connect` instead, so that an outage hides no usage error.
     """
-    if "client" in inspect.signature(function).parameters:
+    if inspect.signature(function).parameters.keys() & {"client", "connect"}:
         function = _with_client(function)
 
     @functools.wraps(function)
@@ -81,12 +86,17 @@ def _with_client(function: Command) -> Command:
     @functools.wraps(function)
     async def run(address: str | None, task_queue: str | None = None, **arguments: object) -> None:
         _address.set(address)
-        async with await connect(address=address, task_queue=task_queue) as client:
-            await function(client, **arguments)
+        async with AsyncExitStack() as stack:
 
-    client, *parameters = inspect.signature(function).parameters.values()
+            async def connected() -> Client:
+                client = await connect(address=address, task_queue=task_queue)
+                return await stack.enter_async_context(client)
+
+            await function(connected if first.name == "connect" else await connected(), **arguments)
+
+    first, *parameters = inspect.signature(function).parameters.values()
     parameters.append(_option("address", Address))
-    if client.annotation is QueueClient:
+    if first.annotation in (QueueClient, QueueConnect):
         parameters.append(_option("task_queue", TaskQueue))
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

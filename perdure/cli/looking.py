@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from perdure import Client
-from perdure.cli.command import command, hints_for
+from perdure.cli.command import Connect, command, hints_for
 from perdure.cli.following import follow, minding_workers
 from perdure.cli.options import (
     AsJson,
@@ -29,7 +29,7 @@ from perdure.cli.reports import (
     step_lines,
 )
 from perdure.cli.terminal import note, say, say_json
-from perdure.client.listing import STATES
+from perdure.client.listing import STATES, check_filters
 from perdure.protocol.attachments import File, files_in, safe_name
 from perdure.protocol.content import DataContent
 from perdure.protocol.errors import PerdureError
@@ -55,7 +55,7 @@ async def watch(
 
 @command
 async def list_runs(
-    client: Client,
+    connect: Connect,
     state: Annotated[str | None, typer.Option(help=f"One of {', '.join(STATES)}.")] = None,
     waits_for: Annotated[str | None, typer.Option(help=f"One of {', '.join(WAIT_KINDS)}.")] = None,
     agent: Annotated[str | None, typer.Option(help="An agent's name.")] = None,
@@ -65,11 +65,15 @@ async def list_runs(
 ) -> None:
     """List runs, open ones first. `--waits-for approval` shows those that need a decision."""
     state = state and state.strip().lower()
+    waits_for = waits_for and waits_for.strip().lower()
+    check_filters(state, waits_for)
+    labels = labels_from(label)
+    client = await connect()
     found = await client.list_runs(
         state=state,
-        waits_for=waits_for and waits_for.strip().lower(),
+        waits_for=waits_for,
         agent=agent,
-        labels=labels_from(label),
+        labels=labels,
         limit=limit + 1,
     )
     if as_json:
@@ -205,7 +209,7 @@ def _time_option(help: str) -> Any:
 
 @command
 async def conversations(
-    client: Client,
+    connect: Connect,
     label: Labels = None,
     limit: Annotated[int, typer.Option(min=1, max=1000, help="The most to show.")] = 50,
     after: Annotated[
@@ -214,7 +218,9 @@ async def conversations(
     as_json: AsJson = False,
 ) -> None:
     """List the store's conversations, the most recently active first."""
-    found = await client.conversations(labels=labels_from(label), limit=limit + 1, after=after)
+    labels = labels_from(label)
+    client = await connect()
+    found = await client.conversations(labels=labels, limit=limit + 1, after=after)
     page = found[:limit]
     if as_json:
         say_json([each.to_dict() for each in page])
@@ -263,7 +269,7 @@ async def runs(
 
 @command
 async def usage(
-    client: Client,
+    connect: Connect,
     label: Labels = None,
     since: Annotated[Any, _time_option("Count calls from then on: 30d, or 2026-01-01.")] = None,
     until: Annotated[Any, _time_option("Count calls before then.")] = None,
@@ -274,7 +280,9 @@ async def usage(
 ) -> None:
     """Total the tokens and the cost of model calls."""
     names = list(dict.fromkeys(name.strip() for given in by or () for name in given.split(",")))
-    totals = await client.usage(labels=labels_from(label), since=since, until=until, by=names)
+    labels = labels_from(label)
+    client = await connect()
+    totals = await client.usage(labels=labels, since=since, until=until, by=names)
     if as_json:
         say_json([total.model_dump(mode="json") for total in totals])
         return

@@ -4,8 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from perdure import Client
-from perdure.cli.command import command
+from perdure.cli.command import Connect, command
 from perdure.cli.options import Labels, duration, labels_from
 from perdure.cli.terminal import say
 from perdure.client import retention
@@ -17,7 +16,7 @@ def _age_option(help: str) -> Any:
 
 @command
 async def prune(
-    client: Client,
+    connect: Connect,
     older_than: Annotated[
         Any, _age_option("Delete conversations that have been idle this long, such as 30d.")
     ] = None,
@@ -28,6 +27,7 @@ async def prune(
     """Remove old data from the store. Running runs and forks keep what they need."""
     if older_than is None and updates_older_than is None:
         raise typer.BadParameter("give --older-than, --updates-older-than or both")
+    client = await connect()
     pruned = await client.prune(older_than=older_than, updates_older_than=updates_older_than)
     if older_than is not None:
         say(f"Conversations deleted: {pruned.conversations:,}")
@@ -37,7 +37,7 @@ async def prune(
 
 @command
 async def delete(
-    client: Client,
+    connect: Connect,
     id: Annotated[str | None, typer.Argument(metavar="ID", help="A run or a session.")] = None,
     label: Labels = None,
     histories: Annotated[
@@ -45,7 +45,9 @@ async def delete(
     ] = True,
 ) -> None:
     """Erase a conversation or all that have these labels, with their schedules and waiting work."""
-    deleted = await retention.delete(client._connection, id, labels_from(label), histories)
+    labels = retention.check_target(id, labels_from(label))
+    client = await connect()
+    deleted = await retention.delete(client._connection, id, labels, histories)
     if deleted == retention.Deleted():
         say("No conversation has these labels.")
         return

@@ -13,7 +13,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 import perdure
 from perdure import Client
-from perdure.cli.command import QueueClient, command
+from perdure.cli.command import QueueConnect, command
 from perdure.cli.options import (
     INPUT,
     AsJson,
@@ -42,7 +42,7 @@ ScheduleId = Annotated[str, typer.Argument(metavar="ID", help="The schedule's id
 @app.command()
 @command
 async def create(
-    client: QueueClient,
+    connect: QueueConnect,
     id: ScheduleId,
     agent: Annotated[str, typer.Argument(help="The agent's name.")],
     text: Annotated[str | None, INPUT] = None,
@@ -70,9 +70,11 @@ async def create(
     """Run an agent on a schedule. A tick is skipped while the previous one is still going."""
     if (cron is None) == (every is None):
         raise typer.BadParameter("give either --cron or --every")
+    input, labels = user_input(text, file), labels_from(label)
+    client = await connect()
     handle = await client.agent(agent).schedule(
         id,
-        user_input(text, file),
+        input,
         cron=cron,
         every=every,
         time_zone=time_zone,
@@ -82,7 +84,7 @@ async def create(
         options=with_model(options, model),
         limits=limits,
         context=context,
-        labels=labels_from(label),
+        labels=labels,
         priority=priority,
         fairness_key=fairness_key,
     )

@@ -9,7 +9,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 import perdure
 from perdure import Message
-from perdure.cli.command import QueueClient, command
+from perdure.cli.command import QueueConnect, command
 from perdure.cli.following import follow, minding_workers, warn_if_unserved
 from perdure.cli.options import (
     INPUT,
@@ -37,7 +37,7 @@ from perdure.protocol.queue import IfBusy
 
 @command
 async def run(
-    client: QueueClient,
+    connect: QueueConnect,
     agent: Annotated[str, typer.Argument(help="The agent's name.")],
     text: Annotated[str | None, INPUT] = None,
     file: Files = None,
@@ -76,8 +76,10 @@ async def run(
     """Start a run and watch it. What the agent says goes to stdout, and the rest to stderr."""
     if step is not None and not fork_from:
         raise typer.BadParameter("--step needs --fork-from")
+    input, labels = user_input(text, file), labels_from(label)
+    client = await connect()
     started = await client.agent(agent).start(
-        user_input(text, file),
+        input,
         id=id,
         session=session,
         if_busy=if_busy,
@@ -86,7 +88,7 @@ async def run(
         options=with_model(options, model),
         limits=limits,
         context=context,
-        labels=labels_from(label),
+        labels=labels,
         priority=priority,
         fairness_key=fairness_key,
         fork_from=await _fork_point(client, fork_from, step),
@@ -130,7 +132,7 @@ class Role(StrEnum):
 
 @command
 async def add(
-    client: QueueClient,
+    connect: QueueConnect,
     agent: Annotated[str, typer.Argument(help="The agent's name.")],
     session: Annotated[str, typer.Option(help="A conversation to start or continue.")],
     text: Annotated[str | None, INPUT] = None,
@@ -155,9 +157,11 @@ async def add(
     if said := user_input(text, file):
         contents = said.contents if isinstance(said, Message) else [said]
         messages.append({"role": role.value, "contents": contents})
+    labels = labels_from(label)
+    client = await connect()
     async with minding_workers(client, client.get_run(session)):
         run = await client.agent(agent).add_messages(
-            messages, session=session, input_id=input_id, context=context, labels=labels_from(label)
+            messages, session=session, input_id=input_id, context=context, labels=labels
         )
     say(f"{session} is busy, and its run will add them." if run.joined else f"Added to {session}.")
 

@@ -62,6 +62,16 @@ class RunInfo(Wire):
     labels: Annotated[dict[str, str], SPARSE] = Field(default_factory=dict)
 
 
+def check_filters(state: str | None, waits_for: str | None) -> None:
+    """Refuse a state or a kind of wait that doesn't exist."""
+    if state is not None and state not in STATES:
+        known = ", ".join(STATES)
+        raise PerdureError("invalid_input", f"there is no state {preview(state)!r}; use {known}")
+    if waits_for is not None and waits_for not in WAIT_KINDS:
+        problem = f"there is no kind of wait {preview(waits_for)!r}; use {', '.join(WAIT_KINDS)}"
+        raise PerdureError("invalid_input", problem)
+
+
 async def list_runs(
     temporal: TemporalClient,
     state: str | None,
@@ -70,12 +80,7 @@ async def list_runs(
     limit: int,
     waits_for: str | None = None,
 ) -> list[RunInfo]:
-    if state is not None and state not in STATES:
-        known = ", ".join(STATES)
-        raise PerdureError("invalid_input", f"there is no state {preview(state)!r}; use {known}")
-    if waits_for is not None and waits_for not in WAIT_KINDS:
-        problem = f"there is no kind of wait {preview(waits_for)!r}; use {', '.join(WAIT_KINDS)}"
-        raise PerdureError("invalid_input", problem)
+    check_filters(state, waits_for)
     check_limit(limit)
     search = partial(_Search, temporal, state, agent, check_labels(labels), waits_for)
     with translated("*"):

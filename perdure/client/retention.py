@@ -47,13 +47,19 @@ class Deleted:
     histories: set[Execution] = field(default_factory=set)
 
 
+def check_target(id: str | None, labels: Mapping[str, str] | None) -> dict[str, str]:
+    """Refuse a deletion that names both an id and labels, or neither. Return the labels."""
+    checked = check_labels(labels)
+    if (id is None) != bool(checked) or not (id is None or (isinstance(id, str) and id)):
+        raise PerdureError("invalid_input", "give either an id or at least one label")
+    return checked
+
+
 async def delete(
     connection: Connection, id: str | None, labels: Mapping[str, str] | None, histories: bool
 ) -> Deleted:
     """Remove what there is, and look again until nothing is left."""
-    checked = check_labels(labels)
-    if (id is None) != bool(checked) or not (id is None or (isinstance(id, str) and id)):
-        raise PerdureError("invalid_input", "give either an id or at least one label")
+    checked = check_target(id, labels)
     store, deleted = await _own_store(connection), Deleted()
     for _ in range(MAX_ROUNDS):
         found = await traces.find(connection, id, checked)
