@@ -8,7 +8,7 @@ from benchmarks.lab import Lab
 from benchmarks.processes import until
 from benchmarks.script import Job
 from benchmarks.systems import FLOOR, OURS
-from perdure.store.transcripts import CACHE_MB
+from perdure.store.transcript_cache import CACHE_MB
 from perdure.worker.dev_server import dev_server
 
 FIGURES = ("memory_200", "memory_1000", "memory_2000", "memory_3000")

@@ -7,7 +7,8 @@ from perdure.protocol.names import conversation_key
 from perdure.protocol.requests import ForkPoint
 from perdure.store.conversations import MESSAGES, ConversationRow, select_chain
 from perdure.store.database import Database, Transaction, insert, query
-from perdure.store.transcripts import Transcript, Transcripts
+from perdure.store.transcript_cache import Transcripts
+from perdure.store.transcripts import Transcript
 
 KEPT = "-kept"
 """Ends the id under which a message was copied back, when the fork that held it was undone."""

@@ -24,7 +24,8 @@ from perdure.protocol.values import Wire
 from perdure.store.bodies import Bodies, Body, Span
 from perdure.store.database import Database, query
 from perdure.store.model_calls import CallRecord, StoredRequest
-from perdure.store.transcripts import LastRequest, Transcript, Transcripts
+from perdure.store.transcript_cache import Transcripts
+from perdure.store.transcripts import LastRequest, Transcript
 
 Piece = tuple[int, int] | str
 """A range of the window, or the hash of a message."""

@@ -48,7 +48,7 @@ from perdure.store.rate_limits import RateLimiter
 from perdure.store.removal import Removal
 from perdure.store.requests import Edits, read_edits, read_request
 from perdure.store.runs import Link, Occupied, Opening, select_delivered
-from perdure.store.transcripts import Transcripts
+from perdure.store.transcript_cache import Transcripts
 from perdure.store.uploads import Uploads
 
 NEXT_RUN_SECONDS = 5.0

@@ -57,7 +57,7 @@ from perdure.store.database import Database
 from perdure.store.locations import store_url
 from perdure.store.log import squash_deltas
 from perdure.store.rate_limits import RateLimits, check_rate_limits
-from perdure.store.transcripts import CACHE_MB
+from perdure.store.transcript_cache import CACHE_MB
 from perdure.temporal.internals import discard_worker
 from perdure.timings import TIMINGS
 from perdure.worker.closing import ClosedLookup

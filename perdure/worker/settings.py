@@ -14,7 +14,7 @@ from perdure.client.codec import load_named
 from perdure.protocol import names
 from perdure.protocol.activity_io import HEARTBEAT_SECONDS
 from perdure.protocol.errors import PerdureError
-from perdure.store.transcripts import CACHE_MB
+from perdure.store.transcript_cache import CACHE_MB
 from perdure.variables import variable
 from perdure.worker.webhook import Webhook
 

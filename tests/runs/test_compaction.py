@@ -4,7 +4,7 @@ import json
 import pytest
 
 from perdure import Middleware, RunError, tool
-from perdure.store import conversations, transcripts
+from perdure.store import conversations, transcript_cache
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, assert_folds_to, collect, events, on_both_stores
 
@@ -181,7 +181,7 @@ async def test_a_step_loads_only_the_window_of_a_conversation_that_the_cache_has
         await handle.run("Second", session=session)
 
     # The cache keeps only the latest conversation, which is the second session's.
-    monkeypatch.setattr(transcripts, "select_chain", select_chain)
+    monkeypatch.setattr(transcript_cache, "select_chain", select_chain)
     for session in reversed(sessions):
         await handle.run("Third", session=session)
     assert 0 < max(loaded) < 10

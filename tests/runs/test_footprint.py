@@ -14,7 +14,7 @@ from perdure.agents.tool import Tool
 from perdure.protocol.attachments import files_in
 from perdure.protocol.requests import MAX_TOOLS
 from perdure.store.bodies import Bodies
-from perdure.store.transcripts import Transcripts
+from perdure.store.transcript_cache import Transcripts
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, assert_folds_to, collect, status_when
 
