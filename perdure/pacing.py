@@ -4,8 +4,12 @@ All of a worker's runs share that loop. Small work, which is nearly all, runs as
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+import ctypes
+import gc
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import TypeVar
+
+from pydantic import BaseModel
 
 T = TypeVar("T")
 
@@ -13,6 +17,10 @@ SLICE = 100
 """How many messages are handled in one turn of the loop."""
 SLICE_BYTES = 64_000
 """How much JSON is parsed or scanned in one turn."""
+VALUE_BYTES = 8
+"""What `rough_size` counts for each value, beside its text."""
+
+_untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
 
 
 async def paced(items: Iterable[T]) -> AsyncIterator[T]:
@@ -31,3 +39,44 @@ async def off_loop(work: Callable[[], T], *, messages: int = 0, size: int = 0) -
     if messages <= SLICE and size <= SLICE_BYTES:
         return work()
     return await asyncio.to_thread(work)
+
+
+def rough_size(value: object) -> int:
+    """Estimate the size of a value's JSON without making it. Counting stops past `SLICE_BYTES`."""
+    size, waiting = 0, [value]
+    while waiting and size + VALUE_BYTES * len(waiting) <= SLICE_BYTES:
+        size += VALUE_BYTES
+        match item := waiting.pop():
+            case str() | bytes() | bytearray():
+                size += len(item)
+            case None:
+                pass
+            case int():
+                size += item.bit_length() // 3
+            case list() | tuple():
+                waiting += item
+            case BaseModel():
+                waiting += [*vars(item).values(), item.model_extra]
+            case Mapping():
+                waiting += [*item, *item.values()]
+    return size + VALUE_BYTES * len(waiting)
+
+
+def hide_from_collector(*models: BaseModel) -> None:
+    """Make garbage collections skip these models and their data, which must be in no cycle.
+
+    A full collection holds the GIL while it visits every container, and a message has about ten.
+    Reference counts still free what is hidden. `gc.freeze` can't do this, since it would also keep
+    the workflows that are alive at that moment, which only a collection frees.
+    """
+    level: list[object] = [*models]
+    while level := [each for each in level if gc.is_tracked(each) and _is_data(each)]:
+        for each in level:
+            _untrack(ctypes.py_object(each))
+        level = gc.get_referents(*level)
+
+
+def _is_data(value: object) -> bool:
+    # Some other types, such as functions, crash the interpreter if they are freed while untracked.
+    kind = type(value)
+    return kind in (dict, list, set) or BaseModel in kind.__mro__

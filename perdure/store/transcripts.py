@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
+from perdure.pacing import hide_from_collector
 from perdure.protocol import marks
 from perdure.protocol.attachments import without_files
 from perdure.protocol.chains import Chain, joined
@@ -173,6 +174,7 @@ class Transcript:
         if not checkpoint.givers:  # A checkpoint of format 2 has only the owners.
             for name, owner in checkpoint.owners.items():
                 checkpoint.givers[owner] = {**checkpoint.givers.get(owner, {}), name: False}
+        hide_from_collector(summary, *checkpoint.window)
         return cls(
             ids=[row.id],
             messages=[summary],
@@ -205,6 +207,7 @@ class Transcript:
             self.unload(list(self.loaded))
         self.state.run_start = self.start_of(run)
         self.state.follow(id, run, message)
+        hide_from_collector(message, self.window[-1])
         self.ids.append(id)
         self.messages.append(message)
         self.runs.append(run)
