@@ -62,6 +62,8 @@ class Timings:
     """How long a list waits for the status of a run that has no search attributes."""
     relay_patience: float = 30
     """How long a read waits for a worker, unless it follows a run that is still going."""
+    bookmark: float = 10
+    """How long a worker keeps the place of a reader without a store, for its next page."""
     running_calls: float = 10
     """How long a front end's response stays open for calls that run beside one that waits."""
     keep_alive: float = 15

@@ -1,12 +1,11 @@
 """The activity that reads a page for a caller without a store."""
 
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
-from typing import Any
+from collections.abc import Sequence
 
 from pydantic_core import to_json
 from temporalio import activity
 
+from perdure.activities.bookmarks import Bookmark, Item, Items
 from perdure.activities.runtime import Runtime
 from perdure.protocol.pages import Page, PageRequest
 from perdure.protocol.values import Wire
@@ -25,24 +24,57 @@ class _FoundRun(Wire):
 
 async def read_page(runtime: Runtime, request: PageRequest) -> Page:
     """Fill a page with whole items, or with a fragment of one that is too large."""
-    reader = StoreReader(runtime.store, activity.info().namespace, request.id, request.run)
-    page, size = Page(store=runtime.store.identity), 0
-    async with aclosing(_items(reader, request)) as items:
-        async for item in items:
-            json = to_json(item)
-            if (size := size + len(json)) <= PAGE_BYTES:
-                page.items.append(item)
-                continue
-            if not page.items:
-                text, end = json.decode(), request.skip + FRAGMENT_LENGTH
-                page.fragment, page.more = text[request.skip : end], end < len(text)
-            break
+    info = activity.info()
+    reader = StoreReader(runtime.store, info.namespace, request.id, request.run)
+    page = Page(store=runtime.store.identity)
+    # Each reader has a workflow of its own, so none is served what was read before it began.
+    reading = (info.workflow_id, request.id, request.run, request.of)
+    place = runtime.bookmarks.take((reading, request.after, request.skip))
+    if not (place and await reader.has_run()):
+        place = await _next_of(_items(reader, request))
+    place = await _fill(page, place, request.skip)
+    if place and page.more:
+        runtime.bookmarks.keep((reading, request.after, request.skip + FRAGMENT_LENGTH), place)
+    elif place:
+        sent = page.items or [place.item]
+        if not page.items:
+            place = await _next_of(place.rest)
+        if place:
+            runtime.bookmarks.keep((reading, _after(request, sent), 0), place)
     if not (page.items or request.wait):
         page.missing = not await reader.has_run()
     return page
 
 
-async def _items(reader: StoreReader, request: PageRequest) -> AsyncGenerator[dict[str, Any], None]:
+async def _fill(page: Page, place: Bookmark | None, skip: int) -> Bookmark | None:
+    """Add items from this place on, and return the place of the first that doesn't fit."""
+    size = 0
+    while place and not place.text:
+        json = to_json(place.item)
+        if (size := size + len(json)) <= PAGE_BYTES:
+            page.items.append(place.item)
+            place = await _next_of(place.rest)
+        elif page.items:
+            return place
+        else:
+            place.text = json.decode()
+    if place:
+        end = skip + FRAGMENT_LENGTH
+        page.fragment, page.more = place.text[skip:end], end < len(place.text)
+    return place
+
+
+async def _next_of(items: Items) -> Bookmark | None:
+    item = await anext(items, None)
+    return None if item is None else Bookmark(item, items)
+
+
+def _after(request: PageRequest, sent: Sequence[Item]) -> int:
+    """The `after` of the request that follows these items."""
+    return int(sent[-1]["offset"]) if request.of == "updates" else request.after + len(sent)
+
+
+async def _items(reader: StoreReader, request: PageRequest) -> Items:
     if request.of == "updates":
         async for update in reader.next_updates(request.after, WAIT_SECONDS if request.wait else 0):
             yield update.to_dict()

@@ -11,6 +11,7 @@ from temporalio.converter import PayloadCodec
 from temporalio.exceptions import TemporalError
 
 from perdure.activities import claims
+from perdure.activities.bookmarks import Bookmarks
 from perdure.activities.children import cancel_orphans
 from perdure.activities.claims import Claims
 from perdure.activities.telemetry import Hook
@@ -63,6 +64,7 @@ class Runtime:
         self.notifies = False
         self.search_attributes: frozenset[str] = frozenset()
         """The names of our search attributes that Temporal knows. Setting another hangs a run."""
+        self.bookmarks = Bookmarks()
         self._chores: set[asyncio.Task[None]] = set()
         self._agents: dict[str, Agent] = {}
         self._model_names: set[str] = set()

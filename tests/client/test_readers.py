@@ -6,6 +6,8 @@ from contextlib import aclosing
 import pytest
 
 from perdure import PerdureError, RunError
+from perdure.activities import read_page
+from perdure.activities.bookmarks import Bookmarks
 from perdure.client.run import polled
 from perdure.store import model_calls
 from perdure.store.database import StoreError
@@ -56,7 +58,30 @@ async def test_a_page_of_steps_reads_only_its_own_answers(rig, monkeypatch):
     monkeypatch.setattr("perdure.activities.read_page.PAGE_BYTES", len(steps[0].to_json()) + 50)
 
     assert await rig.remote.get_run(run.id).steps() == steps
+    assert [step.step for step, _ in read if step.run_id == run.id] == [1, 2, 3]
+
+    # Another worker has no bookmark.
+    read.clear()
+    monkeypatch.setattr(Bookmarks, "keep", lambda *_: None)
+    assert await rig.remote.get_run(run.id).steps() == steps
     assert [step.step for step, _ in read if step.run_id == run.id] == [1, 2, 2, 3, 3]
+
+
+@pytest.mark.slow
+async def test_an_oversized_item_is_read_once_for_all_of_its_fragments(rig, monkeypatch):
+    run = await (await rig.serve(["Short"])).start(["é" * 3000, "Hi"])
+    await run.result()
+    transcript, updates = await run.transcript(), await collect(run.stream())
+    monkeypatch.setattr(read_page, "PAGE_BYTES", 1000)
+    monkeypatch.setattr(read_page, "FRAGMENT_LENGTH", 1000)
+    reads, items = [], read_page._items
+    monkeypatch.setattr(
+        read_page, "_items", lambda *both: reads.append(both[1].after) or items(*both)
+    )
+
+    assert await rig.remote.get_run(run.id).transcript() == transcript
+    assert reads == [0, len(transcript)]
+    assert await collect(rig.remote.get_run(run.id).stream()) == updates
 
 
 async def test_a_worker_reads_the_rest_if_the_clients_store_stays_away(rig, monkeypatch, timings):
