@@ -32,6 +32,7 @@ DYNAMIC_CONFIG = {
     "history.transferProcessorEnsureCloseBeforeDelete": "false",  # Else a deletion takes a minute.
     "system.enableActivityEagerExecution": "true",
     "matching.enableFairness": "true",  # Else fairness keys are silently ignored.
+    "matching.TaskQueueInfoByBuildIdTTL": '"1ms"',  # Else a new worker is unlisted for 5 s.
     # Tasks are ordered only within a partition. All four are still read, or else the tasks in a
     # database that was written with four would never be served.
     "matching.numTaskqueueWritePartitions": "1",
