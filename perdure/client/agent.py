@@ -4,6 +4,7 @@ import uuid
 from collections.abc import AsyncGenerator, Coroutine
 from contextlib import aclosing, suppress
 from datetime import timedelta
+from functools import partial
 from typing import Any, Literal, Unpack, get_args, overload
 
 from temporalio.client import Schedule, ScheduleHandle, SchedulePolicy, ScheduleSpec
@@ -13,6 +14,7 @@ from perdure.client.connection import Connection
 from perdure.client.queue import QueuedRun
 from perdure.client.run import ResponseStream, Run
 from perdure.client.starting import Placed, Submission
+from perdure.pacing import off_loop, rough_size
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.inputs import Input
 from perdure.protocol.queue import IfBusy, is_reserved, turn_id
@@ -192,7 +194,8 @@ class AgentHandle:
     async def _request(
         self, run_id: str, input: Input, settings: RunSettings, input_id: str
     ) -> RunRequest:
-        _, request = request_of(self.name, input, settings)
+        parse = partial(request_of, self.name, input, settings)
+        _, request = await off_loop(parse, size=rough_size(input))
         if is_reserved(run_id):
             raise PerdureError("invalid_input", f"the id {run_id!r} is of a kind that Perdure uses")
         if request.session:

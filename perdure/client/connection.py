@@ -17,6 +17,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from perdure.client import pairing
 from perdure.client.delivery import EndedInDoubt, Lane
 from perdure.client.endings import Lookout
+from perdure.pacing import SLICE_BYTES, rough_size
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.inputs import Stored
@@ -24,13 +25,13 @@ from perdure.protocol.labels import keywords_of, merge_labels
 from perdure.protocol.messages import Message
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES, json_of
-from perdure.protocol.requests import Answer, Injection, RunRequest, paced_dict
+from perdure.protocol.requests import Answer, Injection, RunRequest
 from perdure.readers import Relay, RelayReader, RunReader, StoreReader
 from perdure.store import catalog
 from perdure.store.database import StoreError
 from perdure.store.locations import default_url, sqlite_path
 from perdure.store.store import Store
-from perdure.store.uploads import is_private
+from perdure.store.uploads import Batch, is_private
 from perdure.temporal.closings import result_of
 from perdure.temporal.executions import Ending, RunAddress, last_execution, start_argument
 from perdure.temporal.failures import gone, translated, until_answered
@@ -141,8 +142,11 @@ class Connection:
         """Put input in the store, and leave a reference, if Temporal can't or mustn't carry it."""
         if isinstance(request.input, Stored) or not request.input:
             return
-        size, key = len(to_json(await paced_dict(request))), self.conversation(run_id)
         is_screened = await self._may_be_screened(agent)
+        if rough_size(request) <= SLICE_BYTES and not is_screened:
+            return
+        json, key = await Batch.of(request.input).paced_json(), self.conversation(run_id)
+        size = len(json) + len(request.model_copy(update={"input": []}).to_json())
         if size <= MAX_PAYLOAD_BYTES - INLINE_BYTES and not is_screened:
             return
         # The upload must have its owner's labels, even if no run ever takes it. A conversation
@@ -151,9 +155,9 @@ class Connection:
             await store.label(key, request.labels)
         if is_screened:
             uploads = (await self.require_store()).uploads
-            request.input = await uploads.save(key, [Injection(input=request.input)], private=True)
+            request.input = Stored(stored=await uploads.save_json(key, json, private=True))
         else:
-            request.input = await self._upload(run_id, request.input, size) or request.input
+            request.input = await self._upload(run_id, json, size) or request.input
 
     async def discard_input(self, run_id: str, request: RunRequest | Injection) -> None:
         """Delete what `sending` has stored for the hooks, now that no run will take it."""
@@ -199,14 +203,14 @@ class Connection:
         size = len(answer.to_json())
         if size > MAX_PAYLOAD_BYTES - INLINE_BYTES and answer.error is None:
             as_input = [Message("user", to_json(answer.result).decode())]
-            answer.stored = await self._upload(run_id, as_input, size)
+            answer.stored = await self._upload(run_id, await Batch.of(as_input).paced_json(), size)
             answer.result = None if answer.stored else answer.result
 
-    async def _upload(self, run_id: str, messages: list[Message], size: int) -> Stored | None:
-        """Return None if there is no store, and Temporal can carry this size after all."""
+    async def _upload(self, run_id: str, json: bytes, size: int) -> Stored | None:
+        """Store a batch. Return None if there is no store, and Temporal can carry this size."""
         # A store that was named is the workers', even if none of them has opened it yet.
         if store := await self.store(create=self._store_url != default_url()):
-            return await store.uploads.save(self.conversation(run_id), [Injection(input=messages)])
+            return Stored(stored=await store.uploads.save_json(self.conversation(run_id), json))
         if size > MAX_PAYLOAD_BYTES:
             raise PerdureError(
                 "invalid_input",

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
 from contextlib import aclosing
 from typing import Any, NoReturn
 
@@ -22,7 +22,7 @@ MAX_BODY_BYTES = 32 * 2**20
 MAX_DEPTH = 64
 MAX_TOKENS = 500_000
 
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
+_MARK = re.compile(r'["\[\]{},]')
 
 
 async def read_body(request: Request) -> bytes:
@@ -76,14 +76,28 @@ def limited(request: Request, max_bytes: int) -> Request:
 def _check_shape(text: str) -> None:
     """Refuse deep or finely divided JSON, whose parsing would cost many times its size."""
     depth = 0
-    for count, token in enumerate(_TOKEN.finditer(text), 1):
-        mark = text[token.start()]
+    for count, mark in enumerate(_marks(text), 1):
         depth += (mark in "[{") - (mark in "]}")
         if depth > MAX_DEPTH:
             raise PerdureError("too_large", f"the body is nested over {MAX_DEPTH} levels deep")
         if count > MAX_TOKENS:
             reason = f"the body has over {MAX_TOKENS:,} strings, brackets and commas"
             raise PerdureError("too_large", reason)
+
+
+def _marks(text: str) -> Iterator[str]:
+    """Yield the brackets and commas of JSON, and one quote for each string.
+
+    It leaps over strings, because a regular expression would hold the GIL for a whole file.
+    """
+    if "\\" in text:
+        text = text.replace("\\\\", "..").replace('\\"', "..")
+    position = 0
+    while found := _MARK.search(text, position):
+        yield found[0]
+        position = found.end()
+        if found[0] == '"':
+            position = text.find('"', position) + 1 or len(text)
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -14,9 +14,12 @@ MAX_DEPTH = 100
 
 def clean_text(text: str) -> str:
     """Replace lone surrogates, which UTF-8 can't encode."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    try:
+        if not text.isascii():
+            text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
 
 
 def data_uri(data: bytes, media_type: str = "application/octet-stream") -> str:

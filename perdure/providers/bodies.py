@@ -38,7 +38,10 @@ def pick(options: Mapping[str, Any], names: Mapping[str, str]) -> Object:
 
 def to_json(value: object) -> bytes:
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=dict)
-    return clean_text(text).encode()
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return clean_text(text).encode()
 
 
 def elements(items: list[Object]) -> bytes:
@@ -48,10 +51,8 @@ def elements(items: list[Object]) -> bytes:
 
 def join_body(fields: Object, key: str, encoded: Iterable[bytes]) -> bytes:
     """`fields` plus an array of `elements` under `key`. The transcript is copied only once."""
-    parts = list(filter(None, encoded)) or [b""]
-    parts[0] = b'%b,"%b":[%b' % (to_json(fields)[:-1], key.encode(), parts[0])
-    parts[-1] += b"]}"
-    return b",".join(parts)
+    parts = [piece for element in filter(None, encoded) for piece in (b",", element)]
+    return b"".join([to_json(fields)[:-1], b',"%b":[' % key.encode(), *parts[1:], b"]}"])
 
 
 def laid_over(

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import aiohttp
+import httpcore2  # noqa: F401  # Else httpx loads it in the first model call, on the event loop.
 import httpx2
 
 from perdure.protocol.updates import AgentResponseUpdate

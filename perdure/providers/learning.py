@@ -11,7 +11,7 @@ from typing import NamedTuple
 from perdure.pacing import off_loop
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.errors import ModelError
-from perdure.providers.model import ModelRequest, ToolSpec
+from perdure.providers.model import ModelRequest, ToolSpec, paced_encoding
 from perdure.providers.profile import Api, Profile, extended, option_values
 from perdure.providers.refusals import OptionRefusal
 from perdure.timings import TIMINGS
@@ -73,7 +73,7 @@ class LearningModel(ABC):
                 if notice not in noticed:
                     noticed.append(notice)
                     yield notice
-            sending = await off_loop(partial(endpoint.send, sent, profile), messages=count)
+            sending = await paced_encoding(sent, partial(endpoint.send, sent, profile))
             async with aclosing(sending) as updates:
                 try:
                     first = await anext(updates)

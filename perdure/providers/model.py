@@ -3,9 +3,10 @@
 from collections.abc import AsyncGenerator, Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
-from itertools import count
+from itertools import count, takewhile
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
+from perdure.pacing import off_loop, rough_size
 from perdure.protocol.content import (
     DataContent,
     FunctionApprovalResponseContent,
@@ -87,6 +88,12 @@ class ModelRequest:
         A message that was added or replaced after the request was made is converted every time.
         """
         return convert_with_caller(self, form, lambda message, _: convert(message))
+
+
+async def paced_encoding(request: ModelRequest, encode: Callable[[], T]) -> T:
+    """Encode a request, in a thread if it has many messages or if its new ones are large."""
+    new = list(takewhile(lambda message: message.role != "assistant", reversed(request.messages)))
+    return await off_loop(encode, messages=len(request.messages), size=rough_size(new))
 
 
 class _Conversion(NamedTuple):

@@ -10,13 +10,14 @@ import hashlib
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import Field
 from pydantic_core import to_json
 
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import Stored
+from perdure.protocol.messages import Message
 from perdure.protocol.requests import Injection, paced_dict
 from perdure.protocol.values import SPARSE, Wire
 from perdure.store.bodies import Bodies, save_blobs
@@ -39,6 +40,11 @@ class Batch(Wire):
     """The conversation whose `input` hooks have made it what it is."""
     refusals: Annotated[dict[str, str], SPARSE] = Field(default_factory=dict)
     """Why those hooks refused the inputs that are missing, by their ids."""
+
+    @classmethod
+    def of(cls, messages: list[Message]) -> Self:
+        """A batch of one input, whose messages are valid already."""
+        return cls(injections=[Injection(input=[]).model_copy(update={"input": messages})])
 
     async def paced_json(self) -> bytes:
         """Return `to_json()`, and let other tasks run while long input is converted."""
@@ -67,6 +73,13 @@ class Uploads:
     ) -> Stored:
         """Keep input for a conversation. With a `run`, only while that run has the conversation."""
         json = await Batch(injections=injections).paced_json()
+        key = await self.save_json(conversation, json, private=private, run=run)
+        return Stored(stored=key, count=sum(injection.count for injection in injections))
+
+    async def save_json(
+        self, conversation: str, json: bytes, *, private: bool = False, run: str | None = None
+    ) -> str:
+        """Like `save`, for the JSON of a `Batch`. Return its key."""
         key, write = await (self._private if private else self._shared)(conversation, json)
 
         def save(tx: Transaction) -> None:
@@ -77,7 +90,7 @@ class Uploads:
             write(tx)
 
         await self._database.write(save)
-        return Stored(stored=key, count=sum(injection.count for injection in injections))
+        return key
 
     async def read(self, conversation: str, stored: Stored) -> Batch:
         """Read an upload. A sub-agent can also read those of the runs that called it."""

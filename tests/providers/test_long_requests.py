@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from perdure.pacing import SLICE
+from perdure.pacing import SLICE, SLICE_BYTES
 from perdure.protocol.messages import Message
 from perdure.providers.anthropic import request as messages_request
 from perdure.providers.model import ModelRequest
@@ -14,9 +14,12 @@ ENCODERS = {"anthropic": messages_request, "chat": chat_request, "responses": re
 
 
 @pytest.mark.parametrize("api", ["responses", "chat", "claude"])
-@pytest.mark.parametrize(("count", "is_on_loop"), [(1, True), (SLICE + 1, False)])
+@pytest.mark.parametrize(
+    ("count", "length", "is_on_loop"),
+    [(1, 1, True), (SLICE + 1, 1, False), (1, SLICE_BYTES, False)],
+)
 async def test_only_a_long_request_is_encoded_in_a_thread(
-    responses, chat, claude, monkeypatch, api, count, is_on_loop
+    responses, chat, claude, monkeypatch, api, count, length, is_on_loop
 ):
     talk = {"responses": responses, "chat": chat, "claude": claude}[api]
     encoder = ENCODERS[talk.adapter.api]
@@ -28,6 +31,6 @@ async def test_only_a_long_request_is_encoded_in_a_thread(
 
     monkeypatch.setattr(encoder, "join_body", spy)
     talk.server.script = ["Ok"]
-    request = ModelRequest([Message("user", f"Message {n}") for n in range(count)])
+    request = ModelRequest([Message("user", f"Message {n}" + "." * length) for n in range(count)])
     assert "".join([update.text async for update in talk.model.stream(request)]) == "Ok"
     assert [thread is threading.current_thread() for thread in threads] == [is_on_loop]

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from perdure.agents.delegates import Delegate
 from perdure.agents.tool import Tool, full_name
+from perdure.pacing import SLICE_BYTES, rough_size
 from perdure.protocol import marks
 from perdure.protocol.activity_io import PlannedCall
 from perdure.protocol.attachments import files_in, with_files
@@ -184,8 +185,8 @@ def unanswered(
 
 
 async def of_value(call: FunctionCallContent, value: object) -> FunctionResultContent:
-    """As `succeeded`, for what a tool returned. A large table is read in a thread."""
-    if has_many_items(value):
+    """As `succeeded`, for what a tool returned. A large one is read in a thread."""
+    if has_many_items(value) or rough_size(value) > SLICE_BYTES:
         return await asyncio.to_thread(succeeded, call, value)
     return succeeded(call, value)
 

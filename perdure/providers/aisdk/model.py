@@ -5,6 +5,7 @@ import copy
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import ai
@@ -29,7 +30,7 @@ from perdure.providers.clients import NO_KEY, spell_out_socks
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import ErrorClassifier, header_secrets, tool_secrets
 from perdure.providers.learning import LearningModel, ModelEndpoint
-from perdure.providers.model import ModelRequest
+from perdure.providers.model import ModelRequest, paced_encoding
 from perdure.providers.profile import Profile
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
 
@@ -92,9 +93,10 @@ class AiSdkModel(LearningModel):
         # The tap enforces the idle timeout. A custom provider has no tap, so its events are timed.
         patience = idle_timeout if target.api == "custom" else None
         try:
-            events = self._provider(tap, target).stream(
+            provider = self._provider(tap, target)
+            events = provider.stream(
                 self._model,
-                history(request, target),
+                await paced_encoding(request, partial(history, request, target)),
                 tools=tools or None,
                 output_type=parameters.output_type(request, target),
                 params=parameters.params(self._params, request, target),

@@ -10,7 +10,6 @@ from typing import Any, get_args
 import anthropic
 import httpx2
 
-from perdure.pacing import off_loop
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers import addresses
 from perdure.providers.anthropic.request import SAMPLING, SAMPLING_VERSION, carried, encode
@@ -28,7 +27,7 @@ from perdure.providers.clients import (
 from perdure.providers.errors import ModelError
 from perdure.providers.fitting import fit
 from perdure.providers.learning import ModelEndpoint
-from perdure.providers.model import ModelRequest
+from perdure.providers.model import ModelRequest, paced_encoding
 from perdure.providers.profile import Profile
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
 
@@ -102,7 +101,7 @@ class AnthropicModel(SdkModel[_Client]):
         origin = origin_of("messages", url.host, url.port, url.path)
         for drop_thinking in (False, True):
             encoding = partial(encode, self._model, request, origin, profile, drop_thinking)
-            body = await off_loop(encoding, messages=len(request.messages))
+            body = await paced_encoding(request, encoding)
             parser = MessagesParser(origin, drop_thinking)
             request.gauges.append(parser.used)
             updates = exchange.stream("post", "/v1/messages", parser, body=body)
