@@ -27,6 +27,7 @@ from perdure.protocol.labels import Labels
 from perdure.protocol.options import AnyOptions, output_class
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES
 from perdure.protocol.response import AgentResponse
+from perdure.protocol.sent_files import Files, InlineFiles, SentFiles, with_sent_files
 from perdure.protocol.usage import Limits
 from perdure.protocol.values import SPARSE, Json, JsonObject, Name, Text, Wire, plain, shorten
 
@@ -62,10 +63,13 @@ class Injection(CallerRequest):
     id: Name | None = None
     mode: Mode = "steer"
     labels: Annotated[Labels, SPARSE] = Field(default_factory=dict)
+    files: Annotated[InlineFiles, SPARSE] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
     def _accept_bare_input(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "files" in data:
+            return {"input": [], **data, "files": {} if data["files"] is None else data["files"]}
         bare = isinstance(data, str | list) or (
             isinstance(data, dict) and data.keys() & {"role", "type"}
         )
@@ -76,10 +80,10 @@ class Injection(CallerRequest):
         return self.input.count if isinstance(self.input, Stored) else 1
 
     def checked(self) -> Self:
-        if not self.input:
+        if not (self.input or self.files):
             raise ValueError("input is empty")
         check_messages(self.input)
-        return self
+        return self.model_copy(update=_files_as_input(self)) if self.files else self
 
 
 class ForkPoint(Wire):
@@ -118,6 +122,7 @@ class RunRequest(CallerRequest):
     add_only: Annotated[StrictBool, SPARSE] = False
     labels: Annotated[Labels, SPARSE] = Field(default_factory=dict)
     allowed_agents: Annotated[list[Name], Field(min_length=1)] | None = None
+    files: Annotated[InlineFiles, SPARSE] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
@@ -141,13 +146,13 @@ class RunRequest(CallerRequest):
     @property
     def settings(self) -> "RunRequest":
         """The request without its input."""
-        return self.model_copy(update={"input": [], "input_id": None})
+        return self.model_copy(update={"input": [], "input_id": None, "files": {}})
 
     def may_join(self, running: "RunRequest") -> bool:
         """Whether this turn asks for the same agent, rights and settings as a run that is going."""
         if self.fork_from and self.input_id != running.input_id:
             return False
-        own_to_a_turn = {"input", "input_id", "fork_from", "add_only"}
+        own_to_a_turn = {"input", "input_id", "files", "fork_from", "add_only"}
         return self.model_dump(exclude=own_to_a_turn) == running.model_dump(exclude=own_to_a_turn)
 
     def checked(self) -> Self:
@@ -159,7 +164,18 @@ class RunRequest(CallerRequest):
                 f"instructions, tools, options and context take {size:,} bytes; "
                 f"the limit is {MAX_SETTINGS_BYTES:,}"
             )
-        return self.model_copy(update={"options": check_options(self.options)})
+        changes = {"options": check_options(self.options), **_files_as_input(self)}
+        return self.model_copy(update=changes)
+
+
+def _files_as_input(request: RunRequest | Injection) -> dict[str, Any]:
+    """Return the changes that move a request's `files` onto its input, with which they travel."""
+    if not request.files:
+        return {}
+    if isinstance(request.input, Stored):
+        raise ValueError("files can't go with stored input")
+    sent = SentFiles.model_construct(files=request.files)
+    return {"input": with_sent_files(request.input, sent), "files": {}}
 
 
 class Receipt(Wire):
@@ -347,6 +363,8 @@ class RunSettings(TypedDict, total=False):
     """The workflow id. A new one by default."""
     session: str | None
     """Continue the conversation of this name, which is then the workflow id too."""
+    files: Files | None
+    """What to put in the workspace: a folder, files, or a mapping from paths to contents."""
     instructions: str | None
     tools: RunTool | Sequence[RunTool] | None
     options: Mapping[str, Any] | None
@@ -382,10 +400,10 @@ def priority_of(settings: RunSettings) -> Priority:
 
 
 def request_of(agent: str, input: Input, settings: RunSettings) -> tuple[str | None, RunRequest]:
-    """The workflow id, if the caller has named one, and the request."""
+    """The workflow id, if the caller has named one, and the request without its `files`."""
     fields: dict[str, Any] = {**settings, "agent": agent, "input": input}
     id, session = fields.pop("id", None), fields.pop("session", None)
-    for name in ("priority", "fairness_key"):
+    for name in ("priority", "fairness_key", "files"):
         fields.pop(name, None)
     for name, value in (("id", id), ("session", session)):
         if value is not None and not (isinstance(value, str) and value and value.isprintable()):

@@ -133,6 +133,9 @@ def _describe_requests(types: Schema) -> None:
     start["input"], types["Injection"]["properties"]["input"] = _ref("Input"), _ref("Input")
     start["options"] = types["Resume"]["properties"]["options"] = _ref("AnyOptions")
     start["tools"] = _any_of(start["tools"], start["tools"]["items"])
+    inject = types["Injection"]
+    inject["properties"]["files"] = start["files"] = _any_of(start["files"], _NULL)
+    inject |= _any_of({"required": inject.pop("required")}, {"required": ["files"]})
     for name in ("input", "session", "tools", "options", "context", "labels", "add_only"):
         start[name] = _any_of(start[name], _NULL)
 
