@@ -41,6 +41,13 @@ async def off_loop(work: Callable[[], T], *, messages: int = 0, size: int = 0) -
     return await asyncio.to_thread(work)
 
 
+def release_in_slices(items: list[object]) -> None:
+    """Empty the list over several turns of the loop, since freeing many messages takes long."""
+    del items[-SLICE:]
+    if items:
+        asyncio.get_running_loop().call_soon(release_in_slices, items)
+
+
 def rough_size(value: object) -> int:
     """Estimate the size of a value's JSON without making it. Counting stops past `SLICE_BYTES`."""
     size, waiting = 0, [value]

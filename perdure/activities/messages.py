@@ -8,7 +8,7 @@ from perdure.activities.model.answer import withdrawal
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import TimeLeft
 from perdure.activities.tools import resets, results
-from perdure.pacing import paced
+from perdure.pacing import hide_from_collector, paced
 from perdure.protocol.activity_io import MAX_NOTICES, ClosingTurn, ModelTurn, Turn, checksum
 from perdure.protocol.messages import Message, interrupted_message, new_id
 from perdure.protocol.response import Fold
@@ -74,7 +74,8 @@ async def catch_up(
         additions.announce(RunEvent(type="start"))
     async for input_id, message in paced((id, each) for id, sent in accepted for each in sent):
         stamp = {"message_id": new_id(), "input_id": input_id, "created_at": now()}
-        additions.add(turn.run, message.model_copy(update=stamp))
+        additions.add(turn.run, stamped := message.model_copy(update=stamp))
+        hide_from_collector(message, stamped, additions.updates[-1])
 
     if abandoned and (told := await resets.report(attempt, abandoned)):
         for text in told.notices:

@@ -5,11 +5,9 @@ from collections import OrderedDict
 from dataclasses import replace
 from functools import partial
 
-from perdure.pacing import paced
+from perdure.pacing import paced, release_in_slices
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.messages import (
-    Message,
-)
+from perdure.protocol.messages import Message
 from perdure.store.bodies import Bodies, has_references, save_blobs
 from perdure.store.conversations import ConversationRow, MessageRow, select_chain, store_behind
 from perdure.store.database import Database, Fenced, Transaction, query
@@ -115,10 +113,16 @@ class Transcripts:
         self._size += transcript.size - self._cached.pop(key, (None, 0))[1]
         self._cached[key] = (transcript, transcript.size)
         while self._size > self.limit_mb * 1e6 and len(self._cached) > 1:
-            self._size -= self._cached.popitem(last=False)[1][1]
+            self._drop(next(iter(self._cached)))
         self._used.add(key)
         if self._sweep is None:
             self._sweep_later()
+
+    def _drop(self, key: tuple[str, bool]) -> None:
+        transcript, size = self._cached.pop(key)
+        self._size -= size
+        converted = (value for form in transcript.converted.values() for value in form)
+        release_in_slices([*transcript.messages, *transcript.window, *converted])
 
     def _sweep_later(self) -> None:
         loop = asyncio.get_running_loop()
@@ -127,7 +131,7 @@ class Transcripts:
     def _drop_idle(self) -> None:
         """Drop what is no longer in use, so that a deleted conversation leaves memory too."""
         for key in self._cached.keys() - self._used:
-            self._size -= self._cached.pop(key)[1]
+            self._drop(key)
         self._used.clear()
         self._sweep = None
         if self._cached:

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from perdure import Content, Message
-from perdure.pacing import SLICE, SLICE_BYTES, rough_size
+from perdure.pacing import SLICE, SLICE_BYTES, release_in_slices, rough_size
 from perdure.providers import fitting
 from perdure.store.bodies import Bodies
 from perdure.store.transcripts import Transcript
@@ -68,6 +68,15 @@ def test_collections_skip_a_transcripts_messages_which_are_freed_all_the_same():
     held = weakref.ref(transcript.window[0].contents[1])
     del transcript
     assert held() is None
+
+
+async def test_released_messages_are_freed_a_slice_at_a_time():
+    messages = [Message("user", "Hi") for _ in range(3 * SLICE)]
+    held = [weakref.ref(message) for message in messages]
+    release_in_slices(messages)
+    for left in (2 * SLICE, SLICE, 0):
+        assert sum(message() is not None for message in held) == left
+        await asyncio.sleep(0)
 
 
 @pytest.mark.parametrize(
