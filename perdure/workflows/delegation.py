@@ -230,7 +230,7 @@ class Children:
                 is_late = not await signal_run(agent.id, "inject", reply)
                 what = "a reply"
         if is_late and Patch.CARRY_WORK.applies():
-            self._state.notice(f"{what} came after {agent.id!r} had ended")
+            self._state.notice(workflow.now(), f"{what} came after {agent.id!r} had ended")
         agent.decisions.pop(0)
 
 

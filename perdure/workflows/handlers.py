@@ -188,7 +188,7 @@ class Handlers:
 
     def _resume(self, changes: Resume) -> None:
         if reason := why_resume_fails(self._state, changes):
-            self._state.keep_notice(f"a resume was not enough: {reason}")
+            self._state.keep_notice(workflow.now(), f"a resume was not enough: {reason}")
         self._state.resume(workflow.now(), changes)
 
     async def _decide(self, decision: Decision) -> None:

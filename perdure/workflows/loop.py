@@ -320,7 +320,7 @@ class Loop:
             # Meanwhile a turn may have taken the batch, and stashed it too.
             if state.inbox.replace(batch, Stored(stored=stashed.stored, count=stashed.count)):
                 for notice in stashed.notices:
-                    state.notice(notice)
+                    state.notice(workflow.now(), notice)
 
     async def _close(self, error: Failure | None) -> dict[str, Any] | None:
         await self._stash(self.state.inbox.taken)
@@ -332,7 +332,7 @@ class Loop:
         turn = closing_turn(state, error, self._decisions)
         outcome = await self.runner.run(names.CLOSE_RUN, turn, Outcome, "close the run")
         state.open_turn = None
-        state.record_delivery(turn, outcome)
+        state.record_delivery(turn, outcome, workflow.now())
         return outcome.result
 
     def _may_close(self) -> bool:

@@ -113,7 +113,9 @@ class AgentRun:
                     await self._handlers.signal(each, its_arguments)
             except Exception as error:
                 reason = failure_of(error).message
-                self._state.notice(f"ignored the signal {preview(each, 50)!r}: {reason}")
+                self._state.notice(
+                    workflow.now(), f"ignored the signal {preview(each, 50)!r}: {reason}"
+                )
 
     @workflow.update(dynamic=True)
     async def update(self, name: str, arguments: Sequence[RawValue]) -> RawValue:

@@ -8,7 +8,6 @@ from datetime import datetime, timedelta
 from typing import Annotated, Any, assert_never
 
 from pydantic import Field
-from temporalio import workflow
 
 from perdure.protocol.activity_io import (
     MAX_NOTICES,
@@ -163,7 +162,8 @@ class RunState(Wire):
     """How many of the first `events` an activity is publishing."""
     notices: list[str] = Field(default_factory=list)
     notice_times: Annotated[list[datetime], SPARSE] = Field(default_factory=list)
-    """When the latest of the `notices` were given, for the Temporal UI."""
+    """When the latest of the `notices` were given, for the Temporal UI. It is a list of its own
+    because a worker of an earlier release may take the state over, and reads `notices` as texts."""
     question: Annotated[str, SPARSE] = ""
     """The start of the input that began the run, for the Temporal UI."""
     said: Annotated[list[Said], SPARSE] = Field(default_factory=list)
@@ -342,16 +342,15 @@ class RunState(Wire):
         if len(self.events) < MAX_UNPUBLISHED_EVENTS:
             self.events.append(event)
 
-    def notice(self, message: str) -> None:
+    def notice(self, now: datetime, message: str) -> None:
         """Report something in the status and in the stream."""
-        self.keep_notice(message)
+        self.keep_notice(now, message)
         self.announce(RunEvent(type="notice", message=self.notices[-1]))
 
-    def keep_notice(self, message: str) -> None:
+    def keep_notice(self, now: datetime, message: str) -> None:
         """Report something in the status alone, which takes no command."""
         self.notices = [*self.notices, shorten(message, 500)][-MAX_NOTICES:]
-        if workflow.in_workflow():
-            self.notice_times = [*self.notice_times, workflow.now()][-MAX_NOTICES:]
+        self.notice_times = [*self.notice_times, now][-MAX_NOTICES:]
 
     def keep_lead(self, lead: Lead | None) -> None:
         """Keep what led to a message's calls. The first account of a message is the fullest."""
@@ -420,7 +419,7 @@ class RunState(Wire):
         self.open_turn = OpenTurn(closes=closes, events=len(self.events))
         self.carried = False
 
-    def record_delivery(self, turn: Turn, outcome: Outcome) -> None:
+    def record_delivery(self, turn: Turn, outcome: Outcome, now: datetime) -> None:
         """Note that a turn has put its input and its events in the store."""
         self.head = outcome.head
         self.store = outcome.store
@@ -430,7 +429,7 @@ class RunState(Wire):
             self.limits = outcome.policy.limits.under(self.limits)
         self._hand_to(outcome.agent)
         for notice in outcome.notices:
-            self.keep_notice(notice)
+            self.keep_notice(now, notice)
         self.inbox.taken.clear()
         self.mark_published(len(turn.events))
 
@@ -441,7 +440,7 @@ class RunState(Wire):
             self.step = outcome.late_step
             self.inbox.put_back()
             turn.events = []
-        self.record_delivery(turn, outcome)
+        self.record_delivery(turn, outcome, now)
         self._keep_said(outcome)
         self.spent += Spent.of(outcome.usage, outcome.cost)
         move, attempts = move_of(outcome), self.attempts

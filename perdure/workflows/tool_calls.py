@@ -144,7 +144,7 @@ class CallRunner:
         outcome = await self._execute(call, returned)
         if outcome.notices and Patch.TOOL_NOTICES.applies():
             for notice in outcome.notices:
-                self._state.notice(notice)
+                self._state.notice(workflow.now(), notice)
         if outcome.asks and Patch.LATE_REQUESTS.applies():
             call.ask(outcome.asks, workflow.now())
             self._state.keep_lead(outcome.lead)

@@ -181,6 +181,7 @@ def test_an_activitys_notices_reach_the_status_and_are_not_published_again():
     notices = [f"refused {number}" for number in range(MAX_NOTICES + 1)]
     call_model(state, notices=notices)
     assert (state.notices, state.events) == (notices[1:], [])
+    assert rolled_over(state).notice_times == [NOW] * MAX_NOTICES
 
 
 OUTCOMES = st.sampled_from(
@@ -207,7 +208,7 @@ def test_each_input_and_event_is_delivered_once_whatever_the_model_does(rounds):
             name = f"message {len(sent)}"
             sent[name] = mode
             state.accept(Injection(input="More", id=name, mode=mode))
-            state.notice(name)
+            state.notice(NOW, name)
         state = rolled_over(state)
         # Only the list of known notices may grow while the turn is in flight.
         assert model_turn(state, NOW).model_copy(update={"noticed": turn.noticed}) == turn

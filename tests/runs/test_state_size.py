@@ -127,7 +127,7 @@ def pause(state):
     state.options = {"user": "x" * 255_000}
     state.park(NOW, Failure(kind="cut_off", message="cut", partial_text="x" * 1_900_000))
     for _ in range(200):
-        state.notice("x" * 10_000)
+        state.notice(NOW, "x" * 10_000)
 
 
 LOADS = [approvals, edits, wrong_answers, early_answers, sub_agents, messages, pause]
