@@ -72,11 +72,14 @@ class Children:
         if is_carried and seed != workflow.random_seed() and Patch.RECHECK_AFTER_RESET.applies():
             return None
         call.delegated_to = f"the {work.kind} {work.name} on task queue {work.task_queue}"
+        watch, seed = None, workflow.random_seed()
         try:
             async with nullcontext() if is_carried else self._runner.pin():
                 if work.kind == "activity" and not is_carried:
                     return Returned.from_result(work, await run_activity(work, call.summary))
                 child = await self._start(call, work, is_carried=is_carried)
+                if is_carried and call.child:
+                    watch = asyncio.create_task(self._poll_after_reset(call.child, child, seed))
                 if call.sub_agent:
                     await self._supervise(call, call.sub_agent, child, stopping)
                 return Returned.from_result(work, await child)
@@ -84,7 +87,12 @@ class Children:
             if is_carried and isinstance(error, exceptions.WorkflowAlreadyStartedError):
                 call.child = call.sub_agent = None
                 return None
+            if watch and watch.done():
+                return _with_run_id(unpack(watch.result(), Returned), work)
             return _with_run_id(Returned.from_failure(work, error.cause or error), work)
+        finally:
+            if watch:
+                _drop(watch)
 
     async def rejoin(self, call: OpenCall, work: Delegation, stopping: asyncio.Event) -> Returned:
         """Wait for a child that an earlier execution started."""
@@ -165,6 +173,25 @@ class Children:
                 parent_close_policy=policy.ABANDON if is_carried else policy.REQUEST_CANCEL,
                 static_summary=label(call.summary),
             )
+
+    async def _poll_after_reset(
+        self, work: Delegation, child: asyncio.Task[RawValue], seed: int
+    ) -> RawValue:
+        """After a reset, find out how the child ends, and then end the wait for it.
+
+        Temporal never reports the end of a child that came between a termination and the reset.
+        """
+        patch, runner = Patch.POLL_AFTER_RESET, self._runner
+        await workflow.wait_condition(
+            lambda: seed != workflow.random_seed() and patch.would_apply() and not child.done()
+        )
+        async with runner.pin():
+            patch.applies()
+            ending = _poll(work)
+        result = await ending
+        await workflow.wait_condition(lambda: not runner.has_rolled_over)
+        child.cancel()
+        return result
 
     async def _supervise(
         self,

@@ -53,6 +53,8 @@ class Patch(Enum):
     """A call waits for an approval that its own activity has asked for."""
     PAUSE_STOPS_CLOCK = "pause-stops-clock"
     """The time for which a sub-agent is paused doesn't count against `max_seconds`."""
+    POLL_AFTER_RESET = "poll-after-reset"
+    """After a reset, the run asks how each of its children has ended."""
     RECHECK_AFTER_RESET = "recheck-after-reset"
     """Work that was planned before a reset goes back to the tool's activity before it starts."""
     RECOUNT = "recount"

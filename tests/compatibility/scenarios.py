@@ -237,20 +237,34 @@ async def decision_in_a_pause(rig):
     await run.resume()
 
 
-async def recount(rig):
-    run = await start(rig, ["Done.", "Done again."])
-    await run.result()
+async def reset(rig, run, event_id):
     request = ResetWorkflowExecutionRequest(
         namespace=rig.temporal.namespace,
         workflow_execution=WorkflowExecution(workflow_id=run.id),
-        workflow_task_finish_event_id=4,
-        request_id="recount",
+        workflow_task_finish_event_id=event_id,
+        request_id="reset",
     )
     await rig.temporal.workflow_service.reset_workflow_execution(request)
 
 
+async def recount(rig):
+    run = await start(rig, ["Done.", "Done again."])
+    await run.result()
+    await reset(rig, run, 4)
+
+
+async def reset_beside_a_child(rig):
+    script = [calling("helper", input="Refund it"), calling("refund"), "Refunded.", "Done."]
+    run = await start(rig, script, agent(refund, name="helper"))
+    await waiting(run)
+    [history] = await rig.histories(run.id)
+    tasks = [e for e in history.events if e.HasField("workflow_task_completed_event_attributes")]
+    await reset(rig, run, tasks[-1].event_id)
+    await approve(run)
+
+
 SCENARIOS = (
-    *(plain_labels, decision_in_a_pause, recount),
+    *(plain_labels, decision_in_a_pause, recount, reset_beside_a_child),
     *(large_resumes, removed_agent),
     *(tools, retry, failure, steering, approval, answers, pause, rollover, cancel),
     *(sub_agent, wait, compaction, notifications, reader, queue),
