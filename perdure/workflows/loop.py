@@ -95,6 +95,7 @@ class Loop:
         self._decisions |= {c.index: c.decision for c in self.state.calls if c.decision}
         self.state.calls = []
         self.state.background = []
+        await self._recounter.recount_at_end()
         closed = False
         while not (closed and self.state.inbox.is_empty):
             self.state.inbox.take(queued=True)

@@ -47,6 +47,15 @@ class Recounter:
         if recorded.usage.total_token_count >= before.usage.total_token_count:
             state.spent = recorded.model_copy(update={"steps": before.steps})
 
+    async def recount_at_end(self) -> None:
+        """Make a recount that is still due, for a run whose work has been stopped."""
+        patch, state = Patch.RECOUNT_AT_END, self._state
+        if patch.would_apply() and self.is_due() and patch.applies():
+            was_known = state.spent.totals()["cost"] is not None
+            await self.recount()
+            if not was_known:  # Work that was told to stop may still add to the record.
+                state.spent += Spent.unknown()
+
     def _question(self) -> Recount:
         state = self._state
         return Recount(run=state.run, store=state.store, open=[a.id for a in state.sub_agents])

@@ -59,6 +59,8 @@ class Patch(Enum):
     """Work that was planned before a reset goes back to the tool's activity before it starts."""
     RECOUNT = "recount"
     """After a reset, the run takes its spending from the record."""
+    RECOUNT_AT_END = "recount-at-end"
+    """A run that fails or is cancelled before that recount makes it as it ends."""
     TOOL_NOTICES = "tool-notices"
     """The notices of a tool's activity reach the status and the stream."""
     UNIQUE_PREFIX = "unique-prefix"

@@ -253,6 +253,16 @@ async def recount(rig):
     await reset(rig, run, 4)
 
 
+async def cancel_before_a_recount(rig):
+    rig.provider.script = ["Done."]
+    async with rig.worker():
+        run = await rig.client.agent("agent").start("Go", id=rig.task_queue)
+        await run.result()
+    await reset(rig, run, 4)
+    await rig.temporal.get_workflow_handle(run.id).cancel()
+    await rig.serve(["Done again."])
+
+
 async def reset_beside_a_child(rig):
     script = [calling("helper", input="Refund it"), calling("refund"), "Refunded.", "Done."]
     run = await start(rig, script, agent(refund, name="helper"))
@@ -264,7 +274,7 @@ async def reset_beside_a_child(rig):
 
 
 SCENARIOS = (
-    *(plain_labels, decision_in_a_pause, recount, reset_beside_a_child),
+    *(plain_labels, decision_in_a_pause, recount, cancel_before_a_recount, reset_beside_a_child),
     *(large_resumes, removed_agent),
     *(tools, retry, failure, steering, approval, answers, pause, rollover, cancel),
     *(sub_agent, wait, compaction, notifications, reader, queue),

@@ -15,6 +15,7 @@ from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import activity_tool
 from perdure.workflows.run import AgentRun
 from support import (
+    MODEL,
     agent,
     assert_folds_to,
     collect,
@@ -390,3 +391,32 @@ async def test_a_rollover_in_the_first_task_after_a_reset_keeps_the_spending(rig
     async with rig.worker(agent(pay)):
         await status_when(run, lambda status: (status.step, status.usage) == (1, before.usage))
     assert len(await rig.histories(run.id)) == 2
+
+
+@pytest.mark.parametrize("has_begun", [False, True])
+async def test_a_cancel_before_the_recount_keeps_the_spending(rig, has_begun):
+    served = agent(paying([], approval=True), prices={MODEL: {"input": 1, "output": 2}})
+    rig.provider.script = lambda _: Reply(calls=[ToolCall("pay")])
+    async with rig.worker(served):
+        run = await rig.client.agent("agent").start("Go")
+        await run.approve((await waiting(run)).pending_approvals[0].call_id)
+        before = await status_when(run, lambda s: (s.step, s.state) == (2, "waiting"))
+
+    run = await reset(rig, run, after_the_model, **WITHOUT_REPLIES)
+    handle = rig.temporal.get_workflow_handle(run.id)
+
+    async def is_recounting():
+        return (await handle.describe()).raw_description.pending_activities
+
+    if has_begun:  # This worker runs no activity.
+        settings = {"workflows": [AgentRun], "max_cached_workflows": 0}
+        async with Worker(rig.temporal, task_queue=rig.task_queue, **settings):
+            await eventually(is_recounting)
+    await handle.cancel()
+    async with rig.worker(served):
+        await assert_is_cancelled(run)
+        status = await run.status()
+    assert (status.usage, status.known_cost) == (before.usage, before.cost)
+    # A cancel in the first task finds the run in a model call, which makes the total unknown.
+    assert status.cost == (before.cost if has_begun else None)
+    await Replayer(workflows=[AgentRun]).replay_workflow(await handle.fetch_history())
