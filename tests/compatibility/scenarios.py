@@ -271,6 +271,11 @@ async def reset_beside_a_child(rig):
     tasks = [e for e in history.events if e.HasField("workflow_task_completed_event_attributes")]
     await reset(rig, run, tasks[-1].event_id)
     await approve(run)
+    await run.result()
+    for event in history.events:  # After a reset, the guard would end only at its next look.
+        started = event.child_workflow_execution_started_event_attributes
+        if started.workflow_type.name == "AgentRunGuard":
+            await rig.temporal.get_workflow_handle(started.workflow_execution.workflow_id).cancel()
 
 
 SCENARIOS = (
