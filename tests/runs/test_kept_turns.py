@@ -187,6 +187,20 @@ async def test_the_guard_keeps_the_input_of_a_first_turn_that_the_store_never_sa
     assert rig.provider.requests[-1].user_texts == ["Refund me", "My address has changed", "Hello?"]
 
 
+@pytest.mark.parametrize("has_receipt", [False, True])
+async def test_a_resend_after_an_early_termination_arrives_once(rig, idle_guards, has_receipt):
+    settings = {"session": (session := rig.task_queue), "input_id": "first"}
+    if has_receipt:
+        await terminate_unclaimed(rig, **settings)
+    else:
+        await rig.remote.agent("agent").start("Refund me", **settings)
+        await rig.temporal.get_workflow_handle(session).terminate()
+    run = await (await rig.serve(["Noted."])).start("Refund me", **settings)
+    await run.result()
+    transcript = await run.transcript()
+    assert [each.input_id for each in transcript if each.text == "Refund me"] == ["first"]
+
+
 async def test_such_input_is_refused_if_it_is_another_tenants(rig, idle_guards):
     await terminate_unclaimed(rig, session := rig.task_queue, labels={"tenant": "a"})
     await (await rig.serve(["Noted."])).run("Hello?", session=session, labels={"tenant": "b"})
