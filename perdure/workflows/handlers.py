@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 
 from pydantic_core import from_json, to_json
 from temporalio import workflow
@@ -30,6 +31,7 @@ from perdure.protocol.requests import (
 from perdure.protocol.status import AnswerReceipt, DecisionReceipt
 from perdure.protocol.values import preview
 from perdure.timings import TIMINGS
+from perdure.workflows.bursts import Work
 from perdure.workflows.delegation import take_report
 from perdure.workflows.execute import heartbeat_timeout
 from perdure.workflows.limits import why_resume_fails
@@ -71,7 +73,12 @@ class Handlers:
         is_outpaced = self._has_left_unread and self._state.inbox.unread > 1
         return is_outpaced or self._messages >= TIMINGS.rollover_messages
 
-    async def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
+    @property
+    def _is_burst(self) -> bool:
+        return self._messages > TIMINGS.rollover_messages
+
+    async def signal(self, name: str, arguments: Sequence[RawValue]) -> Work | None:
+        """Handle a signal. For a reply in a burst, return that work instead."""
         self._messages += 1
         self._signals += 1
         state = self._state
@@ -79,10 +86,10 @@ class Handlers:
         match name:
             case "inject":
                 self._inject(arguments, place)
-            case "approve":
-                await self._decide(admit(Decision, arguments, place))
-            case "respond":
-                await self._respond(admit(Answer, arguments, place))
+            case "approve" | "respond":
+                if self._is_burst and Patch.PACE_REPLIES.applies_from_now():
+                    return partial(self._reply, name, arguments, place)
+                await self._reply(name, arguments, place)
             case "pause":
                 admit(Pause, arguments, place)
                 state.park(workflow.now())
@@ -105,6 +112,7 @@ class Handlers:
                 state.orders = unpack(arguments[0], Orders)
             case _:
                 admit(None, arguments, place)
+        return None
 
     def check_update(
         self, name: str, arguments: Sequence[RawValue]
@@ -182,14 +190,20 @@ class Handlers:
         """
         if len(arguments) != 1:
             return False
-        is_burst = self._messages > TIMINGS.rollover_messages
-        is_too_much = is_burst or not self._state.inbox.has_room(arguments[0].payload.ByteSize())
+        size = arguments[0].payload.ByteSize()
+        is_too_much = self._is_burst or not self._state.inbox.has_room(size)
         return is_too_much and Patch.CARRY_WORK.applies()
 
     def _resume(self, changes: Resume) -> None:
         if reason := why_resume_fails(self._state, changes):
             self._state.keep_notice(workflow.now(), f"a resume was not enough: {reason}")
         self._state.resume(workflow.now(), changes)
+
+    async def _reply(self, name: str, arguments: Sequence[RawValue], place: str) -> None:
+        if name == "approve":
+            await self._decide(admit(Decision, arguments, place))
+        else:
+            await self._respond(admit(Answer, arguments, place))
 
     async def _decide(self, decision: Decision) -> None:
         await self._await_call(decision)

@@ -2,8 +2,9 @@
 
 import asyncio
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from temporalio import workflow
 from temporalio.api.sdk.v1 import WorkflowMetadata
@@ -18,7 +19,7 @@ from perdure.protocol.requests import RunRequest
 from perdure.protocol.response import without_content
 from perdure.protocol.values import preview
 from perdure.temporal.internals import answer_metadata_query
-from perdure.workflows.bursts import signals_in
+from perdure.workflows.bursts import Backlog, Work, signals_in
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.handlers import Handlers
 from perdure.workflows.loop import Loop
@@ -59,6 +60,7 @@ class AgentRun:
         self._observers = Observers(self._state, self._phase)
         self._loop = Loop(self._state, self._runner, self._observers)
         self._handlers = Handlers(self._loop)
+        self._backlog = Backlog(self._runner)
         # The SDK can't list dynamic handlers, so the run answers the Temporal UI's query itself.
         answer_metadata_query(self._metadata)
 
@@ -108,14 +110,19 @@ class AgentRun:
     @workflow.signal(dynamic=True)
     async def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
         for each, its_arguments in signals_in(name, arguments):
-            try:
-                with _outliving_a_cancel():
-                    await self._handlers.signal(each, its_arguments)
-            except Exception as error:
-                reason = failure_of(error).message
-                self._state.notice(
-                    workflow.now(), f"ignored the signal {preview(each, 50)!r}: {reason}"
-                )
+            await self._handle(each, partial(self._handlers.signal, each, its_arguments))
+
+    async def _handle(self, name: str, handler: Callable[[], Awaitable[Work | None]]) -> None:
+        """Run a signal's handler, and turn its refusal into a notice."""
+        try:
+            with _outliving_a_cancel():
+                if rest := await handler():
+                    self._backlog.add(partial(self._handle, name, rest))
+        except Exception as error:
+            reason = failure_of(error).message
+            self._state.notice(
+                workflow.now(), f"ignored the signal {preview(name, 50)!r}: {reason}"
+            )
 
     @workflow.update(dynamic=True)
     async def update(self, name: str, arguments: Sequence[RawValue]) -> RawValue:

@@ -51,6 +51,8 @@ class Patch(Enum):
     """The search attributes are updated when the kinds of wait change and the state does not."""
     LATE_REQUESTS = "late-requests"
     """A call waits for an approval that its own activity has asked for."""
+    PACE_REPLIES = "pace-replies"
+    """The `approve` and `respond` signals of a burst are spread over several workflow tasks."""
     PAUSE_STOPS_CLOCK = "pause-stops-clock"
     """The time for which a sub-agent is paused doesn't count against `max_seconds`."""
     POLL_AFTER_RESET = "poll-after-reset"

@@ -8,6 +8,7 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from compatibility.histories import family
 from perdure import Middleware, tool
 from perdure.testing import Fault, Reply, ToolCall
+from perdure.timings import TIMINGS
 from perdure.tools import ask_user
 from perdure.tools import wait as wait_tool
 from perdure.worker import Webhook
@@ -237,6 +238,17 @@ async def decision_in_a_pause(rig):
     await run.resume()
 
 
+async def burst_of_replies(rig):
+    rig.provider.script = [calling("refund")]
+    async with rig.worker(agent(refund)):
+        run = await rig.client.agent("agent").start("Go", id=rig.task_queue)
+        [asked] = (await waiting(run)).pending_approvals
+    decision = {"call_id": asked.call_id, "approved": True}
+    for _ in range(TIMINGS.rollover_messages + 1):
+        await rig.temporal.get_workflow_handle(run.id).signal("approve", decision)
+    await rig.serve(["Done."], agent(refund))
+
+
 async def reset(rig, run, event_id):
     request = ResetWorkflowExecutionRequest(
         namespace=rig.temporal.namespace,
@@ -280,7 +292,7 @@ async def reset_beside_a_child(rig):
 
 SCENARIOS = (
     *(plain_labels, decision_in_a_pause, recount, cancel_before_a_recount, reset_beside_a_child),
-    *(large_resumes, removed_agent),
+    *(large_resumes, removed_agent, burst_of_replies),
     *(tools, retry, failure, steering, approval, answers, pause, rollover, cancel),
     *(sub_agent, wait, compaction, notifications, reader, queue),
     *(resend, second_request, later_sub_agent, early_receipt),
