@@ -4,9 +4,13 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from perdure.protocol.content import Content
+
+_NO_WORKSPACE = Path(os.devnull, "only a tool with workspace=True has ctx.workspace")
+"""Nothing can exist under this path, so using it raises an error that names the cause."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +41,9 @@ class ToolContext(RunContext):
     call_id: str = ""
     idempotency_key: str = ""
     """The same on every attempt at this call, and different for every other call."""
+    workspace: Path = _NO_WORKSPACE
+    """The folder with the run's files, if the tool has `workspace=True`. It is valid only during
+    the call."""
     _inject: Callable[[object, str], Awaitable[None]] | None = field(default=None, repr=False)
     _emit: Callable[[object], Awaitable[None]] | None = field(default=None, repr=False)
     _attach: Callable[[object], None] | None = field(default=None, repr=False)

@@ -25,6 +25,8 @@ class Delegate(Tool[..., Any]):
     def __init__(self, function: Callable[..., Any], **settings: Any) -> None:
         if settings.get("external"):
             raise ValueError("an activity, a workflow or an agent can't be an external tool")
+        if settings.get("workspace"):
+            raise ValueError("an activity, a workflow or an agent runs elsewhere: drop `workspace`")
         super().__init__(function, **settings)
         self.read_only = False  # The work is Temporal's to schedule, so it is only `retry_safe`.
 

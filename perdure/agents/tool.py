@@ -62,6 +62,7 @@ class ToolSettings(TypedDict, total=False):
     timeout: float | timedelta
     retry_safe: bool
     read_only: bool
+    workspace: bool
     approval: Approval
     approval_timeout: float | timedelta | None
     enabled: Enabled
@@ -114,6 +115,7 @@ class Tool(Generic[P, R]):
         """Keep the settings that say how a call is run."""
         self.read_only = settings.get("read_only", False)
         self.retry_safe = settings.get("retry_safe", False) or self.read_only
+        self.workspace = settings.get("workspace", False)
         self.ends_run = settings.get("ends_run", False)
         self.external = settings.get("external", False)
         self.background = settings.get("background", False)
@@ -159,6 +161,11 @@ class Tool(Generic[P, R]):
             return bool(await call_user(self._enabled, ctx, name=name))
         except Exception:
             return False
+
+    @property
+    def writes_files(self) -> bool:
+        """Whether its calls change the workspace in their turn. Those in the background don't."""
+        return self.workspace and not (self.read_only or self.background)
 
     @property
     def may_need_approval(self) -> bool:
@@ -223,6 +230,8 @@ def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[ToolS
             model is told that the outcome is unknown.
         read_only: Whether it has no effect to protect. It is then `retry_safe`, starts as soon as
             its arguments are complete, and needs no activity of its own unless it is slow.
+        workspace: Whether it works on the agent's workspace, in the folder `ctx.workspace`. Its
+            changes are committed with its result, unless it is `read_only` and so must make none.
         approval: Whether a call waits for a person: True, or a predicate that takes some of the
             arguments by name, or all as a mapping called `arguments`. It can take the context too,
             by annotation. It may be asked more than once.

@@ -308,6 +308,8 @@ class PlannedCall(Wire):
     max_concurrency: int | None = None
     """How many calls of the `tool` may run at once."""
     read_only: Flag = False
+    after: Annotated[list[int], SPARSE] = Field(default_factory=list)
+    """The indexes of the earlier calls that must have their results before it starts."""
     finished: ToolOutcome | None = None
     """Set if a read-only call has ended inside the model's activity."""
 

@@ -96,6 +96,13 @@ class Background(TypedDict):
     is_error: NotRequired[bool]
 
 
+class Branch(TypedDict):
+    """Work on a copy of the workspace, which began at the snapshot `base` and ended at `root`."""
+
+    base: NotRequired[str | None]
+    root: NotRequired[str | None]
+
+
 class Summary(TypedDict):
     """What a summary keeps of the window: the `pinned` indexes, and all from `recent` on."""
 
@@ -117,6 +124,15 @@ CANCELS = ResultMark[str]("cancels", str)
 NOTICES = ResultMark[list[str]]("notices", list[str])
 MAX_RESULT = Mark[int]("max_result", int)
 """How many characters of the result its tool lets a model see."""
+BRANCH = ResultMark[Branch]("branch", Branch)
+"""The files of a sub-agent or a background call, until they are merged into the workspace."""
+
+# On a tool's result, or on input that a worker has taken in.
+
+WORKSPACE = Mark[str]("workspace", str)
+"""The root of the workspace's snapshot from this message on. `workspace_after` reads it."""
+UPLOADED = Mark[str]("uploaded", str)
+"""The root of a snapshot of only the files that came with this input."""
 
 # On a model's message, or on its contents.
 

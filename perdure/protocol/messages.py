@@ -147,6 +147,16 @@ def after_background(running: dict[str, str], message: Message) -> dict[str, str
     return {id: call for id, call in running.items() if id != ended} if ended else running
 
 
+def workspace_after(messages: Sequence[Message], root: str | None = None) -> str | None:
+    """The root of the workspace's snapshot once these messages have followed `root`.
+
+    None stands for a workspace that has never had a file.
+    """
+    # A model's message can have any marks that middleware gives it.
+    counted = (each for each in reversed(messages) if each.role == "tool" or each.input_id)
+    return next(filter(None, map(marks.WORKSPACE.of, counted)), root)
+
+
 Omission = Literal["files", "provider_data", "structure", "all"]
 """How much of a message a model is not shown. Each leaves out what those before it do, and more."""
 

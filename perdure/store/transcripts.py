@@ -25,6 +25,7 @@ from perdure.protocol.messages import (
     limits_in,
     omissions_in,
     results_in,
+    workspace_after,
 )
 from perdure.protocol.values import Wire
 from perdure.store.bodies import has_references
@@ -101,6 +102,8 @@ class Checkpoint(Wire):
     """The calls in the background."""
     remembered: set[Remembered] = Field(default_factory=set)
     """The approvals that cover later calls."""
+    workspace: str | None = None
+    """The root of the workspace's snapshot."""
 
     def follow(self, id: str, run: str, message: Message) -> None:
         """Take in the next message, which is stored under `id`."""
@@ -113,6 +116,7 @@ class Checkpoint(Wire):
         if call_id := marks.EXTERNAL.of(message):
             self.decided.add(call_id)
         self.running = after_background(self.running, message)
+        self.workspace = workspace_after([message], self.workspace)
         self.owners = _after_handoff(self.owners, message)
         self.givers = _with_giver(self.givers, message)
         for model, omissions in omissions_in(message).items():

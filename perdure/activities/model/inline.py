@@ -118,7 +118,8 @@ class InlineCalls:
     def _open(self, plans: list[PlannedCall]) -> list[PlannedCall]:
         """The calls that may run here, and have not finished."""
         allowed = plans[:MAX_CALLS] if self._is_allowed else []
-        return [plan for plan in allowed if plan.read_only and not (plan.approval or plan.finished)]
+        reads = (plan for plan in allowed if plan.read_only)
+        return [plan for plan in reads if not (plan.approval or plan.after or plan.finished)]
 
     def _take(self, message: Message, index: int) -> asyncio.Task[Progress] | None:
         """Take the call's work out of those that end with this activity."""
