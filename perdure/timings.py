@@ -28,6 +28,10 @@ class Timings:
     """How often an attempt that Temporal has forgotten asks whether its run was terminated."""
     progress_patience: float = 5
     """How long a tool waits for the store to take its progress. Its own work matters more."""
+    sandbox_check: float = 0.05
+    """The pause between two measurements of what a command uses."""
+    command_progress: float = 0.2
+    """How long a command's output is collected for one progress event."""
     store_retry: float = 0.5
     """The pause before work is offered again to a store that was away."""
     response_drain: float = 0.5
