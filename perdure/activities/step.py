@@ -168,6 +168,8 @@ class ResolvedAgent:
         transcript, own = self._attempt.transcript, self.agent.instructions
         if callable(own):
             own = await self._ask(own, "instructions", partial(check_text, "instructions"))
+        if workspace := self.agent.workspace:
+            own = "\n\n".join(filter(None, [own, workspace.instructions]))
         tools = [tool for tool in await self._tools() if await self._is_enabled(tool)]
         await self._report_misfits()
         return ModelRequest(

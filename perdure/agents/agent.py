@@ -3,7 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import Annotated, Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack, cast
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    cast,
+)
 
 from pydantic import BaseModel, Field, PositiveInt, TypeAdapter
 
@@ -25,6 +35,9 @@ from perdure.protocol.usage import Limits
 from perdure.providers.capabilities import check_hosted
 from perdure.providers.model import Model
 from perdure.providers.registry import check_model_name
+
+if TYPE_CHECKING:
+    from perdure.agents.workspace.workspace import Workspace
 
 ToolLike: TypeAlias = "Callable[..., object] | Agent | Toolset | Mapping[str, Any]"
 OnFailure: TypeAlias = Literal["fail", "pause"]
@@ -62,6 +75,7 @@ class Agent:
         tools: Tools, plain functions, agents, MCP servers, or a provider's hosted tools as
             mappings.
         optional_tools: Tools that a run has only if it asks for them by name.
+        workspace: Gives it files, a shell and skills, with the tools for them.
         middleware: What runs around this agent's input, model calls and tool calls, outermost
             first. It also covers the agent's sub-agents, and the agents that it hands off to.
         default_options: Options that a run can override, such as `temperature`.
@@ -88,6 +102,7 @@ class Agent:
         version: str | None = None,
         tools: "ToolLike | Iterable[ToolLike]" = (),
         optional_tools: Iterable[Callable[..., object]] = (),
+        workspace: "Workspace | None" = None,
         middleware: Middleware | Iterable[Middleware] = (),
         default_options: Mapping[str, Any] | None = None,
         retry: Retry | None = None,
@@ -114,10 +129,13 @@ class Agent:
             self.version = check_text("version", version)
             if version and not version.isprintable():
                 raise ValueError(f"version must be printable text, not {version!r}")
-            given = _listed(tools)
+            self.workspace = None if workspace is None else _check_workspace(workspace)
+            given, optional = _listed(tools), _listed(optional_tools)
             self.toolsets = [item for item in given if isinstance(item, Toolset)]
-            self.tools = _check_tools(item for item in given if not isinstance(item, Toolset))
-            every = _check_tools([*self.tools, *_listed(optional_tools)])
+            own = _check_tools(item for item in given if not isinstance(item, Toolset))
+            every = _check_tools([*own, *optional])
+            built_in = _workspace_tools(self.workspace, every)
+            self.tools, every = (*own, *built_in), (*every, *built_in)
             self.offered = {item.full_name: item for item in every if isinstance(item, Tool)}
             self.default_options = _check_options(default_options or {})
             self.output = OutputFormat.of(self.default_options.get("response_format"))
@@ -275,6 +293,36 @@ def _check_tools(listed: Iterable[Any]) -> tuple[Tool[..., Any] | Mapping[str, A
         if count > 1:
             raise ValueError(f"{count} tools are named {name!r}: rename with `tool(name=...)`")
     return checked
+
+
+def _check_workspace(workspace: object) -> "Workspace":
+    # An agent without a workspace doesn't load its code.
+    from perdure.agents.workspace.workspace import Workspace
+
+    if not isinstance(workspace, Workspace):
+        raise TypeError(
+            f"workspace must be a Workspace() from perdure.workspace, not {workspace!r}; "
+            "a run gets its files with `files=`"
+        )
+    return workspace
+
+
+def _workspace_tools(
+    workspace: "Workspace | None", own: Iterable[object]
+) -> tuple[Tool[..., Any], ...]:
+    """Return the workspace's tools, if the agent's own fit beside them."""
+    built_in = workspace.tools if workspace else ()
+    for item in (item for item in own if isinstance(item, Tool)):
+        if item.workspace and not workspace:
+            raise ValueError(
+                f"the tool {item.name!r} needs a workspace: add `workspace=Workspace()`"
+            )
+        if any(item.full_name == other.name for other in built_in):
+            raise ValueError(
+                f"its workspace already has a tool named {item.name!r}: "
+                "rename yours with `tool(name=...)`"
+            )
+    return built_in
 
 
 def _as_tool(item: Any) -> Tool[..., Any] | Mapping[str, Any]:

@@ -16,8 +16,14 @@ from typing_extensions import is_typeddict
 
 from perdure import Annotation, Content
 from perdure.protocol.content import MergeMode
+from perdure.workspace import Workspace
 
-LATE_IMPORTS = {"Annotation": Annotation, "Content": Content, "MergeMode": MergeMode}
+LATE_IMPORTS = {
+    "Annotation": Annotation,
+    "Content": Content,
+    "MergeMode": MergeMode,
+    "Workspace": Workspace,
+}
 """Hints name these where they are imported only for type checkers."""
 HANDED_OUT = {
     *("AgentHandle", "Environment", "Failure", "Generation", "PendingApproval", "Pruned"),

@@ -22,7 +22,7 @@ ANNOUNCED = SAVED.parent / "announced_breaks.toml"
 
 SUBMODULES = (
     *("content", "gateway", "models", "options", "retry", "testing", "tools", "worker"),
-    *("telemetry.opentelemetry", "telemetry.prometheus"),
+    *("telemetry.opentelemetry", "telemetry.prometheus", "workspace"),
 )
 PUBLIC_MODULES = ("perdure", *(f"perdure.{name}" for name in SUBMODULES))
 

@@ -5,7 +5,6 @@ number of characters that the model is shown of its result. A mark in the transc
 later steps, turns and forks show the same excerpt, and the provider's prompt cache stays valid.
 """
 
-import math
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
@@ -15,6 +14,7 @@ import regex
 from pydantic import Field
 
 from perdure.activities.tools.results import InvalidArguments
+from perdure.agents.patterns import MAX_PATTERN_LENGTH, search_pattern
 from perdure.agents.tool import Tool
 from perdure.calling import call_user
 from perdure.protocol.content import (
@@ -43,16 +43,10 @@ MIN_PAGE = 1000
 NOTE_LENGTH = 250
 """The part of a page that is kept for the remarks around its text."""
 SEARCH_SECONDS = 5.0
-MAX_PATTERN_LENGTH = 1000
-MAX_UNROLLED = 200_000
-"""The `regex` package unrolls counted repeats when it compiles, and that has no timeout."""
 STRIDE = 100_000
 OVERLAP = 20_000
 """A search reads a stride at a time, which bounds its memory. A longer match can be missed."""
 AROUND_MATCH = 200
-
-_COUNT = regex.compile(r"(\)?)\{(\d+)")
-_VERBOSE_FLAG = regex.compile(r"\(\?[a-zA-Z01]*x")
 
 
 class Shortened(NamedTuple):
@@ -261,12 +255,8 @@ class _OutOfTime(Exception):
 
 def search(text: str, pattern: str, offset: int, size: int, seconds: float = SEARCH_SECONDS) -> str:
     """The matching lines from `offset` on, as many as fit in `size` characters."""
-    rows = []
-    try:
-        compiled = _compile(pattern)
-    except (regex.error, ValueError, KeyError, RecursionError) as error:
-        compiled = regex.compile(regex.escape(pattern), cache_pattern=False)
-        rows.append(f"[The pattern was searched as plain text: {preview(str(error), 60)}]")
+    compiled, note = search_pattern(pattern)
+    rows = [note] if note else []
     line, counted, ending = 1, 0, "[No matches.]"
     try:
         for start, end in _matches(text, compiled, offset, time.monotonic() + seconds):
@@ -282,21 +272,6 @@ def search(text: str, pattern: str, offset: int, size: int, seconds: float = SEA
     except _OutOfTime as stop:
         ending = f"[The search ran out of time at offset={stop.offset}. Try a simpler pattern.]"
     return "\n".join([*rows, ending])
-
-
-def _compile(pattern: str) -> regex.Pattern[str]:
-    """Compile a pattern, unless that could take too long or search backwards."""
-    # Only the counts of groups can nest. In verbose mode, spaces could hide a count.
-    counts = [(group, max(int(digits), 1)) for group, digits in _COUNT.findall(pattern)]
-    flat = len(pattern) + sum(count for group, count in counts if not group)
-    if flat * math.prod(count for group, count in counts if group) > MAX_UNROLLED:
-        raise ValueError("its repeat counts are too large")
-    if _VERBOSE_FLAG.search(pattern):
-        raise ValueError("the flag x is not supported")
-    compiled = regex.compile(pattern, regex.MULTILINE, cache_pattern=False)
-    if compiled.flags & regex.REVERSE:
-        raise ValueError("the flag r is not supported")
-    return compiled
 
 
 def _matches(
