@@ -88,6 +88,12 @@ class Timings:
     """How long `delete` waits for Temporal to finish deleting histories."""
     transcript_cache: float = 300
     """A cached transcript that stays unused for this long is dropped within as long again."""
+    folder_sweep: float = 2
+    """How often a worker looks for workspaces' folders that it must remove."""
+    keep_folder: float = 3600
+    """How long a workspace's folder stays on a worker that doesn't use it."""
+    folder_patience: float = 1
+    """How long a call waits for a folder that others are reading, before it gets its own."""
     keep_window: float = 60
     """How long the context window that a server has told is used before it is asked again."""
     keep_refusal: float = 6 * 3600

@@ -26,6 +26,7 @@ from perdure.store.log import DeltaStream, select_deltas
 from perdure.store.model_calls import CallRecord
 from perdure.store.requests import encode_request
 from perdure.store.transcripts import LastRequest, Transcript
+from perdure.store.trees import Saved
 
 if TYPE_CHECKING:
     from perdure.store.store import Store
@@ -174,11 +175,13 @@ class Attempt:
         context_tokens: int | None = None,
         finished: Mapping[str, Wire] | None = None,
         notes: CallNotes | None = None,
+        snapshot: Saved | None = None,
     ) -> None:
         """Write all of these or none, after the deltas. Of a step's results the first one wins.
 
         `finished` has the results of steps that never had a claim, by name. A tool call whose work
-        goes on in a later activity leaves `notes` in place of a result.
+        goes on in a later activity leaves `notes` in place of a result. A `snapshot` is written
+        only with the result.
         """
         deltas: list[AgentResponseUpdate] = []
         if result:  # No delta follows a result, so the last ones need no transaction of their own.
@@ -214,6 +217,7 @@ class Attempt:
             notes=await encode(notes.to_json()) if notes else None,
             number=self.number,
             has_told_of_reset=self._has_told_of_reset,
+            blobs=[snapshot.blobs] if snapshot else (),
         )
         write = partial(transactions.commit, writer=self.writer, token=self.token, changes=changes)
         earlier = await self._store.database.write(

@@ -112,7 +112,7 @@ class Bodies:
 
         The files of a message or of a checkpoint's window can be left in the store.
         """
-        pieces = (await self._unseal(data)).split(b"\0")
+        pieces = (await self.unseal(data)).split(b"\0")
         if len(pieces) == 1:
             return pieces[0]
         return await self._joined(pieces, () if with_files else _file_positions(pieces), blobs)
@@ -126,7 +126,7 @@ class Bodies:
         if missing := set(keys.values()) - blobs.keys():
             blobs |= await self._select("body", missing)
         for position, key in keys.items():
-            pieces[position] = await self._unseal(blobs[key])
+            pieces[position] = await self.unseal(blobs[key])
         for position in left:
             pieces[position] = b'%s%s"' % (_REFERENCE_START, pieces[position])
         return await off_loop(partial(b"".join, pieces), size=sum(map(len, pieces)))
@@ -155,10 +155,6 @@ class Bodies:
         sizes = await self._select("length(body)", set(keys)) if keys else {}
         return sum(sizes[key] for key in keys)
 
-    async def references(self, data: bytes) -> set[str]:
-        """The hashes of the long strings that were cut out of a stored body."""
-        return {key.decode() for key in (await self._unseal(data)).split(b"\0")[1::2]}
-
     async def seal(self, data: bytes) -> bytes:
         """Pass JSON through the codec, with no string cut out. `decode` reads the result."""
         if self._codec is None:
@@ -166,7 +162,8 @@ class Bodies:
         plain = Payload(metadata={"encoding": b"binary/plain"}, data=data)
         return _ENCODED + (await _call_codec(self._codec.encode, plain)).SerializeToString()
 
-    async def _unseal(self, data: bytes) -> bytes:
+    async def unseal(self, data: bytes) -> bytes:
+        """Undo `seal`."""
         if not data.startswith(_ENCODED):
             return data
         if self._codec is None:
@@ -175,6 +172,11 @@ class Bodies:
                 "the store was written through a payload codec; connect with the same codec",
             )
         return (await _call_codec(self._codec.decode, Payload.FromString(data[1:]))).data
+
+
+def hashes_in(data: bytes) -> set[str]:
+    """The hashes of the long strings that were cut out of a body, which is not sealed."""
+    return {key.decode() for key in data.split(b"\0")[1::2]}
 
 
 def has_references(json: bytes) -> bool:

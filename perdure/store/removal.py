@@ -5,12 +5,13 @@ from functools import partial
 from typing import NamedTuple
 
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
-from perdure.store.bodies import Bodies, drop_unused_blobs
+from perdure.store.bodies import Bodies, drop_unused_blobs, hashes_in
 from perdure.store.conversations import LINEAGE, UPDATES, ConversationRow
 from perdure.store.database import Database, Transaction, batches, execute_in, insert, query
 from perdure.store.labels import Selection
 from perdure.store.log import WHOLE_MESSAGE
 from perdure.store.sqlite import SqliteDatabase
+from perdure.store.trees import ROOT, Trees
 
 PAGE = 500
 KEEP_ERASED_SECONDS = 7 * 86_400
@@ -59,9 +60,10 @@ class Listed(NamedTuple):
 class Removal:
     """Finds what is to be removed from a store, and removes it."""
 
-    def __init__(self, database: Database, bodies: Bodies) -> None:
+    def __init__(self, database: Database, bodies: Bodies, trees: Trees) -> None:
         self._database = database
         self._bodies = bodies
+        self._trees = trees
 
     async def now(self) -> float:
         """Return the database's time, from which ages are counted."""
@@ -130,7 +132,7 @@ class Removal:
             await self._database.empty_log()
 
     async def _return_borrowed(self, prefix: str) -> None:
-        """Drop the long strings that a fork took over from its source, and doesn't refer to.
+        """Drop the blobs that a fork took over from its source, and doesn't refer to.
 
         A fork takes over all of them, because a transaction can't read bodies that a codec has
         sealed. That keeps nothing longer while the source exists, so a fork is read only once the
@@ -140,13 +142,20 @@ class Removal:
         while forks := await read(partial(_sole_holders, prefix=prefix)):
             for key in forks:
                 runs = await read(partial(_count_runs, key=key))
-                unneeded = await read(partial(_borrowed, key=key))
-                for table, column in BODIES:
-                    select = partial(_select_bodies, key=key, table=table, column=column)
-                    for body in await read(select) if unneeded else ():
-                        unneeded -= await self._bodies.references(body.removeprefix(WHOLE_MESSAGE))
+                unneeded = await self._unneeded(key, await read(partial(_borrowed, key=key)))
                 release = partial(_release, key=key, runs=runs, unneeded=unneeded)
                 await self._database.write(release, long=True)
+
+    async def _unneeded(self, key: str, blobs: set[str]) -> set[str]:
+        """Return the blobs that are in none of a conversation's bodies and snapshots."""
+        roots: set[str] = set()
+        for table, column in BODIES:
+            select = partial(_select_bodies, key=key, table=table, column=column)
+            for body in await self._database.read(select, long=True) if blobs else ():
+                json = await self._bodies.unseal(body.removeprefix(WHOLE_MESSAGE))
+                blobs -= hashes_in(json)
+                roots.update(ROOT.findall(json.decode(errors="replace")))
+        return blobs - await self._trees.needed(key, roots)
 
 
 def _family(tx: Transaction, key: str) -> list[Listed]:

@@ -21,7 +21,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.steps import SentRequest
 from perdure.protocol.values import Wire
-from perdure.store.bodies import Bodies, Body, Span
+from perdure.store.bodies import Bodies, Body, Span, hashes_in
 from perdure.store.database import Database, query
 from perdure.store.model_calls import CallRecord, StoredRequest
 from perdure.store.transcript_cache import Transcripts
@@ -74,7 +74,7 @@ async def encode_request(
             parts[layout.settings] = await encode(settings)
         elif not await query(database, _HAS_PART, call.conversation, layout.settings):
             part = await bodies.encode_spans(settings, call.conversation, spans_of(settings), blobs)
-            parts[layout.settings], blobs = part, await bodies.references(part.data)
+            parts[layout.settings], blobs = part, hashes_in(await bodies.unseal(part.data))
     # Lists compare their items by identity first, so this reads no message that is unchanged.
     if is_plain := sent == window:
         layout.pieces = [(0, len(window))]

@@ -49,6 +49,7 @@ from perdure.store.removal import Removal
 from perdure.store.requests import Edits, read_edits, read_request
 from perdure.store.runs import Link, Occupied, Opening, select_delivered
 from perdure.store.transcript_cache import Transcripts
+from perdure.store.trees import Trees
 from perdure.store.uploads import Uploads
 
 NEXT_RUN_SECONDS = 5.0
@@ -69,8 +70,9 @@ class Store:
         self._tails = Tails(database)
         self.transcripts = Transcripts(database, self.bodies)
         self.uploads = Uploads(database, self.bodies)
+        self.trees = Trees(database, self.bodies)
         self.rate_limiter = RateLimiter(database)
-        self.removal = Removal(database, self.bodies)
+        self.removal = Removal(database, self.bodies, self.trees)
         self.pairings = Pairings(database)
 
     @classmethod

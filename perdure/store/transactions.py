@@ -127,6 +127,8 @@ class Changes:
     """With these, the attempt `number` ends without a result, and doesn't count as a lost one."""
     number: int = 0
     has_told_of_reset: bool = False
+    blobs: Sequence[Body] = ()
+    """What the store still lacks of the snapshots that the result names."""
 
 
 class Claimed(Exception):
@@ -281,7 +283,7 @@ def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> b
             if not (earlier := tx.execute(f"SELECT result FROM steps {_STEP}", *key)):
                 raise store_behind()  # A restore has come since the step was claimed.
             return bytes(earlier[0][0])
-        save_blobs(tx, conversation.id, [changes.result])
+        save_blobs(tx, conversation.id, [changes.result, *changes.blobs])
         if changes.has_told_of_reset:
             conversation.rewound_run = None
     if changes.notes:

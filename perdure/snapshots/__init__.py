@@ -1,0 +1,1 @@
+"""Snapshots of workspaces: in the store, and as folders on a worker's disk."""

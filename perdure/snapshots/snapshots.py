@@ -1,0 +1,295 @@
+"""A conversation's snapshots, as clients and workers use them."""
+
+import os
+import stat
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from perdure.protocol.errors import PerdureError
+from perdure.snapshots import merging
+from perdure.snapshots.disk import (
+    PERMISSIONS,
+    Difference,
+    FolderIndex,
+    Progress,
+    Restorer,
+    Scanner,
+    opened,
+)
+from perdure.snapshots.limits import DEFAULT_LIMITS, SnapshotLimits
+from perdure.snapshots.merging import FileChange, Merger
+from perdure.store.store import Store
+from perdure.store.trees import (
+    EMPTY,
+    PIECE_BYTES,
+    Listing,
+    PackCache,
+    Packs,
+    PackWriter,
+    Piece,
+    TreeEntry,
+)
+
+T = TypeVar("T")
+_Names = tuple[str, ...]
+
+MAX_NAME_BYTES = 255
+MAX_PATH_SHOWN = 200
+
+
+class Merged(NamedTuple):
+    """The result of a merge. At the paths of the `conflicts` it has our version."""
+
+    root: str | None
+    conflicts: list[str]
+
+
+class Snapshots:
+    """Reads and makes one conversation's snapshots. Each is named by its root; None has no files.
+
+    Paths are relative, with slashes, and as `os.fsdecode` gives them. No link is ever followed.
+    A root that the conversation doesn't hold raises `not_found`. An instance keeps some of what it
+    has read in memory, so it should serve one request.
+    """
+
+    def __init__(self, store: Store, conversation: str) -> None:
+        self._trees = store.trees
+        self._conversation = conversation
+        self._cache = PackCache()
+
+    async def stat(self, root: str | None, path: str = "") -> TreeEntry | None:
+        """Return the entry at a path, if there is one. The empty path is the top folder."""
+        return await self._run(partial(_find, root=root, path=path))
+
+    async def listing(self, root: str | None, path: str = "", *, recursive: bool = True) -> Listing:
+        """Return what is in a folder by its whole paths, each folder before what it holds."""
+
+        def list_folder(packs: Packs) -> Listing:
+            folder, start = _require(packs, root, path, "folder"), "/".join(split_path(path))
+            if recursive:
+                return dict(merging.walk(packs, folder, start))
+            return {merging.join(start, name): e for name, e in packs.listing(folder).items()}
+
+        return await self._run(list_folder)
+
+    async def read(self, root: str | None, path: str) -> bytes:
+        """Return a file's content."""
+        return await self._run(lambda packs: _content(packs, _require(packs, root, path, "file")))
+
+    async def content(self, entry: TreeEntry, start: int = 0, end: int | None = None) -> bytes:
+        """Return a range of a file's content, or of a link's target."""
+        return await self._run(partial(_content, entry=entry, start=start, end=end))
+
+    async def stream(self, entry: TreeEntry) -> AsyncIterator[bytes]:
+        """Yield a file's content, or a link's target, about a megabyte at a time."""
+        for start in range(0, entry.size, PIECE_BYTES):
+            yield await self.content(entry, start, start + PIECE_BYTES)
+
+    async def changes(self, old: str | None, new: str | None) -> list[FileChange]:
+        """List what differs. A folder is listed if it has come, has gone or has another mode."""
+        return await self._run(lambda p: list(merging.changes(p, p.top(old), p.top(new))))
+
+    async def save(
+        self,
+        files: Path | Mapping[str, bytes | Path],
+        *,
+        base: str | None = None,
+        creates: bool = False,
+        limits: SnapshotLimits = DEFAULT_LIMITS,
+        progress: Progress | None = None,
+    ) -> str:
+        """Save a folder's content, or paths with their bytes, local files or local folders.
+
+        Content that the snapshot `base` has is not stored again. Only a client `creates` the
+        conversation, since a worker must not bring an erased one back.
+        """
+        sources = {"": files} if isinstance(files, Path) else files
+
+        def save(packs: Packs) -> str:
+            scanner = Scanner(packs.job, limits, progress, owns=False)
+            planned = {split_path(p): _plan(scanner, p, source) for p, source in sources.items()}
+            if len(planned) < len(sources):
+                raise PerdureError("invalid_input", "files: two of the paths name the same file")
+            with _writer(packs, base, creates=creates) as writer:
+                top = _nest(writer, {names: store(writer) for names, store in planned.items()})
+                limits.check(top.below, top.size)
+                scanner.tally.tell()
+                return writer.store(top._replace(mode=EMPTY.mode))
+
+        return await self._run(save)
+
+    async def overlay(
+        self, under: str | None, over: str, *, limits: SnapshotLimits = DEFAULT_LIMITS
+    ) -> str:
+        """Lay one snapshot over another. Raises WorkspaceFull if the result is too large."""
+
+        def lay(packs: Packs) -> str:
+            with _writer(packs, under) as writer:
+                lower = packs.top(under) if under else None
+                top = merging.overlay(packs, writer, lower, packs.top(over))
+                limits.check(top.below, top.size)
+                return writer.store(top) if under else over
+
+        return await self._run(lay)
+
+    async def merge(
+        self,
+        base: str | None,
+        ours: str | None,
+        theirs: str | None,
+        *,
+        source: str | None = None,
+        limits: SnapshotLimits = DEFAULT_LIMITS,
+    ) -> Merged:
+        """Apply to `ours` what has changed from `base` to `theirs`.
+
+        `source` is the conversation that holds `theirs`, if this one doesn't. Raises WorkspaceFull
+        if the result is too large.
+        """
+
+        def merge(packs: Packs) -> Merged:
+            other, own = packs.of(source) if source else packs, packs.top(ours)
+            with _writer(packs, ours) as writer:
+                merger = Merger(packs, other, writer)
+                top = merger.merge(packs.top(base), own, other.top(theirs)) or EMPTY
+                if top == own:
+                    return Merged(ours, merger.conflicts)
+                limits.check(top.below, top.size)
+                return Merged(writer.store(top), merger.conflicts)
+
+        return Merged(ours, []) if base == theirs else await self._run(merge)
+
+    async def download(
+        self, root: str | None, folder: Path, *, progress: Progress | None = None
+    ) -> None:
+        """Write a snapshot into a folder. Files and links with its names are replaced."""
+
+        def write(packs: Packs) -> None:
+            top = packs.top(root)
+            with _reported("write", folder):
+                folder.mkdir(parents=True, exist_ok=True)
+                with opened(folder, follow=True) as fd:
+                    Restorer(packs, fd, progress).restore(FolderIndex(), top)
+
+        await self._run(write)
+
+    async def lend(self, root: str, borrower: str) -> None:
+        """Let another conversation, which must be in the store, hold a snapshot too."""
+        await self._trees.lend(self._conversation, root, borrower)
+
+    async def _run(self, work: Callable[[Packs], T]) -> T:
+        return await self._trees.run(self._conversation, work, self._cache)
+
+
+def split_path(path: str) -> _Names:
+    """Return the names in a workspace's path. Raises `invalid_input` if it can't be one."""
+    try:
+        names = [name for name in os.fsencode(path).split(b"/") if name not in (b"", b".")]
+    except UnicodeEncodeError:
+        names = [b"\0"]
+    if path.startswith("/") or b".." in names:
+        problem = "must be relative to the workspace, and have no '..'"
+    elif any(b"\0" in name for name in names):
+        problem = "has a character that no file name can have"
+    elif any(len(name) > MAX_NAME_BYTES for name in names):
+        problem = f"has a name of more than {MAX_NAME_BYTES} bytes"
+    else:
+        return tuple(map(os.fsdecode, names))
+    raise PerdureError("invalid_input", f"the path {path[:MAX_PATH_SHOWN]!r} {problem}")
+
+
+def _writer(packs: Packs, base: str | None, *, creates: bool = False) -> PackWriter:
+    return PackWriter(packs, lambda: packs.pieces_below([packs.top(base)]), creates=creates)
+
+
+def _find(packs: Packs, root: str | None, path: str) -> TreeEntry | None:
+    entry: TreeEntry | None = packs.top(root)
+    for name in split_path(path):
+        entry = packs.listing(entry).get(name)
+    return entry
+
+
+def _require(packs: Packs, root: str | None, path: str, kind: str) -> TreeEntry:
+    if not (entry := _find(packs, root, path)):
+        raise PerdureError("not_found", f"the workspace has no {kind} {path!r}")
+    if entry.kind != kind:
+        found = f"link to {entry.target!r}" if entry.kind == "link" else entry.kind
+        raise PerdureError("invalid_input", f"{path!r} is a {found}, not a {kind}")
+    return entry
+
+
+def _content(packs: Packs, entry: TreeEntry, start: int = 0, end: int | None = None) -> bytes:
+    if entry.kind != "file":
+        return os.fsencode(entry.target)[start:end]
+    wanted: list[tuple[Piece, slice]] = []
+    position, end = 0, entry.size if end is None else end
+    for piece in entry.pieces:
+        if position < end and position + piece.length > start:
+            wanted.append((piece, slice(max(start - position, 0), end - position)))
+        position += piece.length
+    packs.expect(piece for piece, _ in wanted)
+    # A join of bytes releases the GIL, and one of memory views doesn't.
+    return b"".join([bytes(packs.read(piece)[part]) for piece, part in wanted])
+
+
+@contextmanager
+def _reported(verb: str, path: Path) -> Iterator[None]:
+    """Report the disk's errors as the caller's mistake, with the name that caused them."""
+    try:
+        yield
+    except OSError as error:
+        place = path / error.filename if isinstance(error.filename, str) else path
+        shown = str(path if str(path) == error.filename else place)
+        raise PerdureError("invalid_input", f"can't {verb} {shown!r}: {error.strerror}") from None
+
+
+def _plan(scanner: Scanner, path: str, source: bytes | Path) -> Callable[[PackWriter], TreeEntry]:
+    """Count a source against the limits, and return the work that stores it."""
+    depth = len(split_path(path))
+    if isinstance(source, Path):
+        with _reported("read", source):
+            status = source.stat()
+            if stat.S_ISDIR(status.st_mode):
+                with opened(source, follow=True) as fd:
+                    found = scanner.compare(fd, FolderIndex(), status.st_mode & PERMISSIONS, depth)
+                assert found  # Even an empty folder differs from no index.
+                return partial(_store_folder, scanner, source, found)
+    if not depth:
+        problem = f"{str(source)!r} is not a folder" if isinstance(source, Path) else "empty path"
+        raise PerdureError("invalid_input", f"files: {problem}")
+    size = status.st_size if isinstance(source, Path) else len(source)
+    scanner.count(1, size, depth - 1)
+    scanner.tally.total += size
+    return partial(_store_file, scanner, source)
+
+
+def _store_folder(scanner: Scanner, path: Path, found: Difference, writer: PackWriter) -> TreeEntry:
+    with _reported("read", path), opened(path, follow=True) as fd:
+        return scanner.save(fd, FolderIndex(), found, writer).entry or EMPTY
+
+
+def _store_file(scanner: Scanner, source: bytes | Path, writer: PackWriter) -> TreeEntry:
+    if isinstance(source, Path):
+        with _reported("read", source):
+            return scanner.file(None, str(source.resolve()), writer)[0]
+    view, starts = memoryview(source), range(0, len(source), PIECE_BYTES)
+    pieces = tuple(writer.content(view[start : start + PIECE_BYTES]) for start in starts)
+    scanner.tally.add(len(source))
+    return TreeEntry("file", 0o644, len(source), pieces)
+
+
+def _nest(writer: PackWriter, entries: Mapping[_Names, TreeEntry], path: str = "") -> TreeEntry:
+    """Return the entry that has these entries at their paths, with the folders in between."""
+    if () in entries:
+        if len(entries) > 1:
+            problem = f"{path or '.'!r} is given both whole and as the folder of other files"
+            raise PerdureError("invalid_input", f"files: {problem}")
+        return entries[()]
+    groups: dict[str, dict[_Names, TreeEntry]] = {}
+    for names, entry in entries.items():
+        groups.setdefault(names[0], {})[names[1:]] = entry
+    listing = {name: _nest(writer, g, merging.join(path, name)) for name, g in groups.items()}
+    return writer.folder(EMPTY.mode, listing)
