@@ -70,6 +70,10 @@ class Folder:
         self.root, self.is_known = saved.root, True
         return saved
 
+    def discard(self) -> None:
+        """Have the folder removed once its calls have left it, even if it was saved."""
+        self.is_known = False
+
     def take(self, root: str | None, *, shared: bool) -> None:
         if not self.users:
             self.root, self.is_shared, self._is_ready = root, shared, False

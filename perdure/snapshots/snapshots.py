@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.sent_files import SentFile
 from perdure.snapshots import merging
 from perdure.snapshots.disk import (
     PERMISSIONS,
@@ -34,6 +35,7 @@ from perdure.store.trees import (
 )
 
 T = TypeVar("T")
+FileSource = bytes | Path | SentFile
 _Names = tuple[str, ...]
 
 MAX_NAME_BYTES = 255
@@ -94,15 +96,16 @@ class Snapshots:
 
     async def save(
         self,
-        files: Path | Mapping[str, bytes | Path],
+        files: Path | Mapping[str, FileSource],
         *,
         base: str | None = None,
         creates: bool = False,
         limits: SnapshotLimits = DEFAULT_LIMITS,
         progress: Progress | None = None,
     ) -> str:
-        """Save a folder's content, or paths with their bytes, local files or local folders.
+        """Save a folder's content, or a mapping from paths to what they are to hold.
 
+        A `Path` there is a local file or a whole folder, and is itself followed if it is a link.
         Content that the snapshot `base` has is not stored again. Only a client `creates` the
         conversation, since a worker must not bring an erased one back.
         """
@@ -246,7 +249,7 @@ def _reported(verb: str, path: Path) -> Iterator[None]:
         raise PerdureError("invalid_input", f"can't {verb} {shown!r}: {error.strerror}") from None
 
 
-def _plan(scanner: Scanner, path: str, source: bytes | Path) -> Callable[[PackWriter], TreeEntry]:
+def _plan(scanner: Scanner, path: str, source: FileSource) -> Callable[[PackWriter], TreeEntry]:
     """Count a source against the limits, and return the work that stores it."""
     depth = len(split_path(path))
     if isinstance(source, Path):
@@ -260,10 +263,22 @@ def _plan(scanner: Scanner, path: str, source: bytes | Path) -> Callable[[PackWr
     if not depth:
         problem = f"{str(source)!r} is not a folder" if isinstance(source, Path) else "empty path"
         raise PerdureError("invalid_input", f"files: {problem}")
+    if isinstance(source, SentFile):
+        return _plan_sent(scanner, path, source)
     size = status.st_size if isinstance(source, Path) else len(source)
     scanner.count(1, size, depth - 1)
     scanner.tally.total += size
     return partial(_store_file, scanner, source)
+
+
+def _plan_sent(scanner: Scanner, path: str, sent: SentFile) -> Callable[[PackWriter], TreeEntry]:
+    mode: dict[str, Any] = {} if sent.mode is None else {"mode": sent.mode}
+    if sent.folder or sent.link:
+        scanner.count(1, 0, len(split_path(path)) - bool(sent.link))
+        link = TreeEntry("link", PERMISSIONS, len(sent.data), target=sent.link or "")
+        return lambda _: link if sent.link else EMPTY._replace(**mode)
+    store = _plan(scanner, path, sent.data)
+    return lambda writer: store(writer)._replace(**mode)
 
 
 def _store_folder(scanner: Scanner, path: Path, found: Difference, writer: PackWriter) -> TreeEntry:
@@ -283,13 +298,14 @@ def _store_file(scanner: Scanner, source: bytes | Path, writer: PackWriter) -> T
 
 def _nest(writer: PackWriter, entries: Mapping[_Names, TreeEntry], path: str = "") -> TreeEntry:
     """Return the entry that has these entries at their paths, with the folders in between."""
-    if () in entries:
+    if (own := entries.get((), EMPTY)).kind != "folder" or own.below:
         if len(entries) > 1:
             problem = f"{path or '.'!r} is given both whole and as the folder of other files"
             raise PerdureError("invalid_input", f"files: {problem}")
-        return entries[()]
+        return own
     groups: dict[str, dict[_Names, TreeEntry]] = {}
     for names, entry in entries.items():
-        groups.setdefault(names[0], {})[names[1:]] = entry
+        if names:
+            groups.setdefault(names[0], {})[names[1:]] = entry
     listing = {name: _nest(writer, g, merging.join(path, name)) for name, g in groups.items()}
-    return writer.folder(EMPTY.mode, listing)
+    return writer.folder(own.mode, listing)
