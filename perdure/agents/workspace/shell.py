@@ -116,6 +116,7 @@ async def run_command(
     try:
         if not ended:
             raise CommandStopped(f"it took more than {settings.timeout:g} s, which is the limit")
+        printed.check()
         code = (running if running in ended else watching).result()
         ending = f"Exit code {code}{_hint(text, sandbox, settings) if code else ''}"
     except CommandStopped as limit:
@@ -167,16 +168,20 @@ class _Printed:
     def __init__(self, settings: SandboxSettings) -> None:
         self._limit = settings.max_output
         self._bytes = bytearray()
-        self._taken = 0
+        self._offered = self._taken = 0
         self._masks = _masks(settings.env)
         self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
         self._parts: list[str] = []
         self._closed = asyncio.Event()
 
     def add(self, chunk: bytes) -> None:
-        room = self._limit - len(self._bytes)
-        self._bytes += chunk[:room]
-        if len(chunk) > room:
+        self._offered += len(chunk)
+        self._bytes += chunk[: self._limit - len(self._bytes)]
+        self.check()
+
+    def check(self) -> None:
+        """Raise if output has been cut off."""
+        if self._offered > self._limit:
             raise CommandStopped(
                 f"it printed more than {in_units(self._limit)}, which is the limit. "
                 "Send long output to a file"
@@ -294,7 +299,7 @@ class _DiskWatch:
                         if entry.is_dir(follow_symlinks=False):
                             folders.append(entry.path)
                         else:
-                            size += entry.stat(follow_symlinks=False).st_size
+                            size += _size_of(entry)
             except (FileNotFoundError, NotADirectoryError):
                 continue  # The command is still at work.
             except OSError:
@@ -303,6 +308,15 @@ class _DiskWatch:
                 size = max(size, used - self._at_start[0])
                 files = max(files, entries_used - self._at_start[1])
         return size, files
+
+
+def _size_of(entry: os.DirEntry[str]) -> int:
+    """A file's length, or the space that is reserved for it if that is far more."""
+    try:
+        stat = entry.stat(follow_symlinks=False)
+    except FileNotFoundError:
+        return 0
+    return max(stat.st_size, stat.st_blocks * 512 - 65_536)
 
 
 async def check_sandbox(
