@@ -119,6 +119,11 @@ class Runtime:
                 await toolset.close()
         await self.store.close()
 
+    @property
+    def agents(self) -> list[Agent]:
+        """All that are served, with sub-agents and handoff targets."""
+        return list(self._agents.values())
+
     def agent(self, name: str) -> Agent:
         if name not in self._agents:
             raise self.unknown(name)

@@ -54,7 +54,7 @@ from perdure.protocol.recording import ReplayReport, ReplayRequest
 from perdure.protocol.usage import Recount
 from perdure.protocol.values import build_schemas
 from perdure.store.database import Database
-from perdure.store.locations import store_url
+from perdure.store.locations import sqlite_path, store_url
 from perdure.store.log import squash_deltas
 from perdure.store.rate_limits import RateLimits, check_rate_limits
 from perdure.store.transcript_cache import CACHE_MB
@@ -175,6 +175,7 @@ class PerdurePlugin(SimplePlugin):
                 self._runtime.store.transcripts.limit_mb = self._cache_mb
             self._workers.append(worker)
         stack.push_async_callback(self._leave, worker)
+        await _check_sandboxes(self._runtime, self._store_url)
         client, queue = _without_plugins(worker.client), worker.task_queue
         build = _build_of(worker.config())
         await stack.enter_async_context(self._pairing.watching(client, queue))
@@ -224,6 +225,23 @@ class _WorkflowSettings(Interceptor):
         input.unsafe_extern_functions[names.ATTRIBUTES_SETTING] = lambda: (
             self._runtime.search_attributes
         )
+
+
+async def _check_sandboxes(runtime: Runtime, url: str) -> None:
+    """Raise unless each workspace's sandbox runs commands, and hides the store and other runs."""
+    workspaces = {agent.workspace: agent.name for agent in runtime.agents if agent.workspace}
+    if not workspaces:
+        return
+    from perdure.agents.workspace.shell import check_sandbox  # Most workers have no workspace.
+    from perdure.snapshots.cache import FolderCache
+
+    cache = FolderCache(runtime.store)
+    try:
+        private = [(await cache.start()).parent, *filter(None, [sqlite_path(url)])]
+    finally:
+        await cache.close()
+    for workspace, name in workspaces.items():
+        await check_sandbox(name, workspace.sandbox, workspace.settings, private)
 
 
 async def _tidy(database: Database) -> None:

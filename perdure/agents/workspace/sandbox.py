@@ -38,7 +38,7 @@ class SandboxSettings:
     max_processes: int = 1024
     """Each thread counts as a process."""
     max_output: int = 8_000_000
-    max_disk: int = 2_000_000_000
+    max_disk: int = 10_000_000_000
     """The size of the workspace."""
     max_files: int = 500_000
 
