@@ -13,16 +13,22 @@ from pydantic import Field
 
 from perdure.agents.context import ToolContext
 from perdure.agents.patterns import MAX_PATTERN_LENGTH
-from perdure.agents.workspace.paths import Location, ModelPath, Reach, printable
+from perdure.agents.workspace.paths import Location, ModelPath, NewFilePath, Reach, printable
 from perdure.agents.workspace.search import LineSearch, Walk, listing
-from perdure.agents.workspace.text import HEAD_BYTES, as_text, encoding_of, page, replaced
+from perdure.agents.workspace.text import (
+    HEAD_BYTES,
+    MAX_EDITED_BYTES,
+    as_text,
+    encoding_of,
+    page,
+    replaced,
+)
 from perdure.protocol.content import Content
 from perdure.protocol.tool_errors import ToolError
 
 MAX_IMAGE_BYTES = 3_750_000
 """In base64 this is the 5 MB that the strictest provider takes."""
 MAX_PDF_BYTES = 10_000_000
-MAX_EDITED_BYTES = 20_000_000
 _SIGNATURES = {
     b"\x89PNG\r\n\x1a\n": "image/png",
     b"\xff\xd8\xff": "image/jpeg",
@@ -65,7 +71,7 @@ class FileTools:
             with as_text(file, encoding) as text:
                 return page(text, offset, limit, column)
 
-    def write_file(self, ctx: ToolContext, path: ModelPath, content: str) -> str:
+    def write_file(self, ctx: ToolContext, path: NewFilePath, content: str) -> str:
         """Create a text file and its folders, or replace all that a file holds.
 
         To change a part of a file, use edit_file.
@@ -75,7 +81,7 @@ class FileTools:
             content: Its whole text.
         """
         with self._at(ctx, path, writes=True) as found:
-            if path.endswith("/") or found.real.is_dir():
+            if found.real.is_dir():
                 raise OSError(errno.EISDIR, "It names a folder, not a file")
             verb = "Replaced" if found.real.exists() else "Created"
             _write(found, data := content.encode(errors="replace"))

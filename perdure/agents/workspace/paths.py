@@ -34,11 +34,17 @@ def tidy(path: str) -> str:
     whole = PurePosixPath("/", posixpath.normpath(posixpath.join(ROOT, path)).lstrip("/"))
     if not path.strip("/") or whole == ROOT:
         return "."
-    short = whole.relative_to(ROOT) if whole.is_relative_to(ROOT) else whole
-    return f"{short}/" if path.endswith("/") and short.name else str(short)
+    return str(whole.relative_to(ROOT) if whole.is_relative_to(ROOT) else whole)
+
+
+def _of_a_file(path: str) -> str:
+    if path.endswith("/"):
+        raise ValueError("it names a folder, not a file")
+    return tidy(path)
 
 
 ModelPath = Annotated[str, Field(max_length=4096), AfterValidator(tidy)]
+NewFilePath = Annotated[str, Field(max_length=4096), AfterValidator(_of_a_file)]
 
 
 def printable(name: str) -> str:

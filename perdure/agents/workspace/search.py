@@ -73,7 +73,9 @@ def _translated(found: re.Match[str]) -> str:
     if token[0] == "*":
         return (".+" if token == "**" else "[^/]+") if is_whole_name else "[^/]*"
     if token[0] == "[" and len(token) > 2:
-        return f"(?!/)[^{token[2:]}" if token[1] == "!" else f"(?!/){token}"
+        is_negated = token[1] in "!^"
+        members = "-".join(map(regex.escape, token[1 + is_negated : -1].split("-")))
+        return f"(?!/)[{'^' * is_negated}{members}]"
     return "[^/]" if token == "?" else regex.escape(token[-1])
 
 

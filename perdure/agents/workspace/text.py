@@ -16,6 +16,7 @@ HEAD_BYTES = 8192
 PAGE_CHARACTERS = 50_000
 LINE_CHARACTERS = 2000
 CHUNK = 1_000_000
+MAX_EDITED_BYTES = 20_000_000
 QUOTED_LINES = 20
 COMPARED_LINES = 50_000
 _LINE_NUMBER = re.compile(r"^ *\d+\t", re.MULTILINE)
@@ -99,6 +100,9 @@ def replaced(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, s
     else:
         flat, old = text.replace("\r\n", "\n"), old.replace("\r\n", "\n")
         returns = [found.start() - n for n, found in enumerate(re.finditer("\r\n", text))]
+    # A model could otherwise ask for a text that doesn't fit into the worker's memory.
+    if everywhere and (many := flat.count(old)) * (len(new) + 100) > MAX_EDITED_BYTES:
+        raise ToolError(f"`old` matches {many} times, which is too many. Use a command.")
     starts = list(_places(flat, old, len(old) or 1) if everywhere else _only_place(flat, old))
     if not starts:
         raise ToolError(_mismatch(flat, old, new))
