@@ -108,8 +108,10 @@ def _check_sandbox(sandbox: object) -> Sandbox:
 
 
 def _folders(skills: object) -> list[Folder]:
+    if skills is None:
+        return []
     is_list = isinstance(skills, Iterable) and not isinstance(skills, str)
-    listed = [*cast(Iterable[Any], skills)] if is_list else [] if skills is None else [skills]
+    listed: list[Any] = [*cast(Iterable[Any], skills)] if is_list else [skills]
     if not all(folder and isinstance(folder, str | os.PathLike) for folder in listed):
         raise TypeError(f"skills is the path of a folder, or a list of paths, not {skills!r}")
     return listed
