@@ -1,6 +1,7 @@
 """Perdure as part of any Temporal worker."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -232,6 +233,9 @@ async def _check_sandboxes(runtime: Runtime, url: str) -> None:
     workspaces = {agent.workspace: agent.name for agent in runtime.agents if agent.workspace}
     if not workspaces:
         return
+    if os.name != "posix":
+        problem = "an agent has a workspace, which needs a worker on Linux: use WSL or a container"
+        raise PerdureError("invalid_input", problem)
     from perdure.agents.workspace.shell import check_sandbox  # Most workers have no workspace.
     from perdure.snapshots.cache import FolderCache
 

@@ -138,6 +138,17 @@ async def test_a_command_has_no_privileges_and_can_get_none(sh):
     assert "unshare failed" in result
 
 
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="has that architecture's number")
+async def test_the_kernels_keyrings_are_closed(sh):
+    # The call only asks what `keyctl` supports.
+    source = """
+import ctypes, errno
+ctypes.CDLL(None, use_errno=True).syscall(250, 31, None, 0)
+print(errno.errorcode[ctypes.get_errno()])
+"""
+    assert await sh(python(source)) == "EPERM\n[Exit code 0]"
+
+
 async def test_a_port_is_reached_only_with_network(sh):
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.setblocking(False)

@@ -244,7 +244,8 @@ def mask(data: bytes, masks: Mapping[bytes, bytes]) -> tuple[bytes, bytes]:
         for start in near_end
         if any(len(data) - start < len(each) and each.startswith(data[start:]) for each in masks)
     ]
-    parts, position = [], 0
+    parts: list[bytes] = []
+    position = 0
     while True:
         end = next((start for start in unfinished if start >= position), len(data))
         if not (found := pattern.search(data, position)) or found.start() >= end:
@@ -333,9 +334,9 @@ async def check_sandbox(
             if path.resolve().is_relative_to(source.resolve()):
                 problem = f"agent {agent!r} mounts {source}, so its commands could read {path}"
                 raise PerdureError("invalid_input", f"{problem}. Mount less, or move that.")
-    if problem := await _probe(sandbox, settings, private if is_isolated else ()):
+    if fault := await _probe(sandbox, settings, private if is_isolated else ()):
         advice = f" {_HOW_TO_GET_ONE}" if isinstance(sandbox, Bubblewrap) else ""
-        message = f"agent {agent!r} has a workspace, but its sandbox doesn't work: {problem}."
+        message = f"agent {agent!r} has a workspace, but its sandbox doesn't work: {fault}."
         raise PerdureError("invalid_input", message + advice)
 
 
