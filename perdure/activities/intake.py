@@ -16,6 +16,7 @@ from perdure.activities.step import TimeLeft, chain_to, context_of, owner_of
 from perdure.activities.tools import background
 from perdure.activities.unread import ranks_by_lane, rescue_earlier_runs
 from perdure.agents.middleware import Middleware, through_input
+from perdure.agents.state import State
 from perdure.calling import culprit_of
 from perdure.pacing import paced
 from perdure.protocol import marks
@@ -26,6 +27,7 @@ from perdure.protocol.inputs import InputIds, Stored, check_messages
 from perdure.protocol.labels import merge_labels
 from perdure.protocol.messages import Message, after_background
 from perdure.protocol.requests import Injection
+from perdure.protocol.state_changes import applied, changes_in, state_after, with_changes
 from perdure.protocol.tool_errors import describe
 from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt
@@ -74,6 +76,8 @@ class Intake:
         self._middleware: Sequence[Middleware] = ()
         self._calls_model = isinstance(turn, ModelTurn)
         self._running = reduce(after_background, settled, attempt.transcript.state.running)
+        self._values = state_after(attempt.transcript.state.values, settled)
+        """`ctx.state`, after the input that has been accepted so far."""
         self._is_first_call = isinstance(turn, ModelTurn) and turn.request is not None
         self._is_failing = isinstance(turn, ClosingTurn) and turn.error is not None
         self._unscreened: dict[str, Batch] = {}
@@ -237,14 +241,23 @@ class Intake:
                 continue
             seen.add(id)
             is_screened = batch and batch.screened_by == self._key
-            kept = injection.input if is_screened else await self._screen(injection.input)
-            if isinstance(kept, str):
-                self._report_refusal(id, kept, "blocked")
-                if batch:
-                    batch.refusals[id] = kept
-                kept = background.withheld(self._running, id)
+            kept = injection.input if is_screened else await self._admit(id, injection.input, batch)
+            self._values = state_after(self._values, kept)
             accepted += [Input(id, kept)] if kept else []
         return accepted
+
+    async def _admit(self, id: str, messages: list[Message], batch: Batch | None) -> list[Message]:
+        """What the transcript gets for one input, with only those changes that a worker made."""
+        brought = await background.changes_of(self._attempt, self._running, id, messages)
+        kept = await self._screen(messages, State(reduce(applied, brought, self._values)))
+        if isinstance(kept, str):
+            self._report_refusal(id, kept, "blocked")
+            if batch:
+                batch.refusals[id] = kept
+            kept = background.withheld(self._running, id)
+        if brought and kept:
+            kept[0] = with_changes(kept[0], brought + changes_in(kept[0]))
+        return kept
 
     async def _overwrite_uploads(self, accepted: Sequence[Input]) -> None:
         """Leave in each private upload only what the hooks kept, which a reset delivers again."""
@@ -256,17 +269,19 @@ class Intake:
             batch.screened_by = self._key
             await self._uploads.overwrite(self._key, key, batch)
 
-    async def _screen(self, messages: list[Message]) -> list[Message] | str:
+    async def _screen(self, messages: list[Message], state: State) -> list[Message] | str:
         """The messages of one input as middleware keeps them, or else why it refuses them all."""
         if not self._middleware:
-            return messages
-        ctx = context_of(self._attempt, self._agent, self._options)
+            return [with_changes(message, ()) async for message in paced(messages)]
+        ctx = context_of(self._attempt, self._agent, self._options, state)
         left = self._time_left.seconds if self._time_left else INPUT_SECONDS
         deadline = asyncio.timeout(seconds := min(max(left, 1), INPUT_SECONDS))
         try:
             async with deadline:
                 kept = [
-                    await through_input(self._middleware, ctx, message)
+                    with_changes(
+                        await through_input(self._middleware, ctx, message), state.take_changes()
+                    )
                     async for message in paced(messages)
                 ]
             with invalid_input("the message that middleware returned"):

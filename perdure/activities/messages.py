@@ -12,6 +12,7 @@ from perdure.pacing import hide_from_collector, paced
 from perdure.protocol.activity_io import MAX_NOTICES, ClosingTurn, ModelTurn, Turn, checksum
 from perdure.protocol.messages import Message, interrupted_message, new_id
 from perdure.protocol.response import Fold
+from perdure.protocol.state_changes import changes_in, overwritten, with_changes
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import clean_text, now, shorten
 from perdure.store.attempts import Attempt, Entry
@@ -74,8 +75,13 @@ async def catch_up(
         additions.announce(RunEvent(type="start"))
     async for input_id, message in paced((id, each) for id, sent in accepted for each in sent):
         stamp = {"message_id": new_id(), "input_id": input_id, "created_at": now()}
-        additions.add(turn.run, stamped := message.model_copy(update=stamp))
+        stamped = with_changes(message.model_copy(update=stamp), changes_in(message))
+        additions.add(turn.run, stamped)
         hide_from_collector(message, stamped, additions.updates[-1])
+    added = (entry.message for entry in additions.entries)
+    for path in overwritten(attempt.transcript.state.values, added):
+        place = "".join(f"[{key!r}]" for key in path)
+        additions.notice(f"calls that ran side by side changed ctx.state{place}; the last one won")
 
     if abandoned and (told := await resets.report(attempt, abandoned)):
         for text in told.notices:

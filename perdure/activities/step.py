@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -17,8 +17,9 @@ from perdure.agents.agent import check_models, check_text
 from perdure.agents.context import RunContext, ToolContext
 from perdure.agents.external import caller_tool, cancel_background
 from perdure.agents.guards import has_guards
-from perdure.agents.middleware import Gates
+from perdure.agents.middleware import Gates, tool_hooks_use_state
 from perdure.agents.output import OutputFormat, json_in
+from perdure.agents.state import State
 from perdure.agents.tool import Tool, Toolset
 from perdure.calling import call_user
 from perdure.protocol import marks
@@ -52,7 +53,9 @@ def chain_to(attempt: Attempt, agent: str, coming: Iterable[Message] = ()) -> Ch
     return joined(attempt.callers, attempt.transcript.givers_of(agent, coming))
 
 
-def context_of(attempt: Attempt, agent: str, options: Mapping[str, Any]) -> RunContext:
+def context_of(
+    attempt: Attempt, agent: str, options: Mapping[str, Any], state: State
+) -> RunContext:
     """Return what users' code is told of the run. `options` are those that `resume` brought."""
     return RunContext(
         agent=agent,
@@ -60,6 +63,7 @@ def context_of(attempt: Attempt, agent: str, options: Mapping[str, Any]) -> RunC
         step=attempt.writer.step,
         context=attempt.request.context,
         labels=attempt.request.labels,
+        state=state,
         model=options.get("model") or attempt.request.options.get("model"),
     )
 
@@ -95,7 +99,8 @@ class ResolvedAgent:
         self._runtime, self._attempt = runtime, attempt
         self.request = attempt.request
         self.agent = agent = runtime.agent(owner or owner_of(runtime, attempt))
-        self.ctx = context_of(attempt, agent.name, options)
+        self.state = State(attempt.transcript.state.values)
+        self.ctx = context_of(attempt, agent.name, options, self.state)
         self._chain = chain_to(attempt, agent.name) if chain is None else chain
         self._guards = runtime.guards(agent.name, self._chain)
         self.middleware = self._guards.middleware
@@ -137,6 +142,14 @@ class ResolvedAgent:
         """Whether a tool of the agent, or of a toolset that has been asked, has a `max_result`."""
         groups = (self.agent.tools, *self._found.values())
         return any(isinstance(tool, Tool) and tool.max_result for tools in groups for tool in tools)
+
+    def uses_state(self, tool: Tool[..., Any]) -> bool:
+        """Whether a call of this tool is known to use `ctx.state`, itself or in a hook."""
+        return tool.uses_state or self._hooks_use_state
+
+    @cached_property
+    def _hooks_use_state(self) -> bool:
+        return tool_hooks_use_state(self.middleware)
 
     def handoff_mark(self, target: str) -> marks.Handoff:
         """The mark on the result of a transfer, which later steps find this agent's guards by."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,9 @@ class RunContext:
     """The model that the caller asked for in `options`, if any."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """The labels of the run's conversation."""
+    state: MutableMapping[str, Any] = field(default_factory=dict)
+    """JSON data that follows the conversation. Changes are committed with the result, message or
+    input that they were made for. The model doesn't see it."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,7 @@ from contextlib import AsyncExitStack, aclosing
 from typing import Any, TypeVar
 
 from perdure.agents.context import RunContext, ToolContext
+from perdure.agents.state import uses_state
 from perdure.calling import call_user, culprit_of, holding_logs
 from perdure.log import log, traceback_of
 from perdure.protocol.content import FunctionCallContent, UsageContent
@@ -96,6 +97,11 @@ def names_with_hook(middleware: Sequence[Middleware], method: str) -> list[str]:
 
 def screens_input(middleware: Sequence[Middleware]) -> bool:
     return bool(_hooks(middleware, "input"))
+
+
+def tool_hooks_use_state(middleware: Sequence[Middleware]) -> bool:
+    hooks = (hook for hook, _ in _hooks(middleware, "tool"))
+    return any(uses_state(hook, list(inspect.signature(hook).parameters)[:1]) for hook in hooks)
 
 
 async def through_input(

@@ -27,8 +27,10 @@ from perdure.agents.signature import (
     Signature,
     answer_type,
     check_schema,
+    context_parameters,
     result_schema,
 )
+from perdure.agents.state import uses_state
 from perdure.calling import call_user
 from perdure.protocol.content import FunctionCallContent
 from perdure.protocol.tool_values import drained
@@ -166,6 +168,10 @@ class Tool(Generic[P, R]):
     def writes_files(self) -> bool:
         """Whether its calls change the workspace in their turn. Those in the background don't."""
         return self.workspace and not (self.read_only or self.background)
+
+    @functools.cached_property
+    def uses_state(self) -> bool:
+        return uses_state(self._function, context_parameters(self._function))
 
     @property
     def may_need_approval(self) -> bool:

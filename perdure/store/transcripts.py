@@ -27,6 +27,7 @@ from perdure.protocol.messages import (
     results_in,
     workspace_after,
 )
+from perdure.protocol.state_changes import Values, state_after
 from perdure.protocol.values import Wire
 from perdure.store.bodies import has_references
 from perdure.store.conversations import MessageRow
@@ -104,6 +105,8 @@ class Checkpoint(Wire):
     """The approvals that cover later calls."""
     workspace: str | None = None
     """The root of the workspace's snapshot."""
+    values: Values = Field(default_factory=dict)
+    """What users' code gets as `ctx.state`."""
 
     def follow(self, id: str, run: str, message: Message) -> None:
         """Take in the next message, which is stored under `id`."""
@@ -117,6 +120,7 @@ class Checkpoint(Wire):
             self.decided.add(call_id)
         self.running = after_background(self.running, message)
         self.workspace = workspace_after([message], self.workspace)
+        self.values = state_after(self.values, [message])
         self.owners = _after_handoff(self.owners, message)
         self.givers = _with_giver(self.givers, message)
         for model, omissions in omissions_in(message).items():

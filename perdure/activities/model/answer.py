@@ -10,6 +10,7 @@ from pydantic_core import from_json
 from perdure.activities.step import ResolvedAgent
 from perdure.activities.tools import results
 from perdure.agents.agent import AgentTool
+from perdure.agents.delegates import Delegate
 from perdure.agents.output import json_in, without_thoughts
 from perdure.agents.tool import full_name
 from perdure.protocol import marks
@@ -185,6 +186,7 @@ def response_of(
 async def plan_calls(message: Message, agent: ResolvedAgent) -> list[PlannedCall]:
     """Tell the workflow how to run what the message leaves open."""
     plans = []
+    with_state: list[int] = []
     for index, item in enumerate(results.open_items(message)[: results.MAX_CALLS]):
         call = results.call_of(item, index)
         is_hosted = item is not call
@@ -203,6 +205,11 @@ async def plan_calls(message: Message, agent: ResolvedAgent) -> list[PlannedCall
         plan.detaches = bool(tool and tool.background)
         if isinstance(tool, AgentTool) and tool.max_concurrency:
             plan.tool, plan.max_concurrency = tool.full_name, tool.max_concurrency
+        if tool and agent.uses_state(tool):
+            plan.after += [last for last in with_state if last not in plan.after]
+            # Work that is done elsewhere can take days, and is meant to run beside other calls.
+            if not (tool.external or tool.background or isinstance(tool, Delegate)):
+                with_state = [index]
         plans.append(plan)
     fitted = iter(fit([plan.approval for plan in plans if plan.approval]))
     for plan in plans:

@@ -145,7 +145,8 @@ class InlineCalls:
         if tool and tool.read_only and not tool.may_need_approval and _may_end_arguments(call):
             with suppress(ValueError):
                 call.parse_arguments()
-                return self._agent.declares(tool)
+                # The state is not final until the message's hooks and earlier calls have ended.
+                return self._agent.declares(tool) and not self._agent.uses_state(tool)
         return False
 
     def _input(self, index: int, summary: str) -> ToolInput:

@@ -46,6 +46,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import OMISSIONS, Message, is_repair
 from perdure.protocol.moves import Later
 from perdure.protocol.response import answer_of
+from perdure.protocol.state_changes import marked, with_changes
 from perdure.protocol.updates import CUT_OFF, AgentResponseUpdate
 from perdure.protocol.usage import Spent, Usage
 from perdure.providers.errors import ModelError
@@ -153,6 +154,7 @@ class ModelAttempt:
             self.notices[news] = "degraded"
         readable = excerpts.shortened(self._attempt.transcript, view.limits)
         summary = compaction.as_message(text, parts, readable, view.new_limits)
+        summary = with_changes(summary, self._agent.state.take_changes())
         return Compacted(summary, len(parts.older))
 
     async def failed(self, cause: Exception, choice: Choice | None, view: View | None) -> Failed:
@@ -278,6 +280,9 @@ class ModelAttempt:
             self._draft.mark(marks.CUT_OFF.properties(reason))
             message, _ = self._draft.finish()
         plans = await plan_calls(message, self._agent) if has_calls else []
+        if changes := self._agent.state.take_changes():
+            self._draft.mark(marked(changes, self._draft.id))
+            message, _ = self._draft.finish()
         is_crowded = compaction.is_crowded(self._meter.context_tokens, size)
         schema = output.schema if output else None
         return Answered(message, reason, plans, problem, is_crowded, schema, is_partial)

@@ -17,6 +17,7 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.messages import Message, delivery_id
 from perdure.protocol.requests import Injection
+from perdure.protocol.state_changes import StateChange, changes_in, with_changes
 from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt
 from perdure.store.transcripts import Transcript
@@ -86,6 +87,20 @@ async def left_behind(attempt: Attempt, running: dict[str, str]) -> list[tuple[s
     return inputs
 
 
+async def changes_of(
+    attempt: Attempt, running: dict[str, str], input_id: str, messages: list[Message]
+) -> list[StateChange]:
+    """The changes to the state of the call whose result this input brings, if it brings one.
+
+    A caller can send any input, so they are read from the call's own result.
+    """
+    ended = [result_id for result_id in running if delivery_id(result_id) == input_id]
+    if not (ended and any(map(changes_in, messages))):
+        return []
+    [stored] = await results.load(attempt, ended, background=True)
+    return changes_in(stored.message) if stored.message else []
+
+
 def withheld(running: dict[str, str], input_id: str) -> list[Message]:
     """What the model gets in place of refused input: nothing, unless it waits for that input."""
     return _in_place_of(running, input_id, _WITHHELD)
@@ -116,4 +131,4 @@ def _as_input(stored: Message) -> Message:
     if limit := marks.MAX_RESULT.of(stored):
         properties = marks.MAX_RESULT.properties(limit, properties)
     message = Message("user", [text, *files], additional_properties=properties)
-    return with_files(message, files_in([stored]))
+    return with_changes(with_files(message, files_in([stored])), changes_in(stored))

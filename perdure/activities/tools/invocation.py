@@ -33,8 +33,9 @@ from perdure.protocol.activity_io import Delegation, Returned, ToolInput
 from perdure.protocol.attachments import FILES
 from perdure.protocol.chains import Chain, joined
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
-from perdure.protocol.errors import explain, failure_of
+from perdure.protocol.errors import PerdureError, explain, failure_of
 from perdure.protocol.messages import Message
+from perdure.protocol.state_changes import StateChange, marked, state_after
 from perdure.store.attempts import Attempt
 from perdure.store.calls import CallNotes, LateRequest
 
@@ -73,6 +74,7 @@ class Invocation:
         """Whether an earlier attempt was cut short, so that "not run" could be untrue."""
         self._telemetry = ToolTelemetry(runtime.hooks)
         self._admitting = asyncio.Lock()
+        self._changes: list[StateChange] = []
         self._has_invoked = False
         self._request: LateRequest | None = None
         self._has_returned: bool | None = None
@@ -84,6 +86,9 @@ class Invocation:
             result = (None if self._step.returned else await self._foregone()) or await self._make()
         if files := self._output.files:
             self._mark(FILES, list(files))
+        if self._changes:
+            own = self.additional_properties
+            self.additional_properties = marked(self._changes, self._step.result_id, own)
         if self._step.is_external:
             self._mark(marks.EXTERNAL, self._call.call_id)
         return result
@@ -164,11 +169,23 @@ class Invocation:
             return self._detach(tool)
         if tool and not step.returned and results.is_unsafe(tool):
             await attempt.presume_effect()  # A deploy may have come between the plan and the call.
+        await self._load_state(agent, tool)
         result = await self._guarded(agent, tool, ctx)
         limit = tool.max_result if tool else None
         if limit and isinstance(result, FunctionResultContent) and len(result.result) > limit:
             self._mark(marks.MAX_RESULT, limit)
         return result
+
+    async def _load_state(self, agent: ResolvedAgent, tool: Tool[..., Any] | None) -> None:
+        """Give the call the state that the earlier calls of its message have left."""
+        transcript, step = self._attempt.transcript, self._step
+        values = transcript.state.values
+        # A call in the background may begin when their results are in the transcript already.
+        if tool and step.index and transcript.head == step.head and agent.uses_state(tool):
+            ids = [results.result_id(self._asking, index) for index in range(step.index)]
+            earlier = await results.load(self._attempt, ids)
+            values = state_after(values, (each.message for each in earlier if each.message))
+        agent.state.restart(values)
 
     async def _refusal(self, agent: ResolvedAgent, tool: Tool[..., Any] | None) -> str | None:
         """Why the call must not run."""
@@ -248,7 +265,7 @@ class Invocation:
             reason = f"{call.name} timed out after {timeout:g} s, and may have had its effect."
             return results.failed(call, reason)
         try:
-            if not isinstance(value := task.result(), _Elsewhere):
+            if not isinstance(value := self._outcome_of(task, agent), _Elsewhere):
                 return await self._succeeded(agent, tool, value)
         except Exception as error:
             self.additional_properties = {}
@@ -278,6 +295,16 @@ class Invocation:
         )
         return results.failed(call, results.NO_ANSWER)
 
+    def _outcome_of(self, task: asyncio.Task[object], agent: ResolvedAgent) -> object:
+        """Keep a finished call's changes to the state, and return or raise as the call did."""
+        try:
+            self._changes = agent.state.take_changes()
+        except PerdureError as error:
+            if not task.exception():
+                reason = f"{self._call.name} ran, but its changes were refused: {error.message}"
+                raise PerdureError(error.kind, reason) from None
+        return task.result()
+
     async def _invoke(
         self,
         agent: ResolvedAgent,
@@ -291,6 +318,8 @@ class Invocation:
             run = _bind(tool, await self._admit(agent, tool, ctx, call))
             self._has_invoked = True
         self._attempt.has_effect = results.is_unsafe(tool)
+        if tool.external:  # The hooks run again for the answer, and their changes count only then.
+            agent.state.take_changes()
         value = await run(ctx)
         if tool.external or isinstance(tool, Delegate):
             raise _Elsewhere(None if tool.external else cast(Delegation, value))

@@ -27,6 +27,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.files import check_files
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import MAX_ERROR_LENGTH, Decision
+from perdure.protocol.state_changes import changes_in, with_changes
 from perdure.protocol.tool_errors import describe
 from perdure.protocol.tool_values import has_many_items
 from perdure.protocol.updates import AgentResponseUpdate
@@ -111,7 +112,7 @@ async def load(
 
 
 def _stored(name: str, start: StepResult | None, answer: StepResult | None) -> StoredResult:
-    """Combine a call's steps. An answer overrides the function's result, but keeps its files."""
+    """Combine a call's steps. An answer overrides the function's result, but not its changes."""
     own = Message.model_validate_json(start.json) if start and start.json else None
     if start and not own and not start.is_claimed and not start.notes.child:
         own = _left_undecided(name, start.notes.late) if start.notes.late else None
@@ -119,7 +120,10 @@ def _stored(name: str, start: StepResult | None, answer: StepResult | None) -> S
     if not (answer and answer.json):
         return StoredResult(bool(start), own, bool(start and start.in_stream) and not waits)
     message, files = Message.model_validate_json(answer.json), files_in([own] if own else [])
-    return StoredResult(True, with_files(message, files), answer.in_stream and waits and not files)
+    if changes := changes_in(own) if own else []:
+        message = with_changes(message, changes + changes_in(message))
+    in_stream = answer.in_stream and waits and not (files or changes)
+    return StoredResult(True, with_files(message, files), in_stream)
 
 
 def _left_undecided(result_id: str, late: LateRequest) -> Message:
