@@ -18,6 +18,7 @@ _NAMES = {
     "client.run": "ResponseStream Run",
     "client.sessions": "RecordedRun",
     "client.tenants": "ConversationInfo UsageTotal",
+    "client.workspace": "RunWorkspace",
     "protocol.annotations": "Annotation",
     "protocol.content": "Content",
     "protocol.errors": "Failure PerdureError RunError",
@@ -30,6 +31,7 @@ _NAMES = {
     "protocol.updates": "AgentResponseUpdate RunEvent",
     "protocol.usage": "Limits Usage",
     "protocol.values": "get_namespaced_value with_namespaced_value",
+    "protocol.workspace_entries": "WorkspaceEntry",
     "workflows.run_agent": "run_agent",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
@@ -48,6 +50,7 @@ if TYPE_CHECKING:
     from perdure.client.run import ResponseStream, Run
     from perdure.client.sessions import RecordedRun
     from perdure.client.tenants import ConversationInfo, UsageTotal
+    from perdure.client.workspace import RunWorkspace
     from perdure.protocol.annotations import Annotation
     from perdure.protocol.content import Content
     from perdure.protocol.errors import Failure, PerdureError, RunError
@@ -60,6 +63,7 @@ if TYPE_CHECKING:
     from perdure.protocol.updates import AgentResponseUpdate, RunEvent
     from perdure.protocol.usage import Limits, Usage
     from perdure.protocol.values import get_namespaced_value, with_namespaced_value
+    from perdure.protocol.workspace_entries import WorkspaceEntry
     from perdure.workflows.run_agent import run_agent
 else:
 
@@ -105,6 +109,7 @@ __all__ = [
     "RunEvent",
     "RunInfo",
     "RunStatus",
+    "RunWorkspace",
     "Step",
     "SubAgentStatus",
     "Tool",
@@ -112,6 +117,7 @@ __all__ = [
     "ToolError",
     "Usage",
     "UsageTotal",
+    "WorkspaceEntry",
     "connect",
     "get_namespaced_value",
     "retry",

@@ -5,6 +5,7 @@ in `activities/read_page.py`, so both give the same answers.
 """
 
 import asyncio
+import base64
 import json
 import time
 import uuid
@@ -13,7 +14,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WithStartWorkflowOperation
@@ -23,11 +24,13 @@ from perdure.pacing import paced
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
-from perdure.protocol.pages import Page, PageRequest, RunRecord
+from perdure.protocol.pages import Page, PageRequest, Piece, RunRecord
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import Wire
+from perdure.protocol.workspace_entries import ListedEntry, WorkspaceEntry, WorkspaceState, escape
+from perdure.snapshots import reading
 from perdure.store.endings import read_record
 from perdure.store.log import NextRun
 from perdure.store.store import Store
@@ -85,6 +88,18 @@ class RunReader(Protocol):
 
     async def run_of_input(self, input_id: str) -> str | None:
         """The conversation's run that took this input."""
+
+    async def workspace(self, step: int | None, since: int | None) -> WorkspaceState | None:
+        """The workspace after this step or all of them, or None if the store lacks the run."""
+
+    async def entries(self, state: WorkspaceState, path: str) -> list[WorkspaceEntry]:
+        """What a path leads to, unless it is the whole workspace, and then all that is in it."""
+
+    def contents(self, state: WorkspaceState, path: str) -> AsyncGenerator[bytes, None]:
+        """Yield the bytes of the files among those entries, one file after another."""
+
+    def patch(self, state: WorkspaceState, path: str) -> AsyncGenerator[str, None]:
+        """Yield a patch for each file at or under this path that differs from the base."""
 
 
 class StoreReader(RunReader):
@@ -152,6 +167,25 @@ class StoreReader(RunReader):
     async def run_of_input(self, input_id: str) -> str | None:
         return await self._store.run_of_input(self._key, input_id)
 
+    async def workspace(self, step: int | None, since: int | None) -> WorkspaceState | None:
+        if not await self.has_run():
+            return None
+        return await reading.state_of(self._store, self._key, self._run, step, since)
+
+    async def entries(self, state: WorkspaceState, path: str) -> list[WorkspaceEntry]:
+        return await self._files(state).entries(path)
+
+    def contents(
+        self, state: WorkspaceState, path: str, after: int = 0
+    ) -> AsyncGenerator[bytes, None]:
+        return self._files(state).contents(path, after)
+
+    def patch(self, state: WorkspaceState, path: str, after: int = 0) -> AsyncGenerator[str, None]:
+        return self._files(state).patch(path, after)
+
+    def _files(self, state: WorkspaceState) -> reading.StoredWorkspace:
+        return reading.StoredWorkspace(self._store, self._key, state)
+
 
 @dataclass
 class Relay:
@@ -208,10 +242,10 @@ class RelayReader(RunReader):
                 return
 
     async def transcript(self) -> list[Message]:
-        return await self._all("transcript", Message)
+        return [message async for message in self._each(Message, of="transcript")]
 
     async def steps(self) -> list[Step]:
-        return await self._all("steps", Step)
+        return [step async for step in self._each(Step, of="steps")]
 
     async def request(self, step: int) -> SentRequest | None:
         items = await self._items(self._request(of="request", after=step))
@@ -229,11 +263,29 @@ class RelayReader(RunReader):
         items = await self._items(self._request(of="run_of_input", run=input_id))
         return items[0]["run"] if items else None
 
-    async def _all(self, of: Literal["transcript", "steps"], kind: type[W]) -> list[W]:
-        found: list[W] = []
-        while items := await self._items(self._request(of=of, after=len(found))):
-            found += map(kind.model_validate, items)
-        return found
+    async def workspace(self, step: int | None, since: int | None) -> WorkspaceState | None:
+        items = await self._items(self._request(of="workspace", step=step, since=since))
+        return WorkspaceState.model_validate(items[0]) if items else None
+
+    async def entries(self, state: WorkspaceState, path: str) -> list[WorkspaceEntry]:
+        listed = self._each(ListedEntry, of="entries", state=state, path=escape(path))
+        return [each.entry() async for each in listed]
+
+    async def contents(self, state: WorkspaceState, path: str) -> AsyncGenerator[bytes, None]:
+        async for piece in self._each(Piece, of="contents", state=state, path=escape(path)):
+            yield base64.b64decode(piece.base64 or "")
+
+    async def patch(self, state: WorkspaceState, path: str) -> AsyncGenerator[str, None]:
+        async for piece in self._each(Piece, of="patch", state=state, path=escape(path)):
+            yield piece.text or ""
+
+    async def _each(self, kind: type[W], **wanted: Any) -> AsyncGenerator[W, None]:
+        """Yield all the items of something that is read by their count."""
+        count = 0
+        while items := await self._items(self._request(after=count, **wanted)):
+            count += len(items)
+            for item in items:
+                yield kind.model_validate(item)
 
     async def _items(
         self, request: PageRequest, ending: Ending | None = None

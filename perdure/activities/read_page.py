@@ -1,14 +1,19 @@
 """The activity that reads a page for a caller without a store."""
 
-from collections.abc import Sequence
+import base64
+from collections.abc import AsyncIterator, Sequence
 
 from pydantic_core import to_json
 from temporalio import activity
 
 from perdure.activities.bookmarks import Bookmark, Item, Items
 from perdure.activities.runtime import Runtime
-from perdure.protocol.pages import Page, PageRequest
+from perdure.pacing import paced
+from perdure.protocol.errors import PerdureError, invalid_input
+from perdure.protocol.pages import Page, PageRequest, Piece
+from perdure.protocol.sent_files import workspace_path
 from perdure.protocol.values import Wire
+from perdure.protocol.workspace_entries import ListedEntry, unescape
 from perdure.readers import StoreReader
 
 WAIT_SECONDS = 5.0
@@ -28,7 +33,7 @@ async def read_page(runtime: Runtime, request: PageRequest) -> Page:
     reader = StoreReader(runtime.store, info.namespace, request.id, request.run)
     page = Page(store=runtime.store.identity)
     # Each reader has a workflow of its own, so none is served what was read before it began.
-    reading = (info.workflow_id, request.id, request.run, request.of)
+    reading = (info.workflow_id, request.id, request.run, request.of, _subject(request))
     place = runtime.bookmarks.take((reading, request.after, request.skip))
     if not (place and await reader.has_run()):
         place = await _next_of(_items(reader, request))
@@ -44,6 +49,11 @@ async def read_page(runtime: Runtime, request: PageRequest) -> Page:
     if not (page.items or request.wait):
         page.missing = not await reader.has_run()
     return page
+
+
+def _subject(request: PageRequest) -> object:
+    """What a request reads of a workspace."""
+    return request.state and (request.state.to_json(), request.path)
 
 
 async def _fill(page: Page, place: Bookmark | None, skip: int) -> Bookmark | None:
@@ -84,10 +94,30 @@ async def _items(reader: StoreReader, request: PageRequest) -> Items:
     elif request.of == "steps":
         async for step in reader.steps_after(request.after):
             yield step.to_dict()
+    elif request.of in ("entries", "contents", "patch"):
+        async for part in _of_workspace(reader, request):
+            yield part.to_dict()
     else:
         for item in await _stored(reader, request):
             if item is not None:
                 yield item.to_dict()
+
+
+async def _of_workspace(reader: StoreReader, request: PageRequest) -> AsyncIterator[Wire]:
+    state, after = request.state, request.after
+    if state is None:
+        raise PerdureError("invalid_input", "read the `workspace` first, and send it as `state`")
+    with invalid_input("path"):
+        path = workspace_path(unescape(request.path or ""))
+    if request.of == "entries":
+        async for entry in paced((await reader.entries(state, path))[after:]):
+            yield ListedEntry.of(entry)
+    elif request.of == "contents":
+        async for data in reader.contents(state, path, after):
+            yield Piece(base64=base64.b64encode(data).decode())
+    else:
+        async for text in reader.patch(state, path, after):
+            yield Piece(text=text)
 
 
 async def _stored(reader: StoreReader, request: PageRequest) -> Sequence[Wire | None]:
@@ -96,6 +126,8 @@ async def _stored(reader: StoreReader, request: PageRequest) -> Sequence[Wire | 
             return [await reader.request(request.after)]
         case "record":
             return [await reader.record()][request.after :]
+        case "workspace":
+            return [await reader.workspace(request.step, request.since)][request.after :]
         case "next_run":
             return [await reader.next_run(request.run, request.after, wait=request.wait)]
         case _:

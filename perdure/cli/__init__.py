@@ -18,8 +18,8 @@ _PANELS = {
     "Act on runs": "acting.send acting.approve acting.respond acting.pause acting.resume "
     "acting.cancel",
     "Look at runs": "looking.list_runs looking.watch looking.status looking.transcript "
-    "looking.steps looking.request looking.download looking.conversations looking.runs "
-    "looking.usage",
+    "looking.steps looking.request workspaces.files workspaces.diff looking.download "
+    "looking.conversations looking.runs looking.usage",
     "Test with runs": "testing.replay testing.export",
     "Remove data": "removing.prune removing.delete",
 }

@@ -23,12 +23,14 @@ from perdure.cli.options import (
     Model,
     Options,
     RunId,
+    WorkspaceFiles,
     attachment,
     check_text,
     json_option,
     with_model,
 )
 from perdure.cli.terminal import note, say, say_json
+from perdure.cli.workspaces import local_files, uploading
 from perdure.protocol.content import Scope
 from perdure.protocol.status import PendingApproval
 from perdure.protocol.transcript_text import call_text
@@ -58,6 +60,7 @@ async def send(
     connect: Connect,
     id: RunId,
     text: Annotated[str, INPUT],
+    files: WorkspaceFiles = None,
     mode: Annotated[
         Mode,
         typer.Option(
@@ -72,10 +75,12 @@ async def send(
 ) -> None:
     """Send a message to a run that is under way."""
     check_text(text)
+    found = local_files(files)
     client = await connect()
     target = client.get_run(id)
-    async with minding_workers(client, target, is_quick=True):
-        receipt = await target.send(text, mode=mode.value, id=message_id)
+    async with minding_workers(client, target, is_quick=not found):
+        with uploading(found):
+            receipt = await target.send(text, mode=mode.value, id=message_id, files=found)
     if as_json:
         say_json(receipt.to_dict())
     else:

@@ -17,6 +17,7 @@ from perdure.cli.options import (
     Labels,
     ResponseId,
     RunId,
+    Step,
     SubAgents,
     duration,
     labels_from,
@@ -29,6 +30,7 @@ from perdure.cli.reports import (
     step_lines,
 )
 from perdure.cli.terminal import note, say, say_json
+from perdure.cli.workspaces import download_workspace
 from perdure.client.listing import STATES, check_filters
 from perdure.protocol.attachments import File, files_in, safe_name
 from perdure.protocol.content import DataContent
@@ -146,14 +148,28 @@ async def request(
 
 @command
 async def download(
-    client: Client,
+    connect: Connect,
     id: RunId,
     to: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to save them.")] = Path(),
+    workspace: Annotated[
+        bool, typer.Option("--workspace", help="Save the run's whole workspace instead.")
+    ] = False,
+    step: Step = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Let the workspace replace files that differ.")
+    ] = False,
+    response_id: ResponseId = None,
 ) -> None:
-    """Save the files that a run's tools attached, and print their paths. Nothing is overwritten."""
-    target = client.get_run(id)
+    """Save the files that a run's tools attached, and print their paths, or save its workspace."""
+    if not workspace and (overwrite or step is not None):
+        raise typer.BadParameter("--step and --overwrite need --workspace")
+    client = await connect()
+    target = client.get_run(id, response_id=response_id)
     count = 0
     async with minding_workers(client, target):
+        if workspace:
+            await download_workspace(target, to, step, overwrite=overwrite)
+            return
         async for message in target._messages():
             for file in files_in([message]):
                 count += 1

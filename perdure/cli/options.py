@@ -113,6 +113,17 @@ Files = Annotated[
         help="A file to attach. Repeatable. Name its type as in 'notes.dat;type=text/plain'.",
     ),
 ]
+WorkspaceFiles = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--files",
+        metavar="PATH",
+        help="A folder to fill the workspace from, or a file. If repeated, each keeps its name.",
+    ),
+]
+Step = Annotated[
+    int | None, typer.Option(min=0, help="The workspace after this step.", show_default="the last")
+]
 Labels = Annotated[
     list[str] | None,
     typer.Option("--label", metavar="NAME=VALUE", help="A label, such as tenant=acme. Repeatable."),

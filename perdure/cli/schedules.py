@@ -24,6 +24,7 @@ from perdure.cli.options import (
     Model,
     Options,
     Priority,
+    WorkspaceFiles,
     duration_option,
     json_option,
     labels_from,
@@ -31,6 +32,7 @@ from perdure.cli.options import (
     with_model,
 )
 from perdure.cli.terminal import say, say_json
+from perdure.cli.workspaces import local_files
 from perdure.client.schedules import WORKFLOWS
 from perdure.protocol.values import plain, preview
 
@@ -58,6 +60,7 @@ async def create(
         bool, typer.Option("--replace", help="Replace the schedule if it exists.")
     ] = False,
     file: Files = None,
+    files: WorkspaceFiles = None,
     model: Model = None,
     instructions: Annotated[str | None, typer.Option(help="Instructions for each run.")] = None,
     options: Options = None,
@@ -71,6 +74,7 @@ async def create(
     if (cron is None) == (every is None):
         raise typer.BadParameter("give either --cron or --every")
     input, labels = user_input(text, file), labels_from(label)
+    found = local_files(files)
     client = await connect()
     handle = await client.agent(agent).schedule(
         id,
@@ -80,6 +84,7 @@ async def create(
         time_zone=time_zone,
         replace=replace,
         session=session,
+        files=found,
         instructions=instructions,
         options=with_model(options, model),
         limits=limits,

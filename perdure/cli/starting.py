@@ -22,6 +22,7 @@ from perdure.cli.options import (
     Options,
     Priority,
     SubAgents,
+    WorkspaceFiles,
     duration_option,
     json_option,
     labels_from,
@@ -30,6 +31,7 @@ from perdure.cli.options import (
 )
 from perdure.cli.questions import can_ask
 from perdure.cli.terminal import note, say, say_json
+from perdure.cli.workspaces import local_files, uploading
 from perdure.protocol.errors import invalid_input
 from perdure.protocol.inputs import items_of
 from perdure.protocol.queue import IfBusy
@@ -41,6 +43,7 @@ async def run(
     agent: Annotated[str, typer.Argument(help="The agent's name.")],
     text: Annotated[str | None, INPUT] = None,
     file: Files = None,
+    files: WorkspaceFiles = None,
     id: Annotated[str | None, typer.Option(help="An id for the run.")] = None,
     session: Annotated[
         str | None, typer.Option(help="A conversation to start or continue.")
@@ -77,22 +80,25 @@ async def run(
     if step is not None and not fork_from:
         raise typer.BadParameter("--step needs --fork-from")
     input, labels = user_input(text, file), labels_from(label)
+    found = local_files(files)
     client = await connect()
-    started = await client.agent(agent).start(
-        input,
-        id=id,
-        session=session,
-        if_busy=if_busy,
-        delay=delay,
-        instructions=instructions,
-        options=with_model(options, model),
-        limits=limits,
-        context=context,
-        labels=labels,
-        priority=priority,
-        fairness_key=fairness_key,
-        fork_from=await _fork_point(client, fork_from, step),
-    )
+    with uploading(found):
+        started = await client.agent(agent).start(
+            input,
+            id=id,
+            session=session,
+            files=found,
+            if_busy=if_busy,
+            delay=delay,
+            instructions=instructions,
+            options=with_model(options, model),
+            limits=limits,
+            context=context,
+            labels=labels,
+            priority=priority,
+            fairness_key=fairness_key,
+            fork_from=await _fork_point(client, fork_from, step),
+        )
     if not detach:
         kind = "joined run" if started.joined else "queued turn" if started.turn_id else "run"
         note(f"{kind} {started.turn_id or started.id}")
@@ -138,6 +144,7 @@ async def add(
     text: Annotated[str | None, INPUT] = None,
     role: Annotated[Role, typer.Option(help="Who says the text.")] = Role.user,
     file: Files = None,
+    files: WorkspaceFiles = None,
     history: Annotated[
         typer.FileBinaryRead | None,
         typer.Option(
@@ -157,12 +164,18 @@ async def add(
     if said := user_input(text, file):
         contents = said.contents if isinstance(said, Message) else [said]
         messages.append({"role": role.value, "contents": contents})
-    labels = labels_from(label)
+    labels, found = labels_from(label), local_files(files)
     client = await connect()
     async with minding_workers(client, client.get_run(session)):
-        run = await client.agent(agent).add_messages(
-            messages, session=session, input_id=input_id, context=context, labels=labels
-        )
+        with uploading(found):
+            run = await client.agent(agent).add_messages(
+                messages,
+                session=session,
+                files=found,
+                input_id=input_id,
+                context=context,
+                labels=labels,
+            )
     say(f"{session} is busy, and its run will add them." if run.joined else f"Added to {session}.")
 
 

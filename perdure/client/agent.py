@@ -1,5 +1,6 @@
 """Starting runs of one agent."""
 
+import asyncio
 import uuid
 from collections.abc import AsyncGenerator, Coroutine
 from contextlib import aclosing, suppress
@@ -11,6 +12,7 @@ from temporalio.client import Schedule, ScheduleHandle, SchedulePolicy, Schedule
 
 from perdure.client import schedules
 from perdure.client.connection import Connection
+from perdure.client.local_files import find_files
 from perdure.client.queue import QueuedRun
 from perdure.client.run import ResponseStream, Run
 from perdure.client.starting import Placed, Submission
@@ -44,6 +46,7 @@ class AgentHandle:
         input: Input = None,
         *,
         stream: Literal[False] = False,
+        input_id: str | None = None,
         if_busy: IfBusy | None = None,
         **settings: Unpack[RunSettings],
     ) -> Coroutine[Any, Any, AgentResponse]: ...
@@ -54,6 +57,7 @@ class AgentHandle:
         *,
         stream: Literal[True],
         sub_agents: bool = False,
+        input_id: str | None = None,
         if_busy: IfBusy | None = None,
         **settings: Unpack[RunSettings],
     ) -> ResponseStream: ...
@@ -63,22 +67,24 @@ class AgentHandle:
         *,
         stream: bool = False,
         sub_agents: bool = False,
+        input_id: str | None = None,
         if_busy: IfBusy | None = None,
         **settings: Unpack[RunSettings],
     ) -> Coroutine[Any, Any, AgentResponse] | ResponseStream:
         """Run the agent, and await its response or stream it. The stream doesn't echo `input`.
 
-        With `sub_agents`, the stream has their updates too, as in `Run.stream`. `if_busy` is as
-        in `start`.
+        With `sub_agents`, the stream has their updates too, as in `Run.stream`. `input_id` and
+        `if_busy` are as in `start`.
         """
         if sub_agents and not stream:
             raise PerdureError("invalid_input", "sub_agents needs stream=True")
-        input_id = str(uuid.uuid4())
-        run = self._unstarted(input, settings, input_id, if_busy)
+        _check_input_id(input_id, settings)
+        id = input_id or str(uuid.uuid4())
+        run = self._unstarted(input, settings, id, if_busy, may_be_resend=bool(input_id))
 
         async def updates() -> AsyncGenerator[AgentResponseUpdate, None]:
             # Outside a session, the input is delivered under the run's first Temporal run id.
-            own_input = input_id if settings.get("session") else (await run._locate()).run
+            own_input = id if settings.get("session") else (await run._locate()).run
             async with aclosing(run._updates(0, sub_agents=sub_agents)) as source:
                 async for update in source:
                     if update.input_id != own_input:
@@ -103,8 +109,7 @@ class AgentHandle:
         A resend with the same `input_id` changes nothing, and gets the first one's answer or error.
         With a `delay`, the run begins that much later. A session's turn then queues when it is due.
         """
-        if input_id is not None and not settings.get("session"):
-            raise PerdureError("invalid_input", "input_id needs a session; otherwise pass `id`")
+        _check_input_id(input_id, settings)
         schedules.check_delay(delay)
         if delay is not None and settings.get("session"):
             if if_busy not in (None, "queue"):
@@ -130,7 +135,7 @@ class AgentHandle:
         """
         if not settings.get("session"):
             raise PerdureError("invalid_input", "add_messages needs a session")
-        if not input:
+        if not (input or settings.get("files")):
             raise PerdureError("invalid_input", "there are no messages to add")
         settings["add_only"] = True
         run = await self.start(input, input_id=input_id, if_busy=if_busy, **settings)
@@ -157,8 +162,9 @@ class AgentHandle:
         `policy`, a tick is skipped while the previous one is going. A schedule that exists raises
         `already_running`, unless you `replace` it.
         """
+        action = partial(schedules.action_of, schedule_id, self.name, input, settings)
         schedule = Schedule(
-            action=schedules.action_of(schedule_id, self.name, input, settings, self._task_queue),
+            action=await asyncio.to_thread(action, self._task_queue),
             spec=schedules.spec_of(cron, every, time_zone, spec),
             policy=policy or SchedulePolicy(),
         )
@@ -185,7 +191,10 @@ class AgentHandle:
         async def send() -> Placed:
             priority = priority_of(settings)
             request = await self._request(run_id, input, settings, input_id)
-            work = Submission(self._connection, run_id, request, priority, delay, may_be_resend)
+            files = await find_files(settings.get("files"))
+            work = Submission(
+                self._connection, run_id, request, priority, delay, may_be_resend, files
+            )
             return await work.send(if_busy)
 
         known_turn = turn_id(run_id, str(input_id)) if if_busy == "queue" else None
@@ -194,7 +203,7 @@ class AgentHandle:
     async def _request(
         self, run_id: str, input: Input, settings: RunSettings, input_id: str
     ) -> RunRequest:
-        parse = partial(request_of, self.name, input, settings)
+        parse = partial(request_of, self.name, input, {**settings, "files": None})
         _, request = await off_loop(parse, size=rough_size(input))
         if is_reserved(run_id):
             raise PerdureError("invalid_input", f"the id {run_id!r} is of a kind that Perdure uses")
@@ -206,6 +215,11 @@ class AgentHandle:
                 store = await self._connection.require_store()
                 await store.check_no_session(self._connection.conversation(run_id))
         return request
+
+
+def _check_input_id(input_id: str | None, settings: RunSettings) -> None:
+    if input_id is not None and not settings.get("session"):
+        raise PerdureError("invalid_input", "input_id needs a session; otherwise pass `id`")
 
 
 def _check_if_busy(if_busy: IfBusy | None, *, is_session: bool) -> None:

@@ -17,6 +17,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from perdure.client import pairing
 from perdure.client.delivery import EndedInDoubt, Lane
 from perdure.client.endings import Lookout
+from perdure.client.local_files import LocalFiles
 from perdure.pacing import SLICE_BYTES, rough_size
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, RunError
@@ -25,7 +26,8 @@ from perdure.protocol.labels import keywords_of, merge_labels
 from perdure.protocol.messages import Message
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES, json_of
-from perdure.protocol.requests import Answer, Injection, RunRequest
+from perdure.protocol.requests import Answer, Injection, RunRequest, add_files
+from perdure.protocol.sent_files import SentFiles
 from perdure.readers import Relay, RelayReader, RunReader, StoreReader
 from perdure.store import catalog
 from perdure.store.database import StoreError
@@ -149,15 +151,37 @@ class Connection:
         size = len(json) + len(request.model_copy(update={"input": []}).to_json())
         if size <= MAX_PAYLOAD_BYTES - INLINE_BYTES and not is_screened:
             return
-        # The upload must have its owner's labels, even if no run ever takes it. A conversation
-        # that has a run gets them on delivery, so that a refused request leaves none.
-        if request.labels and (store := await self.store()) and not await store.has_any_run(key):
-            await store.label(key, request.labels)
+        await self._label_upload(key, request.labels)
         if is_screened:
             uploads = (await self.require_store()).uploads
             request.input = Stored(stored=await uploads.save_json(key, json, private=True))
         else:
             request.input = await self._upload(run_id, json, size) or request.input
+
+    async def _offload_files(
+        self, run_id: str, request: RunRequest | Injection, files: LocalFiles
+    ) -> SentFiles:
+        """Save files as a snapshot. Without the workers' store, Temporal carries what it can."""
+        if not await self.catalog():
+            try:
+                advice = "set PERDURE_STORE to the workers' store"
+                return await asyncio.to_thread(files.inline, MAX_PAYLOAD_BYTES, advice)
+            except PerdureError:
+                # A store that was named is the workers', even if none of them has opened it yet.
+                if not await self.store(create=self._store_url != default_url()):
+                    raise
+        store, key = await self.require_store(), self.conversation(run_id)
+        await self._label_upload(key, request.labels)
+        goes_on = isinstance(request, Injection) or (request.session and not request.fork_from)
+        return await files.save(store, key, goes_on=goes_on)
+
+    async def _label_upload(self, key: str, labels: Mapping[str, str]) -> None:
+        """Give an upload its owner's labels, which it must have even if no run ever takes it.
+
+        A conversation that has a run gets them on delivery, so that a refused request leaves none.
+        """
+        if labels and (store := await self.store()) and not await store.has_any_run(key):
+            await store.label(key, labels)
 
     async def discard_input(self, run_id: str, request: RunRequest | Injection) -> None:
         """Delete what `sending` has stored for the hooks, now that no run will take it."""
@@ -168,9 +192,15 @@ class Connection:
 
     @asynccontextmanager
     async def sending(
-        self, run_id: str, request: RunRequest | Injection, agent: str | None = None
+        self,
+        run_id: str,
+        request: RunRequest | Injection,
+        agent: str | None = None,
+        files: LocalFiles | None = None,
     ) -> AsyncIterator[None]:
-        """Offload the request's input, and take it back if the block's call is refused."""
+        """Offload the request's files and input, and take that back if the call is refused."""
+        if files:
+            add_files(request, await self._offload_files(run_id, request, files))
         await self._offload_input(run_id, request, agent)
         try:
             yield

@@ -15,9 +15,11 @@ from temporalio.common import RawValue
 
 from perdure.client.connection import Connection
 from perdure.client.delivery import Lane
+from perdure.client.local_files import LocalFiles, find_files
 from perdure.client.schedules import delayed_status
 from perdure.client.stream import UpdateStream
 from perdure.client.subscription import Family, subscribe
+from perdure.client.workspace import RunWorkspace
 from perdure.protocol import names
 from perdure.protocol.attachments import File, files_in
 from perdure.protocol.content import Scope
@@ -38,6 +40,7 @@ from perdure.protocol.requests import (
     typed_value,
 )
 from perdure.protocol.response import AgentResponse, Fold
+from perdure.protocol.sent_files import ANNOUNCEMENT, Files
 from perdure.protocol.status import RunStatus
 from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate
@@ -123,25 +126,47 @@ class Run:
         updates = self._updates(after, sub_agents=sub_agents)
         return ResponseStream(updates, self.result, self, resumed=after > 0)
 
-    async def inject(self, input: Input, *, mode: Mode = "steer", id: str | None = None) -> None:
-        """Send input by signal, which needs no worker to be up. An `id` makes a resend harmless."""
+    @property
+    def workspace(self) -> RunWorkspace:
+        """The run's files, to list, read, diff or download."""
+        return RunWorkspace(self)
+
+    async def inject(
+        self,
+        input: Input = None,
+        *,
+        mode: Mode = "steer",
+        id: str | None = None,
+        files: Files | None = None,
+    ) -> None:
+        """Send input by signal, which needs no worker to be up. An `id` makes a resend harmless.
+
+        The `files` are laid over the workspace when the run takes the input in.
+        """
         # The input always gets an id, so that `deliver` can safely send it again.
         id = str(uuid.uuid4()) if id is None else id
-        injection = parse(Injection, {"input": input, "mode": mode, "id": id})
+        injection, found = await _injection(input, mode, id, files)
         await self._locate()
         handle = self._connection.temporal.get_workflow_handle(self.id)
-        async with self._connection.sending(self.id, injection):
+        async with self._connection.sending(self.id, injection, files=found):
             argument = pack(injection)
             await Lane(self.id).deliver(
                 lambda timeout: handle.signal("inject", argument, rpc_timeout=timeout),
                 self._is_taken,
             )
 
-    async def send(self, input: Input, *, mode: Mode = "steer", id: str | None = None) -> Receipt:
+    async def send(
+        self,
+        input: Input = None,
+        *,
+        mode: Mode = "steer",
+        id: str | None = None,
+        files: Files | None = None,
+    ) -> Receipt:
         """As `inject`, but wait until the run has accepted the input."""
-        injection = parse(Injection, {"input": input, "mode": mode, "id": id})
+        injection, found = await _injection(input, mode, id, files)
         await self._locate()
-        async with self._connection.sending(self.id, injection):
+        async with self._connection.sending(self.id, injection, files=found):
             return unpack(await self._update("send", pack(injection), any_run=True), Receipt)
 
     async def approve(
@@ -429,6 +454,14 @@ class ResponseStream(UpdateStream):
         if self._run is None:
             raise RuntimeError("this stream was made without a run")
         return self._run
+
+
+async def _injection(
+    input: Input, mode: Mode, id: str | None, files: Files | None
+) -> tuple[Injection, LocalFiles | None]:
+    if found := await find_files(files):
+        input = input or ANNOUNCEMENT
+    return parse(Injection, {"input": input, "mode": mode, "id": id}), found
 
 
 def _as_spec(tool: Mapping[str, Any]) -> Any:

@@ -18,12 +18,13 @@ from temporalio.common import TypedSearchAttributes
 
 from perdure.client.connection import Connection
 from perdure.client.cron import cron_spec
+from perdure.client.local_files import LocalFiles
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.inputs import Input
 from perdure.protocol.payloads import pack
 from perdure.protocol.queue import QueuedTurn, is_reserved
-from perdure.protocol.requests import RunSettings, priority_of, request_of
+from perdure.protocol.requests import RunSettings, add_files, priority_of, request_of
 from perdure.protocol.status import RunStatus
 from perdure.protocol.values import Wire, code_span
 from perdure.temporal.failures import translated
@@ -66,7 +67,11 @@ def action_of(
     """
     if not (isinstance(schedule_id, str) and schedule_id and schedule_id.isprintable()):
         raise PerdureError("invalid_input", "a schedule's id must be printable text")
-    run_id, request = request_of(agent, input, settings)
+    run_id, request = request_of(agent, input, {**settings, "files": None})
+    if (files := settings.get("files")) is not None:
+        # A snapshot would belong to one conversation, and could be pruned before a tick.
+        advice = f"a schedule has room for {MAX_SCHEDULED_BYTES:,} bytes; add them to a session"
+        add_files(request, LocalFiles.of(files).inline(MAX_SCHEDULED_BYTES, advice))
     if (size := len(request.to_json())) > MAX_SCHEDULED_BYTES:
         raise PerdureError(
             "invalid_input",

@@ -11,6 +11,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from perdure.client.connection import Connection
 from perdure.client.delivery import Lane
+from perdure.client.local_files import LocalFiles
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.labels import merge_labels
@@ -51,6 +52,7 @@ class Submission:
     delay: timedelta | None = None
     may_be_resend: bool = False
     """Whether the caller chose the input's id, which is the only way for one to come twice."""
+    files: LocalFiles | None = None
 
     async def send(self, if_busy: IfBusy | None) -> Placed:
         await self.connection.check_labels(self.id, self.request.labels)
@@ -58,7 +60,7 @@ class Submission:
             return first
         # Input that joins whatever run is going can meet any agent's hooks.
         agent = None if if_busy == "join" else self.request.agent
-        async with self.connection.sending(self.id, self.request, agent):
+        async with self.connection.sending(self.id, self.request, agent, self.files):
             match if_busy:
                 case "queue":
                     return await self._enqueue()

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from perdure.client.client import Client
-from perdure.gateway import runs, updates
+from perdure.gateway import runs, updates, workspaces
 from perdure.gateway.access import Access, names
 from perdure.gateway.ag_ui import handlers as ag_ui
 from perdure.gateway.ai_sdk import handlers as ai_sdk
@@ -125,6 +125,7 @@ ENDPOINTS = [
     *ai_sdk.routes,
     *ag_ui.routes,
     *updates.routes,
+    *workspaces.routes,
     *runs.routes,
 ]
 

@@ -123,7 +123,8 @@ async def send(call: RequestScope, body: Injection) -> Response:
     run = await _run(call)
     await call.check_may_join(run)
     input: Any = body.input
-    return json_response(await run.send(input, mode=body.mode, id=body.id))
+    files: Any = body.files or None
+    return json_response(await run.send(input, mode=body.mode, id=body.id, files=files))
 
 
 async def approve(call: RequestScope, body: Decision) -> Response:
@@ -179,7 +180,7 @@ async def download(call: RequestScope, query: _FileQuery) -> Response:
         raise PerdureError("invalid_input", "name a file with ?file=, by an id from /files")
     async for file in run._files():
         if isinstance(file, DataContent) and file_id(file) == wanted:
-            return Response(file.data, media_type=BYTES, headers=_download_headers(safe_name(file)))
+            return Response(file.data, media_type=BYTES, headers=download_headers(safe_name(file)))
     raise PerdureError("not_found", f"the run has no file {preview(wanted)!r} to download")
 
 
@@ -192,7 +193,7 @@ def _file_entry(file: File) -> FileEntry:
     return entry
 
 
-def _download_headers(name: str) -> dict[str, str]:
+def download_headers(name: str) -> dict[str, str]:
     plain = "".join(c if c.isascii() and c not in "%;" else "_" for c in name)
     exact = quote(name, safe="")
     return {
@@ -212,20 +213,20 @@ async def _disconnected(request: HttpRequest) -> None:
         pass
 
 
-_RUN = "/runs/{id:path}"
+RUN = "/runs/{id:path}"
 
 routes = [
     Endpoint("POST", "/runs", start, responses={201: Started, 200: Started}),
-    Endpoint("POST", f"{_RUN}/send", send, responses={200: Receipt}),
-    Endpoint("POST", f"{_RUN}/approve", approve, responses={200: DecisionReceipt}),
-    Endpoint("POST", f"{_RUN}/respond", respond, responses={200: AnswerReceipt}),
-    Endpoint("POST", f"{_RUN}/cancel", cancel, responses={202: Accepted}),
-    Endpoint("POST", f"{_RUN}/pause", pause, responses={202: Accepted}),
-    Endpoint("POST", f"{_RUN}/resume", resume, responses={202: Accepted}),
-    Endpoint("GET", f"{_RUN}/result", result, responses={200: AgentResponse, 202: Failure}),
-    Endpoint("GET", f"{_RUN}/transcript", transcript, responses={200: list[Message]}),
-    Endpoint("GET", f"{_RUN}/files", files, responses={200: list[FileEntry]}),
-    Endpoint("GET", f"{_RUN}/download", download, responses={200: BYTES}),
+    Endpoint("POST", f"{RUN}/send", send, responses={200: Receipt}),
+    Endpoint("POST", f"{RUN}/approve", approve, responses={200: DecisionReceipt}),
+    Endpoint("POST", f"{RUN}/respond", respond, responses={200: AnswerReceipt}),
+    Endpoint("POST", f"{RUN}/cancel", cancel, responses={202: Accepted}),
+    Endpoint("POST", f"{RUN}/pause", pause, responses={202: Accepted}),
+    Endpoint("POST", f"{RUN}/resume", resume, responses={202: Accepted}),
+    Endpoint("GET", f"{RUN}/result", result, responses={200: AgentResponse, 202: Failure}),
+    Endpoint("GET", f"{RUN}/transcript", transcript, responses={200: list[Message]}),
+    Endpoint("GET", f"{RUN}/files", files, responses={200: list[FileEntry]}),
+    Endpoint("GET", f"{RUN}/download", download, responses={200: BYTES}),
     # Last, since it matches every path of a run.
-    Endpoint("GET", _RUN, status, responses={200: RunStatus}),
+    Endpoint("GET", RUN, status, responses={200: RunStatus}),
 ]

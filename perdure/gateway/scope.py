@@ -190,6 +190,7 @@ class RequestScope:
             **request.settings.model_dump(exclude_none=True, exclude={"agent", "id", "session"}),
             "session" if request.session else "id": run_id,
             "input_id": request.input_id,
+            "files": request.files or None,
             "allowed_agents": request.allowed_agents,
             **trusted,
         }

@@ -9,6 +9,7 @@ from perdure.protocol.requests import CallerRequest
 from perdure.protocol.status import RunStatus
 from perdure.protocol.usage import Spent, Usage
 from perdure.protocol.values import Wire
+from perdure.protocol.workspace_entries import WorkspaceState
 
 
 class PageRequest(CallerRequest):
@@ -20,16 +21,40 @@ class PageRequest(CallerRequest):
     is one item too, that of the step `after`. So is the `next_run`: the one that follows `run`,
     whose `cursor` is in `after`, or with an empty `run`, the one at the offset `after`. So is the
     `run_of_input`: the run that took the input whose id is in `run`.
+
+    So is the `workspace`, after `step` and with its base at `since`. With that item as `state`, the
+    `entries`, `contents` and `patch` at the percent-encoded `path` are read by a count of items.
     """
 
     id: str = Field(pattern=r"^[^\x00]+$")
     run: str = Field(pattern=r"^[^\x00]*$")
     of: Literal[
-        "updates", "transcript", "record", "steps", "request", "next_run", "run_of_input"
+        "updates",
+        "transcript",
+        "record",
+        "steps",
+        "request",
+        "next_run",
+        "run_of_input",
+        "workspace",
+        "entries",
+        "contents",
+        "patch",
     ] = "updates"
     after: int = Field(0, ge=0, lt=2**62)
     wait: bool = True
     skip: NonNegativeInt = 0
+    step: NonNegativeInt | None = None
+    since: NonNegativeInt | None = None
+    state: WorkspaceState | None = None
+    path: str | None = None
+
+
+class Piece(Wire):
+    """The item of `contents`, with the next bytes in `base64`, or of a `patch`, with its `text`."""
+
+    base64: str | None = None
+    text: str | None = None
 
 
 class Page(Wire):

@@ -27,7 +27,14 @@ from perdure.protocol.labels import Labels
 from perdure.protocol.options import AnyOptions, output_class
 from perdure.protocol.payloads import MAX_PAYLOAD_BYTES
 from perdure.protocol.response import AgentResponse
-from perdure.protocol.sent_files import Files, InlineFiles, SentFiles, with_sent_files
+from perdure.protocol.sent_files import (
+    Files,
+    InlineFiles,
+    SentFile,
+    SentFiles,
+    content_bytes,
+    with_sent_files,
+)
 from perdure.protocol.usage import Limits
 from perdure.protocol.values import SPARSE, Json, JsonObject, Name, Text, Wire, plain, shorten
 
@@ -82,8 +89,8 @@ class Injection(CallerRequest):
     def checked(self) -> Self:
         if not (self.input or self.files):
             raise ValueError("input is empty")
-        check_messages(self.input)
-        return self.model_copy(update=_files_as_input(self)) if self.files else self
+        _check_input(self)
+        return self
 
 
 class ForkPoint(Wire):
@@ -156,7 +163,7 @@ class RunRequest(CallerRequest):
         return self.model_dump(exclude=own_to_a_turn) == running.model_dump(exclude=own_to_a_turn)
 
     def checked(self) -> Self:
-        check_messages(self.input)
+        _check_input(self)
         for tool in self.tools:
             _check_provider_tool(tool)
         if (size := len(self.settings.to_json())) > MAX_SETTINGS_BYTES:
@@ -164,18 +171,21 @@ class RunRequest(CallerRequest):
                 f"instructions, tools, options and context take {size:,} bytes; "
                 f"the limit is {MAX_SETTINGS_BYTES:,}"
             )
-        changes = {"options": check_options(self.options), **_files_as_input(self)}
-        return self.model_copy(update=changes)
+        return self.model_copy(update={"options": check_options(self.options)})
 
 
-def _files_as_input(request: RunRequest | Injection) -> dict[str, Any]:
-    """Return the changes that move a request's `files` onto its input, with which they travel."""
-    if not request.files:
-        return {}
-    if isinstance(request.input, Stored):
+def _check_input(request: RunRequest | Injection) -> None:
+    check_messages(request.input)
+    if request.files and isinstance(request.input, Stored):
         raise ValueError("files can't go with stored input")
-    sent = SentFiles.model_construct(files=request.files)
-    return {"input": with_sent_files(request.input, sent), "files": {}}
+
+
+def add_files(request: RunRequest | Injection, sent: SentFiles) -> None:
+    """Put files on a request's input, with which they travel from then on."""
+    if isinstance(request.input, Stored):
+        raise PerdureError("invalid_input", "files can't go with stored input")
+    if sent.root or sent.files:
+        request.input, request.files = with_sent_files(request.input, sent), {}
 
 
 class Receipt(Wire):
@@ -219,6 +229,8 @@ def read_argument(kind: type[R], arguments: Sequence[RawValue], converter: Paylo
             "invalid_input",
             f"the argument takes {size:,} bytes; the limit is {MAX_PAYLOAD_BYTES:,}",
         )
+    if isinstance(request, RunRequest | Injection) and request.files:
+        add_files(request, SentFiles.model_construct(files=request.files))
     return request
 
 
@@ -400,10 +412,10 @@ def priority_of(settings: RunSettings) -> Priority:
 
 
 def request_of(agent: str, input: Input, settings: RunSettings) -> tuple[str | None, RunRequest]:
-    """The workflow id, if the caller has named one, and the request without its `files`."""
+    """The workflow id, if the caller has named one, and the request."""
     fields: dict[str, Any] = {**settings, "agent": agent, "input": input}
     id, session = fields.pop("id", None), fields.pop("session", None)
-    for name in ("priority", "fairness_key", "files"):
+    for name in ("priority", "fairness_key"):
         fields.pop(name, None)
     for name, value in (("id", id), ("session", session)):
         if value is not None and not (isinstance(value, str) and value and value.isprintable()):
@@ -414,10 +426,21 @@ def request_of(agent: str, input: Input, settings: RunSettings) -> tuple[str | N
         fields["options"] = {**fields["options"], "response_format": model.model_json_schema()}
     tools = fields.get("tools")
     fields["tools"] = list(map(_named, tools)) if isinstance(tools, list | tuple) else _named(tools)
+    fields["files"] = _in_memory(fields.get("files"))
     request = parse(RunRequest, {**fields, "session": bool(session)})
     if refusal := excess_of_tools(request):
         raise refusal
     return session or id, request
+
+
+def _in_memory(files: object) -> dict[str, SentFile] | None:
+    """Read a workflow's `files`. A client sends its own separately, since they can be on a disk."""
+    if files is None:
+        return None
+    with invalid_input("files"):
+        if not isinstance(files, Mapping):
+            raise ValueError("a workflow reads no disk; map each path to its text or bytes")
+        return {str(path): SentFile.of(content_bytes(path, each)) for path, each in files.items()}
 
 
 def _named(tool: object) -> object:

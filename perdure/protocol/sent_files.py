@@ -48,7 +48,7 @@ def check_layout(paths: Iterable[str], folders: Collection[str] = ()) -> list[st
         if not (path := workspace_path(given)):
             raise ValueError(f"{given!r} names no file")
         if path in is_folder:
-            raise ValueError(f"{preview(path)!r} is given twice")
+            raise ValueError(f"{preview(path)!r} is given twice; a mapping can give other paths")
         is_folder[path] = given in folders
     for path in is_folder:
         parent = path
@@ -92,6 +92,18 @@ class SentFile(Wire):
     def data(self) -> bytes:
         """A file's content, or a link's target."""
         return base64.b64decode(self.base64 or "") or (self.text or self.link or "").encode()
+
+
+def content_bytes(path: object, content: object) -> bytes:
+    """Return the bytes of a mapping's value."""
+    if isinstance(content, bytes | bytearray | memoryview):
+        return bytes(content)
+    if not isinstance(content, str):
+        raise ValueError(f"the content of {path!r} is {type(content).__name__}, not text or bytes")
+    try:
+        return content.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        raise ValueError(f"the text of {path!r} can't be written as UTF-8") from None
 
 
 def _from_text(value: object) -> object:

@@ -81,14 +81,19 @@ def _after_step(transcript: Transcript, id: str, step: int) -> str:
     if step > transcript.steps[-1]:
         reason = f"the run {id!r} has only {transcript.steps[-1]} steps"
         raise PerdureError("invalid_input", f"fork_from: {reason}")
+    if not (length := length_after_step(transcript, step)):
+        raise PerdureError("invalid_input", "fork_from: nothing comes before that step")
+    return transcript.ids[length - 1]
+
+
+def length_after_step(transcript: Transcript, step: int) -> int:
+    """Count the messages of a whole transcript before the latest run's answer to its next step."""
     for index in range(transcript.state.run_start.position, transcript.length):
         message = transcript.messages[index]
         is_answer = message.role == "assistant" and not message.input_id
         if is_answer and transcript.steps[index] > step:
-            if not index:
-                raise PerdureError("invalid_input", "fork_from: nothing comes before that step")
-            return transcript.ids[index - 1]
-    return transcript.ids[-1]
+            return index
+    return transcript.length
 
 
 def context_tokens_at(tx: Transaction, source: Source) -> int:

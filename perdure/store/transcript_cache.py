@@ -78,6 +78,15 @@ class Transcripts:
 
         A cached transcript grows while its run goes on, so this reads a separate one.
         """
+        head = await self.head_of(conversation, run)
+        whole = await Transcripts(self._database, self._bodies).load(conversation, head, whole=True)
+        messages = [
+            await self._bodies.with_files(message) async for message in paced(whole.messages)
+        ]
+        return replace(whole, messages=messages)
+
+    async def head_of(self, conversation: str, run: str) -> str | None:
+        """Find the last message of the conversation as far as this run has taken it."""
         select = (
             "SELECT r.base, c.run, c.head FROM runs r "
             "JOIN conversations c ON c.id = r.conversation WHERE c.id = ? AND r.run = ?"
@@ -85,13 +94,10 @@ class Transcripts:
         if not (rows := await query(self._database, select, conversation, run)):
             raise PerdureError("not_found", "this conversation has been deleted from the store")
         [(base, latest, head)] = rows
-        if run != latest:
-            head = await self._last_message(conversation, run) or base
-        whole = await Transcripts(self._database, self._bodies).load(conversation, head, whole=True)
-        messages = [
-            await self._bodies.with_files(message) async for message in paced(whole.messages)
-        ]
-        return replace(whole, messages=messages)
+        found: str | None = (
+            head if run == latest else await self._last_message(conversation, run) or base
+        )
+        return found
 
     async def _last_message(self, conversation: str, run: str) -> str | None:
         """Find the id that ends a run. A reset leaves several ends, of which the newest counts."""
