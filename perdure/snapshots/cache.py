@@ -203,7 +203,7 @@ class FolderCache:
     async def sweep(self) -> None:
         """Remove the folders of dead workers, of erased snapshots, and those long unused."""
         if home := self._home:
-            await asyncio.to_thread(home.remove_strays, lambda: [f.path for f in self._folders])
+            await asyncio.to_thread(home.remove_strays, self._paths)
         for folder in [f for f in self._folders if not f.users]:
             if time.monotonic() - folder.used_at > TIMINGS.keep_folder:
                 self._drop(folder)
@@ -214,6 +214,10 @@ class FolderCache:
                     self._drop(folder)
         if self._removals:
             await asyncio.wait(self._removals)
+
+    def _paths(self) -> list[Path]:
+        # Another thread calls this, so it must not iterate over the list itself.
+        return [folder.path for folder in self._folders.copy()]
 
     async def _keep_sweeping(self) -> None:
         while True:

@@ -117,6 +117,7 @@ class Snapshots:
             if len(planned) < len(sources):
                 raise PerdureError("invalid_input", "files: two of the paths name the same file")
             with _writer(packs, base, creates=creates) as writer:
+                writer.reuse_all()
                 top = _nest(writer, {names: store(writer) for names, store in planned.items()})
                 limits.check(top.below, top.size)
                 scanner.tally.tell()

@@ -11,7 +11,7 @@ from perdure.store.database import Database, Transaction, batches, execute_in, i
 from perdure.store.labels import Selection
 from perdure.store.log import WHOLE_MESSAGE
 from perdure.store.sqlite import SqliteDatabase
-from perdure.store.trees import ROOT, Trees
+from perdure.store.trees import ROOT, Piece, Trees
 
 PAGE = 500
 KEEP_ERASED_SECONDS = 7 * 86_400
@@ -142,20 +142,32 @@ class Removal:
         while forks := await read(partial(_sole_holders, prefix=prefix)):
             for key in forks:
                 runs = await read(partial(_count_runs, key=key))
-                unneeded = await self._unneeded(key, await read(partial(_borrowed, key=key)))
-                release = partial(_release, key=key, runs=runs, unneeded=unneeded)
+                unneeded = await read(partial(_borrowed, key=key))
+                roots: set[str] = set()
+                for table, column in BODIES:
+                    select = partial(_select_bodies, key=key, table=table, column=column)
+                    for body in await read(select) if unneeded else ():
+                        json = await self._bodies.unseal(body.removeprefix(WHOLE_MESSAGE))
+                        unneeded -= hashes_in(json)
+                        roots.update(ROOT.findall(json.decode(errors="replace")))
+                needed = await self._trees.needed(key, roots)
+                for pack in sorted(unneeded & needed.keys()):
+                    await self._blank(key, runs, pack, needed[pack])
+                release = partial(_release, key=key, runs=runs, unneeded=unneeded - needed.keys())
                 await self._database.write(release, long=True)
 
-    async def _unneeded(self, key: str, blobs: set[str]) -> set[str]:
-        """Return the blobs that are in none of a conversation's bodies and snapshots."""
-        roots: set[str] = set()
-        for table, column in BODIES:
-            select = partial(_select_bodies, key=key, table=table, column=column)
-            for body in await self._database.read(select, long=True) if blobs else ():
-                json = await self._bodies.unseal(body.removeprefix(WHOLE_MESSAGE))
-                blobs -= hashes_in(json)
-                roots.update(ROOT.findall(json.decode(errors="replace")))
-        return blobs - await self._trees.needed(key, roots)
+    async def _blank(self, key: str, runs: int, pack: str, kept: Collection[Piece]) -> None:
+        """Overwrite the files of a borrowed pack that are in none of the fork's snapshots."""
+        is_alone = partial(_holds_alone, key=key, runs=runs, hash=pack)
+        if not (kept and await self._database.read(is_alone)):
+            return
+
+        def overwrite(tx: Transaction) -> None:
+            if ConversationRow.is_locked(tx, key) and is_alone(tx):
+                tx.execute("UPDATE blobs SET body = ? WHERE hash = ?", blank, pack)
+
+        if blank := await self._trees.blanked(key, pack, kept):
+            await self._database.write(overwrite)
 
 
 def _family(tx: Transaction, key: str) -> list[Listed]:
@@ -266,6 +278,12 @@ def _sole_holders(tx: Transaction, prefix: str) -> list[str]:
 
 def _count_runs(tx: Transaction, key: str) -> int:
     return int(tx.execute("SELECT COUNT(*) FROM runs WHERE conversation = ?", key)[0][0])
+
+
+def _holds_alone(tx: Transaction, key: str, runs: int, hash: str) -> bool:
+    """Whether no other conversation holds the blob, and this one has begun no further run."""
+    holders = tx.execute("SELECT conversation FROM blob_uses WHERE hash = ? LIMIT 2", hash)
+    return [holder for (holder,) in holders] == [key] and _count_runs(tx, key) == runs
 
 
 def _borrowed(tx: Transaction, key: str) -> set[str]:

@@ -169,14 +169,28 @@ class Trees:
         rows = await self._database.read(lambda tx: execute_in(tx, select, among=list(roots)))
         return {(conversation, root) for conversation, root in rows}
 
-    async def needed(self, conversation: str, roots: Collection[str]) -> set[str]:
-        """Return the keys of the blobs that make up those of the roots that it holds."""
+    async def needed(self, conversation: str, roots: Collection[str]) -> dict[str, set[Piece]]:
+        """Return the blobs of those of the roots that it holds, each with the pieces in use."""
         held = [root for holder, root in await self.held(roots) if holder == conversation]
 
-        def collect(packs: Packs) -> set[str]:
-            return {piece.pack for piece in packs.pieces_below(map(packs.top, held))} - {""}
+        def collect(packs: Packs) -> dict[str, set[Piece]]:
+            blobs: dict[str, set[Piece]] = {root: set() for root in held}
+            for piece in packs.pieces_below(map(packs.top, held)):
+                if piece.pack:
+                    blobs.setdefault(piece.pack, set()).add(piece)
+            return blobs
 
-        return {*held, *await self.run(conversation, collect)} if held else set()
+        return await self.run(conversation, collect) if held else {}
+
+    async def blanked(self, conversation: str, key: str, kept: Collection[Piece]) -> bytes | None:
+        """Return a pack's blob with zeros in place of all other pieces, if it has any."""
+        pack = (await self.read(conversation, [key]))[key]
+        if len(_PLAIN) + sum(piece.length for piece in kept) == len(pack):
+            return None
+        blank = bytearray(_PLAIN.ljust(len(pack), b"\0"))
+        for _, _, offset, length in kept:
+            blank[offset : offset + length] = pack[offset : offset + length]
+        return None if blank == pack else await self._bodies.seal(bytes(blank))
 
     async def lend(self, conversation: str, root: str, borrower: str) -> None:
         """Let another conversation, which must be in the store, hold a snapshot too."""
@@ -341,15 +355,20 @@ class PackWriter:
         """Note the pieces of an entry's earlier version."""
         self._known.update((piece.hash, piece) for piece in (entry.pieces if entry else ()))
 
+    def reuse_all(self) -> None:
+        """Note all pieces of the earlier snapshot."""
+        if self._earlier:
+            self._known = {piece.hash: piece for piece in self._earlier()} | self._known
+            self._earlier = None
+
     def content(self, data: bytes | memoryview) -> Piece:
         """Store a piece of a file."""
         self._packs.job.check()
         hash = hashlib.sha256(data).hexdigest()[:40]
         if hash not in self._known:
             self._size += len(data)
-            if self._earlier and self._size > SMALL_SAVE_BYTES:
-                self._known = {piece.hash: piece for piece in self._earlier()} | self._known
-                self._earlier = None
+            if self._size > SMALL_SAVE_BYTES:
+                self.reuse_all()
         if known := self._known.get(hash):
             return known
         if not data[0] and bytes(data) == bytes(len(data)):

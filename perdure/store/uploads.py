@@ -25,6 +25,7 @@ from perdure.store.conversations import LINEAGE, ConversationRow
 from perdure.store.database import Database, Transaction, insert, query
 from perdure.store.labels import add_labels
 from perdure.store.removal import is_erased
+from perdure.store.trees import PACK
 
 _PRIVATE = "private-"
 _MASKED = b"\x03"
@@ -101,7 +102,8 @@ class Uploads:
         """
         id, seed = _parts(stored.stored)
         rows = await query(self._database, select, conversation, id)
-        if not rows:
+        # A pack holds what a command wrote, which must not be decoded as a body.
+        if not rows or id.startswith(PACK):
             raise PerdureError(
                 "invalid_input",
                 f"{self._database.location} lacks an input that was uploaded; give the client and "
