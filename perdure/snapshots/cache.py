@@ -25,7 +25,7 @@ from perdure.snapshots.disk import FolderIndex, Restorer, Scanner, opened, remov
 from perdure.snapshots.limits import DEFAULT_LIMITS, SnapshotLimits, WorkspaceFull
 from perdure.store.bodies import Body
 from perdure.store.store import Store
-from perdure.store.trees import EMPTY, Packs, PackWriter, Saved, Trees
+from perdure.store.trees import EMPTY, Packs, PackWriter, Saved, TreeEntry, Trees
 from perdure.timings import TIMINGS
 from perdure.variables import variable
 
@@ -51,12 +51,13 @@ class Folder:
         """Whether its users only read."""
         self.is_known = True
         """False from when a call may write to it until it has been saved, and after a failure."""
+        self.needs_check = False
+        """Whether a call that claims only to read has had it."""
         self.used_at = time.monotonic()
         self.idle = asyncio.Event()
         self._trees = trees
         self._lock = asyncio.Lock()
         self._is_ready = False
-        self._was_read = False
         self._indexed_at = 0
         self._changed_at = 0
 
@@ -91,27 +92,27 @@ class Folder:
 
     def _restore(self, packs: Packs, *, keep: bool) -> None:
         top = packs.top(self.root)  # This also proves that the conversation holds the root.
-        if not (keep and self._is_intact(packs)):
+        if not (keep and self._is_intact(packs, top)):
             remove(str(self.path))
             self.path.mkdir(mode=0o700)
-            self.index = FolderIndex()
+            self.index, self.needs_check = FolderIndex(), False
         if top != self.index.entry:
             with opened(self.path, follow=False) as fd:
                 Restorer(packs, fd).restore(self.index, top)
             self._note_time()
-        self._was_read = self.is_shared
         # A write within the same tick of the clock would leave a file's stamp as it is.
         deadline = time.monotonic() + COARSEST_CLOCK
         while self._now() <= self._indexed_at and time.monotonic() < deadline:
             time.sleep(0.001)
 
-    def _is_intact(self, packs: Packs) -> bool:
+    def _is_intact(self, packs: Packs, top: TreeEntry) -> bool:
         """Whether the index is still right, as far as there is a reason to look."""
         try:
             if self.path.lstat().st_ctime_ns != self._changed_at:
                 return False
-            if not self._was_read or (self.is_shared and packs.top(self.root) == self.index.entry):
+            if not self.needs_check or (self.is_shared and top == self.index.entry):
                 return True
+            self.needs_check = False
             # A tool that claims only to read may have written, which must not reach a snapshot.
             scanner = Scanner(packs.job, CACHE_LIMITS, owns=True)
             with opened(self.path, follow=False) as fd:
@@ -179,16 +180,18 @@ class FolderCache:
 
     @asynccontextmanager
     async def folder(
-        self, conversation: str, root: str | None, *, read_only: bool = False
+        self, conversation: str, root: str | None, *, read_only: bool = False, trusted: bool = False
     ) -> AsyncIterator[Folder]:
         """Lend a folder that holds a snapshot. Calls that only read can share one.
 
         Any other call has it alone. If that leaves without `save`, the folder is removed and its
-        path is never used again, since a thread of the call may still write there.
+        path is never used again, since a thread of the call may still write there. Unless a
+        reader is `trusted` to write nothing, the next call that writes first checks the folder.
         """
         folder = await self._take(conversation, root, read_only)
         try:
             await folder.prepare()
+            folder.needs_check |= read_only and not trusted
             self._trim()
             yield folder
         finally:
