@@ -88,7 +88,8 @@ def overwritten(values: Values, messages: Iterable[Message]) -> Iterator[list[st
 
 def applied(values: Values, change: StateChange, depth: int = 0) -> Values:
     """Return the values after a change. Only the objects on its path are copied."""
-    key, value = change["path"][depth], change.get("value")
+    key = change["path"][depth]
+    value: Any = change.get("value")
     old = values.get(key, ABSENT)
     if depth + 1 < len(change["path"]):
         value = applied(old if isinstance(old, dict) else {}, change, depth + 1)
