@@ -111,6 +111,9 @@ def test_skills_are_found_in_groups_and_through_links(tmp_path):
         "/skills/chart": tmp_path / "elsewhere",
         "/skills/pdf": tmp_path / "skills/office/pdf",
     }
+    save(tmp_path / "copy", name="SKILL.md.txt")
+    with pytest.raises(ValueError, match="txt: the file must be named SKILL"):
+        Workspace(skills=tmp_path / "copy")
     save(tmp_path / "copy")
     with pytest.raises(ValueError, match="are both named 'pdf'"):
         Workspace(skills=[tmp_path / "skills", tmp_path / "copy"])

@@ -12,6 +12,7 @@ MAX_DEPTH = 4
 MAX_NAME_LENGTH = 64
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"^([\w-]+)[ \t]*:(.*(?:\n(?![\w-]+[ \t]*:|#).*)*)", re.MULTILINE)
+_MISNAMED = re.compile(r"skill\.(md\.txt|md\.md|markdown|txt)", re.IGNORECASE)
 _CLOSERS = {'"': '"', "'": "'", "[": "]", "{": "}"}
 _INTRODUCTION = (
     "Skills are instructions for particular tasks. When a task fits one of those below, first read "
@@ -57,6 +58,8 @@ def _skill_files(folder: Path, depth: int) -> Iterator[Path]:
         raise ValueError(f"skills: {folder}: {error.strerror}") from None
     if own := [entry for entry in entries if entry.name.lower() == "skill.md"]:
         yield own[0]
+    elif misnamed := [entry for entry in entries if _MISNAMED.fullmatch(entry.name)]:
+        raise ValueError(f"skill {misnamed[0]}: the file must be named SKILL.md")
     elif depth:
         for entry in entries:
             if entry.is_dir() and not entry.name.startswith((".", "__", "node_modules")):
