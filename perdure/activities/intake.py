@@ -8,7 +8,7 @@ import asyncio
 import uuid
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from perdure.activities import deploys
 from perdure.activities.runtime import Runtime, conversation
@@ -27,6 +27,7 @@ from perdure.protocol.inputs import InputIds, Stored, check_messages
 from perdure.protocol.labels import merge_labels
 from perdure.protocol.messages import Message, after_background
 from perdure.protocol.requests import Injection
+from perdure.protocol.sent_files import SENT_FILES
 from perdure.protocol.state_changes import applied, changes_in, state_after, with_changes
 from perdure.protocol.tool_errors import describe
 from perdure.protocol.values import preview
@@ -36,6 +37,7 @@ from perdure.store.uploads import Batch, is_private
 
 INPUT_SECONDS = 60.0
 """How long middleware may take over one input before that counts as refused."""
+_LASTING_MARKS: tuple[marks.Mark[Any], ...] = (marks.BACKGROUND, SENT_FILES)
 
 
 class Input(NamedTuple):
@@ -292,18 +294,19 @@ class Intake:
             if deadline.expired():
                 return f"middleware took more than {seconds:.0f} s to check it"
             return f"{culprit_of(error)} raised {describe(error)}"
-        return list(map(_still_a_result, messages, kept))
+        return list(map(_with_marks_of, messages, kept))
 
     def _report_refusal(self, input_id: str, reason: str, kind: str) -> None:
         self.notices.append((f"the input {preview(input_id)!r} was refused: {reason}", kind))
 
 
-def _still_a_result(sent: Message, kept: Message) -> Message:
-    """Keep a background call's result marked as one, even if a hook has built a new message."""
-    if not (mark := marks.BACKGROUND.of(sent)):
-        return kept
-    properties = marks.BACKGROUND.properties(mark, kept.additional_properties)
-    return kept.model_copy(update={"additional_properties": properties})
+def _with_marks_of(sent: Message, kept: Message) -> Message:
+    """Keep an input's files, and its mark as a result, even if a hook has built a new message."""
+    for mark in _LASTING_MARKS:
+        if value := mark.of(sent):
+            properties = mark.properties(value, kept.additional_properties)
+            kept = kept.model_copy(update={"additional_properties": properties})
+    return kept
 
 
 async def find_resends(runtime: Runtime, inputs: InputIds) -> InputIds:

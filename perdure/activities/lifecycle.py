@@ -15,7 +15,7 @@ from perdure.protocol.activity_io import (
     Outcome,
 )
 from perdure.protocol.errors import PerdureError, failure_of
-from perdure.protocol.messages import is_summary_or_repair
+from perdure.protocol.messages import is_summary_or_repair, workspace_after
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.response import Fold, running_total
 from perdure.protocol.updates import AgentResponseUpdate
@@ -112,6 +112,8 @@ async def _undo_fruitless_fork(runtime: Runtime, attempt: Attempt, turn: Closing
     if turn.keeps_text and attempt.draft:
         written += Fold(await attempt.draft_deltas()).response().messages
     if not all(says_nothing(message.contents) for message in written):
+        return
+    if workspace_after(messages):  # Its snapshot lacks the files of the turns that would come back.
         return
 
     sent = (m for m in messages if not is_summary_or_repair(m))

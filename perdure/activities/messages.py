@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from perdure.activities.intake import Intake
 from perdure.activities.model.answer import withdrawal
 from perdure.activities.runtime import Runtime
-from perdure.activities.step import TimeLeft
+from perdure.activities.step import TimeLeft, owner_of
 from perdure.activities.tools import resets, results
+from perdure.activities.workspace import TurnFiles, unknown_outcome
 from perdure.pacing import hide_from_collector, paced
 from perdure.protocol.activity_io import MAX_NOTICES, ClosingTurn, ModelTurn, Turn, checksum
 from perdure.protocol.messages import Message, interrupted_message, new_id
@@ -59,10 +60,10 @@ async def catch_up(
     It starts from the store's head, so it is right however far an earlier attempt or an
     interrupted turn got.
     """
-    additions = Additions()
+    additions, files = Additions(), TurnFiles(runtime, attempt)
     await _settle_draft(attempt, turn, additions)
     abandoned = await attempt.take_abandoned()
-    await _settle_calls(attempt, turn, abandoned, additions)
+    await _settle_calls(runtime, attempt, turn, abandoned, files, additions)
     additions.announce(*attempt.take_events(turn.events, turn.published))
 
     settled = [entry.message for entry in additions.entries]
@@ -73,11 +74,13 @@ async def catch_up(
         additions.notice(text, kind)
     if intake.restarts_stream:
         additions.announce(RunEvent(type="start"))
+    owner = owner_of(runtime, attempt, settled)
     async for input_id, message in paced((id, each) for id, sent in accepted for each in sent):
         stamp = {"message_id": new_id(), "input_id": input_id, "created_at": now()}
         stamped = with_changes(message.model_copy(update=stamp), changes_in(message))
-        additions.add(turn.run, stamped)
+        additions.add(turn.run, stamped := await files.take_in(stamped, owner))
         hide_from_collector(message, stamped, additions.updates[-1])
+    _report_files(files, turn, additions)
     added = (entry.message for entry in additions.entries)
     for path in overwritten(attempt.transcript.state.values, added):
         place = "".join(f"[{key!r}]" for key in path)
@@ -89,6 +92,16 @@ async def catch_up(
         if told.message:
             additions.add(turn.run, told.message)
     return additions
+
+
+def _report_files(files: TurnFiles, turn: Turn, additions: Additions) -> None:
+    """Fail a new run whose files can't be used. Its closing turn keeps them, and its messages."""
+    if files.problems and isinstance(turn, ModelTurn) and turn.request:
+        raise files.problems[0]
+    for problem in files.problems:
+        additions.notice(problem.message, problem.kind)
+    for text in files.notices:
+        additions.notice(text)
 
 
 async def _settle_draft(attempt: Attempt, turn: Turn, additions: Additions) -> None:
@@ -110,7 +123,12 @@ async def _settle_draft(attempt: Attempt, turn: Turn, additions: Additions) -> N
 
 
 async def _settle_calls(
-    attempt: Attempt, turn: Turn, abandoned: Sequence[Message], additions: Additions
+    runtime: Runtime,
+    attempt: Attempt,
+    turn: Turn,
+    abandoned: Sequence[Message],
+    files: TurnFiles,
+    additions: Additions,
 ) -> None:
     """Give each open call its result, in call order, or else the reason why it has none."""
     transcript = attempt.transcript
@@ -123,6 +141,7 @@ async def _settle_calls(
     error = turn.error if isinstance(turn, ClosingTurn) else None
     decisions = turn.decisions if isinstance(turn, ClosingTurn) else {}
     is_behind = error is not None and error.kind == "store_behind"
+    messages = []
     for index, stored in enumerate(left):
         if stored.message and resets.is_spent(stored.message, abandoned):
             stored = results.StoredResult(has_begun=True)
@@ -131,9 +150,13 @@ async def _settle_calls(
         elif not stored.has_begun and index < results.MAX_CALLS and has_finished_calls:
             raise store_behind()
         else:
-            reason = results.OUTCOME_UNKNOWN if stored.has_begun or is_behind else results.NOT_RUN
+            may_have_run = stored.has_begun or is_behind
+            reason = unknown_outcome(runtime, asking, index) if may_have_run else results.NOT_RUN
             message = results.unanswered(asking, index, reason, decisions.get(index))
+        messages.append(message)
+    linked = await files.link(messages, asking.author_name or "")
+    for stored, message in zip(left, linked, strict=True):
         additions.add(owner, message, publish=False)
         # An earlier run's calls are closed for the model's sake, and aren't part of this response.
-        if owner == turn.run and not stored.in_stream:
+        if owner == turn.run and not (stored.in_stream and message is stored.message):
             additions.updates.append(AgentResponseUpdate.from_message(message, "replace"))

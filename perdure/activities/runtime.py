@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from temporalio import activity
 from temporalio.converter import PayloadCodec
@@ -20,6 +20,7 @@ from perdure.agents.agent import Agent, AgentTool, Handoff
 from perdure.agents.guards import Guards, has_guards, passed_on
 from perdure.agents.middleware import Middleware, names_with_hook, screens_input
 from perdure.agents.prices import context_window
+from perdure.agents.tool import Tool
 from perdure.log import log
 from perdure.protocol import names
 from perdure.protocol.activity_io import ActivityInput, Caller, Turn
@@ -27,6 +28,7 @@ from perdure.protocol.chains import Chain
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.requests import FROM_START, ForkFrom
 from perdure.providers.registry import resolve_model
+from perdure.snapshots.cache import FolderCache
 from perdure.store.attempts import Attempt
 from perdure.store.catalog import AgentEntry, follow_links
 from perdure.store.database import StoreError
@@ -34,6 +36,9 @@ from perdure.store.forks import find_source
 from perdure.store.rate_limits import RateLimit
 from perdure.store.store import Store
 from perdure.store.transactions import Writer
+
+if TYPE_CHECKING:
+    from perdure.agents.workspace.workspace import Workspace
 
 T = TypeVar("T")
 
@@ -45,6 +50,8 @@ class Runtime:
 
     store: Store
     """Set while the worker runs."""
+    folders: FolderCache
+    """The workspaces on this worker's disk."""
     started: datetime
     """When the worker began to run."""
     runs_tools = True
@@ -117,6 +124,7 @@ class Runtime:
         for agent in self._agents.values():
             for toolset in agent.toolsets:
                 await toolset.close()
+        await self.folders.close()
         await self.store.close()
 
     @property
@@ -172,6 +180,30 @@ class Runtime:
         leads_to = {name: _led_to_by(agent) for name, agent in self._agents.items()}
         return {*own, *follow_links(passing, leads_to)}
 
+    @property
+    def has_workspaces(self) -> bool:
+        return bool(self._workspaces)
+
+    def workspace_for(self, agent: str) -> "Workspace | None":
+        """The agent's workspace, or else that of the nearest agent to which it passes files on."""
+        return self._workspaces.get(agent)
+
+    def uses_files(self, tool: Tool[..., Any]) -> bool:
+        """Whether a call of this tool, or its sub-agent, starts from the workspace's files."""
+        return tool.workspace or (
+            isinstance(tool, AgentTool) and tool.agent.name in self._workspaces
+        )
+
+    @cached_property
+    def _workspaces(self) -> dict[str, "Workspace"]:
+        own = {name: agent.workspace for name, agent in self._agents.items() if agent.workspace}
+        leads_to = {name: _led_to_by(agent) for name, agent in self._agents.items()} if own else {}
+        nearest = {
+            name: next(filter(None, map(own.get, follow_links([name], leads_to))), None)
+            for name in leads_to
+        }
+        return {name: workspace for name, workspace in nearest.items() if workspace}
+
     def can_offer(self, agent: str, tool: str) -> bool:
         """Whether the agent has the tool, or one that it can hand off to, at any distance."""
         reachable = filter(self.serves, follow_links([agent], self._handoffs))
@@ -192,6 +224,13 @@ class Runtime:
         self.started = datetime.now(UTC)
         self.store = await Store.open(store_url, codec)
         self._claims = Claims(self.store.database, drain_seconds)
+        self.folders = FolderCache(self.store)
+        if self.has_workspaces and self.runs_tools:
+            try:
+                await self.folders.start()
+            except BaseException:
+                await self.close()
+                raise
 
     async def attempt(
         self,

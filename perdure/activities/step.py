@@ -143,6 +143,9 @@ class ResolvedAgent:
         groups = (self.agent.tools, *self._found.values())
         return any(isinstance(tool, Tool) and tool.max_result for tools in groups for tool in tools)
 
+    def uses_files(self, tool: Tool[..., Any]) -> bool:
+        return self._runtime.uses_files(tool)
+
     def uses_state(self, tool: Tool[..., Any]) -> bool:
         """Whether a call of this tool is known to use `ctx.state`, itself or in a hook."""
         return tool.uses_state or self._hooks_use_state

@@ -13,7 +13,15 @@ from perdure.protocol.requests import Answer, Decision, Injection
 from perdure.protocol.status import LATE_REQUEST, Pending, PendingApproval, PendingCall
 from perdure.protocol.usage import Budget, Spent
 from perdure.protocol.values import SPARSE, Wire, preview
-from perdure.workflows.stages import InChild, NeedsAnswer, NeedsApproval, Running, Sleeping, Stage
+from perdure.workflows.stages import (
+    InChild,
+    InLine,
+    NeedsAnswer,
+    NeedsApproval,
+    Running,
+    Sleeping,
+    Stage,
+)
 
 MAX_HELD_DECISION_BYTES = 500_000
 _NOTHING = Spent()
@@ -117,6 +125,8 @@ class OpenCall(PlannedCall):
         """How far the call has got. Earlier stages leave their fields set, so the order counts."""
         if self.approval and not self.decision:
             return NeedsApproval(self, self.approval)
+        if self.after:
+            return InLine(self)
         if self.wake_at:
             return Sleeping(self, self.wake_at)
         if self.waits:

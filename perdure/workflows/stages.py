@@ -84,6 +84,14 @@ class Running(_Shown):
     """The tool's activity is due, or under way."""
 
 
+class InLine(_Shown):
+    """The call waits for earlier calls of its message. They decide the run's state."""
+
+    @property
+    def phase(self) -> Phase:
+        return Phase("in line", self.call.summary)
+
+
 class InChild(_Shown):
     """A child workflow does the work. If that is a sub-agent, its waits are shown as the call's."""
 
@@ -200,7 +208,7 @@ class NeedsAnswer(WaitStage):
             self.call.take(Answer(call_id=self.pending.call_id, error=error))
 
 
-Stage = NeedsApproval | Running | InChild | Sleeping | NeedsAnswer
+Stage = NeedsApproval | InLine | Running | InChild | Sleeping | NeedsAnswer
 
 
 def time_text(time: datetime) -> str:

@@ -13,7 +13,7 @@ from perdure.workflows.activity_inputs import tool_input
 from perdure.workflows.delegation import Children
 from perdure.workflows.execute import ActivityRunner
 from perdure.workflows.open_calls import OpenCall
-from perdure.workflows.stages import InChild, NeedsAnswer, NeedsApproval, Running, WaitStage
+from perdure.workflows.stages import InChild, InLine, NeedsAnswer, NeedsApproval, Running, WaitStage
 from perdure.workflows.state import RunState
 from perdure.workflows.versions import Patch
 from perdure.workflows.waiting import until
@@ -31,6 +31,7 @@ class CallRunner:
         self, calls: list[OpenCall], state: RunState, runner: ActivityRunner, children: Children
     ) -> None:
         self._calls = calls
+        self._unfinished = {call.index for call in calls}
         self._state = state
         self._runner = runner
         self._children = children
@@ -82,6 +83,8 @@ class CallRunner:
         has_result = False
         while not (has_result or self._stopping.is_set()):
             match stage := call.stage:
+                case InLine():
+                    await self._await_turn(call)
                 case Running() | InChild():
                     has_result = await self._start(call)
                 case NeedsAnswer():
@@ -89,6 +92,14 @@ class CallRunner:
                     has_result = True
                 case _:
                     has_result = await self._wait(stage)
+        self._unfinished.discard(call.index)
+
+    async def _await_turn(self, call: OpenCall) -> None:
+        """Wait for the calls that come first. This needs no timer, since they show their own."""
+        if Patch.ORDER_CALLS.applies():
+            await until(lambda: self._unfinished.isdisjoint(call.after), None, "")
+        if not self._stopping.is_set():
+            call.after = []
 
     async def _start(self, call: OpenCall) -> bool:
         """Run the tool and the work that it delegates. Return False if the call now has to wait."""

@@ -53,6 +53,8 @@ class Patch(Enum):
     """A call waits for an approval that its own activity has asked for."""
     PACE_REPLIES = "pace-replies"
     """The `approve` and `respond` signals of a burst are spread over several workflow tasks."""
+    ORDER_CALLS = "order-calls"
+    """A call waits for the earlier calls of its message that its plan names."""
     PAUSE_STOPS_CLOCK = "pause-stops-clock"
     """The time for which a sub-agent is paused doesn't count against `max_seconds`."""
     POLL_AFTER_RESET = "poll-after-reset"

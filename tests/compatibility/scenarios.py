@@ -2,6 +2,7 @@
 
 import asyncio
 
+from perdure.workspace import Workspace
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
@@ -290,7 +291,13 @@ async def reset_beside_a_child(rig):
             await rig.temporal.get_workflow_handle(started.workflow_execution.workflow_id).cancel()
 
 
+async def ordered_calls(rig):
+    calls = [ToolCall("write_file", {"path": "a", "content": "A"}), ToolCall("list_files")]
+    await start(rig, [Reply(calls=calls), "Done."], workspace=Workspace())
+
+
 SCENARIOS = (
+    ordered_calls,
     *(plain_labels, decision_in_a_pause, recount, cancel_before_a_recount, reset_beside_a_child),
     *(large_resumes, removed_agent, burst_of_replies),
     *(tools, retry, failure, steering, approval, answers, pause, rollover, cancel),

@@ -12,7 +12,7 @@ from perdure.activities.tools import results
 from perdure.agents.agent import AgentTool
 from perdure.agents.delegates import Delegate
 from perdure.agents.output import json_in, without_thoughts
-from perdure.agents.tool import full_name
+from perdure.agents.tool import Tool, full_name
 from perdure.protocol import marks
 from perdure.protocol.activity_io import PlannedCall
 from perdure.protocol.attachments import files_in
@@ -183,15 +183,34 @@ def response_of(
     )
 
 
+class _CallOrder:
+    """Makes a call that uses the files or `ctx.state` follow the last that may change them."""
+
+    def __init__(self, agent: ResolvedAgent) -> None:
+        self._agent = agent
+        self._last_writers: dict[str, int] = {}
+
+    def add(self, index: int, tool: Tool[..., Any]) -> list[int]:
+        """Take the message's next call, and return the indexes of those that it waits for."""
+        writes = {"files": tool.writes_files} if self._agent.uses_files(tool) else {}
+        if self._agent.uses_state(tool):
+            # Work that is done elsewhere can take days, and is meant to run beside other calls.
+            writes["state"] = not (tool.external or tool.background or isinstance(tool, Delegate))
+        after = {last for subject, last in self._last_writers.items() if subject in writes}
+        self._last_writers |= {subject: index for subject in writes if writes[subject]}
+        return sorted(after)
+
+
 async def plan_calls(message: Message, agent: ResolvedAgent) -> list[PlannedCall]:
     """Tell the workflow how to run what the message leaves open."""
     plans = []
-    with_state: list[int] = []
+    order = _CallOrder(agent)
     for index, item in enumerate(results.open_items(message)[: results.MAX_CALLS]):
         call = results.call_of(item, index)
         is_hosted = item is not call
         plan = PlannedCall(index=index, summary=summary_of(call))
-        tool = None if is_hosted else await agent.function(full_name(call.namespace, call.name))
+        name = full_name(call.namespace, call.name)
+        tool = None if is_hosted else await agent.function(name)
         ctx = agent.tool_context(call.call_id, results.result_id(message, index))
         if is_hosted or (tool and await agent.needs_approval(tool, call, ctx)):
             plan.approval = PendingApproval(**results.described(call), hosted=is_hosted)
@@ -205,11 +224,9 @@ async def plan_calls(message: Message, agent: ResolvedAgent) -> list[PlannedCall
         plan.detaches = bool(tool and tool.background)
         if isinstance(tool, AgentTool) and tool.max_concurrency:
             plan.tool, plan.max_concurrency = tool.full_name, tool.max_concurrency
-        if tool and agent.uses_state(tool):
-            plan.after += [last for last in with_state if last not in plan.after]
-            # Work that is done elsewhere can take days, and is meant to run beside other calls.
-            if not (tool.external or tool.background or isinstance(tool, Delegate)):
-                with_state = [index]
+        # A tool that is disabled now may be enabled when its call runs.
+        if not is_hosted and (known := tool or agent.agent.offered.get(name)):
+            plan.after = order.add(index, known)
         plans.append(plan)
     fitted = iter(fit([plan.approval for plan in plans if plan.approval]))
     for plan in plans:

@@ -8,7 +8,7 @@ waits for that claim's result, or runs the tool again.
 
 import asyncio
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from perdure.activities.claims import is_running
 from perdure.activities.model.answer import Draft
@@ -16,7 +16,7 @@ from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent
 from perdure.activities.tools import results
 from perdure.activities.tools.call_tool import Progress, call_tool, report, result_of
-from perdure.agents.tool import full_name
+from perdure.agents.tool import Tool, full_name
 from perdure.log import log
 from perdure.protocol.activity_io import PlannedCall, ToolInput
 from perdure.protocol.content import FunctionCallContent
@@ -62,9 +62,12 @@ class InlineCalls:
         if not (self._looks_left and any(map(_may_end_arguments, update.contents))):
             return
         self._looks_left -= 1
-        message = self._draft.so_far()
+        message, follows_a_write = self._draft.so_far(), False
         for index, call in enumerate(message.calls[:MAX_CALLS]):
-            if index not in self._started and self._can_start_early(call):
+            tool = self._agent.agent.offered.get(full_name(call.namespace, call.name))
+            is_in_line = bool(tool and tool.workspace and follows_a_write)
+            follows_a_write |= bool(tool and tool.writes_files)
+            if not (is_in_line or index in self._started) and self._can_start_early(call, tool):
                 name = results.result_id(message, index)
                 step = self._input(index, call.name)
                 work = result_of(self._runtime, self._attempt.for_step(name), step, message)
@@ -136,12 +139,11 @@ class InlineCalls:
         for started in self._started.values():
             started.result.cancel()
 
-    def _can_start_early(self, call: FunctionCallContent) -> bool:
+    def _can_start_early(self, call: FunctionCallContent, tool: Tool[..., Any] | None) -> bool:
         """Whether this read-only call can start before its message ends.
 
         It can't if users' code has to be asked about it first.
         """
-        tool = self._agent.agent.offered.get(full_name(call.namespace, call.name))
         if tool and tool.read_only and not tool.may_need_approval and _may_end_arguments(call):
             with suppress(ValueError):
                 call.parse_arguments()

@@ -14,6 +14,7 @@ from perdure.activities.tools import background, results
 from perdure.activities.tools.approvals import have_same_arguments
 from perdure.activities.tools.invocation import Invocation
 from perdure.activities.tools.tool_context import own_run
+from perdure.activities.workspace import CallFolder
 from perdure.agents.external import WrongAnswer
 from perdure.log import log
 from perdure.protocol import marks, names
@@ -33,6 +34,7 @@ from perdure.protocol.values import preview, shorten
 from perdure.store.attempts import Attempt
 from perdure.store.calls import CallNotes, Child, LateRequest
 from perdure.store.database import while_store_is_away
+from perdure.store.trees import Saved
 
 SIGNAL_TIMEOUT = timedelta(seconds=5)
 
@@ -66,12 +68,14 @@ async def _call_tool(
     asking = await attempt.message(step.head)
     is_reused = attempt.result is not None
     if not is_reused:
-        progress = await (started or result_of(runtime, attempt, step, asking))
-        if isinstance(progress, LateRequest):
-            return await _ask(attempt, step, asking, progress)
-        if isinstance(progress, Delegation):
-            return await _delegate(attempt, step, progress)
-        await _commit_patiently(attempt, _updates(attempt, step, asking, progress), progress)
+        async with CallFolder(runtime, attempt) as folder:
+            progress = await (started or _progress(runtime, attempt, step, asking, folder))
+            if isinstance(progress, LateRequest):
+                return await _ask(attempt, step, asking, progress)
+            if isinstance(progress, Delegation):
+                return await _delegate(attempt, step, progress)
+            updates = _updates(attempt, step, asking, progress)
+            await _commit_patiently(attempt, updates, progress, folder.saved)
     stored = Message.model_validate_json(attempt.result or b"")
     if is_reused and marks.WAITS.of(stored):  # Its answer may have come before a reset.
         [whole] = await results.load(attempt, [step.result_id], background=step.background)
@@ -84,11 +88,19 @@ async def _call_tool(
 async def result_of(
     runtime: Runtime, attempt: Attempt, step: ToolInput, asking: Message
 ) -> Progress:
+    """Make a read-only call that has no claim yet."""
+    async with CallFolder(runtime, attempt) as folder:
+        return await _progress(runtime, attempt, step, asking, folder)
+
+
+async def _progress(
+    runtime: Runtime, attempt: Attempt, step: ToolInput, asking: Message, folder: CallFolder
+) -> Progress:
     decision, calls = step.decision, asking.calls
     if decision and step.index >= len(calls):
         return results.decision_message(asking, step.index, decision)
     call, notes = calls[step.index], await _notes_of(attempt, step)
-    invocation = Invocation(runtime, attempt, step, asking, notes)
+    invocation = Invocation(runtime, attempt, step, asking, notes, folder)
     result = await invocation.make()
     if not isinstance(result, FunctionResultContent):
         return result
@@ -153,7 +165,7 @@ def _updates(
 
 
 async def _commit_patiently(
-    attempt: Attempt, updates: list[AgentResponseUpdate], result: Message
+    attempt: Attempt, updates: list[AgentResponseUpdate], result: Message, files: Saved | None
 ) -> None:
     """Commit a result, waiting for the store if it is away. The tool can't be asked again."""
     is_reported = False
@@ -169,7 +181,7 @@ async def _commit_patiently(
                 is_reported = True
 
     retrying = while_store_is_away(before_sleep=report_obstacle)
-    await retrying(attempt.commit, updates=updates, result=result)
+    await retrying(attempt.commit, updates=updates, result=result, snapshot=files)
 
 
 async def _outcome(

@@ -25,6 +25,8 @@ from perdure.protocol.response import (
     partial_text_of,
     produced_in,
 )
+from perdure.protocol.sent_files import SentFiles, with_sent_files
+from perdure.snapshots.snapshots import Snapshots
 from perdure.store.attempts import Attempt
 from perdure.store.calls import Child
 from perdure.temporal.executions import start_event
@@ -41,12 +43,20 @@ async def prepare(
     call: FunctionCallContent,
     work: Delegation,
     callers: Chain,
+    root: str | None,
 ) -> Delegation | FunctionResultContent:
-    """Make the work ready for the workflow. The guards of the `callers` will cover a sub-agent."""
+    """Make the work ready for the workflow.
+
+    The guards of the `callers` will cover a sub-agent, and it starts from the snapshot `root`.
+    """
     if work.kind != "wait":
         work.workflow_id = _child_id(call, attempt)
     if request := work.request:
         await runtime.store.adopt(attempt.writer, conversation(work.workflow_id), callers)
+        if root and isinstance(request.input, list):
+            snapshots = Snapshots(runtime.store, attempt.writer.conversation)
+            await snapshots.lend(root, conversation(work.workflow_id))
+            request.input = with_sent_files(request.input, SentFiles(root=root))
         is_private = runtime.screens_input(request.agent)
         if is_private or len(request.to_json()) > INLINE_TASK_BYTES:
             task = [Injection(input=request.input)]

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
-from perdure.activities import deploys
+from perdure.activities import deploys, workspace
 from perdure.activities.runtime import MAX_LOST_ATTEMPTS, Runtime
 from perdure.activities.step import ResolvedAgent, chain_to, owner_of
 from perdure.activities.telemetry import TIMED_OUT, ToolTelemetry
@@ -38,6 +39,7 @@ from perdure.protocol.messages import Message
 from perdure.protocol.state_changes import StateChange, marked, state_after
 from perdure.store.attempts import Attempt
 from perdure.store.calls import CallNotes, LateRequest
+from perdure.store.database import StoreError
 
 _EXPECTED = (results.InvalidArguments, results.NotApproved, results.DelegatedError)
 
@@ -62,9 +64,14 @@ class Invocation:
         step: ToolInput,
         asking: Message,
         notes: CallNotes,
+        folder: workspace.CallFolder,
     ) -> None:
         self._runtime, self._attempt, self._step = runtime, attempt, step
-        self._asking, self._notes = asking, notes
+        self._asking, self._notes, self._folder = asking, notes, folder
+        self._base: str | None = None
+        """The snapshot that the call starts from, if it uses the workspace."""
+        self._unfinished = 0
+        """How much of the call's code was left running, and so may still write files."""
         self.consent = approvals.consent_of(asking.calls[step.index], step.decision, notes.late)
         self._call = call = self.consent.given
         self.additional_properties: dict[str, Any] = {}
@@ -84,6 +91,12 @@ class Invocation:
         """Make the call. Raises WrongAnswer if the step brings an answer that the tool refuses."""
         async with self._output:
             result = (None if self._step.returned else await self._foregone()) or await self._make()
+        if (
+            isinstance(result, FunctionResultContent)
+            and result.exception == results.OUTCOME_UNKNOWN
+        ):
+            reason = workspace.unknown_outcome(self._runtime, self._asking, self._step.index)
+            result = results.failed(self._call, reason)
         if files := self._output.files:
             self._mark(FILES, list(files))
         if self._changes:
@@ -165,12 +178,14 @@ class Invocation:
         is_safe = tool and tool.retry_safe and not isinstance(tool, Delegate)
         if attempt.past.has_effect and not (step.returned or is_safe):
             return results.failed(call, results.OUTCOME_UNKNOWN)
+        if tool and not step.returned and agent.uses_files(tool):
+            self._base = await workspace.start_of(self._runtime, attempt, step, self._asking)
         if tool and step.detaches:
             return self._detach(tool)
         if tool and not step.returned and results.is_unsafe(tool):
             await attempt.presume_effect()  # A deploy may have come between the plan and the call.
         await self._load_state(agent, tool)
-        result = await self._guarded(agent, tool, ctx)
+        result = await self._with_files(agent, tool, ctx)
         limit = tool.max_result if tool else None
         if limit and isinstance(result, FunctionResultContent) and len(result.result) > limit:
             self._mark(marks.MAX_RESULT, limit)
@@ -216,7 +231,64 @@ class Invocation:
         except results.InvalidArguments as error:
             return results.raised(self._call, error)
         self._mark(marks.STARTED, self._call.call_id)
+        if self._runtime.uses_files(tool):
+            self._mark(marks.BRANCH, {"base": self._base, "root": self._base})
         return background.started(self._call)
+
+    async def _with_files(
+        self, agent: ResolvedAgent, tool: Tool[..., Any] | None, ctx: ToolContext
+    ) -> FunctionResultContent | Delegation | LateRequest:
+        """Make the call in its folder, if it needs one, and mark its result with its changes.
+
+        Restoring and saving the folder don't count against the tool's timeout.
+        """
+        writes = False
+        if tool and tool.workspace and not self._step.returned:
+            try:
+                path = await self._folder.open(self._base, tool, agent.agent)
+            except StoreError:
+                raise
+            except PerdureError as error:
+                return self._refused(f"{results.NOT_RUN} The workspace is missing: {error.message}")
+            ctx, writes = replace(ctx, workspace=path), not tool.read_only
+        result = await self._guarded(agent, tool, ctx)
+        if not isinstance(result, FunctionResultContent):
+            return result
+        if writes and self._unfinished:
+            return self._undone(result, "The call was cut short.")
+        try:
+            if writes:
+                return await self._save(agent, result)
+            await self._take_from_sub_agent(agent)
+        except StoreError:
+            raise
+        except PerdureError as error:
+            return self._undone(result, f"The call was undone: {error.message}.")
+        return result
+
+    async def _save(
+        self, agent: ResolvedAgent, result: FunctionResultContent
+    ) -> FunctionResultContent:
+        root = await self._folder.save(workspace.limits_of(self._runtime, agent.agent.name))
+        if root and self._step.background:
+            self._mark(marks.BRANCH, {"base": self._base, "root": root})
+        elif root:
+            self._mark(marks.WORKSPACE, root)
+            if result.exception:
+                return results.with_note(result, workspace.KEPT)
+        return result
+
+    async def _take_from_sub_agent(self, agent: ResolvedAgent) -> None:
+        runtime, returned, name = self._runtime, self._step.returned, agent.agent.name
+        if returned and returned.run_id and runtime.has_workspaces:
+            run_id = returned.run_id
+            if branch := await workspace.branch_of_sub_agent(runtime, self._attempt, run_id, name):
+                self._mark(marks.BRANCH, branch)
+
+    def _undone(self, result: FunctionResultContent, why: str) -> FunctionResultContent:
+        """Drop all that the call would have changed, and say so in place of its result."""
+        self.additional_properties, self._changes = {}, []
+        return workspace.undone(self._call, result, why)
 
     async def _guarded(
         self, agent: ResolvedAgent, tool: Tool[..., Any] | None, ctx: ToolContext
@@ -262,6 +334,7 @@ class Invocation:
 
         timeout = tool.timeout if tool else DEFAULT_TIMEOUT
         if not (task := await _within(timeout, run())):
+            self._unfinished += 1
             reason = f"{call.name} timed out after {timeout:g} s, and may have had its effect."
             return results.failed(call, reason)
         try:
@@ -279,7 +352,7 @@ class Invocation:
             return value.work
         if value.work:
             return await delegated.prepare(
-                runtime, self._attempt, call, value.work, agent.callers_of_sub_agent
+                runtime, self._attempt, call, value.work, agent.callers_of_sub_agent, self._base
             )
         assert tool
         seconds = tool.timeout if tool.has_timeout else None
@@ -320,7 +393,13 @@ class Invocation:
         self._attempt.has_effect = results.is_unsafe(tool)
         if tool.external:  # The hooks run again for the answer, and their changes count only then.
             agent.state.take_changes()
-        value = await run(ctx)
+        self._unfinished += 1  # A cancel doesn't stop the thread of a sync tool.
+        try:
+            value = await run(ctx)
+        except Exception:
+            self._unfinished -= 1
+            raise
+        self._unfinished -= 1
         if tool.external or isinstance(tool, Delegate):
             raise _Elsewhere(None if tool.external else cast(Delegation, value))
         if tool is cancel_background:

@@ -18,7 +18,7 @@ from perdure.protocol.content import (
     FunctionCallContent,
     FunctionResultContent,
 )
-from perdure.protocol.messages import Message, own_input
+from perdure.protocol.messages import Message, own_input, workspace_after
 from perdure.protocol.values import preview
 from perdure.store.attempts import Attempt, StepResult
 from perdure.store.calls import Child
@@ -64,6 +64,8 @@ async def report(attempt: Attempt, abandoned: Sequence[Message]) -> Told | None:
         "This run was reset to an earlier point. You no longer see the calls below, but they were "
         "made, and nothing has undone them. Don't repeat them without checking.\n"
     ) + listing(effects)
+    if workspace_after(abandoned):
+        text += "\nOnly the workspace's files are back as they were at that point."
     return Told(notices_of(effects), own_input(text, input_id, marks.RESET.properties(True)))
 
 

@@ -47,6 +47,7 @@ OUTCOME_UNKNOWN = (
 )
 
 _ITEM: TypeAdapter[Content] = TypeAdapter(RichContent)
+_SNAPSHOTS: tuple[marks.Mark[Any], ...] = (marks.WORKSPACE, marks.BRANCH)
 
 OpenItem = FunctionCallContent | UserInputRequest
 
@@ -122,7 +123,10 @@ def _stored(name: str, start: StepResult | None, answer: StepResult | None) -> S
     message, files = Message.model_validate_json(answer.json), files_in([own] if own else [])
     if changes := changes_in(own) if own else []:
         message = with_changes(message, changes + changes_in(message))
-    in_stream = answer.in_stream and waits and not (files or changes)
+    snapshots = [(mark, value) for mark in _SNAPSHOTS if own and (value := mark.of(own))]
+    for mark, value in snapshots:
+        message.additional_properties = mark.properties(value, message.additional_properties)
+    in_stream = answer.in_stream and waits and not (files or changes or snapshots)
     return StoredResult(True, with_files(message, files), in_stream)
 
 
@@ -255,6 +259,12 @@ def with_edit(result: FunctionResultContent, call: FunctionCallContent) -> Funct
     note = f"The call was approved and run with other arguments: {call.arguments_json}"
     items = [Content.from_text(note), *result.items] if result.items else []
     return result.model_copy(update={"result": f"{note}\n{result.result}", "items": items})
+
+
+def with_note(result: FunctionResultContent, note: str) -> FunctionResultContent:
+    """Add a remark for the model at the end of a result."""
+    items = [*result.items, Content.from_text(note)] if result.items else []
+    return result.model_copy(update={"result": f"{result.result}\n\n{note}", "items": items})
 
 
 def request_for(call: FunctionCallContent) -> FunctionApprovalRequestContent:

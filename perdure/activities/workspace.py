@@ -1,0 +1,271 @@
+"""How a conversation's workspace follows its transcript.
+
+A call that writes commits its snapshot with its result, and the next one starts from there. A
+sub-agent or a background call works on a branch, which a turn merges when it adds that result to
+the transcript. Files that come with input are laid over the workspace in the same turn.
+"""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any, Self
+
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from perdure.activities.runtime import Runtime, conversation
+from perdure.activities.tools import results
+from perdure.agents.agent import Agent
+from perdure.agents.tool import Tool, full_name
+from perdure.protocol import marks
+from perdure.protocol.activity_io import ToolInput
+from perdure.protocol.content import FunctionCallContent, FunctionResultContent, TextContent
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.messages import Message, delivery_id, workspace_after
+from perdure.protocol.sent_files import SENT_FILES, SentFiles
+from perdure.protocol.values import preview
+from perdure.snapshots.cache import Folder
+from perdure.snapshots.limits import DEFAULT_LIMITS, SnapshotLimits
+from perdure.snapshots.snapshots import Snapshots
+from perdure.store.attempts import Attempt
+from perdure.store.database import StoreError
+from perdure.store.trees import Saved
+
+UNDONE = "The workspace's files are as they were before the call."
+KEPT = "The changes that it made to the workspace's files were kept."
+MAX_CONFLICTS = 100
+"""The model is told of this many conflicts by their paths, and of the others by their number."""
+_LOOK_BACK = 16
+"""How many earlier results are read at a time. The nearest one usually has the snapshot."""
+
+
+def limits_of(runtime: Runtime, agent: str) -> SnapshotLimits:
+    if not (workspace := runtime.workspace_for(agent)):
+        return DEFAULT_LIMITS
+    return SnapshotLimits(workspace.settings.max_files, workspace.settings.max_disk)
+
+
+def declared(runtime: Runtime, agent: str, call: FunctionCallContent) -> Tool[..., Any] | None:
+    """The agent's own tool for a call, which is found without calling users' code."""
+    offered = runtime.agent(agent).offered if runtime.serves(agent) else {}
+    return offered.get(full_name(call.namespace, call.name))
+
+
+def unknown_outcome(runtime: Runtime, asking: Message, index: int) -> str:
+    """What the model is told of a call that was cut short. Its files' outcome is always known."""
+    calls = asking.calls[index : index + 1]
+    tool = declared(runtime, asking.author_name or "", calls[0]) if calls else None
+    may_write = tool and runtime.uses_files(tool) and not tool.read_only
+    return f"{results.OUTCOME_UNKNOWN} {UNDONE}" if may_write else results.OUTCOME_UNKNOWN
+
+
+def undone(
+    call: FunctionCallContent, result: FunctionResultContent, why: str
+) -> FunctionResultContent:
+    """Turn a result into an error, since it may speak of changes that were not saved."""
+    said = result.exception or result.result
+    return results.failed(call, f"{why} {UNDONE}" + (f" Its result was:\n{said}" if said else ""))
+
+
+async def start_of(
+    runtime: Runtime, attempt: Attempt, step: ToolInput, asking: Message
+) -> str | None:
+    """Return the root that a call starts from, which is the same for each attempt at it."""
+    if step.background:  # The conversation has moved on since its first step noted the root.
+        [started] = await results.load(attempt, [step.result_id])
+        if started.message and (branch := marks.BRANCH.of(started.message)) is not None:
+            return branch.get("base")
+        return attempt.transcript.state.workspace
+    calls = asking.calls
+    for end in range(step.index, 0, -_LOOK_BACK):
+        indexes = range(end - 1, max(end - _LOOK_BACK, 0) - 1, -1)
+        found = await results.load(attempt, [results.result_id(asking, i) for i in indexes])
+        for index, stored in zip(indexes, found, strict=True):
+            if stored.message and (root := marks.WORKSPACE.of(stored.message)):
+                return root
+            tool = declared(runtime, asking.author_name or "", calls[index])
+            if tool and tool.writes_files and not stored.message:
+                # A deploy has changed that tool, or the workflow's worker doesn't order calls.
+                await attempt.withdraw()
+                reason = f"waiting for the earlier call of {tool.name}"
+                raise ApplicationError(reason, category=ApplicationErrorCategory.BENIGN)
+    return attempt.transcript.state.workspace
+
+
+class CallFolder:
+    """The folder of one attempt at a call, if it needs one, held until the result is stored."""
+
+    def __init__(self, runtime: Runtime, attempt: Attempt) -> None:
+        self._runtime, self._attempt = runtime, attempt
+        self._stack = AsyncExitStack()
+        self._folder: Folder | None = None
+        self.saved: Saved | None = None
+        """The snapshot to commit with the result, if the call has changed any file."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def open(self, root: str | None, tool: Tool[..., Any], agent: Agent) -> Path:
+        is_built_in = bool(agent.workspace and tool in agent.workspace.tools)
+        key = self._attempt.writer.conversation
+        lent = self._runtime.folders.folder(
+            key, root, read_only=tool.read_only, trusted=is_built_in
+        )
+        self._folder = await self._stack.enter_async_context(lent)
+        return self._folder.path
+
+    async def save(self, limits: SnapshotLimits) -> str | None:
+        """Take a snapshot. Return its root, or None if nothing has changed."""
+        folder = self._folder
+        assert folder
+        base, saved = folder.root, await folder.save(limits)
+        if not (base or any(folder.path.iterdir())):
+            folder.discard()
+        elif saved.root != base:
+            self.saved = saved
+        return self.saved and self.saved.root
+
+
+async def branch_of_sub_agent(
+    runtime: Runtime, attempt: Attempt, run_id: str, agent: str
+) -> marks.Branch | None:
+    """Copy what a sub-agent has changed to its caller, whose forks can outlive the sub-agent."""
+    source = conversation(run_id)
+    messages = await runtime.store.transcript_without_files(source)
+    # Its task has brought it the caller's files.
+    base, theirs = workspace_after(messages[:1]), workspace_after(messages)
+    snapshots = Snapshots(runtime.store, attempt.writer.conversation)
+    copy = await snapshots.merge(
+        base, base, theirs, source=source, limits=limits_of(runtime, agent)
+    )
+    return None if copy.root == base else {"base": base, "root": copy.root}
+
+
+def conflict_report(paths: Sequence[str]) -> str:
+    listed = [f"- {preview(repr(path), 300)}" for path in paths[:MAX_CONFLICTS]]
+    if more := len(paths) - len(listed):
+        listed.append(f"- and {more:,} more")
+    opening = (
+        "Conflict: it changed these files, but so did you or another call. They keep the version "
+        "that your workspace had. Its other changes were applied."
+    )
+    return "\n".join([opening, *listed])
+
+
+class TurnFiles:
+    """Brings the workspace up to date with the messages that one turn adds, in their order."""
+
+    def __init__(self, runtime: Runtime, attempt: Attempt) -> None:
+        self._runtime, self._attempt = runtime, attempt
+        self._snapshots = Snapshots(runtime.store, attempt.writer.conversation)
+        self._root = attempt.transcript.state.workspace
+        self.problems: list[PerdureError] = []
+        """What was wrong with files that callers have sent."""
+        self.notices: list[str] = []
+
+    async def link(self, stored: Sequence[Message], agent: str) -> list[Message]:
+        """Merge the branches of one message's results. Those that need no change stay the same.
+
+        The caller's own changes come first, so that they win a conflict.
+        """
+        linked, last = list(stored), 0
+        own = self._root = workspace_after(stored, self._root)
+        for index, message in enumerate(stored):
+            before = self._root
+            if report := await self._merge(message, agent):
+                linked[index] = self._reported(message, report)
+            if self._root != before or marks.WORKSPACE.of(message):
+                last = index
+        if self._root != own:
+            linked[last] = self._marked(linked[last])
+        return linked
+
+    async def take_in(self, message: Message, agent: str) -> Message:
+        """Apply the files that an input brings. Only this gives input the workspace's marks."""
+        if not (properties := message.additional_properties):
+            return message
+        before, sent = self._root, SENT_FILES.of(message)
+        for mark in (marks.WORKSPACE, marks.UPLOADED, SENT_FILES):
+            properties = mark.removed_from(properties)
+        message = message.model_copy(update={"additional_properties": properties})
+        if sent:
+            message = await self._lay(message, sent, agent)
+        elif result := await self._result_behind(message):
+            is_error = bool((marks.BACKGROUND.of(message) or {}).get("is_error"))
+            report = await self._merge(result, agent, is_error=is_error)
+            message = _with_text(message, report) if report else message
+        return (
+            self._marked(message) if self._root != before or marks.UPLOADED.of(message) else message
+        )
+
+    async def _lay(self, message: Message, sent: SentFiles, agent: str) -> Message:
+        """Lay the sent files over the workspace. If that fails, the message goes on without."""
+        limits, snapshots = limits_of(self._runtime, agent), self._snapshots
+        try:
+            upload = sent.root or await snapshots.save(sent.files, base=self._root, limits=limits)
+            self._root = await snapshots.overlay(self._root, upload, limits=limits)
+        except StoreError:
+            raise
+        except PerdureError as error:
+            kind = "invalid_input" if error.kind == "not_found" else error.kind
+            self.problems.append(PerdureError(kind, f"the files were not added: {error.message}"))
+            return _with_text(
+                message, f"[The files of this message were not added: {error.message}]"
+            )
+        if not self._runtime.workspace_for(agent):
+            reason = f"files were sent, but the agent {agent!r} has no workspace"
+            advice = "give it `workspace=Workspace()`. The conversation keeps the files"
+            self.problems.append(PerdureError("invalid_input", f"{reason}; {advice}"))
+        properties = marks.UPLOADED.properties(upload, message.additional_properties)
+        return message.model_copy(update={"additional_properties": properties})
+
+    async def _result_behind(self, message: Message) -> Message | None:
+        """The stored result of the background call whose end this input reports, if any."""
+        if not (self._runtime.has_workspaces and marks.background_mark(message)):
+            return None
+        result_id = (message.input_id or "").removesuffix(delivery_id(""))
+        [stored] = await results.load(self._attempt, [result_id], background=True)
+        return stored.message
+
+    async def _merge(self, result: Message, agent: str, *, is_error: bool = False) -> str | None:
+        """Apply the changes on a result's branch. Return what the model must be told of that."""
+        branch = marks.BRANCH.of(result) or {}
+        if (base := branch.get("base")) == (theirs := branch.get("root")):
+            return None
+        conflicts: list[str] = []
+        try:
+            if base == self._root:
+                self._root = theirs
+            else:
+                limits = limits_of(self._runtime, agent)
+                merged = await self._snapshots.merge(base, self._root, theirs, limits=limits)
+                self._root, conflicts = merged
+        except StoreError:
+            raise
+        except PerdureError as error:
+            return f"None of its changes to files were applied: {error.message}."
+        if conflicts:
+            return conflict_report(conflicts)
+        return KEPT if is_error or getattr(result.contents[-1], "exception", None) else None
+
+    def _reported(self, message: Message, report: str) -> Message:
+        *record, result = message.contents
+        assert isinstance(result, FunctionResultContent)
+        if marks.ENDS_RUN.of(
+            message
+        ):  # The run's answer takes no note, and no model would read it.
+            self.notices.append(f"the call {result.call_id} has ended the run. {report}")
+            return message
+        return message.model_copy(update={"contents": [*record, results.with_note(result, report)]})
+
+    def _marked(self, message: Message) -> Message:
+        assert self._root
+        properties = marks.WORKSPACE.properties(self._root, message.additional_properties)
+        return message.model_copy(update={"additional_properties": properties})
+
+
+def _with_text(message: Message, text: str) -> Message:
+    contents = [*message.contents, TextContent(text=f"\n\n{text}")]
+    return message.model_copy(update={"contents": contents})
