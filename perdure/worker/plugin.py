@@ -237,13 +237,8 @@ async def _check_sandboxes(runtime: Runtime, url: str) -> None:
         problem = "an agent has a workspace, which needs a worker on Linux: use WSL or a container"
         raise PerdureError("invalid_input", problem)
     from perdure.agents.workspace.shell import check_sandbox  # Most workers have no workspace.
-    from perdure.snapshots.cache import FolderCache
 
-    cache = FolderCache(runtime.store)
-    try:
-        private = [(await cache.start()).parent, *filter(None, [sqlite_path(url)])]
-    finally:
-        await cache.close()
+    private = [(await runtime.folders.start()).parent, *filter(None, [sqlite_path(url)])]
     for workspace, name in workspaces.items():
         await check_sandbox(name, workspace.sandbox, workspace.settings, private)
 
