@@ -33,6 +33,7 @@ from benchmarks.rows import (
     resumption,
     short,
     wide,
+    workspace,
 )
 from benchmarks.systems import SYSTEMS
 
@@ -43,6 +44,7 @@ STAGES = {
         bill,
         commits,
         following,
+        workspace,
         wide,
     )
 }
@@ -51,6 +53,7 @@ PHASES = (
     [["actions"], ["resumption", "cache"]],
     [["memory"], ["bill"]],
     [["following"]],
+    [["workspace"]],
     [["wide"]],
 )
 """A phase's lists run side by side. `actions` counts and mostly waits, so it needs no quiet."""

@@ -104,6 +104,22 @@ ROWS = (
     Row("memory_1000", "The same with 1,000, which fill the caches"),
     Row("memory_2000", "The same with 2,000 (ratio to above)", 1.05, own="memory_1000"),
     Row("memory_3000", "The same with 3,000 (ratio to above)", 1.05, own="memory_2000"),
+    Row("workspace_git", "Three of 10,000 files (80 MB) changed: `git add -A`, `write-tree` (ms)"),
+    Row("workspace_save", "Saving that step (ratio to above)", 1.5, own="workspace_git"),
+    Row("workspace_tarfile", "A tar of those files by Python's `tarfile` (ms)"),
+    Row("workspace_save_tarfile", "Saving the step (ratio to above)", 0.1, own="workspace_tarfile"),
+    Row("workspace_tar", "A tar of them by the system's `tar` (ms)"),
+    Row("workspace_save_tar", "Saving the step (ratio to above)", own="workspace_tar"),
+    Row("workspace_save_tenfold", "The same among 100,000 (ratio to it)", 10, own="workspace_save"),
+    Row("workspace_untarfile", "Extracting the 10,000 with `tarfile` (ms)"),
+    Row("workspace_restore", "A cold restore (ratio to above)", 1, own="workspace_untarfile"),
+    Row("workspace_untar", "Extracting them with the system's `tar` (ms)"),
+    Row("workspace_restore_tar", "A cold restore (ratio to above)", own="workspace_untar"),
+    Row("workspace_growth", "Bytes stored per byte that a step changed", 1.5, is_absolute=True),
+    Row("workspace_read", "Reading three of the 10,000 files (ms)"),
+    Row("workspace_read_tenfold", "Of 100,000 (ratio to above)", 2, own="workspace_read"),
+    Row("workspace_history_none", "History of ten tool calls without a workspace (KB)"),
+    Row("workspace_history", "With one (ratio to above)", 1.05, own="workspace_history_none"),
 )
 
 
