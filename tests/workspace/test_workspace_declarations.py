@@ -152,7 +152,7 @@ async def test_a_model_uses_a_skill_and_hands_over_its_work(rig, tmp_path):
     handle = await rig.serve([Reply(calls=calls), "Done"], clerk)
     run = await handle.start("Go", instructions="Today is Monday.")
     [pending] = (await waiting(run)).pending_approvals
-    await run.approve(pending.id)
+    await run.approve(pending.call_id)
     [file] = (await run.result()).files
 
     assert (file.name, file.data) == ("form.png", b"\x89PNG\r\n\x1a\n")
