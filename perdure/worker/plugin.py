@@ -118,6 +118,9 @@ class PerdurePlugin(SimplePlugin):
         self._runtime = runtime = Runtime(
             agents, check_retry(retry), telemetry, with_named_middleware(middleware)
         )
+        if os.name != "posix" and runtime.has_workspaces:
+            problem = "a workspace needs a worker on Linux: use WSL or a container"
+            raise PerdureError("invalid_input", problem)
         runtime.limit_rates(check_rate_limits(rate_limits or {}))
         self._webhook, runtime.notifies = webhook, webhook is not None
         self._settings = _WorkflowSettings(heartbeat_seconds, runtime)
@@ -233,9 +236,6 @@ async def _check_sandboxes(runtime: Runtime, url: str) -> None:
     workspaces = {agent.workspace: agent.name for agent in runtime.agents if agent.workspace}
     if not workspaces:
         return
-    if os.name != "posix":
-        problem = "an agent has a workspace, which needs a worker on Linux: use WSL or a container"
-        raise PerdureError("invalid_input", problem)
     from perdure.agents.workspace.shell import check_sandbox  # Most workers have no workspace.
 
     private = [(await runtime.folders.start()).parent, *filter(None, [sqlite_path(url)])]
