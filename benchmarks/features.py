@@ -5,7 +5,9 @@ once through each interface that has it, and checks what it got.
 """
 
 import asyncio
+import io
 import json
+import tarfile
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -46,6 +48,7 @@ FEATURES: dict[str, Feature] = {}
 MESSAGES = ("messages", 500, 10_000)
 STEPS = ("steps", 10, 150)
 RUNS = ("runs", 5, 50)
+FILES = ("files", 100, 2000)
 KB = ("KB", 200, 10_000)
 
 
@@ -364,3 +367,62 @@ async def mcp_tools(site: Site, size: int) -> None:
 async def mcp_result(site: Site, size: int) -> None:
     job = Job(steps=1, tool="find_0", result_bytes=size)
     await run_each_way(site, job, f"mcp-{MCP_TOOLS[0]}")
+
+
+# Workspaces.
+
+
+def sources(size: int) -> dict[str, str]:
+    """A project's files, of about 2 KB each."""
+    return {f"{n // 50}/{n}.txt": f"{n} {filler(60)}\n" * 30 for n in range(size)}
+
+
+async def revised(site: Site, size: int) -> str:
+    """The id of a run that was sent this many files, and has changed every tenth."""
+    if (key := ("workspace", size)) not in site.made:
+        prompt = Job(steps=1, tool="revise").prompt()
+        run = await site.client.agent("coder").start(prompt, files=sources(size))
+        await run.result()
+        site.made[key] = run.id
+    return site.made[key]
+
+
+@feature("Send files to a workspace", *FILES)
+async def send_files(site: Site, size: int) -> None:
+    files, folder, job = sources(size), site.new_path(), Job()
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    job.check(
+        (await site.python(site.client.agent("coder").run(job.prompt(), files=folder))).answer
+    )
+    job.check(await site.cli("run", "coder", job.prompt(), "--files", folder))
+    body = {"agent": "coder", "input": job.prompt(), "files": files}
+    job.check((await run_by_http(site, body))["answer"])
+
+
+@feature("List a workspace", *FILES)
+async def list_files(site: Site, size: int) -> None:
+    id, count = await revised(site, size), size + size // 50
+    expect(count, len(await site.python(site.client.get_run(id).workspace.files())))
+    expect(count, len(json.loads(await site.cli("files", id, "--json"))))
+    expect(count, len((await site.http(f"/runs/{id}/workspace")).json()))
+
+
+@feature("A workspace's diff", *FILES)
+async def diff(site: Site, size: int) -> None:
+    id = await revised(site, size)
+    patch = await site.python(site.client.get_run(id).workspace.diff())
+    expect(size // 10, patch.count("+Revised"))
+    expect(patch, await site.cli("diff", id), (await site.http(f"/runs/{id}/workspace/diff")).text)
+
+
+@feature("Download a workspace", *FILES)
+async def download_workspace(site: Site, size: int) -> None:
+    id, folders = await revised(site, size), (site.new_path(), site.new_path())
+    await site.python(site.client.get_run(id).workspace.download(folders[0]))
+    await site.cli("download", id, "--workspace", "--to", folders[1])
+    expect(size, *(len(list(folder.glob("*/*"))) for folder in folders))
+    archive = await site.http(f"/runs/{id}/workspace/archive")
+    with tarfile.open(fileobj=io.BytesIO(archive.content)) as tar:
+        expect(size, sum(member.isfile() for member in tar))

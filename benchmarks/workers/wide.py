@@ -7,6 +7,7 @@ from benchmarks.mcp_server import MCP_TOOLS
 from benchmarks.script import INSTRUCTIONS, MODEL, RESULT_MARK, filler, lookup
 from perdure import Agent, Content, ToolContext, tool
 from perdure.tools import MCPServer
+from perdure.workspace import Workspace
 
 
 async def report(step: int, size: int) -> str:
@@ -28,7 +29,15 @@ async def attach(step: int, size: int, ctx: ToolContext) -> str:
     return RESULT_MARK + filler(size)
 
 
-def agent_of(name: str, *tools: object) -> Agent:
+@tool(workspace=True)
+def revise(step: int, size: int, ctx: ToolContext) -> str:
+    """Add a line to every tenth file."""
+    for path in ctx.workspace.glob("*/*0.txt"):
+        path.write_text(path.read_text() + "Revised\n")
+    return RESULT_MARK
+
+
+def agent_of(name: str, *tools: object, workspace: Workspace | None = None) -> Agent:
     # The provider's answer depends on the whole transcript, so there is no compaction.
     return Agent(
         name,
@@ -37,10 +46,12 @@ def agent_of(name: str, *tools: object) -> Agent:
         tools=tools,
         limits={"max_steps": 1000},
         compaction=False,
+        workspace=workspace,
     )
 
 
 agent = agent_of("bench", *map(tool(retry_safe=True), (lookup, report, query, attach)))
+coder = agent_of("coder", revise, workspace=Workspace())
 SERVER = [sys.executable, "-m", "benchmarks.mcp_server"]
 few, many = (agent_of(f"mcp-{count}", MCPServer([*SERVER, str(count)])) for count in MCP_TOOLS)
 spare = agent_of(

@@ -9,6 +9,7 @@ import pytest
 
 from forgetting import forget, forget_runs, temporal  # noqa: F401
 from perdure import PerdureError, RunError, tool
+from perdure.snapshots import reading
 from perdure.testing import Fault, Reply, ToolCall
 from support import (
     agent,
@@ -19,6 +20,7 @@ from support import (
     paused,
     waiting,
 )
+from workspacing import LARGE, make_repo, serve_coder, tree
 
 SHAPE = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -208,3 +210,28 @@ async def test_steps_and_requests_outlast_temporal(rig):
     later = rig.client.get_run(run.id)
     assert [step.version for step in steps] == ["v1"]
     assert (await later.steps(), await later.request(1)) == (steps, request)
+
+
+@pytest.mark.slow
+async def test_a_workspace_is_read_through_any_worker(rig, tmp_path, monkeypatch):
+    monkeypatch.setattr("perdure.activities.bookmarks.Bookmarks.take", lambda self, key: None)
+    monkeypatch.setattr("perdure.activities.bookmarks.Bookmarks.keep", lambda *_: None)
+    monkeypatch.setattr(reading, "BATCH_BYTES", 1)
+    repo = make_repo(tmp_path / "repo")
+    (repo / "\udcff\n%41").write_bytes(LARGE[::-1])
+    run = await (await serve_coder(rig)).start("data.bin=x z=1", files=repo)
+    await run.result()
+    patch = await run.workspace.diff()
+    await forget_runs(rig, run)
+    workspace = rig.remote.get_run(run.id).workspace
+    await workspace.download(tmp_path / "copy", step=0)
+    assert tree(tmp_path / "copy") == tree(repo)
+    assert await workspace.read("\udcff\n%41") == LARGE[::-1]
+    assert await workspace.diff() == patch
+
+    monkeypatch.setattr(reading, "MAX_PATCHED_BYTES", 1000)
+    with pytest.raises(PerdureError, match=r"too_large: 'data\.bin'"):
+        await workspace.diff()
+    await rig.client.delete(run.id)
+    with pytest.raises(PerdureError, match=r"not_found|pruned"):
+        await workspace.read("z")
