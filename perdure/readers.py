@@ -299,6 +299,8 @@ class RelayReader(RunReader):
             request.skip += len(page.fragment)
             if not page.more:
                 return [json.loads("".join(fragments))]
+        if page.error:
+            raise PerdureError(page.error.kind, page.error.message)
         if page.missing:
             raise gone(self._address.id)
         return page.items

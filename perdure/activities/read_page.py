@@ -9,7 +9,7 @@ from temporalio import activity
 from perdure.activities.bookmarks import Bookmark, Item, Items
 from perdure.activities.runtime import Runtime
 from perdure.pacing import paced
-from perdure.protocol.errors import PerdureError, invalid_input
+from perdure.protocol.errors import PerdureError, failure_of, invalid_input
 from perdure.protocol.pages import Page, PageRequest, Piece
 from perdure.protocol.sent_files import workspace_path
 from perdure.protocol.values import Wire
@@ -28,6 +28,16 @@ class _FoundRun(Wire):
 
 
 async def read_page(runtime: Runtime, request: PageRequest) -> Page:
+    """Read a page, or say in it what was not found."""
+    try:
+        return await _next_page(runtime, request)
+    except PerdureError as error:
+        if error.kind != "not_found":
+            raise
+        return Page(store=runtime.store.identity, error=failure_of(error))
+
+
+async def _next_page(runtime: Runtime, request: PageRequest) -> Page:
     """Fill a page with whole items, or with a fragment of one that is too large."""
     info = activity.info()
     reader = StoreReader(runtime.store, info.namespace, request.id, request.run)

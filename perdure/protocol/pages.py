@@ -60,7 +60,8 @@ class Piece(Wire):
 class Page(Wire):
     """Whole `items`, or else a `fragment` of the JSON text of one, with `more` of it to come.
 
-    A page that didn't wait says whether the run is `missing` from the store.
+    A page that didn't wait says whether the run is `missing` from the store. What else is not
+    found, such as a file, is the page's `error`: a failed update with that kind is sent again.
     """
 
     store: str
@@ -68,6 +69,7 @@ class Page(Wire):
     items: list[dict[str, Any]] = Field(default_factory=list)
     fragment: str | None = None
     more: bool = False
+    error: Failure | None = None
 
 
 class TranscriptPage(Wire):

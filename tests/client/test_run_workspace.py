@@ -10,16 +10,13 @@ from programs import require_program
 from support import eventually, waiting
 from workspacing import LARGE, make_repo, serve_coder, tree
 
-each_client = pytest.mark.parametrize(
-    "which", ["client", pytest.param("remote", marks=pytest.mark.slow)]
-)
-
 
 async def paths(run, **settings):
     return [entry.path for entry in await run.workspace.files(**settings)]
 
 
-@each_client
+@pytest.mark.slow
+@pytest.mark.parametrize("which", ["client", "remote"])
 async def test_a_folder_goes_in_and_comes_out_changed(rig, tmp_path, which):
     await serve_coder(rig)
     repo, coder = make_repo(tmp_path / "repo"), getattr(rig, which).agent("agent")
