@@ -24,6 +24,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.snapshots.disk import FolderIndex, Restorer, Scanner, opened, remove
 from perdure.snapshots.limits import DEFAULT_LIMITS, SnapshotLimits, WorkspaceFull
 from perdure.store.bodies import Body
+from perdure.store.database import StoreError
 from perdure.store.store import Store
 from perdure.store.trees import EMPTY, Packs, PackWriter, Saved, TreeEntry, Trees
 from perdure.timings import TIMINGS
@@ -205,7 +206,7 @@ class FolderCache:
 
     async def sweep(self) -> None:
         """Remove the folders of dead workers, of erased snapshots, and those long unused."""
-        if home := self._home:
+        if (home := self._home) and home.path.is_dir():
             await asyncio.to_thread(home.remove_strays, self._paths)
         for folder in [f for f in self._folders if not f.users]:
             if time.monotonic() - folder.used_at > TIMINGS.keep_folder:
@@ -226,8 +227,10 @@ class FolderCache:
         while True:
             try:
                 await self.sweep()
-            except (PerdureError, OSError) as error:
-                log.debug("the workspaces' folders were not swept", error=str(error))
+            except StoreError:
+                pass  # The worker's steps report that.
+            except Exception as error:
+                log.warning("the workspaces' folders could not be swept", error=error)
             await asyncio.sleep(TIMINGS.folder_sweep)
 
     async def _take(self, conversation: str, root: str | None, read_only: bool) -> Folder:

@@ -159,7 +159,9 @@ class Removal:
     async def _blank(self, key: str, runs: int, pack: str, kept: Collection[Piece]) -> None:
         """Overwrite the files of a borrowed pack that are in none of the fork's snapshots."""
         is_alone = partial(_holds_alone, key=key, runs=runs, hash=pack)
-        if not (kept and await self._database.read(is_alone)):
+        if not kept:  # It is a root.
+            return
+        if not await self._database.read(is_alone):
             return
 
         def overwrite(tx: Transaction) -> None:
