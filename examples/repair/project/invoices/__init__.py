@@ -1,0 +1,1 @@
+"""Totals and instalments of invoices."""
