@@ -192,9 +192,8 @@ class TurnFiles:
         message = message.model_copy(update={"additional_properties": properties})
         if sent:
             message = await self._lay(message, sent, agent)
-        elif result := await self._result_behind(message):
-            is_error = bool((marks.BACKGROUND.of(message) or {}).get("is_error"))
-            report = await self._merge(result, agent, is_error=is_error)
+        elif (call := marks.BACKGROUND.of(message)) and (result := await self._result_of(message)):
+            report = await self._merge(result, agent, is_error=call.get("is_error", False))
             message = _with_text(message, report) if report else message
         return (
             self._marked(message) if self._root != before or marks.UPLOADED.of(message) else message
@@ -221,11 +220,11 @@ class TurnFiles:
         properties = marks.UPLOADED.properties(upload, message.additional_properties)
         return message.model_copy(update={"additional_properties": properties})
 
-    async def _result_behind(self, message: Message) -> Message | None:
+    async def _result_of(self, message: Message) -> Message | None:
         """The stored result of the background call whose end this input reports, if any."""
-        if not (self._runtime.has_workspaces and marks.background_mark(message)):
+        if not (self._runtime.has_workspaces and message.input_id):
             return None
-        result_id = (message.input_id or "").removesuffix(delivery_id(""))
+        result_id = message.input_id.removesuffix(delivery_id(""))
         [stored] = await results.load(self._attempt, [result_id], background=True)
         return stored.message
 

@@ -115,7 +115,8 @@ class RunStatus(Costed):
     `queued`. `step` counts the run's own model calls, while `usage` and `cost` include those of
     sub-agents. `queued` counts the inputs that wait for the model, and `notices` holds the latest
     reports, as of malformed signals. `error` is what ended or paused it. `cost` is None if any part
-    of it is unknown, and `known_cost` is the part that is known.
+    of it is unknown, and `known_cost` is the part that is known. `in_line` counts the calls that
+    wait for an earlier call of their message.
     """
 
     state: str
@@ -126,6 +127,7 @@ class RunStatus(Costed):
     pending_approvals: list[PendingApproval] = Field(default_factory=list)
     pending_calls: Annotated[list[PendingCall], SPARSE] = Field(default_factory=list)
     queued: int = 0
+    in_line: Annotated[int, SPARSE] = 0
     sub_agents: Annotated[list[SubAgentStatus], SPARSE] = Field(default_factory=list)
     notices: Annotated[list[str], SPARSE] = Field(default_factory=list)
     error: Failure | None = None

@@ -7,7 +7,7 @@ from perdure.protocol.updates import RunEvent
 from perdure.protocol.values import shorten
 from perdure.workflows.limits import awaits_budget
 from perdure.workflows.open_calls import pending_approvals, pending_calls
-from perdure.workflows.stages import Phase, time_text
+from perdure.workflows.stages import InLine, Phase, time_text
 from perdure.workflows.state import RunState
 
 MAX_PENDING = 500
@@ -50,6 +50,7 @@ def status_of(state: RunState, phase: Phase) -> RunStatus:
         pending_approvals=_listed(pending_approvals(state.open_calls)),
         pending_calls=_listed(pending_calls(state.open_calls)),
         queued=state.inbox.waiting,
+        in_line=sum(isinstance(call.stage, InLine) for call in state.calls),
         sub_agents=[
             SubAgentStatus(id=r.id, agent=r.status.agent, state=r.status.state, step=r.status.step)
             for r in reports

@@ -108,6 +108,7 @@ def test_a_step_is_at_rest_when_each_call_has_ended_or_waits(updates, waiting, e
     for update in [*STEP, *updates]:
         list(projection.add(update))
     assert (projection.may_wait, projection.calls.are_at_rest(waiting)) == (True, expected)
+    assert projection.calls.are_at_rest(waiting, in_line=2)
 
 
 def test_a_chat_that_begins_with_files_has_their_names_as_its_title():

@@ -15,13 +15,14 @@ from perdure.protocol import marks
 from perdure.protocol.messages import workspace_after
 from perdure.protocol.names import conversation_key
 from perdure.protocol.sent_files import SentFiles, with_sent_files
+from perdure.replay.reading import read_recording
 from perdure.snapshots.snapshots import Snapshots
 from perdure.store.store import Store
-from perdure.testing import Fault, Reply, ToolCall
+from perdure.testing import Fault, Reply, ToolCall, replay
 from perdure.tools import handoff
 from perdure.workflows.versions import Patch
 from perdure.workspace import Unsandboxed, Workspace
-from support import agent, assert_folds_to, collect, eventually, on_both_stores, waiting
+from support import agent, assert_folds_to, collect, eventually, on_both_stores, status_when
 
 
 @pytest.fixture(autouse=True)
@@ -122,7 +123,9 @@ async def test_calls_of_a_message_see_the_writes_before_them(rig, monkeypatch, w
 async def test_a_call_waits_for_an_earlier_approval_and_a_denied_one_changes_nothing(rig):
     script = [calls(add("a", "1"), add("a", "2", "careful"), add("a", "3")), "Done."]
     run = await (await rig.serve(script, coder(careful))).start("Go")
-    [asked] = (await waiting(run)).pending_approvals
+    status = await status_when(run, lambda status: status.in_line == 1)
+    assert status.state == "waiting"
+    [asked] = status.pending_approvals
     await run.deny(asked.call_id)
     await run.result()
     assert await files_of(rig, run) == {"a": "13"}
@@ -154,6 +157,7 @@ class Impatient(Middleware):
 
 
 @pytest.mark.parametrize("middleware", [(), Impatient()], ids=["timeout", "middleware"])
+@pytest.mark.slow
 async def test_a_thread_that_outlives_its_call_changes_nothing(rig, middleware):
     go_on, has_ended = threading.Event(), threading.Event()
 
@@ -179,6 +183,7 @@ async def test_a_thread_that_outlives_its_call_changes_nothing(rig, middleware):
     assert json.loads(seen) == await files_of(rig, run) == {"a": "x"}
 
 
+@pytest.mark.slow
 async def test_middleware_can_call_a_tool_twice_or_not_at_all(rig):
     class Times(Middleware):
         async def tool(self, ctx, call, call_next):
@@ -190,6 +195,7 @@ async def test_middleware_can_call_a_tool_twice_or_not_at_all(rig):
     assert await files_of(rig, run) == {"2": "xx"}
 
 
+@pytest.mark.slow
 async def test_a_cancel_undoes_the_running_call_and_the_session_goes_on(rig):
     has_written = asyncio.Event()
 
@@ -214,6 +220,7 @@ async def test_a_cancel_undoes_the_running_call_and_the_session_goes_on(rig):
     assert json.loads(seen) == {"a": "x"}
 
 
+@pytest.mark.slow
 async def test_the_function_of_an_external_call_keeps_its_changes(rig):
     review = tool(_append, name="review", workspace=True, external=True)
     script = [
@@ -236,6 +243,7 @@ async def test_the_function_of_an_external_call_keeps_its_changes(rig):
     assert await files_of(rig, run) == {"a": "123"}
 
 
+@pytest.mark.slow
 async def test_files_pass_an_agent_without_a_workspace_and_a_summary(rig):
     last = coder(name="last")
     first = coder(handoff(agent(handoff(last), name="plain")))
@@ -252,6 +260,7 @@ async def test_files_pass_an_agent_without_a_workspace_and_a_summary(rig):
     assert await files_of(rig, run) == {"a": "12"}
 
 
+@pytest.mark.slow
 async def test_a_fork_and_a_rewound_session_have_the_files_of_their_point(rig):
     script = [calls(add("a", "1")), calls(add("a", "2")), "Done."]
     script += [calls(add("a", "f")), "Done.", calls(add("a", "r")), "Done."]
@@ -270,6 +279,7 @@ async def test_a_fork_and_a_rewound_session_have_the_files_of_their_point(rig):
     assert await files_of(rig, again) == {"a": "0r"}
 
 
+@pytest.mark.slow
 async def test_a_reset_takes_the_files_back_and_says_so(rig):
     unsafe = tool(_append, name="unsafe", workspace=True)
     script = [calls(add("a", "1", "unsafe")), "Done.", calls(add("a", "2")), "Done."]
@@ -295,12 +305,13 @@ async def test_the_order_of_calls_survives_rollovers(rig, timings):
     assert await files_of(rig, run) == {"a": "0123456789"}
 
 
+@pytest.mark.slow
 async def test_input_brings_files_through_hooks_but_no_marks_of_its_own(rig):
     class Rewrite(Middleware):
-        async def input(self, ctx, message, call_next):
+        async def input(self, ctx, message):
             if "refuse" in message.text:
                 raise ValueError("no")
-            return await call_next(Message("user", "Go") if message.text == "new" else message)
+            return Message("user", "Go") if message.text == "new" else message
 
     hold = asyncio.Event()
     handle = await rig.serve(
@@ -351,6 +362,7 @@ async def test_sub_agents_start_from_their_caller_and_are_merged_after_it(rig):
     assert json.loads(seen) == await files_of(rig, run) == expected
 
 
+@pytest.mark.slow
 async def test_a_sub_agent_that_fails_or_is_cut_off_brings_its_changes_back(rig):
     script = by_task(
         Go=[calls(ask("helper", "fail"), ask("helper", "cut"))],
@@ -362,6 +374,7 @@ async def test_a_sub_agent_that_fails_or_is_cut_off_brings_its_changes_back(rig)
     assert await files_of(rig, run) == {"a": "0x", "b": "x"}
 
 
+@pytest.mark.slow
 async def test_work_in_the_background_is_merged_when_its_result_arrives(rig):
     go_on = asyncio.Event()
 
@@ -378,6 +391,31 @@ async def test_work_in_the_background_is_merged_when_its_result_arrives(rig):
     run = await finished(rig, script, coder(later, meanwhile, helper))
     assert await files_of(rig, run) == {"a": "12", "both": "caller", "b": "x"}
     assert sum(m.text.endswith("- 'both'") for m in await run.transcript()) == 1
+
+
+@pytest.mark.slow
+async def test_a_replay_needs_no_files(rig):
+    script = by_task(Go=[calls(add("a"), ask("helper", "one"), "look")], one=[calls(add("b"))])
+    own = coder(coder(name="helper"))
+    run = await finished(rig, script, own, input=with_files("Go", a="0"))
+    folders = set((rig.folder / "cache").rglob("*"))
+    store = await Store.open(rig.store)
+    recording = await read_recording(store, "default", run.id, (await run.result()).response_id)
+    await store.close()
+    (path := rig.folder / "run.json").write_bytes(recording.to_json())
+    await replay(path, own)
+    assert set((rig.folder / "cache").rglob("*")) <= folders
+
+
+@pytest.mark.slow
+async def test_a_sub_agent_that_ends_the_run_keeps_its_answer_whole(rig):
+    script = by_task(
+        Go=[calls(ask("helper", "one"), add("a", "own"))], one=[calls(add("a"), add("b"))]
+    )
+    run = await finished(rig, script, coder(coder(name="helper").as_tool(ends_run=True)))
+    assert (await run.result()).answer == "Done."
+    assert "Conflict" in (await run.status()).notices[0]
+    assert await files_of(rig, run) == {"a": "own", "b": "x"}
 
 
 CRASHING = """

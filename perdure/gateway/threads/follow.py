@@ -38,6 +38,8 @@ class Waits(NamedTuple):
     for_client: list[PendingCall]
     """The calls of client-side tools."""
     for_others: list[Ask]
+    in_line: int = 0
+    """How many calls wait for an earlier one."""
 
     @property
     def own_ids(self) -> set[str]:
@@ -75,6 +77,7 @@ class GatewayCaller:
             [*approvals, *(call for call in calls if call.is_question)],
             for_client,
             [call for call in external if call not in for_client],
+            status.in_line,
         )
 
     async def end_at(self, waits: Waits, made_in: Mapping[str, str]) -> Waiting:
@@ -189,4 +192,4 @@ class _TurnReader:
     def _should_end(self, waits: Waits) -> bool:
         waiting = waits.own_ids | {each.call_id for each in waits.for_others}
         is_overdue = asyncio.get_running_loop().time() >= self._deadline
-        return is_overdue or self._projection.calls.are_at_rest(waiting)
+        return is_overdue or self._projection.calls.are_at_rest(waiting, waits.in_line)

@@ -66,9 +66,12 @@ class CallStates:
         self._unannounced: list[str] = []
         self._places_due = 0
 
-    def are_at_rest(self, waiting: Collection[str]) -> bool:
-        """Whether no call of the step is running, given the ids of the requests that wait."""
-        return self._open <= {self._owners.get(id) for id in waiting}
+    def are_at_rest(self, waiting: Collection[str], in_line: int = 0) -> bool:
+        """Whether no call of the step is running, given the ids of the requests that wait.
+
+        `in_line` counts the calls that wait for one of the others.
+        """
+        return len(self._open - {self._owners.get(id) for id in waiting}) <= in_line
 
     def begin_step(self, message: Message, *, may_ask: bool) -> Iterator[TurnEvent]:
         for id in calls_in(message):
