@@ -23,7 +23,7 @@ from perdure.snapshots.cache import FolderCache
 from perdure.snapshots.snapshots import Snapshots
 from perdure.store.database import query
 from perdure.store.store import Store
-from perdure.testing import ToolCall, environment
+from perdure.testing import Reply, ToolCall, environment
 from perdure.workspace import Unsandboxed, Workspace
 
 FIGURES = (
@@ -41,6 +41,8 @@ FIGURES = (
     "workspace_growth",
     "workspace_read",
     "workspace_read_tenfold",
+    "workspace_history_none",
+    "workspace_history",
 )
 DEADLINE = 300
 FILE_BYTES = 8000
@@ -225,7 +227,8 @@ async def _compare_histories(lab: Lab, system: str, files: Path) -> None:
         Agent("plain", model=model, tools=[pretend]),
         Agent("files", model=model, tools=[write], workspace=workspace),
     ]
-    script = [*(ToolCall("note", {"number": number}) for number in range(10)), "Done"]
+    calls = (ToolCall("note", {"number": number}) for number in range(10))
+    script = [*(Reply(tool_calls=[call]) for call in calls), "Done"]
     async with environment(agents, script * 2, temporal=lab.temporal) as served:
         for figure, name, given in (("history_none", "plain", None), ("history", "files", files)):
             started = await served.client.agent(name).start("Take notes", files=given)
