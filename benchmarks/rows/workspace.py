@@ -228,7 +228,7 @@ async def _compare_histories(lab: Lab, system: str, files: Path) -> None:
         Agent("files", model=model, tools=[write], workspace=workspace),
     ]
     calls = (ToolCall("note", {"number": number}) for number in range(10))
-    script = [*(Reply(tool_calls=[call]) for call in calls), "Done"]
+    script = [*(Reply(calls=[call]) for call in calls), "Done"]
     async with environment(agents, script * 2, temporal=lab.temporal) as served:
         for figure, name, given in (("history_none", "plain", None), ("history", "files", files)):
             started = await served.client.agent(name).start("Take notes", files=given)
