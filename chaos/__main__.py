@@ -13,7 +13,7 @@ from chaos.checker import check
 from chaos.figures import figures
 from chaos.records import Recorder, load
 
-MIN_RUNS = 40
+MIN_RUNS = 45
 SHOWN = 20
 
 

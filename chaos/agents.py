@@ -11,8 +11,8 @@ from typing import Any
 from unittest.mock import AsyncMock, patch
 
 import perdure
-from chaos.hooks import Guard, Stamp, no_passwords
-from chaos.plan import PRICE
+from chaos.hooks import Guard, Stamp, Turns, no_passwords
+from chaos.plan import LOG, PRICE
 from chaos.records import Recorder, load
 from chaos.work import WAREHOUSE, work
 from perdure import Agent, Content, RunContext, ToolContext, tool
@@ -141,6 +141,33 @@ else:
     )
     billing = _agent("billing", BILLING)
     triage = _agent("triage", [handoff(billing, name="transfer")])
+
+
+async def _scribble(order: str, ctx: ToolContext) -> str:
+    """Add an order to the log."""
+    with (ctx.workspace / LOG).open("a+") as file:
+        file.seek(0)
+        found = file.read().split()
+        print(order, file=file)
+    return await work(record, WORKER, "scribble", order, found=found)
+
+
+@tool(retry_safe=True)
+async def tally(order: str, ctx: ToolContext) -> str:
+    """Count an order."""
+    found = list(ctx.state.setdefault("orders", []))
+    ctx.state["orders"].append(order)
+    ctx.state["tallies"] = ctx.state.get("tallies", 0) + 1
+    return await work(record, WORKER, "tally", order, found=found)
+
+
+if not WORKER.startswith("old"):  # The release has no workspaces.
+    from perdure.workspace import Workspace
+
+    scribble = tool(_scribble, name="scribble", workspace=True, retry_safe=True)
+    builder = _agent(
+        "builder", [scribble, tally, charge, close], workspace=Workspace(), middleware=[Turns()]
+    )
 
 
 def _break_fencing() -> None:

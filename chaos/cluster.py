@@ -223,6 +223,7 @@ class Cluster:
     def _spawn(self, name: str, *sources: Path, **settings: str) -> None:
         # The provider tells workers apart by their keys.
         env = {**self._env, **settings, "OPENAI_API_KEY": name, "CHAOS_WORKER": name}
+        env["PERDURE_WORKSPACE_CACHE"] = str(self._record.folder / "disks" / name)
         env["PYTHONPATH"] = os.pathsep.join(map(str, sources))
         command = [sys.executable, "-m", "perdure", "worker", "chaos.agents", "--json"]
         with (self._record.folder / f"{name}.log").open("ab") as log:

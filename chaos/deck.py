@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from random import Random
 
-from chaos import deploys, kinds, tenants
+from chaos import deploys, kinds, tenants, workspaces
 from chaos.kinds import Story
 
 EARLY_SHARE = 0.15
@@ -26,6 +26,8 @@ KINDS: dict[type[Story], int] = {
     kinds.Background: 2,
     kinds.ReadOnly: 2,
     kinds.CancelledWithOpenCalls: 1,
+    workspaces.ForkedWorkspace: 2,
+    workspaces.ResetWorkspace: 2,
     tenants.SharedSession: 1,
     tenants.Guarded: 3,
     tenants.Gated: 1,

@@ -71,6 +71,19 @@ class Guard(Middleware):
         return await call_next(call)
 
 
+class Turns(Middleware):
+    """Counts the model's turns in the state, and tells the provider what the state holds."""
+
+    async def model(
+        self, ctx: RunContext, request: ModelRequest, call_next: Any
+    ) -> AsyncIterator[AgentResponseUpdate]:
+        ctx.state["turns"] = ctx.state.get("turns", 0) + 1
+        state = f"{ctx.state.get('tallies', 0)} tallies, turn {ctx.state['turns']}"
+        options = {**request.options, "metadata": {"state": state}}
+        async for update in call_next(replace(request, options=options)):
+            yield update
+
+
 def no_passwords(response: AgentResponse) -> None:
     if "password-of-" in response.text:
         raise ValueError("the answer holds a password")

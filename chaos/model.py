@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from random import Random
 
-from chaos.plan import DIARY, PASSWORD, PRICE, SUB_AGENTS, Plan, plan_sub_agent
+from chaos.plan import DIARY, LOG, PASSWORD, PRICE, SUB_AGENTS, Plan, plan_sub_agent
 from chaos.records import Recorder
 from perdure.protocol.usage import Usage
 from perdure.testing import Fault, Reply, ToolCall
@@ -74,6 +74,7 @@ class Model:
             model=request.model,
             stamp=request.body.get("user"),
             guards=request.body.get("metadata", {}).get("guards", "0"),
+            state=request.body.get("metadata", {}).get("state"),
             offered=request.tools,
             saw=[
                 [message.role, message.text.partition(LEFT_OUT)[0]] for message in request.messages
@@ -104,8 +105,8 @@ class Model:
     def _plan_of(self, request: Request, is_summary: bool) -> Plan:
         if is_summary:
             return self._plans[re.findall(r"(run-[\w-]+?)_\d+\.0 ", request.user_texts[0])[-1]]
-        # A sub-agent has no instructions, and is known by its input.
-        return self._plans[request.instructions or request.user_texts[0]]
+        # A sub-agent has no instructions, and is known by its input. A workspace's come first.
+        return self._plans[(request.instructions or request.user_texts[0]).rpartition("\n")[2]]
 
     def _rounds_done(self, plan: Plan, request: Request) -> int:
         """It goes by the replies that the request holds, of which a summary is one."""
@@ -120,6 +121,7 @@ class Model:
             return ToolCall(tool, {"input": name}, id)
         arguments: dict[str, dict[str, object]] = {
             "transfer": {},
+            "shell": {"command": f"echo {name} >> {LOG}; sleep 0.5; cat {LOG}"},
             "wait": {"seconds": 86_400},
             "ask_user": {"question": name},
             "pay": {"order": name, "amount": 100},

@@ -28,6 +28,8 @@ DIARY = "diary-of-{}."
 """A tenant's own text, which is in its context and in each of the model's replies to it."""
 PASSWORD = "password-of-{}."
 """What the gate must block."""
+LOG = "log.txt"
+"""The file in the workspace to which the builder's calls append their names."""
 PRICE = {"input": 2.0, "output": 10.0}
 """Of the model `scripted`, in dollars per million tokens. No other model has a price."""
 

@@ -19,6 +19,7 @@ from programs import require_program
 def chaos(*arguments):
     _program("initdb")  # Skips the test where there is no PostgreSQL.
     require_program("nginx")
+    require_program("bwrap")
     command = [sys.executable, "-m", "chaos", *map(str, arguments)]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -48,6 +49,8 @@ def test_the_promises_hold_under_faults(tmp_path):
     assert counts["runs across the upgrade"].total() > 0
     assert set(counts["runs across the deploy"]) >= {kind.kind for kind in CAUGHT}
     assert len(records["caught"]) == len(CAUGHT)
+    assert {"scribble", "tally"} <= set(counts["tool runs"])
+    assert any(line["lines"] for line in records["files"])
     assert "track" in counts["tool runs"]
     assert records["attributes"]
     assert records["lists"]
@@ -59,7 +62,7 @@ def test_the_promises_hold_under_faults(tmp_path):
 
 @pytest.mark.slow
 def test_runs_that_miss_the_deadline_are_reported(tmp_path):
-    with chaos("--runs", 40, "--deadline", 0, "--records", tmp_path / "records") as process:
+    with chaos("--runs", 45, "--deadline", 0, "--records", tmp_path / "records") as process:
         report = process.communicate()[0]
     assert process.returncode == 1
-    assert "run lost or stuck 40" in report
+    assert "run lost or stuck 45" in report

@@ -663,6 +663,48 @@ def test_each_violation_in_a_deploy_or_a_list_is_found(name, kind, spoil):
     assert (name, kind) in violations_in(runs)
 
 
+def sound_workspace():
+    """A run that writes a file and its state, with a call that a message has interrupted."""
+    run = Script("built")
+    run.reply("Building", "scribble-a_1_0", "shell-a_1_1", "tally-a_1_2", "shell-a_1_3")
+    run.result("scribble-a_1_0")
+    run.result("shell-a_1_1", "scribble-a_1_0\nshell-a_1_1\n")
+    run.result("tally-a_1_2")
+    run.result("shell-a_1_3", "Error: Outcome unknown")
+    run.reply("Counting", "tally-a_2_0")
+    run.result("tally-a_2_0")
+    run.reply("Done")
+    records = run.end()
+    for line, found in zip(records["tools"], ([], [], ["tally-a_1_2"]), strict=True):
+        line.update(found=found, receipt=f"{line['call']} receipt")
+    records["provider"][-1]["state"] = "2 tallies, turn 3"
+    records["files"].append({"lines": ["scribble-a_1_0", "shell-a_1_1"]})
+    return json.loads(json.dumps({"built": called_by(records, agent="builder")}))
+
+
+def test_sound_records_of_a_workspace_pass():
+    assert violations_in(sound_workspace()) == set()
+
+
+WORKSPACE_SPOILERS = [
+    ("files differ", lambda r: r["files"][0]["lines"].pop()),
+    ("files differ", lambda r: r["files"][0]["lines"].reverse()),
+    ("files differ", lambda r: r["files"][0]["lines"].append("shell-a_1_3")),
+    ("files differ", lambda r: r["tools"][0]["found"].append("scribble-a_1_0")),
+    ("files differ", rewrite(3, "shell-a_1_1\n")),
+    ("state differs", lambda r: r["tools"][2]["found"].clear()),
+    ("state differs", lambda r: r["provider"][-1].update(state="1 tallies, turn 3")),
+    ("state differs", lambda r: r["provider"][-1].update(state="2 tallies, turn 4")),
+]
+
+
+@pytest.mark.parametrize(("kind", "spoil"), WORKSPACE_SPOILERS)
+def test_each_violation_in_files_or_state_is_found(kind, spoil):
+    runs = sound_workspace()
+    spoil(runs["built"])
+    assert ("built", kind) in violations_in(runs)
+
+
 @pytest.mark.parametrize("runs", [MIN_RUNS, 1000, 5000])
 def test_the_runs_that_wait_for_the_deploy_begin_together_and_leave_room_for_others(runs):
     numbers = [n for n, story in enumerate(plan_stories(1, runs)) if isinstance(story, Caught)]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from chaos.checker import durability, safety
+from chaos.checker import durability, safety, workspaces
 from chaos.checker.run import Findings, Run
 from chaos.records import Records
 
@@ -37,7 +37,7 @@ def _judge(run: Run) -> Findings:
     if run.end and not run["transcripts"]:
         yield "transcript unread", f"the run is {run.end}"
     elif run.end in ("completed", "cancelled"):
-        for judge in durability.CHECKS:
+        for judge in (*durability.CHECKS, *workspaces.CHECKS):
             yield from judge(run)
     elif run.end and safety.spoiled_answers(run):
         yield from safety.failure(run)

@@ -22,7 +22,7 @@ from chaos.fold import fold
 from chaos.records import Record
 
 READ_ONLY_TOOLS = {"glance"}
-SAFE_TOOLS = {"lookup", "photograph", *READ_ONLY_TOOLS}
+SAFE_TOOLS = {"lookup", "photograph", "scribble", "tally", *READ_ONLY_TOOLS}
 DELEGATED_TOOLS = {"reserve", "ship"}
 WAITING_TOOLS = {"wait", "ask_user"}
 BACKGROUND_TOOLS = {"audit", "inquire", "courier", "notary"}
@@ -111,7 +111,8 @@ def _tool_results(run: Run) -> Findings:
         if not (is_undone or run.parent_resets or tools.get(call) in READ_ONLY_TOOLS):
             yield "tool run off the record", call
     for call, text in results_in(run.output).items():
-        if names.get(call) == "wait" or run.other(call).end == "failed":
+        has_printed = names.get(call) == "shell" and not text.startswith("Error")
+        if names.get(call) == "wait" or has_printed or run.other(call).end == "failed":
             continue  # These have checks of their own.
         is_missing = names.get(call) in ("wipe", *REMOVED_TOOLS) and text.startswith("Error")
         never_ran = call not in ran and ("was not run" in text or is_missing)
