@@ -72,6 +72,9 @@ async def run(
     priority: Priority = None,
     fairness_key: FairnessKey = None,
     delay: Annotated[Any, duration_option("Begin this much later, such as 2h.")] = None,
+    batch: Annotated[
+        bool, typer.Option("--batch", help="Use the vendor's batch API: half price, within a day.")
+    ] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Print the id and don't wait.")] = False,
     sub_agents: SubAgents = False,
     as_json: AsJsonLines = False,
@@ -95,6 +98,7 @@ async def run(
             limits=limits,
             context=context,
             labels=labels,
+            batch=batch,
             priority=priority,
             fairness_key=fairness_key,
             fork_from=await _fork_point(client, fork_from, step),

@@ -8,7 +8,7 @@ from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Answer, CallerRequest
 
-_FIELDS = ("instructions", "options", "context", "labels", "limits", "fork_from")
+_FIELDS = ("instructions", "options", "context", "labels", "limits", "fork_from", "batch")
 OVERRIDES = (*_FIELDS, "tools", "functions", "messages", "stored", "listing")
 
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Annotated, Any, Literal, Self, TypedDict, TypeVar
 
 from pydantic import (
+    AwareDatetime,
     Discriminator,
     Field,
     SerializerFunctionWrapHandler,
@@ -35,7 +36,7 @@ from perdure.protocol.sent_files import (
     content_bytes,
     with_sent_files,
 )
-from perdure.protocol.usage import Limits
+from perdure.protocol.usage import MAX_SECONDS, Limits
 from perdure.protocol.values import SPARSE, Json, JsonObject, Name, Text, Wire, plain, shorten
 
 Mode = Literal["steer", "queue", "interrupt", "add"]
@@ -109,6 +110,23 @@ ForkFrom = Annotated[
 ]
 
 
+class BatchSettings(Wire):
+    """When a run stops waiting for batches, and calls its model directly at the full price.
+
+    That is at the `deadline`, and for a single call once it has waited `max_wait` seconds.
+    """
+
+    deadline: AwareDatetime | None = None
+    max_wait: Annotated[float, Field(gt=0, le=MAX_SECONDS)] | None = None
+
+
+Batch = Annotated[
+    Annotated[StrictBool, Tag("<flag>")] | Annotated[BatchSettings, Tag("<settings>")],
+    Discriminator(
+        lambda value: "<settings>" if isinstance(value, Mapping | BatchSettings) else "<flag>"
+    ),
+]
+
 _ALLOWED = "perdure.allowed_agents"
 """Where `allowed_agents` travels. Any release's workflow passes a key of the context on unread."""
 
@@ -130,6 +148,7 @@ class RunRequest(CallerRequest):
     labels: Annotated[Labels, SPARSE] = Field(default_factory=dict)
     allowed_agents: Annotated[list[Name], Field(min_length=1)] | None = None
     files: Annotated[InlineFiles, SPARSE] = Field(default_factory=dict)
+    batch: Annotated[Batch, SPARSE] = False
 
     @model_validator(mode="before")
     @classmethod
@@ -154,6 +173,11 @@ class RunRequest(CallerRequest):
     def settings(self) -> "RunRequest":
         """The request without its input."""
         return self.model_copy(update={"input": [], "input_id": None, "files": {}})
+
+    @property
+    def batch_settings(self) -> BatchSettings | None:
+        """The same as `batch`, in one form."""
+        return BatchSettings() if self.batch is True else self.batch or None
 
     def may_join(self, running: "RunRequest") -> bool:
         """Whether this turn asks for the same agent, rights and settings as a run that is going."""
@@ -396,6 +420,9 @@ class RunSettings(TypedDict, total=False):
     """Whose conversation this is, such as `{"tenant": "acme"}`. A label's value never changes."""
     allowed_agents: Sequence[str] | None
     """The run fails with `forbidden` if a handoff has left the conversation with another agent."""
+    batch: bool | Mapping[str, Any] | None
+    """Send the model calls through the vendor's batch API, at half price. With a `deadline` or a
+    `max_wait` in seconds, what is still waiting by then is called directly."""
 
 
 def priority_of(settings: RunSettings) -> Priority:

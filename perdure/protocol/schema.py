@@ -136,7 +136,7 @@ def _describe_requests(types: Schema) -> None:
     inject = types["Injection"]
     inject["properties"]["files"] = start["files"] = _any_of(start["files"], _NULL)
     inject |= _any_of({"required": inject.pop("required")}, {"required": ["files"]})
-    for name in ("input", "session", "tools", "options", "context", "labels", "add_only"):
+    for name in ("input", "session", "tools", "options", "context", "labels", "add_only", "batch"):
         start[name] = _any_of(start[name], _NULL)
 
     error, stored = _having("error", _STRING), _having("stored", _ref("Stored"))

@@ -63,7 +63,7 @@ async def prepare(
             request.input = await runtime.store.uploads.save(
                 conversation(work.workflow_id), task, private=is_private
             )
-        request.context = attempt.request.context
+        request.context, request.batch = attempt.request.context, attempt.request.batch
     if (size := len(work.to_json())) > MAX_DELEGATED_BYTES:
         limit = f"the limit is {MAX_DELEGATED_BYTES:,}"
         return results.failed(call, f"The arguments take {size:,} bytes; {limit}.")
