@@ -11,7 +11,7 @@ from perdure.store.database import Database, Transaction, batches, execute_in, i
 from perdure.store.labels import Selection
 from perdure.store.log import WHOLE_MESSAGE
 from perdure.store.sqlite import SqliteDatabase
-from perdure.store.trees import ROOT, Piece, Trees
+from perdure.store.trees import PACK, ROOT, Piece, Trees
 
 PAGE = 500
 KEEP_ERASED_SECONDS = 7 * 86_400
@@ -138,38 +138,76 @@ class Removal:
         sealed. That keeps nothing longer while the source exists, so a fork is read only once the
         source is gone.
         """
-        read = partial(self._database.read, long=True)
-        while forks := await read(partial(_sole_holders, prefix=prefix)):
+        select = partial(_sole_holders, prefix=prefix)
+        while forks := await self._database.read(select, long=True):
+            sweep = _Sweep(self._database, self._bodies, self._trees)
             for key in forks:
-                runs = await read(partial(_count_runs, key=key))
-                unneeded = await read(partial(_borrowed, key=key))
-                roots: set[str] = set()
-                for table, column in BODIES:
-                    select = partial(_select_bodies, key=key, table=table, column=column)
-                    for body in await read(select) if unneeded else ():
-                        json = await self._bodies.unseal(body.removeprefix(WHOLE_MESSAGE))
-                        unneeded -= hashes_in(json)
-                        roots.update(ROOT.findall(json.decode(errors="replace")))
-                needed = await self._trees.needed(key, roots)
-                for pack in sorted(unneeded & needed.keys()):
-                    await self._blank(key, runs, pack, needed[pack])
-                release = partial(_release, key=key, runs=runs, unneeded=unneeded - needed.keys())
-                await self._database.write(release, long=True)
+                await sweep.release(key)
 
-    async def _blank(self, key: str, runs: int, pack: str, kept: Collection[Piece]) -> None:
-        """Overwrite the files of a borrowed pack that are in none of the fork's snapshots."""
-        is_alone = partial(_holds_alone, key=key, runs=runs, hash=pack)
-        if not kept:  # It is a root.
-            return
-        if not await self._database.read(is_alone):
-            return
 
-        def overwrite(tx: Transaction) -> None:
-            if ConversationRow.is_locked(tx, key) and is_alone(tx):
+class _Needs(NamedTuple):
+    """What a conversation refers to, as of when it had begun this many `runs`."""
+
+    runs: int
+    borrowed: set[str]
+    unneeded: set[str]
+    """Those of the borrowed blobs that it can do without."""
+    pieces: dict[str, set[Piece]]
+    """The parts of each pack that are in its snapshots."""
+
+
+class _Sweep:
+    """One pass over the conversations that have borrowed blobs. It reads each of them once."""
+
+    def __init__(self, database: Database, bodies: Bodies, trees: Trees) -> None:
+        self._database, self._bodies, self._trees = database, bodies, trees
+        self._needs: dict[str, _Needs] = {}
+        self._blanked: set[str] = set()
+
+    async def release(self, key: str) -> None:
+        """Leave a conversation only what it needs. A new run leaves that to the next pass."""
+        needs = await self._needs_of(key)
+        for pack in sorted(needs.borrowed - self._blanked):
+            if pack.startswith(PACK) and not await self._blank(pack):
+                return
+        await self._database.write(partial(_release, key=key, needs=needs), long=True)
+
+    async def _needs_of(self, key: str) -> _Needs:
+        if known := self._needs.get(key):
+            return known
+        read = partial(self._database.read, long=True)
+        runs = await read(partial(_count_runs, key=key))
+        borrowed = await read(partial(_borrowed, key=key))
+        # The input that names one of its own roots may still be on its way.
+        roots = await read(partial(_roots, key=key)) - borrowed
+        unneeded = set(borrowed)
+        for table, column in BODIES:
+            select = partial(_select_bodies, key=key, table=table, column=column)
+            for body in await read(select) if unneeded else ():
+                json = await self._bodies.unseal(body.removeprefix(WHOLE_MESSAGE))
+                unneeded -= hashes_in(json)
+                roots.update(ROOT.findall(json.decode(errors="replace")))
+        pieces = await self._trees.needed(key, roots)
+        return self._needs.setdefault(key, _Needs(runs, borrowed, unneeded - pieces.keys(), pieces))
+
+    async def _blank(self, pack: str) -> bool:
+        """Overwrite the parts of a pack that no holder needs. Return False if those changed."""
+        holders = await self._database.read(partial(_holders, hash=pack))
+        needs = {key: await self._needs_of(key) for key in holders}
+        kept = {piece for each in needs.values() for piece in each.pieces.get(pack, ())}
+
+        def overwrite(tx: Transaction) -> bool:
+            runs = {key: _count_runs(tx, key) for key in _holders(tx, pack)}
+            if is_same := runs == {key: each.runs for key, each in needs.items()}:
                 tx.execute("UPDATE blobs SET body = ? WHERE hash = ?", blank, pack)
+            return is_same
 
-        if blank := await self._trees.blanked(key, pack, kept):
-            await self._database.write(overwrite)
+        # A holder that has neither used nor borrowed it was read before its save had ended.
+        is_known = all(pack in each.pieces or pack in each.borrowed for each in needs.values())
+        blank = await self._trees.blanked(holders[0], pack, kept) if kept and is_known else None
+        if is_done := not blank or await self._database.write(overwrite):
+            self._blanked.add(pack)
+        return is_done
 
 
 def _family(tx: Transaction, key: str) -> list[Listed]:
@@ -221,6 +259,21 @@ def _delete(tx: Transaction, conversation: Listed) -> bool:
         "FROM forks heir, forks own WHERE heir.source = ? AND own.conversation = ? "
         "ON CONFLICT DO NOTHING",
         *(key, key),
+    )
+    # A pack can hold files that only this conversation has needed. Its other holders now count as
+    # borrowers, so that `finish` overwrites those.
+    tx.execute(
+        """
+        INSERT INTO borrowed_blobs (conversation, hash)
+        SELECT other.conversation, other.hash FROM blob_uses own
+        JOIN blob_uses other ON other.hash = own.hash AND other.conversation <> own.conversation
+        WHERE own.conversation = ? AND substr(own.hash, 1, ?) = ? AND NOT EXISTS (
+            SELECT 1 FROM borrowed_blobs b
+            WHERE b.conversation = own.conversation AND b.hash = own.hash
+        )
+        ON CONFLICT DO NOTHING
+        """,
+        *(key, len(PACK), PACK),
     )
     for table in TABLES:
         tx.execute(f"DELETE FROM {table} WHERE conversation = ?", key)
@@ -282,10 +335,13 @@ def _count_runs(tx: Transaction, key: str) -> int:
     return int(tx.execute("SELECT COUNT(*) FROM runs WHERE conversation = ?", key)[0][0])
 
 
-def _holds_alone(tx: Transaction, key: str, runs: int, hash: str) -> bool:
-    """Whether no other conversation holds the blob, and this one has begun no further run."""
-    holders = tx.execute("SELECT conversation FROM blob_uses WHERE hash = ? LIMIT 2", hash)
-    return [holder for (holder,) in holders] == [key] and _count_runs(tx, key) == runs
+def _holders(tx: Transaction, hash: str) -> list[str]:
+    return [key for (key,) in tx.execute("SELECT conversation FROM blob_uses WHERE hash = ?", hash)]
+
+
+def _roots(tx: Transaction, key: str) -> set[str]:
+    rows = tx.execute("SELECT hash FROM blob_uses WHERE conversation = ?", key)
+    return {hash for (hash,) in rows if ROOT.fullmatch(hash)}
 
 
 def _borrowed(tx: Transaction, key: str) -> set[str]:
@@ -298,11 +354,11 @@ def _select_bodies(tx: Transaction, key: str, table: str, column: str) -> list[b
     return [body for (body,) in tx.execute(select, key)]
 
 
-def _release(tx: Transaction, key: str, runs: int, unneeded: set[str]) -> None:
+def _release(tx: Transaction, key: str, needs: _Needs) -> None:
     """Drop the strings, unless a run has begun since. That may have copied more bodies."""
-    if ConversationRow.is_locked(tx, key) and _count_runs(tx, key) != runs:
+    if ConversationRow.is_locked(tx, key) and _count_runs(tx, key) != needs.runs:
         return
-    tx.execute("DELETE FROM borrowed_blobs WHERE conversation = ?", key)
-    for hash in unneeded:
-        tx.execute("DELETE FROM blob_uses WHERE conversation = ? AND hash = ?", key, hash)
-    drop_unused_blobs(tx, unneeded)
+    for table, hashes in (("borrowed_blobs", needs.borrowed), ("blob_uses", needs.unneeded)):
+        delete = f"DELETE FROM {table} WHERE conversation = ? AND hash IN ({{}})"
+        execute_in(tx, delete, key, among=sorted(hashes))
+    drop_unused_blobs(tx, needs.unneeded)

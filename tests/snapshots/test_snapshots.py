@@ -462,6 +462,24 @@ async def test_a_fork_keeps_no_unneeded_part_of_a_pack(store, cache, snapshots):
     assert b"<gone>" not in await stored(store)
 
 
+@on_both_stores
+async def test_a_shared_pack_keeps_only_what_its_remaining_holders_need(store, cache, snapshots):
+    first = await snapshots.save({name: f"<{name}>".encode() for name in ("a", "b", "c", "both")})
+    roots = {}
+    for holder, others in (("b", "ac"), ("c", "ab")):
+        roots[holder] = await step(
+            cache, store, first, lambda top, names=others: [(top / n).unlink() for n in names]
+        )
+        await snapshots.lend(roots[holder], holder)
+    await store.database.write(lambda tx: ConversationRow.lock(tx, "d"))
+    await fork(store, "c", [roots["c"]], "d")
+    for erased, left in (("a", "bc"), ("c", "bc"), ("b", "c")):
+        await erase(store, erased)
+        blobs = await stored(store)
+        assert "".join(name for name in "abc" if f"<{name}>".encode() in blobs) == left
+    assert await files_of(Snapshots(store, "d"), roots["c"]) == {"c": b"<c>", "both": b"<both>"}
+
+
 class Inverting(PayloadCodec):
     """Stands for encryption, and counts its calls."""
 
