@@ -11,7 +11,13 @@ from perdure.agents.workspace import files, search
 from perdure.workspace import Workspace
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
-TOOLS = {tool.name: tool for tool in Workspace().tools}
+
+
+def tools_of(**settings):
+    return {tool.name: tool for tool in Workspace(**settings).tools}
+
+
+TOOLS = tools_of()
 
 
 @pytest.fixture
@@ -22,9 +28,9 @@ def folder(tmp_path):
 
 @pytest.fixture
 def call(folder):
-    async def call(name, **arguments):
+    async def call(name, tools=TOOLS, **arguments):
         try:
-            return await TOOLS[name].bind(arguments)(ToolContext(workspace=folder))
+            return await tools[name].bind(arguments)(ToolContext(workspace=folder))
         except ToolError as error:
             assert f"{folder}/" not in str(error)
             return f"Error: {error}"
@@ -69,6 +75,21 @@ async def test_no_path_or_link_leads_out(folder, call):
     listed = await call("list_files")
     assert "dir/note" not in listed and listed.endswith("\nprivate")
     assert {file.name: file.read_text() for file in outside.iterdir()} == {"note": "private"}
+
+
+async def test_a_tool_with_an_approval_rule_takes_only_a_files_own_path(folder, call):
+    fill(folder, {"src/a.py": "x", "a\nb": "x"})
+    (folder / "docs").symlink_to("src")
+    tools = tools_of(
+        approval={"write_file": lambda path: path.startswith("src/"), "list_files": True}
+    )
+    for path in ["docs/a.py", r"\x73rc/a.py"]:
+        result = await call("write_file", tools, path=path, content="y")
+        assert result == f"Error: {path} leads to src/a.py. Give that path instead."
+    assert await call("read_file", tools, path="docs/a.py") == "     1\tx"
+    for path in ["/workspace/src/a.py", r"a\x0ab"]:
+        assert (await call("write_file", tools, path=path, content="y")).startswith("Replaced")
+    assert "src/a.py" in await call("list_files", tools)
 
 
 async def test_what_cannot_be_read_or_written_is_explained(folder, call):

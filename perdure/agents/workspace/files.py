@@ -43,8 +43,8 @@ Pattern = Annotated[str, Field(max_length=MAX_PATTERN_LENGTH)]
 class FileTools:
     """The functions of the file tools. Their docstrings are what the model is told."""
 
-    def __init__(self, skills: Mapping[str, Path]) -> None:
-        self._skills = skills
+    def __init__(self, skills: Mapping[str, Path], *, has_approval: bool) -> None:
+        self._skills, self._has_approval = skills, has_approval
 
     def read_file(
         self,
@@ -181,7 +181,8 @@ class FileTools:
     def _at(
         self, ctx: ToolContext, path: str, *, writes: bool = False
     ) -> AbstractContextManager[Location]:
-        return Reach(ctx.workspace, self._skills).at(path, writes=writes)
+        reach = Reach(ctx.workspace, self._skills)
+        return reach.at(path, writes=writes, is_exact=self._has_approval)
 
 
 def _media_type(head: bytes) -> str | None:

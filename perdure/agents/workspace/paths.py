@@ -67,6 +67,11 @@ class Location:
     def real(self) -> Path:
         return self.top.joinpath(*self.parts)
 
+    @property
+    def name(self) -> str:
+        """The path as the model writes it without links."""
+        return printable((self.prefix + "/".join(self.parts)).rstrip("/")) or "."
+
     def open(self) -> BinaryIO:
         """Open a regular file for reading. A pipe would block forever."""
         mode = self.real.lstat().st_mode
@@ -89,13 +94,18 @@ class Reach:
         self._tops = {ROOT: folder} | {PurePosixPath(at): real for at, real in skills.items()}
 
     @contextmanager
-    def at(self, path: str, *, writes: bool = False) -> Iterator[Location]:
-        """Resolve a path, and explain the system's errors without the worker's own paths."""
+    def at(self, path: str, *, writes: bool, is_exact: bool) -> Iterator[Location]:
+        """Resolve a path, and explain the system's errors without the worker's own paths.
+
+        One that `is_exact` must be the file's own, since an approval has seen only the path.
+        """
         found = None
         try:
             found = self._resolve(path)
             if writes and found.prefix:
                 raise ToolError(f"{path} belongs to a skill, and skills are read-only.")
+            if is_exact and printable(path) != found.name:
+                raise ToolError(f"{path} leads to {found.name}. Give that path instead.")
             yield found
         except FileNotFoundError:
             raise ToolError(f"{path} doesn't exist.{self._hint(path, found)}") from None

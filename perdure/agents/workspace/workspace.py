@@ -82,10 +82,15 @@ class Workspace:
         folders = {path: skill.file.parent for path, skill in found.items()}
         self.settings = replace(given, mounts={**given.mounts, **folders})
         self.instructions = f"{_INTRODUCTION}\n\n{catalog_of(found)}" if found else _INTRODUCTION
-        rules, files = _tool_settings(approval, approval_timeout), FileTools(folders)
+        rules = _tool_settings(approval, approval_timeout)
+
+        def file_tool(name: str) -> Tool[..., Any]:
+            files = FileTools(folders, has_approval=bool(rules[name].get("approval")))
+            return Tool(getattr(files, name), **rules[name])
+
         self.tools: tuple[Tool[..., Any], ...] = (
             shell_tool(self.sandbox, self.settings, **rules["shell"]),
-            *(Tool(getattr(files, name), **rules[name]) for name in (*_WRITING, *_READING)),
+            *map(file_tool, (*_WRITING, *_READING)),
         )
         """The tools that the agent gets."""
 
