@@ -92,6 +92,27 @@ async def test_a_tool_with_an_approval_rule_takes_only_a_files_own_path(folder, 
     assert "src/a.py" in await call("list_files", tools)
 
 
+async def test_secrets_in_files_are_hidden_and_ordinary_settings_are_not(folder, call):
+    env = {
+        "TOKEN": "secret-value",
+        "PEM": "secret-line-1\nsecret-line-2\n",
+        "APP_ENV": "A=secret-3",
+    }
+    tools = tools_of(env=env | {"NODE_ENV": "production", "PYTHONPATH": "/workspace/src"})
+    fill(folder, {"rc": "production /workspace/src\nsecret-value A=secret-3\n" + env["PEM"]})
+    for name, arguments in [
+        ("read_file", {}),
+        ("search_files", {"pattern": "."}),
+        ("edit_file", {"old": "production /workspace/src\n${TOKEN}", "new": ""}),
+        ("edit_file", {"old": "src", "new": "src/x"}),
+    ]:
+        result = await call(name, tools, path="rc", **arguments)
+        assert "secret" not in result
+        assert "production /workspace/src" in result and "${TOKEN} ${APP_ENV}" in result
+        assert result.endswith("The file has the value itself.]")
+    assert "secret-value" in (folder / "rc").read_text()
+
+
 async def test_what_cannot_be_read_or_written_is_explained(folder, call):
     fill(folder, {"src/app.py": "", "data": b"a\0b"})
     (folder / "loop").symlink_to("loop")

@@ -18,8 +18,9 @@ from hypothesis import strategies as st
 from perdure import PerdureError, ToolContext, ToolError
 from perdure.agents.workspace import shell
 from perdure.agents.workspace.bubblewrap import Bubblewrap
+from perdure.agents.workspace.masks import mask
 from perdure.agents.workspace.sandbox import SandboxSettings, Unsandboxed
-from perdure.agents.workspace.shell import check_sandbox, mask, run_command, shell_tool
+from perdure.agents.workspace.shell import check_sandbox, run_command, shell_tool
 from support import eventually
 
 pytestmark = pytest.mark.skipif(

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from perdure.agents.context import ToolContext
 from perdure.agents.patterns import MAX_PATTERN_LENGTH
+from perdure.agents.workspace.masks import Masks, mask_excerpt
 from perdure.agents.workspace.paths import Location, ModelPath, NewFilePath, Reach, printable
 from perdure.agents.workspace.search import LineSearch, Walk, listing
 from perdure.agents.workspace.text import (
@@ -43,8 +44,8 @@ Pattern = Annotated[str, Field(max_length=MAX_PATTERN_LENGTH)]
 class FileTools:
     """The functions of the file tools. Their docstrings are what the model is told."""
 
-    def __init__(self, skills: Mapping[str, Path], *, has_approval: bool) -> None:
-        self._skills, self._has_approval = skills, has_approval
+    def __init__(self, skills: Mapping[str, Path], masks: Masks, *, has_approval: bool) -> None:
+        self._skills, self._masks, self._has_approval = skills, masks, has_approval
 
     def read_file(
         self,
@@ -69,7 +70,7 @@ class FileTools:
             if not (encoding := encoding_of(head)):
                 return f"[{path} is a binary file of {size} bytes. Inspect it with a command.]"
             with as_text(file, encoding) as text:
-                return page(text, offset, limit, column)
+                return mask_excerpt(page(text, offset, limit, column), self._masks)
 
     def write_file(self, ctx: ToolContext, path: NewFilePath, content: str) -> str:
         """Create a text file and its folders, or replace all that a file holds.
@@ -115,7 +116,9 @@ class FileTools:
                 _write(found, (mark + text).encode(encoding, "surrogateescape"))
             except UnicodeError:
                 raise ToolError(f"{path} is not valid {encoding} text.") from None
-        return report
+            except ToolError as mismatch:
+                raise ToolError(mask_excerpt(str(mismatch), self._masks)) from None
+        return mask_excerpt(report, self._masks)
 
     def list_files(
         self,
@@ -166,7 +169,7 @@ class FileTools:
         with self._at(ctx, path) as found:
             walk = Walk(found, glob, include_ignored=include_ignored)
             search = LineSearch(walk, pattern, ignore_case=ignore_case, context=context)
-            return search.report(names_only=names_only)
+            return mask_excerpt(search.report(names_only=names_only), self._masks)
 
     def share_file(self, ctx: ToolContext, path: ModelPath) -> str:
         """Give the user a file as it is now, such as a report or a chart that they asked for.

@@ -8,7 +8,7 @@ import shlex
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from pydantic import Field
 from perdure.agents.context import ToolContext
 from perdure.agents.tool import MAX_TIMEOUT, Tool, ToolSettings
 from perdure.agents.workspace.bubblewrap import Bubblewrap, scratch_size
+from perdure.agents.workspace.masks import MIN_SECRET_LENGTH, mask, masks_of
 from perdure.agents.workspace.processes import in_own_thread
 from perdure.agents.workspace.sandbox import (
     WORKSPACE,
@@ -38,8 +39,6 @@ SHOWN_CHARACTERS = 20_000
 LIVE_CHARACTERS = 1_000_000
 """Progress ends here, since the store keeps it as well as the result."""
 EVENT_CHARACTERS = 20_000
-MIN_SECRET_LENGTH = 8
-"""A shorter value of `env`, such as `1` or `true`, would be found in output by chance."""
 SPARE_SECONDS = 60
 """The tool gets this much longer than its command, so that a timeout still returns the output."""
 CHECK_SECONDS = 60
@@ -169,7 +168,7 @@ class _Printed:
         self._limit = settings.max_output
         self._bytes = bytearray()
         self._offered = self._taken = 0
-        self._masks = _masks(settings.env)
+        self._masks = masks_of(settings.env)
         self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
         self._parts: list[str] = []
         self._closed = asyncio.Event()
@@ -221,37 +220,6 @@ class _Printed:
             # Output that was cut off can end in most of a secret.
             data += b"..." if len(held) >= MIN_SECRET_LENGTH else held
         return self._decoder.decode(data, is_last).replace("\0", "\\x00")
-
-
-def _masks(env: Mapping[str, str]) -> dict[bytes, bytes]:
-    """Return what stands for each value in output, with the longest value first."""
-    values = sorted(env.items(), key=lambda item: -len(item[1]))
-    return {
-        os.fsencode(value.strip()): f"${{{name}}}".encode()
-        for name, value in values
-        if len(value.strip()) >= MIN_SECRET_LENGTH
-    }
-
-
-def mask(data: bytes, masks: Mapping[bytes, bytes]) -> tuple[bytes, bytes]:
-    """Replace the secrets in the data. Return that, and apart from it an end that begins one."""
-    if not masks:
-        return data, b""
-    pattern = re.compile(b"|".join(map(re.escape, masks)))
-    near_end = range(max(len(data) - max(map(len, masks)), 0), len(data))
-    unfinished = [
-        start
-        for start in near_end
-        if any(len(data) - start < len(each) and each.startswith(data[start:]) for each in masks)
-    ]
-    parts: list[bytes] = []
-    position = 0
-    while True:
-        end = next((start for start in unfinished if start >= position), len(data))
-        if not (found := pattern.search(data, position)) or found.start() >= end:
-            return b"".join([*parts, data[position:end]]), data[end:]
-        parts += [data[position : found.start()], masks[found[0]]]
-        position = found.end()
 
 
 class _DiskWatch:

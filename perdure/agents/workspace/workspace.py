@@ -10,6 +10,7 @@ from perdure.agents.approval import Approval
 from perdure.agents.tool import Tool, ToolSettings, check_timeout
 from perdure.agents.workspace.bubblewrap import Bubblewrap
 from perdure.agents.workspace.files import FileTools
+from perdure.agents.workspace.masks import masks_of
 from perdure.agents.workspace.sandbox import Mounts, Sandbox, SandboxSettings, Unsandboxed
 from perdure.agents.workspace.shell import shell_tool
 from perdure.agents.workspace.skills import Skill, catalog_of, find_skills
@@ -82,10 +83,10 @@ class Workspace:
         folders = {path: skill.file.parent for path, skill in found.items()}
         self.settings = replace(given, mounts={**given.mounts, **folders})
         self.instructions = f"{_INTRODUCTION}\n\n{catalog_of(found)}" if found else _INTRODUCTION
-        rules = _tool_settings(approval, approval_timeout)
+        rules, masks = _tool_settings(approval, approval_timeout), masks_of(given.env)
 
         def file_tool(name: str) -> Tool[..., Any]:
-            files = FileTools(folders, has_approval=bool(rules[name].get("approval")))
+            files = FileTools(folders, masks, has_approval=bool(rules[name].get("approval")))
             return Tool(getattr(files, name), **rules[name])
 
         self.tools: tuple[Tool[..., Any], ...] = (
