@@ -10,6 +10,11 @@ from pydantic import Field
 from perdure.protocol.values import SPARSE, Wire, clean_text
 
 EntryKind = Literal["file", "folder", "link"]
+WORKSPACE = "/workspace"
+"""Where a command finds the workspace, on every worker."""
+MAX_LINKS = 40
+"""A path that leads through more links than this counts as a loop."""
+
 OnProgress = Callable[[int, int], object]
 """Is told how many bytes have been copied, and how many there are."""
 

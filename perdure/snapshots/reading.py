@@ -9,7 +9,7 @@ from typing import TypeVar
 from perdure.protocol import marks
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message, workspace_after
-from perdure.protocol.workspace_entries import WorkspaceEntry, WorkspaceState
+from perdure.protocol.workspace_entries import MAX_LINKS, WORKSPACE, WorkspaceEntry, WorkspaceState
 from perdure.snapshots import diff, merging
 from perdure.snapshots.merging import FileChange
 from perdure.store.calls import select_steps
@@ -26,7 +26,6 @@ BATCH_BYTES = 2_000_000
 """How much is read in one trip to a thread."""
 MAX_PATCHED_BYTES = 64_000_000
 """A patch needs both versions of a file in memory."""
-MAX_LINKS = 40
 
 
 async def state_of(
@@ -133,6 +132,9 @@ def _resolve(packs: Packs, top: TreeEntry, path: str) -> TreeEntry:
             trail.append(entry)
         elif (links := links + 1) > MAX_LINKS:
             raise PerdureError("invalid_input", f"the links at {path!r} lead in a circle")
+        elif f"{entry.target}/".startswith(f"{WORKSPACE}/"):
+            del trail[1:]
+            waiting += entry.target.removeprefix(WORKSPACE).split("/")[::-1]
         elif entry.target.startswith("/"):
             trail.clear()
         else:

@@ -98,9 +98,13 @@ async def test_a_run_that_waits_shows_its_files_and_takes_more(rig):
 async def test_a_schedule_and_plain_json_bring_files(rig):
     coder = await serve_coder(rig)
     files = {"a": "text", "b": {"base64": "AP8=", "mode": 0o700}, "c": {"link": "a"}}
+    files |= {"d/e": {"link": "/workspace/c"}, "f": {"link": "/workspace-a"}}
     started = await rig.start_json({"agent": "agent", "input": "Go", "files": files})
     workspace = rig.client.get_run(started.id).workspace
     assert [await workspace.read(path) for path in "abc"] == [b"text", b"\0\xff", b"text"]
+    assert await workspace.read("d/e") == b"text"
+    with pytest.raises(PerdureError, match="leads out"):
+        await workspace.read("f")
     assert (await workspace.files("b"))[0].mode == 0o700
 
     id, every = rig.task_queue, timedelta(days=300)

@@ -20,12 +20,12 @@ from stat import S_ISREG
 from perdure.agents.workspace.processes import Program
 from perdure.agents.workspace.sandbox import (
     PLAIN_TERMINAL,
-    WORKSPACE,
     CommandStopped,
     SandboxSettings,
     in_units,
 )
 from perdure.protocol.tool_errors import ToolError
+from perdure.protocol.workspace_entries import WORKSPACE
 
 # /usr is not mounted whole, since applications and their settings live in /usr/src and the like.
 _PROGRAMS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share")

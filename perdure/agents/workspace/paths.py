@@ -18,11 +18,10 @@ from typing import Annotated, BinaryIO
 
 from pydantic import AfterValidator, Field
 
-from perdure.agents.workspace.sandbox import WORKSPACE
 from perdure.protocol.tool_errors import ToolError
+from perdure.protocol.workspace_entries import MAX_LINKS, WORKSPACE
 
 ROOT = PurePosixPath(WORKSPACE)
-MAX_LINKS = 40
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\udc80-\udcff]")
 _ESCAPE = re.compile(rb"\\x([0-9a-f]{2})")
 

@@ -11,9 +11,8 @@ from typing import Protocol, runtime_checkable
 
 from perdure.agents.tool import check_timeout
 from perdure.agents.workspace.processes import find_bash, run_process
+from perdure.protocol.workspace_entries import WORKSPACE
 
-WORKSPACE = "/workspace"
-"""Where a command finds the workspace, on every worker."""
 Mounts = Mapping[str, str | os.PathLike[str]] | Iterable[str | os.PathLike[str]]
 PLAIN_TERMINAL = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "PYTHONUNBUFFERED": "1"}
 """Asks programs to write plain text, and to write it at once."""

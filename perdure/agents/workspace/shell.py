@@ -22,7 +22,6 @@ from perdure.agents.workspace.bubblewrap import Bubblewrap, scratch_size
 from perdure.agents.workspace.masks import MIN_SECRET_LENGTH, mask, masks_of
 from perdure.agents.workspace.processes import in_own_thread
 from perdure.agents.workspace.sandbox import (
-    WORKSPACE,
     CommandStopped,
     Sandbox,
     SandboxSettings,
@@ -31,6 +30,7 @@ from perdure.agents.workspace.sandbox import (
 )
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.tool_errors import ToolError
+from perdure.protocol.workspace_entries import WORKSPACE
 from perdure.timings import TIMINGS
 
 MAX_COMMAND_BYTES = 128_000
