@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -35,6 +35,15 @@ class WorkspaceView:
     async def entries(self) -> list[WorkspaceEntry]:
         """List the path itself, unless it is the whole workspace, and then all that is in it."""
         return await self.reader.entries(self.state, self.path)
+
+    async def entries_to_save(self) -> list[WorkspaceEntry]:
+        """List a folder's contents by their paths in it, or a file by its name alone."""
+        found = await self.entries()
+        if not self.path:
+            return found
+        if found[0].kind != "folder":
+            return [replace(found[0], path=self.path.rpartition("/")[2])]
+        return [replace(entry, path=entry.path[len(self.path) + 1 :]) for entry in found[1:]]
 
     async def file(self) -> WorkspaceEntry:
         found = await self.entries() if self.path else []
@@ -100,8 +109,7 @@ class RunWorkspace:
         other files alone. `progress` is called with the bytes so far and their total.
         """
         view = await self._view(path, step)
-        found = await view.entries()
-        entries = relative(found) if view.path else found
+        entries = await view.entries_to_save()
         download = Download(Path(os.path.expanduser(to)), entries, overwrite=overwrite)
         async with aclosing(view.contents()) as contents:
             await download.run(contents, progress)
@@ -145,11 +153,3 @@ class RunWorkspace:
         """Whether the run is a fork without input, which adds nothing until its model answers."""
         request = await self._run._connection.request_of(await self._run._locate())
         return bool(request and request.fork_from and not request.input)
-
-
-def relative(found: Sequence[WorkspaceEntry]) -> list[WorkspaceEntry]:
-    """Return a folder's contents with their paths in that folder, or a file with only its name."""
-    first, *inner = found
-    if first.kind != "folder":
-        return [replace(first, path=first.path.rpartition("/")[2])]
-    return [replace(entry, path=entry.path[len(first.path) + 1 :]) for entry in inner]

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs
 from starlette.responses import Response, StreamingResponse
 
 from perdure.client.run import Run
-from perdure.client.workspace import WorkspaceView, relative
+from perdure.client.workspace import WorkspaceView
 from perdure.gateway.routing import Endpoint, list_response
 from perdure.gateway.runs import BYTES, RUN, download_headers
 from perdure.gateway.scope import RequestScope
@@ -68,8 +68,7 @@ async def workspace_diff(call: RequestScope, query: _DiffQuery) -> Response:
 async def workspace_archive(call: RequestScope, query: _PathQuery) -> Response:
     """Download a run's workspace, or what is at `path`, as a tar file."""
     view = await (await _run(call)).workspace._view(_path(call), query.step)
-    found = await view.entries()
-    body = _tar(view, relative(found) if view.path else found)
+    body = _tar(view, await view.entries_to_save())
     return StreamingResponse(body, headers=download_headers("workspace.tar"), media_type=BYTES)
 
 
