@@ -127,11 +127,15 @@ class Folder:
             self.path.chmod(0o700)
         with opened(self.path, follow=False) as fd, PackWriter(packs, index.pieces) as writer:
             if difference := scanner.compare(fd, index, EMPTY.mode):
-                self.index = scanner.save(fd, index, difference, writer)
-            self._note_time()
-            if self.root and self.index.entry == index.entry:
-                return Saved(self.root, Body(b""))
-            return writer.finish(self.index.entry or EMPTY)
+                index = scanner.save(fd, index, difference, writer)
+            if self.root and index.entry == self.index.entry:
+                saved = Saved(self.root, Body(b""))
+            else:
+                saved = writer.finish(index.entry or EMPTY)
+        # A save that has failed is repeated, and must not find its lost pieces in the index.
+        self.index = index
+        self._note_time()
+        return saved
 
     def _note_time(self) -> None:
         self._changed_at, self._indexed_at = self.path.lstat().st_ctime_ns, self._now()

@@ -416,8 +416,8 @@ class PackWriter:
         if len(self._full) >= PACKS_AT_ONCE:
             full, self._full, job = self._full, {}, self._packs.job
             self._written += full
-            # The durable write of the root makes these durable too.
-            job.wait(self._write(job.wait(self._packs.trees.seal(full)), durable=False))
+            # This write is durable, since the root's may come after the database has restarted.
+            job.wait(self._write(job.wait(self._packs.trees.seal(full))))
         piece = self._known[hash] = Piece(hash, pack.key, len(pack.data), len(data))
         pack.data += data
         return piece

@@ -17,7 +17,9 @@ from perdure.protocol.names import conversation_key
 from perdure.protocol.sent_files import SentFiles, with_sent_files
 from perdure.replay.reading import read_recording
 from perdure.snapshots.snapshots import Snapshots
+from perdure.store.database import StoreError
 from perdure.store.store import Store
+from perdure.store.trees import Trees
 from perdure.testing import Fault, Reply, ToolCall, replay
 from perdure.tools import handoff
 from perdure.workflows.versions import Patch
@@ -146,6 +148,37 @@ async def test_a_call_that_raises_keeps_its_changes_and_one_over_the_limit_is_un
     assert UNDONE in full
     assert "limit of 2 files" in full
     assert json.loads(seen) == await files_of(rig, run) == {"a": "a"}
+
+
+async def test_an_unsafe_call_waits_for_the_store_to_restore_and_to_save(rig, monkeypatch, timings):
+    timings.store_retry, away, shown = 0.01, {}, []
+
+    def failing(method):
+        async def call(*arguments):
+            if away.pop(method.__name__, False):
+                raise StoreError("store_unavailable", "the store is away")
+            return await method(*arguments)
+
+        return call
+
+    for method in (Trees.read, Trees.seal):
+        monkeypatch.setattr(Trees, method.__name__, failing(method))
+
+    @tool(workspace=True)
+    async def unsafe(ctx: ToolContext) -> str:
+        shown.append((await rig.client.get_run(ctx.run_id).status()).state)
+        away["seal"] = True
+        return _append(ctx, "a", "1")
+
+    def script(request):
+        away["read"] = not request.tool_results
+        return "Done." if request.tool_results else calls("unsafe")
+
+    run = await finished(rig, script, coder(unsafe), input=with_files("Go", a="0"))
+    assert await said(run) == ["appended"]
+    assert len(shown) == 1
+    assert shown != ["retrying"]
+    assert await files_of(rig, run) == {"a": "01"}
 
 
 class Impatient(Middleware):

@@ -1,23 +1,18 @@
 """The activity that calls a tool, and takes what comes back from work that was done elsewhere."""
 
 from collections.abc import Awaitable
-from contextlib import suppress
-from datetime import timedelta
 from functools import partial
 from typing import Any
-
-from temporalio.service import RPCError
-from tenacity import RetryCallState
 
 from perdure.activities.runtime import Runtime
 from perdure.activities.tools import background, results
 from perdure.activities.tools.approvals import have_same_arguments
 from perdure.activities.tools.invocation import Invocation
-from perdure.activities.tools.tool_context import own_run
+from perdure.activities.tools.outages import patiently
 from perdure.activities.workspace import CallFolder
 from perdure.agents.external import WrongAnswer
 from perdure.log import log
-from perdure.protocol import marks, names
+from perdure.protocol import marks
 from perdure.protocol.activity_io import Delegation, ToolInput, ToolOutcome
 from perdure.protocol.content import (
     FunctionApprovalResponseContent,
@@ -25,18 +20,12 @@ from perdure.protocol.content import (
     FunctionResultContent,
 )
 from perdure.protocol.messages import Message
-from perdure.protocol.payloads import pack
 from perdure.protocol.previews import lead_to
-from perdure.protocol.requests import Obstacle
 from perdure.protocol.status import ARGUMENT_BYTES, LATE_REQUEST, PendingCall, fit
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.values import preview, shorten
 from perdure.store.attempts import Attempt
 from perdure.store.calls import CallNotes, Child, LateRequest
-from perdure.store.database import while_store_is_away
-from perdure.store.trees import Saved
-
-SIGNAL_TIMEOUT = timedelta(seconds=5)
 
 Progress = Message | Delegation | LateRequest
 """How far an attempt gets: to a result, to work for the workflow, or to a request for approval."""
@@ -75,7 +64,9 @@ async def _call_tool(
             if isinstance(progress, Delegation):
                 return await _delegate(attempt, step, progress)
             updates = _updates(attempt, step, asking, progress)
-            await _commit_patiently(attempt, updates, progress, folder.saved)
+            await patiently(
+                partial(attempt.commit, updates=updates, result=progress, snapshot=folder.saved)
+            )
     stored = Message.model_validate_json(attempt.result or b"")
     if is_reused and marks.WAITS.of(stored):  # Its answer may have come before a reset.
         [whole] = await results.load(attempt, [step.result_id], background=step.background)
@@ -162,26 +153,6 @@ def _updates(
         return []
     replaces = attempt.result or attempt.past.repeated or step.decision or step.is_external
     return [AgentResponseUpdate.from_message(result, "replace" if replaces else "append")]
-
-
-async def _commit_patiently(
-    attempt: Attempt, updates: list[AgentResponseUpdate], result: Message, files: Saved | None
-) -> None:
-    """Commit a result, waiting for the store if it is away. The tool can't be asked again."""
-    is_reported = False
-
-    async def report_obstacle(state: RetryCallState) -> None:
-        nonlocal is_reported
-        reason = str(state.outcome and state.outcome.exception())
-        log.warning("holding a result until the store is back", error=reason)
-        if not is_reported:
-            with suppress(RPCError):
-                obstacle = pack(Obstacle(reason=reason))
-                await own_run().signal(names.OBSTACLE_SIGNAL, obstacle, rpc_timeout=SIGNAL_TIMEOUT)
-                is_reported = True
-
-    retrying = while_store_is_away(before_sleep=report_obstacle)
-    await retrying(attempt.commit, updates=updates, result=result, snapshot=files)
 
 
 async def _outcome(

@@ -19,6 +19,7 @@ from perdure.activities.tools import (
     resets,
     results,
 )
+from perdure.activities.tools.outages import patiently
 from perdure.activities.tools.tool_context import UserOutput, tool_context
 from perdure.agents.agent import Handoff
 from perdure.agents.context import ToolContext
@@ -179,7 +180,9 @@ class Invocation:
         if attempt.past.has_effect and not (step.returned or is_safe):
             return results.failed(call, results.OUTCOME_UNKNOWN)
         if tool and not step.returned and agent.uses_files(tool):
-            self._base = await workspace.start_of(self._runtime, attempt, step, self._asking)
+            self._base = await patiently(
+                partial(workspace.start_of, self._runtime, attempt, step, self._asking)
+            )
         if tool and step.detaches:
             return self._detach(tool)
         if tool and not step.returned and results.is_unsafe(tool):
@@ -198,7 +201,7 @@ class Invocation:
         # A call in the background may begin when their results are in the transcript already.
         if tool and step.index and transcript.head == step.head and agent.uses_state(tool):
             ids = [results.result_id(self._asking, index) for index in range(step.index)]
-            earlier = await results.load(self._attempt, ids)
+            earlier = await patiently(partial(results.load, self._attempt, ids))
             values = state_after(values, (each.message for each in earlier if each.message))
         agent.state.restart(values)
 
@@ -245,9 +248,7 @@ class Invocation:
         writes = False
         if tool and tool.workspace and not self._step.returned:
             try:
-                path = await self._folder.open(self._base, tool, agent.agent)
-            except StoreError:
-                raise
+                path = await patiently(partial(self._folder.open, self._base, tool, agent.agent))
             except PerdureError as error:
                 return self._refused(f"{results.NOT_RUN} The workspace is missing: {error.message}")
             ctx, writes = replace(ctx, workspace=path), not tool.read_only
@@ -269,7 +270,8 @@ class Invocation:
     async def _save(
         self, agent: ResolvedAgent, result: FunctionResultContent
     ) -> FunctionResultContent:
-        root = await self._folder.save(workspace.limits_of(self._runtime, agent.agent.name))
+        limits = workspace.limits_of(self._runtime, agent.agent.name)
+        root = await patiently(partial(self._folder.save, limits))
         if root and self._step.background:
             self._mark(marks.BRANCH, {"base": self._base, "root": root})
         elif root:
