@@ -9,13 +9,15 @@ from perdure.activities.model.answer import response_of, says_nothing
 from perdure.activities.model.meter import Continuation
 from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.step import ResolvedAgent, config_of, owner_of
+from perdure.activities.workspace import TurnFiles
+from perdure.protocol import marks
 from perdure.protocol.activity_io import (
     Announcement,
     ClosingTurn,
     Outcome,
 )
 from perdure.protocol.errors import PerdureError, failure_of
-from perdure.protocol.messages import is_summary_or_repair, workspace_after
+from perdure.protocol.messages import Message, is_summary_or_repair, workspace_after
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.response import Fold, running_total
 from perdure.protocol.updates import AgentResponseUpdate
@@ -113,12 +115,14 @@ async def _undo_fruitless_fork(runtime: Runtime, attempt: Attempt, turn: Closing
         written += Fold(await attempt.draft_deltas()).response().messages
     if not all(says_nothing(message.contents) for message in written):
         return
-    if workspace_after(messages):  # Its snapshot lacks the files of the turns that would come back.
-        return
 
-    sent = (m for m in messages if not is_summary_or_repair(m))
-    inputs = [(m.message_id or "", m.input_id) for m in sent if m.input_id]
-    if await attempt.undo_fork(inputs):
+    sent = [m for m in messages if m.input_id and not is_summary_or_repair(m)]
+    changed: list[Message] = []
+    if workspace_after(sent) and (displaced := await attempt.displaced()):
+        # Their snapshots lack the files of the turns that come back.
+        files, owner = TurnFiles(runtime, attempt, displaced), owner_of(runtime, attempt)
+        changed = [await files.take_again(m, owner) for m in sent if marks.WORKSPACE.of(m)]
+    if await attempt.undo_fork(sent, changed):
         raise _ForkUndone
 
 

@@ -28,6 +28,7 @@ from perdure.snapshots.limits import DEFAULT_LIMITS, SnapshotLimits
 from perdure.snapshots.snapshots import Snapshots
 from perdure.store.attempts import Attempt
 from perdure.store.database import StoreError
+from perdure.store.transcripts import Transcript
 from perdure.store.trees import Saved
 
 UNDONE = "The workspace's files are as they were before the call."
@@ -155,12 +156,15 @@ def conflict_report(paths: Sequence[str]) -> str:
 
 
 class TurnFiles:
-    """Brings the workspace up to date with the messages that one turn adds, in their order."""
+    """Brings the workspace up to date with the messages that one turn adds, in their order.
 
-    def __init__(self, runtime: Runtime, attempt: Attempt) -> None:
+    They follow the attempt's transcript, unless they come `after` another.
+    """
+
+    def __init__(self, runtime: Runtime, attempt: Attempt, after: Transcript | None = None) -> None:
         self._runtime, self._attempt = runtime, attempt
         self._snapshots = Snapshots(runtime.store, attempt.writer.conversation)
-        self._root = attempt.transcript.state.workspace
+        self._root = (after or attempt.transcript).state.workspace
         self.problems: list[PerdureError] = []
         """What was wrong with files that callers have sent."""
         self.notices: list[str] = []
@@ -198,6 +202,15 @@ class TurnFiles:
         return (
             self._marked(message) if self._root != before or marks.UPLOADED.of(message) else message
         )
+
+    async def take_again(self, message: Message, agent: str) -> Message:
+        """Apply the files of an input that has been taken in at another place."""
+        if upload := marks.UPLOADED.of(message):
+            properties = SENT_FILES.properties(
+                SentFiles(root=upload), message.additional_properties
+            )
+            message = message.model_copy(update={"additional_properties": properties})
+        return await self.take_in(message, agent)
 
     async def _lay(self, message: Message, sent: SentFiles, agent: str) -> Message:
         """Lay the sent files over the workspace. If that fails, the message goes on without."""

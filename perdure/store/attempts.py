@@ -21,7 +21,7 @@ from perdure.store import calls, model_calls, runs, transactions
 from perdure.store.bodies import Body, has_references
 from perdure.store.calls import CallNotes
 from perdure.store.conversations import Token
-from perdure.store.database import Fenced, Transaction
+from perdure.store.database import Fenced, Transaction, query
 from perdure.store.log import DeltaStream, select_deltas
 from perdure.store.model_calls import CallRecord
 from perdure.store.requests import encode_request
@@ -325,10 +325,25 @@ class Attempt:
         key, run = self.writer.conversation, self.writer.run
         await self._store.database.write(lambda tx: tx.execute(update, value, key, run))
 
-    async def undo_fork(self, inputs: Sequence[tuple[str, str]]) -> bool:
-        """Put the session back as it was before this run forked it. See `runs.undo_fork`."""
-        key, run = self.writer.conversation, self.writer.run
-        return await self._store.database.write(lambda tx: runs.undo_fork(tx, key, run, inputs))
+    async def displaced(self) -> Transcript | None:
+        """Return the session as it was before this run forked it, unless that fork is final."""
+        key, select = self.writer.conversation, runs.DISPLACED
+        rows = await query(self._store.database, select, key, self.writer.run)
+        return await self._store.transcripts.load(key, rows[0][0]) if rows else None
+
+    async def undo_fork(self, inputs: Sequence[Message], changed: Sequence[Message]) -> bool:
+        """Put the session back as it was before this run forked it. See `runs.undo_fork`.
+
+        `changed` has new versions of some of the `inputs`.
+        """
+        key, bodies = self.writer.conversation, self._store.bodies
+        new = {
+            each.message_id: await bodies.encode((await bodies.with_files(each)).to_json(), key)
+            for each in changed
+        }
+        kept = [(m.message_id or "", m.input_id or "", new.get(m.message_id)) for m in inputs]
+        undo = partial(runs.undo_fork, key=key, run=self.writer.run, inputs=kept)
+        return await self._store.database.write(undo)
 
     async def revoke_background(self) -> None:
         """Stop all of the conversation's background steps, on whichever worker."""

@@ -14,6 +14,9 @@ from perdure.store.removal import is_erased
 
 Link = Literal["follows", "repeats", "reset_into"]
 """The columns of `runs` that name another run or execution. The migration explains each."""
+DISPLACED = (
+    "SELECT displaced FROM runs WHERE conversation = ? AND run = ? AND displaced IS NOT NULL"
+)
 
 
 @dataclass(frozen=True)
@@ -80,11 +83,13 @@ def register_run(tx: Transaction, conversation: ConversationRow, opening: Openin
     return base
 
 
-def undo_fork(tx: Transaction, key: str, run: str, inputs: Sequence[tuple[str, str]]) -> bool:
+def undo_fork(
+    tx: Transaction, key: str, run: str, inputs: Sequence[tuple[str, str, Body | None]]
+) -> bool:
     """Put a session back as it was before this run forked it. Return False if it didn't.
 
     The messages that the run has received since are copied to the end. Each of these `inputs` is
-    the id of such a message, with its input id.
+    the id of such a message, with its input id, and a new body if the copy needs one.
     """
     conversation = ConversationRow.lock(tx, key)
     update = """
@@ -97,13 +102,15 @@ def undo_fork(tx: Transaction, key: str, run: str, inputs: Sequence[tuple[str, s
     [(head,)] = rows
     copy = f"""
         INSERT INTO {MESSAGES}
-        SELECT m.conversation, ?, p.id, p.depth + 1, m.run, m.step, m.body
+        SELECT m.conversation, ?, p.id, p.depth + 1, m.run, m.step, COALESCE(?, m.body)
         FROM messages m JOIN messages p ON p.conversation = m.conversation AND p.id = ?
         WHERE m.conversation = ? AND m.id = ? RETURNING id, depth
     """
     move = "UPDATE inputs SET depth = ? WHERE conversation = ? AND id = ?"
-    for message, input_id in inputs:
-        [(head, depth)] = tx.execute(copy, message + KEPT, head, key, message)
+    save_blobs(tx, key, [body for _, _, body in inputs if body])
+    for message, input_id, body in inputs:
+        data = body.data if body else None
+        [(head, depth)] = tx.execute(copy, message + KEPT, data, head, key, message)
         tx.execute(move, depth, key, input_id)
     conversation.head, conversation.context_tokens = head, 0
     conversation.save(tx)

@@ -312,6 +312,21 @@ async def test_a_fork_and_a_rewound_session_have_the_files_of_their_point(rig):
     assert await files_of(rig, again) == {"a": "0r"}
 
 
+@on_both_stores
+@pytest.mark.slow
+async def test_a_failed_regenerate_gives_the_old_files_back_with_those_that_it_was_sent(rig):
+    script = [calls(add("a", "1")), "First.", Reply("Never", fault="stall"), Fault(401)]
+    first = await finished(rig, script, coder(), session=rig.task_queue)
+    question = (await first.transcript())[0]
+    run = await rig.client.agent("agent").start(session=first.id, fork_from=question.message_id)
+    await rig.provider.wait_for(lambda: len(rig.provider.requests) == 3)
+    await run.send(with_files("Shorter", b="2"), mode="interrupt")
+    with pytest.raises(RunError):
+        await run.result()
+    assert [m.text for m in await run.transcript() if m.text] == ["Go", "First.", "Shorter"]
+    assert await files_of(rig, run) == {"a": "1", "b": "2"}
+
+
 @pytest.mark.slow
 async def test_a_reset_takes_the_files_back_and_says_so(rig):
     unsafe = tool(_append, name="unsafe", workspace=True)
