@@ -27,6 +27,7 @@ from perdure.protocol.requests import (
     Resume,
 )
 from perdure.protocol.response import AgentResponse
+from perdure.protocol.state_changes import without_changes
 from perdure.protocol.status import AnswerReceipt, DecisionReceipt, RunStatus
 from perdure.protocol.values import Wire, preview
 
@@ -105,7 +106,10 @@ async def result(call: RequestScope, query: _ResultQuery) -> Response:
         )
         if ending.done():
             response = ending.result()
-            return json_response(await off_loop(response.to_dict, messages=len(response.messages)))
+            shown = await off_loop(
+                lambda: without_changes(response.to_dict()), messages=len(response.messages)
+            )
+            return json_response(shown)
     finally:
         ending.cancel()
         leaving.cancel()
@@ -115,7 +119,7 @@ async def result(call: RequestScope, query: _ResultQuery) -> Response:
 async def transcript(call: RequestScope) -> Response:
     """Read the conversation, with input and a session's earlier runs."""
     run = await _run(call)
-    return await list_response(message.to_dict() for message in await run.transcript())
+    return await list_response(without_changes(each.to_dict()) for each in await run.transcript())
 
 
 async def send(call: RequestScope, body: Injection) -> Response:

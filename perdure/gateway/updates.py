@@ -13,6 +13,7 @@ from perdure.gateway.bodies import EVENT_STREAM, EventStream, data_event
 from perdure.gateway.routing import Endpoint
 from perdure.gateway.scope import RequestScope, is_permitted
 from perdure.protocol.errors import PerdureError, RunError, failure_of, invalid_input
+from perdure.protocol.state_changes import without_changes
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import Wire
 from perdure.temporal.executions import is_open
@@ -72,7 +73,7 @@ async def _events(
                         if permitted[sub_agent]:
                             # The stream began one update early, but the reader is past that.
                             update.offset = max(update.offset or 0, after)
-                            yield data_event(update.to_dict())
+                            yield _event(update)
                     elif _is_news(update, after):
                         yield _numbered(update)
     except PerdureError as error:
@@ -122,7 +123,11 @@ def _is(update: AgentResponseUpdate, event: str) -> bool:
 
 
 def _numbered(update: AgentResponseUpdate) -> bytes:
-    return b"id: %d\n%b" % (update.offset or 0, data_event(update.to_dict()))
+    return b"id: %d\n%b" % (update.offset or 0, _event(update))
+
+
+def _event(update: AgentResponseUpdate) -> bytes:
+    return data_event(without_changes(update.to_dict()))
 
 
 def _error(error: PerdureError) -> bytes:

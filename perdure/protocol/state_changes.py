@@ -71,6 +71,19 @@ def with_changes(message: Message, changes: Sequence[StateChange]) -> Message:
     return message.model_copy(update={"additional_properties": properties})
 
 
+def without_changes(data: dict[str, Any]) -> dict[str, Any]:
+    """Return a message, an update or a response, as plain data, with nothing of the state."""
+    shown = dict(data)
+    properties = shown.pop("additional_properties", None)
+    if properties and (kept := _STATE.removed_from(properties)):
+        shown["additional_properties"] = kept
+    if messages := data.get("messages"):
+        shown["messages"] = list(map(without_changes, messages))
+    if inner := data.get("event", {}).get("update"):
+        shown["event"] = {**data["event"], "update": without_changes(inner)}
+    return shown
+
+
 def state_after(values: Values, messages: Iterable[Message]) -> Values:
     return reduce(applied, (change for each in messages for change in changes_in(each)), values)
 
