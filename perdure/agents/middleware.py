@@ -14,7 +14,7 @@ from contextlib import AsyncExitStack, aclosing
 from typing import Any, TypeVar
 
 from perdure.agents.context import RunContext, ToolContext
-from perdure.agents.state import uses_state
+from perdure.agents.state_use import uses_state
 from perdure.calling import call_user, culprit_of, holding_logs
 from perdure.log import log, traceback_of
 from perdure.protocol.content import FunctionCallContent, UsageContent

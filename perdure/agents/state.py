@@ -1,14 +1,10 @@
-"""`ctx.state`: one attempt's copy of a conversation's state, and which functions use it."""
+"""`ctx.state`: one attempt's copy of a conversation's state."""
 
-import dis
 import functools
-import inspect
 import json
 import math
-from collections.abc import Callable, Collection, Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from copy import deepcopy
-from itertools import pairwise
-from types import CodeType
 from typing import Any
 
 from perdure.protocol.errors import PerdureError
@@ -114,29 +110,3 @@ def _refusal(path: tuple[str | int, ...], problem: str) -> PerdureError:
     place = preview("".join(f"[{key!r}]" for key in path))
     advice = "it takes only JSON: text, finite numbers, booleans, None, lists, and dicts by text"
     return PerdureError("hook_failed", f"ctx.state{place} {problem}, but {advice}")
-
-
-def uses_state(function: Callable[..., Any], contexts: Collection[str]) -> bool:
-    """Whether the function's own code says `.state` of one of its parameters, the `contexts`.
-
-    The order of a message's calls is planned before any runs, and `ctx.state[key]` can't wait.
-    """
-    function = inspect.unwrap(function)
-    if isinstance(function, functools.partial):
-        return uses_state(function.func, contexts)
-    if not inspect.isroutine(function):
-        function = inspect.unwrap(type(function).__call__)
-    code = getattr(function, "__code__", None)
-    return isinstance(code, CodeType) and not _state_holders(code).isdisjoint(contexts)
-
-
-@functools.lru_cache(maxsize=1024)
-def _state_holders(code: CodeType) -> frozenset[str]:
-    """The variables whose attribute `state` this code reads, or a function inside it."""
-    inner = (_state_holders(each) for each in code.co_consts if isinstance(each, CodeType))
-    steps = dis.get_instructions(code) if "state" in code.co_names else ()
-    pairs = pairwise(step for step in steps if step.opname != "EXTENDED_ARG")
-    loaded = (a.argval for a, b in pairs if (b.opname, b.argval) == ("LOAD_ATTR", "state"))
-    # One instruction can load two variables.
-    names = (name[-1] if isinstance(name, tuple) else name for name in loaded if name)
-    return frozenset(names).union(*inner)

@@ -30,7 +30,7 @@ from perdure.agents.signature import (
     context_parameters,
     result_schema,
 )
-from perdure.agents.state import uses_state
+from perdure.agents.state_use import uses_state
 from perdure.calling import call_user
 from perdure.protocol.content import FunctionCallContent
 from perdure.protocol.tool_values import drained

@@ -24,7 +24,7 @@ ABSENT: Any = object()
 class StateChange(TypedDict):
     """One change at a `path` of keys.
 
-    `add` appends items to a list, adds to a whole number, or makes sure that there is an object.
+    `add` appends items to a list, or makes sure that there is an object.
     `was` is the checksum of the value that its author had read there.
     """
 
@@ -93,8 +93,9 @@ def overwritten(values: Values, messages: Iterable[Message]) -> Iterator[list[st
     for change in (change for message in messages for change in changes_in(message)):
         if "was" in change:
             found = reduce(_child, change["path"], values)
-            intended = ABSENT if change["kind"] == "delete" else change.get("value")
-            if _checksum(found) not in (change["was"], _checksum(intended)):
+            # Equal values are no proof that nothing is lost: two calls that count write the same.
+            is_gone = found is ABSENT and change["kind"] == "delete"
+            if _checksum(found) != change["was"] and not is_gone:
                 yield change["path"]
         values = applied(values, change)
 
@@ -117,7 +118,7 @@ def differences(path: list[str], old: Any, new: Any) -> Iterator[StateChange]:
     """Yield the changes that lead from a value that was read to a new one. Either may be absent."""
     if _text(old) == _text(new):
         return
-    base = type(new)() if old is ABSENT and type(new) in (int, list, dict) else old
+    base = type(new)() if old is ABSENT and type(new) in (list, dict) else old
     if new is ABSENT:
         yield {"kind": "delete", "path": path, "was": _checksum(old)}
     elif type(base) is type(new) is dict and _keeps_order(base, new):
@@ -127,9 +128,6 @@ def differences(path: list[str], old: Any, new: Any) -> Iterator[StateChange]:
             yield from differences([*path, key], base.get(key, ABSENT), new.get(key, ABSENT))
     elif type(base) is type(new) is list and _text(new[: len(base)]) == _text(base):
         yield {"kind": "add", "path": path, "value": new[len(base) :]}
-    # Deeper down nothing says that the number itself was read, so it may just have been replaced.
-    elif type(base) is type(new) is int and len(path) == 1:
-        yield {"kind": "add", "path": path, "value": new - base}
     else:
         yield {"kind": "set", "path": path, "value": new, "was": _checksum(old)}
 

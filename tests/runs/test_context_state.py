@@ -48,8 +48,9 @@ def count(state):
     ("start", "first", "second", "end", "lost"),
     [
         ({}, lambda s: s.update(a=1), lambda s: s.update(b=None), {"a": 1, "b": None}, []),
-        ({}, count, count, {"n": 2}, []),
-        ({"n": 5}, count, count, {"n": 7}, []),
+        ({}, count, count, {"n": 1}, [["n"]]),
+        ({"n": 5}, count, lambda s: s.update(n=max(s["n"], 9)), {"n": 9}, [["n"]]),
+        ({"a": 1}, lambda s: s.pop("a"), lambda s: s.pop("a"), {}, []),
         ({}, lambda s: s.update(n=5), lambda s: s.update(n=5), {"n": 5}, []),
         ({"x": [0]}, lambda s: s["x"].append(1), lambda s: s["x"].append(2), {"x": [0, 1, 2]}, []),
         (
@@ -117,6 +118,37 @@ def test_only_a_tool_that_names_the_state_of_its_context_waits_for_others():
     wrapped = functools.wraps(nested)(lambda context: None)
     functions = (other, nested, wrapped, functools.partial(nested))
     assert [tool(each).uses_state for each in functions] == [False, True, True, True]
+
+
+def remember(given: RunContext):
+    given.state["seen"] = True
+
+
+def ship(order):
+    return order.state
+
+
+def test_a_tool_whose_helper_uses_the_state_waits_too():
+    class Cart:
+        def add(self, ctx: ToolContext):
+            self._note(ctx)
+
+        def _note(self, ctx):
+            return self._note(ctx) or remember(ctx)
+
+    cart = Cart()
+
+    def direct(ctx: ToolContext):
+        remember(ctx)
+
+    def method(ctx: ToolContext):
+        cart.add(ctx)
+
+    def other(ctx: ToolContext):
+        ship(ctx.context)
+
+    functions = (direct, method, cart.add, other)
+    assert [tool(each).uses_state for each in functions] == [True, True, True, False]
 
 
 @tool
@@ -221,11 +253,11 @@ async def test_a_call_that_is_cut_short_or_refused_changes_nothing(rig):
     assert shown(rig) == {"failed": True}
 
 
-async def test_calls_that_run_side_by_side_lose_no_count_and_nothing_silently(rig):
+async def test_calls_that_run_side_by_side_lose_nothing_silently(rig):
     together = asyncio.Barrier(3)
 
     async def change(context):
-        count(context.state)
+        context.state.setdefault("calls", []).append(context.call_id)
         context.state["text"] = context.state.get("text", "") + context.call_id
         await together.wait()
 
@@ -245,7 +277,7 @@ async def test_calls_that_run_side_by_side_lose_no_count_and_nothing_silently(ri
 
     run = await (await rig.serve(script, agent(hidden, later, show))).start("Go")
     await run.result()
-    assert shown(rig)["n"] == 3
+    assert len(shown(rig)["calls"]) == 3
     assert "changed ctx.state['text']" in (await run.status()).notices[0]
 
 
