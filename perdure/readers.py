@@ -24,7 +24,7 @@ from perdure.pacing import paced
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
-from perdure.protocol.pages import Page, PageRequest, Piece, RunRecord
+from perdure.protocol.pages import Page, PagePart, PageRequest, RunRecord
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate
@@ -272,11 +272,11 @@ class RelayReader(RunReader):
         return [each.entry() async for each in listed]
 
     async def contents(self, state: WorkspaceState, path: str) -> AsyncGenerator[bytes, None]:
-        async for piece in self._each(Piece, of="contents", state=state, path=escape(path)):
+        async for piece in self._each(PagePart, of="contents", state=state, path=escape(path)):
             yield base64.b64decode(piece.base64 or "")
 
     async def patch(self, state: WorkspaceState, path: str) -> AsyncGenerator[str, None]:
-        async for piece in self._each(Piece, of="patch", state=state, path=escape(path)):
+        async for piece in self._each(PagePart, of="patch", state=state, path=escape(path)):
             yield piece.text or ""
 
     async def _each(self, kind: type[W], **wanted: Any) -> AsyncGenerator[W, None]:

@@ -10,7 +10,7 @@ from perdure.activities.bookmarks import Bookmark, Item, Items
 from perdure.activities.runtime import Runtime
 from perdure.pacing import paced
 from perdure.protocol.errors import PerdureError, failure_of, invalid_input
-from perdure.protocol.pages import Page, PageRequest, Piece
+from perdure.protocol.pages import Page, PagePart, PageRequest
 from perdure.protocol.sent_files import workspace_path
 from perdure.protocol.values import Wire
 from perdure.protocol.workspace_entries import ListedEntry, unescape
@@ -124,10 +124,10 @@ async def _of_workspace(reader: StoreReader, request: PageRequest) -> AsyncItera
             yield ListedEntry.of(entry)
     elif request.of == "contents":
         async for data in reader.contents(state, path, after):
-            yield Piece(base64=base64.b64encode(data).decode())
+            yield PagePart(base64=base64.b64encode(data).decode())
     else:
         async for text in reader.patch(state, path, after):
-            yield Piece(text=text)
+            yield PagePart(text=text)
 
 
 async def _stored(reader: StoreReader, request: PageRequest) -> Sequence[Wire | None]:

@@ -50,7 +50,7 @@ class PageRequest(CallerRequest):
     path: str | None = None
 
 
-class Piece(Wire):
+class PagePart(Wire):
     """The item of `contents`, with the next bytes in `base64`, or of a `patch`, with its `text`."""
 
     base64: str | None = None

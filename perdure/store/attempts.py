@@ -57,7 +57,7 @@ class StepResult(NamedTuple):
     notes: CallNotes
 
 
-class _Encoded(NamedTuple):
+class _Prepared(NamedTuple):
     """A value's `body` for the store, and the `json` that stays in memory once that is written."""
 
     body: Body
@@ -231,7 +231,7 @@ class Attempt:
             await self._extend_transcript(head, zip(entries, prepared, strict=True))
 
     async def _extend_transcript(
-        self, head: str | None, committed: Iterable[tuple[Entry, _Encoded]]
+        self, head: str | None, committed: Iterable[tuple[Entry, _Prepared]]
     ) -> None:
         """Add the committed messages, which follow `head`, to the transcript in memory."""
         transcript = self.transcript
@@ -246,13 +246,13 @@ class Attempt:
             raise Fenced
         self._store.transcripts.keep(self.writer.conversation, transcript)
 
-    async def _prepare(self, value: Wire) -> _Encoded:
+    async def _prepare(self, value: Wire) -> _Prepared:
         bodies, json = self._store.bodies, value.to_json()
         body = await bodies.encode(json, self.writer.conversation)
         if not (body.blobs and b'"type":"data"' in json):
-            return _Encoded(body, json, is_whole=True)
+            return _Prepared(body, json, is_whole=True)
         held = await bodies.decode(body.data, with_files=False, blobs=body.blobs)
-        return _Encoded(body, held, is_whole=False)
+        return _Prepared(body, held, is_whole=False)
 
     async def load_files(self, model: str) -> None:
         """Give the transcript's window the files that this model is sent."""

@@ -97,7 +97,7 @@ class Bubblewrap:
             script = _INIT.format(limits=_kernel_limits(settings))
             init = [_find("bash"), "-c", script, "bash", _find("setsid"), command]
             arguments = [*launcher, "--args", listed, *init]
-            return await _Confined(arguments, descriptors, int(info), settings).run(output)
+            return await _ConfinedProgram(arguments, descriptors, int(info), settings).run(output)
 
 
 def _find(program: str) -> str:
@@ -236,7 +236,7 @@ def _seccomp_rules(machine: str) -> bytes:
     return b"".join(struct.pack("HBBI", *rule) for rule in [*rules, allow])
 
 
-class _Confined(Program):
+class _ConfinedProgram(Program):
     """A run of bubblewrap, whose processes are measured together through the sandbox's /proc.
 
     The kernel's limits are for one process each, and it exempts root from the one on their number.
