@@ -135,7 +135,7 @@ def _describe_requests(types: Schema) -> None:
     start["tools"] = _any_of(start["tools"], start["tools"]["items"])
     inject = types["Injection"]
     inject["properties"]["files"] = start["files"] = _any_of(start["files"], _NULL)
-    inject |= _any_of({"required": inject.pop("required")}, {"required": ["files"]})
+    inject |= {"if": {"required": ["files"]}, "else": {"required": inject.pop("required")}}
     for name in ("input", "session", "tools", "options", "context", "labels", "add_only", "batch"):
         start[name] = _any_of(start[name], _NULL)
 
