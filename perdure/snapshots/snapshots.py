@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -21,16 +21,14 @@ from perdure.snapshots.disk import (
     opened,
 )
 from perdure.snapshots.limits import DEFAULT_LIMITS, SnapshotLimits
-from perdure.snapshots.merging import FileChange, Merger
+from perdure.snapshots.merging import Merger
 from perdure.store.store import Store
 from perdure.store.trees import (
     EMPTY,
     PIECE_BYTES,
-    Listing,
     PackCache,
     Packs,
     PackWriter,
-    Piece,
     TreeEntry,
 )
 
@@ -50,7 +48,7 @@ class Merged(NamedTuple):
 
 
 class Snapshots:
-    """Reads and makes one conversation's snapshots. Each is named by its root; None has no files.
+    """Makes one conversation's snapshots. Each is named by its root, and None has no files.
 
     Paths are relative, with slashes, and as `os.fsdecode` gives them. No link is ever followed.
     A root that the conversation doesn't hold raises `not_found`. An instance keeps some of what it
@@ -61,38 +59,6 @@ class Snapshots:
         self._trees = store.trees
         self._conversation = conversation
         self._cache = PackCache()
-
-    async def stat(self, root: str | None, path: str = "") -> TreeEntry | None:
-        """Return the entry at a path, if there is one. The empty path is the top folder."""
-        return await self._run(partial(_find, root=root, path=path))
-
-    async def listing(self, root: str | None, path: str = "", *, recursive: bool = True) -> Listing:
-        """Return what is in a folder by its whole paths, each folder before what it holds."""
-
-        def list_folder(packs: Packs) -> Listing:
-            folder, start = _require(packs, root, path, "folder"), "/".join(split_path(path))
-            if recursive:
-                return dict(merging.walk(packs, folder, start))
-            return {merging.join(start, name): e for name, e in packs.listing(folder).items()}
-
-        return await self._run(list_folder)
-
-    async def read(self, root: str | None, path: str) -> bytes:
-        """Return a file's content."""
-        return await self._run(lambda packs: _content(packs, _require(packs, root, path, "file")))
-
-    async def content(self, entry: TreeEntry, start: int = 0, end: int | None = None) -> bytes:
-        """Return a range of a file's content, or of a link's target."""
-        return await self._run(partial(_content, entry=entry, start=start, end=end))
-
-    async def stream(self, entry: TreeEntry) -> AsyncIterator[bytes]:
-        """Yield a file's content, or a link's target, about a megabyte at a time."""
-        for start in range(0, entry.size, PIECE_BYTES):
-            yield await self.content(entry, start, start + PIECE_BYTES)
-
-    async def changes(self, old: str | None, new: str | None) -> list[FileChange]:
-        """List what differs. A folder is listed if it has come, has gone or has another mode."""
-        return await self._run(lambda p: list(merging.changes(p, p.top(old), p.top(new))))
 
     async def save(
         self,
@@ -207,36 +173,6 @@ def split_path(path: str) -> _Names:
 
 def _writer(packs: Packs, base: str | None, *, creates: bool = False) -> PackWriter:
     return PackWriter(packs, lambda: packs.pieces_below([packs.top(base)]), creates=creates)
-
-
-def _find(packs: Packs, root: str | None, path: str) -> TreeEntry | None:
-    entry: TreeEntry | None = packs.top(root)
-    for name in split_path(path):
-        entry = packs.listing(entry).get(name)
-    return entry
-
-
-def _require(packs: Packs, root: str | None, path: str, kind: str) -> TreeEntry:
-    if not (entry := _find(packs, root, path)):
-        raise PerdureError("not_found", f"the workspace has no {kind} {path!r}")
-    if entry.kind != kind:
-        found = f"link to {entry.target!r}" if entry.kind == "link" else entry.kind
-        raise PerdureError("invalid_input", f"{path!r} is a {found}, not a {kind}")
-    return entry
-
-
-def _content(packs: Packs, entry: TreeEntry, start: int = 0, end: int | None = None) -> bytes:
-    if entry.kind != "file":
-        return os.fsencode(entry.target)[start:end]
-    wanted: list[tuple[Piece, slice]] = []
-    position, end = 0, entry.size if end is None else end
-    for piece in entry.pieces:
-        if position < end and position + piece.length > start:
-            wanted.append((piece, slice(max(start - position, 0), end - position)))
-        position += piece.length
-    packs.expect(piece for piece, _ in wanted)
-    # A join of bytes releases the GIL, and one of memory views doesn't.
-    return b"".join([bytes(packs.read(piece)[part]) for piece, part in wanted])
 
 
 @contextmanager

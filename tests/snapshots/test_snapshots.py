@@ -21,6 +21,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import Stored
 from perdure.protocol.sent_files import SentFile
 from perdure.snapshots import cache as caching
+from perdure.snapshots import merging
 from perdure.snapshots.cache import FolderCache
 from perdure.snapshots.disk import remove
 from perdure.snapshots.limits import MAX_DEPTH, SnapshotLimits, WorkspaceFull
@@ -82,8 +83,22 @@ def on_disk(folder):
 
 
 async def files_of(snapshots, root):
-    entries = (await snapshots.listing(root)).items()
-    return {path: await snapshots.content(e) for path, e in entries if e.kind != "folder"}
+    """The content of each file, and the target of each link."""
+
+    def content(packs, entry):
+        return os.fsencode(entry.target) or b"".join(bytes(packs.read(p)) for p in entry.pieces)
+
+    def read(packs):
+        entries = merging.walk(packs, packs.top(root), "")
+        return {path: content(packs, e) for path, e in entries if e.kind != "folder"}
+
+    return await snapshots._run(read)
+
+
+async def changed_paths(snapshots, old, new):
+    return await snapshots._run(
+        lambda packs: [c.path for c in merging.changes(packs, packs.top(old), packs.top(new))]
+    )
 
 
 async def stored(store):
@@ -158,7 +173,10 @@ async def test_random_steps_crashes_and_rewinds_equal_a_plain_folder(
         operate(operations, plain)
         history.append((saved.root, plain))
         merged = await snapshots.merge(root, root, saved.root)
-        assert (await snapshots.changes(merged.root, saved.root), merged.conflicts) == ([], [])
+        assert (await changed_paths(snapshots, merged.root, saved.root), merged.conflicts) == (
+            [],
+            [],
+        )
     assert any(on_disk(plain) for _, plain in history)
     for number, (root, plain) in enumerate(history[::3]):
         await snapshots.download(root, tmp_path / f"out-{number}")
@@ -258,8 +276,8 @@ async def test_a_path_may_be_longer_than_the_system_allows(store, cache, snapsho
     await snapshots.download(root, tmp_path / "out")
     again = await snapshots.save(tmp_path / "out")
     remove(str(tmp_path / "out"))
-    assert await snapshots.changes(root, again) == []
-    assert await snapshots.read(again, ("d" * 60 + "/") * MAX_DEPTH + "end") == b""
+    assert await changed_paths(snapshots, root, again) == []
+    assert (await files_of(snapshots, again))[("d" * 60 + "/") * MAX_DEPTH + "end"] == b""
 
 
 def make_huge(top):
@@ -298,11 +316,9 @@ async def test_a_step_stores_about_what_it_changed(store, cache, snapshots):
     before = len(await stored(store))
     changed = await step(cache, store, root, change)
     assert len(await stored(store)) - before < 12_000
-    assert [c.path for c in await snapshots.changes(root, changed)] == ["copy", "flat/7", "log"]
+    assert await changed_paths(snapshots, root, changed) == ["copy", "flat/7", "log"]
     assert await step(cache, store, changed, lambda top: None) == changed
-    entry = await snapshots.stat(changed, "copy")
-    assert b"".join([part async for part in snapshots.stream(entry)]) == files["log"] + b"more"
-    assert await snapshots.content(entry, MB - 2, MB + 2) == files["log"][MB - 2 : MB + 2]
+    assert (await files_of(snapshots, changed))["copy"] == files["log"] + b"more"
     await snapshots.save(files, base=changed)
     assert len(await stored(store)) - before < 30_000
 
@@ -336,8 +352,7 @@ async def test_no_link_is_followed(store, cache, snapshots, tmp_path):
     (outside / "secret").write_text("mine")
     linked = await step(cache, store, None, lambda top: (top / "in").symlink_to(outside))
     assert b"mine" not in await stored(store)
-    with pytest.raises(PerdureError, match="has no file"):
-        await snapshots.read(linked, "in/secret")
+    assert await files_of(snapshots, linked) == {"in": os.fsencode(outside)}
     plain = await snapshots.save({"in/secret": b"new", "file": b"new"})
     await step(cache, store, await snapshots.overlay(linked, plain), lambda top: None)
     await snapshots.download(linked, out := tmp_path / "out")
@@ -403,10 +418,10 @@ async def test_a_merge_keeps_both_sides_changes(store, base, ours, theirs, merge
 @on_both_stores
 async def test_only_a_holder_reads_a_snapshot(store, cache, snapshots):
     root = await snapshots.save({"in/file": b"1"})
-    [piece] = (await snapshots.stat(root, "in/file")).pieces
+    [piece] = await snapshots._run(lambda p: p.listing(p.listing(p.top(root))["in"])["file"].pieces)
     for conversation, forged in (("b", root), ("a", piece.pack)):
         with pytest.raises(PerdureError, match="lacks this snapshot"):
-            await Snapshots(store, conversation).listing(forged)
+            await files_of(Snapshots(store, conversation), forged)
         with pytest.raises(PerdureError, match="lacks this snapshot"):
             await step(cache, store, forged, print, conversation)
     with pytest.raises(PerdureError, match="lacks an input"):
@@ -501,7 +516,7 @@ async def test_the_codec_covers_every_blob_in_few_calls(store_url):
     rows = await query(store.database, "SELECT body FROM blobs")
     assert [body[:1] for (body,) in rows] == [b"\x01"] * codec.calls == [b"\x01"] * 3
     assert b"content" not in await stored(store)
-    assert await Snapshots(store, "a").read(root, "name-7") == b"content 7"
+    assert await files_of(Snapshots(store, "a"), root) == files
     await store.close()
 
 

@@ -15,8 +15,9 @@ from perdure.protocol import marks
 from perdure.protocol.messages import workspace_after
 from perdure.protocol.names import conversation_key
 from perdure.protocol.sent_files import SentFiles, with_sent_files
+from perdure.protocol.workspace_entries import WorkspaceState
 from perdure.replay.reading import read_recording
-from perdure.snapshots.snapshots import Snapshots
+from perdure.snapshots.reading import StoredWorkspace
 from perdure.store.database import StoreError
 from perdure.store.store import Store
 from perdure.store.trees import Trees
@@ -88,8 +89,13 @@ async def files_of(rig, run):
     """The files that the transcript names, as a worker without a cache would get them."""
     root, store = workspace_after(await run.transcript()), await Store.open(rig.store)
     try:
-        snapshots = Snapshots(store, conversation_key("default", run.id))
-        return {p: (await snapshots.read(root, p)).decode() for p in await snapshots.listing(root)}
+        stored = StoredWorkspace(
+            store, conversation_key("default", run.id), WorkspaceState(root=root)
+        )
+        return {
+            entry.path: b"".join(await collect(stored.contents(entry.path, 0))).decode()
+            for entry in await stored.entries("")
+        }
     finally:
         await store.close()
 
