@@ -65,12 +65,12 @@ class FolderIndex:
                 yield from entry.pieces
 
 
-class Difference(NamedTuple):
+class FolderChange(NamedTuple):
     """How a folder differs from its index. It names only the `folders` that differ too."""
 
     mode: int
     files: dict[str, Stamp]
-    folders: dict[str, "Difference"]
+    folders: dict[str, "FolderChange"]
     gone: set[str]
 
 
@@ -147,7 +147,9 @@ class Scanner:
         self._size += size
         self._limits.check(self._files, self._size, depth)
 
-    def compare(self, fd: int, index: FolderIndex, mode: int, depth: int = 0) -> Difference | None:
+    def compare(
+        self, fd: int, index: FolderIndex, mode: int, depth: int = 0
+    ) -> FolderChange | None:
         """Find how a folder differs from its index, without reading a file."""
         self._job.check()
         names = os.listdir(fd)
@@ -170,10 +172,10 @@ class Scanner:
         is_same = index.entry and index.entry.mode == mode and len(names) == len(index.listing)
         if is_same and not (files or folders):
             return None
-        return Difference(mode, files, folders, index.listing.keys() - names)
+        return FolderChange(mode, files, folders, index.listing.keys() - names)
 
     def save(
-        self, fd: int, index: FolderIndex, difference: Difference, writer: PackWriter
+        self, fd: int, index: FolderIndex, difference: FolderChange, writer: PackWriter
     ) -> FolderIndex:
         """Store what differs, and return the folder's new index."""
         new = FolderIndex(None, dict(index.listing), dict(index.stamps), dict(index.folders))

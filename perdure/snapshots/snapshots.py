@@ -13,7 +13,7 @@ from perdure.protocol.sent_files import SentFile
 from perdure.snapshots import merging
 from perdure.snapshots.disk import (
     PERMISSIONS,
-    Difference,
+    FolderChange,
     FolderIndex,
     Progress,
     Restorer,
@@ -218,7 +218,9 @@ def _plan_sent(scanner: Scanner, path: str, sent: SentFile) -> Callable[[PackWri
     return lambda writer: store(writer)._replace(**mode)
 
 
-def _store_folder(scanner: Scanner, path: Path, found: Difference, writer: PackWriter) -> TreeEntry:
+def _store_folder(
+    scanner: Scanner, path: Path, found: FolderChange, writer: PackWriter
+) -> TreeEntry:
     with _reported("read", path), opened(path, follow=True) as fd:
         return scanner.save(fd, FolderIndex(), found, writer).entry or EMPTY
 
