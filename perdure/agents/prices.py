@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 _BEDROCK_ID = re.compile(r"[a-z-]+\.[a-z]")  # As in amazon.nova-pro and us.anthropic.claude-opus.
+_BATCH_SHARE = 0.5
+"""What both vendors charge for a batch's tokens. It applies where no batch rate is listed."""
 _PREMIUM_12H = 1.25
 """What OpenAI's 12-hour cache writes cost above its others, in input prices.
 
@@ -29,7 +31,10 @@ higher one keeps `max_cost` safe.
 
 @with_config(ConfigDict(extra="forbid"))
 class Price(TypedDict):
-    """US dollars per million tokens. Cached tokens cost as much as input, unless stated."""
+    """US dollars per million tokens. Cached tokens cost as much as input, unless stated.
+
+    These are the prices of direct calls. A batch costs half.
+    """
 
     input: Dollars
     output: Dollars
@@ -72,9 +77,13 @@ class Prices:
             "service_tier": receipt.service_tier or asked.get("service_tier") or "default",
             "speed": receipt.speed or "standard",
         }
+        lifetime = options.get("cache")
+        if receipt.batch:
+            variant = {"service_tier": "default", "speed": "standard", "processing": "batch"}
+            lifetime = lifetime or ("1h" if model.startswith("anthropic:") else None)
         total = 0.0
         for position, charge in enumerate(receipt.charges or [Charge(usage=usage)]):
-            counts = _counts(charge, caches_for_an_hour=options.get("cache") == "1h")
+            counts = _counts(charge, caches_for_an_hour=lifetime == "1h")
             counts["web_searches"] = 0 if position else receipt.web_searches
             other = f"{model.partition(':')[0]}:{charge.model}"
             name = other if charge.model and self.knows(other) else model
@@ -87,18 +96,34 @@ class Prices:
         """What a token costs more if it is cached for 12 hours, in a prompt of this `size`."""
         if price := self.own.get(model):
             usual = price.get("cache_write", price["input"])
-            return (price.get("cache_write_12h", usual) - usual) / 1e6
+            return (price.get("cache_write_12h", usual) - usual) / 1e6 * _share(variant)
         return _PREMIUM_12H * self._cost_of(model, {"input_tokens": size}, variant) / size
 
     def _cost_of(self, model: str, counts: dict[str, int], variant: dict[str, str]) -> float:
         if price := self.own.get(model):
-            return _own_cost(price, counts)
-        from genai_prices import Usage as Counts
+            return _own_cost(price, counts) * _share(variant)
+        listed = _listed_cost(model, counts, variant)
+        if "processing" not in variant:
+            return listed
+        # Without batch rates for a model, the library answers with its ordinary ones.
+        direct = {name: value for name, value in variant.items() if name != "processing"}
+        if listed != _listed_cost(model, counts, direct):
+            return listed
+        tokens = _listed_cost(model, counts | {"web_searches": 0}, variant)
+        return listed - tokens * (1 - _BATCH_SHARE)
 
-        listing = _listing(model)
-        assert listing is not None
-        priced = listing.model.calc_price(Counts(**counts), listing.provider, price_context=variant)
-        return float(priced.total_price)
+
+def _share(variant: dict[str, str]) -> float:
+    return _BATCH_SHARE if "processing" in variant else 1
+
+
+def _listed_cost(model: str, counts: dict[str, int], variant: dict[str, str]) -> float:
+    from genai_prices import Usage as Counts
+
+    listing = _listing(model)
+    assert listing is not None
+    priced = listing.model.calc_price(Counts(**counts), listing.provider, price_context=variant)
+    return float(priced.total_price)
 
 
 def _written_for_12h(usage: Usage, receipt: Billing, asked: Mapping[str, Any]) -> int:

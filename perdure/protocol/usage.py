@@ -71,6 +71,8 @@ class Billing(Wire):
     """In US dollars."""
     service_tier: str | None = None
     speed: str | None = None
+    batch: bool = False
+    """Whether the call was part of a batch, and so has the batch rates."""
     web_searches: int = 0
     cache_12h_tokens: int | None = None
     """How many of the tokens that were written to the cache stay there for 12 hours."""

@@ -22,6 +22,12 @@ LOOK_BACK = 20
 """Anthropic looks for an entry in this many blocks, counting back from each breakpoint."""
 MIN_CACHED_BYTES = 2048
 """No provider caches a prefix that is shorter than about this."""
+BATCH_ANSWERS = 2
+"""In a batch, a conversation is cached once it has this many answers.
+
+Its steps are far apart there, so an entry must last an hour. That costs twice the input price,
+which only two reads repay.
+"""
 _OWN_MARK = re.compile(rb'"cache_control":\s*\{[^{}]*"type":\s*"ephemeral"')
 """A schema's property can have a mark's name, but no schema has its type."""
 
@@ -60,21 +66,27 @@ class ControlledPrompt(NamedTuple):
     turns: Sequence[tuple[str, Sequence[object]]]
     of_request: object
 
-    def marks(self, request: ModelRequest, profile: Profile) -> list[object]:
+    def marks(
+        self, request: ModelRequest, profile: Profile, *, in_batch: bool = False
+    ) -> list[object]:
         """The `cache_control` to send at each place, or None. The caller's come before our own."""
         given = [tool.get(CONTROL) for tool in self.tools] + list(self.system)
         given += [mark for _, marks in self.turns for mark in marks]
         given.append(self.of_request)
         kept = _newest(given)
         if uses_cache_control(request, profile):
-            is_long = request.options.get("cache") == "1h"
-            for place in self._wanted(given, profile):
+            asked = request.options.get("cache")
+            is_long = asked == "1h" or (in_batch and not asked)
+            answers = sum(role == "assistant" for role, _ in self.turns) if in_batch else 0
+            is_brief = in_batch and not asked and answers < BATCH_ANSWERS
+            in_turns = () if is_brief else self._in_turns(given, profile)
+            for place in (*in_turns, *self._before_turns()):
                 if place not in kept and len(kept) < MAX_BREAKPOINTS:
                     kept[place] = _control_at(place, kept, wants_long=is_long)
         return list(map(kept.get, range(len(given))))
 
-    def _wanted(self, given: Sequence[object], profile: Profile) -> Iterator[int]:
-        """Yield the places for our own breakpoints, the most valuable first."""
+    def _in_turns(self, given: Sequence[object], profile: Profile) -> Iterator[int]:
+        """Yield the places for our breakpoints in the conversation, the most valuable first."""
         last = len(given) - 2
         if not (given[last] or self.of_request):
             yield last + 1 if profile.prompt_cache == "cache_control" else last
@@ -86,6 +98,9 @@ class ControlledPrompt(NamedTuple):
                 if added >= LOOK_BACK:
                     yield last - added
                 break
+
+    def _before_turns(self) -> Iterator[int]:
+        """Yield the places that serve other conversations too, the most valuable first."""
         if self.system:
             yield from (len(self.tools), len(self.tools) + len(self.system) - 1)
         # This one serves runs whose instructions differ. A deferred tool can't have a mark.

@@ -8,22 +8,24 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from functools import lru_cache, partial
 from types import ModuleType
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import aiohttp
 import httpcore2  # noqa: F401  # Else httpx loads it in the first model call, on the event loop.
 import httpx2
 
+from perdure.pacing import paced
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.addresses import redirect_in
 from perdure.providers.errors import ModelError
 from perdure.providers.failures import ErrorClassifier, client_secrets, header_secrets, tool_secrets
 from perdure.providers.learning import LearningModel
 from perdure.providers.profile import Api, Profile, profile_of
-from perdure.providers.streaming import CONNECT_TIMEOUT, AsEvent, Parser, read_updates
+from perdure.providers.streaming import CONNECT_TIMEOUT, AsEvent, Parser, cause_of, read_updates
 from perdure.variables import variable
 
 SdkClient = TypeVar("SdkClient")
+Method = Literal["get", "post", "delete"]
 LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=256, keepalive_expiry=30)
 MAX_CLIENTS = 1024
 """How many clients are kept for each SDK and event loop. The least recently used goes first."""
@@ -219,6 +221,13 @@ class SdkModel(LearningModel, Generic[SdkClient]):
         return self._client or self._shared_client(self._base_url, self._api_key)
 
 
+class Upload(NamedTuple):
+    """A body that is read while it is sent, as the `arguments` of an SDK's `post`."""
+
+    arguments: dict[str, Any]
+    headers: Mapping[str, str]
+
+
 class SdkExchange:
     """The HTTP requests of one attempt. Every failure becomes a `ModelError` without secrets.
 
@@ -272,22 +281,41 @@ class SdkExchange:
 
     async def fetch(
         self,
-        method: Literal["get", "post"],
+        method: Method,
         path: str,
         query: Mapping[str, Any] | None = None,
         *,
-        body: bytes | None = None,
+        body: bytes | Upload | None = None,
     ) -> bytes:
         return (await self._send(method, path, body, query, stream=False)).content
+
+    async def lines(self, path: str) -> AsyncGenerator[bytes, None]:
+        """Download a file, and yield each line that isn't blank as it arrives."""
+        response = await self._send("get", path, None, None, stream=True)
+        pieces: list[bytes] = []
+        async with aclosing(response):
+            try:
+                async for chunk in response.aiter_bytes():
+                    *ends, rest = chunk.split(b"\n")
+                    async for end in paced(ends):
+                        line, pieces = b"".join([*pieces, end]), []
+                        if line.strip():
+                            yield line
+                    pieces.append(rest)
+                    await asyncio.sleep(0)  # A read that finds data waiting lets no other task run.
+            except Exception as error:
+                raise self.classifier.disconnected(cause_of(error), self._idle_timeout) from None
+        if (line := b"".join(pieces)).strip():
+            yield line
 
     def _needs_parsed_body(self) -> bool:
         return False
 
     async def _send(
         self,
-        method: Literal["get", "post"],
+        method: Method,
         path: str,
-        body: bytes | None,
+        body: bytes | Upload | None,
         query: Mapping[str, Any] | None,
         *,
         stream: bool,
@@ -297,20 +325,22 @@ class SdkExchange:
         classifier, idle_timeout = self.classifier, self._idle_timeout
         send: Any = getattr(self._client, method)
         payload: dict[str, Any] = {}
-        if body:
+        options = self.request_options
+        if isinstance(body, Upload):
+            payload, options = body.arguments, {**options, "headers": body.headers}
+        elif body:
             payload = {"body": json.loads(body)} if self._needs_parsed_body() else {"content": body}
         try:
             response: httpx2.Response = await send(
                 path,
                 cast_to=httpx2.Response,
-                stream=stream,
-                stream_cls=self.sdk.AsyncStream[object],
+                **({"stream": True, "stream_cls": self.sdk.AsyncStream[object]} if stream else {}),
                 options={
                     "max_retries": 0,
                     "follow_redirects": False,
                     "timeout": httpx2.Timeout(idle_timeout, connect=CONNECT_TIMEOUT),
                     "params": query or {},
-                    **self.request_options,
+                    **options,
                 },
                 **payload,
             )

@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -49,6 +50,22 @@ class _Learnt(NamedTuple):
 _learnt: dict[bytes, _Learnt] = {}
 
 
+@dataclass
+class Lessons:
+    """What one call knows of its model beyond the profile."""
+
+    known: Profile | None
+    """What earlier calls have learnt."""
+    learnt: list[Profile] = field(default_factory=list)
+    lasting: list[Profile] = field(default_factory=list)
+    """Those of the `learnt` that hold for other calls too."""
+    refusals: list[str] = field(default_factory=list)
+    """A digest of each refusal so far."""
+
+    def added_to(self, profile: Profile) -> Profile:
+        return extended(profile, self.known, *self.learnt)
+
+
 class LearningModel(ABC):
     """The base of the adapters. It repeats a request without an option that the model refuses."""
 
@@ -60,13 +77,10 @@ class LearningModel(ABC):
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[AgentResponseUpdate, None]:
         endpoint = self._endpoint(request)
-        lessons: list[Profile] = []
-        lasting: list[Profile] = []
-        known = _recall(self._key(endpoint, request)) if _learnt else None
+        lessons = Lessons(self._recalled(endpoint, request))
         noticed: list[AgentResponseUpdate] = []
-        refusals: set[str] = set()
         while True:
-            profile = extended(endpoint.profile, known, *lessons)
+            profile = lessons.added_to(endpoint.profile)
             count = len(request.messages)
             sent, notices = await off_loop(partial(endpoint.fit, profile), messages=count)
             for notice in notices:
@@ -78,25 +92,40 @@ class LearningModel(ABC):
                 try:
                     first = await anext(updates)
                 except ModelError as error:
-                    refusal = OptionRefusal(error)
-                    found = refusal.lessons(sent, endpoint.api, profile)
-                    untried = (one for one in found if one not in lessons)
-                    lesson = next(filter(self._may_learn, untried), None)
-                    # The same refusal again shows that the last lesson was a wrong guess.
-                    if lesson is None or error.message in refusals:
+                    if not self._learn(lessons, error, sent, endpoint):
                         raise
-                    refusals.add(error.message)
-                    lessons.append(lesson)
-                    if refusal.outlasts(lesson, sent, endpoint.api):
-                        lasting.append(lesson)
                     continue
-                # Only an answer proves that the refusals were read rightly.
-                if lasting:
-                    _remember(self._key(endpoint, request), lasting)
+                self._keep(lessons, endpoint, request)
                 yield first
                 async for update in updates:
                     yield update
                 return
+
+    def _recalled(self, endpoint: ModelEndpoint, request: ModelRequest) -> Profile | None:
+        return _recall(self._key(endpoint, request)) if _learnt else None
+
+    def _learn(
+        self, lessons: Lessons, error: ModelError, sent: ModelRequest, endpoint: ModelEndpoint
+    ) -> bool:
+        """Add a lesson that may cure this error, and say whether there was one."""
+        refusal = OptionRefusal(error)
+        found = refusal.lessons(sent, endpoint.api, lessons.added_to(endpoint.profile))
+        untried = (one for one in found if one not in lessons.learnt)
+        lesson = next(filter(self._may_learn, untried), None)
+        said = hashlib.sha256(ascii(error.message).encode()).hexdigest()[:16]
+        # The same refusal again shows that the last lesson was a wrong guess.
+        if lesson is None or said in lessons.refusals:
+            return False
+        lessons.refusals.append(said)
+        lessons.learnt.append(lesson)
+        if refusal.outlasts(lesson, sent, endpoint.api):
+            lessons.lasting.append(lesson)
+        return True
+
+    def _keep(self, lessons: Lessons, endpoint: ModelEndpoint, request: ModelRequest) -> None:
+        """Remember the lessons once there is an answer, which proves that they were right."""
+        if lessons.lasting:
+            _remember(self._key(endpoint, request), lessons.lasting)
 
     def _may_learn(self, lesson: Profile) -> bool:
         """A user's own profile has the last word, but what it leaves out can be added to."""

@@ -43,6 +43,13 @@ class ToolSpec:
     provider_tool: Mapping[str, Any] | None = None
 
 
+class BatchResult(NamedTuple):
+    """What a batch has returned for a request, with the `note` of that request's encoding."""
+
+    note: str
+    result: bytes
+
+
 @dataclass(frozen=True)
 class ModelRequest:
     """One model call. A mapping among `tools` is a provider's own tool, in its own format.
@@ -77,6 +84,8 @@ class ModelRequest:
     """The window that the agent states, for a model whose server doesn't tell its own."""
     shared_instructions: str | None = field(default=None, repr=False, compare=False)
     """The start of `instructions` that the agent's other runs have too, which is cached apart."""
+    batch_result: BatchResult | None = field(default=None, repr=False, compare=False)
+    """If it is set, a `BatchModel` sends nothing, and delivers this as its answer."""
 
     def __post_init__(self) -> None:
         if not self.original:

@@ -183,11 +183,14 @@ async def _reads(
         while len(whole) <= MAX_EVENT_BYTES and (more := await anext(chunks, None)) is not None:
             whole += more
     except Exception as error:
-        # Anthropic's SDK wraps the HTTP library's error, which says what happened.
-        wrapped = type(error).__name__ in ("APIConnectionError", "APITimeoutError")
-        cause = error.__cause__ if wrapped else None
-        raise classifier.disconnected(cause or error, idle_timeout) from None
+        raise classifier.disconnected(cause_of(error), idle_timeout) from None
     yield _unstreamed(whole, classifier, as_event)
+
+
+def cause_of(error: Exception) -> BaseException:
+    """The HTTP library's error, which says what happened. Anthropic's SDK wraps it."""
+    is_wrapped = type(error).__name__ in ("APIConnectionError", "APITimeoutError")
+    return (error.__cause__ if is_wrapped else None) or error
 
 
 def _end_of_events(read: bytes) -> int:

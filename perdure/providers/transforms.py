@@ -10,6 +10,7 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.response import Fold
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers.batching import BatchApi, batch_api_of, has_batch_api
 from perdure.providers.model import BackgroundModel, Model, ModelRequest, window_of
 from perdure.providers.registry import resolve_model, with_name
 
@@ -51,6 +52,12 @@ class _Transformed:
     async def cancel(self, continuation_token: str) -> None:
         if isinstance(self.model, BackgroundModel):
             await self.model.cancel(continuation_token)
+
+    def has_batch_api(self) -> bool:
+        return has_batch_api(self.model)
+
+    async def batch_api(self) -> BatchApi:
+        return await batch_api_of(self.model)
 
     async def discover_window(self) -> int | None:
         return await window_of(self.model, None)

@@ -1,6 +1,7 @@
 """Test agents against a scripted model that speaks real providers' wire formats."""
 
 from perdure.testing.background import Generation
+from perdure.testing.batches import ScriptedBatch
 from perdure.testing.environment import Environment, environment
 from perdure.testing.provider import ScriptedProvider
 from perdure.testing.replaying import replay
@@ -15,6 +16,7 @@ __all__ = [
     "Reply",
     "Request",
     "RequestMessage",
+    "ScriptedBatch",
     "ScriptedProvider",
     "ToolCall",
     "environment",

@@ -25,13 +25,17 @@ import httpx2
 
 from perdure.activities.step import ResolvedAgent
 from perdure.protocol.updates import AgentResponseUpdate
+from perdure.providers.batching import BatchApi, batch_api_of, has_batch_api
 from perdure.providers.clients import SdkModel
 from perdure.providers.errors import ModelError
 from perdure.providers.model import BackgroundModel, Model, ModelRequest
 from perdure.providers.transforms import _Transformed
 from perdure.testing.provider import KEY, ScriptedProvider
 
-_ROUTE = re.compile(r"/(chat/completions|(?<=/v1/)messages|responses(/[^/]+(/cancel)?)?)$")
+_ROUTE = re.compile(
+    r"/(chat/completions|(?<=/v1/)messages|responses(/[^/]+(/cancel)?)?"
+    r"|((?<=/v1/)messages/)?batches(/[^/]+(/cancel|/results)?)?|files(/[^/]+(/content)?)?)$"
+)
 _PROVIDER_SDK = re.compile(r"(Async)?(Azure)?(OpenAI|Anthropic)\w*/")
 _HARMLESS_HEADERS = re.compile(
     r"accept|content-(type|length)|transfer-encoding|user-agent|anthropic-(version|beta)"
@@ -125,6 +129,13 @@ class _Confined:
             with self._running([]):
                 await self.model.cancel(continuation_token)
 
+    def has_batch_api(self) -> bool:
+        return has_batch_api(self.model)
+
+    async def batch_api(self) -> BatchApi:
+        with self._running([]):
+            return await batch_api_of(self.model)
+
     @contextmanager
     def _running(self, refusals: list[str]) -> Iterator[None]:
         token = _refusals.set(refusals)
@@ -168,12 +179,11 @@ def _redirecting(http: ModuleType, provider: ScriptedProvider) -> list[Any]:
         headers = {k: v for k, v in request.headers.items() if _HARMLESS_HEADERS.fullmatch(k)}
         url = http.URL(provider.url + route[0])
         if request.method == "GET":
-            wanted = ("stream", "starting_after")
+            wanted = ("stream", "starting_after", "limit", "after", "after_id", "purpose")
             url = url.copy_with(params={k: v for k, v in request.url.params.items() if k in wanted})
         headers["host"] = url.netloc.decode()
-        headers |= (
-            {"x-api-key": KEY} if route[1] == "messages" else {"authorization": f"Bearer {KEY}"}
-        )
+        is_anthropic = route[1].startswith("messages")
+        headers |= {"x-api-key": KEY} if is_anthropic else {"authorization": f"Bearer {KEY}"}
         return http.Request(
             request.method,
             url,

@@ -7,11 +7,14 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Self
+from typing import Literal, Self
 
+from perdure.providers.bodies import to_json
 from perdure.testing import prompt_cache
 from perdure.testing.anthropic import AnthropicWire
 from perdure.testing.background import Generation
+from perdure.testing.batch_server import BatchServer
+from perdure.testing.batches import ScriptedBatch, batched_reply, check_batched
 from perdure.testing.chat import ChatWire
 from perdure.testing.playback import (
     HttpRequest,
@@ -57,6 +60,11 @@ class ScriptedProvider:
 
     Attributes:
         generations: The background responses, oldest first. Remove one to make it vanish.
+        batches: The batches of both vendors, oldest first. Deleted ones stay in the list.
+        hold_batches: Set it to make each new batch wait for its `release`.
+        batch_faults: What befalls the next requests to create a batch. A `Fault` refuses one, and
+            `lost` creates the batch and drops the connection.
+        files: The content of OpenAI's files that have not been deleted, by id.
     """
 
     def __init__(
@@ -66,6 +74,11 @@ class ScriptedProvider:
         self.context_window = context_window
         self.requests: list[Request] = []
         self.generations: list[Generation] = []
+        self.batches: list[ScriptedBatch] = []
+        self.hold_batches = False
+        self.batch_faults: list[Fault | Literal["lost"]] = []
+        self.files: dict[str, bytes] = {}
+        self._batch_server = BatchServer(self)
         self._record = record
         self._cache = prompt_cache.PromptCache()
         self._connections: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
@@ -86,6 +99,7 @@ class ScriptedProvider:
             writer.transport.abort()
         await asyncio.gather(*self._connections.values())
         await asyncio.gather(*(generation.close() for generation in self._generating))
+        await self._batch_server.close()
         if self._script_error:
             raise self._script_error
 
@@ -154,6 +168,8 @@ class ScriptedProvider:
         if route := BACKGROUND_ROUTE.fullmatch(f"{http.method} {http.path}"):
             await self._answer_about(route[1] or route[2], http, response)
             return
+        if await self._batch_server.answer(http, response):
+            return
         wire = ROUTES.get((http.method, http.path))
         if wire is None:
             unknown = Fault(404, "unknown_url", f"Unknown request URL: {http.method} {http.path}")
@@ -187,6 +203,32 @@ class ScriptedProvider:
             if request and not response.ended and self._server.is_serving():
                 request.disconnected = True
             self._notify()
+
+    async def _answer_in_batch(
+        self, wire: type[WireFormat], request: Request
+    ) -> tuple[int, object]:
+        """The status and the body for one request of a batch."""
+        if self._record:
+            self.requests.append(request)
+        self._notify()
+        try:
+            size = tokens(len(to_json(request.body)))
+            self._check(wire, request, size)
+            check_batched(request)
+            answer = await self._next(request)
+            answer = Reply(answer) if isinstance(answer, str) else answer
+            if isinstance(answer, Reply):
+                reply = wire(request, answer, self._count(request, answer, size))
+                return 200, await batched_reply(reply)
+            if not isinstance(answer, Fault):
+                raise TypeError(f"A reply in a batch is a str, Reply or Fault, not {answer!r}")
+            fault = answer
+        except Rejected as rejected:
+            fault = rejected.fault
+        except Exception as error:
+            self._script_error = self._script_error or error
+            fault = Fault(400, message=f"The script raised {error!r}")
+        return fault.status, wire.error_body(fault) if fault.body is None else fault.body
 
     async def _answer_about(self, id: str, http: HttpRequest, response: HttpResponse) -> None:
         generation = next((each for each in self.generations if each.id == id), None)

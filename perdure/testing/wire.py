@@ -35,6 +35,8 @@ class Request(ABC):
     headers: Mapping[str, str] = field(repr=False)
     disconnected: bool = False
     """Whether the client hung up before the reply ended."""
+    batch: str | None = None
+    """The id of the batch that it came in, or None if it was a direct call."""
 
     @abstractmethod
     def _parse_messages(self) -> list[RequestMessage]: ...
@@ -79,6 +81,12 @@ class Rejected(Exception):
         self, message: str, code: str | None = None, status: int = 400, param: str | None = None
     ) -> None:
         self.fault = Fault(status, code, message, param=param)
+
+    @classmethod
+    def with_fault(cls, fault: Fault) -> "Rejected":
+        rejected = cls(fault.message)
+        rejected.fault = fault
+        return rejected
 
 
 class InputTokens(NamedTuple):

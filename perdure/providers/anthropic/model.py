@@ -12,6 +12,7 @@ import httpx2
 
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers import addresses
+from perdure.providers.anthropic.batches import MessageBatches, with_headers
 from perdure.providers.anthropic.request import SAMPLING, SAMPLING_VERSION, carried, encode
 from perdure.providers.anthropic.stream import MessagesParser, as_event
 from perdure.providers.bodies import origin_of, pick
@@ -19,7 +20,6 @@ from perdure.providers.capabilities import refuse_responses_only
 from perdure.providers.clients import (
     NO_KEY,
     SdkExchange,
-    SdkModel,
     SharedClients,
     drop_environment,
     missing_key,
@@ -29,6 +29,7 @@ from perdure.providers.fitting import fit
 from perdure.providers.learning import ModelEndpoint
 from perdure.providers.model import ModelRequest, paced_encoding
 from perdure.providers.profile import Profile
+from perdure.providers.sdk_batches import SdkBatchModel
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT
 
 _CloudClient = anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex
@@ -65,7 +66,7 @@ def _build(base_url: str, api_key: str, http: httpx2.AsyncClient) -> anthropic.A
 shared_client = SharedClients[_Client]("ANTHROPIC", anthropic, _build, _takes_environment)
 
 
-class AnthropicModel(SdkModel[_Client]):
+class AnthropicModel(SdkBatchModel[_Client]):
     """A model behind Anthropic's Messages API.
 
     `base_url` defaults to `ANTHROPIC_BASE_URL`. At that address and at Anthropic's own, `api_key`
@@ -77,6 +78,7 @@ class AnthropicModel(SdkModel[_Client]):
     _api = "anthropic"
     _client_types = get_args(_Client)
     _shared_client = shared_client
+    _batches = MessageBatches
 
     def _endpoint(self, request: ModelRequest) -> ModelEndpoint:
         refuse_responses_only(request, self.name)
@@ -94,29 +96,53 @@ class AnthropicModel(SdkModel[_Client]):
     async def _send(
         self, client: _Client, request: ModelRequest, profile: Profile
     ) -> AsyncGenerator[AgentResponseUpdate, None]:
-        idle_timeout = request.options.get("idle_timeout") or DEFAULT_IDLE_TIMEOUT
-        exchange = _Exchange(client, self.name, idle_timeout, request.tools)
-        exchange.request_options = {"headers": _headers(request, client)}
-        url = client.base_url
-        origin = origin_of("messages", url.host, url.port, url.path)
+        exchange, origin = self._exchange(client, request), _origin(client)
         for drop_thinking in (False, True):
             encoding = partial(encode, self._model, request, origin, profile, drop_thinking)
             body = await paced_encoding(request, encoding)
-            parser = MessagesParser(origin, drop_thinking)
-            request.gauges.append(parser.used)
+            parser = self._parser(client, request, drop_thinking)
             updates = exchange.stream("post", "/v1/messages", parser, body=body)
             try:
                 async with aclosing(updates):
                     async for update in updates:
                         yield update
             except ModelError as error:
-                # A signature covers the prompt, the tools and the earlier messages. After a deploy
-                # changes those, the conversation can go on only without its thinking so far.
-                stale = error.status == 400 and _STALE_THINKING.search(error.message)
-                if drop_thinking or parser.began or not stale:
+                if drop_thinking or parser.began or not self._has_stale_thinking(error):
                     raise
             else:
                 return
+
+    def _exchange(self, client: _Client, request: ModelRequest) -> SdkExchange:
+        idle_timeout = request.options.get("idle_timeout") or DEFAULT_IDLE_TIMEOUT
+        exchange = _Exchange(client, self.name, idle_timeout, request.tools)
+        exchange.request_options = {"headers": _headers(request, client)}
+        return exchange
+
+    def _parser(
+        self, client: _Client, request: ModelRequest, drop_thinking: bool
+    ) -> MessagesParser:
+        parser = MessagesParser(_origin(client), drop_thinking)
+        request.gauges.append(parser.used)
+        return parser
+
+    def _batch_body(
+        self, client: _Client, request: ModelRequest, profile: Profile, drop_thinking: bool
+    ) -> tuple[bytes, object]:
+        headers, origin = _headers(request, client), _origin(client)
+        params = encode(self._model, request, origin, profile, drop_thinking, in_batch=True)
+        return with_headers(headers, params), headers
+
+    def _has_stale_thinking(self, error: ModelError) -> bool:
+        """Whether the conversation can go on only without its thinking so far.
+
+        A signature covers the prompt, the tools and earlier messages, which a deploy can change.
+        """
+        return error.status == 400 and bool(_STALE_THINKING.search(error.message))
+
+
+def _origin(client: _Client) -> str:
+    url = client.base_url
+    return origin_of("messages", url.host, url.port, url.path)
 
 
 class _Exchange(SdkExchange):

@@ -58,7 +58,13 @@ def carried(request: ModelRequest) -> set[str]:
 
 
 def encode(
-    model: str, request: ModelRequest, origin: str, profile: Profile, drop_thinking: bool
+    model: str,
+    request: ModelRequest,
+    origin: str,
+    profile: Profile,
+    drop_thinking: bool,
+    *,
+    in_batch: bool = False,
 ) -> bytes:
     options = request.options
     talk = _conversation(request, origin, drop_thinking)
@@ -79,7 +85,7 @@ def encode(
         [(role, [block.cache for block in blocks]) for role, blocks in talk.turns],
         get_namespaced_value(options.get("provider_options") or {}, NAMESPACE, CONTROL),
     )
-    *of_blocks, of_request = prompt.marks(request, profile)
+    *of_blocks, of_request = prompt.marks(request, profile, in_batch=in_batch)
     # The tools, the system blocks and the turns take their marks from this, in that order.
     marks = iter(of_blocks)
     budget = (options.get("thinking") or {}).get("budget_tokens") or 0
@@ -100,7 +106,7 @@ def encode(
         **{name: value for name, value in optional.items() if value},
         **pick(options, SAMPLING),
         "model": model,
-        "stream": True,
+        **({} if in_batch else {"stream": True}),
     }
     turns = (_turn(role, content, marks) for role, content in talk.turns)
     return join_body(laid_over(fields, request, NAMESPACE, _OWNED), "messages", turns)

@@ -43,8 +43,11 @@ class _Encoded(NamedTuple):
     said: bytes = b""
 
 
-def encode(model: str, request: ModelRequest, origin: str, profile: Profile) -> bytes:
-    fields = {"model": model, "stream": True, **options.for_chat(request, profile)}
+def encode(
+    model: str, request: ModelRequest, origin: str, profile: Profile, *, in_batch: bool = False
+) -> bytes:
+    streaming = {} if in_batch else {"stream": True}
+    fields = {"model": model, **streaming, **options.for_chat(request, profile)}
     if request.tools:
         fields["tools"] = [tool_definition(tool) for tool in request.tools]
     fields = caching.with_cache_fields(fields, request, profile)

@@ -21,7 +21,6 @@ from perdure.providers.capabilities import (
 from perdure.providers.clients import (
     NO_KEY,
     SdkExchange,
-    SdkModel,
     SharedClients,
     drop_environment,
     missing_key,
@@ -36,10 +35,12 @@ from perdure.providers.openai import (
     responses_request,
     responses_served,
 )
+from perdure.providers.openai.batches import ChatBatches, ResponsesBatches
 from perdure.providers.openai.chat_stream import ChatParser
 from perdure.providers.openai.events import as_event
 from perdure.providers.openai.responses_stream import ResponsesParser
 from perdure.providers.profile import Profile
+from perdure.providers.sdk_batches import SdkBatchModel
 from perdure.providers.streaming import DEFAULT_IDLE_TIMEOUT, Parser
 
 _CANCEL_TIMEOUT = 10.0
@@ -82,7 +83,7 @@ class Exchange(SdkExchange):
         return isinstance(self._client, openai.AsyncAzureOpenAI)
 
 
-class _OpenAIModel(SdkModel[openai.AsyncOpenAI], ABC):
+class _OpenAIModel(SdkBatchModel[openai.AsyncOpenAI], ABC):
     """The steps of a call that are the same for both of OpenAI's APIs."""
 
     _client_types = (openai.AsyncOpenAI,)
@@ -102,7 +103,11 @@ class _OpenAIModel(SdkModel[openai.AsyncOpenAI], ABC):
     def _send(
         self, client: AsyncOpenAI, request: ModelRequest, profile: Profile
     ) -> AsyncGenerator[AgentResponseUpdate, None]:
-        exchange = Exchange(
+        body, parser = self._encode(client, request, profile), self._parser(client, request)
+        return self._deliver(request, self._exchange(client, request), body, parser)
+
+    def _exchange(self, client: AsyncOpenAI, request: ModelRequest) -> Exchange:
+        return Exchange(
             client,
             self.name,
             request.options.get("idle_timeout") or DEFAULT_IDLE_TIMEOUT,
@@ -110,8 +115,15 @@ class _OpenAIModel(SdkModel[openai.AsyncOpenAI], ABC):
             stateful=self._is_stateful(request),
             side_effects=has_side_effects(request),
         )
-        body, parser = self._prepare(request, client.base_url, profile)
-        return self._deliver(request, exchange, body, parser)
+
+    def _batch_body(
+        self, client: AsyncOpenAI, request: ModelRequest, profile: Profile, drop_thinking: bool
+    ) -> tuple[bytes, object]:
+        return self._encode(client, request, profile, in_batch=True), None
+
+    def _origin(self, client: AsyncOpenAI) -> str:
+        url = client.base_url
+        return origin_of(self._api, url.host, url.port, url.path, self._model)
 
     def _deliver(
         self, request: ModelRequest, exchange: Exchange, body: bytes, parser: Parser
@@ -122,10 +134,21 @@ class _OpenAIModel(SdkModel[openai.AsyncOpenAI], ABC):
         return False
 
     @abstractmethod
-    def _prepare(
-        self, request: ModelRequest, url: httpx2.URL, profile: Profile
-    ) -> tuple[bytes, Parser]:
-        """The request's body, and a parser for the answer."""
+    def _parser(
+        self, client: AsyncOpenAI, request: ModelRequest, drop_thinking: bool = False
+    ) -> Parser:
+        """A parser for the answer. Neither API has thinking that must be dropped."""
+
+    @abstractmethod
+    def _encode(
+        self,
+        client: AsyncOpenAI,
+        request: ModelRequest,
+        profile: Profile,
+        *,
+        in_batch: bool = False,
+    ) -> bytes:
+        """The request's body."""
 
 
 class OpenAIResponsesModel(_OpenAIModel):
@@ -138,6 +161,7 @@ class OpenAIResponsesModel(_OpenAIModel):
     _prefix = "openai"
     _api = "responses"
     _path = "/responses"
+    _batches = ResponsesBatches
 
     async def cancel(self, continuation_token: str) -> None:
         """Stop a background response, unless it has ended."""
@@ -157,15 +181,25 @@ class OpenAIResponsesModel(_OpenAIModel):
     def _is_stateful(self, request: ModelRequest) -> bool:
         return bool(request.options.get("previous_response_id"))
 
-    def _prepare(
-        self, request: ModelRequest, url: httpx2.URL, profile: Profile
-    ) -> tuple[bytes, Parser]:
-        refuse_incomplete_computer(request, self.name)
-        origin = origin_of("responses", url.host, url.port, url.path, self._model)
+    def _parser(
+        self, client: AsyncOpenAI, request: ModelRequest, drop_thinking: bool = False
+    ) -> Parser:
         served = responses_served.call_types(request)
-        parser = ResponsesParser(origin, request.options.get("max_tokens"), served)
+        parser = ResponsesParser(self._origin(client), request.options.get("max_tokens"), served)
         request.gauges.append(parser.used)
-        return responses_request.encode(self._model, request, origin, profile), parser
+        return parser
+
+    def _encode(
+        self,
+        client: AsyncOpenAI,
+        request: ModelRequest,
+        profile: Profile,
+        *,
+        in_batch: bool = False,
+    ) -> bytes:
+        refuse_incomplete_computer(request, self.name)
+        origin = self._origin(client)
+        return responses_request.encode(self._model, request, origin, profile, in_batch=in_batch)
 
 
 class OpenAIChatModel(_OpenAIModel):
@@ -178,12 +212,23 @@ class OpenAIChatModel(_OpenAIModel):
     _prefix = "openai-chat"
     _api = "chat"
     _path = "/chat/completions"
+    _batches = ChatBatches
 
-    def _prepare(
-        self, request: ModelRequest, url: httpx2.URL, profile: Profile
-    ) -> tuple[bytes, Parser]:
-        refuse_responses_only(request, self.name)
-        origin = origin_of("chat", url.host, url.port, url.path, self._model)
-        parser = ChatParser(origin)
+    def _parser(
+        self, client: AsyncOpenAI, request: ModelRequest, drop_thinking: bool = False
+    ) -> Parser:
+        parser = ChatParser(self._origin(client))
         request.gauges.append(parser.used)
-        return chat_request.encode(self._model, request, origin, profile), parser
+        return parser
+
+    def _encode(
+        self,
+        client: AsyncOpenAI,
+        request: ModelRequest,
+        profile: Profile,
+        *,
+        in_batch: bool = False,
+    ) -> bytes:
+        refuse_responses_only(request, self.name)
+        origin = self._origin(client)
+        return chat_request.encode(self._model, request, origin, profile, in_batch=in_batch)

@@ -26,6 +26,7 @@ from perdure.protocol.content import (
 from perdure.protocol.messages import Message
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers import addresses
+from perdure.providers.batching import BatchApi, no_batches
 from perdure.providers.bodies import to_json
 from perdure.providers.clients import SharedClients
 from perdure.providers.errors import ModelError
@@ -86,6 +87,14 @@ class OllamaModel(OpenAIChatModel):
 
     _prefix = "ollama"
     _shared_client = SharedClients("OLLAMA", openai, _build, _takes_environment)
+
+    def has_batch_api(self) -> bool:
+        """False, since Ollama has no batches."""
+        return False
+
+    async def batch_api(self) -> BatchApi:
+        """Raise `invalid_input`, since Ollama has no batches."""
+        raise no_batches(self.name, "Ollama has no batch API")
 
     async def discover_window(self) -> int | None:
         """The window that the server runs this model with, or None if it doesn't tell."""

@@ -37,8 +37,11 @@ from perdure.providers.openai.messages import (
 from perdure.providers.profile import Profile
 
 
-def encode(model: str, request: ModelRequest, origin: str, profile: Profile) -> bytes:
-    fields = {"model": model, "stream": True, **options.for_responses(request, profile)}
+def encode(
+    model: str, request: ModelRequest, origin: str, profile: Profile, *, in_batch: bool = False
+) -> bytes:
+    streaming = {} if in_batch else {"stream": True}
+    fields = {"model": model, **streaming, **options.for_responses(request, profile)}
     if request.tools:
         fields["tools"] = _tools(request.tools)
     if choice := fields.get("tool_choice"):
