@@ -15,7 +15,9 @@ from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.step import TimeLeft, chain_to, context_of, owner_of
 from perdure.activities.tools import background
 from perdure.activities.unread import ranks_by_lane, rescue_earlier_runs
-from perdure.agents.middleware import Middleware, through_input
+from perdure.agents.context import RunContext
+from perdure.agents.hook_records import screened
+from perdure.agents.middleware import Middleware
 from perdure.agents.state import State
 from perdure.calling import culprit_of
 from perdure.pacing import paced
@@ -37,7 +39,7 @@ from perdure.store.uploads import Batch, is_private
 
 INPUT_SECONDS = 60.0
 """How long middleware may take over one input before that counts as refused."""
-_LASTING_MARKS: tuple[marks.Mark[Any], ...] = (marks.BACKGROUND, SENT_FILES)
+_LASTING_MARKS: tuple[marks.Mark[Any], ...] = (marks.BACKGROUND, marks.TOOL_HOOKS, SENT_FILES)
 
 
 class Input(NamedTuple):
@@ -280,12 +282,7 @@ class Intake:
         deadline = asyncio.timeout(seconds := min(max(left, 1), INPUT_SECONDS))
         try:
             async with deadline:
-                kept = [
-                    with_changes(
-                        await through_input(self._middleware, ctx, message), state.take_changes()
-                    )
-                    async for message in paced(messages)
-                ]
+                kept = [await self._kept(ctx, state, message) async for message in paced(messages)]
             with invalid_input("the message that middleware returned"):
                 check_messages(kept)
         except PerdureError as error:
@@ -295,6 +292,16 @@ class Intake:
                 return f"middleware took more than {seconds:.0f} s to check it"
             return f"{culprit_of(error)} raised {describe(error)}"
         return list(map(_with_marks_of, messages, kept))
+
+    async def _kept(self, ctx: RunContext, state: State, message: Message) -> Message:
+        """Pass one message through the hooks, and mark it with them and with their changes."""
+        kept, passed = await screened(self._middleware, ctx, message)
+        changes = state.take_changes()
+        if passed:
+            passed = dict.fromkeys(passed, True) if changes else passed
+            properties = marks.INPUT_HOOKS.properties(passed, kept.additional_properties)
+            kept = kept.model_copy(update={"additional_properties": properties})
+        return with_changes(kept, changes)
 
     def _report_refusal(self, input_id: str, reason: str, kind: str) -> None:
         self.notices.append((f"the input {preview(input_id)!r} was refused: {reason}", kind))

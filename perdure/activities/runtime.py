@@ -18,6 +18,7 @@ from perdure.activities.telemetry import Hook
 from perdure.activities.tools import results
 from perdure.agents.agent import Agent, AgentTool, Handoff
 from perdure.agents.guards import Guards, has_guards, passed_on
+from perdure.agents.hook_records import identity
 from perdure.agents.middleware import Middleware, names_with_hook, screens_input
 from perdure.agents.prices import context_window
 from perdure.agents.tool import Tool
@@ -74,9 +75,13 @@ class Runtime:
         self.bookmarks = Bookmarks()
         self._chores: set[asyncio.Task[None]] = set()
         self._agents: dict[str, Agent] = {}
+        self.built_in: dict[str, Agent] = {}
+        """Perdure's own agents. No catalog lists them, and no user's middleware covers them."""
         self._model_names: set[str] = set()
         for agent in agents:
             self._serve(agent)
+        for item in (*middleware, *(own for agent in self.agents for own in agent.middleware)):
+            identity(item)  # It reads source files, and has to see the settings before any run.
         self._handoffs = {name: _handoffs_of(agent) for name, agent in self._agents.items()}
         for name, targets in self._handoffs.items():
             for target in targets:
@@ -133,9 +138,9 @@ class Runtime:
         return list(self._agents.values())
 
     def agent(self, name: str) -> Agent:
-        if name not in self._agents:
+        if not self.serves(name):
             raise self.unknown(name)
-        return self._agents[name]
+        return self.built_in.get(name) or self._agents[name]
 
     def unknown(self, agent: str) -> PerdureError:
         """The error for a name that this worker doesn't serve."""
@@ -143,10 +148,12 @@ class Runtime:
         return PerdureError("unknown_agent", f"no agent is named {agent!r}; there are: {served}")
 
     def serves(self, agent: str) -> bool:
-        return agent in self._agents
+        return agent in self._agents or agent in self.built_in
 
     def guards(self, agent: str, chain: Chain) -> Guards:
         """What covers a step of this agent, to which the agents of the `chain` have led."""
+        if agent in self.built_in:
+            return Guards.of(agent, {}, self.built_in, ())
         return Guards.of(agent, chain, self._agents, self._middleware)
 
     def catalog(self) -> list[AgentEntry]:
@@ -207,7 +214,7 @@ class Runtime:
     def can_offer(self, agent: str, tool: str) -> bool:
         """Whether the agent has the tool, or one that it can hand off to, at any distance."""
         reachable = filter(self.serves, follow_links([agent], self._handoffs))
-        return any(tool in self._agents[name].offered for name in reachable)
+        return any(tool in self.agent(name).offered for name in reachable)
 
     def store_of(self, identity: str | None) -> Store:
         """The store, provided that it is the one in which the run began."""

@@ -21,6 +21,7 @@ from perdure.gateway.grants import Grant
 from perdure.gateway.overrides import check_overrides
 from perdure.gateway.threads.events import Retries
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.names import REPLAY_AGENT
 from perdure.protocol.queue import IfBusy, session_of_turn
 from perdure.protocol.requests import FROM_START, CallerRequest, ForkPoint, RunRequest, parse
 from perdure.store.catalog import reachable
@@ -83,6 +84,8 @@ class RequestScope:
         self._grants[agent, run_id] = await self._ask(agent, run_id)
 
     async def _ask(self, agent: str | None, run_id: str) -> Grant:
+        if agent == REPLAY_AGENT:  # Its input names any conversation, which its answer quotes.
+            raise PerdureError("forbidden", "the gateway doesn't serve replays")
         hook = self.gateway.access.authorize
         verdict = await resolved(hook(self.request, agent, run_id)) if hook else True
         if not (verdict is True or isinstance(verdict, Grant)):

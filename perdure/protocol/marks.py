@@ -110,6 +110,18 @@ class Summary(TypedDict):
     recent: int
 
 
+class ModelHooks(TypedDict):
+    """What the `model` hooks of this middleware did besides adding to the request.
+
+    If they only added text to the answer, `own_text` is the range of it that the model wrote.
+    """
+
+    hooks: list[str]
+    edited_instructions: NotRequired[bool]
+    edited_answer: NotRequired[bool]
+    own_text: NotRequired[tuple[int, int]]
+
+
 # On a tool's result.
 
 HANDOFF = ResultMark[Handoff]("handoff", Handoff)
@@ -133,9 +145,15 @@ WORKSPACE = Mark[str]("workspace", str)
 """The root of the workspace's snapshot from this message on. `workspace_after` reads it."""
 UPLOADED = Mark[str]("uploaded", str)
 """The root of a snapshot of only the files that came with this input."""
+INPUT_HOOKS = Mark[dict[str, bool]]("input_hooks", dict[str, bool])
+TOOL_HOOKS = Mark[dict[str, bool]]("tool_hooks", dict[str, bool])
+"""The middleware whose hooks the message has passed, each with whether it may have changed it."""
 
 # On a model's message, or on its contents.
 
+MODEL_HOOKS = Mark[ModelHooks]("model_hooks", ModelHooks)
+REPLAY_SPENDING = Mark[dict[str, Any]]("replay_spending", dict[str, Any])
+"""What a replay's own model calls have spent, which counts for the run that made the replay."""
 OUTPUT_KIND = Mark[Literal["json", "refusal"]]("model_output_kind", Literal["json", "refusal"])
 PHASE = Mark[str]("phase", str)
 CUT_OFF = Mark[Any]("cut_off", str)

@@ -17,6 +17,11 @@ QUEUE_WORKFLOW = "AgentRunQueue"
 REPLAY_WORKFLOW = "AgentRunReplay"
 PROBE_WORKFLOW = "AgentIndexProbe"
 
+REPLAY_AGENT = "perdure.replay"
+"""The agent that every worker serves, whose runs are the items of a job of replays."""
+REPLAY_LABEL = "perdure.replay"
+"""The label of a replay's conversations."""
+
 ENQUEUE_SIGNAL = "enqueue"
 PLACE_SIGNAL = "perdure.place"
 ORDERS_SIGNAL = "perdure.orders"

@@ -34,12 +34,13 @@ from perdure.activities.step import ResolvedAgent, TimeLeft
 from perdure.activities.telemetry import ModelTelemetry
 from perdure.activities.tools import ending_results, excerpts, results
 from perdure.agents import retry
+from perdure.agents.hook_records import ModelWatch
 from perdure.agents.middleware import Updates, through_model
 from perdure.agents.tool import full_name
 from perdure.calling import named_failure
 from perdure.log import log
 from perdure.pacing import paced
-from perdure.protocol import marks
+from perdure.protocol import marks, names
 from perdure.protocol.activity_io import Outcome
 from perdure.protocol.content import FunctionResultContent, TextContent
 from perdure.protocol.errors import PerdureError
@@ -89,6 +90,9 @@ class ModelAttempt:
         self._uses_summary_model = False
         """Whether it calls the agent's model for summaries, in place of the chosen one."""
         self._unreported = Spent()
+        self._replayed = Spent()
+        """What the replay that stands in for this call has spent, in conversations of its own."""
+        self._watch = ModelWatch(agent.middleware)
         self.deadline = time_left.timeout(agent.timeout)
         self.notices = self._draft.notices
 
@@ -108,6 +112,11 @@ class ModelAttempt:
                 await self._draft.check_ids(update)
                 self._draft.add(update)
                 self._inline.watch(update)
+        if self._watch.hooks and (edits := self._watch.mark_for(request, self._draft.finish()[0])):
+            self._draft.mark(marks.MODEL_HOOKS.properties(edits))
+        if self._agent.agent.name == names.REPLAY_AGENT:
+            spent = marks.REPLAY_SPENDING.of(self._draft.so_far())
+            self._replayed = Spent.model_validate(spent or {})
         if view.new_limits:
             self._draft.mark(marks.SHORTENED.properties(view.new_limits))
         if remedy := view.remedy:
@@ -182,7 +191,7 @@ class ModelAttempt:
         """Return what this attempt has spent, and the lost or interrupted attempts before it."""
         if follows_a_loss:
             self._unreported = await self._attempt.unreported_spending()
-        return self._meter.spent + self._unreported
+        return self._meter.spent + self._unreported + self._replayed
 
     async def commit(self, ending: Ending, additions: Additions, outcome: Outcome) -> None:
         """Store the message, its last updates and the outcome together."""
@@ -255,7 +264,8 @@ class ModelAttempt:
             request = alternate(request) if view.omissions.alternate else request
             if model is choice.model:
                 request = replace(request, context_window=agent.agent.context_window)
-            return self._meter.stream(model, request)
+            stream = self._meter.stream(model, request)
+            return self._watch.watching(request, stream) if self._watch.hooks else stream
 
         chain = [*agent.gates, *agent.middleware]
         if not self._hooks:

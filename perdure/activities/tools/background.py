@@ -130,5 +130,7 @@ def _as_input(stored: Message) -> Message:
     properties = marks.BACKGROUND.properties({"call_id": result.call_id, "is_error": is_error})
     if limit := marks.MAX_RESULT.of(stored):
         properties = marks.MAX_RESULT.properties(limit, properties)
+    if passed := marks.TOOL_HOOKS.of(stored):
+        properties = marks.TOOL_HOOKS.properties(passed, properties)
     message = Message("user", [text, *files], additional_properties=properties)
     return with_changes(with_files(message, files_in([stored])), changes_in(stored))

@@ -25,6 +25,7 @@ from perdure.agents.agent import Handoff
 from perdure.agents.context import ToolContext
 from perdure.agents.delegates import Delegate
 from perdure.agents.external import CallerTool, Question, cancel_background
+from perdure.agents.hook_records import ToolWatch
 from perdure.agents.middleware import through_tool
 from perdure.agents.samples import example_of
 from perdure.agents.tool import DEFAULT_TIMEOUT, Tool, full_name
@@ -296,9 +297,11 @@ class Invocation:
         self, agent: ResolvedAgent, tool: Tool[..., Any] | None, ctx: ToolContext
     ) -> FunctionResultContent | Delegation | LateRequest:
         """Run the call through the middleware and the gates. Telemetry gets what they let out."""
-        shown = None
+        shown, watch = None, ToolWatch(agent.middleware, self._call)
         try:
-            result = await self._run(agent, tool, ctx)
+            result = await self._run(agent, tool, ctx, watch)
+            if passed := watch.passed:
+                self._mark(marks.TOOL_HOOKS, passed)
             if isinstance(result, FunctionResultContent) and not marks.WAITS.found_in(
                 self.additional_properties
             ):
@@ -310,7 +313,7 @@ class Invocation:
             self._telemetry.show(shown)
 
     async def _run(
-        self, agent: ResolvedAgent, tool: Tool[..., Any] | None, ctx: ToolContext
+        self, agent: ResolvedAgent, tool: Tool[..., Any] | None, ctx: ToolContext, watch: ToolWatch
     ) -> FunctionResultContent | Delegation | LateRequest:
         runtime, call, chain = self._runtime, self._call, list(agent.middleware)
         if returned := self._step.returned:
@@ -323,14 +326,15 @@ class Invocation:
 
         async def call_next(call: FunctionCallContent) -> object:
             self._has_returned = False
-            value = await innermost(call)
+            value = await watch.inside(call, innermost(call))
             self._has_returned = True
             return value
 
         async def run() -> object:
             try:
                 # A hook that changes its call in place must not change what was approved.
-                return await through_tool(chain, ctx, call.model_copy(deep=True), call_next)
+                own = call.model_copy(deep=True)
+                return await watch.outside(through_tool(chain, ctx, own, call_next))
             except _Elsewhere as elsewhere:
                 return elsewhere
 
