@@ -12,6 +12,7 @@ _NAMES = {
     "agents.prices": "Price",
     "agents.tool": "Tool tool",
     "client.agent": "AgentHandle",
+    "client.budgets": "Budgets",
     "client.client": "Client connect",
     "client.listing": "RunInfo",
     "client.retention": "Pruned",
@@ -20,6 +21,7 @@ _NAMES = {
     "client.tenants": "ConversationInfo UsageTotal",
     "client.workspace": "RunWorkspace",
     "protocol.annotations": "Annotation",
+    "protocol.budgets": "BudgetStatus",
     "protocol.content": "Content",
     "protocol.errors": "Failure PerdureError RunError",
     "protocol.messages": "Message",
@@ -44,6 +46,7 @@ if TYPE_CHECKING:
     from perdure.agents.prices import Price
     from perdure.agents.tool import Tool, tool
     from perdure.client.agent import AgentHandle
+    from perdure.client.budgets import Budgets
     from perdure.client.client import Client, connect
     from perdure.client.listing import RunInfo
     from perdure.client.retention import Pruned
@@ -52,6 +55,7 @@ if TYPE_CHECKING:
     from perdure.client.tenants import ConversationInfo, UsageTotal
     from perdure.client.workspace import RunWorkspace
     from perdure.protocol.annotations import Annotation
+    from perdure.protocol.budgets import BudgetStatus
     from perdure.protocol.content import Content
     from perdure.protocol.errors import Failure, PerdureError, RunError
     from perdure.protocol.messages import Message
@@ -88,6 +92,8 @@ __all__ = [
     "AgentResponse",
     "AgentResponseUpdate",
     "Annotation",
+    "BudgetStatus",
+    "Budgets",
     "Client",
     "Content",
     "ConversationInfo",

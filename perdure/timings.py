@@ -80,6 +80,8 @@ class Timings:
     """The pause between two searches for old deltas."""
     webhook_answer: float = 15
     """How long a webhook may take to answer."""
+    budget_alerts: float = 2
+    """How often a worker with a webhook looks for news of budgets."""
     pairing_check: float = 10
     """How often a worker checks that its store is still paired with its task queue."""
     index_lag: float = 60

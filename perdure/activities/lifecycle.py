@@ -71,7 +71,8 @@ async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outco
     if turn.error:
         await _undo_fruitless_fork(runtime, attempt, turn)
         await attempt.revoke_background()
-        if runtime.rate_limits:  # Nobody must wait in line behind a run that has ended.
+        # Nobody must wait in line behind a run that has ended.
+        if runtime.rate_limits or attempt.has_budget:
             await runtime.store.rate_limiter.leave(attempt.writer.conversation)
     if background := Continuation.left_in(attempt):
         with suppress(PerdureError):  # The agent may be gone.

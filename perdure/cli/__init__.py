@@ -20,10 +20,11 @@ _PANELS = {
     "Look at runs": "looking.list_runs looking.watch looking.status looking.transcript "
     "looking.steps looking.request workspaces.files workspaces.diff looking.download "
     "looking.conversations looking.runs looking.usage",
+    "Limit spending": "budgets.app",
     "Test with runs": "testing.replay testing.export",
     "Remove data": "removing.prune removing.delete",
 }
-_RENAMED = {"looking.list_runs": "list", "schedules.app": "schedule"}
+_RENAMED = {"budgets.app": "budget", "looking.list_runs": "list", "schedules.app": "schedule"}
 
 
 class _Subcommand(NamedTuple):

@@ -1,7 +1,6 @@
 """The commands that look at runs, and at what the store has of them."""
 
 import itertools
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,6 +27,7 @@ from perdure.cli.reports import (
     request_lines,
     status_lines,
     step_lines,
+    table_text,
 )
 from perdure.cli.terminal import note, say, say_json
 from perdure.cli.workspaces import download_workspace
@@ -250,7 +250,7 @@ async def conversations(
             )
             for each in page
         ]
-        _say_table(("LAST ACTIVITY (UTC)", "AGENT", "ID", "LABELS"), rows)
+        say(table_text(("LAST ACTIVITY (UTC)", "AGENT", "ID", "LABELS"), rows))
     else:
         note("No conversations.")
     if len(found) > limit:
@@ -278,7 +278,7 @@ async def runs(
             )
             for run in found[:limit]
         ]
-        _say_table(("STARTED (UTC)", "AGENT", "STEPS", "RESPONSE ID"), rows)
+        say(table_text(("STARTED (UTC)", "AGENT", "STEPS", "RESPONSE ID"), rows))
     if len(found) > limit:
         note("There are more. Raise --limit to see them.")
 
@@ -313,14 +313,12 @@ async def usage(
         )
         for total in totals
     ]
-    _say_table((*map(str.upper, names), "CALLS", "TOKENS IN", "CACHED", "TOKENS OUT", "COST"), rows)
+    say(
+        table_text(
+            (*map(str.upper, names), "CALLS", "TOKENS IN", "CACHED", "TOKENS OUT", "COST"), rows
+        )
+    )
     if unpriced := sum(total.unpriced_calls for total in totals):
         note(f"Calls whose cost is unknown: {unpriced:,}")
     if estimated := sum(total.usage.estimated_calls for total in totals):
         note(f"Calls whose tokens are estimated: {estimated:,}")
-
-
-def _say_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    table = [[cell.replace("\n", "\\n") for cell in row] for row in (headings, *rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table))

@@ -56,5 +56,7 @@ async def delete(
         say(f"Runs and turns that had not begun: {len(deleted.pending):,}.")
     if deleted.schedules:
         say(f"Schedules: {', '.join(sorted(deleted.schedules))}.")
+    if deleted.spend:
+        say("The spend and the budgets of these labels are erased.")
     if not histories:
         say("Temporal keeps the histories until its retention ends.")

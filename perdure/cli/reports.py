@@ -23,6 +23,12 @@ def list_lines(runs: Iterable[RunInfo]) -> Iterator[str]:
         yield f"{state:<10}  {agent:<{width}}  {started:<19}  {id}".replace("\n", "\\n")
 
 
+def table_text(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    table = [[cell.replace("\n", "\\n") for cell in row] for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+
+
 def spending(status: RunStatus) -> str:
     return spending_text(status.usage, status)
 

@@ -10,6 +10,7 @@ from temporalio.envconfig import ClientConfig
 
 from perdure.client import retention, sessions, tenants
 from perdure.client.agent import AgentHandle
+from perdure.client.budgets import Budgets
 from perdure.client.codec import client_with_codec, with_codec
 from perdure.client.connection import Connection
 from perdure.client.listing import RunInfo, list_runs
@@ -46,6 +47,11 @@ class Client:
         self.task_queue = task_queue or variable("PERDURE_TASK_QUEUE") or names.TASK_QUEUE
         url = None if store is False else store_url(store)
         self._connection = Connection(temporal, url, self.task_queue)
+
+    @property
+    def budgets(self) -> Budgets:
+        """What labels may spend, across all runs and workers."""
+        return Budgets(self._connection)
 
     def agent(self, name: str) -> AgentHandle:
         return AgentHandle(self._connection, self.task_queue, name)
@@ -111,6 +117,8 @@ class Client:
     ) -> list[tenants.UsageTotal]:
         """Total the model calls of the conversations that have all of these labels.
 
+        Conversations that were pruned, or deleted by their id, still count.
+
         Args:
             since: Count calls that began then or later. A timedelta means that long ago, and a
                 time without a zone is in UTC.
@@ -131,6 +139,7 @@ class Client:
 
         An `id` takes its sub-agents along, and `labels` take sub-agents and forks. No run of theirs
         may be going. It waits until Temporal has removed their `histories`, for up to five minutes.
+        Only `labels` also erase what was spent, and the budgets that have them.
         """
         await retention.delete(self._connection, id, labels, histories)
 

@@ -45,6 +45,8 @@ class Deleted:
     pending: set[str] = field(default_factory=set)
     schedules: set[str] = field(default_factory=set)
     histories: set[Execution] = field(default_factory=set)
+    spend: bool = False
+    """Whether the labels had a budget, or spend on record."""
 
 
 def check_target(id: str | None, labels: Mapping[str, str] | None) -> dict[str, str]:
@@ -69,6 +71,8 @@ async def delete(
             break
     else:
         raise PerdureError("already_running", "new work keeps arriving; stop its callers first")
+    if checked:
+        deleted.spend = await store.budgets.erase(connection.conversation(""), checked)
     await store.removal.finish(connection.conversation(""), rewrite=True)
     if id and deleted == Deleted():
         raise PerdureError("not_found", f"{store.database.location} has no conversation {id!r}")

@@ -391,6 +391,7 @@ class Outcome(Wire):
     retry_in: float | None = None
     throttled: str | None = None
     again: Literal["repair", "resume", "answer", "fallback"] | None = None
+    pauses: Literal["always", "with_caller"] | None = None
     crowded: Flag = False
     remedy: Count = 0
 

@@ -5,7 +5,7 @@ combination of an `Outcome`'s fields. Only `outcome_of` and `move_of` know those
 """
 
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from perdure.protocol.activity_io import Outcome, PlannedCall
 from perdure.protocol.errors import Failure
@@ -128,6 +128,8 @@ class Fail:
     failure: Failure
     _: KW_ONLY
     is_open: bool = False
+    pauses: Literal["always", "with_caller"] | None = None
+    """When a run that would fail at its own limits pauses, because this limit is shared."""
 
 
 AfterFailure = Compact | Fallback | Degrade | Later | Fail
@@ -159,6 +161,8 @@ def outcome_of(move: Move) -> Outcome:
             outcome.retry_in, outcome.crowded = move.seconds, move.is_for_summary
         case Later():
             outcome.retry_in = move.seconds
+        case Fail():
+            outcome.pauses = move.pauses
     return outcome
 
 
@@ -192,4 +196,4 @@ def _after_failure(outcome: Outcome, failure: Failure) -> AfterFailure:
         return Fallback(failure)
     if outcome.retry_in is not None:
         return Later.after(failure, outcome.retry_in, is_open=is_open)
-    return Fail(failure, is_open=is_open)
+    return Fail(failure, is_open=is_open, pauses=outcome.pauses)

@@ -96,6 +96,8 @@ class Attempt:
         """The run's earlier execution, if this attempt took the conversation over from it."""
         self.first_offset = begun.first_offset
         """Where the run's stream starts. It is 1 in a conversation's first run, until a reset."""
+        self.has_budget = bool(begun.has_budget)
+        """Whether it is a turn of a conversation that a budget covers."""
         self.draft = row.draft
         """A message that was streamed and never finished."""
         self.continuation = row.continuation

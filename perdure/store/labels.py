@@ -8,7 +8,8 @@ from perdure.protocol.labels import LabelConflict, merge_labels
 from perdure.protocol.usage import Usage
 from perdure.store.conversations import ConversationRow
 from perdure.store.database import Transaction, insert
-from perdure.store.model_calls import COUNTS, KNOWN_COST, UNPRICED
+from perdure.store.model_calls import BATCHED, COUNTS, KNOWN_COST, UNPRICED
+from perdure.store.reservations import count_earlier_calls
 
 
 def labels_of(tx: Transaction, key: str) -> dict[str, str]:
@@ -36,6 +37,8 @@ def _extend(tx: Transaction, conversation: ConversationRow, labels: Mapping[str,
     tx.execute("UPDATE conversations SET labels = ? WHERE id = ?", conversation.labels, key)
     added = [(key, name, merged[name]) for name in merged.keys() - known.keys()]
     insert(tx, "labels (conversation, name, value)", added)
+    if conversation.last_offset:  # Otherwise it has made no call yet.
+        count_earlier_calls(tx, key, [name for _, name, _ in added])
     rows = tx.execute(
         "SELECT id FROM conversations WHERE owner = ? "
         "UNION SELECT conversation FROM forks WHERE source = ?",
@@ -57,14 +60,13 @@ class Selection(NamedTuple):
     prefix: str
     labels: Mapping[str, str]
 
-    def where(self, column: str) -> tuple[str, list[Any]]:
-        """A condition on a column of conversation ids, and its parameters."""
+    def where(self, column: str, *, kept: bool = False) -> tuple[str, list[Any]]:
+        """A condition on a column of conversation ids or of `kept` accounts, and its parameters."""
+        labelled = "account FROM spend_labels" if kept else "conversation FROM labels"
         terms = [f"substr({column}, 1, ?) = ?"]
         parameters: list[Any] = [len(self.prefix), self.prefix]
         for label in self.labels.items():
-            terms.append(
-                f"{column} IN (SELECT conversation FROM labels WHERE name = ? AND value = ?)"
-            )
+            terms.append(f"{column} IN (SELECT {labelled} WHERE name = ? AND value = ?)")
             parameters += label
         return " AND ".join(terms), parameters
 
@@ -130,22 +132,36 @@ def select_totals(
     tx: Transaction, selection: Selection, period: tuple[float, float], by: Sequence[str]
 ) -> list[Total]:
     """`by` holds names from GROUPS, and those of labels. A group can come in several parts."""
-    of_label = "(SELECT value FROM labels WHERE conversation = m.conversation AND name = ?)"
-    # The rarer counts are JSON, so calls that have them are added up by the caller.
-    keys = [*(GROUPS.get(name, of_label) for name in by), "m.other_counts"]
     names = [name.removeprefix("label:") for name in by if name not in GROUPS]
-    where, parameters = selection.where("m.conversation")
-    rows = tx.execute(
-        f"SELECT {', '.join(keys)}, COUNT(*), SUM({UNPRICED}), SUM({KNOWN_COST}), "
-        f"{', '.join(f'SUM({count})' for count in COUNTS)} FROM model_calls m "
-        f"WHERE {where} AND started_at >= ? AND started_at < ? "
-        f"GROUP BY {', '.join(str(place) for place, _ in enumerate(keys, 1))}",
-        *(*names, *parameters, *period),
-    )
+    parameters = (*names, *selection.where("")[1], *period)
+    recorded, kept = (_totalling(selection, by, kept=kept) for kept in (False, True))
     totals = []
-    for row in rows:
-        others, calls, unpriced, cost, *sums = row[len(by) :]
-        counts = {name: count * calls for name, count in json.loads(others or "{}").items()}
+    # One statement sees each call once, even if its conversation is being deleted.
+    for row in tx.execute(f"{recorded} UNION ALL {kept}", *parameters, *parameters):
+        others, rows, calls, unpriced, cost, *sums = row[len(by) :]
+        counts = {name: count * rows for name, count in json.loads(others or "{}").items()}
         counts |= zip(COUNTS, map(int, sums), strict=True)
-        totals.append(Total(row[: len(by)], Usage(**counts), calls, int(unpriced), cost))
+        totals.append(Total(row[: len(by)], Usage(**counts), int(calls), int(unpriced), cost))
     return totals
+
+
+def _totalling(selection: Selection, by: Sequence[str], *, kept: bool) -> str:
+    """Return the query for the record's totals, or for the `kept` ones of deleted conversations."""
+    table, key, labels, unpriced, cost = (
+        ("spend", "account", "spend_labels", "m.unpriced", "m.cost")
+        if kept
+        else ("model_calls", "conversation", "labels", UNPRICED, KNOWN_COST)
+    )
+    groups = {**GROUPS, "conversation": "CAST(NULL AS TEXT)"} if kept else GROUPS
+    of_label = f"(SELECT value FROM {labels} WHERE {key} = m.{key} AND name = ?)"
+    # The rarer counts are JSON, so calls that have them are added up by the caller.
+    keys = [*(groups.get(name, of_label) for name in by), "m.other_counts"]
+    # A call in a batch has a second row, for the attempt that takes its answer.
+    calls = f"SUM(CASE WHEN m.outcome = '{BATCHED}' THEN 0 ELSE 1 END)"
+    where, _ = selection.where(f"m.{key}", kept=kept)
+    return (
+        f"SELECT {', '.join(keys)}, COUNT(*), {calls}, SUM({unpriced}), SUM({cost}), "
+        f"{', '.join(f'SUM({count})' for count in COUNTS)} FROM {table} m "
+        f"WHERE {where} AND started_at >= ? AND started_at < ? "
+        f"GROUP BY {', '.join(str(place) for place, _ in enumerate(keys, 1))}"
+    )

@@ -16,11 +16,16 @@ from perdure.protocol.usage import Spent, Usage
 from perdure.protocol.values import preview
 from perdure.store.bodies import Bodies, Body, save_blobs
 from perdure.store.database import Database, Transaction, execute_in, insert, placeholders
+from perdure.store.reservations import end_call
 
 COUNTS = tuple(name for name in Usage.model_fields if name.endswith("_token_count"))
 """The columns with token counts."""
 ANSWERED = "answered"
 INTERRUPTED = "interrupted"
+BATCHED = "batched"
+"""The outcome of an attempt that has put its request into a batch. Its cost comes later."""
+BATCH_HOLD_SECONDS = 3 * 86_400
+"""How long budgets keep the reservation of such a request if nobody settles it."""
 KNOWN_COST = "COALESCE(m.cost, m.known_cost, 0)"
 """The known part of the cost of the row `m`."""
 UNPRICED = f"""
@@ -93,6 +98,22 @@ def save_call(tx: Transaction, call: CallRecord) -> None:
     _save_parts(tx, call)
 
 
+def tell_budgets(tx: Transaction, call: CallRecord) -> None:
+    """Have the conversation's budgets settle the call, if it has ended."""
+    if call.outcome:
+        seconds = BATCH_HOLD_SECONDS if call.outcome == BATCHED and not call.void else 0
+        end_call(tx, call.conversation, call.run, call.id, seconds)
+
+
+def settle_batched(tx: Transaction, conversation: str, run: str, id: str, spent: Spent) -> None:
+    """Record what a request in a batch has cost, in place of its reservation. Call this once."""
+    values = _amounts(**spent.totals())
+    assignments = ", ".join(f"{column} = ?" for column in values)
+    update = f"UPDATE model_calls SET {assignments} WHERE {_THIS_CALL} RETURNING 1"
+    if tx.execute(update, *values.values(), conversation, run, id):
+        end_call(tx, conversation, run, id)
+
+
 def update_call(tx: Transaction, call: CallRecord) -> None:
     """Update the row. This needs no token, since a fenced attempt was paid for too.
 
@@ -105,6 +126,7 @@ def update_call(tx: Transaction, call: CallRecord) -> None:
         *(*values.values(), call.conversation, call.run, call.id),
     ):
         _save_parts(tx, call)
+        tell_budgets(tx, call)
 
 
 def has_failed_before(tx: Transaction, call: CallRecord, kind: str) -> bool:
@@ -168,9 +190,17 @@ def usage_of(other_counts: str | None, *counts: int) -> Usage:
     return Usage(**dict(zip(COUNTS, counts, strict=True)), **json.loads(other_counts or "{}"))
 
 
-def _columns(call: CallRecord) -> dict[str, object]:
-    usage = call.usage
+def _amounts(usage: Usage, cost: float | None, known_cost: float) -> dict[str, object]:
     others = {name: count for name, count in usage.to_dict().items() if name not in COUNTS}
+    return {
+        **{name: min(max(getattr(usage, name), 0), _MAX_COUNT) for name in COUNTS},
+        "other_counts": json.dumps(others) if others else None,
+        "cost": cost,
+        "known_cost": known_cost,
+    }
+
+
+def _columns(call: CallRecord) -> dict[str, object]:
     return {
         "step": call.step,
         "agent": call.agent,
@@ -179,10 +209,7 @@ def _columns(call: CallRecord) -> dict[str, object]:
         "is_summary": call.is_summary,
         "seconds": time.monotonic() - call.began,
         "outcome": call.outcome,
-        **{name: min(max(getattr(usage, name), 0), _MAX_COUNT) for name in COUNTS},
-        "other_counts": json.dumps(others) if others else None,
-        "cost": call.cost,
-        "known_cost": call.known_cost,
+        **_amounts(call.usage, call.cost, call.known_cost),
         "request": call.request.body.data if call.request else None,
     }
 

@@ -11,7 +11,7 @@ Fixed reservations would put every tenant behind one tenant's backlog.
 `RateLimiter.admit` reserves a call's estimate, and `settle` replaces that with what the call used.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import inf
 from typing import Annotated, NamedTuple
@@ -129,17 +129,47 @@ def admit(tx: Transaction, call: Applicant, limit: RateLimit) -> Deferral | None
     debt = _lock(tx, call.model, limit)
     now = debt.counted_at
     place = _place_of(tx, call, now)
-    select = """
-        SELECT COUNT(*), COALESCE(SUM(tokens), 0) FROM rate_waits
-        WHERE model = ? AND (priority, round, since) < (?, ?, ?) AND due BETWEEN ? AND ?
-    """
-    [(ahead, tokens)] = tx.execute(select, call.model, *place, *_expected(now))
-    seconds = limit.seconds_for(debt.requests + ahead, debt.tokens + int(tokens)) - BURST_SECONDS
+    ahead, tokens = _ahead_of(tx, call, place, now)
+    seconds = limit.seconds_for(debt.requests + ahead, debt.tokens + tokens) - BURST_SECONDS
     if seconds <= 0:
         _leave(tx, call.conversation)
         _add(tx, call.model, debt, 1, call.tokens)
         return None
     seconds = max(seconds, MIN_WAIT) if seconds <= LONG_WAIT else min(seconds / 2, MAX_WAIT)
+    _keep_place(tx, call, place, now + seconds)
+    return Deferral(seconds, ahead)
+
+
+def wait_in_line(
+    tx: Transaction, call: Applicant, now: float, seconds_for: Callable[[int, float], float]
+) -> Deferral:
+    """Keep a call's place in a line of another limit, which its `model` names.
+
+    The caller holds that limit's lock. It chooses the wait by the number of calls ahead, and by the
+    seconds that this one has waited.
+    """
+    place = _place_of(tx, call, now)
+    ahead, _ = _ahead_of(tx, call, place, now)
+    seconds = seconds_for(ahead, max(now - place.since, 0))
+    _keep_place(tx, call, place, now + seconds)
+    return Deferral(seconds, ahead)
+
+
+def leave_line(tx: Transaction, conversation: str, model: str) -> None:
+    tx.defer("DELETE FROM rate_waits WHERE conversation = ? AND model = ?", conversation, model)
+
+
+def _ahead_of(tx: Transaction, call: Applicant, place: _Place, now: float) -> tuple[int, int]:
+    """Count the calls before this place, and their tokens."""
+    select = """
+        SELECT COUNT(*), COALESCE(SUM(tokens), 0) FROM rate_waits
+        WHERE model = ? AND (priority, round, since) < (?, ?, ?) AND due BETWEEN ? AND ?
+    """
+    [(ahead, tokens)] = tx.execute(select, call.model, *place, *_expected(now))
+    return ahead, int(tokens)
+
+
+def _keep_place(tx: Transaction, call: Applicant, place: _Place, due: float) -> None:
     upsert = """
         INSERT INTO rate_waits
             (conversation, model, fairness_key, priority, round, since, tokens, due)
@@ -147,8 +177,7 @@ def admit(tx: Transaction, call: Applicant, limit: RateLimit) -> Deferral | None
         ON CONFLICT (conversation, model) DO UPDATE SET tokens = excluded.tokens, due = excluded.due
     """
     who = (call.conversation, call.model, call.fairness_key)
-    tx.execute(upsert, *who, *place, call.tokens, now + seconds)
-    return Deferral(seconds, ahead)
+    tx.execute(upsert, *who, *place, call.tokens, due)
 
 
 def _expected(now: float) -> tuple[float, float]:

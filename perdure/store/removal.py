@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store.bodies import Bodies, drop_unused_blobs, hashes_in
+from perdure.store.budgets import settle_conversation
 from perdure.store.conversations import LINEAGE, UPDATES, ConversationRow
 from perdure.store.database import Database, Transaction, batches, execute_in, insert, query
 from perdure.store.labels import Selection
 from perdure.store.log import WHOLE_MESSAGE
+from perdure.store.spending import keep_spend
 from perdure.store.sqlite import SqliteDatabase
 from perdure.store.trees import PACK, ROOT, Piece, Trees
 
@@ -25,6 +27,7 @@ TABLES = (
     "drafts",
     "endings",
     "rate_waits",
+    "reservations",
     "model_calls",
     "request_parts",
     "checkpoints",
@@ -275,6 +278,8 @@ def _delete(tx: Transaction, conversation: Listed) -> bool:
         """,
         *(key, len(PACK), PACK),
     )
+    settle_conversation(tx, key)
+    keep_spend(tx, key)
     for table in TABLES:
         tx.execute(f"DELETE FROM {table} WHERE conversation = ?", key)
     tx.execute("DELETE FROM forks WHERE source = ?", key)

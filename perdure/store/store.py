@@ -20,6 +20,7 @@ from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.store import schema, transactions
 from perdure.store.attempts import Attempt
 from perdure.store.bodies import Bodies
+from perdure.store.budgets import Ledger
 from perdure.store.calls import claim_calls
 from perdure.store.conversations import ConversationRow, callers_of, select_opening
 from perdure.store.database import Database, Transaction, query
@@ -72,6 +73,7 @@ class Store:
         self.uploads = Uploads(database, self.bodies)
         self.trees = Trees(database, self.bodies)
         self.rate_limiter = RateLimiter(database)
+        self.budgets = Ledger(database)
         self.removal = Removal(database, self.bodies, self.trees)
         self.pairings = Pairings(database)
 

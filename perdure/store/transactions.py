@@ -8,7 +8,8 @@ from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import MESSAGES, ConversationRow, Token, select_chain, store_behind
 from perdure.store.database import Fenced, Transaction, insert
 from perdure.store.forks import context_tokens_at
-from perdure.store.model_calls import CallRecord, save_call
+from perdure.store.model_calls import CallRecord, save_call, tell_budgets
+from perdure.store.reservations import COVERING, covered
 from perdure.store.runs import Opening, register_run
 
 BACKGROUND = "background"
@@ -92,6 +93,7 @@ class Begun(NamedTuple):
     request: bytes
     first_offset: int
     replaced: str | None
+    has_budget: bool
 
 
 class NewMessage(NamedTuple):
@@ -156,13 +158,16 @@ def begin(tx: Transaction, writer: Writer, opening: Opening) -> Begun:
         conversation.token += 1
     conversation.save(tx)
     attempts, result, past = _claim(tx, writer)
-    [(request, first_offset)] = tx.execute(
-        "SELECT settings, first_offset FROM runs WHERE conversation = ? AND run = ?",
-        *(conversation.id, writer.run),
+    # Looking for a budget takes no round trip of its own, and no lock.
+    may_spend = conversation.labels != "{}" and not writer.name
+    look, values = (f"EXISTS ({COVERING})", covered(conversation.id)) if may_spend else ("0", ())
+    [(request, first_offset, has_budget)] = tx.execute(
+        f"SELECT settings, first_offset, {look} FROM runs WHERE conversation = ? AND run = ?",
+        *(*values, conversation.id, writer.run),
     )
     past = past._replace(rewound_run=conversation.rewound_run)
     replaced = None if previous == writer.execution else previous
-    return Begun(conversation, attempts, past, result, request, first_offset, replaced)
+    return Begun(conversation, attempts, past, result, request, first_offset, replaced, has_budget)
 
 
 def _claim(tx: Transaction, writer: Writer) -> tuple[int, bytes | None, Past]:
@@ -298,6 +303,8 @@ def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> b
     insert(tx, "call_ids (conversation, id)", call_ids, "ON CONFLICT DO NOTHING")
     if changes.call:
         save_call(tx, changes.call)
+        if conversation.labels != "{}":
+            tell_budgets(tx, changes.call)
     _add_finished(tx, conversation, writer, changes.finished)
     conversation.publish(tx, changes.updates, changes.deltas)
     conversation.published = max(conversation.published, changes.published)

@@ -188,7 +188,8 @@ class PerdurePlugin(SimplePlugin):
         await stack.enter_async_context(self._readers(client, queue, build))
         stack.callback(asyncio.create_task(_tidy(self._runtime.store.database)).cancel)
         if self._webhook:
-            await stack.enter_async_context(notifier(client, queue, build, self._webhook))
+            notifying = notifier(client, queue, build, self._webhook, self._runtime.store)
+            await stack.enter_async_context(notifying)
 
     async def _leave(self, worker: Worker) -> None:
         self._workers.remove(worker)

@@ -25,6 +25,8 @@ from perdure.protocol.errors import PerdureError, RunError, failure_of
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.status import RunStatus
 from perdure.providers.clients import spell_out_socks
+from perdure.store.budget_alerts import Alert, Alerts
+from perdure.store.store import Store
 from perdure.temporal.executions import lineage, reset_into
 from perdure.temporal.failures import translated
 from perdure.timings import TIMINGS
@@ -42,7 +44,7 @@ logging.getLogger("httpx").addFilter(lambda _: not _is_sending.get())
 
 
 class Webhook:
-    """Hears when a run needs approval, pauses or ends.
+    """Hears when a run needs approval, pauses or ends, and when a budget runs low.
 
     Public members: none.
 
@@ -94,14 +96,15 @@ def _parse_secret(text: str) -> bytes:
 
 @asynccontextmanager
 async def notifier(
-    client: Client, task_queue: str, build: Mapping[str, Any], webhook: Webhook
+    client: Client, task_queue: str, build: Mapping[str, Any], webhook: Webhook, store: Store
 ) -> AsyncIterator[None]:
     """Run the worker that calls the webhook. It has its own slots, so it delays no run."""
 
     @activity.defn(name=names.SEND_WEBHOOK)
     async def send(raw: RawValue) -> None:
         delivery = unpack(raw, Delivery)
-        await _post(http, webhook.request(delivery.id, delivery.body.encode()))
+        info, request = activity.info(), webhook.request(delivery.id, delivery.body.encode())
+        await _post(http, request, workflow=info.workflow_id, attempt=info.attempt)
 
     spell_out_socks()
     async with (
@@ -115,10 +118,41 @@ async def notifier(
             **build,
         ),
     ):
-        yield
+        prefix = names.conversation_key(client.namespace, "")
+        alerting = asyncio.create_task(_send_alerts(http, webhook, store, prefix))
+        try:
+            yield
+        finally:
+            alerting.cancel()
 
 
-async def _post(http: httpx.AsyncClient, request: httpx.Request) -> None:
+async def _send_alerts(
+    http: httpx.AsyncClient, webhook: Webhook, store: Store, prefix: str
+) -> None:
+    """Keep delivering the news of a namespace's budgets, which belongs to no workflow."""
+    alerts = Alerts(store.database, prefix)
+
+    async def send(alert: Alert) -> None:
+        try:
+            await _post(http, webhook.request(alert.id, alert.body.encode()), alert=alert.id)
+        except ApplicationError as error:
+            if not error.non_retryable:
+                await alerts.put_off(alert)
+                return
+        await alerts.drop(alert)
+
+    while True:
+        await asyncio.sleep(TIMINGS.budget_alerts)
+        try:
+            await store.budgets.settle(prefix)
+            while due := await alerts.take(2 * TIMINGS.webhook_answer):
+                await asyncio.gather(*map(send, due))
+        except Exception as error:
+            log.warning("could not send the alerts of budgets", error=str(error))
+
+
+async def _post(http: httpx.AsyncClient, request: httpx.Request, **subject: object) -> None:
+    """Send the request, or raise why it was not accepted. The `subject` is for the log."""
     _is_sending.set(True)
     status = None
     try:
@@ -134,8 +168,7 @@ async def _post(http: httpx.AsyncClient, request: httpx.Request) -> None:
         problem = f"the webhook did not answer in {TIMINGS.webhook_answer} s"
     except Exception as error:  # Its message could quote the URL.
         problem = f"the webhook could not be reached ({type(error).__name__})"
-    info = activity.info()
-    log.warning("webhook failed", error=problem, workflow=info.workflow_id, attempt=info.attempt)
+    log.warning("webhook failed", error=problem, **subject)
     raise ApplicationError(problem, type="webhook", non_retryable=status == httpx.codes.GONE)
 
 

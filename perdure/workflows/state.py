@@ -390,14 +390,15 @@ class RunState(Wire):
             raise RunError(failure.kind, failure.message, failure.partial_text)
         self.park(now, failure)
 
-    def give_up(self, now: datetime, failure: Failure) -> None:
+    def give_up(self, now: datetime, failure: Failure, *, is_held: bool = False) -> None:
         """Stop the run after a model call has failed permanently.
 
         A run with untried options always pauses, so that a mistake in `resume` can be corrected.
+        So does one that `is_held` by a budget.
         """
         parks = self.parks or self.options_untried
         if failure.kind == "limit_exceeded":
-            parks = self.policy.parks
+            parks = self.policy.parks or is_held
         self.stop(now, failure, parks=parks and self.store is not None)
 
     def begin_attempt(self) -> None:
@@ -476,7 +477,8 @@ class RunState(Wire):
             case Fail(failure):
                 # The deadline at which a call ran out of time may have moved since the call began.
                 if failure.kind != "limit_exceeded" or attempts.switches == self.switches:
-                    self.give_up(now, failure)
+                    is_held = move.pauses == "always" or bool(move.pauses and self.parks)
+                    self.give_up(now, failure, is_held=is_held)
             case _:
                 assert_never(move)
 

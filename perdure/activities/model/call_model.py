@@ -69,6 +69,7 @@ async def _call_model(
         news.add(turn.run, repair_request("That answer was cut off. Give it again, whole."))
     draft_id = await _open_draft(runtime, attempt, news)
     agent = ResolvedAgent(runtime, attempt, turn.options)
+    throttle.begin(attempt, agent.agent)
 
     # Ask the model, and decide what follows.
     tries = Tries.before(turn)
@@ -117,7 +118,7 @@ async def _ask(
         return Failed(PerdureError("blocked", news.notices[-1]))
     # The workflow lacks the agent's limits until a turn has ended, which interrupts can prevent.
     limits = agent.agent.limits.under(request.limits) if request else Limits()
-    needs_price = turn.needs_price or bool(limits.max_cost)
+    needs_price = turn.needs_price or bool(limits.max_cost) or attempt.has_budget
     has_input, begins_fork = bool(turn.inputs), bool(request and request.fork_from)
     choice = view = None
     try:

@@ -16,6 +16,7 @@ from perdure.activities.tools import results
 from perdure.agents.retry import NOT_COVERED, RetryDecision, may_replay
 from perdure.protocol import marks
 from perdure.protocol.activity_io import ModelTurn, PlannedCall
+from perdure.protocol.budgets import BudgetSpent
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import Failure, PerdureError
 from perdure.protocol.messages import Message, own_input
@@ -175,18 +176,24 @@ def is_chosen_length(options: Mapping[str, Any], usage: Usage) -> bool:
 
     One that ends well short of that has met another limit, such as the end of the context window.
     """
-    places = [options, *(options.get("provider_options") or {}).values()]
-    limits = [place.get(name) for place in places for name in _TOKEN_LIMITS]
     return any(
         usage.estimated_calls or usage.output_token_count >= limit * 0.9 - _LIMIT_SLACK
-        for limit in limits
-        if isinstance(limit, int)
+        for limit in chosen_lengths(options)
     )
+
+
+def chosen_lengths(options: Mapping[str, Any]) -> list[int]:
+    """Return the limits on an answer's tokens that a request's options set."""
+    places = [options, *(options.get("provider_options") or {}).values()]
+    limits = [place.get(name) for place in places for name in _TOKEN_LIMITS]
+    return [limit for limit in limits if isinstance(limit, int)]
 
 
 def _after_failure(failed: Failed) -> Move:
     error, is_open = failed.error, failed.can_resume
     failure = Failure(kind=error.kind, message=_explained(failed))
+    if isinstance(error, BudgetSpent):
+        return Fail(failure, pauses="always" if error.pauses else "with_caller")
     if failed.retry and failed.retry.retry:
         return Later.after(failure, failed.retry.delay or 0, is_open=is_open)
     if remedy := remedy_for(failed):

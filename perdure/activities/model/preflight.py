@@ -4,17 +4,17 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from perdure.activities.model import compaction, degrading
 from perdure.activities.model.meter import Meter, estimated_input
-from perdure.activities.model.outcomes import Tries
+from perdure.activities.model.outcomes import Tries, chosen_lengths
 from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.step import ResolvedAgent
 from perdure.activities.tools import results
 from perdure.agents.agent import Agent
-from perdure.agents.prices import context_window
+from perdure.agents.prices import Prices, context_window
 from perdure.agents.tool import full_name
 from perdure.protocol import marks
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent
@@ -22,15 +22,23 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.moves import Degradation, Later
 from perdure.protocol.requests import DEFAULT_PRIORITY
+from perdure.protocol.usage import Billing, Usage
 from perdure.protocol.values import preview
 from perdure.providers.errors import ModelError
 from perdure.providers.model import Model, ModelRequest, window_of
 from perdure.store import rate_limits
 from perdure.store.attempts import Attempt
 from perdure.store.database import StoreError
+from perdure.store.estimates import Quote
 
 MAX_REPEATS = 10
 SETTLE_SECONDS = 2.0
+LONG_ANSWER = 32_000
+"""The tokens that a budget expects of an answer, until it has seen what such calls cost."""
+HIDDEN_INPUT = 4000
+"""It also allows for twice the estimated input, and for these tokens that a provider may add."""
+DISTINCT_STEPS = 4
+"""A run's first steps differ in cost, as a tool call and a report do. The rest are one kind."""
 
 _CallIdentity = tuple[str, str]
 """A tool's name, and its arguments in one spelling."""
@@ -152,30 +160,62 @@ def _identity(call: FunctionCallContent) -> _CallIdentity:
     return full_name(call.namespace, call.name), results.canonical_arguments(call)
 
 
+def quote_for(
+    prices: Prices, model: str, request: ModelRequest, kind: str, *, is_batched: bool
+) -> Quote:
+    """Return what a budget can know of a request's cost before it is sent."""
+
+    def cost(given: int, made: int) -> float:
+        usage = Usage(input_token_count=given, output_token_count=made)
+        return prices.cost(model, usage, Billing(batch=is_batched), request.options) or 0
+
+    tokens = estimated_input(request)
+    longest = max(chosen_lengths(request.options), default=LONG_ANSWER)
+    return Quote(kind, cost(tokens, 0), cost(2 * tokens + HIDDEN_INPUT, longest))
+
+
 @dataclass
 class Throttle:
-    """One attempt's use of the rate limit that all workers share.
+    """One attempt's use of what all workers share: its budgets, and its model's rate limit.
 
     It reserves an estimate before the call, and settles for the truth however the attempt ends.
+    Budgets settle by themselves, from the call's record.
     """
 
     runtime: Runtime
     priority: int | None
     fairness_key: str | None
     _reserved: tuple[rate_limits.Applicant, Meter] | None = None
+    _budgeted: tuple[Attempt, Agent] | None = None
 
-    async def admit(self, model: str, request: ModelRequest, meter: Meter) -> Later | None:
-        """Reserve room for the request, which the `meter` will count, or else return the wait."""
+    def begin(self, attempt: Attempt, agent: Agent) -> None:
+        """Note whose call this is, once the attempt has begun the call's record."""
+        self._budgeted = (attempt, agent) if attempt.has_budget else None
+
+    async def admit(
+        self,
+        model: str,
+        request: ModelRequest,
+        meter: Meter,
+        *,
+        is_summary: bool = False,
+        is_batched: bool = False,
+    ) -> Later | None:
+        """Reserve room for the request, which the `meter` will count, or else return the wait.
+
+        Raises BudgetSpent if there will be no room.
+        """
+        limit = None if is_batched else self.runtime.rate_limits.get(model)
         # A request with a continuation token only fetches an answer that was counted before.
-        if not (limit := self.runtime.rate_limits.get(model)) or request.continuation_token:
+        if not (limit or self._budgeted) or request.continuation_token:
             return None
-        call = rate_limits.Applicant(
-            conversation(),
-            model,
-            self.priority or DEFAULT_PRIORITY,
-            self.fairness_key or "",
-            limit.reservation_for(estimated_input(request)),
-        )
+        priority, fairness_key = self.priority or DEFAULT_PRIORITY, self.fairness_key or ""
+        call = rate_limits.Applicant(conversation(), model, priority, fairness_key, 0)
+        # The budgets come first, because a reservation that isn't used costs them nothing.
+        later = await self._ask_budgets(call, request, is_summary, is_batched)
+        if later or not limit:
+            return later
+        call = replace(call, tokens=limit.reservation_for(estimated_input(request)))
         wait = await self.runtime.store.rate_limiter.admit(call, limit)
         if wait is None:
             self._reserved = (call, meter)
@@ -190,6 +230,21 @@ class Throttle:
             # As a chore it outlasts a cancel, and a slow store doesn't hold up the run.
             settling = self.runtime.start_chore(self._settle(*reserved))
             await asyncio.wait([settling], timeout=SETTLE_SECONDS)
+
+    async def _ask_budgets(
+        self,
+        place: rate_limits.Applicant,
+        request: ModelRequest,
+        is_summary: bool,
+        is_batched: bool,
+    ) -> Later | None:
+        if not (self._budgeted and (call := self._budgeted[0].call)):
+            return None
+        step = "summary" if is_summary else min(call.step, DISTINCT_STEPS)
+        kind = f"{call.agent} {call.version} {place.model} {step} {is_batched:d}"
+        prices = self._budgeted[1].prices
+        quote = quote_for(prices, place.model, request, kind, is_batched=is_batched)
+        return await self.runtime.store.budgets.admit(call, place, quote)
 
     async def _settle(self, call: rate_limits.Applicant, meter: Meter) -> None:
         limit, tokens = self.runtime.rate_limits[call.model], meter.spent.usage.total_token_count
