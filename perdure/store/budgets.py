@@ -267,14 +267,17 @@ def _lock(tx: Transaction, where: str, values: Sequence[Any]) -> tuple[list[_Bud
 def _reserve(
     tx: Transaction, budget: _BudgetRow, call: CallRecord, quote: Quote, now: float
 ) -> None:
-    amount = round(Estimates(budget.samples).likely_cost(quote), PLACES)
+    estimates = Estimates(budget.samples)
+    amount = round(estimates.begin(quote), PLACES)
+    budget.samples = estimates.to_json()
     budget.reserve(amount)
     # A budget or a label that is newer than the call has given it an empty reservation already.
     tx.defer(
         "INSERT INTO reservations AS r "
         "(conversation, run, call_id, budget, due, amount, kind, input_cost) "
         "VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (conversation, run, call_id, budget) "
-        "DO UPDATE SET amount = r.amount + excluded.amount, due = excluded.due",
+        "DO UPDATE SET amount = r.amount + excluded.amount, due = excluded.due, "
+        "kind = excluded.kind, input_cost = excluded.input_cost",
         *(call.conversation, call.run, call.id, budget.id, now + CHECK_SECONDS),
         *(amount, quote.kind, quote.input_cost),
     )
@@ -291,9 +294,7 @@ def _bring_up_to_date(tx: Transaction, budget: _BudgetRow, now: float) -> None:
     if due := _select_due(tx, budget.id, now):
         estimates = Estimates(budget.samples)
         for call in due:
-            _settle(tx, budget, call, now)
-            if call.kind and call.cost and call.outcome in (ANSWERED, BATCHED):
-                estimates.learn(call.kind, call.input_cost, call.cost)
+            _settle(tx, budget, call, estimates, now)
         budget.samples = estimates.to_json()
     level = budget.level
     for percent in (percent for percent in ALERTS if budget.alerted < percent <= level):
@@ -322,22 +323,27 @@ def _select_due(tx: Transaction, budget: str, now: float) -> list[_DueCall]:
     return list(map(_DueCall._make, rows))
 
 
-def _settle(tx: Transaction, budget: _BudgetRow, call: _DueCall, now: float) -> None:
+def _settle(
+    tx: Transaction, budget: _BudgetRow, call: _DueCall, estimates: Estimates, now: float
+) -> None:
     """Replace a reservation with the call's cost, or extend it while the call is under way."""
     key = (call.conversation, call.run, call.id, budget.id)
-    update = f"UPDATE reservations SET due = ?, amount = ?, counted = ? WHERE {_THIS_ONE}"
+    update = f"UPDATE reservations SET due = ?, amount = ?, counted = ?, kind = ? WHERE {_THIS_ONE}"
     is_open = call.started_at is not None and call.outcome is None
     if is_open and call.is_leased:
         amount = max(call.amount, round(call.cost - call.counted, PLACES))
         budget.reserve(amount - call.amount)
-        tx.defer(update, now + CHECK_SECONDS, amount, call.counted, *key)
+        tx.defer(update, now + CHECK_SECONDS, amount, call.counted, call.kind, *key)
         return
     budget.reserve(-call.amount)
+    if call.kind:
+        is_answered = call.outcome in (ANSWERED, BATCHED)
+        estimates.end(call.kind, call.input_cost, call.cost if is_answered else None)
     # As in the totals by day, a call belongs to the period in which it began.
     if (call.started_at or 0) >= (budget.since or 0):
         budget.spent += call.cost - call.counted
     if is_open:  # Its worker is lost, or only slow. Then the call's end makes this due again.
-        tx.defer(update, None, 0, call.cost, *key)
+        tx.defer(update, None, 0, call.cost, None, *key)
     else:
         tx.defer(f"DELETE FROM reservations WHERE {_THIS_ONE}", *key)
 

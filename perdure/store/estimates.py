@@ -8,11 +8,8 @@ import json
 from typing import NamedTuple
 
 MAX_KINDS = 200
-DECAY = 0.001
-"""How far each cheaper call moves the estimate from the costliest call towards its own cost.
-
-It is small, because cheap calls end first, so those under way cost more than the latest to end.
-"""
+DECAY = 0.002
+"""How far each cheaper call moves the estimate from the costliest call towards its own cost."""
 
 
 class Quote(NamedTuple):
@@ -24,14 +21,16 @@ class Quote(NamedTuple):
     """What its input costs if none of it is cached."""
     worst_cost: float
     """What it costs with a very long answer."""
+    is_batched: bool = False
 
 
 class _Sample(NamedTuple):
     """The `cost` of the costliest recent call of one kind, and what its input was quoted at."""
 
-    calls: int
-    cost: float
-    input_cost: float
+    answered: int = 0
+    cost: float = 0
+    input_cost: float = 0
+    under_way: int = 0
 
     def cost_with(self, input_cost: float) -> float:
         return self.cost + max(input_cost - self.input_cost, 0)
@@ -46,19 +45,26 @@ class Estimates:
     def to_json(self) -> str:
         return json.dumps(dict(list(self._samples.items())[-MAX_KINDS:]))
 
-    def likely_cost(self, quote: Quote) -> float:
-        if not (sample := self._samples.get(quote.kind)):
-            return quote.worst_cost
-        usual = sample.cost_with(quote.input_cost)
-        # After n calls, the chance that the next one is the costliest so far is 1 in n + 1.
-        return usual + max(quote.worst_cost - usual, 0) / (sample.calls + 1)
-
-    def learn(self, kind: str, input_cost: float, cost: float) -> None:
+    def begin(self, quote: Quote) -> float:
+        """Note that a call is under way, and return its likely cost."""
         # The kind moves to the end, so that those which are no longer used are dropped first.
-        sample = self._samples.pop(kind, _Sample(0, 0, input_cost))
-        share = 1 if cost >= sample.cost_with(input_cost) else DECAY
-        self._samples[kind] = _Sample(
-            sample.calls + 1,
-            sample.cost + share * (cost - sample.cost),
-            sample.input_cost + share * (input_cost - sample.input_cost),
-        )
+        sample = self._samples.pop(quote.kind, _Sample())
+        self._samples[quote.kind] = sample._replace(under_way=sample.under_way + 1)
+        # Cheap calls end first, so each call under way may be costlier than all that were answered.
+        # The calls of a batch end together, so those that were answered are a fair sample.
+        unknown = 1 if quote.is_batched else 1 + sample.under_way
+        usual = sample.cost_with(quote.input_cost)
+        return usual + max(quote.worst_cost - usual, 0) * unknown / (unknown + sample.answered)
+
+    def end(self, kind: str, input_cost: float, cost: float | None) -> None:
+        """Note that a call has ended. Only one that was answered has a `cost` to learn from."""
+        sample = self._samples.get(kind, _Sample())
+        if cost:
+            is_costliest = not sample.answered or cost >= sample.cost_with(input_cost)
+            share = 1 if is_costliest else DECAY
+            sample = sample._replace(
+                answered=sample.answered + 1,
+                cost=sample.cost + share * (cost - sample.cost),
+                input_cost=sample.input_cost + share * (input_cost - sample.input_cost),
+            )
+        self._samples[kind] = sample._replace(under_way=max(sample.under_way - 1, 0))

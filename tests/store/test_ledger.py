@@ -1,6 +1,7 @@
 """Budgets in the store, on a clock that the tests move."""
 
 import asyncio
+import heapq
 import json
 import random
 import uuid
@@ -100,28 +101,41 @@ def test_periods_are_in_utc(per, now, start, end):
     assert (since, until.timestamp()) == (time(start), time(end))
 
 
-@pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("limit", [0.3, 3, 20])
-def test_estimates_hold_200_calls_to_one_more_although_cheap_ones_end_first(seed, limit):
-    costs, estimates, spent, under_way = random.Random(seed), Estimates(), 0, []
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda dice: 0.02,
+        lambda dice: min(dice.lognormvariate(-4.5, 0.7), 0.1),
+        lambda dice: dice.choice([0.002, 0.1]),
+        lambda dice: 0.1 if dice.random() < 0.1 else 0.005,
+    ],
+    ids=["alike", "spread", "two sizes", "a few long ones"],
+)
+def test_200_calls_overshoot_by_one_although_cheap_ones_end_first(draw, limit):
+    dice, estimates = random.Random(1), Estimates()
+    now, spent, reserved, under_way = 0, 0, 0, []
     while spent < limit or under_way:
-        while len(under_way) < 200 and spent + sum(held for _, held in under_way) < limit:
-            cost = min(costs.lognormvariate(-4.5, 0.7), 0.06)
-            under_way.append((cost, estimates.likely_cost(QUOTE)))
-        under_way.remove(first := min(under_way))
-        spent += first[0]
-        estimates.learn(QUOTE.kind, QUOTE.input_cost, first[0])
-    assert limit <= spent <= limit + 0.06
+        while len(under_way) < 200 and spent + reserved < limit:
+            cost, held = draw(dice), estimates.begin(QUOTE)
+            heapq.heappush(under_way, (now + cost, cost, held))
+            reserved += held
+        now, cost, held = heapq.heappop(under_way)
+        spent, reserved = spent + cost, reserved - held if under_way else 0
+        estimates.end(QUOTE.kind, QUOTE.input_cost, cost)
+    assert limit <= spent <= limit + 0.11
 
 
 def test_an_estimate_comes_down_to_what_calls_cost_and_grows_with_the_input():
     estimates = Estimates()
-    for _ in range(1000):
-        estimates.learn("kind", 0.001, 0.01)
+    for cost in [None] * 100 + [0.01] * 1000:
+        estimates.begin(QUOTE)
+        estimates.end("kind", 0.001, cost)
     estimates = Estimates(estimates.to_json())
-    assert 0.01 < estimates.likely_cost(QUOTE) < 0.011
-    assert estimates.likely_cost(QUOTE._replace(input_cost=0.101)) > 0.11
-    assert estimates.likely_cost(QUOTE._replace(kind="other")) == 0.5
+    assert 0.01 < estimates.begin(QUOTE) < 0.011
+    assert estimates.begin(QUOTE._replace(input_cost=0.101)) > 0.11
+    assert estimates.begin(QUOTE._replace(kind="other")) == 0.5
+    assert max(estimates.begin(QUOTE._replace(is_batched=True)) for _ in range(1000)) < 0.011
 
 
 @on_both_stores

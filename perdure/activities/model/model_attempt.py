@@ -151,7 +151,7 @@ class ModelAttempt:
             if needs_price:
                 check_price(self._agent.agent, model)
         older = ModelRequest([Message("user", text) async for text in paced(parts.older)])
-        if wait := await self._throttle.admit(model.name, older, self._meter):
+        if wait := await self._throttle.admit(model.name, older, self._meter, is_summary=True):
             return replace(wait, is_for_summary=True)
         self._is_summarising = True
         self._attempt.note(model=model.name, is_summary=True)

@@ -171,7 +171,7 @@ def quote_for(
 
     tokens = estimated_input(request)
     longest = max(chosen_lengths(request.options), default=LONG_ANSWER)
-    return Quote(kind, cost(tokens, 0), cost(2 * tokens + HIDDEN_INPUT, longest))
+    return Quote(kind, cost(tokens, 0), cost(2 * tokens + HIDDEN_INPUT, longest), is_batched)
 
 
 @dataclass
