@@ -158,7 +158,7 @@ class AnthropicOptions(Options, total=False):
     effort: str | None
     """Such as `low` or `high`. The levels differ by model."""
     cache: Literal["5m", "1h", False] | None
-    """How long the provider caches the prompt. The default is five minutes."""
+    """How long the provider caches the prompt. The default is five minutes, or 1h in a batch."""
     betas: list[str] | None
 
 

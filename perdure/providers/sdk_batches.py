@@ -434,7 +434,7 @@ class SdkBatches(ABC):
         """The result of a failed request. A provider's error may quote the key."""
         report = ErrorBody.of(error)
         text = redact(report.message, client_secrets(self._client))
-        body = {"message": text, "param": report.param, "details": report.details}
+        body = {"message": text, "param": report.param}
         return result_of(status, body | dict(zip(("code", "type"), report.codes, strict=False)))
 
     def _too_large(self) -> ModelError:

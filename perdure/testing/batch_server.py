@@ -166,7 +166,7 @@ class BatchServer:
         return self._new(http, AnthropicWire, bodies.items())
 
     async def _file_batch(self, http: HttpRequest) -> ScriptedBatch:
-        fields = {"metadata": None, **json.loads(http.body)}
+        fields: Json = {"metadata": None, **json.loads(http.body)}
         if fields["endpoint"] not in _ENDPOINTS or fields["completion_window"] != "24h":
             raise Rejected("Invalid 'endpoint' or 'completion_window'.", "invalid_value")
         pairs = (fields["metadata"] or {}).items()

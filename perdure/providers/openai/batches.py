@@ -110,7 +110,8 @@ class ResponsesBatches(SdkBatches):
                 async for line in lines:
                     yield line["custom_id"], self._result(line)
         # An invalid file has no results. Its errors name the lines that are at fault.
-        if blamed := {error["line"]: error for error in _errors_of(batch) if error.get("line")}:
+        errors = (error for error in _errors_of(batch) if error.get("code") != _QUEUE_IS_FULL)
+        if blamed := {error["line"]: error for error in errors if error.get("line")}:
             number, path = 0, f"{_file_path(batch['input_file_id'])}/content"
             async with aclosing(self._lines(path)) as lines:
                 async for line in lines:
