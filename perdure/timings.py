@@ -100,6 +100,20 @@ class Timings:
     """How long the context window that a server has told is used before it is asked again."""
     keep_refusal: float = 6 * 3600
     """How long an option that a model has refused is left out before it is tried again."""
+    batch_quiet: float = 1
+    """How long a pool waits for another request before it submits a batch, at the least."""
+    batch_gathering: float = 60
+    """How long a batch gathers requests that keep coming."""
+    batch_poll: float = 0.25
+    """The first pause between two polls of a batch. Later ones grow with its age."""
+    lost_batch: float = 5
+    """How long a batch may take to appear at its vendor after a submit that got no reply."""
+    lost_key: float = 30
+    """How long a pool waits for a worker that has the very key of its requests."""
+    unreachable_batch: float = 3600
+    """How long a batch is asked for in vain, once it has expired or its key is refused."""
+    pool_check: float = 60
+    """How often a worker looks for pools that have work, and whose workflows have been ended."""
     stall_tick: float = 0.25
     """How often a worker checks that its event loop is running."""
     stall: float = 3.0

@@ -130,6 +130,8 @@ class RunView:
                 self._note(f"↻ {failed}retrying{wait} ({cause})", "yellow")
             case "throttled":
                 self._note(f"… waiting {event.delay:.1f} s for {preview(event.message)}", "yellow")
+            case "batched":
+                self._note(f"… waiting for {preview(event.message)}", "yellow")
             case "notice" | "fallback":
                 self._note(f"! {preview(event.message, 1000)}", "yellow")
             case "paused":

@@ -207,6 +207,7 @@ class AgentHandle:
         _, request = await off_loop(parse, size=rough_size(input))
         if is_reserved(run_id):
             raise PerdureError("invalid_input", f"the id {run_id!r} is of a kind that Perdure uses")
+        await self._connection.check_batches(request)
         if request.session:
             with invalid_input("input_id"):
                 request.input_id = Injection(input=[], id=input_id).id

@@ -131,6 +131,11 @@ class Connection:
                 store = await self.require_store()
                 merge_labels(await store.labels(self.conversation(run_id)), labels)
 
+    async def check_batches(self, request: RunRequest) -> None:
+        """Refuse `batch` for an agent of which the catalog says that it can't use batches."""
+        if request.batch:
+            catalog.check_batches(await self.catalog(), request)
+
     async def session_labels(self, session: str) -> dict[str, str]:
         """The labels that a session has so far, or none if the store doesn't tell at once."""
         with suppress(StoreError, TimeoutError):

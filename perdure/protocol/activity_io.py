@@ -234,7 +234,7 @@ class ModelTurn(Turn):
     """Whether a cost limit applies, so that a model without a price must be refused."""
     seconds_left: float | None = None
     seconds_spent: Annotated[float, SPARSE] = 0
-    """It is sent with the `request`, while the workflow doesn't know the agent's limits."""
+    """It is sent with `seconds_left`, and while the workflow doesn't know the agent's limits."""
     options: Annotated[dict[str, Any], SPARSE] = Field(default_factory=dict)
     """The model options that `resume` has brought."""
     noticed: Annotated[list[int], SPARSE] = Field(default_factory=list)
@@ -390,6 +390,8 @@ class Outcome(Wire):
     failure: Failure | None = None
     retry_in: float | None = None
     throttled: str | None = None
+    batched: Flag = False
+    """Whether the step has a request in a batch, or a result that it has yet to take."""
     again: Literal["repair", "resume", "answer", "fallback"] | None = None
     pauses: Literal["always", "with_caller"] | None = None
     crowded: Flag = False

@@ -112,6 +112,8 @@ class Later:
     failure: Failure | None = None
     """How the call failed. Without one the model was not called, so the turn counts as no try."""
     is_for_summary: bool = False
+    is_for_batch: bool = False
+    """Whether a batch has the call. Its pool then ends the wait, and `seconds` is only a bound."""
     is_open: bool = False
 
     @classmethod
@@ -159,6 +161,7 @@ def outcome_of(move: Move) -> Outcome:
         case Later(failure=None):
             outcome.again, outcome.throttled = "answer", move.reason
             outcome.retry_in, outcome.crowded = move.seconds, move.is_for_summary
+            outcome.batched = move.is_for_batch
         case Later():
             outcome.retry_in = move.seconds
         case Fail():
@@ -170,7 +173,8 @@ def move_of(outcome: Outcome) -> Move:
     """Decode the move of a model's turn, whichever release has stored it."""
     is_crowded = outcome.crowded
     if outcome.throttled:
-        return Later(outcome.throttled, outcome.retry_in or 0, is_for_summary=is_crowded)
+        reason, seconds = outcome.throttled, outcome.retry_in or 0
+        return Later(reason, seconds, is_for_summary=is_crowded, is_for_batch=outcome.batched)
     if outcome.failure:
         return _after_failure(outcome, outcome.failure)
     match outcome.again:

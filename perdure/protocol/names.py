@@ -15,6 +15,7 @@ GUARD_WORKFLOW = "AgentRunGuard"
 TURN_WORKFLOW = "AgentRunTurn"
 QUEUE_WORKFLOW = "AgentRunQueue"
 REPLAY_WORKFLOW = "AgentRunReplay"
+POOL_WORKFLOW = "AgentBatchPool"
 PROBE_WORKFLOW = "AgentIndexProbe"
 
 REPLAY_AGENT = "perdure.replay"
@@ -28,6 +29,7 @@ ORDERS_SIGNAL = "perdure.orders"
 BUDGET_SIGNAL = "perdure.budget"
 REPORT_SIGNAL = "perdure.report"
 OBSTACLE_SIGNAL = "perdure.obstacle"
+BATCH_SIGNAL = "perdure.batch"
 CHILDREN_QUERY = "perdure.children"
 
 HEARTBEAT_SETTING = "perdure.heartbeat_seconds"
@@ -56,6 +58,7 @@ READ_PAGE = "perdure.read_page"
 READ_TRANSCRIPT = "perdure.read_transcript"
 READ_ENDING = "perdure.read_ending"
 REPLAY = "perdure.replay"
+TEND_POOL = "perdure.tend_pool"
 SEND_WEBHOOK = "perdure.send_webhook"
 
 

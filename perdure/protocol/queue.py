@@ -82,4 +82,4 @@ def session_of_turn(id: str) -> str | None:
 
 def is_reserved(id: str) -> bool:
     """Whether a run with this id could take the place of one of Perdure's own workflows."""
-    return id.startswith((_QUEUE_PREFIX, _TURN_PREFIX, "perdure-store-"))
+    return id.startswith((_QUEUE_PREFIX, _TURN_PREFIX, "perdure-store-", "perdure-pool-"))

@@ -1,6 +1,7 @@
 """What callers send: a run's request, input, decisions, answers, and orders to pause or resume."""
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Annotated, Any, Literal, Self, TypedDict, TypeVar
 
@@ -49,6 +50,8 @@ MAX_TOOLS = 2000
 PRIORITIES = range(1, 6)
 DEFAULT_PRIORITY = 3
 MAX_FAIRNESS_KEY_BYTES = 64
+DIRECT_SHARE = 0.2
+"""The last part of a run's `max_seconds`, in which it no longer waits for batches."""
 
 _options = TypeAdapter(AnyOptions)
 
@@ -118,6 +121,11 @@ class BatchSettings(Wire):
 
     deadline: AwareDatetime | None = None
     max_wait: Annotated[float, Field(gt=0, le=MAX_SECONDS)] | None = None
+
+    def within(self, end: datetime, max_seconds: float) -> "BatchSettings":
+        """These settings, with time for direct calls before `max_seconds` are over at `end`."""
+        latest = end - timedelta(seconds=max_seconds * DIRECT_SHARE)
+        return self.model_copy(update={"deadline": min(self.deadline or latest, latest)})
 
 
 Batch = Annotated[

@@ -22,6 +22,7 @@ class RunEvent(Wire):
     `start`: the run's stream begins; forget what came before.
     `retry`: a model call failed with the error `kind`, and is tried again in `delay` seconds.
     `throttled`: a model call waits `delay` seconds for the model's rate limit.
+    `batched`: a model call waits for a batch.
     `fallback`: a model has failed permanently, and the agent's next one takes over.
     `compaction`: older turns were summarised, to make room in the model's context.
     `paused`, `resumed`: an operator or an error of this `kind` paused the run, or it continues.

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from pydantic import Field
 
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.requests import RunRequest
 from perdure.protocol.values import Wire
 from perdure.store.database import Database, Transaction, insert, query
 
@@ -24,6 +26,10 @@ class AgentEntry(Wire):
     """Whether it has middleware or gates of its own. An entry that doesn't say may have some."""
     tools: list[str] = Field(default_factory=list)
     """The tools that it offers by name, with those that it offered before a deploy."""
+    sub_agents: list[str] = Field(default_factory=list)
+    """The agents that it can call as tools."""
+    unbatched: list[str] = Field(default_factory=list)
+    """Those of its models that have no batch API, with fallbacks and the one for summaries."""
 
 
 Catalog = Mapping[str, AgentEntry]
@@ -59,6 +65,23 @@ async def read(database: Database, namespace: str, task_queue: str) -> Catalog:
 def reachable(catalog: Catalog, agent: str) -> list[str]:
     """List the agent, and all that it can hand off to at any distance."""
     return follow_links([agent], {name: entry.handoffs for name, entry in catalog.items()})
+
+
+def check_batches(catalog: Catalog, request: RunRequest) -> None:
+    """Refuse a run with `batch` that could come to a model without a batch API."""
+    if not request.batch:
+        return
+    owners = reachable(catalog, request.agent)
+    called = [sub for name in owners if name in catalog for sub in catalog[name].sub_agents]
+    links = {name: entry.handoffs + entry.sub_agents for name, entry in catalog.items()}
+    # A model that the caller names takes the place of the owners' models, and not of sub-agents'.
+    for name in follow_links(called if request.options.get("model") else owners, links):
+        for model in catalog[name].unbatched if name in catalog else ():
+            raise PerdureError(
+                "invalid_input",
+                f"batch: the agent {name!r} uses {model}, which has no batch API; "
+                "leave out batch, or use a model of OpenAI's or Anthropic's own API",
+            )
 
 
 def follow_links(agents: Iterable[str], links: Mapping[str, Iterable[str]]) -> list[str]:

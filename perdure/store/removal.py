@@ -19,6 +19,8 @@ PAGE = 500
 KEEP_ERASED_SECONDS = 7 * 86_400
 """How long the id of an erased run is kept, for a worker that was frozen in its first step."""
 TABLES = (
+    "batch_requests",
+    "batch_bodies",
     "runs",
     "messages",
     "inputs",

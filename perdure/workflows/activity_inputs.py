@@ -33,6 +33,7 @@ class _Position(TypedDict):
 def model_turn(state: RunState, now: datetime) -> ModelTurn:
     attempts = state.attempts
     shared_budget = state.orders.budget if state.orders else {}
+    is_timed = state.request or state.deadline
     return ModelTurn(
         **_position(state, state.turn),
         inputs=_turn_inputs(state),
@@ -51,7 +52,7 @@ def model_turn(state: RunState, now: datetime) -> ModelTurn:
         want_result=not state.answers,
         needs_price=bool(state.limits.max_cost) or "max_cost" in shared_budget,
         seconds_left=(state.deadline - now).total_seconds() if state.deadline else None,
-        seconds_spent=(now - state.started).total_seconds() if state.request else 0,
+        seconds_spent=(now - state.started).total_seconds() if is_timed else 0,
         options=state.options,
         noticed=[checksum(notice) for notice in state.notices],
     )

@@ -17,7 +17,7 @@ from perdure.protocol import names
 from perdure.protocol.activity_io import Assignment, Caller, Delegation, Report, Returned
 from perdure.protocol.markdown import label
 from perdure.protocol.payloads import pack, unpack
-from perdure.protocol.requests import Answer, Decision
+from perdure.protocol.requests import Answer, Decision, RunRequest
 from perdure.protocol.status import ARGUMENT_BYTES
 from perdure.protocol.updates import RunEvent
 from perdure.protocol.usage import Spent
@@ -154,7 +154,7 @@ class Children:
             call.sub_agent = SubAgent(id=work.workflow_id, told=self._state.switches)
             call.sub_agent.prefix = _prefix_of(work)
             orders = grant(self._state, call, call.sub_agent)
-            assignment = Assignment(request=work.request, orders=orders)
+            assignment = Assignment(request=self._with_deadline(work.request), orders=orders)
             name, arguments = names.RUN_WORKFLOW, [{"assigned": assignment.to_dict()}]
         call.child = work.model_copy(update={"arguments": [], "request": None})
         policy = workflow.ParentClosePolicy
@@ -173,6 +173,13 @@ class Children:
                 parent_close_policy=policy.ABANDON if is_carried else policy.REQUEST_CANCEL,
                 static_summary=label(call.summary),
             )
+
+    def _with_deadline(self, request: RunRequest) -> RunRequest:
+        """Keep a sub-agent from waiting for batches until this run's time is up."""
+        batch, end = request.batch_settings, self._state.deadline
+        if not (batch and end and (seconds := self._state.limits.max_seconds)):
+            return request
+        return request.model_copy(update={"batch": batch.within(end, seconds)})
 
     async def _poll_after_reset(
         self, work: Delegation, child: asyncio.Task[RawValue], seed: int

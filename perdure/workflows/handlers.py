@@ -100,6 +100,8 @@ class Handlers:
                 state.keeps_text = True
             case names.OBSTACLE_SIGNAL:
                 self._loop.runner.reported_obstacle = admit(Obstacle, arguments, place).reason
+            case names.BATCH_SIGNAL:
+                state.end_batch_wait()
             case names.REPORT_SIGNAL:
                 take_report(state, unpack(arguments[0], Report))
             case names.ORDERS_SIGNAL if state.orders:

@@ -95,6 +95,8 @@ class Loop:
         self._decisions |= {c.index: c.decision for c in self.state.calls if c.decision}
         self.state.calls = []
         self.state.background = []
+        if self.state.batched:  # Only the record will hear what that request has cost.
+            self.state.spent += Spent.unknown()
         await self._recounter.recount_at_end()
         closed = False
         while not (closed and self.state.inbox.is_empty):
@@ -246,8 +248,14 @@ class Loop:
 
     async def _wait_to_retry(self, retry: RetryWait) -> None:
         state = self.state
-        await self._wait(lambda: not state.retry or self._is_long(), retry.until, retry.reason)
-        if workflow.now() >= retry.until:
+
+        def is_cut_short() -> bool:
+            return retry.is_for_batch and state.is_interrupted
+
+        await self._wait(
+            lambda: not state.retry or is_cut_short() or self._is_long(), retry.until, retry.reason
+        )
+        if workflow.now() >= retry.until or is_cut_short():
             state.retry = None
 
     async def _wait(

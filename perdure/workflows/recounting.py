@@ -30,6 +30,7 @@ class Recounter:
         if self._is_newly_reset() and Patch.RECOUNT.applies():
             self._noticed = workflow.random_seed()
             self._state.needs_recount = True
+            self._state.end_batch_wait()  # A reset can drop the pool's signal.
         return self._state.needs_recount
 
     async def recount(self) -> None:

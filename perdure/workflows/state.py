@@ -65,6 +65,7 @@ class RetryWait(Wire):
 
     until: datetime
     reason: str
+    is_for_batch: Flag = False
 
 
 class Parked(Wire):
@@ -183,6 +184,10 @@ class RunState(Wire):
     clock_stopped: datetime | None = None
     """Since when the run has waited for a paused sub-agent. That time doesn't count either."""
     retry: RetryWait | None = None
+    batched: Flag = False
+    """Whether the step has a request in a batch. Input then waits, unless it interrupts."""
+    has_batch_news: Flag = False
+    """Whether a pool has told of a result since the latest turn began."""
     parked: Parked | None = None
     """Set while the run is paused."""
     switches: int = 0
@@ -338,6 +343,12 @@ class RunState(Wire):
             if agent.id in askers and reply not in agent.decisions:
                 agent.decisions.append(reply)
 
+    def end_batch_wait(self) -> None:
+        """Have the turn repeated, since its result may be there. The turn may still be running."""
+        self.has_batch_news = True
+        if self.retry and self.retry.is_for_batch:
+            self.retry = None
+
     def announce(self, event: RunEvent) -> None:
         if len(self.events) < MAX_UNPUBLISHED_EVENTS:
             self.events.append(event)
@@ -410,7 +421,9 @@ class RunState(Wire):
             self.attempts.number = 1
         nothing_to_answer = self.turn == 0 and not self.inbox.taken and not self.inbox.steer
         self.holding_input &= not self.inbox.interrupts
-        if not (self.holding_input or self.concluding):
+        awaits_batch = self.batched and not self.inbox.interrupts
+        self.has_batch_news = False
+        if not (self.holding_input or self.concluding or awaits_batch):
             self.inbox.take(queued=self.answered or nothing_to_answer)
         self.answered = False
         self.attempts.switches = self.switches
@@ -446,6 +459,7 @@ class RunState(Wire):
         self.spent += Spent.of(outcome.usage, outcome.cost)
         move, attempts = move_of(outcome), self.attempts
         was_holding, self.holding_input = self.holding_input, move.is_open
+        self.batched = outcome.batched
         match move:
             case CallTools() | Finish() | Repair() | Continue():
                 # A carried turn may have used earlier options, and a concluding one calls no model.
@@ -466,14 +480,8 @@ class RunState(Wire):
             case Degrade():
                 attempts.remedy = move.degradation.packed
                 attempts.crowded |= move.is_for_summary
-            case Later(reason, seconds):
-                attempts.crowded |= move.is_for_summary
-                if move.failure:
-                    attempts.number += 1
-                    reason = f"attempt {attempts.number} after {reason}"
-                else:  # The provider has not been asked, so its response is as it was.
-                    self.holding_input = was_holding
-                self.retry = RetryWait(until=now + timedelta(seconds=seconds), reason=reason)
+            case Later():
+                self._put_off(move, now, was_holding=was_holding)
             case Fail(failure):
                 # The deadline at which a call ran out of time may have moved since the call began.
                 if failure.kind != "limit_exceeded" or attempts.switches == self.switches:
@@ -497,6 +505,18 @@ class RunState(Wire):
         for other in self.background:
             if other.origin and outcome.cancels == f"{other.origin.head}-{other.index}":
                 other.is_cancelled = True
+
+    def _put_off(self, move: Later, now: datetime, *, was_holding: bool) -> None:
+        attempts, reason = self.attempts, move.reason
+        attempts.crowded |= move.is_for_summary
+        if move.failure:
+            attempts.number += 1
+            reason = f"attempt {attempts.number} after {reason}"
+        else:  # The provider has not been asked, so its response is as it was.
+            self.holding_input = was_holding
+        if not (move.is_for_batch and self.has_batch_news):
+            due = now + timedelta(seconds=move.seconds)
+            self.retry = RetryWait(until=due, reason=reason, is_for_batch=move.is_for_batch)
 
     def _end_step(self, move: AfterMessage, now: datetime) -> None:
         before = self.attempts

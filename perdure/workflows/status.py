@@ -25,7 +25,9 @@ def phase_of(state: RunState, obstacle: str | None) -> Phase:
     phases = [call.stage.phase for call in state.calls]
     # While the model has work, the background shows only if it needs somebody.
     shown = ["waiting"]
-    if retry := state.retry:
+    if (retry := state.retry) and retry.is_for_batch:
+        phases.append(Phase("sleeping", retry.reason))
+    elif retry:
         phases.append(Phase("retrying", f"{retry.reason} (due {time_text(retry.until)})"))
     elif awaits_budget(state):
         phases.append(Phase("running", "budget that other agents have claimed"))

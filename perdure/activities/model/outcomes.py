@@ -259,6 +259,8 @@ def additions_for(
             additions.add(run, summary, publish=False)
             news = f"summarised {ending.count} older messages"
             additions.announce(RunEvent(type="compaction", message=news))
+        case Later(reason, is_for_batch=True):
+            additions.announce(RunEvent(type="batched", message=reason))
         case Later(reason, seconds):
             additions.announce(RunEvent(type="throttled", message=reason, delay=seconds))
         case Failed() if event := _news_of(ending, move, tries):
