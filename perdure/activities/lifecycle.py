@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import partial
 
+from perdure.activities.batches.turn import give_up_requests
 from perdure.activities.intake import first_answer
 from perdure.activities.messages import Additions, catch_up
 from perdure.activities.model.answer import response_of, says_nothing
@@ -102,7 +103,8 @@ async def _close(runtime: Runtime, attempt: Attempt, turn: ClosingTurn) -> Outco
                 value=response.value,
             )
         )
-    await attempt.commit(additions.entries, additions.updates, result=outcome)
+    requests = await give_up_requests(runtime) if attempt.request.batch else None
+    await attempt.commit(additions.entries, additions.updates, result=outcome, requests=requests)
     return outcome
 
 

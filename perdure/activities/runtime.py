@@ -28,10 +28,12 @@ from perdure.protocol.activity_io import ActivityInput, Caller, Turn
 from perdure.protocol.chains import Chain
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.requests import FROM_START, ForkFrom
+from perdure.providers.batching import has_batch_api
+from perdure.providers.model import Model
 from perdure.providers.registry import resolve_model
 from perdure.snapshots.cache import FolderCache
 from perdure.store.attempts import Attempt
-from perdure.store.catalog import AgentEntry, follow_links
+from perdure.store.catalog import AgentEntry, Catalog, follow_links
 from perdure.store.database import StoreError
 from perdure.store.forks import find_source
 from perdure.store.rate_limits import RateLimit
@@ -73,6 +75,8 @@ class Runtime:
         self.search_attributes: frozenset[str] = frozenset()
         """The names of our search attributes that Temporal knows. Setting another hangs a run."""
         self.bookmarks = Bookmarks()
+        self.batch_models: dict[str, Model] = {}
+        """For each pool of batch requests that this worker has lately met, a model with its key."""
         self._chores: set[asyncio.Task[None]] = set()
         self._agents: dict[str, Agent] = {}
         self.built_in: dict[str, Agent] = {}
@@ -166,9 +170,16 @@ class Runtime:
                 worker_middleware=names_with_hook(self._middleware, "model"),
                 has_guards=bool(agent.middleware) or has_guards(agent),
                 tools=list(agent.offered),
+                sub_agents=_called_by(agent),
+                unbatched=_unbatched_of(agent),
             )
             for name, agent in self._agents.items()
         ]
+
+    @cached_property
+    def entries(self) -> Catalog:
+        """The same by name."""
+        return {entry.name: entry for entry in self.catalog()}
 
     def screens_input(self, agent: str) -> bool:
         """Whether an `input` hook can see what is sent to the agent, however its run came about."""
@@ -313,9 +324,18 @@ def _handoffs_of(agent: Agent) -> list[str]:
     return [tool.target for tool in agent.offered.values() if isinstance(tool, Handoff)]
 
 
+def _called_by(agent: Agent) -> list[str]:
+    return [tool.agent.name for tool in agent.offered.values() if isinstance(tool, AgentTool)]
+
+
 def _led_to_by(agent: Agent) -> list[str]:
-    called = [tool.agent.name for tool in agent.offered.values() if isinstance(tool, AgentTool)]
-    return called + _handoffs_of(agent)
+    return _called_by(agent) + _handoffs_of(agent)
+
+
+def _unbatched_of(agent: Agent) -> list[str]:
+    summariser = (agent.compaction or {}).get("model")
+    models = map(resolve_model, [*agent.models, *filter(None, [summariser])])
+    return [model.name for model in models if not has_batch_api(model)]
 
 
 def conversation(workflow_id: str | None = None) -> str:

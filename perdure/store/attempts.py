@@ -18,6 +18,7 @@ from perdure.protocol.updates import AgentResponseUpdate, RunEvent
 from perdure.protocol.usage import Spent
 from perdure.protocol.values import Wire
 from perdure.store import calls, model_calls, runs, transactions
+from perdure.store.batch_requests import RequestChanges
 from perdure.store.bodies import Body, has_references
 from perdure.store.calls import CallNotes
 from perdure.store.conversations import Token
@@ -178,12 +179,13 @@ class Attempt:
         finished: Mapping[str, Wire] | None = None,
         notes: CallNotes | None = None,
         snapshot: Saved | None = None,
+        requests: RequestChanges | None = None,
     ) -> None:
         """Write all of these or none, after the deltas. Of a step's results the first one wins.
 
         `finished` has the results of steps that never had a claim, by name. A tool call whose work
         goes on in a later activity leaves `notes` in place of a result. A `snapshot` is written
-        only with the result.
+        only with the result. The `requests` are those for batches.
         """
         deltas: list[AgentResponseUpdate] = []
         if result:  # No delta follows a result, so the last ones need no transaction of their own.
@@ -220,6 +222,7 @@ class Attempt:
             number=self.number,
             has_told_of_reset=self._has_told_of_reset,
             blobs=[snapshot.blobs] if snapshot else (),
+            requests=requests,
         )
         write = partial(transactions.commit, writer=self.writer, token=self.token, changes=changes)
         earlier = await self._store.database.write(

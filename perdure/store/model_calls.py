@@ -109,6 +109,7 @@ def settle_batched(tx: Transaction, conversation: str, run: str, id: str, spent:
     """Record what a request in a batch has cost, in place of its reservation. Call this once."""
     values = _amounts(**spent.totals())
     assignments = ", ".join(f"{column} = ?" for column in values)
+    assignments += f", seconds = {tx.now} - started_at"
     update = f"UPDATE model_calls SET {assignments} WHERE {_THIS_CALL} RETURNING 1"
     if tx.execute(update, *values.values(), conversation, run, id):
         end_call(tx, conversation, run, id)
@@ -334,8 +335,8 @@ def _step_of(run_id: str, calls: list[_CallRow], *, may_run: bool) -> Step:
         is_summary=last.is_summary,
         started_at=datetime.fromtimestamp(calls[0].started_at, UTC),
         seconds=sum(call.seconds for call in calls),
-        attempts=len(calls),
-        errors=[call.outcome or "worker_lost" for call in ended if call.outcome != ANSWERED],
+        attempts=sum(call.outcome != BATCHED for call in calls) or 1,
+        errors=[c.outcome or "worker_lost" for c in ended if c.outcome not in (ANSWERED, BATCHED)],
         usage=sum((usage_of(*call.counts) for call in calls), Usage()),
         cost=None if any(call.is_unpriced for call in calls) else known_cost,
         known_cost=known_cost,

@@ -13,7 +13,9 @@ _CALLS = f"""
     SELECT CASE WHEN m.outcome IS NULL AND m.cost IS NULL THEN 1 ELSE {UNPRICED} END,
         {KNOWN_COST}, other_counts, {", ".join(COUNTS)}
     FROM model_calls m WHERE conversation = ? AND run = ?
+        AND NOT EXISTS (SELECT 1 FROM batch_requests r WHERE r.id = m.id AND r.is_open)
 """
+"""A run hears of an open batch request's cost when it takes the result."""
 
 
 def recorded_spending(

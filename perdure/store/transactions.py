@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from perdure.store.batch_requests import RequestChanges, change_requests
 from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import MESSAGES, ConversationRow, Token, select_chain, store_behind
 from perdure.store.database import Fenced, Transaction, insert
@@ -131,6 +132,7 @@ class Changes:
     has_told_of_reset: bool = False
     blobs: Sequence[Body] = ()
     """What the store still lacks of the snapshots that the result names."""
+    requests: RequestChanges | None = None
 
 
 class Claimed(Exception):
@@ -301,6 +303,8 @@ def commit(tx: Transaction, writer: Writer, token: Token, changes: Changes) -> b
         save_blobs(tx, conversation.id, [changes.notes])
     call_ids = [(conversation.id, id) for id in changes.call_ids]
     insert(tx, "call_ids (conversation, id)", call_ids, "ON CONFLICT DO NOTHING")
+    if changes.requests:
+        change_requests(tx, conversation.id, changes.requests)
     if changes.call:
         save_call(tx, changes.call)
         if conversation.labels != "{}":

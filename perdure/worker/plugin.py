@@ -21,6 +21,7 @@ from temporalio.worker import (
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from perdure.activities import define
+from perdure.activities.batches.pool import revive_pools, tend_pool
 from perdure.activities.children import await_child, await_close
 from perdure.activities.intake import find_resends
 from perdure.activities.lifecycle import close_run, publish_events, recount
@@ -50,6 +51,7 @@ from perdure.protocol.activity_io import (
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import InputIds
 from perdure.protocol.pages import PageRequest, TranscriptPage
+from perdure.protocol.pools import PoolState
 from perdure.protocol.queue import WorkflowId
 from perdure.protocol.recording import ReplayReport, ReplayRequest
 from perdure.protocol.usage import Recount
@@ -69,6 +71,7 @@ from perdure.worker.settings import with_named_middleware
 from perdure.worker.stalls import reporting_stalls
 from perdure.worker.webhook import Webhook, notifier
 from perdure.workflows.children import AgentRunActivity, AgentRunGuard, AgentRunNotification
+from perdure.workflows.pool import AgentBatchPool
 from perdure.workflows.queue import AgentRunQueue, AgentRunTurn
 from perdure.workflows.reader import AgentRunReader, AgentRunReplay
 from perdure.workflows.run import AgentRun
@@ -136,6 +139,7 @@ class PerdurePlugin(SimplePlugin):
             define(names.STASH_INPUT, Stash, paired(stash_input), runtime),
             define(names.FIND_RESENDS, InputIds, paired(find_resends), runtime),
             define(names.RECOUNT, Recount, paired(recount), runtime),
+            define(names.TEND_POOL, PoolState, paired(tend_pool), runtime),
             define(names.AWAIT_CHILD, Delegation, await_child, runtime),
             define(names.AWAIT_CLOSE, WorkflowId, await_close, runtime),
             define(names.CANCEL_ORPHANS, Caller, paired(guard_run), runtime),
@@ -143,7 +147,7 @@ class PerdurePlugin(SimplePlugin):
         ]
         # Runs that began under a webhook send notifications even after it has been removed.
         workflows = [AgentRun, AgentRunActivity, AgentRunGuard, AgentRunNotification]
-        workflows += [AgentRunTurn, AgentRunQueue, AgentRunReplay]
+        workflows += [AgentRunTurn, AgentRunQueue, AgentBatchPool, AgentRunReplay]
         super().__init__("perdure", workflows=workflows, activities=activities)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
@@ -187,6 +191,7 @@ class PerdurePlugin(SimplePlugin):
         await stack.enter_async_context(indexing(worker.client, self._runtime))
         await stack.enter_async_context(self._readers(client, queue, build))
         stack.callback(asyncio.create_task(_tidy(self._runtime.store.database)).cancel)
+        stack.callback(asyncio.create_task(revive_pools(client, queue, self._runtime.store)).cancel)
         if self._webhook:
             notifying = notifier(client, queue, build, self._webhook, self._runtime.store)
             await stack.enter_async_context(notifying)

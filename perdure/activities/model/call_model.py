@@ -7,6 +7,7 @@ of the `ModelTurn` that it needs.
 from dataclasses import replace
 from functools import partial
 
+from perdure.activities.batches.turn import BatchTurn, announce_request, batch_settings
 from perdure.activities.messages import Additions, catch_up
 from perdure.activities.model import compaction, preflight
 from perdure.activities.model.answer import response_of
@@ -41,9 +42,12 @@ from perdure.store.model_calls import CallRecord
 async def call_model(runtime: Runtime, turn: ModelTurn) -> Outcome:
     throttle = preflight.Throttle(runtime, turn.priority, turn.fairness_key)
     try:
-        return await runtime.attempt(turn, partial(_call_model, runtime, turn, throttle))
+        outcome = await runtime.attempt(turn, partial(_call_model, runtime, turn, throttle))
     finally:
         await throttle.settle()  # An attempt that was cut short has not done so.
+    if outcome.batched:
+        await announce_request(runtime)
+    return outcome
 
 
 async def _call_model(
@@ -73,12 +77,14 @@ async def _call_model(
 
     # Ask the model, and decide what follows.
     tries = Tries.before(turn)
-    call = ModelAttempt(runtime, attempt, agent, draft_id, tries, time_left, throttle)
+    settings = batch_settings(runtime, attempt, time_left.seconds, turn.seconds_spent)
+    batch = settings and await BatchTurn.load(runtime, attempt, settings, agent.ctx.model)
+    call = ModelAttempt(runtime, attempt, agent, draft_id, tries, time_left, throttle, batch)
     ending = await _ask(call, attempt, agent, turn, tries, news)
     move = decide(ending, tries)
 
     # Tell subscribers of it.
-    spent = await call.spending(follows_a_loss=follows_a_loss)
+    spent = await call.spending(ending, follows_a_loss=follows_a_loss)
     if missed:
         spent += Spent.of(missed.usage, missed.cost)
     total = running_total(turn.usage + spent.usage, turn.cost + spent.cost)
@@ -90,6 +96,7 @@ async def _call_model(
     outcome = outcome_of(move)
     outcome.head = additions.entries[-1].id if additions.entries else attempt.transcript.head
     outcome.usage, outcome.cost = spent.usage, spent.cost
+    outcome.batched = bool(batch and batch.keeps_requests)
     outcome.notices = news.notices + additions.notices
     await _describe_run(outcome, runtime, attempt, agent.agent.name, turn)
     if isinstance(ending, Answered):
@@ -125,6 +132,8 @@ async def _ask(
         async with call.deadline:
             choice = await preflight.choose_model(agent, attempt, tries.fallbacks)
             await call.take_over(choice.model, has_news=bool(news.entries))
+            if call.batch and request:
+                await call.batch.check_models(agent)
             if needs_price:
                 preflight.check_price(agent.agent, choice.model)
             size = await preflight.context_size(agent.agent, choice.model)
@@ -186,6 +195,8 @@ async def _open_draft(runtime: Runtime, attempt: Attempt, news: Additions) -> st
     if runtime.serves(owner):
         place = (writer.conversation, writer.run, draft_id, writer.step)
         attempt.call = CallRecord(*place, owner, runtime.agent(owner).version)
+        if attempt.request.batch:  # Losing this attempt costs nothing.
+            attempt.note(cost=0.0)
     # A background response can't be resumed once it has missed a message.
     background = None if news.entries else Continuation.left_in(attempt)
     await attempt.commit(news.entries, news.updates, draft=draft_id, continuation=background)

@@ -12,6 +12,7 @@ from typing import Any
 from perdure.activities.model.answer import says_nothing
 from perdure.activities.step import ResolvedAgent
 from perdure.agents.middleware import Updates
+from perdure.agents.prices import Prices
 from perdure.calling import culprit_of
 from perdure.log import log
 from perdure.protocol.content import (
@@ -26,6 +27,7 @@ from perdure.protocol.content import (
     UsageContent,
 )
 from perdure.protocol.errors import PerdureError, failure_of
+from perdure.protocol.messages import Message
 from perdure.protocol.options import output_class
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Billing, Spent, Usage
@@ -34,7 +36,7 @@ from perdure.providers.bodies import without
 from perdure.providers.capabilities import has_side_effects
 from perdure.providers.errors import ModelError, ReplaySafety
 from perdure.providers.fitting import left_out
-from perdure.providers.model import BackgroundModel, Model, ModelRequest, ToolSpec
+from perdure.providers.model import BackgroundModel, BatchResult, Model, ModelRequest, ToolSpec
 from perdure.providers.streaming import MALFORMED
 from perdure.store.attempts import Attempt
 from perdure.store.database import Fenced
@@ -163,6 +165,13 @@ class _Reading:
             return usage, best.receipt
         return usage, best.receipt.model_copy(update={"charges": [], "context_tokens": None})
 
+    def priced(self, prices: Prices, usage: Usage, receipt: Billing) -> Spent:
+        model = self.model
+        sent = without(self.request.options, *self.dropped)
+        spent = Spent.of(usage, prices.cost(model, usage, receipt, sent))
+        is_partial = prices.lacks_fees(model, receipt, has_paid_tool=self.has_paid_tool)
+        return spent + Spent.unknown() if is_partial else spent
+
     @cached_property
     def _input_tokens(self) -> int:
         return max(estimated_input(self.request), 1)
@@ -180,6 +189,20 @@ class _Reading:
                 for content in gauge():
                     gauged._report(content)
         return gauged if gauged.usage.total_token_count > self.usage.total_token_count else self
+
+
+async def spending_of(answer: BatchResult, reader: Model, model: str, prices: Prices) -> Spent:
+    """Return what an answer from a batch has cost. The `reader` is any model of the same API."""
+    reading = _Reading(model, ModelRequest([Message("user", "")], batch_result=answer))
+    try:
+        async with aclosing(reader.stream(reading.request)) as updates:
+            async for update in updates:
+                reading.add(update)
+    except Exception as error:  # Its run will meet the same error, and report it.
+        log.info("could not read an answer from a batch", error=type(error).__name__)
+    usage, receipt = reading.so_far(goes_on=True)
+    is_reported = usage.input_token_count and not usage.estimated_calls
+    return reading.priced(prices, usage, receipt) if is_reported else Spent.unknown()
 
 
 class Continuation(Wire):
@@ -303,11 +326,9 @@ class Meter:
             self._attempt.note(**totals)
 
     def _priced(self, reading: _Reading, usage: Usage, receipt: Billing) -> Spent:
-        prices, model = self._agent.agent.prices, reading.model
-        sent = without(reading.request.options, *reading.dropped)
-        spent = Spent.of(usage, prices.cost(model, usage, receipt, sent))
-        is_partial = prices.lacks_fees(model, receipt, has_paid_tool=reading.has_paid_tool)
-        return spent + Spent.unknown() if is_partial else spent
+        if reading.request.batch_result:  # Its pool has put it on record.
+            return Spent()
+        return reading.priced(self._agent.agent.prices, usage, receipt)
 
     async def _save_background(self, model: Model, token: str) -> None:
         self.replay_safety = "safe"

@@ -1,10 +1,11 @@
 """One attempt at a model call: streaming an answer or a summary, and saying how that ended."""
 
 from collections.abc import Mapping
-from contextlib import aclosing, suppress
+from contextlib import AbstractContextManager, aclosing, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
+from perdure.activities.batches.turn import BatchTurn
 from perdure.activities.messages import Additions
 from perdure.activities.model import cache_misses, compaction, degrading
 from perdure.activities.model.answer import (
@@ -56,7 +57,7 @@ from perdure.providers.model import Model, ModelRequest, ToolSpec
 from perdure.providers.roles import alternate
 from perdure.store.attempts import Attempt
 from perdure.store.database import Fenced, StoreError
-from perdure.store.model_calls import ANSWERED
+from perdure.store.model_calls import ANSWERED, BATCHED
 
 CLOCK_SLACK = 0.05
 """A timer can fire this many seconds early."""
@@ -76,7 +77,9 @@ class ModelAttempt:
         tries: Tries,
         time_left: TimeLeft,
         throttle: Throttle,
+        batch: BatchTurn | None,
     ) -> None:
+        self.batch = batch
         self._hooks, self._is_replay = runtime.hooks, not runtime.runs_tools
         self._store = runtime.store
         self._attempt, self._agent, self._tries = attempt, agent, tries
@@ -105,13 +108,16 @@ class ModelAttempt:
     async def answer(self, choice: Choice, view: View, size: int | None) -> Answered | Later:
         """Stream the model's next message. `size` is that of its context."""
         model, request = choice.model, await self._request(choice, view)
-        if wait := await self._throttle.admit(model.name, request, self._meter):
+        if wait := await self._admit(model, request):
             return wait
-        async with aclosing(self._stream(choice, view, model, request)) as updates:
-            async for update in updates:
-                await self._draft.check_ids(update)
-                self._draft.add(update)
-                self._inline.watch(update)
+        with self._until_queued():
+            async with aclosing(self._stream(choice, view, model, request)) as updates:
+                async for update in updates:
+                    await self._draft.check_ids(update)
+                    self._draft.add(update)
+                    self._inline.watch(update)
+        if self.batch and self.batch.has_queued:
+            return self.batch.wait(model.name)
         if self._watch.hooks and (edits := self._watch.mark_for(request, self._draft.finish()[0])):
             self._draft.mark(marks.MODEL_HOOKS.properties(edits))
         if self._agent.agent.name == names.REPLAY_AGENT:
@@ -151,13 +157,16 @@ class ModelAttempt:
             if needs_price:
                 check_price(self._agent.agent, model)
         older = ModelRequest([Message("user", text) async for text in paced(parts.older)])
-        if wait := await self._throttle.admit(model.name, older, self._meter, is_summary=True):
+        if wait := await self._admit(model, older, is_summary=True):
             return replace(wait, is_for_summary=True)
         self._is_summarising = True
         self._attempt.note(model=model.name, is_summary=True)
         stream, options = partial(self._stream, choice, view, model), self._agent.options
         summariser = compaction.Summariser(stream, settings.get("instructions"), options)
-        text = await summariser.summarise(parts.older)
+        with self._until_queued():
+            text = await summariser.summarise(parts.older)
+        if self.batch and self.batch.has_queued:
+            return replace(self.batch.wait(model.name), is_for_summary=True)
         if view.remedy:
             news = f"the conversation could only be summarised {view.remedy.description}"
             self.notices[news] = "degraded"
@@ -187,11 +196,16 @@ class ModelAttempt:
             return Failed(error, is_for_summary=True, is_stuck=is_stuck, omission=omission)
         return Failed(error)
 
-    async def spending(self, *, follows_a_loss: bool) -> Spent:
+    async def spending(self, ending: Ending, *, follows_a_loss: bool) -> Spent:
         """Return what this attempt has spent, and the lost or interrupted attempts before it."""
         if follows_a_loss:
             self._unreported = await self._attempt.unreported_spending()
-        return self._meter.spent + self._unreported + self._replayed
+        spent = self._meter.spent + self._unreported + self._replayed
+        if not self.batch:
+            return spent
+        # A failure that came before the call must not cost a result that is paid for.
+        is_early = isinstance(ending, Failed) and not self._meter.requests
+        return spent + self.batch.finish(is_over=not (is_early or isinstance(ending, Later)))
 
     async def commit(self, ending: Ending, additions: Additions, outcome: Outcome) -> None:
         """Store the message, its last updates and the outcome together."""
@@ -206,17 +220,26 @@ class ModelAttempt:
     async def _commit_success(self, ending: Ending, additions: Additions, outcome: Outcome) -> None:
         # The row also marks the attempts before it as reported.
         is_void = not self._has_streamed and self._unreported == Spent()
-        self._attempt.note(outcome=ANSWERED, void=is_void)
+        requests = self.batch.changes if self.batch else None
+        has_queued = requests and requests.queued
+        self._attempt.note(outcome=BATCHED if has_queued else ANSWERED, void=is_void)
+        # Middleware may have written something before it called the model.
+        withdrawn = self._draft.withdrawal() if has_queued else []
         tokens, finished = self._attempt.context_tokens if isinstance(ending, Later) else 0, {}
         if isinstance(ending, Answered):
             tokens = self._meter.context_tokens
             finished = await self._inline.collect(ending.message, ending.plans)
         await self._attempt.commit(
             additions.entries,
-            [*additions.updates, *map(AgentResponseUpdate.from_message, finished.values())],
+            [
+                *withdrawn,
+                *additions.updates,
+                *map(AgentResponseUpdate.from_message, finished.values()),
+            ],
             result=outcome,
             context_tokens=tokens,
             finished=finished,
+            requests=requests,
         )
         if isinstance(ending, Answered):
             log.info("model answered", calls=len(ending.plans), tokens=tokens)
@@ -228,11 +251,29 @@ class ModelAttempt:
             updates=self._draft.withdrawal() + additions.updates,
             continuation=self._meter.background if failed.can_resume else None,
             result=outcome,
+            requests=self.batch.changes if self.batch else None,
         )
         if verdict and verdict.retry and failed.model:
             self._count_retry(failed.model, error.kind)
         delay = verdict.delay if verdict else None
         log.warning("model failed", kind=error.kind, error=error.message, retry_in=delay)
+
+    async def _admit(
+        self, model: Model, request: ModelRequest, *, is_summary: bool = False
+    ) -> Later | None:
+        """Return what the call has to wait for: its batch, a budget or a rate limit."""
+        batch = self.batch
+        if batch and (wait := await batch.begin(model.name, self._draft.id)):
+            return wait
+        if batch and batch.has_results:  # They were admitted when they were queued.
+            return None
+        is_batched = bool(batch and not batch.is_direct)
+        return await self._throttle.admit(
+            model.name, request, self._meter, is_summary=is_summary, is_batched=is_batched
+        )
+
+    def _until_queued(self) -> AbstractContextManager[None]:
+        return self.batch.until_queued() if self.batch else nullcontext()
 
     async def _request(self, choice: Choice, view: View) -> ModelRequest:
         background = self._meter.background
@@ -259,15 +300,21 @@ class ModelAttempt:
         """
         agent, self._has_streamed = self._agent, True
 
-        def ask(request: ModelRequest) -> Updates:
+        def as_sent(request: ModelRequest) -> ModelRequest:
             # Roles are made to alternate last, because middleware can add messages.
             request = alternate(request) if view.omissions.alternate else request
             if model is choice.model:
                 request = replace(request, context_window=agent.agent.context_window)
+            return request
+
+        def ask(request: ModelRequest) -> Updates:
+            request = as_sent(request)
             stream = self._meter.stream(model, request)
             return self._watch.watching(request, stream) if self._watch.hooks else stream
 
         chain = [*agent.gates, *agent.middleware]
+        if self.batch:
+            chain.append(self.batch.link(model, request, as_sent))
         if not self._hooks:
             return through_model(chain, agent.ctx, request, ask)
         telemetry = ModelTelemetry(self._hooks, model.name, self.deadline)
