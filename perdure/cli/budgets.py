@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from perdure.cli.command import Connect, command
+from perdure.cli.command import Connect, QueueConnect, command
 from perdure.cli.options import AsJson, Labels, labels_from
 from perdure.cli.reports import table_text
 from perdure.cli.terminal import say, say_json
@@ -24,7 +24,7 @@ def _period_option(default: str) -> Any:
 @app.command("set")
 @command
 async def set_budget(
-    connect: Connect,
+    connect: QueueConnect,
     max_cost: Annotated[float, typer.Option(help="In US dollars.")],
     label: Labels = None,
     per: Annotated[Any, _period_option("all")] = None,

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from perdure.protocol.budgets import names_a_budget
 from perdure.protocol.status import PendingApproval, PendingCall
 from perdure.protocol.transcript_text import ARGUMENT_LENGTH, call_text
 from perdure.protocol.values import preview, shorten
@@ -88,8 +89,11 @@ class Hints:
         owner = replace(self, run_id=call.run_id or self.run_id)
         return f"  See all:  {owner.command('transcript')}"
 
-    def resume(self, kind: str | None = None) -> str:
-        advice = "  # with higher --limits" if kind == "limit_exceeded" else ""
+    def resume(self, kind: str | None = None, message: str = "") -> str:
+        advice = ""
+        if kind == "limit_exceeded":
+            is_budget = names_a_budget(message)
+            advice = "  # after `perdure budget set`" if is_budget else "  # with higher --limits"
         return f"  Resume:   {self.command('resume')}{advice}"
 
 

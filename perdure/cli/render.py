@@ -138,7 +138,8 @@ class RunView:
                 cause = (
                     f" ({preview(f'{event.kind}: {event.message}', 1000)})" if event.kind else ""
                 )
-                self._note(f"‖ paused{cause}\n{self._hints.resume(event.kind)}", "bold yellow")
+                hint = self._hints.resume(event.kind, event.message or "")
+                self._note(f"‖ paused{cause}\n{hint}", "bold yellow")
             case "resumed":
                 self._note("▶ resumed", "yellow")
             case "compaction":

@@ -54,7 +54,7 @@ def status_lines(status: RunStatus, hints: Hints) -> Iterator[str]:
         yield from map(hints.approval, status.pending_approvals)
         yield from map(hints.pending_call, status.pending_calls)
     if status.state == "paused":
-        yield hints.resume(error.kind if error else None)
+        yield hints.resume(error.kind, error.message) if error else hints.resume()
 
 
 _STEP_HEADINGS = [

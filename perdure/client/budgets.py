@@ -36,7 +36,8 @@ class Budgets:
         """
         checked = check_budget(labels, per)
         amount = check_max_cost(max_cost)
-        return await (await self._ledger()).set(self._prefix, checked, amount, per or "all")
+        store = await self._connection.workers_store()
+        return await store.budgets.set(self._prefix, checked, amount, per or "all")
 
     async def get(
         self, labels: Mapping[str, str], *, per: Period | None = None

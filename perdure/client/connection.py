@@ -96,6 +96,13 @@ class Connection:
                 self._store = await Store.open(url, codec, upgrade=False)
         return self._store
 
+    async def workers_store(self) -> Store:
+        """The store, for a setting that would silently do nothing in any but the workers' own."""
+        # A store that was named is the workers', even if none of them has opened it yet.
+        store = await self.require_store(create=self._store_url != default_url())
+        await pairing.check_store(self.temporal, self.task_queue, store)
+        return store
+
     async def catalog(self) -> catalog.Catalog:
         """The agents of this client's task queue. It is empty if the client lacks their store.
 

@@ -95,6 +95,17 @@ async def is_paired(temporal: TemporalClient, task_queue: str) -> bool:
     return await _Marker(temporal, task_queue).read() is not None
 
 
+async def check_store(temporal: TemporalClient, task_queue: str, store: Store) -> None:
+    """Refuse a store that the task queue's workers are known not to read."""
+    marked, ours = await _Marker(temporal, task_queue).read(), _as_partner(store)
+    if marked and marked.id != ours.id:
+        raise StoreError(
+            "store_mismatch",
+            f"the workers of the task queue {task_queue!r} use store {marked.id} ({marked.place}), "
+            f"but this client has store {ours.id} ({ours.place}); set PERDURE_STORE to theirs",
+        )
+
+
 async def pair(
     temporal: TemporalClient,
     task_queue: str,

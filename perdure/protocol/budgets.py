@@ -12,6 +12,7 @@ Period = Literal["day", "month", "all"]
 
 _ALMOST_ALL = 1 - 1e-9
 """Sums of costs are not exact, so this part of an amount counts as the whole."""
+_OPENING = "the budget of "
 _PERIOD_TEXTS = {"day": " a day", "month": " a month", "all": ""}
 
 
@@ -51,7 +52,12 @@ def reaches(amount: float, limit: float) -> bool:
 def budget_text(labels: Mapping[str, str], max_cost: float, per: Period) -> str:
     """Name a budget, as in `the budget of $500 a month for tenant=acme`."""
     whose = preview(", ".join(keywords_of(labels)), 300)
-    return f"the budget of ${max_cost:,.10g}{_PERIOD_TEXTS[per]} for {whose}"
+    return f"{_OPENING}${max_cost:,.10g}{_PERIOD_TEXTS[per]} for {whose}"
+
+
+def names_a_budget(message: str) -> bool:
+    """Whether this message of a `limit_exceeded` error is that of a `BudgetSpent`."""
+    return message.startswith(f"reached {_OPENING}")
 
 
 def period_at(per: Period, seconds: float) -> tuple[float, datetime | None]:

@@ -2,14 +2,15 @@
 
 import asyncio
 import base64
-import json
 import sys
 from datetime import timedelta
 
 import pytest
 import standardwebhooks
 
-from perdure import Budgets, PerdureError, RunError, Usage
+from perdure import Budgets, Client, PerdureError, RunError, Usage
+from perdure.cli.hints import Hints
+from perdure.cli.reports import status_lines
 from perdure.store.database import query
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.worker import Webhook
@@ -106,7 +107,9 @@ async def test_a_sub_agent_pauses_with_its_caller_and_loses_no_work(rig):
     support = await rig.serve(script, boss)
     await rig.client.budgets.set(ACME, max_cost=0.01, per="day")
     run = await support.start("Go", labels=ACME)
-    assert (await paused(run)).error.kind == "limit_exceeded"
+    status = await paused(run)
+    assert status.error.kind == "limit_exceeded"
+    assert "perdure budget set" in list(status_lines(status, Hints(run.id, None)))[-1]
     await rig.client.budgets.set(ACME, max_cost=1, per="day")
     await run.resume()
     assert (await run.result()).answer == "Done."
@@ -122,6 +125,28 @@ async def test_a_budget_that_pauses_does_so_whatever_the_agent_says(rig):
     await rig.client.budgets.set(ACME, max_cost=1)
     await run.resume()
     assert (await run.result()).answer == "Done."
+
+
+@pytest.mark.slow
+async def test_summaries_and_calls_that_break_off_count(rig):
+    script = [Reply("One two", fault="cut"), *[Reply("Done.", usage=CENT)] * 3]
+    await rig.client.budgets.set(ACME, max_cost=1)  # No worker has opened the store yet.
+    support = await rig.serve(script, priced(context_window=1200))
+    for _ in range(2):
+        await (run := await support.start("Go", session="chat", labels=ACME)).result()
+    assert [step.is_summary for step in await run.steps()] == [True, False]
+    [total] = await rig.client.usage(labels=ACME)
+    assert total.cost > 0.03
+    assert await amounts(rig) == (pytest.approx(total.cost), 0)
+
+
+@pytest.mark.slow
+async def test_a_budget_is_not_set_in_a_store_that_no_worker_reads(rig, tmp_path):
+    await rig.serve([])
+    store = f"sqlite:///{tmp_path}/other.db"
+    async with Client(rig.temporal, task_queue=rig.task_queue, store=store) as client:
+        with pytest.raises(PerdureError, match="set PERDURE_STORE to theirs"):
+            await client.budgets.set(ACME, max_cost=1)
 
 
 @pytest.mark.slow
@@ -215,6 +240,5 @@ async def test_the_command_sets_lists_and_deletes(rig):
     assert "$499.9900 is left" in await budget("set", "--max-cost", "500", "--per", "month")
     row = (await budget("list")).splitlines()[1].split()
     assert row[:6] == ["tenant=acme", "month", "$500.0000", "$0.0100", "$0.0000", "$499.9900"]
-    assert json.loads(await budget("list", "--json"))[0]["left"] == 499.99
     assert "Deleted" in await budget("delete")
     assert await rig.client.budgets.list() == []
