@@ -8,10 +8,12 @@ from datetime import timedelta
 import pytest
 import standardwebhooks
 
+from compatibility.stores import dump_file, restore
 from perdure import Budgets, Client, PerdureError, RunError, Usage
 from perdure.cli.hints import Hints
 from perdure.cli.reports import status_lines
 from perdure.store.database import query
+from perdure.store.store import Store
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.worker import Webhook
 from support import MODEL, agent, eventually, on_both_stores, paused, status_when
@@ -147,6 +149,32 @@ async def test_a_budget_is_not_set_in_a_store_that_no_worker_reads(rig, tmp_path
     async with Client(rig.temporal, task_queue=rig.task_queue, store=store) as client:
         with pytest.raises(PerdureError, match="set PERDURE_STORE to theirs"):
             await client.budgets.set(ACME, max_cost=1)
+
+
+@pytest.mark.slow
+@on_both_stores
+async def test_batches_are_held_to_a_budget_at_their_own_rates(rig, timings):
+    timings.batch_quiet = timings.batch_poll = 0.05
+    support = await rig.serve(for_a_cent, priced())
+    await rig.client.budgets.set(ACME, max_cost=0.008)
+    runs = (support.run("Go", labels=ACME, batch=True) for _ in range(4))
+    ends = await asyncio.gather(*runs, return_exceptions=True)
+    assert [end.kind for end in ends if isinstance(end, Exception)] == ["limit_exceeded"] * 2
+    assert await amounts(rig) == (0.01, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
+async def test_what_an_earlier_format_recorded_counts(rig):
+    await restore(dump_file(3, "sqlite"), rig.store)
+    await (store := await Store.open(rig.store)).database.write(
+        lambda tx: tx.execute("UPDATE model_calls SET cost = 1")
+    )
+    calls = await query(store.database, "SELECT conversation FROM model_calls")
+    for (conversation,) in calls:
+        await store.label(conversation, {"env": "old"})
+    assert (await store.budgets.set("default/", {"env": "old"}, 100)).spent == len(calls) > 0
+    await store.close()
 
 
 @pytest.mark.slow
