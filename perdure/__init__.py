@@ -14,6 +14,7 @@ _NAMES = {
     "client.agent": "AgentHandle",
     "client.budgets": "Budgets",
     "client.client": "Client connect",
+    "client.jobs": "Job",
     "client.listing": "RunInfo",
     "client.retention": "Pruned",
     "client.run": "ResponseStream Run",
@@ -24,6 +25,7 @@ _NAMES = {
     "protocol.budgets": "BudgetStatus",
     "protocol.content": "Content",
     "protocol.errors": "Failure PerdureError RunError",
+    "protocol.jobs": "JobInput JobItem JobStatus",
     "protocol.messages": "Message",
     "protocol.requests": "Receipt",
     "protocol.response": "AgentResponse",
@@ -48,6 +50,7 @@ if TYPE_CHECKING:
     from perdure.client.agent import AgentHandle
     from perdure.client.budgets import Budgets
     from perdure.client.client import Client, connect
+    from perdure.client.jobs import Job
     from perdure.client.listing import RunInfo
     from perdure.client.retention import Pruned
     from perdure.client.run import ResponseStream, Run
@@ -58,6 +61,7 @@ if TYPE_CHECKING:
     from perdure.protocol.budgets import BudgetStatus
     from perdure.protocol.content import Content
     from perdure.protocol.errors import Failure, PerdureError, RunError
+    from perdure.protocol.jobs import JobInput, JobItem, JobStatus
     from perdure.protocol.messages import Message
     from perdure.protocol.requests import Receipt
     from perdure.protocol.response import AgentResponse
@@ -98,6 +102,10 @@ __all__ = [
     "Content",
     "ConversationInfo",
     "Failure",
+    "Job",
+    "JobInput",
+    "JobItem",
+    "JobStatus",
     "Limits",
     "Message",
     "Middleware",

@@ -23,6 +23,7 @@ from temporalio.common import RawValue, WorkflowIDConflictPolicy
 from perdure.pacing import paced
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.jobs import JobItem, JobView, job_conversation
 from perdure.protocol.messages import Message
 from perdure.protocol.pages import Page, PagePart, PageRequest, RunRecord
 from perdure.protocol.payloads import pack, unpack
@@ -366,3 +367,35 @@ class RelayReader(RunReader):
         finally:
             collect_failure(start)
         return unpack(raw, Page)
+
+
+class JobReader(Protocol):
+    """What the store has of one job. A `StoredJob` reads it there."""
+
+    async def view(self) -> JobView:
+        """The job's status. Raises `not_found` if there is no such job."""
+
+    def results(
+        self, after: int, *, ordered: bool = False, skips: bool = False
+    ) -> AsyncGenerator[JobItem, None]:
+        """Yield the results that there are past a cursor."""
+
+
+class RelayJobReader(RelayReader):
+    """Reads a job through a worker."""
+
+    def __init__(self, temporal: TemporalClient, id: str, task_queue: str) -> None:
+        super().__init__(temporal, RunAddress(job_conversation(id), "", "", task_queue), Relay())
+
+    async def view(self) -> JobView:
+        [view] = await self._items(self._request(of="job"))
+        return JobView.model_validate(view)
+
+    async def results(
+        self, after: int, *, ordered: bool = False, skips: bool = False
+    ) -> AsyncGenerator[JobItem, None]:
+        request = partial(self._request, of="results", ordered=ordered, skips=skips)
+        while items := await self._items(request(after=after)):
+            after = items[-1]["cursor"]
+            for item in items:
+                yield JobItem.model_validate(item)

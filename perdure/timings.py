@@ -114,6 +114,14 @@ class Timings:
     """How long a batch is asked for in vain, once it has expired or its key is refused."""
     pool_check: float = 60
     """How often a worker looks for pools that have work, and whose workflows have been ended."""
+    job_shift: float = 10
+    """How long one activity works on a job, after which its workflow shows the new status."""
+    job_linger: float = 1
+    """How long that activity stays once none of the job's items is at work."""
+    job_look: float = 0.25
+    """The shortest pause between two looks at a job's orders, or at its items that wait."""
+    job_rest: float = 60
+    """The longest such pause, for a job whose items have all been waiting for minutes."""
     stall_tick: float = 0.25
     """How often a worker checks that its event loop is running."""
     stall: float = 3.0

@@ -10,11 +10,13 @@ from perdure.activities.bookmarks import Bookmark, Item, Items
 from perdure.activities.runtime import Runtime
 from perdure.pacing import paced
 from perdure.protocol.errors import PerdureError, failure_of, invalid_input
+from perdure.protocol.jobs import job_of_conversation
 from perdure.protocol.pages import Page, PagePart, PageRequest
 from perdure.protocol.sent_files import workspace_path
 from perdure.protocol.values import Wire
 from perdure.protocol.workspace_entries import ListedEntry, unescape
 from perdure.readers import StoreReader
+from perdure.store.jobs import StoredJob
 
 WAIT_SECONDS = 5.0
 PAGE_BYTES = 400_000
@@ -42,11 +44,12 @@ async def _next_page(runtime: Runtime, request: PageRequest) -> Page:
     info = activity.info()
     reader = StoreReader(runtime.store, info.namespace, request.id, request.run)
     page = Page(store=runtime.store.identity)
+    is_of_job = request.of in ("job", "results")
     # Each reader has a workflow of its own, so none is served what was read before it began.
     reading = (info.workflow_id, request.id, request.run, request.of, _subject(request))
     place = runtime.bookmarks.take((reading, request.after, request.skip))
     if not (place and await reader.has_run()):
-        place = await _next_of(_items(reader, request))
+        place = await _next_of(_of_job(runtime, request) if is_of_job else _items(reader, request))
     place = await _fill(page, place, request.skip)
     if place and page.more:
         runtime.bookmarks.keep((reading, request.after, request.skip + FRAGMENT_LENGTH), place)
@@ -56,7 +59,7 @@ async def _next_page(runtime: Runtime, request: PageRequest) -> Page:
             place = await _next_of(place.rest)
         if place:
             runtime.bookmarks.keep((reading, _after(request, sent), 0), place)
-    if not (page.items or request.wait):
+    if not (page.items or request.wait or is_of_job):
         page.missing = not await reader.has_run()
     return page
 
@@ -111,6 +114,15 @@ async def _items(reader: StoreReader, request: PageRequest) -> Items:
         for item in await _stored(reader, request):
             if item is not None:
                 yield item.to_dict()
+
+
+async def _of_job(runtime: Runtime, request: PageRequest) -> Items:
+    job = StoredJob(runtime.store, activity.info().namespace, job_of_conversation(request.id) or "")
+    if request.of == "job":
+        yield (await job.view()).to_dict()
+        return
+    async for item in job.results(request.after, ordered=request.ordered, skips=request.skips):
+        yield item.to_dict()
 
 
 async def _of_workspace(reader: StoreReader, request: PageRequest) -> AsyncIterator[Wire]:

@@ -12,6 +12,7 @@ from temporalio.client import Schedule, ScheduleHandle, SchedulePolicy, Schedule
 
 from perdure.client import schedules
 from perdure.client.connection import Connection
+from perdure.client.jobs import Job, JobInputs, start_job
 from perdure.client.local_files import find_files
 from perdure.client.queue import QueuedRun
 from perdure.client.run import ResponseStream, Run
@@ -119,6 +120,18 @@ class AgentHandle:
         run = self._unstarted(input, settings, id, if_busy, delay, may_be_resend=bool(input_id))
         await run._submit()
         return run
+
+    async def map(
+        self, inputs: JobInputs, *, concurrency: int | None = None, **settings: Unpack[RunSettings]
+    ) -> Job:
+        """Start a job that runs the agent on each input, and return once all of them are stored.
+
+        The keys of a list or an iterator are its positions, unless a `JobInput` has its own.
+        `concurrency` items run at a time: 20 by default, or 10,000 with `batch`. `max_cost` limits
+        the whole job, and the other settings are each item's. With the `id` of a job that has the
+        same inputs and settings, this attaches to that job.
+        """
+        return await start_job(self._connection, self.name, inputs, settings, concurrency)
 
     async def add_messages(
         self,

@@ -13,6 +13,7 @@ from perdure.client.agent import AgentHandle
 from perdure.client.budgets import Budgets
 from perdure.client.codec import client_with_codec, with_codec
 from perdure.client.connection import Connection
+from perdure.client.jobs import Job
 from perdure.client.listing import RunInfo, list_runs
 from perdure.client.queue import QueuedRun
 from perdure.client.run import Run
@@ -66,6 +67,10 @@ class Client:
         if session := session_of_turn(id):
             return QueuedRun(self._connection, session, id)
         return Run(self._connection, id)
+
+    def get_job(self, id: str) -> Job:
+        """The job with this id. Its methods raise `not_found` if there is none."""
+        return Job(self._connection, id)
 
     async def runs(self, id: str, *, limit: int = 50) -> list[sessions.RecordedRun]:
         """The runs that the store has of a session, or of any other id, the newest first."""

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 from temporalio.client import Client as TemporalClient
 from temporalio.common import RawValue, SearchAttributePair, TypedSearchAttributes
 from temporalio.service import RPCError, RPCStatusCode
@@ -25,7 +25,7 @@ from perdure.protocol.inputs import Stored
 from perdure.protocol.labels import keywords_of, merge_labels
 from perdure.protocol.messages import Message
 from perdure.protocol.pages import RunRecord
-from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES, json_of
+from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES
 from perdure.protocol.requests import Answer, Injection, RunRequest, add_files
 from perdure.protocol.sent_files import SentFiles
 from perdure.readers import Relay, RelayReader, RunReader, StoreReader
@@ -35,7 +35,7 @@ from perdure.store.locations import default_url, sqlite_path
 from perdure.store.store import Store
 from perdure.store.uploads import Batch, is_private
 from perdure.temporal.closings import result_of
-from perdure.temporal.executions import Ending, RunAddress, last_execution, start_argument
+from perdure.temporal.executions import Ending, RunAddress, follow_to_end, start_argument
 from perdure.temporal.failures import gone, translated, until_answered
 
 T = TypeVar("T")
@@ -371,7 +371,7 @@ class Connection:
         return result
 
     async def _await_end(self, address: RunAddress) -> dict[str, Any] | RunError:
-        end = await until_answered(partial(self._end_in_temporal, address))
+        end = await until_answered(partial(follow_to_end, self.temporal, address, self.result_of))
         if end is not None:
             return end
         record = await self.record(address)
@@ -380,21 +380,3 @@ class Connection:
         if failure.kind == "pruned":
             raise gone(address.id)
         return RunError(failure.kind, failure.message, failure.partial_text)
-
-    async def _end_in_temporal(self, address: RunAddress) -> dict[str, Any] | RunError | None:
-        execution = address.execution
-        while True:
-            failure = None
-            try:
-                return dict(from_json(json_of(await self.result_of(address.id, execution))))
-            except RunError as error:
-                failure = error
-            except PerdureError as error:
-                if error.kind != "not_found":
-                    raise
-            # A reset goes on from an execution that has failed, or that it has terminated.
-            # And retention drops a long run's early executions while its later ones remain.
-            last = await last_execution(self.temporal, address)
-            if last is None or last.run_id == execution:
-                return failure
-            execution = last.run_id

@@ -19,7 +19,10 @@ from perdure.client.schedules import WORKFLOWS
 from perdure.client.traces import Execution
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.jobs import JOB_LABEL, job_conversation, job_of_conversation
 from perdure.protocol.labels import check_labels
+from perdure.store.jobs import StoredJob
+from perdure.store.removal import Listed
 from perdure.store.store import Store
 from perdure.temporal.executions import address_of, describe, has_begun, is_open
 from perdure.temporal.failures import translated, unless_not_found
@@ -63,8 +66,11 @@ async def delete(
     """Remove what there is, and look again until nothing is left."""
     checked = check_target(id, labels)
     store, deleted = await _own_store(connection), Deleted()
+    if id and await store.labels(connection.conversation(job := job_conversation(id))):
+        id = id if await store.has_any_run(connection.conversation(id)) else job
     for _ in range(MAX_ROUNDS):
         found = await traces.find(connection, id, checked)
+        await _refuse_running_jobs(connection, found)
         if await _stop_pending(connection.temporal, found, deleted):
             continue  # A turn or a tick may just have started a run.
         if not await _remove(connection, found, deleted, histories):
@@ -79,9 +85,19 @@ async def delete(
     return deleted
 
 
+async def _refuse_running_jobs(connection: Connection, found: traces.Traces) -> None:
+    """Refuse a job that would start more items. One that is paused can be stopped."""
+    temporal, store = connection.temporal, await connection.require_store()
+    for each in found.executions:
+        if each.workflow_type == names.JOB_WORKFLOW and not each.close_time:
+            row = await StoredJob(store, temporal.namespace, each.id).find()
+            if row and row.state == "running" and (row.running or row.last_place):
+                raise _busy(each.id)
+
+
 async def _stop_pending(temporal: TemporalClient, found: traces.Traces, deleted: Deleted) -> bool:
     """End all that has not begun, and return whether there was any. Refuse a run that has begun."""
-    kinds = (*WORKFLOWS, names.QUEUE_WORKFLOW)
+    kinds = (*WORKFLOWS, names.QUEUE_WORKFLOW, names.JOB_WORKFLOW)
     pending = [e for e in found.executions if not e.close_time and e.workflow_type in kinds]
     for execution in pending:
         if await _has_begun(temporal, execution):
@@ -132,12 +148,20 @@ async def _remove(
         id = _id_of(connection, conversation.id)
         if is_open(await describe(temporal, id)):
             raise _busy(id)
-        if await removal.delete(conversation):
+        if await _delete_conversation(connection, conversation):
             deleted.conversations.add(id)
     await _await_removal(temporal, erased)
     # Readers don't count, since a subscriber starts a new one whenever its own is deleted.
     has_work = any(each.workflow_type in WORKFLOWS for each in found.executions)
     return bool(found.conversations or (histories and has_work))
+
+
+async def _delete_conversation(connection: Connection, listed: Listed) -> bool:
+    """Delete a conversation. A job's budget goes with it, so that its id can be used anew."""
+    store = await connection.require_store()
+    if job := job_of_conversation(_id_of(connection, listed.id)):
+        await store.budgets.erase(connection.conversation(""), {JOB_LABEL: job}, keeps_spend=True)
+    return await store.removal.delete(listed)
 
 
 async def _erase(temporal: TemporalClient, executions: Iterable[Execution]) -> list[Execution]:
@@ -197,18 +221,49 @@ async def prune(
     )
     cutoff = max(delete_before, trim_before)
     awaited = await traces.awaited(connection) if delete_before else set()
+    jobs = _KeptJobs(connection, delete_before)
+    old_jobs: list[Listed] = []
     async for listed in removal.older(prefix, cutoff):
         callers = await removal.callers(listed.id)
         if any([await _is_running(connection, caller) for caller in callers]):
             continue  # A running run's stream, steps and files include those of its sub-agents.
         is_over = listed.touched_at < cutoff and not await _is_running(connection, listed.id)
         is_awaited = not awaited.isdisjoint([listed.id, *callers])
-        if is_over and listed.touched_at < delete_before and not is_awaited:
-            pruned.conversations += await removal.delete(listed)
+        if (
+            is_over
+            and listed.touched_at < delete_before
+            and not is_awaited
+            and not await jobs.keep(listed.id)
+        ):
+            if job_of_conversation(_id_of(connection, listed.id)):
+                old_jobs.append(listed)  # It leads to its items, so it goes after them.
+            else:
+                pruned.conversations += await removal.delete(listed)
         elif updates is not None:
             pruned.updates += await removal.prune_updates(listed, trim_before, is_over=is_over)
+    for listed in old_jobs:
+        await _delete_conversation(connection, listed)
     await removal.finish(prefix, rewrite=False)
     return pruned
+
+
+class _KeptJobs:
+    """The jobs that are open or were active after a time. Their items hold their results."""
+
+    def __init__(self, connection: Connection, time: float) -> None:
+        self._connection, self._time = connection, time
+        self._is_kept: dict[str, bool] = {}
+
+    async def keep(self, key: str) -> bool:
+        """Whether this conversation is one of those jobs, or belongs to one."""
+        connection, store = self._connection, await self._connection.require_store()
+        if not (job := (await store.labels(key)).get(JOB_LABEL)):
+            return False
+        if job not in self._is_kept:
+            own = await store.removal.family(connection.conversation(job_conversation(job)))
+            is_recent = any(each.touched_at >= self._time for each in own)
+            self._is_kept[job] = is_recent or is_open(await describe(connection.temporal, job))
+        return self._is_kept[job]
 
 
 async def _own_store(connection: Connection) -> Store:

@@ -22,6 +22,7 @@ from perdure.client.origins import WorkOrigin, for_each, read_origin, read_sched
 from perdure.client.schedules import WORKFLOWS
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.jobs import JOB_LABEL, job_of_conversation
 from perdure.protocol.queue import can_queue, queue_id, session_of_turn, turn_prefix
 from perdure.protocol.requests import ForkPoint
 from perdure.store.forks import holders_of
@@ -41,13 +42,21 @@ HELPERS = (
     names.GUARD_WORKFLOW,
     names.REPLAY_WORKFLOW,
 )
-_WORK = (names.RUN_WORKFLOW, names.TURN_WORKFLOW, names.QUEUE_WORKFLOW, SCHEDULER_WORKFLOW)
+_WORK = (
+    names.RUN_WORKFLOW,
+    names.TURN_WORKFLOW,
+    names.QUEUE_WORKFLOW,
+    names.JOB_WORKFLOW,
+    SCHEDULER_WORKFLOW,
+)
 _IS_TURN = f"WorkflowType = '{names.TURN_WORKFLOW}'"
-_IS_WORK = f"WorkflowType IN ('{names.RUN_WORKFLOW}', '{names.TURN_WORKFLOW}')"
+_IS_JOB = f"WorkflowType = '{names.JOB_WORKFLOW}'"
+_IS_WORK = f"WorkflowType IN {(names.RUN_WORKFLOW, names.TURN_WORKFLOW, names.JOB_WORKFLOW)}"
 _IS_TICK = f"{_IS_TURN} AND WorkflowId NOT STARTS_WITH '{turn_prefix('')[:-1]}'"
 _MAY_BE_UNSTORED = (
     "(ExecutionStatus IN ('Running', 'Terminated') "
-    f"OR ({_IS_TURN} AND ExecutionStatus = 'Canceled'))"
+    f"OR ({_IS_TURN} AND ExecutionStatus = 'Canceled') "
+    f"OR ({_IS_JOB} AND ExecutionStatus = 'Failed'))"
 )
 """A run that has ended in any other way has left its conversation in the store."""
 
@@ -69,9 +78,13 @@ async def find(connection: Connection, id: str | None, labels: Mapping[str, str]
     temporal, prefix = connection.temporal, connection.conversation("")
     removal = (await connection.require_store()).removal
     await catch_up(temporal)
+    if id and (job := job_of_conversation(id)):
+        labels = {JOB_LABEL: job}
     conversations = await (
-        removal.family(prefix + id) if id else removal.labelled(Selection(prefix, labels))
+        removal.labelled(Selection(prefix, labels)) if labels else removal.family(f"{prefix}{id}")
     )
+    # A job leads to its items, so it goes first, which is to be deleted last.
+    conversations.sort(key=lambda each: not each.id.startswith(prefix + names.JOB_PREFIX))
     ids = {each.id.removeprefix(prefix) for each in conversations} | ({id} if id else set())
 
     def is_doomed(origin: WorkOrigin) -> bool:
@@ -220,6 +233,10 @@ async def _by_id(connection: Connection, id: str) -> list[Execution]:
         # This prefix fits more sessions. A turn that has completed is found through its run.
         prefix = "".join(takewhile(is_plain, turn_prefix(id)))
         terms.append(f"(WorkflowId STARTS_WITH '{prefix}' AND ExecutionStatus != 'Completed')")
+    if job := job_of_conversation(id):
+        latest = await describe(connection.temporal, job)
+        found += [(job, "")] if latest and latest.workflow_type == names.JOB_WORKFLOW else []
+        terms += [f"({_IS_JOB} AND WorkflowId = '{job}')"] if is_plain(job) else []
     listed = await _listed(connection.temporal, " OR ".join(terms))
     # The turns of the session `a/b` have the prefix of the session `a` too.
     return found + [(e.id, e.run_id) for e in listed if session_of_turn(e.id) in (None, id)]

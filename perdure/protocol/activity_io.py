@@ -448,11 +448,13 @@ class Notification(Wire):
     cancelled, which Temporal does when the execution closes in any way, a rollover included.
     """
 
-    type: Literal["run.waiting", "run.paused", "run.ended"]
+    type: Literal["run.waiting", "run.paused", "run.ended", "job.paused", "job.ended"]
     id: str
     execution: str
     agent: str
     status: RunStatus | None = None
+    job: dict[str, Any] | None = None
+    """A job's status, in place of a run's."""
     labels: Annotated[dict[str, str], SPARSE] = Field(default_factory=dict)
 
 
@@ -463,9 +465,15 @@ class Delivery(Wire):
     body: str
 
     @classmethod
-    def of(cls, news: Notification, status: RunStatus, time: datetime, id: str) -> "Delivery":
-        data = {"id": news.id, "agent": news.agent, **status.to_dict()}
-        if news.type == "run.ended":
+    def of(
+        cls, news: Notification, status: RunStatus | None, time: datetime, id: str
+    ) -> "Delivery":
+        data = {
+            "id": news.id,
+            "agent": news.agent,
+            **(status.to_dict() if status else news.job or {}),
+        }
+        if status and news.type.endswith(".ended"):
             data = {key: data[key] for key in ("id", "agent", "state", "error") if key in data}
         if news.labels:
             data["labels"] = news.labels

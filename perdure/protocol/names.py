@@ -16,6 +16,7 @@ TURN_WORKFLOW = "AgentRunTurn"
 QUEUE_WORKFLOW = "AgentRunQueue"
 REPLAY_WORKFLOW = "AgentRunReplay"
 POOL_WORKFLOW = "AgentBatchPool"
+JOB_WORKFLOW = "AgentJob"
 PROBE_WORKFLOW = "AgentIndexProbe"
 
 REPLAY_AGENT = "perdure.replay"
@@ -30,6 +31,7 @@ BUDGET_SIGNAL = "perdure.budget"
 REPORT_SIGNAL = "perdure.report"
 OBSTACLE_SIGNAL = "perdure.obstacle"
 BATCH_SIGNAL = "perdure.batch"
+JOB_ORDER = "perdure.order"
 CHILDREN_QUERY = "perdure.children"
 
 HEARTBEAT_SETTING = "perdure.heartbeat_seconds"
@@ -59,7 +61,12 @@ READ_TRANSCRIPT = "perdure.read_transcript"
 READ_ENDING = "perdure.read_ending"
 REPLAY = "perdure.replay"
 TEND_POOL = "perdure.tend_pool"
+ORDER_JOB = "perdure.order_job"
+RUN_JOB = "perdure.run_job"
 SEND_WEBHOOK = "perdure.send_webhook"
+
+JOB_PREFIX = "perdure-job/"
+"""How the id of the conversation that holds a job begins."""
 
 
 def reader_queue(task_queue: str) -> str:

@@ -1,6 +1,6 @@
 """Reading a run through Temporal alone."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt
 
@@ -8,7 +8,7 @@ from perdure.protocol.errors import Failure
 from perdure.protocol.requests import CallerRequest
 from perdure.protocol.status import RunStatus
 from perdure.protocol.usage import Spent, Usage
-from perdure.protocol.values import Wire
+from perdure.protocol.values import SPARSE, Wire
 from perdure.protocol.workspace_entries import WorkspaceState
 
 
@@ -24,6 +24,10 @@ class PageRequest(CallerRequest):
 
     So is the `workspace`, after `step` and with its base at `since`. With that item as `state`, the
     `entries`, `contents` and `patch` at the percent-encoded `path` are read by a count of items.
+
+    The `id` of a `job`, which is one item, and of its `results` is `perdure-job/` and the job's id.
+    Results are read after a cursor. If they are `ordered` like the inputs, they stop before the
+    first item without one, unless the read `skips` those.
     """
 
     id: str = Field(pattern=r"^[^\x00]+$")
@@ -40,6 +44,8 @@ class PageRequest(CallerRequest):
         "entries",
         "contents",
         "patch",
+        "job",
+        "results",
     ] = "updates"
     after: int = Field(0, ge=0, lt=2**62)
     wait: bool = True
@@ -48,6 +54,8 @@ class PageRequest(CallerRequest):
     since: NonNegativeInt | None = None
     state: WorkspaceState | None = None
     path: str | None = None
+    ordered: Annotated[bool, SPARSE] = False
+    skips: Annotated[bool, SPARSE] = False
 
 
 class PagePart(Wire):

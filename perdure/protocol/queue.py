@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from pydantic import Field, StrictBool
 
+from perdure.protocol.names import JOB_PREFIX
 from perdure.protocol.requests import CallerRequest, RunRequest
 from perdure.protocol.values import SPARSE, Text, Wire, clean_text
 
@@ -82,4 +83,6 @@ def session_of_turn(id: str) -> str | None:
 
 def is_reserved(id: str) -> bool:
     """Whether a run with this id could take the place of one of Perdure's own workflows."""
-    return id.startswith((_QUEUE_PREFIX, _TURN_PREFIX, "perdure-store-", "perdure-pool-"))
+    return id.startswith(
+        (_QUEUE_PREFIX, _TURN_PREFIX, "perdure-store-", JOB_PREFIX, "perdure-pool-")
+    )

@@ -9,6 +9,7 @@ from pydantic_core.core_schema import TaggedUnionSchema
 
 from perdure.protocol.content import AnyContent
 from perdure.protocol.inputs import Stored
+from perdure.protocol.jobs import JobItem, JobRequest, JobStatus
 from perdure.protocol.messages import Message
 from perdure.protocol.options import AnyOptions
 from perdure.protocol.pages import Page, PageRequest
@@ -45,6 +46,7 @@ SENT: dict[str, type[Wire]] = {
     "respond": Answer,
     "resume": Resume,
     "read": PageRequest,
+    "job": JobRequest,
 }
 RETURNED: dict[str, type[Wire]] = {
     "result": AgentResponse,
@@ -55,6 +57,8 @@ RETURNED: dict[str, type[Wire]] = {
     "decide_receipt": DecisionReceipt,
     "respond_receipt": AnswerReceipt,
     "page": Page,
+    "job_status": JobStatus,
+    "job_item": JobItem,
 }
 _STRING, _NULL = {"type": "string"}, {"type": "null"}
 
@@ -139,10 +143,26 @@ def _describe_requests(types: Schema) -> None:
     for name in ("input", "session", "tools", "options", "context", "labels", "add_only", "batch"):
         start[name] = _any_of(start[name], _NULL)
 
+    _describe_job(types)
     error, stored = _having("error", _STRING), _having("stored", _ref("Stored"))
     result = {**_any_of({"required": ["result"]}, stored), "properties": {"error": _NULL}}
     failure = {"allOf": [error], "properties": {"result": _NULL, "stored": _NULL}}
     types["Answer"] |= _any_of(result, failure)
+
+
+def _describe_job(types: Schema) -> None:
+    """A job takes a run's settings as a run does, and an input can bring more of its own."""
+    start, job = types["RunRequest"]["properties"], types["JobRequest"]["properties"]
+    job |= start
+    for name in ("input", "input_id", "session", "add_only"):
+        del job[name]
+    own = {name: start[name] for name in ("input", "files", "context")}
+    own["key"] = _any_of(_STRING, {"type": "integer"})
+    item = _any_of(
+        _ref("Input"), {"type": "object", "properties": own, "additionalProperties": False}
+    )
+    job["inputs"] = _any_of(_list_of(item), {"type": "object", "additionalProperties": item})
+    types["JobRequest"]["required"] = ["agent", "inputs"]
 
 
 def _describe_replies(types: Schema) -> None:

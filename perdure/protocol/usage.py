@@ -152,6 +152,11 @@ class Spent(Wire):
         """The spending of a model call whose cost is not known."""
         return cls(usage=Usage.model_validate({_UNPRICED: 1}))
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether the cost of some call is unknown."""
+        return bool((self.usage.model_extra or {}).get(_UNPRICED))
+
     def totals(self) -> Totals:
         # Rounding hides the error of adding floats, but must not make a cost look free.
         counts, known = self.usage.to_dict(), round(self.cost, 8) or self.cost

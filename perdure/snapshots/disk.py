@@ -22,12 +22,12 @@ from perdure.snapshots.limits import MAX_DEPTH, SnapshotLimits
 from perdure.store.trees import (
     EMPTY,
     PIECE_BYTES,
-    Job,
     Listing,
     Packs,
     PackWriter,
     Piece,
     TreeEntry,
+    TreeWork,
 )
 
 Progress = Callable[[int, int], object]
@@ -77,7 +77,7 @@ class FolderChange(NamedTuple):
 class Tally:
     """Counts bytes, and tells a progress callback on the event loop about once per megabyte."""
 
-    def __init__(self, job: Job, progress: Progress | None) -> None:
+    def __init__(self, job: TreeWork, progress: Progress | None) -> None:
         self.total = 0
         self._job, self._progress = job, progress
         self._done = self._told = 0
@@ -136,7 +136,7 @@ class Scanner:
     """
 
     def __init__(
-        self, job: Job, limits: SnapshotLimits, progress: Progress | None = None, *, owns: bool
+        self, job: TreeWork, limits: SnapshotLimits, progress: Progress | None = None, *, owns: bool
     ) -> None:
         self.tally = Tally(job, progress)
         self._job, self._limits, self._owns = job, limits, owns

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from perdure.protocol.labels import LabelConflict, merge_labels
+from perdure.protocol.names import JOB_PREFIX
 from perdure.protocol.usage import Usage
 from perdure.store.conversations import ConversationRow
 from perdure.store.database import Transaction, insert
@@ -87,6 +88,9 @@ def select_page(
 ) -> list[Found]:
     """The most recently touched conversations that come `after` this time and id."""
     where, parameters = selection.where("id")
+    jobs = selection.prefix + JOB_PREFIX
+    where += " AND substr(id, 1, ?) <> ?"
+    parameters += [len(jobs), jobs]
     if after:
         where += " AND (touched_at, id) < (?, ?)"
         parameters += after

@@ -39,6 +39,10 @@ TABLES = (
     "forks",
     "borrowed_blobs",
     "uploads",
+    "jobs",
+    "job_inputs",
+    "job_items",
+    "job_results",
 )
 BODIES = (
     ("messages", "body"),
@@ -49,6 +53,7 @@ BODIES = (
     ("request_parts", "body"),
     ("model_calls", "request"),
     ("endings", "body"),
+    ("job_results", "body"),
     ("updates", "body"),
 )
 """The columns that can refer to a long string."""
@@ -282,6 +287,9 @@ def _delete(tx: Transaction, conversation: Listed) -> bool:
     )
     settle_conversation(tx, key)
     keep_spend(tx, key)
+    # A job keeps the input of an item that has failed, to try it again.
+    for item in tx.execute("SELECT job, position FROM job_results WHERE conversation = ?", key):
+        tx.execute("DELETE FROM job_inputs WHERE conversation = ? AND position = ?", *item)
     for table in TABLES:
         tx.execute(f"DELETE FROM {table} WHERE conversation = ?", key)
     tx.execute("DELETE FROM forks WHERE source = ?", key)

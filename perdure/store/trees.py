@@ -111,7 +111,7 @@ class Trees:
         self, conversation: str, work: Callable[["Packs"], T], cache: PackCache | None = None
     ) -> T:
         """Do work in a thread of its own. A cancel stops the work, and waits until it has ended."""
-        packs = Packs(self, conversation, cache or PackCache(), Job())
+        packs = Packs(self, conversation, cache or PackCache(), TreeWork())
         thread = ThreadPoolExecutor(1, thread_name_prefix="perdure-files")
         ended = asyncio.wrap_future(thread.submit(contextvars.copy_context().run, work, packs))
         thread.shutdown(wait=False)
@@ -209,7 +209,7 @@ class Trees:
         await self._database.write(share)
 
 
-class Job:
+class TreeWork:
     """Work in a thread, as it calls back into the event loop and learns that it is to stop."""
 
     def __init__(self) -> None:
@@ -241,7 +241,7 @@ class Job:
 class Packs:
     """One conversation's snapshots, for the thread of a job."""
 
-    def __init__(self, trees: Trees, conversation: str, cache: PackCache, job: Job) -> None:
+    def __init__(self, trees: Trees, conversation: str, cache: PackCache, job: TreeWork) -> None:
         self.trees, self.conversation, self.job = trees, conversation, job
         self._cache = cache
         self._expected: dict[str, None] = {}

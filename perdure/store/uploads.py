@@ -111,7 +111,7 @@ class Uploads:
             )
         [(body,)] = rows
         if body.startswith(_MASKED):
-            body = _toggle_mask(body.removeprefix(_MASKED), seed)
+            body = toggle_mask(body.removeprefix(_MASKED), seed)
         return await self._bodies.load(Batch, body)
 
     async def overwrite(self, conversation: str, key: str, batch: Batch) -> None:
@@ -175,7 +175,7 @@ class Uploads:
 
     async def _private(self, conversation: str, json: bytes) -> _Prepared:
         id, seed = _PRIVATE + secrets.token_hex(8), secrets.token_hex(16)
-        row = (conversation, id, _MASKED + _toggle_mask(await self._bodies.seal(json), seed))
+        row = (conversation, id, _MASKED + toggle_mask(await self._bodies.seal(json), seed))
         return f"{id}/{seed}", lambda tx: insert(tx, "uploads (conversation, id, body)", [row])
 
 
@@ -185,6 +185,7 @@ def _parts(key: str) -> tuple[str, str]:
     return id, seed
 
 
-def _toggle_mask(data: bytes, seed: str) -> bytes:
+def toggle_mask(data: bytes, seed: str) -> bytes:
+    """Put a mask on data, or take it off."""
     mask = hashlib.shake_256(seed.encode()).digest(len(data))
     return (int.from_bytes(data) ^ int.from_bytes(mask)).to_bytes(len(data))

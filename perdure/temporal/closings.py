@@ -6,8 +6,9 @@ on a connection. Here only a few waits have one, and Temporal's index is asked a
 
 import asyncio
 import heapq
+import random
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -63,6 +64,17 @@ def expect_closing(temporal: TemporalClient, id: str) -> None:
     """Say that this workflow is about to close, so that those who wait for it get a long poll."""
     if closings := _ACTIVE.get(_key_of(temporal)):
         closings.expect(id)
+
+
+async def maybe_closed(temporal: TemporalClient, executions: Sequence[str]) -> set[str]:
+    """Ask the index which of many executions are worth reading. Without it, choose some by lot."""
+    found: set[str] = set()
+    try:
+        for first in range(0, len(executions), BATCH):
+            found |= await _not_running(temporal, set(executions[first : first + BATCH]))
+    except RPCError:
+        found.update(random.sample(executions, min(len(executions), CHECKS_WITHOUT_INDEX)))
+    return found
 
 
 async def _decode(event: HistoryEvent, converter: DataConverter) -> RawValue | None:

@@ -5,10 +5,11 @@ The other functions serve activities too, and raise Temporal's own errors, which
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from pydantic_core import from_json
 from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.history.v1 import WorkflowExecutionStartedEventAttributes as StartEvent
@@ -23,6 +24,7 @@ from temporalio.converter import DataConverter, WorkflowSerializationContext
 from temporalio.service import RPCError
 
 from perdure.protocol.errors import PerdureError, RunError
+from perdure.protocol.payloads import json_of
 from perdure.protocol.requests import CallerRequest, read_argument
 from perdure.temporal.failures import translated, unless_not_found
 
@@ -98,6 +100,33 @@ async def last_execution(temporal: TemporalClient, address: RunAddress) -> Descr
     with translated(address.id), unless_not_found():
         return (await lineage(temporal, address.id, address.execution))[-1]
     return None
+
+
+async def follow_to_end(
+    temporal: TemporalClient,
+    address: RunAddress,
+    result_of: Callable[[str, str], Awaitable[RawValue]],
+) -> dict[str, Any] | RunError | None:
+    """Wait for a run's result or its error. Return None if Temporal has forgotten the run.
+
+    `result_of` waits for one execution, and raises its errors `translated`.
+    """
+    execution = address.execution
+    while True:
+        failure = None
+        try:
+            return dict(from_json(json_of(await result_of(address.id, execution))))
+        except RunError as error:
+            failure = error
+        except PerdureError as error:
+            if error.kind != "not_found":
+                raise
+        # A reset goes on from an execution that has failed, or that it has terminated.
+        # And retention drops a long run's early executions while its later ones remain.
+        last = await last_execution(temporal, address)
+        if last is None or last.run_id == execution:
+            return failure
+        execution = last.run_id
 
 
 async def has_begun(temporal: TemporalClient, execution: WorkflowExecution) -> bool:

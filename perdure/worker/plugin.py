@@ -24,6 +24,7 @@ from perdure.activities import define
 from perdure.activities.batches.pool import revive_pools, tend_pool
 from perdure.activities.children import await_child, await_close
 from perdure.activities.intake import find_resends
+from perdure.activities.jobs import order_job, run_job
 from perdure.activities.lifecycle import close_run, publish_events, recount
 from perdure.activities.model.call_model import call_model
 from perdure.activities.read_page import read_page
@@ -50,6 +51,7 @@ from perdure.protocol.activity_io import (
 )
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import InputIds
+from perdure.protocol.jobs import JobCall
 from perdure.protocol.pages import PageRequest, TranscriptPage
 from perdure.protocol.pools import PoolState
 from perdure.protocol.queue import WorkflowId
@@ -71,6 +73,7 @@ from perdure.worker.settings import with_named_middleware
 from perdure.worker.stalls import reporting_stalls
 from perdure.worker.webhook import Webhook, notifier
 from perdure.workflows.children import AgentRunActivity, AgentRunGuard, AgentRunNotification
+from perdure.workflows.job import AgentJob
 from perdure.workflows.pool import AgentBatchPool
 from perdure.workflows.queue import AgentRunQueue, AgentRunTurn
 from perdure.workflows.reader import AgentRunReader, AgentRunReplay
@@ -148,6 +151,7 @@ class PerdurePlugin(SimplePlugin):
         # Runs that began under a webhook send notifications even after it has been removed.
         workflows = [AgentRun, AgentRunActivity, AgentRunGuard, AgentRunNotification]
         workflows += [AgentRunTurn, AgentRunQueue, AgentBatchPool, AgentRunReplay]
+        workflows += [AgentJob]
         super().__init__("perdure", workflows=workflows, activities=activities)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
@@ -210,6 +214,8 @@ class PerdurePlugin(SimplePlugin):
             activities=[
                 define(names.READ_PAGE, PageRequest, paired(read_page), runtime),
                 define(names.READ_TRANSCRIPT, TranscriptPage, paired(read_transcript), runtime),
+                define(names.ORDER_JOB, JobCall, paired(order_job), runtime),
+                define(names.RUN_JOB, JobCall, paired(run_job), runtime),
             ],
             interceptors=[self._settings],
             **build,

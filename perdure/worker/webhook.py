@@ -191,6 +191,8 @@ async def _read_ending(raw: RawValue) -> RawValue:
     except RunError as error:
         state = error.kind if error.kind in _STOPPED else "failed"
         status = RunStatus(state=state, error=failure_of(error).brief())
+    if news.type == "job.ended" and status.state in ("completed", "cancelled"):
+        return pack(ExecutionEnd())  # The job has told of that itself, with its counts.
     # The notification was sent ahead, and the run may have been handed to another agent since.
     if isinstance(owner := await described.memo_value("agent", None), str):
         news.agent = owner

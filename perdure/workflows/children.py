@@ -81,7 +81,7 @@ class AgentRunNotification:
     async def run(self, start: RawValue) -> None:
         news = unpack(start, Notification)
         info = workflow.info()
-        if news.status:
+        if news.status or news.job:
             delivery = Delivery.of(news, news.status, info.workflow_start_time, info.workflow_id)
             await _call_notifier(names.SEND_WEBHOOK, delivery)
         elif end := await _await_end(news, lambda: _call_notifier(names.READ_ENDING, news)):

@@ -145,3 +145,86 @@ CREATE TABLE batches (
     is_cancelled BOOLEAN NOT NULL DEFAULT FALSE,
     is_collected BOOLEAN NOT NULL DEFAULT FALSE
 );
+
+-- One row per job, under a conversation of its own that has its labels and its inputs' files.
+CREATE TABLE jobs (
+    conversation TEXT PRIMARY KEY,
+    agent TEXT NOT NULL,
+    -- The upload that made the job. It is random, and a part of the ids of the items' runs.
+    upload TEXT NOT NULL,
+    is_masked BOOLEAN NOT NULL,
+    -- By these a caller attaches.
+    settings_hash TEXT NOT NULL,
+    inputs_hash TEXT NOT NULL,
+    total BIGINT NOT NULL,
+    concurrency BIGINT NOT NULL,
+    max_cost DOUBLE PRECISION,
+    -- The limit that a caller last started or attached with. A resume changes only `max_cost`.
+    asked_cost DOUBLE PRECISION,
+    started_at DOUBLE PRECISION NOT NULL,
+    state TEXT NOT NULL,
+    -- Why it has paused by itself.
+    halt TEXT,
+    running BIGINT NOT NULL,
+    completed BIGINT NOT NULL,
+    failed BIGINT NOT NULL,
+    cancelled BIGINT NOT NULL,
+    waiting BIGINT NOT NULL,
+    -- Whether a worker has found, in this state, that all running items wait.
+    is_still BOOLEAN NOT NULL,
+    last_place BIGINT NOT NULL,
+    -- The position from which items count as its first, which must not all fail alike.
+    first_item BIGINT NOT NULL,
+    -- How often its state has changed.
+    events BIGINT NOT NULL,
+    -- How many resumes it has had, and how many of them its running items have been sent.
+    resumes BIGINT NOT NULL,
+    resumes_sent BIGINT NOT NULL,
+    -- JSON: what the tries that have ended have used.
+    spent TEXT NOT NULL,
+    settings BYTEA NOT NULL,
+    -- The options and limits of its resumes.
+    changes BYTEA
+);
+
+-- What a caller has sent for each item, until that has completed.
+CREATE TABLE job_inputs (
+    conversation TEXT NOT NULL,
+    position BIGINT NOT NULL,
+    upload TEXT NOT NULL,
+    key_hash TEXT NOT NULL,
+    item_key BYTEA NOT NULL,
+    body BYTEA NOT NULL,
+    PRIMARY KEY (conversation, position, upload)
+);
+
+-- The hash covers the upload.
+CREATE UNIQUE INDEX job_inputs_by_key ON job_inputs (key_hash);
+
+-- `run_key` is the conversation of an item's latest try. `place` orders the results as they came.
+CREATE TABLE job_items (
+    conversation TEXT NOT NULL,
+    position BIGINT NOT NULL,
+    item_key BYTEA NOT NULL,
+    state TEXT NOT NULL DEFAULT 'pending',
+    tries BIGINT NOT NULL DEFAULT 0,
+    run_key TEXT,
+    run TEXT,
+    place BIGINT,
+    error_kind TEXT,
+    cost DOUBLE PRECISION NOT NULL DEFAULT 0,
+    is_unpriced BOOLEAN NOT NULL DEFAULT FALSE,
+    PRIMARY KEY (conversation, position)
+);
+
+CREATE INDEX job_items_by_state ON job_items (conversation, state, position);
+
+CREATE INDEX job_items_by_place ON job_items (conversation, place) WHERE place IS NOT NULL;
+
+-- The result of one try of an item, in that try's conversation. `job` is the job's conversation.
+CREATE TABLE job_results (
+    conversation TEXT PRIMARY KEY,
+    job TEXT NOT NULL,
+    position BIGINT NOT NULL,
+    body BYTEA NOT NULL
+);
