@@ -15,6 +15,7 @@ from perdure.cli.terminal import escape_unencodable
 _PANELS = {
     "Serve agents": "serving.demo serving.dev serving.worker serving.serve serving.pair",
     "Start runs": "starting.run starting.add schedules.app",
+    "Run many inputs": "mapping.map_inputs jobs.app",
     "Act on runs": "acting.send acting.approve acting.respond acting.pause acting.resume "
     "acting.cancel",
     "Look at runs": "looking.list_runs looking.watch looking.status looking.transcript "
@@ -24,7 +25,13 @@ _PANELS = {
     "Test with runs": "testing.replay testing.export",
     "Remove data": "removing.prune removing.delete",
 }
-_RENAMED = {"budgets.app": "budget", "looking.list_runs": "list", "schedules.app": "schedule"}
+_RENAMED = {
+    "jobs.app": "job",
+    "mapping.map_inputs": "map",
+    "budgets.app": "budget",
+    "looking.list_runs": "list",
+    "schedules.app": "schedule",
+}
 
 
 class _Subcommand(NamedTuple):

@@ -101,7 +101,7 @@ async def run(
             batch=batch,
             priority=priority,
             fairness_key=fairness_key,
-            fork_from=await _fork_point(client, fork_from, step),
+            fork_from=await fork_point(client, fork_from, step),
         )
     if not detach:
         kind = "joined run" if started.joined else "queued turn" if started.turn_id else "run"
@@ -118,7 +118,7 @@ async def run(
     await warn_if_unserved(client, started)
 
 
-async def _fork_point(
+async def fork_point(
     client: perdure.Client, source: str | None, step: int | None
 ) -> str | dict[str, Any] | None:
     """What isn't the id of a run is taken for a head."""
