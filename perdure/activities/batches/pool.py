@@ -329,7 +329,10 @@ class _Pool:
             state.max_requests = min(state.max_requests * 3 // 2 + 1, 1_000_000)
 
     def _note(self, error: ModelError) -> None:
-        self._problem = preview(str(error), 300)
+        # A refusal can quote a request, and no erasure reaches the pool's history.
+        self._problem = (
+            f"{error.kind} (HTTP {error.status})" if error.status else preview(str(error), 300)
+        )
         if error.kind == "auth":  # The agent's function may have a newer key.
             self._runtime.batch_models.pop(self._state.pool, None)
 
