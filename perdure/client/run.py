@@ -41,7 +41,7 @@ from perdure.protocol.requests import (
 )
 from perdure.protocol.response import AgentResponse, Fold
 from perdure.protocol.sent_files import ANNOUNCEMENT, Files
-from perdure.protocol.status import RunStatus
+from perdure.protocol.status import BATCH_WAIT, RunStatus
 from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.model import ModelRequest, ToolSpec
@@ -265,7 +265,8 @@ class Run:
                 "pending_approvals": [],
                 "pending_calls": [],
             }
-            if status.state in ("running", "retrying"):
+            is_batched = BATCH_WAIT in (status.waiting_for or "")
+            if status.state in ("running", "retrying") or is_batched:
                 over["cost"] = None  # A model call may have been under way.
             return status.model_copy(update={"state": kind, "error": error, **over})
         return status

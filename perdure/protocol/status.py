@@ -13,6 +13,8 @@ from perdure.protocol.values import SPARSE, Wire
 
 ARGUMENT_BYTES = 256_000
 """For all the calls of one list in a payload."""
+BATCH_WAIT = "a batch of "
+"""How `waiting_for` begins while a run waits for a batch."""
 LATE_REQUEST = "again_"
 """How the id of a request for approval begins if it is made just before the tool would run."""
 

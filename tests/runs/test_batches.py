@@ -156,6 +156,16 @@ async def test_a_waiting_run_is_idle_and_keeps_its_answer_when_input_comes(rig):
     assert [request.messages[-1].text for request in rig.provider.requests] == ["Go", "More"]
 
 
+async def test_a_terminated_runs_answer_is_on_record_and_then_dropped(rig):
+    run, batch = await held(rig)
+    await rig.temporal.get_workflow_handle(run.id).terminate()
+    assert (await run.status()).cost is None
+    batch.release()
+
+    await left_nothing(rig)
+    assert (await run.steps())[0].cost
+
+
 async def test_an_interrupt_ends_the_wait(rig):
     run, batch = await held(rig)
     await run.inject("Stop", mode="interrupt")

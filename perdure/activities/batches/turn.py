@@ -25,6 +25,7 @@ from perdure.calling import Unwind
 from perdure.protocol import names
 from perdure.protocol.moves import Later
 from perdure.protocol.requests import BatchSettings
+from perdure.protocol.status import BATCH_WAIT
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Spent
 from perdure.providers.batching import Resubmit, batch_api_of, has_batch_api
@@ -120,7 +121,7 @@ class BatchTurn:
     def wait(self, model: str, seconds: float | None = None) -> Later:
         seconds = self._seconds_left(0) if seconds is None else seconds
         pause = min(max(seconds, MIN_WAIT), LOOK_AGAIN)
-        return Later(f"a batch of {model}", pause, is_for_batch=True)
+        return Later(BATCH_WAIT + model, pause, is_for_batch=True)
 
     def link(
         self, model: Model, own: ModelRequest, as_sent: Callable[[ModelRequest], ModelRequest]
