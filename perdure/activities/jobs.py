@@ -134,6 +134,7 @@ class _Shift:
         self._request, self._secret = request, secret
         self._temporal, self._store = activity.client(), runtime.store
         self._starter: _Starter | None = None
+        self._first_resumes = row.resumes
         self._resumes = -1
         """How many resumes the starter knows of."""
         self._running: dict[str, RunningItem] = {}
@@ -162,8 +163,8 @@ class _Shift:
             await self._take_up()
             while True:
                 claimed = await self._save()
-                await self._start(claimed)
                 await self._pass_orders_on()
+                await self._start(claimed)
                 if self._row.is_over:
                     return False
                 is_idle = not claimed and await self._is_idle()
@@ -199,6 +200,8 @@ class _Shift:
         news = Round(self._news.started, [watcher.result() for watcher in done])
         row = await self._job.row()
         news.can_read_inputs = bool(self._secret) or not row.is_masked
+        # After a resume the workflow may have a secret, which the next activity will bring.
+        news.lacks_secret = not news.can_read_inputs and row.resumes == self._first_resumes
         if row.max_cost:
             await self._check_budget(row.max_cost, news)
         claimed: list[RunningItem] = []

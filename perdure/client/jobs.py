@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 from temporalio.client import WithStartWorkflowOperation
 from temporalio.client import WorkflowExecutionDescription as Description
 from temporalio.common import Priority, RawValue, WorkflowIDConflictPolicy
@@ -29,6 +29,7 @@ from perdure.protocol.jobs import (
     JobInput,
     JobItem,
     JobOrder,
+    JobReceipt,
     JobRequest,
     JobStatus,
     JobView,
@@ -37,7 +38,7 @@ from perdure.protocol.jobs import (
     no_job,
 )
 from perdure.protocol.labels import check_labels
-from perdure.protocol.payloads import MAX_PAYLOAD_BYTES, json_of, pack
+from perdure.protocol.payloads import MAX_PAYLOAD_BYTES, pack, unpack
 from perdure.protocol.queue import is_reserved
 from perdure.protocol.requests import (
     Resume,
@@ -105,9 +106,12 @@ class Job:
         options = {"response_format": response_format} if response_format else self._options
         pause = FIRST_PAUSE
         while True:
+            began = time.monotonic()
             # The status is read first, so that all results which it counts are then found.
             view = await self._patient_view(asks_temporal=pause >= LONGEST_PAUSE / 4)
             stop, before = _stop_of(view), after
+            # The status of thousands of running items is work for the store, which needs a rest.
+            rest = min(4 * (time.monotonic() - began), LONGEST_PAUSE)
             reader = await self._reader()
             try:
                 async with aclosing(
@@ -127,7 +131,7 @@ class Job:
             if view.status.state not in OPEN_JOB_STATES and view == await self._patient_view():
                 return
             pause = FIRST_PAUSE if after != before else min(2 * pause, LONGEST_PAUSE)
-            await asyncio.sleep(pause)
+            await asyncio.sleep(max(pause, rest))
 
     async def wait(self) -> JobStatus:
         """Wait until each item has completed or failed.
@@ -290,13 +294,13 @@ class Job:
         }
         whose, update_id = pack({"agent": agent, "labels": labels}), str(uuid.uuid4())
 
-        async def signal(timeout: timedelta, **indexed: Any) -> int:
+        async def signal(timeout: timedelta, **indexed: Any) -> JobReceipt:
             sent = {"start_signal": names.JOB_ORDER, "start_signal_args": [pack(order)]}
             options: dict[str, Any] = {**start, **sent, **indexed, "rpc_timeout": timeout}
             await self._temporal.start_workflow(names.JOB_WORKFLOW, whose, **options)
-            return 0
+            return JobReceipt()
 
-        async def update(timeout: timedelta, **indexed: Any) -> int:
+        async def update(timeout: timedelta, **indexed: Any) -> JobReceipt:
             operation: WithStartWorkflowOperation[Any, Any] = WithStartWorkflowOperation(
                 names.JOB_WORKFLOW, whose, **start, **indexed
             )
@@ -311,13 +315,16 @@ class Job:
                 )
             finally:
                 collect_failure(operation)
-            return int(from_json(json_of(raw))["retried"])
+            return unpack(raw, JobReceipt)
 
-        async def send(timeout: timedelta) -> int:
+        async def send(timeout: timedelta) -> JobReceipt:
             call = partial(update if waits else signal, timeout)
             return await self._connection.start_indexed(call, agent, labels)
 
-        return await Lane(self.id).deliver(send)
+        receipt = await Lane(self.id).deliver(send)
+        if receipt.error:
+            raise PerdureError(receipt.error.kind, receipt.error.message)
+        return receipt.retried
 
     async def _check_id_is_free(self) -> Description | None:
         """Refuse the id of another open workflow. Return the latest execution with the id."""

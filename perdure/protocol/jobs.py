@@ -110,6 +110,13 @@ class JobOrder(CallerRequest):
     secret: str | None = None
 
 
+class JobReceipt(Wire):
+    """The answer to an order: how many items it has `retried`, or why it was refused."""
+
+    retried: int = 0
+    error: Failure | None = None
+
+
 class JobStatus(Costed):
     """Where a job stands. Its `total` items are each in one of the next five counts.
 

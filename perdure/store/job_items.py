@@ -45,6 +45,8 @@ class Round:
     has_room: bool = True
     """Whether the budget has room for the calls of more items."""
     can_read_inputs: bool = True
+    lacks_secret: bool = False
+    """Whether no later activity will be able to read them either."""
 
     def changes(self, row: JobRow) -> bool:
         """Whether a write would change anything."""
@@ -116,7 +118,7 @@ def _next_state(row: JobRow, news: Round) -> Halt | str | None:
         return "cancelled" if row.state == "cancelling" and not row.running else None
     if news.spent_limit is not None and news.spent_limit == row.max_cost:
         return Halt.LIMIT
-    return Halt.MASKED if row.pending and not news.can_read_inputs else None
+    return Halt.MASKED if row.pending and news.lacks_secret else None
 
 
 def _record(tx: Transaction, row: JobRow, ended: Sequence[EndedItem]) -> None:

@@ -14,8 +14,8 @@ from temporalio.exceptions import ActivityError, ApplicationError, WorkflowAlrea
 
 from perdure.protocol import names
 from perdure.protocol.activity_io import Notification, TracelessError
-from perdure.protocol.errors import PerdureError
-from perdure.protocol.jobs import SECRET_MEMO, JobCall, JobOrder, JobProgress, JobStatus
+from perdure.protocol.errors import PerdureError, failure_of
+from perdure.protocol.jobs import SECRET_MEMO, JobCall, JobOrder, JobProgress, JobReceipt, JobStatus
 from perdure.protocol.labels import keywords_of
 from perdure.protocol.markdown import document, quoted
 from perdure.protocol.payloads import pack, unpack
@@ -82,7 +82,9 @@ class AgentJob:
             if self._opening and isinstance(refusal := self._opening.outcome, PerdureError):
                 raise _failure(refusal)
             if history_is_long() and (status := self._status) and self._is_quiet():
-                workflow.continue_as_new(pack({"agent": status.agent, "labels": status.labels}))
+                whose = pack({"agent": status.agent, "labels": status.labels})
+                memo = {SECRET_MEMO: self._secret} if self._secret else None
+                workflow.continue_as_new(whose, memo=memo)
             self._is_woken = False
             try:
                 progress = await self._call(names.RUN_JOB, None)
@@ -211,9 +213,12 @@ class AgentJob:
         while any(each is ticket for each in self._tickets):
             with suppress(asyncio.CancelledError):
                 await workflow.wait_condition(lambda: all(e is not ticket for e in self._tickets))
-        if isinstance(ticket.outcome, PerdureError):
+        if not isinstance(ticket.outcome, PerdureError):
+            return pack(JobReceipt(retried=ticket.outcome.retried if ticket.outcome else 0))
+        if name != names.JOB_ORDER:
             raise _failure(ticket.outcome)
-        return pack({"retried": ticket.outcome.retried if ticket.outcome else 0})
+        # Our client would take some kinds of failed update for a rollover, and send it again.
+        return pack(JobReceipt(error=failure_of(ticket.outcome)))
 
     @workflow.query
     def status(self) -> RawValue:

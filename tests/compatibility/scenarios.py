@@ -2,7 +2,6 @@
 
 import asyncio
 
-from perdure.workspace import Workspace
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
@@ -13,6 +12,7 @@ from perdure.timings import TIMINGS
 from perdure.tools import ask_user
 from perdure.tools import wait as wait_tool
 from perdure.worker import Webhook
+from perdure.workspace import Workspace
 from support import agent, collect, eventually, paused, status_when, waiting
 from worker.receiver import receiving
 
@@ -296,7 +296,27 @@ async def ordered_calls(rig):
     await start(rig, [Reply(calls=calls), "Done."], workspace=Workspace())
 
 
+async def job(rig):
+    async with receiving() as receiver:
+        webhook = Webhook(receiver.url, "whsec_" + "A" * 32)
+        await rig.serve([calling("refund"), "Done."], agent(refund), webhook=webhook)
+        request = {"agent": "agent", "inputs": ["Go"], "labels": {"tenant": "acme"}}
+        id = rig.task_queue
+        handle = await rig.temporal.start_workflow("AgentJob", request, id=id, task_queue=id)
+        started = rig.client.get_job(id)
+        await status_when(started, lambda status: status.waiting)
+        await handle.signal("misspelt")
+        await handle.execute_update("pause")
+        await eventually(lambda: any(b"job.paused" in body for _, _, body in receiver.posts))
+        await started.resume()
+        await handle.cancel()
+        await family(rig, id)
+        # An item's own notification would be left without a worker.
+        await eventually(lambda: any(b"run.ended" in body for _, _, body in receiver.posts))
+
+
 SCENARIOS = (
+    job,
     ordered_calls,
     *(plain_labels, decision_in_a_pause, recount, cancel_before_a_recount, reset_beside_a_child),
     *(large_resumes, removed_agent, burst_of_replies),

@@ -22,10 +22,12 @@ from perdure.protocol.activity_io import (
     ToolInput,
 )
 from perdure.protocol.inputs import InputIds
+from perdure.protocol.jobs import JobCall
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.queue import WorkflowId
 from perdure.protocol.usage import Recount
 from perdure.workflows.children import AgentRunActivity, AgentRunGuard, AgentRunNotification
+from perdure.workflows.job import AgentJob
 from perdure.workflows.loop import Loop
 from perdure.workflows.queue import AgentRunQueue, AgentRunTurn
 from perdure.workflows.reader import AgentRunReader
@@ -35,6 +37,8 @@ FILES = sorted(HISTORIES.glob("*/*.json"))
 each_file = pytest.mark.parametrize("file", FILES, ids=lambda f: f"{f.parent.name}/{f.stem}")
 ARGUMENTS = {
     names.FIND_RESENDS: InputIds,
+    names.ORDER_JOB: JobCall,
+    names.RUN_JOB: JobCall,
     names.RECOUNT: Recount,
     names.CALL_MODEL: ModelTurn,
     names.CALL_TOOL: ToolInput,
@@ -63,6 +67,7 @@ async def replay(file):
             AgentRunReader,
             AgentRunTurn,
             AgentRunQueue,
+            AgentJob,
         ]
     )
     for history in load(file):

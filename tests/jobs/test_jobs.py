@@ -163,6 +163,7 @@ async def test_plain_json_and_a_client_without_the_store(rig, id):
     assert await job.retry_failed() == 1
     assert await answers(job, ordered=True) == {"a": "ONE", "b": large}
 
+    assert (await refusal(job.pause())).kind == "run_ended"
     remote = rig.remote.agent("agent")
     assert (await (await remote.map({"a": "one", "b": "bad"}, id=id)).wait()).completed == 2
     assert "other inputs" in (await refusal(remote.map(["z"], id=id))).message
@@ -178,10 +179,10 @@ async def test_a_wrong_key_pauses_the_job_and_a_resume_loses_no_item(rig, id):
     async with receiving() as receiver:
         webhook = Webhook(receiver.url, "whsec_" + "A" * 32)
         handle = await rig.serve(lambda request: Fault(401), webhook=webhook)
-        job = await handle.map(["x"] * 20, id=id, concurrency=2)
+        job = await handle.map(["x"] * 14, id=id, concurrency=2)
         assert (await refusal(answers(job))).kind == "paused"
         status = await job.status()
-        assert status.pending >= 5 and "first 10 items" in status.error.message
+        assert status.state == "paused" and "first 10 items" in status.error.message
 
         def news():
             bodies = [json.loads(body) for _, _, body in receiver.posts]
@@ -190,9 +191,9 @@ async def test_a_wrong_key_pauses_the_job_and_a_resume_loses_no_item(rig, id):
         await eventually(news)
         rig.provider.script = echo
         await job.resume()
-        assert await answers(job) == dict.fromkeys(range(20), "X")
+        assert await answers(job) == dict.fromkeys(range(14), "X")
         await eventually(lambda: len(news()) > 1)
-        assert news() == [("job.paused", 0), ("job.ended", 20)]
+        assert news() == [("job.paused", 0), ("job.ended", 14)]
 
 
 @slow
