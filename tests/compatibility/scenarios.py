@@ -315,7 +315,34 @@ async def job(rig):
         await eventually(lambda: any(b"run.ended" in body for _, _, body in receiver.posts))
 
 
+async def batch(rig):
+    """A run that waits for batches: one is interrupted, one expires, and one is answered."""
+    provider, helper = rig.provider, agent(name="helper")
+    provider.hold_batches = True
+    script = [calling("helper", input="Look it up"), "It has shipped.", "Done."]
+    handle = await rig.serve(script, agent(helper), retry={"backoff": {"initial": 0.01}})
+    run = await handle.start("Go", id=rig.task_queue, batch=True, limits={"max_seconds": 600})
+    await eventually(lambda: provider.batches)
+    await status_when(run, lambda status: status.state == "sleeping")
+    await run.inject("Hurry", mode="interrupt")
+    await eventually(lambda: len(provider.batches) == 2)
+    provider.hold_batches = False
+    provider.batches[1].expire()
+
+
+async def batch_pool(rig):
+    handle = await rig.serve(["Done."])
+    await handle.run("Go", id=rig.task_queue, batch=True)
+    query = f"WorkflowType = 'AgentBatchPool' AND TaskQueue = '{rig.task_queue}'"
+
+    async def pools():
+        return [pool.id async for pool in rig.temporal.list_workflows(query)]
+
+    return (await eventually(pools))[0]
+
+
 SCENARIOS = (
+    *(batch, batch_pool),
     job,
     ordered_calls,
     *(plain_labels, decision_in_a_pause, recount, cancel_before_a_recount, reset_beside_a_child),

@@ -24,11 +24,13 @@ from perdure.protocol.activity_io import (
 from perdure.protocol.inputs import InputIds
 from perdure.protocol.jobs import JobCall
 from perdure.protocol.pages import PageRequest
+from perdure.protocol.pools import PoolState
 from perdure.protocol.queue import WorkflowId
 from perdure.protocol.usage import Recount
 from perdure.workflows.children import AgentRunActivity, AgentRunGuard, AgentRunNotification
 from perdure.workflows.job import AgentJob
 from perdure.workflows.loop import Loop
+from perdure.workflows.pool import AgentBatchPool
 from perdure.workflows.queue import AgentRunQueue, AgentRunTurn
 from perdure.workflows.reader import AgentRunReader
 from perdure.workflows.run import AgentRun
@@ -39,6 +41,7 @@ ARGUMENTS = {
     names.FIND_RESENDS: InputIds,
     names.ORDER_JOB: JobCall,
     names.RUN_JOB: JobCall,
+    names.TEND_POOL: PoolState,
     names.RECOUNT: Recount,
     names.CALL_MODEL: ModelTurn,
     names.CALL_TOOL: ToolInput,
@@ -67,6 +70,7 @@ async def replay(file):
             AgentRunReader,
             AgentRunTurn,
             AgentRunQueue,
+            AgentBatchPool,
             AgentJob,
         ]
     )
