@@ -16,6 +16,7 @@ _NAMES = {
     "client.client": "Client connect",
     "client.jobs": "Job",
     "client.listing": "RunInfo",
+    "client.replays": "ReplayedRun ReplaySummary",
     "client.retention": "Pruned",
     "client.run": "ResponseStream Run",
     "client.sessions": "RecordedRun",
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
     from perdure.client.client import Client, connect
     from perdure.client.jobs import Job
     from perdure.client.listing import RunInfo
+    from perdure.client.replays import ReplayedRun, ReplaySummary
     from perdure.client.retention import Pruned
     from perdure.client.run import ResponseStream, Run
     from perdure.client.sessions import RecordedRun
@@ -116,6 +118,8 @@ __all__ = [
     "Pruned",
     "Receipt",
     "RecordedRun",
+    "ReplaySummary",
+    "ReplayedRun",
     "ResponseStream",
     "Run",
     "RunContext",

@@ -162,12 +162,14 @@ class Runtime:
 
     def catalog(self) -> list[AgentEntry]:
         """Describe the agents for callers."""
+        methods = ("input", "model", "tool")
+        hooks = sorted({name for one in methods for name in names_with_hook(self._middleware, one)})
         return [
             AgentEntry(
                 name=name,
                 screens_input=self.screens_input(name),
                 handoffs=_handoffs_of(agent),
-                worker_middleware=names_with_hook(self._middleware, "model"),
+                worker_middleware=hooks,
                 has_guards=bool(agent.middleware) or has_guards(agent),
                 tools=list(agent.offered),
                 sub_agents=_called_by(agent),

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cached_property, partial
 from typing import Any
 
@@ -37,6 +38,8 @@ from perdure.providers.registry import names_provider, resolve_among, resolve_mo
 from perdure.store.attempts import Attempt
 
 DEFAULT_MODEL_TIMEOUT = 3600.0
+REPLAYED_ID: ContextVar[str | None] = ContextVar("replayed_id", default=None)
+"""In a replay, the id of the recorded run, which users' code is told in place of the replay's."""
 
 AnyTool = Tool[..., Any] | Mapping[str, Any]
 
@@ -59,7 +62,7 @@ def context_of(
     """Return what users' code is told of the run. `options` are those that `resume` brought."""
     return RunContext(
         agent=agent,
-        run_id=activity.info().workflow_id or "",
+        run_id=REPLAYED_ID.get() or activity.info().workflow_id or "",
         step=attempt.writer.step,
         context=attempt.request.context,
         labels=attempt.request.labels,

@@ -25,7 +25,8 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.model import ModelRequest
 
 MAX_DEPTH = 4
-_SECRET = re.compile(r"key$|secret|password|credential|token$", re.IGNORECASE)
+_API_KEY = re.compile(r"api_?key$", re.IGNORECASE)
+"""A key differs from one machine to the next, and is no part of what a hook does."""
 _identities: dict[int, str] = {}
 
 
@@ -67,7 +68,7 @@ def _source_of(code: Any) -> str:
 
 
 def _settings(values: Mapping[str, object]) -> str:
-    return _spelled({name: value for name, value in values.items() if not _SECRET.search(name)})
+    return _spelled({name: value for name, value in values.items() if not _API_KEY.search(name)})
 
 
 def _spelled(value: object, depth: int = 0) -> str:

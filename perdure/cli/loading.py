@@ -5,10 +5,11 @@ import importlib.util
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
+from typing import cast
 
 import perdure
 from perdure.agents.agent import Agent
@@ -43,6 +44,12 @@ def load_agents(sources: Iterable[str]) -> list[Agent]:
                 )
             origins.setdefault(agent.name, origin)
     return list(agents.values())
+
+
+def load_function(source: str, name: str) -> Callable[..., object]:
+    if not callable(function := getattr(_import(source), name, None)):
+        raise PerdureError("invalid_input", f"{source} has no function named {name!r}")
+    return cast(Callable[..., object], function)
 
 
 def _import(source: str) -> ModuleType:

@@ -1,6 +1,6 @@
 """The client."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 
@@ -8,7 +8,7 @@ from temporalio.client import Client as TemporalClient
 from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 
-from perdure.client import retention, sessions, tenants
+from perdure.client import replays, retention, sessions, tenants
 from perdure.client.agent import AgentHandle
 from perdure.client.budgets import Budgets
 from perdure.client.codec import client_with_codec, with_codec
@@ -132,6 +132,46 @@ class Client:
                 Without it there is one row.
         """
         return await tenants.usage(self._connection, labels, since, until, by)
+
+    async def replay(
+        self,
+        *,
+        agent: str | replays.NamedAgent | None = None,
+        last: int | timedelta | datetime | None = None,
+        labels: Mapping[str, str] | None = None,
+        version: str | None = None,
+        ids: str | Run | Iterable[str | Run] | None = None,
+        model: str | None = None,
+        compare: replays.Compare | None = None,
+        id: str | None = None,
+        limits: Mapping[str, Any] | None = None,
+        concurrency: int | None = None,
+    ) -> replays.ReplaySummary:
+        """Run today's agents on recorded runs, as a job, and wait for the report. No tool runs.
+
+        Args:
+            agent: Replay the runs in which this agent made a step.
+            last: The newest so many, those of this long, or those since this time.
+            labels: Only runs whose conversation has all of these.
+            version: Only runs in which the agent had this `version`.
+            ids: Only these. An id stands for its latest run, or with `last` for all of its runs.
+            model: Another model for the runs' own steps.
+            compare: Says whether an answer in other words is as good. It is a function of the
+                recorded and the replayed text, which runs here, or an agent that the workers serve.
+            id: The job's id. If that job exists, this waits for its report.
+            limits: `max_cost` is for the whole job, and the others are for each replay.
+            concurrency: How many runs are replayed at once.
+        """
+        return await replays.replay(
+            self._connection,
+            self.agent(names.REPLAY_AGENT),
+            self.get_job(replays.new_job_id() if id is None else id),
+            replays.RunFilter(agent, last, labels, version, ids),
+            model=model,
+            compare=compare,
+            limits=limits,
+            concurrency=concurrency,
+        )
 
     async def delete(
         self,

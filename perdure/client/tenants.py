@@ -99,7 +99,7 @@ async def usage(
     by: str | Sequence[str] | None,
 ) -> list[UsageTotal]:
     selection = Selection(connection.conversation(""), check_labels(labels))
-    period = (_seconds("since", since, -math.inf), _seconds("until", until, math.inf))
+    period = (seconds_of("since", since, -math.inf), seconds_of("until", until, math.inf))
     names = _group_names(by)
     parts = await (await connection.require_store()).totals(selection, period, names)
     totals: dict[Sequence[Any], UsageTotal] = {} if names else {(): UsageTotal(group={})}
@@ -117,7 +117,7 @@ async def usage(
     return sorted(totals.values(), key=lambda total: [key or "" for key in total.group.values()])
 
 
-def _seconds(name: str, time: datetime | timedelta | None, default: float) -> float:
+def seconds_of(name: str, time: datetime | timedelta | None, default: float) -> float:
     match time:
         case None:
             return default

@@ -2,12 +2,15 @@
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from operator import eq
 from typing import Any
 
 from perdure.activities.tools import results
+from perdure.agents.agent import Handoff
+from perdure.agents.hook_records import identity, name_in
+from perdure.agents.middleware import Middleware
 from perdure.agents.tool import Tool, full_name
 from perdure.protocol import marks
 from perdure.protocol.activity_io import PlannedCall
@@ -18,8 +21,9 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.errors import explain
 from perdure.protocol.messages import Message, is_summary_or_repair
-from perdure.protocol.recording import Difference, Subject
+from perdure.protocol.recording import Difference, Recording, Subject
 from perdure.protocol.response import answer_of
+from perdure.providers.model import ToolSpec
 
 LEAD = 150
 """How many characters are shown before the first one that differs."""
@@ -118,10 +122,42 @@ def changes_in_handling(
         yield f"had ends_run={not tool.ends_run}", f"has ends_run={tool.ends_run}"
     if tool.background != bool(marks.STARTED.of(result)):
         yield f"had background={not tool.background}", f"has background={tool.background}"
+    handoff = marks.HANDOFF.of(result)
+    was, now = handoff["to"] if handoff else None, getattr(tool, "target", None)
+    is_refused = not was and any((marks.TOOL_HOOKS.of(result) or {}).values())
+    if (was or isinstance(tool, Handoff)) and was != now and not is_refused:
+        yield f"handed off to {was or 'nobody'}", f"hands off to {now or 'nobody'}"
     try:
         tool.bind(call.parse_arguments())
     except Exception as error:
         yield "took the arguments", f"refuses the arguments: {explain(error)}"
+
+
+def lost_hooks(
+    step: int, editors: Iterable[str], today: Sequence[Middleware], what: str
+) -> Iterator[Difference]:
+    """Report each of the hooks that edited something, and is now gone or not as it was."""
+    present = set(map(identity, today))
+    for name in (name_in(hook) for hook in editors if hook not in present):
+        if name in map(name_in, present):
+            reason = f"{name} has changed, and {what} is on record only as it left that"
+            yield Difference.unknown(step, "hooks", reason)
+        else:
+            yield difference(step, "hooks", f"{name} edited {what}", f"{name} is gone")
+
+
+def is_among(name: str, tools: Iterable[ToolSpec | Mapping[str, Any]]) -> bool:
+    return any(isinstance(t, ToolSpec) and full_name(t.namespace, t.name) == name for t in tools)
+
+
+def has_hosted_effects(answer: Message) -> bool:
+    """Whether the answer used a provider's tool of a kind that a replay may have to leave out."""
+    return any(c.type.startswith(("mcp_", "shell_", "code_interpreter")) for c in answer.contents)
+
+
+def was_called_as(sub_agent: Recording, tool: str) -> bool:
+    """A sub-agent's id ends with the name of its tool and a hash."""
+    return sub_agent.id.rpartition("-")[0].endswith(f".{tool}")
 
 
 def readdressed(result: Message, call: FunctionCallContent) -> Message:

@@ -1,8 +1,9 @@
 """Reading a run from the store as a recording, and putting requests in a form to compare."""
 
 import json
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from perdure.activities.model.meter import settings_of
@@ -13,14 +14,19 @@ from perdure.protocol.names import conversation_key
 from perdure.protocol.recording import RecordedStep, Recording, Spending, Subject
 from perdure.protocol.steps import Step
 from perdure.providers.model import ModelRequest
+from perdure.replay import hiding
+from perdure.store.endings import read_record
+from perdure.store.model_calls import select_sub_agents
+from perdure.store.requests import read_shown
 from perdure.store.store import Store
+from perdure.store.transcripts import Checkpoint
 
 _NOT_SENT = ("model", "retry")
 """Options that choose or repeat a model call, and are no part of what the model is asked."""
 
 
 async def read_recording(store: Store, namespace: str, id: str, run: str) -> Recording:
-    """One run of the conversation `id`, as far as it has got."""
+    """One run of the conversation `id` with its sub-agents, as far as it has got."""
     key = conversation_key(namespace, id)
     if not (request := await store.settings_of(key, run)):
         raise PerdureError("not_found", f"the store has no run {id!r}")
@@ -37,7 +43,12 @@ async def read_recording(store: Store, namespace: str, id: str, run: str) -> Rec
         format=1, id=id, settings=settings, history=history, steps=steps, trailing=trailing
     )
     recording.callers = dict(await store.callers(key))
+    recording.names_hooks = True
+    recording.hidden = await _hidden(store, key, run, transcript.state)
+    error = (record := await read_record(store, key, run)) and record.status.error
+    recording.is_unfinished = bool(error and error.kind == "end_unknown")
     _add_spending(steps, calls)
+    await _add_sub_agents(store, namespace, key, run, steps)
 
     answered = {step.answer.message_id or "": step for step in steps if step.answer}
     describer = Describer(recording)
@@ -52,6 +63,42 @@ async def read_recording(store: Store, namespace: str, id: str, run: str) -> Rec
         answered[sent.call].request = changed
         latest = parts
     return recording
+
+
+async def _add_sub_agents(
+    store: Store, namespace: str, key: str, run: str, steps: Sequence[RecordedStep]
+) -> None:
+    # The answer that a tool gave has the number of the step that called it.
+    by_number = {step.step: step for step in reversed(steps)}
+    called = await store.database.read(partial(select_sub_agents, conversation=key, run=run))
+    for number, child, child_run in called:
+        id = child.removeprefix(conversation_key(namespace, ""))
+        try:
+            if step := by_number.get(number):
+                step.sub_agents.append(await read_recording(store, namespace, id, child_run))
+        except PerdureError as error:
+            if error.kind != "not_found":  # The player knows which sub-agents it must not miss.
+                raise
+
+
+async def _hidden(store: Store, key: str, run: str, state: Checkpoint) -> dict[str, set[str]]:
+    """For each agent, the words that its conversation had and none of its requests did."""
+    # What was left out to fit a model was not hidden from it.
+    fitted = {*state.shortened, *(id for one in state.omissions.values() for id in one.messages)}
+    shown: dict[str, dict[int, Message]] = defaultdict(dict)
+    withheld: dict[str, dict[int, Message]] = defaultdict(dict)
+    async for agent, window, sent in read_shown(store.database, store.bodies, key, run):
+        shown[agent] |= (present := {id(message): message for message in sent})
+        absent = (m for m in window if id(m) not in present and m.message_id not in fitted)
+        withheld[agent] |= {id(message): message for message in absent}
+    hidden = {}
+    for agent in filter(withheld.get, withheld):
+        old, new = [
+            [await store.bodies.with_files(message) for message in messages[agent].values()]
+            for messages in (withheld, shown)
+        ]
+        hidden[agent] = hiding.hidden_in(old, hiding.words_in(new))
+    return hidden
 
 
 def _steps_of(
@@ -85,7 +132,8 @@ def _add_spending(steps: Sequence[RecordedStep], recorded: Iterable[Step]) -> No
         while calls and (calls[0].step <= step.step or step is steps[-1]):
             call = calls.popleft()
             spent.add(call.usage, call.cost, known=call.known_cost)
-            step.model = call.model
+            step.model, step.agent = call.model, call.agent
+            step.error = None if step.answer or not call.errors else call.errors[-1]
             is_known &= call.usage is not None
         if is_known:
             step.usage, step.cost, step.known_cost = spent.usage, spent.cost, spent.known_cost

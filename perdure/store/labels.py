@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from perdure.protocol.labels import LabelConflict, merge_labels
-from perdure.protocol.names import JOB_PREFIX
+from perdure.protocol.names import JOB_PREFIX, REPLAY_LABEL
 from perdure.protocol.usage import Usage
 from perdure.store.conversations import ConversationRow
 from perdure.store.database import Transaction, insert
 from perdure.store.model_calls import BATCHED, COUNTS, KNOWN_COST, UNPRICED
 from perdure.store.reservations import count_earlier_calls
+
+NO_REPLAY = f"NOT IN (SELECT conversation FROM labels WHERE name = '{REPLAY_LABEL}')"
+"""Says of a conversation's id that it is no replay's."""
 
 
 def labels_of(tx: Transaction, key: str) -> dict[str, str]:
@@ -88,6 +91,8 @@ def select_page(
 ) -> list[Found]:
     """The most recently touched conversations that come `after` this time and id."""
     where, parameters = selection.where("id")
+    if REPLAY_LABEL not in selection.labels:
+        where += f" AND id {NO_REPLAY}"
     jobs = selection.prefix + JOB_PREFIX
     where += " AND substr(id, 1, ?) <> ?"
     parameters += [len(jobs), jobs]

@@ -9,7 +9,15 @@ pieces, so that a new line in the instructions or a new tool costs only its own 
 import json
 import re
 import zlib
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from functools import partial
 from itertools import count, takewhile
 from typing import Any, NamedTuple
@@ -165,14 +173,46 @@ async def read_request(
     part = partial(read_part, database, bodies, conversation)
     # An earlier head must not displace the transcript that a worker has cached for the next step.
     window = (await Transcripts(database, bodies).load(conversation, layout.head)).window
+    sent = await _messages_of(pieces, window, part, {})
+    messages = [await bodies.with_files(message) async for message in paced(sent[:length])]
+    return SentRequest(**json.loads(await part(layout.settings)), messages=messages)
+
+
+async def _messages_of(
+    pieces: Mapping[int, Piece],
+    window: Sequence[Message],
+    part: Callable[[str], Awaitable[bytes]],
+    known: dict[str, Message],
+) -> list[Message]:
+    """Put a request's messages together. `known` keeps those that have been read, by hash."""
     messages: list[Message] = []
     for position, piece in pieces.items():
-        if isinstance(piece, str):
-            messages[position:] = [Message.model_validate_json(await part(piece))]
-        else:
+        if not isinstance(piece, str):
             messages[position:] = window[slice(*piece)]
-    messages = [await bodies.with_files(message) async for message in paced(messages[:length])]
-    return SentRequest(**json.loads(await part(layout.settings)), messages=messages)
+            continue
+        if piece not in known:
+            known[piece] = Message.model_validate_json(await part(piece))
+        messages[position:] = [known[piece]]
+    return messages
+
+
+async def read_shown(
+    database: Database, bodies: Bodies, conversation: str, run: str
+) -> AsyncIterator[tuple[str, list[Message], list[Message]]]:
+    """Yield the agent, the window and the messages that were sent, for each request of a run.
+
+    A message that was sent as it is in the window is the same object in both.
+    """
+    select = f"SELECT id, agent, request {_REQUESTS} ORDER BY step, started_at"
+    rows = await query(database, select, conversation, run)
+    layouts = {id: body for id, _, body in rows}
+    part = partial(read_part, database, bodies, conversation)
+    transcripts = Transcripts(database, bodies)
+    known: dict[str, Message] = {}
+    for call, agent, _ in rows:
+        layout, pieces, length = await _unfold(bodies, layouts, call)
+        window = (await transcripts.load(conversation, layout.head)).window
+        yield agent, list(window), (await _messages_of(pieces, window, part, known))[:length]
 
 
 class Edits(NamedTuple):

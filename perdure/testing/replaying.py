@@ -22,7 +22,8 @@ async def replay(
 ) -> None:
     """Replay a file of `perdure export`, and raise AssertionError at the first difference.
 
-    The recorded answers stand for the model, and the recorded results for the tools.
+    The recorded answers stand for the model, and the recorded results for the tools. Sub-agents are
+    replayed too. It also raises where the record can't tell whether today's code does the same.
 
     Args:
         path: The exported file.

@@ -8,7 +8,6 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from temporalio import activity
 from temporalio.client import Client
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import (
@@ -55,9 +54,10 @@ from perdure.protocol.jobs import JobCall
 from perdure.protocol.pages import PageRequest, TranscriptPage
 from perdure.protocol.pools import PoolState
 from perdure.protocol.queue import WorkflowId
-from perdure.protocol.recording import ReplayReport, ReplayRequest
+from perdure.protocol.recording import ReplayRequest
 from perdure.protocol.usage import Recount
 from perdure.protocol.values import build_schemas
+from perdure.replay.items import replay_agent, replay_one
 from perdure.store.database import Database
 from perdure.store.locations import sqlite_path, store_url
 from perdure.store.log import squash_deltas
@@ -127,6 +127,7 @@ class PerdurePlugin(SimplePlugin):
         if os.name != "posix" and runtime.has_workspaces:
             problem = "a workspace needs a worker on Linux: use WSL or a container"
             raise PerdureError("invalid_input", problem)
+        runtime.built_in[names.REPLAY_AGENT] = replay_agent(runtime)
         runtime.limit_rates(check_rate_limits(rate_limits or {}))
         self._webhook, runtime.notifies = webhook, webhook is not None
         self._settings = _WorkflowSettings(heartbeat_seconds, runtime)
@@ -146,7 +147,7 @@ class PerdurePlugin(SimplePlugin):
             define(names.AWAIT_CHILD, Delegation, await_child, runtime),
             define(names.AWAIT_CLOSE, WorkflowId, await_close, runtime),
             define(names.CANCEL_ORPHANS, Caller, paired(guard_run), runtime),
-            define(names.REPLAY, ReplayRequest, paired(_replay), runtime),
+            define(names.REPLAY, ReplayRequest, paired(replay_one), runtime),
         ]
         # Runs that began under a webhook send notifications even after it has been removed.
         workflows = [AgentRun, AgentRunActivity, AgentRunGuard, AgentRunNotification]
@@ -246,7 +247,7 @@ class _WorkflowSettings(Interceptor):
 async def _check_sandboxes(runtime: Runtime, url: str) -> None:
     """Raise unless each workspace's sandbox runs commands, and hides the store and other runs."""
     workspaces = {agent.workspace: agent.name for agent in runtime.agents if agent.workspace}
-    if not workspaces:
+    if not (workspaces and runtime.runs_tools):
         return
     from perdure.agents.workspace.shell import check_sandbox  # Most workers have no workspace.
 
@@ -263,17 +264,6 @@ async def _tidy(database: Database) -> None:
             await squash_deltas(database, TIMINGS.keep_deltas)
         except Exception as error:
             log.warning("could not squash old deltas", error=str(error))
-
-
-async def _replay(runtime: Runtime, request: ReplayRequest) -> ReplayReport:
-    from perdure.replay import player, reading  # Most workers never replay.
-
-    namespace = activity.info().namespace
-    recording = await reading.read_recording(
-        runtime.store, namespace, request.id, request.response_id
-    )
-    codec = activity.client().data_converter.payload_codec
-    return await player.replay(recording, runtime, model=request.model, codec=codec)
 
 
 def _build_of(config: WorkerConfig) -> dict[str, Any]:
