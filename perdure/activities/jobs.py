@@ -58,8 +58,8 @@ from perdure.temporal.failures import translated, unless_not_found
 from perdure.timings import TIMINGS
 
 CALLS_AT_ONCE = 16
-GATHER_SECONDS = 0.02
-"""How long other items may take to end, so that their results share a transaction."""
+GATHER_SECONDS = 0.01
+"""How long each running item makes a result wait, so that several share a transaction."""
 
 _LOST = Failure(kind="end_unknown", message="neither Temporal nor the store has the item's run")
 _NO_INPUT = Failure(kind="pruned", message="the item's input is no longer in the store")
@@ -209,12 +209,12 @@ class _Shift:
             # A resume that comes during the write has its turn in the next round.
             resumes = row.resumes
             row, claimed = await advance(self._job, news)
-            row.resumes = resumes
+            row.resumes, news.started = resumes, []
         for ended in news.ended:
             del self._running[ended.item.run_key], self._watchers[ended.item.run_key]
         if news.ended or claimed:
             self.has_moved, self._moved_at = True, time.monotonic()
-        news.started, news.ended = [], []
+        news.ended = []
         self._row, self._news = row, news
         return claimed
 
@@ -277,7 +277,7 @@ class _Shift:
         await _for_each(tell, [self._running[key] for key in keys])
 
     async def _is_idle(self) -> bool:
-        if self._done or self._news.started:
+        if self._done:
             return False
         if not self._running:
             return not self._news.room(self._row)
@@ -294,7 +294,7 @@ class _Shift:
         with suppress(TimeoutError):
             async with asyncio.timeout(TIMINGS.job_look):
                 await self._has_news.wait()
-        await asyncio.sleep(GATHER_SECONDS)
+        await asyncio.sleep(min(GATHER_SECONDS * len(self._running), TIMINGS.job_look))
         if len(self._running) <= TIMINGS.long_polls:
             self._watch(self._running.values())
             return

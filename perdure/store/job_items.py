@@ -49,8 +49,8 @@ class Round:
     """Whether no later activity will be able to read them either."""
 
     def changes(self, row: JobRow) -> bool:
-        """Whether a write would change anything."""
-        return bool(self.started or self.ended or self.room(row) or _next_state(row, self))
+        """Whether a write is due. A start can wait for the next, since it is safe to repeat."""
+        return bool(self.ended or self.room(row) or _next_state(row, self))
 
     def room(self, row: JobRow) -> int:
         """How many more items to start."""
