@@ -167,7 +167,8 @@ async def test_all_that_a_run_met_comes_from_the_record(rig):
     await replay(path, front)
     assert rig.provider.requests[-1] is last
 
-    report = await live(rig, recording, [Fault(500), calls(*first[::-1]), *rest], front)
+    script = [Fault(500), calls(*first[::-1]), "Expert's view", *rest]
+    report = await live(rig, recording, script, front)
     again = rig.provider.requests[-1]
     assert (report.difference, report.changed, effects) == (None, [], [])
     assert again.user_texts == last.user_texts
