@@ -81,6 +81,10 @@ def public_payloads(history):
     is_run, update = started.workflow_type.name == "AgentRun", {}
     if is_run and not (started.continued_execution_run_id or started.parent_workflow_namespace):
         yield "start", started.input
+    if started.workflow_type.name == "AgentJob":
+        if not started.continued_execution_run_id:
+            yield "job", started.input
+        return
     if is_turn := started.workflow_type.name == "AgentRunTurn":
         yield "turn", started.input
     for event in history.events:
@@ -106,7 +110,7 @@ def test_it_accepts_the_payloads_of_saved_histories():
             for payload in (payload for payload in found.payloads if payload.data):
                 validator(name).validate(json.loads(payload.data))
                 seen.add(name)
-    assert seen == {*SENT, *RETURNED} - {"status", "update"}
+    assert seen == {*SENT, *RETURNED} - {"status", "update", "job_status", "job_item"}
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import uuid
 from datetime import timedelta
 
 import pytest
+from jsonschema import validate
 from pydantic import BaseModel
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
@@ -14,6 +15,7 @@ from temporalio.client import WorkflowFailureError
 from forgetting import forget, temporal  # noqa: F401
 from perdure import JobInput, Message, Middleware, PerdureError, Price, tool
 from perdure.protocol.jobs import JOB_LABEL
+from perdure.protocol.schema import wire_schema
 from perdure.store.database import query
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.worker import Webhook
@@ -158,6 +160,9 @@ async def test_plain_json_and_a_client_without_the_store(rig, id):
     job = rig.remote.get_job(id)
     assert await answers(job) == {"a": "ONE", "b": "invalid_input"}
     assert (await plain.result())["completed"] == (await plain.query("status"))["completed"] == 1
+    schema, [item, _] = wire_schema(), [item async for item in job.results(ordered=True)]
+    validate(await plain.result(), {**schema, "$ref": "#/$defs/job_status"})
+    validate(item.to_dict(), {**schema, "$ref": "#/$defs/job_item"})
     large = "x" * 500_000
     rig.provider.script = [Reply([large])]
     assert await job.retry_failed() == 1
