@@ -163,6 +163,10 @@ class JobItem(Costed):
     response: AgentResponse | None = None
     error: Failure | None = None
 
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON data, in which the response has its `text` and `answer` as a run's result has."""
+        return super().to_dict() | ({"response": self.response.to_dict()} if self.response else {})
+
 
 class JobView(Wire):
     """A job's status in the store. It `is_still` when none of its items is at work."""
