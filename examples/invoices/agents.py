@@ -33,6 +33,6 @@ extract = Agent(
     model="openai:gpt-5.4-mini",
     instructions="Extract the fields of the attached invoice. Look its supplier up first.",
     tools=[find_supplier],
-    options={"response_format": Invoice},
+    default_options={"response_format": Invoice},
     limits={"max_steps": 5},
 )

@@ -18,11 +18,8 @@ from support import Rig, eventually, kill
 EXAMPLE = Path(__file__).parents[2] / "examples" / "invoices"
 WORKER = f"""
     import os, sys
-    from perdure.timings import TIMINGS
 
     os.environ["PERDURE_HEARTBEAT_SECONDS"] = "3"
-    TIMINGS.batch_poll = TIMINGS.batch_quiet = 0.5
-    TIMINGS.lost_batch = 3
     sys.path.insert(0, {str(EXAMPLE)!r})
     from agents import extract
 """
@@ -56,15 +53,16 @@ def script(request):
 @pytest.mark.slow
 async def test_each_document_has_one_result_though_everything_dies_in_each_step(tmp_path):
     async def start_all():
+        workers = [await rig.spawn(WORKER), await rig.spawn(WORKER)]
         command = ("map", "extract", EXAMPLE / "documents", "-o", out, "--batch", "--max-cost=1")
         caller = await asyncio.create_subprocess_exec(
             sys.executable, "-m", "perdure", *command, env=rig.env, cwd=tmp_path
         )
         stack.push_async_callback(kill, caller)
-        return [caller, await rig.spawn(WORKER), await rig.spawn(WORKER)]
+        return [caller, *workers]
 
     def has_batch_of_step(step):
-        assert all(process.returncode is None for process in processes)
+        assert [process.returncode for process in processes] == [None] * 3
         for batch in provider.batches:
             if any(len(request.tool_results) == step for request in batch.requests):
                 return True
