@@ -169,6 +169,21 @@ if not WORKER.startswith("old"):  # The release has no workspaces.
         "builder", [scribble, tally, charge, close], workspace=Workspace(), middleware=[Turns()]
     )
 
+if not WORKER.startswith("old"):  # Nor has it jobs.
+    from perdure.models import AnthropicModel, OpenAIResponsesModel
+
+    packer = _agent("packer", [charge])
+    # Each worker has a key of its own, but a batch needs one that outlasts the deploy.
+    openai_packer, anthropic_packer = (
+        _agent(
+            f"{vendor}-packer",
+            [charge],
+            model=model("scripted", api_key="shared"),
+            prices={f"{vendor}:scripted": PRICE},
+        )
+        for vendor, model in (("openai", OpenAIResponsesModel), ("anthropic", AnthropicModel))
+    )
+
 
 def _break_fencing() -> None:
     from perdure.store.conversations import ConversationRow  # The release has another name for it.
@@ -193,6 +208,8 @@ else:
     patch("perdure.activities.claims.UNSAFE_LEASE_SECONDS", 20).start()
     # Temporal tells no child of a reset, so a run's helpers look for themselves, by default hourly.
     patch("perdure.timings.TIMINGS.parent_poll", 15).start()
+    # A batch whose submit is held up for longer than this, as by a freeze, may be paid twice.
+    patch("perdure.timings.TIMINGS.lost_batch", 30).start()
     if WITHOUT == "fencing":
         _break_fencing()
     if WITHOUT == "deduplication":

@@ -37,6 +37,10 @@ def figures(records: Records) -> dict[str, Counter[str]]:
                 for party in ("cancels", "forks", "resets", "resends", "erasures")
             },
         ),
+        "jobs": Counter(line["kind"] for line in records["jobs"]),
+        "their items": Counter(line["error"] or "completed" for line in records["items"]),
+        "their model calls": Counter(r["fault"] or "sound" for r in records["item_requests"]),
+        "batches": Counter(f"{line['api']} {line['status']}" for line in records["batches"]),
         "model calls": Counter(request["fault"] or "sound" for request in records["provider"]),
         "tool runs": Counter(line["tool"] for line in records["tools"]),
         "tool results": Counter(

@@ -82,7 +82,7 @@ class Model:
             text="".join(words),
             calls=list(calls),
             ending=ending,
-            dollars=_dollars(usage) if request.model == "scripted" else None,
+            dollars=dollars_of(usage) if request.model == "scripted" else None,
             summary=is_summary,
             fault=fault,
             seconds=0 if fault in REFUSALS else PACE * (WORDS - 1),
@@ -129,7 +129,7 @@ class Model:
         return ToolCall(tool, arguments.get(tool, {"order": name}), id)
 
 
-def _dollars(usage: Usage) -> float:
+def dollars_of(usage: Usage) -> float:
     return (
         usage.input_token_count * PRICE["input"] + usage.output_token_count * PRICE["output"]
     ) / 1e6

@@ -26,6 +26,7 @@ from chaos.cluster import (
 )
 from chaos.deck import count_early, plan_stories
 from chaos.deploys import Caught
+from chaos.jobs import PREFIX, ItemModel, JobStory, note_batches, plan_jobs
 from chaos.kinds import Story
 from chaos.lists import await_attributes, note_lists
 from chaos.model import Model
@@ -73,6 +74,11 @@ async def trial(seed: int, runs: int, without: str, deadline: float, record: Rec
     model = Model(
         seed, [plan for story in stories for plan in (*story.plans, *story.pending)], record
     )
+    jobs = plan_jobs(runs, count_early(stories), len(stories))
+    all_jobs = [job for some in jobs.values() for job in some]
+    for job in all_jobs:
+        record("jobs", run=job.name, kind=job.kind, items=job.items)
+    items = ItemModel(seed, all_jobs, record)
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="perdure-chaos-", dir=MEMORY)))
@@ -86,7 +92,10 @@ async def trial(seed: int, runs: int, without: str, deadline: float, record: Rec
         port = urlsplit(postgres.url()).port
         proxy = SilentProxy(port)
         url = postgres.url().replace(f":{port}/", f":{proxy.port}/")
-        provider = await enter(ScriptedProvider(model, record=False))
+        provider = await enter(
+            ScriptedProvider(lambda r: (items if items.serves(r) else model)(r), record=False)
+        )
+        stack.callback(asyncio.create_task(items.work_on_batches(provider)).cancel)
         env = {**provider.env, "PERDURE_STORE": url, "CHAOS_WITHOUT": without}
         cluster = Cluster(server, nginx, postgres, proxy, env, model, record)
         direct = await enter(Client(temporal, task_queue=TASK_QUEUE, store=url))
@@ -101,11 +110,12 @@ async def trial(seed: int, runs: int, without: str, deadline: float, record: Rec
             await await_attributes(temporal)
             await cluster.start(release)
             faults = plan_faults(seed, runs, count_early(stories), len(stories))
-            await _storm(stories, faults, users, cluster, model, deadline / 3)
+            await _storm(stories, jobs, faults, users, cluster, model, deadline / 3)
             # By now every frozen worker has had its chance to spoil a finished run.
             plans = list(users.latest.values())
             await _each(plans, users.look_back, lanes=20)
             await _note_leftovers(temporal, record)
+            note_batches(provider, record)
             await note_lists(direct, plans, record)
             await _note_sub_agents(temporal, users, record)
             await _each(plans, lambda plan: _note_history(temporal, plan, record), 10)
@@ -134,6 +144,7 @@ async def _supervise(work: asyncio.Task[None], cluster: Cluster, seconds: float)
 
 async def _storm(
     stories: list[Story],
+    jobs: dict[int, list[JobStory]],
     faults: dict[int, str],
     users: Users,
     cluster: Cluster,
@@ -156,8 +167,17 @@ async def _storm(
         await asyncio.sleep(UNSERVED_SECONDS)
         await cluster.deploy(RESTORED_WORKERS)
 
+    async def play_job(job: JobStory) -> None:
+        await cluster.upgraded.wait()
+        try:
+            await asyncio.wait_for(job.play(users), patience)
+        except Exception as error:
+            users.record("errors", run=job.name, error=repr(error))
+
     async def play(number: int) -> None:
         story = stories[number]
+        for job in jobs.get(number, ()):
+            group.create_task(play_job(job))
         if number == early:
             group.create_task(upgrade())
         if story.needs_upgrade or number in faults:
@@ -211,7 +231,7 @@ async def _note_sub_agents(temporal: TemporalClient, users: Users, record: Recor
     for each in sorted(
         [e async for e in temporal.list_workflows(query)], key=lambda e: e.start_time
     ):
-        if each.id not in roots and not each.id.startswith(erased):
+        if each.id not in roots and not each.id.startswith((PREFIX, *erased)):
             found[each.id].append(each)
 
     async def note(id: str) -> None:

@@ -10,6 +10,7 @@ import pytest
 from chaos.cluster import FAULTS, ROOT
 from chaos.deck import CAUGHT
 from chaos.figures import figures
+from chaos.jobs import JOB_KINDS
 from chaos.records import load
 from postgres import _program
 from programs import require_program
@@ -52,6 +53,9 @@ def test_the_promises_hold_under_faults(tmp_path):
     assert {"scribble", "tally"} <= set(counts["tool runs"])
     assert any(line["lines"] for line in records["files"])
     assert "track" in counts["tool runs"]
+    assert len(records["job_ends"]) == len(JOB_KINDS)
+    assert counts["their items"]["limit_exceeded"] > 0
+    assert {line["api"] for line in records["batches"]} == {"responses", "anthropic"}
     assert records["attributes"]
     assert records["lists"]
     for start in records["starts"]:

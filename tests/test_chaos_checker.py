@@ -705,6 +705,72 @@ def test_each_violation_in_files_or_state_is_found(kind, spoil):
     assert ("built", kind) in violations_in(runs)
 
 
+def sound_jobs():
+    """A batched job with a request that failed once, and a budget that admitted one run of two."""
+
+    def request(item, step, text, fault="", calls=()):
+        facts = {"batch": "b", "fault": fault, "calls": list(calls), "dollars": 1}
+        return {"item": item, "step": step, "text": text, **facts}
+
+    spend = {"the budget": 1, "the usage": 1}
+    return {
+        "job": {
+            "jobs": [{"kind": "batched job", "items": ["a"]}],
+            "item_requests": [
+                request("a", 0, "One", calls=["a_1_0"]),
+                request("a", 1, "Two", "overload"),
+                request("a", 1, "Three"),
+            ],
+            "items": [{"item": "a", "answer": "Three", "error": None}],
+            "job_ends": [{"state": "completed", "completed": 1, "known_cost": 2}],
+            "batches": [{"batch": "b", "api": "anthropic", "status": "completed", "deleted": True}],
+        },
+        "budget": {
+            "jobs": [{"kind": "budget", "items": ["a", "b"]}],
+            "item_requests": [request("a", 0, "One")],
+            "items": [
+                {"item": "a", "answer": "One", "error": None},
+                {"item": "b", "answer": None, "error": "limit_exceeded"},
+            ],
+            "limits": [{"limit": 0.5, "call": 1, "answers": 1}],
+            "spends": [{"before": dict(spend), "after": dict(spend), "admitted": False}],
+            "job_ends": [{}],
+        },
+    }
+
+
+def test_sound_records_of_jobs_pass():
+    assert violations_in(sound_jobs()) == set()
+
+
+JOB_SPOILERS = [
+    ("job", "job lost or stuck", lambda r: r["job_ends"].clear()),
+    ("job", "item without one result", lambda r: r["items"].clear()),
+    ("job", "item without one result", lambda r: r["items"].append(r["items"][0])),
+    ("job", "wrong item result", lambda r: r["items"][0].update(answer="Two")),
+    ("job", "wrong item result", lambda r: r["items"][0].update(answer="One")),
+    ("job", "wrong job status", lambda r: r["job_ends"][0].update(completed=2)),
+    ("job", "wrong cost", lambda r: r["job_ends"][0].update(known_cost=1)),
+    ("job", "wrong cost", lambda r: r["job_ends"][0].update(known_cost=4)),
+    ("job", "call outside a batch", lambda r: r["item_requests"][0].update(batch=None)),
+    ("job", "batch request paid twice", lambda r: r["item_requests"][1].update(fault="")),
+    ("job", "batch left", lambda r: r["batches"][0].update(deleted=False)),
+    ("job", "batch left", lambda r: r.update(vendor_files=[{"file": "f"}])),
+    ("budget", "wrong item result", lambda r: r["items"][1].update(error="worker_lost")),
+    ("budget", "budget overshot", lambda r: r["limits"][0].update(answers=3)),
+    ("budget", "refused within budget", lambda r: r["limits"][0].update(limit=2)),
+    ("budget", "spend lost", lambda r: r["spends"][0]["after"].update({"the usage": 0})),
+    ("budget", "spend lost", lambda r: r["spends"][0].update(admitted=True)),
+]
+
+
+@pytest.mark.parametrize(("name", "kind", "spoil"), JOB_SPOILERS)
+def test_each_violation_in_a_job_a_batch_or_a_budget_is_found(name, kind, spoil):
+    runs = sound_jobs()
+    spoil(runs[name])
+    assert (name, kind) in violations_in(runs)
+
+
 @pytest.mark.parametrize("runs", [MIN_RUNS, 1000, 5000])
 def test_the_runs_that_wait_for_the_deploy_begin_together_and_leave_room_for_others(runs):
     numbers = [n for n, story in enumerate(plan_stories(1, runs)) if isinstance(story, Caught)]

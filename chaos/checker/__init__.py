@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from chaos.checker import durability, safety, workspaces
+from chaos.checker import durability, jobs, safety, workspaces
 from chaos.checker.run import Findings, Run
 from chaos.records import Records
 
@@ -32,7 +32,7 @@ def check(records: Records) -> list[Violation]:
 def _judge(run: Run) -> Findings:
     yield from (("error", line["error"]) for line in run["errors"])
     yield from (("left running", f"{line['type']} {line['id']}") for line in run["leftovers"])
-    for judge in (durability.effects, durability.lists, *safety.CHECKS):
+    for judge in (durability.effects, durability.lists, jobs.judge, *safety.CHECKS):
         yield from judge(run)
     if run.end and not run["transcripts"]:
         yield "transcript unread", f"the run is {run.end}"
