@@ -28,6 +28,7 @@ from benchmarks.rows import (
     delivery,
     distant,
     following,
+    jobs,
     long,
     memory,
     resumption,
@@ -45,6 +46,7 @@ STAGES = {
         commits,
         following,
         workspace,
+        jobs,
         wide,
     )
 }
@@ -54,6 +56,7 @@ PHASES = (
     [["memory"], ["bill"]],
     [["following"]],
     [["workspace"]],
+    [["jobs"]],
     [["wide"]],
 )
 """A phase's lists run side by side. `actions` counts and mostly waits, so it needs no quiet."""

@@ -48,6 +48,7 @@ FEATURES: dict[str, Feature] = {}
 MESSAGES = ("messages", 500, 10_000)
 STEPS = ("steps", 10, 150)
 RUNS = ("runs", 5, 50)
+ITEMS = ("items", 4, 40)
 FILES = ("files", 100, 2000)
 KB = ("KB", 200, 10_000)
 
@@ -318,6 +319,57 @@ async def delete_tenant(site: Site, size: int) -> None:
     await site.cli("delete", f"--label=tenant={second}")
     del site.made["tenant", size, ""], site.made["tenant", size, CLI]
     expect([], *[await site.client.conversations(labels={"tenant": t}) for t in (first, second)])
+
+
+# Jobs and budgets.
+
+
+async def mapped(site: Site, size: int) -> str:
+    """The id of a job of this many items that has completed. They have it as their `tenant`."""
+    if (key := ("job", size)) not in site.made:
+        id, inputs = new_id(), [Job().prompt()] * size
+        job = await site.client.agent("bench").map(inputs, id=id, labels={"tenant": id})
+        expect(size, (await job.wait()).completed)
+        site.made[key] = id
+    return site.made[key]
+
+
+@feature("`map`, to the job's end", *ITEMS)
+async def map_inputs(site: Site, size: int) -> None:
+    site.made.pop(("job", size), None)
+    await site.python(mapped(site, size))
+    input, output = site.new_path(".jsonl"), site.new_path(".jsonl")
+    input.write_text(f"{json.dumps({'input': Job().prompt()})}\n" * size)
+    await site.cli("map", "bench", input, "-o", output, "--id", new_id())
+    expect(size, output.read_text().count(Job().words[-1].strip()))
+
+
+@feature("A job's results", *ITEMS)
+async def job_results(site: Site, size: int) -> None:
+    job = site.client.get_job(await mapped(site, size))
+    async with site.timing(PYTHON):
+        expect(size, len([item async for item in job.results() if item.response]))
+
+
+@feature("Set a budget on what runs have spent", *ITEMS)
+async def budgets(site: Site, size: int) -> None:
+    labels = {"tenant": await mapped(site, size)}
+    budget = await site.python(site.client.budgets.set(labels, max_cost=5))
+    await site.cli(
+        "budget", "set", f"--label=tenant={labels['tenant']}", "--max-cost=5", "--per=month"
+    )
+    [total] = await site.client.usage(labels=labels)
+    expect(round(total.known_cost, 9), round(budget.spent, 9))
+    expect(2, len(await site.client.budgets.list(labels)))
+    await site.client.budgets.delete(labels)
+
+
+@feature("Replay many runs, as a job", "runs", 2, 20)
+async def replay_job(site: Site, size: int) -> None:
+    name = await tenant(site, size)
+    summary = await site.python(site.client.replay(labels={"tenant": name}))
+    printed = json.loads(await site.cli("replay", f"--label=tenant={name}", "--json"))
+    expect(size, len(summary.same), len(printed["same"]))
 
 
 # Large values.

@@ -51,10 +51,11 @@ class Worker:
     """Whether a peer streams unpaced answers too, as Perdure does."""
 
     async def start(self, job: Job, padding: int = 0) -> Run:
-        prompt = job.prompt(padding)
+        return await self.send(job.prompt(padding), self.always_streams or bool(job.rate))
+
+    async def send(self, prompt: str, streamed: bool = False) -> Run:
         if self.ours:
             return await PerdureRun.start(self.ours, prompt)
-        streamed = self.always_streams or bool(job.rate)
         return await WorkflowRun.start(self.temporal, self.queue, prompt, streamed)
 
     async def complete(self, job: Job) -> Run:

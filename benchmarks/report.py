@@ -120,6 +120,15 @@ ROWS = (
     Row("workspace_read_tenfold", "Of 100,000 (ratio to above)", 2, own="workspace_read"),
     Row("workspace_history_none", "History of ten tool calls without a workspace (KB)"),
     Row("workspace_history", "With one (ratio to above)", 1.05, own="workspace_history_none"),
+    Row("job_bill", "A job's model bill on Anthropic, for each 1,000 documents ($)", 0.25),
+    Row("job_bill_few_hits", "The same if only 30% of a batch hits the prompt cache"),
+    Row("job_lone", "Worker CPU for a lone run of one model call (ms)"),
+    Row("job_item", "For each item of a job of 1,000 (ratio to above)", 1.2, own="job_lone"),
+    Row("job_item_tenfold", "Of 10,000 (ratio to above)", 1.1, own="job_item"),
+    Row("job_caller", "The caller's peak memory for a job of 10,000 inputs (MB)"),
+    Row("job_caller_tenfold", "Of 100,000 (ratio to above)", 1.2, own="job_caller"),
+    Row("job_worker", "The worker's, as it begins the job of 10,000 (MB)"),
+    Row("job_worker_tenfold", "Of 100,000 (ratio to above)", 1.2, own="job_worker"),
 )
 
 

@@ -32,18 +32,25 @@ async def measure(lab: Lab, system: str) -> None:
             async with lab.worker(system, **settings) as worker:
                 for job in jobs:
                     await worker.complete(job)
-        if sum(POLICY.strip() in json.dumps(each.body) for each in provider.requests) != runs:
-            raise RuntimeError(f"{model} was not sent the instructions once for each run")
+        check_instructions(provider.requests, runs)
         lab.results.record(system, **{figure: share_of_uncached(provider.requests)})
+
+
+def check_instructions(requests: list[Request], runs: int) -> None:
+    if sum(POLICY.strip() in json.dumps(each.body) for each in requests) != runs:
+        raise RuntimeError("the model was not sent the instructions once for each run")
 
 
 def share_of_uncached(requests: list[Request]) -> float:
     """Price the requests as they arrived, so that no system's own accounting counts."""
-    cache, paid, uncached = PromptCache(), 0.0, 0
-    for request in requests:
-        size = tokens(len(json.dumps(request.body, separators=(",", ":"))))
-        total, read, written, long = cache.use(PROMPTS[request.api](request.body), size, now=0)
-        paid += total - read - written + READ * read
-        paid += WRITE * (written - long) + LONG_WRITE[request.api] * long
-        uncached += total
-    return paid / uncached
+    cache = PromptCache()
+    bills = [input_bill(request, cache) for request in requests]
+    return sum(paid for paid, _ in bills) / sum(total for _, total in bills)
+
+
+def input_bill(request: Request, cache: PromptCache) -> tuple[float, int]:
+    """Return what the input costs, counted in uncached tokens, and how many tokens it has."""
+    size = tokens(len(json.dumps(request.body, separators=(",", ":"))))
+    total, read, written, long = cache.use(PROMPTS[request.api](request.body), size, now=0)
+    writes = WRITE * (written - long) + LONG_WRITE[request.api] * long
+    return total - read - written + READ * read + writes, total
