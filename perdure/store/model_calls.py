@@ -30,7 +30,7 @@ KNOWN_COST = "COALESCE(m.cost, m.known_cost, 0)"
 """The known part of the cost of the row `m`."""
 UNPRICED = f"""
     CASE WHEN m.cost IS NOT NULL THEN 0
-        WHEN m.total_token_count > 0 THEN 1
+        WHEN m.total_token_count > 0 OR m.outcome = '{BATCHED}' THEN 1
         WHEN m.outcome IN ('{ANSWERED}', '{INTERRUPTED}') AND m.request IS NOT NULL THEN 1
         WHEN m.outcome IS NOT NULL THEN 0
         WHEN EXISTS (
@@ -113,6 +113,17 @@ def settle_batched(tx: Transaction, conversation: str, run: str, id: str, spent:
     update = f"UPDATE model_calls SET {assignments} WHERE {_THIS_CALL} RETURNING 1"
     if tx.execute(update, *values.values(), conversation, run, id):
         end_call(tx, conversation, run, id)
+
+
+def abandon_batched(tx: Transaction, conversation: str) -> None:
+    """Drop the batch requests of a conversation that is being deleted.
+
+    One that a batch still has may be billed, and nobody will hear of that, so its cost is unknown.
+    """
+    drop = "DELETE FROM batch_requests WHERE conversation = ? RETURNING run, id, tag, is_done"
+    for run, id, tag, is_done in tx.execute(drop, conversation):
+        if tag and not is_done:
+            settle_batched(tx, conversation, run, id, Spent.unknown())
 
 
 def update_call(tx: Transaction, call: CallRecord) -> None:

@@ -11,6 +11,7 @@ from perdure.store.conversations import LINEAGE, UPDATES, ConversationRow
 from perdure.store.database import Database, Transaction, batches, execute_in, insert, query
 from perdure.store.labels import Selection
 from perdure.store.log import WHOLE_MESSAGE
+from perdure.store.model_calls import abandon_batched
 from perdure.store.spending import keep_spend
 from perdure.store.sqlite import SqliteDatabase
 from perdure.store.trees import PACK, ROOT, Piece, Trees
@@ -285,6 +286,8 @@ def _delete(tx: Transaction, conversation: Listed) -> bool:
         """,
         *(key, len(PACK), PACK),
     )
+    # A pool locks a request before its reservations, so this must take them in the same order.
+    abandon_batched(tx, key)
     settle_conversation(tx, key)
     keep_spend(tx, key)
     # A job keeps the input of an item that has failed, to try it again.

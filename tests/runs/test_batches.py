@@ -240,6 +240,27 @@ async def test_a_submit_that_fails_pays_once(rig, model, fault, retries):
     await left_nothing(rig)
 
 
+@pytest.mark.slow
+async def test_the_cost_of_a_batch_that_is_given_up_is_unknown(rig, timings):
+    timings.unreachable_batch = 0
+    run, batch = await held(rig)
+    batch.outage = Fault(401)
+    response = await run.result()
+
+    assert response.cost is None and response.known_cost
+    assert [step.cost for step in await run.steps()] == [None]
+
+
+@pytest.mark.slow
+@on_both_stores
+async def test_the_cost_of_a_request_that_is_deleted_in_its_batch_is_unknown(rig):
+    run, _ = await held(rig)
+    await rig.temporal.get_workflow_handle(run.id).terminate()
+    await rig.client.delete(run.id)
+
+    assert [total.cost for total in await rig.client.usage()] == [None]
+
+
 async def test_a_wrong_key_fails_the_run(rig):
     rig.provider.batch_faults = [Fault(401)]
     with pytest.raises(RunError) as raised:

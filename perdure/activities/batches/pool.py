@@ -244,7 +244,8 @@ class _Pool:
                 await api.delete(id)
                 await self._after_congestion(tag, batch.sent or 1, found.rest, view)
                 return
-            await rows.answer_rest(tag, found.rest, Spent())
+            # Another account's key doesn't see the batch, which may be billed all the same.
+            await rows.answer_rest(tag, found.rest, Spent() if vendor.is_own else Spent.unknown())
             await rows.update(tag, is_collected=True, failing_since=None)
             self._note_room()
         await api.delete(id)
