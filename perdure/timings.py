@@ -110,6 +110,8 @@ class Timings:
     """How long a batch may take to appear at its vendor after a submit that got no reply."""
     lost_key: float = 30
     """How long a pool waits for a worker that has the very key of its requests."""
+    batch_outage: float = 60
+    """How long a batch is asked for in vain before its runs show the reason."""
     unreachable_batch: float = 3600
     """How long a batch is asked for in vain, once it has expired or its key is refused."""
     pool_check: float = 60

@@ -55,6 +55,7 @@ class OpenRequest(NamedTuple):
     age: float
     is_sent: bool
     result: bytes | None
+    problem: str | None
     spent: Spent
 
 
@@ -73,6 +74,7 @@ def select_open(tx: Transaction, conversation: str) -> list[OpenRequest]:
         f"""
         SELECT r.id, r.run, r.head, r.model, kind, digest, note, {tx.now} - queued_at,
             tag IS NOT NULL, CASE WHEN is_done THEN b.body END,
+            (SELECT problem FROM batches WHERE batches.tag = r.tag),
             {UNPRICED}, {KNOWN_COST}, other_counts, {", ".join(COUNTS)}
         FROM batch_requests r JOIN batch_bodies b ON b.id = r.id
         JOIN model_calls m ON m.conversation = r.conversation AND m.run = r.run AND m.id = r.id
@@ -82,10 +84,10 @@ def select_open(tx: Transaction, conversation: str) -> list[OpenRequest]:
     )
     found = []
     for row in rows:
-        is_unpriced, cost, *counts = row[10:]
+        is_unpriced, cost, *counts = row[11:]
         spent = Spent(usage=usage_of(*counts), cost=cost)
         found.append(
-            OpenRequest._make([*row[:10], spent + Spent.unknown() if is_unpriced else spent])
+            OpenRequest._make([*row[:11], spent + Spent.unknown() if is_unpriced else spent])
         )
     return found
 

@@ -18,7 +18,7 @@ PAGE = 200
 PAGE_BYTES = 4_000_000
 
 _OURS = "queue = ? AND pool = ?"
-_UNTOLD = "is_done AND is_open AND NOT is_told"
+_UNTOLD = "is_open AND NOT is_told"
 _CALL = "id, conversation, run, step, head, agent, model, asked_model, note"
 
 
@@ -49,6 +49,7 @@ class BatchRow(NamedTuple):
     id: str | None
     error: bytes | None
     failing_since: float | None
+    problem: str | None
     is_cancelled: bool
     is_collected: bool
     is_wanted: bool
@@ -95,7 +96,7 @@ class PoolRows:
             batches = tx.execute(
                 f"""
                 SELECT tag, agent, model, created_at, alive_at, due, count, id, error,
-                    failing_since, is_cancelled, is_collected,
+                    failing_since, problem, is_cancelled, is_collected,
                     EXISTS (SELECT 1 FROM batch_requests r WHERE r.tag = b.tag AND is_open)
                 FROM batches b WHERE {_OURS} ORDER BY created_at
                 """,
@@ -178,6 +179,15 @@ class PoolRows:
 
         return await self._database.write(write)
 
+    async def report(self, tag: str, problem: str | None) -> None:
+        """Note why a batch is out of reach, or that it no longer is, as news for its runs."""
+
+        def write(tx: Transaction) -> None:
+            tx.defer("UPDATE batches SET problem = ? WHERE tag = ?", problem, tag)
+            tx.defer("UPDATE batch_requests SET is_told = FALSE WHERE tag = ? AND NOT is_done", tag)
+
+        await self._database.write(write)
+
     async def answer(self, tag: str | None, results: Mapping[str, tuple[bytes, Spent]]) -> None:
         """Store results by their requests' ids, and record their cost. The first one wins."""
         sealed = {id: await self._bodies.seal(result) for id, (result, _) in results.items()}
@@ -185,8 +195,8 @@ class PoolRows:
 
         def write(tx: Transaction) -> None:
             finish = (
-                f"UPDATE batch_requests SET is_done = TRUE WHERE {where} AND NOT is_done "
-                "AND id IN ({}) RETURNING conversation, run, id"
+                f"UPDATE batch_requests SET is_done = TRUE, is_told = FALSE WHERE {where} "
+                "AND NOT is_done AND id IN ({}) RETURNING conversation, run, id"
             )
             for conversation, run, id in execute_in(tx, finish, *values, among=sorted(results)):
                 tx.defer("UPDATE batch_bodies SET body = ? WHERE id = ?", sealed[id], id)
@@ -219,7 +229,7 @@ class PoolRows:
         await self._database.write(write)
 
     async def untold(self, after: str) -> list[tuple[str, str]]:
-        """List a page of the results that no run has heard of: each id, with its conversation."""
+        """List a page of the requests with news for their runs: each id, with its conversation."""
         select = (
             f"SELECT id, conversation FROM batch_requests WHERE {_OURS} AND {_UNTOLD} AND id > ? "
             f"ORDER BY id LIMIT {PAGE}"
@@ -227,7 +237,7 @@ class PoolRows:
         return await query(self._database, select, *self._key, after)
 
     async def note_told(self, told: Collection[str], orphans: Sequence[str]) -> None:
-        """Note whose runs were woken, and drop the results whose runs have ended."""
+        """Note whose runs were woken, and drop the requests whose runs have ended."""
 
         def write(tx: Transaction) -> None:
             update = "UPDATE batch_requests SET is_told = TRUE WHERE id IN ({})"

@@ -261,6 +261,21 @@ async def test_the_cost_of_a_request_that_is_deleted_in_its_batch_is_unknown(rig
     assert [total.cost for total in await rig.client.usage()] == [None]
 
 
+@pytest.mark.slow
+@on_both_stores
+async def test_a_run_shows_why_its_batch_is_out_of_reach(rig, timings):
+    timings.batch_outage = 0
+    run, batch = await held(rig)
+    batch.outage = Fault(401)
+    await status_when(run, lambda status: "reach: auth (HTTP 401)" in (status.waiting_for or ""))
+    batch.outage = None
+    await status_when(run, lambda status: status.waiting_for == f"a batch of {MODEL}")
+    batch.release()
+
+    assert (await run.result()).text == "Seen: Go"
+    assert len(rig.provider.requests) == 1
+
+
 async def test_a_wrong_key_fails_the_run(rig):
     rig.provider.batch_faults = [Fault(401)]
     with pytest.raises(RunError) as raised:

@@ -225,6 +225,13 @@ class _Pool:
                 return
             since, pause = view.now - failing, pace.poll_pause(failing * 5)
             await self._rows.update(batch.tag, failing_since=since, due_in=pause)
+            # Each report wakes all of the batch's runs, so there is one for a whole outage.
+            if failing >= TIMINGS.batch_outage and not batch.problem:
+                cause = _NO_KEY if error.message == _NO_KEY else _kind_of(error)
+                await self._rows.report(batch.tag, cause)
+        else:
+            if batch.problem:
+                await self._rows.report(batch.tag, None)
 
     async def _advance(self, vendor: Vendor, batch: BatchRow, view: PoolView) -> None:
         api, tag, rows = vendor.api, batch.tag, self._rows
@@ -297,7 +304,7 @@ class _Pool:
             await self._rows.answer(tag, priced)
 
     async def _wake_runs(self) -> None:
-        """Signal each run that has a result. After a failure, the next look tries again."""
+        """Signal each run that has news. After a failure, the next look tries again."""
         client, slots = activity.client(), asyncio.Semaphore(SIGNALS_AT_ONCE)
         prefix = names.conversation_key(client.namespace, "")
         told: list[str] = []
@@ -331,11 +338,13 @@ class _Pool:
 
     def _note(self, error: ModelError) -> None:
         # A refusal can quote a request, and no erasure reaches the pool's history.
-        self._problem = (
-            f"{error.kind} (HTTP {error.status})" if error.status else preview(str(error), 300)
-        )
+        self._problem = _kind_of(error) if error.status else preview(str(error), 300)
         if error.kind == "auth":  # The agent's function may have a newer key.
             self._runtime.batch_models.pop(self._state.pool, None)
+
+
+def _kind_of(error: ModelError) -> str:
+    return f"{error.kind} (HTTP {error.status})" if error.status else error.kind
 
 
 def _retryable(reason: str) -> ModelError:

@@ -116,12 +116,13 @@ class BatchTurn:
                 # It may be answered all the same, and only the record will hear of that.
                 is_ours = request.is_sent and request.run == attempt.writer.run
                 self._unknown += Spent.unknown() if is_ours else Spent()
-        return self.wait(model, seconds) if kept else None
+        return self.wait(model, seconds, kept.problem) if kept else None
 
-    def wait(self, model: str, seconds: float | None = None) -> Later:
+    def wait(self, model: str, seconds: float | None = None, problem: str | None = None) -> Later:
         seconds = self._seconds_left(0) if seconds is None else seconds
         pause = min(max(seconds, MIN_WAIT), LOOK_AGAIN)
-        return Later(BATCH_WAIT + model, pause, is_for_batch=True)
+        trouble = f", which is out of reach: {problem}" if problem else ""
+        return Later(BATCH_WAIT + model + trouble, pause, is_for_batch=True)
 
     def link(
         self, model: Model, own: ModelRequest, as_sent: Callable[[ModelRequest], ModelRequest]

@@ -87,7 +87,7 @@ CREATE TABLE budget_alerts (
 -- A model request on its way through a batch API. `id` is that of its row in `model_calls`.
 -- `pool` is a digest of what must not be mixed in one batch, and `queue` names the namespace and the
 -- task queue whose workers have the key. `tag` is set once a batch has the request. It `is_open`
--- while its run wants the result, and `is_told` once that run has been woken.
+-- while its run wants the result, and `is_told` unless that run has to be woken for news.
 CREATE TABLE batch_requests (
     id TEXT PRIMARY KEY,
     conversation TEXT NOT NULL,
@@ -107,7 +107,7 @@ CREATE TABLE batch_requests (
     tag TEXT,
     is_done BOOLEAN NOT NULL DEFAULT FALSE,
     is_open BOOLEAN NOT NULL DEFAULT TRUE,
-    is_told BOOLEAN NOT NULL DEFAULT FALSE
+    is_told BOOLEAN NOT NULL DEFAULT TRUE
 );
 
 CREATE INDEX batch_requests_by_conversation ON batch_requests (conversation);
@@ -115,7 +115,7 @@ CREATE INDEX batch_requests_by_tag ON batch_requests (tag, id);
 CREATE INDEX batch_requests_queued ON batch_requests (queue, pool, queued_at, id)
     WHERE tag IS NULL AND NOT is_done;
 CREATE INDEX batch_requests_untold ON batch_requests (queue, pool)
-    WHERE is_done AND is_open AND NOT is_told;
+    WHERE is_open AND NOT is_told;
 
 -- An open request's body, and later its result. They are apart so that its row is cheap to update.
 CREATE TABLE batch_bodies (
@@ -129,6 +129,7 @@ CREATE INDEX batch_bodies_by_conversation ON batch_bodies (conversation);
 -- A batch, from just before it is submitted until its files are deleted. `count` is set before the
 -- vendor can have heard of it, and `id` once the vendor has named it. Its submitter was last alive
 -- at `alive_at`, and `error` is the result for its requests if that submit proves to have failed.
+-- `problem` is what its runs show while it is out of reach.
 CREATE TABLE batches (
     tag TEXT PRIMARY KEY,
     queue TEXT NOT NULL,
@@ -142,6 +143,7 @@ CREATE TABLE batches (
     id TEXT,
     error BYTEA,
     failing_since DOUBLE PRECISION,
+    problem TEXT,
     is_cancelled BOOLEAN NOT NULL DEFAULT FALSE,
     is_collected BOOLEAN NOT NULL DEFAULT FALSE
 );
