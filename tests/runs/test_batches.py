@@ -276,6 +276,29 @@ async def test_a_run_shows_why_its_batch_is_out_of_reach(rig, timings):
     assert len(rig.provider.requests) == 1
 
 
+class Again(Middleware):
+    async def model(self, ctx, request, call_next):
+        draft = "".join([update.text async for update in call_next(request)])
+        async for update in call_next(replace(request, instructions=f"Improve {draft}")):
+            yield update
+
+
+@pytest.mark.slow
+async def test_a_budget_stops_a_steps_second_call_and_its_first_answer_is_kept(rig):
+    handle = await rig.serve(["one", "two"], agent(middleware=[Again()], prices=PRICES))
+    labels, store = {"tenant": "acme"}, await rig.client._connection.require_store()
+    await store.budgets.set(f"{rig.temporal.namespace}/", labels, 1e-6, pauses=True)
+    run = await handle.start("Go", batch=True, labels=labels)
+    await paused(run)
+    assert len(rig.provider.requests) == 1
+
+    await rig.client.budgets.set(labels, max_cost=10)
+    await run.resume()
+    response = await run.result()
+    assert response.text == "two" and len(rig.provider.requests) == 2
+    assert response.cost == pytest.approx(full_price(response.usage) / 2)
+
+
 async def test_a_wrong_key_fails_the_run(rig):
     rig.provider.batch_faults = [Fault(401)]
     with pytest.raises(RunError) as raised:

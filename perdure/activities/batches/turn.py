@@ -70,6 +70,8 @@ class BatchTurn:
         self._unknown = Spent()
         self._ours: list[OpenRequest] = []
         self.changes = RequestChanges()
+        self.is_withheld = False
+        """Whether a budget has kept the step's next call from being queued."""
         self.is_direct = False
         """Whether the time for batches is over, so that a call without a result is made at once."""
 
@@ -148,7 +150,7 @@ class BatchTurn:
 
         Unless the step's call `is_over`, the results stay for the next turn.
         """
-        if not is_over:
+        if self.is_withheld or not is_over:
             self.changes = RequestChanges(self._refused, *self._queued or ())
             return self._unknown
         self.changes, run = RequestChanges(list(self._open)), self._attempt.writer.run
@@ -159,6 +161,10 @@ class BatchTurn:
     def keeps_requests(self) -> bool:
         """Whether a request is open after those changes."""
         return bool(self.changes.queued or self._open.keys() - self.changes.closed)
+
+    def withhold(self) -> None:
+        """Leave the new request out of the commit, and keep the results that have led to it."""
+        self._queued, self._refused, self.is_withheld = None, [], True
 
     def refuse(self, id: str) -> None:
         """Note that a request is made again in a better form, so that its result is of no use."""

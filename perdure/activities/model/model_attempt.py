@@ -117,7 +117,7 @@ class ModelAttempt:
                     self._draft.add(update)
                     self._inline.watch(update)
         if self.batch and self.batch.has_queued:
-            return self.batch.wait(model.name)
+            return await self._admit_queued(self.batch, model, request)
         if self._watch.hooks and (edits := self._watch.mark_for(request, self._draft.finish()[0])):
             self._draft.mark(marks.MODEL_HOOKS.properties(edits))
         if self._agent.agent.name == names.REPLAY_AGENT:
@@ -166,7 +166,8 @@ class ModelAttempt:
         with self._until_queued():
             text = await summariser.summarise(parts.older)
         if self.batch and self.batch.has_queued:
-            return replace(self.batch.wait(model.name), is_for_summary=True)
+            wait = await self._admit_queued(self.batch, model, older)
+            return replace(wait, is_for_summary=True)
         if view.remedy:
             news = f"the conversation could only be summarised {view.remedy.description}"
             self.notices[news] = "degraded"
@@ -219,12 +220,13 @@ class ModelAttempt:
 
     async def _commit_success(self, ending: Ending, additions: Additions, outcome: Outcome) -> None:
         # The row also marks the attempts before it as reported.
-        is_void = not self._has_streamed and self._unreported == Spent()
+        is_withheld = bool(self.batch and self.batch.is_withheld)
+        is_void = (is_withheld or not self._has_streamed) and self._unreported == Spent()
         requests = self.batch.changes if self.batch else None
         has_queued = requests and requests.queued
         self._attempt.note(outcome=BATCHED if has_queued else ANSWERED, void=is_void)
         # Middleware may have written something before it called the model.
-        withdrawn = self._draft.withdrawal() if has_queued else []
+        withdrawn = self._draft.withdrawal() if has_queued or is_withheld else []
         tokens, finished = self._attempt.context_tokens if isinstance(ending, Later) else 0, {}
         if isinstance(ending, Answered):
             tokens = self._meter.context_tokens
@@ -271,6 +273,28 @@ class ModelAttempt:
         return await self._throttle.admit(
             model.name, request, self._meter, is_summary=is_summary, is_batched=is_batched
         )
+
+    async def _admit_queued(self, batch: BatchTurn, model: Model, request: ModelRequest) -> Later:
+        """Return the wait for a request that is to be queued: for its batch, or for a budget.
+
+        A step's first call has been admitted already. That it makes another shows only now.
+        """
+        if batch.has_results:
+            try:
+                wait = await self._throttle.admit(
+                    model.name,
+                    request,
+                    self._meter,
+                    is_summary=self._is_summarising,
+                    is_batched=True,
+                )
+            except Exception:
+                batch.withhold()
+                raise
+            if wait:
+                batch.withhold()
+                return wait
+        return batch.wait(model.name)
 
     def _until_queued(self) -> AbstractContextManager[None]:
         return self.batch.until_queued() if self.batch else nullcontext()
