@@ -88,7 +88,14 @@ class Hook:
 class ModelTelemetry(Middleware):
     """The innermost middleware of a model call, which tells the hooks what the model itself did."""
 
-    def __init__(self, hooks: Sequence[Hook], model: str, deadline: asyncio.Timeout) -> None:
+    def __init__(
+        self,
+        hooks: Sequence[Hook],
+        model: str,
+        deadline: asyncio.Timeout,
+        is_repeat: Callable[[ModelRequest], bool] | None = None,
+    ) -> None:
+        self._is_repeat = is_repeat
         self._hooks, self._model, self._deadline = hooks, model, deadline
         self._shown: asyncio.Future[Fold] = asyncio.Future()
 
@@ -110,7 +117,8 @@ class ModelTelemetry(Middleware):
         call_next: Callable[[ModelRequest], AsyncIterator[AgentResponseUpdate]],
     ) -> AsyncIterator[AgentResponseUpdate]:
         seen = ObservedCall(ctx.agent, self._model, request, self._shown)
-        with _entered([hook.model_call(seen) for hook in self._hooks], seen, self._deadline):
+        hooks = () if self._is_repeat and self._is_repeat(request) else self._hooks
+        with _entered([hook.model_call(seen) for hook in hooks], seen, self._deadline):
             async for update in call_next(request):
                 seen.add(update)
                 yield update

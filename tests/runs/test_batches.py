@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -12,6 +13,7 @@ from temporalio.exceptions import ApplicationError
 
 from perdure import AgentResponseUpdate, Middleware, PerdureError, RunError, tool
 from perdure.activities.batches import pace
+from perdure.activities.telemetry import Hook
 from perdure.models import AnthropicModel, OpenAIResponsesModel
 from perdure.protocol.content import TextContent
 from perdure.protocol.pools import pool_id
@@ -297,6 +299,21 @@ async def test_a_budget_stops_a_steps_second_call_and_its_first_answer_is_kept(r
     response = await run.result()
     assert response.text == "two" and len(rig.provider.requests) == 2
     assert response.cost == pytest.approx(full_price(response.usage) / 2)
+
+
+@pytest.mark.slow
+async def test_telemetry_sees_each_call_of_a_step_once(rig):
+    seen = []
+
+    class Counting(Hook):
+        def model_call(self, call):
+            seen.append(call.request.instructions)
+            return nullcontext()
+
+    rig.provider.script = ["one", "two"]
+    async with rig.worker(agent(middleware=[Again()]), metrics=Counting()):
+        await rig.client.agent("agent").run("Go", batch=True)
+    assert seen == [None, "Improve one"]
 
 
 async def test_a_wrong_key_fails_the_run(rig):

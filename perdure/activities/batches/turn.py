@@ -64,6 +64,7 @@ class BatchTurn:
         self._runtime, self._attempt, self._settings = runtime, attempt, settings
         self._open = {request.id: request for request in requests}
         self._taken: set[str] = set()
+        self._repeats: list[BatchResult] = []
         self._refused: list[str] = []
         """The requests that are queued again in a better form."""
         self._queued: tuple[NewRequest, bytes] | None = None
@@ -166,6 +167,10 @@ class BatchTurn:
         """Leave the new request out of the commit, and keep the results that have led to it."""
         self._queued, self._refused, self.is_withheld = None, [], True
 
+    def is_repeat(self, request: ModelRequest) -> bool:
+        """Whether an earlier turn has read this request's result, and then queued another."""
+        return any(request.batch_result is result for result in self._repeats)
+
     def refuse(self, id: str) -> None:
         """Note that a request is made again in a better form, so that its result is of no use."""
         self._refused.append(id)
@@ -181,8 +186,11 @@ class BatchTurn:
         digest = _digest_of(request)
         found = min(left, key=lambda stored: stored.digest != digest)
         self._taken.add(found.id)
-        result = await self._runtime.store.bodies.unseal(found.result or b"")
-        return found.id, BatchResult(found.note, result)
+        body = await self._runtime.store.bodies.unseal(found.result or b"")
+        result = BatchResult(found.note, body)
+        if found is not self._ours[-1]:
+            self._repeats.append(result)
+        return found.id, result
 
     async def _queue(
         self, model: Model, request: ModelRequest, kind: str, digest: str, note: str | None

@@ -341,7 +341,8 @@ class ModelAttempt:
             chain.append(self.batch.link(model, request, as_sent))
         if not self._hooks:
             return through_model(chain, agent.ctx, request, ask)
-        telemetry = ModelTelemetry(self._hooks, model.name, self.deadline)
+        is_repeat = self.batch.is_repeat if self.batch else None
+        telemetry = ModelTelemetry(self._hooks, model.name, self.deadline, is_repeat)
         return telemetry.showing(through_model([*chain, telemetry], agent.ctx, request, ask))
 
     async def _judge(self, size: int | None) -> Answered:
