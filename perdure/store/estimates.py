@@ -24,7 +24,7 @@ class Quote(NamedTuple):
     is_batched: bool = False
 
 
-class _Sample(NamedTuple):
+class _CostSample(NamedTuple):
     """The `cost` of the costliest recent call of one kind, and what its input was quoted at."""
 
     answered: int = 0
@@ -40,7 +40,7 @@ class Estimates:
     """One budget's samples, by the kind of call."""
 
     def __init__(self, stored: str = "{}") -> None:
-        self._samples = {kind: _Sample(*values) for kind, values in json.loads(stored).items()}
+        self._samples = {kind: _CostSample(*values) for kind, values in json.loads(stored).items()}
 
     def to_json(self) -> str:
         return json.dumps(dict(list(self._samples.items())[-MAX_KINDS:]))
@@ -48,7 +48,7 @@ class Estimates:
     def begin(self, quote: Quote) -> float:
         """Note that a call is under way, and return its likely cost."""
         # The kind moves to the end, so that those which are no longer used are dropped first.
-        sample = self._samples.pop(quote.kind, _Sample())
+        sample = self._samples.pop(quote.kind, _CostSample())
         self._samples[quote.kind] = sample._replace(under_way=sample.under_way + 1)
         # Cheap calls end first, so each call under way may be costlier than all that were answered.
         # The calls of a batch end together, so those that were answered are a fair sample.
@@ -58,7 +58,7 @@ class Estimates:
 
     def end(self, kind: str, input_cost: float, cost: float | None) -> None:
         """Note that a call has ended. Only one that was answered has a `cost` to learn from."""
-        sample = self._samples.get(kind, _Sample())
+        sample = self._samples.get(kind, _CostSample())
         if cost:
             is_costliest = not sample.answered or cost >= sample.cost_with(input_cost)
             share = 1 if is_costliest else DECAY
