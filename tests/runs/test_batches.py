@@ -311,7 +311,7 @@ async def test_telemetry_sees_each_call_of_a_step_once(rig):
             return nullcontext()
 
     rig.provider.script = ["one", "two"]
-    async with rig.worker(agent(middleware=[Again()]), metrics=Counting()):
+    async with rig.worker(agent(middleware=[Again()]), telemetry=[Counting()]):
         await rig.client.agent("agent").run("Go", batch=True)
     assert seen == [None, "Improve one"]
 
