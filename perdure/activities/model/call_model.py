@@ -78,7 +78,8 @@ async def _call_model(
     # Ask the model, and decide what follows.
     tries = Tries.before(turn)
     settings = batch_settings(runtime, attempt, time_left.seconds, turn.seconds_spent)
-    batch = settings and await BatchTurn.load(runtime, attempt, settings, agent.ctx.model)
+    asked = agent.ctx.model
+    batch = await BatchTurn.load(runtime, attempt, settings, asked) if settings else None
     call = ModelAttempt(runtime, attempt, agent, draft_id, tries, time_left, throttle, batch)
     ending = await _ask(call, attempt, agent, turn, tries, news)
     move = decide(ending, tries)
