@@ -114,7 +114,7 @@ CREATE INDEX batch_requests_by_conversation ON batch_requests (conversation);
 CREATE INDEX batch_requests_by_tag ON batch_requests (tag, id);
 CREATE INDEX batch_requests_queued ON batch_requests (queue, pool, queued_at, id)
     WHERE tag IS NULL AND NOT is_done;
-CREATE INDEX batch_requests_untold ON batch_requests (queue, pool)
+CREATE INDEX batch_requests_untold ON batch_requests (queue, pool, id)
     WHERE is_open AND NOT is_told;
 
 -- An open request's body, and later its result. They are apart so that its row is cheap to update.
