@@ -114,6 +114,8 @@ class Staging:
         self._job, self._request, self._files = job, request, files
         self._snapshots = Snapshots(job.store, job.key)
         self._root: str | None = None
+        self._shared: set[str] = set()
+        """The blobs of the files that each item gets."""
         self._room = MAX_SETTINGS_BYTES - len(request.settings.to_json())
         self._digest = hashlib.sha256()
         self._total = 0
@@ -151,17 +153,20 @@ class Staging:
         return await upload.keep_for(row)
 
     async def _store(self, inputs: AsyncIterable[CheckedInput], upload: InputUpload) -> None:
-        self._root = await self._snapshots.save(self._files) if self._files else None
+        if self._files:
+            self._root = await self._snapshots.save(self._files)
+            self._shared = await self._blobs_of(self._root)
         rows: list[NewInput] = []
         size = 0
         async for each in inputs:
             position = self._total
             key, body = await self._count(each)
             with naming(each.key):
-                if root := await self._save_files(each.files):
+                root, blobs = await self._save_files(each.files)
+                if root:
                     messages = with_sent_files(each.item.input, SentFiles(root=root))
                     body = each.item.model_copy(update={"input": messages}).to_json()
-            rows.append(NewInput(position, key, body))
+            rows.append(NewInput(position, key, body, blobs))
             if (size := size + len(body)) >= BYTES_AT_ONCE or len(rows) >= ROWS_AT_ONCE:
                 await upload.add(rows)
                 rows, size = [], 0
@@ -183,10 +188,16 @@ class Staging:
         self._total += 1
         return key, body
 
-    async def _save_files(self, files: Sources | None) -> str | None:
+    async def _save_files(self, files: Sources | None) -> tuple[str | None, set[str]]:
+        """Return the root of an item's workspace, and the blobs that are stored for it alone."""
         if not files:
-            return self._root
-        return await self._snapshots.overlay(self._root, await self._snapshots.save(files))
+            return self._root, set()
+        own = await self._snapshots.save(files)
+        root = await self._snapshots.overlay(self._root, own)
+        return root, await self._blobs_of(own, root) - self._shared
+
+    async def _blobs_of(self, *roots: str) -> set[str]:
+        return set(await self._job.store.trees.needed(self._job.key, set(roots)))
 
     def _compare(self, what: str, stored: str, sent: str) -> None:
         if stored != sent:

@@ -280,7 +280,7 @@ async def _finish(
             if item.error:
                 errors[item.error.kind] += 1
                 examples.setdefault(item.error.kind, item.error)
-            yield _record(item)
+            yield _record(keys[item.position], item)
 
     if is_whole or partial:
         await out.write(records())
@@ -320,9 +320,9 @@ async def _every_item(job: Job, keys: list[str], *, partial: bool) -> AsyncItera
         yield missing
 
 
-def _record(item: JobItem) -> Record:
+def _record(key: str, item: JobItem) -> Record:
     return {
-        "key": item.key,
+        "key": key,
         "answer": item.response and item.response.answer,
         "value": item.response and item.response.value,
         "error": item.error and {"kind": item.error.kind, "message": item.error.message},

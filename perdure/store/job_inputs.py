@@ -9,7 +9,7 @@ upload and the seed, and is kept only in Temporal.
 
 import json
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import astuple
 from typing import Annotated, NamedTuple
 
@@ -23,7 +23,7 @@ from perdure.protocol.values import SPARSE, JsonObject, Wire, preview
 from perdure.store.conversations import ConversationRow
 from perdure.store.database import Transaction, execute_in, insert, query
 from perdure.store.jobs import COLUMNS, JobRow, StoredJob
-from perdure.store.removal import Listed
+from perdure.store.removal import POSITION_KEY, Listed
 from perdure.store.uploads import toggle_mask
 
 _UPLOAD = "job_inputs WHERE conversation = ? AND upload = ?"
@@ -42,6 +42,8 @@ class NewInput(NamedTuple):
     position: int
     key: bytes
     body: bytes
+    blobs: Collection[str]
+    """Those that hold its own files, and no other input's."""
 
 
 class InputUpload:
@@ -64,19 +66,22 @@ class InputUpload:
         """Store some inputs, and refuse a key that has come before."""
         bodies, key = self._store.bodies, self._job.key
         rows, shown = [], {}
-        for position, item_key, body in inputs:
+        for position, item_key, body, _ in inputs:
             # The keys 1 and "1" would be the same cell in a table of results.
             text = str(json.loads(item_key))
             shown[position] = text
             key_hash = bodies.hash(f"{key}\0{self._id}\0{text}".encode())[:32]
             sealed = _masked(await bodies.seal(body), self._seed, position)
-            rows.append((key, self._id, position, key_hash, await bodies.seal(item_key), sealed))
+            stored = POSITION_KEY if item_key == b"%d" % position else await bodies.seal(item_key)
+            rows.append((key, self._id, position, key_hash, stored, sealed))
+        files = [(key, each.position, hash) for each in inputs for hash in each.blobs]
 
         def write(tx: Transaction) -> None:
             if not ConversationRow.is_locked(tx, key):
                 raise no_job(self._job.id)
             into = "job_inputs (conversation, upload, position, key_hash, item_key, body)"
             insert(tx, into, rows, "ON CONFLICT DO NOTHING")
+            insert(tx, "job_files (conversation, position, hash)", files)
             select = f"SELECT position FROM {_UPLOAD} AND position >= ?"
             stored = {at for (at,) in tx.execute(select, key, self._id, inputs[0].position)}
             if repeated := shown.keys() - stored:

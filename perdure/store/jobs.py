@@ -34,6 +34,7 @@ from perdure.store.conversations import ConversationRow
 from perdure.store.database import Transaction, execute_in, query
 from perdure.store.labels import labels_of
 from perdure.store.model_calls import COUNTS, KNOWN_COST, UNPRICED, usage_of
+from perdure.store.removal import ERASED_KEY, POSITION_KEY
 from perdure.store.store import Store
 
 T = TypeVar("T")
@@ -304,7 +305,7 @@ class StoredJob:
         result = ItemResult(error=_NOT_RUN) if row.state == "cancelled" else await self._result(row)
         cost = round(row.cost, 8) or row.cost
         return JobItem(
-            key=json.loads(await self.store.bodies.unseal(row.item_key)),
+            key=await self._key(row),
             position=row.position,
             cursor=cursor,
             run_id=row.run_key and row.run_key.removeprefix(self.prefix),
@@ -313,6 +314,14 @@ class StoredJob:
             cost=None if row.is_unpriced else cost,
             known_cost=cost,
         )
+
+    async def _key(self, row: _Ended) -> str | int:
+        if row.item_key == POSITION_KEY:
+            return row.position
+        if row.item_key == ERASED_KEY:
+            return f"erased {row.position}"
+        key: str | int = json.loads(await self.store.bodies.unseal(row.item_key))
+        return key
 
     async def _result(self, row: _Ended) -> ItemResult:
         select = "SELECT body FROM job_results WHERE conversation = ?"

@@ -42,6 +42,7 @@ TABLES = (
     "uploads",
     "jobs",
     "job_inputs",
+    "job_files",
     "job_items",
     "job_results",
 )
@@ -58,6 +59,8 @@ BODIES = (
     ("updates", "body"),
 )
 """The columns that can refer to a long string."""
+POSITION_KEY, ERASED_KEY = b"", b"?"
+"""What stands for the key of a job's item if that is its position, and once it has been erased."""
 _PRUNED = AgentResponseUpdate(event=RunEvent(type="pruned")).to_json()
 
 
@@ -271,6 +274,7 @@ def _delete(tx: Transaction, conversation: Listed) -> bool:
         "ON CONFLICT DO NOTHING",
         *(key, key),
     )
+    _erase_from_job(tx, key)
     # A pack can hold files that only this conversation has needed. Its other holders now count as
     # borrowers, so that `finish` overwrites those.
     tx.execute(
@@ -290,9 +294,6 @@ def _delete(tx: Transaction, conversation: Listed) -> bool:
     abandon_batched(tx, key)
     settle_conversation(tx, key)
     keep_spend(tx, key)
-    # A job keeps the input of an item that has failed, to try it again.
-    for item in tx.execute("SELECT job, position FROM job_results WHERE conversation = ?", key):
-        tx.execute("DELETE FROM job_inputs WHERE conversation = ? AND position = ?", *item)
     for table in TABLES:
         tx.execute(f"DELETE FROM {table} WHERE conversation = ?", key)
     tx.execute("DELETE FROM forks WHERE source = ?", key)
@@ -301,6 +302,26 @@ def _delete(tx: Transaction, conversation: Listed) -> bool:
     used = tx.execute("DELETE FROM blob_uses WHERE conversation = ? RETURNING hash", key)
     drop_unused_blobs(tx, (hash for (hash,) in used))
     return True
+
+
+def _erase_from_job(tx: Transaction, key: str) -> None:
+    """Remove what a job has of the item that this conversation was a try of."""
+    items = tx.execute(
+        "SELECT job, position FROM job_results WHERE conversation = ? "
+        "UNION SELECT conversation, position FROM job_items WHERE run_key = ?",
+        *(key, key),
+    )
+    of_item = "WHERE conversation = ? AND position = ?"
+    for job, position in items:
+        tx.execute(f"DELETE FROM job_inputs {of_item}", job, position)
+        # A later try's result still needs the key.
+        tx.execute(
+            f"UPDATE job_items SET item_key = ? {of_item} AND run_key = ? AND item_key <> ?",
+            *(ERASED_KEY, job, position, key, POSITION_KEY),
+        )
+        rows = tx.execute(f"DELETE FROM job_files {of_item} RETURNING hash", job, position)
+        hashes = sorted(hash for (hash,) in rows)
+        _let_go(tx, job, borrowed=hashes, unneeded=hashes)
 
 
 def _note_erased(tx: Transaction, runs: Iterable[str]) -> None:
@@ -376,7 +397,14 @@ def _release(tx: Transaction, key: str, needs: _Needs) -> None:
     """Drop the strings, unless a run has begun since. That may have copied more bodies."""
     if ConversationRow.is_locked(tx, key) and _count_runs(tx, key) != needs.runs:
         return
-    for table, hashes in (("borrowed_blobs", needs.borrowed), ("blob_uses", needs.unneeded)):
+    _let_go(tx, key, needs.borrowed, needs.unneeded)
+
+
+def _let_go(
+    tx: Transaction, key: str, borrowed: Collection[str], unneeded: Collection[str]
+) -> None:
+    """Stop counting some blobs as borrowed, and stop holding those that are unneeded."""
+    for table, hashes in (("borrowed_blobs", borrowed), ("blob_uses", unneeded)):
         delete = f"DELETE FROM {table} WHERE conversation = ? AND hash IN ({{}})"
         execute_in(tx, delete, key, among=sorted(hashes))
-    drop_unused_blobs(tx, needs.unneeded)
+    drop_unused_blobs(tx, unneeded)

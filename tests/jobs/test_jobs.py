@@ -325,6 +325,29 @@ async def test_items_get_files_and_context_and_typed_values(rig, id, tmp_path):
 
 
 @slow
+@on_both_stores
+async def test_deleting_an_item_erases_its_key_its_files_and_its_input(rig, id):
+    handle = await rig.serve(asks_first, agent(refund, workspace=Workspace()))
+    inputs = {
+        "hidden-key": JobInput("a", files={"own.txt": "hidden text"}),
+        "hidden-too": JobInput("ask", files={"own.txt": "hidden as well"}),
+        "kept": JobInput("c", files={"own.txt": "own"}),
+    }
+    job = await handle.map(inputs, id=id, concurrency=1, files={"rules.txt": "rules"})
+    await status_when(job, lambda status: status.waiting)
+    await job.cancel()
+    for run in [item.run_id async for item in job.results() if item.run_id]:
+        await rig.client.delete(run, histories=False)
+    assert "hidden" not in repr(await rows(rig, "blobs", "job_inputs", "job_items"))
+
+    await job.resume()
+    assert await answers(job) == {"erased 0": "pruned", "erased 1": "pruned", "kept": "C"}
+    *_, last = [item async for item in job.results(ordered=True)]
+    workspace = rig.client.get_run(last.run_id).workspace
+    assert [await workspace.read(name) for name in ("own.txt", "rules.txt")] == [b"own", b"rules"]
+
+
+@slow
 @pytest.mark.parametrize("way", ["job", "id", "tenant", "prune"])
 async def test_erasure_leaves_nothing_of_a_job(rig, id, way):
     handle, labels = await rig.serve(echo), {"tenant": id}

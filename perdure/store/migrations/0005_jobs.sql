@@ -223,6 +223,16 @@ CREATE INDEX job_items_by_state ON job_items (conversation, state, position);
 
 CREATE INDEX job_items_by_place ON job_items (conversation, place) WHERE place IS NOT NULL;
 
+CREATE INDEX job_items_by_run ON job_items (run_key) WHERE run_key IS NOT NULL;
+
+-- The blobs that a job holds for the files of one item alone.
+CREATE TABLE job_files (
+    conversation TEXT NOT NULL,
+    position BIGINT NOT NULL,
+    hash TEXT NOT NULL,
+    PRIMARY KEY (conversation, position, hash)
+);
+
 -- The result of one try of an item, in that try's conversation. `job` is the job's conversation.
 CREATE TABLE job_results (
     conversation TEXT PRIMARY KEY,
