@@ -10,7 +10,7 @@ from perdure.store.bodies import Body, save_blobs
 from perdure.store.conversations import ConversationRow
 from perdure.store.database import Transaction, execute_in, insert, query
 from perdure.store.job_inputs import drop_inputs
-from perdure.store.jobs import FIRST_ITEMS, Halt, JobRow, StoredJob, spending_of
+from perdure.store.jobs import FIRST_ITEMS, SETUP_ERRORS, Halt, JobRow, StoredJob, spending_of
 from perdure.store.labels import add_labels, labels_of
 
 STARTS_AT_ONCE = 100
@@ -168,15 +168,17 @@ def _save_results(tx: Transaction, job: str, ended: Sequence[EndedItem]) -> None
 
 
 def _fails_alike(tx: Transaction, row: JobRow) -> bool:
-    if row.completed or row.failed < FIRST_ITEMS:
+    """Whether the first items have one kind of error. Few suffice if no input can cause it."""
+    if row.completed or row.failed < row.first_count:
         return False
-    first = tx.execute(
-        "SELECT state, error_kind FROM job_items "
+    ends = tx.execute(
+        "SELECT DISTINCT state, error_kind FROM job_items "
         "WHERE conversation = ? AND position >= ? AND position < ?",
         *(row.conversation, row.first_item, row.first_item + FIRST_ITEMS),
     )
-    ends = {tuple(each) for each in first}
-    return len(first) == FIRST_ITEMS and len(ends) == 1 and first[0][0] == "failed"
+    if len(ends) != 1 or ends[0][0] != "failed":
+        return False
+    return row.first_count == FIRST_ITEMS or ends[0][1] in SETUP_ERRORS
 
 
 def _cancel_pending(tx: Transaction, row: JobRow) -> None:

@@ -41,6 +41,8 @@ T = TypeVar("T")
 
 FIRST_ITEMS = 10
 """A job pauses if this many of its first items fail with one kind of error, and none completes."""
+SETUP_ERRORS = ("auth", "quota", "unknown_agent")
+"""The kinds of error that no input is to blame for. They pause a smaller job too."""
 PAGE = 200
 
 _ERASED = Failure(kind="pruned", message="the item's conversation has been deleted")
@@ -103,6 +105,11 @@ class JobRow:
     @property
     def pending(self) -> int:
         return self.total - self.running - self.completed - self.failed - self.cancelled
+
+    @property
+    def first_count(self) -> int:
+        """How many items count as its first."""
+        return min(FIRST_ITEMS, self.total - self.first_item)
 
     @property
     def is_over(self) -> bool:
@@ -276,7 +283,9 @@ class StoredJob:
             case Halt.FAILURES:
                 first = await anext(self.results(row.first_item, ordered=True), None)
                 error = (first and first.error) or _ERASED
-                problem = f"the first {FIRST_ITEMS} items all failed: {error.message}"
+                problem = f"the first {row.first_count} items all failed: {error.message}"
+                if row.first_count == 1:
+                    problem = f"the first item failed: {error.message}"
                 return Failure(kind=error.kind, message=problem)
         return None
 
@@ -341,7 +350,7 @@ def _cancel(tx: Transaction, row: JobRow) -> None:
 
 def _go_on(tx: Transaction, row: JobRow, *, retries: bool) -> int:
     """Let a job run again, and return how many failed items it `retries`."""
-    if row.halt == Halt.FAILURES:
+    if row.halt == Halt.FAILURES and _first_error(tx, row) not in SETUP_ERRORS:
         # The same items may be at fault themselves, so only others can pause the job again.
         [(first,)] = tx.execute(
             "SELECT MIN(position) FROM job_items "
@@ -353,6 +362,11 @@ def _go_on(tx: Transaction, row: JobRow, *, retries: bool) -> int:
     row.enter("running")
     row.resumes += 1
     return _queue_again(tx, row, "failed") if retries else 0
+
+
+def _first_error(tx: Transaction, row: JobRow) -> str:
+    select = "SELECT error_kind FROM job_items WHERE conversation = ? AND position = ?"
+    return str(tx.execute(select, row.conversation, row.first_item)[0][0])
 
 
 def _queue_again(tx: Transaction, row: JobRow, state: str) -> int:

@@ -202,6 +202,17 @@ async def test_a_wrong_key_pauses_the_job_and_a_resume_loses_no_item(rig, id):
 
 
 @slow
+async def test_a_small_job_pauses_for_as_long_as_its_key_is_wrong(rig, id):
+    job = await (await rig.serve(lambda request: Fault(401))).map(["bad"] * 2, id=id)
+    assert "first 2 items all failed" in (await refusal(job.wait())).message
+    await job.resume()
+    assert (await refusal(job.wait())).kind == "paused"
+    rig.provider.script = echo
+    await job.resume()
+    assert await answers(job) == {0: "invalid_input", 1: "invalid_input"}
+
+
+@slow
 async def test_a_job_pauses_at_its_limit_and_goes_on_with_a_higher_one(rig, id):
     handle = await rig.serve(
         lambda request: Reply("ok", usage=ONE_DOLLAR), agent(prices={MODEL: PRICE})
