@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from perdure.protocol.labels import LabelConflict, merge_labels
-from perdure.protocol.names import JOB_PREFIX, REPLAY_LABEL
+from perdure.protocol.names import JOB_PREFIX, REPLAY_AGENT, REPLAY_LABEL
 from perdure.protocol.usage import Usage
 from perdure.store.conversations import ConversationRow
 from perdure.store.database import Transaction, insert
@@ -168,6 +168,8 @@ def _totalling(selection: Selection, by: Sequence[str], *, kept: bool) -> str:
     # A call in a batch has a second row, for the attempt that takes its answer.
     calls = f"SUM(CASE WHEN m.outcome = '{BATCHED}' THEN 0 ELSE 1 END)"
     where, _ = selection.where(f"m.{key}", kept=kept)
+    # The steps of a replay's own run call no model. The calls that it replays have their own rows.
+    where += f" AND m.agent <> '{REPLAY_AGENT}'"
     return (
         f"SELECT {', '.join(keys)}, COUNT(*), {calls}, SUM({unpriced}), SUM({cost}), "
         f"{', '.join(f'SUM({count})' for count in COUNTS)} FROM {table} m "

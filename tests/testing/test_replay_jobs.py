@@ -44,7 +44,8 @@ async def test_a_job_reports_on_runs_counts_its_spend_and_is_erased_with_them(ri
     summary = await client.replay(agent="agent", last=timedelta(days=7))
     assert kinds(summary) == {"words": "words", "wrong": "words", "calls": "calls"}
     assert (summary.recorded.cost, summary.replayed.cost, summary.cost) == pytest.approx([0.04] * 3)
-    assert (await client.usage(labels=tenant))[0].cost == pytest.approx(0.08)
+    [total] = await client.usage(labels=tenant, by="agent")
+    assert (total.calls, total.cost) == (8, pytest.approx(0.08))
     assert {each.id for each in await client.conversations(labels=tenant)} == {*ids.values()}
 
     asked = len(rig.provider.requests)
