@@ -221,7 +221,9 @@ async def _served(
     # Only a judge can run a command here, so no other agent needs a sandbox that works.
     runtime.runs_tools = bool(judge and runtime.workspace_for(judge))
     await _check_middleware(client, agent, runtime.catalog())
+    database = (await client._connection.require_store()).database
     async with AsyncExitStack() as stack:
+        stack.push_async_callback(catalog.withdraw, database, client.temporal.namespace, queue)
         stack.push_async_callback(release, client.temporal, queue)
         worker = Worker(client.temporal, task_queue=queue, plugins=[plugin])
         await stack.enter_async_context(worker)

@@ -56,6 +56,12 @@ async def publish(
         await database.write(write)
 
 
+async def withdraw(database: Database, namespace: str, task_queue: str) -> None:
+    """Remove the catalog of a task queue that will not be used again."""
+    delete = "DELETE FROM catalog WHERE namespace = ? AND task_queue = ?"
+    await database.write(lambda tx: tx.execute(delete, namespace, task_queue))
+
+
 async def read(database: Database, namespace: str, task_queue: str) -> Catalog:
     """Read a task queue's catalog, which is empty until a worker has served it from this store."""
     rows = await query(database, _SELECT, namespace, task_queue)

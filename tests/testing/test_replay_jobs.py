@@ -9,6 +9,7 @@ from test_replay import PRICES, calls, perdure, says
 from test_replay_verdicts import OfRequests, look
 
 from perdure import PerdureError
+from perdure.store.database import query
 from support import MODEL, agent, on_both_stores
 
 pytestmark = pytest.mark.slow
@@ -113,3 +114,5 @@ async def test_the_command_checks_local_agents_and_writes_a_page(rig):
     assert "4 runs: 2 the same, 1 with changed calls, 1 with changed words." in out
     page = (rig.folder / "page.html").read_text()
     assert "<ins>Wrong</ins>" in page and "&lt;script&gt;" in page and "<script" not in page
+    database = (await rig.client._connection.require_store()).database
+    assert await query(database, "SELECT DISTINCT task_queue FROM catalog") == [(rig.task_queue,)]
