@@ -10,7 +10,7 @@ from perdure import Client, JobStatus
 from perdure.cli.command import Connect, command, hints_for
 from perdure.cli.options import AsJson, Limits, Model, Options, with_model
 from perdure.cli.terminal import say, say_json
-from perdure.protocol.jobs import JOB_LABEL
+from perdure.protocol.jobs import JOB_LABEL, STOPPED_JOB_STATES
 from perdure.protocol.usage import Costed, cost_text, spending_text
 from perdure.protocol.values import preview
 
@@ -50,7 +50,7 @@ def counts_text(status: JobStatus) -> str:
 
 def next_steps(status: JobStatus) -> Iterator[str]:
     """Yield the commands that give a job what it needs."""
-    if status.state in ("paused", "cancelled", "terminated"):
+    if status.state in STOPPED_JOB_STATES:
         is_spent = status.error and status.error.kind == "limit_exceeded"
         advice = "  # with a higher --max-cost" if is_spent else ""
         yield f"  Resume:   {job_command('resume', status.id)}{advice}"

@@ -40,6 +40,7 @@ from perdure.cli.starting import fork_point
 from perdure.cli.terminal import inert, note, say, stderr
 from perdure.cli.workspaces import local_files
 from perdure.protocol.errors import Failure
+from perdure.protocol.jobs import STOPPED_JOB_STATES
 from perdure.protocol.requests import RunSettings, priority_of, request_of
 from perdure.protocol.usage import cost_text
 from perdure.protocol.values import preview
@@ -49,8 +50,6 @@ ITEMS_FAILED = 3
 UNFINISHED = 4
 """The exit status when the job is paused or cancelled, or the results are partial."""
 REFRESH_SECONDS = 1.0
-
-_STOPS = ("paused", "cancelled", "terminated")
 
 
 def _known_encoding(name: str | None) -> str | None:
@@ -220,9 +219,11 @@ async def _stopped(job: Job) -> JobStatus:
         try:
             return await job.wait()
         except PerdureError as error:
-            if error.kind not in _STOPS:
+            if error.kind not in STOPPED_JOB_STATES:
                 raise
-        if (status := await job.status()).state in _STOPS:  # Somebody may have resumed it.
+        if (
+            status := await job.status()
+        ).state in STOPPED_JOB_STATES:  # Somebody may have resumed it.
             return status
 
 
@@ -314,7 +315,7 @@ async def _every_item(job: Job, keys: list[str], *, partial: bool) -> AsyncItera
             yield item
             done = item.position + 1
     except PerdureError as error:
-        if not (partial and error.kind in _STOPS):
+        if not (partial and error.kind in STOPPED_JOB_STATES):
             raise
     for missing in unfinished(len(keys)):
         yield missing

@@ -18,7 +18,7 @@ from perdure.client.run import Run
 from perdure.client.tenants import seconds_of
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.jobs import JOB_LABEL
+from perdure.protocol.jobs import JOB_LABEL, STOPPED_JOB_STATES
 from perdure.protocol.labels import check_labels
 from perdure.protocol.recording import (
     Difference,
@@ -35,7 +35,6 @@ from perdure.store.replays import Wanted, select_runs
 ChangeKind = Literal["hooks", "failure", "calls", "words"]
 _KINDS: tuple[ChangeKind, ...] = ("hooks", "failure", "calls", "words")
 """The gravest comes first."""
-_STOPS = ("paused", "cancelled", "terminated")
 MAX_COUNT = 2**31
 
 
@@ -250,7 +249,7 @@ async def _summary(job: Job, keys: Iterable[str], compare: CompareFunction | Non
                 error = f"{item.error.kind}: {item.error.message}" if item.error else "no report"
                 reports[str(item.key)] = _without_verdict(error)
     except PerdureError as error:
-        if error.kind not in _STOPS:
+        if error.kind not in STOPPED_JOB_STATES:
             raise
         stopped = error.message
     for key in keys:

@@ -31,6 +31,8 @@ MAX_ID_LENGTH = 200
 ItemKey = StrictStr | StrictInt
 JobState = Literal["running", "paused", "cancelling", "completed", "cancelled", "terminated"]
 OPEN_JOB_STATES = ("running", "paused", "cancelling")
+STOPPED_JOB_STATES = ("paused", "cancelled", "terminated")
+"""The states that a job leaves only by a resume. A wait for it raises an error of that kind."""
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def replay_agent(runtime: Runtime) -> Agent:
         names.REPLAY_AGENT,
         model=_NoModel(),
         tools=[_Judges(runtime)],
-        middleware=_Item(runtime),
+        middleware=_Replayer(runtime),
         default_options={"timeout": TIMEOUT},
         prices={_NoModel.name: {"input": 0, "output": 0}},
         compaction=False,
@@ -105,7 +105,7 @@ class _Judges(Toolset):
         """There is no connection to close."""
 
 
-class _Item(Middleware):
+class _Replayer(Middleware):
     """Replays in its first step. If it calls the judge there, a second step adds the verdicts."""
 
     inherit = False
