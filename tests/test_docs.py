@@ -23,7 +23,7 @@ import pytest
 import uvicorn
 
 import reference
-from perdure import Agent, Client
+from perdure import Agent, Client, RunError
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.worker.dev_server import find_temporal
 from servers import free_port
@@ -208,6 +208,60 @@ async def test_how_to_worker_versioning(run_page, rig):
 
     rig.provider.script = lambda request: ANSWER
     await eventually(a_new_run_goes_to_the_new_build)
+
+
+@pytest.mark.slow
+async def test_how_to_mcp_server(run_page, rig, capsys):
+    page, requests = await run_page(HOW_TO / "mcp-server.md"), rig.provider.requests
+    assert ANSWER in capsys.readouterr().out
+    assert (page.first.content, len(requests)) == (page.again.content, 1)
+
+    hold = asyncio.Event()
+    rig.provider.script = lambda request: Reply(f"Heard {request.user_texts}", hold=hold)
+    async with page.mcp.Client(page.server) as caller:
+
+        def ask(question, **more):
+            call = caller.call_tool("ask_support", {"question": question, **more})
+            return asyncio.create_task(call)
+
+        abandoned = ask("Never mind", request_id="1")
+        await eventually(lambda: len(requests) == 2)
+        run = rig.client.get_run((await rig.client.conversations())[0].id)
+        abandoned.cancel()
+        with pytest.raises(RunError) as ended:
+            await run.result()
+        assert ended.value.kind == "cancelled"
+        refused = await ask("Never mind", request_id="1")
+        assert (refused.is_error, "cancelled" in refused.content[0].text) == (True, True)
+
+        calls = [ask("A", request_id="1"), ask("A", request_id="1"), ask("A")]
+        await eventually(lambda: len(requests) == 4)
+        hold.set()
+        assert [(await call).content[0].text for call in calls] == ["Heard ['A']"] * 3
+        assert len(requests) == 4
+
+
+@pytest.mark.slow
+async def test_how_to_memory(run_page, rig):
+    page = await run_page(HOW_TO / "memory.md")
+    heading = "Notes from my earlier conversations:"
+    # The model saves the note "7" in each conversation, which doesn't change that one's prefix.
+    assert [request.user_texts for request in rig.provider.requests] == [
+        *[["I wear size 7."]] * 2,
+        *[[f"{heading}\n- 7", "Find me boots."]] * 2,
+    ]
+
+    async def shown(session, user):
+        await page.agent.run("Hello", session=session, labels={"user": user})
+        return rig.provider.requests[-1].user_texts[0]
+
+    rig.provider.script = lambda request: ANSWER
+    assert await shown("friday", "u-17") == f"{heading}\n- 7"
+    assert await shown("saturday", "u-17") == f"{heading}\n- 7\n- 7"
+    assert await shown("another", "u-18") == "Hello"
+    await page.client.delete(labels={"user": "u-17"}, histories=False)
+    assert [each.id for each in await page.client.conversations()] == ["another"]
+    assert await shown("sunday", "u-17") == "Hello"
 
 
 def has_its_own_test(page):
