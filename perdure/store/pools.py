@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from perdure.protocol.usage import Spent
 from perdure.store.batch_requests import QUEUED, PoolKey, close_requests
 from perdure.store.bodies import Bodies
-from perdure.store.database import Database, Transaction, execute_in, query
+from perdure.store.database import Database, StoreError, Transaction, execute_in, query
 from perdure.store.model_calls import settle_batched
 
 PAGE = 200
@@ -149,10 +149,11 @@ class PoolRows:
 
         return await self._database.write(take)
 
-    async def bodies(self, tag: str) -> AsyncIterator[tuple[str, bytes]]:
+    async def bodies(self, tag: str, unreadable: bytes) -> AsyncIterator[tuple[str, bytes]]:
         """Yield a batch's requests, and then note that it is being sent, or raise `Unsendable`.
 
         A vendor hears of a batch only after that note. So one without it surely doesn't exist.
+        A request that the codec can't decode gets the result `unreadable`, and holds up no other.
         """
         sizes = "SELECT id, size FROM batch_requests WHERE tag = ? AND id > ? ORDER BY id LIMIT ?"
         select, last, count = "SELECT id, body FROM batch_bodies WHERE id IN ({})", "", 0
@@ -161,8 +162,14 @@ class PoolRows:
             ids = [id for id, _ in rows[:fitting]]
             page = await self._database.read(lambda tx: execute_in(tx, select, among=ids))  # noqa: B023
             for id, body in page:
-                yield id, await self._bodies.unseal(body)
-            last, count = ids[-1], count + len(page)
+                try:
+                    request = await self._bodies.unseal(body)
+                except StoreError:
+                    await self.answer(tag, {id: (unreadable, Spent())})
+                else:
+                    count += 1
+                    yield id, request
+            last = ids[-1]
         if not (count and await self.update(tag, count=count, is_alive=True)):
             raise Unsendable
 

@@ -17,7 +17,8 @@ from perdure.activities.telemetry import Hook
 from perdure.models import AnthropicModel, OpenAIResponsesModel
 from perdure.protocol.content import TextContent
 from perdure.protocol.pools import pool_id
-from perdure.store.database import query
+from perdure.store.bodies import Bodies
+from perdure.store.database import StoreError, query
 from perdure.store.pools import BatchRow, PoolRows, PoolView
 from perdure.testing import Fault, Reply, ToolCall
 from support import (
@@ -314,6 +315,25 @@ async def test_telemetry_sees_each_call_of_a_step_once(rig):
     async with rig.worker(agent(middleware=[Again()]), telemetry=[Counting()]):
         await rig.client.agent("agent").run("Go", batch=True)
     assert seen == [None, "Improve one"]
+
+
+@pytest.mark.slow
+async def test_a_request_that_the_codec_cant_decode_holds_up_no_other(rig, timings, monkeypatch):
+    unseal = Bodies.unseal
+
+    async def fail_for_one(self, data):
+        if b'"model":"scripted"' in data and b"spoilt" in data and b'"input":' in data:
+            raise StoreError("store_unavailable", "the codec failed")
+        return await unseal(self, data)
+
+    monkeypatch.setattr(Bodies, "unseal", fail_for_one)
+    handle = await rig.serve(echo, retry={"max_retries": 0})
+    spoilt, other = await together(rig, timings, handle, ["spoilt", "b"])
+
+    assert (await other.result()).text == "Seen: b"
+    with pytest.raises(RunError, match="could not decode"):
+        await spoilt.result()
+    await left_nothing(rig)
 
 
 async def test_a_wrong_key_fails_the_run(rig):

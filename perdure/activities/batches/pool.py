@@ -130,9 +130,10 @@ class _Pool:
         return view.now
 
     async def _submit(self, vendor: Vendor, tag: str, count: int, view: PoolView) -> None:
+        unreadable = failed_result(_retryable("the payload codec could not decode this request"))
         renewing = asyncio.create_task(self._show_life(tag))
         try:
-            id = await vendor.api.submit(tag, self._rows.bodies(tag))
+            id = await vendor.api.submit(tag, self._rows.bodies(tag, unreadable))
         except Unsendable:
             await self._rows.drop(tag)
         except ModelError as error:
