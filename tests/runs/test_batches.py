@@ -15,7 +15,7 @@ from perdure import AgentResponseUpdate, Middleware, PerdureError, RunError, too
 from perdure.activities.batches import pace
 from perdure.activities.telemetry import Hook
 from perdure.models import AnthropicModel, OpenAIResponsesModel
-from perdure.protocol.content import TextContent
+from perdure.protocol.content import DataContent, TextContent
 from perdure.protocol.pools import pool_id
 from perdure.store.bodies import Bodies
 from perdure.store.database import StoreError, query
@@ -334,6 +334,21 @@ async def test_a_request_that_the_codec_cant_decode_holds_up_no_other(rig, timin
     with pytest.raises(RunError, match="could not decode"):
         await spoilt.result()
     await left_nothing(rig)
+
+
+@pytest.mark.slow
+async def test_an_outage_of_batches_is_not_blamed_on_the_conversations_files(rig):
+    def script(request):
+        return Fault(500) if request.batch else "OK"
+
+    handle = await rig.serve(script, retry={"max_retries": 0})
+    picture = DataContent(uri="data:image/png;base64,iVBORw0KGgo=", media_type="image/png")
+    for input in (picture, "Again"):
+        with pytest.raises(RunError, match="500"):
+            await handle.run(input, batch=True, session=rig.task_queue)
+
+    # The request itself succeeds when it is sent directly, so none goes without the picture.
+    assert [bool(request.batch) for request in rig.provider.requests] == [True, True, False, False]
 
 
 async def test_a_wrong_key_fails_the_run(rig):

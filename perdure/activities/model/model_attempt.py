@@ -462,7 +462,8 @@ class ModelAttempt:
     async def _is_confirmed(self, error: ModelError) -> bool:
         """Whether the error comes from the request's content. In doubt it doesn't."""
         if latest := self._meter.latest:
-            model, request = latest
+            # A batch's stored result would only repeat the error, so these calls are direct.
+            model, request = latest[0], replace(latest[1], batch_result=None)
             with suppress(TimeoutError):
                 async with self._time_left.timeout(self._agent.timeout):
                     probe = partial(self._meter.probe, model)
