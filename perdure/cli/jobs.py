@@ -74,7 +74,7 @@ async def status(client: Client, id: JobId, as_json: AsJson = False) -> None:
         "agent": report.agent,
         "items": f"{report.total:,}: {counts_text(report)}",
         "usage": spending_text(report.usage, report),
-        "limit": report.max_cost and cost_text(Costed(cost=report.max_cost)),
+        "limit": cost_text(Costed(cost=report.max_cost)) if report.max_cost else None,
         "error": report.error and f"{report.error.kind}: {report.error.message}",
     }
     lines = [f"{name:<12} {preview(value, 2000)}" for name, value in fields.items() if value]
