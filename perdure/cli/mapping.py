@@ -221,9 +221,8 @@ async def _stopped(job: Job) -> JobStatus:
         except PerdureError as error:
             if error.kind not in STOPPED_JOB_STATES:
                 raise
-        if (
-            status := await job.status()
-        ).state in STOPPED_JOB_STATES:  # Somebody may have resumed it.
+        # Somebody may have resumed it.
+        if (status := await job.status()).state in STOPPED_JOB_STATES:
             return status
 
 
