@@ -184,7 +184,8 @@ class Job:
     async def retry_failed(self) -> int:
         """Give each item that has failed a new run, and return their number.
 
-        A job that has ended goes on. One that was paused by a caller or at its limit stays so.
+        A job that has ended goes on, but its cancelled items stay cancelled. A job that was paused
+        by a caller or at its limit stays so.
         """
         return await self._order(JobOrder(action="retry_failed"))
 

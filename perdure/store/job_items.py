@@ -113,7 +113,7 @@ def _next_state(row: JobRow, news: Round) -> Halt | str | None:
     if row.is_over or row.halt == Halt.FAILURES:
         return None
     if not (row.running or row.pending):
-        return "completed"
+        return "cancelled" if row.cancelled else "completed"
     if row.state != "running":
         return "cancelled" if row.state == "cancelling" and not row.running else None
     if news.spent_limit is not None and news.spent_limit == row.max_cost:

@@ -207,9 +207,9 @@ class StoredJob:
 
     def _retry_failed(self, tx: Transaction, row: JobRow) -> int:
         self._refuse_while_cancelling(row)
-        if row.halt == Halt.FAILURES or row.state == "cancelled":
+        if row.halt == Halt.FAILURES:
             return _go_on(tx, row, retries=True)
-        if (count := _queue_again(tx, row, "failed")) and row.state == "completed":
+        if (count := _queue_again(tx, row, "failed")) and row.is_over:
             row.enter("running")
         return count
 
@@ -229,6 +229,7 @@ class StoredJob:
             row.max_cost = max_cost or row.max_cost
             if row.state == "completed":
                 return 0
+            _queue_again(tx, row, "cancelled")
             return _go_on(tx, row, retries=row.halt == Halt.FAILURES)
 
         return await self.change(go_on, long=True)
@@ -358,7 +359,6 @@ def _go_on(tx: Transaction, row: JobRow, *, retries: bool) -> int:
             row.conversation,
         )
         row.first_item = row.total if first is None else first
-    _queue_again(tx, row, "cancelled")
     row.enter("running")
     row.resumes += 1
     return _queue_again(tx, row, "failed") if retries else 0

@@ -253,6 +253,19 @@ async def test_items_wait_for_approval_through_a_pause_and_a_cancel(rig, id):
 
 
 @slow
+async def test_a_retry_does_not_undo_a_cancel(rig, id):
+    handle = await rig.serve(asks_first, agent(refund))
+    job = await handle.map(["bad", "ask", "c"], id=id, concurrency=1)
+    await status_when(job, lambda status: status.waiting)
+    await job.cancel()
+    assert (await refusal(job.wait())).kind == "cancelled"
+    rig.provider.script = lambda request: "mended"
+    assert await job.retry_failed() == 1
+    assert await answers(job) == {0: "mended", 1: "cancelled", 2: "cancelled"}
+    assert (await job.status()).state == "cancelled"
+
+
+@slow
 async def test_results_stay_single_when_temporal_ends_resets_and_forgets(rig, id):
     handle = await rig.serve(asks_first, agent(refund))
     job = await handle.map(["ask", "ask", "c"], id=id, concurrency=2)
