@@ -270,7 +270,10 @@ class StoredJob:
             started_at=datetime.fromtimestamp(row.started_at, UTC),
             **sum(running, Spent.model_validate_json(row.spent)).totals(),
         )
-        return JobView(status=status, is_still=bool(row.is_still) or not row.running)
+        # Items that are under way will fail like the first, and a resume has to retry them too.
+        has_doomed = row.halt == Halt.FAILURES and row.running > row.waiting
+        is_still = not row.running or (bool(row.is_still) and not has_doomed)
+        return JobView(status=status, is_still=is_still)
 
     async def _reason(self, row: JobRow) -> Failure | None:
         match row.halt:

@@ -188,6 +188,7 @@ async def test_a_wrong_key_pauses_the_job_and_a_resume_loses_no_item(rig, id):
         assert (await refusal(answers(job))).kind == "paused"
         status = await job.status()
         assert status.state == "paused" and "first 10 items" in status.error.message
+        assert not status.running
 
         def news():
             bodies = [json.loads(body) for _, _, body in receiver.posts]
