@@ -167,6 +167,8 @@ class Runtime:
         return [
             AgentEntry(
                 name=name,
+                description=agent.description,
+                version=agent.version,
                 screens_input=self.screens_input(name),
                 handoffs=_handoffs_of(agent),
                 worker_middleware=hooks,

@@ -1,5 +1,6 @@
 """What the gateway needs to know about runs, beyond the client's public methods."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -8,18 +9,23 @@ from temporalio.client import WorkflowExecutionDescription
 
 from perdure.client.client import Client
 from perdure.client.origins import agent_of
+from perdure.client.queue import QueuedRun
 from perdure.client.run import Run
-from perdure.client.sessions import runs_of
+from perdure.client.sessions import run_named, runs_of
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.pages import RunRecord
+from perdure.protocol.queue import QueuedTurn, turn_id
 from perdure.protocol.requests import ForkPoint, RunRequest
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.readers import RelayReader
+from perdure.store.calls import claimed_calls
 from perdure.store.catalog import Catalog
 from perdure.store.database import StoreError
 from perdure.store.endings import endings_at
 from perdure.store.forks import find_holders, find_source, source_in
 from perdure.store.transcripts import Transcript
-from perdure.temporal.executions import describe
+from perdure.temporal.executions import Ending, describe, start_argument
 from perdure.temporal.failures import ForeignWorkflow
 
 
@@ -56,6 +62,10 @@ class Inspector:
         return await self._connection.catalog()
 
     async def request_of(self, run: Run) -> RunRequest | None:
+        """What the run was started with, or will be if it is queued."""
+        if run.turn_id and not run._address:
+            turn = await start_argument(self._connection.temporal, QueuedTurn, run.turn_id)
+            return turn.request if turn else None
         return await self._connection.request_of(await run._locate())
 
     async def context_of(self, run: Run) -> Mapping[str, Any] | None:
@@ -79,6 +89,41 @@ class Inspector:
             reason = f"only the store can keep a page from running a call twice: {error.message}"
             raise StoreError(error.kind, reason) from None
         return await store.claim_calls(self._connection.conversation(run_id), calls)
+
+    async def claimed_calls(self, run_id: str, message: str) -> list[str]:
+        """The ids of the calls that have been claimed under this message's id."""
+        store = await self._connection.require_store()
+        return await claimed_calls(store.database, self._connection.conversation(run_id), message)
+
+    async def run_of_input(self, session: str, input_id: str, latest: Run | None) -> Run | None:
+        """The run that has taken this input, or that is to begin with it.
+
+        The store is asked last, since an input moves there from the other two places.
+        """
+        connection, turn = self._connection, turn_id(session, input_id)
+        if await describe(connection.temporal, turn):
+            return QueuedRun(connection, session, turn)
+        if not latest:
+            return None
+        if (request := await self.request_of(latest)) and request.input_id == input_id:
+            return latest
+        reader = await connection.reader(connection.address(session))
+        run = await reader.run_of_input(input_id) if await reader.is_served() else None
+        return run_named(connection, session, run) if run else None
+
+    async def updates_so_far(self, run: Run) -> list[AgentResponseUpdate]:
+        """The run's stored updates since its latest start or reset. It waits for no others."""
+        reader, found = await run._reader(), list[AgentResponseUpdate]()
+        if isinstance(reader, RelayReader) and await self.catalog():
+            return found  # The workers' store lacks the run, so a worker knows no more.
+        over: Ending = asyncio.get_running_loop().create_future()
+        over.set_result({})
+        if await reader.is_served() and await reader.has_run():
+            async for update in reader.updates(0, over):
+                if update.event and update.event.type == "start":
+                    found.clear()
+                found.append(update)
+        return found
 
     def runs_of(self, run_id: str, after: int | None) -> AsyncGenerator[Run, None]:
         """The run at the offset `after`, or else the latest, and then each run that begins."""

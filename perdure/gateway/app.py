@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse, Response
 
 from perdure.client.client import Client
 from perdure.gateway import runs, updates, workspaces
+from perdure.gateway.a2a import handlers as a2a
 from perdure.gateway.access import Access, names
 from perdure.gateway.ag_ui import handlers as ag_ui
 from perdure.gateway.ai_sdk import handlers as ai_sdk
@@ -124,6 +125,7 @@ ENDPOINTS = [
     Endpoint("GET", "/openapi.json", openapi, responses={200: dict}, public=True),
     *ai_sdk.routes,
     *ag_ui.routes,
+    *a2a.routes,
     *updates.routes,
     *workspaces.routes,
     *runs.routes,

@@ -98,7 +98,7 @@ async def result(call: RequestScope, query: _ResultQuery) -> Response:
     run = await _run(call)
     ending, leaving = (
         asyncio.create_task(run.result()),
-        asyncio.create_task(_disconnected(call.request)),
+        asyncio.create_task(disconnected(call.request)),
     )
     try:
         await asyncio.wait(
@@ -212,7 +212,7 @@ async def _run(call: RequestScope) -> Run:
     return await call.run(call.request.path_params["id"])
 
 
-async def _disconnected(request: HttpRequest) -> None:
+async def disconnected(request: HttpRequest) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from perdure.protocol.activity_io import PlannedCall
 from perdure.protocol.content import (
@@ -12,7 +12,7 @@ from perdure.protocol.content import (
 )
 from perdure.protocol.values import Wire
 from perdure.store.conversations import ConversationRow, select_chain
-from perdure.store.database import Database, StoreError, Transaction, execute_in
+from perdure.store.database import Database, StoreError, Transaction, execute_in, query
 
 Record = list[FunctionApprovalRequestContent | FunctionApprovalResponseContent]
 """The requests for approval of one call, each followed by its decision."""
@@ -106,3 +106,9 @@ async def claim_calls(
 
     wanted = list(calls)
     return await database.write(write)
+
+
+async def claimed_calls(database: Database, conversation: str, message: str) -> list[str]:
+    """Return the ids of the calls that have been claimed under a message's id."""
+    select = "SELECT call_id FROM handovers WHERE conversation = ? AND message = ?"
+    return [unquote(id) for (id,) in await query(database, select, conversation, message)]

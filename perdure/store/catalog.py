@@ -16,6 +16,8 @@ class AgentEntry(Wire):
     """One agent in the catalog."""
 
     name: str
+    description: str | None = None
+    version: str | None = None
     screens_input: bool = False
     """Whether an `input` hook can see what is sent to it, also after a handoff."""
     handoffs: list[str] = Field(default_factory=list)
