@@ -37,7 +37,19 @@ def contents_of(message: a2a.Message) -> list[dict[str, Any]]:
 
 
 def data_of(part: a2a.Part) -> Any:
-    return MessageToDict(part.data)
+    return _with_integers(MessageToDict(part.data))
+
+
+def _with_integers(value: Any) -> Any:
+    """Protobuf has only floats, so an order's number 7 would reach the model as 7.0."""
+    match value:
+        case dict():
+            return {key: _with_integers(value[key]) for key in sorted(value)}
+        case list():
+            return [_with_integers(item) for item in value]
+        case float() if value.is_integer() and abs(value) <= 2**53:
+            return int(value)
+    return value
 
 
 def data_part(value: Any) -> a2a.Part:
