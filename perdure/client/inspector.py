@@ -39,6 +39,10 @@ class Inspector:
     def __init__(self, client: Client) -> None:
         self._connection = client._connection
 
+    @property
+    def task_queue(self) -> str:
+        return self._connection.task_queue
+
     async def latest(self, run_id: str, *, in_store: bool) -> Run | None:
         """The latest run with this id. With `in_store`, also one that Temporal has dropped."""
         run = Run(self._connection, run_id)

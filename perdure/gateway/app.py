@@ -1,6 +1,6 @@
 """The ASGI app: its settings, its routes, and how it answers errors."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from typing import get_args
 
@@ -19,6 +19,8 @@ from perdure.gateway.ag_ui import handlers as ag_ui
 from perdure.gateway.ai_sdk import handlers as ai_sdk
 from perdure.gateway.bodies import MAX_BODY_BYTES
 from perdure.gateway.grants import Authorize
+from perdure.gateway.openai import errors as openai_errors
+from perdure.gateway.openai import routes as openai
 from perdure.gateway.openapi import document
 from perdure.gateway.overrides import OVERRIDES
 from perdure.gateway.routing import Endpoint, json_response
@@ -96,7 +98,8 @@ def create_app(
     cors = Middleware(
         CORSMiddleware,
         allow_origins=list(origins),
-        allow_methods=("GET", "POST"),
+        allow_methods=("GET", "POST", "DELETE"),
+        expose_headers=("x-should-retry",),
         allow_headers=("*",),
         allow_credentials="*" not in origins,
     )
@@ -126,6 +129,7 @@ ENDPOINTS = [
     *ai_sdk.routes,
     *ag_ui.routes,
     *a2a.routes,
+    *openai.routes,
     *updates.routes,
     *workspaces.routes,
     *runs.routes,
@@ -133,13 +137,19 @@ ENDPOINTS = [
 
 
 async def _answer_error(request: Request, error: Exception) -> Response:
+    headers: Mapping[str, str] | None
     if isinstance(error, HTTPException):
         kinds = {401: "unauthorized", 404: "not_found", 405: "method_not_allowed"}
-        failure = {"kind": kinds.get(error.status_code, "forbidden"), "message": error.detail}
-        return JSONResponse(failure, error.status_code, error.headers)
-    if not isinstance(error, PerdureError):  # The server logs it; its text may hold secrets.
-        error = PerdureError("internal", "the gateway failed; see its log")
-    # A run's own failure is a 424, whatever its kind: the request for it was in order.
-    status = 424 if isinstance(error, RunError) else _STATUSES.get(error.kind, 409)
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return JSONResponse(failure_of(error).to_dict(), status, headers)
+        status, headers = error.status_code, error.headers
+        failure: object = {"kind": kinds.get(status, "forbidden"), "message": error.detail}
+        error = PerdureError(kinds.get(status, "forbidden"), str(error.detail))
+    else:
+        if not isinstance(error, PerdureError):  # The server logs it; its text may hold secrets.
+            error = PerdureError("internal", "the gateway failed; see its log")
+        # A run's own failure is a 424, whatever its kind: the request for it was in order.
+        status = 424 if isinstance(error, RunError) else _STATUSES.get(error.kind, 409)
+        headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+        failure = failure_of(error).to_dict()
+    if request.scope["path"].removeprefix(request.scope.get("root_path", "")).startswith("/v1/"):
+        return openai_errors.error_response(error, status, headers)
+    return JSONResponse(failure, status, headers)

@@ -19,7 +19,7 @@ _INPUT: Any = str | Message | AnyContent | list[str | Message | AnyContent] | St
 
 
 def document(endpoints: Sequence[Endpoint], root: str) -> Schema:
-    kinds = [Failure, _INPUT]
+    kinds = [Failure, dict, _INPUT]
     for endpoint in endpoints:
         named = [endpoint.body_type, *endpoint.responses.values(), *_parameters(endpoint).values()]
         kinds += [kind for kind in named if not isinstance(kind, str | None)]
@@ -71,11 +71,12 @@ def _operation(endpoint: Endpoint, schemas: Mapping[Any, Schema]) -> Schema:
         for status, kind in endpoint.responses.items()
     }
     body = endpoint.body_type
+    error = dict if endpoint.path.startswith("/v1/") else Failure  # OpenAI has its own shape.
     return {
         "operationId": endpoint.handler.__name__,
         "summary": summary,
         **({"description": description} if description else {}),
         "parameters": in_path + in_query,
         **({"requestBody": content(body)} if body else {}),
-        "responses": {**responses, "default": {"description": "An error", **content(Failure)}},
+        "responses": {**responses, "default": {"description": "An error", **content(error)}},
     }

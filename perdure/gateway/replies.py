@@ -47,6 +47,19 @@ class Replies:
                 raise grants.answer_refusal(pending.name)
         await self.run.respond(answer.call_id, answer.result, error=answer.error)
 
+    async def offer(self, reply: Decision | Answer) -> None:
+        """Decide or answer a call, unless somebody else was first."""
+        try:
+            await (self.answer(reply) if isinstance(reply, Answer) else self.decide(reply))
+        except PerdureError as error:
+            if error.kind not in ("invalid_input", "run_ended"):
+                raise
+            # An answer that the call refused must not leave the caller waiting.
+            if isinstance(reply, Answer):
+                for waiting in (await self.run.status()).pending_calls:
+                    if waiting.call_id == reply.call_id:
+                        raise
+
     def may_answer(self, pending: PendingCall) -> bool:
         grant = self.call.grant_for(self.run.id)
         return grant is None or grants.may_answer(grant, pending)

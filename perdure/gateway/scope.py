@@ -184,8 +184,11 @@ class RequestScope:
             self._holders[run_id] = owners[0] if owners and (recorded or not run) else None
         return run
 
-    async def start(self, request: StartRequest, **trusted: Any) -> Run:
-        """Start, join or queue. `request` comes from `parse`; `trusted` settings are our own."""
+    async def start(self, request: StartRequest, *, is_new: bool = False, **trusted: Any) -> Run:
+        """Start, join or queue. `request` comes from `parse`; `trusted` settings are our own.
+
+        With `is_new`, a run that has had the id and is over raises `already_running` too.
+        """
         if request.session and not request.id:
             raise PerdureError("invalid_input", "a session needs an `id`, which names it")
         run_id = request.id or f"{request.agent}-{uuid.uuid4().hex}"
@@ -204,6 +207,8 @@ class RequestScope:
             run = await self.find(
                 run_id, request.agent, in_store=bool(self.gateway.access.authorize)
             )
+            if run and is_new:
+                raise PerdureError("already_running", f"a run has the id {run_id!r}")
             if (
                 self.gateway.access.authorize
                 and settings.get("fork_from", FROM_START) != FROM_START
@@ -272,14 +277,19 @@ class RequestScope:
         return point if isinstance(point, str) else point.to_dict()
 
 
-async def is_permitted(check: Awaitable[object]) -> bool:
-    """Await something that asks the hook, and return whether the hook has let it through."""
+async def is_permitted(check: Awaitable[object], *, or_sign_in: bool = False) -> bool:
+    """Await something that asks the hook, and return whether the hook has let it through.
+
+    With `or_sign_in`, a hook's 401 is raised, so that the caller learns that their key is wrong.
+    """
     try:
         await check
-    except HTTPException:  # A hook can also refuse with a status of its own.
+    except HTTPException as error:  # A hook can also refuse with a status of its own.
+        if or_sign_in and error.status_code == 401:
+            raise
         return False
     except PerdureError as error:
-        if error.kind not in ("forbidden", "unauthorized"):
+        if error.kind != "forbidden" and (or_sign_in or error.kind != "unauthorized"):
             raise
         return False
     return True

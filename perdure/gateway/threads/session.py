@@ -212,19 +212,8 @@ class Chat:
 
     async def reply(self, turn: ChatTurn, reply: Decision | Answer) -> None:
         """Decide or answer a call of this turn. If somebody else was first, the stream shows it."""
-        if not ((run := self.run_of(turn)) and self.is_running):
-            return
-        try:
-            replies = Replies(self.call, run)
-            await (replies.answer(reply) if isinstance(reply, Answer) else replies.decide(reply))
-        except PerdureError as error:
-            if error.kind not in ("invalid_input", "run_ended"):
-                raise
-            # An answer that the call refused must not leave the page waiting.
-            if isinstance(reply, Answer):
-                for waiting in (await run.status()).pending_calls:
-                    if waiting.call_id == reply.call_id:
-                        raise
+        if (run := self.run_of(turn)) and self.is_running:
+            await Replies(self.call, run).offer(reply)
 
     def events(
         self, turn: FollowedTurn, takes_back: TakesBack, *, takes_one_call: bool = False

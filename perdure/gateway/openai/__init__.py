@@ -1,0 +1,1 @@
+"""OpenAI's API, under `/v1`, where `model` is an agent's name."""

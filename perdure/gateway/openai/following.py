@@ -1,0 +1,111 @@
+"""What both of OpenAI's APIs need to follow a run for their caller."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Coroutine, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from perdure.client.run import ResponseStream
+from perdure.gateway.openai.errors import Refused
+from perdure.gateway.replies import Replies
+from perdure.gateway.runs import disconnected
+from perdure.gateway.scope import RequestScope
+from perdure.gateway.threads.events import Ask, Waiting
+from perdure.gateway.threads.follow import Waits
+from perdure.protocol.attachments import File, file_id
+from perdure.protocol.content import UriContent, UsageContent
+from perdure.protocol.errors import PerdureError
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.usage import Usage
+
+T = TypeVar("T")
+
+
+@cache
+def _import_sdk() -> None:
+    import_module("openai.types.chat")
+    import_module("openai.types.responses")
+
+
+async def load_sdk() -> None:
+    """Import OpenAI's types in a thread, since that takes about a second."""
+    if not _import_sdk.cache_info().currsize:
+        await asyncio.to_thread(_import_sdk)
+
+
+def is_live(call: RequestScope) -> bool:
+    """Whether the caller wants tokens as they come, and an error if the run takes some back."""
+    mode = call.request.headers.get("perdure-stream", "hold")
+    if mode not in ("hold", "live"):
+        raise Refused("invalid_input", "the header Perdure-Stream is 'hold' or 'live'")
+    return mode == "live"
+
+
+@dataclass(frozen=True)
+class FunctionCaller:
+    """An audience that runs the functions which it has declared, and none of the agent's.
+
+    It claims no calls, because the retry of a request must get them again.
+    """
+
+    replies: Replies
+
+    async def waits(self, asked: Mapping[str, Ask]) -> Waits:
+        status = await self.replies.run.status()
+        approvals = [each for each in status.pending_approvals if each.call_id in asked]
+        calls = [each for each in status.pending_calls if each.call_id in asked]
+        own = [call for call in calls if call.is_for_caller and not call.run_id]
+        questions = [call for call in calls if call.is_question]
+        others: list[Ask] = [call for call in calls if call not in own and not call.is_question]
+        return Waits([*approvals, *questions], own, others, status.in_line)
+
+    async def end_at(self, waits: Waits, made_in: Mapping[str, str]) -> Waiting:
+        return Waiting(waits.for_people, waits.for_client)
+
+
+@dataclass
+class Totals:
+    """The usage and the typed answer of a run, as far as its updates have been read."""
+
+    usage: Usage = field(default_factory=Usage)
+    value: Any = None
+
+    async def watch(self, stream: ResponseStream) -> AsyncGenerator[AgentResponseUpdate, None]:
+        """Pass the updates on, and close the stream at the end."""
+        async with stream as updates:
+            async for update in updates:
+                self.add(update)
+                yield update
+
+    def add(self, update: AgentResponseUpdate) -> None:
+        if update.finish_reason:
+            self.value = update.value
+        for content in update.contents:
+            if isinstance(content, UsageContent):
+                before = Usage() if content.merge_mode == "replace" else self.usage
+                self.usage = before + content.usage_details
+
+
+async def unless_disconnected(call: RequestScope, work: Coroutine[Any, Any, T]) -> T:
+    """Await `work`, and stop it if the caller leaves. The run goes on, for a retry to find."""
+    working, leaving = asyncio.create_task(work), asyncio.create_task(disconnected(call.request))
+    try:
+        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if working.done():
+            return working.result()
+    finally:
+        working.cancel()
+        leaving.cancel()
+    raise PerdureError("unavailable", "the caller has left; the run goes on")
+
+
+def file_url(call: RequestScope, run_id: str, file: File) -> str:
+    """Return where the caller gets a file that a tool has attached."""
+    if isinstance(file, UriContent):
+        return file.uri
+    request = call.request
+    path = f"{request.scope.get('root_path', '')}/runs/{quote(run_id, safe='')}/download"
+    return str(request.url.replace(path=path, query=f"file={file_id(file)}"))

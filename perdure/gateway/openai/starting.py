@@ -1,0 +1,141 @@
+"""Starting a request's run only once, however often a client's SDK sends that request.
+
+The SDKs mark a retry with a count, and with nothing that names the first try. The gateway keeps no
+state, so the runs' ids are the record: one caller's equal requests of one hour take the ids of one
+series, in order. A first try takes the next free id, and a retry finds the last that is taken.
+"""
+
+import hashlib
+import math
+import secrets
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from pydantic_core import to_json
+
+from perdure.client.inspector import Inspector
+from perdure.client.run import Run
+from perdure.gateway.openai.errors import unknown_model
+from perdure.gateway.scope import RequestScope, StartRequest
+from perdure.pacing import off_loop
+from perdure.protocol.errors import PerdureError
+
+ID_DIGITS = 24
+SERIES_SECONDS = 3600
+READ_TIMEOUT = 600
+"""How long the SDKs wait for a reply, unless a header says otherwise."""
+RETRY_PAUSE = 10
+"""The most that they wait between two tries, with some room."""
+MAX_RACES = 3
+"""How often a request tries for the next id of a series, while equal requests take it first."""
+_CALLER_HEADERS = ("authorization", "api-key", "x-api-key", "openai-organization", "openai-project")
+
+
+async def check_model(call: RequestScope, agent: str) -> None:
+    """Raise unless the caller may use the agent, and a worker may have it."""
+    await call.labels_for(agent)
+    catalog = await (await call.inspector()).catalog()
+    if catalog and agent not in catalog:
+        raise unknown_model(agent)
+
+
+async def start_once(
+    call: RequestScope, request: StartRequest, prefix: str, **trusted: Any
+) -> tuple[Run, bool]:
+    """Start a run under a new id with this `prefix`, unless an earlier try has started it.
+
+    Return the run, and whether it is that of an earlier try.
+    """
+    headers, inspector = call.request.headers, await call.inspector()
+
+    async def start(id: str) -> Run | None:
+        try:
+            return await call.start(request.model_copy(update={"id": id}), is_new=True, **trusted)
+        except PerdureError as error:
+            if error.kind != "already_running":
+                raise
+            return None
+
+    if key := headers.get("idempotency-key"):
+        id = prefix + _digest(await _fingerprint(call, request.agent, prefix), key)
+        if not await call.find(id, request.agent) and (run := await start(id)):
+            return run, False
+        return await call.run(id), True
+
+    if "x-stainless-retry-count" in headers:
+        fingerprint = await _fingerprint(call, request.agent, prefix)
+        hour = int(time.time() // SERIES_SECONDS)
+        series = [partial(_id, prefix, fingerprint, each) for each in (hour, hour - 1)]
+        if earlier := await _earlier_try(inspector, series, _retry_window(headers)):
+            await call.find(earlier.id, request.agent)
+            return earlier, True
+        for _ in range(MAX_RACES):
+            if run := await start(series[0](await _length(inspector, series[0]))):
+                return run, False
+
+    id = prefix + secrets.token_hex(ID_DIGITS // 2)
+    return await call.start(request.model_copy(update={"id": id}), **trusted), False
+
+
+async def _fingerprint(call: RequestScope, agent: str, prefix: str) -> str:
+    """Digest a request and who sends it, without the headers that a proxy changes for each try."""
+    headers, body = call.request.headers, await call.request.body()
+    content = await off_loop(lambda: hashlib.sha256(body).hexdigest(), size=len(body))
+    caller = [headers.get(name) for name in _CALLER_HEADERS]
+    queue = (await call.inspector()).task_queue
+    sent = _digest(content, queue, caller if any(caller) else headers.get("cookie"))
+    # The hook may know callers by something else, which then shows in its grant.
+    await call.authorize(agent, prefix + sent)
+    grant = call.grant_for(prefix + sent, agent)
+    return _digest(sent, grant and [dict(grant.labels), dict(grant.context), grant.by])
+
+
+def _retry_window(headers: Mapping[str, str]) -> float:
+    """Return how many seconds ago this request's first try can have been sent."""
+
+    def number(name: str) -> float:
+        try:
+            value = float(headers.get(name, 0))
+        except ValueError:
+            return 0
+        return value if 0 < value < math.inf else 0
+
+    timeout = number("x-stainless-read-timeout") or number("x-stainless-timeout") or READ_TIMEOUT
+    return number("x-stainless-retry-count") * (timeout + RETRY_PAUSE)
+
+
+async def _earlier_try(
+    inspector: Inspector, series: Sequence[Callable[[int], str]], window: float
+) -> Run | None:
+    """Find the newest run of these series, if it began in the last `window` seconds."""
+    for id_at in series if window else ():
+        if length := await _length(inspector, id_at):
+            run = await inspector.latest(id_at(length - 1), in_store=False)
+            found = await inspector.describe(run) if run else None
+            is_recent = found and time.time() - found.start_time.timestamp() <= window
+            return run if is_recent else None
+    return None
+
+
+async def _length(inspector: Inspector, id_at: Callable[[int], str]) -> int:
+    """Count the ids of a series that are taken, by doubling and then halving."""
+    low, high = 0, 0
+    while await inspector.latest(id_at(high), in_store=False):
+        low, high = high + 1, 2 * high + 1
+    while low < high:
+        middle = (low + high) // 2
+        if await inspector.latest(id_at(middle), in_store=False):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def _id(prefix: str, fingerprint: str, hour: int, place: int) -> str:
+    return prefix + _digest(fingerprint, hour, place)
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(to_json(values, fallback=repr)).hexdigest()[:ID_DIGITS]

@@ -1,0 +1,95 @@
+"""How a Chat Completions client, which only sends its history back, names a run that waits.
+
+The gateway keeps no state. So a ticket travels in the history: in the id of each call that the
+caller is to run, and at the end of a message that asks the user something.
+"""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+from pydantic_core import to_json
+
+from perdure.gateway.openai.starting import ID_DIGITS
+from perdure.gateway.threads.events import Ask
+from perdure.protocol.markdown import exact_span, visible
+from perdure.protocol.status import PendingApproval
+
+PREFIX = "chatcmpl-"
+_TICKET = rf"([0-9a-f]{{{ID_DIGITS}}})_([0-9]{{1,9}})_([ac][0-9a-f]{{6}})"
+_IN_CALL = re.compile(f"call_{_TICKET}")
+_IN_TEXT = re.compile(rf"\(ref {_TICKET}\)\Z")
+
+
+class Ticket(NamedTuple):
+    """One request of a run. It is short, since OpenAI limits a call's id to 40 characters."""
+
+    run_id: str
+    steps: int
+    """How many of the run's steps the client has been given."""
+    digest: str
+
+    @classmethod
+    def of_call(cls, call_id: str) -> Self | None:
+        return cls._of(_IN_CALL.fullmatch(call_id))
+
+    @classmethod
+    def of_text(cls, text: str) -> Self | None:
+        return cls._of(_IN_TEXT.search(text.rstrip()[-100:]))
+
+    @classmethod
+    def _of(cls, found: re.Match[str] | None) -> Self | None:
+        return cls(PREFIX + found[1], int(found[2]), found[3]) if found else None
+
+    def __str__(self) -> str:
+        return f"{self.run_id.removeprefix(PREFIX)}_{self.steps}_{self.digest}"
+
+    @property
+    def is_approval(self) -> bool:
+        return self.digest.startswith("a")
+
+    @property
+    def call_id(self) -> str:
+        return f"call_{self}"
+
+    @property
+    def reference(self) -> str:
+        return f"(ref {self})"
+
+
+def digest_of(ask: Ask, made_in: Mapping[str, str]) -> str:
+    """Tell a request from any later one, given the id of the message that made each call."""
+    # A call's id can come again, and a sub-agent's call is in none of the run's messages.
+    origin = made_in.get(ask.call_id) or [ask.run_id, ask.arguments, ask.expires_at]
+    named = to_json([ask.call_id, ask.name, origin])
+    return ("a" if isinstance(ask, PendingApproval) else "c") + hashlib.sha256(named).hexdigest()[
+        :6
+    ]
+
+
+def prompt_for(ask: Ask, ticket: Ticket) -> str:
+    """Put a request to the user as text, which is all that every chat front end shows."""
+    if not isinstance(ask, PendingApproval):
+        choices = ask.arguments.get("choices")
+        listed = "\n".join(f"- {each}" for each in choices) if isinstance(choices, list) else ""
+        paragraphs = [str(ask.arguments.get("question", "")), listed]
+    elif ask.consent_link:
+        link = exact_span(visible(ask.consent_link))
+        paragraphs = [f"Your consent is needed at {link}.", 'Then reply "approve", or "deny".']
+    else:
+        arguments = exact_span(visible(to_json(ask.arguments).decode()))
+        shown = "arguments that are too large to show here" if ask.truncated else arguments
+        paragraphs = [
+            f"Approval is needed to call {exact_span(visible(ask.name))} with {shown}.",
+            'Reply "approve" or "deny".',
+        ]
+    return "\n\n".join(filter(None, [*paragraphs, ticket.reference]))
+
+
+def decision_in(text: str) -> bool | None:
+    """Return whether a reply approves, or None if it is more than a decision."""
+    word = text.strip().strip("\"'.!*`").lower()
+    if word in ("approve", "approved", "yes"):
+        return True
+    return False if word in ("deny", "denied", "no") else None
