@@ -11,12 +11,15 @@ from a2a.utils import errors
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from perdure import Content, ToolContext, tool
+from perdure import AgentResponseUpdate, Content, Message, ToolContext, tool
 from perdure.gateway import Grant, create_app
 from perdure.gateway.a2a import handlers
+from perdure.gateway.a2a.encoder import TaskEncoder
 from perdure.gateway.a2a.parts import data_of, data_part
+from perdure.gateway.a2a.tasks import Backlog
 from perdure.gateway.a2a.waits import UNCLEAR, replies_in
 from perdure.gateway.server import serving
+from perdure.gateway.threads.projection import Projection
 from perdure.protocol.status import PendingApproval, PendingCall
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import ask_user
@@ -113,12 +116,21 @@ YES, NO = {"call_id": "a", "approved": True}, {"call_id": "a", "approved": False
         (["yes"], ONE + QUESTION, None),
         (["yes"], QUESTION, [{"call_id": "q", "result": "yes"}]),
         ([{"size": 2}], QUESTION, [{"call_id": "q", "result": '{"size":2}'}]),
-        (["yes"], QUESTION * 2, []),
+        (["yes"], QUESTION * 2, [{"call_id": "q", "result": "yes"}] * 2),
         (["yes"], [], []),
     ],
 )
 def test_only_a_clear_reply_decides(parts, waiting, replies):
     assert replies_in(message(*parts), waiting) == replies
+
+
+def test_a_step_that_was_taken_back_is_left_out_of_a_task():
+    encoder, backlog = TaskEncoder("task", "context"), Backlog(Projection("nothing"))
+    for id, text, mode in (("a", "One", "append"), ("b", "Two", "append"), ("b", "", "replace")):
+        said = Message("assistant", text or [], message_id=id)
+        update = AgentResponseUpdate.from_message(said, mode)
+        backlog.add(update.model_copy(update={"finish_reason": "stop"}), encoder)
+    assert history(encoder.task) == ["One"]
 
 
 async def test_a_gateway_without_the_extra_says_what_to_install(gateway, monkeypatch):
@@ -148,6 +160,9 @@ async def test_the_card_describes_an_agent_to_those_who_may_use_it(rig, gateway)
     for name, status in (("secret", 403), ("nobody", 404)):
         found = await http.get(f"/ai/agents/{name}/.well-known/agent-card.json")
         assert found.status_code == status
+    tied = await gateway(authorize=lambda request, name, id: id.startswith("ann/"))
+    assert (await tied.get(CARD)).status_code == 403
+    assert (await tied.get(CARD, params={"context_id": "ann/1"})).status_code == 200
 
 
 @pytest.mark.slow
@@ -191,7 +206,7 @@ async def test_mistakes_get_the_protocols_own_errors(rig, gateway):
     json = {"content-type": "application/json"}
     for body, code in (("{", -32700), ("[1]", -32600)):
         found = await http.post("/agents/agent/a2a", content=body, headers=json)
-        assert found.json()["error"]["code"] == code
+        assert found.json().get("error", {}).get("code") == code, found.text
 
 
 @pytest.mark.slow
@@ -275,8 +290,8 @@ async def test_withdrawn_text_is_never_an_answer(rig, gateway):
 @pytest.mark.slow
 async def test_queued_cancelled_paused_and_failed_tasks(rig, gateway):
     hold = asyncio.Event()
-    script = [Reply("Never", hold=hold), "Next", Fault(401), Fault(400)]
-    await rig.serve(script)
+    script = [Reply("Never", hold=hold), "Next", Fault(401), "Resumed"]
+    await rig.serve(script, agent(on_failure="pause"))
     client, other = await connect(await gateway()), await connect(await gateway())
     first = await send(client, "1", context_id="c", wait=False)
     await eventually(lambda: rig.provider.requests)
@@ -292,12 +307,41 @@ async def test_queued_cancelled_paused_and_failed_tasks(rig, gateway):
     task = await send(client, "4")
     assert state(task) == "working" and data_of(task.status.message.parts[1])["paused"]["kind"]
     await rig.client.get_run(task.context_id).resume()
+    await rig.client.get_run(task.context_id).result()
+    assert answer(await get(other, task.id)) == "Resumed"
 
-    async def has_failed():
-        found = await get(other, task.id)
-        return state(found) == "failed" and data_of(found.status.message.parts[1])["error"]["kind"]
 
-    await eventually(has_failed)
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["1.0", "0.3"])
+async def test_a_stream_ends_with_a_request_or_a_failure_also_without_a_store(
+    rig, gateway, version
+):
+    pay = tool(lambda: "Paid", name="pay", description="Pay.", approval=True)
+    await rig.serve([Reply(calls=[ToolCall("pay", id="p")]), Fault(401)], agent(pay))
+    http = await gateway(create_app(rig.remote, open=True))
+    client = await connect(http, streaming=True, version=version)
+    events = [event async for event in client.send_message(request("Pay"))]
+    assert state(events[-1].status_update) == "input_required"
+    id = events[0].task.id
+    with pytest.raises(errors.InvalidParamsError, match="name its call"):
+        await send(client, "yes", task_id=id)
+    *_, last = [event async for event in client.send_message(request("approve p", task_id=id))]
+    assert state(last.status_update) == "failed"
+    assert data_of((await get(client, id)).status.message.parts[1])["error"]["kind"] == "auth"
+
+
+@pytest.mark.slow
+async def test_a_message_steers_a_working_task_once(rig, gateway):
+    hold = asyncio.Event()
+    await rig.serve([Reply("First", hold=hold), "Second"])
+    client = await connect(await gateway())
+    task = await send(client, "Go", wait=False)
+    await eventually(lambda: rig.provider.requests)
+    for _ in range(2):
+        await send(client, "Faster", id="m", task_id=task.id, wait=False)
+    hold.set()
+    task = await send(client, "Faster", id="m", task_id=task.id)
+    assert answer(task) == "Second" and history(task) == ["Go", "First", "Faster", "Second"]
 
 
 @pytest.mark.slow
@@ -311,10 +355,13 @@ async def test_a_caller_reaches_only_their_own_tasks_and_contexts(rig, gateway, 
         http.headers["x-user"] = name
         return await connect(http)
 
+    ann, bob = await caller("ann"), await caller("bob")
+    unserved = await send(ann, "Before any worker", wait=False)
+    with pytest.raises(errors.TaskNotFoundError):
+        await cancel(bob, unserved.id)
     await rig.serve(
         lambda _: Reply(calls=[ToolCall("ask_user", {"question": "?"})]), agent(ask_user)
     )
-    ann, bob = await caller("ann"), await caller("bob")
     task = await send(ann, "Hi", id="1")
     queued = await send(ann, "More", context_id=task.context_id, wait=False)
     assert (await send(bob, "Hi", id="1")).context_id != task.context_id

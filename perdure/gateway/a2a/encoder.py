@@ -52,6 +52,14 @@ class TaskEncoder:
         if self._is_live and not isinstance(event, turn.Delta | turn.Withdrawn | turn.Noticed):
             self._text = PlainText()
 
+    def forget(self, message_id: str | None) -> None:
+        """Leave out a step that the run had taken back before the client came."""
+        kept = [each for each in self.task.history if each.message_id != message_id]
+        self.task.ClearField("history")
+        self.task.history.extend(kept)
+        if self.task.status.message.message_id == message_id:
+            self.task.status.ClearField("message")
+
     def encode(self, event: turn.TurnEvent) -> Iterator[TaskEvent]:
         if self.task.status.state == State.TASK_STATE_SUBMITTED:
             yield self._status(State.TASK_STATE_WORKING)

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from a2a import types as a2a
 from a2a.server.context import ServerCallContext
+from a2a.server.jsonrpc_models import JSONParseError
 from a2a.server.request_handlers.request_handler import RequestHandler, validate_request_params
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict, build_error_response
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
@@ -48,7 +49,9 @@ _REFUSALS = {"unauthorized": 401, "forbidden": 403}
 async def card(call: RequestScope) -> Response:
     """Answer with the card of an agent that the caller may use."""
     name = call.request.path_params["name"]
-    await call.labels_for(name)
+    # A hook that ties ids to users refuses every id but those of the caller's own contexts.
+    context_id = call.request.query_params.get("context_id")
+    await (call.find(context_id, name) if context_id else call.labels_for(name))
     catalog = await (await call.inspector()).catalog()
     if catalog and name not in catalog:
         raise PerdureError("not_found", f"no worker has served an agent {preview(name)!r}")
@@ -103,7 +106,7 @@ async def answer(call: RequestScope) -> Response:
     except PerdureError as error:
         if error.kind != "invalid_input":
             raise
-        return json_response(build_error_response(None, errors.JSONParseError(error.message)))
+        return json_response(build_error_response(None, JSONParseError(message=error.message)))
     handler = TaskRequests(call)
     dispatcher = JsonRpcDispatcher(handler, enable_v0_3_compat=True)
     response = await dispatcher.handle_requests(_ParsedRequest(call.request, body))

@@ -10,7 +10,7 @@ import json
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing, suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import unquote
 
@@ -36,7 +36,6 @@ from perdure.protocol.response import AgentResponse
 from perdure.protocol.status import PendingApproval
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import plain, preview
-from perdure.store.database import StoreError
 from perdure.temporal.executions import is_open
 from perdure.timings import TIMINGS
 
@@ -46,13 +45,28 @@ _AS_INPUT, _AS_UNCLEAR = "(input)", "(unclear)"
 
 
 @dataclass
-class _Reading:
-    """A run's log as far as it is stored, and what follows from that."""
+class Backlog:
+    """A run's log as far as it was stored when the caller came."""
 
-    updates: list[AgentResponseUpdate]
     projection: Projection
+    updates: list[AgentResponseUpdate] = field(default_factory=list)
+    offset: int = 0
     events: int = 0
     """How many events the updates have made."""
+
+    def add(self, update: AgentResponseUpdate, encoder: TaskEncoder) -> None:
+        self.offset = update.offset or self.offset
+        try:
+            events = list(self.projection.add(update))
+        except PerdureError as error:
+            if error.kind != "stream_rewritten":
+                raise
+            encoder.forget(update.message_id)  # This caller has not been sent the step.
+            return
+        self.updates.append(update)
+        self.events += len(events)
+        for event in events:
+            encoder.catch_up(event)
 
 
 @dataclass
@@ -139,28 +153,30 @@ class RunTask:
 
     async def take(self, message: a2a.Message) -> None:
         """Pass on a further message: as decisions and answers, or else as input for the run."""
+        if self.id == turn_id(self.run.id, message.message_id):
+            return  # It is the task's first message, sent again.
         if not (self.has_begun or self.has_ended):
             raise PerdureError("queued", "the task has not begun; send the message when it has")
         inspector, key = await self.call.inspector(), f"{self.id} {message.message_id}"
-        bound: list[str] | None = None
-        with suppress(StoreError):
-            bound = await inspector.claimed_calls(self.run.id, key)
+        # The store notes which calls each message has replied to, if the gateway has the store.
+        has_store = bool(await inspector.catalog())
+        bound = await inspector.claimed_calls(self.run.id, key) if has_store else []
         if self.has_ended:
-            if bound or self.id == turn_id(self.run.id, message.message_id):
+            if bound:
                 return
             reason = "the task has ended; send the message with only its context's id"
             raise PerdureError("run_ended", reason)
-        reading = await self._read(TaskEncoder(self.id, self.run.id), "nothing")
-        calls, requests = reading.projection.calls, await self._requests(reading)
+        backlog = await self._read(TaskEncoder(self.id, self.run.id), "nothing")
+        calls, requests = backlog.projection.calls, await self._requests(backlog)
         # A call's id can come again in a later step.
         places = {id: f"{calls.made_in.get(id, '')} {id}" for id in calls.asked}
         if bound:
             await self._take_again(message, requests, places, bound)
             return
         replies = replies_in(message, requests)
-        if bound is None:
+        if not has_store:
             _check_names_its_calls(message, requests)
-        elif reading.updates:  # Before that, the store has no run to note anything for.
+        elif backlog.updates:  # Before that, the store has no run to note anything for.
             ids = [places.get(each["call_id"], each["call_id"]) for each in replies or ()]
             ids = ids or [_AS_UNCLEAR if replies is None else _AS_INPUT]
             await inspector.claim_calls(self.run.id, [(key, id) for id in ids])
@@ -214,48 +230,46 @@ class RunTask:
         except RunError as error:
             return error
 
-    async def _read(self, encoder: TaskEncoder, takes_back: TakesBack) -> _Reading:
+    async def _read(self, encoder: TaskEncoder, takes_back: TakesBack) -> Backlog:
         inspector = await self.call.inspector()
         updates = await inspector.updates_so_far(self.run) if self.has_begun else []
-        reading = _Reading(updates, Projection(takes_back))
+        backlog = Backlog(Projection(takes_back))
         async for update in paced(updates):
-            for event in reading.projection.add(update):
-                reading.events += 1
-                encoder.catch_up(event)
-        return reading
+            backlog.add(update, encoder)
+        return backlog
 
-    async def _requests(self, reading: _Reading) -> list[Ask]:
+    async def _requests(self, backlog: Backlog) -> list[Ask]:
         """Return the approvals and questions that wait. A worker is asked only if some may."""
-        if not (asked := reading.projection.calls.asked):
+        if not (asked := backlog.projection.calls.asked):
             return []
         return (await self._caller().waits(asked)).for_people
 
     def _caller(self) -> GatewayCaller:
         return GatewayCaller(Replies(self.call, self.run), ())
 
-    async def _catch_up(self, encoder: TaskEncoder, takes_back: TakesBack) -> _Reading | None:
+    async def _catch_up(self, encoder: TaskEncoder, takes_back: TakesBack) -> Backlog | None:
         """Bring the encoder up to now. Return what was read, unless a stream would end here."""
-        reading = await self._read(encoder, takes_back)
+        backlog = await self._read(encoder, takes_back)
         if self.has_ended:
             list(encoder.end(await self._outcome()))
-        elif requests := await self._requests(reading):
+        elif requests := await self._requests(backlog):
             encoder.ask(requests, self.note)
         else:
-            return reading
+            return backlog
         return None
 
     async def _events(
         self, encoder: TaskEncoder, takes_back: TakesBack
     ) -> AsyncGenerator[TaskEvent, None]:
-        reading = await self._catch_up(encoder, takes_back)
+        backlog = await self._catch_up(encoder, takes_back)
         yield deepcopy(task := encoder.task)
-        if not reading:
+        if not backlog:
             # Many clients learn that a stream is whole only from a last update of the status.
             yield a2a.TaskStatusUpdateEvent(
                 task_id=task.id, context_id=task.context_id, status=task.status
             )
             return
-        known, updates = reading.events, self._updates(reading.updates)
+        known, updates = backlog.events, self._updates(backlog)
         async with aclosing(turn_events(updates, takes_back, self._caller())) as events:
             async for event in events:
                 match event:
@@ -274,15 +288,12 @@ class RunTask:
                 for each in encoded:
                     yield each
 
-    async def _updates(
-        self, stored: list[AgentResponseUpdate]
-    ) -> AsyncGenerator[AgentResponseUpdate, None]:
+    async def _updates(self, backlog: Backlog) -> AsyncGenerator[AgentResponseUpdate, None]:
         """Yield the updates that have been read, and then those that follow them."""
-        after = (stored[-1].offset or 0) if stored else 0
-        async for update in paced(stored):
+        async for update in paced(backlog.updates):
             yield update
-        stored.clear()
-        async with self.run.stream(after) as updates:
+        backlog.updates.clear()
+        async with self.run.stream(backlog.offset) as updates:
             async for update in updates:
                 yield update
 
@@ -368,5 +379,5 @@ def _check_names_its_calls(message: a2a.Message, requests: Sequence[Ask]) -> Non
     approvals = [each for each in requests if isinstance(each, PendingApproval)]
     other = [each.model_copy(update={"call_id": ""}) for each in approvals]
     if any(each["call_id"] == "" for each in replies_in(message, other) or ()):
-        reason = "this gateway can't reach the store, so a decision must name its call's id"
+        reason = "this gateway has no store, so a decision must name its call's id"
         raise PerdureError("invalid_input", reason)

@@ -63,9 +63,7 @@ def replies_in(message: a2a.Message, requests: Sequence[Ask]) -> list[dict[str, 
         is_sound = len({item["call_id"] for item in named}) == len(items)
         return named if is_sound else None
     if not approvals:
-        # Input answers all open questions together.
-        is_answer = len(requests) == 1
-        return [{"call_id": requests[0].call_id, "result": _result(message)}] if is_answer else []
+        return [{"call_id": each.call_id, "result": _result(message)} for each in requests]
     match items:
         case [{"approved": bool()} as fields] if len(approvals) == 1 and "call_id" not in fields:
             return [{**fields, "call_id": approvals[0]}]
