@@ -21,6 +21,7 @@ from perdure.gateway.grants import Grant
 from perdure.gateway.overrides import check_overrides
 from perdure.gateway.threads.events import Retries
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.labels import merge_labels
 from perdure.protocol.names import REPLAY_AGENT
 from perdure.protocol.queue import IfBusy, session_of_turn
 from perdure.protocol.requests import FROM_START, CallerRequest, ForkPoint, RunRequest, parse
@@ -106,13 +107,16 @@ class RequestScope:
         if not (grant := self.grant_for(run.id)):
             return True
         inspector = await self.inspector()
+        request = await inspector.request_of(run) if grant.context or grant.labels else None
         try:
+            # The store has a run's labels only once a worker has begun it.
+            merge_labels(request.labels if request else {}, grant.labels)
             await inspector.check_labels(run.id, grant.labels)
         except PerdureError as error:
             if error.kind != "invalid_input":
                 raise
             return False
-        return not grant.context or grants.is_own(grant, await inspector.context_of(run))
+        return grants.is_own(grant, request.context if request else None)
 
     async def check_may_join(self, run: Run) -> None:
         """Refuse input for a run that is going, if it would act with someone else's rights."""
