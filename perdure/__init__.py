@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 # Each name loads at its first use, so a process pays only for what it does.
 _NAMES = {
+    "agents.a2a.tool": "a2a_tool",
     "agents.agent": "Agent",
     "agents.context": "RunContext ToolContext",
     "agents.middleware": "Middleware",
@@ -43,6 +44,7 @@ _HOMES = {name: module for module, names in _NAMES.items() for name in names.spl
 
 if TYPE_CHECKING:
     from perdure import retry
+    from perdure.agents.a2a.tool import a2a_tool
     from perdure.agents.agent import Agent
     from perdure.agents.context import RunContext, ToolContext
     from perdure.agents.middleware import Middleware
@@ -136,6 +138,7 @@ __all__ = [
     "Usage",
     "UsageTotal",
     "WorkspaceEntry",
+    "a2a_tool",
     "connect",
     "get_namespaced_value",
     "retry",

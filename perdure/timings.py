@@ -18,6 +18,8 @@ class Timings:
     """Signals and updates in one execution. Temporal refuses them past 10,000 and 2,000."""
     child_poll: float = 30
     """The longest pause between two looks at a child that an earlier execution started."""
+    remote_reply: float = 30
+    """How long a remote task may go on showing a question that has had its reply."""
     parent_poll: float = 3600
     """How often a watcher looks at its run, since Temporal tells no child of a reset."""
     unguarded_input: float = 60

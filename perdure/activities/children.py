@@ -48,7 +48,7 @@ async def _brief_wait(workflow_id: str) -> RawValue | None:
         async with asyncio.timeout(WAIT_SECONDS):
             return await result_of(activity.client(), workflow_id, is_new=is_new)
     except TimeoutError:
-        raise _not_yet(f"{workflow_id} is still running") from None
+        raise not_yet(f"{workflow_id} is still running") from None
 
 
 async def guard_children(_: Any, caller: Caller) -> ExecutionEnd:
@@ -60,7 +60,7 @@ async def guard_children(_: Any, caller: Caller) -> ExecutionEnd:
     children = last.raw_description.pending_children
     is_guarded = any(c.workflow_type_name == names.GUARD_WORKFLOW and c.run_id for c in children)
     if not is_guarded and await _children_of(last):
-        raise _not_yet("the run's next execution has no guard yet")
+        raise not_yet("the run's next execution has no guard yet")
     return ExecutionEnd()
 
 
@@ -82,7 +82,7 @@ async def cancel_orphans(caller: Caller) -> list[WorkflowExecutionDescription]:
     return executions
 
 
-def _not_yet(reason: str) -> ApplicationError:
+def not_yet(reason: str) -> ApplicationError:
     """A failure that only asks Temporal to run the activity again later."""
     return ApplicationError(reason, category=ApplicationErrorCategory.BENIGN)
 

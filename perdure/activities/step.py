@@ -33,7 +33,7 @@ from perdure.protocol.options import merge_options, merge_retry
 from perdure.protocol.response import AgentResponse
 from perdure.providers.capabilities import check_hosted
 from perdure.providers.errors import ModelError
-from perdure.providers.model import Model, ModelRequest
+from perdure.providers.model import Model, ModelRequest, ToolSpec
 from perdure.providers.registry import names_provider, resolve_among, resolve_model, with_name
 from perdure.store.attempts import Attempt
 
@@ -189,12 +189,12 @@ class ResolvedAgent:
             own = await self._ask(own, "instructions", partial(check_text, "instructions"))
         if workspace := self.agent.workspace:
             own = "\n\n".join(filter(None, [own, workspace.instructions]))
-        tools = [tool for tool in await self._tools() if await self._is_enabled(tool)]
+        offers = [await self._offer(tool) for tool in await self._tools()]
         await self._report_misfits()
         return ModelRequest(
             messages=window,
             instructions="\n".join(filter(None, [own, self.request.instructions])) or None,
-            tools=[tool.spec if isinstance(tool, Tool) else tool for tool in tools],
+            tools=[offer for offer in offers if offer is not None],
             options=self.options,
             output_schema=self.output.schema if self.output else None,
             continuation_token=continuation_token,
@@ -251,8 +251,8 @@ class ResolvedAgent:
         chosen = await self._ask(choose, "model", check_models) if choose else self.agent.models
         return [resolve_model(model) for model in chosen]
 
-    async def _is_enabled(self, tool: AnyTool) -> bool:
-        return not isinstance(tool, Tool) or await tool.is_enabled(self.ctx)
+    async def _offer(self, tool: AnyTool) -> ToolSpec | Mapping[str, Any] | None:
+        return await tool.offer(self.ctx) if isinstance(tool, Tool) else tool
 
     async def _declared_tools(self) -> list[AnyTool]:
         """The agent's tools, and those of the run's own that fit beside them."""

@@ -19,11 +19,12 @@ from pydantic import BaseModel, Field, PositiveInt, TypeAdapter
 
 from perdure.agents.context import RunContext
 from perdure.agents.delegates import Delegate
+from perdure.agents.frameworks import framework_classes
 from perdure.agents.middleware import Gate, Middleware, check_gates, check_middleware
 from perdure.agents.output import OutputFormat
 from perdure.agents.prices import Price, Prices
 from perdure.agents.retry import Retry, check_retry
-from perdure.agents.tool import Tool, Toolset, ToolSettings
+from perdure.agents.tool import FrameworkTool, Tool, Toolset, ToolSettings, tool
 from perdure.protocol.activity_io import Delegation
 from perdure.protocol.errors import PerdureError, explain
 from perdure.protocol.messages import Message
@@ -39,7 +40,7 @@ from perdure.providers.registry import check_model_name
 if TYPE_CHECKING:
     from perdure.agents.workspace.workspace import Workspace
 
-ToolLike: TypeAlias = "Callable[..., object] | Agent | Toolset | Mapping[str, Any]"
+ToolLike: TypeAlias = "Callable[..., object] | FrameworkTool | Agent | Toolset | Mapping[str, Any]"
 OnFailure: TypeAlias = Literal["fail", "pause"]
 T = TypeVar("T")
 Models = str | Model | Sequence[str | Model]
@@ -72,8 +73,8 @@ class Agent:
         instructions: The system prompt, or a function of the `RunContext` that returns it.
         description: What the agent is for.
         version: Your name for this state of the agent, such as a commit. Each step records it.
-        tools: Tools, plain functions, agents, MCP servers, or a provider's hosted tools as
-            mappings.
+        tools: Tools, plain functions, other frameworks' tools, agents, MCP servers, or a
+            provider's hosted tools as mappings.
         optional_tools: Tools that a run has only if it asks for them by name.
         workspace: Gives it files, a shell and skills, with the tools for them.
         middleware: What runs around this agent's input, model calls and tool calls, outermost
@@ -101,7 +102,7 @@ class Agent:
         description: str | None = None,
         version: str | None = None,
         tools: "ToolLike | Iterable[ToolLike]" = (),
-        optional_tools: Iterable[Callable[..., object]] = (),
+        optional_tools: Iterable[Callable[..., object] | FrameworkTool | Toolset] = (),
         workspace: "Workspace | None" = None,
         middleware: Middleware | Iterable[Middleware] = (),
         default_options: Mapping[str, Any] | None = None,
@@ -282,7 +283,9 @@ def check_text(field: str, text: object) -> str | None:
 
 
 def _listed(tools: "ToolLike | Iterable[ToolLike]") -> list[Any]:
-    return [tools] if isinstance(tools, Mapping) or not isinstance(tools, Iterable) else [*tools]
+    # A LangChain tool is a pydantic model, which iterates over its fields.
+    is_one = isinstance(tools, Mapping) or framework_classes(type(tools))
+    return [*tools] if isinstance(tools, Iterable) and not is_one else [tools]
 
 
 def _check_tools(listed: Iterable[Any]) -> tuple[Tool[..., Any] | Mapping[str, Any], ...]:
@@ -328,9 +331,11 @@ def _workspace_tools(
 def _as_tool(item: Any) -> Tool[..., Any] | Mapping[str, Any]:
     if isinstance(item, Agent):
         return item.as_tool()
+    if isinstance(item, Toolset):
+        raise TypeError(f"{item!r} can't be optional, since its tools have no names yet")
     if isinstance(item, Mapping):
         check_hosted(item)
-    return item if isinstance(item, Tool | Mapping) else Tool(item)
+    return item if isinstance(item, Tool | Mapping) else tool(item)
 
 
 def _check(field: str, adapter: TypeAdapter[T], value: object) -> T:

@@ -7,10 +7,14 @@ from typing import Any
 
 from perdure.agents.context import ToolContext
 from perdure.agents.signature import context_parameters, mapping_parameters
-from perdure.calling import call_user
+from perdure.calling import Unwind, call_user
 
 Approval = bool | Callable[..., bool | Awaitable[bool]]
 _BY_POSITION = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL)
+
+
+class ApprovalWanted(Unwind):
+    """A tool has stopped before its effect, and is to run again once a person has approved."""
 
 
 class ApprovalRule:

@@ -47,6 +47,7 @@ class ToolContext(RunContext):
     workspace: Path = _NO_WORKSPACE
     """The folder with the run's files, if the tool has `workspace=True`. It is valid only during
     the call."""
+    _is_approved: bool = field(default=False, repr=False)
     _inject: Callable[[object, str], Awaitable[None]] | None = field(default=None, repr=False)
     _emit: Callable[[object], Awaitable[None]] | None = field(default=None, repr=False)
     _attach: Callable[[object], None] | None = field(default=None, repr=False)

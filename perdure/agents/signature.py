@@ -19,6 +19,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from perdure.agents.context import RunContext, ToolContext
+from perdure.agents.frameworks import injection_in
 from perdure.agents.patterns import PATTERN_CHECKER, validator_class
 from perdure.protocol.errors import PerdureError, explain
 from perdure.protocol.values import shorten
@@ -146,6 +147,7 @@ class Signature:
 
         self._parameters = _parameters(function)
         hints = _hints(source, self._parameters)
+        _refuse_injected(hints)
         # Fields are numbered, because pydantic reserves names such as `model_config` and `_x`.
         names = {
             f"field_{position}": name
@@ -282,12 +284,26 @@ def mapping_parameters(function: Callable[..., object]) -> list[str]:
 
 
 def _annotated_as(fits: Callable[[object], bool], function: Callable[..., object]) -> list[str]:
-    found = []
+    return [name for name, hint in resolved_hints(function).items() if fits(hint)]
+
+
+def resolved_hints(function: Callable[..., object]) -> dict[str, Any]:
+    """The hints of the parameters, without those whose types exist only for type checkers."""
+    found: dict[str, Any] = {}
     for name, parameter in inspect.signature(function).parameters.items():
-        with suppress(TypeError):  # Another parameter's type may exist only for type checkers.
-            if fits(_hints(_source(function), {name: parameter})[name]):
-                found.append(name)
+        with suppress(TypeError):
+            found |= _hints(_source(function), {name: parameter})
     return found
+
+
+def _refuse_injected(hints: Mapping[str, Any]) -> None:
+    """The model would be shown a parameter that only another framework knows how to hide."""
+    for name, hint in hints.items():
+        if mark := injection_in(hint):
+            raise TypeError(
+                f"its parameter {name!r} is filled by another framework ({mark.__name__}): pass "
+                "that framework's tool object instead of the function, or take a ToolContext"
+            )
 
 
 class _Untitled(GenerateJsonSchema):

@@ -22,6 +22,7 @@ from typing import (
 
 from perdure.agents.approval import Approval, ApprovalRule
 from perdure.agents.context import RunContext, ToolContext
+from perdure.agents.frameworks import framework_classes
 from perdure.agents.signature import (
     SchemaSignature,
     Signature,
@@ -101,7 +102,7 @@ class Tool(Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self.name, self.full_name = _names_of(function, settings)
-        with _errors_of(self.name):
+        with errors_of(self.name):
             _check_settings(function, settings)
             self._take(settings)
             self._signature = (
@@ -164,6 +165,10 @@ class Tool(Generic[P, R]):
         except Exception:
             return False
 
+    async def offer(self, ctx: RunContext) -> ToolSpec | None:
+        """Return what the model is told about the tool at this step, if that is enabled."""
+        return self.spec if await self.is_enabled(ctx) else None
+
     @property
     def writes_files(self) -> bool:
         """Whether its calls change the workspace in their turn. Those in the background don't."""
@@ -215,18 +220,32 @@ class Tool(Generic[P, R]):
         return self._signature.validate(without(arguments, *self._unread))
 
 
+class FrameworkTool(Protocol):
+    """A tool of the OpenAI Agents SDK, pydantic-ai or LangChain."""
+
+    @property
+    def name(self) -> str: ...
+
+
 class _Decorator(Protocol):
     """What `tool` returns when it is given only settings."""
 
+    @overload
     def __call__(self, function: Callable[P, R], /) -> Tool[P, R]: ...
+    @overload
+    def __call__(self, function: FrameworkTool, /) -> Tool[..., Any]: ...
 
 
 @overload
 def tool(function: Callable[P, R], /, **settings: Unpack[ToolSettings]) -> Tool[P, R]: ...
 @overload
+def tool(function: FrameworkTool, /, **settings: Unpack[ToolSettings]) -> Tool[..., Any]: ...
+@overload
 def tool(**settings: Unpack[ToolSettings]) -> _Decorator: ...
-def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[ToolSettings]) -> object:
+def tool(function: Any = None, /, **settings: Unpack[ToolSettings]) -> object:
     """Make a tool of a sync or async function. Its type hints and docstring give the schema.
+
+    It also takes a tool of the OpenAI Agents SDK, pydantic-ai or LangChain, to give it settings.
 
     Args:
         name: What the model calls it. The function's name by default.
@@ -259,7 +278,13 @@ def tool(function: Callable[..., Any] | None = None, /, **settings: Unpack[ToolS
         provider_tool: The definition of a provider's tool that this function runs, such as
             `{"type": "shell"}`. Other providers are offered the function as an ordinary tool.
     """
-    return functools.partial(Tool, **settings) if function is None else Tool(function, **settings)
+    if function is None:
+        return functools.partial(tool, **settings)
+    if framework_classes(type(function)):
+        from perdure.agents.foreign import adapt  # Its classes build on this module's.
+
+        return adapt(function, settings)
+    return Tool(function, **settings)
 
 
 def full_name(namespace: str | None, name: str) -> str:
@@ -267,14 +292,15 @@ def full_name(namespace: str | None, name: str) -> str:
 
 
 @contextmanager
-def _errors_of(name: str) -> Iterator[None]:
-    """Put the tool's name before the errors of its declaration."""
+def errors_of(name: str) -> Iterator[None]:
+    """Put the tool's name before the errors of its declaration, once."""
+    prefix = f"tool {name!r}: "
     try:
         yield
     except TypeError as error:
-        raise TypeError(f"tool {name!r}: {error}") from error.__cause__
+        raise TypeError(prefix + str(error).removeprefix(prefix)) from error.__cause__
     except ValueError as error:
-        raise ValueError(f"tool {name!r}: {error}") from None
+        raise ValueError(prefix + str(error).removeprefix(prefix)) from None
 
 
 def _check_settings(function: Callable[..., Any], settings: ToolSettings) -> None:

@@ -10,6 +10,7 @@ from pydantic_core import from_json, to_json
 from temporalio import exceptions
 from temporalio.common import RawValue
 
+from perdure.protocol import names
 from perdure.protocol.errors import Failure
 from perdure.protocol.inputs import Stored
 from perdure.protocol.payloads import pack
@@ -66,6 +67,8 @@ class Delegation(Wire):
     retry_safe: Flag = False
     prefix: str | None = None
     """What goes before the ids of a sub-agent's calls, if the call's position would not do."""
+    place: str | None = None
+    """Where the work is done, in words for the status, if its name and task queue don't say it."""
 
 
 class Returned(Wire):
@@ -80,7 +83,7 @@ class Returned(Wire):
     is_answer: Flag = False
     """Whether this answers an external call, and so has yet to be checked."""
     stored: Stored | None = None
-    """Where the value of such an answer is, if it is too large to be here."""
+    """Where the value is, if it is a large answer or the contents of a remote agent's task."""
 
     @classmethod
     def from_result(cls, work: Delegation, raw: RawValue | None) -> "Returned":
@@ -88,6 +91,8 @@ class Returned(Wire):
         if work.kind == "agent":
             reason = from_json(raw.payload.data).get("finish_reason") if raw else None
             return cls(run_id=work.workflow_id, cut_off=reason if reason in CUT_OFF else None)
+        if raw and work.name == names.REMOTE_WORKFLOW:
+            return cls.model_validate_json(raw.payload.data)
         encoding = raw.payload.metadata.get("encoding", b"") if raw else b""
         if raw is None or encoding == b"binary/null":
             return cls()

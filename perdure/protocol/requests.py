@@ -480,6 +480,9 @@ def _in_memory(files: object) -> dict[str, SentFile] | None:
 
 def _named(tool: object) -> object:
     """Replace a function or an agent with its tool's name. Only the name is sent, never code."""
+    # These mark a tool of the OpenAI Agents SDK, of pydantic-ai and of LangChain.
+    if any(hasattr(tool, mark) for mark in ("on_invoke_tool", "function_schema", "args_schema")):
+        return getattr(tool, "qualified_name", None) or getattr(tool, "name", tool)
     if as_tool := getattr(tool, "as_tool", None):
         return _named(as_tool())
     if isinstance(tool, partial):

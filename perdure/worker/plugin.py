@@ -28,6 +28,7 @@ from perdure.activities.lifecycle import close_run, publish_events, recount
 from perdure.activities.model.call_model import call_model
 from perdure.activities.read_page import read_page
 from perdure.activities.read_transcript import read_transcript
+from perdure.activities.remote import call_remote
 from perdure.activities.runtime import Runtime
 from perdure.activities.telemetry import Hook
 from perdure.activities.tools.call_tool import call_tool
@@ -55,6 +56,7 @@ from perdure.protocol.pages import PageRequest, TranscriptPage
 from perdure.protocol.pools import PoolState
 from perdure.protocol.queue import WorkflowId
 from perdure.protocol.recording import ReplayRequest
+from perdure.protocol.remote_calls import RemoteCall
 from perdure.protocol.usage import Recount
 from perdure.protocol.values import build_schemas
 from perdure.replay.items import replay_agent, replay_one
@@ -77,6 +79,7 @@ from perdure.workflows.job import AgentJob
 from perdure.workflows.pool import AgentBatchPool
 from perdure.workflows.queue import AgentRunQueue, AgentRunTurn
 from perdure.workflows.reader import AgentRunReader, AgentRunReplay
+from perdure.workflows.remote import AgentRunRemote
 from perdure.workflows.run import AgentRun
 from perdure.workflows.transcript import AgentRunTranscript
 
@@ -138,6 +141,7 @@ class PerdurePlugin(SimplePlugin):
         activities = [
             define(names.CALL_MODEL, ModelTurn, paired(call_model), runtime),
             define(names.CALL_TOOL, ToolInput, paired(call_tool), runtime),
+            define(names.CALL_REMOTE, RemoteCall, paired(call_remote), runtime),
             define(names.CLOSE_RUN, ClosingTurn, paired(close_run), runtime),
             define(names.PUBLISH_EVENTS, Announcement, paired(publish_events), runtime),
             define(names.STASH_INPUT, Stash, paired(stash_input), runtime),
@@ -152,7 +156,7 @@ class PerdurePlugin(SimplePlugin):
         # Runs that began under a webhook send notifications even after it has been removed.
         workflows = [AgentRun, AgentRunActivity, AgentRunGuard, AgentRunNotification]
         workflows += [AgentRunTurn, AgentRunQueue, AgentBatchPool, AgentRunReplay]
-        workflows += [AgentJob]
+        workflows += [AgentJob, AgentRunRemote]
         super().__init__("perdure", workflows=workflows, activities=activities)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:

@@ -71,7 +71,8 @@ class Children:
         await self._runner.make_room(len(work.to_json()))
         if is_carried and seed != workflow.random_seed() and Patch.RECHECK_AFTER_RESET.applies():
             return None
-        call.delegated_to = f"the {work.kind} {work.name} on task queue {work.task_queue}"
+        place = f"the {work.kind} {work.name} on task queue {work.task_queue}"
+        call.delegated_to = work.place or place
         watch, seed = None, workflow.random_seed()
         try:
             async with nullcontext() if is_carried else self._runner.pin():

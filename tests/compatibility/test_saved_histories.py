@@ -33,6 +33,7 @@ from perdure.workflows.loop import Loop
 from perdure.workflows.pool import AgentBatchPool
 from perdure.workflows.queue import AgentRunQueue, AgentRunTurn
 from perdure.workflows.reader import AgentRunReader
+from perdure.workflows.remote import AgentRunRemote
 from perdure.workflows.run import AgentRun
 
 FILES = sorted(HISTORIES.glob("*/*.json"))
@@ -66,6 +67,7 @@ async def replay(file):
             AgentRun,
             AgentRunActivity,
             AgentRunGuard,
+            AgentRunRemote,
             AgentRunNotification,
             AgentRunReader,
             AgentRunTurn,

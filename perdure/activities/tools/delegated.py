@@ -3,6 +3,7 @@
 import hashlib
 from typing import Any
 
+from pydantic import TypeAdapter
 from pydantic_core import from_json
 from temporalio import activity
 
@@ -12,10 +13,16 @@ from perdure.activities.tools import results
 from perdure.activities.tools.tool_context import UserOutput, announce_sub_agent
 from perdure.agents.external import WrongAnswer, read_answer
 from perdure.agents.tool import Tool
+from perdure.protocol import names
 from perdure.protocol.activity_io import MAX_DELEGATED_BYTES, Delegation, Returned
 from perdure.protocol.attachments import files_in
 from perdure.protocol.chains import Chain
-from perdure.protocol.content import FunctionCallContent, FunctionResultContent
+from perdure.protocol.content import (
+    DataContent,
+    FunctionCallContent,
+    FunctionResultContent,
+    RichContent,
+)
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import Stored
 from perdure.protocol.requests import Injection
@@ -35,6 +42,7 @@ from perdure.temporal.failures import unless_not_found
 INLINE_TASK_BYTES = 8000
 MAX_ID_BYTES = 255
 """The least that Temporal servers allow. A longer id would fail the workflow task forever."""
+_CONTENTS: TypeAdapter[list[Any]] = TypeAdapter(list[RichContent])
 
 
 async def prepare(
@@ -51,6 +59,8 @@ async def prepare(
     """
     if work.kind != "wait":
         work.workflow_id = _child_id(call, attempt)
+    if work.name == names.REMOTE_WORKFLOW:
+        work.arguments[0]["run"] = attempt.writer.run
     if request := work.request:
         await runtime.store.adopt(attempt.writer, conversation(work.workflow_id), callers)
         if root and isinstance(request.input, list):
@@ -114,6 +124,8 @@ async def resolve(
             return Returned(error=f"{returned.error}\nThe incomplete answer:\n\n{text}")
     elif returned.run_id:
         return Returned(value=await _answer_of(runtime, returned.run_id, returned.cut_off, output))
+    if returned.stored and not returned.is_answer:
+        return await _remote_result(runtime, returned.stored, output)
     if returned.error or not returned.is_answer:
         return returned
     value = await _download(runtime, returned.stored) if returned.stored else returned.value
@@ -132,6 +144,16 @@ async def _answer_of(
     said = assistant_messages(messages)
     value = value_of(said[-1]) if said else None
     return text if value is None else value
+
+
+async def _remote_result(runtime: Runtime, stored: Stored, output: UserOutput) -> Returned:
+    """Read what a remote agent has made. The user gets its files too, as those of a sub-agent."""
+    try:
+        contents = _CONTENTS.validate_python(await _download(runtime, stored))
+    except WrongAnswer as error:
+        return Returned(error=f"The remote task has ended, but its result is lost: {error}")
+    output.files += [content for content in contents if isinstance(content, DataContent)]
+    return Returned(value=contents or "The task is complete, and has returned nothing.")
 
 
 async def _download(runtime: Runtime, stored: Stored) -> object:

@@ -22,6 +22,7 @@ from perdure.activities.tools import (
 from perdure.activities.tools.outages import patiently
 from perdure.activities.tools.tool_context import UserOutput, tool_context
 from perdure.agents.agent import Handoff
+from perdure.agents.approval import ApprovalWanted
 from perdure.agents.context import ToolContext
 from perdure.agents.delegates import Delegate
 from perdure.agents.external import CallerTool, Question, cancel_background
@@ -394,14 +395,24 @@ class Invocation:
         # A hook can change only the arguments, so the call is checked under its own name.
         call = self._call.model_copy(update={"arguments": deepcopy(call.arguments)})
         async with self._admitting:
-            run = _bind(tool, await self._admit(agent, tool, ctx, call))
+            call = await self._admit(agent, tool, ctx, call)
+            run, is_first = _bind(tool, call), not self._has_invoked
             self._has_invoked = True
+        approved = self.consent.approved if is_first else None
+        if is_approved := bool(approved and approvals.have_same_arguments(approved, call)):
+            ctx = replace(ctx, _is_approved=True)
         self._attempt.has_effect = results.is_unsafe(tool)
         if tool.external:  # The hooks run again for the answer, and their changes count only then.
             agent.state.take_changes()
         self._unfinished += 1  # A cancel doesn't stop the thread of a sync tool.
         try:
             value = await run(ctx)
+        except ApprovalWanted:
+            self._unfinished -= 1
+            if is_approved or not is_first:
+                raise results.NotApproved(f"{tool.name} asked for another approval.") from None
+            self._has_invoked = self._attempt.has_effect = False
+            raise self._ask(tool, call) from None
         except Exception:
             self._unfinished -= 1
             raise
@@ -441,16 +452,20 @@ class Invocation:
                 f"{tool.name} has run once, and may have had its effect. Middleware called it "
                 "again, which needs an approval of its own, so that call was not run."
             )
+        raise self._ask(tool, call)
+
+    def _ask(self, tool: Tool[..., Any], call: FunctionCallContent) -> _Elsewhere:
+        """Return the way out of the middleware, to a decision on this call."""
         writer = self._attempt.writer
         self._request = approvals.late_request(
-            consent,
+            self.consent,
             call,
             index=self._step.index,
             attempt_id=f"{writer.execution}/{writer.key}",
             expires_in=tool.approval_timeout,
             may_have_run=self._may_have_run,
         )
-        raise _Elsewhere(self._request)
+        return _Elsewhere(self._request)
 
     async def _succeeded(
         self, agent: ResolvedAgent, tool: Tool[..., Any] | None, value: object

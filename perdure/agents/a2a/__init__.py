@@ -1,0 +1,1 @@
+"""Other teams' agents as tools, over the A2A protocol."""
