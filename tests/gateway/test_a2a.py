@@ -47,11 +47,10 @@ def message(*parts, id=None, **fields):
     return a2a.Message(message_id=id, role="ROLE_USER", parts=map(part, parts), **fields)
 
 
-def request(*parts, wait=True, metadata=None, **fields):
+def request(*parts, wait=True, **fields):
     return a2a.SendMessageRequest(
         message=message(*parts, **fields),
         configuration={"return_immediately": not wait},
-        metadata=metadata,
     )
 
 
@@ -269,17 +268,17 @@ async def test_withdrawn_text_is_never_an_answer(rig, gateway):
     wrong, right = "The total is 100", "The total is 200."
     script = [Reply(wrong, fault="cut"), right, right, Reply(wrong, hold=hold, fault="cut"), right]
     await rig.serve(script)
-    client = await connect(await gateway(), streaming=True)
+    client = await connect(http := await gateway(), streaming=True)
     events = [event async for event in client.send_message(request("Add"))]
     assert chunks(events) == [right] and wrong not in str(events)
     assert state(events[0].task) == "submitted" and state(events[-1].status_update) == "completed"
 
-    live = {"live": True}
-    events = [event async for event in client.send_message(request("Add", metadata=live))]
+    http.headers["Perdure-Stream"] = "live"
+    events = [event async for event in client.send_message(request("Add"))]
     assert "".join(chunks(events)) == right and events[-2].artifact_update.last_chunk
     events = []
     with pytest.raises(errors.InternalError, match="withdrawn"):
-        async for event in client.send_message(request("Add", metadata=live)):
+        async for event in client.send_message(request("Add")):
             events.append(event)
             if chunks(events):
                 hold.set()

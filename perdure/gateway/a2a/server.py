@@ -26,7 +26,7 @@ from perdure.gateway.bodies import EventStream, data_event, parse_json, read_bod
 from perdure.gateway.routing import json_response
 from perdure.gateway.runs import disconnected
 from perdure.gateway.scope import RequestScope
-from perdure.gateway.threads.follow import STOPPING, reportable
+from perdure.gateway.threads.follow import STOPPING, is_live, reportable
 from perdure.pacing import off_loop
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.values import preview
@@ -168,10 +168,9 @@ class TaskRequests(RequestHandler):
         self, params: a2a.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[TaskEvent, None]:
         with _protocol_errors():
-            task = await self._take(params)
-            is_live = "live" in params.metadata and params.metadata["live"] is True
-            events = await self.streams.enter_async_context(aclosing(task.events(is_live=is_live)))
-            async for event in events:
+            wants_drafts = is_live(self._call)
+            events = (await self._take(params)).events(is_live=wants_drafts)
+            async for event in await self.streams.enter_async_context(aclosing(events)):
                 if isinstance(event, a2a.Task):
                     yield apply_history_length(event, params.configuration)
                 else:
@@ -185,7 +184,8 @@ class TaskRequests(RequestHandler):
             task = await RunTask.find(self._call, params.id)
             if task.has_ended:
                 raise PerdureError("run_ended", "the task has ended; get it for its result")
-            async for event in await self.streams.enter_async_context(aclosing(task.events())):
+            events = task.events(is_live=is_live(self._call))
+            async for event in await self.streams.enter_async_context(aclosing(events)):
                 yield event
 
     @validate_request_params

@@ -10,6 +10,7 @@ import anyio
 
 from perdure.client.run import ResponseStream, polled
 from perdure.gateway.replies import Replies
+from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import (
     Ask,
     Ended,
@@ -116,6 +117,14 @@ async def turn_events(
     finally:
         with anyio.CancelScope(shield=True):  # A disconnect cancels the response's every await.
             await reader.close()
+
+
+def is_live(call: RequestScope) -> bool:
+    """Whether the caller wants tokens as they come, and an error if the run takes some back."""
+    mode = call.request.headers.get("perdure-stream", "hold")
+    if mode not in ("hold", "live"):
+        raise PerdureError("invalid_input", "the header Perdure-Stream is 'hold' or 'live'")
+    return mode == "live"
 
 
 def reportable(error: Exception) -> PerdureError:
