@@ -1,0 +1,136 @@
+"""Finding a response with the caller's rights, and reading it from its run's log."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Self
+
+from perdure.client.run import Run
+from perdure.gateway.openai.errors import Refused
+from perdure.gateway.openai.response_parts import (
+    OpenRequest,
+    PartCutter,
+    PartEvent,
+    Requested,
+    ResponseId,
+    ResponseNotes,
+)
+from perdure.gateway.replies import Replies
+from perdure.gateway.scope import RequestScope
+from perdure.gateway.threads.events import Ended
+from perdure.gateway.threads.follow import turn_events
+from perdure.pacing import paced
+from perdure.protocol.errors import PerdureError, RunError
+from perdure.protocol.requests import RunRequest
+from perdure.protocol.updates import AgentResponseUpdate
+from perdure.protocol.values import preview
+from perdure.temporal.executions import is_open
+
+_SO_FAR = "still_running"
+"""The kind of error that ends a look at a run that goes on, so that no draft passes for final."""
+
+
+@dataclass
+class Snapshot:
+    """A response as far as the log has it."""
+
+    cutter: PartCutter
+    events: list[PartEvent]
+    is_running: bool
+    """Whether its run is open. That can be so after the response has ended."""
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.events) and isinstance(self.events[-1], Requested | Ended)
+
+    @property
+    def requests(self) -> list[OpenRequest]:
+        last = self.events[-1] if self.events else None
+        return last.requests if isinstance(last, Requested) else []
+
+
+@dataclass(frozen=True)
+class FoundResponse:
+    """A response whose run the caller may read. `request` is the run's, if that is still known."""
+
+    call: RequestScope
+    id: ResponseId
+    run: Run
+    request: RunRequest | None = field(repr=False)
+
+    @classmethod
+    async def find(cls, call: RequestScope, id: ResponseId) -> Self:
+        run = await call.run(id.run)
+        if not await Replies(call, run).are_allowed():
+            raise PerdureError("forbidden", f"the response {preview(str(id))!r} is someone else's")
+        return cls(call, id, run, await (await call.inspector()).request_of(run))
+
+    @property
+    def next(self) -> "FoundResponse":
+        return FoundResponse(self.call, self.id.next, self.run, self.request)
+
+    def cutter(self) -> PartCutter:
+        """Begin a reading. Until a worker has taken the input in, the request has the notes."""
+        sent = self.request.input if self.request else None
+        first = sent[0] if isinstance(sent, list) and sent else None
+        return PartCutter(self.id, ResponseNotes.of(first) if first else None)
+
+    def follow(
+        self, cutter: PartCutter, *, is_live: bool = False
+    ) -> AsyncGenerator[PartEvent, None]:
+        """Yield the response's events, from its start to its end."""
+        return _events(cutter, _updates_of(self.run), is_live)
+
+    async def look(self) -> Snapshot:
+        """Read the response without waiting for its run."""
+        inspector, cutter = await self.call.inspector(), self.cutter()
+        if self.run.turn_id and (await self.run.status()).state == "queued":
+            return Snapshot(cutter, [], is_running=True)
+        is_running = is_open(await inspector.describe(self.run))
+
+        async def so_far() -> AsyncGenerator[AgentResponseUpdate, None]:
+            async for update in paced(await inspector.updates_so_far(self.run)):
+                yield update
+            raise PerdureError(_SO_FAR, "the run goes on")
+
+        updates = so_far() if is_running else _updates_of(self.run)
+        events = [event async for event in _events(cutter, updates, is_live=False)]
+        match events[-1:]:
+            case [Ended(error=PerdureError() as error)] if not isinstance(error, RunError):
+                if error.kind != _SO_FAR:
+                    raise no_response(self.id) if error.kind == "pruned" else error
+                events.pop()
+        return Snapshot(cutter, events, is_running)
+
+
+def no_response(id: ResponseId) -> PerdureError:
+    return Refused("not_found", f"there is no response {preview(str(id))!r}")
+
+
+async def _updates_of(run: Run) -> AsyncGenerator[AgentResponseUpdate, None]:
+    async with run.stream() as updates:
+        async for update in updates:
+            yield update
+
+
+async def _events(
+    cutter: PartCutter, updates: AsyncGenerator[AgentResponseUpdate, None], is_live: bool
+) -> AsyncGenerator[PartEvent, None]:
+    """Yield one response's events. The last is `Requested` or `Ended`."""
+
+    async def observed() -> AsyncGenerator[AgentResponseUpdate, None]:
+        async with aclosing(updates):
+            async for update in updates:
+                cutter.observe(update)
+                yield update
+
+    async with aclosing(turn_events(observed(), "drafts" if is_live else "nothing")) as events:
+        async for event in events:
+            for each in cutter.add(event):
+                yield each
+                if isinstance(each, Requested):
+                    return
+            if isinstance(event, Ended) and not cutter.is_inside:
+                error = event.error
+                is_unread = error and not isinstance(error, RunError) and error.kind != _SO_FAR
+                yield event if is_unread else Ended(None, no_response(cutter.id))

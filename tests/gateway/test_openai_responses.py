@@ -1,0 +1,364 @@
+"""OpenAI's Responses API, through the official client."""
+
+import asyncio
+import json
+from contextlib import AsyncExitStack
+
+import openai
+import pytest
+from pydantic import BaseModel
+
+from forgetting import forget, temporal  # noqa: F401
+from perdure import Content, Middleware, PerdureError, ToolContext, tool
+from perdure.gateway import Grant, create_app
+from perdure.gateway.server import serving
+from perdure.store.log import squash_deltas
+from perdure.testing import Fault, Reply, ToolCall
+from perdure.tools import ask_user
+from support import agent, eventually, kill
+
+WEATHER = {"type": "function", "name": "weather", "parameters": {"type": "object"}}
+LIVE = {"Perdure-Stream": "live"}
+
+
+def client_at(url, key="none"):
+    http = openai.DefaultAsyncHttpxClient(trust_env=False)
+    base = f"{str(url).rstrip('/')}/v1"
+    return openai.AsyncOpenAI(base_url=base, api_key=key, max_retries=0, http_client=http)
+
+
+@pytest.fixture
+async def connect(gateway):
+    """`await connect(**settings)` serves a gateway, and returns the official client for it."""
+    async with AsyncExitStack() as stack:
+
+        async def connect(app=None, key="none", **settings):
+            http = await gateway(app, **settings)
+            return await stack.enter_async_context(client_at(http.base_url, key))
+
+        yield connect
+
+
+def sent(rig, index=-1):
+    """What the model was shown, as one text."""
+    return json.dumps(rig.provider.requests[index].body["input"])
+
+
+def output_for(call, text):
+    return {"type": "function_call_output", "call_id": call.call_id, "output": text}
+
+
+def decision(request, approve):
+    return {"type": "mcp_approval_response", "approval_request_id": request.id, "approve": approve}
+
+
+async def events_of(stream):
+    return [event.to_dict() async for event in await stream]
+
+
+async def test_follow_ups_fork_and_do_not_mix(rig, connect):
+    await rig.serve(["Hello Ada", "Red", "Blue"])
+    responses = (await connect()).responses
+    first = await responses.create(model="agent", input="I am Ada", metadata={"a": "b"})
+    assert (first.status, first.output_text, first.model) == ("completed", "Hello Ada", "agent")
+    assert first.usage.total_tokens == (await rig.client.get_run(first.id).status()).usage.total_token_count
+    for question in ("Apples?", "Sky?"):
+        last = await responses.create(model="agent", input=question, previous_response_id=first.id)
+    assert (last.output_text, last.previous_response_id) == ("Blue", first.id)
+    assert "Hello Ada" in sent(rig)
+    assert "Apples" not in sent(rig)
+    assert await responses.retrieve(first.id) == first
+    assert first.metadata == {"a": "b"}
+
+
+async def test_every_reader_gets_the_same_events_and_no_withdrawn_text(rig, connect):
+    await rig.serve([Reply("The total is 100", fault="cut"), "The total is 200."])
+    responses = (await connect()).responses
+    first = await events_of(responses.create(model="agent", input="Sum", stream=True))
+    assert [event["type"].removeprefix("response.") for event in first] == [
+        *("created", "in_progress", "output_item.added", "content_part.added"),
+        *("output_text.delta", "output_text.done", "content_part.done", "output_item.done"),
+        "completed",
+    ]
+    assert [event["sequence_number"] for event in first] == list(range(len(first)))
+    assert "is 100" not in json.dumps(first)
+
+    id = first[0]["response"]["id"]
+    assert await squash_deltas((await rig.client._connection.require_store()).database, 0)
+    await forget(rig, id)
+    assert await events_of(responses.retrieve(id, stream=True, starting_after=3)) == first[4:]
+    async with responses.stream(response_id=id, starting_after=3) as stream:
+        assert (await stream.get_final_response()).output_text == "The total is 200."
+
+
+async def test_a_live_stream_has_tokens_and_fails_when_they_are_withdrawn(rig, connect):
+    await rig.serve(["One two three", Reply("The total is 100", fault="cut"), "It is 200."])
+    responses = (await connect()).responses
+    async with responses.stream(model="agent", input="Count", extra_headers=LIVE) as stream:
+        deltas = [e.delta async for e in stream if e.type == "response.output_text.delta"]
+        whole = await stream.get_final_response()
+    assert "".join(deltas) == whole.output_text == "One two three"
+    with pytest.raises(openai.BadRequestError, match="can't be resumed"):
+        await responses.retrieve(whole.id, stream=True, starting_after=4)
+    with pytest.raises(openai.APIError, match="withdrawn"):
+        await events_of(
+            responses.create(model="agent", input="Sum", stream=True, extra_headers=LIVE)
+        )
+
+
+async def test_a_background_response_is_read_while_it_runs_and_cancelled(rig, connect):
+    responses = (await connect()).responses
+    begun = await responses.create(model="agent", input="Hi", background=True, metadata={"a": "b"})
+    assert await responses.retrieve(begun.id) == begun
+    assert (begun.status, begun.background) == ("queued", True)
+
+    await rig.serve([Reply("Half an answer", hold=asyncio.Event())])
+    await eventually(lambda: rig.provider.requests)
+    running = await responses.retrieve(begun.id)
+    assert (running.status, running.output) == ("in_progress", [])
+    with pytest.raises(openai.BadRequestError, match="still in progress"):
+        await responses.create(model="agent", input="More", previous_response_id=begun.id)
+    cancelled = await responses.cancel(begun.id)
+    assert (cancelled.status, cancelled.output) == ("cancelled", [])
+    assert await responses.cancel(begun.id) == cancelled
+
+
+async def test_two_outputs_for_one_call_give_two_conversations(rig, connect):
+    calls = [ToolCall("weather", {"city": "Oslo"}), ToolCall("weather", {"city": "Rome"})]
+    await rig.serve([Reply("Looking.", calls), "Wet", "Dry", "Kept"])
+    responses = (await connect(allow_overrides=["functions"])).responses
+    ask = {"model": "agent", "tools": [WEATHER]}
+    async with responses.stream(input="Weather?", **ask) as stream:
+        first = await stream.get_final_response()
+    _, oslo, rome = first.output
+    assert json.loads(rome.arguments) == {"city": "Rome"}
+    stored = await responses.retrieve(first.id)
+
+    ask["previous_response_id"] = first.id
+    with pytest.raises(openai.BadRequestError, match=rome.call_id):
+        await responses.create(input=[output_for(oslo, "rain")], **ask)
+    for sky, answer in (("rain", "Wet"), ("sunshine", "Dry")):
+        outputs = [output_for(oslo, sky), output_for(rome, "fog")]
+        assert (await responses.create(input=outputs, **ask)).output_text == answer
+    assert "sunshine" in sent(rig)
+    assert "rain" not in sent(rig)
+    with pytest.raises(PerdureError, match="cancelled"):
+        await rig.client.get_run(first.id).result()
+    assert await responses.retrieve(first.id) == stored
+
+    history = [{"role": "user", "content": "Weather?"}, *stored.to_dict()["output"], *outputs]
+    await responses.create(model="agent", tools=[WEATHER], input=history)
+    assert sent(rig) == sent(rig, -2)
+
+
+@pytest.mark.parametrize("keeps_history", [False, True])
+async def test_an_approval_is_an_item_and_is_decided_once(rig, connect, keeps_history):
+    paid = []
+
+    @tool(approval=True)
+    def pay(amount: int) -> str:
+        paid.append(amount)
+        return "Paid"
+
+    await rig.serve([Reply(calls=[ToolCall("pay", {"amount": 5})]), "Done"], agent(pay))
+    responses = (await connect()).responses
+    first = await responses.create(model="agent", input="Pay", store=not keeps_history)
+    [request] = first.output
+    assert (request.type, request.name) == ("mcp_approval_request", "pay")
+    assert json.loads(request.arguments) == {"amount": 5}
+
+    def reply(*items, **more):
+        if keeps_history:
+            history = [{"role": "user", "content": "Pay"}, request.to_dict(), *items]
+            return responses.create(model="agent", input=history, store=False, **more)
+        return responses.create(model="agent", input=items, previous_response_id=first.id, **more)
+
+    second = await reply(decision(request, True))
+    assert (second.output_text, paid) == ("Done", [5])
+    spent = (await rig.client.get_run(first.id).status()).usage
+    assert first.usage.total_tokens + second.usage.total_tokens == spent.total_token_count
+    assert await reply(decision(request, True)) == second
+    with pytest.raises(openai.ConflictError):
+        await reply(decision(request, False))
+    if keeps_history:
+        with pytest.raises(openai.NotFoundError):
+            await responses.retrieve(first.id)
+        return
+    with pytest.raises(openai.BadRequestError, match="mcp_approval_response"):
+        await reply({"role": "user", "content": "Never mind"})
+    assert [await responses.retrieve(each.id) for each in (first, second)] == [first, second]
+    with pytest.raises(openai.ConflictError, match=second.id):
+        await responses.delete(first.id)
+
+
+async def test_a_question_is_a_message_and_each_answer_has_its_own_follow_up(rig, connect):
+    question = ToolCall("ask_user", {"question": "Which size?", "choices": ["S", "L"]})
+    await rig.serve([Reply(calls=[question]), "Small it is", "Large it is"], agent(ask_user))
+    responses = (await connect()).responses
+    first = await responses.create(model="agent", input="A shirt")
+    assert first.output_text == "Which size?\n- S\n- L"
+    small, large = [
+        await responses.create(model="agent", input=size, previous_response_id=first.id)
+        for size in ("tiny", "huge")
+    ]
+    assert (small.output_text, large.output_text) == ("Small it is", "Large it is")
+    assert "huge" in sent(rig)
+    assert "tiny" not in sent(rig)
+
+
+async def test_parse_gets_only_the_answer_that_fits(rig, connect):
+    class Total(BaseModel):
+        total: int
+
+    await rig.serve(['{"sum": 1}', '```json\n{"total": 2}\n```'])
+    responses = (await connect(allow_overrides=["options"])).responses
+    response = await responses.parse(model="agent", input="Sum", text_format=Total)
+    assert (response.output_parsed, response.output_text) == (Total(total=2), '{"total":2}')
+
+
+async def test_files_go_in_and_come_out_as_citations(rig, connect, gateway):
+    @tool
+    def report(ctx: ToolContext) -> str:
+        ctx.attach(Content.from_data(b"a,b", "text/csv", name="report.csv"))
+        return "Made"
+
+    await rig.serve([Reply(calls=[ToolCall("report")]), "Here"], agent(report))
+    file = {"type": "input_file", "filename": "a.txt", "file_data": "data:text/plain;base64,SGk="}
+    response = await (await connect()).responses.create(
+        model="agent", input=[{"role": "user", "content": [file]}]
+    )
+    assert "a.txt" in sent(rig, 0)
+    [citation] = response.output[0].content[0].annotations
+    assert (response.output_text, citation.title) == ("Here", "report.csv")
+    assert (await (await gateway()).get(citation.url)).content == b"a,b"
+
+
+async def test_failed_and_incomplete_responses_say_so(rig, connect):
+    await rig.serve([Fault(401), Fault(401), Reply("Half", finish_reason="length")])
+    responses = (await connect()).responses
+    with pytest.raises(openai.InternalServerError):
+        await responses.create(model="agent", input="One")
+    *_, last = await events_of(responses.create(model="agent", input="Two", stream=True))
+    assert (last["type"], last["response"]["error"]["code"]) == ("response.failed", "server_error")
+    cut = await responses.create(model="agent", input="Three")
+    assert (cut.status, cut.incomplete_details.reason) == ("incomplete", "max_output_tokens")
+    assert cut.output_text == "Half"
+
+
+async def test_a_retry_finds_its_run_and_a_hook_keeps_the_notes(rig, connect):
+    class Rewrites(Middleware):
+        async def input(self, ctx, message):
+            return type(message)("user", "Redacted")
+
+    await rig.serve(["Once"], agent(middleware=[Rewrites()]))
+    responses = (await connect()).responses
+    ask = {"model": "agent", "input": "Hi", "store": False}
+    first = await responses.create(**ask)
+    assert await responses.create(**ask, extra_headers={"x-stainless-retry-count": "1"}) == first
+    with pytest.raises(openai.BadRequestError) as refused:
+        await responses.create(model="agent", input="More", previous_response_id=first.id)
+    assert refused.value.code == "previous_response_not_found"
+
+
+async def test_another_callers_response_is_refused(rig, connect):
+    await rig.serve(["Secret"])
+    app = create_app(
+        rig.client,
+        authorize=lambda request, *_: Grant(labels={"user": request.headers["authorization"][7:]}),
+    )
+    ada, bob = [(await connect(app, key)).responses for key in ("ada", "bob")]
+    id = (await ada.create(model="agent", input="Hi")).id
+    follow_up = bob.create(model="agent", input="Repeat that", previous_response_id=id)
+    for attempt in (bob.retrieve(id), bob.cancel(id), bob.delete(id), follow_up):
+        with pytest.raises(openai.PermissionDeniedError):
+            await attempt
+    assert (await ada.retrieve(id)).output_text == "Secret"
+
+
+async def test_any_run_is_one_response_however_it_waits(rig, connect):
+    handle = await rig.serve(
+        [Reply(calls=[ToolCall("ask_user", {"question": "Who?"}, id="q")]), "Hi Ada", "Bye"],
+        agent(ask_user),
+    )
+    responses = (await connect()).responses
+    run = await handle.start("Hi", id=f"{rig.task_queue}/a", instructions="Private")
+    await eventually(lambda: rig.provider.requests)
+    assert (await responses.retrieve(run.id)).status == "in_progress"
+    following = asyncio.create_task(events_of(responses.retrieve(run.id, stream=True)))
+    await eventually(lambda: waits(run))
+    await run.respond("q", "Ada")
+    assert "Private" not in json.dumps(await following)
+    assert (await responses.retrieve(run.id)).output_text == "Hi Ada"
+    more = await responses.create(model="agent", input="Go", previous_response_id=run.id)
+    assert more.output_text == "Bye"
+    with pytest.raises(openai.PermissionDeniedError):
+        await responses.delete(run.id)
+
+
+async def waits(run):
+    return (await run.status()).pending_calls
+
+
+@pytest.mark.slow
+async def test_a_deleted_response_is_gone_and_its_follow_up_stays(rig, connect):
+    await rig.serve([Reply(calls=[ToolCall("weather")]), "Wet", "Still wet"])
+    responses = (await connect(allow_overrides=["functions"])).responses
+    ask = {"model": "agent", "tools": [WEATHER]}
+    first = await responses.create(input="Weather?", **ask)
+    outputs = [output_for(first.output[0], "rain")]
+    second = await responses.create(input=outputs, previous_response_id=first.id, **ask)
+    await responses.delete(first.id)
+    with pytest.raises(openai.NotFoundError):
+        await responses.retrieve(first.id)
+    with pytest.raises(PerdureError, match="not_found"):
+        await rig.client.get_run(first.id).transcript()
+    assert await responses.retrieve(second.id) == second
+    await responses.create(input="And now?", previous_response_id=second.id, **ask)
+    assert "Weather?" in sent(rig)
+
+
+@pytest.mark.slow
+async def test_a_stream_resumes_after_its_worker_and_its_gateway_are_gone(rig, connect):
+    rig.provider.script = [Reply("The total is 100", hold=asyncio.Event()), "The total is 200."]
+    worker = await rig.spawn()
+    async with serving(create_app(rig.client, open=True)) as url, client_at(url) as client:
+        stream = await client.responses.create(
+            model="agent", input="Sum", background=True, stream=True
+        )
+        seen = [(await anext(stream)).to_dict() for _ in range(2)]
+        id = seen[0]["response"]["id"]
+        async with rig.client.get_run(id).stream() as updates:
+            await anext(u async for u in updates if u.role == "assistant" and u.text)
+        await kill(worker)
+    await rig.serve(["The total is 200."])
+    responses = (await connect()).responses
+    seen += await events_of(responses.retrieve(id, stream=True, starting_after=1))
+    assert [event["delta"] for event in seen if "delta" in event] == ["The total is 200."]
+    assert seen == await events_of(responses.retrieve(id, stream=True))
+
+
+@pytest.mark.slow
+async def test_the_agents_sdk_runs_its_own_tools_and_approves_ours(rig, connect):
+    import agents
+
+    @tool(approval=True)
+    def pay() -> str:
+        return "Paid in full"
+
+    @agents.function_tool
+    def weather(city: str) -> str:
+        return f"Rain in {city}"
+
+    steps = [Reply(calls=[ToolCall("weather", {"city": "Oslo"})]), Reply(calls=[ToolCall("pay")])]
+    await rig.serve([*steps, "All done"], agent(pay))
+    model = agents.OpenAIResponsesModel("agent", await connect(allow_overrides=["functions"]))
+    approvals = agents.HostedMCPTool(
+        {"type": "mcp", "server_label": "perdure"}, on_approval_request=lambda _: {"approve": True}
+    )
+    caller = agents.Agent("caller", instructions="Be brief", model=model, tools=[weather, approvals])
+    config = agents.RunConfig(tracing_disabled=True)
+    result = agents.Runner.run_streamed(caller, "Go", run_config=config)
+    async for _ in result.stream_events():
+        pass
+    assert result.final_output == "All done"
+    assert [sent(rig).count(text) for text in ("Rain in Oslo", "Paid in full", "Be brief")] == [1] * 3
