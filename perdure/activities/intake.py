@@ -39,7 +39,12 @@ from perdure.store.uploads import Batch, is_private
 
 INPUT_SECONDS = 60.0
 """How long middleware may take over one input before that counts as refused."""
-_LASTING_MARKS: tuple[marks.Mark[Any], ...] = (marks.BACKGROUND, marks.TOOL_HOOKS, SENT_FILES)
+_LASTING_MARKS: tuple[marks.Mark[Any], ...] = (
+    marks.BACKGROUND,
+    marks.TOOL_HOOKS,
+    marks.RESPONSE,
+    SENT_FILES,
+)
 
 
 class Input(NamedTuple):
@@ -308,7 +313,7 @@ class Intake:
 
 
 def _with_marks_of(sent: Message, kept: Message) -> Message:
-    """Keep an input's files, and its mark as a result, even if a hook has built a new message."""
+    """Keep an input's files and its other lasting marks, even if a hook has built a new message."""
     for mark in _LASTING_MARKS:
         if value := mark.of(sent):
             properties = mark.properties(value, kept.additional_properties)

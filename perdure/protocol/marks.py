@@ -169,6 +169,11 @@ SUMMARY = Mark[Summary]("summary", Summary)
 RESET = Mark[bool]("reset", bool)
 """The message tells the model of calls that a reset could not undo."""
 
+# On input that the gateway has sent.
+
+RESPONSE = Mark[dict[str, Any]]("response", dict[str, Any])
+"""What a request to OpenAI's Responses API has said about its response, such as its metadata."""
+
 # On a response.
 
 TRUNCATED = Mark[Any]("truncated", Any)

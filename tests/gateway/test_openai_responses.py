@@ -61,7 +61,10 @@ async def test_follow_ups_fork_and_do_not_mix(rig, connect):
     responses = (await connect()).responses
     first = await responses.create(model="agent", input="I am Ada", metadata={"a": "b"})
     assert (first.status, first.output_text, first.model) == ("completed", "Hello Ada", "agent")
-    assert first.usage.total_tokens == (await rig.client.get_run(first.id).status()).usage.total_token_count
+    assert (
+        first.usage.total_tokens
+        == (await rig.client.get_run(first.id).status()).usage.total_token_count
+    )
     for question in ("Apples?", "Sky?"):
         last = await responses.create(model="agent", input=question, previous_response_id=first.id)
     assert (last.output_text, last.previous_response_id) == ("Blue", first.id)
@@ -355,10 +358,14 @@ async def test_the_agents_sdk_runs_its_own_tools_and_approves_ours(rig, connect)
     approvals = agents.HostedMCPTool(
         {"type": "mcp", "server_label": "perdure"}, on_approval_request=lambda _: {"approve": True}
     )
-    caller = agents.Agent("caller", instructions="Be brief", model=model, tools=[weather, approvals])
+    caller = agents.Agent(
+        "caller", instructions="Be brief", model=model, tools=[weather, approvals]
+    )
     config = agents.RunConfig(tracing_disabled=True)
     result = agents.Runner.run_streamed(caller, "Go", run_config=config)
     async for _ in result.stream_events():
         pass
     assert result.final_output == "All done"
-    assert [sent(rig).count(text) for text in ("Rain in Oslo", "Paid in full", "Be brief")] == [1] * 3
+    assert [sent(rig).count(text) for text in ("Rain in Oslo", "Paid in full", "Be brief")] == [
+        1
+    ] * 3

@@ -12,9 +12,9 @@ from openai import BaseModel
 from openai.types import responses as r
 from openai.types.responses.response_output_item import ImageGenerationCall, McpApprovalRequest
 from openai.types.responses.response_output_text import AnnotationURLCitation
+from perdure.gateway.openai.errors import error_fields
 from pydantic_core import from_json, to_json
 
-from perdure.gateway.openai.errors import error_fields
 from perdure.gateway.openai.response_parts import (
     SERVER_LABEL,
     OpenRequest,

@@ -5,8 +5,9 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Self
 
-from perdure.client.run import Run
 from perdure.gateway.openai.errors import Refused
+
+from perdure.client.run import Run
 from perdure.gateway.openai.response_parts import (
     OpenRequest,
     PartCutter,

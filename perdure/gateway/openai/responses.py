@@ -6,16 +6,16 @@ from contextlib import aclosing, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from perdure.gateway.openai.errors import Refused, error_fields
+from perdure.gateway.openai.following import file_url, load_sdk, unless_disconnected
+from perdure.gateway.openai.starting import check_model
 from starlette.responses import Response
 
 from perdure.gateway.bodies import EventStream, data_event
-from perdure.gateway.openai.errors import Refused, error_fields
-from perdure.gateway.openai.following import file_url, load_sdk, unless_disconnected
 from perdure.gateway.openai.response_input import PostedResponse
 from perdure.gateway.openai.response_parts import PartCutter, ResponseId
 from perdure.gateway.openai.response_reading import FoundResponse, Snapshot, no_response
 from perdure.gateway.openai.response_starting import ResponseStart, stop_waiting
-from perdure.gateway.openai.starting import check_model
 from perdure.gateway.routing import Endpoint, json_response
 from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import Ended
