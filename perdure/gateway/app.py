@@ -20,6 +20,7 @@ from perdure.gateway.ai_sdk import handlers as ai_sdk
 from perdure.gateway.bodies import MAX_BODY_BYTES
 from perdure.gateway.grants import Authorize
 from perdure.gateway.openai import errors as openai_errors
+from perdure.gateway.openai import responses as openai_responses
 from perdure.gateway.openai import routes as openai
 from perdure.gateway.openapi import document
 from perdure.gateway.overrides import OVERRIDES
@@ -130,6 +131,7 @@ ENDPOINTS = [
     *ag_ui.routes,
     *a2a.routes,
     *openai.routes,
+    *openai_responses.routes,
     *updates.routes,
     *workspaces.routes,
     *runs.routes,
