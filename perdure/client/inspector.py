@@ -13,6 +13,7 @@ from perdure.client.queue import QueuedRun
 from perdure.client.run import Run
 from perdure.client.sessions import run_named, runs_of
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.inputs import Stored
 from perdure.protocol.messages import Message
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.queue import QueuedTurn, turn_id
@@ -71,6 +72,16 @@ class Inspector:
             turn = await start_argument(self._connection.temporal, QueuedTurn, run.turn_id)
             return turn.request if turn else None
         return await self._connection.request_of(await run._locate())
+
+    async def first_sent(self, run: Run, request: RunRequest) -> Message | None:
+        """The first message of a run's request, also if that waits in the store for its hooks."""
+        sent = request.input
+        if isinstance(sent, Stored):
+            with suppress(PerdureError):
+                uploads = (await self._connection.require_store()).uploads
+                batch = await uploads.read(self._connection.conversation(run.id), sent)
+                sent = batch.injections[0].input if batch.injections else []
+        return sent[0] if isinstance(sent, list) and sent else None
 
     async def context_of(self, run: Run) -> Mapping[str, Any] | None:
         """The run's context, or None if that can't be read."""

@@ -12,9 +12,9 @@ from openai import BaseModel
 from openai.types import responses as r
 from openai.types.responses.response_output_item import ImageGenerationCall, McpApprovalRequest
 from openai.types.responses.response_output_text import AnnotationURLCitation
-from perdure.gateway.openai.errors import error_fields
 from pydantic_core import from_json, to_json
 
+from perdure.gateway.openai.errors import error_fields
 from perdure.gateway.openai.response_parts import (
     SERVER_LABEL,
     OpenRequest,
@@ -114,7 +114,7 @@ class ResponseEncoder:
     def error(self, error: PerdureError) -> Event:
         """Return the event that breaks a stream off. The SDKs raise only for its field `error`."""
         fields = error_fields(error)
-        own = {name: fields[name] for name in ("code", "message", "param")}
+        own: dict[str, Any] = {name: fields[name] for name in ("code", "message", "param")}
         event = r.ResponseErrorEvent(type="error", sequence_number=self._count, **own)
         return {**event.to_dict(mode="json"), "error": fields}
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from perdure.gateway.openai.errors import Refused
-from perdure.gateway.openai.posted import read_items
 from pydantic import Field, StrictBool
 from pydantic_core import to_json
 
+from perdure.gateway.openai.errors import Refused
+from perdure.gateway.openai.posted import read_items
 from perdure.gateway.openai.response_parts import SERVER_LABEL, OpenRequest, ResponseId
 from perdure.protocol.content import FunctionResultContent
 from perdure.protocol.errors import invalid_input

@@ -151,7 +151,7 @@ class PartCutter:
         self._part = 0
         self._total = self._spent_before = Usage()
         self._asked: dict[str, e.Ask] = {}
-        self._shown: set[str] = set()
+        self._shown: set[tuple[str, bool]] = set()
         self._held: Said | None = None
         self._value: object = None
 

@@ -5,9 +5,8 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Self
 
-from perdure.gateway.openai.errors import Refused
-
 from perdure.client.run import Run
+from perdure.gateway.openai.errors import Refused
 from perdure.gateway.openai.response_parts import (
     OpenRequest,
     PartCutter,
@@ -70,11 +69,11 @@ class FoundResponse:
     def next(self) -> "FoundResponse":
         return FoundResponse(self.call, self.id.next, self.run, self.request)
 
-    def cutter(self) -> PartCutter:
-        """Begin a reading. Until a worker has taken the input in, the request has the notes."""
-        sent = self.request.input if self.request else None
-        first = sent[0] if isinstance(sent, list) and sent else None
-        return PartCutter(self.id, ResponseNotes.of(first) if first else None)
+    async def sent_notes(self) -> ResponseNotes:
+        """Read the notes from the run's request, which has them before the log does."""
+        inspector = await self.call.inspector()
+        first = await inspector.first_sent(self.run, self.request) if self.request else None
+        return ResponseNotes.of(first) if first else ResponseNotes()
 
     def follow(
         self, cutter: PartCutter, *, is_live: bool = False
@@ -84,10 +83,11 @@ class FoundResponse:
 
     async def look(self) -> Snapshot:
         """Read the response without waiting for its run."""
-        inspector, cutter = await self.call.inspector(), self.cutter()
+        inspector, cutter = await self.call.inspector(), PartCutter(self.id)
         if self.run.turn_id and (await self.run.status()).state == "queued":
             return Snapshot(cutter, [], is_running=True)
-        is_running = is_open(await inspector.describe(self.run))
+        described = await inspector.describe(self.run)
+        is_running = is_open(described)
 
         async def so_far() -> AsyncGenerator[AgentResponseUpdate, None]:
             async for update in paced(await inspector.updates_so_far(self.run)):
@@ -101,6 +101,10 @@ class FoundResponse:
                 if error.kind != _SO_FAR:
                     raise no_response(self.id) if error.kind == "pruned" else error
                 events.pop()
+        if not cutter.has_begun:
+            cutter.notes = await self.sent_notes()
+        if described and not cutter.notes.created_at:
+            cutter.notes.created_at = int(described.start_time.timestamp())
         return Snapshot(cutter, events, is_running)
 
 

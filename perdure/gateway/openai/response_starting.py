@@ -6,15 +6,14 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from perdure.client.run import polled
 from perdure.gateway.openai.errors import Refused
 from perdure.gateway.openai.following import is_live
 from perdure.gateway.openai.posted import answer_for, permitted, start_request
-from perdure.gateway.openai.starting import start_once
-
-from perdure.client.run import polled
 from perdure.gateway.openai.response_input import FollowUp, PostedResponse, Reply, history_in
 from perdure.gateway.openai.response_parts import PREFIX, LatestStep, ResponseId, ResponseNotes
 from perdure.gateway.openai.response_reading import FoundResponse, Snapshot, no_response
+from perdure.gateway.openai.starting import start_once
 from perdure.gateway.replies import EARLY_ANSWER_SECONDS, Replies
 from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.gateway.threads.endings import first_update

@@ -6,16 +6,16 @@ from contextlib import aclosing, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from perdure.gateway.openai.errors import Refused, error_fields
-from perdure.gateway.openai.following import file_url, load_sdk, unless_disconnected
-from perdure.gateway.openai.starting import check_model
 from starlette.responses import Response
 
 from perdure.gateway.bodies import EventStream, data_event
+from perdure.gateway.openai.errors import Refused, error_fields
+from perdure.gateway.openai.following import file_url, load_sdk, unless_disconnected
 from perdure.gateway.openai.response_input import PostedResponse
 from perdure.gateway.openai.response_parts import PartCutter, ResponseId
 from perdure.gateway.openai.response_reading import FoundResponse, Snapshot, no_response
 from perdure.gateway.openai.response_starting import ResponseStart, stop_waiting
+from perdure.gateway.openai.starting import check_model
 from perdure.gateway.routing import Endpoint, json_response
 from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import Ended
@@ -44,9 +44,8 @@ async def create_response(call: RequestScope, body: PostedResponse) -> Response:
     start = ResponseStart(call, body)
     is_live = start.is_live
     found = await start.begin()
-    cutter = found.cutter()
-    if found.id.part:
-        cutter.notes = (await found.look()).cutter.notes
+    notes = (await found.look()).cutter.notes if found.id.part else await found.sent_notes()
+    cutter = PartCutter(found.id, notes)
     encoder = await _encoder(found, cutter)
     if body.stream:
         return _stream(found, cutter, encoder, is_live=is_live and cutter.notes.is_live)
@@ -60,8 +59,7 @@ async def retrieve_response(call: RequestScope, query: _RetrievalQuery) -> Respo
     found, seen = await _stored(call)
     if not query.stream:
         return await _as_it_stands(found, seen)
-    cutter = found.cutter()
-    cutter.notes = seen.cutter.notes
+    cutter = PartCutter(found.id, seen.cutter.notes)
     if query.starting_after is not None and cutter.notes.is_live:
         reason = "a live stream can't be resumed; stream the response from its start"
         raise Refused("invalid_input", reason, param="starting_after")
