@@ -16,7 +16,7 @@ from perdure.protocol.usage import Spent, Usage
 from perdure.protocol.values import preview
 from perdure.store.bodies import Bodies, Body, save_blobs
 from perdure.store.database import Database, Transaction, execute_in, insert, placeholders
-from perdure.store.reservations import end_call
+from perdure.store.reservations import end_call, forfeit
 
 COUNTS = tuple(name for name in Usage.model_fields if name.endswith("_token_count"))
 """The columns with token counts."""
@@ -119,11 +119,13 @@ def abandon_batched(tx: Transaction, conversation: str) -> None:
     """Drop the batch requests of a conversation that is being deleted.
 
     One that a batch still has may be billed, and nobody will hear of that, so its cost is unknown.
+    Budgets count its reservation instead, or deleting would lift them.
     """
     drop = "DELETE FROM batch_requests WHERE conversation = ? RETURNING run, id, tag, is_done"
     for run, id, tag, is_done in tx.execute(drop, conversation):
         if tag and not is_done:
             settle_batched(tx, conversation, run, id, Spent.unknown())
+            forfeit(tx, conversation, run, id)
 
 
 def update_call(tx: Transaction, call: CallRecord) -> None:

@@ -33,6 +33,18 @@ def end_call(tx: Transaction, conversation: str, run: str, id: str, seconds: flo
     )
 
 
+def forfeit(tx: Transaction, conversation: str, run: str, id: str) -> None:
+    """Have each budget count what the call has reserved, since its cost will never be known.
+
+    Settling adds the cost less `counted`. The caller settles the call in this transaction.
+    """
+    tx.defer(
+        "UPDATE reservations SET counted = counted - amount "
+        "WHERE conversation = ? AND run = ? AND call_id = ?",
+        *(conversation, run, id),
+    )
+
+
 def count_earlier_calls(tx: Transaction, conversation: str, new_names: list[str]) -> None:
     """Pass a conversation's calls to the budgets that cover it since it has these labels."""
     is_new = f"MAX(CASE WHEN x.name IN ({', '.join('?' * len(new_names))}) THEN 1 ELSE 0 END) = 1"

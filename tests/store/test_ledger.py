@@ -15,6 +15,7 @@ from perdure.protocol.budgets import BudgetSpent, period_at
 from perdure.protocol.moves import Later
 from perdure.protocol.usage import Spent, Usage
 from perdure.store import budgets
+from perdure.store.batch_requests import NewRequest, RequestChanges, change_requests
 from perdure.store.estimates import Estimates, Quote
 from perdure.store.model_calls import (
     ANSWERED,
@@ -215,6 +216,23 @@ async def test_deleting_a_conversation_settles_its_calls(books):
     await books.ledger.erase(PREFIX, ACME, keeps_spend=True)
     assert (await books.ledger.set(PREFIX, ACME, 10)).spent == 0
     assert await books.write(lambda tx: tx.execute("SELECT SUM(cost) FROM spend")) == [(0.2,)]
+
+
+@on_both_stores
+@pytest.mark.parametrize(("tag", "spent"), [("submitted", 0.5), (None, 0)])
+async def test_a_request_that_is_deleted_in_a_batch_costs_its_reservation(books, tag, spent):
+    await books.ledger.set(PREFIX, ACME, 0.4)
+    await books.ask(call := await books.open())
+    await books.end(call, None, BATCHED)
+    request = NewRequest(call.id, call.run, 1, None, "agent", "model", None, *"kdnqp", 1)
+    changes = RequestChanges(queued=request)
+    await books.write(lambda tx: change_requests(tx, call.conversation, changes))
+    await books.write(lambda tx: tx.execute("UPDATE batch_requests SET tag = ?", tag))
+    [listed] = await books.store.removal.family(call.conversation)
+    await books.store.removal.delete(listed)
+
+    assert await books.status() == await books.status() == (spent, 0)
+    assert isinstance(await books.ask(await books.open()), BudgetSpent) == bool(tag)
 
 
 @on_both_stores
