@@ -20,7 +20,7 @@ Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 _BEDROCK_ID = re.compile(r"[a-z-]+\.[a-z]")  # As in amazon.nova-pro and us.anthropic.claude-opus.
 _BATCH_SHARE = 0.5
-"""What both vendors charge for a batch's tokens. It applies where no batch rate is listed."""
+"""What both vendors charge for a batch's tokens. Only a higher listed rate replaces it."""
 _PREMIUM_12H = 1.25
 """What OpenAI's 12-hour cache writes cost above its others, in input prices.
 
@@ -105,12 +105,13 @@ class Prices:
         listed = _listed_cost(model, counts, variant)
         if "processing" not in variant:
             return listed
-        # Without batch rates for a model, the library answers with its ordinary ones.
         direct = {name: value for name, value in variant.items() if name != "processing"}
-        if listed != _listed_cost(model, counts, direct):
-            return listed
-        tokens = _listed_cost(model, counts | {"web_searches": 0}, variant)
-        return listed - tokens * (1 - _BATCH_SHARE)
+        whole = _listed_cost(model, counts, direct)
+        tokens = _listed_cost(model, counts | {"web_searches": 0}, direct)
+        halved = whole - tokens * (1 - _BATCH_SHARE)
+        # Without batch rates for a model, the library answers with its ordinary ones. Those that it
+        # has can lack the higher tier for long prompts.
+        return halved if listed == whole else max(listed, halved)
 
 
 def _share(variant: dict[str, str]) -> float:

@@ -398,3 +398,10 @@ async def test_uploads_and_results_are_never_held_whole(name):
 @pytest.fixture(autouse=True)
 def unknown_servers(monkeypatch):
     monkeypatch.setattr(sdk_batches, "_checked", set())
+
+
+def test_a_long_prompt_keeps_its_higher_rate_in_a_batch():
+    prices, model = Prices({}), "openai:gpt-5.5-pro"
+    usage = Usage(input_token_count=400_000, output_token_count=100)
+    half = prices.cost(model, usage) / 2
+    assert prices.cost(model, usage, Billing(batch=True)) == pytest.approx(half)
