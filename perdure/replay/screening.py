@@ -13,6 +13,7 @@ from perdure.activities.intake import INPUT_SECONDS
 from perdure.activities.runtime import Runtime
 from perdure.activities.step import ResolvedAgent, chain_to, owner_of
 from perdure.activities.tools import excerpts, results
+from perdure.agents.guards import unavailable
 from perdure.agents.hook_records import identity, name_in, with_hook
 from perdure.agents.middleware import Middleware, through_input, through_tool
 from perdure.pacing import paced
@@ -94,6 +95,9 @@ class Screen:
         self, agent: ResolvedAgent, method: str, passed: Mapping[str, bool] | None
     ) -> list[Middleware]:
         """Return the hooks that a message has not `passed`, and note any that it now misses."""
+        if missing := agent._guards.missing:  # This is no change of hooks, which can be ignored.
+            step, error = max(self._step, 1), str(unavailable(missing))
+            raise Stopped(Difference(step=step, subject="failure", recorded="none", replayed=error))
         today, passed = with_hook(agent.middleware, method), passed or {}
         editors = [hook for hook, has_changed in passed.items() if has_changed]
         what = "input" if method == "input" else "a tool call"

@@ -194,5 +194,6 @@ async def test_a_replay_applies_the_same_guards(rig):
         recording = await read_recording(store, rig.temporal.namespace, run_id, address.run)
         path.write_bytes(recording.to_json())
         await replay(path, lead)
-    with pytest.raises(AssertionError, match="guard_unavailable"):
-        await replay(path, helper)
+    for ignore in ((), "hooks"):
+        with pytest.raises(AssertionError, match="guard_unavailable"):
+            await replay(path, helper, ignore=ignore)
