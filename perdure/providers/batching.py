@@ -123,23 +123,23 @@ class BatchApi(Protocol):
 class BatchModel(Model, Protocol):
     """A model that may have a batch API. Its `stream` reads a request's `batch_result`."""
 
-    def has_batch_api(self) -> bool:
-        """False if it is clear, without asking a server, that `batch_api` would refuse."""
+    def _has_batch_api(self) -> bool:
+        """False if it is clear, without asking a server, that `_batch_api` would refuse."""
 
-    async def batch_api(self) -> BatchApi:
+    async def _batch_api(self) -> BatchApi:
         """The model's batches. If its server has none, this is an `invalid_input` error."""
 
 
 def has_batch_api(model: Model) -> bool:
     """Whether the model may have batches. Only `batch_api_of` asks its server."""
-    return isinstance(model, BatchModel) and model.has_batch_api()
+    return isinstance(model, BatchModel) and model._has_batch_api()
 
 
 async def batch_api_of(model: Model) -> BatchApi:
     """The model's batches, or a `ModelError` that says why it has none."""
     if not isinstance(model, BatchModel):
         raise no_batches(model.name, "only openai:, openai-chat: and anthropic: models can")
-    return await model.batch_api()
+    return await model._batch_api()
 
 
 def no_batches(model: str, reason: str) -> ModelError:

@@ -118,11 +118,11 @@ class SdkBatchModel(SdkModel[SdkClient], ABC):
     def _has_stale_thinking(self, error: ModelError) -> bool:
         return False
 
-    def has_batch_api(self) -> bool:
+    def _has_batch_api(self) -> bool:
         """False if this model's client can't send batches. Its server is not asked."""
         return not (self._client and self._batches.unfit(self._client))
 
-    async def batch_api(self) -> BatchApi:
+    async def _batch_api(self) -> BatchApi:
         """The batches of this model's address and key, or an error if its server has none."""
         if self._client and (reason := self._batches.unfit(self._client)):
             raise no_batches(self.name, reason)

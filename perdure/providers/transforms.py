@@ -53,10 +53,10 @@ class _Transformed:
         if isinstance(self.model, BackgroundModel):
             await self.model.cancel(continuation_token)
 
-    def has_batch_api(self) -> bool:
+    def _has_batch_api(self) -> bool:
         return has_batch_api(self.model)
 
-    async def batch_api(self) -> BatchApi:
+    async def _batch_api(self) -> BatchApi:
         return await batch_api_of(self.model)
 
     async def discover_window(self) -> int | None:

@@ -129,10 +129,10 @@ class _Confined:
             with self._running([]):
                 await self.model.cancel(continuation_token)
 
-    def has_batch_api(self) -> bool:
+    def _has_batch_api(self) -> bool:
         return has_batch_api(self.model)
 
-    async def batch_api(self) -> BatchApi:
+    async def _batch_api(self) -> BatchApi:
         with self._running([]):
             return await batch_api_of(self.model)
 

@@ -88,11 +88,11 @@ class OllamaModel(OpenAIChatModel):
     _prefix = "ollama"
     _shared_client = SharedClients("OLLAMA", openai, _build, _takes_environment)
 
-    def has_batch_api(self) -> bool:
+    def _has_batch_api(self) -> bool:
         """False, since Ollama has no batches."""
         return False
 
-    async def batch_api(self) -> BatchApi:
+    async def _batch_api(self) -> BatchApi:
         """Raise `invalid_input`, since Ollama has no batches."""
         raise no_batches(self.name, "Ollama has no batch API")
 
