@@ -13,6 +13,7 @@ import json
 import os
 import re
 import sys
+import sysconfig
 from collections import Counter
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -95,7 +96,8 @@ def reply_to(request):
 @pytest.fixture
 async def run_page(rig, monkeypatch):
     """A function that runs a page and returns its names. Its worker stays until the test ends."""
-    path = os.pathsep.join([str(find_temporal().parent), os.environ["PATH"]])
+    programs = [sysconfig.get_path("scripts"), str(find_temporal().parent)]
+    path = os.pathsep.join([*programs, os.environ["PATH"]])
     for name, value in {**rig.env, "PATH": path}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(rig.folder)
@@ -192,6 +194,13 @@ async def test_how_to_moving_in(run_page, rig, capsys):
     asked = [(request.user_texts, request.tool_results) for request in rig.provider.requests]
     assert asked == [(["Where is order 5?", "When will it arrive?"], ["Shipped"])] * 2
     assert capsys.readouterr().out.count(ANSWER) == 2
+
+
+@pytest.mark.slow
+async def test_how_to_jobs(run_page, rig, capsys):
+    await run_page(HOW_TO / "jobs.md")
+    assert capsys.readouterr().out.count(ANSWER) == 2
+    assert (rig.folder / "totals.csv").read_text("utf-8").count(ANSWER) == 2
 
 
 async def test_how_to_nexus(run_page):
