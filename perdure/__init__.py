@@ -29,6 +29,7 @@ _NAMES = {
     "protocol.errors": "Failure PerdureError RunError",
     "protocol.jobs": "JobInput JobItem JobStatus",
     "protocol.messages": "Message",
+    "protocol.recording": "Answers Difference Spending",
     "protocol.requests": "Receipt",
     "protocol.response": "AgentResponse",
     "protocol.status": "PendingApproval PendingCall RunStatus SubAgentStatus",
@@ -67,6 +68,7 @@ if TYPE_CHECKING:
     from perdure.protocol.errors import Failure, PerdureError, RunError
     from perdure.protocol.jobs import JobInput, JobItem, JobStatus
     from perdure.protocol.messages import Message
+    from perdure.protocol.recording import Answers, Difference, Spending
     from perdure.protocol.requests import Receipt
     from perdure.protocol.response import AgentResponse
     from perdure.protocol.status import PendingApproval, PendingCall, RunStatus, SubAgentStatus
@@ -100,11 +102,13 @@ __all__ = [
     "AgentResponse",
     "AgentResponseUpdate",
     "Annotation",
+    "Answers",
     "BudgetStatus",
     "Budgets",
     "Client",
     "Content",
     "ConversationInfo",
+    "Difference",
     "Failure",
     "Job",
     "JobInput",
@@ -130,6 +134,7 @@ __all__ = [
     "RunInfo",
     "RunStatus",
     "RunWorkspace",
+    "Spending",
     "Step",
     "SubAgentStatus",
     "Tool",
