@@ -8,7 +8,7 @@ import asyncio
 import io
 import json
 import tarfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -46,6 +46,7 @@ class Feature:
 FEATURES: dict[str, Feature] = {}
 """By the name of the function, in the order in which they run."""
 MESSAGES = ("messages", 500, 10_000)
+TOKENS = ("tokens", 500, 10_000)
 STEPS = ("steps", 10, 150)
 RUNS = ("runs", 5, 50)
 ITEMS = ("items", 4, 40)
@@ -130,6 +131,38 @@ async def run_by_http(site: Site, body: dict[str, Any]) -> Any:
         return (await site.http(f"/runs/{id}/result")).json()
 
 
+async def streamed(site: Site, path: str, body: dict[str, Any]) -> list[Any]:
+    """Post a body, and return the JSON of the server-sent events that answer it."""
+    lines = (await site.http(path, body)).text.splitlines()
+    return [json.loads(line[6:]) for line in lines if line.startswith("data: {")]
+
+
+async def ask_by_completions(site: Site, job: Job, earlier: Sequence[object] = ()) -> None:
+    messages = [*earlier, {"role": "user", "content": job.prompt()}]
+    body = {"model": "bench", "messages": messages, "stream": True}
+    chunks = await streamed(site, "/v1/chat/completions", body)
+    job.check("".join(c["delta"].get("content") or "" for each in chunks for c in each["choices"]))
+
+
+async def ask_by_responses(
+    site: Site, job: Job, earlier: Sequence[object] = (), **fields: str
+) -> str:
+    """Return the response's id."""
+    input = [*earlier, {"role": "user", "content": job.prompt()}]
+    body = {"model": "bench", "input": input, "stream": True, **fields}
+    events = await streamed(site, "/v1/responses", body)
+    job.check("".join(e["delta"] for e in events if e["type"] == "response.output_text.delta"))
+    return str(events[-1]["response"]["id"])
+
+
+async def ask_by_a2a(site: Site, job: Job, **fields: str) -> None:
+    message = {"messageId": new_id(), "role": "ROLE_USER", "parts": [{"text": job.prompt()}]}
+    call = {"method": "SendStreamingMessage", "params": {"message": message | fields}}
+    events = await streamed(site, "/agents/bench/a2a", {"jsonrpc": "2.0", "id": 1, **call})
+    updates = [e["result"]["artifactUpdate"] for e in events if "artifactUpdate" in e["result"]]
+    job.check("".join(part["text"] for each in updates for part in each["artifact"]["parts"]))
+
+
 async def send_each_way(site: Site, texts: list[str], ways: tuple[str, ...]) -> None:
     """Send texts to a run whose model call is held, and wait until it has answered them."""
     senders: dict[str, Callable[[perdure.Run, str], Awaitable[object]]] = {
@@ -174,9 +207,39 @@ async def first_runs(site: Site, _: int) -> None:
     await run_each_way(site, Job(steps=1))
 
 
-@feature("A long answer", "tokens", 500, 10_000)
+@feature("A long answer", *TOKENS)
 async def long_answer(site: Site, size: int) -> None:
     await run_each_way(site, Job(tokens=size))
+
+
+@feature("The first request by Chat Completions")
+async def first_completion(site: Site, _: int) -> None:
+    await ask_by_completions(site, Job())
+
+
+@feature("The first request by Responses")
+async def first_response(site: Site, _: int) -> None:
+    await ask_by_responses(site, Job())
+
+
+@feature("The first request by A2A")
+async def first_task(site: Site, _: int) -> None:
+    await ask_by_a2a(site, Job())
+
+
+@feature("A long answer, by Chat Completions", *TOKENS)
+async def completions_answer(site: Site, size: int) -> None:
+    await ask_by_completions(site, Job(tokens=size))
+
+
+@feature("A long answer, by Responses", *TOKENS)
+async def responses_answer(site: Site, size: int) -> None:
+    await ask_by_responses(site, Job(tokens=size))
+
+
+@feature("A long answer, by A2A", *TOKENS)
+async def a2a_answer(site: Site, size: int) -> None:
+    await ask_by_a2a(site, Job(tokens=size))
 
 
 @feature("`send`, one after another", "messages", 10, 100)
@@ -243,6 +306,24 @@ async def ag_ui_turn(site: Site, size: int) -> None:
     body = {"threadId": await session(site, size, GATEWAY), "runId": "1", "messages": [message]}
     rest = {"state": {}, "tools": [], "context": [], "forwardedProps": {}}
     expect(True, "RUN_FINISHED" in (await site.http("/agents/bench/ag-ui", body | rest)).text)
+
+
+@feature("A chat's next turn, by A2A", *MESSAGES)
+async def a2a_turn(site: Site, size: int) -> None:
+    await ask_by_a2a(site, Job(), contextId=await session(site, size, GATEWAY))
+
+
+@feature("A posted history, by Chat Completions", *MESSAGES)
+async def completions_history(site: Site, size: int) -> None:
+    await ask_by_completions(site, Job(), history(size))
+
+
+@feature("A posted history and a follow-up, by Responses", "messages", 150, 3000)
+async def responses_history(site: Site, size: int) -> None:
+    earlier = history(size)
+    async with site.timing(GATEWAY):
+        first = await ask_by_responses(site, Job(), earlier)
+        await ask_by_responses(site, Job(), previous_response_id=first)
 
 
 @feature("Delete a conversation", *MESSAGES)

@@ -156,6 +156,7 @@ async def open_site(lab: Lab, system: str) -> AsyncIterator[Site]:
         for process, watch in zip((worker.process, serving), watches, strict=True):
             process.send_signal(signal.SIGUSR1)
             await listening(watch)
-        web = httpx.AsyncClient(base_url=f"http://{HOST}:{port}", trust_env=False, timeout=None)
+        url, headers = f"http://{HOST}:{port}", {"A2A-Version": "1.0"}
+        web = httpx.AsyncClient(base_url=url, headers=headers, trust_env=False, timeout=None)
         assert worker.ours
         yield Site(lab, system, worker.ours, await stack.enter_async_context(web), env, watches)
