@@ -72,6 +72,8 @@ class Timings:
     """How long a worker keeps the place of a reader without a store, for its next page."""
     running_calls: float = 10
     """How long a front end's response stays open for calls that run beside one that waits."""
+    function_result: float = 86_400
+    """How long a run waits for the result of a function that an OpenAI client has declared."""
     keep_alive: float = 15
     """The pause between two comments on an idle event stream."""
     dev_server_start: float = 60

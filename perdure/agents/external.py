@@ -65,6 +65,7 @@ def _caller_tool(definition: bytes) -> Tool[..., Any]:
         """The caller does all the work."""
 
     function = CallerFunction.of(from_json(definition))
+    limit: dict[str, Any] = {"timeout": function.timeout} if function.timeout else {}
     return CallerTool(
         start,
         name=function.name,
@@ -72,6 +73,7 @@ def _caller_tool(definition: bytes) -> Tool[..., Any]:
         parameters=function.parameters or {},
         external=True,
         retry_safe=True,
+        **limit,
     )
 
 

@@ -279,6 +279,8 @@ class CallerFunction(Wire):
     description: Text | None = None
     parameters: JsonObject | None = None
     strict: bool | None = None
+    timeout: Annotated[float, Field(gt=0, le=365 * 86_400)] | None = None
+    """Seconds that a call waits for its result."""
 
     @classmethod
     def of(cls, tool: Mapping[str, Any]) -> Self:

@@ -129,7 +129,7 @@ async def test_callers_see_only_their_own_models_and_runs(rig, connect, pay, pai
         key = request.headers["authorization"].removeprefix("Bearer ")
         if key == "wrong":
             raise HTTPException(401, "Sign in")
-        return name != "secret" and Grant(labels={"user": key})
+        return name != "secret" and run_id.startswith("chatcmpl-") and Grant(labels={"user": key})
 
     await rig.serve([Reply(calls=[ToolCall("pay")])], agent(pay), agent(name="secret"))
     ann = await connect("ann", authorize=authorize)
@@ -187,7 +187,7 @@ async def test_the_callers_functions_go_on_with_one_run_on_any_replica(rig, conn
 
 @pytest.mark.slow
 async def test_a_call_that_gets_no_result_expires_and_a_late_one_is_kept(rig, connect, timings):
-    timings(function_result=1)
+    timings.function_result = 1
     await rig.serve([Reply(calls=[ToolCall("locate")]), "No idea", "Paris, then"], agent())
     client = await connect(allow_overrides=["functions"])
     first = await ask(client, user("Go"), tools=LOCATE)
@@ -297,6 +297,20 @@ async def test_a_retry_finds_its_run_and_nothing_else_does(rig, connect):
     keyed = await asyncio.gather(*(run_of(client, {"Idempotency-Key": key}) for key in "aab"))
     assert keyed[0] == keyed[1] == await run_of(client, {"Idempotency-Key": "a"})
     assert len({*ids, *keyed}) == len(rig.provider.requests) == 8
+
+
+@pytest.mark.slow
+async def test_a_run_outlasts_a_caller_who_gives_up_and_tries_again(rig, connect):
+    hold = asyncio.Event()
+    await rig.serve([Reply("Worth the wait", hold=hold)], agent())
+    client = await connect()
+    async with await ask(client, user("A"), stream=True):
+        await eventually(lambda: rig.provider.requests)
+    retry = {"x-stainless-retry-count": "1"}
+    again = await ask(client, user("A"), stream=True, extra_headers=retry)
+    hold.set()
+    assert text_in([chunk async for chunk in again]) == "Worth the wait"
+    assert len(rig.provider.requests) == 1
 
 
 async def test_a_failed_run_is_not_run_again(rig, connect):

@@ -9,6 +9,7 @@ from perdure.gateway.openai.errors import Refused
 from perdure.gateway.openai.posted import start_request
 from perdure.gateway.openai.tickets import Ticket
 from perdure.gateway.scope import RequestScope, StartRequest
+from perdure.pacing import off_loop
 from perdure.protocol.content import TextContent
 from perdure.protocol.messages import Message
 from perdure.protocol.values import Name
@@ -73,10 +74,14 @@ class CompletionRequest(BaseModel):
             sampling["max_tokens"] = limit
         if effort := extra.get("reasoning_effort"):
             sampling["reasoning"] = {"effort": effort}
+        history = await off_loop(
+            lambda: [_for_model(each) if each.role == "assistant" else each for each in messages],
+            size=len(await call.request.body()),
+        )
         return await start_request(
             call,
             self.model,
-            [_for_model(each) if each.role == "assistant" else each for each in messages],
+            history,
             tools=self.tools or (),
             tool_choice=self.tool_choice,
             parallel_tool_calls=self.parallel_tool_calls,

@@ -17,19 +17,17 @@ from perdure.gateway.openai.errors import error_fields
 from perdure.gateway.openai.following import (
     FunctionCaller,
     Totals,
+    check_not_paused,
     file_url,
-    is_live,
     unless_disconnected,
 )
 from perdure.gateway.replies import Replies
 from perdure.gateway.routing import json_response
 from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import Noticed, TakesBack
-from perdure.gateway.threads.follow import STOPPING, reportable, turn_events
+from perdure.gateway.threads.follow import STOPPING, is_live, reportable, turn_events
 from perdure.protocol.errors import PerdureError
 
-PAUSE_LOOKS = 3
-"""How often the status is asked about a pause, which is in the stream a moment earlier."""
 
 
 async def complete(call: RequestScope, body: CompletionRequest) -> Response:
@@ -66,19 +64,9 @@ async def _chunks(
     async with aclosing(turn_events(updates, takes_back, FunctionCaller(replies))) as events:
         async for event in events:
             if isinstance(event, Noticed) and event.event.type == "paused":
-                await _check_not_paused(replies.run)
+                await check_not_paused(replies.run)
             for chunk in encoder.encode(event):
                 yield chunk
-
-
-async def _check_not_paused(run: Run) -> None:
-    """End the response of a run that is still paused, since the client can't be shown a pause."""
-    async with aclosing(statuses(run)) as looks:
-        for _ in range(PAUSE_LOOKS):
-            if (status := await anext(looks)).state == "paused":
-                cause = f" ({status.error.message})" if status.error else ""
-                reason = f"the run {run.id!r} is paused{cause}; resume or cancel it"
-                raise PerdureError("paused", reason)
 
 
 async def _drain(chunks: AsyncGenerator[ChatCompletionChunk, None]) -> None:

@@ -9,8 +9,8 @@ from pydantic_core import to_json
 from perdure.client.run import Run
 from perdure.gateway.openai.completion_request import CompletionRequest
 from perdure.gateway.openai.posted import answer_for, as_report, permitted, read_items
-from perdure.gateway.openai.starting import check_model, start_once
-from perdure.gateway.openai.tickets import PREFIX, Ticket, decision_in, digest_of
+from perdure.gateway.openai.starting import COMPLETION_PREFIX, check_model, start_once
+from perdure.gateway.openai.tickets import Ticket, decision_in, digest_of
 from perdure.gateway.replies import Replies
 from perdure.gateway.scope import RequestScope, is_permitted
 from perdure.gateway.threads.events import Ask, calls_in
@@ -87,7 +87,7 @@ async def run_for(call: RequestScope, body: CompletionRequest) -> Followed:
     size = len(await call.request.body())
     messages = await off_loop(lambda: read_items(body.messages, "messages"), size=size)
     with invalid_input("the messages"):
-        check_messages(messages)
+        await off_loop(lambda: check_messages(messages), messages=len(messages))
     sequel = Sequel.of(messages)
     if sequel and (run := await call.find(sequel.ticket.run_id, body.model)):
         if not await Replies(call, run).are_allowed():
@@ -95,7 +95,7 @@ async def run_for(call: RequestScope, body: CompletionRequest) -> Followed:
         return await _go_on(call, body, messages, sequel, run)
     request = await body.start(call, messages)
     await check_model(call, body.model)
-    run, is_retry = await start_once(call, request, PREFIX)
+    run, is_retry = await start_once(call, request, COMPLETION_PREFIX)
     return Followed(run, is_behind=is_retry)
 
 
@@ -120,8 +120,9 @@ async def _go_on(
     is_question = isinstance(put, PendingCall) and put.is_question
     if put and is_question and news and not await is_permitted(call.check_may_join(run)):
         items = [part for message in await permitted(call, news) for part in message.contents]
-        said = FunctionResultContent(call_id=put.call_id, result=text_of(items))
-        said.items = [] if all(isinstance(item, TextContent) for item in items) else items
+        has_files = not all(isinstance(item, TextContent) for item in items)
+        fields = {"result": text_of(items), "items": items if has_files else []}
+        said = FunctionResultContent.model_validate({"call_id": put.call_id, **fields})
         replies, news = [answer_for(call, put.call_id, said)], []
 
     if news and not (is_going and await _send(call, run, news, id)):
@@ -130,7 +131,7 @@ async def _go_on(
         kept = prompts if "instructions" in call.gateway.overrides else []
         request = await body.start(call, [*kept, *news])
         request.fork_from = ForkPoint(id=run.id)
-        fork, is_retry = await start_once(call, request, PREFIX)
+        fork, is_retry = await start_once(call, request, COMPLETION_PREFIX)
         return Followed(fork, is_behind=is_retry)
     for reply in replies:
         await Replies(call, run).offer(reply)

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Coroutine, Mapping
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from perdure.client.run import ResponseStream
+from perdure.client.run import ResponseStream, Run, statuses
 from perdure.gateway.openai.errors import Refused
 from perdure.gateway.replies import Replies
 from perdure.gateway.runs import disconnected
@@ -22,6 +23,9 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Usage
 
 T = TypeVar("T")
+
+PAUSE_LOOKS = 3
+"""How often the status is asked about a pause, which is in the stream a moment earlier."""
 
 
 @cache
@@ -100,6 +104,16 @@ async def unless_disconnected(call: RequestScope, work: Coroutine[Any, Any, T]) 
         working.cancel()
         leaving.cancel()
     raise PerdureError("unavailable", "the caller has left; the run goes on")
+
+
+async def check_not_paused(run: Run) -> None:
+    """End the response of a run that is still paused, since the client can't be shown a pause."""
+    async with aclosing(statuses(run)) as looks:
+        for _ in range(PAUSE_LOOKS):
+            if (status := await anext(looks)).state == "paused":
+                cause = f" ({status.error.message})" if status.error else ""
+                reason = f"the run {run.id!r} is paused{cause}; resume or cancel it"
+                raise PerdureError("paused", reason)
 
 
 def file_url(call: RequestScope, run_id: str, file: File) -> str:

@@ -12,13 +12,19 @@ from perdure.gateway.overrides import check_overrides
 from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.gateway.threads.events import as_text
 from perdure.pacing import off_loop, rough_size
-from perdure.protocol.content import Content, FunctionResultContent, TextContent
+from perdure.protocol.content import (
+    Content,
+    FunctionCallContent,
+    FunctionResultContent,
+    TextContent,
+)
 from perdure.protocol.errors import invalid_input
 from perdure.protocol.inputs import check_messages
 from perdure.protocol.messages import Message
 from perdure.protocol.openai_history import add_openai
 from perdure.protocol.requests import Answer, CallerFunction, Injection, check_options
 from perdure.protocol.values import preview
+from perdure.timings import TIMINGS
 
 Item = Mapping[str, Any]
 
@@ -50,9 +56,10 @@ async def start_request(
     `items` may come from `read_items`. `sampling` has options under Perdure's names.
     """
     allowed = call.gateway.overrides
-    messages = [item for item in items if isinstance(item, Message)]
-    if raw := [item for item in items if not isinstance(item, Message)]:
-        messages = await off_loop(lambda: read_items(raw), size=rough_size(raw))
+    given_items: list[Any] = list(items)
+    messages: list[Message] = given_items
+    if items and not isinstance(items[0], Message):
+        messages = await off_loop(lambda: read_items(given_items), size=rough_size(given_items))
     if instructions:
         messages.insert(0, Message("system", instructions))
     prompts: list[str] = []
@@ -89,7 +96,8 @@ def _with_timeout(tool: Item) -> Item:
     if tool.get("type") != "function":
         return tool
     function = CallerFunction.of(tool)
-    return {**function.to_dict(), "type": "function"}
+    timeout = function.timeout or TIMINGS.function_result
+    return {**function.to_dict(), "type": "function", "timeout": timeout}
 
 
 def _choice(choice: str | Item | None, functions: Sequence[str]) -> dict[str, Any]:
@@ -114,11 +122,11 @@ async def permitted(
 ) -> list[Message]:
     """Return a history as this caller may send it, who has declared these `functions`."""
     with invalid_input("the messages"):
-        check_messages(messages)
+        await off_loop(lambda: check_messages(messages), messages=len(messages))
     if "messages" in call.gateway.overrides:
         return messages
     own = set(functions)
-    if own and any(message.calls for message in messages):
+    if own and any(message.role == "tool" for message in messages):
         # The conversation can be handed to an agent that has a tool of the same name.
         catalog = await (await call.inspector()).catalog()
         own.difference_update(*(entry.tools for entry in catalog.values()))
@@ -163,7 +171,7 @@ def _parts(message: Message) -> list[Content]:
             parts += content.items
         elif isinstance(content, TextContent):
             parts.append(TextContent(text=content.text))
-        elif content not in message.calls:
+        elif not isinstance(content, FunctionCallContent):
             parts.append(content)
     return parts
 

@@ -5,6 +5,7 @@ from starlette.responses import Response
 from perdure.gateway.openai.completion_request import CompletionRequest
 from perdure.gateway.openai.errors import unknown_model
 from perdure.gateway.openai.following import load_sdk
+from perdure.gateway.openai.starting import check_may_use
 from perdure.gateway.routing import Endpoint, json_response
 from perdure.gateway.scope import RequestScope, is_permitted
 
@@ -33,7 +34,7 @@ async def create_chat_completion(call: RequestScope, body: CompletionRequest) ->
 
 
 async def _may_use(call: RequestScope, agent: str) -> bool:
-    return await is_permitted(call.labels_for(agent), or_sign_in=True)
+    return await is_permitted(check_may_use(call, agent), or_sign_in=True)
 
 
 async def _model(name: str) -> dict[str, object]:

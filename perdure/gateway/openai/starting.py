@@ -22,6 +22,7 @@ from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.pacing import off_loop
 from perdure.protocol.errors import PerdureError
 
+COMPLETION_PREFIX = "chatcmpl-"
 ID_DIGITS = 24
 SERIES_SECONDS = 3600
 READ_TIMEOUT = 600
@@ -33,9 +34,14 @@ MAX_RACES = 3
 _CALLER_HEADERS = ("authorization", "api-key", "x-api-key", "openai-organization", "openai-project")
 
 
+async def check_may_use(call: RequestScope, agent: str) -> None:
+    """Ask the hook about a new run of the agent, under an id such as a completion would get."""
+    await call.authorize(agent, COMPLETION_PREFIX + secrets.token_hex(ID_DIGITS // 2))
+
+
 async def check_model(call: RequestScope, agent: str) -> None:
     """Raise unless the caller may use the agent, and a worker may have it."""
-    await call.labels_for(agent)
+    await check_may_use(call, agent)
     catalog = await (await call.inspector()).catalog()
     if catalog and agent not in catalog:
         raise unknown_model(agent)

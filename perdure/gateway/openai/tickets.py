@@ -11,12 +11,11 @@ from typing import NamedTuple, Self
 
 from pydantic_core import to_json
 
-from perdure.gateway.openai.starting import ID_DIGITS
+from perdure.gateway.openai.starting import COMPLETION_PREFIX, ID_DIGITS
 from perdure.gateway.threads.events import Ask
 from perdure.protocol.markdown import exact_span, visible
 from perdure.protocol.status import PendingApproval
 
-PREFIX = "chatcmpl-"
 _TICKET = rf"([0-9a-f]{{{ID_DIGITS}}})_([0-9]{{1,9}})_([ac][0-9a-f]{{6}})"
 _IN_CALL = re.compile(f"call_{_TICKET}")
 _IN_TEXT = re.compile(rf"\(ref {_TICKET}\)\Z")
@@ -40,10 +39,10 @@ class Ticket(NamedTuple):
 
     @classmethod
     def _of(cls, found: re.Match[str] | None) -> Self | None:
-        return cls(PREFIX + found[1], int(found[2]), found[3]) if found else None
+        return cls(COMPLETION_PREFIX + found[1], int(found[2]), found[3]) if found else None
 
     def __str__(self) -> str:
-        return f"{self.run_id.removeprefix(PREFIX)}_{self.steps}_{self.digest}"
+        return f"{self.run_id.removeprefix(COMPLETION_PREFIX)}_{self.steps}_{self.digest}"
 
     @property
     def is_approval(self) -> bool:
