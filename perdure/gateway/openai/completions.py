@@ -8,7 +8,6 @@ from functools import partial
 from openai.types.chat import ChatCompletionChunk
 from starlette.responses import Response
 
-from perdure.client.run import Run, statuses
 from perdure.gateway.bodies import EventStream, data_event
 from perdure.gateway.openai.completion_encoder import CompletionEncoder
 from perdure.gateway.openai.completion_request import CompletionRequest
@@ -27,7 +26,6 @@ from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import Noticed, TakesBack
 from perdure.gateway.threads.follow import STOPPING, is_live, reportable, turn_events
 from perdure.protocol.errors import PerdureError
-
 
 
 async def complete(call: RequestScope, body: CompletionRequest) -> Response:
