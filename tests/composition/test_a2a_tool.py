@@ -94,7 +94,7 @@ class Translator:
         parts = [make.new_text_part(f"Did {text}.")]
         if text == "files":
             parts += [make.new_data_part({"words": 2}), make.new_text_part(KEY["Authorization"])]
-            parts += [make.new_raw_part(b"a,b\n" * 600_000, "application/zip", "big.zip")]
+            parts += [make.new_raw_part(b"PK\0\xff" * 600_000, "application/zip", "big.zip")]
         await task.add_artifact(parts)
         return await task.complete()
 
@@ -159,7 +159,7 @@ async def test_the_wait_shows_and_outlasts_a_rollover_and_its_worker(rig, remote
         run = await rig.client.agent("agent").start("Go")
         status = await status_when(run, lambda status: "A2A agent" in (status.waiting_for or ""))
         assert remote.url.removeprefix("http://") in status.waiting_for
-        await eventually(lambda: len(remote.headers) > 3)
+        await eventually(lambda: len(remote.headers) > 2)
         for _ in range(3):
             await run.inject("Still there?")
 

@@ -297,7 +297,19 @@ def _content(part: types.Part, artifact: str) -> Content:
     if part.HasField("url"):
         # A provider that can't fetch the address would refuse the conversation at every step.
         return Content.from_text(f"{name or 'A file'}: {part.url}")
-    return Content.from_text(to_json(MessageToDict(part).get("data")).decode())
+    return Content.from_text(to_json(_with_integers(MessageToDict(part).get("data"))).decode())
+
+
+def _with_integers(value: object) -> object:
+    """Protobuf has only floats, so a count or an id would reach the model as `7.0`."""
+    match value:
+        case float() if value.is_integer():
+            return int(value)
+        case list():
+            return [_with_integers(item) for item in value]
+        case dict():
+            return {key: _with_integers(item) for key, item in value.items()}
+    return value
 
 
 def _has_taken(task: types.Task, call: RemoteCall) -> bool:
