@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 import httpx
 import pytest
 
-from perdure import AgentResponse, AgentResponseUpdate
-from perdure.testing import Reply
-from support import eventually, read_until
+from perdure import AgentResponse, AgentResponseUpdate, tool
+from perdure.testing import Reply, ToolCall
+from support import agent, eventually, read_until, waiting
 
 QUESTION, WITHDRAWN, ANSWER = "What is the total?", "Withdrawn", "The total is 200."
 
@@ -203,3 +203,26 @@ async def test_all_protocols_agree_on_a_run_with_a_retry(rig, gateway, start):
     assert set(leaks) <= set(CAN_TAKE_BACK)
     assert len(rig.provider.requests) == 2
     assert conversation.id == starter.id or f'"{conversation.id}"' in starter.received[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("start", [post_chat, post_completion, post_response])
+async def test_a_call_that_one_protocol_leaves_waiting_is_approved_by_another(rig, gateway, start):
+    @tool(approval=True)
+    def pay() -> str:
+        return "Paid"
+
+    await rig.serve([Reply(calls=[ToolCall("pay")]), ANSWER], agent(pay))
+    caller = Caller(await gateway())
+    await start(caller)
+    [conversation] = await rig.client.conversations()
+    await waiting(rig.client.get_run(id := conversation.id))
+    [task] = await caller.a2a("GetTask", id=id)
+    assert task["status"]["state"] == "TASK_STATE_INPUT_REQUIRED"
+
+    message = {"messageId": "reply", "taskId": id, "role": "ROLE_USER", "parts": [{"text": "yes"}]}
+    assert streamed_task(await caller.a2a("SendStreamingMessage", message=message)) == ANSWER
+    assert rig.provider.requests[-1].tool_results == ["Paid"]
+    assert [await read(caller, id) for read in (read_result, read_chat)] == [ANSWER] * 2
+    # A response of the API's own ends at its request, and the next one has what follows.
+    assert await read_response(caller, f"{id}_1" if start is post_response else id) == ANSWER
