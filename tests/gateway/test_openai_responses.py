@@ -74,6 +74,7 @@ async def test_follow_ups_fork_and_do_not_mix(rig, connect):
     assert first.metadata == {"a": "b"}
 
 
+@pytest.mark.slow
 async def test_every_reader_gets_the_same_events_and_no_withdrawn_text(rig, connect):
     await rig.serve([Reply("The total is 100", fault="cut"), "The total is 200."])
     responses = (await connect()).responses
@@ -94,8 +95,10 @@ async def test_every_reader_gets_the_same_events_and_no_withdrawn_text(rig, conn
         assert (await stream.get_final_response()).output_text == "The total is 200."
 
 
+@pytest.mark.slow
 async def test_a_live_stream_has_tokens_and_fails_when_they_are_withdrawn(rig, connect):
-    await rig.serve(["One two three", Reply("The total is 100", fault="cut"), "It is 200."])
+    hold = asyncio.Event()
+    await rig.serve(["One two three", Reply("It is 100", hold=hold, fault="cut"), "Now 200."])
     responses = (await connect()).responses
     async with responses.stream(model="agent", input="Count", extra_headers=LIVE) as stream:
         deltas = [e.delta async for e in stream if e.type == "response.output_text.delta"]
@@ -103,12 +106,15 @@ async def test_a_live_stream_has_tokens_and_fails_when_they_are_withdrawn(rig, c
     assert "".join(deltas) == whole.output_text == "One two three"
     with pytest.raises(openai.BadRequestError, match="can't be resumed"):
         await responses.retrieve(whole.id, stream=True, starting_after=4)
+    stream = await responses.create(model="agent", input="Sum", stream=True, extra_headers=LIVE)
+    while (await anext(stream)).type != "response.output_text.delta":
+        pass
+    hold.set()
     with pytest.raises(openai.APIError, match="withdrawn"):
-        await events_of(
-            responses.create(model="agent", input="Sum", stream=True, extra_headers=LIVE)
-        )
+        [event async for event in stream]
 
 
+@pytest.mark.slow
 async def test_a_background_response_is_read_while_it_runs_and_cancelled(rig, connect):
     responses = (await connect()).responses
     begun = await responses.create(model="agent", input="Hi", background=True, metadata={"a": "b"})
@@ -194,6 +200,7 @@ async def test_an_approval_is_an_item_and_is_decided_once(rig, connect, keeps_hi
         await responses.delete(first.id)
 
 
+@pytest.mark.slow
 async def test_a_question_is_a_message_and_each_answer_has_its_own_follow_up(rig, connect):
     question = ToolCall("ask_user", {"question": "Which size?", "choices": ["S", "L"]})
     await rig.serve([Reply(calls=[question]), "Small it is", "Large it is"], agent(ask_user))
@@ -219,6 +226,7 @@ async def test_parse_gets_only_the_answer_that_fits(rig, connect):
     assert (response.output_parsed, response.output_text) == (Total(total=2), '{"total":2}')
 
 
+@pytest.mark.slow
 async def test_files_go_in_and_come_out_as_citations(rig, connect, gateway):
     @tool
     def report(ctx: ToolContext) -> str:
@@ -236,6 +244,7 @@ async def test_files_go_in_and_come_out_as_citations(rig, connect, gateway):
     assert (await (await gateway()).get(citation.url)).content == b"a,b"
 
 
+@pytest.mark.slow
 async def test_failed_and_incomplete_responses_say_so(rig, connect):
     await rig.serve([Fault(401), Fault(401), Reply("Half", finish_reason="length")])
     responses = (await connect()).responses
@@ -248,6 +257,56 @@ async def test_failed_and_incomplete_responses_say_so(rig, connect):
     assert cut.output_text == "Half"
 
 
+@pytest.mark.slow
+async def test_a_refusal_is_a_part_of_its_own_kind(rig, connect):
+    await rig.serve([Reply(refusal="I can't do that")])
+    async with (await connect()).responses.stream(model="agent", input="Do it") as stream:
+        [message] = (await stream.get_final_response()).output
+    assert [(part.type, part.refusal) for part in message.content] == [("refusal", "I can't do that")]
+
+
+@pytest.mark.slow
+async def test_a_pause_ends_the_request_and_not_the_response(rig, connect):
+    hold = asyncio.Event()
+
+    @tool
+    async def work() -> str:
+        await hold.wait()
+        return "Worked"
+
+    await rig.serve([Reply(calls=[ToolCall("work")]), "Done"], agent(work))
+    responses = (await connect()).responses
+    stream = await responses.create(model="agent", input="Go", stream=True)
+    run = rig.client.get_run((await anext(stream)).response.id)
+    await eventually(lambda: rig.provider.requests)
+    await run.pause()
+    hold.set()
+    with pytest.raises(openai.APIError, match="paused"):
+        [event async for event in stream]
+    await run.resume()
+    async with responses.stream(response_id=run.id) as again:
+        assert (await again.get_final_response()).output_text == "Done"
+
+
+@pytest.mark.slow
+async def test_a_function_and_an_approval_of_one_step_are_asked_together(rig, connect):
+    @tool(approval=True)
+    def pay() -> str:
+        return "Paid"
+
+    await rig.serve([Reply(calls=[ToolCall("pay"), ToolCall("weather")]), "Wet", "Dry"], agent(pay))
+    responses = (await connect(allow_overrides=["functions"])).responses
+    ask = {"model": "agent", "tools": [WEATHER]}
+    first = await responses.create(input="Go", **ask)
+    approval, call = first.output
+    for sky, answer in (("rain", "Wet"), ("sunshine", "Dry")):
+        replies = [decision(approval, True), output_for(call, sky)]
+        last = await responses.create(input=replies, previous_response_id=first.id, **ask)
+        assert last.output_text == answer
+    assert [text in sent(rig) for text in ("Paid", "sunshine", "rain")] == [True, True, False]
+
+
+@pytest.mark.slow
 async def test_a_retry_finds_its_run_and_a_hook_keeps_the_notes(rig, connect):
     class Rewrites(Middleware):
         async def input(self, ctx, message):
@@ -278,6 +337,7 @@ async def test_another_callers_response_is_refused(rig, connect):
     assert (await ada.retrieve(id)).output_text == "Secret"
 
 
+@pytest.mark.slow
 async def test_any_run_is_one_response_however_it_waits(rig, connect):
     handle = await rig.serve(
         [Reply(calls=[ToolCall("ask_user", {"question": "Who?"}, id="q")]), "Hi Ada", "Bye"],

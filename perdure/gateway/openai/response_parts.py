@@ -118,7 +118,7 @@ class Said:
     """Its structured value, if it has one."""
 
 
-PartEvent = e.Delta | e.Withdrawn | e.CallEnded | Said | Requested | e.Ended
+PartEvent = e.Delta | e.Withdrawn | e.CallEnded | e.Noticed | Said | Requested | e.Ended
 
 
 @dataclass
@@ -207,6 +207,8 @@ class PartCutter:
                 if self.step:
                     self.step.ended[event.call_id] = event
                 self._asked.pop(event.call_id, None)
+                yield event
+            case e.Noticed() if event.event.type == "paused":
                 yield event
             case e.Delta() | e.Withdrawn():
                 yield from self._release()

@@ -7,6 +7,7 @@ from typing import Self
 
 from perdure.client.run import Run
 from perdure.gateway.openai.errors import Refused
+from perdure.gateway.openai.following import check_not_paused
 from perdure.gateway.openai.response_parts import (
     OpenRequest,
     PartCutter,
@@ -17,7 +18,7 @@ from perdure.gateway.openai.response_parts import (
 )
 from perdure.gateway.replies import Replies
 from perdure.gateway.scope import RequestScope
-from perdure.gateway.threads.events import Ended
+from perdure.gateway.threads.events import Ended, Noticed
 from perdure.gateway.threads.follow import turn_events
 from perdure.pacing import paced
 from perdure.protocol.errors import PerdureError, RunError
@@ -75,11 +76,15 @@ class FoundResponse:
         first = await inspector.first_sent(self.run, self.request) if self.request else None
         return ResponseNotes.of(first) if first else ResponseNotes()
 
-    def follow(
-        self, cutter: PartCutter, *, is_live: bool = False
+    async def follow(
+        self, cutter: PartCutter, *, is_live: bool = False, waits_out_pauses: bool = True
     ) -> AsyncGenerator[PartEvent, None]:
         """Yield the response's events, from its start to its end."""
-        return _events(cutter, _updates_of(self.run), is_live)
+        async with aclosing(_events(cutter, _updates_of(self.run), is_live)) as events:
+            async for event in events:
+                if isinstance(event, Noticed) and not waits_out_pauses:
+                    await check_not_paused(self.run)
+                yield event
 
     async def look(self) -> Snapshot:
         """Read the response without waiting for its run."""

@@ -8,7 +8,6 @@ from typing import Any
 
 from perdure.client.run import polled
 from perdure.gateway.openai.errors import Refused
-from perdure.gateway.openai.following import is_live
 from perdure.gateway.openai.posted import answer_for, permitted, start_request
 from perdure.gateway.openai.response_input import FollowUp, PostedResponse, Reply, history_in
 from perdure.gateway.openai.response_parts import PREFIX, LatestStep, ResponseId, ResponseNotes
@@ -18,6 +17,7 @@ from perdure.gateway.replies import EARLY_ANSWER_SECONDS, Replies
 from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.gateway.threads.endings import first_update
 from perdure.gateway.threads.events import CallEnded
+from perdure.gateway.threads.follow import is_live
 from perdure.protocol import content as c
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
@@ -35,9 +35,11 @@ class ResponseStart:
 
     @property
     def is_live(self) -> bool:
-        """Whether to stream drafts. A background response is one to resume, so it has none."""
+        """Whether to stream drafts, which can be neither resumed nor checked against a format."""
         posted = self.posted
-        return is_live(self.call) and bool(posted.stream) and not posted.background
+        format = posted.settings["response_format"] or {}
+        is_held = posted.background or format.get("type", "text") != "text"
+        return is_live(self.call) and bool(posted.stream) and not is_held
 
     async def begin(self) -> FoundResponse:
         follow_up = FollowUp.of(self.posted)

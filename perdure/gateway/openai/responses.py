@@ -12,7 +12,7 @@ from perdure.gateway.bodies import EventStream, data_event
 from perdure.gateway.openai.errors import Refused, error_fields
 from perdure.gateway.openai.following import file_url, load_sdk, unless_disconnected
 from perdure.gateway.openai.response_input import PostedResponse
-from perdure.gateway.openai.response_parts import PartCutter, ResponseId
+from perdure.gateway.openai.response_parts import PartCutter, PartEvent, ResponseId
 from perdure.gateway.openai.response_reading import FoundResponse, Snapshot, no_response
 from perdure.gateway.openai.response_starting import ResponseStart, stop_waiting
 from perdure.gateway.openai.starting import check_model
@@ -48,7 +48,10 @@ async def create_response(call: RequestScope, body: PostedResponse) -> Response:
     cutter = PartCutter(found.id, notes)
     encoder = await _encoder(found, cutter)
     if body.stream:
-        return _stream(found, cutter, encoder, is_live=is_live and cutter.notes.is_live)
+        events = found.follow(
+            cutter, is_live=is_live and notes.is_live, waits_out_pauses=bool(body.background)
+        )
+        return _stream(events, encoder)
     if body.background:
         return json_response(encoder.response("queued").to_dict(mode="json"))
     return await unless_disconnected(call, _whole(found, cutter, encoder))
@@ -63,7 +66,7 @@ async def retrieve_response(call: RequestScope, query: _RetrievalQuery) -> Respo
     if query.starting_after is not None and cutter.notes.is_live:
         reason = "a live stream can't be resumed; stream the response from its start"
         raise Refused("invalid_input", reason, param="starting_after")
-    return _stream(found, cutter, await _encoder(found, cutter), after=query.starting_after)
+    return _stream(found.follow(cutter), await _encoder(found, cutter), query.starting_after)
 
 
 async def cancel_response(call: RequestScope) -> Response:
@@ -164,7 +167,7 @@ async def _as_it_stands(found: FoundResponse, seen: Snapshot) -> Response:
 
 async def _whole(found: FoundResponse, cutter: PartCutter, encoder: "ResponseEncoder") -> Response:
     """Wait for the response. A failure is an error, or a caller would read it as empty text."""
-    async with aclosing(found.follow(cutter)) as events:
+    async with aclosing(found.follow(cutter, waits_out_pauses=False)) as events:
         async for event in events:
             list(encoder.encode(event))
     response = encoder.response()
@@ -174,12 +177,7 @@ async def _whole(found: FoundResponse, cutter: PartCutter, encoder: "ResponseEnc
 
 
 def _stream(
-    found: FoundResponse,
-    cutter: PartCutter,
-    encoder: "ResponseEncoder",
-    *,
-    is_live: bool = False,
-    after: int | None = None,
+    events: AsyncGenerator[PartEvent, None], encoder: "ResponseEncoder", after: int | None = None
 ) -> Response:
     async def encoded() -> AsyncGenerator[bytes, None]:
         first = 0 if after is None else after + 1
@@ -187,7 +185,7 @@ def _stream(
             for each in encoder.start():
                 if each["sequence_number"] >= first:
                     yield _sent(each)
-            async with aclosing(found.follow(cutter, is_live=is_live)) as events:
+            async with aclosing(events):
                 async for event in events:
                     for each in encoder.encode(event):
                         if each["sequence_number"] >= first:
