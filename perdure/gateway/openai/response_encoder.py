@@ -47,6 +47,14 @@ _LAST_EVENTS: dict[str, type[BaseModel]] = {
 Event = dict[str, Any]
 
 
+def build_types() -> None:
+    """Build the SDK's largest types, which it would otherwise do at their first use."""
+    starts = (r.Response, r.ResponseCreatedEvent, r.ResponseInProgressEvent)
+    items = (r.ResponseOutputItemAddedEvent, r.ResponseOutputItemDoneEvent)
+    for kind in (*starts, *items, *_LAST_EVENTS.values()):
+        kind.model_rebuild()
+
+
 class ResponseEncoder:
     """Makes the events of one response, and keeps the `Response` that they add up to.
 

@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from starlette.responses import Response
 
 from perdure.gateway.bodies import EventStream, data_event
 from perdure.gateway.openai.errors import Refused, error_fields
-from perdure.gateway.openai.following import file_url, load_sdk, unless_disconnected
+from perdure.gateway.openai.following import file_url, unless_disconnected
 from perdure.gateway.openai.response_input import PostedResponse
 from perdure.gateway.openai.response_parts import PartCutter, PartEvent, ResponseId
 from perdure.gateway.openai.response_reading import FoundResponse, Snapshot, no_response
@@ -127,12 +127,20 @@ async def _stored(call: RequestScope) -> tuple[FoundResponse, Snapshot]:
     return found, seen
 
 
-async def _encoder(found: FoundResponse, cutter: PartCutter) -> "ResponseEncoder":
-    await load_sdk()
-    from perdure.gateway.openai.response_encoder import ResponseEncoder
+@cache
+def _encoder_class() -> "type[ResponseEncoder]":
+    """Load the encoder and OpenAI's types, which takes about a second."""
+    from perdure.gateway.openai.response_encoder import ResponseEncoder, build_types
 
+    build_types()
+    return ResponseEncoder
+
+
+async def _encoder(found: FoundResponse, cutter: PartCutter) -> "ResponseEncoder":
+    if not _encoder_class.cache_info().currsize:
+        await asyncio.to_thread(_encoder_class)
     link = partial(file_url, found.call, found.run.id)
-    return ResponseEncoder(cutter, await _settings(found), link)
+    return _encoder_class()(cutter, await _settings(found), link)
 
 
 async def _settings(found: FoundResponse) -> dict[str, Any]:
