@@ -262,7 +262,9 @@ async def test_a_refusal_is_a_part_of_its_own_kind(rig, connect):
     await rig.serve([Reply(refusal="I can't do that")])
     async with (await connect()).responses.stream(model="agent", input="Do it") as stream:
         [message] = (await stream.get_final_response()).output
-    assert [(part.type, part.refusal) for part in message.content] == [("refusal", "I can't do that")]
+    assert [(part.type, part.refusal) for part in message.content] == [
+        ("refusal", "I can't do that")
+    ]
 
 
 @pytest.mark.slow

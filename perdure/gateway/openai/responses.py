@@ -156,7 +156,11 @@ async def _settings(found: FoundResponse) -> dict[str, Any]:
     return {
         "model": agent or "",
         "instructions": own and own.instructions,
-        "tools": [CallerFunction.of(t).model_dump() for t in tools if t["type"] == "function"],
+        "tools": [
+            CallerFunction.of(t).model_dump(exclude={"timeout"})
+            for t in tools
+            if t["type"] == "function"
+        ],
         "tool_choice": choice,
         "parallel_tool_calls": options.get("parallel_tool_calls", True),
         "temperature": options.get("temperature"),
