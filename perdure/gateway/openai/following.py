@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from perdure.client.run import ResponseStream, Run, statuses
-from perdure.gateway.openai.errors import Refused
 from perdure.gateway.replies import Replies
 from perdure.gateway.runs import disconnected
 from perdure.gateway.scope import RequestScope
@@ -38,14 +37,6 @@ async def load_sdk() -> None:
     """Import OpenAI's types in a thread, since that takes about a second."""
     if not _import_sdk.cache_info().currsize:
         await asyncio.to_thread(_import_sdk)
-
-
-def is_live(call: RequestScope) -> bool:
-    """Whether the caller wants tokens as they come, and an error if the run takes some back."""
-    mode = call.request.headers.get("perdure-stream", "hold")
-    if mode not in ("hold", "live"):
-        raise Refused("invalid_input", "the header Perdure-Stream is 'hold' or 'live'")
-    return mode == "live"
 
 
 @dataclass(frozen=True)
