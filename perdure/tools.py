@@ -6,9 +6,11 @@ from perdure.agents.delegates import activity_tool, wait, workflow_tool
 from perdure.agents.external import ask_user
 from perdure.agents.mcp.server import MCPServer
 from perdure.agents.todos import todos
+from perdure.agents.tool import Toolset
 
 __all__ = [
     "MCPServer",
+    "Toolset",
     "a2a_tool",
     "activity_tool",
     "ask_user",

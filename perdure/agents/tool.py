@@ -392,7 +392,10 @@ def check_max_result(limit: int | None) -> int | None:
 
 
 class Toolset(ABC):
-    """Tools that are known only once a worker asks for them."""
+    """Tools that are known only once a worker asks for them.
+
+    Public members: none.
+    """
 
     @abstractmethod
     async def tools(self, ctx: RunContext) -> Sequence[Tool[..., Any]]:

@@ -152,7 +152,7 @@ async def test_the_model_replies_to_the_same_task(rig, remote):
 
 
 async def test_the_wait_shows_and_outlasts_a_rollover_and_its_worker(rig, remote, timings):
-    timings.rollover_messages = 2
+    timings.rollover_messages, timings.child_poll = 2, 1
     rig.provider.script = asking("wait")
     agents = agent(a2a_tool(remote.url, name="remote", headers=KEY))
     async with rig.worker(agents):
