@@ -49,9 +49,9 @@ Event = dict[str, Any]
 
 def build_types() -> None:
     """Build the SDK's largest types, which it would otherwise do at their first use."""
-    starts = (r.Response, r.ResponseCreatedEvent, r.ResponseInProgressEvent)
-    items = (r.ResponseOutputItemAddedEvent, r.ResponseOutputItemDoneEvent)
-    for kind in (*starts, *items, *_LAST_EVENTS.values()):
+    kinds: list[type[BaseModel]] = [r.Response, r.ResponseCreatedEvent, r.ResponseInProgressEvent]
+    kinds += [r.ResponseOutputItemAddedEvent, r.ResponseOutputItemDoneEvent, *_LAST_EVENTS.values()]
+    for kind in kinds:
         kind.model_rebuild()
 
 
