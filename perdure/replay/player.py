@@ -208,7 +208,9 @@ class _Player:
         if limit := self._whole.spent.exhausts(self._whole.budget):
             self._unknown("answer", f"the replay reached {limit}")
             return False
-        if step.answer or (self._is_live and step.error not in _CUT_SHORT):
+        # A run that is paused or retrying will make its failed call again.
+        has_failed = step.error not in _CUT_SHORT and not self._recording.is_unfinished
+        if step.answer or (self._is_live and has_failed):
             return True
         if step.error == "blocked":
             self._unknown("hooks", "the answer that a guard blocked is not on record")

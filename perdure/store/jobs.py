@@ -24,7 +24,7 @@ from perdure.protocol.jobs import (
     job_conversation,
     no_job,
 )
-from perdure.protocol.names import conversation_key
+from perdure.protocol.names import REPLAY_LABEL, conversation_key
 from perdure.protocol.options import merge_options
 from perdure.protocol.requests import Resume, parse
 from perdure.protocol.response import AgentResponse
@@ -385,11 +385,16 @@ def _queue_again(tx: Transaction, row: JobRow, state: str) -> int:
 
 
 def spending_of(tx: Transaction, keys: Sequence[str]) -> dict[str, Spent]:
-    """Add up the model calls of each of these conversations, with those of its sub-agents."""
+    """Add up the model calls of each of these conversations, with those of its sub-agents.
+
+    A conversation also owns its replays, but doesn't pay for them.
+    """
+    is_replay = f"SELECT 1 FROM labels l WHERE l.name = '{REPLAY_LABEL}' AND l.conversation ="
     select = f"""
         WITH RECURSIVE family (root, id) AS (
             SELECT id, id FROM conversations WHERE id IN ({{}})
             UNION SELECT root, c.id FROM family JOIN conversations c ON c.owner = family.id
+            WHERE NOT EXISTS ({is_replay} c.id) OR EXISTS ({is_replay} root)
         )
         SELECT root, {UNPRICED}, {KNOWN_COST}, other_counts, {", ".join(COUNTS)}
         FROM family JOIN model_calls m ON m.conversation = family.id

@@ -10,7 +10,7 @@ from test_replay_verdicts import OfRequests, look
 
 from perdure import PerdureError
 from perdure.store.database import query
-from support import MODEL, agent, on_both_stores
+from support import MODEL, agent, on_both_stores, status_when
 
 pytestmark = pytest.mark.slow
 SCRIPT = "<script>alert(1)</script>"
@@ -116,3 +116,13 @@ async def test_the_command_checks_local_agents_and_writes_a_page(rig):
     assert "<ins>Wrong</ins>" in page and "&lt;script&gt;" in page and "<script" not in page
     database = (await rig.client._connection.require_store()).database
     assert await query(database, "SELECT DISTINCT task_queue FROM catalog") == [(rig.task_queue,)]
+
+
+async def test_a_paused_item_has_no_verdict_and_its_job_does_not_pay_for_the_replay(rig):
+    handle = await rig.serve(lambda request: calls(("look", {})), agent(look, prices=PRICES))
+    job = await handle.map(["Go"], limits={"max_cost": 0.005})
+    await status_when(job, lambda status: status.state == "paused" and status.waiting)
+
+    summary = await rig.client.replay(last=1)
+    assert (len(summary.not_replayed), summary.different) == (1, [])
+    assert (summary.cost, (await job.status()).cost) == pytest.approx((0.01, 0.01))
