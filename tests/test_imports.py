@@ -4,6 +4,7 @@ import ast
 import asyncio
 import inspect
 import json
+import subprocess
 import sys
 
 import pytest
@@ -150,3 +151,18 @@ def test_editors_are_told_of_every_exported_name_and_of_its_home():
     assert homes.keys() == set(perdure.__all__)
     for name, home in homes.items():
         assert getattr(perdure, name) is getattr(sys.modules[home], name)
+
+
+@pytest.mark.parametrize(
+    ("module", "missing", "extra"),
+    [
+        ("perdure.gateway", "starlette", "gateway"),
+        ("perdure.telemetry.opentelemetry", "opentelemetry", "telemetry"),
+        ("perdure.telemetry.prometheus", "prometheus_client", "telemetry"),
+    ],
+)
+@pytest.mark.slow
+def test_a_module_without_its_extra_says_what_to_install(module, missing, extra):
+    program = f"import sys; sys.modules[{missing!r}] = None; import {module}"
+    failed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert failed.stderr.strip().endswith(f"pip install 'perdure[{extra}]'")

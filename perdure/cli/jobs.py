@@ -42,7 +42,7 @@ def counts_text(status: JobStatus) -> str:
         "failed": status.failed,
         "cancelled": status.cancelled,
         "running": status.running - status.waiting,
-        "waiting for a person": status.waiting,
+        "waiting or paused": status.waiting,
         "not begun": status.pending,
     }
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
@@ -50,15 +50,15 @@ def counts_text(status: JobStatus) -> str:
 
 def next_steps(status: JobStatus) -> Iterator[str]:
     """Yield the commands that give a job what it needs."""
+    is_spent = status.error and status.error.kind == "limit_exceeded"
     if status.state in STOPPED_JOB_STATES:
-        is_spent = status.error and status.error.kind == "limit_exceeded"
         advice = "  # with a higher --max-cost" if is_spent else ""
         yield f"  Resume:   {job_command('resume', status.id)}{advice}"
     elif status.failed:
         yield f"  Retry:    {job_command('retry', status.id)}"
-    if status.waiting:
+    if status.waiting and not is_spent:  # Items that have paused at the limit need only the resume.
         label = shlex.quote(f"{JOB_LABEL}={status.id}")
-        yield f"  Waiting:  perdure list --state waiting --label {label}"
+        yield f"  Waiting:  perdure list --state waiting --label {label}  # or --state paused"
 
 
 @app.command()

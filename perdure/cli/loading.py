@@ -1,6 +1,8 @@
 """Finds the agents in a user's files and modules."""
 
 import importlib
+import importlib.machinery
+import importlib.metadata
 import importlib.util
 import sys
 import sysconfig
@@ -63,9 +65,24 @@ def _import(source: str) -> ModuleType:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
         where = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
-        raise PerdureError(
-            "invalid_input", f"can't import {source}: {type(error).__name__}: {error}{where}"
-        ) from error
+        problem = f"{type(error).__name__}: {error}{where}{_hidden_package(error)}"
+        raise PerdureError("invalid_input", f"can't import {source}: {problem}") from error
+
+
+def _hidden_package(error: BaseException) -> str:
+    """Name a user's file that was imported in place of an installed package, if there is one.
+
+    The usual case is agents.py, since the OpenAI Agents SDK's package is called `agents`.
+    """
+    if not (isinstance(error, ImportError) and error.name):
+        return ""
+    name = error.name.partition(".")[0]
+    file = (spec := importlib.machinery.PathFinder.find_spec(name)) and spec.origin
+    if not file or Path(file).name != f"{name}.py" or file.startswith(_LIBRARIES):
+        return ""
+    if not (packages := importlib.metadata.packages_distributions().get(name)):
+        return ""
+    return f". {file} hides the module `{name}` of {packages[0]}, so rename that file."
 
 
 def _import_file(path: Path) -> ModuleType:

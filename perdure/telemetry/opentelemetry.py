@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from opentelemetry import trace
-from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider
 from temporalio import activity
 
 from perdure.activities.telemetry import Hook, ObservedCall, ObservedToolCall
@@ -21,6 +19,13 @@ from perdure.protocol.content import (
 from perdure.protocol.messages import Message
 from perdure.protocol.values import shorten
 from perdure.providers.model import ModelRequest
+
+try:
+    from opentelemetry import trace
+    from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider
+except ModuleNotFoundError as error:
+    _reason = f"telemetry needs {error.name}: pip install 'perdure[telemetry]'"
+    raise ModuleNotFoundError(_reason, name=error.name) from None
 
 __all__ = ["Tracing"]
 

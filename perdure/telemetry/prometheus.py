@@ -4,11 +4,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, start_http_server
-
 from perdure.activities.telemetry import Hook, ObservedCall, ObservedToolCall
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.values import preview
+
+try:
+    from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, start_http_server
+except ModuleNotFoundError as error:
+    _reason = f"telemetry needs {error.name}: pip install 'perdure[telemetry]'"
+    raise ModuleNotFoundError(_reason, name=error.name) from None
 
 __all__ = ["Metrics"]
 

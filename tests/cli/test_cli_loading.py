@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from pathlib import Path
 
@@ -71,3 +72,12 @@ def test_mistakes_say_where_they_are(write, files, sources, complaint):
     write(files)
     with pytest.raises(PerdureError, match=complaint):
         load_agents(sources)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line", ["from agents import function_tool", "import agents.tool"])
+def test_a_file_that_hides_an_installed_package_is_named(tmp_path, line):
+    (tmp_path / "agents.py").write_text(line)
+    command = [sys.executable, "-m", "perdure", "worker", "agents.py"]
+    failed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "agents.py hides the module `agents` of openai-agents" in failed.stderr
