@@ -23,6 +23,7 @@ from temporalio.common import RawValue
 from temporalio.converter import DataConverter, WorkflowSerializationContext
 from temporalio.service import RPCError
 
+from perdure.pacing import off_loop
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.payloads import json_of
 from perdure.protocol.requests import CallerRequest, read_argument
@@ -170,7 +171,9 @@ async def start_argument(
         with translated(id):
             started = await start_event(temporal, id, execution)
         arguments = await decode_arguments(temporal, id, started.input.payloads)
-        return read_argument(kind, arguments, converter_of(temporal, id).payload_converter)
+        converter = converter_of(temporal, id).payload_converter
+        size = sum(argument.payload.ByteSize() for argument in arguments)
+        return await off_loop(lambda: read_argument(kind, arguments, converter), size=size)
     except PerdureError as error:
         if error.kind not in ("not_found", "invalid_input"):
             raise
