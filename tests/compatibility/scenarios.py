@@ -6,7 +6,9 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from compatibility.histories import family
-from perdure import Middleware, tool
+from perdure import Middleware, a2a_tool, tool
+from perdure.gateway import create_app
+from perdure.gateway.server import serving
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.timings import TIMINGS
 from perdure.tools import ask_user
@@ -116,7 +118,7 @@ async def cancel(rig):
 
 
 async def sub_agent(rig):
-    script = [calling("helper", input="Refund it"), calling("refund"), "Refunded.", "Done."]
+    script = [calling("helper", input="Refund it"), calling("lookup"), "Shipped.", "Done."]
     await approve(await start(rig, script, agent(refund, name="helper").as_tool()))
 
 
@@ -341,10 +343,17 @@ async def batch_pool(rig):
     return (await eventually(pools))[0]
 
 
+async def remote_task(rig):
+    """A call of an agent through A2A, whose task is polled until it ends."""
+    script = [calling("remote", input="Look it up"), calling("refund"), "Refunded.", "Done."]
+    async with serving(create_app(rig.client, open=True)) as url:
+        caller = agent(a2a_tool(f"{url}/agents/expert", name="remote"))
+        handle = await rig.serve(script, caller, agent(lookup, name="expert"))
+        assert (await handle.run("Go", id=rig.task_queue)).text == "Done."
+
+
 SCENARIOS = (
-    *(batch, batch_pool),
-    job,
-    ordered_calls,
+    *(batch, batch_pool, job, ordered_calls, remote_task),
     *(plain_labels, decision_in_a_pause, recount, cancel_before_a_recount, reset_beside_a_child),
     *(large_resumes, removed_agent, burst_of_replies),
     *(tools, retry, failure, steering, approval, answers, pause, rollover, cancel),
