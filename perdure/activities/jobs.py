@@ -53,7 +53,7 @@ from perdure.store.log import SECONDS_PER_QUIET_LOG
 from perdure.store.progress import Position, looks_final, recent_positions
 from perdure.store.uploads import Batch
 from perdure.temporal import closings
-from perdure.temporal.executions import Ending, RunAddress, address_of, follow_to_end
+from perdure.temporal.executions import RunAddress, address_of, already_over, follow_to_end
 from perdure.temporal.failures import translated, unless_not_found
 from perdure.timings import TIMINGS
 
@@ -347,12 +347,10 @@ class _Shift:
         """Make a response of a workflow's result, with what was too large for that."""
         if not result.get("truncated"):
             return ItemResult(response=AgentResponse.model_validate(result))
-        over: Ending = asyncio.get_running_loop().create_future()
-        over.set_result({})
         namespace, fold = self._temporal.namespace, Fold()
         reader = StoreReader(self._store, namespace, self._id_of(item), item.run or "")
         try:
-            async for update in reader.updates(0, over):
+            async for update in reader.updates(0, already_over()):
                 fold.add(update)
         except PerdureError as error:
             if error.kind not in ("pruned", "not_found"):

@@ -1,6 +1,5 @@
 """What the gateway needs to know about runs, beyond the client's public methods."""
 
-import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -26,7 +25,7 @@ from perdure.store.database import StoreError
 from perdure.store.endings import endings_at
 from perdure.store.forks import find_holders, find_source, source_in
 from perdure.store.transcripts import Transcript
-from perdure.temporal.executions import Ending, describe, start_argument
+from perdure.temporal.executions import already_over, describe, start_argument
 from perdure.temporal.failures import ForeignWorkflow
 
 
@@ -131,10 +130,8 @@ class Inspector:
         reader, found = await run._reader(), list[AgentResponseUpdate]()
         if isinstance(reader, RelayReader) and await self.catalog():
             return found  # The workers' store lacks the run, so a worker knows no more.
-        over: Ending = asyncio.get_running_loop().create_future()
-        over.set_result({})
         if await reader.is_served() and await reader.has_run():
-            async for update in reader.updates(0, over):
+            async for update in reader.updates(0, already_over()):
                 if update.event and update.event.type == "start":
                     found.clear()
                 found.append(update)

@@ -47,9 +47,9 @@ from perdure.protocol.updates import AgentResponseUpdate
 from perdure.providers.model import ModelRequest, ToolSpec
 from perdure.readers import RunReader
 from perdure.temporal.executions import (
-    Ending,
     RunAddress,
     address_of,
+    already_over,
     describe,
     has_begun,
     is_open,
@@ -302,13 +302,10 @@ class Run:
 
     async def _results_after(self, message: Message) -> list[AgentResponseUpdate]:
         """Read the tools' results that follow a message in the log, as far as that is stored."""
-        # A reader that takes the run to be over stops at the log's end, and waits for nothing.
-        over: Ending = asyncio.get_running_loop().create_future()
-        over.set_result({})
         reader, is_reached = await self._reader(), False
         results: dict[str | None, AgentResponseUpdate] = {}
         if await reader.has_run():
-            async for update in reader.updates(0, over):
+            async for update in reader.updates(0, already_over()):
                 is_reached = is_reached or update.message_id == message.message_id
                 if is_reached and update.role == "tool":
                     results[update.message_id] = update

@@ -35,6 +35,13 @@ Ending = asyncio.Future[dict[str, Any] | RunError]
 """A run's result as JSON, or why it has none."""
 
 
+def already_over() -> Ending:
+    """Return an ending with which a reader stops at the log's end, and waits for nothing."""
+    over: Ending = asyncio.get_running_loop().create_future()
+    over.set_result({})
+    return over
+
+
 @dataclass(frozen=True)
 class RunAddress:
     """Where a run is to be found."""
