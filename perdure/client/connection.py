@@ -78,6 +78,11 @@ class Connection:
         """The address on this client's task queue of an id, or of one of its runs."""
         return RunAddress(run_id, run, run, self.task_queue)
 
+    @property
+    def _is_store_named(self) -> bool:
+        """Whether a store was named. It is then the workers', even if none has opened it yet."""
+        return self._store_url != default_url()
+
     async def store(self, *, create: bool = False) -> Store | None:
         """The store, if there is one within reach."""
         try:
@@ -98,8 +103,7 @@ class Connection:
 
     async def workers_store(self) -> Store:
         """The store, for a setting that would silently do nothing in any but the workers' own."""
-        # A store that was named is the workers', even if none of them has opened it yet.
-        store = await self.require_store(create=self._store_url != default_url())
+        store = await self.require_store(create=self._is_store_named)
         await pairing.check_store(self.temporal, self.task_queue, store)
         return store
 
@@ -179,8 +183,7 @@ class Connection:
                 advice = "set PERDURE_STORE to the workers' store"
                 return await asyncio.to_thread(files.inline, MAX_PAYLOAD_BYTES, advice)
             except PerdureError:
-                # A store that was named is the workers', even if none of them has opened it yet.
-                if not await self.store(create=self._store_url != default_url()):
+                if not await self.store(create=self._is_store_named):
                     raise
         store, key = await self.require_store(), self.conversation(run_id)
         await self._label_upload(key, request.labels)
@@ -250,8 +253,7 @@ class Connection:
 
     async def _upload(self, run_id: str, json: bytes, size: int) -> Stored | None:
         """Store a batch. Return None if there is no store, and Temporal can carry this size."""
-        # A store that was named is the workers', even if none of them has opened it yet.
-        if store := await self.store(create=self._store_url != default_url()):
+        if store := await self.store(create=self._is_store_named):
             return Stored(stored=await store.uploads.save_json(self.conversation(run_id), json))
         if size > MAX_PAYLOAD_BYTES:
             raise PerdureError(
