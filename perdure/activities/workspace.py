@@ -10,8 +10,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, Self
 
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
-
+from perdure.activities.children import not_yet
 from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.tools import results
 from perdure.agents.agent import Agent
@@ -87,8 +86,7 @@ async def start_of(
             if tool and tool.writes_files and not stored.message:
                 # A deploy has changed that tool, or the workflow's worker doesn't order calls.
                 await attempt.withdraw()
-                reason = f"waiting for the earlier call of {tool.name}"
-                raise ApplicationError(reason, category=ApplicationErrorCategory.BENIGN)
+                raise not_yet(f"waiting for the earlier call of {tool.name}")
     return attempt.transcript.state.workspace
 
 
