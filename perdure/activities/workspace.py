@@ -263,9 +263,8 @@ class TurnFiles:
     def _reported(self, message: Message, report: str) -> Message:
         *record, result = message.contents
         assert isinstance(result, FunctionResultContent)
-        if marks.ENDS_RUN.of(
-            message
-        ):  # The run's answer takes no note, and no model would read it.
+        # The run's answer takes no note, and no model would read it.
+        if marks.ENDS_RUN.of(message):
             self.notices.append(f"the call {result.call_id} has ended the run. {report}")
             return message
         return message.model_copy(update={"contents": [*record, results.with_note(result, report)]})

@@ -1,4 +1,4 @@
-"""A caller's `files=`: finding them on this machine, and sending them along with input."""
+"""A caller's `files=`: finding them on its disk, and sending them along with input."""
 
 import asyncio
 import os

@@ -164,7 +164,7 @@ class RunState(Wire):
     notices: list[str] = Field(default_factory=list)
     notice_times: Annotated[list[datetime], SPARSE] = Field(default_factory=list)
     """When the latest of the `notices` were given, for the Temporal UI. It is a list of its own
-    because a worker of an earlier release may take the state over, and reads `notices` as texts."""
+    because any worker that takes the state over must be able to read `notices` as texts."""
     question: Annotated[str, SPARSE] = ""
     """The start of the input that began the run, for the Temporal UI."""
     said: Annotated[list[Said], SPARSE] = Field(default_factory=list)
