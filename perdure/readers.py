@@ -14,7 +14,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from temporalio.client import Client as TemporalClient
 from temporalio.client import WithStartWorkflowOperation
@@ -31,7 +31,6 @@ from perdure.protocol.steps import SentRequest, Step
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import Wire
 from perdure.protocol.workspace_entries import ListedEntry, WorkspaceEntry, WorkspaceState, escape
-from perdure.snapshots import reading
 from perdure.store.endings import read_record
 from perdure.store.log import NextRun
 from perdure.store.store import Store
@@ -39,6 +38,9 @@ from perdure.temporal.executions import Ending, RunAddress, is_polled
 from perdure.temporal.failures import EXECUTION_GONE, gone, translated, until_answered
 from perdure.temporal.internals import collect_failure
 from perdure.timings import TIMINGS
+
+if TYPE_CHECKING:
+    from perdure.snapshots.reading import StoredWorkspace
 
 W = TypeVar("W", bound=Wire)
 
@@ -169,9 +171,11 @@ class StoreReader(RunReader):
         return await self._store.run_of_input(self._key, input_id)
 
     async def workspace(self, step: int | None, since: int | None) -> WorkspaceState | None:
+        from perdure.snapshots.reading import state_of  # Most clients never read a workspace.
+
         if not await self.has_run():
             return None
-        return await reading.state_of(self._store, self._key, self._run, step, since)
+        return await state_of(self._store, self._key, self._run, step, since)
 
     async def entries(self, state: WorkspaceState, path: str) -> list[WorkspaceEntry]:
         return await self._files(state).entries(path)
@@ -184,8 +188,10 @@ class StoreReader(RunReader):
     def patch(self, state: WorkspaceState, path: str, after: int = 0) -> AsyncGenerator[str, None]:
         return self._files(state).patch(path, after)
 
-    def _files(self, state: WorkspaceState) -> reading.StoredWorkspace:
-        return reading.StoredWorkspace(self._store, self._key, state)
+    def _files(self, state: WorkspaceState) -> "StoredWorkspace":
+        from perdure.snapshots.reading import StoredWorkspace
+
+        return StoredWorkspace(self._store, self._key, state)
 
 
 @dataclass

@@ -12,8 +12,6 @@ from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.sent_files import Files, SentFile, SentFiles, check_layout, content_bytes
 from perdure.protocol.values import clean_text, preview
 from perdure.protocol.workspace_entries import OnProgress
-from perdure.snapshots.reading import state_of
-from perdure.snapshots.snapshots import Snapshots
 from perdure.store.store import Store
 
 Source = bytes | Path | SentFile
@@ -41,6 +39,9 @@ class LocalFiles(dict[str, Any]):
 
     async def save(self, store: Store, conversation: str, *, goes_on: bool) -> SentFiles:
         """Save the files as a snapshot. One for a conversation that `goes_on` has only the news."""
+        from perdure.snapshots.reading import state_of  # Most clients never send files.
+        from perdure.snapshots.snapshots import Snapshots
+
         base = None
         if goes_on and (latest := await store.runs(conversation, 1)):
             base = (await state_of(store, conversation, latest[0][0], None, None)).root
