@@ -8,7 +8,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Ma
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import BaseModel
 from pydantic_core import to_json
@@ -20,12 +20,14 @@ from perdure.protocol.jobs import JobInput, JobRequest
 from perdure.protocol.requests import MAX_SETTINGS_BYTES, RunRequest, parse
 from perdure.protocol.sent_files import SentFile, SentFiles, with_sent_files
 from perdure.protocol.values import clean_text, preview
-from perdure.snapshots.snapshots import FileSource, Snapshots
 from perdure.store.database import Transaction
 from perdure.store.job_inputs import InputUpload, ItemInput, NewInput
 from perdure.store.jobs import JobRow, StoredJob
 
-Sources = Mapping[str, FileSource]
+if TYPE_CHECKING:
+    from perdure.snapshots.snapshots import FileSource
+
+Sources = Mapping[str, "FileSource"]
 
 ROWS_AT_ONCE = 500
 BYTES_AT_ONCE = 4_000_000
@@ -111,6 +113,8 @@ class Staging:
     """
 
     def __init__(self, job: StoredJob, request: JobRequest, files: Sources | None) -> None:
+        from perdure.snapshots.snapshots import Snapshots  # Most clients start no job.
+
         self._job, self._request, self._files = job, request, files
         self._snapshots = Snapshots(job.store, job.key)
         self._root: str | None = None
@@ -231,7 +235,7 @@ def _hash_files(files: Sources) -> bytes:
     return digest.digest()
 
 
-def _hash_source(source: FileSource) -> bytes:
+def _hash_source(source: "FileSource") -> bytes:
     if not isinstance(source, Path):
         return hashlib.sha256(source.data if isinstance(source, SentFile) else source).digest()
     if source.is_symlink():

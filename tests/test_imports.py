@@ -27,6 +27,7 @@ print(*sys.modules)
 ONLY_FOR_SERVING = {
     *("perdure.agents", "perdure.activities", "perdure.workflows.run", "temporalio.worker"),
     *("structlog", "rich", "jsonschema", "regex", "httpx", "httpx2", "openai", "psycopg"),
+    "perdure.snapshots",
 }
 REPORT = """
 import atexit, json, sys
