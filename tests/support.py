@@ -14,6 +14,8 @@ from temporalio.worker import Worker
 from perdure import Agent, AgentResponse, Client, RunError
 from perdure.testing import ScriptedProvider
 from perdure.worker import PerdurePlugin
+from perdure.workspace import Bubblewrap
+from programs import require_program
 
 MODEL = "openai:scripted"
 PATIENCE = 150
@@ -137,6 +139,10 @@ class Rig:
 
     async def serve(self, script, *agents, **settings):
         """Run a worker in this process until the test ends, and return its first agent."""
+        if any(
+            isinstance(each.workspace and each.workspace.sandbox, Bubblewrap) for each in agents
+        ):
+            require_program("bwrap")
         self.provider.script = script
         await self._stack.enter_async_context(self.worker(*agents, **settings))
         return self.client.agent(agents[0].name if agents else "agent")

@@ -27,6 +27,7 @@ import reference
 from perdure import Agent, Client, RunError
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.worker.dev_server import find_temporal
+from programs import require_program
 from servers import free_port
 from support import eventually, kill
 
@@ -290,6 +291,8 @@ OTHER_PAGES = [
 
 @pytest.mark.parametrize("page", OTHER_PAGES, ids=path_of)
 async def test_the_examples_run(page, run_page):
+    if "workspace=Workspace(" in page.read_text(encoding="utf-8"):
+        require_program("bwrap")
     names = vars(await run_page(page))
     for test in [value for name, value in names.items() if name.startswith("test_")]:
         await test()
