@@ -431,3 +431,34 @@ async def test_the_agents_sdk_runs_its_own_tools_and_approves_ours(rig, connect)
     assert [sent(rig).count(text) for text in ("Rain in Oslo", "Paid in full", "Be brief")] == [
         1
     ] * 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("delegates", [False, True])
+async def test_a_call_id_that_comes_again_needs_its_own_approval(rig, connect, delegates):
+    paid = []
+
+    @tool(approval=True)
+    def pay(amount: int) -> str:
+        paid.append(amount)
+        return "Paid"
+
+    script = [*(Reply(calls=[ToolCall("pay", {"amount": n}, id="p")]) for n in (1, 2)), "Done"]
+    if delegates:
+        clerk, job = agent(pay, name="clerk"), ToolCall("clerk", {"input": "Pay"})
+        await rig.serve([Reply(calls=[job]), *script, "Done"], agent(clerk.as_tool()), clerk)
+    else:
+        await rig.serve(script, agent(pay))
+    responses = (await connect()).responses
+
+    def reply(response, approve, **more):
+        items = [decision(response.output[0], approve)]
+        return responses.create(
+            model="agent", input=items, previous_response_id=response.id, **more
+        )
+
+    first = await responses.create(model="agent", input="Pay")
+    second = await reply(first, True)
+    assert json.loads(second.output[0].arguments) == {"amount": 2}
+    assert await reply(first, True, extra_headers={"x-stainless-retry-count": "1"}) == second
+    assert ((await reply(second, False)).output_text, paid) == ("Done", [1])

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 from pydantic import Field
 
 from perdure.gateway.threads import events as e
+from perdure.gateway.threads.asks import key_of
 from perdure.protocol import marks
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError, RunError
@@ -151,7 +152,8 @@ class PartCutter:
         self._part = 0
         self._total = self._spent_before = Usage()
         self._asked: dict[str, e.Ask] = {}
-        self._shown: set[tuple[str, bool]] = set()
+        self._made_in: dict[str, str] = {}
+        self._shown: set[str] = set()
         self._held: Said | None = None
         self._value: object = None
 
@@ -196,12 +198,13 @@ class PartCutter:
             case e.StepDone(message=message):
                 yield from self._release()
                 self.step, self.head = LatestStep(message, self.head), message.message_id
+                self._made_in |= dict.fromkeys(e.calls_in(message), message.message_id or "")
                 # What follows an answer shows whether the run has taken it, or has it repaired.
                 self._held = Said(message, self._value)
                 if e.open_calls(message):
                     yield from self._release()
             case e.Asked(requests=requests) if self.id.is_own:
-                new = (each for each in requests if _key(each) not in self._shown)
+                new = (each for each in requests if not self._was_shown(each))
                 self._asked |= {each.call_id: each for each in new if _is_for_caller(each)}
             case e.CallEnded():
                 if self.step:
@@ -225,6 +228,9 @@ class PartCutter:
         elif held:
             yield held
 
+    def _was_shown(self, ask: e.Ask) -> bool:
+        return key_of(ask, self._made_in) in self._shown
+
     def _due(self) -> list[OpenRequest]:
         """Return the requests that end a response here.
 
@@ -235,11 +241,14 @@ class PartCutter:
             return []
         calls, known = e.calls_in(self.step.message), {*self._asked, *self.step.ended}
         own = (call for call in self.step.message.calls if call.name in self.notes.functions)
-        if any(c.call_id not in known and (c.call_id, True) not in self._shown for c in own):
+        coming = (
+            PendingCall(call_id=c.call_id, name=c.name) for c in own if c.call_id not in known
+        )
+        if not all(map(self._was_shown, coming)):
             return []
         places = {id: place for place, id in enumerate(calls)}
         asks = sorted(self._asked.values(), key=lambda ask: places.get(ask.call_id, len(places)))
-        self._shown |= set(map(_key, asks))
+        self._shown |= {key_of(ask, self._made_in) for ask in asks}
         self._asked = {}
         response = str(ResponseId(self.id.run, self._part)).removeprefix(PREFIX)
         return [
@@ -251,11 +260,6 @@ class PartCutter:
 def _leaves_answer(error: PerdureError | None) -> bool:
     """Whether the model's last message stands. After a broken read, that is not known."""
     return not error or (isinstance(error, RunError) and error.kind != "invalid_output")
-
-
-def _key(ask: e.Ask) -> tuple[str, bool]:
-    """Tell requests apart. One call can need an approval first, and then an answer."""
-    return ask.call_id, isinstance(ask, PendingCall)
 
 
 def _is_for_caller(ask: e.Ask) -> bool:

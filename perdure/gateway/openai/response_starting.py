@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from perdure.client.run import polled
@@ -16,7 +17,7 @@ from perdure.gateway.openai.starting import start_once
 from perdure.gateway.replies import EARLY_ANSWER_SECONDS, Replies
 from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.gateway.threads.endings import first_update
-from perdure.gateway.threads.events import CallEnded
+from perdure.gateway.threads.events import Ask, CallEnded, calls_in
 from perdure.gateway.threads.follow import is_live
 from perdure.protocol import content as c
 from perdure.protocol.errors import PerdureError
@@ -159,7 +160,7 @@ class ResponseStart:
                 )
             except PerdureError as error:
                 is_refusal = error.kind in ("invalid_input", "run_ended")
-                if not is_refusal or id in await _pending(previous):
+                if not is_refusal or id in await _pending(previous, seen):
                     raise
                 late.append(replies[id])
         return late
@@ -218,7 +219,7 @@ async def still_waiting(response: FoundResponse, seen: Snapshot) -> set[str]:
     if not (seen.is_running and seen.requests):
         return set()
     ids = {request.ask.call_id for request in seen.requests}
-    if (waiting := ids & await _pending(response)) == ids:
+    if (waiting := await _pending(response, seen)) == ids:
         return waiting
     # A request is in the log a moment before it is in the status.
     later = await response.next.look()
@@ -226,10 +227,10 @@ async def still_waiting(response: FoundResponse, seen: Snapshot) -> set[str]:
     if later.has_ended or not step or step is not later.cutter.step:
         return waiting
     with suppress(TimeoutError):
-        looks = polled(lambda: _pending(response), max_pause=POLL_SECONDS)
+        looks = polled(lambda: _pending(response, seen), max_pause=POLL_SECONDS)
         async with asyncio.timeout(EARLY_ANSWER_SECONDS), aclosing(looks):
             while not ids <= waiting | step.ended.keys():
-                waiting = ids & await anext(looks)
+                waiting = await anext(looks)
     return waiting
 
 
@@ -245,12 +246,25 @@ async def stop_waiting(response: FoundResponse, seen: Snapshot) -> bool:
     return True
 
 
-async def _pending(response: FoundResponse) -> set[str]:
-    """Return the ids of the requests that its run lists as waiting."""
+async def _pending(response: FoundResponse, seen: Snapshot) -> set[str]:
+    """Return the ids of the response's requests that its run lists, and not of later namesakes."""
     status = await response.run.status()
-    return {each.call_id for each in status.pending_approvals} | {
-        each.call_id for each in status.pending_calls
-    }
+    listed: list[Ask] = [*status.pending_approvals, *status.pending_calls]
+    asks = (request.ask for request in seen.requests)
+    ids = {ask.call_id for ask in asks if any(_is_listed_as(ask, each) for each in listed)}
+    if not (ids and (step := seen.cutter.step)):
+        return ids
+    # The transcript is read last, so it has the step of every call that was listed.
+    latest = reversed(await response.run.transcript())
+    later = takewhile(lambda message: message.message_id != step.message.message_id, latest)
+    return ids - {id for message in later if not message.input_id for id in calls_in(message)}
+
+
+def _is_listed_as(ask: Ask, listed: Ask) -> bool:
+    if (type(ask), ask.call_id, ask.run_id) != (type(listed), listed.call_id, listed.run_id):
+        return False
+    # The transcript doesn't show whether a sub-agent has used an id again.
+    return not ask.run_id or ask.truncated or listed.truncated or ask.arguments == listed.arguments
 
 
 def _is_plain(seen: Snapshot) -> bool:

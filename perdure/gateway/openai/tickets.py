@@ -4,7 +4,6 @@ The gateway keeps no state. So a ticket travels in the history: in the id of eac
 caller is to run, and at the end of a message that asks the user something.
 """
 
-import hashlib
 import re
 from collections.abc import Mapping
 from typing import NamedTuple, Self
@@ -12,6 +11,7 @@ from typing import NamedTuple, Self
 from pydantic_core import to_json
 
 from perdure.gateway.openai.starting import COMPLETION_PREFIX, ID_DIGITS
+from perdure.gateway.threads.asks import key_of
 from perdure.gateway.threads.events import Ask
 from perdure.protocol.markdown import exact_span, visible
 from perdure.protocol.status import PendingApproval
@@ -58,13 +58,8 @@ class Ticket(NamedTuple):
 
 
 def digest_of(ask: Ask, made_in: Mapping[str, str]) -> str:
-    """Tell a request from any later one, given the id of the message that made each call."""
-    # A call's id can come again, and a sub-agent's call is in none of the run's messages.
-    origin = made_in.get(ask.call_id) or [ask.run_id, ask.arguments, ask.expires_at]
-    named = to_json([ask.call_id, ask.name, origin])
-    return ("a" if isinstance(ask, PendingApproval) else "c") + hashlib.sha256(named).hexdigest()[
-        :6
-    ]
+    """Return as much of a request's key as a ticket has room for."""
+    return key_of(ask, made_in)[:7]
 
 
 def prompt_for(ask: Ask, ticket: Ticket) -> str:

@@ -1,0 +1,20 @@
+"""Approvals and questions, for protocols whose clients come back to them in a later request."""
+
+import hashlib
+from collections.abc import Mapping
+
+from pydantic_core import to_json
+
+from perdure.gateway.threads.events import Ask
+from perdure.protocol.status import PendingApproval
+
+
+def key_of(ask: Ask, made_in: Mapping[str, str]) -> str:
+    """Tell a request from any later one, given the id of the message that made each call.
+
+    One call can need an approval and then an answer, so the key of an approval begins with `a`.
+    """
+    # A call's id can come again, and a sub-agent's call is in none of the run's messages.
+    origin = made_in.get(ask.call_id) or [ask.name, ask.run_id, ask.arguments, ask.expires_at]
+    digest = hashlib.sha256(to_json([ask.call_id, origin])).hexdigest()[:32]
+    return ("a" if isinstance(ask, PendingApproval) else "c") + digest
