@@ -462,3 +462,41 @@ async def test_a_call_id_that_comes_again_needs_its_own_approval(rig, connect, d
     assert json.loads(second.output[0].arguments) == {"amount": 2}
     assert await reply(first, True, extra_headers={"x-stainless-retry-count": "1"}) == second
     assert ((await reply(second, False)).output_text, paid) == ("Done", [1])
+
+
+@pytest.mark.slow
+async def test_a_step_that_has_changed_the_state_is_not_forked_without_it(rig, connect):
+    @tool
+    def reserve(ctx: ToolContext) -> str:
+        ctx.state["reserved"] = True
+        return "Reserved"
+
+    calls = [ToolCall("reserve"), ToolCall("ask_user", {"question": "Which size?"})]
+    await rig.serve([Reply(calls=calls), "Small it is", "Large it is"], agent(reserve, ask_user))
+    responses = (await connect()).responses
+    first = await responses.create(model="agent", input="A shirt")
+    ask = {"model": "agent", "previous_response_id": first.id}
+    small = await responses.create(input="tiny", **ask)
+    assert await responses.create(input="tiny", **ask) == small
+    with pytest.raises(openai.ConflictError, match=f"go on from {small.id}"):
+        await responses.create(input="huge", **ask)
+
+
+@pytest.mark.slow
+async def test_a_functions_output_keeps_the_state_that_a_model_hook_has_set(rig, connect):
+    counts = []
+
+    class Counts(Middleware):
+        async def model(self, ctx, request, call_next):
+            ctx.state["steps"] = ctx.state.get("steps", 0) + 1
+            counts.append(ctx.state["steps"])
+            async for update in call_next(request):
+                yield update
+
+    await rig.serve([Reply(calls=[ToolCall("weather")]), "Wet"], agent(middleware=[Counts()]))
+    responses = (await connect(allow_overrides=["functions"])).responses
+    ask = {"model": "agent", "tools": [WEATHER]}
+    first = await responses.create(input="Weather?", **ask)
+    outputs = [output_for(first.output[0], "rain")]
+    last = await responses.create(input=outputs, previous_response_id=first.id, **ask)
+    assert (last.output_text, counts) == ("Wet", [1, 2])

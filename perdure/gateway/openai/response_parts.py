@@ -5,18 +5,21 @@ from the run's log alone, and not from when it is read, so all readers find the 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field
 
 from perdure.gateway.threads import events as e
 from perdure.gateway.threads.asks import key_of
+from perdure.gateway.threads.projection import message_of
 from perdure.protocol import marks
+from perdure.protocol.attachments import FILES
 from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.messages import Message, is_repair
+from perdure.protocol.state_changes import changes_in
 from perdure.protocol.status import PendingCall
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Usage
@@ -27,6 +30,10 @@ SERVER_LABEL = "perdure"
 """The server that a request for approval names. The protocol has approvals only for MCP's tools."""
 _OWN_ID = re.compile(r"(resp_[0-9a-f]{24})(?:_([1-9][0-9]{0,8}))?")
 _REQUEST_ID = re.compile(r"(?:call|mcpr|ask)_([0-9a-f]{24}(?:_[1-9][0-9]{0,8})?)-[0-9]+")
+_EFFECTS: tuple[marks.Mark[Any], ...] = (
+    *(marks.WORKSPACE, marks.BRANCH, FILES),
+    *(marks.HANDOFF, marks.ENDS_RUN, marks.STARTED, marks.CANCELS),
+)
 
 
 class ResponseId(NamedTuple):
@@ -130,6 +137,15 @@ class LatestStep:
     after: str | None
     """The message to fork from, to take this step back."""
     ended: dict[str, e.CallEnded] = field(default_factory=dict)
+    with_effects: set[str] = field(default_factory=set)
+    """The calls whose results have done more than their text says."""
+
+    def can_be_copied(self, replaced: Iterable[str]) -> bool:
+        """Whether the step would lose nothing as a fork's input, with other results for some calls.
+
+        Only what a worker has written can change the workspace, the state or the agent.
+        """
+        return not (changes_in(self.message) or self.with_effects.difference(replaced))
 
 
 class PartCutter:
@@ -175,6 +191,10 @@ class PartCutter:
         if update.finish_reason:
             self._value = update.value
         self.has_background_calls |= bool(marks.STARTED.of(update))
+        if self.step and update.role == "tool" and not update.input_id:
+            result = message_of(update)
+            if changes_in(result) or any(mark.of(result) for mark in _EFFECTS):
+                self.step.with_effects.update(each.call_id for each in e.endings_in(result))
         for content in update.contents:
             if isinstance(content, UsageContent) and content.merge_mode == "replace":
                 self._total = content.usage_details

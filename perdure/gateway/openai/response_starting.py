@@ -23,6 +23,7 @@ from perdure.protocol import content as c
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message
 from perdure.protocol.requests import Decision
+from perdure.protocol.state_changes import changes_in
 
 POLL_SECONDS = 0.25
 
@@ -181,6 +182,12 @@ class ResponseStart:
         results = [self._result(call.call_id, step, replies) for call in step.message.calls]
         if replies.keys() - {call.call_id for call in step.message.calls}:
             raise _answered()
+        if not step.can_be_copied(id for id, r in replies.items() if not isinstance(r, Decision)):
+            reason = (
+                "this step has been answered, and has changed files or state that a fork would "
+                f"lose; go on from {seen.cutter.id.next}, or from the response before this one"
+            )
+            raise Refused("already_answered", reason, param="input")
         posted, gateway = self.posted, self.call.gateway
         # Instructions that became a user's message are in the conversation already.
         is_said = posted.prompts_digest == seen.cutter.notes.instructions
@@ -268,12 +275,12 @@ def _is_listed_as(ask: Ask, listed: Ask) -> bool:
 
 
 def _is_plain(seen: Snapshot) -> bool:
-    """Whether a fork would lose nothing: no background work, and no work of the provider's."""
+    """Whether a fork would lose nothing: no state, and no work of a tool or the provider."""
     assert seen.cutter.step
     kinds = (c.TextContent, c.TextReasoningContent)
     message = seen.cutter.step.message
     is_plain = all(isinstance(i, kinds) or i in message.calls for i in message.contents)
-    return is_plain and not seen.cutter.has_background_calls
+    return is_plain and not (seen.cutter.has_background_calls or changes_in(message))
 
 
 def _answered() -> PerdureError:

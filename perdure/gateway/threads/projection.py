@@ -174,9 +174,9 @@ class Projection:
             if self._is_repeating:
                 return
             if update.input_id:
-                yield InputAdded(_message_of(update))
+                yield InputAdded(message_of(update))
             else:
-                yield from self.calls.add_reply(_message_of(update))
+                yield from self.calls.add_reply(message_of(update))
         elif (
             update.message_id and self._places.get(update.message_id, self._reached) < self._reached
         ):
@@ -286,7 +286,7 @@ def _with_time_left(update: AgentResponseUpdate, event: RunEvent) -> RunEvent:
     return event.model_copy(update={"delay": left})
 
 
-def _message_of(update: AgentResponseUpdate) -> Message:
+def message_of(update: AgentResponseUpdate) -> Message:
     """Return the message of an input or a result, which comes whole in one update."""
     return Message(
         update.role or "user",
