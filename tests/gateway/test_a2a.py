@@ -403,3 +403,29 @@ async def test_a_task_outlives_its_worker_and_its_gateway(rig, gateway):
     assert answer(await get(client, task.id)) == "The total is 200."
     with pytest.raises(errors.UnsupportedOperationError):
         await anext(subscribe(client, task.id))
+
+
+@pytest.mark.slow
+async def test_a_yes_approves_no_call_that_the_caller_has_not_been_shown(rig, gateway):
+    paid = []
+
+    @tool(approval=True)
+    def pay(amount: int) -> str:
+        paid.append(amount)
+        return "Paid"
+
+    script = [Reply(calls=[ToolCall("pay", {"amount": n}, id=f"p{n}")]) for n in (1, 900)]
+    await rig.serve([*script, "Done"], agent(pay))
+    client = await connect(await gateway())
+    task = await send(client, "Pay")
+    run = rig.client.get_run(task.context_id)
+    await run.deny("p1")
+
+    async def asks_again():
+        return [each.call_id for each in (await run.status()).pending_approvals] == ["p900"]
+
+    await eventually(asks_again)
+    task = await send(client, "yes", task_id=task.id)
+    assert (state(task), paid) == ("input_required", [])
+    assert '{"amount":900}' in task.status.message.parts[0].text
+    assert (answer(await send(client, "yes", task_id=task.id)), paid) == ("Done", [900])

@@ -7,7 +7,7 @@ known before the run begins, and a resent message names the same task. A run's o
 import asyncio
 import hashlib
 import json
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import aclosing, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -24,6 +24,7 @@ from perdure.gateway.a2a.parts import contents_of
 from perdure.gateway.a2a.waits import UNCLEAR, replies_in
 from perdure.gateway.replies import Replies
 from perdure.gateway.scope import MAX_ID_BYTES, RequestScope, StartRequest
+from perdure.gateway.threads.asks import key_of
 from perdure.gateway.threads.events import Ask, Ended, StillAsked, TakesBack, Waiting
 from perdure.gateway.threads.follow import GatewayCaller, turn_events
 from perdure.gateway.threads.projection import Projection
@@ -42,6 +43,8 @@ from perdure.timings import TIMINGS
 MAX_MESSAGE_ID_LENGTH = 200
 _AS_INPUT, _AS_UNCLEAR = "(input)", "(unclear)"
 """What is noted for a message that has replied to no call."""
+_SHOWN = "(shown)"
+"""What the approvals that a caller has been shown are noted under, in place of a message."""
 
 
 @dataclass
@@ -53,6 +56,12 @@ class Backlog:
     offset: int = 0
     events: int = 0
     """How many events the updates have made."""
+
+    @property
+    def places(self) -> dict[str, str]:
+        """The key of each request that may still wait, by its call's id."""
+        calls = self.projection.calls
+        return {id: key_of(ask, calls.made_in) for id, ask in calls.asked.items()}
 
     def add(self, update: AgentResponseUpdate, encoder: TaskEncoder) -> None:
         self.offset = update.offset or self.offset
@@ -167,16 +176,19 @@ class RunTask:
             reason = "the task has ended; send the message with only its context's id"
             raise PerdureError("run_ended", reason)
         backlog = await self._read(TaskEncoder(self.id, self.run.id), "nothing")
-        calls, requests = backlog.projection.calls, await self._requests(backlog)
-        # A call's id can come again in a later step.
-        places = {id: f"{calls.made_in.get(id, '')} {id}" for id in calls.asked}
+        requests = await self._requests(backlog)
+        places = backlog.places
         if bound:
             await self._take_again(message, requests, places, bound)
             return
         replies = replies_in(message, requests)
-        if not has_store:
-            _check_names_its_calls(message, requests)
-        elif backlog.updates:  # Before that, the store has no run to note anything for.
+        shown = await inspector.claimed_calls(self.run.id, _SHOWN) if has_store else []
+        if _decides_unnamed(message, requests, {id for id in places if places[id] not in shown}):
+            if not has_store:
+                reason = "this gateway has no store, so a decision must name its call's id"
+                raise PerdureError("invalid_input", reason)
+            replies = None  # It was meant for an earlier call, which has expired or been decided.
+        if has_store and backlog.updates:  # Before that, the store has no run to note anything for.
             ids = [places.get(each["call_id"], each["call_id"]) for each in replies or ()]
             ids = ids or [_AS_UNCLEAR if replies is None else _AS_INPUT]
             await inspector.claim_calls(self.run.id, [(key, id) for id in ids])
@@ -244,6 +256,18 @@ class RunTask:
             return []
         return (await self._caller().waits(asked)).for_people
 
+    async def _note_shown(self, requests: Sequence[Ask], backlog: Backlog | None = None) -> None:
+        """Note the approvals that go out to a caller, since a bare "yes" can mean only those."""
+        inspector = await self.call.inspector()
+        ids = [each.call_id for each in requests if isinstance(each, PendingApproval)]
+        if not (ids and await inspector.catalog()):
+            return
+        self.has_begun = True
+        backlog = backlog or await self._read(TaskEncoder(self.id, self.run.id), "nothing")
+        places = {place for id, place in backlog.places.items() if id in ids}
+        if new := places.difference(await inspector.claimed_calls(self.run.id, _SHOWN)):
+            await inspector.claim_calls(self.run.id, [(_SHOWN, place) for place in new])
+
     def _caller(self) -> GatewayCaller:
         return GatewayCaller(Replies(self.call, self.run), ())
 
@@ -253,6 +277,7 @@ class RunTask:
         if self.has_ended:
             list(encoder.end(await self._outcome()))
         elif requests := await self._requests(backlog):
+            await self._note_shown(requests, backlog)
             encoder.ask(requests, self.note)
         else:
             return backlog
@@ -274,6 +299,7 @@ class RunTask:
             async for event in events:
                 match event:
                     case StillAsked(requests=requests) | Waiting(requests=requests):
+                        await self._note_shown(requests)
                         yield encoder.ask(requests)
                         return
                     case Ended(error=error) if error and not isinstance(error, RunError):
@@ -374,10 +400,12 @@ async def _new_context(call: RequestScope, agent: str, message: object, size: in
     return named(name, identity if any(identity) else credentials)
 
 
-def _check_names_its_calls(message: a2a.Message, requests: Sequence[Ask]) -> None:
-    """Refuse a decision whose resend, which only the store can recognise, could decide another."""
-    approvals = [each for each in requests if isinstance(each, PendingApproval)]
-    other = [each.model_copy(update={"call_id": ""}) for each in approvals]
-    if any(each["call_id"] == "" for each in replies_in(message, other) or ()):
-        reason = "this gateway has no store, so a decision must name its call's id"
-        raise PerdureError("invalid_input", reason)
+def _decides_unnamed(message: a2a.Message, requests: Sequence[Ask], ids: Collection[str]) -> bool:
+    """Whether the message decides one of the calls with these `ids` without naming it."""
+    nameless = [
+        each.model_copy(update={"call_id": ""})
+        if isinstance(each, PendingApproval) and each.call_id in ids
+        else each
+        for each in requests
+    ]
+    return any(each["call_id"] == "" for each in replies_in(message, nameless) or ())
