@@ -429,3 +429,12 @@ async def test_a_yes_approves_no_call_that_the_caller_has_not_been_shown(rig, ga
     assert (state(task), paid) == ("input_required", [])
     assert '{"amount":900}' in task.status.message.parts[0].text
     assert (answer(await send(client, "yes", task_id=task.id)), paid) == ("Done", [900])
+
+
+@pytest.mark.slow
+async def test_an_answer_that_was_cut_off_completes_no_task(rig, gateway):
+    await rig.serve([Reply("The total is 1", finish_reason="length")])
+    task = await send(await connect(await gateway()), "Sum")
+    error = data_of(task.status.message.parts[1])["error"]
+    assert (state(task), list(task.artifacts)) == ("failed", [])
+    assert (error["kind"], error["partial_text"]) == ("cut_off", "The total is 1")

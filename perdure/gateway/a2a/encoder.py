@@ -16,7 +16,7 @@ from perdure.protocol.errors import RunError, failure_of
 from perdure.protocol.messages import Message, is_internal
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.status import PendingCall
-from perdure.protocol.updates import RunEvent
+from perdure.protocol.updates import CUT_OFF, RunEvent
 from perdure.workflows.stages import REPLIED
 
 TaskEvent: TypeAlias = a2a.Task | a2a.TaskStatusUpdateEvent | a2a.TaskArtifactUpdateEvent
@@ -84,6 +84,11 @@ class TaskEncoder:
         return self._status(State.TASK_STATE_INPUT_REQUIRED, request_parts(requests, note))
 
     def end(self, outcome: AgentResponse | RunError) -> Iterator[TaskEvent]:
+        if isinstance(outcome, AgentResponse) and outcome.finish_reason in CUT_OFF:
+            # A2A has no state for an incomplete answer, which must not pass for a whole one.
+            kind = "cut_off" if outcome.finish_reason == "length" else "content_filter"
+            yield from self._new_files(outcome.files)
+            outcome = RunError(kind, "the model's answer is incomplete", outcome.answer)
         if isinstance(outcome, RunError):
             if self._shown:
                 yield self._take_back()
