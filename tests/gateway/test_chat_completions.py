@@ -11,8 +11,8 @@ from starlette.exceptions import HTTPException
 
 from perdure import Content, ToolContext, tool
 from perdure.gateway import Grant, create_app
-from perdure.gateway.openai.tickets import decision_in
 from perdure.gateway.server import serving
+from perdure.gateway.threads.asks import decision_in
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.tools import ask_user
 from servers import free_port

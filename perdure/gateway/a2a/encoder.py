@@ -10,7 +10,6 @@ from perdure.gateway.a2a.parts import data_part, file_part, parts_of
 from perdure.gateway.a2a.waits import question_text, request_parts
 from perdure.gateway.threads import events as turn
 from perdure.gateway.threads.projection import PlainText
-from perdure.protocol import content as c
 from perdure.protocol.attachments import File, file_id, safe_name
 from perdure.protocol.errors import RunError, failure_of
 from perdure.protocol.messages import Message, is_internal
@@ -117,9 +116,7 @@ class TaskEncoder:
             self._remember(a2a.Role.ROLE_AGENT, message.message_id, parts)
             if message.calls:
                 yield self._status(State.TASK_STATE_WORKING, parts, message.message_id)
-        images = (i for i in message.contents if isinstance(i, c.ImageGenerationToolResultContent))
-        made = [*message.contents, *(item for image in images for item in image.outputs)]
-        yield from self._new_files(i for i in made if isinstance(i, c.DataContent | c.UriContent))
+        yield from self._new_files(turn.files_made_in(message))
 
     def _notice(self, notice: RunEvent) -> Iterator[TaskEvent]:
         if notice.type == "paused":

@@ -1,6 +1,5 @@
 """An agent's card, and the request handler behind the SDK's JSON-RPC transport."""
 
-import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Iterator
 from contextlib import AsyncExitStack, aclosing, contextmanager
 from importlib.metadata import version
@@ -24,9 +23,8 @@ from perdure.gateway.a2a.encoder import TaskEvent
 from perdure.gateway.a2a.tasks import RunTask, take_message
 from perdure.gateway.bodies import EventStream, data_event, parse_json, read_body
 from perdure.gateway.routing import json_response
-from perdure.gateway.runs import disconnected
 from perdure.gateway.scope import RequestScope
-from perdure.gateway.threads.follow import STOPPING, is_live, reportable
+from perdure.gateway.threads.follow import STOPPING, is_live, reportable, unless_disconnected
 from perdure.pacing import off_loop
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.values import preview
@@ -152,16 +150,8 @@ class TaskRequests(RequestHandler):
             task = await self._take(params)
             if params.configuration.return_immediately:
                 return apply_history_length(await task.snapshot(), params.configuration)
-            settled = asyncio.create_task(task.settled())
-            leaving = asyncio.create_task(disconnected(self._call.request))
-            try:
-                await asyncio.wait([settled, leaving], return_when=asyncio.FIRST_COMPLETED)
-                if not settled.done():
-                    raise errors.InvalidRequestError("the caller has left; the task goes on")
-                return apply_history_length(settled.result(), params.configuration)
-            finally:
-                settled.cancel()
-                leaving.cancel()
+            settled = await unless_disconnected(self._call, task.settled())
+            return apply_history_length(settled, params.configuration)
 
     @validate_request_params
     async def on_message_send_stream(

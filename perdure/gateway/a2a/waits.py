@@ -7,15 +7,11 @@ from a2a import types as a2a
 from pydantic_core import to_json
 
 from perdure.gateway.a2a.parts import contents_of, data_of, data_part
+from perdure.gateway.threads.asks import decision_in
 from perdure.gateway.threads.events import Ask
 from perdure.protocol.status import PendingApproval, PendingCall
 
 UNCLEAR = "That reply was not clear, so it has decided nothing."
-
-_VERDICTS = {
-    **dict.fromkeys(("yes", "y", "approve", "approved"), True),
-    **dict.fromkeys(("no", "n", "deny", "denied", "reject"), False),
-}
 
 
 def request_parts(requests: Sequence[Ask], note: str = "") -> list[a2a.Part]:
@@ -89,7 +85,7 @@ def _decisions(text: str, approvals: list[str], waiting: int) -> list[dict[str, 
             ids = approvals
         case _:
             return None
-    if (approved := _VERDICTS.get(word.lower())) is None:
+    if (approved := decision_in(word)) is None:
         return None
     return [{"call_id": id, "approved": approved} for id in ids]
 

@@ -23,9 +23,9 @@ from perdure.gateway.threads.events import (
     as_text,
     calls_in,
     file_details,
+    files_made_in,
 )
 from perdure.gateway.threads.projection import PlainText
-from perdure.protocol import content as c
 from perdure.protocol import marks
 from perdure.protocol.attachments import File, file_id, files_in, safe_name
 from perdure.protocol.errors import PerdureError
@@ -125,7 +125,7 @@ class CompletionEncoder:
         self._last, self._usage = message, self._totals.usage
         self._calls |= calls
         self._made_in |= dict.fromkeys(calls, message.message_id or "")
-        self._add_files(made := _made_files(message))
+        self._add_files(made := files_made_in(message))
         self._generated.update(map(file_id, made))
         if not is_new:
             self._usage_before = self._usage
@@ -252,13 +252,3 @@ class CompletionEncoder:
                 "completion_tokens_details": {"reasoning_tokens": count("reasoning_output")},
             }
         )
-
-
-def _made_files(message: Message) -> list[File]:
-    """Return the files that the model itself has made, such as a generated image."""
-    items: list[c.Content] = []
-    for content in message.contents:
-        if isinstance(content, c.ImageGenerationToolResultContent):
-            items += content.outputs
-        items.append(content)
-    return [item for item in items if isinstance(item, c.DataContent | c.UriContent)]

@@ -18,13 +18,18 @@ from perdure.gateway.openai.following import (
     Totals,
     check_not_paused,
     file_url,
-    unless_disconnected,
 )
 from perdure.gateway.replies import Replies
 from perdure.gateway.routing import json_response
 from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import Noticed, TakesBack
-from perdure.gateway.threads.follow import STOPPING, is_live, reportable, turn_events
+from perdure.gateway.threads.follow import (
+    STOPPING,
+    is_live,
+    reportable,
+    turn_events,
+    unless_disconnected,
+)
 from perdure.protocol.errors import PerdureError
 
 

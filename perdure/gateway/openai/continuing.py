@@ -10,9 +10,10 @@ from perdure.client.run import Run
 from perdure.gateway.openai.completion_request import CompletionRequest
 from perdure.gateway.openai.posted import answer_for, as_report, permitted, read_items
 from perdure.gateway.openai.starting import COMPLETION_PREFIX, check_model, start_once
-from perdure.gateway.openai.tickets import Ticket, decision_in, digest_of
+from perdure.gateway.openai.tickets import Ticket, digest_of
 from perdure.gateway.replies import Replies
 from perdure.gateway.scope import RequestScope, is_permitted
+from perdure.gateway.threads.asks import decision_in
 from perdure.gateway.threads.events import Ask, calls_in
 from perdure.gateway.threads.session import SUPERSEDED
 from perdure.pacing import off_loop

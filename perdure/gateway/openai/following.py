@@ -1,17 +1,16 @@
 """What both of OpenAI's APIs need to follow a run for their caller."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Coroutine, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 from perdure.client.run import ResponseStream, Run, statuses
 from perdure.gateway.replies import Replies
-from perdure.gateway.runs import disconnected
 from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import Ask, Waiting
 from perdure.gateway.threads.follow import Waits
@@ -20,8 +19,6 @@ from perdure.protocol.content import UriContent, UsageContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.usage import Usage
-
-T = TypeVar("T")
 
 PAUSE_LOOKS = 3
 """How often the status is asked about a pause, which is in the stream a moment earlier."""
@@ -82,19 +79,6 @@ class Totals:
             if isinstance(content, UsageContent):
                 before = Usage() if content.merge_mode == "replace" else self.usage
                 self.usage = before + content.usage_details
-
-
-async def unless_disconnected(call: RequestScope, work: Coroutine[Any, Any, T]) -> T:
-    """Await `work`, and stop it if the caller leaves. The run goes on, for a retry to find."""
-    working, leaving = asyncio.create_task(work), asyncio.create_task(disconnected(call.request))
-    try:
-        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
-        if working.done():
-            return working.result()
-    finally:
-        working.cancel()
-        leaving.cancel()
-    raise PerdureError("unavailable", "the caller has left; the run goes on")
 
 
 async def check_not_paused(run: Run) -> None:

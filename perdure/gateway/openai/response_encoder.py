@@ -153,10 +153,7 @@ class ResponseEncoder:
 
     def _images(self, message: Message) -> Iterator[Event]:
         """Send the images that the model has made."""
-        made: list[c.Content] = []
-        for item in message.contents:
-            made += item.outputs if isinstance(item, c.ImageGenerationToolResultContent) else [item]
-        for index, file in enumerate(made):
+        for index, file in enumerate(e.files_made_in(message)):
             if isinstance(file, c.DataContent) and file.media_type.startswith("image/"):
                 image = ImageGenerationCall(
                     type="image_generation_call",

@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from perdure.gateway.bodies import EventStream, data_event
 from perdure.gateway.openai.errors import Refused, error_fields
-from perdure.gateway.openai.following import file_url, unless_disconnected
+from perdure.gateway.openai.following import file_url
 from perdure.gateway.openai.response_input import PostedResponse
 from perdure.gateway.openai.response_parts import PartCutter, PartEvent, ResponseId
 from perdure.gateway.openai.response_reading import FoundResponse, Snapshot, no_response
@@ -19,7 +19,7 @@ from perdure.gateway.openai.starting import check_model
 from perdure.gateway.routing import Endpoint, json_response
 from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import Ended
-from perdure.gateway.threads.follow import STOPPING, reportable
+from perdure.gateway.threads.follow import STOPPING, reportable, unless_disconnected
 from perdure.pacing import paced
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.requests import CallerFunction

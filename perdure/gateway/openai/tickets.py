@@ -79,11 +79,3 @@ def prompt_for(ask: Ask, ticket: Ticket) -> str:
             'Reply "approve" or "deny".',
         ]
     return "\n\n".join(filter(None, [*paragraphs, ticket.reference]))
-
-
-def decision_in(text: str) -> bool | None:
-    """Return whether a reply approves, or None if it is more than a decision."""
-    word = text.strip().strip("\"'.!*`").lower()
-    if word in ("approve", "approved", "yes"):
-        return True
-    return False if word in ("deny", "denied", "no") else None

@@ -18,3 +18,11 @@ def key_of(ask: Ask, made_in: Mapping[str, str]) -> str:
     origin = made_in.get(ask.call_id) or [ask.name, ask.run_id, ask.arguments, ask.expires_at]
     digest = hashlib.sha256(to_json([ask.call_id, origin])).hexdigest()[:32]
     return ("a" if isinstance(ask, PendingApproval) else "c") + digest
+
+
+def decision_in(text: str) -> bool | None:
+    """Return whether a reply approves, or None if it is anything but a decision."""
+    word = text.strip().strip("\"'.!*`").lower()
+    if word in ("approve", "approved", "yes", "y"):
+        return True
+    return False if word in ("deny", "denied", "reject", "no", "n") else None

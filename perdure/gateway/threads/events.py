@@ -260,3 +260,11 @@ def file_details(file: File) -> dict[str, Any]:
     """Describe a file that a tool attached. One without a `url` is downloaded by its id."""
     place = {"size": len(file.data)} if isinstance(file, c.DataContent) else {"url": file.uri}
     return {"name": safe_name(file), "mediaType": file.media_type, **place}
+
+
+def files_made_in(message: Message) -> list[File]:
+    """Return the files that the model itself has made, such as a generated image."""
+    items: list[c.Content] = []
+    for item in message.contents:
+        items += item.outputs if isinstance(item, c.ImageGenerationToolResultContent) else [item]
+    return [item for item in items if isinstance(item, c.DataContent | c.UriContent)]

@@ -1,15 +1,16 @@
 """Following a turn for one response: until it ends, or can't go on without the client."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable, Collection, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Collection, Coroutine, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import anyio
 
 from perdure.client.run import ResponseStream, polled
 from perdure.gateway.replies import Replies
+from perdure.gateway.runs import disconnected
 from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import (
     Ask,
@@ -29,6 +30,7 @@ from perdure.timings import TIMINGS
 STOPPING = "the server is stopping; the run goes on"
 _PROGRESS = ("tool_progress", "progress")
 
+T = TypeVar("T")
 Updates: TypeAlias = AsyncIterable[AgentResponseUpdate]
 
 
@@ -125,6 +127,19 @@ def is_live(call: RequestScope) -> bool:
     if mode not in ("hold", "live"):
         raise PerdureError("invalid_input", "the header Perdure-Stream is 'hold' or 'live'")
     return mode == "live"
+
+
+async def unless_disconnected(call: RequestScope, work: Coroutine[Any, Any, T]) -> T:
+    """Await `work`, and stop it if the caller leaves. The run goes on, for a retry to find."""
+    working, leaving = asyncio.create_task(work), asyncio.create_task(disconnected(call.request))
+    try:
+        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if working.done():
+            return working.result()
+    finally:
+        working.cancel()
+        leaving.cancel()
+    raise PerdureError("unavailable", "the caller has left; the run goes on")
 
 
 def reportable(error: Exception) -> PerdureError:
