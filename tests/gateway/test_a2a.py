@@ -16,7 +16,7 @@ from perdure.gateway import Grant, create_app
 from perdure.gateway.a2a import handlers
 from perdure.gateway.a2a.encoder import TaskEncoder
 from perdure.gateway.a2a.parts import data_of, data_part
-from perdure.gateway.a2a.tasks import Backlog
+from perdure.gateway.a2a.tasks import TaskLog
 from perdure.gateway.a2a.waits import UNCLEAR, replies_in
 from perdure.gateway.server import serving
 from perdure.gateway.threads.projection import Projection
@@ -124,7 +124,7 @@ def test_only_a_clear_reply_decides(parts, waiting, replies):
 
 
 def test_a_step_that_was_taken_back_is_left_out_of_a_task():
-    encoder, backlog = TaskEncoder("task", "context"), Backlog(Projection("nothing"))
+    encoder, backlog = TaskEncoder("task", "context"), TaskLog(Projection("nothing"))
     for id, text, mode in (("a", "One", "append"), ("b", "Two", "append"), ("b", "", "replace")):
         said = Message("assistant", text or [], message_id=id)
         update = AgentResponseUpdate.from_message(said, mode)

@@ -48,7 +48,7 @@ _SHOWN = "(shown)"
 
 
 @dataclass
-class Backlog:
+class TaskLog:
     """A run's log as far as it was stored when the caller came."""
 
     projection: Projection
@@ -242,21 +242,21 @@ class RunTask:
         except RunError as error:
             return error
 
-    async def _read(self, encoder: TaskEncoder, takes_back: TakesBack) -> Backlog:
+    async def _read(self, encoder: TaskEncoder, takes_back: TakesBack) -> TaskLog:
         inspector = await self.call.inspector()
         updates = await inspector.updates_so_far(self.run) if self.has_begun else []
-        backlog = Backlog(Projection(takes_back))
+        backlog = TaskLog(Projection(takes_back))
         async for update in paced(updates):
             backlog.add(update, encoder)
         return backlog
 
-    async def _requests(self, backlog: Backlog) -> list[Ask]:
+    async def _requests(self, backlog: TaskLog) -> list[Ask]:
         """Return the approvals and questions that wait. A worker is asked only if some may."""
         if not (asked := backlog.projection.calls.asked):
             return []
         return (await self._caller().waits(asked)).for_people
 
-    async def _note_shown(self, requests: Sequence[Ask], backlog: Backlog | None = None) -> None:
+    async def _note_shown(self, requests: Sequence[Ask], backlog: TaskLog | None = None) -> None:
         """Note the approvals that go out to a caller, since a bare "yes" can mean only those."""
         inspector = await self.call.inspector()
         ids = [each.call_id for each in requests if isinstance(each, PendingApproval)]
@@ -271,7 +271,7 @@ class RunTask:
     def _caller(self) -> GatewayCaller:
         return GatewayCaller(Replies(self.call, self.run), ())
 
-    async def _catch_up(self, encoder: TaskEncoder, takes_back: TakesBack) -> Backlog | None:
+    async def _catch_up(self, encoder: TaskEncoder, takes_back: TakesBack) -> TaskLog | None:
         """Bring the encoder up to now. Return what was read, unless a stream would end here."""
         backlog = await self._read(encoder, takes_back)
         if self.has_ended:
@@ -314,7 +314,7 @@ class RunTask:
                 for each in encoded:
                     yield each
 
-    async def _updates(self, backlog: Backlog) -> AsyncGenerator[AgentResponseUpdate, None]:
+    async def _updates(self, backlog: TaskLog) -> AsyncGenerator[AgentResponseUpdate, None]:
         """Yield the updates that have been read, and then those that follow them."""
         async for update in paced(backlog.updates):
             yield update

@@ -8,7 +8,7 @@ from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.chat.chat_completion_chunk import Choice, ChoiceDelta
 
-from perdure.gateway.openai.following import Totals
+from perdure.gateway.openai.following import RunTally
 from perdure.gateway.openai.tickets import Ticket, digest_of, prompt_for
 from perdure.gateway.threads.events import (
     CallEnded,
@@ -50,7 +50,7 @@ class CompletionEncoder:
         run_id: str,
         model: str,
         created: int,
-        totals: Totals,
+        totals: RunTally,
         url_of: Callable[[File], str],
         shown: int = 0,
         is_structured: bool = False,

@@ -15,7 +15,7 @@ from perdure.gateway.openai.continuing import run_for
 from perdure.gateway.openai.errors import error_fields
 from perdure.gateway.openai.following import (
     FunctionCaller,
-    Totals,
+    RunTally,
     check_not_paused,
     file_url,
 )
@@ -37,7 +37,7 @@ async def complete(call: RequestScope, body: CompletionRequest) -> Response:
     body.check()
     wants_drafts = is_live(call) and body.stream and not body.is_structured
     run, shown, is_behind = await run_for(call, body)
-    totals = Totals()
+    totals = RunTally()
     encoder = CompletionEncoder(
         run_id=run.id,
         model=body.model,
@@ -60,7 +60,7 @@ async def complete(call: RequestScope, body: CompletionRequest) -> Response:
 
 
 async def _chunks(
-    replies: Replies, encoder: CompletionEncoder, totals: Totals, takes_back: TakesBack
+    replies: Replies, encoder: CompletionEncoder, totals: RunTally, takes_back: TakesBack
 ) -> AsyncGenerator[ChatCompletionChunk, None]:
     yield encoder.start()
     updates = totals.watch(replies.run.stream())

@@ -59,7 +59,7 @@ class FunctionCaller:
 
 
 @dataclass
-class Totals:
+class RunTally:
     """The usage and the typed answer of a run, as far as its updates have been read."""
 
     usage: Usage = field(default_factory=Usage)

@@ -17,11 +17,11 @@ from pydantic_core import from_json, to_json
 from perdure.gateway.openai.errors import error_fields
 from perdure.gateway.openai.response_parts import (
     SERVER_LABEL,
-    OpenRequest,
+    CallerAsk,
+    FinalMessage,
     PartCutter,
     PartEvent,
     Requested,
-    Said,
 )
 from perdure.gateway.threads import events as e
 from perdure.gateway.threads.projection import PlainText
@@ -108,7 +108,7 @@ class ResponseEncoder:
                 yield from self._write(None, self._text.add(event))
             case e.CallEnded(files=files):
                 self._files += files
-            case Said():
+            case FinalMessage():
                 yield from self._step(event)
             case Requested(requests=requests):
                 for request in requests:
@@ -133,7 +133,7 @@ class ResponseEncoder:
         if text and self._draft:
             yield self._delta(self._draft, text, is_refusal=False)
 
-    def _step(self, said: Said) -> Iterator[Event]:
+    def _step(self, said: FinalMessage) -> Iterator[Event]:
         message = said.message
         has_calls = bool(e.open_calls(message))
         texts = [item for item in message.contents if isinstance(item, c.TextContent)]
@@ -166,7 +166,7 @@ class ResponseEncoder:
             elif isinstance(file, c.UriContent):
                 self._files.append(file)
 
-    def _request(self, request: OpenRequest) -> Iterator[Event]:
+    def _request(self, request: CallerAsk) -> Iterator[Event]:
         id, ask, arguments = request
         if request.is_question:
             # As a function call it would fail in clients, which have no such function.

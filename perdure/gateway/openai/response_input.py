@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from perdure.gateway.openai.errors import Refused
 from perdure.gateway.openai.posted import read_items
-from perdure.gateway.openai.response_parts import SERVER_LABEL, OpenRequest, ResponseId
+from perdure.gateway.openai.response_parts import SERVER_LABEL, CallerAsk, ResponseId
 from perdure.protocol.content import FunctionResultContent
 from perdure.protocol.errors import invalid_input
 from perdure.protocol.messages import Message
@@ -134,7 +134,7 @@ class FollowUp:
     def has_decisions(self) -> bool:
         return any(item.get("type") == "mcp_approval_response" for item in self.items)
 
-    def replies(self, requests: list[OpenRequest]) -> tuple[dict[str, Reply], list[Message]]:
+    def replies(self, requests: list[CallerAsk]) -> tuple[dict[str, Reply], list[Message]]:
         """Return the reply to each request, by the run's id for it, and the other messages."""
         by_id = {request.id: request for request in requests}
         given = dict(self._given(by_id))
@@ -147,7 +147,7 @@ class FollowUp:
                 raise Refused("invalid_input", _missing(request), param="input")
         return given, others
 
-    def _given(self, requests: dict[str, OpenRequest]) -> Iterator[tuple[str, Reply]]:
+    def _given(self, requests: dict[str, CallerAsk]) -> Iterator[tuple[str, Reply]]:
         for item in filter(_is_reply, self.items):
             id, is_output = str(_replied_to(item)), item["type"] == "function_call_output"
             request = requests.pop(id, None)
@@ -193,7 +193,7 @@ def _answer_in(message: Message, call_id: str) -> FunctionResultContent:
         return FunctionResultContent.model_validate({"call_id": call_id, **fields})
 
 
-def _missing(request: OpenRequest) -> str:
+def _missing(request: CallerAsk) -> str:
     if request.is_question:
         return "the agent has asked a question; answer it with a user's message"
     kind = "a function_call_output" if request.is_function else "an mcp_approval_response"

@@ -94,7 +94,7 @@ class ResponseNotes(Wire):
             return cls.model_validate(began)
 
 
-class OpenRequest(NamedTuple):
+class CallerAsk(NamedTuple):
     """What a response asks of its caller. Its `id` names that response, which histories don't."""
 
     id: str
@@ -114,11 +114,11 @@ class OpenRequest(NamedTuple):
 class Requested:
     """The last event of a response whose run goes on once the caller has replied."""
 
-    requests: list[OpenRequest]
+    requests: list[CallerAsk]
 
 
 @dataclass
-class Said:
+class FinalMessage:
     """A message of the model is final, and is no answer that the run has rejected."""
 
     message: Message
@@ -126,7 +126,7 @@ class Said:
     """Its structured value, if it has one."""
 
 
-PartEvent = e.Delta | e.Withdrawn | e.CallEnded | e.Noticed | Said | Requested | e.Ended
+PartEvent = e.Delta | e.Withdrawn | e.CallEnded | e.Noticed | FinalMessage | Requested | e.Ended
 
 
 @dataclass
@@ -170,7 +170,7 @@ class PartCutter:
         self._asked: dict[str, e.Ask] = {}
         self._made_in: dict[str, str] = {}
         self._shown: set[str] = set()
-        self._held: Said | None = None
+        self._held: FinalMessage | None = None
         self._value: object = None
 
     @property
@@ -220,7 +220,7 @@ class PartCutter:
                 self.step, self.head = LatestStep(message, self.head), message.message_id
                 self._made_in |= dict.fromkeys(e.calls_in(message), message.message_id or "")
                 # What follows an answer shows whether the run has taken it, or has it repaired.
-                self._held = Said(message, self._value)
+                self._held = FinalMessage(message, self._value)
                 if e.open_calls(message):
                     yield from self._release()
             case e.Asked(requests=requests) if self.id.is_own:
@@ -251,7 +251,7 @@ class PartCutter:
     def _was_shown(self, ask: e.Ask) -> bool:
         return key_of(ask, self._made_in) in self._shown
 
-    def _due(self) -> list[OpenRequest]:
+    def _due(self) -> list[CallerAsk]:
         """Return the requests that end a response here.
 
         Calls of the caller's functions come one by one, and go out together. No other call is
@@ -272,7 +272,7 @@ class PartCutter:
         self._asked = {}
         response = str(ResponseId(self.id.run, self._part)).removeprefix(PREFIX)
         return [
-            OpenRequest(f"{_kind(ask)}_{response}-{n}", ask, _arguments(ask, calls))
+            CallerAsk(f"{_kind(ask)}_{response}-{n}", ask, _arguments(ask, calls))
             for n, ask in enumerate(asks)
         ]
 

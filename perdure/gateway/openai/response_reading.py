@@ -9,7 +9,7 @@ from perdure.client.run import Run
 from perdure.gateway.openai.errors import Refused
 from perdure.gateway.openai.following import check_not_paused
 from perdure.gateway.openai.response_parts import (
-    OpenRequest,
+    CallerAsk,
     PartCutter,
     PartEvent,
     Requested,
@@ -45,7 +45,7 @@ class Snapshot:
         return bool(self.events) and isinstance(self.events[-1], Requested | Ended)
 
     @property
-    def requests(self) -> list[OpenRequest]:
+    def requests(self) -> list[CallerAsk]:
         last = self.events[-1] if self.events else None
         return last.requests if isinstance(last, Requested) else []
 
