@@ -318,7 +318,7 @@ async def completions_history(site: Site, size: int) -> None:
     await ask_by_completions(site, Job(), history(size))
 
 
-@feature("A posted history and a follow-up, by Responses", "messages", 150, 3000)
+@feature("A posted history and a follow-up, by Responses", *MESSAGES)
 async def responses_history(site: Site, size: int) -> None:
     earlier = history(size)
     async with site.timing(GATEWAY):
