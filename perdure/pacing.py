@@ -7,11 +7,13 @@ import asyncio
 import ctypes
 import gc
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from typing import TypeVar
+from itertools import islice
+from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
 T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
 
 SLICE = 100
 """How many messages are handled in one turn of the loop."""
@@ -39,6 +41,29 @@ async def off_loop(work: Callable[[], T], *, messages: int = 0, size: int = 0) -
     if messages <= SLICE and size <= SLICE_BYTES:
         return work()
     return await asyncio.to_thread(work)
+
+
+class LazyImport(Generic[T]):
+    """Decorates a function that imports a large library, so that it runs once, in a thread."""
+
+    freezes = False
+    """Whether garbage collections then skip all that is alive, since an SDK adds 20 ms to each.
+
+    The cycles of work under way are then never freed. So only a program that owns its process, and
+    runs no workflows, sets this.
+    """
+
+    def __init__(self, load: Callable[[], T]) -> None:
+        self._load = load
+        self._loaded: list[T] = []
+
+    async def __call__(self) -> T:
+        if not self._loaded:
+            loaded = await asyncio.to_thread(self._load)
+            if self.freezes and not self._loaded:
+                gc.freeze()
+            self._loaded = [loaded]
+        return self._loaded[0]
 
 
 def release_in_slices(items: list[object]) -> None:
@@ -81,6 +106,16 @@ def hide_from_collector(*models: BaseModel) -> None:
         for each in level:
             _untrack(ctypes.py_object(each))
         level = gc.get_referents(*level)
+
+
+def hidden_list(models: Iterable[M]) -> list[M]:
+    """List the models, and hide those past the first slice from the collector as they are made."""
+    rest = iter(models)
+    listed = list(islice(rest, SLICE))
+    while more := list(islice(rest, SLICE)):
+        hide_from_collector(*more)
+        listed += more
+    return listed
 
 
 def _is_data(value: object) -> bool:

@@ -22,6 +22,7 @@ from perdure.cli.terminal import say
 from perdure.client import pairing
 from perdure.client.codec import with_codec
 from perdure.log import log
+from perdure.pacing import LazyImport
 from perdure.protocol.errors import PerdureError
 from perdure.store.locations import store_url
 from perdure.store.store import Store
@@ -251,6 +252,7 @@ async def serve(
     ) as url:
         stop = stop_signal()
         _tune_collector()
+        LazyImport.freezes = True
         say(f"Gateway  {url}")
         await stop.wait()
 

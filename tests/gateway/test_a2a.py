@@ -133,7 +133,7 @@ def test_a_step_that_was_taken_back_is_left_out_of_a_task():
 
 
 async def test_a_gateway_without_the_extra_says_what_to_install(gateway, monkeypatch):
-    handlers._server.cache_clear()
+    monkeypatch.setattr(handlers._server, "_loaded", [])
     monkeypatch.delitem(sys.modules, "perdure.gateway.a2a.server", raising=False)
     monkeypatch.setitem(sys.modules, "a2a", None)
     http = await gateway()

@@ -1,7 +1,5 @@
 """The A2A routes. They load the SDK at their first use, since it is optional and slow to import."""
 
-import asyncio
-from functools import cache
 from importlib import import_module
 from types import ModuleType
 
@@ -9,6 +7,7 @@ from starlette.responses import Response
 
 from perdure.gateway.routing import Endpoint, json_response
 from perdure.gateway.scope import RequestScope
+from perdure.pacing import LazyImport
 from perdure.protocol.errors import Failure
 
 
@@ -24,7 +23,7 @@ async def a2a_request(call: RequestScope) -> Response:
 
 async def _serve(name: str, call: RequestScope) -> Response:
     try:
-        server = _server() if _server.cache_info().currsize else await asyncio.to_thread(_server)
+        server = await _server()
     except ImportError as error:
         if (error.name or "perdure").startswith("perdure"):
             raise
@@ -34,7 +33,7 @@ async def _serve(name: str, call: RequestScope) -> Response:
     return response
 
 
-@cache
+@LazyImport
 def _server() -> ModuleType:
     return import_module("perdure.gateway.a2a.server")
 

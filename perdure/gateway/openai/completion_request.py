@@ -9,7 +9,7 @@ from perdure.gateway.openai.errors import Refused
 from perdure.gateway.openai.posted import start_request
 from perdure.gateway.openai.tickets import Ticket
 from perdure.gateway.scope import RequestScope, StartRequest
-from perdure.pacing import off_loop
+from perdure.pacing import hidden_list, off_loop
 from perdure.protocol.content import TextContent
 from perdure.protocol.messages import Message
 from perdure.protocol.values import Name
@@ -75,7 +75,7 @@ class CompletionRequest(BaseModel):
         if effort := extra.get("reasoning_effort"):
             sampling["reasoning"] = {"effort": effort}
         history = await off_loop(
-            lambda: [_for_model(each) if each.role == "assistant" else each for each in messages],
+            lambda: hidden_list(_for_model(m) if m.role == "assistant" else m for m in messages),
             size=len(await call.request.body()),
         )
         return await start_request(

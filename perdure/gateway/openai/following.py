@@ -1,10 +1,8 @@
 """What both of OpenAI's APIs need to follow a run for their caller."""
 
-import asyncio
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from functools import cache
 from importlib import import_module
 from typing import Any
 from urllib.parse import quote
@@ -14,6 +12,7 @@ from perdure.gateway.replies import Replies
 from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import Ask, Waiting
 from perdure.gateway.threads.follow import Waits
+from perdure.pacing import LazyImport
 from perdure.protocol.attachments import File, file_id
 from perdure.protocol.content import UriContent, UsageContent
 from perdure.protocol.errors import PerdureError
@@ -24,16 +23,11 @@ PAUSE_LOOKS = 3
 """How often the status is asked about a pause, which is in the stream a moment earlier."""
 
 
-@cache
-def _import_sdk() -> None:
+@LazyImport
+def load_sdk() -> None:
+    """Import OpenAI's types, which takes about a second."""
     import_module("openai.types.chat")
     import_module("openai.types.responses")
-
-
-async def load_sdk() -> None:
-    """Import OpenAI's types in a thread, since that takes about a second."""
-    if not _import_sdk.cache_info().currsize:
-        await asyncio.to_thread(_import_sdk)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from perdure.gateway.openai.errors import Refused
 from perdure.gateway.overrides import check_overrides
 from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.gateway.threads.events import as_text
-from perdure.pacing import off_loop, rough_size
+from perdure.pacing import hidden_list, off_loop, rough_size
 from perdure.protocol.content import (
     Content,
     FunctionCallContent,
@@ -35,7 +35,7 @@ def read_items(items: Iterable[Item], path: str = "input") -> list[Message]:
     with invalid_input("request"):
         for index, item in enumerate(items):
             add_openai(found, dict(item), f"{path}.{index}")
-        messages = [Message.model_validate(message) for message in found]
+        messages = hidden_list(map(Message.model_validate, found))
     return [message for message in messages if message.contents]
 
 
@@ -134,7 +134,7 @@ async def permitted(
 
 
 def _weakened(call: RequestScope, messages: list[Message], own: set[str]) -> list[Message]:
-    kept = list(_without_authority(messages, own))
+    kept = hidden_list(_without_authority(messages, own))
     sent = (part for message in messages for part in _parts(message))
     files = [Message("user", part) for part in sent if not isinstance(part, TextContent)]
     check_overrides(Injection.model_construct(input=files), call.gateway.overrides)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from starlette.responses import Response
@@ -20,7 +20,7 @@ from perdure.gateway.routing import Endpoint, json_response
 from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import Ended
 from perdure.gateway.threads.follow import STOPPING, reportable, unless_disconnected
-from perdure.pacing import paced
+from perdure.pacing import LazyImport, paced
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.requests import CallerFunction
 from perdure.protocol.values import Wire
@@ -127,7 +127,7 @@ async def _stored(call: RequestScope) -> tuple[FoundResponse, Snapshot]:
     return found, seen
 
 
-@cache
+@LazyImport
 def _encoder_class() -> "type[ResponseEncoder]":
     """Load the encoder and OpenAI's types, which takes about a second."""
     from perdure.gateway.openai.response_encoder import ResponseEncoder, build_types
@@ -137,10 +137,9 @@ def _encoder_class() -> "type[ResponseEncoder]":
 
 
 async def _encoder(found: FoundResponse, cutter: PartCutter) -> "ResponseEncoder":
-    if not _encoder_class.cache_info().currsize:
-        await asyncio.to_thread(_encoder_class)
+    kind = await _encoder_class()
     link = partial(file_url, found.call, found.run.id)
-    return _encoder_class()(cutter, await _settings(found), link)
+    return kind(cutter, await _settings(found), link)
 
 
 async def _settings(found: FoundResponse) -> dict[str, Any]:
