@@ -93,8 +93,9 @@ async def worker(
     if as_json:
         forward_core_logs()
     async with await perdure.connect(address=address, task_queue=task_queue) as client:
+        stop = stop_signal()  # A health check passes as soon as the worker's metrics are served.
         serving = create_worker(client.temporal, agents, task_queue=client.task_queue)
-        await _serve(serving, [agent.name for agent in agents])
+        await _serve(serving, [agent.name for agent in agents], stop)
 
 
 @serving_command
@@ -160,7 +161,7 @@ async def dev(
             f"Try          {shlex.join(example)}\n"
             f"Gateway      {url}"
         )
-        await _serve(serving, [agent.name for agent in agents])
+        await _serve(serving, [agent.name for agent in agents], stop_signal())
 
 
 @command
@@ -200,9 +201,8 @@ async def _store(*, upgrade: bool) -> AsyncIterator[Store]:
         await store.close()
 
 
-async def _serve(worker: Worker, names: list[str]) -> None:
-    """Serve until a signal comes, and then drain. A second signal ends the process at once."""
-    stop = stop_signal()
+async def _serve(worker: Worker, names: list[str], stop: asyncio.Event) -> None:
+    """Serve until `stop` is set, and then drain."""
 
     async def drain_when_asked() -> None:
         await stop.wait()
