@@ -71,12 +71,9 @@ class Guarded(Turn):
     kind = "guarded"
 
     def plan(self, run: Plan) -> list[Plan]:
-        rounds = [
-            ["transfer"],
-            [self.random.choice(("runner", "runner", "auditor"))],
-            plan_round(self.random, GUARDED_TOOLS),
-        ]
-        self.random.shuffle(rounds)
+        rounds = [["transfer"], plan_round(self.random, GUARDED_TOOLS)]
+        sub_agent = self.random.choice(("runner", "runner", "auditor"))
+        rounds.insert(self.random.randint(0, len(rounds)), [sub_agent])
         return [replace(run, rounds=rounds, agent="teller", suffix=CARD)]
 
 
