@@ -37,6 +37,7 @@ from benchmarks.rows import (
     workspace,
 )
 from benchmarks.systems import SYSTEMS
+from perdure.worker.logging import configure_logging
 
 STAGES = {
     module.__name__.rpartition(".")[2]: module
@@ -112,6 +113,7 @@ async def measure(stages: list[str], systems: list[str], quick: bool) -> report.
 
 def main() -> int:
     options = parse()
+    configure_logging(level="warning")  # One stage has a worker in this process.
     stages = [name for name in STAGES if name in (options.only or STAGES)]
     systems = [system for system in SYSTEMS if system in options.systems]
     # Children inherit this, and each stream is a socket.
