@@ -347,6 +347,7 @@ async def remote_task(rig):
     """A call of an agent through A2A, whose task is polled until it ends."""
     script = [calling("remote", input="Look it up"), calling("refund"), "Refunded.", "Done."]
     async with serving(create_app(rig.client, open=True)) as url:
+        url = url.replace("127.0.0.1", "localhost")  # The history names the server.
         caller = agent(a2a_tool(f"{url}/agents/expert", name="remote"))
         handle = await rig.serve(script, caller, agent(lookup, name="expert"))
         assert (await handle.run("Go", id=rig.task_queue)).text == "Done."

@@ -26,6 +26,7 @@ from perdure.protocol.jobs import JobCall
 from perdure.protocol.pages import PageRequest
 from perdure.protocol.pools import PoolState
 from perdure.protocol.queue import WorkflowId
+from perdure.protocol.remote_calls import RemoteCall
 from perdure.protocol.usage import Recount
 from perdure.workflows.children import AgentRunActivity, AgentRunGuard, AgentRunNotification
 from perdure.workflows.job import AgentJob
@@ -46,6 +47,7 @@ ARGUMENTS = {
     names.RECOUNT: Recount,
     names.CALL_MODEL: ModelTurn,
     names.CALL_TOOL: ToolInput,
+    names.CALL_REMOTE: RemoteCall,
     names.CLOSE_RUN: ClosingTurn,
     names.PUBLISH_EVENTS: Announcement,
     names.STASH_INPUT: Stash,
