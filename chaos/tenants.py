@@ -71,7 +71,8 @@ class Guarded(Turn):
     kind = "guarded"
 
     def plan(self, run: Plan) -> list[Plan]:
-        rounds = [["transfer"], plan_round(self.random, GUARDED_TOOLS)]
+        # The other calls may be refused or denied before they reach the guard.
+        rounds = [["transfer"], [*plan_round(self.random, GUARDED_TOOLS), "charge"]]
         sub_agent = self.random.choice(("runner", "runner", "auditor"))
         rounds.insert(self.random.randint(0, len(rounds)), [sub_agent])
         return [replace(run, rounds=rounds, agent="teller", suffix=CARD)]
