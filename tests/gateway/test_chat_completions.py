@@ -220,7 +220,7 @@ async def test_approvals_and_questions_are_put_and_answered_as_text(rig, connect
     fourth = await say("Make it four")
     assert rig.provider.requests[3].user_texts[-1] == "Make it four"
     await rig.client.get_run(first.id).approve(fourth.perdure["waiting"][0]["call_id"])
-    assert said(await say("approve")).content.startswith("Which?\n\n- Red")
+    assert said(await say("approve")).content.startswith("Which?\n- Red")
     last = await say("yes")
     assert (said(last).content, last.id, paid) == ("Done", first.id, [1, 4])
     assert said(await ask(client, *history[:-1])).content == "Done"

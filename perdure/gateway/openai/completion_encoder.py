@@ -8,7 +8,7 @@ from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.chat.chat_completion_chunk import Choice, ChoiceDelta
 
-from perdure.gateway.openai.following import RunTally
+from perdure.gateway.openai.tally import RunTally
 from perdure.gateway.openai.tickets import Ticket, digest_of, prompt_for
 from perdure.gateway.threads.events import (
     CallEnded,
@@ -74,7 +74,8 @@ class CompletionEncoder:
         self._generated: set[str] = set()
         self._tool_calls: list[dict[str, Any]] = []
         self._extras: dict[str, Any] = {}
-        self._usage_before = self._usage = Usage()
+        self._usage = Usage()
+        """The total at the latest step. A ticket counts steps, so the next response begins there."""
         self._finish: FinishReason = "stop"
 
     def start(self) -> ChatCompletionChunk:
@@ -128,7 +129,7 @@ class CompletionEncoder:
         self._add_files(made := files_made_in(message))
         self._generated.update(map(file_id, made))
         if not is_new:
-            self._usage_before = self._usage
+            self._totals.begin_response()
             return
         if self._is_structured:
             return
@@ -232,23 +233,6 @@ class CompletionEncoder:
         return self._chunk({}, finish, **self._extras)
 
     def _spent(self) -> CompletionUsage:
-        """Return the usage since the last response, so that a run's responses add up to its own."""
-
-        def count(name: str) -> int:
-            now, before = (
-                getattr(u, f"{name}_token_count") for u in (self._usage, self._usage_before)
-            )
-            return max(int(now - before), 0)
-
         return CompletionUsage.model_validate(
-            {
-                "prompt_tokens": count("input"),
-                "completion_tokens": count("output"),
-                "total_tokens": count("input") + count("output"),
-                "prompt_tokens_details": {
-                    "cached_tokens": count("cache_read_input"),
-                    "cache_write_tokens": count("cache_creation_input"),
-                },
-                "completion_tokens_details": {"reasoning_tokens": count("reasoning_output")},
-            }
+            self._totals.spent("prompt", "completion", self._usage)
         )

@@ -15,10 +15,11 @@ from perdure.gateway.openai.continuing import run_for
 from perdure.gateway.openai.errors import error_fields
 from perdure.gateway.openai.following import (
     FunctionCaller,
-    RunTally,
     check_not_paused,
     file_url,
+    updates_of,
 )
+from perdure.gateway.openai.tally import RunTally
 from perdure.gateway.replies import Replies
 from perdure.gateway.routing import json_response
 from perdure.gateway.scope import RequestScope
@@ -63,7 +64,7 @@ async def _chunks(
     replies: Replies, encoder: CompletionEncoder, totals: RunTally, takes_back: TakesBack
 ) -> AsyncGenerator[ChatCompletionChunk, None]:
     yield encoder.start()
-    updates = totals.watch(replies.run.stream())
+    updates = updates_of(replies.run, totals.add)
     async with aclosing(turn_events(updates, takes_back, FunctionCaller(replies))) as events:
         async for event in events:
             if isinstance(event, Noticed) and event.event.type == "paused":

@@ -1,23 +1,21 @@
 """What both of OpenAI's APIs need to follow a run for their caller."""
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
 from urllib.parse import quote
 
-from perdure.client.run import ResponseStream, Run, statuses
+from perdure.client.run import Run, statuses
 from perdure.gateway.replies import Replies
 from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import Ask, Waiting
 from perdure.gateway.threads.follow import Waits
 from perdure.pacing import LazyImport
 from perdure.protocol.attachments import File, file_id
-from perdure.protocol.content import UriContent, UsageContent
+from perdure.protocol.content import UriContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.protocol.usage import Usage
 
 PAUSE_LOOKS = 3
 """How often the status is asked about a pause, which is in the stream a moment earlier."""
@@ -52,27 +50,14 @@ class FunctionCaller:
         return Waiting(waits.for_people, waits.for_client)
 
 
-@dataclass
-class RunTally:
-    """The usage and the typed answer of a run, as far as its updates have been read."""
-
-    usage: Usage = field(default_factory=Usage)
-    value: Any = None
-
-    async def watch(self, stream: ResponseStream) -> AsyncGenerator[AgentResponseUpdate, None]:
-        """Pass the updates on, and close the stream at the end."""
-        async with stream as updates:
-            async for update in updates:
-                self.add(update)
-                yield update
-
-    def add(self, update: AgentResponseUpdate) -> None:
-        if update.finish_reason:
-            self.value = update.value
-        for content in update.contents:
-            if isinstance(content, UsageContent):
-                before = Usage() if content.merge_mode == "replace" else self.usage
-                self.usage = before + content.usage_details
+async def updates_of(
+    run: Run, observe: Callable[[AgentResponseUpdate], None] = lambda update: None
+) -> AsyncGenerator[AgentResponseUpdate, None]:
+    """Yield the run's updates, each after `observe` has had it, and close the stream at the end."""
+    async with run.stream() as updates:
+        async for update in updates:
+            observe(update)
+            yield update
 
 
 async def check_not_paused(run: Run) -> None:

@@ -24,6 +24,7 @@ from perdure.gateway.openai.response_parts import (
     Requested,
 )
 from perdure.gateway.threads import events as e
+from perdure.gateway.threads.asks import question_text
 from perdure.gateway.threads.projection import PlainText
 from perdure.protocol import content as c
 from perdure.protocol.attachments import File, safe_name
@@ -170,7 +171,9 @@ class ResponseEncoder:
         id, ask, arguments = request
         if request.is_question:
             # As a function call it would fail in clients, which have no such function.
-            yield from self._message(id, [c.TextContent(text=_question(arguments))], "commentary")
+            fields = e.as_data(arguments)
+            text = question_text(fields) if isinstance(fields, dict) else arguments
+            yield from self._message(id, [c.TextContent(text=text)], "commentary")
         elif isinstance(ask, PendingApproval):
             approval = McpApprovalRequest(
                 type="mcp_approval_request",
@@ -243,18 +246,7 @@ class ResponseEncoder:
     def _end(self, ending: dict[str, Any]) -> Iterator[Event]:
         if not self._draft:
             yield from self._message(f"msg_{self._cutter.id}_files", [], "commentary")
-        used = self._cutter.usage
-        usage = {
-            "input_tokens": used.input_token_count,
-            "input_tokens_details": {
-                "cached_tokens": used.cache_read_input_token_count,
-                "cache_write_tokens": used.cache_creation_input_token_count,
-            },
-            "output_tokens": used.output_token_count,
-            "output_tokens_details": {"reasoning_tokens": used.reasoning_output_token_count},
-            "total_tokens": used.total_token_count,
-        }
-        self._ending = {**ending, "usage": usage}
+        self._ending = {**ending, "usage": self._cutter.tally.spent("input", "output")}
         # The protocol has no event for a cancel.
         name = ending["status"] if ending["status"] in _LAST_EVENTS else "incomplete"
         yield self._event(_LAST_EVENTS[name], name, response=self.response())
@@ -336,12 +328,3 @@ def _as_json(answer: str, value: object) -> str:
     except ValueError:
         return to_json(value).decode()
     return answer
-
-
-def _question(arguments: str) -> str:
-    match e.as_data(arguments):
-        case {"question": str(question), "choices": [_, *_] as choices}:
-            return "\n".join([question, *(f"- {choice}" for choice in choices)])
-        case {"question": str(question)}:
-            return question
-    return arguments

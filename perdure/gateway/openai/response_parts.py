@@ -11,18 +11,17 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import Field
 
+from perdure.gateway.openai.tally import RunTally
 from perdure.gateway.threads import events as e
 from perdure.gateway.threads.asks import key_of
 from perdure.gateway.threads.projection import message_of
 from perdure.protocol import marks
 from perdure.protocol.attachments import FILES
-from perdure.protocol.content import UsageContent
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.messages import Message, is_repair
 from perdure.protocol.state_changes import changes_in
 from perdure.protocol.status import PendingCall
 from perdure.protocol.updates import AgentResponseUpdate
-from perdure.protocol.usage import Usage
 from perdure.protocol.values import Wire
 
 PREFIX = "resp_"
@@ -165,39 +164,27 @@ class PartCutter:
         self.resumed: LatestStep | None = None
         """The step at which the response before this one has ended."""
         self.has_background_calls = False
+        self.tally = RunTally()
         self._part = 0
-        self._total = self._spent_before = Usage()
         self._asked: dict[str, e.Ask] = {}
         self._made_in: dict[str, str] = {}
         self._shown: set[str] = set()
         self._held: FinalMessage | None = None
-        self._value: object = None
 
     @property
     def is_inside(self) -> bool:
         return self._part == self.id.part
 
-    @property
-    def usage(self) -> Usage:
-        """What the run has used since the response began."""
-        before = self._spent_before.to_dict()
-        counts = self._total.to_dict().items()
-        return Usage.model_validate({k: max(n - before.get(k, 0), 0) for k, n in counts})
-
     def observe(self, update: AgentResponseUpdate) -> None:
         """Take from an update what the projection leaves out."""
         if update.input_id and not self.has_begun:
             self.has_begun, self.notes = True, ResponseNotes.of(update)
-        if update.finish_reason:
-            self._value = update.value
+        self.tally.add(update)
         self.has_background_calls |= bool(marks.STARTED.of(update))
         if self.step and update.role == "tool" and not update.input_id:
             result = message_of(update)
             if changes_in(result) or any(mark.of(result) for mark in _EFFECTS):
                 self.step.with_effects.update(each.call_id for each in e.endings_in(result))
-        for content in update.contents:
-            if isinstance(content, UsageContent) and content.merge_mode == "replace":
-                self._total = content.usage_details
 
     def add(self, event: e.TurnEvent) -> list[PartEvent]:
         """Return what this response shows of the event."""
@@ -207,7 +194,8 @@ class PartCutter:
         if self.is_inside:
             return shown
         if requests:
-            self._part, self._spent_before, self.resumed = self._part + 1, self._total, self.step
+            self._part, self.resumed = self._part + 1, self.step
+            self.tally.begin_response()
         return []
 
     def _take(self, event: e.TurnEvent) -> Iterator[PartEvent]:
@@ -220,7 +208,7 @@ class PartCutter:
                 self.step, self.head = LatestStep(message, self.head), message.message_id
                 self._made_in |= dict.fromkeys(e.calls_in(message), message.message_id or "")
                 # What follows an answer shows whether the run has taken it, or has it repaired.
-                self._held = FinalMessage(message, self._value)
+                self._held = FinalMessage(message, self.tally.value)
                 if e.open_calls(message):
                     yield from self._release()
             case e.Asked(requests=requests) if self.id.is_own:

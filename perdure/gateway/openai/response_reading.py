@@ -7,7 +7,7 @@ from typing import Self
 
 from perdure.client.run import Run
 from perdure.gateway.openai.errors import Refused
-from perdure.gateway.openai.following import check_not_paused
+from perdure.gateway.openai.following import check_not_paused, updates_of
 from perdure.gateway.openai.response_parts import (
     CallerAsk,
     PartCutter,
@@ -80,7 +80,7 @@ class FoundResponse:
         self, cutter: PartCutter, *, is_live: bool = False, waits_out_pauses: bool = True
     ) -> AsyncGenerator[PartEvent, None]:
         """Yield the response's events, from its start to its end."""
-        async with aclosing(_events(cutter, _updates_of(self.run), is_live)) as events:
+        async with aclosing(_events(cutter, updates_of(self.run), is_live)) as events:
             async for event in events:
                 if isinstance(event, Noticed) and not waits_out_pauses:
                     await check_not_paused(self.run)
@@ -99,7 +99,7 @@ class FoundResponse:
                 yield update
             raise PerdureError(_SO_FAR, "the run goes on")
 
-        updates = so_far() if is_running else _updates_of(self.run)
+        updates = so_far() if is_running else updates_of(self.run)
         events = [event async for event in _events(cutter, updates, is_live=False)]
         match events[-1:]:
             case [Ended(error=PerdureError() as error)] if not isinstance(error, RunError):
@@ -115,12 +115,6 @@ class FoundResponse:
 
 def no_response(id: ResponseId) -> PerdureError:
     return Refused("not_found", f"there is no response {preview(str(id))!r}")
-
-
-async def _updates_of(run: Run) -> AsyncGenerator[AgentResponseUpdate, None]:
-    async with run.stream() as updates:
-        async for update in updates:
-            yield update
 
 
 async def _events(

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 from pydantic_core import to_json
 
 from perdure.gateway.openai.starting import COMPLETION_PREFIX, ID_DIGITS
-from perdure.gateway.threads.asks import key_of
+from perdure.gateway.threads.asks import key_of, question_text
 from perdure.gateway.threads.events import Ask
 from perdure.protocol.markdown import exact_span, visible
 from perdure.protocol.status import PendingApproval
@@ -65,9 +65,7 @@ def digest_of(ask: Ask, made_in: Mapping[str, str]) -> str:
 def prompt_for(ask: Ask, ticket: Ticket) -> str:
     """Put a request to the user as text, which is all that every chat front end shows."""
     if not isinstance(ask, PendingApproval):
-        choices = ask.arguments.get("choices")
-        listed = "\n".join(f"- {each}" for each in choices) if isinstance(choices, list) else ""
-        paragraphs = [str(ask.arguments.get("question", "")), listed]
+        paragraphs = [question_text(ask.arguments)]
     elif ask.consent_link:
         link = exact_span(visible(ask.consent_link))
         paragraphs = [f"Your consent is needed at {link}.", 'Then reply "approve", or "deny".']

@@ -20,6 +20,13 @@ def key_of(ask: Ask, made_in: Mapping[str, str]) -> str:
     return ("a" if isinstance(ask, PendingApproval) else "c") + digest
 
 
+def question_text(arguments: Mapping[str, object]) -> str:
+    """Return the question of an `ask_user` call, with a line for each of its choices."""
+    choices = arguments.get("choices")
+    listed = [f"- {each}" for each in choices] if isinstance(choices, list) else []
+    return "\n".join([str(arguments.get("question") or "The agent needs an answer."), *listed])
+
+
 def decision_in(text: str) -> bool | None:
     """Return whether a reply approves, or None if it is anything but a decision."""
     word = text.strip().strip("\"'.!*`").lower()
