@@ -99,8 +99,7 @@ def _job_of(runtime: Runtime) -> StoredJob:
 async def _open(runtime: Runtime, job: StoredJob, sent: object, *, has_secret: bool) -> str | None:
     request = parse(JobRequest, sent)
     priority_of({"priority": request.priority, "fairness_key": request.fairness_key})
-
-    check_batches({entry.name: entry for entry in runtime.catalog()}, request)
+    check_batches(runtime.entries, request)
 
     async def inputs() -> AsyncIterator[CheckedInput]:
         async for given in keyed_inputs(request.inputs):
