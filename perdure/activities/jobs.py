@@ -13,22 +13,15 @@ from functools import partial
 from typing import Any
 
 from temporalio import activity
-from temporalio.common import (
-    Priority,
-    RawValue,
-    SearchAttributePair,
-    TypedSearchAttributes,
-    WorkflowIDReusePolicy,
-)
+from temporalio.common import Priority, RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
 from perdure.activities.runtime import Runtime
 from perdure.protocol import names
 from perdure.protocol.errors import Failure, PerdureError, RunError, failure_of
 from perdure.protocol.inputs import Stored
 from perdure.protocol.jobs import JobCall, JobOrder, JobProgress, JobRequest, check_job_id
-from perdure.protocol.labels import keywords_of
 from perdure.protocol.payloads import INLINE_BYTES, pack
 from perdure.protocol.requests import Resume, RunRequest, parse, priority_of
 from perdure.protocol.response import AgentResponse, Fold
@@ -55,6 +48,7 @@ from perdure.store.uploads import Batch
 from perdure.temporal import closings
 from perdure.temporal.executions import RunAddress, address_of, already_over, follow_to_end
 from perdure.temporal.failures import translated, unless_not_found
+from perdure.temporal.indexing import attribute_choices, start_with_attributes
 from perdure.timings import TIMINGS
 
 CALLS_AT_ONCE = 16
@@ -390,14 +384,9 @@ class _Starter:
         info = activity.info()
         self._job, self._store, self._request = job, job.store, request
         self._is_screened = _may_be_screened(runtime, request.agent)
-        pairs: list[SearchAttributePair[Any]] = []
-        if runtime.searchable:
-            pairs.append(SearchAttributePair(names.AGENT_ATTRIBUTE, request.agent))
-            pairs.append(SearchAttributePair(names.STATE_ATTRIBUTE, "running"))
-            if runtime.indexes_labels:
-                labels = keywords_of(request.labels)
-                pairs.append(SearchAttributePair(names.LABELS_ATTRIBUTE, labels))
-        self._attributes = TypedSearchAttributes(pairs)
+        labels = request.labels if runtime.indexes_labels else {}
+        choices = attribute_choices(request.agent, labels, is_running=True)
+        self._attributes = choices if runtime.searchable else []
         self._temporal = activity.client()
         self._start = partial(
             self._temporal.start_workflow,
@@ -428,21 +417,13 @@ class _Starter:
             request.input = Stored(stored=upload)
             argument = pack(request)
         id = key.removeprefix(self._job.prefix)
+        start = partial(self._start, argument, id=id)
         try:
-            return await self._start_indexed(id, argument)
+            handle, _ = await start_with_attributes(start, self._attributes)
         except WorkflowAlreadyStartedError:
             if is_private and isinstance(request.input, Stored):
                 await self._store.uploads.discard(key, request.input.stored)
             return address_of(await self._temporal.get_workflow_handle(id).describe()).run
-
-    async def _start_indexed(self, id: str, argument: RawValue) -> str:
-        try:
-            handle = await self._start(argument, id=id, search_attributes=self._attributes)
-        except RPCError as error:
-            # One of Temporal's servers may not know yet of an attribute that was just registered.
-            if error.status != RPCStatusCode.INVALID_ARGUMENT:
-                raise
-            handle = await self._start(argument, id=id)
         return handle.first_execution_run_id or ""
 
 

@@ -11,8 +11,7 @@ from weakref import WeakValueDictionary
 
 from pydantic_core import to_json
 from temporalio.client import Client as TemporalClient
-from temporalio.common import RawValue, SearchAttributePair, TypedSearchAttributes
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.common import RawValue
 
 from perdure.client import pairing
 from perdure.client.delivery import EndedInDoubt, Lane
@@ -22,7 +21,7 @@ from perdure.pacing import SLICE_BYTES, rough_size
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, RunError
 from perdure.protocol.inputs import Stored
-from perdure.protocol.labels import keywords_of, merge_labels
+from perdure.protocol.labels import merge_labels
 from perdure.protocol.messages import Message
 from perdure.protocol.pages import RunRecord
 from perdure.protocol.payloads import INLINE_BYTES, MAX_PAYLOAD_BYTES
@@ -37,6 +36,7 @@ from perdure.store.uploads import Batch, is_private
 from perdure.temporal.closings import result_of
 from perdure.temporal.executions import Ending, RunAddress, follow_to_end, start_argument
 from perdure.temporal.failures import gone, translated, until_answered
+from perdure.temporal.indexing import attribute_choices, start_with_attributes
 
 T = TypeVar("T")
 
@@ -282,27 +282,14 @@ class Connection:
     ) -> T:
         """Call `start(search_attributes=...)`, and again with fewer if Temporal doesn't know them.
 
-        The attributes let lists and erasure find the work at once. Work that begins later has no
-        state yet. Only a run that begins at once `is_running`.
+        Once Temporal has refused all of them, only those with labels are tried for a while.
         """
-        pairs: list[SearchAttributePair[Any]] = [SearchAttributePair(names.AGENT_ATTRIBUTE, agent)]
-        if is_running:
-            pairs.append(SearchAttributePair(names.STATE_ATTRIBUTE, "running"))
-        choices = []
-        if labels:
-            choices.append(
-                [*pairs, SearchAttributePair(names.LABELS_ATTRIBUTE, keywords_of(labels))]
-            )
-        if is_tried := time.monotonic() >= self._unindexed_until:
-            choices.append(pairs)
-        for choice in choices:
-            try:
-                return await start(search_attributes=TypedSearchAttributes(choice))
-            except RPCError as error:
-                if error.status != RPCStatusCode.INVALID_ARGUMENT:
-                    raise
-        started = await start(search_attributes=TypedSearchAttributes.empty)
-        if is_tried:
+        choices = attribute_choices(agent, labels, is_running=is_running)
+        is_tried = time.monotonic() >= self._unindexed_until
+        if not is_tried:
+            choices.pop()
+        started, is_indexed = await start_with_attributes(start, choices)
+        if is_tried and not is_indexed:
             self._unindexed_until = time.monotonic() + UNINDEXED_SECONDS
         return started
 
