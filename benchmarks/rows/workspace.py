@@ -19,7 +19,10 @@ from statistics import median
 from benchmarks.lab import Lab
 from benchmarks.systems import OURS
 from perdure import Agent, RunContext, tool
+from perdure.client.downloads import Download
+from perdure.protocol.workspace_entries import WorkspaceState
 from perdure.snapshots.cache import FolderCache
+from perdure.snapshots.reading import StoredWorkspace
 from perdure.snapshots.snapshots import Snapshots
 from perdure.store.database import query
 from perdure.store.store import Store
@@ -108,6 +111,12 @@ class Bench:
         if found != changes:
             raise RuntimeError("a step's files were not saved")
 
+    async def download(self, folder: Path) -> None:
+        """Save the latest snapshot in a folder, as a client does."""
+        stored = StoredWorkspace(self.store, self.key, WorkspaceState(root=self.root))
+        download = Download(folder, await stored.entries(""), overwrite=False)
+        await download.run(stored.contents("", 0), None)
+
     async def stored_bytes(self) -> int:
         select = "SELECT SUM(length(body)) FROM blob_uses JOIN blobs USING (hash) "
         rows = await query(self.store.database, f"{select} WHERE conversation = ?", self.key)
@@ -132,7 +141,7 @@ async def measure(lab: Lab, system: str) -> None:
     with tempfile.TemporaryDirectory(dir=lab.folder) as name:
         place, url = Path(name), lab.stores[system]
         async with open_bench(url, place, count, FILE_BYTES) as bench:
-            await Snapshots(bench.store, bench.key).download(bench.root, twin := place / "twin")
+            await bench.download(twin := place / "twin")
             growth = await _compare_saves(bench, twin, steps)
             _time_tarfile(bench, twin)
             for _ in range(rounds):

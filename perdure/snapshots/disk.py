@@ -271,9 +271,8 @@ class Restorer:
     It removes only what the index lists. Anything else stays, unless the snapshot has its name.
     """
 
-    def __init__(self, packs: Packs, top: int, progress: Progress | None = None) -> None:
+    def __init__(self, packs: Packs, top: int) -> None:
         self._packs, self._top = packs, top
-        self._tally = Tally(packs.job, progress)
         self._files: list[_Wanted] = []
         self._locked: list[tuple[tuple[str, ...], int]] = []
 
@@ -282,7 +281,6 @@ class Restorer:
         # In this order each pack is read once, however the steps have scattered the files.
         self._files.sort(key=lambda file: file.entry.pieces[0][1:3] if file.entry.pieces else ())
         self._packs.expect(piece for file in self._files for piece in file.entry.pieces)
-        self._tally.total = sum(file.entry.size for file in self._files)
         for path, files in groupby(self._files, attrgetter("path")):
             with self._folder_at(path) as fd:
                 for _, name, entry, folder in files:
@@ -290,7 +288,6 @@ class Restorer:
         for path, mode in self._locked:
             with self._folder_at(path) as fd:
                 os.fchmod(fd, mode)
-        self._tally.tell()
 
     def _arrange(
         self, fd: int, path: tuple[str, ...], index: FolderIndex, folder: TreeEntry
@@ -355,7 +352,6 @@ class Restorer:
                         data = data[os.write(fd, data) :]
                 else:
                     os.ftruncate(fd, os.lseek(fd, piece.length, os.SEEK_CUR))
-                self._tally.add(piece.length)
             return _finish_file(fd, entry)
         finally:
             os.close(fd)

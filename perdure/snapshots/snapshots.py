@@ -16,7 +16,6 @@ from perdure.snapshots.disk import (
     FolderChange,
     FolderIndex,
     Progress,
-    Restorer,
     Scanner,
     opened,
 )
@@ -132,20 +131,6 @@ class Snapshots:
 
         return Merged(ours, []) if base == theirs else await self._run(merge)
 
-    async def download(
-        self, root: str | None, folder: Path, *, progress: Progress | None = None
-    ) -> None:
-        """Write a snapshot into a folder. Files and links with its names are replaced."""
-
-        def write(packs: Packs) -> None:
-            top = packs.top(root)
-            with _reported("write", folder):
-                folder.mkdir(parents=True, exist_ok=True)
-                with opened(folder, follow=True) as fd:
-                    Restorer(packs, fd, progress).restore(FolderIndex(), top)
-
-        await self._run(write)
-
     async def lend(self, root: str, borrower: str) -> None:
         """Let another conversation, which must be in the store, hold a snapshot too."""
         await self._trees.lend(self._conversation, root, borrower)
@@ -176,21 +161,21 @@ def _writer(packs: Packs, base: str | None, *, creates: bool = False) -> PackWri
 
 
 @contextmanager
-def _reported(verb: str, path: Path) -> Iterator[None]:
+def _reading(path: Path) -> Iterator[None]:
     """Report the disk's errors as the caller's mistake, with the name that caused them."""
     try:
         yield
     except OSError as error:
         place = path / error.filename if isinstance(error.filename, str) else path
         shown = str(path if str(path) == error.filename else place)
-        raise PerdureError("invalid_input", f"can't {verb} {shown!r}: {error.strerror}") from None
+        raise PerdureError("invalid_input", f"can't read {shown!r}: {error.strerror}") from None
 
 
 def _plan(scanner: Scanner, path: str, source: FileSource) -> Callable[[PackWriter], TreeEntry]:
     """Count a source against the limits, and return the work that stores it."""
     depth = len(split_path(path))
     if isinstance(source, Path):
-        with _reported("read", source):
+        with _reading(source):
             status = source.stat()
             if stat.S_ISDIR(status.st_mode):
                 with opened(source, follow=True) as fd:
@@ -221,13 +206,13 @@ def _plan_sent(scanner: Scanner, path: str, sent: SentFile) -> Callable[[PackWri
 def _store_folder(
     scanner: Scanner, path: Path, found: FolderChange, writer: PackWriter
 ) -> TreeEntry:
-    with _reported("read", path), opened(path, follow=True) as fd:
+    with _reading(path), opened(path, follow=True) as fd:
         return scanner.save(fd, FolderIndex(), found, writer).entry or EMPTY
 
 
 def _store_file(scanner: Scanner, source: bytes | Path, writer: PackWriter) -> TreeEntry:
     if isinstance(source, Path):
-        with _reported("read", source):
+        with _reading(source):
             return scanner.file(None, str(source.resolve()), writer)[0]
     view, starts = memoryview(source), range(0, len(source), PIECE_BYTES)
     pieces = tuple(writer.content(view[start : start + PIECE_BYTES]) for start in starts)

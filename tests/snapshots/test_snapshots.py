@@ -17,14 +17,17 @@ import pytest
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadCodec
 
+from perdure.client.downloads import Download
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.inputs import Stored
 from perdure.protocol.sent_files import SentFile
+from perdure.protocol.workspace_entries import WorkspaceState
 from perdure.snapshots import cache as caching
 from perdure.snapshots import merging
 from perdure.snapshots.cache import FolderCache
 from perdure.snapshots.disk import remove
 from perdure.snapshots.limits import MAX_DEPTH, SnapshotLimits, WorkspaceFull
+from perdure.snapshots.reading import StoredWorkspace
 from perdure.snapshots.snapshots import Snapshots
 from perdure.store import trees
 from perdure.store.conversations import MESSAGES, ConversationRow
@@ -93,6 +96,13 @@ async def files_of(snapshots, root):
         return {path: content(packs, e) for path, e in entries if e.kind != "folder"}
 
     return await snapshots._run(read)
+
+
+async def download(store, root, folder):
+    """Save a snapshot in a folder, as a client does that may overwrite files."""
+    workspace = StoredWorkspace(store, "a", WorkspaceState(root=root))
+    saving = Download(folder, await workspace.entries(""), overwrite=True)
+    await saving.run(workspace.contents("", 0), None)
 
 
 async def changed_paths(snapshots, old, new):
@@ -179,7 +189,7 @@ async def test_random_steps_crashes_and_rewinds_equal_a_plain_folder(
         )
     assert any(on_disk(plain) for _, plain in history)
     for number, (root, plain) in enumerate(history[::3]):
-        await snapshots.download(root, tmp_path / f"out-{number}")
+        await download(store, root, tmp_path / f"out-{number}")
         assert on_disk(tmp_path / f"out-{number}") == on_disk(plain)
     for worker in workers:
         await worker.close()
@@ -273,9 +283,10 @@ def nest(top, depth, name="d"):
 
 async def test_a_path_may_be_longer_than_the_system_allows(store, cache, snapshots, tmp_path):
     root = await step(cache, store, None, lambda top: nest(top, MAX_DEPTH, "d" * 60))
-    await snapshots.download(root, tmp_path / "out")
-    again = await snapshots.save(tmp_path / "out")
-    remove(str(tmp_path / "out"))
+    other = FolderCache(store, tmp_path)
+    async with other.folder("a", root) as restored:
+        again = await snapshots.save(restored.path)
+    await other.close()
     assert await changed_paths(snapshots, root, again) == []
     assert (await files_of(snapshots, again))[("d" * 60 + "/") * MAX_DEPTH + "end"] == b""
 
@@ -355,10 +366,10 @@ async def test_no_link_is_followed(store, cache, snapshots, tmp_path):
     assert await files_of(snapshots, linked) == {"in": os.fsencode(outside)}
     plain = await snapshots.save({"in/secret": b"new", "file": b"new"})
     await step(cache, store, await snapshots.overlay(linked, plain), lambda top: None)
-    await snapshots.download(linked, out := tmp_path / "out")
+    await download(store, linked, out := tmp_path / "out")
     (out / "file").symlink_to(outside / "secret")
     (out / "own").write_text("stays")
-    await snapshots.download(plain, out)
+    await download(store, plain, out)
     assert [(out / name).read_text() for name in ("in/secret", "file")] == ["new", "new"]
     assert ((outside / "secret").read_text(), (out / "own").read_text()) == ("mine", "stays")
 
