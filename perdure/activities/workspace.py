@@ -6,36 +6,27 @@ the transcript. Files that come with input are laid over the workspace in the sa
 """
 
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from perdure.activities.children import not_yet
-from perdure.activities.runtime import Runtime, conversation
+from perdure.activities.runtime import Runtime
 from perdure.activities.tools import results
-from perdure.agents.agent import Agent
 from perdure.agents.tool import Tool, full_name
 from perdure.protocol import marks
-from perdure.protocol.activity_io import ToolInput
 from perdure.protocol.content import FunctionCallContent, FunctionResultContent, TextContent
 from perdure.protocol.errors import PerdureError
 from perdure.protocol.messages import Message, delivery_id, workspace_after
 from perdure.protocol.sent_files import SENT_FILES, SentFiles
 from perdure.protocol.values import preview
-from perdure.snapshots.cache import Folder
 from perdure.snapshots.limits import DEFAULT_LIMITS, SnapshotLimits
 from perdure.snapshots.snapshots import Snapshots
 from perdure.store.attempts import Attempt
 from perdure.store.database import StoreError
 from perdure.store.transcripts import Transcript
-from perdure.store.trees import Saved
 
 UNDONE = "The workspace's files are as they were before the call."
 KEPT = "The changes that it made to the workspace's files were kept."
 MAX_CONFLICTS = 100
 """The model is told of this many conflicts by their paths, and of the others by their number."""
-_LOOK_BACK = 16
-"""How many earlier results are read at a time. The nearest one usually has the snapshot."""
 
 
 def limits_of(runtime: Runtime, agent: str) -> SnapshotLimits:
@@ -56,90 +47,6 @@ def unknown_outcome(runtime: Runtime, asking: Message, index: int) -> str:
     tool = declared(runtime, asking.author_name or "", calls[0]) if calls else None
     may_write = tool and runtime.uses_files(tool) and not tool.read_only
     return f"{results.OUTCOME_UNKNOWN} {UNDONE}" if may_write else results.OUTCOME_UNKNOWN
-
-
-def undone(
-    call: FunctionCallContent, result: FunctionResultContent, why: str
-) -> FunctionResultContent:
-    """Turn a result into an error, since it may speak of changes that were not saved."""
-    said = result.exception or result.result
-    return results.failed(call, f"{why} {UNDONE}" + (f" Its result was:\n{said}" if said else ""))
-
-
-async def start_of(
-    runtime: Runtime, attempt: Attempt, step: ToolInput, asking: Message
-) -> str | None:
-    """Return the root that a call starts from, which is the same for each attempt at it."""
-    if step.background:  # The conversation has moved on since its first step noted the root.
-        [started] = await results.load(attempt, [step.result_id])
-        if started.message and (branch := marks.BRANCH.of(started.message)) is not None:
-            return branch.get("base")
-        return attempt.transcript.state.workspace
-    calls = asking.calls
-    for end in range(step.index, 0, -_LOOK_BACK):
-        indexes = range(end - 1, max(end - _LOOK_BACK, 0) - 1, -1)
-        found = await results.load(attempt, [results.result_id(asking, i) for i in indexes])
-        for index, stored in zip(indexes, found, strict=True):
-            if stored.message and (root := marks.WORKSPACE.of(stored.message)):
-                return root
-            tool = declared(runtime, asking.author_name or "", calls[index])
-            if tool and tool.writes_files and not stored.message:
-                # A deploy has changed that tool, or the workflow's worker doesn't order calls.
-                await attempt.withdraw()
-                raise not_yet(f"waiting for the earlier call of {tool.name}")
-    return attempt.transcript.state.workspace
-
-
-class CallFolder:
-    """The folder of one attempt at a call, if it needs one, held until the result is stored."""
-
-    def __init__(self, runtime: Runtime, attempt: Attempt) -> None:
-        self._runtime, self._attempt = runtime, attempt
-        self._stack = AsyncExitStack()
-        self._folder: Folder | None = None
-        self.saved: Saved | None = None
-        """The snapshot to commit with the result, if the call has changed any file."""
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._stack.aclose()
-
-    async def open(self, root: str | None, tool: Tool[..., Any], agent: Agent) -> Path:
-        is_built_in = bool(agent.workspace and tool in agent.workspace.tools)
-        key = self._attempt.writer.conversation
-        lent = self._runtime.folders.folder(
-            key, root, read_only=tool.read_only, trusted=is_built_in
-        )
-        self._folder = await self._stack.enter_async_context(lent)
-        return self._folder.path
-
-    async def save(self, limits: SnapshotLimits) -> str | None:
-        """Take a snapshot. Return its root, or None if nothing has changed."""
-        folder = self._folder
-        assert folder
-        base, saved = folder.root, await folder.save(limits)
-        if not (base or any(folder.path.iterdir())):
-            folder.discard()
-        elif saved.root != base:
-            self.saved = saved
-        return self.saved and self.saved.root
-
-
-async def branch_of_sub_agent(
-    runtime: Runtime, attempt: Attempt, run_id: str, agent: str
-) -> marks.Branch | None:
-    """Copy what a sub-agent has changed to its caller, whose forks can outlive the sub-agent."""
-    source = conversation(run_id)
-    messages = await runtime.store.transcript_without_files(source)
-    # Its task has brought it the caller's files.
-    base, theirs = workspace_after(messages[:1]), workspace_after(messages)
-    snapshots = Snapshots(runtime.store, attempt.writer.conversation)
-    copy = await snapshots.merge(
-        base, base, theirs, source=source, limits=limits_of(runtime, agent)
-    )
-    return None if copy.root == base else {"base": base, "root": copy.root}
 
 
 def conflict_report(paths: Sequence[str]) -> str:

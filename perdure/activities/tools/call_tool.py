@@ -7,9 +7,9 @@ from typing import Any
 from perdure.activities.runtime import Runtime
 from perdure.activities.tools import background, results
 from perdure.activities.tools.approvals import have_same_arguments
+from perdure.activities.tools.call_files import CallFiles
 from perdure.activities.tools.invocation import Invocation
 from perdure.activities.tools.outages import patiently
-from perdure.activities.workspace import CallFolder
 from perdure.agents.external import WrongAnswer
 from perdure.log import log
 from perdure.protocol import marks
@@ -57,15 +57,15 @@ async def _call_tool(
     asking = await attempt.message(step.head)
     is_reused = attempt.result is not None
     if not is_reused:
-        async with CallFolder(runtime, attempt) as folder:
-            progress = await (started or _progress(runtime, attempt, step, asking, folder))
+        async with CallFiles(runtime, attempt, step, asking) as files:
+            progress = await (started or _progress(runtime, attempt, step, asking, files))
             if isinstance(progress, LateRequest):
                 return await _ask(attempt, step, asking, progress)
             if isinstance(progress, Delegation):
                 return await _delegate(attempt, step, progress)
             updates = _updates(attempt, step, asking, progress)
             await patiently(
-                partial(attempt.commit, updates=updates, result=progress, snapshot=folder.saved)
+                partial(attempt.commit, updates=updates, result=progress, snapshot=files.saved)
             )
     stored = Message.model_validate_json(attempt.result or b"")
     if is_reused and marks.WAITS.of(stored):  # Its answer may have come before a reset.
@@ -80,18 +80,18 @@ async def result_of(
     runtime: Runtime, attempt: Attempt, step: ToolInput, asking: Message
 ) -> Progress:
     """Make a read-only call that has no claim yet."""
-    async with CallFolder(runtime, attempt) as folder:
-        return await _progress(runtime, attempt, step, asking, folder)
+    async with CallFiles(runtime, attempt, step, asking) as files:
+        return await _progress(runtime, attempt, step, asking, files)
 
 
 async def _progress(
-    runtime: Runtime, attempt: Attempt, step: ToolInput, asking: Message, folder: CallFolder
+    runtime: Runtime, attempt: Attempt, step: ToolInput, asking: Message, files: CallFiles
 ) -> Progress:
     decision, calls = step.decision, asking.calls
     if decision and step.index >= len(calls):
         return results.decision_message(asking, step.index, decision)
     call, notes = calls[step.index], await _notes_of(attempt, step)
-    invocation = Invocation(runtime, attempt, step, asking, notes, folder)
+    invocation = Invocation(runtime, attempt, step, asking, notes, files)
     result = await invocation.make()
     if not isinstance(result, FunctionResultContent):
         return result

@@ -1,7 +1,8 @@
 """One attempt at a tool call: finding the tool, and running it through the middleware."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -19,6 +20,7 @@ from perdure.activities.tools import (
     resets,
     results,
 )
+from perdure.activities.tools.call_files import CallFiles, UndoneFiles
 from perdure.activities.tools.outages import patiently
 from perdure.activities.tools.tool_context import UserOutput, tool_context
 from perdure.agents.agent import Handoff
@@ -42,7 +44,6 @@ from perdure.protocol.messages import Message
 from perdure.protocol.state_changes import StateChange, marked, state_after
 from perdure.store.attempts import Attempt
 from perdure.store.calls import CallNotes, LateRequest
-from perdure.store.database import StoreError
 
 _EXPECTED = (results.InvalidArguments, results.NotApproved, results.DelegatedError)
 
@@ -67,12 +68,10 @@ class Invocation:
         step: ToolInput,
         asking: Message,
         notes: CallNotes,
-        folder: workspace.CallFolder,
+        files: CallFiles,
     ) -> None:
         self._runtime, self._attempt, self._step = runtime, attempt, step
-        self._asking, self._notes, self._folder = asking, notes, folder
-        self._base: str | None = None
-        """The snapshot that the call starts from, if it uses the workspace."""
+        self._asking, self._notes, self._files = asking, notes, files
         self._unfinished = 0
         """How much of the call's code was left running, and so may still write files."""
         self.consent = approvals.consent_of(asking.calls[step.index], step.decision, notes.late)
@@ -94,12 +93,6 @@ class Invocation:
         """Make the call. Raises WrongAnswer if the step brings an answer that the tool refuses."""
         async with self._output:
             result = (None if self._step.returned else await self._foregone()) or await self._make()
-        if (
-            isinstance(result, FunctionResultContent)
-            and result.exception == results.OUTCOME_UNKNOWN
-        ):
-            reason = workspace.unknown_outcome(self._runtime, self._asking, self._step.index)
-            result = results.failed(self._call, reason)
         if files := self._output.files:
             self._mark(FILES, list(files))
         if self._changes:
@@ -117,13 +110,13 @@ class Invocation:
         attempt, call, decision = self._attempt, self._call, self._step.decision
         late, child = self._notes.late, self._notes.child
         if attempt.past.has_effect and not attempt.past.is_guess:
-            return results.failed(call, results.OUTCOME_UNKNOWN)
+            return self._outcome_unknown()
         was_reset = attempt.past.was_reset
         # Only a reset brings a call back to its start once its child has begun.
         if child and await delegated.may_have_started(attempt, child):
             was_reset = self._may_have_run = True
             if child.is_unsafe:
-                return results.failed(call, results.OUTCOME_UNKNOWN)
+                return self._outcome_unknown()
             author = self._asking.author_name
             if child.is_agent and (ran := await resets.effects_below(attempt, author, call, child)):
                 self._mark(marks.NOTICES, resets.notices_of(ran))
@@ -132,7 +125,7 @@ class Invocation:
         if decision and not decision.approved:
             denied = results.denied(call, decision)
             may_have_run = was_reset or (late and late.may_have_run)
-            return results.failed(call, results.OUTCOME_UNKNOWN) if may_have_run else denied
+            return self._outcome_unknown() if may_have_run else denied
         if was_reset:
             asked = self._asking.calls[self._step.index]
             self.consent = approvals.consent_of(asked, decision, late, is_spent=True)
@@ -143,7 +136,12 @@ class Invocation:
     def _refused(self, reason: str) -> FunctionResultContent:
         """Tell the model why the tool has not run, unless an earlier activity may have run it."""
         may_have_run = self._may_have_run or self._step.returned
-        return results.failed(self._call, results.OUTCOME_UNKNOWN if may_have_run else reason)
+        return self._outcome_unknown() if may_have_run else results.failed(self._call, reason)
+
+    def _outcome_unknown(self) -> FunctionResultContent:
+        """Tell the model that the call was cut short, and what has become of its files."""
+        reason = workspace.unknown_outcome(self._runtime, self._asking, self._step.index)
+        return results.failed(self._call, reason)
 
     async def _maker(self) -> tuple[str, Chain]:
         """Return the agent that makes the call, and the agents whose guards cover it too.
@@ -180,11 +178,9 @@ class Invocation:
         # An effect that gets this far was a guess, which only a function's own word can lift.
         is_safe = tool and tool.retry_safe and not isinstance(tool, Delegate)
         if attempt.past.has_effect and not (step.returned or is_safe):
-            return results.failed(call, results.OUTCOME_UNKNOWN)
+            return self._outcome_unknown()
         if tool and not step.returned and agent.uses_files(tool):
-            self._base = await patiently(
-                partial(workspace.start_of, self._runtime, attempt, step, self._asking)
-            )
+            await self._files.find_base()
         if tool and step.detaches:
             return self._detach(tool)
         if tool and not step.returned and results.is_unsafe(tool):
@@ -237,7 +233,7 @@ class Invocation:
             return results.raised(self._call, error)
         self._mark(marks.STARTED, self._call.call_id)
         if self._runtime.uses_files(tool):
-            self._mark(marks.BRANCH, {"base": self._base, "root": self._base})
+            self._mark(marks.BRANCH, {"base": self._files.base, "root": self._files.base})
         return background.started(self._call)
 
     async def _with_files(
@@ -247,52 +243,21 @@ class Invocation:
 
         Restoring and saving the folder don't count against the tool's timeout.
         """
-        writes = False
         if tool and tool.workspace and not self._step.returned:
             try:
-                path = await patiently(partial(self._folder.open, self._base, tool, agent.agent))
+                ctx = replace(ctx, workspace=await self._files.open(tool, agent.agent))
             except PerdureError as error:
                 return self._refused(f"{results.NOT_RUN} The workspace is missing: {error.message}")
-            ctx, writes = replace(ctx, workspace=path), not tool.read_only
         result = await self._guarded(agent, tool, ctx)
         if not isinstance(result, FunctionResultContent):
             return result
-        if writes and self._unfinished:
-            return self._undone(result, "The call was cut short.")
-        try:
-            if writes:
-                return await self._save(agent, result)
-            await self._take_from_sub_agent(agent)
-        except StoreError:
-            raise
-        except PerdureError as error:
-            return self._undone(result, f"The call was undone: {error.message}.")
-        return result
-
-    async def _save(
-        self, agent: ResolvedAgent, result: FunctionResultContent
-    ) -> FunctionResultContent:
-        limits = workspace.limits_of(self._runtime, agent.agent.name)
-        root = await patiently(partial(self._folder.save, limits))
-        if root and self._step.background:
-            self._mark(marks.BRANCH, {"base": self._base, "root": root})
-        elif root:
-            self._mark(marks.WORKSPACE, root)
-            if result.exception:
-                return results.with_note(result, workspace.KEPT)
-        return result
-
-    async def _take_from_sub_agent(self, agent: ResolvedAgent) -> None:
-        runtime, returned, name = self._runtime, self._step.returned, agent.agent.name
-        if returned and returned.run_id and runtime.has_workspaces:
-            run_id = returned.run_id
-            if branch := await workspace.branch_of_sub_agent(runtime, self._attempt, run_id, name):
-                self._mark(marks.BRANCH, branch)
-
-    def _undone(self, result: FunctionResultContent, why: str) -> FunctionResultContent:
-        """Drop all that the call would have changed, and say so in place of its result."""
-        self.additional_properties, self._changes = {}, []
-        return workspace.undone(self._call, result, why)
+        files = await self._files.keep(result, agent.agent.name, is_cut_short=self._unfinished > 0)
+        if isinstance(files, UndoneFiles):  # All else that the call has changed goes with them.
+            self.additional_properties, self._changes = {}, []
+            return results.failed(self._call, files.error_for(result))
+        if files.mark:
+            self._mark(*files.mark)
+        return files.result
 
     async def _guarded(
         self, agent: ResolvedAgent, tool: Tool[..., Any] | None, ctx: ToolContext
@@ -359,7 +324,12 @@ class Invocation:
             return value.work
         if value.work:
             return await delegated.prepare(
-                runtime, self._attempt, call, value.work, agent.callers_of_sub_agent, self._base
+                runtime,
+                self._attempt,
+                call,
+                value.work,
+                agent.callers_of_sub_agent,
+                self._files.base,
             )
         assert tool
         seconds = tool.timeout if tool.has_timeout else None
@@ -404,25 +374,34 @@ class Invocation:
         self._attempt.has_effect = results.is_unsafe(tool)
         if tool.external:  # The hooks run again for the answer, and their changes count only then.
             agent.state.take_changes()
-        self._unfinished += 1  # A cancel doesn't stop the thread of a sync tool.
         try:
-            value = await run(ctx)
+            with self._counted_as_unfinished():
+                value = await run(ctx)
         except ApprovalWanted:
-            self._unfinished -= 1
             if is_approved or not is_first:
                 raise results.NotApproved(f"{tool.name} asked for another approval.") from None
             self._has_invoked = self._attempt.has_effect = False
             raise self._ask(tool, call) from None
-        except Exception:
-            self._unfinished -= 1
-            raise
-        self._unfinished -= 1
         if tool.external or isinstance(tool, Delegate):
             raise _Elsewhere(None if tool.external else cast(Delegation, value))
         if tool is cancel_background:
             self._mark(marks.CANCELS, background.find(self._attempt.transcript, cast(str, value)))
             return background.CANCELLED
         return value
+
+    @contextmanager
+    def _counted_as_unfinished(self) -> Iterator[None]:
+        """Count the block until it returns or fails. A cancel doesn't stop a sync tool's thread."""
+        self._unfinished += 1
+        has_ended = True
+        try:
+            yield
+        except BaseException as error:
+            has_ended = isinstance(error, Exception | ApprovalWanted)
+            raise
+        finally:
+            if has_ended:
+                self._unfinished -= 1
 
     async def _admit(
         self,
