@@ -73,7 +73,6 @@ async def _call_model(
         news.add(turn.run, repair_request("That answer was cut off. Give it again, whole."))
     draft_id = await _open_draft(runtime, attempt, news)
     agent = ResolvedAgent(runtime, attempt, turn.options)
-    throttle.begin(attempt, agent.agent)
 
     # Ask the model, and decide what follows.
     tries = Tries.before(turn)

@@ -270,8 +270,19 @@ class ModelAttempt:
         if batch and batch.has_results:  # They were admitted when they were queued.
             return None
         is_batched = bool(batch and not batch.is_direct)
+        return await self._reserve(model, request, is_summary=is_summary, is_batched=is_batched)
+
+    async def _reserve(
+        self, model: Model, request: ModelRequest, *, is_summary: bool, is_batched: bool
+    ) -> Later | None:
         return await self._throttle.admit(
-            model.name, request, self._meter, is_summary=is_summary, is_batched=is_batched
+            self._attempt,
+            self._agent.agent.prices,
+            model.name,
+            request,
+            self._meter,
+            is_summary=is_summary,
+            is_batched=is_batched,
         )
 
     async def _admit_queued(self, batch: BatchTurn, model: Model, request: ModelRequest) -> Later:
@@ -281,12 +292,8 @@ class ModelAttempt:
         """
         if batch.has_results:
             try:
-                wait = await self._throttle.admit(
-                    model.name,
-                    request,
-                    self._meter,
-                    is_summary=self._is_summarising,
-                    is_batched=True,
+                wait = await self._reserve(
+                    model, request, is_summary=self._is_summarising, is_batched=True
                 )
             except Exception:
                 batch.withhold()

@@ -186,14 +186,11 @@ class Throttle:
     priority: int | None
     fairness_key: str | None
     _reserved: tuple[rate_limits.Applicant, Meter] | None = None
-    _budgeted: tuple[Attempt, Agent] | None = None
-
-    def begin(self, attempt: Attempt, agent: Agent) -> None:
-        """Note whose call this is, once the attempt has begun the call's record."""
-        self._budgeted = (attempt, agent) if attempt.has_budget else None
 
     async def admit(
         self,
+        attempt: Attempt,
+        prices: Prices,
         model: str,
         request: ModelRequest,
         meter: Meter,
@@ -207,14 +204,19 @@ class Throttle:
         """
         limit = None if is_batched else self.runtime.rate_limits.get(model)
         # A request with a continuation token only fetches an answer that was counted before.
-        if not (limit or self._budgeted) or request.continuation_token:
+        if not (limit or attempt.has_budget) or request.continuation_token:
             return None
         priority, fairness_key = self.priority or DEFAULT_PRIORITY, self.fairness_key or ""
         call = rate_limits.Applicant(conversation(), model, priority, fairness_key, 0)
         # The budgets come first, because a reservation that isn't used costs them nothing.
-        later = await self._ask_budgets(call, request, is_summary, is_batched)
-        if later or not limit:
-            return later
+        if attempt.has_budget and (record := attempt.call):
+            step = "summary" if is_summary else min(record.step, DISTINCT_STEPS)
+            kind = f"{record.agent} {record.version} {model} {step} {is_batched:d}"
+            quote = quote_for(prices, model, request, kind, is_batched=is_batched)
+            if later := await self.runtime.store.budgets.admit(record, call, quote):
+                return later
+        if not limit:
+            return None
         call = replace(call, tokens=limit.reservation_for(estimated_input(request)))
         wait = await self.runtime.store.rate_limiter.admit(call, limit)
         if wait is None:
@@ -230,21 +232,6 @@ class Throttle:
             # As a chore it outlasts a cancel, and a slow store doesn't hold up the run.
             settling = self.runtime.start_chore(self._settle(*reserved))
             await asyncio.wait([settling], timeout=SETTLE_SECONDS)
-
-    async def _ask_budgets(
-        self,
-        place: rate_limits.Applicant,
-        request: ModelRequest,
-        is_summary: bool,
-        is_batched: bool,
-    ) -> Later | None:
-        if not (self._budgeted and (call := self._budgeted[0].call)):
-            return None
-        step = "summary" if is_summary else min(call.step, DISTINCT_STEPS)
-        kind = f"{call.agent} {call.version} {place.model} {step} {is_batched:d}"
-        prices = self._budgeted[1].prices
-        quote = quote_for(prices, place.model, request, kind, is_batched=is_batched)
-        return await self.runtime.store.budgets.admit(call, place, quote)
 
     async def _settle(self, call: rate_limits.Applicant, meter: Meter) -> None:
         limit, tokens = self.runtime.rate_limits[call.model], meter.spent.usage.total_token_count
