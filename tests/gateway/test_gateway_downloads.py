@@ -72,6 +72,7 @@ async def test_an_open_steps_files_are_all_listed_from_a_slow_store(rig, monkeyp
         found = await update(store, row)
         if found.role == "tool":
             results.append(found)
+            # This delay is the fault: a quiet second must not count as the end of the log.
             await asyncio.sleep(1.1 if len(results) == 2 else 0)
         return found
 

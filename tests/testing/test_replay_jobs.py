@@ -1,6 +1,5 @@
 """Many runs, replayed as a job."""
 
-import asyncio
 import json
 from datetime import timedelta
 
@@ -10,7 +9,7 @@ from test_replay_verdicts import OfRequests, look
 
 from perdure import PerdureError
 from perdure.store.database import query
-from support import MODEL, agent, on_both_stores, status_when
+from support import MODEL, agent, eventually, on_both_stores, status_when
 
 pytestmark = pytest.mark.slow
 SCRIPT = "<script>alert(1)</script>"
@@ -96,10 +95,13 @@ async def test_a_job_at_its_limit_does_not_pass_and_pays_for_no_step_twice(rig):
     summary = await rig.client.replay(last=1, limits={"max_cost": 0.015})
     assert (summary.passed, len(summary.not_replayed), bool(summary.stopped)) == (False, 1, True)
     await rig.client.get_job(summary.job_id).resume(limits={"max_cost": 50})
-    async with asyncio.timeout(30):
-        while (summary := await rig.client.replay(id=summary.job_id)).stopped:
-            await asyncio.sleep(0.1)
-    assert (summary.passed, len(rig.provider.requests)) == (True, 8)
+
+    async def unless_stopped():
+        latest = await rig.client.replay(id=summary.job_id)
+        return [] if latest.stopped else [latest]
+
+    [resumed] = await eventually(unless_stopped)
+    assert (resumed.passed, len(rig.provider.requests)) == (True, 8)
 
 
 async def test_the_command_checks_local_agents_and_writes_a_page(rig):
