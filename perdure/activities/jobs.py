@@ -29,7 +29,7 @@ from perdure.protocol.sent_files import SENT_FILES
 from perdure.protocol.values import code_span
 from perdure.readers import StoreReader
 from perdure.staging import CheckedInput, Staging, check_input, keyed_inputs
-from perdure.store.catalog import check_batches
+from perdure.store.catalog import check_job
 from perdure.store.database import Transaction
 from perdure.store.endings import read_record
 from perdure.store.job_inputs import ItemInput, adopt_upload, read_input, unlocks
@@ -93,7 +93,7 @@ def _job_of(runtime: Runtime) -> StoredJob:
 async def _open(runtime: Runtime, job: StoredJob, sent: object, *, has_secret: bool) -> str | None:
     request = parse(JobRequest, sent)
     priority_of({"priority": request.priority, "fairness_key": request.fairness_key})
-    check_batches(runtime.entries, request)
+    check_job(runtime.entries, request)
 
     async def inputs() -> AsyncIterator[CheckedInput]:
         async for given in keyed_inputs(request.inputs):

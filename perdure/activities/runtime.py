@@ -176,6 +176,7 @@ class Runtime:
                 tools=list(agent.offered),
                 sub_agents=_called_by(agent),
                 unbatched=_unbatched_of(agent),
+                unpriced=_unpriced_of(agent),
             )
             for name, agent in self._agents.items()
         ]
@@ -340,6 +341,11 @@ def _unbatched_of(agent: Agent) -> list[str]:
     summariser = (agent.compaction or {}).get("model")
     models = map(resolve_model, [*agent.models, *filter(None, [summariser])])
     return [model.name for model in models if not has_batch_api(model)]
+
+
+def _unpriced_of(agent: Agent) -> str | None:
+    models = [resolve_model(model).name for model in agent.models]
+    return models[0] if models and not any(map(agent.prices.knows, models)) else None
 
 
 def conversation(workflow_id: str | None = None) -> str:

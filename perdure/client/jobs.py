@@ -51,6 +51,7 @@ from perdure.protocol.requests import (
 from perdure.protocol.values import code_span
 from perdure.readers import JobReader, RelayJobReader
 from perdure.staging import CheckedInput, Staging, check_input, keyed_inputs, naming
+from perdure.store.catalog import check_job
 from perdure.store.database import StoreError
 from perdure.store.job_inputs import unlocks
 from perdure.store.jobs import StoredJob
@@ -352,7 +353,8 @@ async def start_job(
     own = {name: settings.get(name) for name in ("priority", "fairness_key")}
     request = parse(JobRequest, {**run.to_dict(), **own, "concurrency": concurrency})
     check_labels({**request.labels, JOB_LABEL: id})
-    await connection.check_batches(request)
+    if request.batch or request.max_cost:
+        check_job(await connection.catalog(), request)
     files = await find_files(settings.get("files"))
     secret = await _secret_of(await job._check_id_is_free())
     send = partial(job._send, agent, request.labels, priority=priority)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pydantic import Field
 
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.jobs import JobRequest
 from perdure.protocol.requests import RunRequest
 from perdure.protocol.values import Wire
 from perdure.store.database import Database, Transaction, insert, query
@@ -32,6 +33,8 @@ class AgentEntry(Wire):
     """The agents that it can call as tools."""
     unbatched: list[str] = Field(default_factory=list)
     """Those of its models that have no batch API, with fallbacks and the one for summaries."""
+    unpriced: str | None = None
+    """Its model, if neither that nor any fallback has a known price."""
 
 
 Catalog = Mapping[str, AgentEntry]
@@ -90,6 +93,20 @@ def check_batches(catalog: Catalog, request: RunRequest) -> None:
                 f"batch: the agent {name!r} uses {model}, which has no batch API; "
                 "leave out batch, or use a model of OpenAI's or Anthropic's own API",
             )
+
+
+def check_job(catalog: Catalog, request: JobRequest) -> None:
+    """Refuse a job of which the catalog shows that each item would fail."""
+    check_batches(catalog, request)
+    entry = catalog.get(request.agent)
+    # A model that the caller names, or a fork's owner, can take the place of the agent's model.
+    is_own_model = not (request.options.get("model") or request.fork_from)
+    if request.max_cost and is_own_model and entry and entry.unpriced:
+        raise PerdureError(
+            "invalid_input",
+            f"max_cost needs the price of {entry.unpriced}, which the agent {entry.name!r} uses; "
+            "state it with Agent(prices=...) and restart the workers, or leave out max_cost",
+        )
 
 
 def follow_links(agents: Iterable[str], links: Mapping[str, Iterable[str]]) -> list[str]:

@@ -13,9 +13,11 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import WorkflowFailureError
 
 from forgetting import forget, temporal  # noqa: F401
-from perdure import JobInput, Message, Middleware, PerdureError, Price, tool
-from perdure.protocol.jobs import JOB_LABEL
+from perdure import Client, JobInput, Message, Middleware, PerdureError, Price, tool
+from perdure.activities.runtime import Runtime
+from perdure.protocol.jobs import JOB_LABEL, JobRequest
 from perdure.protocol.schema import wire_schema
+from perdure.store.catalog import check_job
 from perdure.store.database import query
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.worker import Webhook
@@ -211,6 +213,32 @@ async def test_a_small_job_pauses_for_as_long_as_its_key_is_wrong(rig, id):
     rig.provider.script = echo
     await job.resume()
     assert await answers(job) == {0: "invalid_input", 1: "invalid_input"}
+
+
+@pytest.mark.parametrize("has_store", [True, False])
+async def test_a_limit_on_a_model_without_a_price_is_refused_at_once(rig, id, has_store):
+    await rig.serve(echo, agent())
+    async with Client(
+        rig.temporal, task_queue=rig.task_queue, store=has_store and rig.store
+    ) as own:
+        error = await refusal(own.agent("agent").map(["x"], id=id, limits={"max_cost": 2}))
+    assert error.kind == "invalid_input"
+    assert f"the price of {MODEL}" in error.message
+
+
+@pytest.mark.parametrize(
+    ("own", "asked"),
+    [
+        ({}, {"limits": {"max_steps": 2}}),
+        ({}, {"options": {"model": "openai:gpt-4o"}}),
+        ({"prices": {MODEL: PRICE}}, {}),
+        ({"model": [MODEL, "openai:gpt-4o"]}, {}),
+        ({"model": lambda ctx: "openai:gpt-4o"}, {}),
+    ],
+)
+def test_a_job_that_may_have_a_price_or_needs_none_is_not_refused(own, asked):
+    request = JobRequest.model_validate({"agent": "agent", "limits": {"max_cost": 2}, **asked})
+    assert check_job(Runtime([agent(**own)], {}).entries, request) is None
 
 
 @slow
