@@ -173,6 +173,7 @@ class Runtime:
                 handoffs=_handoffs_of(agent),
                 worker_middleware=hooks,
                 has_guards=bool(agent.middleware) or has_guards(agent),
+                has_format=agent.output is not None,
                 tools=list(agent.offered),
                 sub_agents=_called_by(agent),
                 unbatched=_unbatched_of(agent),

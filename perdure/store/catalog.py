@@ -27,6 +27,8 @@ class AgentEntry(Wire):
     """The class names of the worker's own middleware that has a `model` hook."""
     has_guards: bool = True
     """Whether it has middleware or gates of its own. An entry that doesn't say may have some."""
+    has_format: bool | None = None
+    """Whether it has a `response_format` of its own, if the entry says so."""
     tools: list[str] = Field(default_factory=list)
     """The tools that it offers by name, with those that it offered before a deploy."""
     sub_agents: list[str] = Field(default_factory=list)
