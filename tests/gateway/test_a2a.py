@@ -91,6 +91,7 @@ def history(task):
 
 ONE = [PendingApproval(call_id="a", name="pay")]
 TWO = [*ONE, PendingApproval(call_id="b", name="pay")]
+CUT = [PendingApproval(call_id="a", name="pay", truncated=True)]
 QUESTION = [PendingCall(call_id="q", name="ask_user", is_question=True)]
 YES, NO = {"call_id": "a", "approved": True}, {"call_id": "a", "approved": False}
 
@@ -117,6 +118,11 @@ YES, NO = {"call_id": "a", "approved": True}, {"call_id": "a", "approved": False
         ([{"size": 2}], QUESTION, [{"call_id": "q", "result": '{"size":2}'}]),
         (["yes"], QUESTION * 2, [{"call_id": "q", "result": "yes"}] * 2),
         (["yes"], [], []),
+        (["yes"], CUT, None),
+        (["approve all"], CUT + TWO[1:], None),
+        ([YES], CUT, None),
+        ([{**YES, "arguments": {}}], CUT, [{**YES, "arguments": {}}]),
+        (["no"], CUT, [NO]),
     ],
 )
 def test_only_a_clear_reply_decides(parts, waiting, replies):
@@ -429,6 +435,42 @@ async def test_a_yes_approves_no_call_that_the_caller_has_not_been_shown(rig, ga
     assert (state(task), paid) == ("input_required", [])
     assert '{"amount":900}' in task.status.message.parts[0].text
     assert (answer(await send(client, "yes", task_id=task.id)), paid) == ("Done", [900])
+
+
+@pytest.mark.slow
+async def test_what_one_caller_was_shown_does_not_count_for_another(rig, gateway):
+    pay = tool(lambda: "Paid", name="pay", description="Pay.", approval=True)
+    await rig.serve([Reply(calls=[ToolCall("pay")]), "Done"], agent(pay))
+    ann = await connect(await gateway(authorize=lambda *_: Grant(by="ann")))
+    bob = await connect(await gateway(authorize=lambda *_: Grant(by="bob")))
+    task = await send(ann, "Pay")
+    assert state(await send(bob, "yes", task_id=task.id)) == "input_required"
+    assert answer(await send(bob, "yes", task_id=task.id)) == "Done"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_delegated", [False, True])
+async def test_large_arguments_are_shown_before_they_are_approved(rig, gateway, is_delegated):
+    text, saved = "x" * 300_000, []
+
+    @tool(approval=True)
+    def save(text: str) -> str:
+        saved.append(text)
+        return "Saved"
+
+    script, agents = [Reply(calls=[ToolCall("save", {"text": text})]), "Done"], agent(save)
+    if is_delegated:
+        script = [Reply(calls=[ToolCall("clerk", {"input": "Save"})]), *script, "Done"]
+        agents = agent(agent(save, name="clerk"))
+    await rig.serve(script, agents)
+    client = await connect(await gateway())
+    task = await send(client, "Save")
+    if is_delegated:
+        task = await send(client, "yes", task_id=task.id)
+        assert "only be denied" in task.status.message.parts[0].text and not saved
+        task = await get(client, data_of(task.status.message.parts[1])["approvals"][0]["run_id"])
+    assert text in task.status.message.parts[0].text
+    assert (answer(await send(client, "yes", task_id=task.id)), saved) == ("Done", [text])
 
 
 @pytest.mark.slow

@@ -43,8 +43,6 @@ from perdure.timings import TIMINGS
 MAX_MESSAGE_ID_LENGTH = 200
 _AS_INPUT, _AS_UNCLEAR = "(input)", "(unclear)"
 """What is noted for a message that has replied to no call."""
-_SHOWN = "(shown)"
-"""What the approvals that a caller has been shown are noted under, in place of a message."""
 
 
 @dataclass
@@ -182,7 +180,7 @@ class RunTask:
             await self._take_again(message, requests, places, bound)
             return
         replies = replies_in(message, requests)
-        shown = await inspector.claimed_calls(self.run.id, _SHOWN) if has_store else []
+        shown = await inspector.claimed_calls(self.run.id, self._shown_key) if has_store else []
         if _decides_unnamed(message, requests, {id for id in places if places[id] not in shown}):
             if not has_store:
                 reason = "this gateway has no store, so a decision must name its call's id"
@@ -264,9 +262,15 @@ class RunTask:
             return
         self.has_begun = True
         backlog = backlog or await self._read(TaskEncoder(self.id, self.run.id), "nothing")
+        key = self._shown_key
         places = {place for id, place in backlog.places.items() if id in ids}
-        if new := places.difference(await inspector.claimed_calls(self.run.id, _SHOWN)):
-            await inspector.claim_calls(self.run.id, [(_SHOWN, place) for place in new])
+        if new := places.difference(await inspector.claimed_calls(self.run.id, key)):
+            await inspector.claim_calls(self.run.id, [(key, place) for place in new])
+
+    @property
+    def _shown_key(self) -> str:
+        """What the approvals that this caller has been shown are noted under, like a message."""
+        return f"(shown) {_digest(_identity(self.call, self.call.grant_for(self.run.id)))}"
 
     def _caller(self) -> GatewayCaller:
         return GatewayCaller(Replies(self.call, self.run), ())
@@ -387,17 +391,26 @@ async def _new_context(call: RequestScope, agent: str, message: object, size: in
     """Name a context after its first message and its caller, so that only a resend finds it."""
 
     def named(*values: object) -> str:
-        text = json.dumps(plain(values), sort_keys=True)
-        return f"{agent}-{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+        return f"{agent}-{_digest(values)}"
 
     name = await off_loop(lambda: named(message), size=size)
     await call.authorize(agent, name)
-    if not (grant := call.grant_for(name, agent)):
-        return name
+    grant = call.grant_for(name, agent)
+    return named(name, _identity(call, grant)) if grant else name
+
+
+def _identity(call: RequestScope, grant: grants.Grant | None) -> object:
+    """Return what tells a caller from others. Without a hook, all are the operator's service."""
+    if not grant:
+        return None
     identity = [dict(grant.context), dict(grant.labels), grant.by]
     # A credential can be renewed before a resend, so it counts only if nothing else names the user.
     credentials = [call.request.headers.get(header) for header in ("authorization", "cookie")]
-    return named(name, identity if any(identity) else credentials)
+    return identity if any(identity) else credentials
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(plain(value), sort_keys=True).encode()).hexdigest()[:32]
 
 
 def _decides_unnamed(message: a2a.Message, requests: Sequence[Ask], ids: Collection[str]) -> bool:

@@ -38,20 +38,32 @@ def question_text(call: PendingCall) -> str:
 
 def _approval_text(call: PendingApproval, *, is_alone: bool) -> str:
     # As JSON, the model's arguments can't pass for a line of ours.
-    arguments = (
-        "arguments too large to show" if call.truncated else to_json(call.arguments).decode()
-    )
-    text = f"Allow the call of {call.name} with {arguments}?"
-    if call.consent_link:
+    text = f"Allow the call of {call.name} with {to_json(call.arguments).decode()}?"
+    replies = '"no"' if call.truncated else '"yes" or "no"'
+    if call.truncated:
+        text = f"The call of {call.name} is too large to show, so it can only be denied here."
+        text += f" The task {call.run_id} shows it, and takes a decision." if call.run_id else ""
+    elif call.consent_link:
         text = f"Have you given your consent at {call.consent_link} ?"
-    return f'{text} Reply "yes" or "no".' if is_alone else f"{call.call_id}: {text}"
+    return f"{text} Reply {replies}." if is_alone else f"{call.call_id}: {text}"
 
 
 def replies_in(message: a2a.Message, requests: Sequence[Ask]) -> list[dict[str, Any]] | None:
     """Return the fields of each decision and answer that a message makes.
 
     Without any, the message is ordinary input. None means that it is unclear, and must do nothing.
+    That includes a message which approves arguments that could not be shown.
     """
+    replies = _replies_in(message, requests)
+    unseen = {each.call_id for each in requests if each.truncated}
+    for reply in replies or ():
+        approves = reply.get("approved", False) is not False and reply.get("arguments") is None
+        if approves and reply["call_id"] in unseen:
+            return None
+    return replies
+
+
+def _replies_in(message: a2a.Message, requests: Sequence[Ask]) -> list[dict[str, Any]] | None:
     approvals = [each.call_id for each in requests if isinstance(each, PendingApproval)]
     data = [data_of(part) for part in message.parts if part.HasField("data")]
     items = [item for value in data for item in (value if isinstance(value, list) else [value])]

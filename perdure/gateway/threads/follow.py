@@ -23,7 +23,7 @@ from perdure.gateway.threads.events import (
 from perdure.gateway.threads.projection import Projection
 from perdure.log import log
 from perdure.protocol.errors import PerdureError
-from perdure.protocol.status import PendingCall
+from perdure.protocol.status import PendingApproval, PendingCall
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.timings import TIMINGS
 
@@ -67,14 +67,20 @@ class GatewayCaller:
     tools: Collection[str]
     takes_one_call: bool = False
     """Whether its protocol can hand over only one call in a response."""
+    claims: bool = True
+    """Whether a call goes to only one client. Without that, a request's retry gets it again."""
 
     async def waits(self, asked: Mapping[str, Ask]) -> Waits:
         status = await self.replies.run.status()
         # The updates may be behind, and a client must have a call before it is asked about it.
-        approvals = [each for each in status.pending_approvals if each.call_id in asked]
+        approvals = [
+            _restored(each, asked[each.call_id])
+            for each in status.pending_approvals
+            if each.call_id in asked
+        ]
         calls = [each for each in status.pending_calls if each.call_id in asked]
         external = [call for call in calls if not call.is_question]
-        own = [call for call in external if not call.run_id]
+        own = [call for call in external if not call.run_id and (self.claims or call.is_for_caller)]
         for_client = await self.replies.calls_for_page(own, self.tools)
         return Waits(
             [*approvals, *(call for call in calls if call.is_question)],
@@ -84,6 +90,8 @@ class GatewayCaller:
         )
 
     async def end_at(self, waits: Waits, made_in: Mapping[str, str]) -> Waiting:
+        if not self.claims:
+            return Waiting(waits.for_people, waits.for_client)
         end, calls = Waiting(waits.for_people), waits.for_client
         for batch in [[call] for call in calls] if self.takes_one_call else [calls]:
             claimed = await self.replies.claim(batch, made_in)
@@ -92,6 +100,15 @@ class GatewayCaller:
             if end.handed:
                 break
         return end
+
+
+def _restored(listed: PendingApproval, logged: Ask) -> PendingApproval:
+    """Put back the arguments that a status has no room for. A sub-agent's are in another log."""
+    if listed.truncated and not listed.run_id and isinstance(logged, PendingApproval):
+        return listed.model_copy(
+            update={"arguments": logged.arguments, "truncated": not logged.arguments}
+        )
+    return listed
 
 
 async def turn_events(

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pydantic_core import to_json
@@ -89,8 +90,10 @@ class CallStates:
 
     def add_event(self, update: AgentResponseUpdate, event: RunEvent) -> Iterator[TurnEvent]:
         if request := event.approval or event.call:
-            late = (i for i in update.contents if isinstance(i, c.FunctionApprovalRequestContent))
-            own = next((item.function_call.call_id for item in late), request.call_id)
+            own = request.call_id
+            for late in update.contents:
+                if isinstance(late, c.FunctionApprovalRequestContent):
+                    own, request = late.function_call.call_id, _whole(request, late)
             self._ask(request, self._sub_agents.get(event.run_id) if event.run_id else own)
             yield from self._announce()
         elif event.type == "sub_agent_started":
@@ -101,7 +104,7 @@ class CallStates:
     def _take(self, message: Message, *, may_ask: bool) -> Iterator[TurnEvent]:
         for item, call in with_calls(message) if may_ask else ():
             if isinstance(item, c.UserInputRequest) and call and call.id in self._open:
-                self._ask(PendingApproval(call_id=call.id, name=call.name), call.id)
+                self._ask(_whole(PendingApproval(call_id=call.id, name=call.name), item), call.id)
         for ended in endings_in(message):
             # A client fails at the result of a call that it hasn't seen, such as an earlier run's.
             if ended.call_id in self.made_in:
@@ -275,6 +278,15 @@ class PlainText:
             case Ended(error=PerdureError() as error):
                 raise error
         return ""
+
+
+def _whole(ask: Ask, request: c.Content) -> Ask:
+    """Give an approval the arguments of its request, which the log has at any size."""
+    if isinstance(request, c.FunctionApprovalRequestContent):
+        with suppress(ValueError):
+            arguments = request.function_call.parse_arguments()
+            return ask.model_copy(update={"arguments": arguments, "truncated": False})
+    return ask
 
 
 def _with_time_left(update: AgentResponseUpdate, event: RunEvent) -> RunEvent:
