@@ -9,7 +9,7 @@ from perdure.activities.runtime import Runtime
 from perdure.activities.step import TimeLeft, owner_of
 from perdure.activities.tools import resets, results
 from perdure.activities.workspace import TurnFiles, unknown_outcome
-from perdure.pacing import hide_from_collector, paced
+from perdure.pacing import SLICE, hide_from_collector, paced
 from perdure.protocol.activity_io import MAX_NOTICES, ClosingTurn, ModelTurn, Turn, checksum
 from perdure.protocol.messages import Message, interrupted_message, new_id
 from perdure.protocol.response import Fold
@@ -79,7 +79,8 @@ async def catch_up(
         stamp = {"message_id": new_id(), "input_id": input_id, "created_at": now()}
         stamped = with_changes(message.model_copy(update=stamp), changes_in(message))
         additions.add(turn.run, stamped := await files.take_in(stamped, owner))
-        hide_from_collector(message, stamped, additions.updates[-1])
+        if len(additions.entries) > SLICE:
+            hide_from_collector(message, stamped, additions.updates[-1])
     _report_files(files, turn, additions)
     added = (entry.message for entry in additions.entries)
     for path in overwritten(attempt.transcript.state.values, added):

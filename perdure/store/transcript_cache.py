@@ -16,6 +16,8 @@ from perdure.timings import TIMINGS
 
 CACHE_MB = 64
 """Measured as JSON. With the objects and the provider's format, memory is a few times this."""
+VISIBLE_BYTES = 1_000_000
+"""A collection visits this much in a few milliseconds, so hiding it would cost more."""
 
 
 class Transcripts:
@@ -118,6 +120,8 @@ class Transcripts:
         key = (conversation, transcript.whole)
         self._size += transcript.size - self._cached.pop(key, (None, 0))[1]
         self._cached[key] = (transcript, transcript.size)
+        if self._size > VISIBLE_BYTES:
+            transcript.hide()
         while self._size > self.limit_mb * 1e6 and len(self._cached) > 1:
             self._drop(next(iter(self._cached)))
         self._used.add(key)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from perdure.pacing import hide_from_collector
+from perdure.pacing import SLICE_BYTES, hide_from_collector
 from perdure.protocol import marks
 from perdure.protocol.attachments import without_files
 from perdure.protocol.chains import Chain, joined
@@ -174,6 +174,8 @@ class Transcript:
     """The window's messages that have files, with references in their place, by position."""
     loaded: dict[int, int] = field(default_factory=dict)
     """The bytes of the files that the window holds, by position."""
+    visible: list[Message] = field(default_factory=list)
+    """The messages that garbage collections still visit. Only a small transcript has any."""
 
     @classmethod
     def restore(cls, row: MessageRow, summary: Message, json: bytes) -> "Transcript":
@@ -215,18 +217,25 @@ class Transcript:
             self.unload(list(self.loaded))
         self.state.run_start = self.start_of(run)
         self.state.follow(id, run, message)
-        hide_from_collector(message, self.window[-1])
+        self.visible += [message] if self.window[-1] is message else [message, self.window[-1]]
         self.ids.append(id)
         self.messages.append(message)
         self.runs.append(run)
         self.steps.append(step)
         self.size += size + MESSAGE_OVERHEAD_BYTES
+        if is_summary or self.size > SLICE_BYTES:
+            self.hide()
         if is_summary:
             self._start_from_summary()
         elif refers:
             self.referring |= _referring(self.window[-1:], len(self.window) - 1)
         for model in omissions_in(message) if self.loaded else ():
             self.unload(self.left_out(model))
+
+    def hide(self) -> None:
+        """Make garbage collections skip its messages so far."""
+        hide_from_collector(*self.visible)
+        self.visible = []
 
     def left_out(self, model: str) -> set[int]:
         """The positions in the window of the messages whose files this model is not sent."""

@@ -12,6 +12,7 @@ from perdure import Content, Message
 from perdure.pacing import SLICE, SLICE_BYTES, release_in_slices, rough_size
 from perdure.providers import fitting
 from perdure.store.bodies import Bodies
+from perdure.store.transcript_cache import VISIBLE_BYTES, Transcripts
 from perdure.store.transcripts import Transcript
 from perdure.store.uploads import Batch
 
@@ -68,6 +69,16 @@ def test_collections_skip_a_transcripts_messages_which_are_freed_all_the_same():
     held = weakref.ref(transcript.window[0].contents[1])
     del transcript
     assert held() is None
+
+
+async def test_short_transcripts_are_hidden_only_once_the_cache_holds_many():
+    cache, transcripts, size = Transcripts(None, None), [], SLICE_BYTES // 2
+    for n in range(100):
+        transcripts.append(transcript := Transcript())
+        transcript.append("id", "run", 1, Message("user", "Hi"), size)
+        cache.keep(str(n), transcript)
+    visible = [each for each in transcripts if gc.is_tracked(each.messages[0])]
+    assert visible == transcripts[: VISIBLE_BYTES // transcript.size]
 
 
 async def test_released_messages_are_freed_a_slice_at_a_time():
