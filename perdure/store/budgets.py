@@ -30,7 +30,7 @@ from perdure.protocol.budgets import (
 from perdure.protocol.moves import Later
 from perdure.store import rate_limits
 from perdure.store.budget_alerts import add_alert
-from perdure.store.database import Database, Transaction, insert
+from perdure.store.database import Database, Transaction, insert, query
 from perdure.store.estimates import Estimates, Quote
 from perdure.store.labels import Selection
 from perdure.store.model_calls import ANSWERED, BATCHED, KNOWN_COST, CallRecord
@@ -180,6 +180,11 @@ class Ledger:
             return had_spend or bool(removed)
 
         return await self._database.write(work, long=True)
+
+    async def has_any(self, prefix: str) -> bool:
+        """Whether the namespace has a budget. Reservations and alerts never outlast theirs."""
+        select = "SELECT 1 FROM budgets WHERE prefix = ? LIMIT 1"
+        return bool(await query(self._database, select, prefix))
 
     async def settle(self, prefix: str) -> None:
         """Settle all that is due in a namespace, so that alerts don't wait for another call."""

@@ -144,6 +144,8 @@ async def _send_alerts(
     while True:
         await asyncio.sleep(TIMINGS.budget_alerts)
         try:
+            if not await store.budgets.has_any(prefix):
+                continue
             await store.budgets.settle(prefix)
             while due := await alerts.take(2 * TIMINGS.webhook_answer):
                 await asyncio.gather(*map(send, due))

@@ -12,6 +12,8 @@ from compatibility.stores import dump_file, restore
 from perdure import Budgets, Client, PerdureError, RunError, Usage
 from perdure.cli.hints import Hints
 from perdure.cli.reports import status_lines
+from perdure.store.budget_alerts import Alerts
+from perdure.store.budgets import Ledger
 from perdure.store.database import query
 from perdure.store.store import Store
 from perdure.testing import Fault, Reply, ToolCall
@@ -253,6 +255,29 @@ async def test_the_webhook_hears_of_each_threshold_once_although_its_worker_is_l
         for one in dict(heard()).values()
     ]
     assert told == [("budget.warning", 80, 0.01), ("budget.spent", 100, 0.02)]
+
+
+async def test_the_webhook_asks_only_whether_a_budget_exists_until_one_is_set(
+    rig, timings, monkeypatch
+):
+    timings.budget_alerts, calls = 0.01, []
+
+    def watch(owner, name):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given: calls.append(name) or original(*given))
+
+    watch(Ledger, "has_any")
+    watch(Ledger, "settle")
+    watch(Alerts, "take")
+    async with receiving() as receiver:
+        webhook = Webhook(receiver.url, "whsec_" + base64.b64encode(bytes(32)).decode())
+        async with rig.worker(priced(), webhook=webhook):
+            rig.provider.script = for_a_cent
+            await rig.client.agent("agent").run("Go", labels=ACME)
+            await eventually(lambda: len(calls) > 1)
+            assert set(calls) == {"has_any"}
+            await rig.client.budgets.set(ACME, max_cost=0.01)
+            await eventually(lambda: "budget.spent" in repr(receiver.posts))
 
 
 @pytest.mark.slow
