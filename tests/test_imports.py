@@ -29,6 +29,10 @@ ONLY_FOR_SERVING = {
     *("structlog", "rich", "jsonschema", "regex", "httpx", "httpx2", "openai", "psycopg"),
     "perdure.snapshots",
 }
+ONLY_AT_FIRST_USE = {
+    *(f"perdure.client.{name}" for name in ("budgets", "jobs", "replays", "workspace")),
+    *("perdure.staging", "perdure.protocol.recording"),
+}
 REPORT = """
 import atexit, json, sys
 
@@ -109,6 +113,7 @@ async def test_a_client_command_loads_no_worker_and_builds_few_schemas(rig):
     await run.result()
     modules, built, _ = await work_of(COMMAND, "status", run.id, env=rig.env)
     assert not modules & (ONLY_FOR_SERVING - {"rich"})
+    assert not modules & ONLY_AT_FIRST_USE
     assert 0 < built < 10
 
 
@@ -135,7 +140,7 @@ async def test_starting_a_run_loads_nothing_that_serves_agents(temporal):
     )
     loaded = set((await process.communicate())[0].decode().split())
     assert "perdure.client.run" in loaded
-    assert not loaded & ONLY_FOR_SERVING
+    assert not loaded & (ONLY_FOR_SERVING | ONLY_AT_FIRST_USE)
 
 
 def test_every_exported_name_is_listed_and_resolves():

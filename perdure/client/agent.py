@@ -6,13 +6,12 @@ from collections.abc import AsyncGenerator, Coroutine
 from contextlib import aclosing, suppress
 from datetime import timedelta
 from functools import partial
-from typing import Any, Literal, Unpack, get_args, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, get_args, overload
 
 from temporalio.client import Schedule, ScheduleHandle, SchedulePolicy, ScheduleSpec
 
 from perdure.client import schedules
 from perdure.client.connection import Connection
-from perdure.client.jobs import Job, JobInputs, start_job
 from perdure.client.local_files import find_files
 from perdure.client.queue import QueuedRun
 from perdure.client.run import ResponseStream, Run
@@ -31,6 +30,9 @@ from perdure.protocol.requests import (
 from perdure.protocol.response import AgentResponse
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.store.database import StoreError
+
+if TYPE_CHECKING:
+    from perdure.client.jobs import Job, JobInputs
 
 
 class AgentHandle:
@@ -122,8 +124,12 @@ class AgentHandle:
         return run
 
     async def map(
-        self, inputs: JobInputs, *, concurrency: int | None = None, **settings: Unpack[RunSettings]
-    ) -> Job:
+        self,
+        inputs: "JobInputs",
+        *,
+        concurrency: int | None = None,
+        **settings: Unpack[RunSettings],
+    ) -> "Job":
         """Start a job that runs the agent on each input, and return once all of them are stored.
 
         The keys of a list or an iterator are its positions, unless a `JobInput` has its own.
@@ -131,6 +137,8 @@ class AgentHandle:
         the whole job, and the other settings are each item's. With the `id` of a job that has the
         same inputs and settings, this attaches to that job.
         """
+        from perdure.client.jobs import start_job  # Most programs start no job.
+
         return await start_job(self._connection, self.name, inputs, settings, concurrency)
 
     async def add_messages(

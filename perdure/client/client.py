@@ -1,19 +1,20 @@
-"""The client."""
+"""The client.
+
+Budgets, jobs and replays are imported at their first use, since most programs use none of them.
+"""
 
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from temporalio.client import Client as TemporalClient
 from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 
-from perdure.client import replays, retention, sessions, tenants
+from perdure.client import retention, sessions, tenants
 from perdure.client.agent import AgentHandle
-from perdure.client.budgets import Budgets
 from perdure.client.codec import client_with_codec, with_codec
 from perdure.client.connection import Connection
-from perdure.client.jobs import Job
 from perdure.client.listing import RunInfo, list_runs
 from perdure.client.queue import QueuedRun
 from perdure.client.run import Run
@@ -23,6 +24,11 @@ from perdure.protocol.queue import session_of_turn
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.store.locations import store_url
 from perdure.variables import variable
+
+if TYPE_CHECKING:
+    from perdure.client import replays
+    from perdure.client.budgets import Budgets
+    from perdure.client.jobs import Job
 
 DEFAULT_ADDRESS = "127.0.0.1:7233"
 
@@ -50,8 +56,10 @@ class Client:
         self._connection = Connection(temporal, url, self.task_queue)
 
     @property
-    def budgets(self) -> Budgets:
+    def budgets(self) -> "Budgets":
         """What labels may spend, across all runs and workers."""
+        from perdure.client.budgets import Budgets
+
         return Budgets(self._connection)
 
     def agent(self, name: str) -> AgentHandle:
@@ -68,8 +76,10 @@ class Client:
             return QueuedRun(self._connection, session, id)
         return Run(self._connection, id)
 
-    def get_job(self, id: str) -> Job:
+    def get_job(self, id: str) -> "Job":
         """The job with this id. Its methods raise `not_found` if there is none."""
+        from perdure.client.jobs import Job
+
         return Job(self._connection, id)
 
     async def runs(self, id: str, *, limit: int = 50) -> list[sessions.RecordedRun]:
@@ -136,17 +146,17 @@ class Client:
     async def replay(
         self,
         *,
-        agent: str | replays.NamedAgent | None = None,
+        agent: "str | replays.NamedAgent | None" = None,
         last: int | timedelta | datetime | None = None,
         labels: Mapping[str, str] | None = None,
         version: str | None = None,
         ids: str | Run | Iterable[str | Run] | None = None,
         model: str | None = None,
-        compare: replays.Compare | None = None,
+        compare: "replays.Compare | None" = None,
         id: str | None = None,
         limits: Mapping[str, Any] | None = None,
         concurrency: int | None = None,
-    ) -> replays.ReplaySummary:
+    ) -> "replays.ReplaySummary":
         """Run today's agents on recorded runs, as a job, and wait for the report. No tool runs.
 
         Args:
@@ -162,6 +172,8 @@ class Client:
             limits: `max_cost` is for the whole job, and the others are for each replay.
             concurrency: How many runs are replayed at once.
         """
+        from perdure.client import replays
+
         return await replays.replay(
             self._connection,
             self.agent(names.REPLAY_AGENT),

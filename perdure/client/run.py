@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from datetime import timedelta
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
 from temporalio.client import WorkflowExecutionDescription
@@ -19,7 +19,6 @@ from perdure.client.local_files import LocalFiles, find_files
 from perdure.client.schedules import delayed_status
 from perdure.client.stream import UpdateStream
 from perdure.client.subscription import Family, subscribe
-from perdure.client.workspace import RunWorkspace
 from perdure.protocol import names
 from perdure.protocol.attachments import File, files_in
 from perdure.protocol.content import Scope
@@ -56,6 +55,9 @@ from perdure.temporal.executions import (
     last_execution,
 )
 from perdure.temporal.failures import ForeignWorkflow, ended, gone
+
+if TYPE_CHECKING:
+    from perdure.client.workspace import RunWorkspace
 
 T = TypeVar("T")
 
@@ -127,8 +129,10 @@ class Run:
         return ResponseStream(updates, self.result, self, resumed=after > 0)
 
     @property
-    def workspace(self) -> RunWorkspace:
+    def workspace(self) -> "RunWorkspace":
         """The run's files, to list, read, diff or download."""
+        from perdure.client.workspace import RunWorkspace  # Most runs have no workspace.
+
         return RunWorkspace(self)
 
     async def inject(

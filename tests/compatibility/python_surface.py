@@ -15,14 +15,19 @@ from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
 from perdure import Annotation, Content
+from perdure.client import replays
+from perdure.client.jobs import Job, JobInputs
 from perdure.protocol.content import MergeMode
 from perdure.workspace import Workspace
 
 LATE_IMPORTS = {
     "Annotation": Annotation,
     "Content": Content,
+    "Job": Job,
+    "JobInputs": JobInputs,
     "MergeMode": MergeMode,
     "Workspace": Workspace,
+    "replays": replays,
 }
 """Hints name these where they are imported only for type checkers."""
 HANDED_OUT = {
