@@ -59,7 +59,9 @@ def shorten(text: str, length: int) -> str:
 def preview(text: str, length: int = 200) -> str:
     """One printable line of a text, for the Temporal UI and for logs."""
     line = " ".join(shorten(text, length * 4).split())
-    return shorten("".join(c if c.isprintable() else "\ufffd" for c in line), length)
+    if not line.isprintable():
+        line = "".join(c if c.isprintable() else "\ufffd" for c in line)
+    return shorten(line, length)
 
 
 def code_span(text: str, length: int = 200) -> str:

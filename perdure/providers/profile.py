@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -165,6 +166,13 @@ _RULES = (
 
 def profile_of(api: Api, model: str, host: str, override: Profile | None = None) -> Profile:
     """The defaults for a model on a server, under the fields that `override` sets."""
+    defaults = _default_profile(api, model, host)
+    return overlay(defaults, override) if override else defaults
+
+
+# An override can't be part of the key, since profiles that set different fields can be equal.
+@lru_cache(maxsize=256)
+def _default_profile(api: Api, model: str, host: str) -> Profile:
     layers = [
         rule.profile
         for rule in _RULES
@@ -172,7 +180,7 @@ def profile_of(api: Api, model: str, host: str, override: Profile | None = None)
         and re.search(rule.model, model, re.IGNORECASE)
         and re.search(rule.host, host)
     ]
-    return overlay(*layers, override)
+    return overlay(*layers)
 
 
 def overlay(*layers: Profile | None) -> Profile:

@@ -42,13 +42,14 @@ class Occupied(Exception):
 def register_run(tx: Transaction, conversation: ConversationRow, opening: Opening) -> str | None:
     """Note where the run's stream starts, and return the head from which it started."""
     key, first_offset = conversation.id, conversation.last_offset + 1
-    known: list[tuple[str | None]] = tx.execute(
-        "UPDATE runs SET first_offset = ?, reset_into = ? "
-        "WHERE conversation = ? AND run = ? RETURNING base",
-        *(first_offset, conversation.execution, key, conversation.run),
-    )
+    known: list[tuple[str | None]] = []
     follows = None
-    if conversation.last_offset:
+    if conversation.last_offset:  # Every run publishes its start, so otherwise there was none.
+        known = tx.execute(
+            "UPDATE runs SET first_offset = ?, reset_into = ? "
+            "WHERE conversation = ? AND run = ? RETURNING base",
+            *(first_offset, conversation.execution, key, conversation.run),
+        )
         # The row still names the previous writer, since the caller saves it afterwards.
         select = "SELECT run, execution FROM conversations WHERE id = ?"
         [(latest, follows)] = tx.execute(select, key)

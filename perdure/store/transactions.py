@@ -257,10 +257,11 @@ def _take_over(
     conversation.turn = writer.turn - 1
     # Only after a reset does the run have messages already. Its stream starts over with them.
     kept = select_chain(tx, conversation.id, writer.head, stop=base) if writer.head != base else []
-    tx.defer(
-        "DELETE FROM inputs WHERE conversation = ? AND run = ? AND depth > ?",
-        *(conversation.id, writer.run, kept[-1].depth if kept else 0),
-    )
+    if conversation.last_offset:  # A new conversation has no inputs.
+        tx.defer(
+            "DELETE FROM inputs WHERE conversation = ? AND run = ? AND depth > ?",
+            *(conversation.id, writer.run, kept[-1].depth if kept else 0),
+        )
     if is_same_run:
         revoke_background(tx, conversation.id, tuple(row.id for row in kept))
     repeated = [Body(row.body) for row in kept if row.run == writer.run]

@@ -1,6 +1,7 @@
 """What a step holds in memory, what it stores, and what many tools cost it."""
 
 import random
+import re
 import sqlite3
 import threading
 from contextlib import closing
@@ -13,7 +14,9 @@ from perdure.activities import step
 from perdure.agents.tool import Tool
 from perdure.protocol.attachments import files_in
 from perdure.protocol.requests import MAX_TOOLS
+from perdure.store import transactions
 from perdure.store.bodies import Bodies
+from perdure.store.sqlite import _ThreadedConnection
 from perdure.store.transcript_cache import Transcripts
 from perdure.testing import Fault, Reply, ToolCall
 from support import agent, assert_folds_to, collect, status_when
@@ -122,6 +125,41 @@ async def test_a_summarised_file_is_not_loaded_again(rig, loaded, held):
     assert (await run.result()).answer == "Done"
     assert len(loaded) == 1
     assert not held(file)
+
+
+@pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
+async def test_a_short_run_writes_with_few_statements_and_only_to_its_own_tables(rig, monkeypatch):
+    @tool
+    def look() -> str:
+        return "Found"
+
+    statements = []
+
+    class Counting:
+        for_update, now = _ThreadedConnection.for_update, _ThreadedConnection.now
+
+        def __init__(self, tx):
+            self.tx, self.announce = tx, tx.announce
+
+        def execute(self, sql, *parameters):
+            statements.append(sql)
+            return self.tx.execute(sql, *parameters)
+
+        defer = execute
+
+    def watch(name):
+        work = getattr(transactions, name)
+        monkeypatch.setattr(transactions, name, lambda tx, **given: work(Counting(tx), **given))
+
+    watch("begin")
+    watch("commit")
+    handle = await rig.serve([Reply(calls=[ToolCall("look")]), "Done"], agent(look))
+    assert (await handle.run("Go")).answer == "Done"
+    assert len(statements) <= 45
+    assert set(re.findall(r"(?:FROM|INTO|JOIN|^UPDATE) (\w+)", "\n".join(statements), re.M)) == {
+        *("conversations", "runs", "erased_runs", "steps", "messages", "inputs", "updates"),
+        *("drafts", "model_calls", "request_parts"),
+    }
 
 
 async def test_a_step_stores_only_the_settings_that_changed(rig):
