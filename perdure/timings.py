@@ -74,6 +74,8 @@ class Timings:
     """How long a front end's response stays open for calls that run beside one that waits."""
     function_result: float = 86_400
     """How long a run waits for the result of a function that an OpenAI client has declared."""
+    sdk_retry_pause: float = 10
+    """The most that OpenAI's SDKs wait between two tries of a request, with some room."""
     keep_alive: float = 15
     """The pause between two comments on an idle event stream."""
     dev_server_start: float = 60

@@ -11,10 +11,12 @@ from starlette.exceptions import HTTPException
 
 from perdure import Content, ToolContext, tool
 from perdure.gateway import Grant, create_app
+from perdure.gateway.openai.posted import obstacle_to
 from perdure.gateway.server import serving
 from perdure.gateway.threads.asks import decision_in
+from perdure.store.catalog import AgentEntry
 from perdure.testing import Fault, Reply, ToolCall
-from perdure.tools import ask_user
+from perdure.tools import ask_user, handoff
 from servers import free_port
 from support import agent, eventually, kill
 
@@ -94,7 +96,10 @@ async def test_a_front_ends_request_works_and_overrides_only_what_is_allowed(rig
         {**user("C"), "name": "Ann", "additional_properties": {"core": {"summary": {}}}},
     ]
     client = await connect()
-    answer = await ask(client, *history, temperature=0.5, n=1, extra_body={"chat_id": "x"})
+    usual = {"top_p": 1, "max_tokens": 9, "user": "ann", "tools": [], "tool_choice": "auto"}
+    usual |= {"stream_options": {"include_usage": True}, "extra_body": {"chat_id": "x"}}
+    empty = {"role": "system", "content": ""}
+    answer = await ask(client, empty, *history, temperature=0.5, n=1, **usual)
     assert (said(answer).content, answer.choices[0].finish_reason) == ("Hello", "stop")
     run, sent = rig.client.get_run(answer.id), rig.provider.requests[0]
     assert answer.usage.total_tokens == (await run.result()).usage.total_token_count > 0
@@ -106,8 +111,6 @@ async def test_a_front_ends_request_works_and_overrides_only_what_is_allowed(rig
 
     file_id = user([{"type": "file", "file": {"file_id": "file-1"}}])
     for messages, fields, status in [
-        ([user("A")], {"tools": LOCATE}, 403),
-        ([user("A")], {"response_format": {"type": "json_object"}}, 403),
         ([file_id], {}, 403),
         ([user("A")], {"n": 2}, 400),
         ([user("A")], {"logprobs": True}, 400),
@@ -122,6 +125,45 @@ async def test_a_front_ends_request_works_and_overrides_only_what_is_allowed(rig
     await ask(await connect(allow_overrides=["instructions", "options"]), *history, temperature=0.5)
     sent = rig.provider.requests[1]
     assert "Theirs" in sent.instructions and sent.body["temperature"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("fields", "refused"),
+    [
+        ({}, []),
+        ({"has_format": True}, ["options"]),
+        ({"has_guards": True}, ["functions"]),
+        ({"screens_input": True}, ["options", "functions"]),
+        ({"has_format": None}, ["options", "functions"]),
+    ],
+)
+def test_a_format_and_functions_get_around_nothing(fields, refused):
+    entry = AgentEntry(name="agent", **{"has_format": False, "has_guards": False, **fields})
+    assert [name for name in ("options", "functions") if obstacle_to(name, entry)] == refused
+
+
+@pytest.mark.slow
+async def test_an_agent_keeps_its_format_and_end_users_send_no_schemas(rig, connect):
+    class Total(BaseModel):
+        total: int
+
+    typed = agent(name="typed", default_options={"response_format": Total})
+    front = agent(handoff(typed), name="front")
+    await rig.serve(["{}", '{"total": 3}', "{}"], agent(), typed, front)
+    client, users = await connect(), await connect(authorize=lambda *_: True)
+    any_json = {"response_format": {"type": "json_object"}}
+    schema = {"response_format": {"type": "json_schema", "json_schema": {"schema": {}}}}
+    for caller, model, fields, reason in [
+        (client, "typed", schema, "format of its own"),
+        (client, "front", any_json, "format of its own"),
+        (users, "agent", schema, "hook.*'options'"),
+        (users, "agent", {"tools": LOCATE}, "hook.*'functions'"),
+    ]:
+        with pytest.raises(openai.PermissionDeniedError, match=reason):
+            await caller.chat.completions.create(model=model, messages=[user("A")], **fields)
+    answer = await client.chat.completions.create(model="typed", messages=[user("A")], **any_json)
+    assert said(answer).content == '{"total":3}'
+    assert said(await ask(users, user("A"), **any_json)).content == "{}"
 
 
 async def test_callers_see_only_their_own_models_and_runs(rig, connect, pay, paid):
@@ -163,7 +205,7 @@ async def test_the_callers_functions_go_on_with_one_run_on_any_replica(rig, conn
     calls = [ToolCall("look"), ToolCall("locate", {"n": 1}, id="a"), ToolCall("locate", id="b")]
     again = Reply(calls=[ToolCall("locate", {"n": 1}, id="a")])
     await rig.serve([Reply("Wait.", calls=calls), again, "Done"], agent(look))
-    one, two = [await connect(allow_overrides=["functions"]) for _ in range(2)]
+    one, two = [await connect() for _ in range(2)]
     async with one.chat.completions.stream(
         model="agent", messages=[user("Go")], tools=LOCATE, stream_options={"include_usage": True}
     ) as stream:
@@ -189,7 +231,7 @@ async def test_the_callers_functions_go_on_with_one_run_on_any_replica(rig, conn
 async def test_a_call_that_gets_no_result_expires_and_a_late_one_is_kept(rig, connect, timings):
     timings.function_result = 1
     await rig.serve([Reply(calls=[ToolCall("locate")]), "No idea", "Paris, then"], agent())
-    client = await connect(allow_overrides=["functions"])
+    client = await connect()
     first = await ask(client, user("Go"), tools=LOCATE)
     assert (await rig.client.get_run(first.id).result()).answer == "No idea"
     late = await ask(client, user("Go"), said(first), result(said(first).tool_calls[0], "Paris"))
@@ -239,7 +281,7 @@ async def test_files_go_in_and_out_and_answers_are_parsed(rig, connect):
 
     step = Reply("Let me see.", calls=[ToolCall("report")])
     await rig.serve([step, "Here", step, "Nonsense", '{"total": 3}'], agent(report))
-    client, data = await connect(allow_overrides=["options"]), base64.b64encode(b"%PDF-1").decode()
+    client, data = await connect(), base64.b64encode(b"%PDF-1").decode()
     files = [
         {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}},
         {"type": "file", "file": {"filename": "a.pdf", "file_data": data}},
@@ -297,6 +339,27 @@ async def test_a_retry_finds_its_run_and_nothing_else_does(rig, connect):
     keyed = await asyncio.gather(*(run_of(client, {"Idempotency-Key": key}) for key in "aab"))
     assert keyed[0] == keyed[1] == await run_of(client, {"Idempotency-Key": "a"})
     assert len({*ids, *keyed}) == len(rig.provider.requests) == 8
+
+
+@pytest.mark.slow
+async def test_a_retry_passes_over_the_runs_of_equal_requests(rig, connect, timings):
+    hold = asyncio.Event()
+    await rig.serve([Reply("One", hold=hold), Reply("Two", hold=hold), "Three", "Four"], agent())
+    client, retry = await connect(), {"x-stainless-retry-count": "1"}
+    lost = set()
+    for _ in range(2):
+        async with await ask(client, user("A"), stream=True) as stream:
+            lost.add((await anext(stream)).id)
+    await eventually(lambda: len(rig.provider.requests) == 2)
+    again = [await ask(client, user("A"), stream=True, extra_headers=retry) for _ in range(2)]
+    assert {(await anext(stream)).id for stream in again} == lost
+    hold.set()
+    assert {text_in([chunk async for chunk in stream]) for stream in again} == {"One", "Two"}
+
+    # The first try of this retry never arrived, and the equal request has long had its answer.
+    timings.sdk_retry_pause = 0
+    assert said(await ask(client, user("A"))).content == "Three"
+    assert said(await ask(client, user("A"), extra_headers=retry)).content == "Four"
 
 
 @pytest.mark.slow

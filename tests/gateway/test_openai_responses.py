@@ -135,7 +135,7 @@ async def test_a_background_response_is_read_while_it_runs_and_cancelled(rig, co
 async def test_two_outputs_for_one_call_give_two_conversations(rig, connect):
     calls = [ToolCall("weather", {"city": "Oslo"}), ToolCall("weather", {"city": "Rome"})]
     await rig.serve([Reply("Looking.", calls), "Wet", "Dry", "Kept"])
-    responses = (await connect(allow_overrides=["functions"])).responses
+    responses = (await connect()).responses
     ask = {"model": "agent", "tools": [WEATHER]}
     async with responses.stream(input="Weather?", **ask) as stream:
         first = await stream.get_final_response()
@@ -221,7 +221,7 @@ async def test_parse_gets_only_the_answer_that_fits(rig, connect):
         total: int
 
     await rig.serve(['{"sum": 1}', '```json\n{"total": 2}\n```'])
-    responses = (await connect(allow_overrides=["options"])).responses
+    responses = (await connect()).responses
     response = await responses.parse(model="agent", input="Sum", text_format=Total)
     assert (response.output_parsed, response.output_text) == (Total(total=2), '{"total":2}')
 
@@ -242,6 +242,67 @@ async def test_files_go_in_and_come_out_as_citations(rig, connect, gateway):
     [citation] = response.output[0].content[0].annotations
     assert (response.output_text, citation.title) == ("Here", "report.csv")
     assert (await (await gateway()).get(citation.url)).content == b"a,b"
+
+
+@pytest.mark.slow
+async def test_an_image_that_the_model_makes_is_an_item_and_a_picture_in_a_chat(rig, connect):
+    made = {"type": "image_generation_call", "id": "ig_1", "status": "completed", "result": "aGk="}
+    await rig.serve([Reply("Drawn", items=[made]), "Thanks", Reply("Drawn", items=[made])])
+    client = await connect()
+    async with client.responses.stream(model="agent", input="Draw") as stream:
+        first = await stream.get_final_response()
+    _, image = first.output
+    assert (first.output_text, image.type, image.result) == ("Drawn", made["type"], "aGk=")
+    stored = await client.responses.retrieve(first.id)
+    assert stored.output[1].to_dict() == image.to_dict()
+
+    history = [*stored.to_dict()["output"], {"role": "user", "content": "Nice"}]
+    assert (await client.responses.create(model="agent", input=history)).output_text == "Thanks"
+    assert "aGk=" not in sent(rig)
+    chat = await client.chat.completions.create(model="agent", messages=history[-1:])
+    assert chat.choices[0].message.content.endswith("](data:image/png;base64,aGk=)")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("delegates", [False, True])
+async def test_a_large_call_is_approved_only_if_it_was_shown(rig, connect, delegates):
+    saved, text = [], "x" * 300_000
+
+    @tool(approval=True)
+    def save(text: str) -> str:
+        saved.append(text)
+        return "Saved"
+
+    script, agents = [Reply(calls=[ToolCall("save", {"text": text})]), "Done"], [agent(save)]
+    if delegates:
+        clerk = agent(save, name="clerk")
+        script = [Reply(calls=[ToolCall("clerk", {"input": "Save"})]), *script, "Done"]
+        agents = [agent(clerk.as_tool()), clerk]
+    await rig.serve(script * 2, *agents)
+    client = await connect()
+    first = await client.responses.create(model="agent", input="Save")
+    [request], ask = first.output, {"model": "agent", "previous_response_id": first.id}
+    assert (text in request.arguments) is not delegates
+    if delegates:
+        with pytest.raises(openai.BadRequestError, match="too large to show"):
+            await client.responses.create(input=[decision(request, True)], **ask)
+    last = await client.responses.create(input=[decision(request, not delegates)], **ask)
+    assert last.output_text == "Done"
+
+    history = []
+
+    async def say(words):
+        history.append({"role": "user", "content": words})
+        answer = await client.chat.completions.create(model="agent", messages=history)
+        history.append({"role": "assistant", "content": answer.choices[0].message.content})
+        return history[-1]["content"]
+
+    asked = await say("Save")
+    assert (text in asked) is not delegates
+    if delegates:
+        assert await say("approve") == asked
+    assert await say("deny" if delegates else "approve") == "Done"
+    assert saved == ([] if delegates else [text] * 2)
 
 
 @pytest.mark.slow
@@ -297,7 +358,7 @@ async def test_a_function_and_an_approval_of_one_step_are_asked_together(rig, co
         return "Paid"
 
     await rig.serve([Reply(calls=[ToolCall("pay"), ToolCall("weather")]), "Wet", "Dry"], agent(pay))
-    responses = (await connect(allow_overrides=["functions"])).responses
+    responses = (await connect()).responses
     ask = {"model": "agent", "tools": [WEATHER]}
     first = await responses.create(input="Go", **ask)
     approval, call = first.output
@@ -322,6 +383,8 @@ async def test_a_retry_finds_its_run_and_a_hook_keeps_the_notes(rig, connect):
     with pytest.raises(openai.BadRequestError) as refused:
         await responses.create(model="agent", input="More", previous_response_id=first.id)
     assert refused.value.code == "previous_response_not_found"
+    await responses.delete(first.id)
+    assert not await rig.client.conversations()
 
 
 async def test_another_callers_response_is_refused(rig, connect):
@@ -367,7 +430,7 @@ async def waits(run):
 @pytest.mark.slow
 async def test_a_deleted_response_is_gone_and_its_follow_up_stays(rig, connect):
     await rig.serve([Reply(calls=[ToolCall("weather")]), "Wet", "Still wet"])
-    responses = (await connect(allow_overrides=["functions"])).responses
+    responses = (await connect()).responses
     ask = {"model": "agent", "tools": [WEATHER]}
     first = await responses.create(input="Weather?", **ask)
     outputs = [output_for(first.output[0], "rain")]
@@ -416,7 +479,7 @@ async def test_the_agents_sdk_runs_its_own_tools_and_approves_ours(rig, connect)
 
     steps = [Reply(calls=[ToolCall("weather", {"city": "Oslo"})]), Reply(calls=[ToolCall("pay")])]
     await rig.serve([*steps, "All done"], agent(pay))
-    model = agents.OpenAIResponsesModel("agent", await connect(allow_overrides=["functions"]))
+    model = agents.OpenAIResponsesModel("agent", await connect())
     approvals = agents.HostedMCPTool(
         {"type": "mcp", "server_label": "perdure"}, on_approval_request=lambda _: {"approve": True}
     )
@@ -434,8 +497,8 @@ async def test_the_agents_sdk_runs_its_own_tools_and_approves_ours(rig, connect)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("delegates", [False, True])
-async def test_a_call_id_that_comes_again_needs_its_own_approval(rig, connect, delegates):
+@pytest.mark.parametrize(("delegates", "later"), [(False, 2), (True, 1)])
+async def test_a_call_id_that_comes_again_needs_its_own_approval(rig, connect, delegates, later):
     paid = []
 
     @tool(approval=True)
@@ -443,7 +506,7 @@ async def test_a_call_id_that_comes_again_needs_its_own_approval(rig, connect, d
         paid.append(amount)
         return "Paid"
 
-    script = [*(Reply(calls=[ToolCall("pay", {"amount": n}, id="p")]) for n in (1, 2)), "Done"]
+    script = [*(Reply(calls=[ToolCall("pay", {"amount": n}, id="p")]) for n in (1, later)), "Done"]
     if delegates:
         clerk, job = agent(pay, name="clerk"), ToolCall("clerk", {"input": "Pay"})
         await rig.serve([Reply(calls=[job]), *script, "Done"], agent(clerk.as_tool()), clerk)
@@ -459,7 +522,7 @@ async def test_a_call_id_that_comes_again_needs_its_own_approval(rig, connect, d
 
     first = await responses.create(model="agent", input="Pay")
     second = await reply(first, True)
-    assert json.loads(second.output[0].arguments) == {"amount": 2}
+    assert json.loads(second.output[0].arguments) == {"amount": later}
     assert await reply(first, True, extra_headers={"x-stainless-retry-count": "1"}) == second
     assert ((await reply(second, False)).output_text, paid) == ("Done", [1])
 

@@ -75,7 +75,7 @@ class CompletionEncoder:
         self._tool_calls: list[dict[str, Any]] = []
         self._extras: dict[str, Any] = {}
         self._usage = Usage()
-        """The total at the latest step. A ticket counts steps, so the next response begins there."""
+        """The total at the latest step, which is where the next response begins to count."""
         self._finish: FinishReason = "stop"
 
     def start(self) -> ChatCompletionChunk:
@@ -184,7 +184,8 @@ class CompletionEncoder:
             self._extras = {"perdure": {"waiting": [each.to_dict() for each in end.requests]}}
         if not end.handed:
             ask = end.requests[0]
-            text = prompt_for(ask, Ticket(self._run_id, self._steps, digest_of(ask, self._made_in)))
+            digest = digest_of(ask, self._made_in)
+            text = prompt_for(ask, Ticket(self._run_id, self._steps, digest, ask.truncated))
             yield from self._refuse(text) if self._is_structured else self._paragraph(text)
         yield self._last_chunk("tool_calls" if end.handed else "stop")
 
@@ -233,6 +234,5 @@ class CompletionEncoder:
         return self._chunk({}, finish, **self._extras)
 
     def _spent(self) -> CompletionUsage:
-        return CompletionUsage.model_validate(
-            self._totals.spent("prompt", "completion", self._usage)
-        )
+        spent = self._totals.spent("prompt", "completion", self._usage)
+        return CompletionUsage.model_validate(spent)

@@ -14,11 +14,11 @@ from perdure.gateway.openai.completion_request import CompletionRequest
 from perdure.gateway.openai.continuing import run_for
 from perdure.gateway.openai.errors import error_fields
 from perdure.gateway.openai.following import (
-    FunctionCaller,
     check_not_paused,
     file_url,
     updates_of,
 )
+from perdure.gateway.openai.starting import answering
 from perdure.gateway.openai.tally import RunTally
 from perdure.gateway.replies import Replies
 from perdure.gateway.routing import json_response
@@ -26,6 +26,7 @@ from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import Noticed, TakesBack
 from perdure.gateway.threads.follow import (
     STOPPING,
+    GatewayCaller,
     is_live,
     reportable,
     turn_events,
@@ -65,7 +66,8 @@ async def _chunks(
 ) -> AsyncGenerator[ChatCompletionChunk, None]:
     yield encoder.start()
     updates = updates_of(replies.run, totals.add)
-    async with aclosing(turn_events(updates, takes_back, FunctionCaller(replies))) as events:
+    events = turn_events(updates, takes_back, GatewayCaller(replies, tools=None))
+    async with answering(replies.call, replies.run), aclosing(events):
         async for event in events:
             if isinstance(event, Noticed) and event.event.type == "paused":
                 await check_not_paused(replies.run)

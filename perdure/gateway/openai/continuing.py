@@ -94,8 +94,8 @@ async def run_for(call: RequestScope, body: CompletionRequest) -> Followed:
         if not await Replies(call, run).are_allowed():
             raise PerdureError("forbidden", f"you have no access to the run {run.id!r}")
         return await _go_on(call, body, messages, sequel, run)
-    request = await body.start(call, messages)
     await check_model(call, body.model)
+    request = await body.start(call, messages)
     run, is_retry = await start_once(call, request, COMPLETION_PREFIX)
     return Followed(run, is_behind=is_retry)
 
@@ -152,7 +152,9 @@ def _replies(
         for digest, result in sequel.results.items()
         if isinstance(ask := waiting.get(digest), PendingCall) and ask.is_for_caller
     ]
-    if isinstance(put := waiting.get(sequel.ticket.digest), PendingApproval) and not sequel.results:
+    put = waiting.get(sequel.ticket.digest)
+    is_blind = sequel.ticket.is_unshown and sequel.decision
+    if isinstance(put, PendingApproval) and not (sequel.results or is_blind):
         reason = SUPERSEDED if sequel.decision is None else None
         replies.append(Decision(call_id=put.call_id, approved=bool(sequel.decision), reason=reason))
     return replies

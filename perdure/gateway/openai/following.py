@@ -1,16 +1,12 @@
 """What both of OpenAI's APIs need to follow a run for their caller."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from dataclasses import dataclass
 from importlib import import_module
 from urllib.parse import quote
 
 from perdure.client.run import Run, statuses
-from perdure.gateway.replies import Replies
 from perdure.gateway.scope import RequestScope
-from perdure.gateway.threads.events import Ask, Waiting
-from perdure.gateway.threads.follow import Waits
 from perdure.pacing import LazyImport
 from perdure.protocol.attachments import File, file_id
 from perdure.protocol.content import UriContent
@@ -26,28 +22,6 @@ def load_sdk() -> None:
     """Import OpenAI's types, which takes about a second."""
     import_module("openai.types.chat")
     import_module("openai.types.responses")
-
-
-@dataclass(frozen=True)
-class FunctionCaller:
-    """An audience that runs the functions which it has declared, and none of the agent's.
-
-    It claims no calls, because the retry of a request must get them again.
-    """
-
-    replies: Replies
-
-    async def waits(self, asked: Mapping[str, Ask]) -> Waits:
-        status = await self.replies.run.status()
-        approvals = [each for each in status.pending_approvals if each.call_id in asked]
-        calls = [each for each in status.pending_calls if each.call_id in asked]
-        own = [call for call in calls if call.is_for_caller and not call.run_id]
-        questions = [call for call in calls if call.is_question]
-        others: list[Ask] = [call for call in calls if call not in own and not call.is_question]
-        return Waits([*approvals, *questions], own, others, status.in_line)
-
-    async def end_at(self, waits: Waits, made_in: Mapping[str, str]) -> Waiting:
-        return Waiting(waits.for_people, waits.for_client)
 
 
 async def updates_of(

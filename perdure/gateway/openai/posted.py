@@ -1,7 +1,8 @@
 """What both of OpenAI's APIs post, as a request within the gateway's overrides.
 
 Their clients send a history, a system prompt and sampling options unasked. So where the operator
-hasn't allowed those, they are weakened or left out. What a caller must ask for is refused instead.
+hasn't allowed those, they are weakened or left out. What a caller must ask for is refused instead,
+except for a format and functions that could get around nothing.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -18,12 +19,13 @@ from perdure.protocol.content import (
     FunctionResultContent,
     TextContent,
 )
-from perdure.protocol.errors import invalid_input
+from perdure.protocol.errors import PerdureError, invalid_input
 from perdure.protocol.inputs import check_messages
 from perdure.protocol.messages import Message
 from perdure.protocol.openai_history import add_openai
-from perdure.protocol.requests import Answer, CallerFunction, Injection, check_options
+from perdure.protocol.requests import Answer, CallerFunction, Injection, check_options, parse
 from perdure.protocol.values import preview
+from perdure.store.catalog import AgentEntry, reachable
 from perdure.timings import TIMINGS
 
 Item = Mapping[str, Any]
@@ -36,7 +38,8 @@ def read_items(items: Iterable[Item], path: str = "input") -> list[Message]:
         for index, item in enumerate(items):
             add_openai(found, dict(item), f"{path}.{index}")
         messages = hidden_list(map(Message.model_validate, found))
-    return [message for message in messages if message.contents]
+    # Many front ends send a system prompt even if it is empty.
+    return [m for m in messages if m.contents and (m.role != "system" or m.text.strip())]
 
 
 async def start_request(
@@ -79,7 +82,8 @@ async def start_request(
         "tools": [] if tool_choice == "none" else declared,
         "options": options,
     }
-    request = call.parse(StartRequest, settings)
+    request = parse(StartRequest, settings)
+    check_overrides(request, [*allowed, *await _granted(call, request)])
     names = [tool["name"] for tool in declared if tool.get("type") == "function"]
     # Whoever may declare functions may also say how they are called.
     if names and request.tools and parallel_tool_calls is False:
@@ -89,6 +93,49 @@ async def start_request(
     if not request.input:
         raise Refused("invalid_input", "there is no message to answer; send a user's text or file")
     return request
+
+
+async def _granted(call: RequestScope, request: StartRequest) -> list[str]:
+    """Return the overrides that the request's format and functions get unasked, or raise.
+
+    The format must be the only one of the request's options, unless the gateway allows them all.
+    """
+    wanted = {"options": "a format for the answer"} if request.options else {}
+    if any(isinstance(tool, dict) and tool["type"] == "function" for tool in request.tools):
+        wanted["functions"] = "functions of their own"
+    if not (needed := [name for name in wanted if name not in call.gateway.overrides]):
+        return []
+    catalog = await (await call.inspector()).catalog()
+    agents = [catalog.get(name) for name in reachable(catalog, request.agent)]
+    is_any_json = request.options == {"response_format": {"type": "json_object"}}
+    if "options" in needed and is_any_json and all(each and each.has_format for each in agents):
+        request.options = {}  # Their own formats give JSON.
+        needed.remove("options")
+    for name in needed:
+        # The model reads a schema as it does instructions, and a worker runs its patterns.
+        is_for_users = call.gateway.access.authorize and not (name == "options" and is_any_json)
+        obstacles = (obstacle_to(name, agent) for agent in agents)
+        why = "the gateway has an `authorize` hook" if is_for_users else None
+        if why := why or next(filter(None, obstacles), None):
+            raise PerdureError(
+                "forbidden",
+                f"callers may not send {wanted[name]}, since {why}; the operator can allow "
+                f"{name!r} with allow_overrides or --allow-override",
+            )
+    return needed
+
+
+def obstacle_to(override: str, agent: AgentEntry | None) -> str | None:
+    """Say what of an agent a caller's format (`options`) or `functions` could get around."""
+    if agent is None or agent.has_format is None:
+        return "no worker has described the agent in the gateway's store"
+    if agent.screens_input:
+        return "the agent's `input` hooks would not see that text"
+    if override == "options" and agent.has_format:
+        return "the agent has a format of its own, which the type `json_object` keeps"
+    if override == "functions" and agent.has_guards:
+        return "a call could reveal what the agent's middleware or gates hold back"
+    return None
 
 
 def _with_timeout(tool: Item) -> Item:

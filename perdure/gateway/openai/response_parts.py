@@ -29,6 +29,7 @@ SERVER_LABEL = "perdure"
 """The server that a request for approval names. The protocol has approvals only for MCP's tools."""
 _OWN_ID = re.compile(r"(resp_[0-9a-f]{24})(?:_([1-9][0-9]{0,8}))?")
 _REQUEST_ID = re.compile(r"(?:call|mcpr|ask)_([0-9a-f]{24}(?:_[1-9][0-9]{0,8})?)-[0-9]+")
+_UNSHOWN = '{"perdure": "The arguments are too large to show."}'
 _EFFECTS: tuple[marks.Mark[Any], ...] = (
     *(marks.WORKSPACE, marks.BRANCH, FILES),
     *(marks.HANDOFF, marks.ENDS_RUN, marks.STARTED, marks.CANCELS),
@@ -99,6 +100,11 @@ class CallerAsk(NamedTuple):
     id: str
     ask: e.Ask
     arguments: str
+
+    @property
+    def is_unshown(self) -> bool:
+        """Whether it came without its arguments, so that no reply to it can approve."""
+        return self.ask.truncated and self.arguments == _UNSHOWN
 
     @property
     def is_function(self) -> bool:
@@ -286,4 +292,6 @@ def _kind(ask: e.Ask) -> str:
 def _arguments(ask: e.Ask, calls: dict[str, e.ShownCall]) -> str:
     """Return a request's arguments as JSON. The call has those that the request leaves out."""
     call = None if ask.arguments or ask.run_id else calls.get(ask.call_id)
+    if ask.truncated and not call:
+        return _UNSHOWN
     return e.as_text(call.arguments if call else ask.arguments) or "{}"

@@ -11,7 +11,13 @@ from perdure.client.run import polled
 from perdure.gateway.openai.errors import Refused
 from perdure.gateway.openai.posted import answer_for, permitted, start_request
 from perdure.gateway.openai.response_input import FollowUp, PostedResponse, Reply, history_in
-from perdure.gateway.openai.response_parts import PREFIX, LatestStep, ResponseId, ResponseNotes
+from perdure.gateway.openai.response_parts import (
+    PREFIX,
+    CallerAsk,
+    LatestStep,
+    ResponseId,
+    ResponseNotes,
+)
 from perdure.gateway.openai.response_reading import FoundResponse, Snapshot, no_response
 from perdure.gateway.openai.starting import start_once
 from perdure.gateway.replies import EARLY_ANSWER_SECONDS, Replies
@@ -151,6 +157,9 @@ class ResponseStart:
             for id, reply in replies.items()
         }
         waiting, late = await still_waiting(previous, seen), []
+        for request in seen.requests:
+            if request.ask.call_id in waiting:
+                _check_was_shown(request, replies[request.ask.call_id])
         for id, reply in checked.items():
             if id not in waiting:
                 late.append(replies[id])
@@ -267,10 +276,19 @@ async def _pending(response: FoundResponse, seen: Snapshot) -> set[str]:
     return ids - {id for message in later if not message.input_id for id in calls_in(message)}
 
 
+def _check_was_shown(request: CallerAsk, reply: Reply) -> None:
+    if request.is_unshown and isinstance(reply, Decision) and reply.approved:
+        reason = (
+            f"the arguments of {request.id!r} were too large to show, so it can only be denied "
+            f"here; the stream of the run {request.ask.run_id!r} has them"
+        )
+        raise Refused("invalid_input", reason, param="input")
+
+
 def _is_listed_as(ask: Ask, listed: Ask) -> bool:
     if (type(ask), ask.call_id, ask.run_id) != (type(listed), listed.call_id, listed.run_id):
         return False
-    # The transcript doesn't show whether a sub-agent has used an id again.
+    # A sub-agent renames a call whose id has waited before, but not a request of its provider.
     return not ask.run_id or ask.truncated or listed.truncated or ask.arguments == listed.arguments
 
 

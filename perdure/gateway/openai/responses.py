@@ -15,7 +15,7 @@ from perdure.gateway.openai.response_input import PostedResponse
 from perdure.gateway.openai.response_parts import PartCutter, PartEvent, ResponseId
 from perdure.gateway.openai.response_reading import FoundResponse, Snapshot, no_response
 from perdure.gateway.openai.response_starting import ResponseStart, stop_waiting
-from perdure.gateway.openai.starting import check_model
+from perdure.gateway.openai.starting import answering, check_model
 from perdure.gateway.routing import Endpoint, json_response
 from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import Ended
@@ -51,10 +51,20 @@ async def create_response(call: RequestScope, body: PostedResponse) -> Response:
         events = found.follow(
             cutter, is_live=is_live and notes.is_live, waits_out_pauses=bool(body.background)
         )
-        return _stream(events, encoder)
+        return _stream(_as_answer(found, events), encoder)
     if body.background:
-        return json_response(encoder.response("queued").to_dict(mode="json"))
-    return await unless_disconnected(call, _whole(found, cutter, encoder))
+        async with answering(call, found.run):
+            return json_response(encoder.response("queued").to_dict(mode="json"))
+    async with answering(call, found.run):
+        return await unless_disconnected(call, _whole(found, cutter, encoder))
+
+
+async def _as_answer(
+    found: FoundResponse, events: AsyncGenerator[PartEvent, None]
+) -> AsyncGenerator[PartEvent, None]:
+    async with answering(found.call, found.run), aclosing(events):
+        async for event in events:
+            yield event
 
 
 async def retrieve_response(call: RequestScope, query: _RetrievalQuery) -> Response:

@@ -2,14 +2,17 @@
 
 The SDKs mark a retry with a count, and with nothing that names the first try. The gateway keeps no
 state, so the runs' ids are the record: one caller's equal requests of one hour take the ids of one
-series, in order. A first try takes the next free id, and a retry finds the last that is taken.
+series, in order. A first try takes the next free id, and a retry looks among those that are taken.
+The store notes which of those runs have been answered or found, so that a retry passes over the
+runs of other requests.
 """
 
 import hashlib
 import math
 import secrets
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -20,17 +23,22 @@ from perdure.client.run import Run
 from perdure.gateway.openai.errors import unknown_model
 from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.pacing import off_loop
-from perdure.protocol.errors import PerdureError
+from perdure.protocol.errors import PerdureError, RunError
+from perdure.store.database import StoreError
+from perdure.timings import TIMINGS
 
 COMPLETION_PREFIX = "chatcmpl-"
 ID_DIGITS = 24
 SERIES_SECONDS = 3600
 READ_TIMEOUT = 600
 """How long the SDKs wait for a reply, unless a header says otherwise."""
-RETRY_PAUSE = 10
-"""The most that they wait between two tries, with some room."""
+MAX_CANDIDATES = 32
+"""Among how many runs of equal requests a retry looks for its own."""
 MAX_RACES = 3
 """How often a request tries for the next id of a series, while equal requests take it first."""
+_COUNT_HEADER = "x-stainless-retry-count"
+_ANSWERED, _RETRIED = "openai:answered", "openai:retried"
+"""The store's notes on a run: when it was answered, and by which tries it was found."""
 _CALLER_HEADERS = ("authorization", "api-key", "x-api-key", "openai-organization", "openai-project")
 
 
@@ -70,11 +78,11 @@ async def start_once(
             return run, False
         return await call.run(id), True
 
-    if "x-stainless-retry-count" in headers:
+    if _COUNT_HEADER in headers:
         fingerprint = await _fingerprint(call, request.agent, prefix)
         hour = int(time.time() // SERIES_SECONDS)
         series = [partial(_id, prefix, fingerprint, each) for each in (hour, hour - 1)]
-        if earlier := await _earlier_try(inspector, series, _retry_window(headers)):
+        if earlier := await _earlier_try(inspector, series, headers):
             await call.find(earlier.id, request.agent)
             return earlier, True
         for _ in range(MAX_RACES):
@@ -83,6 +91,22 @@ async def start_once(
 
     id = prefix + secrets.token_hex(ID_DIGITS // 2)
     return await call.start(request.model_copy(update={"id": id}), **trusted), False
+
+
+@asynccontextmanager
+async def answering(call: RequestScope, run: Run) -> AsyncIterator[None]:
+    """Note that the caller has their answer, or the run's error, if the block comes that far."""
+
+    async def note() -> None:
+        if _COUNT_HEADER in call.request.headers and "idempotency-key" not in call.request.headers:
+            await _claim(await call.inspector(), run, _ANSWERED, str(time.time()))
+
+    try:
+        yield
+    except RunError:
+        await note()
+        raise
+    await note()
 
 
 async def _fingerprint(call: RequestScope, agent: str, prefix: str) -> str:
@@ -98,31 +122,61 @@ async def _fingerprint(call: RequestScope, agent: str, prefix: str) -> str:
     return _digest(sent, grant and [dict(grant.labels), dict(grant.context), grant.by])
 
 
-def _retry_window(headers: Mapping[str, str]) -> float:
-    """Return how many seconds ago this request's first try can have been sent."""
-
-    def number(name: str) -> float:
-        try:
-            value = float(headers.get(name, 0))
-        except ValueError:
-            return 0
-        return value if 0 < value < math.inf else 0
-
-    timeout = number("x-stainless-read-timeout") or number("x-stainless-timeout") or READ_TIMEOUT
-    return number("x-stainless-retry-count") * (timeout + RETRY_PAUSE)
+def _number(headers: Mapping[str, str], name: str) -> float:
+    try:
+        value = float(headers.get(name, 0))
+    except ValueError:
+        return 0
+    return value if 0 < value < math.inf else 0
 
 
 async def _earlier_try(
-    inspector: Inspector, series: Sequence[Callable[[int], str]], window: float
+    inspector: Inspector, series: Sequence[Callable[[int], str]], headers: Mapping[str, str]
 ) -> Run | None:
-    """Find the newest run of these series, if it began in the last `window` seconds."""
-    for id_at in series if window else ():
-        if length := await _length(inspector, id_at):
-            run = await inspector.latest(id_at(length - 1), in_store=False)
-            found = await inspector.describe(run) if run else None
-            is_recent = found and time.time() - found.start_time.timestamp() <= window
-            return run if is_recent else None
+    """Find the run of a retry's first try. Those that nobody has had an answer from come first."""
+    if not (count := _number(headers, _COUNT_HEADER)):
+        return None
+    timeouts = (_number(headers, f"x-stainless-{name}") for name in ("read-timeout", "timeout"))
+    timeout = next(filter(None, timeouts), READ_TIMEOUT)
+    paused_at = time.time() - count * TIMINGS.sdk_retry_pause
+    unanswered, just_answered = list[Run](), list[Run]()
+    for run in await _runs_since(inspector, series, paused_at - count * timeout):
+        answered: list[str] = []
+        with suppress(StoreError):
+            answered = await inspector.claimed_calls(run.id, _ANSWERED)
+        if not answered:
+            unanswered.append(run)
+        elif min(map(float, answered)) >= paused_at:  # An SDK repeats a lost answer at once.
+            just_answered.append(run)
+    for run in (*unanswered, *just_answered):
+        # A request has one try with each count, so a second one belongs to another request.
+        if await _claim(inspector, run, _RETRIED, str(count)):
+            return run
     return None
+
+
+async def _claim(inspector: Inspector, run: Run, note: str, value: str) -> bool:
+    """Add a note to a run, and return whether it is new. It is, where the store lacks the run."""
+    try:
+        return bool(await inspector.claim_calls(run.id, [(note, value)]))
+    except StoreError:
+        return True
+
+
+async def _runs_since(
+    inspector: Inspector, series: Sequence[Callable[[int], str]], since: float
+) -> list[Run]:
+    """List the runs of these series that began at this time or later, the newest first."""
+    runs: list[Run] = []
+    for id_at in series:
+        for place in reversed(range(await _length(inspector, id_at))):
+            run = await inspector.latest(id_at(place), in_store=False)
+            if not (run and (found := await inspector.describe(run))):
+                continue
+            if found.start_time.timestamp() < since or len(runs) == MAX_CANDIDATES:
+                return runs
+            runs.append(run)
+    return runs
 
 
 async def _length(inspector: Inspector, id_at: Callable[[int], str]) -> int:

@@ -16,7 +16,7 @@ from perdure.gateway.threads.events import Ask
 from perdure.protocol.markdown import exact_span, visible
 from perdure.protocol.status import PendingApproval
 
-_TICKET = rf"([0-9a-f]{{{ID_DIGITS}}})_([0-9]{{1,9}})_([ac][0-9a-f]{{6}})"
+_TICKET = rf"([0-9a-f]{{{ID_DIGITS}}})_([0-9]{{1,9}})_([ac][0-9a-f]{{6}})(x?)"
 _IN_CALL = re.compile(f"call_{_TICKET}")
 _IN_TEXT = re.compile(rf"\(ref {_TICKET}\)\Z")
 
@@ -28,6 +28,8 @@ class Ticket(NamedTuple):
     steps: int
     """How many of the run's steps the client has been given."""
     digest: str
+    is_unshown: bool = False
+    """Whether the request came without its arguments, so that no reply to it can approve."""
 
     @classmethod
     def of_call(cls, call_id: str) -> Self | None:
@@ -39,7 +41,9 @@ class Ticket(NamedTuple):
 
     @classmethod
     def _of(cls, found: re.Match[str] | None) -> Self | None:
-        return cls(COMPLETION_PREFIX + found[1], int(found[2]), found[3]) if found else None
+        if not found:
+            return None
+        return cls(COMPLETION_PREFIX + found[1], int(found[2]), found[3], bool(found[4]))
 
     def __str__(self) -> str:
         return f"{self.run_id.removeprefix(COMPLETION_PREFIX)}_{self.steps}_{self.digest}"
@@ -54,7 +58,7 @@ class Ticket(NamedTuple):
 
     @property
     def reference(self) -> str:
-        return f"(ref {self})"
+        return f"(ref {self}{'x' if self.is_unshown else ''})"
 
 
 def digest_of(ask: Ask, made_in: Mapping[str, str]) -> str:
@@ -66,14 +70,19 @@ def prompt_for(ask: Ask, ticket: Ticket) -> str:
     """Put a request to the user as text, which is all that every chat front end shows."""
     if not isinstance(ask, PendingApproval):
         paragraphs = [question_text(ask.arguments)]
+    elif ask.truncated:
+        paragraphs = [
+            f"Approval is needed to call {exact_span(visible(ask.name))}, but its arguments are "
+            "too large to show, so it can't be approved here.",
+            'Reply "deny". Or have it approved outside this chat, and then reply "approve".',
+        ]
     elif ask.consent_link:
         link = exact_span(visible(ask.consent_link))
         paragraphs = [f"Your consent is needed at {link}.", 'Then reply "approve", or "deny".']
     else:
         arguments = exact_span(visible(to_json(ask.arguments).decode()))
-        shown = "arguments that are too large to show here" if ask.truncated else arguments
         paragraphs = [
-            f"Approval is needed to call {exact_span(visible(ask.name))} with {shown}.",
+            f"Approval is needed to call {exact_span(visible(ask.name))} with {arguments}.",
             'Reply "approve" or "deny".',
         ]
     return "\n\n".join(filter(None, [*paragraphs, ticket.reference]))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pydantic_core import to_json
 
 from perdure.gateway.threads.events import Ask
-from perdure.protocol.status import PendingApproval
+from perdure.protocol.status import LATE_REQUEST, PendingApproval
 
 
 def key_of(ask: Ask, made_in: Mapping[str, str]) -> str:
@@ -15,7 +15,9 @@ def key_of(ask: Ask, made_in: Mapping[str, str]) -> str:
     One call can need an approval and then an answer, so the key of an approval begins with `a`.
     """
     # A call's id can come again, and a sub-agent's call is in none of the run's messages.
-    origin = made_in.get(ask.call_id) or [ask.name, ask.run_id, ask.arguments, ask.expires_at]
+    # A late request's id is new each time, and a status can lack the arguments that the log has.
+    arguments = None if ask.call_id.startswith(LATE_REQUEST) else ask.arguments
+    origin = made_in.get(ask.call_id) or [ask.name, ask.run_id, arguments, ask.expires_at]
     digest = hashlib.sha256(to_json([ask.call_id, origin])).hexdigest()[:32]
     return ("a" if isinstance(ask, PendingApproval) else "c") + digest
 

@@ -64,11 +64,10 @@ class GatewayCaller:
     """The audience of a gateway's route, which has the client-side `tools`."""
 
     replies: Replies
-    tools: Collection[str]
+    tools: Collection[str] | None
+    """None stands for the run's own functions. Nobody claims their calls, so a retry gets them."""
     takes_one_call: bool = False
     """Whether its protocol can hand over only one call in a response."""
-    claims: bool = True
-    """Whether a call goes to only one client. Without that, a request's retry gets it again."""
 
     async def waits(self, asked: Mapping[str, Ask]) -> Waits:
         status = await self.replies.run.status()
@@ -80,8 +79,11 @@ class GatewayCaller:
         ]
         calls = [each for each in status.pending_calls if each.call_id in asked]
         external = [call for call in calls if not call.is_question]
-        own = [call for call in external if not call.run_id and (self.claims or call.is_for_caller)]
-        for_client = await self.replies.calls_for_page(own, self.tools)
+        own = [call for call in external if not call.run_id]
+        if self.tools is None:
+            for_client = [call for call in own if call.is_for_caller]
+        else:
+            for_client = await self.replies.calls_for_page(own, self.tools)
         return Waits(
             [*approvals, *(call for call in calls if call.is_question)],
             for_client,
@@ -90,7 +92,7 @@ class GatewayCaller:
         )
 
     async def end_at(self, waits: Waits, made_in: Mapping[str, str]) -> Waiting:
-        if not self.claims:
+        if self.tools is None:
             return Waiting(waits.for_people, waits.for_client)
         end, calls = Waiting(waits.for_people), waits.for_client
         for batch in [[call] for call in calls] if self.takes_one_call else [calls]:
