@@ -53,8 +53,11 @@ class Access:
         if self.token:
             scheme, _, given = request.headers.get("authorization", "").partition(" ")
             right = hmac.compare_digest(given.strip().encode("latin-1"), self.token.encode())
-            if scheme.lower() != "bearer" or not right:
+            if scheme.lower() != "bearer":
                 raise PerdureError("unauthorized", "send the token as `Authorization: Bearer …`")
+            if not right:
+                reason = "the bearer token, or API key, is not the gateway's token"
+                raise PerdureError("unauthorized", reason)
             return
         if not self.authorize and not _on_loopback(request.scope.get("client")):
             raise PerdureError(

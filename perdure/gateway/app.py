@@ -10,6 +10,8 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from perdure.client.client import Client
 from perdure.gateway import runs, updates, workspaces
@@ -28,6 +30,7 @@ from perdure.gateway.routing import Endpoint, json_response
 from perdure.gateway.scope import Gateway, RequestScope
 from perdure.gateway.threads.events import Retries
 from perdure.protocol.errors import PerdureError, RunError, failure_of
+from perdure.protocol.values import preview
 
 _STATUSES = {
     "invalid_input": 400,
@@ -111,6 +114,7 @@ def create_app(
         lifespan=lifespan,
     )
     app.router.redirect_slashes = False
+    app.router.default = _refuse_unknown_route
     return app
 
 
@@ -136,6 +140,21 @@ ENDPOINTS = [
     *workspaces.routes,
     *runs.routes,
 ]
+
+
+async def _refuse_unknown_route(scope: Scope, receive: Receive, send: Send) -> None:
+    """Name the path, and the right address if a client was probably given a wrong one."""
+    if scope["type"] == "websocket":
+        await WebSocketClose()(scope, receive, send)
+        return
+    path, root = scope["path"], scope.get("root_path", "")
+    if path.endswith(("/v1", "/chat/completions", "/responses", "/models")):
+        advice = f"give OpenAI's clients a base URL with the path {root}/v1"
+    elif path.endswith(("/agent-card.json", "/agent.json")):
+        advice = f"give A2A clients a URL with the path {root}/agents/NAME"
+    else:
+        advice = f"GET {root}/openapi.json lists the routes"
+    raise PerdureError("not_found", f"there is no route {preview(path)!r}; {advice}")
 
 
 async def _answer_error(request: Request, error: Exception) -> Response:
