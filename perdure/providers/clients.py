@@ -354,7 +354,7 @@ class SdkExchange:
                     method, str(moved.url), body, None, stream=stream, redirects=redirects + 1
                 )
             raise classifier.refused(
-                error.body, error.status_code, error.response.headers
+                error.body, error.status_code, error.response.headers, error.request.url.path
             ) from None
         except self.sdk.APIConnectionError as error:
             self._sent[:] = [error.request.headers]

@@ -95,6 +95,14 @@ _KIND_OF_STATUS = {
     429: "rate_limit",
 }
 
+_ROUTE = "/(chat/completions|responses|messages)"
+_BASE_URL_MISTAKES = {
+    rf"^{_ROUTE}$": "The base URL has no path, and most servers need /v1 at its end.",
+    rf"{_ROUTE}(/v1)?{_ROUTE}$": "The base URL must end before the route, which the SDK adds.",
+    r"/v1/v1/": "The base URL must end before /v1, which the SDK adds.",
+}
+"""What a 404 for a path that matches probably means."""
+
 _SILENCES = {"ReadTimeout", "WriteTimeout", "SocketTimeoutError"}
 _FAILURES_TO_CONNECT = {
     *("ConnectError", "ConnectTimeout", "PoolTimeout"),
@@ -199,9 +207,16 @@ class ErrorClassifier:
     """Returns the values to redact. It is called only after a failure."""
 
     def refused(
-        self, body: object, status: int | None = None, headers: Mapping[str, str] | None = None
+        self,
+        body: object,
+        status: int | None = None,
+        headers: Mapping[str, str] | None = None,
+        path: str = "",
     ) -> ModelError:
-        """Classify a provider's error. One inside a stream gets the status it would have had."""
+        """Classify a provider's error. One inside a stream gets the status it would have had.
+
+        The request's `path` can show that its base URL is wrong.
+        """
         report, headers = ErrorBody.of(body), headers or {}
         began = status is None
         status = status or report.implied_status()
@@ -217,9 +232,12 @@ class ErrorClassifier:
             advice, safety = False, "unsafe"
         elif advice is None and not self.stateful and (status in (408, 409, 429) or status >= 500):
             advice = True
+        reason = self._scrub(report.message) or "no reason given"
+        if status == 404 and "model_not_found" not in report.codes:
+            reason = _with_base_url_advice(reason, path)
         return ModelError(
             kind,
-            f"{self.model} answered {status}: {self._scrub(report.message) or 'no reason given'}",
+            f"{self.model} answered {status}: {reason}",
             status=status,
             code=clean_text(self._scrub(report.codes[0]))[:100] if report.codes else None,
             suggested=advice,
@@ -255,6 +273,13 @@ class ErrorClassifier:
 
     def _scrub(self, text: str) -> str:
         return redact(text, self.secrets())
+
+
+def _with_base_url_advice(reason: str, path: str) -> str:
+    for pattern, advice in _BASE_URL_MISTAKES.items():
+        if re.search(pattern, path):
+            return f"{reason.rstrip('.')}. {advice}"
+    return reason
 
 
 def retry_delay(headers: Mapping[str, str], in_body: str, now: float) -> float | None:
