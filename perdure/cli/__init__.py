@@ -5,12 +5,12 @@ import gc
 from functools import cache
 from importlib import import_module
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from perdure.cli.terminal import escape_unencodable
+from perdure.cli.terminal import escape_unencodable, say
 
 _PANELS = {
     "Serve agents": "serving.demo serving.dev serving.worker serving.serve serving.pair",
@@ -103,10 +103,26 @@ class _LazyGroup(TyperGroup):
             self._is_listing = False
 
 
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        say(f"perdure {version('perdure')}")
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+
+
+def _begin(version: Annotated[bool, _VERSION] = False) -> None:
+    """Run before each subcommand."""
+    escape_unencodable()
+
+
 app = typer.Typer(
     cls=_LazyGroup,
     help="Run LLM agents as durable Temporal jobs.",
-    callback=escape_unencodable,
+    callback=_begin,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

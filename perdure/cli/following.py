@@ -15,6 +15,7 @@ from perdure.cli.questions import Asker
 from perdure.cli.render import RunView
 from perdure.cli.reports import spending
 from perdure.cli.terminal import note, say_json
+from perdure.client.unserved import without_warning
 from perdure.temporal.executions import is_polled
 
 PATIENCE = 2.0
@@ -88,7 +89,8 @@ async def minding_workers(
 
     minding = asyncio.create_task(mind())
     try:
-        yield
+        with without_warning():
+            yield
     finally:
         minding.cancel()
 

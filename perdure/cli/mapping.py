@@ -10,7 +10,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -141,7 +141,9 @@ async def map_inputs(
     out.check_unused(job_exists=before is not None)
     settings["id"], settings["fork_from"] = job.id, await fork_point(client, fork_from, None)
     inputs = (JobInput(input=value, key=name) for name, value in source.items(summary))
-    await client.agent(agent).map(inputs, concurrency=concurrency, **settings)
+    # Without the workers' store, a new job waits here for a worker to take its inputs.
+    async with nullcontext() if before else minding_workers(client, client.get_run(job.id)):
+        await client.agent(agent).map(inputs, concurrency=concurrency, **settings)
     note(_greeting(job.id, before))
     if before and not partial and _is_worth_resuming(await job.status()):
         await job.resume()

@@ -58,6 +58,8 @@ def attachment(option: str) -> Content:
         try:
             location = source if "://" in source else Path(os.path.expanduser(source))
             file = Content.from_file(location, media_type)
+        except IsADirectoryError:
+            raise ValueError("it is a folder; --files sends one to a workspace") from None
         except OSError as error:
             raise ValueError(error.strerror) from None
         except UnknownFileType:

@@ -63,7 +63,7 @@ class Budgets:
         return self._connection.conversation("")
 
     async def _ledger(self) -> Ledger:
-        return (await self._connection.require_store()).budgets
+        return (await self._connection.used_store()).budgets
 
 
 def check_budget(labels: Mapping[str, str], per: object) -> dict[str, str]:

@@ -63,6 +63,9 @@ class Client:
         return Budgets(self._connection)
 
     def agent(self, name: str) -> AgentHandle:
+        if not isinstance(name, str):
+            reason = f"give the agent's name, such as `agent.name`, not the {type(name).__name__}"
+            raise PerdureError("invalid_input", reason)
         return AgentHandle(self._connection, self.task_queue, name)
 
     def get_run(self, id: str, *, response_id: str | None = None) -> Run:
@@ -246,7 +249,9 @@ async def connect(
             if config.get("tls")
             else "start one with `perdure dev`, or set TEMPORAL_ADDRESS"
         )
+        # The SDK's text for the commonest cause is 200 characters of nested Rust types.
+        cause = "connection refused" if "ConnectionRefused" in str(error) else error
         raise PerdureError(
-            "unavailable", f"can't reach Temporal at {address}; {advice} ({error})"
+            "unavailable", f"can't reach Temporal at {address}; {advice} ({cause})"
         ) from None
     return Client(temporal, task_queue=task_queue, store=store)

@@ -17,6 +17,7 @@ from perdure.client import pairing
 from perdure.client.delivery import EndedInDoubt, Lane
 from perdure.client.endings import Lookout
 from perdure.client.local_files import LocalFiles
+from perdure.client.unserved import WorkerCheck
 from perdure.pacing import SLICE_BYTES, rough_size
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, RunError
@@ -69,6 +70,7 @@ class Connection:
         self._endings: dict[RunAddress, Ending] = {}
         self._waiters: Counter[RunAddress] = Counter()
         self._lookout = Lookout(temporal, self.store)
+        self._worker_check = WorkerCheck(temporal)
         self._relays: defaultdict[str, Relay] = defaultdict(Relay)
 
     def conversation(self, run_id: str) -> str:
@@ -100,6 +102,18 @@ class Connection:
                 codec = self.temporal.data_converter.payload_codec
                 self._store = await Store.open(url, codec, upgrade=False)
         return self._store
+
+    async def used_store(self) -> Store:
+        """The store, unless it has never been used and the workers are known to have another.
+
+        A relative path in another folder names such a store. Its totals of zero would look right,
+        and so would an erasure that has removed nothing.
+        """
+        store, namespace = await self.require_store(), self.temporal.namespace
+        pairings = store.pairings
+        if not (await pairings.namespace(namespace) or await pairings.has_runs(namespace)):
+            await pairing.check_store(self.temporal, self.task_queue, store)
+        return store
 
     async def workers_store(self) -> Store:
         """The store, for a setting that would silently do nothing in any but the workers' own."""
@@ -360,7 +374,9 @@ class Connection:
         return result
 
     async def _await_end(self, address: RunAddress) -> dict[str, Any] | RunError:
-        end = await until_answered(partial(follow_to_end, self.temporal, address, self.result_of))
+        follow = partial(follow_to_end, self.temporal, address, self.result_of)
+        with self._worker_check.waiting_on(address.task_queue):
+            end = await until_answered(follow)
         if end is not None:
             return end
         record = await self.record(address)

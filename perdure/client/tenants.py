@@ -58,7 +58,7 @@ async def conversations(
     check_limit(limit, MAX_PAGE)
     selection = Selection(connection.conversation(""), check_labels(labels))
     place = None if after is None else _read_cursor(after)
-    page = await (await connection.require_store()).conversations(selection, place, limit)
+    page = await (await connection.used_store()).conversations(selection, place, limit)
     return [_info(found, selection.prefix) for found in page]
 
 
@@ -101,7 +101,7 @@ async def usage(
     selection = Selection(connection.conversation(""), check_labels(labels))
     period = (seconds_of("since", since, -math.inf), seconds_of("until", until, math.inf))
     names = _group_names(by)
-    parts = await (await connection.require_store()).totals(selection, period, names)
+    parts = await (await connection.used_store()).totals(selection, period, names)
     totals: dict[Sequence[Any], UsageTotal] = {} if names else {(): UsageTotal(group={})}
     for part in parts:
         group = {

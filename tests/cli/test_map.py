@@ -198,3 +198,18 @@ def test_the_id_follows_from_the_work_but_not_from_the_cost_limit():
     others = [{"agent": "b"}, {"limits": {"max_steps": 5}}, {"labels": {"tenant": "acme"}}]
     ids = {job_id(plain | other, None, "x") for other in [{}, *others]}
     assert len(ids | {job_id(plain, None, "y"), job_id(plain, ["repo"], "x")}) == 6
+
+
+async def test_a_job_that_no_worker_has_taken_says_what_it_waits_for(rig, perdure, monkeypatch):
+    notes = []
+    monkeypatch.delenv("PERDURE_STORE")
+    monkeypatch.setenv("XDG_DATA_HOME", str(rig.folder / "empty"))
+    monkeypatch.setattr("perdure.cli.following.PATIENCE", 0.05)
+    monkeypatch.setattr("perdure.cli.following.note", lambda text, *_: notes.append(text))
+    write_rows(rig, 1)
+    mapping = asyncio.create_task(perdure("map agent in.csv -o out.jsonl"))
+    await eventually(lambda: notes or mapping.done())
+    assert "no worker is polling" in notes[0]
+
+    await rig.serve(["A"])
+    assert "1 completed" in await mapping

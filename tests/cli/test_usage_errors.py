@@ -1,6 +1,7 @@
 """A usage error is reported as one, also while Temporal is down."""
 
 import shlex
+from importlib.metadata import version
 
 import pytest
 from rich.text import Text
@@ -16,6 +17,7 @@ from perdure.cli import app
         ("run a Hi --step 1", "needs --fork-from"),
         ("run a ''", "the input is empty"),
         ("run a --file absent.txt", "absent.txt"),
+        ("run a --file .", "--files sends one"),
         ("add a Hi --session s --label x", "--label once"),
         ("send r ''", "the input is empty"),
         ("approve r --deny --remember run", "only an approval"),
@@ -44,3 +46,8 @@ def test_arguments_are_checked_before_connecting(monkeypatch, line, said):
     monkeypatch.setattr("gc.freeze", lambda: None)  # It would outlast the test.
     result = CliRunner().invoke(app, shlex.split(line))
     assert result.exit_code and said in Text.from_ansi(result.output).plain
+
+
+def test_the_version_needs_no_command():
+    result = CliRunner().invoke(app, ["--version"])
+    assert (result.exit_code, result.output) == (0, f"perdure {version('perdure')}\n")

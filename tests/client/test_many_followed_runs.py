@@ -46,7 +46,8 @@ class Calls:
 
 
 @pytest.fixture
-async def calls(rig, timings):
+async def calls(rig, timings, monkeypatch):
+    monkeypatch.setattr("perdure.client.unserved.PATIENCE", NEVER)
     timings.few_waits, timings.long_polls = 1, 2
     timings.long_poll, timings.closing_sweep = 0.2, 0.05
     return Calls(await TemporalClient.connect(rig.server.address))
