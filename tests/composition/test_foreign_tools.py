@@ -116,6 +116,58 @@ async def test_agents_sdk_results_and_settings():
     assert await call(FunctionTool("echo", "", schema, echo), n=1) == ["c1", CONTEXT, {"n": 1}]
 
 
+async def test_agents_sdk_namespaces_annotations_and_nested_defaults():
+    import agents
+
+    class Page(BaseModel):
+        number: int
+        size: int = 10
+        after: str | None = None
+
+    def read(ctx: Annotated[agents.RunContextWrapper[User], "who"], page: Page):
+        return [ctx.context.user_id, page.size, page.after]
+
+    [source] = agents.tool_namespace(
+        name="crm", description="d", tools=[agents.function_tool(read)]
+    )
+    assert tool(source).full_name == "crm.read"
+    assert await call(source, page={"number": 1}) == ["ada", 10, None]
+    for page in ({}, {"number": 1, "other": 2}):
+        with pytest.raises(ValueError, match="page"):
+            await call(source, page=page)
+
+
+async def test_pydantic_ai_strict_tools_and_revealed_tools():
+    import pydantic_ai as ai
+
+    def load(first: int, /, *others: int):
+        return ai.ToolReturn(str([first, *others]), tools=["refund"])
+
+    source = ai.Tool(load, strict=True)
+    texts = [item.text for item in await call(source, first=1, others=[2])]
+    assert texts == ["[1, 2]", "You can now use these tools: refund."]
+    with pytest.raises(ToolError, match="first"):
+        await call(source, first="1", others=[])
+
+
+async def test_langchain_injects_typed_values_and_skips_an_async_stub():
+    from langchain_core import tools as lc
+
+    class Whose(lc.BaseTool):
+        name: str = "whose"
+        description: str = "d"
+
+        def _run(self, user: Annotated[User, lc.InjectedToolArg]):
+            return user.user_id
+
+        async def _arun(self, *args, **kwargs):
+            raise NotImplementedError("This tool has no async form.")
+
+    assert await call(Whose(), {"user": CONTEXT}) == "ada"
+    with pytest.raises(ToolError, match="wrong type"):
+        await call(Whose(), {"user": 7})
+
+
 async def test_pydantic_ai_tools_run(rig):
     import pydantic_ai as ai
 
@@ -269,6 +321,7 @@ async def test_langchain_handlers_and_results():
 def test_what_cannot_be_honoured_is_refused_by_name():
     import pydantic_ai as ai
     from langchain_core import tools as lc
+    from pydantic_ai.ext.langchain import tool_from_langchain
 
     import agents
 
@@ -291,6 +344,17 @@ def test_what_cannot_be_honoured_is_refused_by_name():
 
     def wrapped(ctx: agents.RunContextWrapper[Connected]): ...
 
+    def marked(user_id: Annotated[str, lc.InjectedToolArg]):
+        """Take a user."""
+
+    def locked(lock: Annotated[asyncio.Lock, lc.InjectedToolArg]):
+        """Take a lock."""
+
+    # This stands for a release of the SDK that has renamed what the adapter reads.
+    renamed = agents.function_tool(plain, needs_approval=lambda *_: False)
+    renamed.__class__ = type(
+        "Renamed", (agents.FunctionTool,), {"needs_approval": property(lambda self: self.approval)}
+    )
     guard = agents.tool_input_guardrail(lambda data: None)
     refused = [
         (agents.function_tool(plain, tool_input_guardrails=[guard]), "tool_input_guardrails"),
@@ -302,6 +366,11 @@ def test_what_cannot_be_honoured_is_refused_by_name():
         (ai.Tool(connected), "Connected can't be made"),
         (ai.Tool(plain, sequential=True), "sequential"),
         (ai.Tool(plain, max_retries=2), "max_retries"),
+        (renamed, "this release of the OpenAI Agents SDK"),
+        (agents.function_tool(marked), "doesn't fill the parameter 'user_id'"),
+        (ai.Tool(marked), "doesn't fill the parameter 'user_id'"),
+        (tool_from_langchain(lc.tool(marked)), "tool_from_langchain"),
+        (lc.tool(locked), "'lock' can't be made"),
         (lc.tool(stored), "InjectedStore"),
         (lc.tool(nested), "inner.owner"),
         (connected, "filled by another framework"),

@@ -13,7 +13,13 @@ from pydantic_core import to_json
 import agents
 from agents import tool as sdk
 from perdure.agents.context import RunContext, ToolContext
-from perdure.agents.foreign.base import Dependencies, ForeignTool, file_content, refuse
+from perdure.agents.foreign.base import (
+    Dependencies,
+    ForeignTool,
+    file_content,
+    refuse,
+    refuse_shown_injections,
+)
 from perdure.agents.signature import SchemaSignature
 from perdure.agents.tool import ToolSettings
 from perdure.calling import call_user
@@ -30,15 +36,19 @@ class AgentsSdkTool(ForeignTool):
 
     def __init__(self, source: agents.FunctionTool, settings: ToolSettings) -> None:
         hook = "move that to a `tool` hook of a Middleware"
+        origin = sdk.get_function_tool_origin(source)
+        is_agent = origin and origin.type is sdk.ToolOriginType.AGENT_AS_TOOL
         refuse(
             {
                 "tool_input_guardrails": (source.tool_input_guardrails, hook),
                 "tool_output_guardrails": (source.tool_output_guardrails, hook),
                 "custom_data_extractor": (source.custom_data_extractor, hook),
-                "as_tool": (source._is_agent_tool, "list a Perdure Agent, whose steps are durable"),
+                "as_tool": (is_agent, "list a Perdure Agent, whose steps are durable"),
             }
         )
         self._wrapped = wrapped = getattr(source, "__wrapped__", None)
+        refuse_shown_injections(wrapped, source.params_json_schema)
+        self._namespace = source.qualified_name.removesuffix(source.name).removesuffix(".") or None
         self._explain_failure = wrapped and sdk.resolve_function_tool_failure_error_function(source)
         # The copy raises, so that a failure is recorded as one and is never a run's answer.
         self._source = copy.copy(source)
@@ -48,10 +58,17 @@ class AgentsSdkTool(ForeignTool):
             wrapped or source.on_invoke_tool, source.needs_approval, source.is_enabled
         )
         self._has_own_approval = source.needs_approval is not False
+        invoker: Any = self._source.on_invoke_tool
+        # A decorated function's rule isn't safe without this, so there is no default for it.
+        self._prepare = (
+            invoker.prepare_arguments
+            if wrapped and callable(source.needs_approval)
+            else getattr(invoker, "prepare_arguments", None)
+        )
         own: ToolSettings = {
             "name": source.name,
             "description": source.description,
-            "namespace": source._tool_namespace,
+            "namespace": self._namespace,
             "defer_loading": source.defer_loading,
             "allowed_callers": source.allowed_callers or (),
             "output_schema": source.output_json_schema,
@@ -85,8 +102,7 @@ class AgentsSdkTool(ForeignTool):
             return True
         context = self._context(values, ctx)
         # As in the SDK, a rule can't clear arguments that validation is going to change.
-        prepare = getattr(self._source.on_invoke_tool, "prepare_arguments", None)
-        prepared = prepare and prepare(context.tool_arguments, self._source.name)
+        prepared = self._prepare and self._prepare(context.tool_arguments, self._source.name)
         if prepared and not prepared.unchanged:
             return True
         name = f"the needs_approval function of {self.name}"
@@ -99,7 +115,7 @@ class AgentsSdkTool(ForeignTool):
             tool_name=self._source.name,
             tool_call_id=ctx.call_id,
             tool_arguments=to_json(arguments).decode(),
-            tool_namespace=self._source._tool_namespace,
+            tool_namespace=self._namespace,
         )
 
     async def _run(self, arguments: Mapping[str, Any], ctx: ToolContext) -> Any:
@@ -140,6 +156,21 @@ def _with_defaults(schema: Mapping[str, Any], function: Any) -> Mapping[str, Any
     """Let a call leave out what has a default. The SDK's strict schemas require everything."""
     parameters = inspect.signature(function).parameters.values() if function else ()
     optional = {each.name for each in parameters if each.default is not each.empty}
+    classes = schema.get("$defs", {}) if function else {}
+    lenient = {name: _without(each, _may_be_left_out(each)) for name, each in classes.items()}
+    return _without(schema, optional) | ({"$defs": lenient} if lenient else {})
+
+
+def _may_be_left_out(schema: Mapping[str, Any]) -> set[str]:
+    """A strict schema drops a default of None. The SDK's own validation has the last word."""
+    return {
+        name
+        for name, field in schema.get("properties", {}).items()
+        if "default" in field or {"type": "null"} in field.get("anyOf", ())
+    }
+
+
+def _without(schema: Mapping[str, Any], optional: set[str]) -> dict[str, Any]:
     return {**schema, "required": [n for n in schema.get("required", ()) if n not in optional]}
 
 

@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_json
@@ -88,6 +88,7 @@ def _context_types(function: Callable[..., object]) -> list[Any]:
     """Return the type that the function's context parameter is declared to hold, if any."""
     with suppress(ValueError, StopIteration):  # It may have no signature, or no parameter.
         hint = resolved_hints(function).get(next(iter(inspect.signature(function).parameters)))
+        hint = get_args(hint)[0] if get_origin(hint) is Annotated else hint
         kinds = get_args(hint)[:1] if injection_in(hint) else ()
         return [k for k in kinds if k not in (Any, object) and not isinstance(k, TypeVar)]
     return []
@@ -105,6 +106,17 @@ def refuse(features: Mapping[str, tuple[object, str]]) -> None:
     for name, (value, advice) in features.items():
         if value:
             raise ValueError(f"Perdure can't honour its `{name}`: {advice}")
+
+
+def refuse_shown_injections(function: object, schema: Mapping[str, Any]) -> None:
+    """Raise if a tool's schema has a parameter that is marked as injected for another framework."""
+    with suppress(ValueError):  # It may have no signature.
+        for name, hint in resolved_hints(function).items() if callable(function) else ():
+            if name in schema.get("properties", ()) and (mark := injection_in(hint)):
+                raise TypeError(
+                    f"its framework doesn't fill the parameter {name!r} ({mark.__name__}), so the "
+                    "model would: take that value from the tool's context parameter"
+                )
 
 
 def attach_artifact(ctx: ToolContext, artifact: object, name: str) -> None:

@@ -11,7 +11,8 @@ from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, 
 from langchain_core.tools.base import FILTERED_ARGS, get_all_basemodel_annotations
 from langchain_core.utils.function_calling import convert_to_openai_function
 from langchain_core.utils.pydantic import get_fields, is_basemodel_subclass
-from pydantic import ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from perdure.agents.context import ToolContext
 from perdure.agents.foreign.base import ForeignTool, attach_artifact, file_content, refuse
@@ -31,6 +32,8 @@ class _Injected(NamedTuple):
     mark: type
     is_required: bool
     is_field: bool
+    adapter: TypeAdapter[Any] | None
+    """What makes its value from the JSON in the run's context, unless its type can't be made."""
 
 
 class LangChainTool(ForeignTool):
@@ -83,8 +86,12 @@ class LangChainTool(ForeignTool):
                 values[each.key] = ctx.call_id
             elif each.mark is not InjectedToolArg:
                 values |= {each.key: config} if each.is_field and self._source.args_schema else {}
-            elif each.name in ctx.context:
-                values[each.key] = ctx.context[each.name]
+            elif each.adapter and each.name in ctx.context:
+                try:
+                    values[each.key] = each.adapter.validate_json(to_json(ctx.context[each.name]))
+                except ValidationError:
+                    reason = f"the run's context has a value of the wrong type for {self.name}"
+                    raise ToolError(reason) from None
             elif each.is_required:
                 raise ToolError(f"the run's context lacks a value that {self.name} needs")
         call = ToolCall(name=self._source.name, args=values, id=ctx.call_id, type="tool_call")
@@ -129,7 +136,9 @@ def _function_of(source: BaseTool) -> tuple[Any, bool]:
         return coroutine, True
     if function := getattr(source, "func", None):
         return function, False
-    is_async = type(source)._arun is not BaseTool._arun
+    # Many subclasses have an `_arun` that does nothing but raise this error.
+    names = getattr(getattr(source._arun, "__code__", None), "co_names", ())
+    is_async = type(source)._arun is not BaseTool._arun and names != ("NotImplementedError",)
     return (source._arun if is_async else source._run), is_async
 
 
@@ -137,7 +146,7 @@ def _injected(source: BaseTool, function: Any) -> list[_Injected]:
     """Find the injected parameters. The schema may mark them, or the function, or both."""
     model = None if isinstance(source.args_schema, dict) else source.get_input_schema()
     fields: Mapping[str, Any] = get_fields(model) if model else {}
-    hints: dict[str, Any] = get_all_basemodel_annotations(model) if model else {}
+    hints: dict[str, Any] = dict(get_all_basemodel_annotations(model)) if model else {}
     marks = {name: mark for name, hint in hints.items() if (mark := injection_in(hint))}
     for name in hints.keys() - marks.keys():
         _refuse_nested(name, hints[name], set())
@@ -145,6 +154,7 @@ def _injected(source: BaseTool, function: Any) -> list[_Injected]:
     for name, hint in [*resolved_hints(source._run).items(), *resolved_hints(function).items()]:
         if name in parameters and name not in FILTERED_ARGS and (mark := injection_in(hint)):
             marks.setdefault(name, mark)
+            hints.setdefault(name, hint)
     found = []
     for name, mark in marks.items():
         if mark not in (InjectedToolArg, InjectedToolCallId, cast(type, RunnableConfig)):
@@ -157,8 +167,23 @@ def _injected(source: BaseTool, function: Any) -> list[_Injected]:
         else:
             is_required = parameters[name].default is inspect.Parameter.empty
         key = getattr(field, "alias", None) or name
-        found.append(_Injected(name, key, mark, bool(is_required), field is not None))
+        adapter = _adapter(hints[name]) if mark is InjectedToolArg else None
+        if mark is InjectedToolArg and is_required and not adapter:
+            raise TypeError(
+                f"its parameter {name!r} can't be made from a run's context, which is JSON: inject "
+                "only data, and let the tool open its own connections"
+            )
+        found.append(_Injected(name, key, mark, bool(is_required), field is not None, adapter))
     return found
+
+
+def _adapter(hint: Any) -> TypeAdapter[Any] | None:
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(hint)
+        adapter.json_schema()
+    except PydanticUserError:
+        return None
+    return adapter
 
 
 def _refuse_nested(parameter: str, hint: Any, seen: set[type]) -> None:

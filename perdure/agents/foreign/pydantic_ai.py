@@ -15,7 +15,13 @@ from pydantic_core import to_json
 
 from perdure.agents.approval import ApprovalWanted
 from perdure.agents.context import RunContext, ToolContext
-from perdure.agents.foreign.base import Dependencies, ForeignTool, attach_artifact, refuse
+from perdure.agents.foreign.base import (
+    Dependencies,
+    ForeignTool,
+    attach_artifact,
+    refuse,
+    refuse_shown_injections,
+)
 from perdure.agents.signature import problem_with
 from perdure.agents.tool import ToolSettings
 from perdure.calling import call_user
@@ -34,7 +40,15 @@ class PydanticAiTool(ForeignTool):
     def __init__(self, source: pydantic_ai.Tool[Any], settings: ToolSettings) -> None:
         _check(source.tool_def)
         bound = "leave it out, and bound the run with `limits`"
-        refuse({"max_retries": (source.max_retries is not None, bound)})
+        # That wrapper's schema has the LangChain tool's injected parameters.
+        is_wrapper = getattr(source.function, "__module__", "") == "pydantic_ai.ext.langchain"
+        refuse(
+            {
+                "max_retries": (source.max_retries is not None, bound),
+                "tool_from_langchain": (is_wrapper, "list the LangChain tool itself"),
+            }
+        )
+        refuse_shown_injections(source.function, source.function_schema.json_schema)
         self._source, self._schema = source, source.function_schema
         self._dependencies = Dependencies(source.function, source.prepare, source.args_validator)
         self._given = settings
@@ -115,18 +129,29 @@ class PydanticAiTool(ForeignTool):
         definition = await self._definition(ctx)
         return definition is None or definition.kind == "unapproved"
 
+    def _arrange(
+        self, values: Mapping[str, Any], context: object
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """Return the positional and keyword arguments of the tool's function."""
+        schema, keywords = self._schema, dict(values)
+        positional = [context] if schema.takes_ctx else []
+        positional += [keywords.pop(name) for name in schema.positional_fields]
+        if schema.var_positional_field:
+            positional += keywords.pop(schema.var_positional_field)
+        return positional, keywords
+
     async def _run(self, arguments: Mapping[str, Any], ctx: ToolContext) -> Any:
         if not (definition := await self._definition(ctx)):
             raise ToolError(f"{self.name} is no longer available, and was not run")
         shown = definition.parameters_json_schema
-        if shown != self._schema.json_schema and self._source.prepare:
+        if definition.strict or (shown != self._schema.json_schema and self._source.prepare):
             hidden = self.spec.parameters["properties"].keys() - shown.get("properties", {}).keys()
             if given := hidden & arguments.keys():
                 raise ToolError(f"{self.name} has no parameter {min(given)!r}")
             if problem := problem_with(arguments, shown, "the tool's schema"):
                 raise ToolError(f"Invalid arguments for {self.name}: {problem}")
         context, values = self._context(ctx), self._typed(arguments)
-        positional, keywords = self._schema._call_args(values, context)
+        positional, keywords = self._arrange(values, context)
         is_own = "timeout" not in self._given and definition.timeout != self._source.timeout
         try:
             with _conventions():
@@ -176,6 +201,8 @@ def _result(value: object, ctx: ToolContext, name: str) -> object:
     if isinstance(value, messages.ToolReturn):
         attach_artifact(ctx, value.metadata, f"{name}-metadata")
         more = [value.content] if isinstance(value.content, str) else [*(value.content or ())]
+        if value.tools:  # Every deferred tool can be searched for, so the model needs only names.
+            more.append(f"You can now use these tools: {', '.join(value.tools)}.")
         value = value.return_value
     own = [*value] if isinstance(value, list | tuple) else [value]
     if not any(map(_content, own)):
