@@ -7,8 +7,9 @@ from typing import TypeAlias
 from a2a import types as a2a
 
 from perdure.gateway.a2a.parts import data_part, file_part, parts_of
-from perdure.gateway.a2a.waits import question_text, request_parts
+from perdure.gateway.a2a.waits import request_parts
 from perdure.gateway.threads import events as turn
+from perdure.gateway.threads.asks import question_text
 from perdure.gateway.threads.projection import PlainText
 from perdure.protocol.attachments import File, file_id, safe_name
 from perdure.protocol.errors import RunError, failure_of
@@ -133,7 +134,8 @@ class TaskEncoder:
         for call in requests:
             if isinstance(call, PendingCall) and call.is_question and not call.run_id:
                 self._questions.add(call.call_id)
-                self._remember(a2a.Role.ROLE_AGENT, None, [a2a.Part(text=question_text(call))])
+                question = a2a.Part(text=question_text(call.arguments))
+                self._remember(a2a.Role.ROLE_AGENT, None, [question])
 
     def _remember_answer(self, ended: turn.CallEnded) -> None:
         if ended.call_id in self._questions and (output := ended.output):

@@ -27,7 +27,8 @@ async def _serve(name: str, call: RequestScope) -> Response:
     except ImportError as error:
         if (error.name or "perdure").startswith("perdure"):
             raise
-        reason = f"A2A needs {error.name}; on the gateway, run: pip install 'perdure[a2a]'"
+        advice = "on the gateway, run: pip install 'perdure[a2a]'"
+        reason = f"A2A needs the package {error.name}; {advice}"
         return json_response(Failure(kind="not_installed", message=reason).to_dict(), 501)
     response: Response = await getattr(server, name)(call)
     return response

@@ -7,7 +7,7 @@ from a2a import types as a2a
 from pydantic_core import to_json
 
 from perdure.gateway.a2a.parts import contents_of, data_of, data_part
-from perdure.gateway.threads.asks import decision_in
+from perdure.gateway.threads.asks import decision_in, question_text
 from perdure.gateway.threads.events import Ask
 from perdure.protocol.status import PendingApproval, PendingCall
 
@@ -18,7 +18,7 @@ def request_parts(requests: Sequence[Ask], note: str = "") -> list[a2a.Part]:
     """Say what the run waits for, as text for a person and as data for a program."""
     approvals = [each for each in requests if isinstance(each, PendingApproval)]
     questions = [each for each in requests if isinstance(each, PendingCall)]
-    lines = [note, *map(question_text, questions)]
+    lines = [note, *(question_text(each.arguments) for each in questions)]
     lines += [_approval_text(each, is_alone=len(requests) == 1) for each in approvals]
     if approvals and len(requests) > 1:
         lines.append('Reply "approve" or "deny", followed by the id of one call or by "all".')
@@ -27,13 +27,6 @@ def request_parts(requests: Sequence[Ask], note: str = "") -> list[a2a.Part]:
         "questions": [each.to_dict() for each in questions],
     }
     return [a2a.Part(text="\n".join(filter(None, lines))), data_part(data)]
-
-
-def question_text(call: PendingCall) -> str:
-    question = str(call.arguments.get("question") or "The agent needs an answer.")
-    choices = call.arguments.get("choices")
-    is_choice = choices and isinstance(choices, list)
-    return f"{question} ({', '.join(map(str, choices or ()))})" if is_choice else question
 
 
 def _approval_text(call: PendingApproval, *, is_alone: bool) -> str:
