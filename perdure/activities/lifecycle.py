@@ -8,6 +8,7 @@ from perdure.activities.intake import first_answer
 from perdure.activities.messages import Additions, catch_up
 from perdure.activities.model.answer import response_of, says_nothing
 from perdure.activities.model.meter import Continuation
+from perdure.activities.remote import cancel_waiting_tasks
 from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.step import ResolvedAgent, config_of, owner_of
 from perdure.activities.workspace import TurnFiles
@@ -55,6 +56,8 @@ async def _close_run(runtime: Runtime, turn: ClosingTurn, attempt: Attempt) -> O
         outcome = Outcome.model_validate_json(attempt.result)
     else:
         outcome = await _close(runtime, attempt, turn)
+    if turn.error and turn.error.kind == "cancelled":
+        await cancel_waiting_tasks(runtime, attempt)
     if end := turn.error or outcome.result:
         record = RunRecord.of(
             turn.run,

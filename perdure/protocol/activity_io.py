@@ -13,6 +13,7 @@ from temporalio.common import RawValue
 from perdure.protocol import names
 from perdure.protocol.errors import Failure
 from perdure.protocol.inputs import Stored
+from perdure.protocol.marks import RemoteTask
 from perdure.protocol.payloads import pack
 from perdure.protocol.previews import Lead, Said
 from perdure.protocol.requests import Decision, Injection, RunRequest
@@ -84,6 +85,8 @@ class Returned(Wire):
     """Whether this answers an external call, and so has yet to be checked."""
     stored: Stored | None = None
     """Where the value is, if it is a large answer or the contents of a remote agent's task."""
+    remote_task: RemoteTask | None = None
+    """Set if that task waits for a reply."""
 
     @classmethod
     def from_result(cls, work: Delegation, raw: RawValue | None) -> "Returned":

@@ -96,6 +96,15 @@ class Background(TypedDict):
     is_error: NotRequired[bool]
 
 
+class RemoteTask(TypedDict):
+    """A remote agent's task that waits for a reply. The fields are those of a `RemoteCall`."""
+
+    agent: str
+    peer: str
+    run: str
+    task_id: str
+
+
 class Branch(TypedDict):
     """Work on a copy of the workspace, which began at the snapshot `base` and ended at `root`."""
 
@@ -133,6 +142,8 @@ STARTED = ResultMark[str]("started", str)
 """The id of the call that goes on in the background."""
 CANCELS = ResultMark[str]("cancels", str)
 """The result id of the background call that was cancelled."""
+REMOTE_TASK = ResultMark[RemoteTask]("remote_task", RemoteTask)
+"""The task that has asked the question in this result. Only such a task takes a reply."""
 NOTICES = ResultMark[list[str]]("notices", list[str])
 MAX_RESULT = Mark[int]("max_result", int)
 """How many characters of the result its tool lets a model see."""

@@ -19,6 +19,7 @@ class RemoteCall(Wire):
     run: str = ""
     """The first Temporal run id of the run that makes the call."""
     message_id: str
+    """It is empty if the workflow is only to cancel a task that waits for a reply."""
     text: str
     data: dict[str, Any] | None = None
     task_id: str | None = None

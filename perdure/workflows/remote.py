@@ -38,6 +38,8 @@ class AgentRunRemote:
 
     @workflow.run
     async def run(self, start: RawValue) -> RawValue:
+        if self._call.step == "cancel":
+            return pack(Returned(value=await self._cancel(0)))
         work, seconds = asyncio.create_task(self._work()), self._call.seconds
         with suppress(asyncio.CancelledError, TimeoutError):
             await workflow.wait_condition(lambda: work.done() or is_cancelled(), timeout=seconds)
@@ -49,7 +51,7 @@ class AgentRunRemote:
             return pack(work.result())
         work.cancel()
         work.add_done_callback(lambda _: work.cancelled() or work.exception())
-        outcome = await self._cancel()
+        outcome = await self._cancel(0 if is_cancelled() else TRIES)
         if is_cancelled():
             raise asyncio.CancelledError
         return pack(Returned(error=f"The remote agent timed out after {seconds:g} s. {outcome}"))
@@ -98,12 +100,12 @@ class AgentRunRemote:
             return news if news.task_id else None
         return None
 
-    async def _cancel(self) -> str:
+    async def _cancel(self, tries: int) -> str:
         """Cancel the task, and say what came of that. After a timeout the model waits for this."""
         if not self._call.task_id:
             return "No task is known to have begun."
         with suppress(ActivityError):
-            if not (await self._step("cancel", 0 if is_cancelled() else TRIES)).returned:
+            if not (await self._step("cancel", tries)).returned:
                 return "Its task was cancelled, and may have had its effect."
         return f"Its task {self._call.task_id} could not be cancelled, and may have its effect."
 

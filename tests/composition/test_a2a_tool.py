@@ -8,11 +8,13 @@ from contextlib import AsyncExitStack
 import pytest
 from calling import calling, results_in
 from starlette.applications import Starlette
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.routing import Route
 
-from perdure import RunError, a2a_tool
+from perdure import RunContext, RunError, a2a_tool
 from perdure.gateway import create_app
 from perdure.gateway.server import serving
+from perdure.protocol.remote_calls import RemoteCall
 from perdure.testing import Reply, ToolCall
 from perdure.tools import ask_user
 from support import agent, eventually, kill, status_when
@@ -30,22 +32,34 @@ class Translator:
         self.answer.set()
         self.can_list, self.loses_answers, self.redirect = True, False, None
 
-    async def start(self, stack):
+    async def start(self, stack, binding="JSONRPC", version="1.0"):
         from a2a import types
+        from a2a.compat.v0_3.conversions import to_compat_agent_card
         from a2a.server.request_handlers import DefaultRequestHandler
-        from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
+        from a2a.server.routes import (
+            create_agent_card_routes,
+            create_jsonrpc_routes,
+            create_rest_routes,
+        )
         from a2a.server.tasks import InMemoryTaskStore
 
         self.url = await stack.enter_async_context(serving(self))
         self.card = types.AgentCard(name="The Translator", description="Translates.", version="1")
         self.card.supported_interfaces.add(
-            url=f"{self.url}/rpc", protocol_binding="JSONRPC", protocol_version="1.0"
+            url=f"{self.url}/rpc", protocol_binding=binding, protocol_version=version
         )
         handler = DefaultRequestHandler(self, InMemoryTaskStore(), self.card)
         stack.push_async_callback(handler.aclose)
         stack.callback(self.answer.set)
-        routes = [*create_agent_card_routes(self.card), *create_jsonrpc_routes(handler, "/rpc")]
-        self.app = Starlette(routes=routes)
+        is_old, cards = version == "0.3", create_agent_card_routes(self.card)
+        if binding == "JSONRPC":
+            routes = create_jsonrpc_routes(handler, "/rpc", enable_v0_3_compat=is_old)
+        else:
+            routes = create_rest_routes(handler, enable_v0_3_compat=is_old, path_prefix="/rpc")
+        if is_old:
+            card = to_compat_agent_card(self.card).model_dump(mode="json", exclude_none=True)
+            cards = [Route(cards[0].path, JSONResponse(card))]
+        self.app = Starlette(routes=[*cards, *routes])
         return self
 
     async def __call__(self, scope, receive, send):
@@ -63,11 +77,11 @@ class Translator:
         async def keep(message):
             answers.append(message)
 
-        method = json.loads(first["body"])["method"] if first["body"] else None
+        method = json.loads(first["body"] or "{}").get("method")
         if method == "ListTasks" and not self.can_list:
             return await Response(status_code=404)(scope, replay, send)
         await self.app(scope, replay, keep)
-        if method == "SendMessage":
+        if method in ("SendMessage", "message/send") or scope["path"].endswith(":send"):
             await self.answer.wait()
             if self.loses_answers:
                 return await Response(status_code=502)(scope, replay, send)
@@ -149,6 +163,76 @@ async def test_the_model_replies_to_the_same_task(rig, remote):
     question, answer = results_in(await handle.run("Go"))
     assert "needs input" in question and question.endswith("Which language?")
     assert (answer, remote.messages) == ("Did French.", ["ask", "French"])
+
+
+@pytest.mark.parametrize("way", [("HTTP+JSON", "1.0"), ("JSONRPC", "0.3"), ("HTTP+JSON", "0.3")])
+async def test_each_binding_and_release_takes_a_task_through_its_life(way):
+    from perdure.agents.a2a.link import LinkError
+
+    def saying(text, task_id=None):
+        fields = {"agent": "a", "peer": "p", "run_id": "r", "message_id": text}
+        return RemoteCall(**fields, text=text, task_id=task_id)
+
+    async def settled(call):
+        id = (await link.send(call)).id
+
+        async def is_settled():
+            task = await link.get(id)
+            return task.contents and not (call.task_id and task.asked is not None)
+
+        await eventually(is_settled)
+        return await link.get(id)
+
+    async with AsyncExitStack() as stack:
+        remote = await Translator().start(stack, *way)
+        link = await a2a_tool(remote.url).link(RunContext())
+        assert await link.description() == "Translates."
+        assert (await link.send(saying("hello"))).contents[0].text == "Hello."
+        asking = await settled(saying("ask"))
+        assert asking.asked is not None and asking.contents[1].text == "Which language?"
+        assert await link.find(saying("ask")) == (asking.id if way[1] == "1.0" else None)
+        text, data, _, file = (await settled(saying("files", asking.id))).contents
+        assert (text.text, data.text) == ("Did files.", '{"words":2}')
+        assert (file.name, file.data[:4], len(file.data)) == ("big.zip", b"PK\0\xff", 2_400_000)
+        working = await link.send(saying("wait"))
+        await link.cancel(working.id)
+        assert "was cancelled" in (await link.get(working.id)).error
+        for attempt in (lambda: link.get("nothing"), lambda: link.cancel(asking.id)):
+            with pytest.raises(
+                LinkError, match="refused|HTTP 4" if way == ("HTTP+JSON", "0.3") else "refused"
+            ) as raised:
+                await attempt()
+            assert raised.value.is_final
+
+
+async def test_only_the_conversation_that_was_asked_replies(rig, remote):
+    handle = await rig.serve(asking("ask"), agent(a2a_tool(remote.url, name="remote")))
+    first = await handle.start("Go")
+    [id] = re.findall('task_id="(.+)"', results_in(await first.result())[0])
+    rig.provider.script = calling(("remote", {"input": "French", "task_id": id}))
+    [refusal] = results_in(await handle.run(f"Reply to {id}"))
+    assert "doesn't wait for a reply" in refusal and remote.messages == ["ask"]
+
+    rig.provider.script = lambda request: (
+        "Done."
+        if "Did French" in json.dumps(request.body)
+        else Reply(calls=[ToolCall("remote", {"input": "French", "task_id": id})])
+    )
+    assert results_in(await handle.run("Reply", fork_from={"id": first.id})) == ["Did French."]
+
+
+@pytest.mark.parametrize("background", [False, True])
+async def test_a_cancel_reaches_a_task_that_waits_for_a_reply(rig, remote, background):
+    def script(request):
+        if "Which language?" in json.dumps(request.body):
+            return Reply(calls=[ToolCall("ask_user", {"question": "Which?"})])
+        return asking("ask")(request)
+
+    tool = a2a_tool(remote.url, name="remote", background=background)
+    run = await (await rig.serve(script, agent(tool, ask_user))).start("Go")
+    await status_when(run, lambda status: status.pending_calls)
+    await run.cancel()
+    await eventually(lambda: remote.cancelled)
 
 
 async def test_the_wait_shows_and_outlasts_a_rollover_and_its_worker(rig, remote, timings):

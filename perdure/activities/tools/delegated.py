@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 from pydantic_core import from_json
 from temporalio import activity
 
+from perdure.activities import remote
 from perdure.activities.model.answer import value_of
 from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.tools import results
@@ -61,6 +62,8 @@ async def prepare(
         work.workflow_id = _child_id(call, attempt)
     if work.name == names.REMOTE_WORKFLOW:
         work.arguments[0]["run"] = attempt.writer.run
+        if not await remote.may_send(runtime, attempt, work.arguments[0]):
+            return results.failed(call, remote.NOT_WAITING)
     if request := work.request:
         await runtime.store.adopt(attempt.writer, conversation(work.workflow_id), callers)
         if root and isinstance(request.input, list):

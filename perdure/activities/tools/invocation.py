@@ -98,6 +98,8 @@ class Invocation:
         if self._changes:
             own = self.additional_properties
             self.additional_properties = marked(self._changes, self._step.result_id, own)
+        if self._step.returned and (task := self._step.returned.remote_task):
+            self._mark(marks.REMOTE_TASK, task)
         if self._step.is_external:
             self._mark(marks.EXTERNAL, self._call.call_id)
         return result

@@ -231,7 +231,11 @@ class Link:
 
     def _explained(self, error: Exception) -> LinkError:
         label, cause = self._target.label, error.__cause__ or error.__context__
-        if isinstance(cause, httpx.HTTPStatusError):
+        is_unclear = A2AClientError | errors.InternalError | errors.InvalidAgentResponseError
+        is_refusal = isinstance(error, errors.A2AError) and not isinstance(error, is_unclear)
+        # HTTP+JSON sends a refusal with a status. For a bare 404 the SDK's text quotes the URL.
+        has_reason = is_refusal and not isinstance(error, errors.MethodNotFoundError)
+        if isinstance(cause, httpx.HTTPStatusError) and not has_reason:
             status = cause.response.status_code
             is_final = status < 500 and status not in (408, 429)
             message = f"{label} answered with HTTP {status}"
@@ -240,8 +244,7 @@ class Link:
             return LinkError(f"{label} can't be reached", is_final=False, is_unsent=True)
         if isinstance(error, NotImplementedError):  # Version 0.3 can't list tasks.
             return self._refusal("doesn't support this request")
-        is_unclear = A2AClientError | errors.InternalError | errors.InvalidAgentResponseError
-        if isinstance(error, errors.A2AError) and not isinstance(error, is_unclear):
+        if is_refusal:
             return self._refusal(f"refused: {shorten(self._target.redact(str(error)), 1000)}")
         message = f"{label} failed ({type(cause or error).__name__})"
         return LinkError(message, is_final=False, is_unsent=False)
