@@ -17,7 +17,7 @@ from perdure.protocol.activity_io import Caller, Delegation, ExecutionEnd, Retur
 from perdure.protocol.payloads import json_of
 from perdure.protocol.queue import WorkflowId
 from perdure.temporal.closings import result_of
-from perdure.temporal.executions import has_begun, lineage
+from perdure.temporal.executions import has_begun, lineage, was_cut_off
 from perdure.temporal.failures import unless_not_found
 
 WAIT_SECONDS = 5.0
@@ -70,7 +70,7 @@ async def cancel_orphans(caller: Caller) -> list[WorkflowExecutionDescription]:
     Return the caller's execution and those that have followed it.
     """
     executions = await lineage(activity.client(), caller.id, caller.execution)
-    if any(execution.status in (Status.TERMINATED, Status.TIMED_OUT) for execution in executions):
+    if any(map(was_cut_off, executions)):
         orphans: set[str] = set()
         for execution in executions:
             if not execution.close_time:  # A reset to after a child's start keeps the child.

@@ -14,7 +14,7 @@ from perdure.activities import deploys
 from perdure.activities.runtime import Runtime, conversation
 from perdure.activities.step import TimeLeft, chain_to, context_of, owner_of
 from perdure.activities.tools import background
-from perdure.activities.unread import ranks_by_lane, rescue_earlier_runs
+from perdure.activities.unread import histories, rescue_earlier_runs
 from perdure.agents.context import RunContext
 from perdure.agents.hook_records import screened
 from perdure.agents.middleware import Middleware
@@ -148,7 +148,7 @@ class Intake:
         if len(found) < 2 or not (execution := await store.link(self._key, run, "reset_into")):
             return found
         ordered = list(found)
-        for ranks in await ranks_by_lane(execution):
+        for ranks in await histories().ranks_by_lane(execution):
             own = [(i, each) for i, each in enumerate(found) if each.injection.id in ranks]
             as_sent = sorted((each for _, each in own), key=lambda each: ranks[each.injection.id])
             for (place, _), each in zip(own, as_sent, strict=True):

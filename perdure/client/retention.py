@@ -22,9 +22,9 @@ from perdure.protocol.errors import PerdureError
 from perdure.protocol.jobs import JOB_LABEL, job_conversation, job_of_conversation
 from perdure.protocol.labels import check_labels
 from perdure.store.jobs import StoredJob
-from perdure.store.removal import Listed
+from perdure.store.removal import Listed, Removal
 from perdure.store.store import Store
-from perdure.temporal.executions import address_of, describe, has_begun, is_open
+from perdure.temporal.executions import address_of, describe, has_begun, is_open, was_cut_off
 from perdure.temporal.failures import translated, unless_not_found
 from perdure.timings import TIMINGS
 
@@ -227,7 +227,9 @@ async def prune(
         callers = await removal.callers(listed.id)
         if any([await _is_running(connection, caller) for caller in callers]):
             continue  # A running run's stream, steps and files include those of its sub-agents.
-        is_over = listed.touched_at < cutoff and not await _is_running(connection, listed.id)
+        is_idle, id = listed.touched_at < cutoff, _id_of(connection, listed.id)
+        latest = await describe(connection.temporal, id) if is_idle else None
+        is_over = is_idle and not is_open(latest)
         is_awaited = not awaited.isdisjoint([listed.id, *callers])
         if (
             is_over
@@ -235,16 +237,24 @@ async def prune(
             and not is_awaited
             and not await jobs.keep(listed.id)
         ):
-            if job_of_conversation(_id_of(connection, listed.id)):
+            if job_of_conversation(id):
                 old_jobs.append(listed)  # It leads to its items, so it goes after them.
             else:
-                pruned.conversations += await removal.delete(listed)
+                pruned.conversations += await _expire(removal, listed, latest)
         elif updates is not None:
             pruned.updates += await removal.prune_updates(listed, trim_before, is_over=is_over)
     for listed in old_jobs:
         await _delete_conversation(connection, listed)
     await removal.finish(prefix, rewrite=False)
     return pruned
+
+
+async def _expire(removal: Removal, listed: Listed, latest: Description | None) -> bool:
+    """Delete a conversation, so that its `latest` execution can't pass for one that never began."""
+    is_deleted = await removal.delete(listed)
+    if is_deleted and latest and was_cut_off(latest):
+        await removal.note_erased([address_of(latest).run])
+    return is_deleted
 
 
 class _KeptJobs:

@@ -2,19 +2,20 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
 from temporalio.common import Priority, RawValue, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from perdure.client.connection import Connection
+from perdure.client.connection import Connection, SessionSoFar
 from perdure.client.delivery import Lane
 from perdure.client.local_files import LocalFiles
+from perdure.histories import Histories
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.labels import merge_labels
+from perdure.protocol.labels import LabelConflict, merge_labels
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.queue import (
     IfBusy,
@@ -28,9 +29,20 @@ from perdure.protocol.queue import (
 from perdure.protocol.requests import Injection, Mode, RunRequest
 from perdure.protocol.values import code_span
 from perdure.store.database import StoreError
-from perdure.temporal.executions import RunAddress, address_of, describe, is_open, last_execution
-from perdure.temporal.failures import translated
+from perdure.store.removal import KEEP_ERASED_SECONDS
+from perdure.temporal.executions import (
+    RunAddress,
+    address_of,
+    describe,
+    is_open,
+    last_execution,
+    was_cut_off,
+)
+from perdure.temporal.failures import translated, unless_not_found
 from perdure.temporal.internals import start_of
+
+RESCUED_FOR = timedelta(seconds=KEEP_ERASED_SECONDS) - timedelta(days=1)
+"""An older run that the store lacks may be one that was erased. The day allows for clocks."""
 
 
 class Placed(NamedTuple):
@@ -91,7 +103,7 @@ class Submission:
             if not (running and self.request.may_join(running)):
                 return await self._enqueue()
             if await self._signal(address):
-                return Placed(address, joined=True)
+                return self._taken_by(address, joined=True)
 
     async def _start_or_join(self) -> Placed:
         # Temporal drops the start argument of a caller who joins, so the input is a signal.
@@ -104,6 +116,7 @@ class Submission:
 
     async def _start(self, request: RunRequest, **options: Any) -> Placed:
         connection, temporal = self.connection, self.connection.temporal
+        labels, may_lack_run = await self._session()
         start = partial(
             temporal.start_workflow,
             names.RUN_WORKFLOW,
@@ -115,15 +128,48 @@ class Submission:
             start_delay=self.delay,
             **options,
         )
+        indexed = partial(
+            connection.start_indexed, agent=request.agent, labels=labels, is_running=not self.delay
+        )
+        handle, if_unused = None, WorkflowIDReusePolicy.REJECT_DUPLICATE
         with translated(self.id):
-            handle = await connection.start_indexed(
-                start, request.agent, await self._labels(), is_running=not self.delay
-            )
-            execution, is_new = start_of(handle)
+            # Temporal refuses this if the id has had a run, so a first turn needn't ask.
+            if may_lack_run:
+                try:
+                    handle = await indexed(partial(start, id_reuse_policy=if_unused))
+                except WorkflowAlreadyStartedError:
+                    is_free = await self._rescue_last_run()
+                    if not (is_free or "id_conflict_policy" in options):
+                        raise
+            execution, is_new = start_of(await indexed(start) if handle is None else handle)
             if is_new:
-                return Placed(connection.address(self.id, execution))
+                return self._taken_by(connection.address(self.id, execution))
             joined = temporal.get_workflow_handle(self.id, run_id=execution)
-            return Placed(address_of(await joined.describe()), joined=True)
+            return self._taken_by(address_of(await joined.describe()), joined=True)
+
+    def _taken_by(self, address: RunAddress, *, joined: bool = False) -> Placed:
+        if self.request.session:
+            self.connection.note_turn(address)
+        return Placed(address, joined)
+
+    async def _rescue_last_run(self) -> bool:
+        """Keep the input of the session's latest run, if that was terminated. False if it runs.
+
+        Once another run has taken the id, nothing leads to one that the store has never seen.
+        """
+        connection = self.connection
+        last = await describe(connection.temporal, self.id)
+        if not (last and last.close_time and was_cut_off(last)):
+            return not is_open(last)
+        is_recent = datetime.now(UTC) - last.close_time < RESCUED_FOR
+        if is_recent and last.workflow_type == names.RUN_WORKFLOW:
+            histories = Histories(connection.temporal, self.id)
+            with unless_not_found(), suppress(LabelConflict):
+                request = (await histories.start_of(last.run_id)).request
+                if request and request.session:
+                    merge_labels(request.labels, self.request.labels)  # It may be someone else's.
+                    await histories.rescue_input(await connection.require_store(), last.run_id)
+        return True
 
     async def _signal(self, address: RunAddress) -> bool:
         """Send the input to this very execution. Return False if that has closed."""
@@ -166,8 +212,11 @@ class Submission:
             priority=self.priority,
             start_delay=self.delay,
         )
-        handle, reuse, labels = None, WorkflowIDReusePolicy, await self._labels()
+        handle, reuse = None, WorkflowIDReusePolicy
+        labels, may_lack_run = await self._session()
         with translated(self.id):
+            if may_lack_run:
+                await self._rescue_last_run()
             for policy in (reuse.ALLOW_DUPLICATE_FAILED_ONLY, reuse.ALLOW_DUPLICATE):
                 with suppress(WorkflowAlreadyStartedError):
                     attempt = partial(start, id_reuse_policy=policy)
@@ -180,11 +229,12 @@ class Submission:
             await self._take_place(id)
         return Placed(turn_id=id)
 
-    async def _labels(self) -> dict[str, str]:
-        """The labels to index. A turn has its session's too, even if it doesn't repeat them."""
-        own = self.request.labels
-        known = await self.connection.session_labels(self.id) if self.request.session else {}
-        return merge_labels(known, own)
+    async def _session(self) -> SessionSoFar:
+        """The session so far, with this turn's labels added to those that it has."""
+        if not self.request.session:
+            return SessionSoFar(self.request.labels)
+        known = await self.connection.session_so_far(self.id)
+        return known._replace(labels=merge_labels(known.labels, self.request.labels))
 
     async def _still_counts(self, turn: str) -> bool:
         """Whether the run that an earlier turn of this id has started is known to have the input.

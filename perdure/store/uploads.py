@@ -10,6 +10,7 @@ import hashlib
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from datetime import datetime
 from typing import Annotated, Self
 
 from pydantic import Field
@@ -133,20 +134,23 @@ class Uploads:
         execution: str,
         injections: list[Injection],
         *,
+        began: datetime,
         run: str,
         labels: Mapping[str, str],
     ) -> None:
         """Keep a terminated execution's input for the next run, unless its `run` was erased.
 
-        A conversation that is new to the store gets the run's `labels`.
+        A conversation that is new to the store gets the run's `labels`. The upload's id starts with
+        the time when the execution `began`, which puts the input of several in order.
         """
         body = await self._bodies.seal(Batch(injections=injections).to_json())
-        row = (conversation, _PRIVATE + execution, body, "")
+        row = (conversation, f"{_PRIVATE}{began:%Y%m%d%H%M%S%f}-{execution}", body, "")
 
         def save(tx: Transaction) -> None:
-            if not ConversationRow.is_locked(tx, conversation):
-                if is_erased(tx, run):
-                    return
+            is_new = not ConversationRow.is_locked(tx, conversation)
+            if is_erased(tx, run):  # A later turn may have begun the conversation anew.
+                return
+            if is_new:
                 (locked := ConversationRow.lock(tx, conversation)).save(tx)
                 add_labels(tx, locked, labels)
             insert(tx, "uploads (conversation, id, body, heir)", [row], "ON CONFLICT DO NOTHING")
@@ -165,7 +169,7 @@ class Uploads:
         if rows := await query(self._database, select, *who):
             update = f"UPDATE uploads SET heir = ? WHERE {open_to_it} RETURNING id"
             rows = await self._database.write(lambda tx: tx.execute(update, run, *who))
-        return [Stored(stored=key) for (key,) in rows]
+        return [Stored(stored=key) for (key,) in sorted(rows)]
 
     async def _shared(self, conversation: str, json: bytes) -> _Prepared:
         key = self._bodies.hash(conversation.encode() + b"\0" + json)

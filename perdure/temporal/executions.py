@@ -66,6 +66,11 @@ def is_open(description: Description | None) -> bool:
     return description.close_time is None or description.status == Status.CONTINUED_AS_NEW
 
 
+def was_cut_off(description: Description) -> bool:
+    """Whether Temporal has ended the execution, which then had no chance to store anything."""
+    return description.status in (Status.TERMINATED, Status.TIMED_OUT)
+
+
 def reset_into(description: Description) -> str:
     """The execution that a reset has put in this one's place, or else an empty string."""
     return description.raw_description.workflow_extended_info.reset_run_id

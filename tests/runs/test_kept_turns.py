@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 import uuid
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 from temporalio import activity
@@ -13,7 +14,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
 from forgetting import forget, temporal  # noqa: F401
-from perdure import PerdureError, RunError, tool
+from perdure import Client, Middleware, PerdureError, RunError, tool
 from perdure.protocol.names import early_guard_id
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.workflows.children import AgentRunGuard
@@ -205,6 +206,89 @@ async def test_such_input_is_refused_if_it_is_another_tenants(rig, idle_guards):
     await terminate_unclaimed(rig, session := rig.task_queue, labels={"tenant": "a"})
     await (await rig.serve(["Noted."])).run("Hello?", session=session, labels={"tenant": "b"})
     assert rig.provider.requests[-1].user_texts == ["Hello?"]
+
+
+class Shout(Middleware):
+    async def input(self, ctx, message):
+        return message.text.upper()
+
+
+async def terminate_unseen(rig, text, **settings):
+    """Start a turn while no worker is up, inject a message, and terminate it."""
+    run = await rig.client.agent("agent").start(text, session=rig.task_queue, **settings)
+    await run.inject(f"{text} too")
+    await rig.temporal.get_workflow_handle(rig.task_queue).terminate()
+
+
+@pytest.mark.parametrize("if_busy", [None, "join", "queue"])
+async def test_another_client_finds_first_turns_that_no_worker_saw(rig, if_busy):
+    for text in "abc":
+        await terminate_unseen(rig, text, if_busy="join" if text == "b" else None)
+    await rig.serve(lambda request: "Noted.", agent(middleware=Shout()))
+    async with Client(rig.temporal, task_queue=rig.task_queue, store=rig.store) as other:
+        for text in "de":
+            await other.agent("agent").run(text, session=rig.task_queue, if_busy=if_busy)
+    said = rig.provider.requests[-1].user_texts
+    assert said == ["A", "A TOO", "B", "B TOO", "C", "C TOO", "D", "E"]
+
+
+@on_both_stores
+async def test_a_client_finds_its_later_turn_that_no_worker_saw(rig):
+    handle, session = rig.client.agent("agent"), rig.task_queue
+    rig.provider.script = lambda request: "Noted."
+    async with rig.worker():
+        await handle.run("a", session=session)
+    await terminate_unseen(rig, "b")
+    async with rig.worker():
+        await handle.run("c", session=session)
+    assert rig.provider.requests[-1].user_texts == ["a", "b", "b too", "c"]
+
+
+async def test_an_ordinary_turn_is_one_start_and_no_look_at_temporal(rig, monkeypatch):
+    handle, service = await rig.serve(lambda request: "Noted."), rig.temporal.workflow_service
+    starts, start = [], service.start_workflow_execution
+
+    async def counted(request, **options):
+        starts.append(request.workflow_id)
+        return await start(request, **options)
+
+    monkeypatch.setattr(service, "start_workflow_execution", counted)
+    monkeypatch.setattr("perdure.client.starting.describe", None)
+    for text in "ab":
+        await handle.run(text, session=rig.task_queue)
+    assert starts.count(rig.task_queue) == 2
+
+
+@pytest.mark.parametrize("fate", ["kept", "deleted", "too old", "another tenant's"])
+async def test_what_becomes_of_an_unseen_turn_from_a_client_without_the_store(
+    rig, monkeypatch, fate
+):
+    session, owner = rig.task_queue, {"tenant": rig.task_queue}
+    labels = {"tenant": "other"} if fate == "another tenant's" else owner
+    await rig.remote.agent("agent").start("a", session=session, labels=labels)
+    await rig.temporal.get_workflow_handle(session).terminate()
+    # For a hook the next turn's input is uploaded first, which makes the conversation anew.
+    handle = await rig.serve(["Noted."], agent(middleware=Shout()))
+    if fate == "deleted":
+        await rig.client.delete(labels=owner, histories=False)
+    elif fate == "too old":
+        monkeypatch.setattr("perdure.client.starting.RESCUED_FOR", timedelta(0))
+    await handle.run("b", session=session, labels=owner)
+    assert rig.provider.requests[-1].user_texts == (["A", "B"] if fate == "kept" else ["B"])
+
+
+async def test_a_terminated_run_that_was_pruned_does_not_come_back(rig):
+    script = [Reply(calls=[ToolCall("refund")]), "Noted."]
+    handle, session = await rig.serve(script, agent(refund)), rig.task_queue
+    await waiting(await handle.start("a", session=session))
+    await rig.temporal.get_workflow_handle(session).terminate()
+
+    async def is_pruned():
+        return (await rig.client.prune(older_than=timedelta(0))).conversations
+
+    await eventually(is_pruned)
+    await handle.run("b", session=session)
+    assert rig.provider.requests[-1].user_texts == ["b"]
 
 
 async def test_the_model_is_told_of_a_background_result_that_a_restore_has_lost(rig):
