@@ -278,7 +278,7 @@ class _KeptJobs:
 
 async def _own_store(connection: Connection) -> Store:
     """The store, if this Temporal server is the one that knows which of its runs are going."""
-    store = await connection.require_store()
+    store = await connection.used_store()
     await check_namespace(connection.temporal, store)
     await separate_namespaces(connection.temporal, store.database)
     return store
