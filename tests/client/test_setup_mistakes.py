@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from functools import partial
 
 import pytest
 
@@ -26,14 +27,15 @@ async def test_waits_without_a_worker_get_one_warning_and_go_on(rig, monkeypatch
     assert f"No worker is polling the task queue {rig.task_queue!r}" in warning
 
 
-async def test_a_store_that_no_worker_uses_does_not_pass_for_no_spending(rig):
-    await (await rig.serve(["A"])).run("Hi")
+async def test_a_store_that_no_worker_uses_reports_no_totals_and_no_erasure(rig):
+    await (await rig.serve(["A"])).run("Hi", id=rig.task_queue)
     other = f"sqlite:///{rig.folder}/other.db"
     await (await Store.open(other)).close()
     async with Client(rig.temporal, task_queue=rig.task_queue, store=other) as client:
-        for read in (client.usage, client.conversations, client.budgets.list):
+        erase = partial(client.delete, rig.task_queue)
+        for call in (client.usage, client.conversations, client.budgets.list, erase):
             with pytest.raises(PerdureError, match="set PERDURE_STORE to theirs"):
-                await read()
+                await call()
     assert await rig.client.conversations(labels={"tenant": "nobody"}) == []
 
 
