@@ -76,6 +76,8 @@ class Timings:
     """How long a run waits for the result of a function that an OpenAI client has declared."""
     sdk_retry_pause: float = 10
     """The most that OpenAI's SDKs wait between two tries of a request, with some room."""
+    unserved: float = 5
+    """How long a client waits for a run before it asks whether any worker is there."""
     keep_alive: float = 15
     """The pause between two comments on an idle event stream."""
     dev_server_start: float = 60

@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from temporalio.client import Client as TemporalClient
 
 from perdure.temporal.executions import is_polled
+from perdure.timings import TIMINGS
 
 # Unless an application sets logging up, Python prints this on stderr. structlog would use stdout.
 logger = logging.getLogger("perdure.client")
 
-PATIENCE = 5.0
-"""How many seconds a wait lasts before the client asks whether a worker is there."""
 SECONDS_BETWEEN_CHECKS = 60.0
 
 
@@ -39,7 +38,7 @@ class WorkerCheck:
                 self._next_checks[task_queue] = now + SECONDS_BETWEEN_CHECKS
                 check = asyncio.create_task(self._check(task_queue))
 
-        timer = asyncio.get_running_loop().call_later(PATIENCE, begin)
+        timer = asyncio.get_running_loop().call_later(TIMINGS.unserved, begin)
         try:
             yield
         finally:

@@ -46,8 +46,8 @@ class Calls:
 
 
 @pytest.fixture
-async def calls(rig, timings, monkeypatch):
-    monkeypatch.setattr("perdure.client.unserved.PATIENCE", NEVER)
+async def calls(rig, timings):
+    timings.unserved = NEVER
     timings.few_waits, timings.long_polls = 1, 2
     timings.long_poll, timings.closing_sweep = 0.2, 0.05
     return Calls(await TemporalClient.connect(rig.server.address))

@@ -7,17 +7,16 @@ from functools import partial
 import pytest
 
 from perdure import Client, PerdureError, RunError, connect
-from perdure.client import unserved
 from perdure.providers.failures import ErrorClassifier
 from perdure.store.store import Store
 from support import agent, eventually
 
 
-async def test_waits_without_a_worker_get_one_warning_and_go_on(rig, monkeypatch, caplog):
+async def test_waits_without_a_worker_get_one_warning_and_go_on(rig, timings, caplog):
     def warnings():
         return [each.getMessage() for each in caplog.records if each.name == "perdure.client"]
 
-    monkeypatch.setattr(unserved, "PATIENCE", 0)
+    timings.unserved = 0
     waits = asyncio.gather(*(rig.client.agent("agent").run("Hi") for _ in range(2)))
     await eventually(warnings)
 
