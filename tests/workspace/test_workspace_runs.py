@@ -504,3 +504,10 @@ async def test_a_call_that_loses_its_worker_takes_effect_once_or_not_at_all(rig,
         await run.result()
         assert (UNDONE in (await said(run))[1]) is not safe
         assert await files_of(rig, run) == {"a": expected}
+
+
+async def test_a_safe_call_that_has_lost_too_many_workers_tells_of_its_files(rig, monkeypatch):
+    monkeypatch.setattr("perdure.activities.tools.invocation.MAX_LOST_ATTEMPTS", 0)
+    run = await (await rig.serve([calls(add("a")), "Done."], coder())).start("Go")
+    await run.result()
+    assert UNDONE in (await said(run))[0]

@@ -210,7 +210,7 @@ class Invocation:
         step = self._step
         is_harmless = step.detaches or (tool and not results.is_unsafe(tool))
         if self._attempt.number > (MAX_LOST_ATTEMPTS if is_harmless else 1):
-            return results.OUTCOME_UNKNOWN
+            return workspace.unknown_outcome(self._runtime, self._asking, step.index)
         if tool is None:
             known = ", ".join(await agent.function_names()) or "none"
             return f"There is no tool {self._call.name!r}. The tools are: {known}."
