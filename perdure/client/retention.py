@@ -251,10 +251,8 @@ async def prune(
 
 async def _expire(removal: Removal, listed: Listed, latest: Description | None) -> bool:
     """Delete a conversation, so that its `latest` execution can't pass for one that never began."""
-    is_deleted = await removal.delete(listed)
-    if is_deleted and latest and was_cut_off(latest):
-        await removal.note_erased([address_of(latest).run])
-    return is_deleted
+    cut_off = address_of(latest).run if latest and was_cut_off(latest) else None
+    return await removal.delete(listed, cut_off=cut_off)
 
 
 class _KeptJobs:

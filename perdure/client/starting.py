@@ -1,17 +1,20 @@
 """Handing a request to Temporal: as a new run, as input for a run, or as a queued turn."""
 
+import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
+from temporalio.client import WorkflowExecutionDescription as Description
 from temporalio.common import Priority, RawValue, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from perdure.client.connection import Connection, SessionSoFar
 from perdure.client.delivery import Lane
 from perdure.client.local_files import LocalFiles
+from perdure.client.pairing import check_store
 from perdure.histories import Histories
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
@@ -40,6 +43,8 @@ from perdure.temporal.executions import (
 )
 from perdure.temporal.failures import translated, unless_not_found
 from perdure.temporal.internals import start_of
+
+logger = logging.getLogger("perdure.client")
 
 RESCUED_FOR = timedelta(seconds=KEEP_ERASED_SECONDS) - timedelta(days=1)
 """An older run that the store lacks may be one that was erased. The day allows for clocks."""
@@ -156,20 +161,40 @@ class Submission:
         """Keep the input of the session's latest run, if that was terminated. False if it runs.
 
         Once another run has taken the id, nothing leads to one that the store has never seen.
+        The turn goes ahead if this client can't do that, or else each retry would fail too.
         """
-        connection = self.connection
-        last = await describe(connection.temporal, self.id)
-        if not (last and last.close_time and was_cut_off(last)):
-            return not is_open(last)
-        is_recent = datetime.now(UTC) - last.close_time < RESCUED_FOR
-        if is_recent and last.workflow_type == names.RUN_WORKFLOW:
-            histories = Histories(connection.temporal, self.id)
-            with unless_not_found(), suppress(LabelConflict):
-                request = (await histories.start_of(last.run_id)).request
-                if request and request.session:
-                    merge_labels(request.labels, self.request.labels)  # It may be someone else's.
-                    await histories.rescue_input(await connection.require_store(), last.run_id)
+        try:
+            with translated(self.id), unless_not_found():
+                last = await describe(self.connection.temporal, self.id)
+                if is_open(last):
+                    return False
+                if last and _is_worth_rescuing(last):
+                    await self._rescue(last)
+        except Exception as error:  # A codec can raise anything.
+            kind = error.kind if isinstance(error, PerdureError) else type(error).__name__
+            if kind == "unavailable":
+                raise
+            logger.warning(
+                "If the last run of the session %r was terminated, its input may not reach this "
+                "turn, because this client could not read or store it (%s).",
+                *(self.id, kind),
+            )
         return True
+
+    async def _rescue(self, last: Description) -> None:
+        """Store what a terminated run has left, unless that is someone else's."""
+        connection = self.connection
+        histories = Histories(connection.temporal, self.id)
+        request = (await histories.start_of(last.run_id)).request
+        if not (request and request.session):
+            return
+        store = await connection.require_store()
+        if last.task_queue != connection.task_queue:
+            # Another store may have delivered that input, or erased it.
+            await check_store(connection.temporal, last.task_queue, store)
+        with suppress(LabelConflict):
+            merge_labels(request.labels, self.request.labels)
+            await histories.rescue_input(store, last.run_id)
 
     async def _signal(self, address: RunAddress) -> bool:
         """Send the input to this very execution. Return False if that has closed."""
@@ -298,3 +323,10 @@ class Submission:
         request = self.request
         mode: Mode = "add" if request.add_only else "steer"
         return Injection(input=request.input, id=request.input_id, mode=mode, labels=request.labels)
+
+
+def _is_worth_rescuing(last: Description) -> bool:
+    """Whether this is a run that was cut off, and so lately that its erasure would be on record."""
+    if not (last.close_time and was_cut_off(last) and last.workflow_type == names.RUN_WORKFLOW):
+        return False
+    return datetime.now(UTC) - last.close_time < RESCUED_FOR

@@ -112,9 +112,18 @@ class Removal:
         """Note that these runs were deleted before they could end by themselves."""
         await self._database.write(partial(_note_erased, runs=runs))
 
-    async def delete(self, conversation: Listed) -> bool:
-        """Delete a conversation. Return False if it has been touched since it was listed."""
-        return await self._database.write(partial(_delete, conversation=conversation), long=True)
+    async def delete(self, conversation: Listed, *, cut_off: str | None = None) -> bool:
+        """Delete a conversation. Return False if it has been touched since it was listed.
+
+        A run of it that was `cut_off` is noted as erased in the same transaction.
+        """
+
+        def work(tx: Transaction) -> bool:
+            if (is_deleted := _delete(tx, conversation)) and cut_off:
+                _note_erased(tx, [cut_off])
+            return is_deleted
+
+        return await self._database.write(work, long=True)
 
     async def prune_updates(self, listed: Listed, time: float, *, is_over: bool) -> int:
         """Remove the logs of runs that had ended by then, and return the number of updates.

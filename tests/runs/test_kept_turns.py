@@ -3,23 +3,27 @@
 import asyncio
 import sqlite3
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import timedelta
+from unittest.mock import AsyncMock
 
 import pytest
 from temporalio import activity
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 from forgetting import forget, temporal  # noqa: F401
 from perdure import Client, Middleware, PerdureError, RunError, tool
 from perdure.protocol.names import early_guard_id
+from perdure.store.database import StoreError
+from perdure.store.removal import Removal
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.workflows.children import AgentRunGuard
 from perdure.workflows.run import AgentRun
-from support import agent, eventually, on_both_stores, status_when, waiting
+from support import Rig, agent, eventually, on_both_stores, status_when, waiting
 
 
 @tool(approval=True)
@@ -277,15 +281,68 @@ async def test_what_becomes_of_an_unseen_turn_from_a_client_without_the_store(
     assert rig.provider.requests[-1].user_texts == (["A", "B"] if fate == "kept" else ["B"])
 
 
-async def test_a_terminated_run_that_was_pruned_does_not_come_back(rig):
+@pytest.mark.parametrize(
+    "failing, error",
+    [
+        ("client.starting.describe", PerdureError("temporal", "permission denied")),
+        ("histories.start_event", RPCError("denied", RPCStatusCode.PERMISSION_DENIED, b"")),
+        ("histories.decode_arguments", ValueError("unknown key")),
+        ("store.uploads.Uploads.leave", StoreError("store_unavailable", "read-only")),
+    ],
+)
+async def test_a_turn_starts_even_if_its_client_cannot_rescue_input(
+    rig, monkeypatch, caplog, failing, error
+):
+    await terminate_unseen(rig, "a")
+    monkeypatch.setattr(f"perdure.{failing}", AsyncMock(side_effect=error))
+    await rig.client.agent("agent").start("b", session=rig.task_queue)
+    assert "may not reach this turn" in caplog.text
+    handle = rig.temporal.get_workflow_handle(rig.task_queue)
+    assert (await handle.describe()).close_time is None
+    await handle.terminate()
+
+
+async def test_a_turn_that_meets_an_outage_leaves_the_input_for_its_retry(rig, monkeypatch):
+    await terminate_unseen(rig, "a")
+    handle, away = await rig.serve(["Noted."]), RPCError("away", RPCStatusCode.UNAVAILABLE, b"")
+    with monkeypatch.context() as patch, pytest.raises(PerdureError, match="no answer"):
+        patch.setattr("perdure.histories.start_event", AsyncMock(side_effect=away))
+        await handle.run("b", session=rig.task_queue)
+    await handle.run("b", session=rig.task_queue)
+    assert rig.provider.requests[-1].user_texts == ["a", "a too", "b"]
+
+
+async def test_a_terminated_run_of_another_stores_task_queue_is_left_alone(rig):
+    queue, url = f"{rig.task_queue}-other", f"sqlite:///{rig.folder}/other.db"
+    async with Rig(rig.server, queue, url, rig.folder) as other:
+        async with other.worker():
+            pass
+        await other.client.agent("agent").start("theirs", session=rig.task_queue)
+    await rig.temporal.get_workflow_handle(rig.task_queue).terminate()
+    await (await rig.serve(["Noted."])).run("ours", session=rig.task_queue)
+    assert rig.provider.requests[-1].user_texts == ["ours"]
+
+
+async def test_a_terminated_run_that_was_pruned_does_not_come_back(rig, monkeypatch):
     script = [Reply(calls=[ToolCall("refund")]), "Noted."]
     handle, session = await rig.serve(script, agent(refund)), rig.task_queue
     await waiting(await handle.start("a", session=session))
     await rig.temporal.get_workflow_handle(session).terminate()
 
-    async def is_pruned():
-        return (await rig.client.prune(older_than=timedelta(0))).conversations
+    delete = Removal.delete
 
+    async def delete_and_lose_the_store(*arguments, **options):
+        if await delete(*arguments, **options):
+            raise StoreError("store_unavailable", "connection lost")
+        return False
+
+    async def is_pruned():
+        with suppress(StoreError):
+            await rig.client.prune(older_than=timedelta(0))
+            return False
+        return True
+
+    monkeypatch.setattr(Removal, "delete", delete_and_lose_the_store)
     await eventually(is_pruned)
     await handle.run("b", session=session)
     assert rig.provider.requests[-1].user_texts == ["b"]
