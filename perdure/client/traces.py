@@ -55,7 +55,7 @@ _IS_JOB = f"WorkflowType = '{names.JOB_WORKFLOW}'"
 _IS_WORK = f"WorkflowType IN {(names.RUN_WORKFLOW, names.TURN_WORKFLOW, names.JOB_WORKFLOW)}"
 _IS_TICK = f"{_IS_TURN} AND WorkflowId NOT STARTS_WITH '{turn_prefix('')[:-1]}'"
 _MAY_BE_UNSTORED = (
-    "(ExecutionStatus IN ('Running', 'Terminated') "
+    "(ExecutionStatus IN ('Running', 'Terminated', 'TimedOut') "
     f"OR ({_IS_TURN} AND ExecutionStatus = 'Canceled') "
     f"OR ({_IS_JOB} AND ExecutionStatus = 'Failed'))"
 )

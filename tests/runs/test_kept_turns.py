@@ -11,6 +11,7 @@ import pytest
 from temporalio import activity
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
@@ -321,6 +322,18 @@ async def test_a_terminated_run_of_another_stores_task_queue_is_left_alone(rig):
     await rig.temporal.get_workflow_handle(rig.task_queue).terminate()
     await (await rig.serve(["Noted."])).run("ours", session=rig.task_queue)
     assert rig.provider.requests[-1].user_texts == ["ours"]
+
+
+async def test_erasure_finds_an_unindexed_turn_that_timed_out_unseen(rig):
+    session, owner = rig.task_queue, {"tenant": rig.task_queue}
+    request = {"agent": "agent", "input": "a", "session": True, "labels": owner}
+    first = await rig.start_json(request, id=session, run_timeout=timedelta(milliseconds=50))
+    with pytest.raises(WorkflowFailureError):
+        await first.result()
+    handle = await rig.serve(["Noted."])
+    await rig.client.delete(labels=owner, histories=False)
+    await handle.run("b", session=session, labels=owner)
+    assert rig.provider.requests[-1].user_texts == ["b"]
 
 
 async def test_a_terminated_run_that_was_pruned_does_not_come_back(rig, monkeypatch):
