@@ -2,6 +2,8 @@
 
 import asyncio
 import base64
+import time
+from types import SimpleNamespace
 
 import httpx
 import openai
@@ -11,6 +13,7 @@ from starlette.exceptions import HTTPException
 
 from perdure import Content, ToolContext, tool
 from perdure.gateway import Grant, create_app
+from perdure.gateway.openai import starting
 from perdure.gateway.openai.posted import obstacle_to
 from perdure.gateway.server import serving
 from perdure.gateway.threads.asks import decision_in
@@ -360,6 +363,17 @@ async def test_a_retry_passes_over_the_runs_of_equal_requests(rig, connect, timi
     timings.sdk_retry_pause = 0
     assert said(await ask(client, user("A"))).content == "Three"
     assert said(await ask(client, user("A"), extra_headers=retry)).content == "Four"
+
+
+@pytest.mark.slow
+async def test_a_retry_after_a_timeout_finds_a_run_whose_answer_vanished(rig, connect, monkeypatch):
+    await rig.serve(["One", "Two"], agent())
+    client, retry = await connect(), {"x-stainless-retry-count": "1"}
+    first = await ask(client, user("A"))
+    monkeypatch.setattr(starting, "time", SimpleNamespace(time=lambda: time.time() + 300))
+    assert (await ask(client, user("A"), timeout=300, extra_headers=retry)).id == first.id
+    retry = {"x-stainless-retry-count": "2"}
+    assert said(await ask(client, user("A"), timeout=600, extra_headers=retry)).content == "Two"
 
 
 @pytest.mark.slow

@@ -138,17 +138,21 @@ async def _earlier_try(
         return None
     timeouts = (_number(headers, f"x-stainless-{name}") for name in ("read-timeout", "timeout"))
     timeout = next(filter(None, timeouts), READ_TIMEOUT)
-    paused_at = time.time() - count * TIMINGS.sdk_retry_pause
-    unanswered, just_answered = list[Run](), list[Run]()
-    for run in await _runs_since(inspector, series, paused_at - count * timeout):
+    now, pause = time.time(), TIMINGS.sdk_retry_pause
+    paused_at = now - count * pause
+    unanswered, maybe_lost = list[Run](), list[Run]()
+    for run, began in await _runs_since(inspector, series, paused_at - count * timeout):
         answered: list[str] = []
         with suppress(StoreError):
             answered = await inspector.claimed_calls(run.id, _ANSWERED)
+        # An SDK tries again at once if its connection breaks, and after its timeout if that only
+        # falls silent. The run began a little after the SDK had started its clock.
+        has_timed_out = (now - began + pause) % timeout < (count + 1) * pause
         if not answered:
             unanswered.append(run)
-        elif min(map(float, answered)) >= paused_at:  # An SDK repeats a lost answer at once.
-            just_answered.append(run)
-    for run in (*unanswered, *just_answered):
+        elif has_timed_out or min(map(float, answered)) >= paused_at:
+            maybe_lost.append(run)
+    for run in (*unanswered, *maybe_lost):
         # A request has one try with each count, so a second one belongs to another request.
         if await _claim(inspector, run, _RETRIED, str(count)):
             return run
@@ -165,17 +169,17 @@ async def _claim(inspector: Inspector, run: Run, note: str, value: str) -> bool:
 
 async def _runs_since(
     inspector: Inspector, series: Sequence[Callable[[int], str]], since: float
-) -> list[Run]:
-    """List the runs of these series that began at this time or later, the newest first."""
-    runs: list[Run] = []
+) -> list[tuple[Run, float]]:
+    """List the runs of these series since this time, the newest first, each with its start."""
+    runs: list[tuple[Run, float]] = []
     for id_at in series:
         for place in reversed(range(await _length(inspector, id_at))):
             run = await inspector.latest(id_at(place), in_store=False)
             if not (run and (found := await inspector.describe(run))):
                 continue
-            if found.start_time.timestamp() < since or len(runs) == MAX_CANDIDATES:
+            if (began := found.start_time.timestamp()) < since or len(runs) == MAX_CANDIDATES:
                 return runs
-            runs.append(run)
+            runs.append((run, began))
     return runs
 
 
