@@ -5,6 +5,7 @@ import json
 import re
 from contextlib import AsyncExitStack
 
+import openai
 import pytest
 from calling import calling, results_in
 from starlette.applications import Starlette
@@ -233,6 +234,31 @@ async def test_a_cancel_reaches_a_task_that_waits_for_a_reply(rig, remote, backg
     await status_when(run, lambda status: status.pending_calls)
     await run.cancel()
     await eventually(lambda: remote.cancelled)
+
+
+async def test_a_task_waits_while_a_caller_of_responses_runs_a_function(rig, remote):
+    def script(request):
+        if len(request.tool_results) == 1 and "Paris" not in json.dumps(request.body):
+            return Reply(calls=[ToolCall("locate")])
+        if "Did French" in (body := json.dumps(request.body)):
+            return "Done."
+        found = re.findall(r'task_id=\W+([^"\\]+)', body)
+        reply = {"input": "French", "task_id": found[0]} if found else {"input": "ask"}
+        return Reply(calls=[ToolCall("remote", reply)])
+
+    await rig.serve(script, agent(a2a_tool(remote.url, name="remote")))
+    settings = {"model": "agent", "tools": [{"type": "function", "name": "locate"}]}
+    async with (
+        serving(create_app(rig.client, open=True)) as url,
+        openai.AsyncOpenAI(base_url=f"{url}/v1", api_key="key") as client,
+    ):
+        first = await client.responses.create(input="Go", **settings)
+        output = {"type": "function_call_output", "call_id": first.output[-1].call_id}
+        second = await client.responses.create(
+            input=[{**output, "output": "Paris"}], previous_response_id=first.id, **settings
+        )
+    assert (second.id, second.output_text) == (f"{first.id}_1", "Done.")
+    assert remote.messages == ["ask", "French"] and not remote.cancelled
 
 
 async def test_the_wait_shows_and_outlasts_a_rollover_and_its_worker(rig, remote, timings):

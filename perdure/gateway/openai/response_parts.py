@@ -169,7 +169,8 @@ class PartCutter:
         self.step: LatestStep | None = None
         self.resumed: LatestStep | None = None
         """The step at which the response before this one has ended."""
-        self.has_background_calls = False
+        self.has_outside_work = False
+        """Whether a cancel of the run could end a background call, or a remote agent's task."""
         self.tally = RunTally()
         self._part = 0
         self._asked: dict[str, e.Ask] = {}
@@ -186,7 +187,7 @@ class PartCutter:
         if update.input_id and not self.has_begun:
             self.has_begun, self.notes = True, ResponseNotes.of(update)
         self.tally.add(update)
-        self.has_background_calls |= bool(marks.STARTED.of(update))
+        self.has_outside_work |= bool(marks.STARTED.of(update) or marks.REMOTE_TASK.of(update))
         if self.step and update.role == "tool" and not update.input_id:
             result = message_of(update)
             if changes_in(result) or any(mark.of(result) for mark in _EFFECTS):

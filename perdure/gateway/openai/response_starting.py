@@ -298,7 +298,7 @@ def _is_plain(seen: Snapshot) -> bool:
     kinds = (c.TextContent, c.TextReasoningContent)
     message = seen.cutter.step.message
     is_plain = all(isinstance(i, kinds) or i in message.calls for i in message.contents)
-    return is_plain and not (seen.cutter.has_background_calls or changes_in(message))
+    return is_plain and not (seen.cutter.has_outside_work or changes_in(message))
 
 
 def _answered() -> PerdureError:
