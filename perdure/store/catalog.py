@@ -24,7 +24,7 @@ class AgentEntry(Wire):
     handoffs: list[str] = Field(default_factory=list)
     """The agents that it can hand off to directly."""
     worker_middleware: list[str] = Field(default_factory=list)
-    """The class names of the worker's own middleware that has a `model` hook."""
+    """The class names of the worker's own middleware with an `input`, `model` or `tool` hook."""
     has_guards: bool = True
     """Whether it has middleware or gates of its own. An entry that doesn't say may have some."""
     has_format: bool | None = None

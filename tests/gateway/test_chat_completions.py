@@ -136,6 +136,7 @@ async def test_a_front_ends_request_works_and_overrides_only_what_is_allowed(rig
         ({}, []),
         ({"has_format": True}, ["options"]),
         ({"has_guards": True}, ["functions"]),
+        ({"worker_middleware": ["Redact"]}, ["functions"]),
         ({"screens_input": True}, ["options", "functions"]),
         ({"has_format": None}, ["options", "functions"]),
     ],

@@ -133,8 +133,8 @@ def obstacle_to(override: str, agent: AgentEntry | None) -> str | None:
         return "the agent's `input` hooks would not see that text"
     if override == "options" and agent.has_format:
         return "the agent has a format of its own, which the type `json_object` keeps"
-    if override == "functions" and agent.has_guards:
-        return "a call could reveal what the agent's middleware or gates hold back"
+    if override == "functions" and (agent.has_guards or agent.worker_middleware):
+        return "a call could reveal what middleware or gates hold back"
     return None
 
 
