@@ -11,7 +11,7 @@ import pytest
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from perdure import Content, ToolContext, tool
+from perdure import Content, Middleware, ToolContext, tool
 from perdure.gateway import Grant, create_app
 from perdure.gateway.openai import starting
 from perdure.gateway.openai.posted import obstacle_to
@@ -168,6 +168,23 @@ async def test_an_agent_keeps_its_format_and_end_users_send_no_schemas(rig, conn
     answer = await client.chat.completions.create(model="typed", messages=[user("A")], **any_json)
     assert said(answer).content == '{"total":3}'
     assert said(await ask(users, user("A"), **any_json)).content == "{}"
+
+
+@pytest.mark.slow
+async def test_a_follow_up_stays_under_the_guards_of_the_agent_that_handed_off(rig, connect):
+    class Screen(Middleware):
+        async def progress(self, ctx, data):
+            return data
+
+    taker = agent(name="taker")
+    front = agent(giving := handoff(taker), name="front", middleware=[Screen()])
+    await rig.serve([Reply(calls=[ToolCall(giving.name)]), "One", "Two"], front, taker)
+    create = (await connect()).responses.create
+    first = await create(model="front", input="Go")
+    settings = {"model": "taker", "input": "On", "tools": [{"type": "function", "name": "locate"}]}
+    with pytest.raises(openai.PermissionDeniedError, match="'functions'"):
+        await create(previous_response_id=first.id, **settings)
+    assert (await create(**settings)).output_text == "Two"
 
 
 async def test_callers_see_only_their_own_models_and_runs(rig, connect, pay, paid):

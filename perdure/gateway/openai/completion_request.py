@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from perdure.client.run import Run
 from perdure.gateway.openai.errors import Refused
 from perdure.gateway.openai.posted import start_request
 from perdure.gateway.openai.tickets import Ticket
@@ -66,8 +67,10 @@ class CompletionRequest(BaseModel):
         if any(tool.get("type") != "function" for tool in self.tools or ()):
             raise _unsupported("tools", "only those of the type `function` are taken")
 
-    async def start(self, call: RequestScope, messages: list[Message]) -> StartRequest:
-        """Return the request for a run that answers these messages."""
+    async def start(
+        self, call: RequestScope, messages: list[Message], source: Run | None = None
+    ) -> StartRequest:
+        """Return the request for a run that answers these messages, in a fork of any `source`."""
         extra = self.model_extra or {}
         sampling = {name: extra.get(name) for name in _SAMPLING}
         if (limit := extra.get("max_completion_tokens")) is not None:
@@ -87,6 +90,7 @@ class CompletionRequest(BaseModel):
             parallel_tool_calls=self.parallel_tool_calls,
             response_format=self.response_format,
             sampling=sampling,
+            source=source,
         )
 
 

@@ -130,7 +130,7 @@ async def _go_on(
         # The fork has the results of the agent's own tools, which the client's history lacks.
         prompts = [message for message in history if message.role == "system"]
         kept = prompts if "instructions" in call.gateway.overrides else []
-        request = await body.start(call, [*kept, *news])
+        request = await body.start(call, [*kept, *news], source=run)
         request.fork_from = ForkPoint(id=run.id)
         fork, is_retry = await start_once(call, request, COMPLETION_PREFIX)
         return Followed(fork, is_behind=is_retry)

@@ -8,11 +8,13 @@ except for a format and functions that could get around nothing.
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from perdure.client.run import Run
 from perdure.gateway.openai.errors import Refused
 from perdure.gateway.overrides import check_overrides
 from perdure.gateway.scope import RequestScope, StartRequest
 from perdure.gateway.threads.events import as_text
 from perdure.pacing import hidden_list, off_loop, rough_size
+from perdure.protocol import marks
 from perdure.protocol.content import (
     Content,
     FunctionCallContent,
@@ -25,7 +27,7 @@ from perdure.protocol.messages import Message
 from perdure.protocol.openai_history import add_openai
 from perdure.protocol.requests import Answer, CallerFunction, Injection, check_options, parse
 from perdure.protocol.values import preview
-from perdure.store.catalog import AgentEntry, reachable
+from perdure.store.catalog import AgentEntry, Catalog, reachable
 from perdure.timings import TIMINGS
 
 Item = Mapping[str, Any]
@@ -53,10 +55,12 @@ async def start_request(
     parallel_tool_calls: bool | None = None,
     response_format: Item | None = None,
     sampling: Mapping[str, Any] | None = None,
+    source: Run | None = None,
 ) -> StartRequest:
     """Return the request for a run, or raise if it needs an override that isn't allowed.
 
-    `items` may come from `read_items`. `sampling` has options under Perdure's names.
+    `items` may come from `read_items`. `sampling` has options under Perdure's names. `source` is
+    the run that the new one is to fork.
     """
     allowed = call.gateway.overrides
     given_items: list[Any] = list(items)
@@ -83,7 +87,7 @@ async def start_request(
         "options": options,
     }
     request = parse(StartRequest, settings)
-    check_overrides(request, [*allowed, *await _granted(call, request)])
+    check_overrides(request, [*allowed, *await _granted(call, request, source)])
     names = [tool["name"] for tool in declared if tool.get("type") == "function"]
     # Whoever may declare functions may also say how they are called.
     if names and request.tools and parallel_tool_calls is False:
@@ -95,7 +99,7 @@ async def start_request(
     return request
 
 
-async def _granted(call: RequestScope, request: StartRequest) -> list[str]:
+async def _granted(call: RequestScope, request: StartRequest, source: Run | None) -> list[str]:
     """Return the overrides that the request's format and functions get unasked, or raise.
 
     The format must be the only one of the request's options, unless the gateway allows them all.
@@ -112,9 +116,10 @@ async def _granted(call: RequestScope, request: StartRequest) -> list[str]:
         request.options = {}  # Their own formats give JSON.
         needed.remove("options")
     for name in needed:
+        givers = await _givers(catalog, source) if source and name == "functions" else []
         # The model reads a schema as it does instructions, and a worker runs its patterns.
         is_for_users = call.gateway.access.authorize and not (name == "options" and is_any_json)
-        obstacles = (obstacle_to(name, agent) for agent in agents)
+        obstacles = (obstacle_to(name, agent) for agent in (*agents, *givers))
         why = "the gateway has an `authorize` hook" if is_for_users else None
         if why := why or next(filter(None, obstacles), None):
             raise PerdureError(
@@ -123,6 +128,15 @@ async def _granted(call: RequestScope, request: StartRequest) -> list[str]:
                 f"{name!r} with allow_overrides or --allow-override",
             )
     return needed
+
+
+async def _givers(catalog: Catalog, source: Run) -> list[AgentEntry]:
+    """Return the agents that have handed the conversation off, and whose guards still cover it."""
+    if not any(entry.handoffs and entry.has_guards for entry in catalog.values()):
+        return []
+    handoffs = filter(None, map(marks.HANDOFF.of, await source.transcript()))
+    names = catalog.keys() & {each["from"] for each in handoffs if each.get("has_guards")}
+    return [catalog[name] for name in sorted(names)]
 
 
 def obstacle_to(override: str, agent: AgentEntry | None) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from perdure.client.run import polled
+from perdure.client.run import Run, polled
 from perdure.gateway.openai.errors import Refused
 from perdure.gateway.openai.posted import answer_for, permitted, start_request
 from perdure.gateway.openai.response_input import FollowUp, PostedResponse, Reply, history_in
@@ -61,7 +61,7 @@ class ResponseStart:
             raise Refused("invalid_input", reason, param="previous_response_id")
         if follow_up.has_decisions:
             raise Refused("invalid_input", f"{previous.id} asks for no approval", param="input")
-        request = await self._request(history_in(follow_up.items))
+        request = await self._request(history_in(follow_up.items), previous.run)
         # A run whose input was refused has no message of its own.
         point = seen.cutter.head or (previous.request.fork_from if previous.request else None)
         return await self._start(request, point)
@@ -87,10 +87,17 @@ class ResponseStart:
             ) from None
         return (previous, seen) if is_named or seen.requests else None
 
-    async def _request(self, items: list[dict[str, Any]]) -> StartRequest:
+    async def _request(
+        self, items: list[dict[str, Any]], source: Run | None = None
+    ) -> StartRequest:
         posted = self.posted
         return await start_request(
-            self.call, posted.model, items, instructions=posted.instructions, **posted.settings
+            self.call,
+            posted.model,
+            items,
+            instructions=posted.instructions,
+            source=source,
+            **posted.settings,
         )
 
     async def _start(self, request: StartRequest, point: object = None) -> FoundResponse:
@@ -134,7 +141,7 @@ class ResponseStart:
         functions = {each.ask.call_id for each in seen.requests if each.is_function}
         is_only_functions = functions == {call.call_id for call in step.message.calls}
         if is_only_functions and len(replies) == len(functions) and _is_plain(seen):
-            fork = await self._fork(seen, step, replies, others)
+            fork = await self._fork(previous.run, seen, step, replies, others)
             with suppress(PerdureError):  # The fork's caller has no use for an error of the source.
                 await stop_waiting(previous, seen)
             return fork
@@ -145,7 +152,7 @@ class ResponseStart:
         after = (await previous.next.look()).cutter.resumed if late else None
         if not after or all(self._was_taken(r, after.ended.get(r.call_id)) for r in late):
             return previous.next
-        return await self._fork(seen, after, replies, [])
+        return await self._fork(previous.run, seen, after, replies, [])
 
     async def _deliver(
         self, previous: FoundResponse, seen: Snapshot, replies: dict[str, Reply]
@@ -185,7 +192,12 @@ class ResponseStart:
         return bool(ended.output and ended.output.text == reply.result)
 
     async def _fork(
-        self, seen: Snapshot, step: LatestStep, replies: dict[str, Reply], others: list[Message]
+        self,
+        source: Run,
+        seen: Snapshot,
+        step: LatestStep,
+        replies: dict[str, Reply],
+        others: list[Message],
     ) -> FoundResponse:
         """Take the step again in a fork, with these results, and those that its other calls had."""
         results = [self._result(call.call_id, step, replies) for call in step.message.calls]
@@ -203,7 +215,7 @@ class ResponseStart:
         prompts = [] if is_said and "instructions" not in gateway.overrides else posted.prompts
         stand_in = {"role": "user", "content": "The step takes the place of this message."}
         request = await start_request(
-            self.call, posted.model, [*prompts, stand_in], **posted.settings
+            self.call, posted.model, [*prompts, stand_in], source=source, **posted.settings
         )
         assert isinstance(request.input, list)
         kinds = (c.TextContent, c.TextReasoningContent)
