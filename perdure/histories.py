@@ -2,23 +2,27 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client as TemporalClient
+from temporalio.client import WorkflowExecutionDescription as Description
 
 from perdure.pacing import off_loop
 from perdure.protocol import names
 from perdure.protocol.activity_io import Stash, Unread
 from perdure.protocol.errors import PerdureError
+from perdure.protocol.labels import LabelConflict, merge_labels
 from perdure.protocol.payloads import INLINE_BYTES
 from perdure.protocol.requests import Injection, RunRequest, read_argument
 from perdure.protocol.values import preview
+from perdure.store.removal import KEEP_ERASED_SECONDS
 from perdure.store.store import Store
 from perdure.temporal.executions import (
     converter_of,
@@ -29,6 +33,16 @@ from perdure.temporal.executions import (
     was_cut_off,
 )
 from perdure.temporal.failures import unless_not_found
+
+RESCUED_FOR = timedelta(seconds=KEEP_ERASED_SECONDS) - timedelta(days=1)
+"""An older run that the store lacks may be one that was erased. The day allows for clocks."""
+
+
+def may_have_left_input(last: Description) -> bool:
+    """Whether this is a run that was cut off, and so lately that its erasure would be on record."""
+    if not (last.close_time and was_cut_off(last) and last.workflow_type == names.RUN_WORKFLOW):
+        return False
+    return datetime.now(UTC) - last.close_time < RESCUED_FOR
 
 
 class _Sent(NamedTuple):
@@ -55,6 +69,17 @@ class Histories:
 
     temporal: TemporalClient
     id: str
+
+    async def rescue_turn(self, store: Store, execution: str, labels: Mapping[str, str]) -> None:
+        """Rescue the input of a session's latest run for a next turn whose labels allow it.
+
+        Once that turn has taken the id, nothing leads to a run that the store has never seen.
+        """
+        with unless_not_found(), suppress(LabelConflict):
+            request = (await self.start_of(execution)).request
+            if request and request.session:
+                merge_labels(request.labels, labels)
+                await self.rescue_input(store, execution)
 
     async def rescue_input(self, store: Store, execution: str) -> None:
         """If this execution's run was terminated, keep what it has not delivered for the next turn.

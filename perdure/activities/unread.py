@@ -3,14 +3,18 @@
 import asyncio
 
 from temporalio import activity
+from temporalio.service import RPCError
 
-from perdure.activities.children import guard_children
+from perdure.activities.children import await_close, guard_children
 from perdure.activities.runtime import Runtime, conversation
-from perdure.histories import Histories
+from perdure.histories import Histories, may_have_left_input
+from perdure.log import log
 from perdure.protocol import names
 from perdure.protocol.activity_io import MAX_NOTICES, Caller, ExecutionEnd, Stash, Stashed
+from perdure.protocol.queue import WorkflowId
 from perdure.protocol.requests import Injection
 from perdure.protocol.values import shorten
+from perdure.store.database import StoreError
 from perdure.temporal.failures import unless_not_found
 
 
@@ -34,6 +38,22 @@ async def guard_run(runtime: Runtime, caller: Caller) -> ExecutionEnd:
             request = request or (await histories(caller.id).start_of(caller.execution)).request
             if request and request.session:
                 await histories(caller.id).rescue_input(runtime.store, caller.execution)
+    return ending
+
+
+async def await_session(runtime: Runtime, workflow: WorkflowId) -> ExecutionEnd:
+    """Wait for a queue until a workflow has closed. If it was a turn's run, keep what it left."""
+    ending = await await_close(runtime, workflow)
+    try:
+        with unless_not_found():
+            last = await activity.client().get_workflow_handle(workflow.id).describe()
+            # Another task queue's store may have delivered that input, or erased it.
+            if may_have_left_input(last) and last.task_queue == activity.info().task_queue:
+                await histories(workflow.id).rescue_turn(runtime.store, last.run_id, {})
+    except (RPCError, StoreError):
+        raise
+    except Exception:  # A history that the codec can't read must not stop the session's turns.
+        log.exception("could not read a terminated run's input")
     return ending
 
 

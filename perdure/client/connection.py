@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from pydantic_core import to_json
@@ -47,18 +47,8 @@ SESSION_LABELS_SECONDS = 1
 """A turn must not wait for a store that is away only to be listed sooner."""
 UNINDEXED_SECONDS = 60
 """How long after a refusal a client tries search attributes again. A worker may have added them."""
-REMEMBERED_SESSIONS = 10_000
-"""For how many sessions a client knows the run to which it gave the last turn."""
 
 _lanes: WeakValueDictionary[tuple[object, str, str], Lane] = WeakValueDictionary()
-
-
-class SessionSoFar(NamedTuple):
-    """What the store tells of a session before a turn."""
-
-    labels: Mapping[str, str]
-    may_lack_run: bool = False
-    """Whether it has none of the session's runs, or lacks that of this client's last turn."""
 
 
 class Connection:
@@ -82,7 +72,6 @@ class Connection:
         self._lookout = Lookout(temporal, self.store)
         self._worker_check = WorkerCheck(temporal)
         self._relays: defaultdict[str, Relay] = defaultdict(Relay)
-        self._last_runs: OrderedDict[str, str] = OrderedDict()
 
     def conversation(self, run_id: str) -> str:
         return names.conversation_key(self.temporal.namespace, run_id)
@@ -172,22 +161,12 @@ class Connection:
         if request.batch:
             catalog.check_batches(await self.catalog(), request)
 
-    def note_turn(self, address: RunAddress) -> None:
-        """Remember which of a session's runs has got this client's last turn."""
-        self._last_runs[address.id] = address.run
-        self._last_runs.move_to_end(address.id)
-        if len(self._last_runs) > REMEMBERED_SESSIONS:
-            self._last_runs.popitem(last=False)
-
-    async def session_so_far(self, session: str) -> SessionSoFar:
-        """What the store has of a session, or nothing if it doesn't tell at once."""
-        is_workers = bool(self._catalog) or (self._is_store_named and not self._has_other_store)
+    async def session_labels(self, session: str) -> dict[str, str]:
+        """The labels that a session has so far, or none if the store doesn't tell at once."""
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(SESSION_LABELS_SECONDS):
-                store, key = await self.require_store(), self.conversation(session)
-                labels, has_run = await store.labels_and_run(key, self._last_runs.get(session))
-                return SessionSoFar(labels, may_lack_run=is_workers and not has_run)
-        return SessionSoFar({})
+                return await (await self.require_store()).labels(self.conversation(session))
+        return {}
 
     async def _offload_input(
         self, run_id: str, request: RunRequest | Injection, agent: str | None

@@ -3,7 +3,7 @@
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,14 +11,14 @@ from temporalio.client import WorkflowExecutionDescription as Description
 from temporalio.common import Priority, RawValue, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from perdure.client.connection import Connection, SessionSoFar
+from perdure.client.connection import Connection
 from perdure.client.delivery import Lane
 from perdure.client.local_files import LocalFiles
 from perdure.client.pairing import check_store
-from perdure.histories import Histories
+from perdure.histories import Histories, may_have_left_input
 from perdure.protocol import names
 from perdure.protocol.errors import PerdureError, invalid_input
-from perdure.protocol.labels import LabelConflict, merge_labels
+from perdure.protocol.labels import merge_labels
 from perdure.protocol.payloads import pack, unpack
 from perdure.protocol.queue import (
     IfBusy,
@@ -32,22 +32,11 @@ from perdure.protocol.queue import (
 from perdure.protocol.requests import Injection, Mode, RunRequest
 from perdure.protocol.values import code_span
 from perdure.store.database import StoreError
-from perdure.store.removal import KEEP_ERASED_SECONDS
-from perdure.temporal.executions import (
-    RunAddress,
-    address_of,
-    describe,
-    is_open,
-    last_execution,
-    was_cut_off,
-)
-from perdure.temporal.failures import translated, unless_not_found
+from perdure.temporal.executions import RunAddress, address_of, describe, is_open, last_execution
+from perdure.temporal.failures import translated
 from perdure.temporal.internals import start_of
 
 logger = logging.getLogger("perdure.client")
-
-RESCUED_FOR = timedelta(seconds=KEEP_ERASED_SECONDS) - timedelta(days=1)
-"""An older run that the store lacks may be one that was erased. The day allows for clocks."""
 
 
 class Placed(NamedTuple):
@@ -78,25 +67,30 @@ class Submission:
         # Input that joins whatever run is going can meet any agent's hooks.
         agent = None if if_busy == "join" else self.request.agent
         async with self.connection.sending(self.id, self.request, agent, self.files):
-            match if_busy:
-                case "queue":
-                    return await self._enqueue()
-                case "join":
-                    return await self._start_or_join()
-                case None if self.request.session:
-                    return await self._start_or_wait()
-            return await self._start(self.request)
+            if if_busy == "queue":
+                return await self._enqueue()
+            if self.request.session and not if_busy:
+                return await self._start_or_wait()
+            if self.request.session and not await self._rescue(await self._last_run()):
+                logger.warning(
+                    "The last run of the session %r was terminated. If no worker had seen it, its "
+                    "input won't reach this turn, because this client could not store that.",
+                    self.id,
+                )
+            return await (self._start_or_join() if if_busy == "join" else self._start(self.request))
 
     async def _start_or_wait(self) -> Placed:
         """Start a run. If the session is busy, join a run with the same settings, or else queue."""
         while True:
-            try:
-                return await self._start(self.request)
-            except PerdureError as error:
-                if error.kind != "already_running":
-                    raise
-            busy = await describe(self.connection.temporal, self.id)
+            busy = await self._last_run()
             if busy is None or busy.close_time:
+                if not await self._rescue(busy):
+                    return await self._enqueue()  # A worker rescues it before the turn starts.
+                try:
+                    return await self._start(self.request)
+                except PerdureError as error:
+                    if error.kind != "already_running":
+                        raise
                 continue
             if busy.workflow_type != names.RUN_WORKFLOW:
                 raise PerdureError("already_running", f"the workflow {self.id!r} is not a run")
@@ -108,7 +102,7 @@ class Submission:
             if not (running and self.request.may_join(running)):
                 return await self._enqueue()
             if await self._signal(address):
-                return self._taken_by(address, joined=True)
+                return Placed(address, joined=True)
 
     async def _start_or_join(self) -> Placed:
         # Temporal drops the start argument of a caller who joins, so the input is a signal.
@@ -121,7 +115,6 @@ class Submission:
 
     async def _start(self, request: RunRequest, **options: Any) -> Placed:
         connection, temporal = self.connection, self.connection.temporal
-        labels, may_lack_run = await self._session()
         start = partial(
             temporal.start_workflow,
             names.RUN_WORKFLOW,
@@ -133,68 +126,37 @@ class Submission:
             start_delay=self.delay,
             **options,
         )
-        indexed = partial(
-            connection.start_indexed, agent=request.agent, labels=labels, is_running=not self.delay
-        )
-        handle, if_unused = None, WorkflowIDReusePolicy.REJECT_DUPLICATE
         with translated(self.id):
-            # Temporal refuses this if the id has had a run, so a first turn needn't ask.
-            if may_lack_run:
-                try:
-                    handle = await indexed(partial(start, id_reuse_policy=if_unused))
-                except WorkflowAlreadyStartedError:
-                    is_free = await self._rescue_last_run()
-                    if not (is_free or "id_conflict_policy" in options):
-                        raise
-            execution, is_new = start_of(await indexed(start) if handle is None else handle)
-            if is_new:
-                return self._taken_by(connection.address(self.id, execution))
-            joined = temporal.get_workflow_handle(self.id, run_id=execution)
-            return self._taken_by(address_of(await joined.describe()), joined=True)
-
-    def _taken_by(self, address: RunAddress, *, joined: bool = False) -> Placed:
-        if self.request.session:
-            self.connection.note_turn(address)
-        return Placed(address, joined)
-
-    async def _rescue_last_run(self) -> bool:
-        """Keep the input of the session's latest run, if that was terminated. False if it runs.
-
-        Once another run has taken the id, nothing leads to one that the store has never seen.
-        The turn goes ahead if this client can't do that, or else each retry would fail too.
-        """
-        try:
-            with translated(self.id), unless_not_found():
-                last = await describe(self.connection.temporal, self.id)
-                if is_open(last):
-                    return False
-                if last and _is_worth_rescuing(last):
-                    await self._rescue(last)
-        except Exception as error:  # A codec can raise anything.
-            kind = error.kind if isinstance(error, PerdureError) else type(error).__name__
-            if kind == "unavailable":
-                raise
-            logger.warning(
-                "If the last run of the session %r was terminated, its input may not reach this "
-                "turn, because this client could not read or store it (%s).",
-                *(self.id, kind),
+            handle = await connection.start_indexed(
+                start, request.agent, await self._labels(), is_running=not self.delay
             )
-        return True
+            execution, is_new = start_of(handle)
+            if is_new:
+                return Placed(connection.address(self.id, execution))
+            joined = temporal.get_workflow_handle(self.id, run_id=execution)
+            return Placed(address_of(await joined.describe()), joined=True)
 
-    async def _rescue(self, last: Description) -> None:
-        """Store what a terminated run has left, unless that is someone else's."""
+    async def _last_run(self) -> Description | None:
+        return await describe(self.connection.temporal, self.id)
+
+    async def _rescue(self, last: Description | None) -> bool:
+        """Store any input that the session's last run has left. False if this client can't."""
+        if not (last and may_have_left_input(last)):
+            return True
         connection = self.connection
-        histories = Histories(connection.temporal, self.id)
-        request = (await histories.start_of(last.run_id)).request
-        if not (request and request.session):
-            return
-        store = await connection.require_store()
-        if last.task_queue != connection.task_queue:
-            # Another store may have delivered that input, or erased it.
-            await check_store(connection.temporal, last.task_queue, store)
-        with suppress(LabelConflict):
-            merge_labels(request.labels, self.request.labels)
-            await histories.rescue_input(store, last.run_id)
+        try:
+            with translated(self.id):
+                store = await connection.workers_store()
+                if last.task_queue != connection.task_queue:
+                    # Another store may have delivered that input, or erased it.
+                    await check_store(connection.temporal, last.task_queue, store)
+                histories = Histories(connection.temporal, self.id)
+                await histories.rescue_turn(store, last.run_id, self.request.labels)
+        except Exception as error:  # A codec can raise anything, and each retry would fail too.
+            if isinstance(error, PerdureError) and error.kind == "unavailable":
+                raise
+            return False
+        return True
 
     async def _signal(self, address: RunAddress) -> bool:
         """Send the input to this very execution. Return False if that has closed."""
@@ -237,11 +199,8 @@ class Submission:
             priority=self.priority,
             start_delay=self.delay,
         )
-        handle, reuse = None, WorkflowIDReusePolicy
-        labels, may_lack_run = await self._session()
+        handle, reuse, labels = None, WorkflowIDReusePolicy, await self._labels()
         with translated(self.id):
-            if may_lack_run:
-                await self._rescue_last_run()
             for policy in (reuse.ALLOW_DUPLICATE_FAILED_ONLY, reuse.ALLOW_DUPLICATE):
                 with suppress(WorkflowAlreadyStartedError):
                     attempt = partial(start, id_reuse_policy=policy)
@@ -254,12 +213,11 @@ class Submission:
             await self._take_place(id)
         return Placed(turn_id=id)
 
-    async def _session(self) -> SessionSoFar:
-        """The session so far, with this turn's labels added to those that it has."""
-        if not self.request.session:
-            return SessionSoFar(self.request.labels)
-        known = await self.connection.session_so_far(self.id)
-        return known._replace(labels=merge_labels(known.labels, self.request.labels))
+    async def _labels(self) -> dict[str, str]:
+        """The labels to index. A turn has its session's too, even if it doesn't repeat them."""
+        own = self.request.labels
+        known = await self.connection.session_labels(self.id) if self.request.session else {}
+        return merge_labels(known, own)
 
     async def _still_counts(self, turn: str) -> bool:
         """Whether the run that an earlier turn of this id has started is known to have the input.
@@ -323,10 +281,3 @@ class Submission:
         request = self.request
         mode: Mode = "add" if request.add_only else "steer"
         return Injection(input=request.input, id=request.input_id, mode=mode, labels=request.labels)
-
-
-def _is_worth_rescuing(last: Description) -> bool:
-    """Whether this is a run that was cut off, and so lately that its erasure would be on record."""
-    if not (last.close_time and was_cut_off(last) and last.workflow_type == names.RUN_WORKFLOW):
-        return False
-    return datetime.now(UTC) - last.close_time < RESCUED_FOR

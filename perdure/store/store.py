@@ -1,7 +1,6 @@
 """The store, as workers and clients use it."""
 
 import asyncio
-import json
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
@@ -224,18 +223,6 @@ class Store:
 
     async def labels(self, conversation: str) -> dict[str, str]:
         return await self.database.read(partial(labels_of, key=conversation))
-
-    async def labels_and_run(
-        self, conversation: str, run: str | None
-    ) -> tuple[dict[str, str], bool]:
-        """Return, from one statement, the labels and whether this run, or else any, has begun."""
-        select = f"""
-            SELECT labels, EXISTS (
-                SELECT 1 FROM runs WHERE conversation = c.id {"AND run = ?" if run else ""}
-            ) FROM conversations c WHERE id = ?
-        """
-        rows = await query(self.database, select, *filter(None, [run]), conversation)
-        return (json.loads(rows[0][0]), bool(rows[0][1])) if rows else ({}, False)
 
     async def label(self, conversation: str, labels: Mapping[str, str]) -> None:
         """Give a conversation more labels. Raises LabelConflict if that would change one."""

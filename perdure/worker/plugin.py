@@ -21,7 +21,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from perdure.activities import define
 from perdure.activities.batches.pool import revive_pools, tend_pool
-from perdure.activities.children import await_child, await_close
+from perdure.activities.children import await_child
 from perdure.activities.intake import find_resends
 from perdure.activities.jobs import order_job, run_job
 from perdure.activities.lifecycle import close_run, publish_events, recount
@@ -32,7 +32,7 @@ from perdure.activities.remote import call_remote
 from perdure.activities.runtime import Runtime
 from perdure.activities.telemetry import Hook
 from perdure.activities.tools.call_tool import call_tool
-from perdure.activities.unread import guard_run, stash_input
+from perdure.activities.unread import await_session, guard_run, stash_input
 from perdure.agents.agent import Agent
 from perdure.agents.middleware import Middleware
 from perdure.agents.retry import Retry, check_retry
@@ -149,7 +149,7 @@ class PerdurePlugin(SimplePlugin):
             define(names.RECOUNT, Recount, paired(recount), runtime),
             define(names.TEND_POOL, PoolState, paired(tend_pool), runtime),
             define(names.AWAIT_CHILD, Delegation, await_child, runtime),
-            define(names.AWAIT_CLOSE, WorkflowId, await_close, runtime),
+            define(names.AWAIT_CLOSE, WorkflowId, paired(await_session), runtime),
             define(names.CANCEL_ORPHANS, Caller, paired(guard_run), runtime),
             define(names.REPLAY, ReplayRequest, paired(replay_one), runtime),
         ]

@@ -21,6 +21,7 @@ from perdure import Client, Middleware, PerdureError, RunError, tool
 from perdure.protocol.names import early_guard_id
 from perdure.store.database import StoreError
 from perdure.store.removal import Removal
+from perdure.temporal.executions import describe
 from perdure.testing import Fault, Reply, ToolCall
 from perdure.workflows.children import AgentRunGuard
 from perdure.workflows.run import AgentRun
@@ -238,18 +239,30 @@ async def test_another_client_finds_first_turns_that_no_worker_saw(rig, if_busy)
 
 
 @on_both_stores
-async def test_a_client_finds_its_later_turn_that_no_worker_saw(rig):
-    handle, session = rig.client.agent("agent"), rig.task_queue
-    rig.provider.script = lambda request: "Noted."
+@pytest.mark.parametrize("sender, finder", [("remote", "client"), ("client", "remote")])
+async def test_any_client_finds_a_later_turn_that_no_worker_saw(rig, sender, finder):
+    session, rig.provider.script = rig.task_queue, lambda request: "Noted."
     async with rig.worker():
-        await handle.run("a", session=session)
-    await terminate_unseen(rig, "b")
+        await getattr(rig, finder).agent("agent").run("a", session=session)
+    run = await getattr(rig, sender).agent("agent").start("b", session=session)
+    await run.inject("b too")
+    await rig.temporal.get_workflow_handle(session).terminate()
     async with rig.worker():
-        await handle.run("c", session=session)
+        await getattr(rig, finder).agent("agent").run("c", session=session)
     assert rig.provider.requests[-1].user_texts == ["a", "b", "b too", "c"]
 
 
-async def test_an_ordinary_turn_is_one_start_and_no_look_at_temporal(rig, monkeypatch):
+async def test_a_turn_that_was_queued_before_the_termination_finds_it(rig):
+    handle, session = rig.remote.agent("agent"), rig.task_queue
+    await handle.start("a", session=session)
+    queued = await handle.start("b", session=session, if_busy="queue")
+    await rig.temporal.get_workflow_handle(session).terminate()
+    await rig.serve(["Noted."])
+    await queued.result()
+    assert rig.provider.requests[-1].user_texts == ["a", "b"]
+
+
+async def test_an_ordinary_turn_is_one_look_and_one_start(rig, monkeypatch):
     handle, service = await rig.serve(lambda request: "Noted."), rig.temporal.workflow_service
     starts, start = [], service.start_workflow_execution
 
@@ -258,10 +271,10 @@ async def test_an_ordinary_turn_is_one_start_and_no_look_at_temporal(rig, monkey
         return await start(request, **options)
 
     monkeypatch.setattr(service, "start_workflow_execution", counted)
-    monkeypatch.setattr("perdure.client.starting.describe", None)
+    monkeypatch.setattr("perdure.client.starting.describe", looks := AsyncMock(wraps=describe))
     for text in "ab":
         await handle.run(text, session=rig.task_queue)
-    assert starts.count(rig.task_queue) == 2
+    assert starts.count(rig.task_queue) == looks.await_count == 2
 
 
 @pytest.mark.parametrize("fate", ["kept", "deleted", "too old", "another tenant's"])
@@ -277,30 +290,52 @@ async def test_what_becomes_of_an_unseen_turn_from_a_client_without_the_store(
     if fate == "deleted":
         await rig.client.delete(labels=owner, histories=False)
     elif fate == "too old":
-        monkeypatch.setattr("perdure.client.starting.RESCUED_FOR", timedelta(0))
+        monkeypatch.setattr("perdure.histories.RESCUED_FOR", timedelta(0))
     await handle.run("b", session=session, labels=owner)
     assert rig.provider.requests[-1].user_texts == (["A", "B"] if fate == "kept" else ["B"])
 
 
-@pytest.mark.parametrize(
+on_failures_to_rescue = pytest.mark.parametrize(
     "failing, error",
     [
-        ("client.starting.describe", PerdureError("temporal", "permission denied")),
         ("histories.start_event", RPCError("denied", RPCStatusCode.PERMISSION_DENIED, b"")),
         ("histories.decode_arguments", ValueError("unknown key")),
         ("store.uploads.Uploads.leave", StoreError("store_unavailable", "read-only")),
     ],
 )
-async def test_a_turn_starts_even_if_its_client_cannot_rescue_input(
-    rig, monkeypatch, caplog, failing, error
+
+
+@on_failures_to_rescue
+async def test_a_worker_rescues_the_input_that_a_client_cannot(rig, monkeypatch, failing, error):
+    await terminate_unseen(rig, "a")
+    with monkeypatch.context() as patch:
+        patch.setattr(f"perdure.{failing}", AsyncMock(side_effect=error))
+        run = await rig.client.agent("agent").start("b", session=rig.task_queue)
+    await rig.serve(["Noted."])
+    await run.result()
+    assert rig.provider.requests[-1].user_texts == ["a", "a too", "b"]
+
+
+@on_failures_to_rescue
+@pytest.mark.parametrize("if_busy", ["join", "reject"])
+async def test_a_turn_that_may_not_queue_starts_even_if_its_client_cannot_rescue_input(
+    rig, monkeypatch, caplog, failing, error, if_busy
 ):
     await terminate_unseen(rig, "a")
     monkeypatch.setattr(f"perdure.{failing}", AsyncMock(side_effect=error))
-    await rig.client.agent("agent").start("b", session=rig.task_queue)
-    assert "may not reach this turn" in caplog.text
+    await rig.client.agent("agent").start("b", session=rig.task_queue, if_busy=if_busy)
+    assert "won't reach this turn" in caplog.text
     handle = rig.temporal.get_workflow_handle(rig.task_queue)
     assert (await handle.describe()).close_time is None
     await handle.terminate()
+
+
+async def test_a_history_that_no_worker_can_read_does_not_stop_the_queue(rig, monkeypatch):
+    await terminate_unseen(rig, "a")
+    unreadable = AsyncMock(side_effect=ValueError("unknown key"))
+    monkeypatch.setattr("perdure.histories.decode_arguments", unreadable)
+    await (await rig.serve(["Noted."])).run("b", session=rig.task_queue)
+    assert rig.provider.requests[-1].user_texts == ["b"]
 
 
 async def test_a_turn_that_meets_an_outage_leaves_the_input_for_its_retry(rig, monkeypatch):
