@@ -1,4 +1,4 @@
-"""OpenAI's API, asked by the official `openai` package for Node."""
+"""OpenAI's API, asked from Node by the official `openai` package and by the AI SDK."""
 
 import asyncio
 import json
@@ -10,12 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from perdure import tool
 from perdure.gateway import create_app
 from perdure.gateway.server import serving
 from perdure.testing import Fault, Reply, ToolCall
 from programs import npm_install, require_program
 from servers import free_port
-from support import eventually, kill
+from support import agent, eventually, kill
 
 pytestmark = pytest.mark.slow
 
@@ -142,6 +143,34 @@ async def test_the_client_uses_both_apis(rig, node):
         failed = await node("chat.completions.create", completion("Fail")).error()
         assert (failed["type"], failed["code"]) == ("InternalServerError", "auth")
     assert sum(request.user_texts == ["Fail"] for request in rig.provider.requests) == 1
+
+
+async def test_the_ai_sdk_holds_a_chat_with_its_defaults(rig):
+    @tool(approval=True)
+    def refund() -> str:
+        return "Refunded."
+
+    script = [
+        "Hello Ada.",
+        *(Reply("Let me look.", [ToolCall("locate")]), "In Oslo."),
+        *(Reply("I need a yes.", [ToolCall("refund")]), "It is done."),
+        "Goodbye.",
+    ]
+    await rig.serve(script, agent(refund))
+    await asyncio.to_thread(npm_install, FOLDER)
+    turns = ["I am Ada", "Where am I?", "Refund me", "Bye"]
+    async with serving(create_app(rig.client, open=True)) as url:
+        command = (require_program("node"), FOLDER / "ai_sdk.mjs", f"{url}/v1", *turns)
+        process = await asyncio.create_subprocess_exec(*command, stdout=PIPE, stderr=PIPE)
+        printed, errors = await process.communicate()
+    answers = ["Hello Ada.", "In Oslo.", "It is done.", "Goodbye."]
+    assert printed.decode().splitlines() == answers, errors.decode()
+    *_, approved, last = rig.provider.requests
+    assert approved.tool_results[-1] == "Refunded."
+    assert [each.text for each in last.messages if each.text and each.role != "tool"] == [
+        *("I am Ada", "Hello Ada.", "Where am I?", "Let me look.", "In Oslo."),
+        *("Refund me", "I need a yes.", "It is done.", "Bye"),
+    ]
 
 
 async def test_a_killed_worker_and_a_replaced_gateway_lose_nothing(rig, node):

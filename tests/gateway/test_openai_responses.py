@@ -52,6 +52,12 @@ def decision(request, approve):
     return {"type": "mcp_approval_response", "approval_request_id": request.id, "approve": approve}
 
 
+def after(*item_ids):
+    """Input that refers to these items, and then goes on."""
+    references = [{"type": "item_reference", "id": id} for id in item_ids]
+    return [{"role": "user", "content": "Hi"}, *references, {"role": "user", "content": "Go on"}]
+
+
 async def events_of(stream):
     return [event.to_dict() async for event in await stream]
 
@@ -387,6 +393,44 @@ async def test_a_retry_finds_its_run_and_a_hook_keeps_the_notes(rig, connect):
     assert not await rig.client.conversations()
 
 
+@pytest.mark.slow
+async def test_a_reference_stands_for_an_item_of_a_stored_response(rig, connect):
+    await rig.serve(["Kept", "Hidden", "Deleted", "Next"])
+    responses = (await connect()).responses
+    made = [await responses.create(model="agent", input="Hi", store=s) for s in (True, False, True)]
+    await responses.delete(made[2].id)
+    kept, hidden, deleted = (each.output[0].id for each in made)
+    for id in (hidden, deleted, f"{kept}0", "msg_of_another_server"):
+        with pytest.raises(openai.NotFoundError, match=f"no stored response has the item .{id}"):
+            await responses.create(model="agent", input=after(id))
+    with pytest.raises(openai.BadRequestError, match="refers to an item twice"):
+        await responses.create(model="agent", input=after(kept, kept))
+    with pytest.raises(openai.BadRequestError, match="over 2,000 responses"):
+        await responses.create(
+            model="agent", input=after(*(f"msg_{n:024x}-0" for n in range(2001)))
+        )
+    await responses.create(model="agent", input=after(kept))
+    assert [each.text for each in rig.provider.requests[-1].messages] == ["Hi", "Kept", "Go on"]
+
+
+@pytest.mark.slow
+async def test_a_reference_to_a_live_message_has_all_of_its_text(rig, connect):
+    def message(text, phase):
+        content = [{"type": "output_text", "text": text, "annotations": []}]
+        fields = {"id": f"msg_{phase}", "role": "assistant", "phase": phase, "content": content}
+        return {"type": "message", **fields}
+
+    items = [message("Thinking. ", "commentary"), message("It is 200.", "final_answer")]
+    await rig.serve([Reply(items=items), "Next"])
+    responses = (await connect()).responses
+    async with responses.stream(model="agent", input="Hi", extra_headers=LIVE) as stream:
+        [item] = (whole := await stream.get_final_response()).output
+    assert len((await responses.retrieve(whole.id)).output) == 2
+    await responses.create(model="agent", input=after(item.id))
+    assert "Thinking." in sent(rig)
+    assert "It is 200." in sent(rig)
+
+
 async def test_another_callers_response_is_refused(rig, connect):
     await rig.serve(["Secret"])
     app = create_app(
@@ -394,9 +438,10 @@ async def test_another_callers_response_is_refused(rig, connect):
         authorize=lambda request, *_: Grant(labels={"user": request.headers["authorization"][7:]}),
     )
     ada, bob = [(await connect(app, key)).responses for key in ("ada", "bob")]
-    id = (await ada.create(model="agent", input="Hi")).id
+    id = (first := await ada.create(model="agent", input="Hi")).id
     follow_up = bob.create(model="agent", input="Repeat that", previous_response_id=id)
-    for attempt in (bob.retrieve(id), bob.cancel(id), bob.delete(id), follow_up):
+    quoting = bob.create(model="agent", input=after(first.output[0].id))
+    for attempt in (bob.retrieve(id), bob.cancel(id), bob.delete(id), follow_up, quoting):
         with pytest.raises(openai.PermissionDeniedError):
             await attempt
     assert (await ada.retrieve(id)).output_text == "Secret"

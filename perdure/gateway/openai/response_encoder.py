@@ -129,7 +129,7 @@ class ResponseEncoder:
 
     def _write(self, message_id: str | None, text: str) -> Iterator[Event]:
         if text and not self._draft:
-            self._draft = f"msg_{message_id}_0"
+            self._draft = self._cutter.id.item_id("msg", f"{message_id}_0")
             yield from self._open(self._draft, None, is_refusal=False)
         if text and self._draft:
             yield self._delta(self._draft, text, is_refusal=False)
@@ -149,7 +149,8 @@ class ResponseEncoder:
             groups = groupby(texts, lambda text: (text.is_commentary, text.is_refusal))
             for index, ((is_remark, _), group) in enumerate(groups):
                 phase = "commentary" if has_calls or is_remark else "final_answer"
-                yield from self._message(f"msg_{message.message_id}_{index}", list(group), phase)
+                id = self._cutter.id.item_id("msg", f"{message.message_id}_{index}")
+                yield from self._message(id, list(group), phase)
         yield from self._images(message)
 
     def _images(self, message: Message) -> Iterator[Event]:
@@ -158,7 +159,7 @@ class ResponseEncoder:
             if isinstance(file, c.DataContent) and file.media_type.startswith("image/"):
                 image = ImageGenerationCall(
                     type="image_generation_call",
-                    id=f"ig_{message.message_id}_{index}",
+                    id=self._cutter.id.item_id("ig", f"{message.message_id}_{index}"),
                     status="completed",
                     result=file.uri.partition(",")[2],
                 )
@@ -245,7 +246,7 @@ class ResponseEncoder:
 
     def _end(self, ending: dict[str, Any]) -> Iterator[Event]:
         if not self._draft:
-            yield from self._message(f"msg_{self._cutter.id}_files", [], "commentary")
+            yield from self._message(self._cutter.id.item_id("msg", "files"), [], "commentary")
         self._ending = {**ending, "usage": self._cutter.tally.spent("input", "output")}
         # The protocol has no event for a cancel.
         name = ending["status"] if ending["status"] in _LAST_EVENTS else "incomplete"

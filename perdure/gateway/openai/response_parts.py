@@ -28,7 +28,9 @@ PREFIX = "resp_"
 SERVER_LABEL = "perdure"
 """The server that a request for approval names. The protocol has approvals only for MCP's tools."""
 _OWN_ID = re.compile(r"(resp_[0-9a-f]{24})(?:_([1-9][0-9]{0,8}))?")
-_REQUEST_ID = re.compile(r"(?:call|mcpr|ask)_([0-9a-f]{24}(?:_[1-9][0-9]{0,8})?)-[0-9]+")
+_IN_ITEM_ID = "([0-9a-f]{24}(?:_[1-9][0-9]{0,8})?)"
+_REQUEST_ID = re.compile(f"(?:call|mcpr|ask)_{_IN_ITEM_ID}-[0-9]+")
+_ITEM_ID = re.compile(f"(?:msg|ig|fc_call|mcpr|ask)_{_IN_ITEM_ID}-")
 _UNSHOWN = '{"perdure": "The arguments are too large to show."}'
 _EFFECTS: tuple[marks.Mark[Any], ...] = (
     *(marks.WORKSPACE, marks.BRANCH, FILES),
@@ -52,6 +54,16 @@ class ResponseId(NamedTuple):
         """Return the response that has made the request with this id, if one of ours has."""
         found = _REQUEST_ID.fullmatch(request_id) if isinstance(request_id, str) else None
         return cls.parse(PREFIX + found[1]) if found else None
+
+    @classmethod
+    def of_item(cls, item_id: str) -> Self | None:
+        """Return the response whose output has the item with this id, if it is one of ours."""
+        found = _ITEM_ID.match(item_id)
+        return cls.parse(PREFIX + found[1]) if found else None
+
+    def item_id(self, kind: str, name: object) -> str:
+        """Name an item of the output, so that a reference to it leads back here."""
+        return f"{kind}_{str(self).removeprefix(PREFIX)}-{name}"
 
     @property
     def is_own(self) -> bool:
@@ -265,9 +277,9 @@ class PartCutter:
         asks = sorted(self._asked.values(), key=lambda ask: places.get(ask.call_id, len(places)))
         self._shown |= {key_of(ask, self._made_in) for ask in asks}
         self._asked = {}
-        response = str(ResponseId(self.id.run, self._part)).removeprefix(PREFIX)
+        response = ResponseId(self.id.run, self._part)
         return [
-            CallerAsk(f"{_kind(ask)}_{response}-{n}", ask, _arguments(ask, calls))
+            CallerAsk(response.item_id(_kind(ask), n), ask, _arguments(ask, calls))
             for n, ask in enumerate(asks)
         ]
 

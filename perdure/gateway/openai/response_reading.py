@@ -3,11 +3,12 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from typing import Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 from perdure.client.run import Run
 from perdure.gateway.openai.errors import Refused
-from perdure.gateway.openai.following import check_not_paused, updates_of
+from perdure.gateway.openai.following import check_not_paused, file_url, updates_of
 from perdure.gateway.openai.response_parts import (
     CallerAsk,
     PartCutter,
@@ -20,12 +21,15 @@ from perdure.gateway.replies import Replies
 from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import Ended, Noticed
 from perdure.gateway.threads.follow import turn_events
-from perdure.pacing import paced
+from perdure.pacing import LazyImport, paced
 from perdure.protocol.errors import PerdureError, RunError
-from perdure.protocol.requests import RunRequest
+from perdure.protocol.requests import CallerFunction, RunRequest
 from perdure.protocol.updates import AgentResponseUpdate
 from perdure.protocol.values import preview
 from perdure.temporal.executions import is_open
+
+if TYPE_CHECKING:
+    from perdure.gateway.openai.response_encoder import ResponseEncoder
 
 _SO_FAR = "still_running"
 """The kind of error that ends a look at a run that goes on, so that no draft passes for final."""
@@ -112,9 +116,56 @@ class FoundResponse:
             cutter.notes.created_at = int(described.start_time.timestamp())
         return Snapshot(cutter, events, is_running)
 
+    async def encoder(self, cutter: PartCutter) -> "ResponseEncoder":
+        kind = await _encoder_class()
+        return kind(cutter, await _settings(self), partial(file_url, self.call, self.run.id))
+
+    async def as_it_stands(self, seen: Snapshot) -> dict[str, Any]:
+        """Return the response, as far as it has been seen, in OpenAI's JSON."""
+        encoder = await self.encoder(seen.cutter)
+        async for event in paced(seen.events):
+            list(encoder.encode(event))
+        response = encoder.response("in_progress" if seen.cutter.has_begun else "queued")
+        return response.to_dict(mode="json")
+
 
 def no_response(id: ResponseId) -> PerdureError:
     return Refused("not_found", f"there is no response {preview(str(id))!r}")
+
+
+@LazyImport
+def _encoder_class() -> "type[ResponseEncoder]":
+    """Load the encoder and OpenAI's types, which takes about a second."""
+    from perdure.gateway.openai.response_encoder import ResponseEncoder, build_types
+
+    build_types()
+    return ResponseEncoder
+
+
+async def _settings(found: FoundResponse) -> dict[str, Any]:
+    """Return the fields that repeat the request. Those of another caller's request stay hidden."""
+    request = found.request
+    agent = request.agent if request else await (await found.call.inspector()).agent_of(found.run)
+    own = request if found.id.is_own else None
+    tools = (tool for tool in (own.tools if own else ()) if isinstance(tool, dict))
+    options = own.options if own else {}
+    choice = options.get("tool_choice", "auto")
+    if isinstance(choice, dict):
+        choice = {"type": "function", "name": choice["required_function_name"]}
+    return {
+        "model": agent or "",
+        "instructions": own and own.instructions,
+        "tools": [
+            CallerFunction.of(t).model_dump(exclude={"timeout"})
+            for t in tools
+            if t["type"] == "function"
+        ],
+        "tool_choice": choice,
+        "parallel_tool_calls": options.get("parallel_tool_calls", True),
+        "temperature": options.get("temperature"),
+        "top_p": options.get("top_p"),
+        "max_output_tokens": options.get("max_tokens"),
+    }
 
 
 async def _events(

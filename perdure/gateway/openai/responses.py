@@ -3,26 +3,23 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from starlette.responses import Response
 
 from perdure.gateway.bodies import EventStream, data_event
 from perdure.gateway.openai.errors import Refused, error_fields
-from perdure.gateway.openai.following import file_url
 from perdure.gateway.openai.response_input import PostedResponse
 from perdure.gateway.openai.response_parts import PartCutter, PartEvent, ResponseId
 from perdure.gateway.openai.response_reading import FoundResponse, Snapshot, no_response
+from perdure.gateway.openai.response_references import resolve_references
 from perdure.gateway.openai.response_starting import ResponseStart, stop_waiting
 from perdure.gateway.openai.starting import answering, check_model
 from perdure.gateway.routing import Endpoint, json_response
 from perdure.gateway.scope import RequestScope
 from perdure.gateway.threads.events import Ended
 from perdure.gateway.threads.follow import STOPPING, reportable, unless_disconnected
-from perdure.pacing import LazyImport, paced
 from perdure.protocol.errors import PerdureError, RunError
-from perdure.protocol.requests import CallerFunction
 from perdure.protocol.values import Wire
 from perdure.timings import TIMINGS
 
@@ -41,12 +38,14 @@ async def create_response(call: RequestScope, body: PostedResponse) -> Response:
     """Answer a request to OpenAI's Responses API, in which `model` is an agent's name."""
     body.check()
     await check_model(call, body.model)
+    if isinstance(body.input, list):
+        body.input = await resolve_references(call, body.input)
     start = ResponseStart(call, body)
     is_live = start.is_live
     found = await start.begin()
     notes = (await found.look()).cutter.notes if found.id.part else await found.sent_notes()
     cutter = PartCutter(found.id, notes)
-    encoder = await _encoder(found, cutter)
+    encoder = await found.encoder(cutter)
     if body.stream:
         events = found.follow(
             cutter, is_live=is_live and notes.is_live, waits_out_pauses=bool(body.background)
@@ -71,12 +70,12 @@ async def retrieve_response(call: RequestScope, query: _RetrievalQuery) -> Respo
     """Read a response as it stands, or stream its events. Any run's id names a response."""
     found, seen = await _stored(call)
     if not query.stream:
-        return await _as_it_stands(found, seen)
+        return json_response(await found.as_it_stands(seen))
     cutter = PartCutter(found.id, seen.cutter.notes)
     if query.starting_after is not None and cutter.notes.is_live:
         reason = "a live stream can't be resumed; stream the response from its start"
         raise Refused("invalid_input", reason, param="starting_after")
-    return _stream(found.follow(cutter), await _encoder(found, cutter), query.starting_after)
+    return _stream(found.follow(cutter), await found.encoder(cutter), query.starting_after)
 
 
 async def cancel_response(call: RequestScope) -> Response:
@@ -84,7 +83,7 @@ async def cancel_response(call: RequestScope) -> Response:
     found, seen = await _stored(call)
     if await stop_waiting(found, seen):
         await _await_end(found)
-    return await _as_it_stands(found, await found.look())
+    return json_response(await found.as_it_stands(await found.look()))
 
 
 async def delete_response(call: RequestScope) -> Response:
@@ -135,55 +134,6 @@ async def _stored(call: RequestScope) -> tuple[FoundResponse, Snapshot]:
     if not seen.cutter.notes.store:
         raise no_response(found.id)
     return found, seen
-
-
-@LazyImport
-def _encoder_class() -> "type[ResponseEncoder]":
-    """Load the encoder and OpenAI's types, which takes about a second."""
-    from perdure.gateway.openai.response_encoder import ResponseEncoder, build_types
-
-    build_types()
-    return ResponseEncoder
-
-
-async def _encoder(found: FoundResponse, cutter: PartCutter) -> "ResponseEncoder":
-    kind = await _encoder_class()
-    link = partial(file_url, found.call, found.run.id)
-    return kind(cutter, await _settings(found), link)
-
-
-async def _settings(found: FoundResponse) -> dict[str, Any]:
-    """Return the fields that repeat the request. Those of another caller's request stay hidden."""
-    request = found.request
-    agent = request.agent if request else await (await found.call.inspector()).agent_of(found.run)
-    own = request if found.id.is_own else None
-    tools = (tool for tool in (own.tools if own else ()) if isinstance(tool, dict))
-    options = own.options if own else {}
-    choice = options.get("tool_choice", "auto")
-    if isinstance(choice, dict):
-        choice = {"type": "function", "name": choice["required_function_name"]}
-    return {
-        "model": agent or "",
-        "instructions": own and own.instructions,
-        "tools": [
-            CallerFunction.of(t).model_dump(exclude={"timeout"})
-            for t in tools
-            if t["type"] == "function"
-        ],
-        "tool_choice": choice,
-        "parallel_tool_calls": options.get("parallel_tool_calls", True),
-        "temperature": options.get("temperature"),
-        "top_p": options.get("top_p"),
-        "max_output_tokens": options.get("max_tokens"),
-    }
-
-
-async def _as_it_stands(found: FoundResponse, seen: Snapshot) -> Response:
-    encoder = await _encoder(found, seen.cutter)
-    async for event in paced(seen.events):
-        list(encoder.encode(event))
-    response = encoder.response("in_progress" if seen.cutter.has_begun else "queued")
-    return json_response(response.to_dict(mode="json"))
 
 
 async def _whole(found: FoundResponse, cutter: PartCutter, encoder: "ResponseEncoder") -> Response:
