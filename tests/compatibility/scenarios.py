@@ -353,8 +353,28 @@ async def remote_task(rig):
         assert (await handle.run("Go", id=rig.task_queue)).text == "Done."
 
 
+async def waiting_remote_task(rig):
+    """The workflow that cancels a task which waits for the reply of a run that was cancelled."""
+    script = [calling("remote", input="Look it up"), *[calling("ask_user", question="Which?")] * 2]
+    async with serving(create_app(rig.client, open=True)) as url:
+        url = url.replace("127.0.0.1", "localhost")
+        caller = agent(a2a_tool(f"{url}/agents/expert", name="remote"), ask_user)
+        handle = await rig.serve(script, caller, agent(ask_user, name="expert"))
+        run = await handle.start("Go", id=rig.task_queue)
+        await status_when(run, lambda status: status.pending_calls)
+        await run.cancel()
+        query = f"WorkflowId STARTS_WITH 'perdure-cancel-' AND TaskQueue = '{rig.task_queue}'"
+
+        async def cancels():
+            return [each.id async for each in rig.temporal.list_workflows(query)]
+
+        [id] = await eventually(cancels)
+        await rig.temporal.get_workflow_handle(id).result()
+        return id
+
+
 SCENARIOS = (
-    *(batch, batch_pool, job, ordered_calls, remote_task),
+    *(batch, batch_pool, job, ordered_calls, remote_task, waiting_remote_task),
     *(plain_labels, decision_in_a_pause, recount, cancel_before_a_recount, reset_beside_a_child),
     *(large_resumes, removed_agent, burst_of_replies),
     *(tools, retry, failure, steering, approval, answers, pause, rollover, cancel),

@@ -81,10 +81,8 @@ def public_payloads(history):
     is_run, update = started.workflow_type.name == "AgentRun", {}
     if is_run and not (started.continued_execution_run_id or started.parent_workflow_namespace):
         yield "start", started.input
-    if (
-        started.workflow_type.name == "AgentRunRemote"
-    ):  # Only a run starts it, and reads its result.
-        return
+    if started.workflow_type.name == "AgentRunRemote":
+        return  # Only a run starts it, and reads its result.
     if started.workflow_type.name == "AgentJob":
         if not started.continued_execution_run_id:
             yield "job", started.input
