@@ -146,13 +146,13 @@ async def ask_by_completions(site: Site, job: Job, earlier: Sequence[object] = (
 
 async def ask_by_responses(
     site: Site, job: Job, earlier: Sequence[object] = (), **fields: str
-) -> str:
-    """Return the response's id."""
+) -> Any:
+    """Return the response."""
     input = [*earlier, {"role": "user", "content": job.prompt()}]
     body = {"model": "bench", "input": input, "stream": True, **fields}
     events = await streamed(site, "/v1/responses", body)
     job.check("".join(e["delta"] for e in events if e["type"] == "response.output_text.delta"))
-    return str(events[-1]["response"]["id"])
+    return events[-1]["response"]
 
 
 async def ask_by_a2a(site: Site, job: Job, **fields: str) -> None:
@@ -323,7 +323,17 @@ async def responses_history(site: Site, size: int) -> None:
     earlier = history(size)
     async with site.timing(GATEWAY):
         first = await ask_by_responses(site, Job(), earlier)
-        await ask_by_responses(site, Job(), previous_response_id=first)
+        await ask_by_responses(site, Job(), previous_response_id=first["id"])
+
+
+@feature("A history of references, by Responses", "answers", 5, 100)
+async def responses_references(site: Site, size: int) -> None:
+    earlier: list[object] = []
+    for _ in range(size):
+        [answer] = (await ask_by_responses(site, Job()))["output"]
+        reference = {"type": "item_reference", "id": answer["id"]}
+        earlier += [{"role": "user", "content": "Hi"}, reference]
+    await ask_by_responses(site, Job(), earlier)
 
 
 @feature("Delete a conversation", *MESSAGES)
