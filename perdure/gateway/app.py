@@ -151,7 +151,7 @@ async def _refuse_unknown_route(scope: Scope, receive: Receive, send: Send) -> N
     if path.endswith(("/v1", "/chat/completions", "/responses", "/models")):
         advice = f"give OpenAI's clients a base URL with the path {root}/v1"
     elif path.endswith(("/agent-card.json", "/agent.json")):
-        advice = f"give A2A clients a URL with the path {root}/agents/NAME"
+        advice = f"give A2A clients a URL with the path {root}/agents/NAME/, with its last slash"
     else:
         advice = f"GET {root}/openapi.json lists the routes"
     raise PerdureError("not_found", f"there is no route {preview(path)!r}; {advice}")

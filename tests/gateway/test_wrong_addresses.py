@@ -11,7 +11,8 @@ async def test_an_unknown_route_is_named_with_the_right_address(rig, gateway):
     for method, path, advice in [
         ("POST", "/ai/chat/completions", "base URL with the path /ai/v1"),
         ("GET", "/ai/v1/v1/models", "base URL with the path /ai/v1"),
-        ("GET", "/ai/.well-known/agent-card.json", "the path /ai/agents/NAME"),
+        ("GET", "/ai/.well-known/agent-card.json", "the path /ai/agents/NAME/"),
+        ("GET", "/ai/agents/.well-known/agent-card.json", "with its last slash"),
         ("POST", "/ai/v1/embeddings", "GET /ai/openapi.json"),
         ("GET", "/ai/", "GET /ai/openapi.json"),
     ]:
