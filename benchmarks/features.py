@@ -432,7 +432,10 @@ async def map_inputs(site: Site, size: int) -> None:
     input, output = site.new_path(".jsonl"), site.new_path(".jsonl")
     input.write_text(f"{json.dumps({'input': Job().prompt()})}\n" * size)
     await site.cli("map", "bench", input, "-o", output, "--id", new_id())
-    expect(size, output.read_text().count(Job().words[-1].strip()))
+    answers = [json.loads(line)["answer"] for line in output.read_text().splitlines()]
+    expect(size, len(answers))
+    for answer in answers:
+        Job().check(answer)
 
 
 @feature("A job's results", *ITEMS)
