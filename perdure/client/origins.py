@@ -106,12 +106,14 @@ async def read_schedules(
     return [found for found in await for_each(read, ids) if found]
 
 
-async def for_each(call: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]:
+async def for_each(
+    call: Callable[[T], Awaitable[R]], items: Iterable[T], at_once: int = CALLS_AT_ONCE
+) -> list[R]:
     """Make a call for each item, and keep within Temporal's rate limits by making few at once."""
     results: list[R] = []
     listed = list(items)
-    for first in range(0, len(listed), CALLS_AT_ONCE):
-        results += await asyncio.gather(*map(call, listed[first : first + CALLS_AT_ONCE]))
+    for first in range(0, len(listed), at_once):
+        results += await asyncio.gather(*map(call, listed[first : first + at_once]))
     return results
 
 

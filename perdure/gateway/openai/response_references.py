@@ -1,7 +1,8 @@
 """Input that names an earlier response's items instead of repeating them, as the AI SDK's does."""
 
-import asyncio
+from functools import partial
 
+from perdure.client.origins import for_each
 from perdure.gateway.openai.errors import Refused
 from perdure.gateway.openai.response_input import Item
 from perdure.gateway.openai.response_parts import ResponseId
@@ -25,10 +26,8 @@ async def resolve_references(call: RequestScope, items: list[Item]) -> list[Item
         reason = f"the input refers to over {MAX_RESPONSES:,} responses; use previous_response_id"
         raise Refused("invalid_input", reason, param="input")
     outputs: dict[str, list[Item]] = {}
-    for start in range(0, len(responses), READS_AT_ONCE):
-        some = responses[start : start + READS_AT_ONCE]
-        for output in await asyncio.gather(*(_output_of(call, id) for id in some)):
-            outputs |= output
+    for output in await for_each(partial(_output_of, call), responses, READS_AT_ONCE):
+        outputs |= output
     if missing := [id for id in ids if id not in outputs]:
         reason = f"no stored response has the item {preview(missing[0])!r}; send the item itself"
         raise Refused("not_found", reason, param="input")
