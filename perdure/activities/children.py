@@ -15,7 +15,6 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from perdure.protocol import names
 from perdure.protocol.activity_io import Caller, Delegation, ExecutionEnd, Returned
 from perdure.protocol.payloads import json_of
-from perdure.protocol.queue import WorkflowId
 from perdure.temporal.closings import result_of
 from perdure.temporal.executions import has_begun, lineage, was_cut_off
 from perdure.temporal.failures import unless_not_found
@@ -34,11 +33,10 @@ async def await_child(_: Any, work: Delegation) -> Returned:
     return Returned(error=f"Outcome unknown: Temporal no longer has {work.workflow_id}.")
 
 
-async def await_close(_: Any, workflow: WorkflowId) -> ExecutionEnd:
+async def await_close(workflow_id: str) -> None:
     """Return once no workflow with this id is open. Until then, Temporal's retries poll."""
     with unless_not_found(), suppress(WorkflowFailureError):
-        await _brief_wait(workflow.id)
-    return ExecutionEnd()
+        await _brief_wait(workflow_id)
 
 
 async def _brief_wait(workflow_id: str) -> RawValue | None:

@@ -42,8 +42,8 @@ async def guard_run(runtime: Runtime, caller: Caller) -> ExecutionEnd:
 
 
 async def await_session(runtime: Runtime, workflow: WorkflowId) -> ExecutionEnd:
-    """Wait for a queue until a workflow has closed. If it was a turn's run, keep what it left."""
-    ending = await await_close(runtime, workflow)
+    """Wait until a session's run or queued turn has closed, and keep what a terminated run left."""
+    await await_close(workflow.id)
     try:
         with unless_not_found():
             last = await activity.client().get_workflow_handle(workflow.id).describe()
@@ -54,7 +54,7 @@ async def await_session(runtime: Runtime, workflow: WorkflowId) -> ExecutionEnd:
         raise
     except Exception:  # A history that the codec can't read must not stop the session's turns.
         log.exception("could not read a terminated run's input")
-    return ending
+    return ExecutionEnd()
 
 
 async def rescue_earlier_runs(runtime: Runtime, run: str) -> None:

@@ -82,9 +82,9 @@ class Submission:
     async def _start_or_wait(self) -> Placed:
         """Start a run. If the session is busy, join a run with the same settings, or else queue."""
         while True:
-            busy = await self._last_run()
-            if busy is None or busy.close_time:
-                if not await self._rescue(busy):
+            last = await self._last_run()
+            if last is None or last.close_time:
+                if not await self._rescue(last):
                     return await self._enqueue()  # A worker rescues it before the turn starts.
                 try:
                     return await self._start(self.request)
@@ -92,10 +92,10 @@ class Submission:
                     if error.kind != "already_running":
                         raise
                 continue
-            if busy.workflow_type != names.RUN_WORKFLOW:
+            if last.workflow_type != names.RUN_WORKFLOW:
                 raise PerdureError("already_running", f"the workflow {self.id!r} is not a run")
 
-            address = address_of(busy)
+            address = address_of(last)
             if first := await self._first_by_relay(address):
                 return first
             running = await self.connection.request_of(address)
